@@ -1,7 +1,7 @@
 # `make demo` and `make test` need only Go. The other targets install what they
 # need into .tools/, and name what they cannot.
 
-MODULES := . integration bridge/connector collector-config/dashboard
+MODULES := . e2e bridge/connector collector-config/dashboard
 
 .PHONY: test
 test:
@@ -19,7 +19,7 @@ test-integration: collector
 	tools/install/chromium.sh
 	tools/install/llama.sh
 	tools/install/ollama.sh
-	cd integration && go test -count 1 -timeout 20m ./...
+	cd e2e && go test -count 1 -timeout 20m ./...
 
 .PHONY: bench
 bench:
@@ -44,13 +44,13 @@ VLLM ?= vllm
 .PHONY: test-vllm
 test-vllm:
 	tools/install/vllm.sh $(VLLM)
-	cd integration && VLLM=$(VLLM) go test -tags vllm -run '^TestVLLM' -count 1 -timeout 30m -v .
+	cd e2e && VLLM=$(VLLM) go test -tags vllm -run '^TestVLLM' -count 1 -timeout 30m -v .
 
 .PHONY: bench-vllm
 bench-vllm:
 	tools/install/vllm.sh $(VLLM)
 	.tools/$(VLLM)/bin/python integrations/vllm/rig/bench.py
-	go test ./internal/ingest -run '^$$' -bench . -cpu 1
+	go test ./cmd/otelllm/internal/servers/ingest -run '^$$' -bench . -cpu 1
 
 .PHONY: collector
 collector:
@@ -72,8 +72,8 @@ bench-connector:
 .PHONY: bench-gateway
 bench-gateway: collector
 	tools/install/jaeger.sh
-	go test -C integration -run '^$$' -bench 'Gateway(Spans|Held|Bytes)' -benchtime 60x
-	go test -C integration -run '^$$' -bench GatewayReplicas -benchtime 3x
+	go test -C e2e -run '^$$' -bench 'Gateway(Spans|Held|Bytes)' -benchtime 60x
+	go test -C e2e -run '^$$' -bench GatewayReplicas -benchtime 3x
 
 .PHONY: demo
 demo:

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/otelllm/otelllm-go/bridge"
-	"github.com/otelllm/otelllm-go/internal/promtext"
-	"github.com/otelllm/otelllm-go/internal/rig"
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
+	"github.com/otelllm/otelllm-go/internal/text/promtext"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"

@@ -6,7 +6,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/otelllm/otelllm-go/internal/rig"
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )

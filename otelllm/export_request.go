@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelllm/otelllm-go/internal/weight"
+	"github.com/otelllm/otelllm-go/otelllm/internal/weight"
 	"github.com/otelllm/otelllm-go/spans"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/bounded"
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/spans"
 )
 

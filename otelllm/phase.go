@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/bounded"
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/otelllm/otelllm-go/internal/rig"
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 

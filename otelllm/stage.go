@@ -3,7 +3,7 @@ package otelllm
 import (
 	"cmp"
 
-	"github.com/otelllm/otelllm-go/internal/bounded"
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/spans"
 )
 

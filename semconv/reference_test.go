@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/otelllm/otelllm-go/internal/golden"
+	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/explain"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 )
 
 func newExplainCommand() *cobra.Command {

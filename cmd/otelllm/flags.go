@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/bridge"
-	"github.com/otelllm/otelllm-go/internal/live"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"

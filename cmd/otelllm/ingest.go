@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/ingest"
-	"github.com/otelllm/otelllm-go/internal/live"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/ingest"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 

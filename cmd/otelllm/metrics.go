@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/progress"
-	"github.com/otelllm/otelllm-go/internal/tracemetrics"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
 )
 
 func newMetricsCommand() *cobra.Command {

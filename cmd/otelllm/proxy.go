@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/live"
-	"github.com/otelllm/otelllm-go/internal/proxy"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/proxy"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/otelllm/otelllm-go/internal/golden"
+	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 )
 
 // These tests hold later releases to the flags and the files of this one. The

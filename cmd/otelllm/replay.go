@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/replay"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/playback"
 )
 
 func newReplayCommand() *cobra.Command {
@@ -29,7 +29,7 @@ that the recording ends now.`,
 				// Empty outputs must not replace earlier ones.
 				metricsOut, flags.tracesOut = "-", ""
 			}
-			return replay.Command{
+			return playback.Command{
 				Events: args[0], MetricsOut: metricsOut, TracesOut: flags.tracesOut, Options: options,
 				Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
 			}.Run(cmd.Context())

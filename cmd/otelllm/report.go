@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/report"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/report"
 )
 
 func newReportCommand() *cobra.Command {

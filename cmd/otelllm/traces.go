@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/internal/outfile"
-	"github.com/otelllm/otelllm-go/internal/progress"
 )
 
 const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the

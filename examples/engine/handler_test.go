@@ -14,7 +14,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/examples/internal/load"
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
-	"github.com/otelllm/otelllm-go/internal/workload"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )

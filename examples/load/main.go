@@ -16,7 +16,7 @@ import (
 	"syscall"
 
 	"github.com/otelllm/otelllm-go/examples/internal/load"
-	"github.com/otelllm/otelllm-go/internal/workload"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 )
 
 var (

@@ -16,7 +16,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
-	"github.com/otelllm/otelllm-go/internal/workload"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/spans"

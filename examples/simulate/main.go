@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/internal/outfile"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
-	"github.com/otelllm/otelllm-go/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/spans"

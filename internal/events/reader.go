@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/otelllm/otelllm-go/internal/lines"
+	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
 // MaxLine is the most bytes that a line may hold: a step of 100,000 rows fits.

@@ -12,7 +12,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/otelllm/otelllm-go/internal/lines"
+	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
 // readAhead bounds the bytes being parsed at once, but for one line.

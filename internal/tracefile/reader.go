@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/otelllm/otelllm-go/internal/lines"
-	"github.com/otelllm/otelllm-go/internal/pdataspan"
+	"github.com/otelllm/otelllm-go/internal/text/lines"
+	"github.com/otelllm/otelllm-go/internal/tracefile/pdataspan"
 	"github.com/otelllm/otelllm-go/spans"
 )
 

@@ -4,7 +4,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/otelllm/otelllm-go/internal/llmwire"
+	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
 )
 
 // readRequest reads a request's parameters, and returns a body that still has

@@ -11,8 +11,8 @@ import (
 
 	"github.com/felixge/httpsnoop"
 
-	"github.com/otelllm/otelllm-go/internal/llmwire"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
 )
 
 // An exchange follows one inference request and its reply. Like the response

@@ -21,8 +21,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelllm/otelllm-go/internal/llmwire"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
 	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
 	"github.com/otelllm/otelllm-go/spans"
 )

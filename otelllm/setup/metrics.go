@@ -15,7 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 
-	"github.com/otelllm/otelllm-go/internal/promtext"
+	"github.com/otelllm/otelllm-go/internal/text/promtext"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 

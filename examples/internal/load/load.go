@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/workload"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 )
 
 // maxInFlight bounds the connections to a server that has fallen behind. Beyond

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/workload"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )

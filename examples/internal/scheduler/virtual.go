@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/workload"
+	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 

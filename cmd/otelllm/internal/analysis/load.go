@@ -1,0 +1,128 @@
+package analysis
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// Options say how to load.
+type Options struct {
+	tracefile.Observer
+	// WholeSteps keeps each step's record, at some five times the memory.
+	WholeSteps bool
+}
+
+// Load reads trace files and returns a run for each engine, in the order of
+// the files and then of time. An engine whose spans are spread over several
+// files is one run. There may be none.
+func Load(ctx context.Context, paths []string, options Options) ([]*Run, error) {
+	var runs []*Run
+	type key struct{ run, model, name string }
+	byEngine := map[key]*Run{}
+	runOf := func(engine *spans.Engine, entry tracefile.Entry) *Run {
+		k := key{engine.Run, engine.Model, engine.Name}
+		if byEngine[k] == nil {
+			byEngine[k] = &Run{Engine: engine, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
+			runs = append(runs, byEngine[k])
+		}
+		return byEngine[k]
+	}
+	err := tracefile.ReadAll(ctx, paths, options.Observer, func(entry tracefile.Entry) {
+		switch record := entry.Record.(type) {
+		case *spans.Request:
+			if record.Role != spans.Parent {
+				runOf(record.Engine, entry).addRequest(record)
+			}
+		case *spans.Step:
+			runOf(record.Engine, entry).addStep(record, options.WholeSteps)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, run := range runs {
+		run.finish()
+	}
+	slices.SortStableFunc(runs, func(a, b *Run) int {
+		return cmp.Or(cmp.Compare(slices.Index(paths, a.file), slices.Index(paths, b.file)), a.Start.Compare(b.Start))
+	})
+	label(runs)
+	return runs, nil
+}
+
+// process names the process behind a resource as a person would know it.
+func process(resource pcommon.Resource) string {
+	for _, key := range []string{"k8s.pod.name", "host.name", "service.name"} {
+		if name, ok := resource.Attributes().Get(key); ok {
+			return name.AsString()
+		}
+	}
+	return ""
+}
+
+// label names each run by its model, and by whatever else differs among runs.
+func label(runs []*Run) {
+	files := fileNames(runs)
+	facets := []func(*Run) string{
+		func(r *Run) string { return files[r.file] },
+		func(r *Run) string { return r.process },
+		func(r *Run) string {
+			if r.Engine.Name == "" {
+				return ""
+			}
+			return "engine " + r.Engine.Name
+		},
+	}
+	facets = slices.DeleteFunc(facets, func(facet func(*Run) string) bool {
+		return !slices.ContainsFunc(runs, func(r *Run) bool { return facet(r) != facet(runs[0]) })
+	})
+	taken := map[string]int{}
+	for _, run := range runs {
+		words := []string{human.Text(cmp.Or(run.Engine.Model, "unnamed model"))}
+		for _, facet := range facets {
+			if word := facet(run); word != "" {
+				words = append(words, human.Text(word))
+			}
+		}
+		run.Label = strings.Join(words, " · ")
+		taken[run.Label]++
+		if n := taken[run.Label]; n > 1 {
+			run.Label += fmt.Sprintf(" (%d)", n)
+		}
+	}
+}
+
+// fileNames gives each file's stem or, if two files share one, each one's path.
+func fileNames(runs []*Run) map[string]string {
+	stems, paths, distinct := map[string]string{}, map[string]string{}, map[string]bool{}
+	for _, run := range runs {
+		stems[run.file], paths[run.file], distinct[stem(run.file)] = stem(run.file), run.file, true
+	}
+	if len(distinct) < len(paths) {
+		return paths
+	}
+	return stems
+}
+
+// stem is a file's name without the endings that trace files have, or that of
+// its folder if nothing else is left.
+func stem(path string) string {
+	name := filepath.Base(path)
+	for _, ending := range []string{".gz", ".jsonl", ".json", ".traces"} {
+		name = strings.TrimSuffix(name, ending)
+	}
+	if folder := filepath.Base(filepath.Dir(path)); name == "traces" && folder != "." {
+		return folder
+	}
+	return name
+}

@@ -1,0 +1,89 @@
+package ingest
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
+)
+
+func TestOnlyTheOwnerCanWriteTheSocket(t *testing.T) {
+	t.Chdir(t.TempDir()) // a socket's path must be short
+	defer syscall.Umask(syscall.Umask(0))
+	listener, err := listen("new/s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	for _, path := range []string{"new", "new/s"} {
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s: got %v, %v", path, info, err)
+		}
+	}
+}
+
+func TestListenReplacesOnlyAStaleSocket(t *testing.T) {
+	t.Chdir(t.TempDir())
+	stale, err := listen("s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	stale.SetUnlinkOnClose(false)
+	stale.Close()
+	live, err := listen("s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer live.Close()
+	if err := os.WriteFile("file", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{
+		"s":                      "is in use",
+		"file":                   "is not a socket",
+		"@s":                     "open to every user",
+		strings.Repeat("s", 200): "can be at most",
+	} {
+		if _, err := listen(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", path, err, want)
+		}
+	}
+}
+
+func TestShutdownPlaysWhatWasSent(t *testing.T) {
+	t.Chdir(t.TempDir())
+	listener, err := listen("s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &server{tel: newTelemetry(t), log: slog.New(slog.DiscardHandler)}
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		s.serve(ctx, listener)
+		close(done)
+	}()
+	conn, err := net.Dial("unix", "s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = io.WriteString(conn, twoOpen+"\n")
+	for s.streams.Load() == 0 {
+		time.Sleep(time.Millisecond) // a socket cannot be in a synctest bubble
+	}
+	_, _ = io.WriteString(conn, finishA+"\n")
+	stop()
+	<-done
+	rig.Read(t, s.tel).Want(t, rig.Samples{"otelllm_requests_total{outcome=stop}": 1, "otelllm_requests_total{outcome=abandoned}": 1})
+	if _, err := os.Stat("s"); err == nil {
+		t.Error("the socket was left behind")
+	}
+}

@@ -1,0 +1,151 @@
+// Package playback is the work of otelllm replay: it plays a recording, and
+// writes the metrics and spans that this gives.
+package playback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
+	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/outfile"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
+)
+
+// A Command is one run of otelllm replay.
+type Command struct {
+	Events string
+	// With neither output, the metrics go to Stdout.
+	MetricsOut, TracesOut string
+	Options               []setup.Option
+	Stdout, Stderr        io.Writer
+}
+
+// Run plays the recording. Its outputs appear only if all of it succeeds.
+func (c Command) Run(ctx context.Context) error {
+	if c.MetricsOut == "" && c.TracesOut == "" {
+		c.MetricsOut = "-"
+	}
+	if filepath.Clean(c.MetricsOut) == filepath.Clean(c.TracesOut) {
+		return fmt.Errorf("the metrics and the traces cannot both go to %s", c.MetricsOut)
+	}
+	var outputs []*outfile.File
+	writers := map[string]io.Writer{"": io.Discard}
+	for _, path := range []string{c.MetricsOut, c.TracesOut} {
+		if path == "" {
+			continue
+		}
+		out, err := outfile.Create(path, c.Stdout, c.Events)
+		if err != nil {
+			return err
+		}
+		defer out.Discard()
+		outputs, writers[path] = append(outputs, out), out.Writer
+	}
+
+	summary, metrics, err := c.play(ctx, writers[c.TracesOut])
+	if err != nil {
+		return err
+	}
+	if err := tracemetrics.Print(writers[c.MetricsOut], metrics); err != nil {
+		return err
+	}
+	for _, out := range outputs {
+		if err := out.Commit(); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(c.Stderr, "replayed %d requests and %d steps\n", summary.Requests, summary.Steps)
+	return nil
+}
+
+func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Summary, metrics snapshot, err error) {
+	var backend *shifter
+	options := []setup.Option{setup.WithOffline(), setup.WithOTLPWrapper(func(otlp sdktrace.SpanExporter) sdktrace.SpanExporter {
+		backend = &shifter{SpanExporter: otlp}
+		return backend
+	})}
+	if c.TracesOut != "" {
+		options = append(options, setup.WithSpanExporter(tracefile.NewExporter(traces)))
+	}
+	tel, err := setup.New(ctx, append(options, c.Options...)...)
+	if err != nil {
+		return summary, nil, err
+	}
+	defer func() {
+		if closeErr := tel.Shutdown(ctx); err == nil && closeErr != nil {
+			err = fmt.Errorf("exporting spans: %w", closeErr)
+		}
+	}()
+
+	path := c.Events
+	if backend != nil {
+		if path == "-" {
+			if path, err = spool(os.Stdin); err != nil {
+				return summary, nil, err
+			}
+			defer os.Remove(path)
+		}
+		end, err := rehearse(ctx, path)
+		if err != nil {
+			return summary, nil, c.named(err, path)
+		}
+		backend.by = time.Since(end)
+	}
+	summary, err = replay.File(ctx, tel, path, func(err error) { fmt.Fprintln(c.Stderr, "warning:", c.named(err, path)) })
+	if err != nil {
+		return summary, nil, err
+	}
+	// The metrics are taken before Shutdown abandons the requests still open.
+	if err := tel.Flush(ctx); err != nil {
+		return summary, nil, err
+	}
+	metrics, err = tel.Produce(ctx)
+	return summary, metrics, err
+}
+
+// A snapshot is a producer whose metrics no longer change.
+type snapshot []metricdata.ScopeMetrics
+
+func (s snapshot) Produce(context.Context) ([]metricdata.ScopeMetrics, error) { return s, nil }
+
+// named keeps the name of a spool file out of a message.
+func (c Command) named(err error, path string) error {
+	if path == c.Events {
+		return err
+	}
+	return errors.New(strings.Replace(err.Error(), path, "standard input", 1))
+}
+
+// rehearse plays a recording to nobody. That finds its end, and any bad line
+// before a backend has been sent half of it.
+func rehearse(ctx context.Context, path string) (end time.Time, err error) {
+	off, err := setup.New(ctx, setup.WithDisabled(true))
+	if err != nil {
+		return end, err
+	}
+	summary, err := replay.File(ctx, off, path, func(error) {})
+	return summary.End, err
+}
+
+func spool(src io.Reader) (path string, err error) {
+	f, err := os.CreateTemp("", "otelllm-events-")
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(f, src)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return "", errors.Join(err, os.Remove(f.Name()))
+	}
+	return f.Name(), nil
+}

@@ -1,0 +1,189 @@
+// Package export writes runs for other tools: as CSV, or as a Perfetto timeline.
+package export
+
+import (
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A row gathers cells with the names of their columns, so that the header
+// cannot drift from them. What was not measured is an empty cell.
+type row struct{ names, cells []string }
+
+func (r *row) add(name, cell string, known bool) {
+	if !known {
+		cell = ""
+	}
+	r.names, r.cells = append(r.names, name), append(r.cells, cell)
+}
+
+// text adds a cell that neither a spreadsheet nor a terminal will run.
+func (r *row) text(name, value string) {
+	value = human.Text(value)
+	if strings.IndexAny(strings.TrimLeft(value, " "), "=+-@") == 0 {
+		value = "'" + value
+	}
+	r.add(name, value, true)
+}
+
+func (r *row) count(name string, n int) { r.optional(name, spans.Known(n)) }
+
+func (r *row) optional(name string, n spans.Optional[int]) {
+	r.add(name, strconv.Itoa(n.Value), n.Known)
+}
+
+func (r *row) number(name string, v float64, known bool) {
+	r.add(name, strconv.FormatFloat(v, 'f', -1, 64), known)
+}
+
+func (r *row) seconds(name string, d time.Duration, known bool) {
+	r.number(name, float64(d)/1e9, known)
+}
+
+func (r *row) measure(name string, measure func() (time.Duration, bool)) {
+	d, known := measure()
+	r.seconds(name, d, known && d >= 0)
+}
+
+func (r *row) origin(engine *spans.Engine, export spans.Export, start time.Time) {
+	r.text("model", engine.Model)
+	r.text("engine", engine.Name)
+	r.text("run", engine.Run)
+	r.text("trace_id", export.Span.TraceID.String())
+	r.number("weight", export.Weight, true)
+	// A fixed width lets the column sort as text, and parse with one format.
+	r.text("start", start.UTC().Format("2006-01-02T15:04:05.000000000Z"))
+}
+
+func (r *row) request(q *spans.Request) {
+	r.text("id", analysis.Name(q))
+	r.text("parent_id", q.ParentID)
+	r.origin(q.Engine, q.Export, q.Arrived)
+	r.text("adapter", q.Adapter)
+	r.text("outcome", string(q.Outcome))
+	r.text("error_type", q.ErrorType)
+	r.text("slo", string(q.Verdict.Result))
+	r.text("estimated", strconv.FormatBool(q.Estimated))
+	r.optional("prompt_tokens", q.PromptTokens)
+	r.optional("cached_tokens", q.CachedTokens)
+	r.optional("output_tokens", q.OutputTokens)
+	r.count("preemptions", q.Preemptions)
+	r.seconds("e2e_s", analysis.Duration(q), true)
+	r.measure("ttft_s", q.TimeToFirstToken)
+	r.measure("queue_s", q.QueueTime)
+	r.measure("prefill_s", q.PrefillTime)
+	r.measure("decode_s", q.DecodeTime)
+	r.measure("time_per_token_s", q.TimePerToken)
+	for part, spent := range q.Budget.All() {
+		r.seconds("budget_"+part.String()+"_s", spent, true)
+	}
+	gap := &q.WorstGap
+	culprit, blamed := gap.Culprit()
+	r.seconds("worst_gap_s", gap.Duration, gap.Token > 0)
+	r.add("worst_gap_token", strconv.Itoa(gap.Token), gap.Token > 0)
+	r.add("worst_gap_step", strconv.FormatInt(gap.Step.Number, 10), gap.Step.Number > 0)
+	r.text("culprit_id", culprit.ID)
+	r.add("culprit_tokens", strconv.Itoa(culprit.Tokens), blamed)
+	r.text("steps", stepRanges(q.Steps))
+}
+
+// stepRanges uses "..", because a spreadsheet takes "3-12" for a date.
+func stepRanges(ranges []spans.StepRange) string {
+	words := make([]string, len(ranges))
+	for i, r := range ranges {
+		words[i] = strconv.FormatInt(r.First, 10) + ".." + strconv.FormatInt(r.Last, 10)
+	}
+	return strings.Join(words, " ")
+}
+
+func (r *row) step(s *spans.Step) {
+	r.add("step", strconv.FormatInt(s.Number, 10), true)
+	r.origin(s.Engine, s.Export, s.Start)
+	r.seconds("duration_s", s.Duration(), s.Duration() >= 0)
+	r.text("error_type", s.ErrorType)
+	r.count("batch_size", s.BatchSize)
+	r.count("prefill_tokens", s.PrefillTokens)
+	r.count("recompute_tokens", s.RecomputeTokens)
+	r.count("decode_tokens", s.DecodeTokens)
+	r.count("output_tokens", s.Tally.OutputTokens)
+	r.text("heaviest_id", s.Heaviest.ID)
+	r.add("heaviest_tokens", strconv.Itoa(s.Heaviest.Tokens), s.Heaviest.Tokens > 0)
+	r.count("admitted", s.Admitted)
+	r.count("preempted", s.Preempted)
+	r.count("finished", s.Finished)
+	r.count("running", s.Running)
+	r.count("waiting", s.Waiting)
+	r.number("kv_usage", s.KVUsage.Value, s.KVUsage.Known)
+	r.count("prefix_queries", s.Tally.PrefixCache.Queries)
+	r.count("prefix_hits", s.Tally.PrefixCache.Hits)
+	r.count("draft_tokens", s.Speculation.DraftTokens)
+	r.count("accepted_tokens", s.Speculation.AcceptedTokens())
+	for _, name := range []string{semconv.PhaseSchedule, semconv.PhaseForward, semconv.PhaseSample} {
+		r.measure(name+"_s", func() (time.Duration, bool) { return phaseTime(s, name) })
+	}
+}
+
+// phaseTime runs from a phase's first start to its last end, on any worker.
+func phaseTime(s *spans.Step, name string) (time.Duration, bool) {
+	var start, end time.Time
+	for _, phase := range s.Phases {
+		if phase.Name != name {
+			continue
+		}
+		if start.IsZero() || phase.Start.Before(start) {
+			start = phase.Start
+		}
+		if until := phase.Start.Add(phase.Duration); until.After(end) {
+			end = until
+		}
+	}
+	return end.Sub(start), !start.IsZero()
+}
+
+// RequestsCSV writes a row for each request.
+func RequestsCSV(w io.Writer, runs []*analysis.Run) error {
+	var requests []*spans.Request
+	for _, run := range runs {
+		requests = append(requests, run.Requests...)
+	}
+	return writeCSV(w, &spans.Request{Engine: new(spans.Engine)}, requests, (*row).request)
+}
+
+// StepsCSV writes a row for each step. The runs must have whole steps.
+func StepsCSV(w io.Writer, runs []*analysis.Run) error {
+	var steps []*spans.Step
+	for _, run := range runs {
+		for _, step := range run.Steps {
+			steps = append(steps, step.Record)
+		}
+	}
+	return writeCSV(w, &spans.Step{Engine: new(spans.Engine)}, steps, (*row).step)
+}
+
+// writeCSV takes the header from a blank record, so that there is one even
+// without rows.
+func writeCSV[T any](w io.Writer, blank T, records []T, fill func(*row, T)) error {
+	out := csv.NewWriter(w)
+	var r row
+	fill(&r, blank)
+	if err := out.Write(r.names); err != nil {
+		return err
+	}
+	for _, record := range records {
+		r.names, r.cells = r.names[:0], r.cells[:0]
+		fill(&r, record)
+		if err := out.Write(r.cells); err != nil {
+			return err
+		}
+	}
+	out.Flush()
+	return out.Error()
+}

@@ -1,0 +1,50 @@
+// Package tracemetrics derives metrics from trace files alone.
+package tracemetrics
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"strings"
+
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/otelllm/otelllm-go/bridge"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/internal/text/promtext"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
+)
+
+// Load returns a bridge that has counted every record in the files.
+func Load(ctx context.Context, paths []string, observer tracefile.Observer, options ...bridge.Option) (*bridge.Bridge, error) {
+	metrics, err := bridge.New(options...)
+	if err != nil {
+		return nil, err
+	}
+	return metrics, tracefile.ReadAll(ctx, paths, observer, func(entry tracefile.Entry) { metrics.Add(entry.Record) })
+}
+
+// Print writes Prometheus text. That format has no escape for a label's control
+// characters, so a file gets them as they are, and a terminal gets Go's escapes.
+func Print(w io.Writer, metrics sdkmetric.Producer) error {
+	if !human.IsTerminal(w) {
+		return promtext.Write(w, metrics)
+	}
+	return printEscaped(w, metrics)
+}
+
+func printEscaped(w io.Writer, metrics sdkmetric.Producer) error {
+	var text, escaped strings.Builder
+	if err := promtext.Write(&text, metrics); err != nil {
+		return err
+	}
+	for _, r := range text.String() {
+		if r == '\n' || strconv.IsPrint(r) {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	_, err := io.WriteString(w, escaped.String())
+	return err
+}

@@ -1,0 +1,99 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/otelllm/otelllm-go/e2e/harness"
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/semconv"
+)
+
+// notFromSpans matches the series that only a scrape of an engine gives.
+var notFromSpans = regexp.MustCompile(`vllm:num_requests_(running|waiting)|otelllm_stalled_seconds|otelllm_sdk_`)
+
+func TestDashboardAndRulesFindTheirData(t *testing.T) {
+	g := newGateway(t)
+	g.start(t, hungBackend(t))
+	e := startFleetEngine(t, g.otlpAddr, otelllm.SLO{TTFT: 50 * time.Millisecond})
+	prometheus := startFleetPrometheus(t, []*fleetEngine{e}, g)
+	// Twice, since a rate needs a series to have been seen to rise.
+	for range 2 {
+		e.replay(t, "mixed")
+		reportWhatRecordingsLack(t, e)
+		awaitEqualCounts(t, prometheus, []*fleetEngine{e}, "", nil)
+	}
+
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr string }
+		}
+	}
+	if err := json.Unmarshal([]byte(readFleetFile(t, "grafana/otelllm.json")), &dashboard); err != nil {
+		t.Fatal(err)
+	}
+	queries := map[string]string{} // to where each is from
+	for _, job := range []string{"engines", "gateways"} {
+		variables := strings.NewReplacer("$job", job, "$instance", ".*", "$model_name", ".*", "$__rate_interval", "10m")
+		for _, panel := range dashboard.Panels {
+			for _, target := range panel.Targets {
+				if job == "engines" || !notFromSpans.MatchString(target.Expr) {
+					queries[variables.Replace(target.Expr)] = "panel " + panel.Title
+				}
+			}
+		}
+		for _, rule := range readRules(t, "recording.yaml") {
+			queries[fmt.Sprintf("%s{job=%q}", rule.Record, job)] = "a recording rule"
+		}
+	}
+	// The unit tests of the alerts make up their series. These show that they exist.
+	for _, rule := range readRules(t, "alerts.yaml") {
+		for _, name := range regexp.MustCompile(`\b(vllm:|otelllm_|otelcol_|job_model:)[\w:]+`).FindAllString(rule.Expr, -1) {
+			if !strings.HasSuffix(name, "_failed_spans") { // which appear at the first failure
+				queries[name] = "alert " + rule.Alert
+			}
+		}
+	}
+	t.Logf("running %d queries", len(queries))
+	harness.Eventually(t, "every query returns data", func() (err error) {
+		for query, from := range queries {
+			values := slices.Collect(maps.Values(queryVector(t, prometheus, query)))
+			if !slices.ContainsFunc(values, func(v float64) bool { return !math.IsNaN(v) }) {
+				err = errors.Join(err, fmt.Errorf("%s: %s gives %v", from, query, values))
+			}
+		}
+		return err
+	})
+}
+
+// reportWhatRecordingsLack runs a request with what only some engines report, so
+// that no panel has to be excused.
+func reportWhatRecordingsLack(t *testing.T, e *fleetEngine) {
+	engine := e.Engine(otelllm.EngineInfo{Model: "swapping"})
+	_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{ID: strconv.Itoa(e.requests), PromptTokens: 8})
+	e.requests++
+	r.StartStage(semconv.StageTokenize).End()
+	r.Queued()
+	step := engine.StartStep()
+	step.StartPhase(semconv.PhaseForward).End()
+	step.Schedule(r, 8)
+	step.Output(r, 1)
+	step.Finish(r, otelllm.Stop)
+	step.Swapped(1, 0.5)
+	step.Lookups(otelllm.ExternalCache, 8, 4)
+	step.KVUsage(-1) // misuse
+	step.End()
+	r.End()
+	engine.Dropped("test", 1)
+	e.flush(t)
+}
