@@ -25,18 +25,18 @@ test-integration: collector
 bench:
 	go run ./bench
 
-RUFF := --config pyproject.toml . ../../tools
+RUFF := --config pyproject.toml . ../tools
 
 .PHONY: test-python
 test-python:
 	tools/install/python.sh
-	cd integrations/vllm && export PATH="$(CURDIR)/.tools/python/bin:$$PATH" && \
+	cd python && export PATH="$(CURDIR)/.tools/python/bin:$$PATH" && \
 		ruff check $(RUFF) && ruff format --check $(RUFF) && mypy && pytest -q
 
 .PHONY: wheel
 wheel:
 	tools/install/python.sh
-	.tools/python/bin/python -m build --wheel --outdir dist integrations/vllm
+	.tools/python/bin/python -m build --wheel --outdir dist python
 
 # VLLM=vllm-latest picks the newest vLLM that has been tried, in place of 0.10.2.
 VLLM ?= vllm
@@ -49,7 +49,7 @@ test-vllm:
 .PHONY: bench-vllm
 bench-vllm:
 	tools/install/vllm.sh $(VLLM)
-	.tools/$(VLLM)/bin/python integrations/vllm/rig/bench.py
+	.tools/$(VLLM)/bin/python python/rig/bench.py
 	go test ./cmd/otelllm/internal/servers/ingest -run '^$$' -bench . -cpu 1
 
 .PHONY: collector

@@ -43,7 +43,7 @@ func startVLLM(t *testing.T, flags ...string) *vllmRig {
 	// The cache is small, so that requests are preempted.
 	flags = append([]string{port, "--block-size=16", "--num-gpu-blocks-override=40",
 		"--max-num-batched-tokens=96", "--max-num-seqs=16"}, flags...)
-	server := harness.Start(t, harness.Command(harness.Path("integrations/vllm/rig/serve.sh"), env, flags...), "")
+	server := harness.Start(t, harness.Command(harness.Path("python/rig/serve.sh"), env, flags...), "")
 	// One wait for each stage, since on a busy machine each takes minutes.
 	for _, stage := range []string{"Resolved architecture", "otelllm: sending events", "Application startup complete"} {
 		harness.Eventually(t, "vLLM logs "+stage, func() error {

@@ -16,7 +16,7 @@ if [ "${1:-}" = vllm-latest ]; then
 fi
 
 if [ ! -x "$TOOLS/vllm/bin/vllm" ]; then
-  conda_install vllm -f "$ROOT/integrations/vllm/rig/conda-deps.txt"
+  conda_install vllm -f "$ROOT/python/rig/conda-deps.txt"
   # The package asks for CUDA. Installing it by URL skips its dependencies.
   url=$(micromamba search -c conda-forge vllm=0.10.2 | awk '$1 == "URL" {print $2}')
   micromamba install -qy -p "$TOOLS/vllm" "$url" >&2
