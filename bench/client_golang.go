@@ -10,24 +10,25 @@ import (
 
 // plainMetrics records the vllm: series straight into client_golang, with no
 // tracing. It is written to be fast: labels are bound once, the clock is read
-// twice a step, and counters are added to once a step.
+// twice a step, counters are added to once a step, and the deprecated names that
+// repeat another series are left out.
 type plainMetrics struct {
 	*batch
 	requests []timestamps
 
-	ttft, interToken, interTokenOld, perToken, iteration       prometheus.Observer
-	queue, prefill, decode, inference, endToEnd                prometheus.Observer
-	promptSize, outputSize, computed, maxTokens, n, longest    prometheus.Observer
-	preemptions                                                prometheus.Observer
-	prompt, promptComputed, output, success, queries, queryOld prometheus.Counter
-	running, waiting, usage, usageOld                          prometheus.Gauge
+	ttft, interToken, perToken, iteration                   prometheus.Observer
+	queue, prefill, decode, inference, endToEnd             prometheus.Observer
+	promptSize, outputSize, computed, maxTokens, n, longest prometheus.Observer
+	preemptions                                             prometheus.Observer
+	prompt, promptComputed, output, success, queries        prometheus.Counter
+	running, waiting, usage                                 prometheus.Gauge
 }
 
 type timestamps struct {
 	arrived, queued, scheduled, first, last time.Time
 }
 
-func newPlainMetrics(size int) *plainMetrics {
+func newPlainMetrics(l load) *plainMetrics {
 	labels := prometheus.Labels{"model_name": model, "engine": "0"}
 	buckets := map[string][]float64{}
 	for _, m := range semconv.Metrics() {
@@ -45,10 +46,10 @@ func newPlainMetrics(size int) *plainMetrics {
 		return prometheus.NewGauge(prometheus.GaugeOpts{Name: "vllm:" + name, ConstLabels: labels})
 	}
 	p := &plainMetrics{
-		batch: newBatch(size), requests: make([]timestamps, size),
+		batch: newBatch(l), requests: make([]timestamps, l.size),
 		ttft: histogram("time_to_first_token_seconds"), iteration: histogram("iteration_tokens_total"),
-		interToken: histogram("inter_token_latency_seconds"), interTokenOld: histogram("time_per_output_token_seconds"),
-		perToken: histogram("request_time_per_output_token_seconds"), endToEnd: histogram("e2e_request_latency_seconds"),
+		interToken: histogram("inter_token_latency_seconds"),
+		perToken:   histogram("request_time_per_output_token_seconds"), endToEnd: histogram("e2e_request_latency_seconds"),
 		queue: histogram("request_queue_time_seconds"), prefill: histogram("request_prefill_time_seconds"),
 		decode: histogram("request_decode_time_seconds"), inference: histogram("request_inference_time_seconds"),
 		promptSize: histogram("request_prompt_tokens"), outputSize: histogram("request_generation_tokens"),
@@ -57,9 +58,9 @@ func newPlainMetrics(size int) *plainMetrics {
 		preemptions: histogram("request_num_preemptions"),
 		prompt:      counter("prompt_tokens_total"), promptComputed: counter("prompt_tokens_by_source_total"),
 		output: counter("generation_tokens_total"), success: counter("request_success_total"),
-		queries: counter("prefix_cache_queries_total"), queryOld: counter("gpu_prefix_cache_queries_total"),
+		queries: counter("prefix_cache_queries_total"),
 		running: gauge("num_requests_running"), waiting: gauge("num_requests_waiting"),
-		usage: gauge("kv_cache_usage_perc"), usageOld: gauge("gpu_cache_usage_perc"),
+		usage: gauge("kv_cache_usage_perc"),
 	}
 	for i := range p.requests {
 		p.arrive(i)
@@ -78,16 +79,14 @@ func (p *plainMetrics) step() {
 	p.runModel()
 	end := p.now()
 	prompts := 0
-	for i := range p.requests {
+	for _, i := range p.outputOrder {
 		r := &p.requests[i]
 		if members[i].generated == 0 {
 			r.scheduled, r.first = start, end
 			p.ttft.Observe(end.Sub(r.arrived).Seconds())
 			prompts += promptTokens
 		} else {
-			gap := end.Sub(r.last).Seconds()
-			p.interToken.Observe(gap)
-			p.interTokenOld.Observe(gap)
+			p.interToken.Observe(end.Sub(r.last).Seconds())
 		}
 		r.last = end
 		if members[i].finishes() {
@@ -95,7 +94,7 @@ func (p *plainMetrics) step() {
 			p.arrive(i)
 		}
 	}
-	for _, c := range []prometheus.Counter{p.prompt, p.promptComputed, p.queries, p.queryOld} {
+	for _, c := range []prometheus.Counter{p.prompt, p.promptComputed, p.queries} {
 		c.Add(float64(prompts))
 	}
 	p.output.Add(float64(len(p.requests)))
@@ -103,7 +102,6 @@ func (p *plainMetrics) step() {
 	p.running.Set(float64(len(p.requests)))
 	p.waiting.Set(0)
 	p.usage.Set(0.5)
-	p.usageOld.Set(0.5)
 }
 
 func (p *plainMetrics) finish(r *timestamps) {

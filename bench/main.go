@@ -7,23 +7,31 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"regexp"
+	"runtime"
 	"runtime/pprof"
 	"time"
 )
 
 func main() {
-	rounds := flag.Int("rounds", 25, "rounds at batch 256, of which the median is reported")
+	size := flag.Int("batch", 256, "the batch `size` that is summed up in the last lines, or profiled")
+	rounds := flag.Int("rounds", 25, "rounds at that size, of which the median is reported; other sizes get a fifth")
 	length := flag.Duration("round", 250*time.Millisecond, "length of a round")
-	short := flag.Bool("short", false, "measure only batch 256")
+	short := flag.Bool("short", false, "measure only that size")
 	profile := flag.Float64("profile", -1, "in place of measuring, write cpu.prof for otelllm at this sampling `ratio`")
+	reversed := flag.Bool("reversed", false, "profile with the outputs in reversed order")
 	flag.Parse()
+	if *size < 1 || *rounds < 1 || *length <= 0 {
+		log.Fatal("-batch, -rounds and -round must be above zero")
+	}
 	// The exporter must be the one that discards, whatever the shell has set.
 	os.Clearenv()
+	fmt.Printf("%s, %d cores, %s\n", cpuName(), runtime.GOMAXPROCS(0), runtime.Version())
 
 	if *profile >= 0 {
 		out := must(os.Create("cpu.prof"))
 		check(pprof.StartCPUProfile(out))
-		fmt.Println(measure(newOurs(256, *profile, discard{}), 20**length).cpu)
+		fmt.Println(measure(newOurs(load{*size, *reversed}, *profile, discard{}), 20**length).cpu)
 		pprof.StopCPUProfile()
 		check(out.Close())
 		return
@@ -33,26 +41,38 @@ func main() {
 		slowestSteps(false, 8**length)
 		slowestSteps(true, 8**length)
 		exportedBytes()
-		for _, size := range []int{1, 32, 2048} {
-			compareAt(size, 3, *length)
+		for _, other := range []int{1, 32, 2048} {
+			compareAt(load{size: other}, max(1, *rounds/5), *length)
+			compareAt(load{size: other, reversed: true}, max(1, *rounds/5), *length)
 		}
 	}
-	sampled, full := compareAt(256, *rounds, *length)
-	fmt.Printf("\nsampled_vs_client_golang %.2f\nfull_vs_stock_otel %.2f\n", sampled, full)
+	sampled, full := compareAt(load{size: *size}, *rounds, *length)
+	sampledReversed, fullReversed := compareAt(load{size: *size, reversed: true}, *rounds, *length)
+	fmt.Printf("\nsampled_vs_client_golang_reversed %.2f\nfull_vs_stock_otel_reversed %.2f\n", sampledReversed, fullReversed)
+	fmt.Printf("sampled_vs_client_golang %.2f\nfull_vs_stock_otel %.2f\n", sampled, full)
 }
 
-func compareAt(size, rounds int, length time.Duration) (sampled, full float64) {
-	fmt.Printf("\nbatch %-18d %10s %12s %10s\n", size, "CPU/step", "allocations", "bytes")
+func compareAt(l load, rounds int, length time.Duration) (sampled, full float64) {
+	fmt.Printf("\n%-24v %10s %12s %10s\n", l, "CPU/step", "allocations", "bytes")
 	report := func(ratio float64, name, baselineName string, baseline func() contender) float64 {
 		const line = "  %-22s %10v %12.1f %10.0f"
-		r := compare(rounds, length, func() contender { return newOurs(size, ratio, discard{}) }, baseline)
+		r := compare(rounds, length, func() contender { return newOurs(l, ratio, discard{}) }, baseline)
 		fmt.Printf(line+"  %.2f of the next\n", name, r.ours.cpu, r.ours.allocations, r.ours.bytes, r.ratio())
 		fmt.Printf(line+"\n", baselineName, r.baseline.cpu, r.baseline.allocations, r.baseline.bytes)
 		return r.ratio()
 	}
-	sampled = report(0.01, "otelllm, 1% sampled", "client_golang", func() contender { return newPlainMetrics(size) })
-	full = report(1, "otelllm, all exported", "stock OpenTelemetry", func() contender { return newStockOTel(size) })
+	sampled = report(0.01, "otelllm, 1% sampled", "client_golang", func() contender { return newPlainMetrics(l) })
+	full = report(1, "otelllm, all exported", "stock OpenTelemetry", func() contender { return newStockOTel(l) })
 	return sampled, full
+}
+
+// cpuName is printed because the ratios depend on the processor.
+func cpuName() string {
+	info, _ := os.ReadFile("/proc/cpuinfo") // Only Linux has it.
+	if name := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); name != nil {
+		return string(name[1])
+	}
+	return "an unnamed " + runtime.GOARCH + " CPU"
 }
 
 func check(err error) {

@@ -18,8 +18,8 @@ type ours struct {
 	finished []int
 }
 
-func newOurs(size int, ratio float64, exporter sdktrace.SpanExporter) *ours {
-	o := &ours{batch: newBatch(size), requests: make([]*otelllm.Request, size)}
+func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter) *ours {
+	o := &ours{batch: newBatch(l), requests: make([]*otelllm.Request, l.size)}
 	// Offline, a full queue makes the engine wait, so no work is saved by a drop.
 	o.tel = must(setup.New(context.Background(), setup.WithSampleRatio(ratio), setup.WithSpanExporter(exporter), setup.WithOffline()))
 	o.engine = o.tel.Engine(otelllm.EngineInfo{Model: model, MaxModelLen: maxModelLen}, otelllm.WithClock(o.now))
@@ -48,7 +48,8 @@ func (o *ours) step() {
 	}
 	o.runModel()
 	o.finished = o.finished[:0]
-	for i, r := range o.requests {
+	for _, i := range o.outputOrder {
+		r := o.requests[i]
 		step.Output(r, 1)
 		if members[i].finishes() {
 			step.Finish(r, otelllm.Length)

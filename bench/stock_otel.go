@@ -13,8 +13,11 @@ import (
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
+// maxLinks is how many of a step's members otelllm links by default.
+const maxLinks = 32
+
 // stockOTel uses the OpenTelemetry API in the obvious way: four spans for a
-// request, a span for a step with a link to every member, and a histogram Record
+// request, a span for a step with as many links as ours, and a histogram Record
 // for a token. It records far fewer series and attributes than otelllm does.
 type stockOTel struct {
 	*batch
@@ -28,12 +31,12 @@ type stockOTel struct {
 
 type tracedRequest struct {
 	ctx           context.Context
-	root, phase   trace.Span
+	root, child   trace.Span
 	arrived, last time.Time
 }
 
-func newStockOTel(size int) *stockOTel {
-	s := &stockOTel{batch: newBatch(size), requests: make([]tracedRequest, size)}
+func newStockOTel(l load) *stockOTel {
+	s := &stockOTel{batch: newBatch(l), requests: make([]tracedRequest, l.size)}
 	s.traces = sdktrace.NewTracerProvider(sdktrace.WithBatcher(discard{}, sdktrace.WithBlocking()))
 	s.tracer = s.traces.Tracer("bench")
 	s.labels = metric.WithAttributeSet(attribute.NewSet(attribute.String("model_name", model), attribute.String("engine", "0")))
@@ -52,37 +55,39 @@ func (s *stockOTel) arrive(i int) {
 	r.arrived = s.now()
 	r.ctx, r.root = s.tracer.Start(context.Background(), "llm_request", trace.WithAttributes(
 		semconv.RequestID.String(s.nextID()), semconv.Model.String(model), semconv.InputTokens.Int(promptTokens)))
-	_, r.phase = s.tracer.Start(r.ctx, "queue")
+	_, r.child = s.tracer.Start(r.ctx, "queue")
 }
 
 func (s *stockOTel) step() {
 	members := s.members
-	links := make([]trace.Link, len(s.requests))
+	links := make([]trace.Link, min(maxLinks, len(s.requests)))
+	for i := range links {
+		links[i].SpanContext = s.requests[i].root.SpanContext()
+	}
 	for i := range s.requests {
 		r := &s.requests[i]
-		links[i].SpanContext = r.root.SpanContext()
 		if members[i].generated == 0 {
-			r.phase.End()
-			_, r.phase = s.tracer.Start(r.ctx, "prefill")
+			r.child.End()
+			_, r.child = s.tracer.Start(r.ctx, "prefill")
 		}
 	}
 	_, step := s.tracer.Start(context.Background(), "step", trace.WithLinks(links...),
-		trace.WithAttributes(semconv.StepBatchSize.Int(len(links))))
+		trace.WithAttributes(semconv.StepBatchSize.Int(len(s.requests))))
 	s.runModel()
 	end := s.now()
-	for i := range s.requests {
+	for _, i := range s.outputOrder {
 		r := &s.requests[i]
 		if members[i].generated == 0 {
 			s.ttft.Record(r.ctx, end.Sub(r.arrived).Seconds(), s.labels)
-			r.phase.End()
-			_, r.phase = s.tracer.Start(r.ctx, "decode")
+			r.child.End()
+			_, r.child = s.tracer.Start(r.ctx, "decode")
 		} else {
 			s.interToken.Record(r.ctx, end.Sub(r.last).Seconds(), s.labels)
 		}
 		r.last = end
 		if members[i].finishes() {
 			s.endToEnd.Record(r.ctx, end.Sub(r.arrived).Seconds(), s.labels)
-			r.phase.End()
+			r.child.End()
 			r.root.SetAttributes(semconv.OutputTokens.Int(outputTokens), semconv.Outcome.String("length"))
 			r.root.End()
 			s.arrive(i)

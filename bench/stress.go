@@ -36,7 +36,7 @@ func concurrentOutputs(goroutines int) {
 		return (cpuTime() - start) / time.Duration(goroutines*requestsEach*outputTokens)
 	}
 
-	o := newOurs(0, 0.01, discard{})
+	o := newOurs(load{}, 0.01, discard{})
 	defer o.close()
 	ourCost := run(func() {
 		_, r := o.engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "r", PromptTokens: promptTokens})
@@ -47,13 +47,12 @@ func concurrentOutputs(goroutines int) {
 		r.Finish(otelllm.Length)
 	})
 
-	p := newPlainMetrics(0)
+	p := newPlainMetrics(load{})
 	plainCost := run(func() {
 		r := timestamps{last: p.now()}
 		for range outputTokens {
 			now := p.now()
 			p.interToken.Observe(now.Sub(r.last).Seconds())
-			p.interTokenOld.Observe(now.Sub(r.last).Seconds())
 			p.output.Inc()
 			r.last = now
 		}
@@ -64,7 +63,7 @@ func concurrentOutputs(goroutines int) {
 
 // slowestSteps times each step on the scheduler's goroutine, by the wall clock.
 func slowestSteps(scraped bool, length time.Duration) {
-	o := newOurs(256, 0.01, discard{})
+	o := newOurs(load{size: 256}, 0.01, discard{})
 	defer o.close()
 	var done atomic.Bool
 	var scraper sync.WaitGroup
@@ -92,12 +91,12 @@ func slowestSteps(scraped bool, length time.Duration) {
 // exportedBytes weighs what goes on the wire, as uncompressed OTLP protobuf.
 func exportedBytes() {
 	var scale weighingClient
-	o := newOurs(256, 1, must(otlptrace.New(context.Background(), &scale)))
+	o := newOurs(load{size: 256}, 1, must(otlptrace.New(context.Background(), &scale)))
 	for range 20 * outputTokens {
 		o.step()
 	}
 	o.close()
-	fmt.Printf("bytes exported: %d for a request with its phases, %d for a step\n", scale.requestBytes/scale.requests, scale.stepBytes/scale.steps)
+	fmt.Printf("bytes exported: %d for a request with its child spans, %d for a step\n", scale.requestBytes/scale.requests, scale.stepBytes/scale.steps)
 }
 
 type weighingClient struct {

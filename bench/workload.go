@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -23,12 +25,28 @@ type contender interface {
 	close()
 }
 
-// A batch is the load: a full batch in which a finished request is replaced at
-// once, with the finishes spread evenly.
+// A load is one row of the benchmark.
+type load struct {
+	size int
+	// reversed gives a step's outputs in the opposite order to that in which its
+	// members were scheduled. Engines that sort a batch keep no order either.
+	reversed bool
+}
+
+func (l load) String() string {
+	if l.reversed {
+		return fmt.Sprintf("batch %d, reversed", l.size)
+	}
+	return fmt.Sprintf("batch %d", l.size)
+}
+
+// A batch is always full: a finished request is replaced at once, and the
+// finishes are spread evenly.
 type batch struct {
-	members  []member
-	ids      []string
-	arrivals int
+	members     []member
+	outputOrder []int // indices of members
+	ids         []string
+	arrivals    int
 
 	// The clock is the real one, so that reading it is paid for, plus the time
 	// that the model would have taken, so that samples fall in likely buckets.
@@ -41,11 +59,15 @@ type member struct {
 	generated, length int
 }
 
-func newBatch(size int) *batch {
+func newBatch(l load) *batch {
 	b := &batch{ids: make([]string, 4096), jitter: rand.New(rand.NewPCG(1, 2))}
 	// The first requests are cut short, which spreads the later finishes.
-	for i := range size {
-		b.members = append(b.members, member{length: 1 + i*outputTokens/size})
+	for i := range l.size {
+		b.members = append(b.members, member{length: 1 + i*outputTokens/l.size})
+		b.outputOrder = append(b.outputOrder, i)
+	}
+	if l.reversed {
+		slices.Reverse(b.outputOrder)
 	}
 	for i := range b.ids {
 		b.ids[i] = "cmpl-" + strconv.FormatUint(b.jitter.Uint64(), 16)
