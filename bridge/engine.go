@@ -31,6 +31,8 @@ type engine struct {
 	adapterRequests, adapterPrompt, adapterOutput *family
 	adapterTTFT, adapterDuration                  *family
 
+	causes causeSeries
+
 	promptTokens, outputTokens, iteration      instrument
 	promptSources, promptCached                *family
 	prefixQueries, prefixHits                  instrument
@@ -41,6 +43,8 @@ type engine struct {
 
 	stepsOK, stepsFailed, stepDuration instrument
 	batchSize, stepPrefill, stepDecode instrument
+	busy                               instrument
+	operators                          *family
 	phases                             *family
 	kvUsage, swapped, swapUsage        *family
 	// lastStep is the end of the step that those three gauges come from.
@@ -56,6 +60,7 @@ func newEngine(b *Bridge, info *spans.Engine) *engine {
 	e.nameRequestSeries()
 	e.nameTokenSeries()
 	e.nameStepSeries()
+	e.causes.name(&e.table)
 	if info.DraftTokens > 0 {
 		e.speculation(&spans.Speculation{AcceptedAt: make([]int, min(info.DraftTokens, maxDraftPositions))}, 0)
 	}
@@ -135,6 +140,8 @@ func (e *engine) nameStepSeries() {
 	steps := preset(e.family("otelllm_steps_total"), "ok", "error")
 	e.stepsOK, e.stepsFailed = steps[0], steps[1]
 	e.stepDuration = e.instrument("otelllm_step_duration_seconds")
+	e.busy = e.instrument("otelllm_busy_seconds_total")
+	e.operators = e.family("otelllm_operator_seconds_total")
 	e.batchSize = e.instrument("otelllm_step_batch_size")
 	e.stepPrefill = e.instrument("otelllm_step_prefill_tokens")
 	e.stepDecode = e.instrument("otelllm_step_decode_tokens")

@@ -31,6 +31,9 @@ func (e *engine) status(info *spans.Engine, status spans.Status) {
 	}
 	e.cacheConfig = info.CacheConfig
 	e.stalled.set(float64(status.Stalled))
+	if usage, known := status.KVUsage.Get(); known {
+		e.kvUsage.get().set(usage)
+	}
 }
 
 func (e *engine) move(adapter string, p spans.Progress) {

@@ -44,13 +44,18 @@ func (e *engine) finish(r *spans.Request, w float64) {
 
 	if r.Adapter != "" {
 		e.adapterRequests.with(r.Adapter).add(w)
-		if r.PriorTokens == 0 && (r.Outcome.Success() || !r.FirstToken.IsZero()) {
+		if promptWasServed(r) {
 			e.adapterPrompt.with(r.Adapter).add(float64(r.PromptTokens.Value) * w)
 		}
 		e.adapterOutput.with(r.Adapter).add(float64(r.OutputTokens.Value) * w)
 		e.timer(e.adapterTTFT.with(r.Adapter), w)(r.TimeToFirstToken())
 		e.timer(e.adapterDuration.with(r.Adapter), w)(total, known && r.Outcome.Success())
 	}
+}
+
+// promptWasServed reports whether this engine got through the request's prompt.
+func promptWasServed(r *spans.Request) bool {
+	return r.PriorTokens == 0 && (r.Outcome.Success() || !r.FirstToken.IsZero())
 }
 
 func (e *engine) finishTimes(r *spans.Request, w float64) {
@@ -118,6 +123,7 @@ func (e *engine) end(r *spans.Request, w float64) {
 			e.budget[part].add(float64(spent) * w)
 		}
 	}
+	e.causes.add(r, w)
 	for _, stage := range r.Stages {
 		e.timer(e.stages.with(stage.Name), w)(stage.Duration, true)
 	}

@@ -20,6 +20,10 @@ func (e *engine) step(s *spans.Step, w float64) {
 		e.stepsFailed.add(w)
 	}
 	e.timer(e.stepDuration, w)(s.Duration(), true)
+	e.busy.add(float64(max(s.Duration()-s.Overlap, 0)) * w)
+	for _, operator := range s.Operators {
+		e.operators.with(operator.Name).add(float64(max(operator.Time, 0)) * w)
+	}
 	for _, phase := range s.Phases {
 		e.timer(e.phases.with(phase.Name), w)(phase.Duration, true)
 	}

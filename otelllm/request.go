@@ -180,6 +180,7 @@ func (r *Request) Stats() *spans.Request {
 	defer r.engine.unlock()
 	r.leaveStreak()
 	rec := r.rec.Clone()
+	rec.State = r.state
 	if r.state != spans.StateDone {
 		r.syncTo(rec)
 	}

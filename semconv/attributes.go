@@ -19,6 +19,14 @@ const (
 	EngineMaxAdapters attribute.Key = "otelllm.engine.max_adapters"
 	// EngineDraftTokens is the longest speculative draft.
 	EngineDraftTokens attribute.Key = "otelllm.engine.draft_tokens"
+	// EngineMaxSequences is the most requests in one step.
+	EngineMaxSequences attribute.Key = "otelllm.engine.max_sequences"
+	// EngineMaxStepTokens is the most tokens that one step computes.
+	EngineMaxStepTokens attribute.Key = "otelllm.engine.max_step_tokens"
+	// EngineKVBlocks is the number of blocks in the KV cache.
+	EngineKVBlocks attribute.Key = "otelllm.engine.kv_blocks"
+	// EngineBlockSize is the number of tokens in a block.
+	EngineBlockSize attribute.Key = "otelllm.engine.block_size"
 	// EngineCacheConfig lists the cache's settings as name=value. It is on
 	// scheduler spans only.
 	EngineCacheConfig attribute.Key = "otelllm.engine.cache_config"
@@ -33,6 +41,10 @@ const (
 const (
 	// RequestID is the engine's id for the request.
 	RequestID attribute.Key = "gen_ai.request.id"
+	// Aliases lists its other ids, such as the one that its client knows.
+	Aliases attribute.Key = "otelllm.aliases"
+	// Tenant is whose request it is.
+	Tenant attribute.Key = "otelllm.tenant"
 	// ParentID is, on one of n > 1 sequences, the id of their parent.
 	ParentID attribute.Key = "otelllm.parent_id"
 	// Role is parent or sequence where n > 1, and otherwise absent.
@@ -49,7 +61,7 @@ const (
 	ChoiceCount attribute.Key = "gen_ai.request.choice.count"
 	// Outcome is stop, length, abort, error, rejected or abandoned.
 	Outcome attribute.Key = "otelllm.outcome"
-	// FinishReasons holds the outcome, as a list of one.
+	// FinishReasons holds the server's own reason or else the outcome, as a list of one.
 	FinishReasons attribute.Key = "gen_ai.response.finish_reasons"
 	// Corrupted is true if the logits held a NaN.
 	Corrupted attribute.Key = "otelllm.corrupted"
@@ -155,7 +167,16 @@ const (
 	WorstGapToken attribute.Key = "otelllm.worst_gap.token"
 	// WorstGapPreempted is true if the request was evicted during that gap.
 	WorstGapPreempted attribute.Key = "otelllm.worst_gap.preempted"
-	// Culprit is the request that prefilled most in the step that ended that gap.
+	// WorstGapCause is the largest cause but own, if it took a third of that gap.
+	// Otherwise it is own.
+	WorstGapCause attribute.Key = "otelllm.worst_gap.cause"
+	// WorstGapCauseTime is how much of the gap that cause took.
+	WorstGapCauseTime attribute.Key = "otelllm.worst_gap.cause_seconds"
+	// WorstGapBy is the request with the largest hand in that cause.
+	WorstGapBy attribute.Key = "otelllm.worst_gap.by"
+	// WorstGapByTenant is that request's tenant.
+	WorstGapByTenant attribute.Key = "otelllm.worst_gap.by_tenant"
+	// Culprit is that request again, if the cause is prefill.
 	Culprit attribute.Key = "otelllm.worst_gap.culprit"
 	// BacklogRunning is the number of requests running when this one was queued.
 	BacklogRunning attribute.Key = "otelllm.backlog.running"
@@ -172,6 +193,28 @@ const (
 	BacklogHeaviestID attribute.Key = "otelllm.backlog.heaviest.id"
 	// BacklogHeaviestTokens is how many tokens of that prefill were computed by then.
 	BacklogHeaviestTokens attribute.Key = "otelllm.backlog.heaviest.tokens"
+)
+
+// On request spans: why it took so long. The causes add up to the span too.
+const (
+	// Summary is one sentence on why the request took as long as it did.
+	Summary attribute.Key = "otelllm.summary"
+	// Cause is the largest cause but own, if it took a fifth of the span and 50 ms.
+	Cause attribute.Key = "otelllm.cause"
+	// CauseNames lists the causes that took time, largest first.
+	CauseNames attribute.Key = "otelllm.causes.names"
+	// CauseSeconds gives each cause's time.
+	CauseSeconds attribute.Key = "otelllm.causes.seconds"
+	// CauseSecondsToFirstToken gives the part of each that came before the first output.
+	CauseSecondsToFirstToken attribute.Key = "otelllm.causes.seconds_to_first_token"
+	// CauseBy gives the request with the largest hand in each, or an empty text.
+	CauseBy attribute.Key = "otelllm.causes.by"
+	// CauseByTenants gives the tenants of those requests.
+	CauseByTenants attribute.Key = "otelllm.causes.by_tenants"
+	// CausesEstimated is true if the causes were inferred without steps.
+	CausesEstimated attribute.Key = "otelllm.causes.estimated"
+	// EngineTime is the request's share of the time of its steps.
+	EngineTime attribute.Key = "otelllm.engine_seconds"
 )
 
 // On step spans, and on the request events that describe a step.
@@ -197,6 +240,21 @@ const (
 	StepRecomputeTokens attribute.Key = "otelllm.step.recompute_tokens"
 	// StepDecodeTokens is the number of tokens scheduled for decoding.
 	StepDecodeTokens attribute.Key = "otelllm.step.decode_tokens"
+	// StepContext is the total context of the members that decode.
+	StepContext attribute.Key = "otelllm.step.context"
+	// StepPrefillAttention is the sum, over chunks of prefill, of their tokens times
+	// their mean context.
+	StepPrefillAttention attribute.Key = "otelllm.step.prefill_attention"
+	// StepOverlap is the part of the step that passed before the previous one ended.
+	StepOverlap attribute.Key = "otelllm.step.overlap"
+	// StepStall is the excess of a step that took far longer than its contents explain.
+	StepStall attribute.Key = "otelllm.step.stall"
+	// StepProfiled is true if a profiler slowed the step down.
+	StepProfiled attribute.Key = "otelllm.step.profiled"
+	// OperatorNames lists the operators or kernels of a profiled step.
+	OperatorNames attribute.Key = "otelllm.operators.names"
+	// OperatorSeconds gives each operator's time.
+	OperatorSeconds attribute.Key = "otelllm.operators.seconds"
 	// StepOutputs is the number of members that put out tokens.
 	StepOutputs attribute.Key = "otelllm.step.outputs"
 	// StepAdmitted is the number of requests that the step admitted or resumed.

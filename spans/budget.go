@@ -76,29 +76,6 @@ func (b *Budget) Total() time.Duration {
 	return total
 }
 
-// A WorstGap is a request's longest time between two outputs, and the earliest
-// of several that are equal. Token is 0 if the request had no gap.
-type WorstGap struct {
-	Duration time.Duration
-	// Token is the number, from 1, of the token that ended the gap.
-	Token int
-	Ended time.Time
-	// Preempted is true if the request was evicted during the gap.
-	Preempted bool
-	// Step is the step that ended the gap.
-	Step KeyStep
-}
-
-// Culprit returns the other member with the most prefill or recompute tokens in
-// the step that ended the gap. There is none if no member had any, or if the
-// request was itself preempted during the gap.
-func (g *WorstGap) Culprit() (Share, bool) {
-	if g.Preempted || g.Step.Heaviest.Tokens == 0 {
-		return Share{}, false
-	}
-	return g.Step.Heaviest, true
-}
-
 // A Backlog is what a request waited behind.
 type Backlog struct {
 	// Running, Waiting and KVUsage are as the request found them when it was queued.

@@ -5,9 +5,9 @@ import "time"
 // ClientStats is the part of a request's record that is fit to return to the
 // client that sent it. Times are in seconds, and what is unknown is null.
 //
-// It leaves out cache hits, prefill chunks, other requests' ids and the state of
-// the queue, since these tell a client what others have asked. Timings still
-// hint at a cache hit, as the client's own stopwatch does.
+// It leaves out causes, cache hits, prefill chunks, other requests' ids and the
+// state of the queue, since these tell a client what others have asked. Timings
+// still hint at a cache hit, as the client's own stopwatch does.
 type ClientStats struct {
 	ID               string   `json:"id"`
 	Outcome          Outcome  `json:"finish_reason,omitempty"`

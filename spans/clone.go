@@ -6,6 +6,8 @@ import "slices"
 // changes.
 func (r *Request) Clone() *Request {
 	c := *r
+	c.Aliases = slices.Clone(r.Aliases)
+	c.Causes = slices.Clone(r.Causes)
 	c.Evictions = slices.Clone(r.Evictions)
 	c.Stages = slices.Clone(r.Stages)
 	c.Steps = slices.Clone(r.Steps)
@@ -19,6 +21,7 @@ func (r *Request) Clone() *Request {
 func (s *Step) Clone() *Step {
 	c := *s
 	c.Phases = slices.Clone(s.Phases)
+	c.Operators = slices.Clone(s.Operators)
 	c.Speculation.AcceptedAt = slices.Clone(s.Speculation.AcceptedAt)
 	c.Tally.Gaps = slices.Clone(s.Tally.Gaps)
 	return &c

@@ -137,8 +137,10 @@ func (c *codec) durationIf(key attribute.Key, p *time.Duration, known bool) bool
 	return v != nil
 }
 
-// mark moves a moment as the time since another.
-func (c *codec) mark(key attribute.Key, p *time.Time, since time.Time) {
+func (c *codec) duration(key attribute.Key, p *time.Duration) { c.durationIf(key, p, *p != 0) }
+
+// moment moves a moment as the time since another.
+func (c *codec) moment(key attribute.Key, p *time.Time, since time.Time) {
 	d, known := between(since, *p)
 	if c.durationIf(key, &d, known) && c.reading && !since.IsZero() {
 		*p = since.Add(d)

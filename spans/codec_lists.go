@@ -1,6 +1,7 @@
 package spans
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -83,6 +84,80 @@ func (c *codec) intervals(names, starts, durations attribute.Key, p *[]Interval,
 	for i, name := range list {
 		start := since.Add(c.checkSeconds(starts, offsets[i]))
 		*p = append(*p, Interval{Name: name, Start: start, Duration: c.checkSeconds(durations, lengths[i])})
+	}
+}
+
+func (c *codec) operators(p *[]Operator) {
+	names := project(*p, func(o Operator) string { return o.Name })
+	if c.texts(semconv.OperatorNames, &names); len(names) == 0 {
+		return
+	}
+	if !c.reading {
+		c.put(semconv.OperatorSeconds.Float64Slice(project(*p, func(o Operator) float64 { return toSeconds(o.Time) })))
+		return
+	}
+	for i, seconds := range c.column(semconv.OperatorSeconds, len(names)) {
+		*p = append(*p, Operator{Name: names[i], Time: c.checkSeconds(semconv.OperatorSeconds, seconds)})
+	}
+}
+
+func (c *codec) causes(p *[]Delay) {
+	names := project(*p, func(d Delay) string { return string(d.Cause) })
+	if c.texts(semconv.CauseNames, &names); len(names) == 0 {
+		return
+	}
+	if c.reading {
+		seconds, early := c.column(semconv.CauseSeconds, len(names)), c.column(semconv.CauseSecondsToFirstToken, len(names))
+		*p = slices.Grow(*p, len(names))
+		for i, name := range names {
+			*p = append(*p, Delay{
+				Cause:        Cause(name),
+				Time:         c.checkSeconds(semconv.CauseSeconds, seconds[i]),
+				ToFirstToken: c.checkSeconds(semconv.CauseSecondsToFirstToken, early[i]),
+			})
+		}
+	} else {
+		c.put(semconv.CauseSeconds.Float64Slice(project(*p, func(d Delay) float64 { return toSeconds(d.Time) })))
+		c.put(semconv.CauseSecondsToFirstToken.Float64Slice(project(*p, func(d Delay) float64 { return toSeconds(d.ToFirstToken) })))
+	}
+	c.sparseColumn(semconv.CauseBy, *p, func(d *Delay) *string { return &d.By })
+	c.sparseColumn(semconv.CauseByTenants, *p, func(d *Delay) *string { return &d.ByTenant })
+}
+
+// sparseColumn moves one text of each delay, and is left out if all are empty.
+func (c *codec) sparseColumn(key attribute.Key, delays []Delay, field func(*Delay) *string) {
+	var column []string
+	for i := range delays {
+		if text := *field(&delays[i]); text != "" {
+			if column == nil {
+				column = make([]string, len(delays))
+			}
+			column[i] = text
+		}
+	}
+	if c.texts(key, &column); !c.reading || column == nil {
+		return
+	}
+	if len(column) != len(delays) {
+		c.fail(key, "has the wrong length")
+		return
+	}
+	for i, text := range column {
+		*field(&delays[i]) = text
+	}
+}
+
+// finishReason shares an attribute with the outcome, which stands in for it.
+func (c *codec) finishReason(r *Request) {
+	if !c.reading {
+		c.put(semconv.FinishReasons.StringSlice([]string{cmp.Or(r.FinishReason, string(r.Outcome))}))
+		return
+	}
+	// A value of another type is passed over: the attribute is not ours alone.
+	if v := c.from.get(semconv.FinishReasons); v != nil {
+		if reasons := v.AsStringSlice(); len(reasons) == 1 && reasons[0] != string(r.Outcome) {
+			r.FinishReason = reasons[0]
+		}
 	}
 }
 

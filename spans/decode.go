@@ -67,7 +67,7 @@ func (d *Decoder) Decode(span *Span) (Record, error) {
 	switch span.Name {
 	case semconv.SpanRequest:
 		r := reuse(&d.request)
-		*r = Request{Engine: engine, Export: export, Arrived: span.Start, Ended: span.End, Steps: r.Steps[:0]}
+		*r = Request{Engine: engine, Export: export, Arrived: span.Start, Ended: span.End, State: StateDone, Steps: r.Steps[:0], Causes: r.Causes[:0]}
 		r.decode(&c, span.Events)
 		record = r
 	case semconv.SpanStep:
@@ -97,6 +97,7 @@ func reuse[T any](p **T) *T {
 
 func (r *Request) decode(c *codec, events []Event) {
 	r.fields(c)
+	c.finishReason(r)
 	if !slices.Contains(Outcomes(), r.Outcome) {
 		c.fail(semconv.Outcome, "is missing or unknown")
 	}

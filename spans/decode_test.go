@@ -80,6 +80,7 @@ func TestEveryFieldComesBackInAnyOrder(t *testing.T) {
 	for seed := range uint64(50) {
 		r, s, e := filled[spans.Request](seed), filled[spans.Step](seed), filled[spans.Engine](seed)
 		r.Ended = r.Arrived.Add(time.Hour)
+		r.State, r.WaitingFor, r.FinishReason = spans.StateDone, "", "tool_calls"
 		r.Engine.CacheConfig, s.Engine.CacheConfig = nil, nil
 		for i := range r.Stages {
 			r.Stages[i].Rank = spans.Optional[int]{}
@@ -110,6 +111,8 @@ func TestMalformedAttributesAreNamed(t *testing.T) {
 		semconv.Weight.Float64(math.Inf(1)),
 		semconv.Outcome.String("done"),
 		semconv.TallyGapTotals.Float64Slice([]float64{1}),
+		semconv.CauseSeconds.Float64Slice([]float64{1}),
+		semconv.CauseBy.StringSlice([]string{"a"}),
 		semconv.StageDurations.Float64Slice(nil),
 	} {
 		span := requestSpan(filled[spans.Request](1))

@@ -16,6 +16,10 @@ func (e *Engine) fields(c *codec) {
 	c.count(semconv.EngineMaxModelLen, &e.MaxModelLen)
 	c.count(semconv.EngineMaxAdapters, &e.MaxAdapters)
 	c.count(semconv.EngineDraftTokens, &e.DraftTokens)
+	c.count(semconv.EngineMaxSequences, &e.MaxSequences)
+	c.count(semconv.EngineMaxStepTokens, &e.MaxStepTokens)
+	c.count(semconv.EngineKVBlocks, &e.KVBlocks)
+	c.count(semconv.EngineBlockSize, &e.BlockSize)
 }
 
 func (e *Export) fields(c *codec) {
@@ -37,6 +41,8 @@ func (r *Request) fields(c *codec) {
 	r.Engine.fields(c)
 	r.Export.fields(c)
 	c.text(semconv.RequestID, &r.ID)
+	c.texts(semconv.Aliases, &r.Aliases)
+	c.text(semconv.Tenant, &r.Tenant)
 	c.text(semconv.Role, (*string)(&r.Role))
 	c.text(semconv.ParentID, &r.ParentID)
 	c.text(semconv.Operation, &r.Operation)
@@ -66,15 +72,15 @@ func (r *Request) fields(c *codec) {
 }
 
 func (r *Request) timeFields(c *codec) {
-	c.mark(semconv.QueuedAfter, &r.Queued, r.Arrived)
-	c.mark(semconv.ScheduledAfter, &r.Scheduled, r.Arrived)
+	c.moment(semconv.QueuedAfter, &r.Queued, r.Arrived)
+	c.moment(semconv.ScheduledAfter, &r.Scheduled, r.Arrived)
 	if r.PriorTokens == 0 {
-		c.mark(semconv.TimeToFirstToken, &r.FirstToken, r.Arrived)
+		c.moment(semconv.TimeToFirstToken, &r.FirstToken, r.Arrived)
 	} else {
-		c.mark(semconv.FirstTokenAfter, &r.FirstToken, r.Arrived)
+		c.moment(semconv.FirstTokenAfter, &r.FirstToken, r.Arrived)
 	}
-	c.mark(semconv.TimeInDecode, &r.LastToken, r.FirstToken)
-	c.mark(semconv.EndToEnd, &r.Finished, r.Arrived)
+	c.moment(semconv.TimeInDecode, &r.LastToken, r.FirstToken)
+	c.moment(semconv.EndToEnd, &r.Finished, r.Arrived)
 	c.optionalDuration(semconv.TimeInScheduler, &r.StepTimes.Schedule)
 	c.optionalDuration(semconv.TimeInForward, &r.StepTimes.Forward)
 	c.optionalDuration(semconv.TimeInExecute, &r.StepTimes.Execute)
@@ -83,11 +89,18 @@ func (r *Request) timeFields(c *codec) {
 
 func (r *Request) causeFields(c *codec) {
 	for part, key := range partKeys {
-		c.durationIf(key, &r.Budget[part], r.Budget[part] != 0)
+		c.duration(key, &r.Budget[part])
 	}
+	c.causes(&r.Causes)
+	c.flag(semconv.CausesEstimated, &r.CausesEstimated)
+	c.duration(semconv.EngineTime, &r.EngineTime)
 	if gap := &r.WorstGap; c.count(semconv.WorstGapToken, &gap.Token) {
 		c.durationIf(semconv.WorstGap, &gap.Duration, true)
 		c.flag(semconv.WorstGapPreempted, &gap.Preempted)
+		c.text(semconv.WorstGapCause, (*string)(&gap.Cause))
+		c.duration(semconv.WorstGapCauseTime, &gap.CauseTime)
+		c.text(semconv.WorstGapBy, &gap.By)
+		c.text(semconv.WorstGapByTenant, &gap.ByTenant)
 	}
 	if backlog := &r.Backlog.Value; c.countIf(semconv.BacklogRunning, &backlog.Running, r.Backlog.Known) {
 		set(c, &r.Backlog.Known, true)
@@ -111,7 +124,7 @@ func (r *Request) derivedFields(c *codec) {
 	c.optionalCount(semconv.PromptTokens, &r.PromptTokens)
 	c.optionalCount(semconv.CompletionTokens, &r.OutputTokens)
 	c.countIf(semconv.ChoiceCount, &r.N, r.N > 1)
-	c.put(semconv.FinishReasons.StringSlice([]string{string(r.Outcome)}))
+	c.finishReason(r)
 
 	var d time.Duration
 	var known bool
@@ -124,6 +137,12 @@ func (r *Request) derivedFields(c *codec) {
 
 	if culprit, ok := r.WorstGap.Culprit(); ok {
 		c.put(semconv.Culprit.String(culprit.ID))
+	}
+	if main, ok := r.MainCause(); ok {
+		c.put(semconv.Cause.String(string(main.Cause)))
+	}
+	if summary := r.Summary(); summary != "" {
+		c.put(semconv.Summary.String(summary))
 	}
 }
 
@@ -146,6 +165,12 @@ func (s *Step) fields(c *codec) {
 	c.count(semconv.StepPrefillTokens, &s.PrefillTokens)
 	c.count(semconv.StepRecomputeTokens, &s.RecomputeTokens)
 	c.count(semconv.StepDecodeTokens, &s.DecodeTokens)
+	c.count(semconv.StepContext, &s.Context)
+	c.count(semconv.StepPrefillAttention, &s.PrefillAttention)
+	c.duration(semconv.StepOverlap, &s.Overlap)
+	c.duration(semconv.StepStall, &s.Stall)
+	c.flag(semconv.StepProfiled, &s.Profiled)
+	c.operators(&s.Operators)
 	c.count(semconv.StepOutputs, &s.Outputs)
 	c.share(semconv.StepHeaviestID, semconv.StepHeaviestTokens, &s.Heaviest)
 	c.count(semconv.StepAdmitted, &s.Admitted)

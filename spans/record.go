@@ -33,8 +33,12 @@ type Engine struct {
 	Provider string
 	// Run is new at each start of an engine. Step numbers are unique within it.
 	Run string
-	// These three are 0 if they are unknown or do not apply.
+	// These are 0 if they are unknown or do not apply.
 	MaxModelLen, MaxAdapters, DraftTokens int
+	// MaxSequences and MaxStepTokens bound the members and the tokens of one step.
+	MaxSequences, MaxStepTokens int
+	// The KV cache has KVBlocks blocks of BlockSize tokens.
+	KVBlocks, BlockSize int
 	// CacheConfig is absent from the engine of a decoded request or step.
 	CacheConfig map[string]string
 }

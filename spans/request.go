@@ -50,7 +50,10 @@ type Request struct {
 	Engine *Engine
 	Export
 
-	ID        string
+	ID string
+	// Aliases are the request's other ids, such as the one that its client knows.
+	Aliases   []string
+	Tenant    string
 	Role      Role
 	ParentID  string
 	Operation string
@@ -59,10 +62,18 @@ type Request struct {
 	N         int
 	MaxTokens Optional[int]
 
+	// State and WaitingFor describe an open request, and are on no span. WaitingFor
+	// is why it is not being served at present, and is empty if it is.
+	State      State
+	WaitingFor Cause
+
 	// Outcome is empty until it is decided.
 	Outcome   Outcome
 	ErrorType string
-	Corrupted bool
+	// FinishReason is the server's own word for the outcome, such as "tool_calls",
+	// where that differs from Outcome.
+	FinishReason string
+	Corrupted    bool
 	// Estimated is true if some times or counts were inferred and not measured.
 	Estimated bool
 
@@ -99,6 +110,16 @@ type Request struct {
 	WorstGap WorstGap
 	Backlog  Optional[Backlog]
 	Verdict  Verdict
+
+	// Causes has an entry for each cause that took time, largest first. They add up
+	// to the span, or to the age of an open request. A parent has none, nor has a
+	// record from before causes were computed.
+	Causes []Delay
+	// CausesEstimated is true for a request that was in no step, whose causes were
+	// inferred from its own times and its neighbours'.
+	CausesEstimated bool
+	// EngineTime is the request's share of the time of its steps.
+	EngineTime time.Duration
 
 	// Tally holds only what happened outside a step.
 	Tally Tally

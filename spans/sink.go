@@ -23,7 +23,7 @@ type Watcher interface {
 	// the event needs; at [Finished], all but its end is there.
 	Progress(*Request, Progress)
 	// Status is called when an engine starts, about once a second by its clock,
-	// and when it closes.
+	// when it reports its KV usage outside a step, and when it closes.
 	Status(*Engine, Status)
 	// Fault reports telemetry that was lost or ignored.
 	Fault(Fault)
@@ -84,8 +84,11 @@ type Progress struct {
 type Status struct {
 	Now              time.Time
 	Running, Waiting int
-	// Stalled is how long requests have waited or run without a step or an output.
+	// Stalled is how long requests have waited or run without a step, an output or
+	// a finish.
 	Stalled time.Duration
+	// KVUsage is the latest that the engine has reported, in a step or outside one.
+	KVUsage Optional[float64]
 	// Closed is true in the last call.
 	Closed bool
 }

@@ -13,6 +13,14 @@ type Step struct {
 	// ErrorType is empty unless the step failed.
 	ErrorType string
 	Phases    []Interval
+	// Overlap is the part of the step that passed before the previous step ended.
+	Overlap time.Duration
+	// Stall is the part of the rest that the step's contents do not explain, if that
+	// was far longer than they do.
+	Stall time.Duration
+	// Profiled is true if a profiler ran, which slows a step down.
+	Profiled  bool
+	Operators []Operator
 
 	// BatchSize, the scheduled tokens and Outputs describe the step's work, so
 	// they include members that had already been aborted.
@@ -20,6 +28,9 @@ type Step struct {
 	// PrefillTokens includes RecomputeTokens.
 	PrefillTokens, RecomputeTokens, DecodeTokens int
 	Outputs                                      int
+	// Context sums the context lengths of the members that decode. PrefillAttention
+	// sums, for the others, the tokens of the chunk times their mean context.
+	Context, PrefillAttention int
 	// Heaviest is the member with the most prefill or recompute tokens.
 	Heaviest Share
 
@@ -45,6 +56,12 @@ type Step struct {
 
 // Duration is the time from the step's start to its end.
 func (s *Step) Duration() time.Duration { return s.End.Sub(s.Start) }
+
+// An Operator is the time that a profiled step spent in one operator or kernel.
+type Operator struct {
+	Name string
+	Time time.Duration
+}
 
 // Speculation counts the speculative drafts of a step.
 type Speculation struct {

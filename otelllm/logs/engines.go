@@ -70,6 +70,9 @@ func (l *Engines) Status(engine *spans.Engine, status spans.Status) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.stats(engine, status.Now)
+	if status.KVUsage.Known {
+		s.kvUsage = status.KVUsage
+	}
 	if status.Closed {
 		delete(l.engines, engine)
 	}

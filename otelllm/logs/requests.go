@@ -39,6 +39,7 @@ func (l *Requests) Request(r *spans.Request) {
 	}
 	line.AddAttrs(slog.String("model", r.Engine.Model), slog.String("engine", r.Engine.Name),
 		slog.String("id", r.ID), slog.String("outcome", string(r.Outcome)))
+	add(slog.String("tenant", r.Tenant), r.Tenant != "")
 	add(slog.String("error_type", r.ErrorType), r.ErrorType != "")
 	add(slog.Int("prompt_tokens", r.PromptTokens.Value), r.PromptTokens.Known)
 	add(slog.Int("output_tokens", r.OutputTokens.Value), r.OutputTokens.Known)
@@ -47,6 +48,13 @@ func (l *Requests) Request(r *spans.Request) {
 	duration("time_per_token")(r.TimePerToken())
 	duration("worst_gap")(r.WorstGap.Duration, r.WorstGap.Token > 0)
 	duration("e2e")(r.EndToEnd())
+	if main, found := r.MainCause(); found {
+		line.AddAttrs(slog.String("cause", string(main.Cause)))
+		duration("cause_time")(main.Time, true)
+		add(slog.String("by", main.By), main.By != "")
+		add(slog.String("by_tenant", main.ByTenant), main.ByTenant != "")
+		add(slog.Bool("cause_estimated", true), r.CausesEstimated)
+	}
 	culprit, found := r.WorstGap.Culprit()
 	add(slog.String("culprit", culprit.ID), found)
 	add(slog.Int("preemptions", r.Preemptions), r.Preemptions > 0)

@@ -1,0 +1,133 @@
+package spans
+
+import "time"
+
+// A Cause says why some of a request's time passed, where a [Part] says what the
+// request was doing meanwhile. Later releases may add causes.
+type Cause string
+
+// The causes.
+const (
+	// CauseOwn is what the request would have taken alone.
+	CauseOwn Cause = "own"
+	// CausePrefill is other requests' prefill, whether the request shared their
+	// step, sat it out, or waited because the step's tokens were spent.
+	CausePrefill Cause = "prefill"
+	// CauseBatch is other requests' decoding, and steps that passed the request over.
+	CauseBatch Cause = "batch"
+	// CauseSlots is a wait while every sequence slot was taken.
+	CauseSlots Cause = "slots"
+	// CauseKV is a wait for KV blocks, a preemption, or the recompute after one.
+	CauseKV Cause = "kv"
+	// CauseAdapter is a wait for a LoRA slot.
+	CauseAdapter Cause = "adapter"
+	// CauseStall is the excess of a step, or of a pause between steps with work at
+	// hand, that took far longer than its contents explain.
+	CauseStall Cause = "stall"
+	// CauseFrontend is time outside the engine, before and after.
+	CauseFrontend Cause = "frontend"
+	// CauseRemoteKV is a wait for KV blocks from another engine or slower memory.
+	CauseRemoteKV Cause = "remote_kv"
+	// CauseGrammar is a wait for the grammar of a structured output to be compiled.
+	CauseGrammar Cause = "grammar"
+	// CauseModelLoad is a wait for the model to be loaded.
+	CauseModelLoad Cause = "model_load"
+	// CausePaused is a wait while the engine was paused on purpose.
+	CausePaused Cause = "paused"
+	// CauseClient is a wait for the client to read or to send.
+	CauseClient Cause = "client"
+	// CauseUnknown is the rest.
+	CauseUnknown Cause = "unknown"
+)
+
+// Causes returns every cause.
+func Causes() []Cause {
+	return []Cause{
+		CauseOwn, CausePrefill, CauseBatch, CauseSlots, CauseKV, CauseAdapter, CauseStall, CauseFrontend,
+		CauseRemoteKV, CauseGrammar, CauseModelLoad, CausePaused, CauseClient, CauseUnknown,
+	}
+}
+
+// A Delay is the time that one cause took from a request.
+type Delay struct {
+	Cause Cause
+	Time  time.Duration
+	// ToFirstToken is the part of Time that came before the first output. It is 0
+	// for a request that has no time to first token.
+	ToFirstToken time.Duration
+	// By is the request that had the largest hand in the delay, and ByTenant is
+	// that request's tenant. They are empty if unknown, or if the cause is nobody's.
+	By, ByTenant string
+}
+
+// Every request in a busy engine loses a little to others. A cause is worth a
+// name only from this share of the request's time, and this much time.
+const (
+	mainCauseShare = 0.2
+	mainCauseFloor = 50 * time.Millisecond
+)
+
+// MainCause returns the largest cause but [CauseOwn], if that took at least a
+// fifth of the request's time and at least 50 ms.
+func (r *Request) MainCause() (Delay, bool) {
+	var largest Delay
+	for _, delay := range r.Causes {
+		if delay.Cause != CauseOwn && delay.Time > largest.Time {
+			largest = delay
+		}
+	}
+	if largest.Time < mainCauseFloor || float64(largest.Time) < mainCauseShare*float64(r.explained()) {
+		return Delay{}, false
+	}
+	return largest, true
+}
+
+// explained is the sum of the causes: the whole span, or an open request's age.
+func (r *Request) explained() time.Duration {
+	var total time.Duration
+	for _, delay := range r.Causes {
+		total += delay.Time
+	}
+	return total
+}
+
+// A WorstGap is a request's longest time between two outputs, and the earliest
+// of several that are equal. Token is 0 if the request had no gap.
+type WorstGap struct {
+	Duration time.Duration
+	// Token is the number, from 1, of the token that ended the gap.
+	Token int
+	Ended time.Time
+	// Preempted is true if the request was evicted during the gap.
+	Preempted bool
+	// Step is the step that ended the gap.
+	Step KeyStep
+
+	// Cause is the largest cause but own, if that took a third of the gap, and
+	// otherwise [CauseOwn]. CauseTime is how much of the gap it took. Cause is empty
+	// in records from before causes were computed.
+	Cause     Cause
+	CauseTime time.Duration
+	// By and ByTenant are as in a [Delay].
+	By, ByTenant string
+}
+
+// Culprit returns the request whose prefill caused the gap, if one did. Tokens is
+// what the step that ended the gap prefilled for the culprit, which is 0 if the
+// prefill lay in earlier steps, or the engine reports none.
+//
+// In a record without causes, the culprit is the other member with the most
+// prefill in that step, unless the request was itself preempted during the gap.
+func (g *WorstGap) Culprit() (Share, bool) {
+	heaviest := g.Step.Heaviest
+	if g.Cause == "" && !g.Preempted && heaviest.Tokens > 0 {
+		return heaviest, true
+	}
+	if g.Cause != CausePrefill || g.By == "" {
+		return Share{}, false
+	}
+	if heaviest.ID != g.By {
+		return Share{ID: g.By}, true
+	}
+	return heaviest, true
+}

@@ -1,0 +1,102 @@
+package spans
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// causePhrases finish "… went to".
+var causePhrases = map[Cause]string{
+	CausePrefill:   "other requests' prefill",
+	CauseBatch:     "other requests' decoding",
+	CauseSlots:     "waiting for a free slot",
+	CauseKV:        "a shortage of KV cache",
+	CauseAdapter:   "waiting for a LoRA slot",
+	CauseStall:     "a stall of the engine",
+	CauseFrontend:  "the frontend, outside the engine",
+	CauseRemoteKV:  "waiting for KV blocks from elsewhere",
+	CauseGrammar:   "waiting for its grammar",
+	CauseModelLoad: "loading the model",
+	CausePaused:    "waiting while the engine was paused",
+	CauseClient:    "waiting for its client",
+	CauseUnknown:   "an unknown cause",
+}
+
+// byPhrases lead up to the id of the request with the largest hand in a cause.
+var byPhrases = map[Cause]string{
+	CausePrefill: "the largest being",
+	CauseSlots:   "one of them held by",
+	CauseKV:      "the largest holder being",
+}
+
+// Summary says in one sentence why the request took as long as it did. It is
+// empty for a record without causes. The wording is for people and may change;
+// the ids and tenants in it are clients' text.
+func (r *Request) Summary() string {
+	if len(r.Causes) == 0 {
+		return ""
+	}
+	total := r.explained()
+	text := "Took " + roughly(total)
+	if r.Ended.IsZero() {
+		text = "Open for " + roughly(total)
+	}
+	main, found := r.MainCause()
+	if found {
+		text += fmt.Sprintf(", of which %s (%.0f%%) went to %s", roughly(main.Time), percent(main.Time, total), blame(main.Cause, main.By, main.ByTenant))
+	} else {
+		text += fmt.Sprintf(", %.0f%% of it its own work", percent(r.own(), total))
+		// A hiccup is a small share of a long reply, and still what its reader notices.
+		if gap := &r.WorstGap; gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor {
+			text += fmt.Sprintf(", but %s of its worst gap went to %s", roughly(gap.CauseTime), blame(gap.Cause, gap.By, gap.ByTenant))
+		} else {
+			text += ", and no one cause held it up much"
+		}
+	}
+	if r.CausesEstimated {
+		text += " (estimated)"
+	}
+	return text + "."
+}
+
+func (r *Request) own() time.Duration {
+	for _, delay := range r.Causes {
+		if delay.Cause == CauseOwn {
+			return delay.Time
+		}
+	}
+	return 0
+}
+
+func blame(cause Cause, by, tenant string) string {
+	text, known := causePhrases[cause]
+	if !known {
+		text = string(cause)
+	}
+	if lead := byPhrases[cause]; lead != "" && by != "" {
+		text += ", " + lead + " " + by
+		if tenant != "" {
+			text += " of tenant " + tenant
+		}
+	}
+	return text
+}
+
+func percent(part, whole time.Duration) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
+
+// roughly gives a time to about three digits.
+func roughly(d time.Duration) string {
+	value, unit := d.Seconds(), " s"
+	if value < 0.9995 {
+		value, unit = 1000*value, " ms"
+	}
+	decimals := 0
+	switch {
+	case value < 9.995:
+		decimals = 2
+	case value < 99.95:
+		decimals = 1
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64) + unit
+}
