@@ -19,6 +19,7 @@ type config struct {
 	sampling    sampling
 	provider    trace.TracerProvider
 	exporters   []sdktrace.SpanExporter
+	traceFile   string
 	wrapOTLP    func(sdktrace.SpanExporter) sdktrace.SpanExporter
 	offline     bool
 	registerer  prometheus.Registerer
@@ -62,6 +63,17 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 // [Telemetry.Shutdown] shuts it down.
 func WithSpanExporter(exporter sdktrace.SpanExporter) Option {
 	return func(c *config) { c.exporters = append(c.exporters, exporter) }
+}
+
+// WithTraceFile writes the exported spans to a file that `otelllm explain` reads,
+// besides any OTLP endpoint. The path "-" is standard output, and "" is no file.
+// Spans reach it within five seconds, or at [Telemetry.Flush] or [Telemetry.Shutdown].
+// Its size has no bound.
+//
+// An earlier trace file is appended to. [New] fails if the path cannot be written,
+// or is a file of another kind.
+func WithTraceFile(path string) Option {
+	return func(c *config) { c.traceFile = path }
 }
 
 // WithOTLPWrapper wraps the OTLP span exporter, if the environment asks for one,

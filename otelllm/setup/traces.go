@@ -17,6 +17,9 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 		if len(c.exporters) > 0 {
 			return errors.New("WithSpanExporter cannot go with WithTracerProvider: give the exporter to that provider")
 		}
+		if c.traceFile != "" {
+			return errors.New("WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
+		}
 		t.provider = c.provider
 		return nil
 	}
@@ -44,6 +47,13 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 			exporter = c.wrapOTLP(exporter)
 		}
 		add("otlp", exporter)
+	}
+	if c.traceFile != "" {
+		exporter, err := newFileExporter(ctx, c.traceFile)
+		if err != nil {
+			return fmt.Errorf("trace file: %w", err)
+		}
+		add("file", exporter)
 	}
 	if len(t.pipelines) > 0 {
 		t.provider = sdktrace.NewTracerProvider(options...)
