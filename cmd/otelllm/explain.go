@@ -8,6 +8,7 @@ import (
 
 func newExplainCommand() *cobra.Command {
 	var query explain.Query
+	var source sourceFlags
 	cmd := &cobra.Command{
 		Use:   "explain TRACES...",
 		Short: "Say where the time went, in a run or in one request",
@@ -19,10 +20,12 @@ plain sentences and a waterfall.
 		Example: "  otelllm explain traces.jsonl\n  otelllm explain traces.jsonl --request r41\n  otelllm explain traces.jsonl --request slowest",
 		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			return conversion{output: "-", write: query.Answer}.run(cmd, paths)
+			source.filter.Request = query.Request
+			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
 		},
 	}
 	cmd.Flags().StringVar(&query.Request, "request", "", "explain the request with this `id` or trace id, or the \"slowest\"")
 	cmd.Flags().BoolVar(&query.JSON, "json", false, "print a line of JSON for each sequence")
+	source.register(cmd)
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 
 func newExportCommand() *cobra.Command {
 	var format, output string
+	var source sourceFlags
 	cmd := &cobra.Command{
 		Use:   "export TRACES... --format FORMAT",
 		Short: "Write requests or steps as CSV, or a Perfetto timeline",
@@ -24,17 +25,19 @@ func newExportCommand() *cobra.Command {
 		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			c, ok := map[string]conversion{
-				"requests-csv": {output: output, write: export.RequestsCSV},
-				"steps-csv":    {output: output, write: export.StepsCSV, wholeSteps: true},
-				"perfetto":     {output: output, write: export.Perfetto, wholeSteps: true},
+				"requests-csv": {write: export.RequestsCSV},
+				"steps-csv":    {write: export.StepsCSV, wholeSteps: true},
+				"perfetto":     {write: export.Perfetto, wholeSteps: true},
 			}[format]
 			if !ok {
 				return errors.New("--format must be requests-csv, steps-csv or perfetto")
 			}
+			c.source, c.output = source, output
 			return c.run(cmd, paths)
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "", "the `format`: requests-csv, steps-csv or perfetto")
 	cmd.Flags().StringVarP(&output, "output", "o", "-", "write to this `file`, or - for standard output")
+	source.register(cmd)
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 
 func newMetricsCommand() *cobra.Command {
 	var flags metricFlags
+	var input sourceFlags
 	cmd := &cobra.Command{
 		Use:   "metrics TRACES...",
 		Short: "Print the metrics that follow from a trace file",
@@ -19,8 +20,15 @@ by their weights. Gauges that need the open requests are left out.
 		Example: "  otelllm metrics traces.jsonl",
 		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			source, err := input.open(paths)
+			if err != nil {
+				return err
+			}
+			if input.filter.Tenant != "" {
+				cmd.PrintErrln("warning: steps serve every tenant, so the series of steps, tokens and gaps are not narrowed by --tenant")
+			}
 			observer, done := progress.Observe(cmd.ErrOrStderr())
-			metrics, err := tracemetrics.Load(cmd.Context(), paths, observer, flags.bridgeOptions()...)
+			metrics, err := tracemetrics.Load(cmd.Context(), source, input.filter, observer, flags.bridgeOptions()...)
 			done()
 			if err != nil {
 				return err
@@ -29,5 +37,6 @@ by their weights. Gauges that need the open requests are left out.
 		},
 	}
 	flags.register(cmd)
+	input.register(cmd)
 	return cmd
 }

@@ -28,5 +28,6 @@ in one, are compared side by side.
 		},
 	}
 	cmd.Flags().StringVarP(&page.output, "output", "o", "report.html", "write the page to this `file`, or - for standard output")
+	page.source.register(cmd)
 	return cmd
 }

@@ -3,28 +3,17 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/internal/outfile"
 )
 
-const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
-Collector's file exporter write it. It may be gzipped, or - for standard input.`
-
-func needTraces(cmd *cobra.Command, paths []string) error {
-	if len(paths) == 0 {
-		return fmt.Errorf("name a trace file, or - for standard input; see %s --help", cmd.CommandPath())
-	}
-	return nil
-}
-
-// A conversion reads trace files and writes something of their runs.
+// A conversion reads a source and writes something of its runs.
 type conversion struct {
+	source     sourceFlags
 	output     string
 	wholeSteps bool
 	write      func(io.Writer, []*analysis.Run) error
@@ -37,9 +26,7 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	defer out.Discard()
-	observer, done := progress.Observe(cmd.ErrOrStderr())
-	runs, err := analysis.Load(cmd.Context(), paths, analysis.Options{Observer: observer, WholeSteps: c.wholeSteps})
-	done()
+	runs, err := c.source.load(cmd, paths, c.wholeSteps)
 	if err != nil {
 		return err
 	}

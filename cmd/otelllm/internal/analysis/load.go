@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -18,26 +19,33 @@ import (
 // Options say how to load.
 type Options struct {
 	tracefile.Observer
+	Filter sources.Filter
 	// WholeSteps keeps each step's record, at some five times the memory.
 	WholeSteps bool
 }
 
-// Load reads trace files and returns a run for each engine, in the order of
-// the files and then of time. An engine whose spans are spread over several
-// files is one run. There may be none.
+// Load is [Read] for trace files.
 func Load(ctx context.Context, paths []string, options Options) ([]*Run, error) {
+	return Read(ctx, sources.Files(paths), options)
+}
+
+// Read returns a run for each engine in a source, in the order of the files and
+// then of time. An engine whose spans are spread over several files is one run.
+// There may be none.
+func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, error) {
+	var paths []string
 	var runs []*Run
 	type key struct{ run, model, name string }
 	byEngine := map[key]*Run{}
 	runOf := func(engine *spans.Engine, entry tracefile.Entry) *Run {
 		k := key{engine.Run, engine.Model, engine.Name}
 		if byEngine[k] == nil {
-			byEngine[k] = &Run{Engine: engine, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
-			runs = append(runs, byEngine[k])
+			byEngine[k] = &Run{Engine: engine, Tenant: options.Filter.Tenant, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
+			runs, paths = append(runs, byEngine[k]), append(paths, entry.Path)
 		}
 		return byEngine[k]
 	}
-	err := tracefile.ReadAll(ctx, paths, options.Observer, func(entry tracefile.Entry) {
+	err := sources.Read(ctx, source, options.Filter, options.Observer, func(entry tracefile.Entry) {
 		switch record := entry.Record.(type) {
 		case *spans.Request:
 			if record.Role != spans.Parent {
@@ -62,6 +70,9 @@ func Load(ctx context.Context, paths []string, options Options) ([]*Run, error) 
 
 // process names the process behind a resource as a person would know it.
 func process(resource pcommon.Resource) string {
+	if resource == (pcommon.Resource{}) {
+		return ""
+	}
 	for _, key := range []string{"k8s.pod.name", "host.name", "service.name"} {
 		if name, ok := resource.Attributes().Get(key); ok {
 			return name.AsString()

@@ -16,6 +16,8 @@ type Run struct {
 	// to print.
 	Label  string
 	Engine *spans.Engine
+	// Tenant is set if the requests of all other tenants were left out.
+	Tenant string
 	// Requests are in order of arrival. They leave out the parents of n > 1
 	// sequences, which own no time or tokens.
 	Requests []*spans.Request

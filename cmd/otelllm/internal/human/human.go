@@ -48,6 +48,9 @@ func Duration(d time.Duration) string {
 	}
 }
 
+// Time writes a moment to the second, in UTC.
+func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") }
+
 // Number writes v to three significant digits, or whole if it has more.
 func Number(v float64) string {
 	if math.Abs(v) >= 100 {

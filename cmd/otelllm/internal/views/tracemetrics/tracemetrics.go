@@ -11,17 +11,18 @@ import (
 
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/text/promtext"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 )
 
-// Load returns a bridge that has counted every record in the files.
-func Load(ctx context.Context, paths []string, observer tracefile.Observer, options ...bridge.Option) (*bridge.Bridge, error) {
+// Load returns a bridge that has counted the records that pass the filter.
+func Load(ctx context.Context, source sources.Source, filter sources.Filter, observer tracefile.Observer, options ...bridge.Option) (*bridge.Bridge, error) {
 	metrics, err := bridge.New(options...)
 	if err != nil {
 		return nil, err
 	}
-	return metrics, tracefile.ReadAll(ctx, paths, observer, func(entry tracefile.Entry) { metrics.Add(entry.Record) })
+	return metrics, sources.Read(ctx, source, filter, observer, func(entry tracefile.Entry) { metrics.Add(entry.Record) })
 }
 
 // Print writes Prometheus text. That format has no escape for a label's control

@@ -1,0 +1,40 @@
+// Package sources says where records come from, and which of them are wanted.
+// Every command that explains, draws or exports reads a [Source].
+package sources
+
+import (
+	"context"
+
+	"github.com/otelllm/otelllm-go/internal/tracefile"
+)
+
+// A Source yields the records of requests and steps.
+type Source interface {
+	// Read calls each for every record, which is then the caller's to keep. A
+	// source that can search may use the filter to fetch less. It need not:
+	// [Read] applies the filter to whatever comes.
+	Read(ctx context.Context, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error
+}
+
+// Files are the paths of trace files, of which "-" is standard input.
+type Files []string
+
+// Read reads the files whole.
+func (f Files) Read(ctx context.Context, _ Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+	return tracefile.ReadAll(ctx, f, observer, each)
+}
+
+// Read calls each for the records of a source that pass a filter. It is an error
+// if the source has records, but the filter leaves nothing of use.
+func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+	sieve := sieve{Filter: filter}
+	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
+		if sieve.passes(entry.Record) {
+			each(entry)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return sieve.whyEmpty()
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
+)
+
+const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
+Collector's file exporter write it. It may be gzipped, or - for standard input.`
+
+func needTraces(cmd *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return fmt.Errorf("name a trace file, or - for standard input; see %s --help", cmd.CommandPath())
+	}
+	return nil
+}
+
+// sourceFlags are those of every command that reads records.
+type sourceFlags struct{ filter sources.Filter }
+
+func (f *sourceFlags) register(cmd *cobra.Command) {
+	moment := func(into *time.Time) func(string) error {
+		return func(text string) (err error) {
+			*into, err = sources.ParseTime(text, time.Now())
+			return err
+		}
+	}
+	flags := cmd.Flags()
+	flags.Func("since", "leave out what had ended before this `time`, such as \"2026-01-31 14:05\" (UTC) or 15m (ago)", moment(&f.filter.Since))
+	flags.Func("until", "leave out what began after this `time`", moment(&f.filter.Until))
+	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
+}
+
+// open returns the source that a command's arguments name.
+func (f *sourceFlags) open(args []string) (sources.Source, error) {
+	if !f.filter.Until.IsZero() && f.filter.Since.After(f.filter.Until) {
+		return nil, errors.New("--since is later than --until, so the range is empty")
+	}
+	return sources.Files(args), nil
+}
+
+// load returns the runs in the source that a command's arguments name.
+func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) ([]*analysis.Run, error) {
+	source, err := f.open(args)
+	if err != nil {
+		return nil, err
+	}
+	observer, done := progress.Observe(cmd.ErrOrStderr())
+	defer done()
+	return analysis.Read(cmd.Context(), source, analysis.Options{Observer: observer, Filter: f.filter, WholeSteps: wholeSteps})
+}
