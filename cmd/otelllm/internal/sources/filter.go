@@ -30,7 +30,11 @@ type sieve struct {
 func (s *sieve) passes(record spans.Record) bool {
 	switch r := record.(type) {
 	case *spans.Request:
-		passes := s.overlaps(r.Arrived, r.Ended) && (s.Tenant == "" || r.Tenant == s.Tenant)
+		end := r.Ended
+		if end.IsZero() {
+			end = time.Now()
+		}
+		passes := s.overlaps(r.Arrived, end) && (s.Tenant == "" || r.Tenant == s.Tenant)
 		s.ofTenant = s.ofTenant || passes
 		return passes
 	case *spans.Step:
