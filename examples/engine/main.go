@@ -27,7 +27,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
-	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
@@ -65,17 +64,12 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 		return err
 	}
 
-	registry := prometheus.NewRegistry()
-	options := []setup.Option{setup.WithDefaultServiceName("example-engine"), setup.WithRegisterer(registry)}
-	if *tracesOut != "" {
-		file, err := os.Create(*tracesOut)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		options = append(options, setup.WithSpanExporter(tracefile.NewExporter(file)))
+	// WithTraceFile appends, and this flag is for the spans of one run.
+	if *tracesOut != "" && *tracesOut != "-" {
+		_ = os.Truncate(*tracesOut, 0) // setup.New reports a path that cannot be written
 	}
-	tel, err := setup.New(ctx, options...)
+	registry := prometheus.NewRegistry()
+	tel, err := setup.New(ctx, setup.WithDefaultServiceName("example-engine"), setup.WithRegisterer(registry), setup.WithTraceFile(*tracesOut))
 	if err != nil {
 		return err
 	}

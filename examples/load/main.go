@@ -22,7 +22,7 @@ import (
 var (
 	url   = flag.String("url", "http://127.0.0.1:8000", "the server's address")
 	model = flag.String("model", "simulated-8b", "the model to ask for")
-	file  = flag.String("workload", "", "a `file` in Azure's or Mooncake's format (default: the built-in workload)")
+	file  = flag.String("workload", "", "a `file` in Azure's, Mooncake's or Bailian's format (default: the built-in workload)")
 	seed  = flag.Uint64("seed", 1, "the seed of the built-in workload")
 	count = flag.Int("requests", 0, "how many requests to send, looping if need be (default: each once)")
 	speed = flag.Float64("speed", 1, "how many times faster than recorded to send")

@@ -18,15 +18,13 @@ import (
 
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
 	"github.com/otelllm/otelllm-go/examples/internal/workload"
-	"github.com/otelllm/otelllm-go/internal/outfile"
-	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 var (
-	file        = flag.String("workload", "", "a `file` in Azure's or Mooncake's format (default: the built-in workload)")
+	file        = flag.String("workload", "", "a `file` in Azure's, Mooncake's or Bailian's format (default: the built-in workload)")
 	seed        = flag.Uint64("seed", 1, "the seed of the built-in workload")
 	speed       = flag.Float64("speed", 1, "how many times faster than recorded the requests arrive")
 	tracesOut   = flag.String("traces-out", "", "the `file` to write, as OTLP JSON, or - for standard output")
@@ -56,17 +54,15 @@ func run(config scheduler.Config) error {
 	if err != nil {
 		return err
 	}
-	out, err := outfile.Create(*tracesOut, os.Stdout, *file)
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	return replaceFile(*tracesOut, *file, func(path string) error { return simulate(ctx, config, requests, path) })
+}
 
+func simulate(ctx context.Context, config scheduler.Config, requests []workload.Request, traceFile string) error {
 	var total totals
 	tel, err := setup.New(ctx, setup.WithOffline(), setup.WithDefaultServiceName("example-engine"),
-		setup.WithSpanExporter(tracefile.NewExporter(out)), setup.WithSinks(&total),
+		setup.WithTraceFile(traceFile), setup.WithSinks(&total),
 		setup.WithSampleRatio(*sample), setup.WithStepSampleRatio(*sampleSteps))
 	if err != nil {
 		return err
@@ -84,7 +80,7 @@ func run(config scheduler.Config) error {
 	if total.rejected > 0 {
 		log.Printf("warning: %d requests were rejected; try a larger -cache-tokens or a lower -speed", total.rejected)
 	}
-	return out.Commit()
+	return nil
 }
 
 func readWorkload() (requests []workload.Request, err error) {

@@ -121,8 +121,8 @@ func readStream(stream io.Reader, start time.Time) (r reply, err error) {
 func prompt(i int, request workload.Request) string {
 	var text []byte
 	for token := range request.PromptTokens {
-		if block := token / workload.PrefixBlockTokens; block < len(request.Prefix) {
-			text = strconv.AppendInt(append(text, 'p'), request.Prefix[block], 36)
+		if token < len(request.Prefix)*request.BlockTokens {
+			text = strconv.AppendInt(append(text, 'p'), request.Prefix[token/request.BlockTokens], 36)
 		} else {
 			text = strconv.AppendInt(append(text, 'r'), int64(i), 36)
 		}

@@ -72,7 +72,7 @@ func TestLongPromptIsPrefilledInChunks(t *testing.T) {
 
 func TestPrefixCache(t *testing.T) {
 	ask := func(prompt int, prefix ...int64) workload.Request {
-		return workload.Request{PromptTokens: prompt, OutputTokens: 1, Prefix: prefix}
+		return workload.Request{PromptTokens: prompt, OutputTokens: 1, Prefix: prefix, BlockTokens: 512}
 	}
 	for _, tc := range []struct {
 		name       string
@@ -144,7 +144,7 @@ func TestRandomWorkloadsKeepTheLimitsAndLoseNoToken(t *testing.T) {
 		for i := range requests {
 			requests[i] = workload.Request{
 				Arrival:      time.Duration(i) * 20 * time.Millisecond,
-				PromptTokens: 1 + random.IntN(700), OutputTokens: 1 + random.IntN(120), Prefix: []int64{random.Int64N(3)},
+				PromptTokens: 1 + random.IntN(700), OutputTokens: 1 + random.IntN(120), Prefix: []int64{random.Int64N(3)}, BlockTokens: 512,
 			}
 		}
 		wantTokens := map[string]int{}

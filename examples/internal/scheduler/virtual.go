@@ -81,13 +81,13 @@ func (s *Scheduler) arrive(ctx context.Context, i int, request workload.Request)
 
 // blockHashes covers the part of a prompt that its prefix ids describe.
 func blockHashes(request workload.Request, blockTokens int) []uint64 {
-	known := min(request.PromptTokens, len(request.Prefix)*workload.PrefixBlockTokens)
+	known := min(request.PromptTokens, len(request.Prefix)*request.BlockTokens)
 	hashes := make([]uint64, known/blockTokens)
 	hash := fnv.New64a()
 	var id [8]byte
 	for i := range hashes {
 		lastToken := (i+1)*blockTokens - 1
-		binary.LittleEndian.PutUint64(id[:], uint64(request.Prefix[lastToken/workload.PrefixBlockTokens]))
+		binary.LittleEndian.PutUint64(id[:], uint64(request.Prefix[lastToken/request.BlockTokens]))
 		hash.Write(id[:])
 		hashes[i] = hash.Sum64()
 	}

@@ -19,8 +19,8 @@ func Builtin(seed uint64) []Request {
 		for range n {
 			request := Request{Arrival: now, PromptTokens: around(prompt), OutputTokens: around(output)}
 			if random.IntN(3) == 0 { // a third of them start with one of two system prompts
-				request.Prefix = []int64{random.Int64N(2)}
-				request.PromptTokens += PrefixBlockTokens
+				request.Prefix, request.BlockTokens = []int64{random.Int64N(2)}, 512
+				request.PromptTokens += request.BlockTokens
 			}
 			requests = append(requests, request)
 			now += time.Duration(random.ExpFloat64() * float64(meanGap))

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
 // The limits are far above the public traces, whose longest line is 2 KB and
@@ -25,60 +24,60 @@ const (
 // is known by the content. A file that was cut off gives the requests before the
 // cut, and a call of warn.
 func Read(path string, warn func(error)) ([]Request, error) {
-	in, err := lines.Open(path, maxLineBytes)
+	if path == "-" {
+		return read(os.Stdin, "standard input", warn)
+	}
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer in.Close()
-	return read(in, warn)
+	defer file.Close()
+	return read(file, path, warn)
 }
 
 // A format parses the lines of one file in turn. Arrival times count from an
 // origin of its choice. ok is false for a line that holds no request.
 type format func(line []byte) (request Request, ok bool, err error)
 
-func read(in *lines.Reader, warn func(error)) ([]Request, error) {
+func read(src io.Reader, name string, warn func(error)) ([]Request, error) {
+	in, err := newLines(src, name)
+	if err != nil {
+		return nil, err
+	}
 	var requests []Request
 	var parse format
 	cut := false
-	for {
-		text, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
+	for in.Scan() {
+		line := bytes.TrimSpace(in.Bytes())
+		if parse == nil {
+			if parse, err = recognize(line); err != nil {
+				return nil, in.at(err)
+			}
 		}
-		// Excel for the Mac ends rows with a bare carriage return.
-		for rest := text; len(rest) > 0; {
-			var line []byte
-			line, rest, _ = bytes.Cut(rest, []byte("\r"))
-			if parse == nil {
-				// Until then, lines may be a title above the table.
-				if parse, err = recognize(line); err != nil {
-					return nil, in.Errorf("%w", err)
-				} else if parse == nil {
-					continue
-				}
-			}
-			switch request, ok, err := parse(line); {
-			case err != nil && in.Unterminated() && len(rest) == 0 && len(requests) > 0:
-				warn(in.Errorf("the last line is cut off, and was left out: %w", err))
-				cut = true
-			case err != nil:
-				return nil, in.Errorf("%w", err)
-			case ok:
-				requests = append(requests, request)
-			}
+		// Until the format is known, lines may be a title above the table.
+		if parse == nil || len(line) == 0 {
+			continue
+		}
+		switch request, ok, err := parse(line); {
+		case err != nil && in.unterminated && len(requests) > 0:
+			warn(in.at(fmt.Errorf("the last line is cut off, and was left out: %w", err)))
+			cut = true
+		case err != nil:
+			return nil, in.at(err)
+		case ok:
+			requests = append(requests, request)
 		}
 	}
 	switch {
+	case in.Err() != nil && !in.truncated():
+		return nil, in.at(in.Err())
 	case parse == nil:
 		return nil, fmt.Errorf("%s: not a workload: want a CSV with the columns %s, or JSON lines with %s",
-			in.Name(), strings.Join(azureColumns[:], ", "), mooncakeFields)
+			name, strings.Join(azureColumns[:], ", "), jsonFields)
 	case len(requests) == 0:
-		return nil, fmt.Errorf("%s: the workload has no requests", in.Name())
-	case in.Truncated() && !cut:
-		warn(fmt.Errorf("%s: the gzip data is cut off; read the %d requests before the cut", in.Name(), len(requests)))
+		return nil, fmt.Errorf("%s: the workload has no requests", name)
+	case in.truncated() && !cut:
+		warn(fmt.Errorf("%s: the gzip data is cut off; read the %d requests before the cut", name, len(requests)))
 	}
 
 	slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(a.Arrival, b.Arrival) })
@@ -93,7 +92,7 @@ func read(in *lines.Reader, warn func(error)) ([]Request, error) {
 func recognize(line []byte) (format, error) {
 	switch {
 	case bytes.HasPrefix(line, []byte("{")):
-		return parseMooncake, nil
+		return jsonFormat(line), nil
 	case bytes.HasPrefix(line, []byte("[{")), string(line) == "[":
 		return nil, errors.New("this is one JSON array; want one object a line (jq -c '.[]' converts it)")
 	}

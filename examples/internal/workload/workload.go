@@ -1,16 +1,13 @@
 // Package workload describes the traffic that drives the example engine: when
 // each request arrives and how many tokens go in and come out. A workload is
-// either built in or read from a file in the format of Azure's or Mooncake's
-// public traces.
+// either built in or read from a file in the format of Azure's, Mooncake's or
+// Bailian's public traces.
 package workload
 
 import (
 	"iter"
 	"time"
 )
-
-// PrefixBlockTokens is the length of prompt that one id of [Request.Prefix] covers.
-const PrefixBlockTokens = 512
 
 // A Request is one row of a workload.
 type Request struct {
@@ -21,6 +18,8 @@ type Request struct {
 	// Prefix names the prompt's leading blocks. Prompts whose ids begin alike
 	// begin with the same tokens. What it does not cover is shared with none.
 	Prefix []int64
+	// BlockTokens is the length of prompt that one id of Prefix covers.
+	BlockTokens int
 }
 
 // Loop yields the first n requests of a workload that starts again whenever it

@@ -11,11 +11,9 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
-// The same two requests in both formats.
+// The same two requests in each format.
 const (
 	header   = "TIMESTAMP,ContextTokens,GeneratedTokens\n"
 	row1     = "2025-03-14 09:00:59.7500000,600,40\n"
@@ -24,11 +22,14 @@ const (
 	mooncake = `{"timestamp": 500, "input_length": 600, "output_length": 40, "hash_ids": [0, 9]}
 {"timestamp": 1750, "input_length": 30, "output_length": 7, "hash_ids": [4]}
 `
+	bailian = `{"chat_id": 0, "parent_chat_id": -1, "timestamp": 0.5, "input_length": 60, "output_length": 40, "hash_ids": [0, 1, 2, 3]}
+{"chat_id": 1, "parent_chat_id": 0, "timestamp": 1.75, "input_length": 30, "output_length": 7, "hash_ids": [0, 4]}
+`
 )
 
 var (
-	wantAzure    = []Request{{0, 600, 40, nil}, {1250 * time.Millisecond, 30, 7, nil}}
-	wantMooncake = []Request{{0, 600, 40, []int64{0, 9}}, {1250 * time.Millisecond, 30, 7, []int64{4}}}
+	wantAzure    = []Request{{0, 600, 40, nil, 0}, {1250 * time.Millisecond, 30, 7, nil, 0}}
+	wantMooncake = []Request{{0, 600, 40, []int64{0, 9}, 512}, {1250 * time.Millisecond, 30, 7, []int64{4}, 512}}
 )
 
 func readText(t *testing.T, text string) (requests []Request, warnings []error, err error) {
@@ -78,6 +79,7 @@ func TestReadsFilesAsPeopleSaveThem(t *testing.T) {
 		{"out of order", header + row2 + row1, wantAzure},
 		{"json lines", mooncake, wantMooncake},
 		{"json lines, gzip and CRLF", gzipped(replace(mooncake, "\n", "\r\n\r\n")), wantMooncake},
+		{"json lines in seconds, with small blocks", bailian, []Request{{0, 60, 40, []int64{0, 1, 2, 3}, 16}, {1250 * time.Millisecond, 30, 7, []int64{0, 4}, 16}}},
 		{"json floats and strings", replace(mooncake, "600", `"600"`, "1750", "1750.0", "9]", "9.0]"), wantMooncake},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -104,6 +106,8 @@ func TestErrorsNameTheLineAndCause(t *testing.T) {
 		{"totals", azure + "Total,630,47\n", `w:4: TIMESTAMP is "Total"`},
 		{"null", replace(mooncake, "1750", "null"), "w:2: a request needs numbers"},
 		{"broken json", replace(mooncake, "9]}", "9]"), "w:1: want a JSON object"},
+		{"small blocks in an unknown format", replace(bailian, "chat_id", "turn"), "w:1: 4 hash_ids are too many for 60 tokens"},
+		{"lines that end in CRLF", replace(azure, "\n", "\r\n", ",7", ",x"), `w:3: GeneratedTokens is "x"`},
 		{"array", "[" + mooncake, "w:1: this is one JSON array"},
 		{"traces", `{"resourceSpans":[]}`, "w:1: this is a trace file"},
 		{"events", `{"type":"engine"}`, "w:1: this is a recording"},
@@ -161,7 +165,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(mooncake)
 	f.Add("title\r" + replace(azure, ",", ";", "\n", "\r\r"))
 	f.Fuzz(func(t *testing.T, text string) {
-		requests, err := read(lines.NewReader(strings.NewReader(text), "fuzz", maxLineBytes), func(error) {})
+		requests, err := read(strings.NewReader(text), "fuzz", func(error) {})
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "fuzz:") {
 				t.Errorf("the error does not name the file: %v", err)
