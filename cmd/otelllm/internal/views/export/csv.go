@@ -26,13 +26,7 @@ func (r *row) add(name, cell string, known bool) {
 }
 
 // text adds a cell that neither a spreadsheet nor a terminal will run.
-func (r *row) text(name, value string) {
-	value = human.Text(value)
-	if strings.IndexAny(strings.TrimLeft(value, " "), "=+-@") == 0 {
-		value = "'" + value
-	}
-	r.add(name, value, true)
-}
+func (r *row) text(name, value string) { r.add(name, defuse(human.Text(value)), true) }
 
 func (r *row) count(name string, n int) { r.optional(name, spans.Known(n)) }
 
