@@ -2,23 +2,18 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// After the first signal, a second one kills.
-	context.AfterFunc(ctx, stop)
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "otelllm:", err)
-		os.Exit(1)
+	root := newRootCommand()
+	ctx := stopAtSignal(root, os.Args[1:])
+	if err := root.ExecuteContext(ctx); err != nil {
+		exit(ctx, err, 1)
 	}
 }
 

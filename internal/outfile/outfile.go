@@ -3,12 +3,11 @@
 package outfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-
-	"github.com/google/renameio/v2"
 )
 
 // A File is an output that appears only when it is committed.
@@ -42,12 +41,20 @@ func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
 			return nil, err
 		}
 	}
-	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)),
-		renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
+	draft, remove, err := scratch(filepath.Dir(path), 0o666)
 	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", path, err)
+		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
-	return &File{Writer: f, commit: f.CloseAtomicallyReplace, discard: f.Cleanup}, nil
+	if existing, err := os.Stat(path); err == nil {
+		_ = draft.Chmod(existing.Mode().Perm()) // not every file system has modes
+	}
+	commit := func() error {
+		if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
+			return err
+		}
+		return os.Rename(draft.Name(), path)
+	}
+	return &File{Writer: draft, commit: commit, discard: func() error { remove(); return nil }}, nil
 }
 
 // Commit puts the output in place.
