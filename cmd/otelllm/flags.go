@@ -7,10 +7,12 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
@@ -94,17 +96,71 @@ func sdkDisabled() bool {
 // liveFlags are those of every command that runs until it is stopped.
 type liveFlags struct {
 	telemetryFlags
-	metricsAddr string
+	metricsAddr             string
+	rotateSize, rotateTotal byteSize
 }
 
 func (f *liveFlags) register(cmd *cobra.Command) {
 	f.telemetryFlags.register(cmd)
 	cmd.Flags().Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
-	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", "127.0.0.1:9464", "`address` at which to serve /metrics")
+	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", "127.0.0.1:9464", "`address` at which to serve /metrics and /healthz")
+	f.rotateSize, f.rotateTotal = 64<<20, 1<<30
+	cmd.Flags().Var(&f.rotateSize, "rotate-size", "rotate and compress an output file at this `size`; 0 never does")
+	cmd.Flags().Var(&f.rotateTotal, "rotate-total", "delete an output's oldest rotated files to stay within this `size`; 0 keeps all")
+	stopsItself(cmd)
 }
 
 func (f *liveFlags) config(cmd *cobra.Command) (live.Config, error) {
 	options, err := f.setupOptions(cmd)
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	return live.Config{MetricsAddr: f.metricsAddr, TracesOut: f.tracesOut, Options: options, Log: log}, err
+	if err != nil {
+		return live.Config{}, err
+	}
+	rotation, err := f.rotation(cmd)
+	if err != nil {
+		return live.Config{}, err
+	}
+	stderr := live.NewStderr(cmd.ErrOrStderr())
+	rotation.Log = slog.New(slog.NewTextHandler(stderr, nil))
+	return live.Config{
+		MetricsAddr: f.metricsAddr, TracesOut: f.tracesOut, Rotation: rotation,
+		Options: options, Log: rotation.Log, Stderr: stderr,
+	}, nil
+}
+
+// rotation lets a limit that was not given make way for one that was.
+func (f *liveFlags) rotation(cmd *cobra.Command) (rotate.Config, error) {
+	const filesInTotal = 16
+	size, total := f.rotateSize, f.rotateTotal
+	switch sizeGiven, totalGiven := cmd.Flags().Changed("rotate-size"), cmd.Flags().Changed("rotate-total"); {
+	case total > 0 && !sizeGiven:
+		size = min(size, max(1, total/filesInTotal))
+	case !totalGiven:
+		total = max(total, 3*size)
+	case total > 0 && size == 0:
+		return rotate.Config{}, errors.New("--rotate-total cannot be kept with --rotate-size 0")
+	}
+	if total > 0 && total < 3*size {
+		return rotate.Config{}, fmt.Errorf("--rotate-total is %v, but must be at least three times --rotate-size, %v", &total, &size)
+	}
+	return rotate.Config{Size: int64(size), Total: int64(total)}, nil
+}
+
+// A byteSize is a flag's value, such as 500MB or 2GiB.
+type byteSize int64
+
+func (*byteSize) Type() string { return "size" }
+func (s *byteSize) String() string {
+	return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(*s)))
+}
+
+func (s *byteSize) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	switch {
+	case err != nil || n > 1<<60:
+		return errors.New("not a size such as 500MB or 2GiB")
+	case n > 0 && n < 1000:
+		return errors.New("less than 1kB; a size needs its unit, as in 500MB")
+	}
+	*s = byteSize(n)
+	return nil
 }

@@ -5,35 +5,46 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
-// flushTimeout is under the ten seconds that a container is given to stop.
-const flushTimeout = 5 * time.Second
+const (
+	// flushTimeout bounds the last flush, after the drain.
+	flushTimeout = 5 * time.Second
+	// drainFlushInterval is the most that a kill in the middle of a drain loses.
+	drainFlushInterval = 250 * time.Millisecond
+)
 
 // Config is what the live commands have in common.
 type Config struct {
 	MetricsAddr string
 	// TracesOut is appended to, so that a restart loses nothing.
 	TracesOut string
+	Rotation  rotate.Config
 	Options   []setup.Option
 	Log       *slog.Logger
+	// Stderr, if not nil, is where Log writes.
+	Stderr *Stderr
 }
 
-// Run serves /metrics and calls serve, which should return once ctx is done.
-// Then it flushes the telemetry.
+// Run serves /metrics and /healthz, and calls serve, which should drain and
+// return once ctx is done. Then it flushes the telemetry.
 func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telemetry) error) error {
 	// Losing the reader of an output or of the log must not end the serving.
 	signal.Ignore(syscall.SIGPIPE)
+	if c.Stderr != nil {
+		defer c.Stderr.takeOver()()
+	}
 
 	listener, err := net.Listen("tcp", c.MetricsAddr)
 	if err != nil {
@@ -41,24 +52,31 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	}
 	defer listener.Close()
 
+	// Flushes outlive ctx, since to cancel one is to lose its spans.
+	flushing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	traces := rotate.Stream(io.Discard)
 	if c.TracesOut != "" {
-		out := os.Stdout
-		if c.TracesOut != "-" {
-			if out, err = os.OpenFile(c.TracesOut, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
-				return fmt.Errorf("--traces-out: %w", err)
-			}
-			defer out.Close()
+		if traces, err = rotate.Open(c.TracesOut, c.Rotation); err != nil {
+			return fmt.Errorf("--traces-out: %w", err)
 		}
-		c.Options = append(c.Options, setup.WithSpanExporter(tracefile.NewExporter(out)))
+		// The SDK's queue stands before the file, and counts what it cannot write.
+		c.Options = append(c.Options, setup.WithSpanExporter(tracefile.NewExporter(traces)))
 	}
+	defer traces.Close(flushing)
 	tel, err := setup.New(ctx, c.Options...)
 	if err != nil {
 		return err
 	}
+	if c.Stderr != nil {
+		c.Stderr.tel.Store(tel)
+	}
+	defer OnHangup(func() {
+		traces.Reopen()
+		_ = tel.Flush(flushing) // what fails is counted
+	})()
 
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", tel.MetricsHandler())
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: routes(ctx, tel), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	defer server.Close()
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -67,11 +85,39 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	}()
 	c.Log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 
+	drained := make(chan struct{})
+	defer context.AfterFunc(ctx, func() { flushUntil(flushing, tel, drained) })()
 	err = serve(ctx, tel)
-	flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
-	defer cancel()
-	if flushErr := tel.Shutdown(flush); flushErr != nil {
+	close(drained)
+	time.AfterFunc(flushTimeout, giveUp)
+	if flushErr := tel.Shutdown(flushing); flushErr != nil {
 		c.Log.Warn("some spans were not exported", "error", flushErr)
 	}
 	return err
+}
+
+// routes are those of the metrics address. The drain begins when ctx is done.
+func routes(ctx context.Context, tel *setup.Telemetry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", tel.MetricsHandler())
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if ctx.Err() != nil {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+// flushUntil flushes throughout a drain, since a container may be killed before its end.
+func flushUntil(ctx context.Context, tel *setup.Telemetry, drained <-chan struct{}) {
+	for {
+		_ = tel.Flush(ctx) // what fails is counted
+		select {
+		case <-drained:
+			return
+		case <-time.After(drainFlushInterval):
+		}
+	}
 }

@@ -1,0 +1,230 @@
+// Package rotate writes lines for as long as a server runs, within a bound on
+// the disk that they take, and finds the files again for a reader.
+//
+// A [File] rotates by size, compresses what it has rotated, and deletes the
+// oldest. A [Queue] stands before a File for writers that must never wait.
+package rotate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+)
+
+// Config says how a [File] is rotated.
+type Config struct {
+	// Size is the bytes at which a file is rotated. With 0 it never is.
+	Size int64
+	// Total bounds the bytes of the file and its rotated files together, and should
+	// be at least three times Size. With 0 nothing is deleted.
+	Total int64
+	// Fresh rotates an earlier file at once, where otherwise it is appended to.
+	Fresh bool
+	// Log is told the limits, and of trouble with rotation. It may be nil.
+	Log *slog.Logger
+}
+
+// A File is an output of whole lines. It follows its path: once another program
+// has moved the file, the next lines go to a new one. It is safe for concurrent use.
+type File struct {
+	config Config
+	// path is empty for a pipe or a device, which is written to and no more.
+	path string
+
+	mu sync.Mutex
+	// out is the output. For a path it is file, which is nil while none can be opened.
+	out  io.Writer
+	file *os.File
+	// size is how much the file held after the last write. The first uncounted bytes
+	// of it do not count toward rotation.
+	size, uncounted int64
+	midLine, closed bool
+	compressing     sync.WaitGroup
+}
+
+// Stream returns a File that only writes to w, and does not close it.
+func Stream(w io.Writer) *File {
+	return &File{out: w, config: Config{Log: slog.New(slog.DiscardHandler)}}
+}
+
+// Open opens the output at path, which is standard output if path is "-".
+func Open(path string, c Config) (*File, error) {
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("file", path)
+	if path == "-" {
+		return &File{config: c, out: os.Stdout}, nil
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		mode := os.O_WRONLY
+		if info.Mode()&os.ModeNamedPipe != 0 {
+			mode = os.O_RDWR // which does not wait for a reader
+		}
+		file, err := os.OpenFile(path, mode, 0)
+		if err != nil {
+			return nil, err
+		}
+		return &File{config: c, out: file, file: file}, nil
+	}
+	f := &File{config: c, path: path}
+	if err := f.open(); err != nil {
+		return nil, err
+	}
+	f.path = resolve(path)
+	if c.Fresh && f.size > 0 {
+		if err := f.rotate("restart"); err != nil {
+			return nil, errors.Join(err, f.Close(context.Background()))
+		}
+	}
+	f.announce()
+	return f, nil
+}
+
+// open opens whatever is at the path now, or a new file.
+func (f *File) open() error {
+	f.release()
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	f.out, f.file, f.uncounted = file, file, 0
+	f.size, _ = f.stat()
+	f.midLine = endsInMidLine(f.path, f.size)
+	return nil
+}
+
+func (f *File) release() {
+	if f.file != nil {
+		_ = f.file.Close() // each write has reported its own error
+		f.out, f.file = nil, nil
+	}
+}
+
+// stat returns the open file's size, and whether the path no longer leads to it.
+func (f *File) stat() (size int64, moved bool) {
+	held, err := f.file.Stat()
+	if err != nil {
+		return 0, true
+	}
+	named, err := os.Stat(f.path)
+	return held.Size(), err != nil || !os.SameFile(held, named)
+}
+
+// Write writes whole lines to one file. If that fails, none of them stays in it.
+func (f *File) Write(lines []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.advance(len(lines)); err != nil {
+		return 0, err
+	}
+	if err := f.append(lines); err != nil {
+		return 0, err
+	}
+	return len(lines), nil
+}
+
+// Reopen lets go of a file that has been moved, without waiting for the next line.
+func (f *File) Reopen() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.advance(0); err != nil {
+		f.config.Log.Error("cannot reopen", "error", err)
+	}
+}
+
+// due reports whether n more bytes belong in a new file.
+func (f *File) due(n int) bool {
+	if f.path == "" {
+		return false
+	}
+	size, moved := f.stat()
+	return moved || f.config.Size > 0 && size > f.uncounted && size-f.uncounted+int64(n) > f.config.Size
+}
+
+// advance goes on to a new file if one is due.
+func (f *File) advance(n int) error {
+	if f.closed {
+		return os.ErrClosed
+	}
+	if !f.due(n) {
+		return nil
+	}
+	return f.next()
+}
+
+func (f *File) next() error {
+	if _, moved := f.stat(); moved {
+		return f.open()
+	}
+	if err := f.rotate("size"); err != nil {
+		// A file that is mounted by itself cannot be renamed, but can be written.
+		f.config.Log.Error("cannot rotate, so the file grows past its limit", "error", err)
+		if err := f.open(); err != nil {
+			return err
+		}
+		f.uncounted = f.size
+	}
+	return nil
+}
+
+func (f *File) append(lines []byte) error {
+	switch {
+	case len(lines) == 0:
+		return nil
+	case f.out == nil:
+		return os.ErrClosed
+	case f.path == "":
+		_, err := f.out.Write(lines)
+		return err
+	}
+	size, _ := f.stat()
+	if size == 0 {
+		lines = bytes.Replace(lines, []byte("\n"), []byte(signature), 1)
+	} else if f.midLine {
+		lines = append([]byte("\n"), lines...)
+	}
+	n, err := f.file.Write(lines)
+	if err != nil {
+		// By its path, since Windows does not truncate a file that is open for appending.
+		if _, moved := f.stat(); n > 0 && (moved || os.Truncate(f.path, size) != nil) {
+			f.midLine = true
+		}
+		return err
+	}
+	f.size, f.midLine = size+int64(n), false
+	return nil
+}
+
+// endsInMidLine reports whether a writer was killed before it had finished a line.
+func endsInMidLine(path string, size int64) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var last [1]byte
+	_, err = file.ReadAt(last[:], size-1)
+	return err == nil && last[0] != '\n'
+}
+
+// Close waits for a write and a compression that are under way, until ctx is done.
+func (f *File) Close(ctx context.Context) error {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.closed = true
+		f.release()
+		f.compressing.Wait()
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,121 @@
+package rotate
+
+import (
+	"iter"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// asideLayout is how the first release dated an earlier recording.
+const asideLayout = "20060102T150405.000Z"
+
+var (
+	// rotatedName matches FILE-TIME-REASON, also while and after it is compressed.
+	rotatedName = regexp.MustCompile(`^((.+)-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}-[a-z_\d]+)(\.gz|\.gz\.tmp)?$`)
+	asideName   = regexp.MustCompile(`^((.+)\.\d{8}T\d{6}\.\d{3}Z)$`)
+)
+
+// Files yields the files that were rotated from path, oldest first, and then
+// path itself unless it is empty or missing. If there are none it yields path in
+// any case. Open each as it comes, since a writer may still be rotating them.
+func Files(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		last := ""
+		for {
+			names := slices.DeleteFunc(siblings(path, rotatedName), func(name string) bool { return name <= last })
+			if len(names) == 0 {
+				break
+			}
+			for _, last = range names {
+				for _, name := range []string{last + ".gz", last} {
+					if _, err := os.Stat(name); err == nil {
+						if !yield(name) {
+							return
+						}
+						break
+					}
+				}
+			}
+		}
+		if info, err := os.Stat(path); last == "" || err == nil && info.Size() > 0 {
+			yield(path)
+		}
+	}
+}
+
+// SetAside returns the files that were found at path and moved out of the way,
+// oldest first.
+func SetAside(path string) []string { return siblings(path, asideName) }
+
+// Origin returns the path that a file was rotated or set aside from, or else
+// the file's own path.
+func Origin(path string) string {
+	for _, pattern := range []*regexp.Regexp{rotatedName, asideName} {
+		if match := pattern.FindStringSubmatch(path); match != nil {
+			return match[2]
+		}
+	}
+	return path
+}
+
+// Distinct leaves out the paths that [Files] yields for another of them, as
+// when a shell has expanded FILE*, and those that are named twice.
+func Distinct(paths []string) []string {
+	named := map[string]bool{}
+	for _, path := range paths {
+		named[identity(path)] = true
+	}
+	var distinct []string
+	seen := map[string]bool{}
+	for _, path := range paths {
+		id := identity(path)
+		if match := rotatedName.FindStringSubmatch(id); match != nil {
+			if id = match[1]; named[match[2]] || strings.HasSuffix(path, ".tmp") && named[id] {
+				continue
+			}
+		}
+		if !seen[id] {
+			distinct, seen[id] = append(distinct, path), true
+		}
+	}
+	return distinct
+}
+
+// siblings returns the paths beside path that a pattern derives from it, in
+// order of time and without the endings of compression.
+func siblings(path string, pattern *regexp.Regexp) []string {
+	if path == "-" {
+		return nil
+	}
+	dir, base := filepath.Split(resolve(path))
+	entries, _ := os.ReadDir(filepath.Clean(dir)) // a folder that cannot be listed shows none
+	var names []string
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), base) {
+			continue
+		}
+		if match := pattern.FindStringSubmatch(entry.Name()); match != nil && match[2] == base {
+			names = append(names, dir+match[1])
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// resolve follows symbolic links, so that a file is rotated and not the link to it.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
+
+func identity(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil && path != "-" {
+		return resolve(absolute)
+	}
+	return path
+}
