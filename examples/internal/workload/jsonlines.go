@@ -38,10 +38,10 @@ func jsonFormat(firstLine []byte) format {
 func (d dialect) parse(line []byte) (request Request, ok bool, err error) {
 	// json.Number also takes the quoted numbers and the 12.0 that other tools write.
 	var row struct {
-		Time json.Number   `json:"timestamp"`
-		Input        json.Number   `json:"input_length"`
-		Output       json.Number   `json:"output_length"`
-		HashIDs      []json.Number `json:"hash_ids"`
+		Time    json.Number   `json:"timestamp"`
+		Input   json.Number   `json:"input_length"`
+		Output  json.Number   `json:"output_length"`
+		HashIDs []json.Number `json:"hash_ids"`
 
 		ResourceSpans json.RawMessage `json:"resourceSpans"`
 		Type          json.RawMessage `json:"type"`

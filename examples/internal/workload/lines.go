@@ -18,6 +18,9 @@ type lines struct {
 	*bufio.Scanner
 	name   string
 	number int
+	// searched is how much of an unfinished line is known to hold no line end, so
+	// that a long line is not searched again for each part that arrives.
+	searched int
 	// unterminated is true once the input has ended in the middle of a line.
 	unterminated bool
 }
@@ -40,16 +43,21 @@ func newLines(src io.Reader, name string) (*lines, error) {
 }
 
 func (l *lines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
-	switch {
-	case len(data) > maxLineBytes && (end < 0 || end > maxLineBytes):
+	end := len(data)
+	if i := bytes.IndexAny(data[l.searched:], "\r\n"); i >= 0 {
+		end = l.searched + i
+	}
+	l.searched = 0
+	switch rest := data[end:]; {
+	case end > maxLineBytes:
 		l.number++
 		return 0, nil, fmt.Errorf("line too long: the limit is %d MiB", maxLineBytes>>20)
-	case len(data) == 0, !atEOF && (end < 0 || string(data[end:]) == "\r"):
+	case len(data) == 0, !atEOF && (len(rest) == 0 || string(rest) == "\r"):
+		l.searched = end
 		return 0, nil, nil // The line, or its CRLF, may go on.
-	case end < 0:
-		end, advance, l.unterminated = len(data), len(data), true
-	case bytes.HasPrefix(data[end:], []byte("\r\n")):
+	case len(rest) == 0:
+		advance, l.unterminated = end, true
+	case bytes.HasPrefix(rest, []byte("\r\n")):
 		advance = end + 2
 	default:
 		advance = end + 1
