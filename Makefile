@@ -1,11 +1,12 @@
 # `make demo` and `make test` need only Go. The other targets install what they
 # need into .tools/, and name what they cannot.
 
-MODULES := . e2e bridge/connector collector-config/dashboard
+MODULES := . e2e bridge/connector collector-config/dashboard tools/api
 
 .PHONY: test
 test:
 	go test -race ./...
+	go test -C tools/api -count 1 ./...
 
 .PHONY: lint
 lint:
