@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/internal/outfile"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 )
 
 const (

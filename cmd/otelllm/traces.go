@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/internal/outfile"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 )
 
 // A conversion reads a source and writes something of its runs.

@@ -15,9 +15,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
-	"github.com/otelllm/otelllm-go/internal/outfile"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
