@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/otelllm/otelllm-go/internal/tracefile/pdataspan"
+	"github.com/otelllm/otelllm-go/bridge/connector/internal/pdataspan"
 	"github.com/otelllm/otelllm-go/spans"
 )
 

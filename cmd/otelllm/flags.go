@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/bridge"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/rotate"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"

@@ -8,37 +8,40 @@ import (
 	"io"
 	"regexp"
 	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 )
 
 var (
-	errCutOff      = errors.New("the line stops in the middle of its JSON")
-	errIndented    = wrongKind("indented JSON (`jq -c .` puts it on one line)")
+	errCutOff      = errors.New("the line is cut off")
+	errResumed     = errors.New("a batch was cut off where its writer restarted")
 	errOtherSignal = errors.New("holds OTLP metrics or logs, and no spans")
 	errEmpty       = errors.New("holds no spans; perhaps none was sampled")
 
 	prometheusLine = regexp.MustCompile(`^(# (HELP|TYPE) |[a-zA-Z_:][\w:]*(\{.*\})? [-+\d.])`)
 )
 
-func wrongKind(kind string) error {
-	return fmt.Errorf("this is %s; traces must be OTLP JSON, one export request a line", kind)
-}
+// A wrongKind says what a line is, in place of traces.
+type wrongKind string
 
-// mayBeCut reports whether a line with this error is the start of a whole one.
-func mayBeCut(err error) bool { return errors.Is(err, errCutOff) || errors.Is(err, errIndented) }
+func (kind wrongKind) Error() string { return "this is " + string(kind) }
 
 // diagnoseText says what a line is that is not valid JSON.
 func diagnoseText(line []byte) error {
-	err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage))
 	switch {
-	case string(line) == "[":
-		return wrongKind("a JSON array (`jq -c '.[]'` gives each item a line)")
-	case string(line) == "{":
-		return errIndented
-	case line[0] == '{' && errors.Is(err, io.ErrUnexpectedEOF):
-		return errCutOff
-	case line[0] == '{' && err == nil:
-		return errors.New("more text follows the line's JSON")
-	case line[0] == '{':
+	case bytes.LastIndex(line, []byte(`{"resourceSpans":`)) > 1 || bytes.HasPrefix(line, []byte("{{")):
+		return errResumed
+	case line[0] == '{' || line[0] == '[':
+		decoder := json.NewDecoder(bytes.NewReader(line))
+		var err error
+		for err == nil {
+			err = decoder.Decode(new(json.RawMessage))
+		}
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return errCutOff
+		}
 		return fmt.Errorf("malformed JSON: %w", err)
 	case prometheusLine.Match(line):
 		return wrongKind("Prometheus text")
@@ -49,25 +52,28 @@ func diagnoseText(line []byte) error {
 	}
 }
 
-// diagnoseJSON says what an object without spans is. It returns nil for an
-// empty export request.
+// diagnoseJSON says what JSON without spans is. It returns nil for an empty reply
+// or export request.
 func diagnoseJSON(line []byte) error {
-	var object map[string]json.RawMessage
-	if err := json.Unmarshal(line, &object); err != nil {
-		return wrongKind("JSON of some other kind")
+	value := gjson.ParseBytes(line)
+	has := func(path string) bool { return value.Get(path).Exists() }
+	empty := func(v gjson.Result) bool {
+		return (v.IsObject() || v.IsArray()) && len(bytes.Trim([]byte(v.Raw), "{}[] ")) == 0
 	}
-	has := func(key string) bool { return object[key] != nil }
+	for _, path := range []string{"errors.0.msg", "error.message"} {
+		if has(path) {
+			return wrongKind(fmt.Sprintf("a trace store's error, %+q", bounded.Text(value.Get(path).String())))
+		}
+	}
 	switch {
-	case len(object) == 0 || has("resourceSpans"):
+	case empty(value) || empty(value.Get("data")) || empty(value.Get("result")) || empty(value.Get("trace")):
 		return nil
 	case has("resourceMetrics") || has("resourceLogs"):
 		return errOtherSignal
 	case has("type"):
 		return wrongKind("an event recording (`otelllm replay --traces-out` makes traces of it)")
-	case has("data"):
-		return wrongKind("the JSON of Jaeger's UI")
-	case has("result"):
-		return wrongKind("a reply of Jaeger's API (`jq -c .result` unwraps it)")
+	case has("traces"):
+		return wrongKind("the result of a search in Tempo (/api/traces/ID gives a trace's spans)")
 	case has("SpanContext"):
 		return wrongKind("the output of an SDK's stdout exporter")
 	default:

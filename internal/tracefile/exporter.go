@@ -1,5 +1,6 @@
 // Package tracefile writes and reads files of OTLP JSON, one export request a
-// line, which is what the Collector's file exporter writes.
+// line, which is what the Collector's file exporter writes. It also reads traces
+// as the APIs of Jaeger and Tempo give them.
 package tracefile
 
 import (

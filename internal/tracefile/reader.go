@@ -1,16 +1,16 @@
 package tracefile
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
-	"github.com/otelllm/otelllm-go/internal/tracefile/pdataspan"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -19,7 +19,7 @@ import (
 const MaxLine = 64 << 20
 
 // An Entry is a record, with the resource of the process that exported it and
-// the path of its file.
+// the path under which its file was named.
 type Entry struct {
 	Record   spans.Record
 	Resource pcommon.Resource
@@ -28,7 +28,7 @@ type Entry struct {
 
 // An Observer hears how reading goes. Either function may be nil.
 type Observer struct {
-	// Warn is told of a file that was cut off, or that holds no record.
+	// Warn is told of what was left out of a file, and of one that holds no record.
 	Warn func(error)
 	// Progress is told how many more spans have been read.
 	Progress func(spans int)
@@ -41,125 +41,148 @@ func (o Observer) warn(err error) {
 }
 
 // ReadAll calls each for every record in the files, of which "-" is standard
-// input. It passes over other programs' spans, and over a span that it has seen
-// before, since exporters retry. A file that was cut off is read up to the cut.
+// input, and in those that were rotated from them. It passes over other programs'
+// spans, and over a span that it has seen before, since exporters retry. Damage
+// costs only the span or the field that it hit, and gives a warning.
 //
-// Sampling and rotation leave files without a record, so those give a warning.
-// But if no file has a record, one that holds something else is an error.
+// Sampling leaves files without a record, so those give a warning too. But a
+// file of another kind is an error, and so is one that holds other spans or only
+// damage if no file has a record.
 func ReadAll(ctx context.Context, paths []string, observer Observer, each func(Entry)) error {
-	seen := map[spans.Ref]struct{}{}
-	var barren []error
-	for _, path := range paths {
-		src, err := lines.Open(path, MaxLine)
-		if err != nil {
-			return err
+	r := reader{observer: observer, each: each, seen: map[spans.Ref]struct{}{}}
+	for _, path := range rotate.Distinct(paths) {
+		if origin := rotate.Origin(path); slices.Contains(paths, origin) && slices.Contains(rotate.SetAside(origin), path) {
+			continue
 		}
-		r := reader{src: src, path: path, observer: observer, each: each, seen: seen}
-		if err := errors.Join(r.read(ctx), src.Close()); err != nil {
-			return err
-		}
-		if r.records == 0 {
-			barren = append(barren, fmt.Errorf("%s: %w", src.Name(), r.whyBarren()))
-		}
-	}
-	for _, err := range barren {
-		if len(barren) == len(paths) && !errors.Is(err, errEmpty) {
-			return err
-		}
-		observer.warn(err)
-	}
-	return nil
-}
-
-type reader struct {
-	src      *lines.Reader
-	path     string
-	observer Observer
-	each     func(Entry)
-	seen     map[spans.Ref]struct{}
-
-	decoder        pdataspan.Decoder
-	spans, records int
-	// otherSignal is set by a line of metrics or logs.
-	otherSignal bool
-	// cut is the error of a line that stopped short, which only the last one may.
-	cut error
-}
-
-func (r *reader) read(ctx context.Context) error {
-	r.decoder.Events = true
-	last := 0
-	for line := range parseLines(r.src) {
-		if err := cmp.Or(context.Cause(ctx), r.cut, line.unread); err != nil {
-			return err
-		}
-		last = line.number
-		if line.resumed {
-			r.observer.warn(fmt.Errorf("%s:%d: a batch was cut off where its writer restarted, and was left out", r.src.Name(), last))
-		}
-		err := line.err
-		if err == nil {
-			err = r.decode(line.traces)
-		}
-		switch {
-		case err == nil:
-		case errors.Is(err, errOtherSignal):
-			// One file exporter may serve several pipelines.
-			r.otherSignal = true
-		case mayBeCut(err):
-			r.cut = fmt.Errorf("%s:%d: %w", r.src.Name(), last, err)
-		default:
-			return fmt.Errorf("%s:%d: %w", r.src.Name(), last, err)
-		}
-	}
-	if r.cut != nil {
-		r.observer.warn(fmt.Errorf("%s:%d: the last line is cut off, and was left out", r.src.Name(), last))
-	} else if r.src.Truncated() {
-		r.observer.warn(fmt.Errorf("%s: the gzip file stops short; it was read up to there", r.src.Name()))
-	}
-	return nil
-}
-
-func (r *reader) decode(traces ptrace.Traces) error {
-	for _, process := range traces.ResourceSpans().All() {
-		for _, scope := range process.ScopeSpans().All() {
-			for _, span := range scope.Spans().All() {
-				r.spans++
-				record, err := r.decoder.Decode(span)
-				if err != nil {
-					return err
+		files := func(yield func(string) bool) {
+			for _, name := range rotate.SetAside(path) {
+				if !yield(name) {
+					return
 				}
-				if record == nil {
-					continue
-				}
-				r.records++
-				if r.isNew(span) {
-					r.each(Entry{Record: record, Resource: process.Resource(), Path: r.path})
-				}
+			}
+			rotate.Files(path)(yield)
+		}
+		r.begin(path)
+		for name := range files {
+			if err := r.readFile(ctx, name, func() (*lines.Reader, error) { return lines.Open(name, MaxLine) }); err != nil {
+				return err
 			}
 		}
 	}
-	if r.observer.Progress != nil {
-		r.observer.Progress(traces.SpanCount())
+	return r.finish()
+}
+
+// Read is [ReadAll] for one input, such as the body of a reply, which may be
+// gzipped. Messages and entries call it name.
+func Read(ctx context.Context, src io.Reader, name string, observer Observer, each func(Entry)) error {
+	r := reader{observer: observer, each: each, seen: map[spans.Ref]struct{}{}}
+	r.begin(name)
+	if err := r.readFile(ctx, name, func() (*lines.Reader, error) { return lines.Decompress(src, name, MaxLine), nil }); err != nil {
+		return err
+	}
+	return r.finish()
+}
+
+type reader struct {
+	observer Observer
+	each     func(Entry)
+	seen     map[spans.Ref]struct{}
+	// inputs ends with the one being read.
+	inputs []*input
+}
+
+// An input is what was named: a file with its rotated files.
+type input struct {
+	path                 string
+	spans, records       int
+	otherSignal, damaged bool
+}
+
+func (r *reader) begin(path string) { r.inputs = append(r.inputs, &input{path: path}) }
+
+func displayName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+func (r *reader) readFile(ctx context.Context, name string, open func() (*lines.Reader, error)) error {
+	in := r.inputs[len(r.inputs)-1]
+	losses := lossReport{name: displayName(name)}
+	// Until a span has come, the file may be of another kind altogether.
+	inDoubt := func() bool { return name == in.path && in.spans == 0 }
+	err := eachChunk(ctx, open, func(c *chunk) error {
+		r.deliver(in, &c.harvest)
+		for _, fault := range c.faults {
+			losses.add(fault)
+		}
+		if inDoubt() && losses.counts[lostLine] > maxLinesInDoubt {
+			return losses.asWrongKind()
+		}
+		if c.err != nil && (inDoubt() || !errors.Is(c.err, lines.ErrTooLong)) {
+			return c.err
+		}
+		if c.err != nil {
+			losses.addLongLine(c.err)
+		}
+		losses.damage = c.damage
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if inDoubt() && losses.isWrongKind() {
+		return losses.asWrongKind()
+	}
+	for _, warning := range losses.warnings() {
+		in.damaged = true
+		r.observer.warn(warning)
 	}
 	return nil
 }
 
-func (r *reader) isNew(span ptrace.Span) bool {
-	before := len(r.seen)
-	r.seen[spans.Ref{TraceID: [16]byte(span.TraceID()), SpanID: [8]byte(span.SpanID())}] = struct{}{}
-	return len(r.seen) > before || span.SpanID().IsEmpty()
+func (r *reader) deliver(in *input, h *harvest) {
+	in.spans += h.spans
+	in.records += len(h.entries)
+	in.otherSignal = in.otherSignal || h.otherSignal
+	for _, e := range h.entries {
+		before := len(r.seen)
+		if r.seen[e.ref] = struct{}{}; len(r.seen) > before || !e.ref.SpanID.IsValid() {
+			e.Path = in.path
+			r.each(e.Entry)
+		}
+	}
+	if r.observer.Progress != nil {
+		r.observer.Progress(h.spans)
+	}
 }
 
-// whyBarren says what a file holds in place of records.
-func (r *reader) whyBarren() error {
+// finish tells of the inputs that had no record.
+func (r *reader) finish() error {
+	anyRecord := slices.ContainsFunc(r.inputs, func(in *input) bool { return in.records > 0 })
+	for _, in := range r.inputs {
+		if in.records > 0 {
+			continue
+		}
+		err := fmt.Errorf("%s: %w", displayName(in.path), in.whyBarren())
+		if !anyRecord && !errors.Is(err, errEmpty) {
+			return err
+		}
+		r.observer.warn(err)
+	}
+	return nil
+}
+
+// whyBarren says what an input holds in place of records.
+func (in *input) whyBarren() error {
 	switch {
-	case r.spans > 0:
+	case in.damaged:
+		return errors.New("holds no whole request or step")
+	case in.spans > 0:
 		return errors.New("holds spans, but no request or step from otelllm")
-	case r.otherSignal:
+	case in.otherSignal:
 		return errOtherSignal
-	case r.cut != nil || r.src.Truncated():
-		return errors.New("holds no spans before the cut")
 	default:
 		return errEmpty
 	}

@@ -3,8 +3,16 @@ package tracefile
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +36,7 @@ func sample(t testing.TB) (file string, records []spans.Record) {
 	engine := &spans.Engine{Model: "m", Run: "run"}
 	export := spans.Export{Exported: true, Weight: 4}
 	request := &spans.Request{
-		Engine: engine, Export: export, ID: "r1", Outcome: spans.Stop, Estimated: true,
+		Engine: engine, Export: export, ID: "r1", State: spans.StateDone, Outcome: spans.Stop, Estimated: true,
 		Arrived: at(0), Scheduled: at(1), Finished: at(9), Ended: at(9),
 		FirstStep: spans.KeyStep{Number: 7, Duration: time.Millisecond, BatchSize: 2},
 		Stages:    []spans.Interval{{Name: "tokenize", Start: at(0), Duration: time.Second}},
@@ -82,20 +90,50 @@ func zip(text string) string {
 	return out.String()
 }
 
+// reshape parses each line of a file, and writes it again with its keys sorted.
+func reshape(t *testing.T, file, indent string) (out string) {
+	t.Helper()
+	for line := range strings.Lines(file) {
+		var value any
+		if err := json.Unmarshal([]byte(line), &value); err != nil {
+			t.Fatal(err)
+		}
+		text, _ := json.Marshal(value)
+		if indent != "" {
+			text, _ = json.MarshalIndent(value, "", indent)
+		}
+		out += string(text) + "\n"
+	}
+	return out
+}
+
 func TestRecordsComeBack(t *testing.T) {
 	file, want := sample(t)
-	zipped := zip(file)
+	zipped, joined := zip(file), strings.ReplaceAll(strings.TrimSpace(file), "\n", ",\n")
 	for name, test := range map[string]struct{ text, warning string }{
-		"clean":                    {text: file},
-		"delivered twice":          {text: file + file},
-		"as Windows saves it":      {text: "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n\r\n")},
-		"no last newline":          {text: strings.TrimSpace(file)},
-		"gzipped":                  {text: zipped},
-		"with other signals":       {text: `{"resourceMetrics":[{}]}` + "\n{}\n" + file},
-		"cut off":                  {text: file + file[:100], warning: "t.jsonl:4: the last line is cut off"},
-		"cut off, then a newline":  {text: file + file[:100] + "\r\n\r\n", warning: "t.jsonl:4: the last line is cut off"},
-		"cut off, and appended to": {text: file[:100] + file, warning: "t.jsonl:1: a batch was cut off"},
-		"gzipped and cut off":      {text: zipped[:len(zipped)-4], warning: "stops short"},
+		"clean":                      {text: file},
+		"delivered twice":            {text: file + file},
+		"as Windows saves it":        {text: "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n\r\n")},
+		"no newlines":                {text: strings.ReplaceAll(file, "\n", "")},
+		"gzipped":                    {text: zipped},
+		"with other signals":         {text: `{"resourceMetrics":[{}]}` + "\n{}\n" + file},
+		"with sorted keys":           {text: reshape(t, file, "")},
+		"indented":                   {text: reshape(t, file, "  ")},
+		"in a list":                  {text: "[\n" + joined + "\n]"},
+		"numbers without quotes":     {text: regexp.MustCompile(`"(\d{1,3}|\d{19})"`).ReplaceAllString(file, "$1")},
+		"a whole number for a float": {text: strings.ReplaceAll(file, `{"doubleValue":4}`, `{"intValue":"4"}`)},
+		"cut off":                    {text: file + file[:100], warning: "t.jsonl:4: the line is cut off"},
+		"cut off in the middle":      {text: file[:100] + "\r\n\r\n" + file, warning: "t.jsonl:1: the line is cut off"},
+		"cut off at its first byte":  {text: "{\n" + file, warning: "t.jsonl:1: the line is cut off"},
+		"cut off, and appended to":   {text: file[:100] + file, warning: "t.jsonl:1: a batch was cut off"},
+		"cut after its last span":    {text: file[:len(file)-4], warning: "t.jsonl:3: the line is cut off"},
+		"indented and cut off":       {text: strings.TrimRight(reshape(t, file, " "), "}\n"), warning: "cut off"},
+		"zeros from a power cut":     {text: strings.ReplaceAll(file, "\n", "\x00\x00\x00"), warning: "t.jsonl:1: "},
+		"lines of a log":             {text: strings.Repeat("level=INFO msg=hello\n", 20) + file, warning: "t.jsonl: 20 damaged lines in all"},
+		"too deep":                   {text: file + `{"data":` + strings.Repeat("[", 1e5), warning: "t.jsonl:4: malformed JSON"},
+		"gzipped and cut off":        {text: zipped[:len(zipped)-4], warning: "stops short"},
+		"gzipped, with a bad sum":    {text: zipped[:len(zipped)-4] + "oops", warning: "gzip file is damaged"},
+		"gzipped, cut and appended":  {text: zipped[:len(zipped)/4] + zipped, warning: "gzip file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, warning, err := readText(t, test.text)
@@ -112,15 +150,200 @@ func TestRecordsComeBack(t *testing.T) {
 	}
 }
 
-func TestACutAtAnyByteLosesOnlyItsLine(t *testing.T) {
+// read gives the records of a text, and its warnings.
+func read(t *testing.T, text string) (entries []Entry, warnings string) {
+	t.Helper()
+	observer := Observer{Warn: func(err error) { warnings += err.Error() + "\n" }}
+	if err := Read(t.Context(), strings.NewReader(text), "f", observer, func(e Entry) { entries = append(entries, e) }); err != nil {
+		t.Fatal(err)
+	}
+	return entries, warnings
+}
+
+func testdata(t *testing.T, name string) string {
+	t.Helper()
+	file, err := os.ReadFile(filepath.Join("testdata", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(file)
+}
+
+func ids(entries []Entry) string {
+	var ids []string
+	for _, e := range entries {
+		if request, ok := e.Record.(*spans.Request); ok {
+			ids = append(ids, request.ID)
+		}
+	}
+	return strings.Join(ids, " ")
+}
+
+func TestCrashesCostOnlyTheirSpans(t *testing.T) {
+	if entries, warnings := read(t, testdata(t, "cut-twice.traces.jsonl")); ids(entries) != "r1 r4 r5" || !strings.Contains(warnings, "f:2:") {
+		t.Errorf("cut twice: got %q and %q", ids(entries), warnings)
+	}
+	if entries, _ := read(t, testdata(t, "lost-newline.traces.jsonl")); ids(entries) != "r1 r2 r3" {
+		t.Errorf("a lost newline: got %q", ids(entries))
+	}
 	file, want := sample(t)
-	line, _, _ := strings.Cut(file, "\n")
+	line := strings.Split(file, "\n")[1]
 	for cut := 1; cut < len(line); cut++ {
-		for _, text := range []string{file + line[:cut], line[:cut] + file} {
-			if got, warning, err := readText(t, text); err != nil || len(got) != len(want) || !strings.Contains(warning, "cut off") {
-				t.Fatalf("cut after %q: %d records, warning %q, error %v", line[:cut], len(got), warning, err)
+		for _, text := range []string{file + line[:cut], line[:cut] + file, line[:cut] + line[:len(line)-cut] + "\n" + file} {
+			if got, warning := read(t, text); len(got) != len(want) || !cmp.Equal(got[0].Record, want[0]) || warning == "" {
+				t.Fatalf("cut after %q: %d records, warning %q", line[:cut], len(got), warning)
 			}
 		}
+	}
+}
+
+func TestDamageWithinABatchCostsOneSpan(t *testing.T) {
+	src := lines.Decompress(strings.NewReader(testdata(t, "sent-to-jaeger.jsonl.gz")), "f", MaxLine)
+	batch, err := src.Next()
+	if err != nil {
+		t.Fatal(err)
+	}
+	whole, _ := read(t, string(batch))
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		at := random.IntN(len(batch))
+		got, warning := read(t, string(batch[:at])+"\x00"+string(batch[at+1:]))
+		if len(got) < len(whole)-1 || warning == "" {
+			t.Fatalf("a zero at byte %d left %d of %d records, with the warning %q", at, len(got), len(whole), warning)
+		}
+	}
+}
+
+func TestABadFieldCostsOnlyItself(t *testing.T) {
+	file, _ := sample(t)
+	for name, test := range map[string]struct{ old, bad, ids, warning string }{
+		"an id":             {`"spanId":"`, `"spanId":"x`, "r1", "neither hex nor base64; the field was left out"},
+		"a count":           {`{"intValue":"7"}`, `{"intValue":"-7"}`, "r1", "is negative; the field was left out"},
+		"a type":            {`{"boolValue":true}}`, `{"stringValue":"yes"}}`, "r1", "not a BOOL; the field was left out"},
+		"one of some lists": {`[{"doubleValue":1}]`, `[{"doubleValue":1},{"doubleValue":2}]`, "r1", "wrong length; the field was left out"},
+		"the outcome":       {`"stop"`, `"halt"`, "", "f:2: llm_request span"},
+		"a time":            {`"1700000000009000000"`, `"noon"`, "", "not a time; the span was left out"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			entries, warnings := read(t, strings.ReplaceAll(file, test.old, test.bad))
+			if _, step := entries[len(entries)-1].Record.(*spans.Step); ids(entries) != test.ids || !step || !strings.Contains(warnings, test.warning) {
+				t.Errorf("got %q and the warnings\n%swant %q, the step and %q", ids(entries), warnings, test.ids, test.warning)
+			}
+		})
+	}
+}
+
+func TestTempo(t *testing.T) {
+	v1 := testdata(t, "tempo.json")
+	for name, text := range map[string]string{
+		"/api/traces":    v1,
+		"/api/v2/traces": `{"trace":` + strings.Replace(v1, "batches", "resourceSpans", 1) + `,"metrics":{}}`,
+		"Tempo 1":        strings.Replace(v1, "scopeSpans", "instrumentationLibrarySpans", 1),
+	} {
+		entries, warnings := read(t, strings.ReplaceAll(text, "\n", ""))
+		if ids(entries) != "r1" || warnings != "" {
+			t.Fatalf("%s: got %q and the warnings %q", name, ids(entries), warnings)
+		}
+		if id := entries[0].Record.(*spans.Request).Span.TraceID.String(); id != "0123456789abcdef01fedcba98765432" {
+			t.Errorf("%s: the trace id is %s", name, id)
+		}
+	}
+}
+
+// The files are the replies of a real Jaeger 2, and what a replay had sent to it.
+func TestJaeger(t *testing.T) {
+	byID := func(name string) map[spans.Ref]spans.Record {
+		entries, warnings := read(t, testdata(t, name))
+		if len(entries) < 9 || warnings != "" {
+			t.Fatalf("%s: %d records, and the warnings %q", name, len(entries), warnings)
+		}
+		records := map[spans.Ref]spans.Record{}
+		for _, e := range entries {
+			if service, _ := e.Resource.Attributes().Get("service.name"); service.Str() != "otelllm-replay" {
+				t.Errorf("%s: the service is %q", name, service.Str())
+			}
+			switch r := e.Record.(type) {
+			case *spans.Request:
+				records[r.Span] = r
+			case *spans.Step:
+				records[r.Span] = r
+			}
+		}
+		return records
+	}
+	want := byID("sent-to-jaeger.jsonl.gz")
+	for _, name := range []string{"jaeger.json.gz", "jaeger-v3.json.gz"} {
+		got := byID(name)
+		// The replay moved the spans in time, and Jaeger keeps microseconds.
+		var shift *time.Duration
+		moved := cmp.Comparer(func(a, b time.Time) bool {
+			if a.IsZero() || b.IsZero() || a.Equal(b) {
+				return a.Equal(b)
+			}
+			if shift == nil {
+				shift = new(a.Sub(b).Abs())
+			}
+			return (a.Sub(b).Abs() - *shift).Abs() <= 2*time.Microsecond
+		})
+		if diff := cmp.Diff(want, got, moved); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestRotatedFilesAreReadOnceAndInOrder(t *testing.T) {
+	line, _, _ := strings.Cut(testdata(t, "cut-twice.traces.jsonl"), "\n")
+	// Without span ids, only the names of the files can prevent counting twice.
+	line = regexp.MustCompile(`"spanId":"\w+",`).ReplaceAllString(line, "")
+	path := filepath.Join(t.TempDir(), "t.jsonl")
+	for ending, text := range map[string]string{
+		".20250101T000000.000Z":                "a",
+		"-2026-01-01T00-00-00.000-size.gz":     "b",
+		"-2026-01-02T00-00-00.000-size":        "c",
+		"-2026-01-02T00-00-00.000-size.gz.tmp": "half",
+		"":                                     "d",
+	} {
+		if err := os.WriteFile(path+ending, []byte(zip(strings.Replace(line, "r1", text, 1))), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	globbed, _ := filepath.Glob(path + "*")
+	for _, paths := range [][]string{{path}, globbed} {
+		var entries []Entry
+		if err := ReadAll(t.Context(), paths, Observer{}, func(e Entry) { entries = append(entries, e) }); err != nil || ids(entries) != "a b c d" {
+			t.Fatalf("%v: got %q and the error %v", paths, ids(entries), err)
+		}
+		if entries[0].Path != path {
+			t.Errorf("the path is %s, want the one named", entries[0].Path)
+		}
+	}
+}
+
+func TestManyChunksStayInOrder(t *testing.T) {
+	line, _, _ := strings.Cut(testdata(t, "cut-twice.traces.jsonl"), "\n")
+	line = regexp.MustCompile(`"spanId":"\w+",`).ReplaceAllString(line, "")
+	var file strings.Builder
+	var want []string
+	for i := 0; file.Len() < 8*chunkSize; i++ {
+		want = append(want, strconv.Itoa(i))
+		file.WriteString(strings.Replace(line, "r1", want[i], 1) + "\n")
+	}
+	entries, warnings := read(t, file.String()+"oops")
+	if ids(entries) != strings.Join(want, " ") || !strings.Contains(warnings, fmt.Sprintf("f:%d:", len(want)+1)) {
+		t.Errorf("got %d of %d records, or out of order, and the warnings %q", len(entries), len(want), warnings)
+	}
+}
+
+func TestASilentInputDoesNotOutwaitTheContext(t *testing.T) {
+	silent, w := io.Pipe()
+	defer w.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		_, _ = w.Write([]byte("{")) // which returns once the reading has begun
+		cancel()
+	}()
+	if err := Read(ctx, silent, "f", Observer{}, func(Entry) {}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -128,22 +351,17 @@ func TestBadFilesAreNamed(t *testing.T) {
 	file, _ := sample(t)
 	foreign, _, _ := strings.Cut(file, "\n")
 	for name, test := range map[string]struct{ text, want string }{
-		"only a cut line":   {file[:100], "t.jsonl: holds no spans before the cut"},
-		"others' spans":     {foreign, "holds spans, but no request"},
-		"events":            {`{"type":"engine","model":"m"}`, ":1: this is an event recording"},
-		"Prometheus":        {"# HELP up Whether it is.\n", "Prometheus text"},
-		"bare Prometheus":   {`vllm:x{a="b"} 1`, "Prometheus text"},
-		"Jaeger's UI":       {`{"data":[{"traceID":"1"}]}`, "Jaeger's UI"},
-		"Jaeger's API":      {`{"result":{"resourceSpans":[]}}`, "jq -c .result"},
-		"indented":          {"{\n  \"resourceSpans\": []\n}", "indented JSON"},
-		"metrics":           {`{"resourceMetrics":[]}`, "OTLP metrics or logs"},
-		"protobuf":          {"\x00\x00\x01\xf2\n", "binary data"},
-		"CSV":               {"a,b\n1,2\n", "not JSON"},
-		"cut in the middle": {file[:100] + "\n" + file, ":1: the line stops in the middle"},
-		"two on a line":     {foreign + file, ":1: more text follows"},
-		"deep":              {`{"a":` + strings.Repeat("[", 1e5), "exceeded max depth"},
-		"bad id":            {strings.Replace(file, `"spanId":"`, `"spanId":"x`, 1), ":1: not OTLP JSON"},
-		"bad attribute":     {strings.ReplaceAll(file, `"stop"`, `"halt"`), ":2: llm_request span"},
+		"only a cut line": {file[:100], "t.jsonl: holds no whole request"},
+		"others' spans":   {foreign, "holds spans, but no request"},
+		"events":          {`{"type":"engine","model":"m"}`, ":1: this is an event recording"},
+		"Prometheus":      {"# HELP up Whether it is.\n", "Prometheus text"},
+		"bare Prometheus": {`vllm:x{a="b"} 1`, "Prometheus text"},
+		"Jaeger's error":  {`{"data":null,"errors":[{"code":404,"msg":"trace not found"}]}`, `"trace not found"`},
+		"Tempo's search":  {`{"traces":[{"traceID":"1"}]}`, "a search in Tempo"},
+		"metrics":         {`{"resourceMetrics":[]}`, "OTLP metrics or logs"},
+		"protobuf":        {"\x00\x00\x01\xf2\n", "binary data"},
+		"CSV":             {"a,b\n1,2\n", "not JSON"},
+		"deep":            {`{"a":` + strings.Repeat("[", 1e5), "exceeded max depth"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, _, err := readText(t, test.text); err == nil || !strings.Contains(err.Error(), test.want) {
@@ -158,10 +376,9 @@ func FuzzRead(f *testing.F) {
 	for line := range strings.Lines(file) {
 		f.Add(line)
 	}
+	f.Add(`{"data":[{"spans":[{"traceID":"1","spanID":"2","operationName":"llm_request","startTime":1,"duration":1,"tags":[{"key":"otelllm.engine.run","type":"string","value":"r"}]}]}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		src := lines.NewReader(strings.NewReader(text), "f", MaxLine)
-		r := reader{src: src, each: func(Entry) {}, seen: map[spans.Ref]struct{}{}}
-		if err := r.read(t.Context()); err != nil && !strings.HasPrefix(err.Error(), "f:") {
+		if err := Read(t.Context(), strings.NewReader(text), "f", Observer{}, func(Entry) {}); err != nil && !strings.HasPrefix(err.Error(), "f:") {
 			t.Errorf("error %q does not name its place", err)
 		}
 	})

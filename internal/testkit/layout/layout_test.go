@@ -62,7 +62,7 @@ func within(dir string, trees ...string) bool {
 var mayImport = []struct{ tree, others string }{
 	{"semconv", ""},
 	{"spans", "semconv"},
-	{"bridge/connector", "semconv spans bridge internal/text internal/tracefile/pdataspan"},
+	{"bridge/connector", "semconv spans bridge internal/text"},
 	{"bridge", "semconv spans internal/text"},
 	{"otelllm/setup", "semconv spans bridge otelllm internal/text"},
 	{"otelllm", "semconv spans internal/text"},

@@ -6,7 +6,6 @@ package lines
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -19,22 +18,19 @@ import (
 // ErrTooLong is wrapped by the error for a line over the reader's limit.
 var ErrTooLong = errors.New("line too long")
 
-const (
-	gzipMagic  = "\x1f\x8b"
-	bufferSize = 64 << 10
-)
+const bufferSize = 64 << 10
 
 // A Reader yields the lines of one input. It is not safe for concurrent use.
 type Reader struct {
 	name  string
 	limit int
 	src   *bufio.Reader
-	file  *os.File // nil unless the Reader must close it
+	file  *os.File  // nil unless the Reader must close it
+	gzip  *unzipper // nil for plain text
 
 	number       int
 	line         []byte
 	unterminated bool
-	truncated    bool
 	midLine      bool // the rest of a refused line is still to be skipped
 }
 
@@ -42,32 +38,28 @@ type Reader struct {
 // known by its content, not by the name. A line may hold limit bytes.
 func Open(path string, limit int) (*Reader, error) {
 	if path == "-" {
-		return decompress(os.Stdin, "standard input", limit)
+		return Decompress(os.Stdin, "standard input", limit), nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	r, err := decompress(file, path, limit)
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
+	r := Decompress(file, path, limit)
 	r.file = file
 	return r, nil
 }
 
-func decompress(src io.Reader, name string, limit int) (*Reader, error) {
+// Decompress is [NewReader] for a src that may be gzipped. It waits for the first bytes.
+func Decompress(src io.Reader, name string, limit int) *Reader {
 	buffered := bufio.NewReaderSize(src, bufferSize)
 	// A failure to read comes back from Next.
-	if magic, _ := buffered.Peek(len(gzipMagic)); string(magic) != gzipMagic {
-		return NewReader(buffered, name, limit), nil
+	if magic, _ := buffered.Peek(2); string(magic) != gzipMagic[:2] {
+		return NewReader(buffered, name, limit)
 	}
-	unzipped, err := gzip.NewReader(buffered)
-	if err != nil {
-		return nil, fmt.Errorf("%s: damaged gzip file: %w", name, err)
-	}
-	return NewReader(unzipped, name, limit), nil
+	unzipped := &unzipper{raw: src, src: buffered}
+	r := NewReader(unzipped, name, limit)
+	r.gzip = unzipped
+	return r
 }
 
 // NewReader reads uncompressed text from src, which errors will call name.
@@ -113,10 +105,6 @@ func (r *Reader) readLine(skip bool) error {
 			}
 			r.line = append(r.line, part...)
 		}
-		if errors.Is(err, io.ErrUnexpectedEOF) {
-			r.truncated = true
-			return io.EOF
-		}
 		if !r.midLine {
 			return err
 		}
@@ -140,9 +128,21 @@ func (r *Reader) Line() int { return r.number }
 // that Next last returned. If that line does not parse, it was cut off.
 func (r *Reader) Unterminated() bool { return r.unterminated }
 
-// Truncated reports whether the input was a gzip stream that stopped short.
+// Truncated reports whether the input was gzip that stopped short or was damaged.
 // Next returns what could be read of it, and then io.EOF.
-func (r *Reader) Truncated() bool { return r.truncated }
+func (r *Reader) Truncated() bool { return r.Damage() != nil }
+
+// Damage says what was wrong with an input that is [Reader.Truncated], or else nil.
+func (r *Reader) Damage() error {
+	switch {
+	case r.gzip == nil || r.gzip.damage == nil:
+		return nil
+	case errors.Is(r.gzip.damage, io.ErrUnexpectedEOF):
+		return errors.New("the gzip file stops short; it was read up to there")
+	default:
+		return fmt.Errorf("the gzip file is damaged (%w); what came out of it was read, and may be wrong near the damage", r.gzip.damage)
+	}
+}
 
 // Errorf returns an error of the form "file:line: cause" for the current line.
 func (r *Reader) Errorf(format string, args ...any) error {

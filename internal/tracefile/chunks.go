@@ -1,0 +1,162 @@
+package tracefile
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/otelllm/otelllm-go/internal/text/lines"
+)
+
+const (
+	// chunkSize makes short lines worth a goroutine.
+	chunkSize = 256 << 10
+	// readAhead bounds the bytes being parsed at once, but for one line.
+	readAhead = 16 << 20
+)
+
+// A chunk is some lines, which one goroutine parses.
+type chunk struct {
+	text []byte
+	// values says where each line, or each value of several lines, ends in text.
+	values []extent
+	// err is an error of the input that follows the lines, and names its place.
+	err error
+	// damage is what was wrong with the compression, in the last chunk.
+	damage error
+
+	parsed chan struct{}
+	harvest
+}
+
+type extent struct{ line, end int }
+
+var (
+	parsers = sync.Pool{New: func() any { return new(parser) }}
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+)
+
+func (c *chunk) parse() {
+	p := parsers.Get().(*parser)
+	start := 0
+	for _, value := range c.values {
+		p.parse(c.text[start:value.end], value.line)
+		start = value.end
+	}
+	c.harvest, p.harvest = p.harvest, harvest{}
+	parsers.Put(p)
+	buffers.Put(new(c.text[:0]))
+	close(c.parsed)
+}
+
+// eachChunk calls each for the chunks of an input, in order. Parsing is most of the
+// cost, so it runs ahead on every core. A silent input does not keep ctx waiting.
+func eachChunk(ctx context.Context, open func() (*lines.Reader, error), each func(*chunk) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	room, chunks := semaphore.NewWeighted(readAhead), make(chan *chunk, 2*runtime.GOMAXPROCS(0))
+	var openErr error
+	go func() {
+		defer close(chunks)
+		var src *lines.Reader
+		if src, openErr = open(); openErr != nil {
+			return
+		}
+		defer src.Close()
+		for s, more := (splitter{src: src}), true; more; {
+			var c *chunk
+			c, more = s.next()
+			size := int64(min(len(c.text), readAhead))
+			if room.Acquire(ctx, size) != nil {
+				return
+			}
+			go func() {
+				defer room.Release(size)
+				c.parse()
+			}()
+			select {
+			case chunks <- c:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case c, ok := <-chunks:
+			if !ok {
+				return errors.Join(openErr, context.Cause(ctx))
+			}
+			<-c.parsed
+			if err := each(c); err != nil {
+				return err
+			}
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// A splitter cuts an input into chunks, and joins the lines of indented JSON.
+type splitter struct {
+	src *lines.Reader
+	// depth counts the brackets that are open in indented JSON, which is a list if inList.
+	depth  int
+	inList bool
+}
+
+func (s *splitter) next() (c *chunk, more bool) {
+	c = &chunk{text: *buffers.Get().(*[]byte), parsed: make(chan struct{})}
+	start := 0
+	for len(c.text) < chunkSize || s.depth > 0 {
+		line, err := s.src.Next()
+		if errors.Is(err, io.EOF) {
+			c.damage = s.src.Damage()
+			return c, false
+		}
+		if err == nil && s.depth > 0 && len(c.text)-start+len(line) > MaxLine {
+			c.values, c.err = c.values[:len(c.values)-1], s.src.Errorf("indented JSON is read only up to %d MiB", MaxLine>>20)
+			return c, false
+		}
+		if err != nil {
+			c.err, s.depth = err, 0
+			return c, errors.Is(err, lines.ErrTooLong)
+		}
+		// A line that was cut off after its first byte only looks like indented JSON.
+		if s.depth <= 0 || !s.inList && bytes.HasPrefix(line, []byte(`{"resourceSpans"`)) {
+			start, c.values = len(c.text), append(c.values, extent{line: s.src.Line()})
+			if s.depth = 0; len(line) < 8 && len(bytes.Trim(line, "{[ ")) == 0 {
+				s.depth, s.inList = nesting(line), line[0] == '['
+			}
+		} else {
+			s.depth += nesting(line)
+		}
+		c.text = append(c.text, line...)
+		c.values[len(c.values)-1].end = len(c.text)
+	}
+	return c, true
+}
+
+// nesting returns how many more brackets a line opens than it closes.
+func nesting(line []byte) (depth int) {
+	quoted := false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth
+}
