@@ -26,7 +26,7 @@ func fill(v reflect.Value, random *rand.Rand) {
 	case *time.Duration:
 		*p = time.Duration(1 + random.Int64N(1e14))
 		return
-	case *spans.Ref:
+	case *spans.Ref, *spans.State:
 		return
 	case *spans.StepRange:
 		*p = spans.StepRange{First: 5, Last: 5 + random.Int64N(2)}
