@@ -1,7 +1,7 @@
 # `make demo` and `make test` need only Go. The other targets install what they
 # need into .tools/, and name what they cannot.
 
-MODULES := . e2e bridge/connector collector-config/dashboard tools/api
+MODULES := . e2e bridge/connector collector-config/dashboard tools/api examples/llama
 
 .PHONY: test
 test:
@@ -20,6 +20,8 @@ test-integration: collector
 	tools/install/chromium.sh
 	tools/install/llama.sh
 	tools/install/ollama.sh
+	tools/install/model.sh
+	go test -C examples/llama -race -count 1 ./...
 	cd e2e && go test -count 1 -timeout 20m ./...
 
 .PHONY: bench
@@ -53,6 +55,15 @@ bench-vllm:
 	.tools/$(VLLM)/bin/python python/rig/bench.py
 	go test ./cmd/otelllm/internal/servers/ingest -run '^$$' -bench . -cpu 1
 
+# ROUNDS is how many rounds run with telemetry, and how many without.
+ROUNDS ?= 20
+
+.PHONY: bench-model
+bench-model:
+	tools/install/llama.sh
+	tools/install/model.sh
+	go test -C examples/llama -run '^$$' -bench Telemetry -benchtime $(ROUNDS)x -timeout 20m
+
 .PHONY: collector
 collector:
 	tools/install/collector.sh
@@ -79,6 +90,10 @@ bench-gateway: collector
 .PHONY: demo
 demo:
 	@tools/demo.sh
+
+.PHONY: demo-model
+demo-model:
+	@tools/demo-model.sh
 
 .PHONY: stack
 stack:

@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+
+	"github.com/otelllm/otelllm-go/e2e/harness"
+)
+
+// countingPrompt is one that the model goes on with for as long as it may.
+const countingPrompt = "1, 2, 3, 4,"
+
+func TestLlamaExampleCountsTokensAsLlamaCppDoes(t *testing.T) {
+	ours := startLlamaExample(t)
+	theirs := harness.FreeAddr(t)
+	host, port, _ := strings.Cut(theirs, ":")
+	// Without Jinja, llama-server lays out a chat by the call that the example uses.
+	harness.Start(t, harness.Command(harness.Path(".tools", "llama", "bin", "llama-server"), []string{"MKL_NUM_THREADS=1"},
+		"--model", harness.Path(".tools", "smollm2.gguf"), "--host", host, "--port", port, "--threads", "1", "--ctx-size", "512",
+		"--no-jinja", "--no-cache-prompt", "--metrics", "--offline"), "http://"+theirs+"/health")
+
+	type reply struct {
+		text, ending   string
+		prompt, output int64
+	}
+	ask := func(addr, text string, maxTokens int64) reply {
+		client := openai.NewClient(option.WithBaseURL("http://"+addr+"/v1"), option.WithAPIKey("none"), option.WithMaxRetries(0))
+		got, err := client.Chat.Completions.New(t.Context(), openai.ChatCompletionNewParams{
+			Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(text)}, MaxTokens: openai.Int(maxTokens), Temperature: openai.Float(0),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return reply{got.Choices[0].Message.Content, got.Choices[0].FinishReason, got.Usage.PromptTokens, got.Usage.CompletionTokens}
+	}
+	for _, test := range []struct {
+		text, ending string
+		maxTokens    int64
+	}{
+		{"What is the capital of France? Answer in one word.", "stop", 30},
+		{"Grüße aus Köln 😀! Describe the city.", "length", 4},
+	} {
+		got, want := ask(ours.addr, test.text, test.maxTokens), ask(theirs, test.text, test.maxTokens)
+		if got != want || got.ending != test.ending {
+			t.Errorf("%q: got %+v, and from llama.cpp %+v; want both to end with %s", test.text, got, want, test.ending)
+		}
+	}
+	for name, theirName := range map[string]string{
+		"vllm:prompt_tokens_total":     "llamacpp:prompt_tokens_total",
+		"vllm:generation_tokens_total": "llamacpp:tokens_predicted_total",
+	} {
+		if got, want := ours.metric(name), sumSeries(t, theirs, theirName, ""); got != want || got == 0 {
+			t.Errorf("%s is %d, and %s is %d", name, got, theirName, want)
+		}
+	}
+}
+
+func TestLlamaExampleNamesWhatWasPlanted(t *testing.T) {
+	e := startLlamaExample(t, "-slots", "2")
+
+	victim := e.stream("behind-long", "chat", countingPrompt, 0)
+	e.stream("long", "batch", strings.Repeat("The ship sailed on through the rain. ", 60), 1).readAll()
+	e.awaitTokens(2)
+	victim.leave()
+	e.awaitIdle()
+
+	got := e.stopAndExplain()
+	if victim := got["behind-long"]; victim.Culprit != "long" || victim.Outcome != "abort" {
+		t.Errorf("got %+v, want an abort whose culprit is long", victim)
+	}
+}
+
+func TestLlamaExampleSaysWhatIsWrongWithItsFiles(t *testing.T) {
+	model := harness.Path(".tools", "smollm2.gguf")
+	cut := func(size int64) string {
+		file, err := os.Open(model)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		start, err := io.ReadAll(io.LimitReader(file, size))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return harness.WriteFile(t, "cut.gguf", string(start))
+	}
+	for _, test := range []struct {
+		name, want string
+		args       []string
+	}{
+		{"no model", "want -model", nil},
+		{"missing", "no such file", []string{"-model", "missing.gguf"}},
+		{"folder", "is a folder", []string{"-model", harness.Path(".tools", "smollm2")}},
+		{"safetensors", "not a GGUF file", []string{"-model", harness.Path(".tools", "smollm2", "model.safetensors")}},
+		{"empty", "not a GGUF file", []string{"-model", cut(0)}},
+		{"cut in the header", "cut short", []string{"-model", cut(300)}},
+		{"cut in the weights", "cut short", []string{"-model", cut(4 << 20)}},
+		{"no library", "want the libraries of llama.cpp", []string{"-model", model, "-lib", t.TempDir()}},
+		{"no slots", "-slots must be", []string{"-model", model, "-slots", "0"}},
+	} {
+		cmd := llamaCommand(t, append(test.args, "-listen", "127.0.0.1:0")...)
+		output, _ := cmd.CombinedOutput()
+		if status := cmd.ProcessState.ExitCode(); status != 1 || !strings.Contains(string(output), test.want) {
+			t.Errorf("%s: got status %d and %q, want 1 and %q", test.name, status, output, test.want)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"log"
+	"runtime"
+	"slices"
+
+	"github.com/hybridgroup/yzma/pkg/llama"
+
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/semconv"
+)
+
+const maxWaiting = 256
+
+// A sequence is a request as the scheduler sees it.
+type sequence struct {
+	ctx    context.Context // done when the client has left
+	req    *otelllm.Request
+	tokens []llama.Token // the prompt, and then the reply so far
+	limit  int           // the most that tokens may grow to
+
+	// out has room for the whole reply, so that a slow client cannot hold up a
+	// step. Once it is closed, outcome is Stop or Length, or else empty.
+	out     chan llama.Token
+	outcome otelllm.Outcome
+
+	slot     int
+	computed int   // how many of the tokens are in the KV cache
+	row      int32 // where its last token is in the batch
+	failed   bool
+}
+
+func (seq *sequence) prefilling() bool { return seq.computed < len(seq.tokens) }
+
+func (seq *sequence) over() bool { return seq.outcome != "" || seq.failed || seq.ctx.Err() != nil }
+
+// A scheduler runs sequences first come, first served, each in a slot of its own.
+// Handlers send to waiting, and all else belongs to the goroutine that calls run.
+type scheduler struct {
+	engine      *otelllm.Engine
+	model       *model
+	batchTokens int
+
+	waiting   chan *sequence
+	running   []*sequence // oldest first
+	freeSlots []int
+}
+
+func newScheduler(c config, m *model, engine *otelllm.Engine) *scheduler {
+	s := &scheduler{engine: engine, model: m, batchTokens: c.batchTokens, waiting: make(chan *sequence, maxWaiting)}
+	for slot := range c.slots {
+		s.freeSlots = append(s.freeSlots, slot)
+	}
+	return s
+}
+
+func (s *scheduler) run(ctx context.Context) {
+	runtime.LockOSThread() // OpenMP keeps a pool of workers for each thread that calls it
+	defer runtime.UnlockOSThread()
+	for ctx.Err() == nil {
+		if len(s.running) > 0 {
+			s.step()
+			s.release()
+			continue
+		}
+		select {
+		case seq := <-s.waiting:
+			s.admit(seq)
+		case <-ctx.Done():
+		}
+	}
+}
+
+// step computes one batch: a token for each sequence that is decoding, and as
+// much of the prompts as still fits.
+func (s *scheduler) step() {
+	step := s.engine.StartStep() // otelllm
+	defer step.End()             // otelllm
+
+	for len(s.freeSlots) > 0 && len(s.waiting) > 0 {
+		s.admit(<-s.waiting)
+	}
+	// Prompts are computed in order, so those that decode come before the others.
+	var batch []*sequence
+	room := s.batchTokens
+	for _, seq := range s.running {
+		chunk := seq.tokens[seq.computed:min(len(seq.tokens), seq.computed+room)]
+		if len(chunk) == 0 {
+			break
+		}
+		step.Schedule(seq.req, len(chunk)) // otelllm
+		position := seq.computed
+		seq.computed += len(chunk)
+		seq.row = s.model.add(seq.slot, position, chunk, !seq.prefilling())
+		batch = append(batch, seq)
+		room -= len(chunk)
+	}
+
+	forward := step.StartPhase(semconv.PhaseForward) // otelllm
+	err := s.model.forward()
+	forward.End() // otelllm
+	if err != nil {
+		log.Print(err)
+		step.Fail("decode_failed") // otelllm
+		for _, seq := range batch {
+			seq.req.Fail("decode_failed") // otelllm
+			seq.failed = true
+		}
+		return
+	}
+
+	for _, seq := range batch {
+		if seq.prefilling() {
+			continue
+		}
+		s.extend(seq)
+		step.Output(seq.req, 1) // otelllm
+		if seq.outcome != "" {
+			step.Finish(seq.req, seq.outcome) // otelllm
+		}
+	}
+}
+
+func (s *scheduler) admit(seq *sequence) {
+	if !seq.over() {
+		seq.slot, s.freeSlots = s.freeSlots[0], s.freeSlots[1:]
+		s.running = append(s.running, seq)
+	}
+}
+
+// extend picks a sequence's next token and hands it to the client.
+func (s *scheduler) extend(seq *sequence) {
+	token := s.model.sample(seq.row)
+	seq.tokens = append(seq.tokens, token)
+	switch {
+	case s.model.endsReply(token):
+		seq.outcome = otelllm.Stop
+	case len(seq.tokens) == seq.limit:
+		seq.outcome = otelllm.Length
+	}
+	seq.out <- token
+}
+
+// release frees the slots of the sequences that are over.
+func (s *scheduler) release() {
+	s.running = slices.DeleteFunc(s.running, func(seq *sequence) bool {
+		if !seq.over() {
+			return false
+		}
+		s.model.forget(seq.slot)
+		s.freeSlots = append(s.freeSlots, seq.slot)
+		close(seq.out)
+		return true
+	})
+}
