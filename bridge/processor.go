@@ -27,6 +27,7 @@ func (p processor) OnEnd(s sdktrace.ReadOnlySpan) {
 		Start:      s.StartTime(),
 		End:        s.EndTime(),
 		Attributes: s.Attributes(),
+		TraceState: s.SpanContext().TraceState().String(),
 	})
 	if err != nil {
 		p.bridge.Fault(spans.Fault{Reason: "malformed_span", Count: 1})

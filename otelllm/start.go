@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/weight"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -101,7 +102,7 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 		r.parent, kind = p, internalSpan
 		ctx = trace.ContextWithSpan(ctx, p.own.span)
 	}
-	ctx, r.span = e.tracer.Start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
+	ctx, r.span = e.tracer.Start(weight.Distrust(ctx), semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
 	r.init(ctx, e, arrived)
 	if len(opts) > 0 {
 		// A time from the past must not make the request look idle.

@@ -16,6 +16,8 @@ type Span struct {
 	Name       string
 	Start, End time.Time
 	Attributes []attribute.KeyValue
+	// TraceState is in W3C's form. A sampling threshold in it can raise the weight.
+	TraceState string
 	// Events may be left out: no metric depends on them. They bring a request's
 	// key steps and evictions, and a step's cache reset.
 	Events []Event
@@ -69,11 +71,13 @@ func (d *Decoder) Decode(span *Span) (Record, error) {
 		r := reuse(&d.request)
 		*r = Request{Engine: engine, Export: export, Arrived: span.Start, Ended: span.End, State: StateDone, Steps: r.Steps[:0], Causes: r.Causes[:0]}
 		r.decode(&c, span.Events)
+		r.Weight = resampled(r.Weight, span.TraceState)
 		record = r
 	case semconv.SpanStep:
 		s := reuse(&d.step)
 		*s = Step{Engine: engine, Export: export, Start: span.Start, End: span.End, Tally: Tally{Gaps: s.Tally.Gaps[:0]}}
 		s.fields(&c)
+		s.Weight = resampled(s.Weight, span.TraceState)
 		s.CacheReset = slices.ContainsFunc(span.Events, func(e Event) bool { return e.Name == semconv.EventCacheReset })
 		record = s
 	default:

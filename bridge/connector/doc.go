@@ -7,8 +7,8 @@
 // spans of a trace may come in any order, or go to different Collectors.
 //
 // Its counters and histograms equal the engines' own if it gets every span once.
-// Spans that otelllm sampled are scaled by their weight. Sampling by anything
-// else leaves the weights as they were, so put the connector ahead of it.
+// Spans are scaled by their weight if otelllm or another consistent probability
+// sampler sampled them. Put the connector ahead of any other sampler.
 //
 // It is a module of its own so that the Collector stays out of the SDK's
 // dependencies.

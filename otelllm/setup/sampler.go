@@ -13,7 +13,8 @@ import (
 
 // NewSampler returns the sampler that [New] uses, for a program's own provider.
 // It samples traces at one ratio and windows of steps at another, follows a
-// parent's decision, and gives spans their weight.
+// parent's decision, and gives spans their weight. It is one of OpenTelemetry's
+// consistent probability samplers, so a Collector can sample its spans again.
 //
 // It also records the request spans that it does not sample. With
 // [NewKeepProcessor] and [otelllm.WithTailKeep], they can be exported after all.
@@ -34,12 +35,12 @@ func (s sampling) sampler() sdktrace.Sampler {
 	if !s.steps.Known {
 		s.steps.Value = s.requests
 	}
-	return &sampler{sampling: s, requestSampler: sdktrace.TraceIDRatioBased(s.requests), stepSampler: sdktrace.TraceIDRatioBased(s.steps.Value)}
+	return &sampler{sampling: s, requestRatio: weight.NewRatio(s.requests), stepRatio: weight.NewRatio(s.steps.Value)}
 }
 
 type sampler struct {
 	sampling
-	requestSampler, stepSampler sdktrace.Sampler
+	requestRatio, stepRatio weight.Ratio
 }
 
 func (s *sampler) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {
@@ -47,13 +48,11 @@ func (s *sampler) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingR
 	sampled, state := parent.IsSampled(), parent.TraceState()
 	// A local parent is always followed, or a kept request would lose its children.
 	if !parent.IsValid() || parent.IsRemote() && s.ignoreCaller {
-		ratio, byRatio := s.requests, s.requestSampler
+		ratio := &s.requestRatio
 		if p.Name == semconv.SpanScheduler {
-			ratio, byRatio = s.steps.Value, s.stepSampler
+			ratio = &s.stepRatio
 		}
-		if sampled = byRatio.ShouldSample(p).Decision == sdktrace.RecordAndSample; sampled {
-			state = weight.Set(state, ratio)
-		}
+		state, sampled = ratio.Sample(p.TraceID, state)
 	}
 	result := sdktrace.SamplingResult{Decision: sdktrace.Drop, Tracestate: state}
 	if sampled {

@@ -33,7 +33,10 @@ func splitBySize(batch []sdktrace.ReadOnlySpan) iter.Seq[[]sdktrace.ReadOnlySpan
 // spanSize is a little more than a span's size as protobuf.
 func spanSize(s sdktrace.ReadOnlySpan) int {
 	const spanOverhead, eventOverhead, linkOverhead = 160, 24, 48
-	size := spanOverhead + len(s.Name()) + len(s.Status().Description) + len(s.SpanContext().TraceState().String())
+	size := spanOverhead + len(s.Name()) + len(s.Status().Description)
+	for key, value := range s.SpanContext().TraceState().Walk {
+		size += len(key) + len(value) + len("=,")
+	}
 	size += attributesSize(s.Attributes())
 	for _, event := range s.Events() {
 		size += eventOverhead + len(event.Name) + attributesSize(event.Attributes)

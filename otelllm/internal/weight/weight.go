@@ -1,10 +1,13 @@
-// Package weight carries a sampling weight from the sampler to the engine.
+// Package weight carries a sampling weight from the sampler to the engine, and
+// to whoever reads the exported spans.
 //
-// The OpenTelemetry API cannot read a span's attributes back, but it can read
-// its trace state, which children also inherit.
+// Both go by the trace state, which children inherit. Others read the threshold
+// of OpenTelemetry's consistent probability sampling there. The engine reads a
+// member of our own, since the OpenTelemetry API cannot read attributes back.
 package weight
 
 import (
+	"context"
 	"crypto/rand"
 	"strconv"
 	"strings"
@@ -14,22 +17,9 @@ import (
 
 const key = "otelllm"
 
-// signature marks the weights of this process. A trace state also comes from
-// clients, who must not decide what a span counts for.
+// signature tells the weights of this process from those in a client's trace
+// state: clients must not decide what a span counts for.
 var signature = ":" + rand.Text()[:8]
-
-// Set returns state with the weight of a span sampled at the given ratio.
-func Set(state trace.TraceState, ratio float64) trace.TraceState {
-	if ratio >= 1 {
-		if state.Len() > 0 {
-			state = state.Delete(key)
-		}
-		return state
-	}
-	// Insert refuses only a malformed entry, and this is not one.
-	state, _ = state.Insert(key, strconv.FormatFloat(1/ratio, 'g', -1, 64)+signature)
-	return state
-}
 
 // Of returns the weight that this process put in state, or else 1.
 func Of(state trace.TraceState) float64 {
@@ -39,4 +29,17 @@ func Of(state trace.TraceState) float64 {
 		}
 	}
 	return 1
+}
+
+// Distrust returns ctx without a threshold that this process did not set. A span
+// would inherit it, and be counted by it once it is exported.
+func Distrust(ctx context.Context) context.Context {
+	parent := trace.SpanContextFromContext(ctx)
+	state := parent.TraceState()
+	// At a ratio of 1 we sign no weight, and our threshold, 0, stands last and alone.
+	_, afterName, found := strings.Cut(state.Get("ot"), "th:")
+	if !found || afterName == "0" || !parent.IsRemote() && Of(state) > 1 {
+		return ctx
+	}
+	return trace.ContextWithSpanContext(ctx, parent.WithTraceState(withThreshold(state, "")))
 }

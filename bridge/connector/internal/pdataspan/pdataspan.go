@@ -43,6 +43,7 @@ func (d *Decoder) Decode(span ptrace.Span) (spans.Record, error) {
 		Start:      span.StartTimestamp().AsTime(),
 		End:        span.EndTimestamp().AsTime(),
 		Attributes: d.attributes(span.Attributes()),
+		TraceState: span.TraceState().AsRaw(),
 		Events:     d.span.Events[:0],
 	}
 	if d.Events {
