@@ -28,7 +28,12 @@ func ignored(name, want string) {
 }
 
 func configFromEnv() config {
-	return config{disabled: strings.EqualFold(env("OTEL_SDK_DISABLED"), "true"), sampling: samplingFromEnv()}
+	const name = "OTEL_SDK_DISABLED"
+	disabled := strings.ToLower(env(name))
+	if !slices.Contains([]string{"", "true", "false"}, disabled) {
+		ignored(name, "true or false")
+	}
+	return config{disabled: disabled == "true", sampling: samplingFromEnv()}
 }
 
 func samplingFromEnv() sampling {
@@ -77,8 +82,8 @@ const protocolGRPC = "grpc"
 func targetFromEnv(signal string, onByDefault bool) otlpTarget {
 	own := env("OTEL_EXPORTER_OTLP_" + signal + "_ENDPOINT")
 	on := onByDefault || own != ""
-	if list := env("OTEL_" + signal + "_EXPORTER"); list != "" {
-		on = slices.Contains(strings.Split(strings.ToLower(strings.ReplaceAll(list, " ", "")), ","), "otlp")
+	if name := "OTEL_" + signal + "_EXPORTER"; env(name) != "" {
+		on = asksForOTLP(name)
 	}
 	if !on {
 		return otlpTarget{}
@@ -94,6 +99,22 @@ func targetFromEnv(signal string, onByDefault bool) otlpTarget {
 		}
 	}
 	return target
+}
+
+// asksForOTLP reads a list of exporters. One that is not known sends nothing: it
+// may be a misspelt "none" as well as a misspelt "otlp".
+func asksForOTLP(name string) (asks bool) {
+	for exporter := range strings.SplitSeq(strings.ToLower(env(name)), ",") {
+		switch exporter = strings.TrimSpace(exporter); {
+		case exporter == "otlp":
+			asks = true
+		case exporter == "", exporter == "none":
+		case exporter == "prometheus" && name == "OTEL_METRICS_EXPORTER": // The handler is always there.
+		default:
+			otel.Handle(fmt.Errorf("otelllm: %s=%q: nothing is sent to %q: want otlp or none", name, env(name), exporter))
+		}
+	}
+	return asks
 }
 
 // bare reports whether the endpoint is a host and port with no scheme. The

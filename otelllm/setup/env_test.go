@@ -12,6 +12,7 @@ import (
 	"testing"
 	"weak"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -135,8 +136,8 @@ func TestCallersDecisionAndWeight(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A ratio samples the traces whose ids end in low bytes.
-	caller := trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceState: state, Remote: true}
+	// A ratio samples the traces whose ids end in high bytes.
+	caller := trace.SpanContextConfig{TraceID: trace.TraceID{9: 0xc0}, SpanID: trace.SpanID{1}, TraceState: state, Remote: true}
 	for _, c := range []struct {
 		sampler string
 		flags   trace.TraceFlags
@@ -187,4 +188,33 @@ func TestClosedEnginesAreLetGo(t *testing.T) {
 		t.Errorf("Shutdown returned %v, and the closed engine is held: %v", err, handle.Value() != nil)
 	}
 	rig.Read(t, tel).Want(t, rig.Samples{"otelllm_requests_total{outcome=abandoned}": 1})
+}
+
+func TestVariablesThatAreNotFollowedAreLogged(t *testing.T) {
+	for _, c := range []struct{ env, want string }{
+		{"OTEL_TRACES_EXPORTER=otpl", `OTEL_TRACES_EXPORTER="otpl"`},
+		{"OTEL_METRICS_EXPORTER=otpl", `OTEL_METRICS_EXPORTER="otpl"`},
+		{"OTEL_TRACES_EXPORTER=otlp,console", `nothing is sent to "console"`},
+		{"OTEL_SDK_DISABLED=yes", `OTEL_SDK_DISABLED="yes"`},
+		{"OTEL_METRICS_EXPORTER=otlp OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "http/json is not followed for metrics"},
+		{"OTEL_TRACES_EXPORTER=None OTEL_METRICS_EXPORTER=prometheus OTEL_SDK_DISABLED=FALSE", ""},
+	} {
+		t.Run(c.env, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+			t.Cleanup(server.Close)
+			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.URL)
+			t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
+			for variable := range strings.FieldsSeq(c.env) {
+				name, value, _ := strings.Cut(variable, "=")
+				t.Setenv(name, value)
+			}
+			var logged string
+			defer otel.SetErrorHandler(otel.GetErrorHandler())
+			otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logged += err.Error() }))
+			start(t)
+			if !strings.Contains(logged, c.want) || c.want == "" && logged != "" {
+				t.Errorf("logged %q, want %q", logged, c.want)
+			}
+		})
+	}
 }

@@ -2,12 +2,14 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -48,6 +50,9 @@ func (t *Telemetry) startMetrics(ctx context.Context, c *config, res *resource.R
 }
 
 func newMetricExporter(ctx context.Context, target otlpTarget) (sdkmetric.Exporter, error) {
+	if target.protocol == "http/json" {
+		otel.Handle(errors.New("otelllm: the OTLP protocol http/json is not followed for metrics, which go as http/protobuf"))
+	}
 	switch grpc := target.protocol == protocolGRPC; {
 	case grpc && target.bare():
 		return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpoint(target.endpoint))

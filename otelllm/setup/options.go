@@ -60,9 +60,13 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 }
 
 // WithSpanExporter adds an exporter of spans, besides any OTLP endpoint.
-// [Telemetry.Shutdown] shuts it down.
+// [Telemetry.Shutdown] shuts it down. If it panics, its spans count as failed.
 func WithSpanExporter(exporter sdktrace.SpanExporter) Option {
-	return func(c *config) { c.exporters = append(c.exporters, exporter) }
+	return func(c *config) {
+		if exporter != nil {
+			c.exporters = append(c.exporters, exporter)
+		}
+	}
 }
 
 // WithTraceFile writes the exported spans to a file that `otelllm explain` reads,

@@ -41,12 +41,14 @@ type Telemetry struct {
 	engines []weak.Pointer[otelllm.Engine]
 }
 
-// New sets up telemetry. It does not wait for any backend. The caller must call
-// [Telemetry.Shutdown].
+// New sets up telemetry. It does not wait for any backend. A nil option is ignored.
+// The caller must call [Telemetry.Shutdown].
 func New(ctx context.Context, opts ...Option) (*Telemetry, error) {
 	c := configFromEnv()
 	for _, opt := range opts {
-		opt(&c)
+		if opt != nil {
+			opt(&c)
+		}
 	}
 	t := &Telemetry{provider: noop.NewTracerProvider(), handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 	if c.disabled {
@@ -71,7 +73,10 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 	}
 	for _, sink := range c.sinks {
 		if f, ok := sink.(interface{ Flush(context.Context) error }); ok {
-			t.flushers, t.closers = append(t.flushers, f.Flush), append(t.closers, f.Flush)
+			flush := func(ctx context.Context) error {
+				return safely(t.bridge, "sink_panic", func() error { return f.Flush(ctx) })
+			}
+			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
 	t.engineOptions = []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(t.bridge), otelllm.WithSinks(c.sinks...)}

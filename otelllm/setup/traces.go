@@ -29,7 +29,7 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(c.sampling.sampler())}
 	// Each exporter has its own queue, so that one that hangs does not starve the other.
 	add := func(name string, exporter sdktrace.SpanExporter) {
-		p := newPipeline(name, exporter, queueSizeFromEnv(), c.offline)
+		p := newPipeline(name, safeExporter{exporter, t.bridge}, queueSizeFromEnv(), c.offline)
 		t.pipelines = append(t.pipelines, p)
 		// Not through the provider, which skips its processors if the context is done.
 		t.flushers, t.closers = append(t.flushers, p.ForceFlush), append(t.closers, p.Shutdown)

@@ -1,0 +1,39 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// safely calls a user's code, whose panic must not end the engine's process. The
+// panic is counted under reason, and becomes the error.
+func safely(counter spans.Watcher, reason string, call func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			counter.Fault(spans.Fault{Misuse: true, Reason: reason, Count: 1})
+			err = fmt.Errorf("otelllm: %s: %v", reason, value)
+		}
+	}()
+	return call()
+}
+
+// A safeExporter is needed because the batch processor calls its exporter on a
+// goroutine of its own, where nobody else could recover.
+type safeExporter struct {
+	exporter sdktrace.SpanExporter
+	counter  spans.Watcher
+}
+
+const exporterPanic = "exporter_panic"
+
+func (e safeExporter) ExportSpans(ctx context.Context, batch []sdktrace.ReadOnlySpan) error {
+	return safely(e.counter, exporterPanic, func() error { return e.exporter.ExportSpans(ctx, batch) })
+}
+
+func (e safeExporter) Shutdown(ctx context.Context) error {
+	return safely(e.counter, exporterPanic, func() error { return e.exporter.Shutdown(ctx) })
+}

@@ -1,0 +1,50 @@
+package setup_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// panicky is an exporter, and a sink that can be flushed.
+type panicky struct{}
+
+func (panicky) ExportSpans(context.Context, []sdktrace.ReadOnlySpan) error { panic("in export") }
+func (panicky) Shutdown(context.Context) error                             { panic("in shutdown") }
+func (panicky) Flush(context.Context) error                                { panic("in flush") }
+func (panicky) Request(*spans.Request)                                     {}
+func (panicky) Step(*spans.Step)                                           {}
+
+func TestPanicOfAnExporterCostsItsSpans(t *testing.T) {
+	receiver := startReceiver(t, nil)
+	tel, engine := start(t, setup.WithSpanExporter(panicky{}), setup.WithSinks(panicky{}))
+	serve(engine, 3)
+	if err := tel.Flush(t.Context()); err == nil || !strings.Contains(err.Error(), "in export") || !strings.Contains(err.Error(), "in flush") {
+		t.Errorf("Flush returned %v, want both panics", err)
+	}
+	serve(engine, 2)
+	_ = tel.Shutdown(t.Context())
+	samples := rig.Read(t, tel)
+	samples.Want(t, exact(5))
+	samples.Want(t, rig.Samples{
+		"otelllm_sdk_spans_total{exporter=custom_0,result=export_failed}": 10,
+		"otelllm_sdk_misuse_total{reason=exporter_panic}":                 3,
+		"otelllm_sdk_misuse_total{reason=sink_panic}":                     2,
+	})
+	if receiver.received() != 10 {
+		t.Errorf("the other exporter got %d spans, want 10", receiver.received())
+	}
+}
+
+func TestNilOptionsAreIgnored(t *testing.T) {
+	tel, engine := start(t, nil, setup.WithBridgeOptions(nil), setup.WithEngineOptions(nil), setup.WithSpanExporter(nil),
+		setup.WithSinks(nil), setup.WithRegisterer(nil), setup.WithTracerProvider(nil), setup.WithOTLPWrapper(nil))
+	serve(engine, 1)
+	rig.Read(t, tel).Want(t, exact(1))
+}
