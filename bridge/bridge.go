@@ -4,19 +4,23 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Bridge holds the metrics of any number of engines. Engines with the same
 // model and name share their series, so one that restarts goes on counting.
+// A closed engine's series stay until another engine needs the room.
 type Bridge struct {
 	config
 	metrics map[string]*semconv.Metric
 
 	mu      sync.RWMutex
 	engines map[engineKey]*engine
+	// runs has the series of each live engine that is open.
+	runs map[string]*engine
+	// closes counts the runs that have ended.
+	closes int
 
 	health          table
 	dropped, misuse *family
@@ -24,24 +28,23 @@ type Bridge struct {
 
 var _ spans.Watcher = (*Bridge)(nil)
 
-type engineKey struct {
-	model, name string
-}
-
-// New returns an empty bridge.
+// New returns an empty bridge. A nil option is ignored.
 func New(opts ...Option) (*Bridge, error) {
 	b := &Bridge{
 		config:  config{vocabularies: allVocabularies, buckets: map[string][]float64{}, maxEngines: 256, maxLabelValues: 64},
 		engines: make(map[engineKey]*engine),
+		runs:    make(map[string]*engine),
 	}
 	for _, opt := range opts {
-		opt(&b.config)
+		if opt != nil {
+			opt(&b.config)
+		}
 	}
 	var err error
 	if b.metrics, err = b.catalogue(); err != nil {
 		return nil, fmt.Errorf("bridge: %w", err)
 	}
-	b.health.init(b, new(spans.Engine))
+	b.health.init(b, engineKey{})
 	b.dropped = b.health.family("otelllm_sdk_dropped_total")
 	b.misuse = b.health.family("otelllm_sdk_misuse_total")
 	return b, nil
@@ -49,7 +52,7 @@ func New(opts ...Option) (*Bridge, error) {
 
 // Progress implements [spans.Watcher].
 func (b *Bridge) Progress(r *spans.Request, p spans.Progress) {
-	e := b.lock(r.Engine)
+	e := b.lockRun(r.Engine)
 	defer e.mu.Unlock()
 	if p.From != p.To {
 		e.move(r.Adapter, p)
@@ -71,23 +74,16 @@ func (b *Bridge) Progress(r *spans.Request, p spans.Progress) {
 // Request implements [spans.Sink]. It adds what [Bridge.Progress] has not, so
 // it is for live engines only; see [Bridge.Add].
 func (b *Bridge) Request(r *spans.Request) {
-	e := b.lock(r.Engine)
+	e := b.lockRun(r.Engine)
 	defer e.mu.Unlock()
 	e.end(r, 1)
 }
 
 // Step implements [spans.Sink].
 func (b *Bridge) Step(s *spans.Step) {
-	e := b.lock(s.Engine)
+	e := b.lockRun(s.Engine)
 	defer e.mu.Unlock()
 	e.step(s, 1)
-}
-
-// Status implements [spans.Watcher].
-func (b *Bridge) Status(info *spans.Engine, status spans.Status) {
-	e := b.lock(info)
-	defer e.mu.Unlock()
-	e.status(info, status)
 }
 
 // Fault implements [spans.Watcher]. A program may also call it, for telemetry
@@ -107,7 +103,7 @@ func (b *Bridge) Fault(f spans.Fault) {
 func (b *Bridge) Add(record spans.Record) {
 	switch r := record.(type) {
 	case *spans.Request:
-		e := b.lock(r.Engine)
+		e := b.lockNamed(r.Engine)
 		defer e.mu.Unlock()
 		if r.Role != spans.Parent {
 			e.started.add(r.Weight)
@@ -118,52 +114,12 @@ func (b *Bridge) Add(record spans.Record) {
 		}
 		e.end(r, r.Weight)
 	case *spans.Step:
-		e := b.lock(r.Engine)
+		e := b.lockNamed(r.Engine)
 		defer e.mu.Unlock()
 		e.step(r, r.Weight)
 	case *spans.Engine:
-		e := b.lock(r)
+		e := b.lockNamed(r)
 		defer e.mu.Unlock()
 		e.cacheConfig = r.CacheConfig
 	}
-}
-
-// Forget removes the series of an engine that has gone. If it comes back, they
-// start again from zero, with a new start time. It is not for a live engine
-// that has open requests.
-func (b *Bridge) Forget(info *spans.Engine) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.engines, keyOf(info))
-}
-
-// lock returns the locked series of an engine, which it makes at first sight.
-func (b *Bridge) lock(info *spans.Engine) *engine {
-	b.mu.RLock()
-	e := b.engines[engineKey{info.Model, info.Name}]
-	b.mu.RUnlock()
-	if e == nil {
-		e = b.create(info)
-	}
-	e.mu.Lock()
-	return e
-}
-
-func (b *Bridge) create(info *spans.Engine) *engine {
-	key := keyOf(info)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.engines[key] == nil && len(b.engines) >= b.maxEngines {
-		key = engineKey{semconv.Overflow, semconv.Overflow}
-	}
-	if b.engines[key] == nil {
-		labelled := *info
-		labelled.Model, labelled.Name, labelled.Provider = key.model, key.name, bounded.Text(info.Provider)
-		b.engines[key] = newEngine(b, &labelled)
-	}
-	return b.engines[key]
-}
-
-func keyOf(info *spans.Engine) engineKey {
-	return engineKey{bounded.Text(info.Model), bounded.Text(info.Name)}
 }

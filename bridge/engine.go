@@ -54,17 +54,22 @@ type engine struct {
 	cacheConfig map[string]string
 }
 
-func newEngine(b *Bridge, info *spans.Engine) *engine {
+func newEngine(b *Bridge, key engineKey, info *spans.Engine) *engine {
 	e := new(engine)
-	e.init(b, info)
+	e.init(b, key)
 	e.nameRequestSeries()
 	e.nameTokenSeries()
 	e.nameStepSeries()
 	e.causes.name(&e.table)
-	if info.DraftTokens > 0 {
-		e.speculation(&spans.Speculation{AcceptedAt: make([]int, min(info.DraftTokens, maxDraftPositions))}, 0)
-	}
+	e.presetDrafts(info.DraftTokens)
 	return e
+}
+
+// presetDrafts serves the series of speculative decoding from zero, if it is in use.
+func (e *engine) presetDrafts(positions int) {
+	if positions > 0 {
+		e.speculation(&spans.Speculation{AcceptedAt: make([]int, min(positions, maxDraftPositions))}, 0)
+	}
 }
 
 func (e *engine) nameRequestSeries() {

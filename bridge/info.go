@@ -34,13 +34,13 @@ var labelName = regexp.MustCompile(`^_?[a-zA-Z][a-zA-Z0-9_]*$`)
 
 // addAdapters needs the engine's lock.
 func (s *infoSeries) addAdapters(e *engine) {
-	if !e.watched || e.info.MaxAdapters == 0 {
+	if !e.watched || e.maxAdapters == 0 {
 		return
 	}
-	use := s.adapters[e.info.MaxAdapters]
+	use := s.adapters[e.maxAdapters]
 	if use == nil {
 		use = new(adapterUse)
-		s.adapters[e.info.MaxAdapters] = use
+		s.adapters[e.maxAdapters] = use
 	}
 	for key := range e.adapters {
 		if key.state == spans.StateRunning {

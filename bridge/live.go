@@ -13,6 +13,12 @@ type live struct {
 	// adapters counts the open requests of each adapter in use.
 	adapters        map[adapterState]int
 	adaptersChanged time.Time
+	maxAdapters     int
+
+	openRuns int
+	// closedAs orders the engines that have no open run by when their last one ended,
+	// and is 0 for the others. It changes only under the bridge's lock too.
+	closedAs int
 }
 
 type adapterState struct {
@@ -20,15 +26,40 @@ type adapterState struct {
 	state   spans.State
 }
 
-func (e *engine) status(info *spans.Engine, status spans.Status) {
+// startRun goes on counting where earlier runs stopped, under the new run's facts.
+func (e *engine) startRun(info *spans.Engine, now time.Time) {
 	if !e.watched {
 		e.watched = true
 		e.running = e.instrument("vllm:num_requests_running")
 		e.waiting = e.instrument("vllm:num_requests_waiting")
 		e.stalled = e.instrument("otelllm_stalled_seconds")
 		e.kvUsage.get()
-		e.adapters, e.adaptersChanged = make(map[adapterState]int), status.Now
+		e.adapters, e.adaptersChanged = make(map[adapterState]int), now
 	}
+	if e.openRuns == 0 && e.key != overflowKey {
+		for _, f := range []*family{e.genAIDuration, e.genAITTFT, e.genAITPOT} {
+			f.keepOnlyProvider(info.Provider)
+		}
+	}
+	e.openRuns, e.closedAs = e.openRuns+1, 0
+	e.maxModelLen, e.maxAdapters = info.MaxModelLen, info.MaxAdapters
+	e.presetDrafts(info.DraftTokens)
+}
+
+// endRun clears the gauges with the last run, so that no autoscaler acts on the
+// final state of an engine that has gone. order is how many runs have ended.
+func (e *engine) endRun(order int) {
+	if e.openRuns--; e.openRuns > 0 {
+		return
+	}
+	e.closedAs = order
+	e.stalled.set(0)
+	for _, gauge := range []*family{e.kvUsage, e.swapped, e.swapUsage} {
+		gauge.find(labelValues{}).set(0)
+	}
+}
+
+func (e *engine) status(info *spans.Engine, status spans.Status) {
 	e.cacheConfig = info.CacheConfig
 	e.stalled.set(float64(status.Stalled))
 	if usage, known := status.KVUsage.Get(); known {

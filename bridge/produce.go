@@ -25,7 +25,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	engines := slices.Collect(maps.Values(b.engines))
 	b.mu.RUnlock()
 	slices.SortFunc(engines, func(x, y *engine) int {
-		return cmp.Or(cmp.Compare(x.info.Model, y.info.Model), cmp.Compare(x.info.Name, y.info.Name))
+		return cmp.Or(cmp.Compare(x.key.model, y.key.model), cmp.Compare(x.key.name, y.key.name))
 	})
 
 	out := snapshot{now: time.Now(), metrics: make(map[string]*metricdata.Metrics)}
@@ -37,7 +37,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 			info.addAdapters(e)
 		})
 		out.add(copied, e.created)
-		info.addCacheConfig(e.info.Name, cacheConfig)
+		info.addCacheConfig(e.key.name, cacheConfig)
 	}
 	out.add(info.series(b), b.health.created)
 	out.add(b.health.copy(func() {}), b.health.created)
@@ -54,8 +54,9 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 // the engine for a turn of the garbage collector.
 func (t *table) copy(also func()) []series {
 	t.mu.Lock()
-	live := t.series
+	live, maxModelLen := t.series, t.maxModelLen
 	t.mu.Unlock()
+	tokenBounds := len(semconv.TokenBuckets(min(maxModelLen, math.MaxInt32)))
 	copied := make([]series, len(live))
 	for i, s := range live {
 		copied[i] = series{metric: s.metric, labels: s.labels, bounds: s.bounds, counts: make([]float64, len(s.counts))}
@@ -65,13 +66,19 @@ func (t *table) copy(also func()) []series {
 	}
 
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	for i, s := range live {
 		copied[i].value = s.value
 		copy(copied[i].counts, s.counts)
 		copy(copied[i].exemplars, s.exemplars)
 	}
 	also()
+	t.mu.Unlock()
+
+	for i := range copied {
+		if m := copied[i].metric; m.Kind == semconv.Histogram && m.Buckets == nil {
+			copied[i].keepBounds(tokenBounds)
+		}
+	}
 	return copied
 }
 

@@ -40,7 +40,7 @@ func (e *engine) finish(r *spans.Request, w float64) {
 		errorType = cmp.Or(r.ErrorType, string(r.Outcome))
 		e.wastedAbort.add(float64(r.PrefillTokens+r.OutputTokens.Value) * w)
 	}
-	e.timer(e.genAIDuration.lookup(labelValues{r.Operation, errorType}), w)(total, known)
+	e.timer(e.genAIDuration.lookup(genAILabels(r, errorType)), w)(total, known)
 
 	if r.Adapter != "" {
 		e.adapterRequests.with(r.Adapter).add(w)
@@ -51,6 +51,10 @@ func (e *engine) finish(r *spans.Request, w float64) {
 		e.timer(e.adapterTTFT.with(r.Adapter), w)(r.TimeToFirstToken())
 		e.timer(e.adapterDuration.with(r.Adapter), w)(total, known && r.Outcome.Success())
 	}
+}
+
+func genAILabels(r *spans.Request, errorType string) labelValues {
+	return labelValues{r.Engine.Provider, r.Operation, errorType}
 }
 
 // promptWasServed reports whether this engine got through the request's prompt.
@@ -64,12 +68,12 @@ func (e *engine) finishTimes(r *spans.Request, w float64) {
 	e.timer(e.decode, w)(r.DecodeTime())
 	e.timer(e.inference, w)(r.InferenceTime())
 	if ttft, known := r.TimeToFirstToken(); known && ttft >= 0 {
-		e.genAITTFT.with(r.Operation).observe(float64(ttft), w)
+		e.genAITTFT.lookup(genAILabels(r, "")).observe(float64(ttft), w)
 	}
 	if perToken, known := r.TimePerToken(); known && e.forwards(perToken) {
 		e.perToken.observe(float64(perToken), w)
 		e.vllmPerToken.observe(float64(perToken), w)
-		e.genAITPOT.with(r.Operation).observe(float64(perToken), w)
+		e.genAITPOT.lookup(genAILabels(r, "")).observe(float64(perToken), w)
 	} else if r.Outputs == 1 && r.OutputTokens.Known || r.OutputTokens.Value == 1 && !r.FirstToken.IsZero() {
 		// vLLM gives a request of one output a time of 0, where we give none.
 		e.vllmPerToken.observe(0, w)
@@ -153,9 +157,9 @@ func (e *engine) exemplify(r *spans.Request) {
 	point(e.prefill)(r.PrefillTime())
 	point(e.decode)(r.DecodeTime())
 	point(e.inference)(r.InferenceTime())
-	point(e.perToken, e.vllmPerToken, e.genAITPOT.existing(r.Operation))(r.TimePerToken())
-	point(e.genAITTFT.existing(r.Operation))(r.TimeToFirstToken())
-	point(e.endToEnd, e.genAIDuration.existing(r.Operation))(r.EndToEnd())
+	point(e.perToken, e.vllmPerToken, e.genAITPOT.find(genAILabels(r, "")))(r.TimePerToken())
+	point(e.genAITTFT.find(genAILabels(r, "")))(r.TimeToFirstToken())
+	point(e.endToEnd, e.genAIDuration.find(genAILabels(r, "")))(r.EndToEnd())
 }
 
 // timer returns a function that observes a duration if it is known. It takes the

@@ -34,13 +34,17 @@ type exemplar struct {
 	at    time.Time
 }
 
-func newSeries(m *semconv.Metric, labels attribute.Set, maxModelLen int) *series {
+// allTokenBounds are counted for every engine, whose context length only says how
+// many are served. So an engine can restart with another length, and lose nothing.
+var allTokenBounds = semconv.TokenBuckets(math.MaxInt32)
+
+func newSeries(m *semconv.Metric, labels attribute.Set) *series {
 	s := &series{metric: m, labels: labels}
 	if m.Kind != semconv.Histogram {
 		return s
 	}
 	if s.bounds = m.Buckets; s.bounds == nil {
-		s.bounds = semconv.TokenBuckets(maxModelLen)
+		s.bounds = allTokenBounds
 	}
 	s.limits, s.counts = s.bounds, make([]float64, len(s.bounds)+1)
 	if s.scale() != 1 {
@@ -50,6 +54,14 @@ func newSeries(m *semconv.Metric, labels attribute.Set, maxModelLen int) *series
 		}
 	}
 	return s
+}
+
+// keepBounds adds the buckets past the first n bounds to the last, unbounded one.
+func (s *series) keepBounds(n int) {
+	for _, count := range s.counts[n+1:] {
+		s.counts[n] += count
+	}
+	s.bounds, s.counts = s.bounds[:n], s.counts[:n+1]
 }
 
 // scale is the number of units kept in one unit served.

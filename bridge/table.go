@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -8,22 +9,23 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A table is the series of one engine, under one lock.
 type table struct {
 	bridge  *Bridge
-	info    *spans.Engine
+	key     engineKey
 	created time.Time
 
 	mu sync.Mutex
-	// series only grows, so a reader may keep the slice that it saw.
+	// series is appended to or replaced, so a reader may keep the slice that it saw.
 	series []*series
+	// maxModelLen says how many of the token buckets are served.
+	maxModelLen int
 }
 
-func (t *table) init(b *Bridge, info *spans.Engine) {
-	t.bridge, t.info, t.created = b, info, time.Now()
+func (t *table) init(b *Bridge, key engineKey) {
+	t.bridge, t.key, t.created = b, key, time.Now()
 }
 
 // instrument makes the series of the named metrics at once, at zero.
@@ -55,7 +57,9 @@ type family struct {
 	closed bool
 }
 
-type labelValues [2]string
+// labelValues are in the order of a metric's labels. Only the gen_ai metrics have
+// more than one: the provider, the operation and the error type.
+type labelValues [3]string
 
 type member struct {
 	values labelValues
@@ -80,7 +84,7 @@ func preset[T ~string](f *family, values ...T) []instrument {
 
 func (f *family) find(values labelValues) instrument {
 	for i := range f.members {
-		if m := &f.members[i]; m.values[0] == values[0] && m.values[1] == values[1] {
+		if m := &f.members[i]; m.values[0] == values[0] && m.values[1] == values[1] && m.values[2] == values[2] {
 			return m.instrument
 		}
 	}
@@ -104,12 +108,24 @@ func (f *family) lookup(values labelValues) instrument {
 	in := f.find(values)
 	if in == nil {
 		for _, m := range f.metrics {
-			in = append(in, newSeries(m, f.table.labels(m, values[:]), f.table.info.MaxModelLen))
+			in = append(in, newSeries(m, f.table.labels(m, values[:])))
 		}
 		f.table.series = append(f.table.series, in...)
 		f.members = append(f.members, member{values, in})
 	}
 	return in
+}
+
+// keepOnlyProvider removes a gen_ai family's series of other providers.
+func (f *family) keepOnlyProvider(provider string) {
+	provider = bounded.Text(provider)
+	f.members = slices.DeleteFunc(f.members, func(m member) bool {
+		stale := m.values[0] != provider
+		if stale {
+			f.table.series = slices.DeleteFunc(slices.Clone(f.table.series), func(s *series) bool { return slices.Contains(m.instrument, s) })
+		}
+		return stale
+	})
 }
 
 func (t *table) labels(m *semconv.Metric, values []string) attribute.Set {
@@ -118,11 +134,11 @@ func (t *table) labels(m *semconv.Metric, values []string) attribute.Set {
 		var value string
 		switch name {
 		case semconv.LabelModel, string(semconv.Model):
-			value = t.info.Model
+			value = t.key.model
 		case semconv.LabelEngine:
-			value = t.info.Name
+			value = t.key.name
 		case string(semconv.Provider):
-			value = t.info.Provider
+			value, values = values[0], values[1:] // It is served even if it is empty.
 		default:
 			if value, values = values[0], values[1:]; value == "" {
 				continue

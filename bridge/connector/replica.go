@@ -55,8 +55,12 @@ func (r *replica) add(record spans.Record, now time.Time) {
 
 func (r *replica) note(s sighting) {
 	key := engineKey{bounded.Text(s.model), bounded.Text(s.name)}
-	if len(r.engines) >= maxEngines && r.engines[key].IsZero() {
-		key = engineKey{semconv.Overflow, semconv.Overflow}
+	overflow, own := engineKey{semconv.Overflow, semconv.Overflow}, len(r.engines)
+	if !r.engines[overflow].IsZero() {
+		own--
+	}
+	if own >= maxEngines && r.engines[key].IsZero() {
+		key = overflow
 	}
 	r.engines[key] = s.at
 }

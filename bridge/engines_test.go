@@ -1,0 +1,113 @@
+package bridge_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/otelllm/otelllm-go/bridge"
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+func servePrompt(t *testing.T, engine *otelllm.Engine, promptTokens int) {
+	_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{PromptTokens: promptTokens})
+	r.Output(1)
+	r.Finish(otelllm.Stop)
+	r.End()
+}
+
+func started(model string) string {
+	if model == "_other" {
+		return "otelllm_requests_started_total{engine=_other,model_name=_other}"
+	}
+	return "otelllm_requests_started_total{engine=0,model_name=" + model + "}"
+}
+
+func TestGaugesAreClearedWhenTheLastRunCloses(t *testing.T) {
+	g := rig.New(t)
+	g.Step(0, 1, func(s otelllm.Step) {
+		s.KVUsage(0.97)
+		s.Swapped(3, 0.5)
+	})
+	g.Tel.Engine(otelllm.EngineInfo{Model: "m"}).Close()
+	g.Want(rig.Samples{"vllm:kv_cache_usage_perc": 0.97, "vllm:num_requests_swapped": 3})
+	g.Engine.Close()
+	g.Want(rig.Samples{
+		"vllm:kv_cache_usage_perc": 0, "vllm:gpu_cache_usage_perc": 0, "vllm:num_requests_swapped": 0, "vllm:cpu_cache_usage_perc": 0,
+		"otelllm_steps_total{result=ok}": 1,
+	})
+}
+
+func TestClosedEnginesMakeRoomOldestFirst(t *testing.T) {
+	g := rig.New(t, setup.WithBridgeOptions(bridge.WithMaxEngines(4)))
+	for _, model := range strings.Fields("a b c a d e a") {
+		engine := g.Tel.Engine(otelllm.EngineInfo{Model: model})
+		servePrompt(t, engine, 1)
+		engine.Close()
+	}
+	g.Want(rig.Samples{
+		"otelllm_requests_started_total": 0, // The rig's own engine is open, and keeps its place.
+		started("a"):                     3, started("d"): 1, started("e"): 1,
+		started("b"): rig.Absent, started("c"): rig.Absent, started("_other"): rig.Absent,
+	})
+}
+
+func TestRunStaysInTheOverflowWhenRoomIsMade(t *testing.T) {
+	g := rig.New(t, setup.WithBridgeOptions(bridge.WithMaxEngines(1)))
+	_, r := g.Tel.Engine(otelllm.EngineInfo{Model: "late"}).StartRequest(t.Context(), otelllm.RequestInfo{})
+	r.Queued()
+	g.Engine.Close()
+	servePrompt(t, g.Tel.Engine(otelllm.EngineInfo{Model: "late"}), 1)
+	r.Abort()
+	g.Want(rig.Samples{
+		started("_other"): 1, "vllm:num_requests_waiting{engine=_other,model_name=_other}": 0,
+		started("late"): 1, "vllm:num_requests_waiting{engine=0,model_name=late}": 0,
+	})
+}
+
+func TestRestartedEngineHasItsNewFacts(t *testing.T) {
+	small := otelllm.EngineInfo{Model: "m", MaxModelLen: 1024, MaxAdapters: 2, Provider: "one"}
+	g := rig.NewEngine(t, small)
+	servePrompt(t, g.Engine, 1010)
+	g.Engine.Close()
+
+	large := g.Tel.Engine(otelllm.EngineInfo{Model: "m", MaxModelLen: 32768, MaxAdapters: 8, DraftTokens: 1, Provider: "two"})
+	servePrompt(t, large, 9000)
+	g.Want(rig.Samples{
+		"vllm:request_prompt_tokens_bucket{le=1000}": 0, "vllm:request_prompt_tokens_bucket{le=2000}": 1,
+		"vllm:request_prompt_tokens_bucket{le=20000}": 2, "vllm:request_prompt_tokens_bucket{le=50000}": rig.Absent,
+		"vllm:spec_decode_num_drafts_total": 0,
+	})
+	samples := rig.Read(t, g.Tel)
+	for prefix, label := range map[string]string{"vllm:lora_requests_info": "max_lora=8", "gen_ai_": "gen_ai_provider_name=two"} {
+		if found := fmt.Sprint(samples.Matching(prefix)); strings.Count(found, label) != max(len(samples.Matching(prefix)), 1) {
+			t.Errorf("want %s on each of %s", label, found)
+		}
+	}
+
+	large.Close()
+	g.Tel.Engine(small)
+	g.Want(rig.Samples{"vllm:request_prompt_tokens_bucket{le=2000}": rig.Absent, "vllm:request_prompt_tokens_bucket{le=+Inf}": 2})
+}
+
+func TestDecodedRunsKeepTheirOwnFactsInAnyOrder(t *testing.T) {
+	runs := []*spans.Engine{{Model: "m", Name: "0", MaxModelLen: 1024, Provider: "one"}, {Model: "m", Name: "0", MaxModelLen: 32768, Provider: "two"}}
+	for range 2 {
+		b := newBridge(t, nil)
+		for _, run := range runs {
+			r := finished(run)
+			r.PromptTokens = spans.Known(run.MaxModelLen / 2)
+			b.Add(r)
+		}
+		samples := rig.Read(t, b)
+		samples.Want(t, rig.Samples{"vllm:request_prompt_tokens_bucket{le=10000}": 1, "vllm:request_prompt_tokens_bucket{le=20000}": 2})
+		if found := samples.Matching("gen_ai_server_request_duration_seconds_count"); len(found) != 2 {
+			t.Errorf("want a series for each provider, got %v", found)
+		}
+		slices.Reverse(runs)
+	}
+}
