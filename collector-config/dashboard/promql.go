@@ -19,8 +19,13 @@ func rate(metric string, matchers ...string) string {
 	return "sum(rate(" + selected(metric, matchers...) + "[$__rate_interval]))"
 }
 
-func rateBy(label, metric string) string {
-	return "sum by (" + label + ") (rate(" + selected(metric) + "[$__rate_interval]))"
+func rateBy(label, metric string, matchers ...string) string {
+	return "sum by (" + label + ") (rate(" + selected(metric, matchers...) + "[$__rate_interval]))"
+}
+
+// perRequest draws a counter's rise for the mean request, by the values of a label.
+func perRequest(label, metric string, matchers ...string) query {
+	return query{legend: "{{" + label + "}}", expr: rateBy(label, metric, matchers...) + " / on () group_left " + rate("otelllm_requests_total")}
 }
 
 func mean(histogram string) string {

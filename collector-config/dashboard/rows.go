@@ -1,7 +1,7 @@
 package main
 
 func rows() []row {
-	return []row{latency(), traffic(), timeBudget(), goodput(), scheduler(), steps(), lengths(), health()}
+	return []row{latency(), causes(), tenants(), traffic(), timeBudget(), goodput(), scheduler(), steps(), lengths(), health()}
 }
 
 func latency() row {
@@ -67,10 +67,7 @@ func timeBudget() row {
 		{
 			title: "Time budget", unit: "s", style: stacked,
 			description: "The mean request's time. Every moment is in one part, so the stack is its whole life.",
-			queries: []query{{
-				legend: "{{part}}",
-				expr:   rateBy("part", "otelllm_request_time_seconds_total") + " / on () group_left " + rate("otelllm_requests_total"),
-			}},
+			queries:     []query{perRequest("part", "otelllm_request_time_seconds_total")},
 		},
 		{
 			title: "Prefill and decode time", unit: "s",
@@ -154,7 +151,7 @@ func scheduler() row {
 		},
 		{
 			title: "Longest stall", unit: "s",
-			description: "Time without a step or an output while requests wait or run. Spans cannot tell this.",
+			description: "Time without a step, an output or a finish while requests wait or run. Spans cannot tell this.",
 			queries:     []query{{legend: "worst engine", expr: "max(" + selected("otelllm_stalled_seconds") + ")"}},
 		},
 	}}

@@ -28,7 +28,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has requests for {{ $labels.model_name }} but has made no step or output for {{ $value | humanizeDuration }}."
+          summary: "{{ $labels.instance }} has requests for {{ $labels.model_name }} but has made no step, output or finish for {{ $value | humanizeDuration }}."
       - alert: LLMPreemptionStorm
         expr: |
           sum by (job, instance, model_name, engine) (rate(vllm:num_preemptions_total[5m])) > 0.05
