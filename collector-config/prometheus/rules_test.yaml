@@ -47,7 +47,7 @@ tests:
         alertname: LLMEngineHung
         exp_alerts:
           - exp_labels: {severity: critical, instance: hung, model_name: m}
-            exp_annotations: {summary: hung has requests for m but has made no step, output or finish for 5m 0s.}
+            exp_annotations: {summary: "hung has requests for m but has made no step, output or finish for 5m 0s."}
 
   - name: a storm is many preemptions, both in number and for each request
     interval: 1m
