@@ -3,9 +3,9 @@
 //	http.ListenAndServe(addr, llmhttp.Handler(mux, engine))
 //
 // It continues the caller's W3C trace, and makes an [otelllm.Request] of each
-// POST to an inference route: OpenAI's chat completions, completions, responses
-// and embeddings, Anthropic's messages, and the native APIs of Ollama and
-// llama.cpp. Other requests pass untouched.
+// POST to an inference route: those of OpenAI's and Anthropic's APIs, rerank and
+// score, and the native ones of Ollama, llama.cpp, vLLM, SGLang and TGI. Other
+// requests pass untouched. [Options] adds tenants.
 //
 // # Who reports
 //
@@ -25,7 +25,7 @@
 // Bodies pass unchanged, and the response writer keeps all its abilities, such
 // as flushing. The request body is read before the handler runs, to learn its
 // parameters. A request, an unstreamed reply and a streamed event are each
-// inspected up to 16 MiB. A body that is larger, or cannot be parsed, still
-// passes, and is counted in otelllm_sdk_dropped_total. No key, prompt or
-// completion is recorded.
+// inspected up to 16 MiB, and the process holds at most 96 MiB of them at once. A
+// body past those limits, or one that cannot be parsed, still passes, and is
+// counted in otelllm_sdk_dropped_total. No key, prompt or completion is recorded.
 package llmhttp

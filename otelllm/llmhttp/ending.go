@@ -23,41 +23,53 @@ const (
 	responseModelKey attribute.Key = "gen_ai.response.model"
 )
 
-// end reports how the exchange ended. If the server took the request on, ok is
-// true, and model is the one that its reply named, if any.
-func (x *exchange) end(panicked bool) (model string, ok bool) {
+// end reports how the exchange ended, and returns the model that the server is
+// known to have, if any.
+func (x *exchange) end(asked string, panicked bool) (model string) {
 	// A client that has its whole reply may hang up before the handler returns.
 	left := x.unheard || x.ctx.Err() != nil && x.unwritten != 0
 	now := otelllm.At(x.engine.Now())
-	defer x.request.End(now)
-
 	if !left && !panicked {
 		x.onHeader(http.StatusOK, nil) // as net/http does for a silent handler
 	}
-	span := trace.SpanFromContext(x.ctx)
+	if x.reply != nil {
+		x.reply.End(left || panicked || x.unwritten > 0)
+	}
+	if !x.started && (x.reply == nil || x.succeeded() && x.reply.NoInference && !x.reply.Failed) {
+		return ""
+	}
+	x.start()
+	defer x.slots.leave(&x.place)
+	defer x.request.End(now)
 	if x.status != 0 {
-		span.SetAttributes(statusKey.Int(x.status))
+		trace.SpanFromContext(x.ctx).SetAttributes(statusKey.Int(x.status))
 	}
-	if x.reply == nil {
+
+	switch {
+	case !x.succeeded():
 		x.endUnanswered(now)
-		return "", false
-	}
-	if x.handlerReports() {
-		x.reply.Discard()
+		return ""
+	case x.handlerReports():
 		if panicked && !left {
 			x.request.Fail(incompleteReply, now)
 		}
-		return "", true
+		return asked
 	}
+	x.endAnswered(left, panicked, now)
+	return x.reply.Model
+}
 
-	x.reply.End(left || panicked)
+// endAnswered ends a request by what its reply said.
+func (x *exchange) endAnswered(left, panicked bool, now otelllm.CallOption) {
 	if x.reply.Problem != "" {
 		x.engine.Dropped("response_"+string(x.reply.Problem), 1)
 	}
 	if x.reply.Model != "" {
-		span.SetAttributes(responseModelKey.String(x.reply.Model))
+		trace.SpanFromContext(x.ctx).SetAttributes(responseModelKey.String(x.reply.Model))
 	}
-	x.request.Update(otelllm.Facts{ID: x.name()})
+	if len(x.sequences) > 0 && x.ids.inBody != x.reply.ID {
+		x.identify() // the id came after the first output
+	}
 	all := x.reply.Sequences(x.info.N)
 	x.sequence(len(all) - 1) // start them all before any ends
 	for i, said := range all {
@@ -66,11 +78,14 @@ func (x *exchange) end(panicked bool) (model string, ok bool) {
 		x.conclude(s.request, said.Finish, left, panicked, now)
 		s.request.End(now)
 	}
-	return x.reply.Model, x.reply.Model != "" || x.reply.Done && !x.reply.Failed
 }
 
 // endUnanswered ends a request whose status was not a success, or was never sent.
 func (x *exchange) endUnanswered(now otelllm.CallOption) {
+	if x.reply != nil && !x.handlerReports() {
+		x.identify()
+		x.request.Update(counts(x.reply.Usage)) // an error may say what it has spent
+	}
 	switch {
 	case x.ctx.Err() != nil && (x.status == 0 || x.unheard):
 		// The client left first, which End makes an abort.
@@ -95,7 +110,7 @@ func (x *exchange) conclude(request *otelllm.Request, finish llmwire.Finish, lef
 		request.Finish(otelllm.Stop, now)
 	case finish == llmwire.Abort, left:
 		request.Abort(now)
-	case x.reply.Problem != "" && !panicked:
+	case x.reply.EndUnread && !panicked && x.unwritten <= 0:
 		// The end may be in the part that was not read. The status says success.
 		request.Finish(otelllm.Stop, now)
 	default:

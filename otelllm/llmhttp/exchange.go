@@ -2,9 +2,7 @@ package llmhttp
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -22,9 +20,15 @@ type exchange struct {
 	engine  *otelllm.Engine
 	api     *llmwire.API
 	info    otelllm.RequestInfo
-	named   bool // by its client
-	request *otelllm.Request
 	arrived time.Time
+
+	// A call that seems to be no inference is not started until its reply shows
+	// that it was, since a request that has started must be counted.
+	started bool
+	request *otelllm.Request
+	ids     ids
+	slots   *slots
+	place   place
 
 	// parent is set once a reply for n > 1 has begun. Otherwise the only sequence
 	// is the request itself.
@@ -32,10 +36,9 @@ type exchange struct {
 	sequences []*sequence
 
 	status int              // 0 until the header is written
-	reply  *llmwire.Decoder // nil unless the status is a success
+	reply  *llmwire.Decoder // nil until then
 	// unwritten is what is left of the Content-Length, and negative without one.
 	unwritten int64
-	lastWrite time.Time
 	// unheard is set if the client was gone when the handler wrote to it.
 	unheard bool
 }
@@ -47,22 +50,26 @@ type sequence struct {
 	firstChunk time.Time
 }
 
-func startExchange(ctx context.Context, engine *otelllm.Engine, api *llmwire.API, arrived time.Time, info otelllm.RequestInfo) *exchange {
-	info.N = max(info.N, 1)
-	x := &exchange{engine: engine, api: api, info: info, named: info.ID != "", arrived: arrived, unwritten: -1}
-	if !x.named {
-		// An engine's own numbering would repeat across models and restarts.
-		x.info.ID = fmt.Sprintf("req-%012x", rand.Uint64()>>16)
+// start reports the request's arrival, unless that has been done.
+func (x *exchange) start() {
+	if x.started {
+		return
 	}
-	x.ctx, x.request = engine.StartRequest(ctx, x.info, otelllm.At(arrived))
-	return x
+	x.started = true
+	x.ids.sent, x.ids.madeUp = x.info.ID, makeUpID()
+	x.info.ID = x.ids.main()
+	x.ctx, x.request = x.engine.StartRequest(x.ctx, x.info, otelllm.At(x.arrived))
+	x.place = place{request: x.request, sequences: x.info.N}
+	x.slots.enter(&x.place)
 }
 
 // watch returns a writer that can do all that w can, and shows x what passes.
 func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 	write := writerFunc(func(p []byte) (int, error) {
-		x.onHeader(http.StatusOK, w.Header())
-		x.lastWrite = x.engine.Now() // before a slow client can delay it
+		if x.status == 0 {
+			x.onHeader(http.StatusOK, w.Header())
+		}
+		x.reply.Now = x.engine.Now() // before a slow client can delay it
 		n, err := w.Write(p)
 		x.onBody(p[:n], err)
 		return n, err
@@ -90,9 +97,9 @@ func (x *exchange) onHeader(status int, header http.Header) {
 		return
 	}
 	x.status, x.unheard = status, x.ctx.Err() != nil
-	if status < http.StatusMultipleChoices {
-		x.reply = x.api.NewDecoder(header, x.onChunk)
-	}
+	x.ids.readReplyHeader(header)
+	x.reply = x.api.NewDecoder(header, x.onChunk)
+	x.reply.Now = x.engine.Now()
 	if length, err := strconv.ParseInt(header.Get("Content-Length"), 10, 64); err == nil {
 		x.unwritten = length
 	}
@@ -101,28 +108,43 @@ func (x *exchange) onHeader(status int, header http.Header) {
 func (x *exchange) onBody(p []byte, err error) {
 	x.unwritten -= int64(len(p))
 	x.unheard = x.unheard || err != nil
-	if x.reply != nil && !x.handlerReports() {
+	if !x.handlerReports() {
 		_, _ = x.reply.Write(p) // never fails
 	}
+	x.slots.refresh()
 }
+
+// succeeded is true once a status of 2xx has been written.
+func (x *exchange) succeeded() bool { return x.status != 0 && x.status < http.StatusMultipleChoices }
 
 // handlerReports is true once the handler has spoken to the SDK itself.
 func (x *exchange) handlerReports() bool { return x.parent == nil && x.request.Reported() }
 
-func (x *exchange) onChunk(choice int) {
-	if choice >= x.info.N {
-		return // it is another prompt's, and would halve the gaps
+func (x *exchange) onChunk(choice int, at time.Time) {
+	if choice >= x.info.N || !x.succeeded() {
+		return // another prompt's chunks would halve the gaps
 	}
 	s := x.sequence(choice)
 	if s.firstChunk.IsZero() {
-		s.firstChunk = x.lastWrite
+		s.firstChunk = at
+		x.slots.sawOutput(&x.place)
 	}
-	s.request.Chunk(otelllm.At(x.lastWrite))
+	s.request.Chunk(otelllm.At(at))
+}
+
+// identify gives the request the ids that the reply has shown so far.
+func (x *exchange) identify() {
+	x.ids.inBody = x.reply.ID
+	x.ids.give(x.request)
 }
 
 // sequence returns the sequence with that index. They are started as the reply
 // shows them, since a server may ignore n.
 func (x *exchange) sequence(index int) *sequence {
+	if len(x.sequences) == 0 {
+		x.start()
+		x.identify()
+	}
 	for len(x.sequences) <= index {
 		x.sequences = append(x.sequences, x.startSequence(len(x.sequences)))
 	}
@@ -134,7 +156,7 @@ func (x *exchange) startSequence(index int) *sequence {
 		return &sequence{ctx: x.ctx, request: x.request}
 	}
 	if index == 0 {
-		x.info.ID = x.name()
+		x.info.ID = x.ids.main()
 		_, x.parent = x.engine.StartParent(x.ctx, x.info)
 	}
 	info := x.info
@@ -142,16 +164,4 @@ func (x *exchange) startSequence(index int) *sequence {
 	info.ID = strconv.Itoa(index) + "_" + info.ID // as vLLM names them
 	ctx, request := x.engine.StartRequest(x.ctx, info, otelllm.At(x.arrived))
 	return &sequence{ctx: ctx, request: request}
-}
-
-// minReplyID is the length below which a reply's id may not be unique: Ollama's
-// "chatcmpl-123" is one of a thousand.
-const minReplyID = 16
-
-// name returns the request's id: if possible, one that its client knows.
-func (x *exchange) name() string {
-	if !x.named && len(x.reply.ID) >= minReplyID {
-		return x.reply.ID
-	}
-	return x.info.ID
 }

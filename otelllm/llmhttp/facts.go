@@ -13,46 +13,74 @@ import (
 
 // describe reports the counts and times that the server gave for a sequence.
 func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
+	facts := counts(said.Usage)
 	var estimated []string
-	facts := otelllm.Facts{PromptTokens: said.Usage.Prompt}
-	if said.Usage.CacheKnown {
-		facts.CachedTokens = spans.Known(said.Usage.Cached)
-	}
-	if said.Usage.Output > 0 {
-		facts.OutputTokens = spans.Known(said.Usage.Output)
-	}
 	if said.Estimated {
 		estimated = append(estimated, "output_tokens")
 	}
 
-	loaded := x.arrived.Add(x.reply.Load)
+	load := min(x.reply.Load, x.reply.Now.Sub(x.arrived))
+	loaded := x.arrived.Add(load)
 	if x.reply.Load > 0 {
-		s.request.StartStage(semconv.StageModelLoad, otelllm.At(x.arrived)).End(otelllm.At(earlier(loaded, x.lastWrite)))
+		s.request.StartStage(semconv.StageModelLoad, otelllm.At(x.arrived)).End(otelllm.At(loaded))
 	}
-	if said.Prefill > 0 {
-		// Servers give durations but no times, so the phases are laid out
-		// backwards from the end of the reply. What is left over was the queue.
-		first := x.lastWrite.Add(-said.Decode)
-		var heldBack time.Duration
-		if s.firstChunk.IsZero() {
-			facts.FirstToken, facts.LastToken = first, x.lastWrite
-			estimated = append(estimated, "first_token")
-		} else {
-			// Ollama sends nothing until a tool call is whole. That was no queue.
-			first, heldBack = s.firstChunk, max(s.firstChunk.Sub(first), 0)
-		}
-		facts.Scheduled = first.Add(-said.Prefill)
-		facts.Queued = earlier(loaded.Add(heldBack), facts.Scheduled)
-		estimated = append(estimated, "queue")
-	} else if s.firstChunk.IsZero() && said.Usage.Output > 0 {
-		// Nothing divides the request's time, so all of it is booked as prefill.
-		estimated = append(estimated, "budget")
-	}
+	estimated = append(estimated, x.layOut(&facts, said, s.firstChunk, loaded)...)
 
 	if facts.Estimated = len(estimated) > 0; facts.Estimated {
 		trace.SpanFromContext(s.ctx).SetAttributes(semconv.EstimatedValues.StringSlice(estimated))
 	}
 	s.request.Update(facts)
+}
+
+func counts(usage llmwire.Usage) otelllm.Facts {
+	facts := otelllm.Facts{PromptTokens: usage.Prompt}
+	if usage.CacheKnown {
+		facts.CachedTokens = spans.Known(usage.Cached)
+	}
+	if usage.Output > 0 {
+		facts.OutputTokens = spans.Known(usage.Output)
+	}
+	return facts
+}
+
+// layOut sets the times in facts, and names what it had to infer. Servers give
+// durations but no times, so those are laid out backwards from the reply.
+func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, firstChunk, loaded time.Time) (estimated []string) {
+	ended := x.reply.Now
+	if said.Prefill == 0 {
+		if said.Inference > 0 {
+			facts.Scheduled = ended.Add(-said.Inference)
+		}
+		if said.Inference > 0 && said.QueueKnown {
+			facts.Queued = facts.Scheduled.Add(-said.Queue)
+		}
+		if firstChunk.IsZero() && said.Usage.Output > 0 {
+			return []string{"budget"} // nothing divides the work, so it is all booked as prefill
+		}
+		return nil
+	}
+
+	first := ended.Add(-said.Decode)
+	var heldBack time.Duration
+	if firstChunk.IsZero() {
+		facts.FirstToken, facts.LastToken = first, ended
+		estimated = append(estimated, "first_token")
+	} else {
+		// Ollama sends nothing until a tool call is whole. That was no queue.
+		first, heldBack = firstChunk, max(firstChunk.Sub(first), 0)
+	}
+	facts.Scheduled = first.Add(-said.Prefill)
+	switch {
+	case said.QueueKnown:
+		facts.Queued = facts.Scheduled.Add(-said.Queue)
+	case x.reply.LoadUnknown:
+		// What is left over was a queue, or the model's load.
+		estimated = append(estimated, "budget")
+	default:
+		facts.Queued = earlier(loaded.Add(heldBack), facts.Scheduled)
+		estimated = append(estimated, "queue")
+	}
+	return estimated
 }
 
 func earlier(a, b time.Time) time.Time {

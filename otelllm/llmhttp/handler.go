@@ -1,7 +1,6 @@
 package llmhttp
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -15,24 +14,54 @@ import (
 
 // Handler reports the inference requests that next serves to engine.
 func Handler(next http.Handler, engine *otelllm.Engine) http.Handler {
-	return &handler{next: next, engines: oneEngine{engine}}
+	return Options{}.Handler(next, engine)
 }
 
 // HandlerByModel is [Handler] for a server with several models. It calls
 // newEngine once for each model that requests name, when the first arrives.
 //
-// Clients choose those names, so their number is bounded: 64 that the server has
-// answered to, and 16 more that it has not. Further names share the model
-// "other", until the server answers to them. A request that names no model goes
-// to the one that the server has answered as, if there is just one, and
-// otherwise to "unknown".
+// Clients choose those names, so their number is bounded. There is room for 64
+// models that replies have named, each under that name and under the one that it
+// was first asked for by, and for 16 names that no reply has confirmed. Further
+// names share the model "other". A request that names no model goes to the one
+// that the server has answered as, if there is just one, and otherwise to
+// "unknown".
 func HandlerByModel(next http.Handler, newEngine func(model string) *otelllm.Engine) http.Handler {
-	return &handler{next: next, engines: newModels(newEngine)}
+	return Options{}.HandlerByModel(next, newEngine)
+}
+
+// Options are what the middleware can be told besides its engines. The zero
+// value is that of [Handler] and [HandlerByModel].
+type Options struct {
+	// TenantHeader names the request header that gives the tenant. A value is
+	// replaced by a hash if it, or the header's name, looks like a credential's,
+	// or if it is too long or not printable.
+	TenantHeader string
+	// Slots returns how many sequences the server runs at once, or 0 while that is
+	// unknown. Requests beyond that many count as waiting, in their order of
+	// arrival. It is called for every write, and must not block.
+	Slots func() int
+}
+
+// Handler is the function [Handler], with these options.
+func (o Options) Handler(next http.Handler, engine *otelllm.Engine) http.Handler {
+	return o.handler(next, oneEngine{engine})
+}
+
+// HandlerByModel is the function [HandlerByModel], with these options.
+func (o Options) HandlerByModel(next http.Handler, newEngine func(model string) *otelllm.Engine) http.Handler {
+	return o.handler(next, newModels(newEngine))
+}
+
+func (o Options) handler(next http.Handler, engines engines) *handler {
+	return &handler{next: next, engines: engines, tenants: newTenantHeader(o.TenantHeader), slots: newSlots(o.Slots)}
 }
 
 type handler struct {
 	next    http.Handler
 	engines engines
+	tenants tenantHeader
+	slots   *slots
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -42,31 +71,42 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	began := time.Now()
-	body, asked, problem := readRequest(r.Body)
-	engine := h.engines.forModel(asked.Model)
-	arrived := engine.Now().Add(-time.Since(began))
-	if problem != "" {
-		engine.Dropped("request_"+string(problem), 1)
+	asked, body := api.ReadRequest(r)
+	defer body.Free()
+	serve := func(ctx context.Context, w http.ResponseWriter) {
+		r = r.WithContext(ctx)
+		r.Body = body
+		h.next.ServeHTTP(w, r)
 	}
-	x := startExchange(callersTrace(r), engine, api, arrived, otelllm.RequestInfo{
-		ID:          r.Header.Get("X-Request-Id"),
-		Operation:   api.Operation,
-		MaxTokens:   asked.MaxTokens,
-		N:           asked.N,
-		Provisional: true,
-	})
-	r = r.WithContext(x.ctx)
-	r.Body = body
+	if asked.Intent == llmwire.Unrelated {
+		serve(r.Context(), w)
+		return
+	}
+
+	engine := h.engines.forModel(asked.Model)
+	if asked.Problem != "" {
+		engine.Dropped("request_"+string(asked.Problem), 1)
+	}
+	x := &exchange{
+		ctx: callersTrace(r), engine: engine, api: api, slots: h.slots, unwritten: -1,
+		arrived: engine.Now().Add(-time.Since(began)),
+		info: otelllm.RequestInfo{
+			ID:          r.Header.Get(requestIDHeader),
+			Operation:   api.Operation,
+			MaxTokens:   asked.MaxTokens,
+			N:           max(asked.N, 1),
+			Provisional: true,
+		},
+	}
+	if asked.Intent == llmwire.Inference {
+		x.start()
+	}
 
 	// The panic is not recovered: it is how a handler breaks off a reply, and
 	// net/http must see it.
 	panicked := true
-	defer func() {
-		if model, ok := x.end(panicked); ok {
-			h.engines.served(cmp.Or(model, asked.Model))
-		}
-	}()
-	h.next.ServeHTTP(x.watch(w), r)
+	defer func() { h.engines.served(asked.Model, x.end(asked.Model, panicked)) }()
+	serve(x.ctx, x.watch(w))
 	panicked = false
 }
 

@@ -22,6 +22,15 @@ func TestModelLabels(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(map[string]string{"model": asked.Model})
 	}
 	lax := answer(200, `{"model":"real"}`)
+	// Like a hosted API, dated answers as a name of its own, and as none for a wrong one.
+	dated := func(w http.ResponseWriter, r *http.Request) {
+		var asked struct{ Model string }
+		if _ = json.NewDecoder(r.Body).Decode(&asked); strings.HasPrefix(asked.Model, "wrong") {
+			fmt.Fprint(w, "[]")
+			return
+		}
+		fmt.Fprintf(w, `{"model":"%s-2026"}`, strings.TrimSuffix(asked.Model, ":latest"))
+	}
 	numbered := func(prefix string, n int) (names []string) {
 		for i := range n {
 			names = append(names, fmt.Sprint(prefix, i))
@@ -40,6 +49,11 @@ func TestModelLabels(t *testing.T) {
 			[]string{"wrong199", "real"}, []string{"other", "real"}},
 		{"real ones are bounded too", strict, numbered("real", 200),
 			[]string{"real79", "real80"}, []string{"real79", "other"}},
+		{"an alias is its model's label", dated, numbered("m", 40), []string{"m0", "m16", "m39"}, []string{"m0", "m16", "m39"}},
+		{"a reply without a model confirms no name", dated, numbered("wrong", 100),
+			[]string{"wrong99", "m", "m"}, []string{"other", "other", "m"}},
+		{"a second alias shares the label of the first", dated, numbered("wrong", 100),
+			[]string{"m", "m:latest", "m:latest", "m"}, []string{"other", "other", "m", "m"}},
 		{"no name, and one model", lax, nil, []string{"", ""}, []string{"unknown", "real"}},
 		{"no name, and two models", strict, numbered("real", 2), []string{""}, []string{"unknown"}},
 	} {

@@ -9,12 +9,26 @@ import (
 
 // An API is one inference endpoint.
 type API struct {
-	// Operation is the endpoint's name in the GenAI conventions.
+	// Operation is the endpoint's name in the GenAI conventions, or in their style.
 	Operation string
 
-	path string
-	read func(*Reply, gjson.Result) // takes in one event, line or whole body
+	path   string
+	read   func(*Reply, gjson.Result) // takes in one event, line or whole body
+	traits traits
 }
+
+type traits int
+
+const (
+	// loadsModels marks a route on which a call without input only loads or
+	// unloads a model.
+	loadsModels traits = 1 << iota
+	// commonWord marks a path that other services' routes end in too, as
+	// LiteLLM's /key/generate does.
+	commonWord
+	// freeForm marks a route whose reply may be plain text or audio.
+	freeForm
+)
 
 const (
 	chat       = "chat"
@@ -24,19 +38,30 @@ const (
 
 // apis is searched in order, so a path comes before those that it ends with.
 var apis = []API{
-	{chat, "/chat/completions", readOpenAI},
-	{completion, "/v1/completions", readOpenAI},
-	{chat, "/responses", readResponses},
-	{chat, "/v1/messages", readAnthropic},
-	{chat, "/api/chat", readOllama},
-	{completion, "/api/generate", readOllama},
-	{embeddings, "/api/embed", readOllama},
-	{embeddings, "/api/embeddings", readOllama},
-	{embeddings, "/embeddings", readOpenAI},
-	{embeddings, "/embedding", readOpenAI},
-	{completion, "/completions", readBareCompletions},
-	{completion, "/completion", readLlamaCpp},
-	{completion, "/infill", readLlamaCpp},
+	{chat, "/chat/completions", readOpenAI, 0},
+	{completion, "/v1/completions", readOpenAI, 0},
+	{chat, "/responses", readResponses, 0},
+	{chat, "/v1/messages", readAnthropic, 0},
+	{chat, "/api/chat", readOllama, loadsModels},
+	{completion, "/api/generate", readOllama, loadsModels},
+	{embeddings, "/api/embed", readOllamaEmbeddings, loadsModels},
+	{embeddings, "/api/embeddings", readOllamaEmbeddings, loadsModels},
+	{completion, "/completions", readByContent, 0},
+	{completion, "/completion", readLlamaCpp, 0},
+	{completion, "/infill", readLlamaCpp, 0},
+	{completion, "/generate", readByContent, commonWord},
+	{completion, "/generate_stream", readByContent, 0},
+	{embeddings, "/embeddings", readPooling, 0},
+	{embeddings, "/embedding", readPooling, 0},
+	{embeddings, "/embed", readPooling, commonWord},
+	{embeddings, "/pooling", readPooling, commonWord},
+	{"rerank", "/rerank", readPooling, 0},
+	{"rerank", "/reranking", readPooling, 0},
+	{"score", "/score", readPooling, commonWord},
+	{"classify", "/classify", readPooling, commonWord},
+	{"transcription", "/audio/transcriptions", readAudio, freeForm},
+	{"translation", "/audio/translations", readAudio, freeForm},
+	{"speech", "/audio/speech", readAudio, freeForm},
 }
 
 // Match returns the API that r addresses, or nil if r asks for no inference.
@@ -53,12 +78,25 @@ func Match(r *http.Request) *API {
 	return nil
 }
 
-// readBareCompletions reads /completions, which is llama.cpp's native API there
-// and OpenAI's everywhere else.
-func readBareCompletions(r *Reply, doc gjson.Result) {
-	if doc.Get("choices").Exists() {
+func (a *API) has(t traits) bool { return a.traits&t != 0 }
+
+// readByContent reads a route that several servers have, each with a reply of
+// its own. A batch is an array of such replies.
+func readByContent(r *Reply, doc gjson.Result) {
+	first := doc
+	if doc.IsArray() {
+		first = doc.Get("0")
+	}
+	switch {
+	case first.Get("choices").Exists(), first.Get("usage").Exists():
 		readOpenAI(r, doc)
-	} else {
+	case first.Get("meta_info").Exists():
+		readSGLang(r, doc)
+	case first.Get("generated_text").Exists(), first.Get("token").IsObject():
+		readTGI(r, doc)
+	case first.Get("text").IsArray():
+		readVLLMExample(r, doc)
+	default:
 		readLlamaCpp(r, doc)
 	}
 }

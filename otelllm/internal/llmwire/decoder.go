@@ -1,14 +1,14 @@
 package llmwire
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
-	"compress/zlib"
 	"encoding/json"
+	"errors"
+	"io"
 	"mime"
 	"net/http"
-	"strings"
+	"strconv"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -21,6 +21,7 @@ const (
 	Malformed   Problem = "body_malformed"
 	TooLarge    Problem = "body_too_large"
 	BadEncoding Problem = "body_encoding"
+	NoMemory    Problem = "body_memory_limit"
 )
 
 // A Decoder builds a [Reply] from the bytes of a response body.
@@ -28,41 +29,30 @@ type Decoder struct {
 	Reply
 	// Problem is the first one met, if any. A stream is read on after it.
 	Problem Problem
+	// EndUnread is set if no output has followed a part that was not read, so the
+	// reply's end may have been in that part.
+	EndUnread bool
+	// Now is the time of the next Write, for the caller to set.
+	Now time.Time
 
 	api      *API
-	onChunk  func(choice int)
-	framing  framing
-	streamed bool // the body is a series of events or lines
+	onChunk  func(choice int, at time.Time)
+	framing  framing // nil once no more is of use
+	streamed bool    // the body is a series of events or lines
 	inflater *inflater
 	shape    shape
 }
 
-// A framing cuts a body into JSON documents.
-type framing interface {
-	write(p []byte)
-	end()
-}
-
 // NewDecoder returns a decoder for a reply with that header. It calls onChunk
-// for each streamed output, before the Write that completes it returns.
-func (a *API) NewDecoder(header http.Header, onChunk func(choice int)) *Decoder {
+// for each streamed output, with the time of the Write that completed it.
+func (a *API) NewDecoder(header http.Header, onChunk func(choice int, at time.Time)) *Decoder {
 	d := &Decoder{api: a, onChunk: onChunk}
-	switch mediaType, _, _ := mime.ParseMediaType(header.Get("Content-Type")); mediaType {
-	case "text/event-stream":
-		d.framing, d.streamed = newEventStream(d), true
-	case "application/x-ndjson", "application/ndjson", "application/jsonl":
-		d.framing, d.streamed = newJSONLines(d), true
-	default:
-		d.framing = &wholeBody{to: d}
-	}
-	switch strings.ToLower(header.Get("Content-Encoding")) {
-	case "", "identity":
-	case "gzip", "x-gzip":
-		d.inflater = newInflater(gzip.NewReader, d.feed)
-	case "deflate":
-		d.inflater = newInflater(zlib.NewReader, d.feed)
-	default:
-		d.abandon(BadEncoding)
+	readTGIHeader(&d.Reply, header)
+	mediaType, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
+	size, _ := strconv.Atoi(header.Get("Content-Length"))
+	d.framing = &sniffer{to: d, mediaType: mediaType, size: size}
+	if encoding := encodingOf(header); encoding != "" {
+		d.inflater = newInflater(encoding, d.feed)
 	}
 	return d
 }
@@ -77,25 +67,26 @@ func (d *Decoder) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// End marks the end of the body. If it was cut short, a broken last part is no
-// Problem. Either End or Discard must be called, to free the decoder.
+// End says that the body has ended. If it was cut short, a broken last part is no
+// Problem. End must be called, to free the decoder.
 func (d *Decoder) End(cutShort bool) {
 	before := d.Problem
-	if d.inflater != nil && d.inflater.end() != nil {
-		d.abandon(BadEncoding)
+	if d.inflater != nil {
+		if err := d.inflater.end(); err != nil {
+			d.abandon(problemOf(err))
+			// All that came of a stream that broke off has been read.
+			d.EndUnread = !d.streamed || !errors.Is(err, io.ErrUnexpectedEOF)
+		}
 	}
 	if d.framing != nil {
 		d.framing.end()
 	}
+	d.stop()
 	if cutShort {
 		d.Problem = before
+	} else if d.endsSilently {
+		d.Done = true
 	}
-}
-
-// Discard frees the decoder without reading what it holds.
-func (d *Decoder) Discard() {
-	d.framing = nil
-	d.End(true)
 }
 
 // feed takes decompressed bytes, and reports whether more are of any use.
@@ -106,16 +97,19 @@ func (d *Decoder) feed(p []byte) bool {
 	return d.framing != nil
 }
 
-func (d *Decoder) note(p Problem) {
-	if d.Problem == "" {
-		d.Problem = p
+func (d *Decoder) stop() {
+	if d.framing != nil {
+		d.framing.free()
+		d.framing = nil
 	}
 }
+
+func (d *Decoder) note(p Problem) { d.Problem, d.EndUnread = cmp.Or(d.Problem, p), true }
 
 // abandon gives up on the rest of the body.
 func (d *Decoder) abandon(p Problem) {
 	d.note(p)
-	d.framing = nil
+	d.stop()
 }
 
 // document reads one JSON document, and reports whether it was one.
@@ -126,20 +120,14 @@ func (d *Decoder) document(data []byte) bool {
 		return true
 	}
 	d.shape.forget()
+	doc := parse(data)
 	// gjson's own validator recurses without a limit.
-	if !json.Valid(data) {
+	if doc.Type != gjson.JSON || !json.Valid(data) {
 		d.note(Malformed)
 		return false
 	}
-	doc := gjson.ParseBytes(bytes.TrimSpace(data))
-	if doc.Type != gjson.JSON {
-		d.note(Malformed)
-		return false
-	}
-	if isError(doc) {
-		d.Failed = true
-		return true
-	}
+	// An error is read too, since the tokens that it counts were spent.
+	d.Failed = d.Failed || isError(doc)
 	d.api.read(&d.Reply, doc)
 	if d.streamed {
 		for _, o := range d.outputs {
@@ -156,5 +144,6 @@ func (d *Decoder) document(data []byte) bool {
 
 func (d *Decoder) chunk(choice int) {
 	d.choice(choice).Chunks++
-	d.onChunk(d.latest)
+	d.EndUnread = false
+	d.onChunk(d.latest, d.Now)
 }

@@ -2,19 +2,23 @@ package llmwire
 
 import (
 	"bytes"
+	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/andybalholm/brotli"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/klauspost/compress/zstd"
 )
 
 const (
@@ -32,11 +36,12 @@ type decoded struct {
 	Problem Problem
 }
 
-var exportedOnly = cmp.Options{cmpopts.IgnoreUnexported(Reply{}), cmpopts.EquateEmpty()}
+var exportedOnly = cmp.Options{cmpopts.IgnoreUnexported(Reply{}, Choice{}), cmpopts.EquateEmpty()}
 
 func newDecoder(path, contentType, encoding string) *Decoder {
+	encoding, _, _ = strings.Cut(encoding, ",")
 	header := http.Header{"Content-Type": {contentType}, "Content-Encoding": {encoding}}
-	return Match(httptest.NewRequest(http.MethodPost, path, nil)).NewDecoder(header, func(int) {})
+	return Match(httptest.NewRequest(http.MethodPost, path, nil)).NewDecoder(header, func(int, time.Time) {})
 }
 
 // decode writes body to d in pieces of the given size.
@@ -49,6 +54,35 @@ func decode(d *Decoder, body string, size int) decoded {
 }
 
 func events(docs ...string) string { return "data: " + strings.Join(docs, "\n\ndata: ") + "\n\n" }
+
+// compressors has each encoding, as "name" or "name,variant".
+var compressors = map[string]func(io.Writer) flusher{
+	"gzip":        func(w io.Writer) flusher { return gzip.NewWriter(w) },
+	"deflate":     func(w io.Writer) flusher { return zlib.NewWriter(w) },
+	"deflate,raw": func(w io.Writer) flusher { f, _ := flate.NewWriter(w, 1); return f },
+	"br": func(w io.Writer) flusher {
+		return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 2, LGWin: 18})
+	},
+	"zstd": func(w io.Writer) flusher {
+		z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<18), zstd.WithEncoderLevel(zstd.SpeedFastest))
+		return z
+	},
+}
+
+type flusher interface {
+	io.WriteCloser
+	Flush() error
+}
+
+// TestMain holds that every test has given back the memory that it claimed.
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if n := held.Load(); n != 0 {
+		fmt.Println(n, "bytes are still claimed")
+		code = 1
+	}
+	os.Exit(code)
+}
 
 func gzipped(s string) string { return compressed(gzip.NewWriter, s) }
 
@@ -77,7 +111,7 @@ var replies = []struct {
 	{"the end marker needs no blank line", chatPath, sse, "data: [DONE]\n", Reply{Done: true}, ""},
 	{"or line end", chatPath, sse, "data: [DONE]", Reply{Done: true}, ""},
 	{"choices without an index", chatPath, whole, `{"choices":[{"finish_reason":"stop"},{"finish_reason":"length"}]}`,
-		Reply{Choices: []Choice{{Finish: Stop}, {Finish: Length}}, Done: true}, ""},
+		Reply{Choices: []Choice{{Finish: Stop, Reason: "stop"}, {Finish: Length, Reason: "length"}}, Done: true}, ""},
 	{"reading goes on after a bad event", chatPath, sse, events(token, `{"choices":[{"text":"a"}`, token), chunks(2), Malformed},
 	{"a bad escape in a known shape", chatPath, sse, events(token, strings.Replace(token, `"a"`, `"\x"`, 1)), chunks(1), Malformed},
 	{"empty text in a known shape", chatPath, sse, events(token, strings.Replace(token, `"a"`, `""`, 1)), chunks(1), ""},
@@ -87,7 +121,7 @@ var replies = []struct {
 	{"error event", "/v1/messages", sse, "event: error\ndata: {\"code\":500}\n\n", Reply{Failed: true}, ""},
 	{"error field", chatPath, sse, "error: {\"code\":500}\n\n", Reply{Failed: true}, ""},
 	{"error object of older vLLM", chatPath, sse, events(`{"object":"error","message":"x"}`), Reply{Failed: true}, ""},
-	{"error line", "/api/chat", ndjson, `{"error":"x"}`, Reply{Failed: true}, ""},
+	{"error line", "/api/chat", ndjson, `{"error":"x"}`, Reply{Choices: []Choice{{}}, Failed: true, LoadUnknown: true}, ""},
 	{"a line cut short", "/api/generate", ndjson, "{\"response\":\"a\",\"done\":false}\r\n\r\n{\"resp", chunks(1), ""},
 	{
 		"impossible numbers", chatPath, whole,
@@ -97,7 +131,7 @@ var replies = []struct {
 	{
 		"finish reasons", chatPath, whole,
 		`{"choices":[{"index":1,"finish_reason":"abort"},{"index":0,"finish_reason":"tool_calls"},{"index":2,"finish_reason":"error"}]}`,
-		Reply{Choices: []Choice{{Finish: Stop}, {Finish: Abort}, {Finish: Error}}, Done: true}, "",
+		Reply{Choices: []Choice{{Finish: Stop, Reason: "tool_calls"}, {Finish: Abort, Reason: "abort"}, {Finish: Error, Reason: "error"}}, Done: true}, "",
 	},
 	{
 		"Anthropic thinking, tools and cache", "/v1/messages", sse,
@@ -110,7 +144,7 @@ var replies = []struct {
 			`{"type":"content_block_delta","delta":{"type":"input_json_delta","partial_json":"{"}}`,
 			`{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":9}}`,
 		),
-		Reply{ID: "m", Choices: []Choice{{Chunks: 3, Finish: Stop}}, Usage: Usage{17, 10, 9, true}}, "",
+		Reply{ID: "m", Choices: []Choice{{Chunks: 3, Finish: Stop, Reason: "tool_use"}}, Usage: Usage{17, 10, 9, 0, true}}, "",
 	},
 	{
 		"an incomplete response", "/v1/responses", sse,
@@ -119,24 +153,27 @@ var replies = []struct {
 			`{"type":"response.reasoning_text.delta","delta":"b\n","sequence_number":10}`,
 			`{"type":"response.incomplete","response":{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}}}`,
 		),
-		Reply{Choices: []Choice{{Chunks: 2, Finish: Length}}}, "",
+		Reply{Choices: []Choice{{Chunks: 2, Finish: Length, Reason: "max_output_tokens"}}}, "",
 	},
 	{
 		"a failed response", "/v1/responses", sse,
 		events(`{"type":"response.failed","response":{"status":"failed","error":{"code":"x"}}}`),
-		Reply{Choices: []Choice{{Finish: Error}}}, "",
+		Reply{Choices: []Choice{{Finish: Error, Reason: "failed"}}}, "",
 	},
 	{
 		"Ollama thinking and tools", "/api/chat", ndjson,
 		`{"created_at":"1","message":{"content":"","thinking":"a"},"done":false}` + "\n" +
 			`{"created_at":"2","message":{"content":"","tool_calls":[{}]},"done":false}` + "\n" +
 			`{"done":true,"load_duration":3,"prompt_eval_count":4,"prompt_eval_duration":5,"eval_count":6,"eval_duration":7}`,
-		Reply{Choices: []Choice{{Chunks: 2, Finish: Stop, Prefill: 5, Decode: 7}}, Usage: Usage{Prompt: 4, Output: 6}, Load: 3}, "",
+		Reply{Choices: []Choice{{Chunks: 2, Finish: Stop, Timings: Timings{Prefill: 5, Decode: 7}}}, Usage: Usage{Prompt: 4, Output: 6}, Load: 3}, "",
 	},
 	{
 		"llama.cpp with two choices", "/completions", whole,
 		`[{"index":0,"stop":true,"stop_type":"eos","timings":{"prompt_n":3,"predicted_n":1,"predicted_ms":2}},{"index":1,"stop":true,"stop_type":"limit"}]`,
-		Reply{Choices: []Choice{{Finish: Stop, Usage: Usage{Prompt: 3, Output: 1}, Decode: 2 * time.Millisecond}, {Finish: Length}}, Done: true}, "",
+		Reply{Choices: []Choice{
+			{Finish: Stop, Reason: "eos", Usage: Usage{Prompt: 3, Output: 1}, Timings: Timings{Decode: 2 * time.Millisecond}},
+			{Finish: Length, Reason: "limit"},
+		}, Done: true}, "",
 	},
 	{
 		"llama.cpp with timings that leave the cache out", "/completion", whole,
@@ -158,7 +195,11 @@ var replies = []struct {
 func TestRepliesReadTheSameHoweverSplitOrCompressed(t *testing.T) {
 	for _, c := range replies {
 		t.Run(c.name, func(t *testing.T) {
-			for encoding, body := range map[string]string{"": c.body, "gzip": gzipped(c.body), "deflate": compressed(zlib.NewWriter, c.body)} {
+			bodies := map[string]string{"": c.body}
+			for encoding, newWriter := range compressors {
+				bodies[encoding] = compressed(newWriter, c.body)
+			}
+			for encoding, body := range bodies {
 				for _, size := range []int{1, 2, 7, len(body)} {
 					got := decode(newDecoder(c.path, c.contentType, encoding), body, size)
 					if diff := cmp.Diff(decoded{c.want, c.problem}, got, exportedOnly); diff != "" {
@@ -186,7 +227,8 @@ func TestBodiesThatCannotBeInspected(t *testing.T) {
 		{"gzip that expands", whole, "gzip", strings.Repeat(gzipped(huge[:1<<20]), 1000), decoded{Problem: TooLarge}},
 		{"bad gzip checksum", whole, "gzip", string(badChecksum), decoded{Problem: BadEncoding}},
 		{"not gzip", whole, "gzip", usage, decoded{Problem: BadEncoding}},
-		{"another encoding", whole, "br", usage, decoded{Problem: BadEncoding}},
+		{"not zstd", whole, "zstd", usage, decoded{Problem: BadEncoding}},
+		{"another encoding", whole, "compress", usage, decoded{Problem: BadEncoding}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := decode(newDecoder(chatPath, c.contentType, c.encoding), c.body, 1<<20)
@@ -198,14 +240,31 @@ func TestBodiesThatCannotBeInspected(t *testing.T) {
 }
 
 func TestCompressedChunksAreSeenAtOnce(t *testing.T) {
-	d := newDecoder(chatPath, sse, "gzip")
-	defer d.End(false)
-	w := gzip.NewWriter(d)
-	for want := 1; want <= 3; want++ {
-		fmt.Fprint(w, events(token))
-		_ = w.Flush()
-		if diff := cmp.Diff(chunks(want), d.Reply, exportedOnly); diff != "" {
-			t.Fatalf("(-want +got):\n%s", diff)
+	for encoding, newWriter := range compressors {
+		d := newDecoder(chatPath, sse, encoding)
+		w := newWriter(d)
+		for want := 1; want <= 3; want++ {
+			fmt.Fprint(w, events(token))
+			_ = w.Flush()
+			if diff := cmp.Diff(chunks(want), d.Reply, exportedOnly); diff != "" {
+				t.Errorf("%s (-want +got):\n%s", encoding, diff)
+			}
+		}
+		if d.End(false); d.EndUnread {
+			t.Errorf("%s: the stream broke off, but its end is said to be unread", encoding)
+		}
+	}
+}
+
+func TestAStreamReadsTheSameUnderAnyLabel(t *testing.T) {
+	for _, s := range streams {
+		body := "\n \n" + fmt.Sprintf(s.chunk, 1) + fmt.Sprintf(s.chunk, 22) + fmt.Sprintf(s.chunk, 333)
+		for _, label := range []string{sse, ndjson, whole, "text/plain", ""} {
+			for _, size := range []int{1, 7, len(body)} {
+				if got := decode(newDecoder(s.path, label, ""), body, size); got.Problem != "" || got.Done || got.Choices[0].Chunks != 3 {
+					t.Errorf("%s as %q in pieces of %d: got %+v, want 3 chunks", s.name, label, size, got)
+				}
+			}
 		}
 	}
 }
@@ -267,7 +326,9 @@ func FuzzDecoder(f *testing.F) {
 		open := func(encoding string) *Decoder {
 			return newDecoder(apis[int(api)%len(apis)].path, contentTypes[int(contentType)%3], encoding)
 		}
-		decode(open("gzip"), body, 3)
+		for encoding := range compressors {
+			decode(open(encoding), body, 3)
+		}
 		shapeless := open("")
 		for i := range len(body) {
 			shapeless.shape.forget()

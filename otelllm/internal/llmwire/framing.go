@@ -1,127 +1,79 @@
 package llmwire
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
 
-// wholeBody is the framing of a reply that is one document.
-type wholeBody struct {
-	to   *Decoder
-	body []byte
+// A framing cuts a body into JSON documents.
+type framing interface {
+	write(p []byte)
+	end()
+	// free gives up the memory that it holds.
+	free()
 }
 
-func (w *wholeBody) write(p []byte) {
-	if len(w.body)+len(p) > MaxBody {
-		w.to.abandon(TooLarge)
-		return
+// A sniffer is the framing of a body's first bytes, from which it chooses the one
+// for the rest. Routers mislabel streams, so the media type only settles what the
+// bytes leave open.
+type sniffer struct {
+	to        *Decoder
+	mediaType string
+	size      int // of the body, or 0 if that is unknown
+	start     []byte
+}
+
+// sniffed is enough bytes to choose by, and fewer than any output has.
+const sniffed = len("event:")
+
+func (s *sniffer) write(p []byte) {
+	for len(p) > 0 && len(s.start) < sniffed {
+		s.start, p = append(s.start, p[0]), p[1:]
+		// Servers send blank lines to keep a connection alive.
+		s.start = bytes.TrimLeft(bytes.TrimPrefix(s.start, []byte(byteOrderMark)), " \t\r\n")
 	}
-	w.body = append(w.body, p...)
-}
-
-func (w *wholeBody) end() {
-	w.to.Done = w.to.document(bytes.TrimPrefix(w.body, []byte(byteOrderMark)))
-}
-
-// jsonLines is the framing of Ollama's streams: a document on each line.
-type jsonLines struct {
-	lines
-	to *Decoder
-}
-
-func newJSONLines(d *Decoder) *jsonLines {
-	j := &jsonLines{to: d}
-	j.lines = lines{onLine: j.line, onTooLong: func() { d.note(TooLarge) }}
-	return j
-}
-
-func (j *jsonLines) line(line []byte) {
-	if len(bytes.TrimSpace(line)) > 0 {
-		j.to.document(line)
-	}
-}
-
-// end takes a last line that lacks its line end, unless it was cut short.
-func (j *jsonLines) end() {
-	if bytes.HasSuffix(j.partial, []byte("}")) {
-		j.write([]byte("\n"))
+	if len(s.start) == sniffed {
+		s.choose()
+		s.to.feed(p)
 	}
 }
 
-// doneMarker is the data of the last event in an OpenAI stream.
-const doneMarker = "[DONE]"
-
-// eventStream is the framing of server-sent events, as the HTML standard
-// defines them.
-type eventStream struct {
-	lines
-	to *Decoder
-
-	// The event being read.
-	data     []byte
-	isError  bool
-	tooLarge bool
-
-	// A field that the standard lacks is ignored, but a body with such fields and
-	// no data is something else, such as HTML.
-	hadData, hadUnknown bool
-}
-
-func newEventStream(d *Decoder) *eventStream {
-	s := &eventStream{to: d}
-	s.lines = lines{onLine: s.line, onTooLong: func() { s.tooLarge = true }}
-	return s
-}
-
-func (s *eventStream) line(line []byte) {
-	if len(line) == 0 {
-		s.dispatch()
-		return
+func (s *sniffer) choose() {
+	d := s.to
+	startsWith := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return bytes.HasPrefix(s.start, []byte(prefix)) })
 	}
-	field, value, _ := bytes.Cut(line, []byte(":"))
-	value = bytes.TrimPrefix(value, []byte(" "))
-	switch string(field) {
-	case "data":
-		s.hadData = true
-		if s.tooLarge = s.tooLarge || len(s.data)+len(value) > MaxBody; !s.tooLarge {
-			s.data = append(append(s.data, value...), '\n')
-		}
-	case "event":
-		s.isError = string(value) == "error"
-	case "error": // not in the standard; older llama.cpp sends it
-		s.isError = true
-	case "", "id", "retry": // a comment has no field name
-	default:
-		s.hadUnknown = true
-	}
-}
-
-func (s *eventStream) dispatch() {
-	data := bytes.TrimSpace(s.data)
+	saysEvents := s.mediaType == "text/event-stream"
+	saysLines := strings.HasSuffix(s.mediaType, "ndjson") || strings.HasSuffix(s.mediaType, "jsonl")
 	switch {
-	case s.tooLarge:
-		s.to.note(TooLarge)
-	case s.isError:
-		s.to.Failed = true
-	case len(data) == 0:
-	case string(data) == doneMarker:
-		s.to.Done = true
+	case startsWith("data:", "event:"):
+		d.framing = newEventStream(d)
+	case d.api.has(freeForm) && !saysEvents && !startsWith(`{"`) && !strings.HasSuffix(s.mediaType, "json"):
+		d.framing, d.endsSilently = nil, true // text or audio, which may start with anything
+	case saysLines && startsWith("{") && !startsWith("{\n", "{\r"):
+		d.framing = newJSONLines(d)
+	case startsWith("{", "["):
+		d.framing = &wholeBody{to: d, body: buffer{expected: s.size}}
+	case saysEvents, startsWith(":", "id:", "retry:", "error:"):
+		d.framing = newEventStream(d)
+	case saysLines:
+		d.framing = newJSONLines(d)
 	default:
-		s.to.document(data)
+		d.abandon(Malformed)
 	}
-	s.data, s.isError, s.tooLarge = reuse(s.data), false, false
+	d.feed(s.start)
 }
 
-// end drops an event that lacks its blank line, as a client must. The marker of
-// the end is whole without one.
-func (s *eventStream) end() {
-	if bytes.HasPrefix(s.partial, []byte("data:")) {
-		s.write([]byte("\n"))
+func (s *sniffer) end() {
+	if len(s.start) == 0 {
+		// Silence has an empty transcript, but any other reply has a body.
+		s.to.endsSilently = s.to.api.has(freeForm)
+		return
 	}
-	if string(bytes.TrimSpace(s.data)) == doneMarker {
-		s.to.Done = true
-	}
-	if s.tooLarge {
-		s.to.note(TooLarge)
-	}
-	if s.hadUnknown && !s.hadData {
-		s.to.note(Malformed)
+	if s.choose(); s.to.framing != nil {
+		s.to.framing.end()
 	}
 }
+
+func (*sniffer) free() {}

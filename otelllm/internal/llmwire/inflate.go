@@ -1,7 +1,6 @@
 package llmwire
 
 import (
-	"errors"
 	"io"
 	"iter"
 )
@@ -18,29 +17,13 @@ type inflater struct {
 }
 
 // newInflater returns an inflater that delivers until deliver returns false.
-func newInflater[R io.Reader](open func(io.Reader) (R, error), deliver func([]byte) bool) *inflater {
+func newInflater(encoding string, deliver func([]byte) bool) *inflater {
 	f := new(inflater)
 	f.resume, f.stop = iter.Pull(func(yield func(struct{}) bool) {
 		f.wait = yield
-		var r R
-		if r, f.err = open(f); f.err == nil {
-			f.err = pump(r, deliver)
-		}
+		f.err = decompress(encoding, f, deliver)
 	})
 	return f
-}
-
-func pump(r io.Reader, deliver func([]byte) bool) error {
-	buffer := make([]byte, 4<<10)
-	for {
-		n, err := r.Read(buffer)
-		if !deliver(buffer[:n]) || errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
 }
 
 // Read gives the decompressor what has been written, or waits for a write.

@@ -2,20 +2,16 @@ package llmwire
 
 import "bytes"
 
-// keptBuffer is the most that a stream holds on to between events, in bytes.
-const keptBuffer = 8 << 10
-
-// lines cuts bytes into lines that end in LF, CR or CRLF, after dropping a byte
-// order mark. Unlike a bufio.Scanner it is pushed to, so it needs no goroutine
-// and reports a line within the write that ends it.
+// lines cuts bytes into lines that end in LF, CR or CRLF. Unlike a bufio.Scanner
+// it is pushed to, so it needs no goroutine and reports a line within the write
+// that ends it.
 type lines struct {
 	onLine    func(line []byte)
-	onTooLong func() // called in place of onLine, as soon as it is known
+	onSkipped func(Problem) // called in place of onLine, as soon as it is known
 
-	partial  []byte // the start of a line from earlier writes
-	skipping bool   // the current line is too long
+	partial  buffer // the start of a line from earlier writes
+	skipping bool   // the current line could not be held
 	afterCR  bool   // an LF would belong to the last line's end
-	started  bool
 }
 
 func (l *lines) write(p []byte) {
@@ -43,35 +39,25 @@ func (l *lines) write(p []byte) {
 
 // hold adds p to the unfinished line.
 func (l *lines) hold(p []byte) {
-	switch {
-	case l.skipping:
-	case len(l.partial)+len(p) > MaxBody:
-		l.partial, l.skipping = nil, true
-		l.onTooLong()
-	default:
-		l.partial = append(l.partial, p...)
+	if l.skipping {
+		return
+	}
+	if problem := l.partial.add(p); problem != "" {
+		l.partial.reset()
+		l.skipping = true
+		l.onSkipped(problem)
 	}
 }
 
 // finish ends the current line, of which p is the rest.
 func (l *lines) finish(p []byte) {
-	if len(l.partial) > 0 || len(p) > MaxBody {
+	if len(l.partial.bytes) > 0 || len(p) > MaxBody {
 		l.hold(p)
-		p = l.partial
-	}
-	if !l.started {
-		p = bytes.TrimPrefix(p, []byte(byteOrderMark))
+		p = l.partial.bytes
 	}
 	if !l.skipping {
 		l.onLine(p)
 	}
-	l.partial, l.skipping, l.started = reuse(l.partial), false, true
-}
-
-// reuse empties a buffer, letting go of one that a rare large event has grown.
-func reuse(buffer []byte) []byte {
-	if cap(buffer) > keptBuffer {
-		return nil
-	}
-	return buffer[:0]
+	l.partial.reset()
+	l.skipping = false
 }

@@ -12,14 +12,26 @@ type Reply struct {
 	ID, Model string
 	// Choices are the sequences, by index.
 	Choices []Choice
-	// Usage covers all the choices. llama.cpp reports on each instead.
-	Usage Usage
-	// Load is how long the request waited for its model to be ready.
-	Load time.Duration
+	// Usage and Timings cover all the choices. Some servers report on each instead.
+	Usage   Usage
+	Timings Timings
+	// Load is how long the request waited for its model to be ready. LoadUnknown
+	// is set if the server loads models on demand, and did not say.
+	Load        time.Duration
+	LoadUnknown bool
 	// Done is set once the reply is known to be whole.
 	Done bool
 	// Failed is set if the reply holds an error.
 	Failed bool
+	// NoInference is set if the server says that it ran no model for this reply.
+	NoInference bool
+
+	partial      bool // the last document says that the generation has not ended
+	endsSilently bool // the stream has no last event
+	// reasoned is set if the model is known to have reasoned, and sawReasoning if
+	// some of that was streamed.
+	reasoned, sawReasoning bool
+	anthropicPrompt        anthropicPrompt
 
 	latest  int      // the choice last heard of
 	outputs []output // those of the document being read
@@ -29,34 +41,52 @@ type Reply struct {
 type Choice struct {
 	// Chunks counts the streamed pieces that held output.
 	Chunks int
-	// Finish is why it ended.
+	// Finish is why it ended, and Reason the server's own word for that.
 	Finish Finish
-	// Usage is set if the server reports on each choice.
+	Reason string
+	// Usage and Timings are set if the server reports on each choice.
 	Usage Usage
-	// Prefill and Decode are the server's own measures, or 0.
-	Prefill, Decode time.Duration
+	Timings
+
+	size int // so far, in a stream whose events repeat what came before
 }
 
 // Usage counts tokens. A count of 0 is unknown: Ollama fills its chunks with
 // zeros, and no request has an empty prompt.
 type Usage struct {
-	// Prompt includes Cached.
-	Prompt, Cached, Output int
+	// Prompt includes Cached, and Output includes Reasoning.
+	Prompt, Cached, Output, Reasoning int
 	// CacheKnown tells a miss from a server that is silent about its cache.
 	CacheKnown bool
 }
 
-// Finish is the reason that a sequence ended.
-type Finish int
+// update takes in newer counts. They are running totals, so they replace the
+// older ones.
+func (u *Usage) update(prompt int, cached gjson.Result, output int) {
+	u.Prompt = cmp.Or(prompt, u.Prompt)
+	u.Output = cmp.Or(output, u.Output)
+	if cached.Type == gjson.Number && prompt > 0 {
+		u.Cached, u.CacheKnown = count(cached), true
+	}
+	u.Cached = min(u.Cached, u.Prompt)
+}
 
-// The reasons, in rising order of gravity.
-const (
-	Unfinished Finish = iota
-	Stop
-	Length
-	Abort
-	Error
-)
+// Timings are the server's own measures, or 0.
+type Timings struct {
+	Queue, Prefill, Decode time.Duration
+	// Inference is the prefill and the decode, from a server that gives only their sum.
+	Inference time.Duration
+	// QueueKnown tells an empty queue from a server that is silent about it.
+	QueueKnown bool
+}
+
+func (t *Timings) update(queue, prefill, decode gjson.Result, unit time.Duration) {
+	if queue.Type == gjson.Number && (queue.Num == 0 || duration(queue, unit) > 0) {
+		t.Queue, t.QueueKnown = duration(queue, unit), true
+	}
+	t.Prefill = cmp.Or(duration(prefill, unit), t.Prefill)
+	t.Decode = cmp.Or(duration(decode, unit), t.Decode)
+}
 
 // An output is generated content in one document.
 type output struct {
@@ -84,38 +114,21 @@ func (r *Reply) output(index int, content gjson.Result) {
 	}
 }
 
-// finish ends a choice for a reason in any of the APIs' words, if there is one.
-func (r *Reply) finish(index int, reason string) {
-	switch reason {
-	case "":
-	case "length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded":
-		r.choice(index).Finish = Length
-	case "abort", "cancelled":
-		r.choice(index).Finish = Abort
-	case "error", "failed":
-		r.choice(index).Finish = Error
-	default: // an end of sequence, a stop string, a tool call, a filter
-		r.choice(index).Finish = Stop
+// outputIfGrown notes an output of a choice whose size so far, in any unit, is
+// more than it was.
+func (r *Reply) outputIfGrown(index, size int) {
+	if c := r.choice(index); size > c.size {
+		c.size = size
+		r.outputs = append(r.outputs, output{choice: r.latest})
 	}
 }
 
 // identify takes the reply's id and model from the first object that has them.
 func (r *Reply) identify(object gjson.Result) {
 	if r.ID == "" {
-		r.ID = name(object.Get("id"))
+		r.ID = name(firstFilled(object, "id", "request_id"))
 	}
 	if r.Model == "" {
 		r.Model = name(object.Get("model"))
 	}
-}
-
-// update takes in newer counts. They are running totals, so they replace the
-// older ones.
-func (u *Usage) update(prompt int, cached, output gjson.Result) {
-	u.Prompt = cmp.Or(prompt, u.Prompt)
-	u.Output = cmp.Or(count(output), u.Output)
-	if cached.Type == gjson.Number {
-		u.Cached, u.CacheKnown = count(cached), true
-	}
-	u.Cached = min(u.Cached, u.Prompt)
 }

@@ -1,6 +1,13 @@
 package llmwire
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -12,29 +19,119 @@ type Request struct {
 	Model     string
 	MaxTokens int
 	N         int
+	// Size is that of the body in bytes, after decompression, as far as it is known.
+	Size int
+	// Intent says whether the call is for inference.
+	Intent Intent
+	// Problem says why the body was not read whole. What came before still counts.
+	Problem Problem
+
+	hasInput, emptyPrompt, background, stream bool
 }
 
-// ReadRequest reads a request body. Of one that is cut short it returns what
-// came before the cut, and ok is false.
-//
-// The body is not validated: the request waits for this call, and the server
-// is about to do that anyway.
-func ReadRequest(body string) (req Request, ok bool) {
-	body = strings.TrimSpace(strings.TrimPrefix(body, byteOrderMark))
-	if !strings.HasPrefix(body, "{") {
-		return req, false
-	}
-	for key, value := range gjson.Parse(body).ForEach {
-		switch key.Str {
-		case "model":
-			req.Model = name(value)
-		case "max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict":
-			req.MaxTokens = max(req.MaxTokens, count(value))
-		case "options":
-			req.MaxTokens = max(req.MaxTokens, count(value.Get("num_predict")))
-		case "n", "n_cmpl":
-			req.N = min(count(value), maxChoices)
+// An Intent is what a request shows of its purpose.
+type Intent int
+
+// The intents.
+const (
+	Inference Intent = iota
+	// Doubtful is a call that seems to ask for no inference. Its reply will tell.
+	Doubtful
+	// Unrelated is a call to another service, whose path only ends alike.
+	Unrelated
+)
+
+// ReadRequest reads r's parameters. It returns a body that still has every byte,
+// which the caller must free.
+func (a *API) ReadRequest(r *http.Request) (Request, *Body) {
+	body, problem := readAhead(r.Body, r.ContentLength)
+	data := body.head.bytes
+	if encoding := encodingOf(r.Header); encoding != "" {
+		var plain buffer
+		defer plain.reset()
+		err := decompress(encoding, bytes.NewReader(data), func(p []byte) bool {
+			full := plain.add(p)
+			problem = cmp.Or(problem, full)
+			return full == ""
+		})
+		if data = plain.bytes; err != nil {
+			problem = cmp.Or(problem, problemOf(err))
 		}
 	}
-	return req, strings.HasSuffix(body, "}")
+
+	req := Request{Size: max(len(data), int(r.ContentLength)), Problem: problem}
+	if !req.read(data, r.Header.Get("Content-Type")) {
+		req.Problem = cmp.Or(problem, Malformed)
+	}
+	req.Intent = a.intent(r.URL.Path, &req)
+	return req, body
+}
+
+func (a *API) intent(path string, req *Request) Intent {
+	switch {
+	case req.background && !req.stream:
+		return Doubtful
+	case req.hasInput:
+		return Inference
+	case a.has(commonWord) && strings.TrimPrefix(path, "/v1") != a.path:
+		return Unrelated
+	case req.Problem == "" && (a.has(loadsModels) || req.emptyPrompt):
+		return Doubtful
+	}
+	return Inference
+}
+
+// read reports whether data was whole. It is not validated: the request waits
+// for this call, and the server is about to do that anyway.
+func (req *Request) read(data []byte, contentType string) bool {
+	if mediaType, params, _ := mime.ParseMediaType(contentType); mediaType == "multipart/form-data" {
+		return req.readForm(multipart.NewReader(bytes.NewReader(data), params["boundary"]))
+	}
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark)))
+	if !bytes.HasPrefix(data, []byte("{")) {
+		return false
+	}
+	for key, value := range parse(data).ForEach {
+		req.take(key.Str, value)
+	}
+	return bytes.HasSuffix(data, []byte("}"))
+}
+
+func (req *Request) readForm(form *multipart.Reader) bool {
+	var start [maxName + 1]byte
+	for {
+		part, err := form.NextRawPart()
+		if err != nil {
+			// Only the form's proper end gives a bare io.EOF.
+			return errors.Is(err, io.EOF) && errors.Unwrap(err) == nil
+		}
+		n, _ := io.ReadFull(part, start[:]) // NextRawPart meets any error again
+		value := gjson.Result{Type: gjson.String, Str: string(start[:n])}
+		value.Num = value.Float()
+		req.take(part.FormName(), value)
+	}
+}
+
+// take reads one parameter, by its name in any of the APIs.
+func (req *Request) take(key string, value gjson.Result) {
+	switch key {
+	case "model":
+		req.Model = name(value)
+	case "max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict":
+		req.MaxTokens = max(req.MaxTokens, count(value))
+	case "n", "n_cmpl":
+		req.N = min(count(value), maxChoices)
+	case "options", "parameters", "sampling_params":
+		req.MaxTokens = max(req.MaxTokens, count(firstNumber(value, "num_predict", "max_new_tokens", "max_tokens")))
+		if key == "sampling_params" {
+			req.N = min(count(value.Get("n")), maxChoices)
+		}
+	case "background":
+		req.background = value.Bool()
+	case "stream":
+		req.stream = value.Bool()
+	case "prompt", "messages", "input", "inputs", "text", "texts", "input_ids", "input_embeds", "token_ids", "query", "queries", "text_1", "data_1":
+		req.hasInput = req.hasInput || filled(value)
+		req.emptyPrompt = req.emptyPrompt || key == "prompt" && !filled(value)
+	}
 }

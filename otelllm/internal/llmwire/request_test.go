@@ -1,6 +1,9 @@
 package llmwire
 
 import (
+	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -32,31 +35,113 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-var requests = []struct {
-	name, body string
-	want       Request
-	ok         bool
-}{
-	{"OpenAI", `{"messages":[{"model":"no"}],"model":"a\/b","max_completion_tokens":8,"max_tokens":null,"n":2}`, Request{"a/b", 8, 2}, true},
-	{"Ollama", `{"model":"m","options":{"num_predict":8}}`, Request{"m", 8, 0}, true},
-	{"no limit", `{"n_predict":-1}`, Request{}, true},
-	{"saved on Windows", "\ufeff{\r\n\"model\": \"m\"\r\n}\r\n", Request{Model: "m"}, true},
-	{"wrong types", `{"model":1,"max_tokens":"8","n":[2]}`, Request{}, true},
-	{"too many choices", `{"n":1000000}`, Request{N: maxChoices}, true},
-	{"long name", `{"model":"` + strings.Repeat("m", maxName+1) + `"}`, Request{}, true},
-	{"control character", `{"model":"a\u001bb"}`, Request{}, true},
-	{"not UTF-8", "{\"model\":\"\xff\"}", Request{}, true},
-	{"cut short", `{"model":"m","prompt":"Once`, Request{Model: "m"}, false},
-	{"not JSON", `model=m`, Request{}, false},
+func readRequest(path, body string, header ...string) (Request, *Body) {
+	r := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
+	for i := 0; i < len(header); i += 2 {
+		r.Header.Set(header[i], header[i+1])
+	}
+	return Match(r).ReadRequest(r)
 }
 
-func TestReadRequest(t *testing.T) {
+// parameters returns what is read of a request, as "model/max tokens/n problem".
+func parameters(body string, header ...string) string {
+	req, held := readRequest(chatPath, body, header...)
+	defer held.Free()
+	if again, _ := io.ReadAll(held); string(again) != body {
+		return "the body has changed"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s/%d/%d %s", req.Model, req.MaxTokens, req.N, req.Problem))
+}
+
+var requests = []struct{ name, body, want string }{
+	{"OpenAI", `{"messages":[{"model":"no"}],"model":"a\/b","max_completion_tokens":8,"max_tokens":null,"n":2}`, "a/b/8/2"},
+	{"Ollama", `{"model":"m","options":{"num_predict":8}}`, "m/8/0"},
+	{"SGLang", `{"sampling_params":{"max_new_tokens":8,"n":3}}`, "/8/3"},
+	{"TGI", `{"parameters":{"max_new_tokens":8}}`, "/8/0"},
+	{"no limit", `{"n_predict":-1}`, "/0/0"},
+	{"saved on Windows", "\ufeff{\r\n\"model\": \"m\"\r\n}\r\n", "m/0/0"},
+	{"wrong types", `{"model":1,"max_tokens":"8","n":[2]}`, "/0/0"},
+	{"too many choices", `{"n":1000000}`, "/0/1024"},
+	{"long name", `{"model":"` + strings.Repeat("m", maxName+1) + `"}`, "/0/0"},
+	{"control character", `{"model":"a\u001bb"}`, "/0/0"},
+	{"not UTF-8", "{\"model\":\"\xff\"}", "/0/0"},
+	{"cut short", `{"model":"m","prompt":"Once`, "m/0/0 body_malformed"},
+	{"not JSON", `model=m`, "/0/0 body_malformed"},
+}
+
+func TestReadRequestHoweverCompressed(t *testing.T) {
 	for _, c := range requests {
 		t.Run(c.name, func(t *testing.T) {
-			if got, ok := ReadRequest(c.body); got != c.want || ok != c.ok {
-				t.Errorf("ReadRequest(%q) = %+v, %v; want %+v, %v", c.body, got, ok, c.want, c.ok)
+			if got := parameters(c.body); got != c.want {
+				t.Errorf("%q: got %s, want %s", c.body, got, c.want)
+			}
+			for name, newWriter := range compressors {
+				encoding, _, _ := strings.Cut(name, ",")
+				if got := parameters(compressed(newWriter, c.body), "Content-Encoding", strings.ToUpper(encoding)); got != c.want {
+					t.Errorf("%q in %s: got %s, want %s", c.body, name, got, c.want)
+				}
 			}
 		})
+	}
+}
+
+func TestReadForm(t *testing.T) {
+	field := func(name, value string) string {
+		return "--b\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\n" + value + "\r\n"
+	}
+	form := field("file", strings.Repeat("x", 1<<16)) + field("model", "m") + field("max_completion_tokens", "8")
+	for body, want := range map[string]string{form + "--b--\r\n": "m/8/0", form[:1000]: "/0/0 body_malformed"} {
+		if got := parameters(body, "Content-Type", "multipart/form-data; boundary=b"); got != want {
+			t.Errorf("a form of %d bytes: got %s, want %s", len(body), got, want)
+		}
+	}
+}
+
+func prompt(size int) string {
+	const start, end = `{"model":"m","prompt":"`, `"}`
+	return start + strings.Repeat("x", size-len(start+end)) + end
+}
+
+func TestRequestsAtTheSizeLimit(t *testing.T) {
+	const tooLarge = "m/0/0 body_too_large"
+	if at, past := parameters(prompt(MaxBody)), parameters(prompt(MaxBody+1)); at != "m/0/0" || past != tooLarge {
+		t.Errorf("got %s at the limit and %s past it", at, past)
+	}
+	// These would each expand to a gigabyte.
+	for _, encoding := range []string{"gzip", "zstd"} {
+		body := strings.Repeat(compressed(compressors[encoding], prompt(1<<20)), 1000)
+		if got := parameters(body, "Content-Encoding", encoding); got != tooLarge {
+			t.Errorf("%s: got %s, want %s", encoding, got, tooLarge)
+		}
+	}
+	const hugeWindow = "\x28\xb5\x2f\xfd\x00\xa0\x09\x00\x00{"
+	if got, want := parameters(hugeWindow, "Content-Encoding", "zstd"), "/0/0 body_encoding"; got != want {
+		t.Errorf("a zstd window of a gigabyte: got %s, want %s", got, want)
+	}
+}
+
+func TestLargeBodiesShareABoundAndLeaveRoomForOrdinaryOnes(t *testing.T) {
+	large, inspected := prompt(15<<20), 0
+	for range 12 {
+		req, body := readRequest(chatPath, large)
+		defer body.Free()
+		if req.Problem == "" {
+			inspected++
+		} else if req.Problem != NoMemory || req.Model != "m" {
+			t.Errorf("got %+v, want the model and %s", req, NoMemory)
+		}
+	}
+	if inspected != 4 || held.Load() > maxHeld {
+		t.Errorf("got %d inspected and %d bytes held, want 4 and at most %d", inspected, held.Load(), maxHeld)
+	}
+	if got, want := parameters(large), "m/0/0 body_memory_limit"; got != want {
+		t.Errorf("another large one: got %s, want %s", got, want)
+	}
+	if got := decode(newDecoder(chatPath, whole, ""), large, 1<<20); got.Problem != NoMemory {
+		t.Errorf("a large reply: got %+v, want %s", got, NoMemory)
+	}
+	if got, want := parameters(prompt(500<<10)), "m/0/0"; got != want {
+		t.Errorf("an ordinary one: got %s, want %s", got, want)
 	}
 }
 
@@ -65,7 +150,8 @@ func FuzzReadRequest(f *testing.F) {
 		f.Add(c.body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		got, _ := ReadRequest(body)
+		got, held := readRequest(chatPath, body)
+		held.Free()
 		if len(got.Model) > maxName || !utf8.ValidString(got.Model) || got.MaxTokens < 0 || got.N < 0 || got.N > maxChoices {
 			t.Errorf("got %+v, which is out of bounds", got)
 		}

@@ -7,6 +7,9 @@ type Sequence struct {
 	Choice
 	// Estimated is set if Usage.Output is inferred from the chunks.
 	Estimated bool
+	// Hidden is the part of Usage.Output that came before the first chunk, and was
+	// never sent. It is all of it if the server does not say how much that was.
+	Hidden int
 }
 
 // Sequences returns the reply's sequences, at least one and at most n, with the
@@ -35,17 +38,37 @@ func (r *Reply) Sequences(n int) []Sequence {
 			// Unstreamed, llama.cpp reports on the first choice alone.
 			s.Usage.Prompt = cmp.Or(r.Usage.Prompt, sequences[0].Usage.Prompt)
 			s.Usage.Output, s.Estimated = share, share > 0 && len(sequences) > 1
+			s.Usage.Reasoning = r.Usage.Reasoning * share / max(r.Usage.Output, 1)
 		}
 		if len(r.Choices) == 1 {
 			// The reply's usage is then this choice's, and may have come after its timings.
 			s.Usage.Prompt, s.Usage.Output = max(s.Usage.Prompt, r.Usage.Prompt), max(s.Usage.Output, r.Usage.Output)
+			s.Usage.Reasoning = max(s.Usage.Reasoning, r.Usage.Reasoning)
+			if !s.Usage.CacheKnown {
+				s.Usage.Cached, s.Usage.CacheKnown = r.Usage.Cached, r.Usage.CacheKnown
+			}
 		}
+		s.Timings = cmp.Or(s.Timings, r.Timings)
 		// A stream that is cut short may have left a count from its start.
 		if s.Usage.Output == 0 && s.Chunks > 0 || s.Finish == Unfinished && s.Chunks > s.Usage.Output {
 			s.Usage.Output, s.Estimated = s.Chunks, true
 		}
+		s.Hidden = r.hidden(s)
 	}
 	return sequences
+}
+
+func (r *Reply) hidden(s *Sequence) int {
+	switch {
+	case s.Chunks == 0, r.sawReasoning:
+		return 0
+	case s.Usage.Reasoning > 0:
+		// Each chunk held a token, be it of a summary or of reasoning sent as content.
+		return max(min(s.Usage.Reasoning, s.Usage.Output-s.Chunks), 0)
+	case r.reasoned:
+		return s.Usage.Output
+	}
+	return 0
 }
 
 // weight is the choice's claim on the tokens that were counted for all.
@@ -58,8 +81,8 @@ func (c *Choice) merge(other Choice) {
 	c.Usage.Cached += other.Usage.Cached
 	c.Usage.Output += other.Usage.Output
 	if c.Finish == Unfinished || other.Finish == Unfinished {
-		c.Finish = Unfinished
-	} else {
-		c.Finish = max(c.Finish, other.Finish)
+		c.Finish, c.Reason = Unfinished, ""
+	} else if other.Finish > c.Finish {
+		c.Finish, c.Reason = other.Finish, other.Reason
 	}
 }

@@ -58,11 +58,11 @@ func (s *shape) learn(doc gjson.Result, o output) {
 		}
 	}
 	slices.SortFunc(s.holes, func(a, b hole) int { return a.start - b.start })
-	from := 0
+	raw, from := strings.Clone(doc.Raw), 0
 	for i, h := range s.holes {
-		s.holes[i].before, from = doc.Raw[from:h.start], h.end
+		s.holes[i].before, from = raw[from:h.start], h.end
 	}
-	s.tail = doc.Raw[from:]
+	s.tail = raw[from:]
 }
 
 // cut makes a hole of v, if that is text or a number.

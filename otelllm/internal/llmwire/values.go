@@ -1,18 +1,17 @@
 package llmwire
 
 import (
+	"iter"
 	"math"
 	"strings"
 	"time"
 	"unicode"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
 
 const (
-	// MaxBody is the size of the largest request, unstreamed reply or single
-	// event that is inspected, in bytes after decompression.
-	MaxBody = 16 << 20
 	// maxChoices is the number of a reply's choices that are told apart.
 	maxChoices = 1024
 	// maxName is the length in bytes of the longest model name or reply id.
@@ -22,6 +21,12 @@ const (
 
 	byteOrderMark = "\ufeff"
 )
+
+// parse does not copy data, which may be many megabytes. Whatever is kept of the
+// result must be cloned.
+func parse(data []byte) gjson.Result {
+	return gjson.Parse(unsafe.String(unsafe.SliceData(data), len(data))) //nolint:gosec // see above
+}
 
 // count returns v as a number of things, or 0 if it cannot be one.
 func count(v gjson.Result) int {
@@ -68,4 +73,36 @@ func firstFilled(object gjson.Result, keys ...string) gjson.Result {
 		}
 	}
 	return gjson.Result{}
+}
+
+// firstNumber returns the first of the object's members that is a number.
+func firstNumber(object gjson.Result, keys ...string) gjson.Result {
+	for _, key := range keys {
+		if v := object.Get(key); v.Type == gjson.Number {
+			return v
+		}
+	}
+	return gjson.Result{}
+}
+
+// elements gives the first maxChoices elements of an array. An object stands for
+// an array of one.
+func elements(v gjson.Result) iter.Seq2[int, gjson.Result] {
+	return func(yield func(int, gjson.Result) bool) {
+		if v.IsObject() {
+			yield(0, v)
+		} else if v.IsArray() {
+			v.ForEach(func(position, element gjson.Result) bool {
+				return position.Num < maxChoices && yield(int(position.Num), element)
+			})
+		}
+	}
+}
+
+// indexOf returns the index that a choice gives, or else its position.
+func indexOf(choice gjson.Result, position int) int {
+	if index := choice.Get("index"); index.Type == gjson.Number {
+		return count(index)
+	}
+	return position
 }

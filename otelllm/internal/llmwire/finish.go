@@ -1,0 +1,55 @@
+package llmwire
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Finish is the reason that a sequence ended.
+type Finish int
+
+// The reasons, in rising order of gravity.
+const (
+	Unfinished Finish = iota
+	Stop
+	Length
+	Abort
+	Error
+)
+
+// oneWord is what a reason must be to be recorded. Anything else may quote the
+// output, as older SGLang does with a stop string.
+var oneWord = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+// finish ends a choice for a reason in any of the APIs' words, if there is one.
+func (r *Reply) finish(index int, reason gjson.Result) {
+	if reason.IsObject() {
+		reason = reason.Get("type")
+	}
+	if reason.Str == "" {
+		return
+	}
+	c := r.choice(index)
+	if oneWord.MatchString(reason.Str) {
+		c.Reason = name(reason)
+	}
+	switch strings.ToLower(reason.Str) {
+	case "length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded":
+		c.Finish = Length
+	case "abort", "cancelled":
+		c.Finish = Abort
+	case "error", "failed", "insufficient_system_resource":
+		c.Finish = Error
+	case "load", "unload": // Ollama's
+		c.Finish, r.NoInference = Stop, true
+	default: // an end of sequence, a stop string, a tool call, a filter
+		c.Finish = Stop
+	}
+}
+
+// isError reports whether doc is an error, in any of the APIs.
+func isError(doc gjson.Result) bool {
+	return filled(doc.Get("error")) || doc.Get("type").Str == "error" || doc.Get("object").Str == "error"
+}

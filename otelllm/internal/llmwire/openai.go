@@ -1,0 +1,83 @@
+package llmwire
+
+import "github.com/tidwall/gjson"
+
+// readOpenAI reads chat completions and completions, with what other servers
+// add to them.
+func readOpenAI(r *Reply, doc gjson.Result) {
+	r.identify(doc)
+	choices, timings := doc.Get("choices"), doc.Get("timings")
+	// Groq has a stream's usage under x_groq, and Moonshot in the choice.
+	usage := firstFilled(doc, "usage", "x_groq.usage", "choices.0.usage")
+	for position, choice := range elements(choices) {
+		readOpenAIChoice(r, position, choice)
+	}
+
+	// llama.cpp's usage and timings are of one choice only: the first in the
+	// document or, in a chunk without any, the one that has just finished.
+	counts := &r.Usage
+	if timings.IsObject() {
+		subject := r.latest
+		if first := choices.Get("0"); first.Exists() {
+			subject = count(first.Get("index"))
+		}
+		readLlamaCppTimings(r.choice(subject), timings)
+		counts = &r.choice(subject).Usage
+	} else if len(r.outputs) == 1 && choices.Get("#").Int() == 1 && !filled(choices.Get("0.finish_reason")) {
+		r.outputs[0].index = choices.Get("0.index")
+		if reasoningTokens(usage) == 0 {
+			r.outputs[0].total = usage.Get("completion_tokens")
+		}
+	}
+	readOpenAIUsage(counts, usage)
+	readVLLMMetrics(r, doc)
+	readGroq(r, doc, usage)
+	readOllamaFingerprint(r, doc)
+
+	// Some servers give no finish reason, but those count the tokens. With neither,
+	// this is a piece of a generation, or one that broke off.
+	reason := choices.Get("0.finish_reason")
+	r.partial = reason.Exists() && !filled(reason) && counts.Output == 0
+}
+
+func readOpenAIChoice(r *Reply, position int, choice gjson.Result) {
+	index, delta := indexOf(choice, position), choice.Get("delta")
+	content := firstFilled(delta, "reasoning_content", "reasoning", "reasoning_details.0.text")
+	if content.Exists() {
+		r.sawReasoning = true
+	} else {
+		content = firstFilled(delta, "content", "tool_calls", "function_call", "refusal", "audio", "reasoning_details.0.summary")
+	}
+	if !content.Exists() {
+		content = firstFilled(choice, "text")
+	}
+	if !content.Exists() && !delta.Exists() && !choice.Get("text").Exists() {
+		content = choice.Get("token_ids") // vLLM's /inference/v1/generate has no text
+	}
+	r.output(index, content)
+	r.finish(index, choice.Get("finish_reason"))
+	r.Failed = r.Failed || filled(choice.Get("error"))
+}
+
+// readOpenAIUsage reads a usage object, by the names of chat completions, those
+// of the Responses API, and other servers' variants.
+func readOpenAIUsage(u *Usage, usage gjson.Result) {
+	if !usage.IsObject() {
+		return
+	}
+	prompt := count(firstNumber(usage, "prompt_tokens", "input_tokens"))
+	output := count(firstNumber(usage, "completion_tokens", "output_tokens"))
+	reasoning := reasoningTokens(usage)
+	if count(usage.Get("total_tokens")) == prompt+output+reasoning {
+		output += reasoning // xAI counts reasoning beside the output, not within it
+	}
+	cached := firstNumber(usage,
+		"prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
+	u.update(prompt, cached, output)
+	u.Reasoning = max(u.Reasoning, reasoning)
+}
+
+func reasoningTokens(usage gjson.Result) int {
+	return count(firstNumber(usage,
+		"completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens", "reasoning_tokens"))
+}

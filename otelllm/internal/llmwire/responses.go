@@ -1,0 +1,40 @@
+package llmwire
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// readResponses reads OpenAI's Responses API. Its events wrap the object that
+// an unstreamed reply consists of.
+func readResponses(r *Reply, doc gjson.Result) {
+	if kind := doc.Get("type").Str; strings.HasSuffix(kind, ".delta") {
+		r.sawReasoning = r.sawReasoning || kind == "response.reasoning_text.delta" || kind == "response.reasoning.delta"
+		r.output(0, doc.Get("delta"))
+		return
+	}
+	timings := firstFilled(doc, "timings", "response.timings")
+	readLlamaCppTimings(r.choice(0), timings)
+	if timings.Exists() {
+		// Ollama has no fingerprint here, but only llama.cpp has cache_n.
+		r.LoadUnknown = !timings.Get("cache_n").Exists()
+	}
+	response, isEvent := doc, doc.Get("response").IsObject()
+	if isEvent {
+		response = doc.Get("response")
+	}
+	r.identify(response)
+	switch status := response.Get("status"); status.Str {
+	case "completed", "failed", "cancelled":
+		r.finish(0, status)
+	case "incomplete":
+		r.choice(0).Finish = Length
+		r.finish(0, response.Get("incomplete_details.reason"))
+	case "queued", "in_progress":
+		// Outside a stream, this only acknowledges a job for the background.
+		r.partial, r.NoInference = true, !isEvent
+	}
+	readOpenAIUsage(&r.Usage, response.Get("usage"))
+	readVLLMMetrics(r, response)
+}

@@ -1,0 +1,176 @@
+package llmhttp_test
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
+)
+
+const (
+	messages, responses    = "/v1/messages", "/v1/responses"
+	transcriptions, speech = "/v1/audio/transcriptions", "/v1/audio/speech"
+
+	prompted = `{"model":"m","prompt":"a"}`
+)
+
+// lines returns a handler that writes a line a second, under that content type.
+func lines(contentType string, docs ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		for _, doc := range docs {
+			time.Sleep(time.Second)
+			fmt.Fprintln(w, doc)
+		}
+	}
+}
+
+// late returns a handler that answers after a second.
+func late(body string, header ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(time.Second)
+		answer(200, body, header...)(w, r)
+	}
+}
+
+// A dialectCase wants a rig's summary, and maybe, after a bar, the phases.
+type dialectCase struct {
+	name, path, request string
+	handler             http.HandlerFunc
+	want                string
+}
+
+func check(t *testing.T, cases []dialectCase) {
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				rig := newRig(t)
+				post(t.Context(), llmhttp.Handler(c.handler, rig.engine("m")), c.path, cmp.Or(c.request, prompted))
+				summary, times, hasTimes := strings.Cut(c.want, " | ")
+				if rig.want(summary); hasTimes && !t.Failed() && phases(rig.requests[0]) != times {
+					t.Errorf("got  %s\nwant %s", phases(rig.requests[0]), times)
+				}
+			})
+		})
+	}
+}
+
+func TestTheLabelDoesNotDecide(t *testing.T) {
+	const piece, last = `{"response":"a","done":false}`, `{"done":true,"done_reason":"length","prompt_eval_count":4,"eval_count":2}`
+	check(t, []dialectCase{
+		{"lines as JSON", "/api/generate", "", lines("application/json", piece, piece, last), "length 4/?/2 x2 | ttft 1s, decode 1s"},
+		{"lines as events", "/api/generate", "", lines("text/event-stream", piece, piece, last), "length 4/?/2 x2 | ttft 1s, decode 1s"},
+		{"events after a comment", chatPath, "", lines("text/plain", ": wait\n", "data: "+token+"\n", "data: "+withUsage(stop, 4, 1)+"\n"), "stop 4/?/1 x1"},
+		{"one document as events", chatPath, "", lines("text/event-stream", withUsage(stop, 4, 2)), "stop 4/?/2 x0 ~"},
+		{"an error as events", chatPath, "", lines("text/event-stream", `{"error":"x"}`), "error ?/?/? x0 error_in_reply"},
+		{"an indented document as lines", "/api/chat", "", lines("application/x-ndjson", "{", last[1:]), "length 4/?/2 x0 ~"},
+		{"blank lines before a document", chatPath, "", lines("application/json", "", " ", withUsage(stop, 4, 2), ""), "stop 4/?/2 x0 ~"},
+	})
+}
+
+func TestRepliesThatBrokeOff(t *testing.T) {
+	const broken = "error ?/?/? x0 incomplete_reply"
+	check(t, []dialectCase{
+		{"Ollama", "/api/generate", "", late(`{"response":"a","done":false}` + "\n"), broken},
+		{"Ollama as OpenAI", chatPath, "", late(withUsage(choice(0, `"message":{"content":"a"},"finish_reason":null`), 0, 0)), broken},
+		{"but usage shows an end", chatPath, "", late(withUsage(choice(0, `"finish_reason":null`), 4, 2)), "stop 4/?/2 x0 ~"},
+		{"Ollama as Anthropic", messages, "", late(`{"type":"message","usage":{"input_tokens":0,"output_tokens":0}}`), broken},
+		{"llama.cpp", "/completion", "", late(`{"content":"a","stop":false}`), broken},
+		{"SGLang", "/generate", "", late(`{"text":"a","meta_info":{"finish_reason":null}}`), broken},
+		{"Responses", responses, "", late(`{"status":"in_progress"}`), broken},
+		{"half a document", chatPath, "", late(`{"choices":[{"mess`), broken + ", response_body_malformed"},
+		{"no body", chatPath, "", late(""), broken},
+		{"audio short of its length", speech, "", late("RIFFRIFF", "Content-Length", "99"), broken},
+		{"a bad event long before", chatPath, "", stream("{", token), "error ?/?/1 x1 incomplete_reply ~, response_body_malformed"},
+		{"TGI", "/generate_stream", "", stream(`{"token":{"text":"a"},"generated_text":null}`), "error ?/?/1 x1 incomplete_reply ~"},
+		{"Groq", chatPath, "", stream(`{"choices":[],"x_groq":{"error":"over_capacity"}}`, "[DONE]"), "error ?/?/? x0 error_in_reply"},
+		{"a bare error between events", chatPath, "", lines("", "data: "+token+"\n", `{"error":"x"}`), "error ?/?/1 x1 error_in_reply ~"},
+		{"SGLang fails", "/generate", "", late(`{"meta_info":{"finish_reason":{"type":"abort","status_code":500}}}`), "error ?/?/? x0 error_in_reply"},
+	})
+}
+
+func TestCallsThatAreNoInference(t *testing.T) {
+	const bare = `{"model":"m"}`
+	check(t, []dialectCase{
+		{"a streamed load", "/api/chat", bare, lines("application/x-ndjson", `{"done":true,"done_reason":"load"}`), ""},
+		{"an older Ollama's", "/api/generate", `{"prompt":""}`, late(`{"response":"","done":true}`), ""},
+		{"on OpenAI's route", "/v1/completions", `{"prompt":""}`, late(choice(0, `"text":"","finish_reason":"load"`)), ""},
+		{"of an embedding model", "/api/embed", bare, late(`{"model":"m","embeddings":[]}`), ""},
+		{"on the older route", "/api/embeddings", bare, late(`{"embedding":[]}`), ""},
+		{"a job for the background", responses, `{"input":"a","background":true}`, late(`{"status":"queued"}`), ""},
+		{"another service's route", "/key/generate", `{"models":["m"]}`, late(`{"key":"k"}`), ""},
+		{"but a prefix is allowed", "/sglang/generate", `{"text":"a"}`, late(`{"text":"a"}`), "stop ?/?/? x0"},
+		{"and the reply decides", "/api/chat", bare, lines("", `{"response":"a","done":false}`, `{"done":true,"eval_count":1}`), "stop ?/?/1 x1 | ttft 1s, decode 0s"},
+		{"as does a refusal", "/api/chat", bare, answer(404, `{"error":"x"}`), "rejected ?/?/? x0 404"},
+	})
+}
+
+func TestUsageInOddPlaces(t *testing.T) {
+	usage := func(members string) http.HandlerFunc { return stream(token, stop, `{"usage":{`+members+`}}`) }
+	const start = `{"type":"message_start","message":{"usage":{"input_tokens":2,"cache_creation_input_tokens":5,"cache_read_input_tokens":10}}}`
+	end := func(members string) http.HandlerFunc {
+		return stream(start, `{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":3,`+members+`}}`)
+	}
+	check(t, []dialectCase{
+		{"Moonshot", chatPath, "", stream(token, choice(0, `"finish_reason":"stop","usage":{"prompt_tokens":9,"completion_tokens":2,"cached_tokens":4}`)), "stop 9/4/2 x1"},
+		{"DeepSeek", chatPath, "", usage(`"prompt_tokens":9,"completion_tokens":2,"prompt_cache_hit_tokens":4`), "stop 9/4/2 x1"},
+		{"xAI", chatPath, "", usage(`"prompt_tokens":9,"completion_tokens":2,"total_tokens":31,"completion_tokens_details":{"reasoning_tokens":20}`), "stop 9/?/22 x1"},
+		{"zeros say nothing", chatPath, "", usage(`"prompt_tokens":0,"prompt_tokens_details":{"cached_tokens":0}`), "stop ?/?/1 x1 ~"},
+		{"Anthropic repeats a part", messages, "", end(`"input_tokens":4`), "stop 19/10/3 x0 ~"},
+		{"or resets one", messages, "", end(`"input_tokens":4,"cache_creation_input_tokens":0`), "stop 14/10/3 x0 ~"},
+		{"or a gateway sends zeros", messages, "", end(`"input_tokens":0,"cache_read_input_tokens":0`), "stop 17/10/3 x0 ~"},
+		{"in an error event", chatPath, "", lines("", "event: error\ndata: "+withUsage(`{"code":1}`, 9, 2)+"\n"), "error 9/?/2 x0 error_in_reply ~"},
+		{"in a failed response", responses, "", late(`{"status":"failed","error":{"code":"x"},"usage":{"input_tokens":9,"output_tokens":2}}`), "error 9/?/2 x0 error_in_reply ~"},
+		{"in Ollama's error", "/api/chat", "", late(`{"error":"x","prompt_eval_count":9,"eval_count":2}`), "error 9/?/2 x0 error_in_reply ~"},
+		{"under a status of 500", chatPath, "", answer(500, withUsage(`{"error":"x"}`, 9, 2)), "error 9/?/2 x0 500"},
+	})
+}
+
+func TestTheServersTimes(t *testing.T) {
+	const vllm = `"metrics":{"queue_time_ms":0,"time_to_first_token_ms":200,"generation_time_ms":300}`
+	check(t, []dialectCase{
+		{"vLLM streams", chatPath, "", stream(time.Second, token, 300*ms, token, stop, withUsage("{"+vllm+"}", 9, 2)),
+			"stop 9/?/2 x2 | queue 0s, prefill 200ms, ttft 1s, decode 300ms"},
+		{"vLLM has none", chatPath, "", late(`{"metrics":{"queue_time_ms":null}}`), "stop ?/?/? x0 | "},
+		{"Groq", chatPath, "", late(`{"usage":{"completion_tokens":2,"queue_time":0.1,"prompt_time":0.2,"completion_time":0.3}}`),
+			"stop ?/?/2 x0 ~ | queue 100ms, prefill 200ms, ttft 700ms, decode 300ms"},
+		{"TGI", "/generate", "", late(`[{"generated_text":"a"}]`, "X-Generated-Tokens", "2", "X-Queue-Time", "100", "X-Inference-Time", "500"),
+			"stop ?/?/2 x0 ~ | queue 100ms"},
+		{"Ollama as OpenAI", chatPath, "", late(`{"system_fingerprint":"fp_ollama","timings":{"prompt_ms":200,"predicted_ms":300}}`),
+			"stop ?/?/? x0 ~ | prefill 200ms, ttft 700ms, decode 300ms"},
+		{"Ollama without a load time", "/api/chat", "", late(`{"done":true,"done_reason":"stop","prompt_eval_duration":2e8,"eval_duration":3e8}`),
+			"stop ?/?/? x0 ~ | prefill 200ms, ttft 700ms, decode 300ms"},
+	})
+}
+
+func TestNativeAndOtherRoutes(t *testing.T) {
+	sglang := func(index, tokens int, reason string) string {
+		return fmt.Sprintf(`{"index":%d,"text":"a","meta_info":{"finish_reason":%s,"prompt_tokens":9,"completion_tokens":%d}}`, index, reason, tokens)
+	}
+	const stopped, twice = `{"type":"stop"}`, `{"text":"a","sampling_params":{"n":2}}`
+	check(t, []dialectCase{
+		{"SGLang ends with no new token", "/generate", "", stream(sglang(0, 2, "null"), sglang(0, 2, stopped), "[DONE]"), "stop 9/?/2 x1"},
+		{"SGLang with n", "/generate", twice, late("[" + sglang(0, 2, stopped) + "," + sglang(1, 3, `{"type":"length"}`) + "]"), "stop 9/?/2 x0 ~, length 9/?/3 x0 ~"},
+		{"TGI streams", "/generate_stream", "", stream(`{"index":1,"token":{"text":"a"},"generated_text":null,"details":null}`,
+			`{"index":2,"token":{"text":"b"},"generated_text":"ab","details":{"finish_reason":"eos_token","generated_tokens":2,"input_length":9}}`), "stop 9/?/2 x2"},
+		{"vLLM's example server", "/generate", "", lines("", `{"text":["a"]}`, `{"text":["ab"]}`), "stop ?/?/2 x2 ~"},
+		{"vLLM's tokens", "/inference/v1/generate", `{"token_ids":[1]}`, stream(choice(0, `"token_ids":[5]`), withUsage(stop, 9, 1)), "stop 9/?/1 x1"},
+		{"Jina's rerank", "/rerank", "", late(`{"usage":{"total_tokens":9}}`), "stop 9/?/? x0"},
+		{"Cohere's", "/v2/rerank", "", late(`{"meta":{"tokens":{"input_tokens":9}}}`), "stop 9/?/? x0"},
+		{"SGLang's", "/v1/rerank", "", late(`[{"meta_info":{"prompt_tokens":4}},{"meta_info":{"prompt_tokens":5}}]`), "stop 9/?/? x0"},
+		{"TEI's", "/rerank", "", late(`[{"index":0,"score":1}]`, "X-Compute-Tokens", "9"), "stop 9/?/? x0"},
+		{"a transcript as text", transcriptions, "", late("[Music] a", "Content-Type", "text/plain"), "stop ?/?/? x0"},
+		{"of silence", transcriptions, "", late(""), "stop ?/?/? x0"},
+		{"streamed", transcriptions, "", stream(`{"type":"transcript.text.delta","delta":"a"}`,
+			`{"type":"transcript.text.done","text":"a","usage":{"input_tokens":9,"output_tokens":2}}`), "stop 9/?/2 x1"},
+		{"streamed by vLLM", "/v1/audio/translations", "", stream(token, withUsage(stop, 9, 2), "[DONE]"), "stop 9/?/2 x1"},
+		{"speech as audio", speech, "", late("{\x00\x01\x02\x03\x04\x05", "Content-Type", "audio/pcm"), "stop ?/?/? x0"},
+		{"as events", speech, "", stream(`{"type":"speech.audio.delta","audio":"a"}`,
+			`{"type":"speech.audio.done","usage":{"input_tokens":9,"output_tokens":2}}`), "stop 9/?/2 x1"},
+	})
+}

@@ -1,0 +1,85 @@
+package llmhttp
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/otelllm/otelllm-go/otelllm"
+)
+
+// slots works out which of the requests in flight wait inside a server that runs
+// a fixed number of sequences, first come first served. A nil one does nothing.
+type slots struct {
+	total func() int
+	// assigned is the total by which the places were last given out.
+	assigned atomic.Int64
+
+	mu     sync.Mutex
+	places []*place // in their order of arrival
+}
+
+// A place is one request's among those in flight.
+type place struct {
+	request   *otelllm.Request
+	sequences int
+	// hasOutput proves that it runs, whatever its turn.
+	hasOutput, waiting bool
+}
+
+func newSlots(total func() int) *slots {
+	if total == nil {
+		return nil
+	}
+	return &slots{total: total}
+}
+
+func (s *slots) enter(p *place) { s.change(func() { s.places = append(s.places, p) }) }
+
+func (s *slots) sawOutput(p *place) { s.change(func() { p.hasOutput = true }) }
+
+func (s *slots) leave(p *place) {
+	s.change(func() { s.places = slices.DeleteFunc(s.places, func(q *place) bool { return q == p }) })
+}
+
+// refresh takes in a total that has become known, or has changed.
+func (s *slots) refresh() {
+	if s != nil && int64(s.total()) != s.assigned.Load() {
+		s.change(func() {})
+	}
+}
+
+// change makes an edit, and then tells each request whose state that changes.
+func (s *slots) change(edit func()) {
+	if s == nil {
+		return
+	}
+	total := s.total()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	if before := s.assigned.Swap(int64(total)); before == 0 && total == 0 {
+		return
+	}
+	taken := 0
+	for _, p := range s.places {
+		if p.hasOutput {
+			taken += p.sequences
+		}
+	}
+	for _, p := range s.places {
+		p.setWaiting(!p.hasOutput && total > 0 && taken >= total)
+		if !p.hasOutput {
+			taken += p.sequences
+		}
+	}
+}
+
+func (p *place) setWaiting(waiting bool) {
+	switch {
+	case waiting == p.waiting, p.request.Reported():
+	case waiting:
+	default:
+	}
+	p.waiting = waiting
+}
