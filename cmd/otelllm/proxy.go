@@ -2,11 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"runtime/debug"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/proxy"
@@ -17,6 +22,7 @@ func newProxyCommand() *cobra.Command {
 	var (
 		flags           liveFlags
 		address, listen string
+		settings        proxy.Config
 	)
 	cmd := &cobra.Command{
 		Use:   "proxy --upstream URL",
@@ -32,6 +38,9 @@ Spans go to --traces-out, and by OTLP if OTEL_EXPORTER_OTLP_ENDPOINT is set.`,
 			if err != nil {
 				return fmt.Errorf("--upstream: %w", err)
 			}
+			if err := checkProxyFlags(settings); err != nil {
+				return err
+			}
 			config, err := flags.config(cmd)
 			if err != nil {
 				return err
@@ -46,14 +55,34 @@ Spans go to --traces-out, and by OTLP if OTEL_EXPORTER_OTLP_ENDPOINT is set.`,
 			}
 			return live.Run(cmd.Context(), config, func(ctx context.Context, tel *setup.Telemetry) error {
 				config.Log.Info("forwarding", "from", "http://"+listener.Addr().String(), "to", upstream)
-				errorLog := slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn)
-				return proxy.Serve(ctx, proxy.New(upstream, tel, errorLog), listener)
+				settings.Upstream, settings.ErrorLog = upstream, slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn)
+				if os.Getenv("GOMEMLIMIT") == "" {
+					debug.SetMemoryLimit(settings.MemoryLimit())
+				}
+				return proxy.New(settings, tel).Serve(ctx, listener)
 			})
 		},
 	}
 	flags.register(cmd)
 	cmd.Flags().StringVar(&address, "upstream", "", "the server's base `URL`, without /v1")
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:8400", "`address` at which to take requests")
+	cmd.Flags().StringVar(&settings.TenantHeader, "tenant-header", "", "`name` of the header that gives a request's tenant; a credential is recorded as its hash")
+	cmd.Flags().BoolVar(&settings.ServeMetrics, "metrics-at-listen", false, "serve /metrics at --listen too, in place of the upstream's")
+	cmd.Flags().DurationVar(&settings.DrainTimeout, "drain-timeout", 5*time.Minute, "how long open requests may take to end, after SIGINT or SIGTERM")
+	cmd.Flags().IntVar(&settings.MaxRequests, "max-requests", 2048, "`number` of requests in flight, past which the answer is 503")
 	_ = cmd.Flags().MarkHidden("sample-steps") // a proxy sees no steps
 	return cmd
+}
+
+func checkProxyFlags(c proxy.Config) error {
+	switch {
+	case c.TenantHeader != "" && !httpguts.ValidHeaderFieldName(c.TenantHeader):
+		// The value is not echoed, since it may be a whole header with a key.
+		return errors.New("--tenant-header takes only a header's name, such as X-Tenant")
+	case c.DrainTimeout < 0:
+		return errors.New("--drain-timeout cannot be negative")
+	case c.MaxRequests < 1 || c.MaxRequests > 1_000_000:
+		return errors.New("--max-requests must be from 1 to 1000000")
+	}
+	return nil
 }

@@ -62,7 +62,7 @@ func compare(b *testing.B, chunks [][]byte) {
 			})
 		})
 		traced.add(b, chunks, func(upstream string) http.Handler {
-			return New(must(ParseUpstream(upstream)), tel, log.Default()).Handler
+			return New(Config{Upstream: must(ParseUpstream(upstream)), MaxRequests: openStreams, ErrorLog: log.Default()}, tel)
 		})
 	}
 	streams := float64(b.N * openStreams)

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -23,6 +24,9 @@ const (
 	// llama.cpp and uvicorn close a connection that has idled for 5 s. A POST
 	// sent into that close cannot be retried, so the proxy closes first.
 	idleConnTimeout = 3 * time.Second
+	// bufferSize is that of each of the two buffers through which a reply passes.
+	// httputil's own 32 KiB would be half the memory of a request.
+	bufferSize = 8 << 10
 )
 
 // ParseUpstream reads a server's address. The scheme defaults to http.
@@ -62,10 +66,12 @@ func forward(upstream *url.URL, errorLog *log.Logger) *httputil.ReverseProxy {
 	transport.DisableCompression = true // or it would ask for gzip and undo it
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxIdleConns, maxIdleConns
 	transport.IdleConnTimeout = idleConnTimeout
+	transport.ReadBufferSize = bufferSize
 
 	return &httputil.ReverseProxy{
 		Transport:     transport,
 		FlushInterval: -1,
+		BufferPool:    new(bufferPool),
 		ErrorLog:      errorLog,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery // as sent, even if Go cannot parse it
@@ -80,15 +86,28 @@ func forward(upstream *url.URL, errorLog *log.Logger) *httputil.ReverseProxy {
 			}
 		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			if r.Context().Err() != nil {
-				return // the client left
+			switch {
+			case hasStalled(r):
+				writeError(w, http.StatusRequestTimeout, fmt.Sprintf("nothing of the request's body came for %v", stallTimeout))
+			case r.Context().Err() == nil: // or else the client left
+				message := fmt.Sprintf("no reply from the upstream %s: %v", upstream, err)
+				errorLog.Print(message)
+				writeError(w, http.StatusBadGateway, message)
 			}
-			message := fmt.Sprintf("no reply from the upstream %s: %v", upstream, err)
-			errorLog.Print(message)
-			writeBadGateway(w, "otelllm proxy: "+message)
 		},
 	}
 }
+
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get() []byte {
+	if buffer, ok := p.pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[bufferSize]byte)(buffer)) }
 
 // passTrace makes the request's span, if it has one, the upstream's parent.
 func passTrace(r *http.Request) {
@@ -99,13 +118,14 @@ func passTrace(r *http.Request) {
 	}
 }
 
-// writeBadGateway answers in the form that OpenAI's clients show to their user.
-func writeBadGateway(w http.ResponseWriter, message string) {
+// writeError answers in the form that OpenAI's clients show to their user.
+func writeError(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(http.StatusBadGateway)
+	w.WriteHeader(status)
+	kind := strings.ReplaceAll(strings.ToLower(http.StatusText(status)), " ", "_")
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(map[string]any{ // fails only if the client has left
-		"error": map[string]any{"message": message, "type": "bad_gateway", "code": http.StatusBadGateway},
+		"error": map[string]any{"message": "otelllm proxy: " + message, "type": kind, "code": status},
 	})
 }

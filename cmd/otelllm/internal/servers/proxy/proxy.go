@@ -16,42 +16,95 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
+// A reply has no deadline: a generation can rightly take an hour.
 const (
-	// Only headers have a deadline: a generation can rightly take an hour.
 	headerTimeout = time.Minute
-	// drainTime leaves time to flush within the 10 s that Docker allows a stop.
-	drainTime = 3 * time.Second
+	// idleTimeout is above that of common load balancers, so that they close first.
+	idleTimeout = 11 * time.Minute
 )
 
-// New returns a server that forwards to upstream and reports to tel.
-func New(upstream *url.URL, tel *setup.Telemetry, errorLog *log.Logger) *http.Server {
-	return &http.Server{
-		Handler:           llmhttp.HandlerByModel(forward(upstream, errorLog), engines(tel)),
-		ReadHeaderTimeout: headerTimeout,
-		ErrorLog:          errorLog,
+// Config describes a proxy.
+type Config struct {
+	Upstream *url.URL
+	// TenantHeader names the header that gives a request's tenant, if any.
+	TenantHeader string
+	// ServeMetrics answers GET /metrics with the proxy's, in place of the upstream's.
+	ServeMetrics bool
+	// MaxRequests is how many may be in flight.
+	MaxRequests int
+	// DrainTimeout is how long they have to end, once the proxy is told to stop.
+	DrainTimeout time.Duration
+	ErrorLog     *log.Logger
+}
+
+// MemoryLimit is a soft limit for the Go runtime, above what such a proxy can have
+// in use. Without one, garbage would double that.
+func (c Config) MemoryLimit() int64 {
+	const fixed, perRequest = 140 << 20, 80 << 10
+	return fixed + perRequest*int64(max(c.MaxRequests, 2048))
+}
+
+// A Proxy is the handler that forwards and reports.
+type Proxy struct {
+	http.Handler
+	config Config
+	// refused counts a request that a limit kept from the middleware.
+	refused func(reason string)
+}
+
+// New returns a proxy that reports to tel.
+func New(c Config, tel *setup.Telemetry) *Proxy {
+	p := &Proxy{config: c, refused: func(reason string) { tel.Dropped(reason, 1) }}
+	forwarder := forward(c.Upstream, c.ErrorLog)
+	slots := &llamaSlots{upstream: c.Upstream, transport: forwarder.Transport}
+	forwarder.ModifyResponse = slots.sawReply
+
+	traced := llmhttp.Options{TenantHeader: c.TenantHeader, Slots: slots.total}.HandlerByModel(forwarder, engines(tel))
+	p.Handler = p.limitRequests(limitStalls(traced))
+	if c.ServeMetrics {
+		p.Handler = withMetrics(p.Handler, tel.MetricsHandler())
 	}
+	return p
 }
 
 func engines(tel *setup.Telemetry) func(model string) *otelllm.Engine {
 	return func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}) }
 }
 
-// Serve runs server until ctx is done, and then gives the requests in flight a
-// short time to end. It leaves the rest open: to close them would count them as
+// withMetrics uses no ServeMux, which would redirect paths that must pass as sent.
+func withMetrics(next, metrics http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/metrics" && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+			metrics.ServeHTTP(w, r)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// Serve takes requests until ctx is done, and then waits for those in flight, up
+// to the drain timeout. It leaves the rest open: to close them would count them as
 // aborted by their clients, where the telemetry's shutdown has them abandoned.
-func Serve(ctx context.Context, server *http.Server, listener net.Listener) error {
+func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler:           p,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          p.config.ErrorLog,
+		ConnState:         trackHeaders,
+	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- server.Serve(p.limitConnections(listener)) }()
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.config.DrainTimeout)
 	defer cancel()
 	if err := server.Shutdown(drain); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	server.ErrorLog.Printf("cutting off the requests still open after %v", drainTime)
+	server.ErrorLog.Printf("cutting off the requests still open after %v; --drain-timeout gives them longer", p.config.DrainTimeout)
 	return nil
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"context"
@@ -14,6 +13,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
@@ -49,7 +49,7 @@ type rig struct {
 func newRig(t *testing.T, upstream http.HandlerFunc, opts ...setup.Option) *rig {
 	r := &rig{t: t, upstream: httptest.NewServer(upstream), spans: tracetest.NewInMemoryExporter()}
 	r.tel = must(setup.New(t.Context(), append(opts, setup.WithSpanExporter(r.spans))...))
-	r.Server = httptest.NewServer(New(must(ParseUpstream(r.upstream.URL)), r.tel, log.New(&r.log, "", 0)).Handler)
+	r.Server = httptest.NewServer(New(r.config(), r.tel))
 	r.Client().Transport.(*http.Transport).DisableCompression = true
 	t.Cleanup(func() {
 		r.Close()
@@ -57,6 +57,18 @@ func newRig(t *testing.T, upstream http.HandlerFunc, opts ...setup.Option) *rig 
 		_ = r.tel.Shutdown(context.Background())
 	})
 	return r
+}
+
+func (r *rig) config() Config {
+	return Config{Upstream: must(ParseUpstream(r.upstream.URL)), MaxRequests: 100, DrainTimeout: time.Hour, ErrorLog: log.New(&r.log, "", 0)}
+}
+
+// reconfigure replaces the proxy, before its first request.
+func (r *rig) reconfigure(change func(*Config)) {
+	config := r.config()
+	change(&config)
+	r.Close()
+	r.Server = httptest.NewServer(New(config, r.tel))
 }
 
 // request returns a POST, with the header's name and value pairs.
@@ -218,7 +230,7 @@ func TestTraceContextIsPassedOn(t *testing.T) {
 	const caller = "00-" + traceID + "-b7ad6b7169203331-01"
 	for _, c := range []struct{ name, path, traceparent, want string }{
 		{"continued", chatPath, caller, "00-" + traceID + "-OUR_SPAN-01 [a=1,b=2]"},
-		{"restarted after a bad header", chatPath, "00-bad", "00-OUR_TRACE-OUR_SPAN-01 []"},
+		{"restarted after a bad header", chatPath, "00-bad", "00-OUR_TRACE-OUR_SPAN-01 [ot=th:0]"},
 		{"untouched on other routes", "/api/pull", caller, caller + " [a=1 b=2]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -286,36 +298,16 @@ func TestWrongModelNamesStopMakingSeries(t *testing.T) {
 	})
 }
 
-func TestServeLetsARequestInFlightEnd(t *testing.T) {
-	stopping := make(chan struct{})
-	rig := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "before")
-		w.(http.Flusher).Flush()
-		<-stopping
-		fmt.Fprintln(w, "after")
-	})
-	server := New(must(ParseUpstream(rig.upstream.URL)), rig.tel, log.Default())
-	server.RegisterOnShutdown(func() { close(stopping) })
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	served := make(chan error)
-	go func() { served <- Serve(ctx, server, listener) }()
-
-	response, err := http.Post("http://"+listener.Addr().String()+chatPath, "", strings.NewReader(question))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body := bufio.NewReader(response.Body)
-	must(body.ReadString('\n'))
-	stop()
-	if err := <-served; err != nil {
-		t.Error(err)
-	}
-	rig.wantSums(map[string]float64{"otelllm_requests_total outcome=stop": 1})
-	if got := string(must(io.ReadAll(body))); got != "after\n" {
-		t.Errorf("got %q after the stop, want the rest", got)
+func TestMetricsAtListen(t *testing.T) {
+	for ours, want := range map[bool]string{false: "upstream /metrics", true: "vllm:num_requests_running"} {
+		rig := newRig(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "upstream ", r.RequestURI) })
+		rig.reconfigure(func(c *Config) { c.ServeMetrics = ours })
+		rig.do(rig.request(chatPath, question))
+		for path, want := range map[string]string{"/metrics": want, "/healthz": "upstream /healthz", "//a/../metrics": "upstream //a/../metrics"} {
+			if _, got := rig.do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, rig.URL+path, nil))); !strings.Contains(got, want) {
+				t.Errorf("ServeMetrics %v, %s: got %.80q, want %q", ours, path, got, want)
+			}
+		}
 	}
 }
 

@@ -1,0 +1,133 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A header is in memory before any handler could refuse it, so headers are
+// weighed as they are read.
+const (
+	// lineWeight is what a line costs in the maps of a request and of its copy.
+	lineWeight = 200
+	// ordinaryHeader is the weight that each connection may have. Heavier headers
+	// share heavyHeaders among them.
+	ordinaryHeader = 12 << 10
+	heavyHeaders   = 16 << 20
+)
+
+const overloaded = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n\r\n" +
+	"otelllm proxy: too many connections, or too many with large headers\n"
+
+// A limitedListener bounds what connections hold outside their handlers.
+type limitedListener struct {
+	net.Listener
+	open        chan struct{}
+	heavyWeight atomic.Int64
+	refused     func(reason string)
+}
+
+// limitConnections allows as many idle connections as there may be requests.
+func (p *Proxy) limitConnections(listener net.Listener) net.Listener {
+	return &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), refused: p.refused}
+}
+
+func (l *limitedListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case l.open <- struct{}{}:
+			return &limitedConn{Conn: conn, listener: l, inHeader: true}, nil
+		default:
+			l.refuse(conn)
+			conn.Close()
+		}
+	}
+}
+
+func (l *limitedListener) refuse(conn net.Conn) {
+	l.refused("proxy_connection_limit")
+	// The reason is a courtesy, and must not hold anything up.
+	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(conn, overloaded)
+}
+
+type limitedConn struct {
+	net.Conn
+	listener *limitedListener
+
+	mu               sync.Mutex
+	inHeader, closed bool
+	weight           int // of the current request's header
+}
+
+func (c *limitedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if !c.weigh(p[:n]) {
+		c.listener.refuse(c.Conn)
+		c.Close()
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+// weigh reports whether there is room for what was read.
+func (c *limitedConn) weigh(read []byte) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.inHeader || c.closed {
+		return true
+	}
+	header, _, _ := bytes.Cut(read, []byte("\r\n\r\n"))
+	shared := c.setWeight(c.weight + len(header) + lineWeight*bytes.Count(header, []byte("\n")))
+	return c.weight <= ordinaryHeader || shared <= heavyHeaders
+}
+
+// setWeight returns what all the connections then have beyond ordinaryHeader.
+func (c *limitedConn) setWeight(weight int) int64 {
+	more := max(weight, ordinaryHeader) - max(c.weight, ordinaryHeader)
+	c.weight = weight
+	return c.listener.heavyWeight.Add(int64(more))
+}
+
+// trackHeaders is the server's ConnState. A connection turns active once a header
+// has been read, and idle when that request is over.
+func trackHeaders(conn net.Conn, state http.ConnState) {
+	c, ok := conn.(*limitedConn)
+	if !ok {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.inHeader = state == http.StateNew || state == http.StateIdle; c.inHeader {
+		c.setWeight(0)
+	}
+}
+
+func (c *limitedConn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.closed = true
+		c.setWeight(0)
+		<-c.listener.open
+	}
+	return c.Conn.Close()
+}
+
+// CloseWrite lets net/http deliver a refusal to a client that is still sending.
+func (c *limitedConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
