@@ -34,6 +34,7 @@ func newRootCommand() *cobra.Command {
 		newProxyCommand(),
 		newReplayCommand(),
 		newIngestCommand(),
+		newWhatifCommand(), newAdviseCommand(),
 		newMetricsCommand(), newExplainCommand(), newReportCommand(), newExportCommand(),
 	)
 	return root

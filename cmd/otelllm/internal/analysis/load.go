@@ -37,6 +37,7 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 	var runs []*Run
 	type key struct{ run, model, name string }
 	byEngine := map[key]*Run{}
+	cacheConfigs := map[key]map[string]string{}
 	runOf := func(engine *spans.Engine, entry tracefile.Entry) *Run {
 		k := key{engine.Run, engine.Model, engine.Name}
 		if byEngine[k] == nil {
@@ -53,12 +54,16 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 			}
 		case *spans.Step:
 			runOf(record.Engine, entry).addStep(record, options.WholeSteps)
+		case *spans.Engine:
+			// Only a scheduler span has these, and it is no run by itself.
+			cacheConfigs[key{record.Run, record.Model, record.Name}] = record.CacheConfig
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, run := range runs {
+	for k, run := range byEngine {
+		run.Engine.CacheConfig = cacheConfigs[k]
 		run.finish()
 	}
 	slices.SortStableFunc(runs, func(a, b *Run) int {

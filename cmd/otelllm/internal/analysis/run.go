@@ -44,6 +44,8 @@ type Step struct {
 	BatchSize, Waiting                           int32
 	PrefillTokens, RecomputeTokens, OutputTokens int32
 	RejectedDraftTokens                          int32
+	DecodeTokens, Running                        int32
+	Context, PrefillAttention                    int
 
 	// Record is nil unless [Options.WholeSteps] was set.
 	Record *spans.Step
@@ -67,6 +69,8 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 		PrefillTokens: int32(record.PrefillTokens), RecomputeTokens: int32(record.RecomputeTokens),
 		OutputTokens:        int32(record.Tally.OutputTokens),
 		RejectedDraftTokens: int32(max(record.Speculation.DraftTokens-record.Speculation.AcceptedTokens(), 0)),
+		DecodeTokens:        int32(record.DecodeTokens), Running: int32(record.Running),
+		Context: record.Context, PrefillAttention: record.PrefillAttention,
 	}
 	if whole {
 		record.Engine = r.Engine

@@ -1,0 +1,106 @@
+// Package advice searches an engine's settings for those that serve a recorded
+// run's traffic best, by the predictions of package whatif.
+package advice
+
+import (
+	"context"
+	"math"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+)
+
+// Advice is the result of a search.
+type Advice struct {
+	// Before is for the recorded settings, and After for those advised. They are
+	// the same if nothing should change.
+	Before, After Option
+	// Worse lists the figures that the change makes worse by more than the noise.
+	Worse []whatif.Figure
+}
+
+// An Option is some settings with what they would give.
+type Option struct {
+	whatif.Prediction
+	// Met is the share of requests that meet the SLO, which Holds if that is 99%.
+	// These and Capacity are set only if there is an SLO.
+	Met      whatif.Estimate
+	Holds    bool
+	Capacity Capacity
+}
+
+// Changes reports whether anything should change.
+func (a *Advice) Changes() bool { return a.After.Settings != a.Before.Settings }
+
+// Seek returns advice for a run that the predictor has not declined.
+//
+// With an SLO, it seeks to have 99% of the requests meet it, and leaves an engine
+// alone that does so already. Without one, it seeks the least product of the six figures.
+func Seek(ctx context.Context, p *whatif.Predictor) (*Advice, error) {
+	s := newSearch(ctx, p)
+	before, err := s.option(p.Recorded)
+	if err != nil {
+		return nil, err
+	}
+	// For the recorded settings there is no need to trust a replay.
+	before.Holds = p.HasSLO() && p.Measured.Strain <= 1
+	advice := &Advice{Before: before, After: before}
+	if before.Holds {
+		return advice, nil
+	}
+	// The search picks the luckiest of many, so more replays have to confirm it.
+	after, err := s.option(s.best())
+	if err != nil {
+		return nil, err
+	}
+	if after.Outcomes == nil {
+		return advice, nil
+	}
+	var worse []whatif.Figure
+	for figure := range whatif.NumFigures {
+		logarithm := func(o *whatif.Outcome) float64 { return math.Log(o.Seconds[figure]) }
+		if clearlyLess(before.Outcomes, after.Outcomes, logarithm, 1.03) {
+			worse = append(worse, figure)
+		}
+	}
+	gain := worthwhile
+	if p.HasSLO() && !after.Holds && worse != nil {
+		// A change that does harm, and still misses the SLO, must come much closer to it.
+		gain = 1.5
+	}
+	if clearlyLess(after.Outcomes, before.Outcomes, s.cost, gain) {
+		advice.After, advice.Worse = after, worse
+	}
+	return advice, nil
+}
+
+func (s *search) option(settings whatif.Settings) (Option, error) {
+	prediction, err := s.predictor.Predict(s.ctx, settings)
+	option := Option{Prediction: prediction}
+	if err != nil || !s.predictor.HasSLO() || option.Outcomes == nil {
+		return option, err
+	}
+	option.Met = whatif.Spread(option.Outcomes, func(o *whatif.Outcome) float64 { return o.Met })
+	option.Holds = strain(option.Outcomes).Value <= 1
+	option.Capacity = s.capacity(settings)
+	return option, context.Cause(s.ctx)
+}
+
+func strain(outcomes []whatif.Outcome) whatif.Estimate {
+	return whatif.Spread(outcomes, func(o *whatif.Outcome) float64 { return o.Strain })
+}
+
+// clearlyLess reports whether a logarithm is less in a than in b, in 19 pairs of
+// replays out of 20, and in the middle pair by the given factor.
+func clearlyLess(a, b []whatif.Outcome, logarithm func(*whatif.Outcome) float64, factor float64) bool {
+	less, muchLess := 0, 0
+	for i := range a {
+		gain := logarithm(&b[i]) - logarithm(&a[i])
+		if gain > 0 {
+			less++
+		}
+		if gain > math.Log(factor) {
+			muchLess++
+		}
+	}
+	return 20*less >= 19*len(a) && 2*muchLess > len(a)
+}

@@ -1,0 +1,241 @@
+// Package batching is a small model of a continuous-batching scheduler: a token
+// budget, sequence slots, KV blocks and preemption, first come first served.
+//
+// It keeps no clock. Its caller submits sequences, asks for a step's work, and
+// says when that step ended.
+package batching
+
+import (
+	"slices"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/steptime"
+)
+
+// Limits are what an operator can set.
+type Limits struct {
+	StepTokens, Sequences int
+	// Blocks is the size of the KV cache, or 0 for a cache that never fills.
+	Blocks int
+}
+
+// A Policy holds the ways in which engines differ.
+type Policy struct {
+	// PrefillFirst gives prefill steps of its own, ahead of any decoding, as SGLang
+	// does. Otherwise prefill gets the tokens that decoding leaves, as in vLLM.
+	PrefillFirst bool
+	Admission    Admission
+	// Recovers is true if an evicted sequence finds its blocks in the prefix cache
+	// again, as far as nobody has taken them.
+	Recovers bool
+	// Overlaps is true if a step is planned while the one before it runs. A finished
+	// sequence then keeps its slot and its blocks for one more step.
+	Overlaps bool
+	// DecodeTokens is what a decoding member computes in a step: 1, and its drafts.
+	DecodeTokens int
+	// BlockTokens is the size of a block. The engine keeps SpareBlocks for itself.
+	BlockTokens, SpareBlocks int
+}
+
+// An Admission is the room in the KV cache that a sequence needs to start.
+type Admission int
+
+// The kinds of admission.
+const (
+	// ChunkFits asks only for the first chunk's blocks, as vLLM 0.10 does.
+	ChunkFits Admission = iota
+	// PromptFits wants room for the whole prompt, but takes it chunk by chunk, as
+	// later releases of vLLM do.
+	PromptFits
+	// PromptHeld takes the whole prompt's blocks at once.
+	PromptHeld
+	// ReplyHeld also takes those of the longest reply allowed, so nothing is evicted.
+	ReplyHeld
+)
+
+// An Engine schedules sequences.
+type Engine struct {
+	limits Limits
+	policy Policy
+	cache  cache
+
+	waiting []*Sequence
+	// evicted go ahead of waiting, last in first out.
+	evicted []*Sequence
+	// running are in order of admission.
+	running []*Sequence
+	// leaving have finished, but the scheduler does not know it yet.
+	leaving []*Sequence
+
+	// These describe the step being planned.
+	work     steptime.Work
+	speaking []*Sequence
+	lastEnd  float64
+}
+
+// New returns an idle engine.
+func New(limits Limits, policy Policy) *Engine {
+	return &Engine{limits: limits, policy: policy, cache: newCache(limits.Blocks, policy)}
+}
+
+// Submit queues a sequence. It must fit in the cache: see [Policy.BlocksFor].
+func (e *Engine) Submit(s *Sequence) { e.waiting = append(e.waiting, s) }
+
+// Busy reports whether any sequence has not finished.
+func (e *Engine) Busy() bool { return len(e.running)+len(e.waiting)+len(e.evicted) > 0 }
+
+// BlocksInUse is the number of KV blocks that sequences hold.
+func (e *Engine) BlocksInUse() int { return e.cache.size - e.cache.free }
+
+// RanShort reports whether any sequence has been refused KV blocks.
+func (e *Engine) RanShort() bool { return e.cache.refused }
+
+// Plan returns the work of the next step, which may be none. Call
+// [Engine.Complete] before planning another.
+func (e *Engine) Plan() steptime.Work {
+	e.work, e.speaking = steptime.Work{}, e.speaking[:0]
+	if e.policy.PrefillFirst {
+		// Only the latest to be admitted can be in the middle of its prefill.
+		if last := len(e.running) - 1; last >= 0 && !e.running[last].decoding {
+			e.advance(last)
+		}
+		if e.admit(); e.work.Prefill > 0 {
+			return e.work
+		}
+	}
+	evictions := len(e.evicted)
+	e.advance(0)
+	// After an eviction, a newcomer would take the room that was just made.
+	if !e.policy.PrefillFirst && len(e.evicted) == evictions {
+		e.admit()
+	}
+	return e.work
+}
+
+func (e *Engine) budget() int { return e.limits.StepTokens - e.work.Tokens() }
+
+// advance schedules the running sequences from the first given, and evicts the
+// latest to be admitted where blocks are short.
+func (e *Engine) advance(first int) {
+	for i := first; i < len(e.running) && e.budget() > 0; i++ {
+		s := e.running[i]
+		tokens := min(s.length-s.computed, e.budget())
+		for s.computed+tokens > s.room && !e.cache.grow(s, s.computed+tokens) {
+			if e.evictLatest() == s {
+				return
+			}
+		}
+		e.schedule(s, tokens)
+	}
+}
+
+func (e *Engine) evictLatest() *Sequence {
+	s := e.running[len(e.running)-1]
+	e.running = e.running[:len(e.running)-1]
+	e.cache.evict(s)
+	s.decoding = false
+	e.evicted = append(e.evicted, s)
+	return s
+}
+
+func (e *Engine) admit() {
+	for len(e.running)+len(e.leaving) < e.limits.Sequences && e.budget() > 0 {
+		var s *Sequence
+		switch {
+		case len(e.evicted) > 0:
+			s = e.evicted[len(e.evicted)-1]
+		case len(e.waiting) > 0:
+			s = e.waiting[0]
+		default:
+			return
+		}
+		// The last token is computed even if it is cached, since it gives the next.
+		cached := min(max(s.Cached, e.cache.recoverable(s)), s.length-1)
+		tokens := min(s.length-cached, e.budget())
+		wanted, taken := e.policy.room(s, cached+tokens)
+		if !e.cache.fits(s, wanted) {
+			return
+		}
+		e.cache.grow(s, taken)
+		if len(e.evicted) > 0 {
+			e.evicted = e.evicted[:len(e.evicted)-1]
+		} else {
+			e.waiting = e.waiting[1:]
+		}
+		s.computed = cached
+		e.running = append(e.running, s)
+		e.schedule(s, tokens)
+	}
+}
+
+// room returns the tokens for which a sequence must find room to be admitted, and
+// those for which it takes room at once.
+func (p *Policy) room(s *Sequence, chunkEnd int) (wanted, taken int) {
+	switch p.Admission {
+	case ChunkFits:
+		return chunkEnd, chunkEnd
+	case PromptFits:
+		return s.length, chunkEnd
+	case PromptHeld:
+		return s.length, s.length
+	default:
+		return s.longest(), s.longest()
+	}
+}
+
+// BlocksFor returns the size of the smallest cache in which a request can run.
+func (p *Policy) BlocksFor(r *Request) int {
+	tokens := r.Prompt + r.Tokens - 1
+	if p.Admission == ReplyHeld {
+		tokens = r.longest()
+	}
+	return (tokens+p.BlockTokens-1)/p.BlockTokens + p.SpareBlocks
+}
+
+func (e *Engine) schedule(s *Sequence, tokens int) {
+	if s.decoding {
+		e.work.Decode += min(e.policy.DecodeTokens, e.budget())
+		e.work.Context += s.length
+	} else {
+		e.work.Prefill += tokens
+		e.work.Attention += tokens * (2*s.computed + tokens) / 2
+	}
+	if s.computed += tokens; s.computed == s.length {
+		e.speaking = append(e.speaking, s)
+	}
+}
+
+// Complete gives out the tokens of the planned step at the time end, and tells
+// onGaps of the times since those sequences' previous outputs.
+func (e *Engine) Complete(end float64, onGaps func(seconds float64, count int)) {
+	e.releaseLeaving()
+	inStride := 0
+	for _, s := range e.speaking {
+		switch {
+		case s.outputs == 0:
+		case s.LastToken == e.lastEnd:
+			inStride++
+		default:
+			onGaps(end-s.LastToken, 1)
+		}
+		if s.output(end); s.finished() {
+			e.leaving = append(e.leaving, s)
+		}
+	}
+	if inStride > 0 {
+		onGaps(end-e.lastEnd, inStride)
+	}
+	e.lastEnd = end
+	if len(e.leaving) > 0 {
+		e.running = slices.DeleteFunc(e.running, (*Sequence).finished)
+	}
+	if !e.policy.Overlaps || !e.Busy() {
+		e.releaseLeaving()
+	}
+}
+
+func (e *Engine) releaseLeaving() {
+	for _, s := range e.leaving {
+		e.cache.release(s)
+	}
+	e.leaving = e.leaving[:0]
+}

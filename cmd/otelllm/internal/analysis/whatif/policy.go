@@ -1,0 +1,166 @@
+package whatif
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// IsVLLM reports whether the engine is vLLM. Its older recordings do not say so,
+// but have the fields of its cache's configuration.
+func IsVLLM(engine *spans.Engine) bool {
+	_, hasField := engine.CacheConfig["gpu_memory_utilization"]
+	return strings.EqualFold(engine.Provider, "vllm") || hasField && engine.Provider == "self_hosted"
+}
+
+// candidates returns the policies that the engine may have, the likeliest first.
+func (rec *recording) candidates() (policies []batching.Policy) {
+	base := batching.Policy{BlockTokens: cmp.Or(rec.engine.BlockSize, 16), DecodeTokens: rec.decodeTokens(), Overlaps: rec.overlaps()}
+	orders := []bool{false, true}
+	admissions := []batching.Admission{batching.ChunkFits, batching.PromptFits, batching.PromptHeld, batching.ReplyHeld}
+	recoveries := []bool{true, false}
+	if IsVLLM(rec.engine) {
+		base.SpareBlocks, orders, admissions = 1, orders[:1], admissions[:2]
+		if caching, ok := rec.engine.CacheConfig["enable_prefix_caching"]; ok {
+			recoveries = []bool{strings.EqualFold(caching, "true")}
+		}
+	}
+	for _, base.PrefillFirst = range orders {
+		for _, base.Admission = range admissions {
+			for _, base.Recovers = range recoveries {
+				// A prefill that goes first would evict itself for ever if it did not fit.
+				if !base.PrefillFirst || base.Admission != batching.ChunkFits {
+					policies = append(policies, base)
+				}
+			}
+		}
+	}
+	return policies
+}
+
+func (rec *recording) overlaps() bool {
+	count := 0
+	for i := 1; i < len(rec.steps); i++ {
+		if previous := rec.steps[i-1]; previous.End().Sub(rec.steps[i].Start) > previous.Duration/10 {
+			count++
+		}
+	}
+	return 2*count > len(rec.steps)
+}
+
+func (rec *recording) decodeTokens() int {
+	var tokens, members float64
+	for _, s := range rec.steps {
+		if s.PrefillTokens == 0 {
+			tokens, members = tokens+float64(s.DecodeTokens), members+float64(s.BatchSize)
+		}
+	}
+	return max(int(math.Round(tokens/max(members, 1))), 1)
+}
+
+// A match says how well a policy explains the recorded steps.
+type match struct {
+	policy batching.Policy
+	// These are the errors in the steps' tokens and in their KV usage, as shares.
+	tokenError, usageError float64
+	// Of the requests that had to wait or to sit steps out, in truth or by the policy,
+	// so many were served at another time than the policy says.
+	contended, misplaced int
+}
+
+func (m match) distance() float64 { return m.tokenError + m.usageError }
+
+// bestMatches returns the policies that explain the recording about equally well.
+// There are several if the recording never tried the engine where they differ.
+func (rec *recording) bestMatches(limits batching.Limits) []match {
+	var matches []match
+	least := math.Inf(1)
+	for _, policy := range rec.candidates() {
+		if rec.fits(limits, policy) {
+			m := rec.follow(limits, policy)
+			matches, least = append(matches, m), min(least, m.distance())
+		}
+	}
+	return slices.DeleteFunc(matches, func(m match) bool { return m.distance() > 1.05*least+1e-4 })
+}
+
+// fits reports whether each request fits in the KV cache by itself.
+func (rec *recording) fits(limits batching.Limits, policy batching.Policy) bool {
+	return limits.Blocks == 0 || policy.BlocksFor(&rec.largest(policy).Request) <= limits.Blocks
+}
+
+// largest returns the request that needs the most KV blocks.
+func (rec *recording) largest(policy batching.Policy) *request {
+	largest := &rec.requests[0]
+	for i := range rec.requests {
+		if r := &rec.requests[i]; policy.BlocksFor(&r.Request) > policy.BlocksFor(&largest.Request) {
+			largest = r
+		}
+	}
+	return largest
+}
+
+// follow replays the requests with each step starting when it really did. No fit
+// or noise has a part in that, so the right policy makes the very same steps.
+// The scheduler's clock counts steps here.
+func (rec *recording) follow(limits batching.Limits, policy batching.Policy) match {
+	engine, sequences := batching.New(limits, policy), rec.sequences(rec.shared)
+	var prefill, decode, usage errorShare
+	next := 0
+	for i, step := range rec.steps {
+		for start := rec.seconds(step.Start); next < len(sequences) && rec.requests[next].ready(1) <= start+1e-10; next++ {
+			engine.Submit(&sequences[next])
+		}
+		work := engine.Plan()
+		engine.Complete(float64(i+1), func(float64, int) {})
+		prefill.add(float64(work.Prefill), float64(step.PrefillTokens))
+		decode.add(float64(work.Decode), float64(step.DecodeTokens))
+		if step.KVUsage.Known && limits.Blocks > 0 {
+			usage.add(float64(engine.BlocksInUse()), step.KVUsage.Value*float64(limits.Blocks-policy.SpareBlocks))
+		}
+	}
+	m := match{policy: policy, tokenError: prefill.share() + decode.share(), usageError: usage.share()}
+	for i := range rec.requests {
+		m.compare(rec, &rec.requests[i], &sequences[i])
+	}
+	return m
+}
+
+// compare counts a request that was held up, and notes whether the policy held it up alike.
+func (m *match) compare(rec *recording, r *request, s *batching.Sequence) {
+	if !r.counted || !r.record.Outcome.Success() {
+		return
+	}
+	place := func(number int64) float64 {
+		return float64(1 + sort.Search(len(rec.steps), func(i int) bool { return rec.steps[i].Number >= number }))
+	}
+	ready := float64(sort.Search(len(rec.steps), func(i int) bool { return rec.seconds(rec.steps[i].Start) >= r.ready(1) }))
+	first, last := place(r.record.FirstTokenStep.Number), place(lastStepOf(r.record))
+	modelFirst := cmp.Or(s.FirstToken, float64(len(rec.steps)))
+
+	// An engine may see a request a step later than its times suggest, and errors add up in a long queue.
+	differ := func(a, b, slack float64) bool { return math.Abs(a-b) > slack+0.15*max(a, b) }
+	wait, modelWait := first-ready, modelFirst-ready
+	decode, modelDecode := last-first, s.LastToken-s.FirstToken
+	if max(wait, modelWait) > 2 || max(decode, modelDecode) > float64(r.Outputs+1) {
+		m.contended++
+	}
+	if differ(wait, modelWait, 1) || s.LastToken < float64(len(rec.steps)) && differ(decode, modelDecode, 2) {
+		m.misplaced++
+	}
+}
+
+// An errorShare sums how far some figures are from the true ones.
+type errorShare struct{ off, total float64 }
+
+func (e *errorShare) add(got, want float64) {
+	e.off += math.Abs(got - want)
+	e.total += want
+}
+
+func (e *errorShare) share() float64 { return e.off / max(e.total, 1) }

@@ -1,0 +1,102 @@
+package whatif
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
+)
+
+// Settings are what a prediction is made for.
+type Settings struct {
+	batching.Limits
+	// Load is a factor on the arrival rate.
+	Load float64
+}
+
+// A Setting names one of the [Settings].
+type Setting string
+
+// The settings.
+const (
+	StepTokens Setting = "max_num_batched_tokens"
+	Sequences  Setting = "max_num_seqs"
+	Blocks     Setting = "num_blocks"
+	Load       Setting = "load"
+)
+
+// AllSettings returns every setting.
+func AllSettings() []Setting { return []Setting{StepTokens, Sequences, Blocks, Load} }
+
+// Get returns the value of one setting.
+func (s Settings) Get(setting Setting) float64 {
+	if setting == Load {
+		return s.Load
+	}
+	return float64(*s.limit(setting))
+}
+
+// With returns the settings with one changed.
+func (s Settings) With(setting Setting, value float64) Settings {
+	if setting == Load {
+		s.Load = value
+	} else {
+		*s.limit(setting) = int(value)
+	}
+	return s
+}
+
+func (s *Settings) limit(setting Setting) *int {
+	switch setting {
+	case StepTokens:
+		return &s.StepTokens
+	case Sequences:
+		return &s.Sequences
+	default:
+		return &s.Blocks
+	}
+}
+
+// Changes are new values for some settings.
+type Changes map[Setting]float64
+
+const leastLoad, mostLoad = 0.001, 1000
+
+// ParseChanges reads texts of the form NAME=VALUE. A name may be spelled as
+// vLLM's flags are, with hyphens.
+func ParseChanges(texts []string) (Changes, error) {
+	changes := Changes{}
+	for _, text := range texts {
+		name, number, ok := strings.Cut(text, "=")
+		if !ok {
+			return nil, fmt.Errorf("%q is not NAME=VALUE, such as load=1.5", text)
+		}
+		setting := Setting(strings.ToLower(strings.ReplaceAll(strings.Trim(name, "- "), "-", "_")))
+		if !slices.Contains(AllSettings(), setting) {
+			return nil, fmt.Errorf("unknown setting %q; the settings are %s, %s, %s and %s", name, StepTokens, Sequences, Blocks, Load)
+		}
+		number = strings.TrimSpace(number)
+		value, err := strconv.ParseFloat(number, 64)
+		switch earlier, repeated := changes[setting]; {
+		case setting == Load && (err != nil || !(value >= leastLoad && value <= mostLoad)):
+			return nil, fmt.Errorf("load is %q, but must be a factor from %v to %v, such as 1.5", number, leastLoad, mostLoad)
+		case setting != Load && (err != nil || value != math.Trunc(value) || value < 1 || value > math.MaxInt32):
+			return nil, fmt.Errorf("%s is %q, but must be a whole number from 1 to %d, or no request could run", setting, number, math.MaxInt32)
+		case repeated && earlier != value:
+			return nil, fmt.Errorf("%s is set twice, to %v and %v", setting, earlier, value)
+		}
+		changes[setting] = value
+	}
+	return changes, nil
+}
+
+// Apply returns the settings with the changes made.
+func (c Changes) Apply(s Settings) Settings {
+	for setting, value := range c {
+		s = s.With(setting, value)
+	}
+	return s
+}

@@ -1,0 +1,116 @@
+// Package tuning writes the answers of otelllm whatif and otelllm advise.
+package tuning
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/mitchellh/go-wordwrap"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+)
+
+var figureNames = [whatif.NumFigures]string{
+	whatif.FirstTokenMean: "first token, mean", whatif.FirstTokenP99: "first token, p99",
+	whatif.GapMean: "gap, mean", whatif.GapP99: "gap, p99",
+	whatif.EndToEndMean: "end to end, mean", whatif.EndToEndP99: "end to end, p99",
+}
+
+// A page gathers an answer, so that only its last write can fail.
+type page struct{ strings.Builder }
+
+func (p *page) line(format string, args ...any) {
+	p.WriteString(wordwrap.WrapString(fmt.Sprintf(format, args...), 100) + "\n")
+}
+
+func (p *page) heading(predictor *whatif.Predictor) {
+	p.line("%s: %s and %s replayed\n", predictor.Run.Label, human.Of(predictor.Requests, "request"), human.Of(predictor.Steps, "step"))
+}
+
+func (p *page) table(rows [][]string) {
+	columns := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(columns, "  "+strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	// A strings.Builder does not fail.
+	_ = columns.Flush()
+	p.line("")
+}
+
+func (p *page) assumptions(from, to whatif.Settings) {
+	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that the prefix cache hits as it did.")
+	if to.Blocks > from.Blocks {
+		p.line("More KV blocks need memory, and a trace does not show whether there is any to spare.")
+	}
+}
+
+func (p *page) writeTo(w io.Writer) error {
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+// Declines returns a sentence for each reason for which a prediction lacks figures.
+func Declines(prediction whatif.Prediction) (sentences []string) {
+	var reasons []string
+	figures := map[string][]string{}
+	for figure, e := range prediction.Figures {
+		if e.Declined == "" {
+			continue
+		}
+		if !slices.Contains(reasons, e.Declined) {
+			reasons = append(reasons, e.Declined)
+		}
+		figures[e.Declined] = append(figures[e.Declined], figureNames[figure])
+	}
+	for _, reason := range reasons {
+		if len(figures[reason]) == len(figureNames) {
+			return []string{"No prediction: " + reason + "."}
+		}
+		sentences = append(sentences, fmt.Sprintf("Declined (%s): %s.", strings.Join(figures[reason], "; "), reason))
+	}
+	return sentences
+}
+
+func seconds(s float64) string {
+	if math.IsNaN(s) {
+		return "none"
+	}
+	return human.Duration(time.Duration(s * 1e9))
+}
+
+func value(e whatif.Estimate) string {
+	if e.Declined != "" {
+		return "declined"
+	}
+	return seconds(e.Value)
+}
+
+func interval(e whatif.Estimate) string {
+	if e.Declined != "" {
+		return ""
+	}
+	return seconds(e.Low) + " to " + seconds(e.High)
+}
+
+// change writes how to differs from from, as in "-12%" or "4.5×".
+func change(from, to float64) string {
+	switch ratio := to / from; {
+	case !(from > 0 && to > 0):
+		return ""
+	case ratio >= 2:
+		return human.Number(ratio) + "×"
+	case math.Abs(ratio-1) < 0.005:
+		return "0%"
+	default:
+		return fmt.Sprintf("%+.0f%%", max(100*(ratio-1), -99))
+	}
+}
+
+func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
+)
+
+func newWhatifCommand() *cobra.Command {
+	var flags predictorFlags
+	var set []string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "whatif SOURCE...",
+		Short: "Predict how the same traffic would go under other settings",
+		Long: `Whatif learns the engine's step times from a run, and replays the run's own
+requests under other settings: max_num_batched_tokens, max_num_seqs, num_blocks,
+and load, a factor on the arrival rate. It declines a figure that the run cannot
+support. The run needs every request and every step.
+
+` + aboutTraces,
+		Example: "  otelllm whatif traces.jsonl --set max_num_seqs=128\n  otelllm whatif traces.jsonl --set load=1.5 --set num_blocks=8192",
+		Args:    needTraces,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			changes, err := whatif.ParseChanges(set)
+			if err != nil {
+				return fmt.Errorf("--set: %w", err)
+			}
+			progress, done := tuning.Progress(cmd.ErrOrStderr())
+			defer done()
+			predictor, err := flags.load(cmd, args, whatif.Options{Progress: progress})
+			if err != nil {
+				return err
+			}
+			prediction, err := predictor.Predict(cmd.Context(), changes.Apply(predictor.Recorded))
+			if err != nil {
+				return err
+			}
+			if done(); !asJSON {
+				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction)
+			}
+			for _, sentence := range tuning.Declines(prediction) {
+				cmd.PrintErrln(sentence)
+			}
+			return tuning.WriteJSON(cmd.OutOrStdout(), prediction)
+		},
+	}
+	flags.register(cmd)
+	cmd.Flags().StringArrayVar(&set, "set", nil, "change a setting, as `NAME=VALUE`; may be repeated")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object, with null for a figure that is declined")
+	return cmd
+}
+
+// predictorFlags are those of the commands that replay one run.
+type predictorFlags struct {
+	source sourceFlags
+	run    string
+}
+
+func (f *predictorFlags) register(cmd *cobra.Command) {
+	f.source.register(cmd)
+	cmd.Flags().StringVar(&f.run, "run", "", "of several engines' runs, take the one whose label has this `text`")
+}
+
+func (f *predictorFlags) load(cmd *cobra.Command, args []string, options whatif.Options) (*whatif.Predictor, error) {
+	if cmd.Flags().Changed("tenant") {
+		return nil, errors.New("--tenant does not apply here: a replay needs all the requests that shared the engine")
+	}
+	runs, err := f.source.load(cmd, args, false)
+	if err != nil {
+		return nil, err
+	}
+	run, err := pickRun(runs, f.run)
+	if err != nil {
+		return nil, err
+	}
+	return whatif.New(cmd.Context(), run, options)
+}
+
+func pickRun(runs []*analysis.Run, text string) (*analysis.Run, error) {
+	if len(runs) == 0 {
+		return nil, errors.New("the input has no request or step to replay")
+	}
+	var labels []string
+	for _, run := range runs {
+		if run.Label == text {
+			return run, nil
+		}
+		labels = append(labels, run.Label)
+	}
+	runs = slices.DeleteFunc(runs, func(run *analysis.Run) bool { return !strings.Contains(run.Label, text) })
+	if len(runs) != 1 {
+		return nil, fmt.Errorf("a replay is of one engine's run; pick one of these with --run:\n  %s", strings.Join(labels, "\n  "))
+	}
+	return runs[0], nil
+}
