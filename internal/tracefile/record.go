@@ -63,7 +63,7 @@ func (s *rawSpan) leaveJaeger() {
 		s.End = s.Start.Add(time.Duration(micros) * time.Microsecond)
 	}
 	if i := find(s.Attributes, "w3c.tracestate"); i >= 0 {
-		s.traceState = s.Attributes[i].Value.AsString()
+		s.TraceState = s.Attributes[i].Value.AsString()
 	}
 }
 

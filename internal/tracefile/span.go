@@ -17,7 +17,6 @@ import (
 type rawSpan struct {
 	spans.Span
 	traceID, spanID, start, end []byte
-	traceState                  string
 	// For Jaeger, start and duration are in microseconds, and process is an id.
 	fromJaeger bool
 	duration   []byte
@@ -39,7 +38,7 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 		case "spanId", "span_id", "spanID":
 			s.spanID, err = scalar(d)
 		case "traceState", "trace_state":
-			s.traceState, err = p.text(d)
+			s.TraceState, err = p.text(d)
 		case "name", "operationName":
 			s.Name, err = p.text(d)
 		case "startTimeUnixNano", "start_time_unix_nano":
