@@ -75,7 +75,7 @@ func Open(path string, c Config) (*File, error) {
 	}
 	f.path = resolve(path)
 	if c.Fresh && f.size > 0 {
-		if err := f.rotate("restart"); err != nil {
+		if err := f.rotate("restart", 0); err != nil {
 			return nil, errors.Join(err, f.Close(context.Background()))
 		}
 	}
@@ -152,14 +152,15 @@ func (f *File) advance(n int) error {
 	if !f.due(n) {
 		return nil
 	}
-	return f.next()
+	return f.next(n)
 }
 
-func (f *File) next() error {
+// next goes on to a new file, of which n bytes are known to come.
+func (f *File) next(n int) error {
 	if _, moved := f.stat(); moved {
 		return f.open()
 	}
-	if err := f.rotate("size"); err != nil {
+	if err := f.rotate("size", n); err != nil {
 		// A file that is mounted by itself cannot be renamed, but can be written.
 		f.config.Log.Error("cannot rotate, so the file grows past its limit", "error", err)
 		if err := f.open(); err != nil {

@@ -159,7 +159,7 @@ func (q *Queue) flush(batch *[]byte) error {
 		q.writing = 0
 		q.mu.Unlock()
 		if due {
-			err = f.next()
+			err = f.next(len(head))
 		}
 	}
 	if err == nil {

@@ -32,8 +32,8 @@ func (f *File) announce() {
 	}
 }
 
-// rotate moves the file away and opens a new one.
-func (f *File) rotate(reason string) error {
+// rotate moves the file away and opens a new one, which will hold at least n bytes.
+func (f *File) rotate(reason string, n int) error {
 	f.release()
 	info, err := os.Stat(f.path)
 	if err != nil {
@@ -54,7 +54,7 @@ func (f *File) rotate(reason string) error {
 	f.compressing.Wait()
 	if f.config.Total > 0 {
 		// Room for this file, for its compressed copy, and for the next file.
-		f.prune(f.config.Total - 2*info.Size() - f.config.Size)
+		f.prune(f.config.Total - 2*info.Size() - max(f.config.Size, int64(n)))
 	}
 	rotation := &timberjack.Logger{Filename: f.path, Compression: "gzip", AppendTimeAfterExt: true}
 	if err := rotation.RotateWithReason(reason); err != nil {

@@ -1,0 +1,213 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	ossignal "os/signal"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const childArgs = "OTELLLM_TEST_ARGS"
+
+// TestAsAProcess is the command itself, in the processes that the tests here start.
+func TestAsAProcess(*testing.T) {
+	if args := os.Getenv(childArgs); args != "" {
+		os.Args = append(os.Args[:1], strings.Fields(args)...)
+		main()
+		os.Exit(0)
+	}
+}
+
+// asProcess prepares the command to run in dir, which also takes its temporary files.
+func asProcess(t *testing.T, dir, args string) *exec.Cmd {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.CommandContext(ctx, self, "-test.run=^TestAsAProcess$")
+	cmd.Dir, cmd.Env = dir, []string{childArgs + "=" + args, "TMPDIR=" + dir, "OTEL_BSP_SCHEDULE_DELAY=3600000"}
+	return cmd
+}
+
+func waitUntil(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until", what)
+		}
+	}
+}
+
+func TestACommandThatWaitsStopsAtTheFirstSignal(t *testing.T) {
+	for args, signal := range map[string]os.Signal{
+		"report - -o out":                            syscall.SIGTERM,
+		"export - --format requests-csv -o out":      syscall.SIGHUP,
+		"replay - --traces-out out --metrics-out m2": syscall.SIGINT,
+	} {
+		t.Run(args, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			files := func() []os.DirEntry { entries, _ := os.ReadDir(dir); return entries }
+			cmd := asProcess(t, dir, args)
+			if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
+				t.Fatal("cannot start", err)
+			}
+			waitUntil(t, "the draft is there", func() bool { return len(files()) > 0 })
+			if signal == syscall.SIGHUP && ossignal.Ignored(signal) {
+				signal = syscall.SIGTERM
+			}
+			_ = cmd.Process.Signal(signal)
+			if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 1 || len(files()) > 0 {
+				t.Errorf("it ended with %v, and left %v", err, files())
+			}
+		})
+	}
+}
+
+// startServing starts a live command, and returns the addresses in its log once it
+// has said ready. After that nobody reads the log.
+func startServing(t *testing.T, cmd *exec.Cmd, ready string) (urls []string) {
+	t.Helper()
+	log, err := cmd.StderrPipe()
+	if err != nil || cmd.Start() != nil {
+		t.Fatal("cannot start", err)
+	}
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		urls = append(urls, regexp.MustCompile(`http://[\d.:]+`).FindAllString(lines.Text(), -1)...)
+		if strings.Contains(lines.Text(), ready) {
+			return urls
+		}
+	}
+	t.Fatal("it never said", ready)
+	return nil
+}
+
+func bodyAt(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.Get(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return fmt.Sprint(response.StatusCode, " ", string(body))
+}
+
+func requestSpansIn(path string) int {
+	text, _ := os.ReadFile(path)
+	return strings.Count(string(text), `"name":"llm_request"`)
+}
+
+func TestAHangupReopensAndADrainFlushes(t *testing.T) {
+	t.Parallel()
+	arrived, release := make(chan struct{}), make(chan struct{})
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("slow") {
+			close(arrived)
+			<-release
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"choices":[{"text":"a","finish_reason":"stop"}]}`)
+	}))
+	defer upstream.Close()
+	defer close(release)
+	dir := t.TempDir()
+	traces := filepath.Join(dir, "t.jsonl")
+	cmd := asProcess(t, dir, "proxy --listen 127.0.0.1:0 --metrics-addr 127.0.0.1:0 --traces-out t.jsonl --upstream "+upstream.URL)
+	urls := startServing(t, cmd, "forwarding")
+	metrics, proxy := urls[0], urls[len(urls)-2]
+	ask := func(query string) {
+		if response, err := http.Post(proxy+"/v1/completions"+query, "application/json", strings.NewReader(`{"model":"m"}`)); err == nil {
+			_, _ = io.Copy(io.Discard, response.Body)
+			response.Body.Close()
+		}
+	}
+
+	ask("")
+	waitUntil(t, "a hangup has flushed", func() bool { return cmd.Process.Signal(syscall.SIGHUP) == nil && requestSpansIn(traces) == 1 })
+	if err := os.Rename(traces, traces+".1"); err != nil {
+		t.Fatal(err)
+	}
+	_ = cmd.Process.Signal(syscall.SIGHUP)
+	waitUntil(t, "there is a new file", func() bool { _, err := os.Stat(traces); return err == nil })
+	if got := bodyAt(t, metrics+"/healthz"); got != "200 ok\n" {
+		t.Errorf("/healthz gives %q", got)
+	}
+
+	go ask("?slow")
+	<-arrived
+	ask("")
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	waitUntil(t, "the drain has flushed", func() bool { return requestSpansIn(traces) == 1 })
+	waitUntil(t, "/healthz tells of the drain", func() bool { return bodyAt(t, metrics+"/healthz") == "503 draining\n" })
+	release <- struct{}{}
+	if err := cmd.Wait(); err != nil || requestSpansIn(traces) != 2 || requestSpansIn(traces+".1") != 1 {
+		t.Errorf("it ended with %v, %d requests in the new file and %d in the old", err, requestSpansIn(traces), requestSpansIn(traces+".1"))
+	}
+}
+
+func TestBlockedOutputsStopNeitherTheMetricsNorTheEnd(t *testing.T) {
+	t.Parallel()
+	dir, err := os.MkdirTemp("", "") // short enough for a socket's path
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	cmd := asProcess(t, dir, "ingest --socket s --metrics-addr 127.0.0.1:0 --traces-out -")
+	if _, err := cmd.StdoutPipe(); err != nil {
+		t.Fatal(err)
+	}
+	metrics := startServing(t, cmd, "taking events")[0] + "/metrics"
+	conn, err := net.Dial("unix", filepath.Join(dir, "s"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	for range 1000 {
+		fmt.Fprintf(conn, `{"type":"engine","model":"%s","t":1}
+{"type":"arrive","t":1,"id":"a","prompt_tokens":8}
+{"type":"step","t_start":1,"t_end":1.1,"requests":[{"id":"a","scheduled":8,"new":1,"finish":"stop"}]}
+`, strings.Repeat("m", 200))
+	}
+	allCounted := regexp.MustCompile(`(?m)^otelllm_requests_total\{.*\} 1000$`)
+	waitUntil(t, "all are counted", func() bool { return allCounted.MatchString(bodyAt(t, metrics)) })
+	for _, want := range []string{`otelllm_sdk_dropped_total\{.*"log_line".*\} [1-9]`, `otelllm_sdk_spans_total\{.*"queue_full".*\} [1-9]`} {
+		if !regexp.MustCompile(want).MatchString(bodyAt(t, metrics)) {
+			t.Errorf("no metric matches %s", want)
+		}
+	}
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	if err := cmd.Wait(); err != nil {
+		t.Errorf("it ended with %v", err)
+	}
+}
+
+func TestRotationFlagsMustAgree(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--rotate-size 1MB --rotate-total 2MB": "at least three times",
+		"--rotate-size 0 --rotate-total 2MB":   "cannot be kept",
+		"--rotate-size 100":                    "needs its unit",
+		"--rotate-total -1":                    "not a size",
+	} {
+		if _, _, err := tryOnTraces(t, strings.Fields("ingest "+flags)...); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", flags, err, want)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package rotate
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/otelllm/otelllm-go/internal/text/lines"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, path string, c Config) *File {
+	t.Helper()
+	f, err := Open(path, c)
+	must(t, err)
+	return f
+}
+
+func write(t *testing.T, w io.Writer, line string) {
+	t.Helper()
+	_, err := io.WriteString(w, line+"\n")
+	must(t, err)
+}
+
+func linesOf(t *testing.T, names ...string) (all []string) {
+	t.Helper()
+	for _, name := range names {
+		r, err := lines.Open(name, 1<<20)
+		must(t, err)
+		for line, err := r.Next(); !errors.Is(err, io.EOF); line, err = r.Next() {
+			must(t, err)
+			all = append(all, string(line))
+		}
+		must(t, errors.Join(r.Damage(), r.Close()))
+	}
+	return all
+}
+
+func wantLines(t *testing.T, name string, want ...string) {
+	t.Helper()
+	if got := linesOf(t, name); !slices.Equal(got, want) {
+		t.Errorf("%s holds %q, want %q", filepath.Base(name), got, want)
+	}
+}
+
+func TestTheNewestLinesAreKeptWithinTheTotal(t *testing.T) {
+	for _, total := range []int64{0, 8000} {
+		path, c := filepath.Join(t.TempDir(), "out"), Config{Size: 1000, Total: total}
+		f, random := open(t, path, c), rand.New(rand.NewPCG(1, 2))
+		var written []string
+		for i := range 600 {
+			if random.IntN(50) == 0 {
+				must(t, f.Close(t.Context()))
+				f = open(t, path, c)
+			}
+			written = append(written, fmt.Sprint(i, random.Perm(random.IntN(40))))
+			write(t, f, written[i])
+			size := int64(0)
+			names, _ := filepath.Glob(path + "*")
+			for _, name := range names {
+				if info, err := os.Stat(name); err == nil {
+					size += info.Size()
+				}
+			}
+			if total > 0 && size > total {
+				t.Fatalf("the files take %d bytes, past the total of %d", size, total)
+			}
+		}
+		must(t, f.Close(t.Context()))
+		names := slices.Collect(Files(path))
+		got := linesOf(t, names...)
+		if !slices.Equal(got, written[len(written)-len(got):]) || len(got) < 100 || (len(got) == len(written)) != (total == 0) {
+			t.Errorf("with a total of %d, %d of %d lines are left, or not the last in order", total, len(got), len(written))
+		}
+		for _, name := range names[:len(names)-1] {
+			if !strings.HasSuffix(name, ".gz") {
+				t.Errorf("%s is not compressed", name)
+			}
+		}
+	}
+}
+
+func TestAFileOfTheFirstReleaseIsNeverDeleted(t *testing.T) {
+	for _, fresh := range []bool{false, true} {
+		path := filepath.Join(t.TempDir(), "out")
+		must(t, os.WriteFile(path, []byte("old\ncut"), 0o600))
+		f := open(t, path, Config{Size: 20, Total: 60, Fresh: fresh})
+		for range 30 {
+			write(t, f, "ten bytes")
+		}
+		must(t, f.Close(t.Context()))
+		aside := SetAside(path)
+		if len(aside) != 1 {
+			t.Fatalf("set aside: %q", aside)
+		}
+		if fresh {
+			wantLines(t, aside[0], "old", "cut")
+		} else {
+			wantLines(t, aside[0], "old", "cut", "ten bytes")
+		}
+	}
+}
+
+func TestAMovedFileIsLeftAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	f := open(t, path, Config{})
+	write(t, f, "a")
+	must(t, os.Rename(path, path+".1"))
+	write(t, f, "b")
+	must(t, os.Rename(path, path+".2"))
+	f.Reopen()
+	must(t, f.Close(t.Context()))
+	wantLines(t, path+".1", "a")
+	wantLines(t, path+".2", "b")
+	wantLines(t, path)
+}
+
+func TestALinkStaysALink(t *testing.T) {
+	link, target := filepath.Join(t.TempDir(), "link"), filepath.Join(t.TempDir(), "out")
+	must(t, os.Symlink(target, link))
+	f := open(t, link, Config{Size: 3})
+	write(t, f, "a")
+	write(t, f, "b")
+	must(t, f.Close(t.Context()))
+	wantLines(t, target, "b")
+	if got := linesOf(t, slices.Collect(Files(link))...); !slices.Equal(got, []string{"a", "b"}) {
+		t.Errorf("got %q through the link", got)
+	}
+}
+
+func TestFilesFollowsAWriter(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	f := open(t, path, Config{Size: 3})
+	defer f.Close(t.Context())
+	write(t, f, "a")
+	write(t, f, "b")
+	f.compressing.Wait()
+	var got []string
+	for name := range Files(path) {
+		if got = append(got, linesOf(t, name)...); len(got) == 1 {
+			write(t, f, "c")
+			f.compressing.Wait()
+		}
+	}
+	if !slices.Equal(got, []string{"a", "b", "c"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDistinct(t *testing.T) {
+	const rotated = "-2026-01-01T00-00-00.000-size"
+	got := Distinct([]string{"a" + rotated + ".gz", "./a", "a", "a.1", "b" + rotated, "b" + rotated + ".gz", "-"})
+	if want := []string{"./a", "a.1", "b" + rotated, "-"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
