@@ -2,6 +2,12 @@
 # of failed and slow requests and a share of the rest.
 #
 #   out/collector/otelcol --config collector-config/gateway.yaml
+#
+# Every address is on loopback unless you say otherwise. Beside compose.yaml, whose
+# Prometheus is in a container and cannot reach that:
+#
+#   docker compose -f collector-config/compose.yaml up -d --scale collector=0
+#   METRICS_ADDR=0.0.0.0:8889 HEALTH_HOST=0.0.0.0 out/collector/otelcol --config collector-config/gateway.yaml
 receivers:
   otlp:
     protocols:

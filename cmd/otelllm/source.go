@@ -13,7 +13,8 @@ import (
 )
 
 const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
-Collector's file exporter write it. It may be gzipped, or - for standard input.`
+Collector's file exporter write it. It may be gzipped, or - for standard input.
+Its rotated files are read with it. A trace from Jaeger's or Tempo's API will do too.`
 
 func needTraces(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 {
