@@ -1,6 +1,8 @@
 import fakes
 import pytest
 
+from otelllm import _link as link
+from otelllm import _log, _stream
 from otelllm_vllm import TelemetryMixin, _link, _writer
 
 
@@ -14,6 +16,10 @@ def _socket(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OTELLLM_SOCKET", "ingest.sock")
     monkeypatch.setattr(_link, "RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(link, "RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(link, "_reachable", {})
+    monkeypatch.setattr(_log, "_said", set())
+    monkeypatch.setattr(_stream, "POLL_SECONDS", 0.001)
     monkeypatch.setattr(_writer, "POLL_SECONDS", 0.001)
 
 

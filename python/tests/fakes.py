@@ -142,7 +142,33 @@ class Ingest:
                 break
         return lines
 
+    def next_connection(self):
+        self.stream.close()
+        self.stream = None
+
     def close(self):
         self.listener.close()
         if self.stream:
             self.stream.close()
+
+
+def full_rows(lines):
+    """Spell out the rows that short steps imply, by the rule in docs/events.md."""
+    open_, running = set(), set()
+    for line in lines:
+        if line["type"] == "arrive":
+            open_.add(line["id"])
+        if line["type"] in ("finish", "abort", "error", "reject", "end"):
+            open_.discard(line["id"])
+        running &= open_
+        if line["type"] != "step":
+            continue
+        rows = line.setdefault("requests", [])
+        running -= set(line.get("preempted", ()))
+        if decoding := line.pop("decoding", 0):
+            implied = running - {row["id"] for row in rows} - set(line.pop("idle", ()))
+            assert len(implied) == decoding
+            rows += [{"id": id_, "scheduled": 1, "new": 1} for id_ in sorted(implied)]
+        running |= {row["id"] for row in rows}
+        open_ -= {row["id"] for row in rows if "finish" in row}
+    return lines

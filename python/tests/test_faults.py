@@ -107,7 +107,6 @@ def test_own_fault_warns_once_and_serving_goes_on(ingest, start, monkeypatch, ca
     assert scheduler.is_shut_down
     (warning,) = warnings(caplog)
     assert "telemetry is off, and serving goes on: AttributeError" in warning
-    eventually(lambda: "otelllm-writer" not in [t.name for t in threading.enumerate()])
 
 
 def test_the_schedulers_own_exception_passes_through(scheduler):

@@ -1,0 +1,143 @@
+"""What only an engine's HTTP server knows: the caller's trace, the tenant, the route, refusals."""
+
+import asyncio
+import functools
+import os
+import re
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from time import monotonic
+from typing import Any
+
+from ._engine import Engine
+from ._hooks import Hooks
+from ._log import warn_once
+
+# By the end of the path, since a server may be mounted under a prefix. The first match wins.
+_OPERATIONS = (
+    ("/chat/completions", "chat"),
+    ("/chat/completions/batch", "chat"),
+    ("/v1/messages", "chat"),
+    ("/v1/responses", "chat"),
+    ("/completions", "text_completion"),
+    ("/generate", "text_completion"),
+    ("/embeddings", "embeddings"),
+    ("/embed", "embeddings"),
+    ("/encode", "embeddings"),
+    ("/pooling", "embeddings"),
+    ("/classify", "classify"),
+    ("/score", "score"),
+    ("/rerank", "rerank"),
+    ("/audio/transcriptions", "transcription"),
+    ("/audio/translations", "translation"),
+)
+# Longer than any valid trace header. Headers come from clients.
+_MAX_HEADER = 512
+# The same names that `otelllm run` refuses.
+_CREDENTIAL = re.compile(
+    "authoriz|authentic|auth$|cookie|key|token|secret|passw|credential|session|signature|jwt"
+    "|assertion|bearer|oidc-data"
+)
+
+Message = dict[str, Any]
+Send = Callable[[Message], Awaitable[None]]
+
+
+class Call:
+    """One HTTP request, which may become any number of the engine's."""
+
+    def __init__(self, scope: Message, tenant_header: bytes) -> None:
+        self.arrived = monotonic()
+        # Starlette's request.state, where a server may leave the response's id.
+        self.state: dict[str, Any] = scope.setdefault("state", {})
+        path, headers = scope["path"].rstrip("/"), dict(reversed(list(scope["headers"])))
+        self.operation = next((name for end, name in _OPERATIONS if path.endswith(end)), None)
+        self._fields: dict[str, Any] = {
+            "operation": self.operation,
+            "tenant": headers.get(tenant_header, b"")[:_MAX_HEADER].decode(errors="replace")
+            or None,
+        }
+        for name in ("traceparent", "tracestate"):
+            if 0 < len(value := headers.get(name.encode(), b"")) <= _MAX_HEADER:
+                self._fields[name] = value.decode("latin-1")
+        self._claimed = False
+        self._status = 500  # unless the server answers
+        self._error_in_stream = False
+
+    def claim(self) -> dict[str, Any]:
+        """Say that the engine has taken a request, and return arguments for its start_request."""
+        self._claimed = True
+        return self._fields
+
+    def watch(self, send: Send) -> Send:
+        """Return a `send` that looks at the response for as long as it may be a refusal."""
+
+        # Not a coroutine, which would cost several times as much for each streamed token.
+        def watched(message: Message) -> Awaitable[None]:
+            if not self._claimed:
+                self._status = message.get("status", self._status)
+                start = bytes(message.get("body", b"")[:32])
+                self._error_in_stream |= start.startswith((b'data: {"error"', b"event: error"))
+            return send(message)
+
+        return watched
+
+    def report_refusal(self, engine: Engine) -> None:
+        """Report the call, if it was answered with an error and never reached the engine."""
+        if self._claimed or (self._status < 400 and not self._error_in_stream):
+            return
+        request = engine.start_request(at=self.arrived, **self._fields)
+        if self._status < 400:
+            request.reject("error_in_reply")
+        elif self._status < 500 or self._status == 503:
+            request.reject(str(self._status))
+        else:
+            request.fail(str(self._status))
+
+
+_current: ContextVar[Call | None] = ContextVar("otelllm_call", default=None)
+
+#: Returns the HTTP request that the running task serves, if there is one.
+current_call = _current.get
+
+
+def watch_http(app_class: Any, hooks: Hooks) -> None:
+    """Watch every application of an ASGI class, such as FastAPI, from outside its middleware.
+
+    Refusals go to the engine of the hooks that were given last.
+    """
+    inner = getattr(app_class.__call__, "otelllm_inner", app_class.__call__)
+    tenant_header = _tenant_header()
+
+    @functools.wraps(inner)
+    async def serve(app: Any, scope: Message, receive: Any, send: Send) -> None:
+        call = None
+        if hooks.on and scope.get("method") == "POST" and "otelllm" not in scope:
+            with hooks.guard():
+                call = Call(scope, tenant_header)
+        if call is None:
+            await inner(app, scope, receive, send)
+            return
+        scope["otelllm"] = True  # for an application that is mounted in this one
+        token = _current.set(call)
+        try:
+            await inner(app, scope, receive, call.watch(send) if call.operation else send)
+        except asyncio.CancelledError:
+            call.claim()  # given up, not refused
+            raise
+        finally:
+            with hooks.guard():
+                _current.reset(token)
+                if call.operation and hooks.engine:
+                    call.report_refusal(hooks.engine)
+
+    serve.otelllm_inner = inner  # type: ignore[attr-defined]
+    app_class.__call__ = serve
+
+
+def _tenant_header() -> bytes:
+    name = os.environ.get("OTELLLM_TENANT_HEADER", "").strip().lower()
+    if _CREDENTIAL.search(name):
+        warn_once("otelllm: the header %r may hold a credential, so it names no tenant.", name)
+        return b""
+    return name.encode()

@@ -1,0 +1,144 @@
+"""The handle of an engine."""
+
+import itertools
+import uuid
+import weakref
+from collections.abc import Mapping, Sequence
+from time import monotonic
+from typing import Literal
+
+from ._request import Request
+from ._step import Step
+from ._stream import FLUSH_SECONDS, Stream
+
+
+class Engine:
+    """One scheduler with its requests. Only the model is needed.
+
+    `name` tells apart the engines of one model. The limits let otelllm say why a request waited.
+
+    An engine of several processes has an Engine in each, all with the same `group`. Its "frontend"
+    reports requests under the scheduler's ids, and its word on their arrival, first output and
+    ending wins. A "worker" reports the phases of the scheduler's steps, by their numbers.
+
+    After a fork the child has a connection of its own, and none of the parent's requests.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        name: str = "0",
+        provider: str | None = None,
+        max_model_len: int | None = None,
+        max_sequences: int | None = None,
+        max_step_tokens: int | None = None,
+        kv_blocks: int | None = None,
+        block_size: int | None = None,
+        prefix_caching: bool | None = None,
+        max_adapters: int | None = None,
+        draft_tokens: int | None = None,
+        cache_config: Mapping[str, str] | None = None,
+        group: str | None = None,
+        role: Literal["scheduler", "frontend", "worker"] = "scheduler",
+        rank: int | None = None,
+    ) -> None:
+        self._stream = Stream(
+            {
+                "format": 2,
+                "model": model,
+                "engine": str(name),
+                "provider": provider,
+                "max_model_len": max_model_len,
+                "max_num_seqs": max_sequences,
+                "max_num_batched_tokens": max_step_tokens,
+                "num_blocks": kv_blocks,
+                "block_size": block_size,
+                "prefix_caching": prefix_caching,
+                "max_loras": max_adapters,
+                "num_spec_tokens": draft_tokens,
+                "cache_config": cache_config,
+                "group": group,
+                "role": role if group else None,
+                "rank": rank,
+            }
+        )
+        self._send = self._stream.send
+        self._serials = itertools.count(1)
+        self._latest_step = 0
+        weakref.finalize(self, self._stream.close, 0).atexit = False
+
+    def start_request(
+        self,
+        id: str | None = None,
+        *,
+        prompt_tokens: int | None = None,
+        max_tokens: int | None = None,
+        operation: str | None = None,
+        adapter: str | None = None,
+        tenant: str | None = None,
+        aliases: Sequence[str] | None = None,
+        traceparent: str | None = None,
+        tracestate: str | None = None,
+        parent: str | None = None,
+        n: int | None = None,
+        prior_tokens: int | None = None,
+        body_bytes: int | None = None,
+        at: float | None = None,
+    ) -> Request:
+        """Record a request's arrival. Without an id, one is made up.
+
+        `operation` is "chat", "embeddings" or the like. `aliases` are other ids to find it by.
+        The `n` sequences of one prompt are a request each, and share a `parent` id.
+        `prior_tokens` were put out by another engine, as in disaggregated prefill.
+        """
+        request = Request(self, uuid.uuid4().hex if id is None else id)
+        self._send(
+            {
+                "type": "arrive",
+                "t": monotonic() if at is None else at,
+                "id": request.id,
+                "prompt_tokens": prompt_tokens,
+                "max_tokens": max_tokens,
+                "operation": operation,
+                "lora": adapter,
+                "tenant": tenant,
+                "aliases": aliases,
+                "traceparent": traceparent,
+                "tracestate": tracestate,
+                "parent": parent,
+                "n": n,
+                "prior_tokens": prior_tokens,
+                "body_bytes": body_bytes,
+            }
+        )
+        return request
+
+    def request(self, id: str) -> Request:
+        """Return a handle of the request that was started with this id."""
+        return Request(self, id)
+
+    def start_step(self, *, number: int | None = None, at: float | None = None) -> Step:
+        """Start one pass of the scheduler. Steps may overlap; end each, in the order of starts.
+
+        `number` is what the scheduler and its workers both call the step.
+        """
+        self._latest_step = serial = next(self._serials)
+        return Step(self, serial, number, monotonic() if at is None else at)
+
+    def kv_usage(self, share: float) -> None:
+        """Record the share of the KV cache in use, from 0 to 1, outside any step."""
+        self._send({"type": "status", "t": monotonic(), "kv_usage": share})
+
+    def close(self, timeout: float = FLUSH_SECONDS) -> None:
+        """Send what is left, waiting at most `timeout` seconds. Open requests are abandoned.
+
+        The end of the program closes an engine too.
+        """
+        self._stream.close(timeout)
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,155 @@
+"""The handle of a step."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Literal
+
+from ._request import Outcome, Request
+from ._roster import Line
+
+if TYPE_CHECKING:
+    from ._engine import Engine
+
+
+class Step:
+    """One pass of the scheduler, from Engine.start_step. All that it reports counts when it ends.
+
+    Its calls take a request or a request's id. Leaving its `with` block ends it, as failed after
+    an exception. What becomes of the members of a failed step is for the engine to report.
+    """
+
+    __slots__ = ("_engine", "_line", "_rows", "_serial")
+
+    def __init__(self, engine: "Engine", serial: int, number: int | None, start: float) -> None:
+        self._engine: Engine | None = engine
+        self._serial = serial
+        self._line: Line = {"type": "step", "t_start": start}
+        self._rows: dict[str, Line] = {}
+        if number is not None:
+            self._line["number"] = number
+
+    def schedule(self, request: Request | str, tokens: int) -> None:
+        """Record the tokens computed for it: a chunk of its prompt, or its next one and a draft."""
+        self._add(self._row(request), "scheduled", tokens)
+
+    def output(self, request: Request | str, tokens: int = 1) -> None:
+        """Record the tokens that it puts out."""
+        self._add(self._row(request), "new", tokens)
+
+    def decode(self, requests: Iterable[Request | str]) -> None:
+        """Record that each of a batch computes one token and puts out one.
+
+        A call of schedule or output for a member takes the place of that 1. This is far cheaper
+        than a call for each member, and cheapest with a dict whose keys are the ids.
+        """
+        batch: dict[str, Any]
+        if type(requests) is dict and type(next(iter(requests), "")) is str:
+            batch = requests.copy()
+        else:
+            try:
+                batch = {r.id if isinstance(r, Request) else str(r): 1 for r in requests}
+            except TypeError:
+                return
+        earlier = self._line.setdefault("batch", batch)
+        if earlier is not batch:
+            earlier.update(batch)
+
+    def cached(self, request: Request | str, tokens: int) -> None:
+        """Record how much of its prompt the prefix cache held at admission. Report 0 too."""
+        self._row(request)["cached"] = tokens
+
+    def transferred(self, request: Request | str, tokens: int) -> None:
+        """Record how much of its prompt came with its KV from elsewhere, at admission."""
+        self._row(request)["transferred"] = tokens
+
+    def draft(self, request: Request | str, proposed: int, accepted: int) -> None:
+        """Record its speculative draft, and how much of that was accepted."""
+        self._row(request).update(draft=proposed, accepted=accepted)
+
+    def finish(
+        self, request: Request | str, outcome: Outcome = "stop", *, reason: str | None = None
+    ) -> None:
+        """Record that it ran to its end. `reason` is the engine's own word for that."""
+        row = self._row(request)
+        row["finish"] = outcome
+        if reason is not None:
+            row["finish_reason"] = reason
+
+    def preempt(self, request: Request | str) -> None:
+        """Record that the step evicted it. Scheduling it again resumes it."""
+        id_ = request.id if isinstance(request, Request) else str(request)
+        self._line.setdefault("preempted", []).append(id_)
+
+    def kv_usage(self, share: float) -> None:
+        """Record the share of the KV cache in use, from 0 to 1."""
+        self._line["kv_usage"] = share
+
+    def lookups(self, cache: Literal["prefix", "external", "mm"], queries: int, hits: int) -> None:
+        """Add to what was sought and found in a cache: tokens, or for "mm" multimodal items."""
+        self._add(self._line, f"{cache}_queries", queries)
+        self._add(self._line, f"{cache}_hits", hits)
+
+    def cache_reset(self) -> None:
+        """Record that the prefix cache was emptied before this step."""
+        self._line["cache_reset"] = True
+
+    def swapped(self, requests: int, share: float) -> None:
+        """Record how many requests are swapped out, and the share of that memory in use."""
+        self._line.update(swapped=requests, swap_usage=share)
+
+    @contextmanager
+    def phase(self, name: str, *, rank: int | None = None) -> Iterator[None]:
+        """Time a part of the step, such as "schedule", "forward" or "sample"."""
+        start = monotonic()
+        try:
+            yield
+        finally:
+            self.add_phase(name, start, monotonic(), rank=rank)
+
+    def add_phase(self, name: str, start: float, end: float, *, rank: int | None = None) -> None:
+        """Record a phase that is over. `rank` is the worker that ran it."""
+        phase = {"name": name, "t_start": start, "t_end": end}
+        if rank is not None:
+            phase["rank"] = rank
+        self._line.setdefault("phases", []).append(phase)
+
+    def operator(self, name: str, seconds: float) -> None:
+        """Record the time that a profiler found in one operator or kernel."""
+        self._line.setdefault("operators", []).append({"name": name, "seconds": seconds})
+
+    def profiled(self) -> None:
+        """Record that a profiler slowed the step, so that it is not taken for a stall."""
+        self._line["profiled"] = True
+
+    def fail(self, error_type: str) -> None:
+        """Record that the step failed. Give a class such as "out_of_memory", never a message."""
+        self._line["error"] = error_type
+
+    def end(self, *, at: float | None = None) -> None:
+        """End the step. Later calls are ignored."""
+        engine, line, rows = self._engine, self._line, self._rows
+        if engine is not None:
+            self._engine, self._line, self._rows = None, {}, {}
+            line["t_end"] = monotonic() if at is None else at
+            line["serial"], line["rows"] = self._serial, rows
+            engine._send(line)
+
+    def __enter__(self) -> "Step":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if kind is not None and issubclass(kind, Exception):
+            self._line.setdefault("error", kind.__name__)
+        self.end()
+
+    def _row(self, request: Request | str) -> Line:
+        id_ = request.id if isinstance(request, Request) else str(request)
+        return self._rows.setdefault(id_, {"id": id_})
+
+    @staticmethod
+    def _add(fields: Line, name: str, count: int) -> None:
+        try:
+            fields[name] = fields.get(name, 0) + count
+        except TypeError:
+            fields[name] = -1  # ingest refuses this, and counts it
