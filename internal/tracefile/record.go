@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -26,10 +27,14 @@ type entry struct {
 // addRecord adds the record of the span that was just parsed, if it holds one.
 func (p *parser) addRecord(resource pcommon.Resource) {
 	s := &p.span
-	if !spans.Decodable(s.Name) || find(s.Attributes, semconv.EngineRun) < 0 {
+	if find(s.Attributes, semconv.EngineRun) < 0 {
 		return
 	}
 	traceOK, spanOK := parseID(s.TraceID[:], s.traceID), parseID(s.SpanID[:], s.spanID)
+	if !spans.Decodable(s.Name) {
+		p.fail(lostSpan, fmt.Errorf("span %s is from otelllm, but has been renamed to %+q", s.SpanID, bounded.Text(s.Name)))
+		return
+	}
 	if s.fromJaeger {
 		s.leaveJaeger()
 	} else {

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -29,8 +30,8 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 	s := &p.span
 	*s = rawSpan{Span: spans.Span{Attributes: s.Attributes[:0], Events: s.Events[:0]}, eventAttributes: s.eventAttributes[:0]}
 	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
-		if s.Name != "" && !spans.Decodable(s.Name) {
-			return d.Skip()
+		if s.Name == semconv.SpanQueue || s.Name == semconv.SpanPrefill || s.Name == semconv.SpanDecode {
+			return d.Skip() // most spans are these, and none holds a record
 		}
 		switch string(key) {
 		case "traceId", "trace_id", "traceID":
@@ -64,7 +65,7 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 		}
 		return err
 	})
-	if err == nil && s.Name != "" {
+	if err == nil && (s.Name != "" || s.start != nil) {
 		p.known = true
 		p.spans++
 		p.addRecord(resource)

@@ -222,6 +222,8 @@ func TestABadFieldCostsOnlyItself(t *testing.T) {
 		"a type":            {`{"boolValue":true}}`, `{"stringValue":"yes"}}`, "r1", "not a BOOL; the field was left out"},
 		"one of some lists": {`[{"doubleValue":1}]`, `[{"doubleValue":1},{"doubleValue":2}]`, "r1", "wrong length; the field was left out"},
 		"the outcome":       {`"stop"`, `"halt"`, "", "f:2: llm_request span"},
+		"the name":          {`"llm_request"`, `"chat"`, "", `renamed to "chat"; the span was left out`},
+		"no name":           {`"name":"llm_request",`, ``, "", `renamed to ""`},
 		"a time":            {`"1700000000009000000"`, `"noon"`, "", "not a time; the span was left out"},
 	} {
 		t.Run(name, func(t *testing.T) {
