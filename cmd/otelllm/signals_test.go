@@ -23,13 +23,14 @@ import (
 
 const childArgs = "OTELLLM_TEST_ARGS"
 
-// TestAsAProcess is the command itself, in the processes that the tests here start.
-func TestAsAProcess(*testing.T) {
+// TestMain is the command itself, in the processes that the tests here start.
+func TestMain(m *testing.M) {
 	if args := os.Getenv(childArgs); args != "" {
 		os.Args = append(os.Args[:1], strings.Fields(args)...)
 		main()
-		os.Exit(0)
+		return
 	}
+	m.Run()
 }
 
 // asProcess prepares the command to run in dir, which also takes its temporary files.
@@ -41,7 +42,7 @@ func asProcess(t *testing.T, dir, args string) *exec.Cmd {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.CommandContext(ctx, self, "-test.run=^TestAsAProcess$")
+	cmd := exec.CommandContext(ctx, self)
 	cmd.Dir, cmd.Env = dir, []string{childArgs + "=" + args, "TMPDIR=" + dir, "OTEL_BSP_SCHEDULE_DELAY=3600000"}
 	return cmd
 }
