@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -24,9 +23,6 @@ const (
 	// llama.cpp and uvicorn close a connection that has idled for 5 s. A POST
 	// sent into that close cannot be retried, so the proxy closes first.
 	idleConnTimeout = 3 * time.Second
-	// bufferSize is that of each of the two buffers through which a reply passes.
-	// httputil's own 32 KiB would be half the memory of a request.
-	bufferSize = 8 << 10
 )
 
 // ParseUpstream reads a server's address. The scheme defaults to http.
@@ -66,12 +62,10 @@ func forward(upstream *url.URL, errorLog *log.Logger) *httputil.ReverseProxy {
 	transport.DisableCompression = true // or it would ask for gzip and undo it
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxIdleConns, maxIdleConns
 	transport.IdleConnTimeout = idleConnTimeout
-	transport.ReadBufferSize = bufferSize
 
 	return &httputil.ReverseProxy{
 		Transport:     transport,
 		FlushInterval: -1,
-		BufferPool:    new(bufferPool),
 		ErrorLog:      errorLog,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery // as sent, even if Go cannot parse it
@@ -97,17 +91,6 @@ func forward(upstream *url.URL, errorLog *log.Logger) *httputil.ReverseProxy {
 		},
 	}
 }
-
-type bufferPool struct{ pool sync.Pool }
-
-func (p *bufferPool) Get() []byte {
-	if buffer, ok := p.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[bufferSize]byte)(buffer)) }
 
 // passTrace makes the request's span, if it has one, the upstream's parent.
 func passTrace(r *http.Request) {

@@ -40,7 +40,7 @@ type Config struct {
 // MemoryLimit is a soft limit for the Go runtime, above what such a proxy can have
 // in use. Without one, garbage would double that.
 func (c Config) MemoryLimit() int64 {
-	const fixed, perRequest = 140 << 20, 80 << 10
+	const fixed, perRequest = 60 << 20, 120 << 10
 	return fixed + perRequest*int64(max(c.MaxRequests, 2048))
 }
 
