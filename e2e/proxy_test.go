@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,15 +21,34 @@ import (
 // since a server reports no usage for them to be compared with.
 const tinyModel, tinyAlias = "tiny", "tiny:latest"
 
-func TestProxyBeforeLlamaCpp(t *testing.T) {
+// startLlamaServer serves a model in .tools, and returns the address.
+func startLlamaServer(t *testing.T, model string, flags ...string) string {
 	addr := harness.FreeAddr(t)
 	host, port, _ := strings.Cut(addr, ":")
 	program := harness.Path(".tools", "llama", "bin", "llama-server")
 	if _, err := os.Stat(program); err != nil {
 		program = "llama-server"
 	}
-	harness.Start(t, harness.Command(program, nil, "--model", harness.Path(".tools", "tiny.gguf"), "--alias", tinyModel,
-		"--host", host, "--port", port, "--threads", "1", "--metrics", "--offline"), "http://"+addr+"/health")
+	flags = append(flags, "--model", harness.Path(".tools", model), "--host", host, "--port", port, "--threads", "1", "--offline")
+	harness.Start(t, harness.Command(program, []string{"MKL_NUM_THREADS=1"}, flags...), "http://"+addr+"/health")
+	return addr
+}
+
+// startOllama returns a proxy before Ollama, and a function that runs Ollama's
+// own client through that.
+func startOllama(t *testing.T) (p *proxyRun, client func(args ...string)) {
+	addr, home := harness.FreeAddr(t), t.TempDir()
+	ollama := harness.Tool(t, "ollama")
+	env := []string{"HOME=" + home, "OLLAMA_MODELS=" + home + "/models", "OLLAMA_HOST=" + addr, "OLLAMA_NO_CLOUD=1", "OLLAMA_NUM_PARALLEL=4"}
+	harness.Start(t, harness.Command(ollama, env, "serve"), "http://"+addr)
+	p = startProxy(t, addr)
+	return p, func(args ...string) {
+		harness.Run(t, harness.Command(ollama, append(env, "OLLAMA_HOST="+p.addr), args...))
+	}
+}
+
+func TestProxyBeforeLlamaCpp(t *testing.T) {
+	addr := startLlamaServer(t, "tiny.gguf", "--alias", tinyModel, "--metrics")
 	p := startProxy(t, addr)
 
 	// llama.cpp's own counter leaves out the cached tokens.
@@ -54,17 +74,10 @@ func TestProxyBeforeLlamaCpp(t *testing.T) {
 }
 
 func TestProxyBeforeOllama(t *testing.T) {
-	addr, home := harness.FreeAddr(t), t.TempDir()
-	ollama := harness.Tool(t, "ollama")
-	env := []string{"HOME=" + home, "OLLAMA_MODELS=" + home + "/models", "OLLAMA_HOST=" + addr, "OLLAMA_NO_CLOUD=1", "OLLAMA_NUM_PARALLEL=4"}
-	harness.Start(t, harness.Command(ollama, env, "serve"), "http://"+addr)
-	p := startProxy(t, addr)
-
-	// Ollama's own client goes through the proxy too, to upload the model and run it.
-	env = append(env, "OLLAMA_HOST="+p.addr)
+	p, ollama := startOllama(t)
 	modelfile := fmt.Sprintf("FROM %q\nPARAMETER num_thread 1\nPARAMETER num_predict 8\n", harness.Path(".tools", "tiny.gguf"))
-	harness.Run(t, harness.Command(ollama, env, "create", tinyModel, "-f", harness.WriteFile(t, "Modelfile", modelfile)))
-	harness.Run(t, harness.Command(ollama, env, "run", tinyAlias, "Hello"))
+	ollama("create", tinyModel, "-f", harness.WriteFile(t, "Modelfile", modelfile))
+	ollama("run", tinyAlias, "Hello")
 	p.requests++
 	p.await("vllm:generation_tokens_total", tinyAlias, 8)
 	p.await("vllm:request_prefill_time_seconds_count", tinyAlias, 1)
@@ -85,6 +98,7 @@ func TestProxyBeforeOllama(t *testing.T) {
 // A proxyRun is a running otelllm proxy, with what its clients were told.
 type proxyRun struct {
 	*harness.Process
+	cmd                       *exec.Cmd
 	t                         *testing.T
 	addr, metricsAddr, traces string
 	client                    openai.Client
@@ -95,8 +109,9 @@ type proxyRun struct {
 
 func startProxy(t *testing.T, upstream string) *proxyRun {
 	p := &proxyRun{t: t, addr: harness.FreeAddr(t), metricsAddr: harness.FreeAddr(t), traces: harness.WriteFile(t, "traces.jsonl", "")}
-	p.Process = harness.Start(t, harness.Command(harness.Build(t, "cmd/otelllm"), nil, "proxy", "--upstream", "http://"+upstream,
-		"--listen", p.addr, "--metrics-addr", p.metricsAddr, "--traces-out", p.traces), "http://"+p.addr+"/v1/models")
+	p.cmd = harness.Command(harness.Build(t, "cmd/otelllm"), nil, "proxy", "--upstream", "http://"+upstream,
+		"--listen", p.addr, "--metrics-addr", p.metricsAddr, "--traces-out", p.traces, "--tenant-header", "X-Tenant")
+	p.Process = harness.Start(t, p.cmd, "http://"+p.addr+"/v1/models")
 	p.client = openai.NewClient(option.WithBaseURL("http://"+p.addr+"/v1"), option.WithAPIKey("unused"), option.WithMaxRetries(0))
 	return p
 }

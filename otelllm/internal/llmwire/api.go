@@ -39,6 +39,7 @@ const (
 // apis is searched in order, so a path comes before those that it ends with.
 var apis = []API{
 	{chat, "/chat/completions", readOpenAI, 0},
+	{chat, "/chat/completions/batch", readOpenAI, 0},
 	{completion, "/v1/completions", readOpenAI, 0},
 	{chat, "/responses", readResponses, 0},
 	{chat, "/v1/messages", readAnthropic, 0},
