@@ -184,11 +184,11 @@ func (e *fleetEngine) replay(t testing.TB, recording string) {
 	defer reader.Close()
 	var player *replay.Player
 	for {
-		event, err := reader.Next()
+		line, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		switch event := event.(type) {
+		switch event := line.Event.(type) {
 		case *events.Engine:
 			event.WallOrigin = new(events.Seconds(time.Now().Add(-2 * time.Minute).Unix()))
 			player = replay.NewPlayer(e.Telemetry, event)
@@ -196,8 +196,8 @@ func (e *fleetEngine) replay(t testing.TB, recording string) {
 		case *events.Arrive:
 			e.requests++
 		}
-		if err == nil {
-			err = player.Play(event)
+		if err = errors.Join(err, line.Fault); err == nil {
+			err = player.Play(line.Event)
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,35 +15,55 @@ import (
 )
 
 func newIngestCommand() *cobra.Command {
-	var flags liveFlags
-	var c ingest.Config
+	var flags ingestFlags
 	cmd := &cobra.Command{
 		Use:   "ingest",
 		Short: "Take events live from vLLM, or from any engine, on a Unix socket",
 		Long: `Ingest takes the events of any number of engines on a Unix socket that only its
-owner can write, and turns them into metrics and traces. The vLLM plugin sends
-such events; docs/events.md has the format.
+owner can write, and turns them into metrics and traces. The Python package sends
+such events; docs/events.md has the format. For one server, otelllm run is simpler.
 
 Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
-		Example: `  otelllm ingest --traces-out traces.jsonl &
-  vllm serve MODEL --scheduler-cls otelllm_vllm.Scheduler`,
+		Example: `  otelllm ingest --socket /run/otelllm/ingest.sock --traces-out traces.jsonl &
+  OTELLLM_SOCKET=/run/otelllm/ingest.sock vllm serve MODEL`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := flags.config(cmd)
+			config, c, err := flags.configs(cmd)
 			if err != nil {
 				return err
 			}
-			if c.EventsOut != "" && filepath.Clean(c.EventsOut) == filepath.Clean(config.TracesOut) {
-				return fmt.Errorf("the events and the traces cannot both go to %s", c.EventsOut)
-			}
-			c.Log = config.Log
 			return live.Run(cmd.Context(), config, func(ctx context.Context, tel *setup.Telemetry) error {
 				return ingest.Run(ctx, tel, c)
 			})
 		},
 	}
-	flags.register(cmd)
-	cmd.Flags().StringVar(&c.Socket, "socket", "", "`path` to listen at (default: $OTELLLM_SOCKET, or ~/.otelllm/ingest.sock)")
-	cmd.Flags().StringVar(&c.EventsOut, "events-out", "", "save the events in this `file`, for otelllm replay; an earlier one is renamed")
+	flags.register(cmd, "$OTELLLM_SOCKET, or ~/.otelllm/ingest.sock", 0)
 	return cmd
+}
+
+// ingestFlags are those of every command that takes events.
+type ingestFlags struct {
+	liveFlags
+	ingest ingest.Config
+}
+
+func (f *ingestFlags) register(cmd *cobra.Command, defaultSocket string, defaultDrain time.Duration) {
+	f.liveFlags.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.ingest.Socket, "socket", "", "`path` to listen at (default: "+defaultSocket+")")
+	flags.StringVar(&f.ingest.EventsOut, "events-out", "", "save the events in this `file`, for otelllm replay; an earlier one is renamed")
+	flags.DurationVar(&f.ingest.Drain, "drain-timeout", defaultDrain, "how long to go on at the end, while an engine is still connected")
+}
+
+func (f *ingestFlags) configs(cmd *cobra.Command) (live.Config, ingest.Config, error) {
+	config, err := f.config(cmd)
+	c := f.ingest
+	c.Log, c.Rotation = config.Log, config.Rotation
+	switch {
+	case c.EventsOut != "" && filepath.Clean(c.EventsOut) == filepath.Clean(config.TracesOut):
+		err = fmt.Errorf("the events and the traces cannot both go to %s", c.EventsOut)
+	case c.Drain < 0:
+		err = errors.New("--drain-timeout cannot be negative")
+	}
+	return config, c, err
 }

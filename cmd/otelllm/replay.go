@@ -14,7 +14,7 @@ func newReplayCommand() *cobra.Command {
 		Short: "Play a recording of engine events through the SDK",
 		Long: `Replay plays a recording at full speed, and writes the metrics and spans that it
 gives. With neither output named, the metrics go to standard output. EVENTS may
-be gzipped, or - for standard input.
+be gzipped, or - for standard input. Files that were rotated from it come first.
 
 If OTEL_EXPORTER_OTLP_ENDPOINT is set, the spans also go there, moved in time so
 that the recording ends now.`,

@@ -3,6 +3,9 @@
 //
 // [Parse] decodes and validates one line; a [Reader] reads a whole recording.
 // A pointer field is nil when the line did not give it: unknown is not zero.
+//
+// The fields that format 2 added are in embedded structs whose names end in 2.
+// In a stream of format 1 they are unknown fields, and stay empty.
 package events
 
 import (
@@ -10,18 +13,17 @@ import (
 	"time"
 )
 
-// Format is the version of the event format that this package reads.
-const Format = 1
+// Format is the latest version of the event format. Every earlier one is read too.
+const Format = 2
 
-// An Event is one line: an *Engine, *Arrive, *Queued, *Abort, *Reject, *Fail,
-// *Step, *Restate, *Lost, *Tick or *Close.
+// An Event is one line: a pointer to one of this package's types that have a [Header].
 type Event interface {
 	// Time is the reading of the engine's clock by which lines are ordered.
 	Time() time.Duration
-	// StreamID tells apart the engines of a recording that holds several.
-	StreamID() int
+	// Head returns the fields that any line may have.
+	Head() *Header
 
-	validate() error
+	check(*checker)
 }
 
 // Seconds is a time as the format writes it.
@@ -35,12 +37,36 @@ func (s Seconds) Duration() time.Duration {
 
 // Header holds the fields that any line may have.
 type Header struct {
-	Type   string `json:"type"`
-	Stream int    `json:"stream_id,omitempty"` // not "stream", which is a parameter of requests
+	Type string `json:"type"`
+	// Stream tells apart the processes of a recording that holds several.
+	Stream int `json:"stream_id,omitempty"` // not "stream", which is a parameter of requests
+	// ByIngest marks a line that ingest added, whose time is beyond doubt.
+	ByIngest bool `json:"by_ingest,omitempty"`
+	// Untimed marks a line whose times are wrong. See [Untime].
+	Untimed bool `json:"-"`
 }
 
-// StreamID implements [Event].
-func (h *Header) StreamID() int { return h.Stream }
+// Head implements [Event].
+func (h *Header) Head() *Header { return h }
+
+// Untime marks a line's times as wrong, and reports whether it is worth playing
+// without them: to drop an ending would leave its request open.
+func Untime(event Event) bool {
+	switch e := event.(type) {
+	case *Step:
+		e.Start, e.End, e.Phases = 0, 0, nil
+	case *End:
+		e.T, e.Finished = 0, nil
+	case *Lost:
+		e.T = 0
+	case *Close:
+		e.T = 0
+	default:
+		return false
+	}
+	event.Head().Untimed = true
+	return true
+}
 
 // Instant is the header of a line about one moment.
 type Instant struct {
@@ -70,106 +96,39 @@ type Engine struct {
 
 	// WallOrigin is the Unix time at which the engine's clock read zero.
 	WallOrigin *Seconds `json:"wall_origin"`
+	Engine2
 }
 
-// Sequence is what is known of a sequence from its arrival on.
-type Sequence struct {
-	ID           string `json:"id"`
-	PromptTokens *int   `json:"prompt_tokens"`
-	MaxTokens    int    `json:"max_tokens"`
-	N            int    `json:"n"`
-	Parent       string `json:"parent"`
-	LoRA         string `json:"lora"`
-	Traceparent  string `json:"traceparent"`
-	Tracestate   string `json:"tracestate"`
+// Engine2 is what format 2 added to [Engine].
+type Engine2 struct {
+	Provider string `json:"provider,omitempty"`
+	// Group is shared by the processes of one server, whose lines are joined.
+	Group Label  `json:"group,omitempty"`
+	Role  string `json:"role,omitempty"`
+	Rank  *int   `json:"rank,omitempty"`
 }
 
-// Arrive says that a sequence reached the engine.
-type Arrive struct {
-	Instant
-	Sequence
-}
-
-// Mark is the body of a line about one moment of one sequence.
-type Mark struct {
-	Instant
-	ID string `json:"id"`
-}
-
-// Queued says that a sequence joined the scheduler's queue.
-type Queued struct{ Mark }
-
-// Abort says that the caller gave a sequence up.
-type Abort struct{ Mark }
-
-// Reject says that the engine refused a sequence.
-type Reject struct {
-	Mark
-	Reason string `json:"reason"`
-}
-
-// Fail is a line of type "error": a sequence ended by the engine's fault.
-type Fail struct {
-	Mark
-	Reason string `json:"reason"`
-}
-
-// Step is one pass of the scheduler.
-type Step struct {
-	Header
-	Start     Seconds  `json:"t_start"`
-	End       Seconds  `json:"t_end"`
-	Requests  []Row    `json:"requests"`
-	Preempted []string `json:"preempted"`
-
-	Running       *int     `json:"running"`
-	Waiting       *int     `json:"waiting"`
-	KVUsage       *float64 `json:"kv_usage"`
-	PrefixQueries *int     `json:"prefix_queries"`
-	PrefixHits    *int     `json:"prefix_hits"`
-}
-
-// Time implements [Event]: a step is ordered by its end.
-func (s *Step) Time() time.Duration { return s.End.Duration() }
-
-// Row is one sequence's part in a step.
-type Row struct {
-	ID        string `json:"id"`
-	Scheduled int    `json:"scheduled"`
-	Cached    *int   `json:"cached"` // only at admission and readmission
-	New       int    `json:"new"`
-	Draft     int    `json:"draft"`
-	Accepted  int    `json:"accepted"`
-	Finish    string `json:"finish"` // empty, FinishStop or FinishLength
-}
-
-// The values of [Row.Finish].
+// The values of [Engine2.Role]. The default is a scheduler.
 const (
-	FinishStop   = "stop"
-	FinishLength = "length"
+	RoleScheduler = "scheduler"
+	RoleFrontend  = "frontend"
+	RoleWorker    = "worker"
 )
 
-// Restate lists every open sequence, after lines were lost or on a new connection.
-type Restate struct {
-	Instant
-	Requests []OpenSequence `json:"requests"`
-}
+// Schedules reports whether the process is a scheduler.
+func (e *Engine2) Schedules() bool { return e.Role == "" || e.Role == RoleScheduler }
 
-// OpenSequence is the state of one sequence in a [Restate].
-type OpenSequence struct {
-	Sequence
-	Arrived   *Seconds `json:"t_arrive"`
-	Queued    *Seconds `json:"t_queued"`
-	Scheduled *Seconds `json:"t_scheduled"`
-	Generated int      `json:"generated"` // tokens put out so far
-	Running   bool     `json:"running"`
+// Status tells the state of the engine outside a step.
+type Status struct {
+	Instant
+	KVUsage *float64 `json:"kv_usage,omitempty"`
 }
 
 // Lost says that lines were dropped.
 type Lost struct {
 	Instant
 	Lines  int    `json:"lines"`
-	Reason string `json:"reason"`
+	Reason string `json:"reason,omitempty"`
 }
 
 // Tick says only that the engine's clock has reached T.
@@ -177,3 +136,19 @@ type Tick struct{ Instant }
 
 // Close ends a stream. Its open sequences are abandoned.
 type Close struct{ Instant }
+
+// A Recap is where a recording goes on in a new file, or after a hole. It belongs
+// to no stream. The lines that follow it say again all that is open, and a reader
+// that has missed nothing skips them.
+type Recap struct {
+	Header
+	// Number counts the recaps of one run, from 1, so that a missing file shows.
+	Number int `json:"number"`
+	// Lines is how many lines follow as part of the recap.
+	Lines int `json:"lines"`
+	// Missing is how many lines could not be written before it.
+	Missing int `json:"missing,omitempty"`
+}
+
+// Time implements [Event].
+func (*Recap) Time() time.Duration { return 0 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"strings"
 
 	json "github.com/goccy/go-json"
 )
@@ -19,10 +18,7 @@ var (
 	ErrUnknownType = errors.New("unknown event type")
 )
 
-var (
-	errNotAnObject = errors.New("each line must be one JSON object")
-	errNotWhole    = errors.New("a whole number")
-)
+var errNotAnObject = errors.New("each line must be one JSON object")
 
 // usualRows is more than a real batch holds.
 const usualRows = 4096
@@ -30,28 +26,10 @@ const usualRows = 4096
 // missing stands in a required time until the line sets it. JSON has no NaN.
 var missing = Seconds(math.NaN())
 
-// Parse decodes and validates one line. The event does not refer to line.
-func Parse(line []byte) (Event, error) {
-	event, err := decode(line)
-	if errors.Is(err, errNotWhole) {
-		// Many languages write a count as 10.0. A round trip spells it 10, and
-		// spares the usual line a slower decoder.
-		var object map[string]any
-		if json.Unmarshal(line, &object) == nil {
-			line, _ = json.Marshal(object) // it has just been JSON
-			event, err = decode(line)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := event.validate(); err != nil {
-		return nil, err
-	}
-	return event, nil
-}
-
-func decode(line []byte) (Event, error) {
+// Parse decodes and validates one line, in the format that formatOf gives for its
+// stream. With an error it returns what can still be used of the line, or nil.
+// The event does not refer to line.
+func Parse(line []byte, formatOf func(stream int) int) (Event, error) {
 	// Steps are nearly all of the bytes, so a line is read as one first, which
 	// saves a pass over it to find its type.
 	step := &Step{Start: missing, End: missing}
@@ -59,67 +37,135 @@ func decode(line []byte) (Event, error) {
 	if rows := bytes.Count(line, []byte("{")) - 1; rows > 0 {
 		step.Requests = make([]Row, 0, min(rows, usualRows))
 	}
-	if json.Unmarshal(line, step) == nil && step.Type == "step" {
-		return step, nil
+	if json.Unmarshal(line, step) == nil {
+		event, format := Event(step), formatOf(step.Stream)
+		if step.Type != "step" {
+			event = blank(step.Type, format)
+		}
+		if step.Type == "step" || event != nil && json.Unmarshal(line, event) == nil {
+			if event, err := validate(event, format, nil); err == nil {
+				return event, nil
+			}
+		}
 	}
-	event, err := blank(line)
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(line, event); err != nil {
-		return nil, explain(err)
-	}
-	return event, nil
+	return parseFaulty(line, formatOf)
 }
 
-// blank returns an event of the line's type, holding its defaults.
-func blank(line []byte) (Event, error) {
-	var head struct {
-		Type string `json:"type"`
+// parseFaulty is the slow way, which finds out what is wrong and keeps the rest.
+func parseFaulty(line []byte, formatOf func(stream int) int) (Event, error) {
+	object, err := decodeLoosely(line)
+	if err != nil {
+		return nil, diagnose(line, err)
 	}
-	err := json.Unmarshal(line, &head)
+	var head Header
+	m := mender{format: Format}
+	if err := m.decode(object, &head); err != nil {
+		return nil, err
+	}
+	if m.fault != nil {
+		return nil, m.fault
+	}
 	if head.Type == "" {
-		if kind := otherKind(line); kind != "" {
-			return nil, fmt.Errorf("this is %s, not engine events", kind)
+		return nil, diagnose(line, errors.New(`missing field "type"`))
+	}
+	m.format = formatOf(head.Stream)
+	event := blank(head.Type, m.format)
+	if event == nil {
+		return nil, unknownType(head.Type)
+	}
+	if header, ok := event.(*Engine); ok {
+		// An engine line gives its own format.
+		if err := (&mender{format: Format}).decode(map[string]any{"format": object["format"]}, header); err != nil {
+			return nil, err
 		}
+		m.format = header.Format
+	}
+	if err := m.decode(object, event); err != nil {
+		return nil, err
+	}
+	return validate(event, m.format, m.fault)
+}
+
+func (m *mender) decode(object map[string]any, into any) error {
+	line, err := json.Marshal(m.mendObject(object, reflect.TypeOf(into).Elem()))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(line, into)
+}
+
+// blank returns an event of the given type that holds its defaults, or nil if the
+// format has no such type.
+func blank(lineType string, format int) Event {
+	instant := Instant{T: missing}
+	about := About{Instant: instant}
+	switch lineType {
+	case "engine":
+		return &Engine{Format: 1, Engine: "0"}
+	case "arrive":
+		return &Arrive{Instant: instant}
+	case "queued":
+		return &Queued{About: about}
+	case TypeAbort, TypeReject, TypeError:
+		return &End{About: about}
+	case "step":
+		return &Step{Start: missing, End: missing}
+	case "restate":
+		return &Restate{Instant: instant}
+	case "lost":
+		return &Lost{Instant: instant}
+	case "tick":
+		return &Tick{Instant: instant}
+	case "close":
+		return &Close{Instant: instant}
+	case "recap":
+		return &Recap{}
+	}
+	if format == 1 {
+		return nil
+	}
+	switch lineType {
+	case "scheduled":
+		return &Scheduled{About: about}
+	case "preempted":
+		return &Preempted{About: about}
+	case "waiting":
+		return &Waiting{About: about}
+	case "output":
+		return &Output{About: about}
+	case "stage":
+		return &Stage{Start: missing, End: missing}
+	case "update":
+		return &Update{About: about}
+	case TypeFinish, TypeEnd:
+		return &End{About: about}
+	case "status":
+		return &Status{Instant: instant}
+	case "work":
+		return &Work{Instant: instant}
+	}
+	return nil
+}
+
+func unknownType(lineType string) error {
+	if blank(lineType, Format) != nil {
+		return fmt.Errorf(`%w %q in format 1: it needs "format":2 in the engine line`, ErrUnknownType, lineType)
+	}
+	return fmt.Errorf("%w %.40q", ErrUnknownType, lineType)
+}
+
+// diagnose replaces the error of a line that is no event with a likelier cause.
+func diagnose(line []byte, err error) error {
+	if kind := otherKind(line); kind != "" {
+		return fmt.Errorf("this is %s, not engine events", kind)
 	}
 	switch {
 	case bytes.HasPrefix(line, []byte("[")):
-		return nil, errNotAnObject
-	case err != nil && bytes.Contains(line, []byte("}\r{")):
-		return nil, errors.New("the lines end in CR alone, and must end in LF or CRLF")
-	case err != nil:
-		return nil, explain(err)
+		return errNotAnObject
+	case bytes.Contains(line, []byte("}\r{")):
+		return errors.New("the lines end in CR alone, and must end in LF or CRLF")
 	}
-	instant := Instant{T: missing}
-	mark := Mark{Instant: instant}
-	switch head.Type {
-	case "":
-		return nil, missingField("type")
-	case "engine":
-		return &Engine{Format: Format, Engine: "0"}, nil
-	case "arrive":
-		return &Arrive{Instant: instant}, nil
-	case "queued":
-		return &Queued{Mark: mark}, nil
-	case "abort":
-		return &Abort{Mark: mark}, nil
-	case "reject":
-		return &Reject{Mark: mark}, nil
-	case "error":
-		return &Fail{Mark: mark}, nil
-	case "step":
-		return &Step{Start: missing, End: missing}, nil
-	case "restate":
-		return &Restate{Instant: instant}, nil
-	case "lost":
-		return &Lost{Instant: instant}, nil
-	case "tick":
-		return &Tick{Instant: instant}, nil
-	case "close":
-		return &Close{Instant: instant}, nil
-	}
-	return nil, fmt.Errorf("%w %.40q", ErrUnknownType, head.Type)
+	return err
 }
 
 // otherKind names the other files of this toolset that get passed by mistake.
@@ -134,33 +180,6 @@ func otherKind(line []byte) string {
 		return "a Prometheus metrics file"
 	}
 	return ""
-}
-
-// explain puts a decoder's error in the format's terms instead of Go's.
-func explain(err error) error {
-	var mismatch *json.UnmarshalTypeError
-	if !errors.As(err, &mismatch) {
-		// The decoder's message can hold raw bytes of the line.
-		quoted := fmt.Sprintf("%.120q", err)
-		return fmt.Errorf("%w: %s", ErrSyntax, quoted[1:len(quoted)-1])
-	}
-	if mismatch.Field == "" {
-		return errNotAnObject
-	}
-	field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
-	if mismatch.Type.Kind() == reflect.Int {
-		return fmt.Errorf("field %.40q must be %w, not %.40s", field, errNotWhole, mismatch.Value)
-	}
-	return fmt.Errorf("field %.40q must be %s, not %.40s", field, jsonKinds[mismatch.Type.Kind()], mismatch.Value)
-}
-
-var jsonKinds = map[reflect.Kind]string{
-	reflect.Bool:    "true or false",
-	reflect.Float64: "a number",
-	reflect.Map:     "an object",
-	reflect.Slice:   "a list",
-	reflect.String:  "a string",
-	reflect.Struct:  "an object",
 }
 
 // A Label is the value of a metric label. Engines write ranks and sizes as

@@ -16,6 +16,10 @@ func at(kind string, t events.Seconds) events.Instant {
 	return events.Instant{Header: events.Header{Type: kind}, T: t}
 }
 
+func latest(int) int { return events.Format }
+
+func parse(line string) (events.Event, error) { return events.Parse([]byte(line), latest) }
+
 var good = []struct {
 	name, line string
 	want       events.Event
@@ -27,7 +31,7 @@ var good = []struct {
 	{"arrive", `{"t":1.5, "id":"a", "prompt_tokens":0, "parent":null, "lora":"sql", "type":"arrive"}`,
 		&events.Arrive{Instant: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: new(0), LoRA: "sql"}}},
 	{"a step's field on another line is unknown", `{"type":"abort","t":0,"id":"a","running":"yes"}`,
-		&events.Abort{Mark: events.Mark{Instant: at("abort", 0), ID: "a"}}},
+		&events.End{About: events.About{Instant: at("abort", 0), ID: "a"}}},
 	{"absent is not zero", `{"type":"step","stream_id":2,"t_start":1,"t_end":2,"running":0,"requests":[{"id":"a","scheduled":4,"cached":0},{"id":"b","scheduled":1,"new":1,"finish":"stop"}]}`,
 		&events.Step{Header: events.Header{Type: "step", Stream: 2}, Start: 1, End: 2, Running: new(0), Requests: []events.Row{
 			{ID: "a", Scheduled: 4, Cached: new(0)}, {ID: "b", Scheduled: 1, New: 1, Finish: "stop"}}}},
@@ -39,7 +43,7 @@ var good = []struct {
 		&events.Restate{Instant: at("restate", 2), Requests: []events.OpenSequence{
 			{Sequence: events.Sequence{ID: "a"}, Arrived: new(events.Seconds(1)), Generated: 3, Running: true}}}},
 	{"error", `{"type":"error","t":2,"id":"a","reason":"oom"}`,
-		&events.Fail{Mark: events.Mark{Instant: at("error", 2), ID: "a"}, Reason: "oom"}},
+		&events.End{About: events.About{Instant: at("error", 2), ID: "a"}, Reason: "oom"}},
 }
 
 var bad = []struct{ name, line, want string }{
@@ -65,7 +69,7 @@ var bad = []struct{ name, line, want string }{
 	{"step backwards", `{"type":"step","t_start":2,"t_end":1}`, "before it starts"},
 	{"usage in percent", `{"type":"step","t_start":1,"t_end":2,"kv_usage":25}`, "not between 0 and 1"},
 	{"unknown finish", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","finish":"eos"}]}`, `field "finish" is "eos"`},
-	{"later format", `{"type":"engine","format":2}`, "unknown format version 2"},
+	{"later format", `{"type":"engine","format":3}`, "unknown format version 3"},
 	{"traces", `{"resourceSpans":[]}`, "this is an OTLP trace file"},
 	{"metrics", `# HELP vllm:x y`, "this is a Prometheus metrics file"},
 }
@@ -73,7 +77,7 @@ var bad = []struct{ name, line, want string }{
 func TestParse(t *testing.T) {
 	for _, tt := range good {
 		t.Run(tt.name, func(t *testing.T) {
-			got, err := events.Parse([]byte(tt.line))
+			got, err := parse(tt.line)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -87,7 +91,7 @@ func TestParse(t *testing.T) {
 func TestParseNamesTheCause(t *testing.T) {
 	for _, tt := range bad {
 		t.Run(tt.name, func(t *testing.T) {
-			if _, err := events.Parse([]byte(tt.line)); err == nil || !strings.Contains(err.Error(), tt.want) {
+			if _, err := parse(tt.line); err == nil || !strings.Contains(err.Error(), tt.want) {
 				t.Errorf("%.100s: got error %v, want %q", tt.line, err, tt.want)
 			}
 		})
@@ -98,7 +102,7 @@ func TestParseNamesTheCause(t *testing.T) {
 func TestALineCutAnywhereIsBadSyntax(t *testing.T) {
 	for _, tt := range good {
 		for end := 1; end < len(tt.line); end++ {
-			if _, err := events.Parse([]byte(tt.line[:end])); !errors.Is(err, events.ErrSyntax) {
+			if _, err := parse(tt.line[:end]); !errors.Is(err, events.ErrSyntax) {
 				t.Errorf("%s: got error %v, want bad JSON", tt.line[:end], err)
 			}
 		}
@@ -107,7 +111,7 @@ func TestALineCutAnywhereIsBadSyntax(t *testing.T) {
 
 func TestTimesAreRoundedNotTruncated(t *testing.T) {
 	for want := time.Duration(0); want < 48*time.Hour; want += 17_000_003 * time.Microsecond {
-		event, err := events.Parse(fmt.Appendf(nil, `{"type":"tick","t":%.6f}`, want.Seconds()))
+		event, err := parse(fmt.Sprintf(`{"type":"tick","t":%.6f}`, want.Seconds()))
 		if err != nil || event.Time() != want {
 			t.Fatalf("got %v, %v; want %v", event, err, want)
 		}
@@ -122,8 +126,8 @@ func FuzzParse(f *testing.F) {
 		f.Add(tt.line[:min(len(tt.line), 200)])
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		event, err := events.Parse([]byte(line))
-		if (event == nil) == (err == nil) {
+		event, err := parse(line)
+		if event == nil && err == nil {
 			t.Fatalf("got %v and %v", event, err)
 		}
 		if err != nil && strings.ContainsAny(err.Error(), "\x1b\n") {
@@ -140,7 +144,7 @@ func BenchmarkParseStep(b *testing.B) {
 	line := []byte(`{"type":"step","t_start":1,"t_end":2,"requests":[` + strings.Join(rows, ",") + `]}`)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		if _, err := events.Parse(line); err != nil {
+		if _, err := events.Parse(line, latest); err != nil {
 			b.Fatal(err)
 		}
 	}

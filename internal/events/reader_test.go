@@ -20,7 +20,7 @@ func TestReader(t *testing.T) {
 		{"clean", engine + tick + "\n", 2, nil},
 		{"whole last line without a newline", engine + tick, 2, nil},
 		{"last line cut off", engine + tick[:12], 1, []string{"warning: f:2: the last line is cut off; the lines before it were read"}},
-		{"bad line in the middle", engine + "\n{}\n" + tick, 1, []string{`f:3: missing field "type"`}},
+		{"bad line in the middle", engine + "\n{}\n" + tick, 3, []string{`f:3: missing field "type"`}},
 		{"unknown types", engine + `{"type":"a"}` + "\n" + `{"type":"a"}` + "\n" + `{"type":"STEP"}` + "\n" + tick, 2, []string{
 			`warning: f:2: unknown event type "a"; lines of unknown types are skipped`,
 			`warning: f:4: unknown event type "STEP"; lines of unknown types are skipped`,
@@ -42,7 +42,10 @@ func TestReader(t *testing.T) {
 			defer r.Close()
 			n := -1
 			for ; err == nil; n++ {
-				_, err = r.Next()
+				var line events.Line
+				if line, err = r.Next(); err == nil && line.Fault != nil {
+					said = append(said, line.Locate(line.Fault).Error())
+				}
 			}
 			if !errors.Is(err, io.EOF) {
 				said = append(said, err.Error())

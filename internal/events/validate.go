@@ -1,155 +1,194 @@
 package events
 
 import (
-	"cmp"
-	"fmt"
-	"math"
+	"slices"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
-const (
-	// maxSeconds admits Unix times, and keeps the difference of any two times
-	// within a time.Duration.
-	maxSeconds = 4.5e9
-	// maxCount keeps sums of counts far from overflow.
-	maxCount = math.MaxInt32
-)
+func (i *Instant) check(c *checker) { c.ownTime("t", i.T) }
 
-func missingField(name string) error { return fmt.Errorf("missing field %q", name) }
-
-func checkText(name, value string) error {
-	if value == "" {
-		return missingField(name)
-	}
-	return nil
+func (a *About) check(c *checker) {
+	a.Instant.check(c)
+	c.require("id", a.ID != "")
 }
 
-func checkTime(name string, t Seconds) error {
-	if math.IsNaN(float64(t)) {
-		return missingField(name)
+func (e *Engine) check(c *checker) {
+	if e.Format < 1 || e.Format > Format {
+		c.note("unknown format version %d: this release reads versions 1 to %d", e.Format, Format)
+		c.ruined = true
 	}
-	if math.Abs(float64(t)) > maxSeconds {
-		return fmt.Errorf("field %q is %g, too large for a time in seconds", name, t)
+	c.format = e.Format
+	dropIfFormat1(c, &e.Engine2)
+	c.require("model", e.Model != "")
+	switch e.Role {
+	case "", RoleScheduler:
+	case RoleFrontend, RoleWorker:
+		c.require("group", e.Group != "")
+	default:
+		c.note(`field "role" is %.40q, not %q, %q or %q`, e.Role, RoleScheduler, RoleFrontend, RoleWorker)
+		c.ruined = true
 	}
-	return nil
+	if !c.validTime("t", e.T) {
+		e.T = 0
+	}
+	if e.WallOrigin != nil && !c.validTime("wall_origin", *e.WallOrigin) {
+		e.WallOrigin = nil
+	}
+	c.count("max_model_len", &e.MaxModelLen)
+	c.count("block_size", &e.BlockSize)
+	c.count("num_blocks", &e.NumBlocks)
+	c.count("max_num_seqs", &e.MaxNumSeqs)
+	c.count("max_num_batched_tokens", &e.MaxNumBatchedTokens)
+	c.count("max_loras", &e.MaxLoRAs)
+	c.count("num_spec_tokens", &e.NumSpecTokens)
+	c.optionalCount("rank", &e.Rank)
 }
 
-func checkCount(name string, n int) error {
-	if n < 0 {
-		return fmt.Errorf("field %q is negative: %d", name, n)
-	}
-	if n > maxCount {
-		return fmt.Errorf("field %q is %d, over the limit of %d", name, n, maxCount)
-	}
-	return nil
+func (s *Status) check(c *checker) {
+	s.Instant.check(c)
+	c.share("kv_usage", &s.KVUsage)
 }
 
-func optional[T any](check func(string, T) error, name string, value *T) error {
-	if value == nil {
-		return nil
-	}
-	return check(name, *value)
+func (l *Lost) check(c *checker) {
+	l.Instant.check(c)
+	c.count("lines", &l.Lines)
 }
 
-func checkFraction(name string, f float64) error {
-	if f < 0 || f > 1 {
-		return fmt.Errorf("field %q is %g, not between 0 and 1", name, f)
-	}
-	return nil
+func (r *Recap) check(c *checker) {
+	c.count("lines", &r.Lines)
+	c.count("missing", &r.Missing)
 }
 
-func (i *Instant) validate() error { return checkTime("t", i.T) }
-
-func (m *Mark) validate() error { return cmp.Or(m.Instant.validate(), checkText("id", m.ID)) }
-
-func (l *Lost) validate() error { return cmp.Or(l.Instant.validate(), checkCount("lines", l.Lines)) }
-
-func (a *Arrive) validate() error { return cmp.Or(a.Instant.validate(), a.check()) }
-
-func (e *Engine) validate() error {
-	if e.Format != Format {
-		return fmt.Errorf("unknown format version %d: this release reads version %d", e.Format, Format)
-	}
-	return cmp.Or(
-		e.Instant.validate(),
-		checkText("model", string(e.Model)),
-		checkCount("max_model_len", e.MaxModelLen),
-		checkCount("block_size", e.BlockSize),
-		checkCount("num_blocks", e.NumBlocks),
-		checkCount("max_num_seqs", e.MaxNumSeqs),
-		checkCount("max_num_batched_tokens", e.MaxNumBatchedTokens),
-		checkCount("max_loras", e.MaxLoRAs),
-		checkCount("num_spec_tokens", e.NumSpecTokens),
-		optional(checkTime, "wall_origin", e.WallOrigin),
-	)
+func (s *Sequence) check(c *checker) {
+	dropIfFormat1(c, &s.Sequence2)
+	c.require("id", s.ID != "")
+	c.optionalCount("prompt_tokens", &s.PromptTokens)
+	c.count("max_tokens", &s.MaxTokens)
+	c.count("n", &s.N)
+	c.count("prior_tokens", &s.PriorTokens)
+	c.count("body_bytes", &s.BodyBytes)
 }
 
-func (s *Sequence) check() error {
-	return cmp.Or(
-		checkText("id", s.ID),
-		optional(checkCount, "prompt_tokens", s.PromptTokens),
-		checkCount("max_tokens", s.MaxTokens),
-		checkCount("n", s.N),
-	)
+func (a *Arrive) check(c *checker) {
+	a.Instant.check(c)
+	a.Sequence.check(c)
 }
 
-func (r *Restate) validate() error {
-	if r.Requests == nil {
-		return missingField("requests")
-	}
-	for i := range r.Requests {
-		open := &r.Requests[i]
-		err := cmp.Or(
-			open.check(),
-			optional(checkTime, "t_arrive", open.Arrived),
-			optional(checkTime, "t_queued", open.Queued),
-			optional(checkTime, "t_scheduled", open.Scheduled),
-			checkCount("generated", open.Generated),
-		)
-		if err != nil {
-			return fmt.Errorf("requests[%d]: %w", i, err)
-		}
-	}
-	return r.Instant.validate()
+func (w *Waiting) check(c *checker) {
+	w.About.check(c)
+	checkCause(c, &w.Cause)
 }
 
-func (s *Step) validate() error {
-	err := cmp.Or(
-		checkTime("t_start", s.Start),
-		checkTime("t_end", s.End),
-		optional(checkCount, "running", s.Running),
-		optional(checkCount, "waiting", s.Waiting),
-		optional(checkFraction, "kv_usage", s.KVUsage),
-		optional(checkCount, "prefix_queries", s.PrefixQueries),
-		optional(checkCount, "prefix_hits", s.PrefixHits),
-	)
-	if err != nil {
-		return err
+func checkCause(c *checker, cause *string) {
+	if *cause != "" && !slices.Contains(spans.Causes(), spans.Cause(*cause)) {
+		c.note(`field "cause" is %.40q, which is not a known cause`, *cause)
+		*cause = ""
 	}
-	if s.End < s.Start {
-		return fmt.Errorf("the step ends (t_end %g) before it starts (t_start %g)", s.End, s.Start)
-	}
-	for i := range s.Requests {
-		if err := s.Requests[i].check(); err != nil {
-			return fmt.Errorf("requests[%d]: %w", i, err)
-		}
-	}
-	return nil
 }
 
-func (r *Row) check() error {
-	if r.Finish != "" && r.Finish != FinishStop && r.Finish != FinishLength {
-		return fmt.Errorf(`field "finish" is %.40q, not %q or %q`, r.Finish, FinishStop, FinishLength)
+func (o *Output) check(c *checker) {
+	o.About.check(c)
+	c.optionalCount("new", &o.New)
+}
+
+func (s *Stage) check(c *checker) {
+	c.require("id", s.ID != "")
+	c.require("name", s.Name != "")
+	c.interval(s.Start, s.End)
+}
+
+func (u *Update) check(c *checker) {
+	u.About.check(c)
+	c.count("prompt_tokens", &u.PromptTokens)
+	c.optionalCount("cached", &u.Cached)
+	c.optionalCount("output_tokens", &u.OutputTokens)
+	c.count("missed_tokens", &u.MissedTokens)
+	c.near("t_queued", &u.Queued, u.T, maxPast)
+	c.near("t_scheduled", &u.Scheduled, u.T, maxPast)
+	c.near("t_first_token", &u.FirstToken, u.T, maxPast)
+	c.near("t_last_token", &u.LastToken, u.T, maxPast)
+	c.duration("model_load", &u.ModelLoad)
+}
+
+func (e *End) check(c *checker) {
+	dropIfFormat1(c, &e.End2)
+	e.About.check(c)
+	if !c.finish(&e.Finish) && e.Type == TypeFinish {
+		e.Type = TypeEnd // it has ended, and how is not known
 	}
-	// A negative count sets the high bits too. This spares most rows six calls.
-	if r.ID != "" && r.Cached == nil && uint(r.Scheduled|r.New|r.Draft|r.Accepted) <= maxCount {
-		return nil
+	c.near("t_finish", &e.Finished, e.T, maxPast)
+	c.optionalCount("output_tokens", &e.OutputTokens)
+}
+
+func (r *Restate) check(c *checker) {
+	c.require("requests", r.Requests != nil)
+	r.Instant.check(c)
+	sift(c, "requests", &r.Requests, func(s *OpenSequence, c *checker) {
+		dropIfFormat1(c, &s.OpenSequence2)
+		s.check(c)
+		c.near("t_arrive", &s.Arrived, r.T, maxPast)
+		c.near("t_queued", &s.Queued, r.T, maxPast)
+		c.near("t_scheduled", &s.Scheduled, r.T, maxPast)
+		c.count("generated", &s.Generated)
+		checkCause(c, &s.Cause)
+	})
+}
+
+func (s *Step) check(c *checker) {
+	dropIfFormat1(c, &s.Step2)
+	c.interval(s.Start, s.End)
+	c.optionalCount("running", &s.Running)
+	c.optionalCount("waiting", &s.Waiting)
+	c.share("kv_usage", &s.KVUsage)
+	c.lookups("prefix_queries", "prefix_hits", &s.PrefixQueries, &s.PrefixHits)
+	c.count("decoding", &s.Decoding)
+	c.lookups("external_queries", "external_hits", &s.ExternalQueries, &s.ExternalHits)
+	c.lookups("mm_queries", "mm_hits", &s.MediaQueries, &s.MediaHits)
+	c.optionalCount("swapped", &s.Swapped)
+	c.share("swap_usage", &s.SwapUsage)
+	sift(c, "requests", &s.Requests, (*Row).check)
+	s.checkWithin(c, s.End, s.End-s.Start+maxAhead)
+}
+
+func (r *Row) check(c *checker) {
+	// A negative count sets the high bits too. This spares most rows the calls below.
+	if r.ID != "" && r.Cached == nil && r.Finish == "" && r.Row2 == (Row2{}) && uint(r.Scheduled|r.New|r.Draft|r.Accepted) <= maxCount {
+		return
 	}
-	return cmp.Or(
-		checkText("id", r.ID),
-		checkCount("scheduled", r.Scheduled),
-		optional(checkCount, "cached", r.Cached),
-		checkCount("new", r.New),
-		checkCount("draft", r.Draft),
-		checkCount("accepted", r.Accepted),
-	)
+	dropIfFormat1(c, &r.Row2)
+	c.require("id", r.ID != "")
+	c.finish(&r.Finish)
+	c.count("scheduled", &r.Scheduled)
+	c.optionalCount("cached", &r.Cached)
+	c.count("new", &r.New)
+	if !c.count("draft", &r.Draft) || !c.count("accepted", &r.Accepted) {
+		r.Draft, r.Accepted = 0, 0
+	}
+	c.optionalCount("transferred", &r.Transferred)
+}
+
+// checkWithin checks what happened in the given length of time before end.
+func (in *Inside) checkWithin(c *checker, end, length Seconds) {
+	if len(in.Phases)+len(in.Operators) == 0 {
+		return
+	}
+	sift(c, "phases", &in.Phases, func(p *Phase, c *checker) {
+		c.near("t_start", &p.Start, end, length)
+		c.near("t_end", &p.End, end, length)
+		c.require("name", p.Name != "")
+		c.require("t_start", p.Start != nil)
+		c.require("t_end", p.End != nil)
+		c.optionalCount("rank", &p.Rank)
+	})
+	sift(c, "operators", &in.Operators, func(o *Operator, c *checker) {
+		c.require("name", o.Name != "")
+		c.require("seconds", o.Seconds != nil && c.duration("seconds", o.Seconds))
+	})
+}
+
+func (w *Work) check(c *checker) {
+	w.Instant.check(c)
+	c.require("step", w.Step != nil)
+	w.checkWithin(c, w.T, maxPast)
 }

@@ -1,4 +1,10 @@
-// Package replay feeds an engine's events to the SDK, through its public API.
+// Package replay feeds engines' events to the SDK, through its public API.
+//
+// A line passes through these parts, live and in a replay alike. A [Session]
+// gives it to its [Stream], whose guard holds it back if its time is in doubt.
+// The stream's group puts it in order with the lines of the server's other
+// processes, and joins what they say. A [Player] then makes the SDK's calls. No
+// part reads a clock of its own, so the same lines give the same results.
 package replay
 
 import (
@@ -22,21 +28,24 @@ type Player struct {
 	origin time.Time
 	// clock is the latest time that an event gave. The engine's timer reads it too.
 	clock atomic.Int64
+	// shift is added to the times of events, once the engine's clock has been set back.
+	shift time.Duration
+	// join is nil unless other processes tell of this engine too.
+	join *join
 
 	open map[string]*sequence
 	// purgeAt is the size of open at which it is next searched for idle requests.
-	purgeAt  int
-	ended    recent
-	families map[string]*family
-	// lonely holds the families that wait for a sibling, oldest first.
-	lonely []*family
-	// members is the scratch space of a step.
-	members []*sequence
+	purgeAt int
+	ended   recent
+	batch   batch
+	parents map[string]*parent
+	// lonely holds the parents that wait for a sibling, oldest first.
+	lonely []*parent
 }
 
 // NewPlayer returns a player for the engine that header describes.
 func NewPlayer(tel *setup.Telemetry, header *events.Engine) *Player {
-	p := &Player{tel: tel, header: header, open: map[string]*sequence{}, families: map[string]*family{}}
+	p := &Player{tel: tel, header: header, open: map[string]*sequence{}, parents: map[string]*parent{}}
 	if header.T != 0 {
 		p.advance(header.Time())
 	}
@@ -46,7 +55,7 @@ func NewPlayer(tel *setup.Telemetry, header *events.Engine) *Player {
 // EngineInfo puts an engine line in the SDK's terms.
 func EngineInfo(header *events.Engine) otelllm.EngineInfo {
 	info := otelllm.EngineInfo{
-		Model: string(header.Model), Name: string(header.Engine), CacheConfig: map[string]string{},
+		Model: string(header.Model), Name: string(header.Engine), Provider: header.Provider, CacheConfig: map[string]string{},
 		MaxModelLen: header.MaxModelLen, MaxAdapters: header.MaxLoRAs, DraftTokens: header.NumSpecTokens,
 	}
 	for name, value := range header.CacheConfig {
@@ -65,62 +74,60 @@ func (p *Player) Tick() {
 }
 
 // Close ends the engine. Its open requests are abandoned.
-func (p *Player) Close() { p.engine.Close() }
+func (p *Player) Close() {
+	p.advance(time.Duration(p.clock.Load()))
+	p.engine.Close()
+	for _, s := range p.open {
+		p.join.release(s.account)
+	}
+}
 
-// Play plays any event but an engine line. One that gives an error has had no
-// effect.
+// Play plays any line of a scheduler's but an engine line. With an error, it has
+// played what it could.
 func (p *Player) Play(event events.Event) error {
+	if !event.Head().Untimed {
+		p.advance(event.Time() + p.shift)
+	}
 	switch e := event.(type) {
 	case *events.Step:
 		return p.step(e)
 	case *events.Arrive:
 		return p.arrive(e)
+	case *events.End:
+		return p.end(e)
 	case *events.Queued:
-		return p.mark(&e.Mark, func(s *sequence, at otelllm.CallOption) { s.Queued(at) })
-	case *events.Abort:
-		return p.end(&e.Mark, (*otelllm.Request).Abort)
-	case *events.Reject:
-		return p.end(&e.Mark, func(r *otelllm.Request, at ...otelllm.CallOption) { r.Reject(e.Reason, at...) })
-	case *events.Fail:
-		return p.end(&e.Mark, func(r *otelllm.Request, at ...otelllm.CallOption) { r.Fail(e.Reason, at...) })
+		return p.tell(e.ID, e)
+	case *events.Scheduled:
+		return p.tell(e.ID, e)
+	case *events.Preempted:
+		return p.tell(e.ID, e)
+	case *events.Waiting:
+		return p.tell(e.ID, e)
+	case *events.Output:
+		return p.tell(e.ID, e)
+	case *events.Stage:
+		return p.tell(e.ID, e)
+	case *events.Update:
+		return p.tell(e.ID, e)
 	case *events.Restate:
 		return p.restate(e)
+	case *events.Status:
 	case *events.Lost:
-		p.advance(e.Time())
-		p.engine.Dropped(cmp.Or(e.Reason, "lost_event"), e.Lines)
+		p.tel.Dropped(cmp.Or(e.Reason, dropLost), e.Lines)
 	case *events.Tick:
-		p.advance(e.Time())
 		p.engine.Tick()
 	case *events.Close:
-		p.advance(e.Time())
 		p.Close()
 	default:
-		return fmt.Errorf("a %T cannot be played", event)
+		return fmt.Errorf("a scheduler cannot send a line of type %q", event.Head().Type)
 	}
 	return nil
-}
-
-func (p *Player) mark(e *events.Mark, tell func(*sequence, otelllm.CallOption)) error {
-	s, err := p.find(e.ID)
-	if err != nil {
-		return err
-	}
-	p.advance(e.Time())
-	tell(s, p.at(e.T))
-	return nil
-}
-
-func (p *Player) end(e *events.Mark, how func(*otelllm.Request, ...otelllm.CallOption)) error {
-	return p.mark(e, func(s *sequence, at otelllm.CallOption) {
-		how(s.Request, at)
-		p.retire(e.ID)
-	})
 }
 
 func (p *Player) advance(t time.Duration) {
 	if !p.origin.IsZero() {
 		p.clock.Store(max(p.clock.Load(), int64(t)))
-		p.endLonelyFamilies()
+		p.endLonelyParents()
 		return
 	}
 	p.clock.Store(int64(t))
@@ -131,6 +138,27 @@ func (p *Player) advance(t time.Duration) {
 	p.engine = p.tel.Engine(EngineInfo(p.header), otelllm.WithClock(p.Now), otelllm.WithMaxOpenRequests(2*maxOpenRequests))
 }
 
-func (p *Player) time(t events.Seconds) time.Time { return p.origin.Add(t.Duration()) }
+func (p *Player) time(t events.Seconds) time.Time { return p.origin.Add(t.Duration() + p.shift) }
 
 func (p *Player) at(t events.Seconds) otelllm.CallOption { return otelllm.At(p.time(t)) }
+
+// optionalTime gives the zero time for one that is absent.
+func (p *Player) optionalTime(t *events.Seconds) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return p.time(*t)
+}
+
+// seconds is the inverse of optionalTime.
+func (p *Player) seconds(t time.Time) *events.Seconds {
+	if t.IsZero() {
+		return nil
+	}
+	return new(events.Seconds((t.Sub(p.origin) - p.shift).Seconds()))
+}
+
+// reading returns the time of the latest event, as the engine writes it.
+func (p *Player) reading() events.Seconds {
+	return events.Seconds((time.Duration(p.clock.Load()) - p.shift).Seconds())
+}

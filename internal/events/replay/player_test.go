@@ -10,8 +10,8 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
-func startTelemetry(t *testing.T) *setup.Telemetry {
-	tel, err := setup.New(t.Context())
+func startTelemetry(t *testing.T, options ...setup.Option) *setup.Telemetry {
+	tel, err := setup.New(t.Context(), options...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,8 +29,8 @@ func TestRequestsThatNeverEndAreLetGo(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if len(p.open) > minPurgeAt || len(p.families) > minPurgeAt {
-		t.Errorf("%d requests and %d parents are still held", len(p.open), len(p.families))
+	if len(p.open) > minPurgeAt || len(p.parents) > minPurgeAt {
+		t.Errorf("%d requests and %d parents are still held", len(p.open), len(p.parents))
 	}
 }
 
@@ -52,7 +52,7 @@ func TestStreamErrors(t *testing.T) {
 			if err := os.WriteFile("f", []byte(tt.text), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			_, err := File(t.Context(), startTelemetry(t), "f", func(err error) { t.Error(err) })
+			_, err := File(t.Context(), startTelemetry(t), "f", func(error) {})
 			if err == nil || !strings.HasPrefix(err.Error(), tt.want) {
 				t.Errorf("got %v, want %q", err, tt.want)
 			}

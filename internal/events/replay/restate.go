@@ -14,37 +14,40 @@ func (p *Player) restate(e *events.Restate) error {
 	if len(e.Requests) > maxOpenRequests {
 		return errTooManyOpen
 	}
-	p.advance(e.Time())
 	gone := maps.Clone(p.open)
 	for i := range e.Requests {
 		state := &e.Requests[i]
 		delete(gone, state.ID)
 		s, known := p.open[state.ID]
-		if !known || s.idledOut() {
-			p.retire(state.ID)
-			s = p.start(&state.Sequence, state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
+		if known && (s.Request == nil && !s.over || p.idledOut(s)) {
+			p.retire(s, s.seen)
+			known = false
 		}
-		p.catchUp(s, state, e.T)
+		if !known {
+			s = p.start(state.Sequence, state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
+		}
+		// In format 1 a restate always follows a loss.
+		if !known || p.header.Format == 1 || s.generated != state.Generated || s.running() != state.Running {
+			p.catchUp(s, state, e.T)
+		}
+		if s.seen = e.T; s.cause != state.Cause {
+			s.cause = state.Cause
+		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(gone)) {
-		gone[id].End(p.at(e.T))
-		p.retire(id)
-	}
+	p.abandon(gone, e.T)
+	p.batch.adrift = false
 	return nil
 }
 
 // catchUp tells the engine what it missed of one request.
 func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Seconds) {
-	seen := s.Stats()
 	if state.Queued != nil || !state.Running {
 		s.Queued(p.at(*cmp.Or(state.Queued, &now)))
 	}
-	facts := otelllm.Facts{
-		MissedTokens: max(0, state.Generated-seen.PriorTokens-seen.OutputTokens.Value),
-		Estimated:    true,
-	}
+	facts := otelllm.Facts{MissedTokens: s.account.within(s.generated, max(0, state.Generated-s.generated)), Estimated: true}
+	s.generated = max(s.generated, state.Generated)
 	admitted := now
-	if seen.Scheduled.IsZero() && state.Scheduled != nil {
+	if s.Stats().Scheduled.IsZero() && state.Scheduled != nil {
 		admitted = *state.Scheduled
 		if !state.Running {
 			facts.Scheduled = p.time(admitted) // it has been preempted since
@@ -53,9 +56,30 @@ func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Sec
 	switch {
 	case state.Running:
 		s.Scheduled(p.at(admitted))
-	case s.running:
+		p.batch.add(s)
+	case s.running():
 		s.Preempted(p.at(now))
+		p.batch.remove(s)
 	}
-	s.running = state.Running
 	s.Update(facts)
+}
+
+// state returns the line that restates what has been played.
+func (p *Player) state() *events.Restate {
+	e := &events.Restate{Instant: instant("restate", p.reading()), Requests: []events.OpenSequence{}}
+	for _, id := range slices.Sorted(maps.Keys(p.open)) {
+		s := p.open[id]
+		rec := s.Stats()
+		// One that is over is listed only to keep the count of those that run.
+		if s.Request == nil || rec.Outcome != "" {
+			if !s.running() {
+				continue
+			}
+		}
+		e.Requests = append(e.Requests, events.OpenSequence{
+			Sequence: s.info, Generated: s.generated, Running: s.running(), OpenSequence2: events.OpenSequence2{Cause: s.cause},
+			Arrived: p.seconds(rec.Arrived), Queued: p.seconds(rec.Queued), Scheduled: p.seconds(rec.Scheduled),
+		})
+	}
+	return e
 }

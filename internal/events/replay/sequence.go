@@ -3,6 +3,9 @@ package replay
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 
@@ -12,56 +15,108 @@ import (
 
 const (
 	// maxOpenRequests bounds an engine's open requests. The SDK would drop those
-	// past its limit, and a replay must lose nothing, so it stops there.
+	// past its limit, and a replay must say so.
 	maxOpenRequests = 1_000_000
 	minPurgeAt      = 4096
+	// idleLimit is the SDK's: how long a request may go without news.
+	idleLimit = time.Hour
 )
 
 var errTooManyOpen = fmt.Errorf("more than %d requests are open at once", maxOpenRequests)
 
 // A sequence is a request that events refer to by id.
 type sequence struct {
+	// Request is nil for a sequence that is followed only to keep the count of those
+	// that run: its arrival was lost, or the frontend has ended it already.
 	*otelllm.Request
-	running bool
-	family  *family
+	member
+	// generated counts the tokens that the scheduler has said it put out.
+	generated int
+	// seen is the time of its arrival or of its last step.
+	seen events.Seconds
+	// account is what the frontend says of it, and is nil outside a group.
+	account *account
+
+	info   events.Sequence
+	parent *parent
+	cause  string
+	// over is true once the SDK has been told its ending, which the frontend may do
+	// first. retired is true once the scheduler has ended it.
+	over, retired bool
+	idUse
 }
 
 // idledOut reports whether the engine has abandoned an open sequence, which no
 // event tells of.
-func (s *sequence) idledOut() bool { return s.Stats().Outcome != "" }
+func (p *Player) idledOut(s *sequence) bool {
+	if s.Request == nil || s.over {
+		return (p.reading() - s.seen).Duration() > idleLimit
+	}
+	return s.Stats().Outcome != ""
+}
 
 func (p *Player) arrive(e *events.Arrive) error {
-	if s, open := p.open[e.ID]; open && !s.idledOut() {
-		return fmt.Errorf("request %.100q arrives while it is still open", e.ID)
+	if s, open := p.open[e.ID]; open {
+		if s.Request != nil && !p.idledOut(s) {
+			return s.awaitEnd(e)
+		}
+		p.retire(s, e.T)
 	}
-	if len(p.open) >= maxOpenRequests {
+	if p.purgeIdle(); len(p.open) >= maxOpenRequests {
 		return errTooManyOpen
 	}
-	p.advance(e.Time())
-	p.retire(e.ID)
-	p.purgeIdle()
-	p.start(&e.Sequence, 0, e.T)
+	p.start(e.Sequence, 0, e.T)
 	return nil
 }
 
-func (p *Player) start(e *events.Sequence, priorTokens int, t events.Seconds) *sequence {
+// start opens a sequence that the scheduler has named, and has generated tokens for.
+func (p *Player) start(info events.Sequence, generated int, t events.Seconds) *sequence {
+	a := p.join.claim(info.ID)
+	if a != nil && a.over {
+		s := p.follow(info.ID)
+		s.over = true
+		return s
+	}
+	info, t = a.complete(info, t)
+	s := p.follow(info.ID)
+	s.generated = generated
+	p.begin(s, info, t, a)
+	return s
+}
+
+// follow makes id name a new sequence, of which the SDK knows nothing yet.
+func (p *Player) follow(id string) *sequence {
+	s := &sequence{info: events.Sequence{ID: id}, seen: p.reading()}
+	if earlier, ok := p.ended.get(id); ok {
+		s.succeed(earlier)
+	}
+	p.open[id] = s
+	return s
+}
+
+// begin tells the SDK of a sequence.
+func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, a *account) {
 	ctx := context.Background()
 	if e.Traceparent != "" {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Traceparent, "tracestate": e.Tracestate})
 	}
-	info := otelllm.RequestInfo{ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N}
+	info := otelllm.RequestInfo{
+		ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
+	}
 	if e.PromptTokens != nil {
 		info.PromptTokens = *e.PromptTokens
 	}
-	s := new(sequence)
 	if e.Parent != "" {
-		s.family = p.join(ctx, e.Parent, info, t)
-		info.Parent = s.family.parent
+		s.parent = p.adopt(ctx, e.Parent, info, t)
+		info.Parent = s.parent.Parent
 	}
-	info.PriorTokens = priorTokens
+	info.PriorTokens = e.PriorTokens + s.generated
 	_, s.Request = p.engine.StartRequest(ctx, info, p.at(t))
-	p.open[e.ID] = s
-	return s
+	s.info, s.arrived, s.seen, s.account = e, t, t, a
+	if a != nil {
+		a.player, a.sequence = p, s
+		a.playNotes()
+	}
 }
 
 // find returns an open request, or one that ended lately: the scheduler hears of
@@ -76,11 +131,25 @@ func (p *Player) find(id string) (*sequence, error) {
 	return nil, fmt.Errorf("request %.100q has not arrived", id)
 }
 
-func (p *Player) retire(id string) {
-	if s, ok := p.open[id]; ok {
-		delete(p.open, id)
-		p.ended.put(id, s)
-		p.leave(s.family)
+// retire notes that the scheduler ended a sequence at t.
+func (p *Player) retire(s *sequence, t events.Seconds) {
+	if s.retired {
+		return
+	}
+	s.retired, s.ended = true, t
+	delete(p.open, s.info.ID)
+	p.ended.put(s.info.ID, s)
+	p.batch.remove(s)
+	p.leave(s.parent)
+	p.join.release(s.account)
+	s.account, s.parent = nil, nil
+}
+
+// abandon ends the given open sequences, in an order that a replay repeats.
+func (p *Player) abandon(sequences map[string]*sequence, t events.Seconds) {
+	for _, id := range slices.Sorted(maps.Keys(sequences)) {
+		s := sequences[id]
+		p.conclude(s, &events.End{About: events.About{Instant: instant(events.TypeEnd, t)}})
 	}
 }
 
@@ -90,10 +159,14 @@ func (p *Player) purgeIdle() {
 	if len(p.open) < max(p.purgeAt, minPurgeAt) {
 		return
 	}
-	for id, s := range p.open {
-		if s.idledOut() {
-			p.retire(id)
+	for _, s := range p.open {
+		if p.idledOut(s) {
+			p.retire(s, s.seen)
 		}
 	}
 	p.purgeAt = 2 * len(p.open)
+}
+
+func instant(lineType string, t events.Seconds) events.Instant {
+	return events.Instant{Header: events.Header{Type: lineType}, T: t}
 }

@@ -2,81 +2,154 @@ package replay
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
 func (p *Player) step(e *events.Step) error {
-	n := len(e.Requests) + len(e.Preempted)
-	p.members = slices.Grow(p.members[:0], n)[:n]
-	defer clear(p.members)
-	members, preempted := p.members[:len(e.Requests)], p.members[len(e.Requests):]
-	var err error
-	for i := range e.Requests {
-		if members[i], err = p.find(e.Requests[i].ID); err != nil {
-			return err
-		}
+	var step otelllm.Step // does nothing, for a step whose times are wrong
+	if e.Untimed {
+		e.Start, e.End = p.reading(), p.reading()
+	} else {
+		step = p.engine.StartStep(p.at(e.Start))
 	}
-	for i, id := range e.Preempted {
-		if preempted[i], err = p.find(id); err != nil {
-			return err
-		}
-	}
+	err := p.name(e, step)
+	rest, missed := p.batch.unnamed(e.Decoding)
 
-	p.advance(e.Time())
-	step := p.engine.StartStep(p.at(e.Start))
-	for _, s := range preempted {
-		step.Preempt(s.Request)
-		s.running = false
+	for i, s := range p.batch.rows {
+		p.playRow(step, e, s, &e.Requests[i])
 	}
-	for i, s := range members {
-		playRow(step, s.Request, &e.Requests[i])
-		s.running = true
+	for _, s := range rest {
+		p.playRow(step, e, s, &events.Row{Scheduled: 1, New: 1})
 	}
-	if e.KVUsage != nil {
-		step.KVUsage(*e.KVUsage)
+	playCaches(step, e)
+	p.playInside(step, &e.Inside, p.header.Rank)
+	for _, work := range p.join.workOf(p.header.Engine, e) {
+		p.playInside(step, &work.Event.(*events.Work).Inside, work.stream.header.Rank)
 	}
-	if e.PrefixQueries != nil || e.PrefixHits != nil {
-		var none int // a writer may leave out its zeros
-		step.Lookups(otelllm.PrefixCache, *cmp.Or(e.PrefixQueries, &none), *cmp.Or(e.PrefixHits, &none))
+	if e.Error != "" {
+		step.Fail(e.Error)
 	}
 	step.End(p.at(e.End))
 
-	for i := range e.Requests {
+	for i, s := range p.batch.rows {
 		if row := &e.Requests[i]; row.Finish != "" {
-			members[i].End(p.at(e.End))
-			p.retire(row.ID)
+			p.finishRow(e, s, row)
+		}
+		if s.next != nil {
+			err = cmp.Or(p.passOn(s, e.Start), err)
 		}
 	}
+	clear(p.batch.rows)
+	clear(p.batch.rest)
 	p.ended.age(recentLimit)
-	return nil
+	return cmp.Or(err, missed)
 }
 
-func playRow(step otelllm.Step, r *otelllm.Request, row *events.Row) {
-	step.Schedule(r, row.Scheduled)
-	step.Output(r, row.New)
+// name finds the sequences that a step names, and moves them into or out of the
+// batch. It leaves the sequence of each row in the batch's rows.
+func (p *Player) name(e *events.Step, step otelllm.Step) (first error) {
+	b := &p.batch
+	b.step++
+	find := func(id string, admits bool) *sequence {
+		s, err := p.find(id)
+		if first = cmp.Or(first, err); err != nil && len(p.open) < maxOpenRequests {
+			p.purgeIdle()
+			return p.follow(id)
+		} else if err != nil {
+			return &sequence{retired: true}
+		}
+		return s.inStep(e.Start, admits)
+	}
+	for _, id := range e.Preempted {
+		s := find(id, false)
+		if step.Preempt(s.Request); e.Untimed {
+			s.Preempted(p.at(e.End))
+		}
+		b.remove(s)
+	}
+	for _, id := range e.Idle {
+		find(id, false).namedIn = b.step
+	}
+	b.rows = b.rows[:0]
+	last := new(sequence)
+	for i := range e.Requests {
+		row, s := &e.Requests[i], last.follower
+		if s == nil || !s.running() || s.previous != nil || s.info.ID != row.ID {
+			if s = find(row.ID, row.Cached != nil); last.running() {
+				last.follower = s
+			}
+			b.add(s)
+		}
+		s.namedIn, last = b.step, s
+		b.rows = append(b.rows, s)
+	}
+	return first
+}
+
+func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *events.Row) {
+	s.seen = e.End
+	step.Schedule(s.Request, row.Scheduled)
+	// After steps that were missed, the gap before an output is not known.
+	if e.Untimed || p.batch.adrift && s.generated > 0 {
+		s.Update(otelllm.Facts{MissedTokens: p.deliver(s, row.New, e.End), Estimated: true})
+	} else {
+		step.Output(s.Request, p.deliver(s, row.New, e.End))
+	}
 	if row.Cached != nil {
-		step.Cached(r, *row.Cached)
+		step.Cached(s.Request, *row.Cached)
+	}
+	if row.Transferred != nil {
+		step.Transferred(s.Request, *row.Transferred)
 	}
 	if row.Draft > 0 {
-		step.Draft(r, row.Draft, row.Accepted)
+		step.Draft(s.Request, row.Draft, row.Accepted)
 	}
-	if row.Finish != "" {
-		step.Finish(r, otelllm.Outcome(row.Finish))
+	if row.Finish != "" && p.join.ending(s.account, e.End) == nil {
+		step.Finish(s.Request, otelllm.Outcome(row.Finish))
 	}
 }
 
-// Prune takes the requests that have not arrived out of a step, so that the
-// rest of it can be played, and reports whether there were any.
-func (p *Player) Prune(e *events.Step) bool {
-	unknown := func(id string) bool {
-		_, err := p.find(id)
-		return err != nil
+// finishRow ends the span of a sequence that a step has finished.
+func (p *Player) finishRow(e *events.Step, s *sequence, row *events.Row) {
+	end := events.End{About: events.About{Instant: instant(events.TypeEnd, e.End)}}
+	// The time of the step before is near enough only if the sequence was in it.
+	if e.Untimed && !s.Stats().FirstToken.IsZero() {
+		end.Type, end.Finish = events.TypeFinish, row.Finish
 	}
-	before := len(e.Requests) + len(e.Preempted)
-	e.Requests = slices.DeleteFunc(e.Requests, func(row events.Row) bool { return unknown(row.ID) })
-	e.Preempted = slices.DeleteFunc(e.Preempted, unknown)
-	return len(e.Requests)+len(e.Preempted) < before
+	s.finishedInStep = s.finishedInStep || !s.retired
+	p.conclude(s, &end)
+}
+
+func playCaches(step otelllm.Step, e *events.Step) {
+	var none int // a writer may leave out its zeros
+	lookups := func(cache otelllm.Cache, queries, hits *int) {
+		if queries != nil || hits != nil {
+			step.Lookups(cache, *cmp.Or(queries, &none), *cmp.Or(hits, &none))
+		}
+	}
+	lookups(otelllm.PrefixCache, e.PrefixQueries, e.PrefixHits)
+	lookups(otelllm.ExternalCache, e.ExternalQueries, e.ExternalHits)
+	lookups(otelllm.MultimodalCache, e.MediaQueries, e.MediaHits)
+	if e.KVUsage != nil {
+		step.KVUsage(*e.KVUsage)
+	}
+	if e.Swapped != nil || e.SwapUsage != nil {
+		step.Swapped(*cmp.Or(e.Swapped, &none), *cmp.Or(e.SwapUsage, new(float64)))
+	}
+	if e.CacheReset {
+		step.CacheReset()
+	}
+}
+
+// playInside adds what one process saw of a step. Its rank may be nil.
+func (p *Player) playInside(step otelllm.Step, inside *events.Inside, rank *int) {
+	for _, e := range inside.Phases {
+		phase := step.StartPhase(e.Name, p.at(*e.Start))
+		if rank := cmp.Or(e.Rank, rank); rank != nil {
+			phase = phase.OnRank(*rank)
+		}
+		phase.End(p.at(*e.End))
+	}
 }

@@ -1,3 +1,5 @@
+//go:build unix
+
 package ingest
 
 import (
@@ -7,11 +9,11 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -60,10 +62,10 @@ func BenchmarkIngest(b *testing.B) {
 			if name == "tenth_of_spans" {
 				options = append(options, setup.WithSampleRatio(0.1))
 			}
-			s := &server{tel: newTelemetry(b, options...), log: slog.New(slog.DiscardHandler)}
+			s := newServer(newTelemetry(b, options...), slog.New(slog.DiscardHandler))
 			if name == "all_spans_and_recording" {
-				s.recorder, _ = openRecorder(os.DevNull, s.log)
-				defer s.recorder.file.Close()
+				s.record(rotate.Stream(io.Discard))
+				b.Cleanup(func() { _ = s.recorder.close() })
 			}
 			listener, err := listen("s")
 			if err != nil {

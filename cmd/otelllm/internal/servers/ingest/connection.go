@@ -6,104 +6,110 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/otelllm/otelllm-go/internal/events"
+	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
-const (
-	// tickInterval is how often a silent engine's clock moves, and the recording is flushed.
-	tickInterval = time.Second
-	// badLine is the reason label of a line that could not be played.
-	badLine = "bad_event"
-)
+// tickInterval is how often a connection looks whether its process is silent.
+const tickInterval = 250 * time.Millisecond
 
 // A connection carries one stream at a time.
 type connection struct {
 	*server
 	lines *lines.Reader
-	// complaints keeps an engine that gets every line wrong from flooding the log.
-	complaints rate.Sometimes
-	bad        int
-
-	// mu is shared with the ticker.
-	mu     sync.Mutex
+	// complaints is for the lines outside a stream.
+	complaints complaints
+	// stream is set by the reading goroutine alone, under the server's lock.
 	stream *stream
 }
 
 // take plays what src sends, until it ends.
 func (s *server) take(src io.Reader) {
-	c := &connection{
-		server:     s,
-		lines:      lines.NewReader(src, "connection", events.MaxLine),
-		complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second},
-	}
+	c := &connection{server: s, lines: lines.NewReader(src, "connection", events.MaxLine), complaints: newComplaints(s.log)}
 	done := make(chan struct{})
 	var ticker sync.WaitGroup
 	ticker.Go(func() { c.tickUntil(done) })
 	c.read()
 	close(done)
 	ticker.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	c.closeStream()
-	s.recorder.flush()
 }
 
 func (c *connection) read() {
 	for {
-		line, err := c.lines.Next()
-		if err != nil && !errors.Is(err, lines.ErrTooLong) {
-			if !errors.Is(err, io.EOF) {
-				c.log.Warn("cannot read from an engine", "error", err)
-			}
+		text, err := c.lines.Next()
+		line := events.Line{Number: c.lines.Line(), Size: len(text)}
+		switch {
+		case err == nil:
+			// Most of the work is here, where connections do not wait for each other.
+			line.Event, line.Fault = events.Parse(text, c.format)
+		case errors.Is(err, lines.ErrTooLong):
+			line.Fault = errors.Unwrap(err)
+		case errors.Is(err, io.EOF):
+			return
+		default:
+			c.log.Warn("cannot read from an engine", "error", err)
 			return
 		}
 		c.mu.Lock()
-		if err != nil {
-			c.refuse(errors.Unwrap(err))
-		} else if err := c.play(line); err != nil {
-			c.refuse(err)
+		if err := c.play(line, text); err != nil {
+			c.refuse(line, err)
 		}
 		c.mu.Unlock()
 	}
 }
 
-func (c *connection) play(line []byte) error {
-	event, err := events.Parse(line)
-	if errors.Is(err, events.ErrSyntax) && c.lines.Unterminated() {
-		return errors.New("the connection ended in the middle of the line")
-	}
-	if err != nil {
-		return err
-	}
-	if c.stream != nil && event.StreamID() != c.stream.header.Stream {
-		return errors.New("the line is of another stream: each engine needs its own connection")
-	}
-	if header, ok := event.(*events.Engine); ok {
-		c.closeStream()
-		c.stream = c.openStream(header)
-		return nil
-	}
+func (c *connection) format(int) int {
 	if c.stream == nil {
-		return errors.New(`an "engine" line must come first`)
+		return events.Format
 	}
-	err = c.stream.play(event, line)
-	if _, ok := event.(*events.Close); ok {
-		c.closeStream()
-	}
-	return err
+	return c.stream.header.Format
 }
 
-func (c *connection) refuse(cause error) {
-	log := c.log
-	if c.stream != nil {
-		log = c.stream.log
+// play gives a line to its stream, or returns why the stream will not see it.
+func (c *connection) play(line events.Line, text []byte) error {
+	switch {
+	case errors.Is(line.Fault, events.ErrSyntax) && c.lines.Unterminated():
+		return errors.New("the connection ended in the middle of the line")
+	case line.Event == nil:
+		return line.Fault
+	case c.stream != nil && line.Event.Head().Stream != c.stream.header.Stream:
+		return errors.New("the line is of another stream: each process needs its own connection")
 	}
-	c.bad++
-	c.complaints.Do(func() { log.Warn("bad line", "line", c.lines.Line(), "cause", cause, "so_far", c.bad) })
-	if c.stream == nil || !c.stream.countBadLine() {
-		c.tel.Dropped(badLine, 1)
+	switch e := line.Event.(type) {
+	case *events.Recap:
+		return errors.New("a rotated recording is for otelllm replay")
+	case *events.Engine:
+		c.closeStream()
+		c.stream = c.openStream(e, c.complaints)
+		return line.Fault
 	}
+	head := line.Event.Head()
+	switch {
+	case c.stream == nil:
+		return errors.New(`an "engine" line must come first`)
+	case c.stream.played == nil && head.Untimed:
+		return line.Fault
+	case head.ByIngest:
+		head.ByIngest, text = false, nil // that was another ingest's
+	}
+	if c.stream.take(line, text); c.stream.closed {
+		c.closeStream()
+	}
+	return nil
+}
+
+func (c *connection) refuse(line events.Line, cause error) {
+	if c.stream == nil {
+		c.complaints.complain(line, cause)
+		c.tel.Dropped(replay.DropBad, 1)
+		return
+	}
+	c.stream.complain(line, cause)
+	c.stream.countBadLine()
 }
 
 func (c *connection) tickUntil(done <-chan struct{}) {
@@ -120,7 +126,6 @@ func (c *connection) tickUntil(done <-chan struct{}) {
 			c.stream.tick()
 		}
 		c.mu.Unlock()
-		c.recorder.flush()
 	}
 }
 

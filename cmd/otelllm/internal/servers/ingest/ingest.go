@@ -1,33 +1,46 @@
 // Package ingest takes engines' events live on a Unix socket, and feeds them to
-// the SDK through the same player as a replay.
+// the SDK through the same code as a replay.
 package ingest
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
+	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
-// acceptPause keeps a lack of file descriptors from becoming a busy loop.
-const acceptPause = time.Second
+const (
+	// acceptPause keeps a lack of file descriptors from becoming a busy loop.
+	acceptPause = time.Second
+	// lastCall is how long a stop looks for a connection that was made just before it.
+	lastCall = 50 * time.Millisecond
+)
 
 // Config says where events come from, and where they are saved.
 type Config struct {
-	// Socket, if empty, is where the vLLM plugin looks by default.
+	// Socket, if empty, is where the Python package looks by default.
 	Socket string
 	// EventsOut, if set, is the recording to make.
 	EventsOut string
-	Log       *slog.Logger
+	Rotation  rotate.Config
+	// Drain is how long a stop waits for the engines to disconnect.
+	Drain time.Duration
+	Log   *slog.Logger
+	// Ready, if not nil, is called once engines can connect. Its error ends the run.
+	Ready func() error
 }
 
-// Run takes events until ctx is done, and then those that were already sent.
+// Run takes events until ctx is done, and then those of the drain.
 func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
 	if c.Socket == "" {
 		if c.Socket, err = defaultSocket(); err != nil {
@@ -39,37 +52,70 @@ func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
 		return err
 	}
 	defer listener.Close()
-	s := &server{tel: tel, log: c.Log}
+	s := newServer(tel, c.Log)
 	if c.EventsOut != "" {
-		if s.recorder, err = openRecorder(c.EventsOut, c.Log); err != nil {
+		c.Rotation.Fresh = true // a run that was killed leaves its streams open
+		file, err := rotate.Open(c.EventsOut, c.Rotation)
+		if err != nil {
+			return fmt.Errorf("--events-out: %w", err)
+		}
+		s.record(file)
+		defer live.OnHangup(s.recorder.queue.Reopen)()
+		defer func() {
+			if err := s.recorder.close(); err != nil {
+				c.Log.Warn("the recording is incomplete", "error", err)
+			}
+		}()
+	}
+	c.Log.Info("taking events", "socket", c.Socket)
+	if c.Ready != nil {
+		if err := c.Ready(); err != nil {
 			return err
 		}
 	}
-	c.Log.Info("taking events", "socket", c.Socket)
-	s.serve(ctx, listener)
-	return s.recorder.close()
+	s.serve(ctx, listener, c.Drain)
+	return nil
 }
 
 // A server is what the connections share.
 type server struct {
-	tel      *setup.Telemetry
-	log      *slog.Logger
+	tel *setup.Telemetry
+	log *slog.Logger
+
+	// mu makes the order of the recording the order in which lines were taken.
+	mu       sync.Mutex
+	session  *replay.Session
 	recorder *recorder
 	// streams is how many engine lines there have been, and so numbers them.
-	streams atomic.Int64
-	// labels holds the model and engine of each open stream.
-	labels sync.Map
+	streams int
+	// labels counts the connected schedulers of each model and engine.
+	labels map[[2]events.Label]int
 }
 
-func (s *server) serve(ctx context.Context, listener *net.UnixListener) {
-	defer context.AfterFunc(ctx, func() { listener.Close() })()
+func newServer(tel *setup.Telemetry, log *slog.Logger) *server {
+	return &server{tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{}}
+}
+
+func (s *server) serve(ctx context.Context, listener *net.UnixListener, drain time.Duration) {
+	drained, endDrain := context.WithCancel(context.WithoutCancel(ctx))
+	defer endDrain()
+	defer context.AfterFunc(ctx, func() {
+		time.AfterFunc(drain, endDrain)
+		_ = listener.SetDeadline(time.Now())
+	})()
 	var connections sync.WaitGroup
 	defer connections.Wait()
+	defer listener.Close() // so that the next ingest can listen while this one drains
 	slots := make(chan struct{}, replay.MaxStreams)
-	for {
+	for stopping := false; ; {
 		conn, err := listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			if stopping {
+				return
+			}
+			stopping = true
+			_ = listener.SetDeadline(time.Now().Add(lastCall))
+			continue
 		}
 		if err != nil {
 			s.log.Error("cannot accept a connection", "error", err)
@@ -87,7 +133,7 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener) {
 			defer func() { <-slots }()
 			defer conn.Close()
 			// Unlike Close, this leaves what the engine has sent to be read.
-			defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
+			defer context.AfterFunc(drained, func() { _ = conn.CloseRead() })()
 			s.take(conn)
 		})
 	}

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -60,12 +60,17 @@ func newTelemetry(t testing.TB, options ...setup.Option) *setup.Telemetry {
 }
 
 func newFixture(t *testing.T, options ...setup.Option) *fixture {
+	return newRotatingFixture(t, rotate.Config{}, options...)
+}
+
+func newRotatingFixture(t *testing.T, rotation rotate.Config, options ...setup.Option) *fixture {
 	f := &fixture{t: t, recording: filepath.Join(t.TempDir(), "events.jsonl")}
-	f.server = &server{tel: newTelemetry(t, options...), log: slog.New(slog.NewTextHandler(&f.logged, nil))}
-	var err error
-	if f.recorder, err = openRecorder(f.recording, f.log); err != nil {
+	f.server = newServer(newTelemetry(t, options...), slog.New(slog.NewTextHandler(&f.logged, nil)))
+	file, err := rotate.Open(f.recording, rotation)
+	if err != nil {
 		t.Fatal(err)
 	}
+	f.record(file)
 	t.Cleanup(func() { _ = f.recorder.close() })
 	return f
 }
@@ -87,12 +92,18 @@ func send(conn net.Conn, text ...string) {
 	synctest.Wait()
 }
 
+// outlastDoubt lets time pass until no line waits to be borne out.
+func (f *fixture) outlastDoubt() {
+	time.Sleep(silence + tickInterval)
+	synctest.Wait()
+}
+
 // wantSameReplay checks that the recording so far replays to the live metrics.
 func (f *fixture) wantSameReplay() {
 	f.t.Helper()
-	f.recorder.flush()
+	synctest.Wait()
 	tel := newTelemetry(f.t)
-	if _, err := replay.File(f.t.Context(), tel, f.recording, func(err error) { f.t.Error(err) }); err != nil {
+	if _, err := replay.File(f.t.Context(), tel, f.recording, func(err error) { f.t.Log(err) }); err != nil {
 		f.t.Fatal(err)
 	}
 	if diff := cmp.Diff(rig.Read(f.t, f.tel), rig.Read(f.t, tel)); diff != "" {
@@ -116,9 +127,9 @@ func TestLines(t *testing.T) {
 			rig.Samples{"otelllm_requests_total{outcome=stop}": 1, "otelllm_sdk_dropped_total{reason=bad_event}": 1}, "the limit is 16 MiB"},
 		{"a step with an unknown member", []string{twoOpen,
 			`{"type":"step","t_start":2,"t_end":3,"preempted":["y"],"requests":[{"id":"x","new":5},{"id":"a","scheduled":1,"new":1}]}`},
-			rig.Samples{"vllm:generation_tokens_total": 2, "otelllm_sdk_dropped_total{reason=bad_event}": 1}, `\"x\" has not arrived`},
+			rig.Samples{"vllm:generation_tokens_total": 2, "otelllm_sdk_dropped_total{reason=bad_event}": 1}, `\"y\" has not arrived`},
 		{"a line of another stream", []string{twoOpen, `{"type":"abort","t":2,"id":"a","stream_id":2}`},
-			rig.Samples{"vllm:num_requests_running": 1}, "each engine needs its own connection"},
+			rig.Samples{"vllm:num_requests_running": 1}, "each process needs its own connection"},
 		{"a request may say that it is streamed", []string{engineLine, `{"type":"arrive","t":1,"id":"a","stream":true}`, finishA},
 			rig.Samples{"otelllm_requests_total{outcome=stop}": 1}, ""},
 		{"lookups with no hits", []string{twoOpen, `{"type":"step","t_start":2,"t_end":3,"prefix_queries":7}`},
@@ -183,6 +194,7 @@ func TestLines(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t)
 				conn := f.connect(tt.lines...)
+				f.outlastDoubt()
 				rig.Read(t, f.tel).Want(t, tt.want)
 				if misuse := rig.Read(t, f.tel).Matching("otelllm_sdk_misuse_total"); len(misuse) > 0 {
 					t.Errorf("got %v", misuse)
@@ -338,40 +350,10 @@ func FuzzWhatIsSavedReplays(f *testing.F) {
 	f.Add(`{"type":"restate","t":3,"requests":[{"id":"a","generated":2},{"id":"0_c","parent":"c","n":2,"running":true}]}` + "\n" + finishA)
 	f.Add(`{"type":"close","t":1,"stream_id":0}` + "\n" + twoOpen + "\x00")
 	f.Fuzz(func(t *testing.T, text string) {
-		f := newFixture(t)
-		f.take(strings.NewReader(twoOpen + "\n" + text))
-		if _, err := replay.File(t.Context(), newTelemetry(t), f.recording, func(err error) { t.Error(err) }); err != nil {
-			t.Fatal(err)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
+			f.take(strings.NewReader(twoOpen + "\n" + text))
+			f.wantSameReplay()
+		})
 	})
-}
-
-func TestEarlierRecordingIsKept(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "events.jsonl")
-	if err := os.WriteFile(path, []byte("earlier"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	r, err := openRecorder(path, slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer r.file.Close()
-	aside, _ := filepath.Glob(path + ".*")
-	if len(aside) != 1 {
-		t.Fatalf("got %q", aside)
-	}
-	if text, _ := os.ReadFile(aside[0]); string(text) != "earlier" {
-		t.Errorf("got %q", text)
-	}
-}
-
-func TestFailedRecordingDoesNotStopTelemetry(t *testing.T) {
-	f := newFixture(t)
-	f.recorder.file.Close()
-	f.take(strings.NewReader(twoOpen))
-	f.take(strings.NewReader(twoOpen + "\n" + finishA))
-	rig.Read(t, f.tel).Want(t, rig.Samples{"otelllm_requests_total{outcome=stop}": 1})
-	if n := strings.Count(f.logged.String(), "the recording has stopped"); n != 1 || f.recorder.close() == nil {
-		t.Errorf("the failure was logged %d times, or close did not report it", n)
-	}
 }

@@ -1,90 +1,76 @@
 package ingest
 
 import (
-	"bufio"
-	"errors"
+	"context"
 	"fmt"
-	"io"
-	"log/slog"
-	"os"
-	"sync"
+	"time"
 
 	json "github.com/goccy/go-json"
 
 	"github.com/otelllm/otelllm-go/internal/events"
+	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 )
 
-// A recorder saves the events that were played, so that a replay of them gives
-// the same metrics. It is safe for concurrent use, and a nil one does nothing.
+const (
+	// maxUnwritten is the bytes that may wait for the recording's file.
+	maxUnwritten = 16 << 20
+	// closeTimeout is how long a stop waits for that file.
+	closeTimeout = 2 * time.Second
+	// dropUnwritten is the reason label of a line that is missing from the recording.
+	dropUnwritten = "recording_line"
+)
+
+// A recorder saves the lines that the session takes, so that a replay of them gives
+// the same metrics. It never waits. The server's lock guards it, and a nil one does nothing.
 type recorder struct {
-	log  *slog.Logger
-	file io.Closer
-
-	mu sync.Mutex
-	// out keeps its first error and writes nothing after it, so flush reports all.
-	out    *bufio.Writer
-	failed bool
+	queue   *rotate.Queue
+	session *replay.Session
+	recaps  int
+	scratch []byte
 }
 
-// openRecorder starts a recording at path, or on standard output if path is "-".
-// An earlier one is renamed: one file is one run, since a run that was killed
-// leaves its streams open and its last line cut off.
-func openRecorder(path string, log *slog.Logger) (*recorder, error) {
-	if path == "-" {
-		return newRecorder(os.Stdout, log), nil
-	}
-	if old, err := os.Stat(path); err == nil && old.Mode().IsRegular() && old.Size() > 0 {
-		aside := path + "." + old.ModTime().UTC().Format("20060102T150405.000Z")
-		if err := os.Rename(path, aside); err != nil {
-			return nil, fmt.Errorf("--events-out: %w", err)
-		}
-		log.Info("the earlier recording was renamed", "to", aside)
-	}
-	file, err := os.Create(path)
-	if err != nil {
-		return nil, fmt.Errorf("--events-out: %w", err)
-	}
-	return newRecorder(file, log), nil
+// record makes the server save its lines in file.
+func (s *server) record(file *rotate.File) {
+	s.recorder = &recorder{session: s.session}
+	s.recorder.queue = rotate.NewQueue(file, maxUnwritten, rotate.Hooks{
+		Pause:   &s.mu,
+		Resume:  s.recorder.recap,
+		Dropped: func(lines int) { s.tel.Dropped(dropUnwritten, lines) },
+	})
 }
 
-func newRecorder(w io.WriteCloser, log *slog.Logger) *recorder {
-	return &recorder{log: log, file: w, out: bufio.NewWriterSize(w, 256<<10)}
-}
-
-// save adds an event to a stream. If line is not nil, it is the event as its
+// save adds an event to a stream. If text is not nil, it is the event as its
 // engine wrote it, which is cheaper to copy and keeps the fields unknown to us.
-func (r *recorder) save(stream int, event events.Event, line []byte) {
-	if r == nil {
-		return
+func (r *recorder) save(stream int, event events.Event, text []byte) {
+	if r != nil {
+		r.scratch = appendLine(r.scratch[:0], stream, event, text)
+		_, _ = r.queue.Write(r.scratch) // the queue counts what it drops
 	}
-	if line == nil {
-		line, _ = json.Marshal(event) // valid events hold nothing that JSON cannot
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	// The field goes last, where it overrides any that the line has.
-	_, _ = r.out.Write(line[:len(line)-len("}")])
-	_, _ = fmt.Fprintf(r.out, `,"stream_id":%d}`+"\n", stream)
 }
 
-func (r *recorder) flush() {
-	if r == nil {
-		return
+// recap returns the lines with which a file can be replayed from this place on.
+func (r *recorder) recap(at rotate.Break) []byte {
+	r.recaps++
+	head := events.Recap{Header: events.Header{Type: "recap"}, Number: r.recaps, Missing: at.Lost}
+	var lines []byte
+	r.session.Recap(func(stream int, event events.Event) {
+		head.Lines++
+		lines = appendLine(lines, stream, event, nil)
+	})
+	return append(appendLine(nil, 0, &head, nil), lines...)
+}
+
+func appendLine(lines []byte, stream int, event events.Event, text []byte) []byte {
+	if text == nil {
+		text, _ = json.Marshal(event) // valid events hold nothing that JSON cannot
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.out.Flush(); err != nil && !r.failed {
-		r.failed = true
-		r.log.Error("the recording has stopped; telemetry goes on", "error", err)
-	}
+	// The field goes last, where it overrides any that the line has.
+	return fmt.Appendf(append(lines, text[:len(text)-len("}")]...), `,"stream_id":%d}`+"\n", stream)
 }
 
 func (r *recorder) close() error {
-	if r == nil {
-		return nil
-	}
-	if err := errors.Join(r.out.Flush(), r.file.Close()); err != nil {
-		return fmt.Errorf("the recording is incomplete: %w", err)
-	}
-	return nil
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	return r.queue.Close(ctx)
 }

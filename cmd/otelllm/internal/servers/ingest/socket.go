@@ -13,8 +13,8 @@ import (
 // maxSocketPath leaves room for the NUL that ends a path.
 const maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
 
-// defaultSocket returns where ingest listens unless told otherwise. The vLLM
-// plugin has the same default. It is not under /tmp, where another user could
+// defaultSocket returns where ingest listens unless told otherwise. The Python
+// package has the same default. It is not under /tmp, where another user could
 // take the name first.
 func defaultSocket() (string, error) {
 	if path := os.Getenv("OTELLLM_SOCKET"); path != "" {
@@ -42,7 +42,7 @@ func listen(path string) (*net.UnixListener, error) {
 		return nil, err
 	}
 	// Setting the mode afterwards would leave a moment in which others could connect.
-	defer syscall.Umask(syscall.Umask(0o077))
+	defer makePrivate()()
 	return net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 }
 

@@ -1,3 +1,5 @@
+//go:build unix
+
 package ingest
 
 import (
@@ -9,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 )
@@ -57,32 +58,24 @@ func TestListenReplacesOnlyAStaleSocket(t *testing.T) {
 	}
 }
 
-func TestShutdownPlaysWhatWasSent(t *testing.T) {
+func TestShutdownPlaysWhatWasSentAlsoIfNotYetAccepted(t *testing.T) {
 	t.Chdir(t.TempDir())
-	listener, err := listen("s")
-	if err != nil {
-		t.Fatal(err)
-	}
-	s := &server{tel: newTelemetry(t), log: slog.New(slog.DiscardHandler)}
+	tel := newTelemetry(t)
 	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan struct{})
-	go func() {
-		s.serve(ctx, listener)
-		close(done)
-	}()
-	conn, err := net.Dial("unix", "s")
+	err := Run(ctx, tel, Config{Socket: "s", Log: slog.New(slog.DiscardHandler), Ready: func() error {
+		defer stop()
+		conn, err := net.Dial("unix", "s")
+		if err != nil {
+			return err
+		}
+		t.Cleanup(func() { conn.Close() })
+		_, err = io.WriteString(conn, twoOpen+"\n"+finishA+"\n")
+		return err
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
-	_, _ = io.WriteString(conn, twoOpen+"\n")
-	for s.streams.Load() == 0 {
-		time.Sleep(time.Millisecond) // a socket cannot be in a synctest bubble
-	}
-	_, _ = io.WriteString(conn, finishA+"\n")
-	stop()
-	<-done
-	rig.Read(t, s.tel).Want(t, rig.Samples{"otelllm_requests_total{outcome=stop}": 1, "otelllm_requests_total{outcome=abandoned}": 1})
+	rig.Read(t, tel).Want(t, rig.Samples{"otelllm_requests_total{outcome=stop}": 1, "otelllm_requests_total{outcome=abandoned}": 1})
 	if _, err := os.Stat("s"); err == nil {
 		t.Error("the socket was left behind")
 	}

@@ -4,110 +4,151 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 )
 
-// maxSkew is how far from now an engine's own date may be. It runs on this
-// machine, so one that is further off counts from something else, such as boot.
-const maxSkew = time.Hour
+const (
+	// maxSkew is how far from now an engine's own date may be. It runs on this
+	// machine, so one that is further off counts from something else, such as boot.
+	maxSkew = time.Hour
+	// silence is how long a process is silent before its clock is moved on, and how
+	// long a line whose time is in doubt waits for a later one.
+	silence = time.Second
+)
 
-// A stream is one engine's events, from its engine line to its close. All that
-// it tells its player is an event and is saved, so a replay gives the same result.
+// A stream is one process's events, from its engine line to its close. All that
+// it gives the session is saved, so a replay gives the same result. The server's
+// lock guards it.
 type stream struct {
 	*server
-	log    *slog.Logger
+	complaints
 	number int
 	header *events.Engine
-	// player is nil until a line has given the time.
-	player *replay.Player
-	// latest is the engine's highest time so far, and heard is when it came.
+	// played is nil until a line has given the time.
+	played *replay.Stream
+	// latest is the process's highest time so far, and heard is when it came.
 	latest time.Duration
 	heard  time.Time
-	closed bool
+	// ticked is when its clock was last moved on, and doubted when a doubt began.
+	ticked, doubted time.Time
+	closed          bool
 }
 
-func (s *server) openStream(header *events.Engine) *stream {
-	info := replay.EngineInfo(header)
-	st := &stream{server: s, header: header, number: int(s.streams.Add(1))}
-	st.log = s.log.With("model", bounded.Text(info.Model), "engine", bounded.Text(info.Name))
-	st.log.Info("engine connected")
-	if _, taken := s.labels.Swap(st.key(), st); taken {
-		st.log.Warn("another connected engine has the same labels, so their series are merged")
+// complaints logs bad lines, and keeps an engine that gets every line wrong from
+// flooding the log.
+type complaints struct {
+	to    *slog.Logger
+	limit *rate.Sometimes
+	count int
+}
+
+func newComplaints(log *slog.Logger) complaints {
+	return complaints{to: log, limit: &rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+}
+
+func (c *complaints) complain(line events.Line, cause error) {
+	c.count++
+	c.limit.Do(func() { c.to.Warn("bad line", "line", line.Number, "cause", cause, "so_far", c.count) })
+}
+
+// openStream begins a stream of the connection that has made the given complaints.
+func (s *server) openStream(header *events.Engine, earlier complaints) *stream {
+	s.streams++
+	st := &stream{server: s, complaints: earlier, header: header, number: s.streams}
+	st.to = s.log.With("model", bounded.Text(string(header.Model)), "engine", bounded.Text(string(header.Engine)))
+	if !header.Schedules() {
+		st.to = st.to.With("role", header.Role)
+	}
+	st.to.Info("engine connected")
+	if header.Schedules() {
+		if s.labels[st.key()]++; s.labels[st.key()] > 1 {
+			st.to.Warn("another connected engine has the same labels, so their series are merged")
+		}
 	}
 	if header.T != 0 {
 		st.begin(header.Time())
-	} else {
-		s.tel.Engine(info).Close() // so that its series exist, at zero
+	} else if header.Schedules() {
+		s.tel.Engine(replay.EngineInfo(header)).Close() // so that its series exist, at zero
 	}
 	return st
 }
 
 func (s *stream) key() [2]events.Label { return [2]events.Label{s.header.Model, s.header.Engine} }
 
-// begin dates the engine's clock, which reads t.
+// begin dates the process's clock, which reads t.
 func (s *stream) begin(t time.Duration) {
 	s.latest, s.heard = t, time.Now()
 	origin := time.Duration(s.heard.UnixNano()) - t
 	if given := s.header.WallOrigin; given == nil || (given.Duration()-origin).Abs() > maxSkew {
 		s.header.WallOrigin = new(events.Seconds(origin.Seconds()))
 	}
-	s.player = replay.NewPlayer(s.tel, s.header)
 	s.recorder.save(s.number, s.header, nil)
+	s.played = s.session.Open(s.number, s.header, s.complain)
 }
 
-// play plays an event of the engine's. With an error, it may have played a part.
-func (s *stream) play(event events.Event, line []byte) error {
-	if s.player == nil {
-		s.begin(event.Time())
+// take takes a line that has an event. If text is not nil, it is how it was written.
+func (s *stream) take(line events.Line, text []byte) {
+	if s.played == nil {
+		s.begin(line.Event.Time())
 	}
-	err := s.apply(event, line)
-	// One request whose arrival was lost must not cost the others their steps.
-	if step, ok := event.(*events.Step); ok && err != nil && s.player.Prune(step) {
-		_ = s.apply(step, nil) // an unknown request is a step's only fault
-	}
-	if t := event.Time(); t > s.latest && err == nil {
+	s.recorder.save(s.number, line.Event, text)
+	_, s.closed = line.Event.(*events.Close)
+	sure, before := !s.played.InDoubt(), s.played.Latest()
+	s.played.Take(line)
+	if t := s.played.Latest(); t != before {
 		s.latest, s.heard = t, time.Now()
+		sure = true // any doubt is about a later line
 	}
-	return err
+	if sure && s.played.InDoubt() {
+		s.doubted = time.Now()
+	}
 }
 
-func (s *stream) apply(event events.Event, line []byte) error {
-	if err := s.player.Play(event); err != nil {
-		return err
-	}
-	_, s.closed = event.(*events.Close)
-	s.recorder.save(s.number, event, line)
-	return nil
-}
-
-// now is the header of a line of our own. The engine's clock is taken to have
+// now is the header of a line of our own. The process's clock is taken to have
 // run on with ours since we last heard from it.
 func (s *stream) now(lineType string) events.Instant {
 	t := s.latest + time.Since(s.heard)
-	return events.Instant{Header: events.Header{Type: lineType}, T: events.Seconds(t.Round(time.Microsecond).Seconds())}
+	return events.Instant{Header: events.Header{Type: lineType, ByIngest: true}, T: events.Seconds(t.Round(time.Microsecond).Seconds())}
 }
 
-// tick lets time pass for an engine that is hung or idle.
+// tick lets time pass for a process that is hung or idle.
 func (s *stream) tick() {
-	if s.player != nil && time.Since(s.heard) >= tickInterval {
-		_ = s.apply(&events.Tick{Instant: s.now("tick")}, nil) // a tick cannot fail
+	interval := silence
+	if s.header.Group != "" && time.Since(s.heard) <= replay.Wait+tickInterval {
+		interval = tickInterval // its last lines are still held
 	}
+	if s.played == nil || time.Since(s.heard) < interval || time.Since(s.ticked) < interval-tickInterval/2 ||
+		s.played.InDoubt() && time.Since(s.doubted) < silence {
+		return
+	}
+	s.ticked = time.Now()
+	s.take(events.Line{Event: &events.Tick{Instant: s.now("tick")}}, nil)
 }
 
-// countBadLine reports whether the stream has begun, and so could count it.
-func (s *stream) countBadLine() bool {
-	return s.player != nil && s.apply(&events.Lost{Instant: s.now("lost"), Lines: 1, Reason: badLine}, nil) == nil
+// countBadLine counts a line that cannot be saved, in a way that a replay repeats.
+func (s *stream) countBadLine() {
+	if s.played == nil {
+		s.tel.Dropped(replay.DropBad, 1)
+		return
+	}
+	s.take(events.Line{Event: &events.Lost{Instant: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
 }
 
 func (s *stream) close() {
-	if s.player == nil {
+	if s.played == nil {
 		s.begin(0)
 	}
 	if !s.closed {
-		_ = s.apply(&events.Close{Instant: s.now("close")}, nil) // a close cannot fail
+		s.take(events.Line{Event: &events.Close{Instant: s.now("close")}}, nil)
 	}
-	s.labels.CompareAndDelete(s.key(), s)
-	s.log.Info("engine disconnected")
+	if s.header.Schedules() {
+		if s.labels[s.key()]--; s.labels[s.key()] == 0 {
+			delete(s.labels, s.key())
+		}
+	}
+	s.to.Info("engine disconnected")
 }

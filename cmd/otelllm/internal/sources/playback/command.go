@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
@@ -45,7 +47,7 @@ func (c Command) Run(ctx context.Context) error {
 		if path == "" {
 			continue
 		}
-		out, err := outfile.Create(path, c.Stdout, c.Events)
+		out, err := outfile.Create(path, c.Stdout, slices.Collect(rotate.Files(c.Events))...)
 		if err != nil {
 			return err
 		}
@@ -91,10 +93,15 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 	path := c.Events
 	if backend != nil {
 		if path == "-" {
-			if path, err = spool(os.Stdin); err != nil {
+			spool, remove, err := outfile.Temp()
+			if err != nil {
 				return summary, nil, err
 			}
-			defer os.Remove(path)
+			defer remove()
+			if _, err := io.Copy(spool, os.Stdin); err != nil {
+				return summary, nil, err
+			}
+			path = spool.Name()
 		}
 		end, err := rehearse(ctx, path)
 		if err != nil {
@@ -127,8 +134,8 @@ func (c Command) named(err error, path string) error {
 	return errors.New(strings.Replace(err.Error(), path, "standard input", 1))
 }
 
-// rehearse plays a recording to nobody. That finds its end, and any bad line
-// before a backend has been sent half of it.
+// rehearse plays a recording to nobody. That finds its end, and any reason to
+// refuse it before a backend has been sent half of it.
 func rehearse(ctx context.Context, path string) (end time.Time, err error) {
 	off, err := setup.New(ctx, setup.WithDisabled(true))
 	if err != nil {
@@ -136,16 +143,4 @@ func rehearse(ctx context.Context, path string) (end time.Time, err error) {
 	}
 	summary, err := replay.File(ctx, off, path, func(error) {})
 	return summary.End, err
-}
-
-func spool(src io.Reader) (path string, err error) {
-	f, err := os.CreateTemp("", "otelllm-events-")
-	if err != nil {
-		return "", err
-	}
-	_, err = io.Copy(f, src)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(f.Name()))
-	}
-	return f.Name(), nil
 }

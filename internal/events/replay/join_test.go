@@ -1,0 +1,152 @@
+package replay
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const server = `{"type":"engine","format":2,"model":"m","group":"g","t":5000,"wall_origin":0}
+{"type":"engine","format":2,"model":"m","group":"g","role":"frontend","stream_id":1}
+{"type":"engine","format":2,"model":"m","group":"g","role":"worker","rank":3,"stream_id":2}`
+
+func from(stream int, lines string) string {
+	return strings.ReplaceAll(lines+"\n", "}\n", fmt.Sprintf(`,"stream_id":%d}`+"\n", stream))
+}
+
+func frontend(lines string) string { return from(1, lines) }
+func worker(lines string) string   { return from(2, lines) }
+
+func TestProcessesAreJoinedInAnyOrder(t *testing.T) {
+	const traceID = "0af7651916cd43dd8448eb211c80319c"
+	processes := []string{
+		aRuns + `
+{"type":"step","number":2,"t_start":5000.1,"t_end":5000.2,"decoding":1}
+{"type":"step","number":3,"t_start":5000.15,"t_end":5000.201,"decoding":1}
+{"type":"step","number":4,"t_start":5000.2,"t_end":5000.4,"decoding":1}
+{"type":"abort","t":5000.4,"id":"a"}`,
+		frontend(`{"type":"arrive","t":4999.9,"id":"a","operation":"chat","traceparent":"00-` + traceID + `-b7ad6b7169203331-01"}
+{"type":"stage","id":"a","name":"tokenize","t_start":4999.9,"t_end":4999.95}
+{"type":"arrive","t":5000.05,"id":"too long"}
+{"type":"reject","t":5000.06,"id":"too long","reason":"prompt_too_long"}
+{"type":"output","t":5000.1,"id":"a"}
+{"type":"finish","t":5000.202,"id":"a","output_tokens":2}`),
+		worker(`{"type":"work","t":5000.19,"step":2,"phases":[{"name":"forward","t_start":5000.11,"t_end":5000.19}]}`),
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	var first rig.Samples
+	for range 20 {
+		var queues [][]string
+		for _, process := range processes {
+			queues = append(queues, strings.Split(strings.TrimSpace(process), "\n"))
+		}
+		lines := []string{server}
+		for len(queues) > 0 {
+			i := random.IntN(len(queues))
+			lines, queues[i] = append(lines, queues[i][0]), queues[i][1:]
+			queues = slices.DeleteFunc(queues, func(q []string) bool { return len(q) == 0 })
+		}
+		got := replayLines(t, lines...)
+		got.Want(t, rig.Samples{stops: 1, aborts: 0, "otelllm_requests_total{outcome=rejected}": 1, tokens: 2, ttftSum: 0.2, e2eSum: 0.302, running: 0})
+		a, phases := got.requests["a"], got.steps[1].Phases
+		if a.Operation != "chat" || len(a.Stages) != 1 || a.Span.TraceID.String() != traceID {
+			t.Errorf("got request %+v", a)
+		}
+		if len(phases) != 1 || phases[0].Rank != spans.Known(3) || phases[0].Duration != 80*time.Millisecond {
+			t.Errorf("got phases %+v", phases)
+		}
+		if first == nil {
+			first = got.Samples
+		}
+		if diff := cmp.Diff(first, got.Samples); diff != "" || got.warnings != "" {
+			t.Fatalf("%s%s\nfor:\n%s", got.warnings, diff, strings.Join(lines, "\n"))
+		}
+	}
+}
+
+func TestJoin(t *testing.T) {
+	const (
+		later      = `{"type":"tick","t":5003}`
+		secondRank = `{"type":"engine","format":2,"model":"m","engine":"1","group":"g","t":5000,"wall_origin":0,"stream_id":3}`
+	)
+	arrival, finish := frontend(`{"type":"arrive","t":4999,"id":"a"}`), frontend(`{"type":"finish","t":5000.3,"id":"a","finish":"length"}`)
+	finished := finishes("a", 5000.1, 5000.2)
+	runScenarios(t, []scenario{
+		{"a silent frontend costs nothing", []string{server, aRuns, finished, later},
+			rig.Samples{stops: 1, e2eSum: 0.2}, ""},
+		{"a frontend that dies leaves the ending to the scheduler", []string{server, arrival, frontend(`{"type":"close","t":5000}`), aRuns, finished},
+			rig.Samples{stops: 1, e2eSum: 1.2}, ""},
+		{"the frontend's ending wins", []string{server, aRuns, finished, arrival, finish},
+			rig.Samples{stops: 0, "otelllm_requests_total{outcome=length}": 1, e2eSum: 1.3}, ""},
+		{"also after the scheduler has gone", []string{server, aRuns, finished, `{"type":"close","t":5000.25}`, arrival, finish},
+			rig.Samples{stops: 0, "otelllm_requests_total{outcome=length}": 1}, ""},
+		{"what comes after the wait is dropped, and the request counts once", []string{server, aRuns, finished, later, arrival, finish},
+			rig.Samples{stops: 1, "otelllm_requests_total{outcome=length}": 0, e2eSum: 0.2, lateLines: 1}, "too late"},
+		{"a late arrival does not spoil the ending", []string{server, aRuns, later, arrival, finishes("a", 5003, 5004), frontend(`{"type":"abort","t":5004,"id":"a"}`)},
+			rig.Samples{aborts: 1, stops: 0, lateLines: 1}, "too late"},
+		{"late work", []string{server, `{"type":"step","number":1,"t_start":5000,"t_end":5000.1}`, later, worker(`{"type":"work","t":5000.09,"step":1}`)},
+			rig.Samples{lateLines: 1}, "step 1: it came too late"},
+		{"work for no step", []string{server, worker(`{"type":"work","t":5000.09,"step":1}`)},
+			rig.Samples{lateLines: 1}, "no such step"},
+		{"an abort before a busy scheduler has named the request", []string{server, arrival, frontend(`{"type":"abort","t":4999.5,"id":"a"}`), later,
+			arrives("a", 5003), decodes("a", 5003, 5004), `{"type":"abort","t":5004,"id":"a"}`},
+			rig.Samples{aborts: 1, tokens: 0, running: 0}, ""},
+		{"a frontend on the wall clock", []string{server, aRuns, frontend(`{"type":"finish","t":1790000000,"id":"a"}`), finished},
+			rig.Samples{stops: 1, e2eSum: 0.2, badLines: 1}, "all processes must use one clock"},
+		{"a frontend's ending a minute ahead", []string{server, aRuns, frontend(`{"type":"finish","t":5060,"id":"a"}`), finished},
+			rig.Samples{stops: 1, e2eSum: 0.2, lateLines: 1}, "too late"},
+		{"the frontend need not know the rank", []string{server, secondRank, arrival, finish, from(3, aRuns+"\n"+finished)},
+			rig.Samples{e2eCount: 0, e2eSum + "{engine=1,model_name=m}": 1.3}, ""},
+		{"an id used twice within the wait", []string{server, arrival, finish, frontend(`{"type":"arrive","t":5000.4,"id":"a"}`), aRuns, finished,
+			arrives("a", 5000.5), finishes("a", 5000.5, 5001)},
+			rig.Samples{stops: 1, e2eSum: 1.9}, ""},
+		{"the frontend knows n", []string{server, frontend(`{"type":"arrive","t":5000,"id":"0_p","parent":"p","n":4}`),
+			`{"type":"arrive","t":5000,"id":"0_p","parent":"p","n":2}`, finishes("0_p", 5000, 5001), `{"type":"end","t":5001,"id":"p"}`},
+			rig.Samples{"vllm:request_params_n_sum": 4}, ""},
+		{"a frontend alone", []string{`{"type":"engine","format":2,"model":"m","group":"g","role":"frontend","stream_id":1}`, arrival,
+			frontend(`{"type":"output","t":5000,"id":"a"}` + "\n" + `{"type":"finish","t":5001,"id":"a","output_tokens":5}`)},
+			rig.Samples{stops: 1, tokens: 5, ttftSum: 1, e2eSum: 2}, ""},
+		{"a line of another role", []string{server, worker(aRuns)},
+			rig.Samples{badLines: 3}, `a worker cannot send a line of type "arrive"`},
+	})
+}
+
+func TestShortSteps(t *testing.T) {
+	const twoRun = `{"type":"engine","format":2,"model":"m"}
+{"type":"arrive","t":1,"id":"a"}
+{"type":"arrive","t":1,"id":"b"}
+{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":8,"new":1},{"id":"b","scheduled":8,"new":1}]}`
+	step := func(start int, fields string) string {
+		return fmt.Sprintf(`{"type":"step","t_start":%d,"t_end":%d,%s}`, start, start+1, fields)
+	}
+	runScenarios(t, []scenario{
+		{"steady", []string{twoRun, step(2, `"decoding":2`), step(3, `"decoding":2`)},
+			rig.Samples{tokens: 6, "vllm:inter_token_latency_seconds_sum": 4}, ""},
+		{"one sits out", []string{twoRun, step(2, `"decoding":1,"idle":["a"]`), step(3, `"decoding":2`)},
+			rig.Samples{tokens: 5}, ""},
+		{"one is preempted, and comes back", []string{twoRun, step(2, `"decoding":1,"preempted":["a"]`), step(3, `"decoding":1`),
+			step(4, `"decoding":1,"requests":[{"id":"a","scheduled":9,"new":1}]`), step(5, `"decoding":2`)},
+			rig.Samples{tokens: 8}, ""},
+		{"an overlapping step holds one that has finished", []string{twoRun, step(2, `"decoding":1,"requests":[{"id":"a","new":1,"finish":"stop"}]`),
+			`{"type":"step","t_start":2.5,"t_end":4,"decoding":1,"requests":[{"id":"a","scheduled":1}]}`, step(4, `"decoding":1`)},
+			rig.Samples{tokens: 6, running: 1}, ""},
+		{"a missed ending makes up no tokens, and a restate catches up", []string{twoRun, step(3, `"decoding":1`), step(4, `"decoding":1`),
+			`{"type":"restate","t":5,"requests":[{"id":"b","generated":4,"running":true}]}`, step(5, `"decoding":1`)},
+			rig.Samples{tokens: 6, abandoned: 1, badLines: 2, "vllm:inter_token_latency_seconds_count": 0}, "a line was missed"},
+		{"a missed arrival does not cost the others", []string{twoRun, step(2, `"decoding":2,"requests":[{"id":"x","new":1}]`), step(3, `"decoding":3`)},
+			rig.Samples{tokens: 6, badLines: 1}, `"x" has not arrived`},
+	})
+
+	got := replayLines(t, twoRun, `{"type":"restate","t":2,"requests":[{"id":"a","generated":1,"running":true},{"id":"b","generated":2,"running":true}]}`, `{"type":"close","t":2}`)
+	if got.requests["a"].Estimated || !got.requests["b"].Estimated {
+		t.Error("only a restate that has news may mark a request as estimated")
+	}
+}

@@ -1,0 +1,87 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/otelllm/otelllm-go/internal/events"
+)
+
+// Recap calls say with the lines that bring a new session to where this one is:
+// each stream's engine line and open requests, and then what is held.
+func (s *Session) Recap(say func(stream int, event events.Event)) {
+	repeat := func(l line) {
+		if s.streams[l.stream.id] == l.stream {
+			say(l.stream.id, l.Event)
+		}
+	}
+	streams := s.inOrder()
+	for _, stream := range streams {
+		header := *stream.header
+		if !stream.schedules() || stream.own.origin.IsZero() {
+			say(stream.id, &header)
+			continue
+		}
+		state := stream.own.state()
+		header.T, state.ByIngest = state.T, true
+		header.WallOrigin = new(events.Seconds(float64(stream.own.time(0).UnixMicro()) / 1e6))
+		say(stream.id, &header)
+		say(stream.id, state)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
+		s.groups[name].recap(repeat)
+	}
+	for _, stream := range streams {
+		for _, l := range stream.guard.doubted {
+			repeat(l)
+		}
+	}
+}
+
+func (g *group) recap(repeat func(line)) {
+	for _, id := range slices.Sorted(maps.Keys(g.join.accounts)) {
+		for a := g.join.accounts[id]; a != nil; a = a.next {
+			for _, l := range a.lines() {
+				repeat(l)
+			}
+		}
+	}
+	for _, work := range g.join.work {
+		for _, l := range work {
+			repeat(l)
+		}
+	}
+	for _, h := range slices.SortedFunc(slices.Values(g.held), heldLine.compare) {
+		if h.account == nil {
+			repeat(h.line)
+		}
+	}
+}
+
+// forget drops the lines that are held, since a recap is about to say again all
+// of them that still matter.
+func (s *Session) forget() {
+	for _, stream := range s.inOrder() {
+		if stream.guard.doubted, stream.guard.bytes = nil, 0; stream.closed {
+			stream.end()
+		}
+	}
+	for _, g := range s.groups {
+		g.held, g.bytes, *g.join = nil, 0, *newJoin()
+		for _, stream := range g.streams {
+			if stream.own != nil {
+				stream.own.reopenAccounts()
+			}
+		}
+	}
+}
+
+// reopenAccounts gives each open sequence an empty account.
+func (p *Player) reopenAccounts() {
+	for id, s := range p.open {
+		if s.account != nil {
+			s.account = p.join.claim(id)
+			s.account.player, s.account.sequence = p, s
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package replay
+
+import (
+	"cmp"
+
+	"github.com/otelllm/otelllm-go/internal/events"
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// tell plays a line about one sequence that does not start or end it.
+func (p *Player) tell(id string, event events.Event) error {
+	s, err := p.find(id)
+	if err != nil {
+		return err
+	}
+	if s.next != nil && len(s.next) < maxAwaiting && event.Time() >= s.next[0].Time() {
+		s.next = append(s.next, event)
+		return nil
+	}
+	p.apply(s.during(events.Seconds(event.Time().Seconds())), event)
+	return nil
+}
+
+func (p *Player) apply(s *sequence, event events.Event) {
+	switch e := event.(type) {
+	case *events.Queued:
+		s.Queued(p.at(e.T))
+	case *events.Scheduled:
+		s.Scheduled(p.at(e.T))
+		p.batch.add(s)
+	case *events.Preempted:
+		s.Preempted(p.at(e.T))
+		p.batch.remove(s)
+	case *events.Waiting:
+		s.cause = e.Cause
+	case *events.Output:
+		if s.cause = ""; e.New == nil {
+			s.Chunk(p.at(e.T))
+		} else {
+			s.Output(p.deliver(s, *e.New, e.T), p.at(e.T))
+		}
+	case *events.Stage:
+		s.StartStage(e.Name, p.at(e.Start)).End(p.at(e.End))
+	case *events.Update:
+		p.update(s, e)
+	}
+}
+
+func (p *Player) update(s *sequence, e *events.Update) {
+	s.info.Tenant = cmp.Or(e.Tenant, s.info.Tenant)
+	facts := otelllm.Facts{
+		ID: e.NewID, PromptTokens: e.PromptTokens, MissedTokens: e.MissedTokens,
+		Queued: p.optionalTime(e.Queued), Scheduled: p.optionalTime(e.Scheduled),
+		FirstToken: p.optionalTime(e.FirstToken), LastToken: p.optionalTime(e.LastToken),
+		Estimated: e.Estimated, Corrupted: e.Corrupted,
+	}
+	if e.Cached != nil {
+		facts.CachedTokens = spans.Known(*e.Cached)
+	}
+	facts.OutputTokens = s.reach(e.OutputTokens)
+	s.generated += e.MissedTokens
+	s.Update(facts)
+}
+
+// reach takes a total of tokens, and returns it without those that an earlier
+// ingest counted. The result is unknown if the total is no news.
+func (s *sequence) reach(total *int) spans.Optional[int] {
+	if total == nil || *total < s.generated || *total == s.generated && *total > 0 {
+		return spans.Optional[int]{}
+	}
+	counted := *total
+	if s.generated > 0 {
+		counted -= s.Stats().PriorTokens - s.info.PriorTokens
+	}
+	s.generated = *total
+	return spans.Known(counted)
+}
+
+// deliver notes that the scheduler put out tokens at t, and returns how many of
+// them reached the client.
+func (p *Player) deliver(s *sequence, tokens int, t events.Seconds) int {
+	before := s.generated
+	s.generated += tokens
+	if s.account == nil {
+		return tokens
+	}
+	if before == 0 && tokens > 0 {
+		if first := p.join.firstToken(s.account, t); first != nil {
+			s.Update(otelllm.Facts{FirstToken: p.time(*first)})
+		}
+	}
+	return s.account.within(before, tokens)
+}
+
+func (p *Player) end(e *events.End) error {
+	if e.Untimed {
+		e.T = p.reading()
+	}
+	s, err := p.find(e.ID)
+	if up := p.parents[e.ID]; up != nil && e.Type == events.TypeEnd && p.open[e.ID] == nil {
+		p.seal(up, p.time(e.T))
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s = s.during(e.T)
+	if e.Untimed {
+		s.Update(otelllm.Facts{Estimated: true})
+	}
+	if p.conclude(s, e); s.next != nil {
+		return p.passOn(s, s.seen)
+	}
+	return nil
+}
+
+// conclude plays the scheduler's ending of a sequence, or the frontend's in its place.
+func (p *Player) conclude(s *sequence, e *events.End) {
+	p.report(s, cmp.Or(p.join.ending(s.account, e.T), e))
+	p.retire(s, e.T)
+}
+
+// report tells the SDK how a sequence ended.
+func (p *Player) report(s *sequence, e *events.End) {
+	if s.over {
+		return
+	}
+	s.over = true
+	if e.OutputTokens != nil || e.FinishReason != "" {
+		s.Update(otelllm.Facts{
+			OutputTokens: s.reach(e.OutputTokens),
+		})
+	}
+	switch at := p.at(e.T); e.Type {
+	case events.TypeFinish:
+		s.Finish(otelllm.Outcome(cmp.Or(e.Finish, events.FinishStop)), p.at(*cmp.Or(e.Finished, &e.T)))
+		s.End(at)
+	case events.TypeAbort:
+		s.Abort(at)
+	case events.TypeReject:
+		s.Reject(e.Reason, at)
+	case events.TypeError:
+		s.Fail(e.Reason, at)
+	default:
+		s.End(at)
+	}
+}

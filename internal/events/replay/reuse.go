@@ -1,0 +1,89 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/otelllm/otelllm-go/internal/events"
+)
+
+const (
+	// maxUses bounds the uses of one id that steps under way can tell apart.
+	maxUses = 8
+	// abortLag is how long a scheduler may go on planning steps for a sequence that
+	// was ended outside a step.
+	abortLag events.Seconds = 5
+	// maxAwaiting bounds the lines that wait for an id to become free.
+	maxAwaiting = 8
+)
+
+// An idUse is one use of an id that a client may give again. A step's line comes
+// when the step ends, so it can hold a use that was over before the latest began.
+type idUse struct {
+	arrived, ended events.Seconds
+	// finishedInStep is true if the scheduler itself ended it, and so knew at once.
+	finishedInStep bool
+	previous       *sequence
+	// next holds the arrival of the next use and what followed it, if those came
+	// before the line of the step that ends this use.
+	next []events.Event
+}
+
+func (u *idUse) succeed(earlier *sequence) {
+	u.previous = earlier
+	for uses := 2; earlier != nil; earlier, uses = earlier.previous, uses+1 {
+		if uses == maxUses {
+			earlier.previous = nil
+		}
+	}
+}
+
+// inStep returns the use of s's id that a step which began at start holds.
+func (s *sequence) inStep(start events.Seconds, admits bool) *sequence {
+	for old := s.previous; old != nil; s, old = old, old.previous {
+		unheard := !old.finishedInStep && !admits && !s.running() && start < min(s.arrived, old.ended+abortLag)
+		if start >= old.ended && !unheard {
+			break
+		}
+	}
+	return s
+}
+
+// during returns the use of s's id that a line with the time t is about.
+func (s *sequence) during(t events.Seconds) *sequence {
+	for s.previous != nil && t < s.arrived && t >= s.previous.arrived {
+		s = s.previous
+	}
+	return s
+}
+
+// awaitEnd keeps an arrival under the id of the open sequence s, if a step that
+// is under way may have ended s.
+func (s *sequence) awaitEnd(e *events.Arrive) error {
+	if !s.running() || e.T <= s.seen || s.next != nil {
+		return stillOpen(e.ID)
+	}
+	s.next = []events.Event{e}
+	return nil
+}
+
+// passOn plays the next use of s's id, now that a step has ended. If the step did
+// not end s and no later one can have, that arrival was a mistake.
+func (p *Player) passOn(s *sequence, start events.Seconds) (err error) {
+	next := s.next
+	if start.Duration() > next[0].Time() {
+		s.next = nil
+		return stillOpen(s.info.ID)
+	}
+	if s.retired {
+		s.next = nil
+		for _, event := range next {
+			err = errors.Join(err, p.Play(event))
+		}
+	}
+	return err
+}
+
+func stillOpen(id string) error {
+	return fmt.Errorf("request %.100q arrived while it was still open", id)
+}

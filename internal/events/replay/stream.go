@@ -1,0 +1,164 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/events"
+)
+
+// The reasons for which events are counted as dropped.
+const (
+	// DropBad is for a line that is wrong, in whole or in part.
+	DropBad  = "bad_event"
+	dropLate = "late_event"
+	dropLost = "lost_event"
+)
+
+// A Stream is the lines of one process, from its engine line to its close.
+type Stream struct {
+	session *Session
+	id      int
+	header  *events.Engine
+	// complain is told of each line that is counted as dropped.
+	complain func(events.Line, error)
+	// guard has the stream's clock. Only a scheduler's lines pass through it.
+	guard guard
+	// group is nil for a process that stands alone.
+	group  *group
+	closed bool
+	// own is nil for a frontend or a worker, until it needs an engine of its own.
+	own *Player
+}
+
+// A line is an event on its way to a player.
+type line struct {
+	events.Line
+	stream *Stream
+	// shift is added to its times.
+	shift time.Duration
+	// silence is how far it has moved the clock on, and setBack how far the engine's
+	// clock had gone back before it. Both are 0 unless the guard had to judge it.
+	silence, setBack time.Duration
+}
+
+// refuse counts the line as dropped, in whole or in part.
+func (l line) refuse(cause error) {
+	reason := DropBad
+	if errors.Is(cause, errLate) {
+		reason = dropLate
+	}
+	l.stream.session.tel.Dropped(reason, 1)
+	l.stream.complain(l.Line, cause)
+}
+
+// Take takes the stream's next line, which has an event. It may be played later.
+func (s *Stream) Take(next events.Line) {
+	l := line{Line: next, stream: s}
+	if l.Fault != nil {
+		l.refuse(l.Fault)
+	}
+	_, closes := l.Event.(*events.Close)
+	lost, _ := l.Event.(*events.Lost)
+	switch {
+	case lost != nil && lost.ByIngest:
+		// It says nothing of the time, so a doubt goes on.
+		s.session.tel.Dropped(lost.Reason, lost.Lines)
+	case s.schedules():
+		if s.guard.take(l); closes {
+			s.guard.settle()
+		}
+	case closes:
+		s.group.hold(l)
+	default:
+		if err := s.group.take(l); err != nil {
+			l.refuse(err)
+		}
+	}
+	if closes {
+		s.closed = true
+		s.session.closed(s)
+	}
+}
+
+// Latest returns the latest time that the process has given and was believed.
+func (s *Stream) Latest() time.Duration { return s.guard.written - s.guard.shift }
+
+// InDoubt reports whether lines wait for a later one to show the time.
+func (s *Stream) InDoubt() bool { return len(s.guard.doubted) > 0 }
+
+// heard notes the time of a frontend's or a worker's line.
+func (s *Stream) heard(t time.Duration) {
+	if !s.guard.started || t > s.guard.written {
+		s.guard.start(t)
+	}
+}
+
+func (s *Stream) schedules() bool { return s.header.Schedules() }
+
+// sameEngine reports whether other is a scheduler with the labels of s.
+func (s *Stream) sameEngine(other *Stream) bool {
+	return other.schedules() && s.header.Model == other.header.Model && s.header.Engine == other.header.Engine
+}
+
+func (s *Stream) player() *Player {
+	if s.own == nil {
+		if s.own = NewPlayer(s.session.tel, s.header); s.group != nil {
+			s.own.join = s.group.join
+		}
+	}
+	return s.own
+}
+
+// pass takes a line whose time the guard believes.
+func (s *Stream) pass(l line) {
+	if s.group != nil {
+		s.group.hold(l)
+	} else {
+		s.play(l)
+	}
+}
+
+func (s *Stream) play(l line) {
+	if s.schedules() {
+		if err := errors.Join(s.crossJump(l), s.own.Play(l.Event)); err != nil {
+			l.refuse(err)
+		}
+	}
+	if _, closes := l.Event.(*events.Close); closes {
+		s.end()
+	}
+}
+
+// crossJump readies the player for a line that may follow a jump of the clock. No
+// latency is measured across a jump that is too long to be true.
+func (s *Stream) crossJump(l line) (err error) {
+	p := s.own
+	switch {
+	case l.setBack != 0:
+		err = fmt.Errorf("%w: the clock has gone back by %v, and is followed from here", errWrongTime, l.setBack.Round(time.Millisecond))
+	case l.silence > idleLimit && len(p.open) > 0:
+		err = fmt.Errorf("%w: the clock has jumped by %v with requests open", errWrongTime, l.silence.Round(time.Second))
+	}
+	if l.setBack > maxBackdate || l.silence > idleLimit {
+		p.abandon(p.open, p.reading())
+	}
+	p.shift = l.shift
+	return err
+}
+
+// end lets go of a stream whose lines have all been played.
+func (s *Stream) end() {
+	if s.own != nil {
+		s.own.Close()
+		s.session.reach(s.own)
+	}
+	if s.group != nil {
+		s.group.streams = slices.DeleteFunc(s.group.streams, func(other *Stream) bool { return other == s })
+	}
+	if s.session.streams[s.id] == s {
+		delete(s.session.streams, s.id)
+	}
+}
