@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -12,10 +13,25 @@ import (
 func main() {
 	root := newRootCommand()
 	ctx := stopAtSignal(root, os.Args[1:])
-	if err := root.ExecuteContext(ctx); err != nil {
+	err := root.ExecuteContext(ctx)
+	switch status, ok := errors.AsType[exitStatus](err); {
+	case ok && status.cause == nil:
+		os.Exit(status.code)
+	case ok:
+		exit(ctx, status.cause, status.code)
+	case err != nil:
 		exit(ctx, err, 1)
 	}
 }
+
+// An exitStatus is the error of a command that chooses its status. Its cause, if
+// not nil, is printed.
+type exitStatus struct {
+	code  int
+	cause error
+}
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d: %v", s.code, s.cause) }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -33,7 +49,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newProxyCommand(),
 		newReplayCommand(),
-		newIngestCommand(),
+		newIngestCommand(), newRunCommand(),
 		newWhatifCommand(), newAdviseCommand(),
 		newMetricsCommand(), newExplainCommand(), newReportCommand(), newExportCommand(),
 	)

@@ -1,0 +1,10 @@
+//go:build !unix
+
+package launch
+
+import (
+	"os"
+	"syscall"
+)
+
+var relayed = []os.Signal{os.Interrupt, syscall.SIGTERM}
