@@ -12,9 +12,9 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain TRACES...",
 		Short: "Say where the time went, in a run or in one request",
-		Long: `Explain sums up a run: its percentiles, where the time went, the slowest requests
-and the requests that slowed them. With --request it explains one request, in
-plain sentences and a waterfall.
+		Long: `Explain sums up a run: what made its slowest requests slow, its percentiles, and
+who delayed whom. With --request it explains one request, in plain sentences, with
+its causes and a waterfall.
 
 ` + aboutTraces,
 		Example: "  otelllm explain traces.jsonl\n  otelllm explain traces.jsonl --request r41\n  otelllm explain traces.jsonl --request slowest",
@@ -24,8 +24,10 @@ plain sentences and a waterfall.
 			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
 		},
 	}
-	cmd.Flags().StringVar(&query.Request, "request", "", "explain the request with this `id` or trace id, or the \"slowest\"")
+	cmd.Flags().StringVar(&query.Request, "request", "", "explain the request with this `id`, of any kind, or the \"slowest\"")
 	cmd.Flags().BoolVar(&query.JSON, "json", false, "print a line of JSON for each sequence")
+	cmd.Flags().BoolVar(&query.Summary, "summary", false, "with --json, print a line of figures for each run instead")
+	cmd.MarkFlagsMutuallyExclusive("summary", "request")
 	source.register(cmd)
 	return cmd
 }

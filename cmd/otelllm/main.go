@@ -51,7 +51,7 @@ func newRootCommand() *cobra.Command {
 		newReplayCommand(),
 		newIngestCommand(), newRunCommand(),
 		newWhatifCommand(), newAdviseCommand(),
-		newMetricsCommand(), newExplainCommand(), newReportCommand(), newExportCommand(),
+		newMetricsCommand(), newExplainCommand(), newReportCommand(), newExportCommand(), newCompareCommand(),
 	)
 	return root
 }

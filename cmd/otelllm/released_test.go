@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -43,8 +44,20 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 		})
 		golden.Promise(t, released+name, samples)
 	}
-	golden.Check(t, released+"explain.jsonl", outputOf(t, "explain", traces, "--json"))
-	for _, format := range []string{"requests-csv", "steps-csv"} {
-		golden.Check(t, released+strings.Replace(format, "-", ".", 1), outputOf(t, "export", traces, "--format", format))
+	// Later releases add fields and columns after those that were released.
+	startsAlike := func(name, end string, args ...string) {
+		file, err := os.ReadFile(released + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, got := strings.Split(string(file), "\n"), strings.Split(outputOf(t, append(args, traces)...), "\n")
+		if !slices.EqualFunc(got, want, func(got, want string) bool {
+			return got == want || strings.HasPrefix(got, strings.TrimSuffix(want, end)+",")
+		}) {
+			t.Errorf("%v gives\n%s\nwant each line to begin as in\n%s", args, strings.Join(got, "\n"), file)
+		}
 	}
+	startsAlike("explain.jsonl", "}", "explain", "--json")
+	startsAlike("requests.csv", "", "export", "--format", "requests-csv")
+	startsAlike("steps.csv", "", "export", "--format", "steps-csv")
 }

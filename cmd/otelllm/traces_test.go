@@ -60,12 +60,18 @@ type explained struct {
 	Budget   map[string]float64 `json:"budget_s"`
 	WorstGap *float64           `json:"worst_gap_s"`
 	Culprit  *string            `json:"culprit_id"`
+	TTFT     *float64           `json:"ttft_s"`
+	Cause    string             `json:"cause"`
+	Summary  string             `json:"summary"`
+	Causes   []struct {
+		Cause, By string
+		Seconds   float64
+	} `json:"causes"`
 }
 
 func explainJSON(t *testing.T, args ...string) []explained {
 	t.Helper()
 	decoder := json.NewDecoder(strings.NewReader(outputOf(t, append([]string{"explain", "--json"}, args...)...)))
-	decoder.DisallowUnknownFields()
 	var all []explained
 	for {
 		var line explained

@@ -59,16 +59,16 @@ func TestQuantilesAreNearestRanks(t *testing.T) {
 
 func TestKeptRequestsBiasNothing(t *testing.T) {
 	s := runOf([]*spans.Request{queued(1, 100), queued(3, 100), queued(60, 0), queued(90, 0)}).Summarize()
-	if s.Requests != 200 || s.Sampling.Kept != 2 || s.Sampling.OnlyKept {
+	if s.Requests.Value != 200 || s.Sampling.Kept != 2 || s.Sampling.OnlyKept {
 		t.Errorf("%v requests, sampling %+v; want 200, with 2 kept", s.Requests, s.Sampling)
 	}
 	for name, test := range map[string]struct{ got, want time.Duration }{
 		"p50":          {s.EndToEnd.Quantile(0.5), time.Second},
 		"p99":          {s.EndToEnd.Quantile(0.99), 3 * time.Second},
 		"max":          {s.EndToEnd.Max, 90 * time.Second},
-		"mean":         {s.All.Mean(), 2 * time.Second},
-		"fastest half": {s.Bands[0].Mean(), time.Second},
-		"slowest 1%":   {s.Bands[3].Mean(), 3 * time.Second},
+		"mean":         {s.Mean.Length, 2 * time.Second},
+		"fastest half": {s.Bands[0].Length, time.Second},
+		"slowest 1%":   {s.Bands[3].Length, 3 * time.Second},
 	} {
 		if !near(test.got, test.want) {
 			t.Errorf("%s = %v, want %v", name, test.got, test.want)
@@ -78,8 +78,8 @@ func TestKeptRequestsBiasNothing(t *testing.T) {
 
 func TestOnlyKeptRequestsDescribeThemselves(t *testing.T) {
 	s := runOf([]*spans.Request{queued(60, 0), queued(90, 0)}).Summarize()
-	if !s.Sampling.OnlyKept || s.Requests != 2 || !near(s.All.Mean(), 75*time.Second) {
-		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.All.Mean())
+	if !s.Sampling.OnlyKept || s.Requests.Value != 2 || !near(s.Mean.Length, 75*time.Second) {
+		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.Mean.Length)
 	}
 }
 
@@ -90,9 +90,10 @@ func step(number int64, start, end float64, tokens int) *spans.Step {
 func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
 	run := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20), step(9, 5.5, 6, 5))
 	got := run.Activity(6)
+	whole := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20)).Activity(3)
 	approximately := cmp.Options{cmpopts.EquateNaNs(), cmpopts.EquateApprox(0, 1e-3)}
 	nan := math.NaN()
-	if diff := cmp.Diff([]float64{10, 0, 20, nan, nan, 10}, got.Throughput, approximately); diff != "" {
+	if diff := cmp.Diff([]float64{10, 0, 20, nan, nan, nan, nan, nan, nan}, append(whole.Throughput, got.Throughput...), approximately); diff != "" {
 		t.Errorf("throughput (-want +got):\n%s", diff)
 	}
 	if diff := cmp.Diff([]float64{4, 0, 4, nan, nan, 4}, got.BatchSize, approximately); diff != "" {
@@ -104,12 +105,32 @@ func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
 }
 
 func TestActivityWithoutStepsComesFromRequests(t *testing.T) {
-	r := queued(4, 10)
+	r := queued(4, 1)
 	r.FirstToken, r.LastToken, r.OutputTokens = at(2), at(4), spans.Known(6)
 	got := runOf([]*spans.Request{r}).Activity(2)
 	nan := math.NaN()
-	want := Activity{Bin: got.Bin, Throughput: []float64{0, 30}, BatchSize: []float64{10, 10}, Waiting: []float64{nan, nan}, KVUsage: []float64{nan, nan}}
+	want := Activity{Bin: got.Bin, Worst: got.Worst, Delayed: got.Delayed, Throughput: []float64{0, 3}, BatchSize: []float64{1, 1}, Waiting: []float64{nan, nan}, KVUsage: []float64{nan, nan}}
 	if diff := cmp.Diff(want, got, cmpopts.EquateNaNs(), cmpopts.EquateApprox(0, 1e-3)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestActivityIsNotScaledUpFromASample(t *testing.T) {
+	if got := runOf([]*spans.Request{queued(4, 10)}).Activity(1); !math.IsNaN(got.BatchSize[0]) || !math.IsNaN(got.Throughput[0]) {
+		t.Errorf("got %+v, want nothing known", got)
+	}
+}
+
+func TestDelaysAreChartedWhereTheyFell(t *testing.T) {
+	r := queued(4, 1)
+	r.FirstToken = at(1)
+	r.WorstGap = spans.WorstGap{Token: 2, Duration: time.Second, Ended: at(3), Cause: spans.CauseStall, CauseTime: time.Second}
+	r.Causes = []spans.Delay{
+		{Cause: spans.CauseOwn, Time: 2 * time.Second}, {Cause: spans.CauseStall, Time: time.Second},
+		{Cause: spans.CauseSlots, Time: time.Second, ToFirstToken: time.Second},
+	}
+	want := map[spans.Cause][]float64{spans.CauseSlots: {1, 0, 0, 0}, spans.CauseStall: {0, 0, 1, 0}}
+	if diff := cmp.Diff(want, runOf([]*spans.Request{r}).Activity(4).Delayed, cmpopts.EquateApprox(0, 1e-3)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -171,7 +192,7 @@ func TestLabelsSayWhatDiffers(t *testing.T) {
 	}
 }
 
-func TestCulpritsAreThoseWhoAccountForGaps(t *testing.T) {
+func TestLegacyCulpritsAreThoseWhoAccountForGaps(t *testing.T) {
 	victim := func(culprit string, tokens, stepTokens int, gap, step time.Duration) *spans.Request {
 		r := queued(1, 1)
 		r.WorstGap = spans.WorstGap{Token: 2, Duration: gap, Step: spans.KeyStep{

@@ -1,9 +1,13 @@
 package analysis
 
 import (
+	"iter"
+	"math"
 	"time"
 
 	"github.com/DataDog/sketches-go/ddsketch"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // accuracy keeps a quantile right to about the three digits that are shown.
@@ -14,6 +18,8 @@ type Distribution struct {
 	sketch *ddsketch.DDSketchWithExactSummaryStatistics
 	// Max is the longest time that was seen, even with no weight.
 	Max time.Duration
+	// count is of the times that the distribution stands for.
+	count Total
 }
 
 // NewDistribution returns an empty distribution.
@@ -26,14 +32,51 @@ func NewDistribution() *Distribution {
 // Add adds a time that stands for weight others. A negative time comes from a
 // broken clock, and is left out.
 func (d *Distribution) Add(value time.Duration, weight float64) {
+	d.add(value, 1, draw{weight, 1})
+}
+
+// AddGaps adds a group of gaps from a record that stands for weight others.
+func (d *Distribution) AddGaps(gaps spans.Gaps, weight float64) {
+	if gaps.Count > 0 {
+		d.add(gaps.Total/time.Duration(gaps.Count), gaps.Count, draw{weight, 1})
+	}
+}
+
+func (d *Distribution) add(value time.Duration, times int, from draw) {
 	if value < 0 {
 		return
 	}
 	d.Max = max(d.Max, value)
-	if weight > 0 {
+	if from.weight > 0 {
 		// The sketch refuses only negative weights, and values that no Duration has.
-		_ = d.sketch.AddWithCount(float64(value), weight)
+		_ = d.sketch.AddWithCount(float64(value), from.weight*float64(times))
+		d.count.add(float64(times), from)
 	}
+}
+
+// All yields the times, rounded, with their weights.
+func (d *Distribution) All() iter.Seq2[time.Duration, float64] {
+	return func(yield func(time.Duration, float64) bool) {
+		d.sketch.ForEach(func(value, weight float64) (stop bool) { return !yield(time.Duration(value), weight) })
+	}
+}
+
+// Mean returns the mean time.
+func (d *Distribution) Mean() time.Duration {
+	return time.Duration(d.sketch.GetSum() / max(d.sketch.GetCount(), 1e-9))
+}
+
+// Sampled reports whether some of the times stand for others.
+func (d *Distribution) Sampled() bool { return d.count.variance > 0 }
+
+// Bounds returns the range in which the quantile of all that there were lies,
+// about 19 times in 20. It is not ok if the sample is too small to bound it.
+func (d *Distribution) Bounds(q float64) (low, high time.Duration, ok bool) {
+	from, to := shareBounds(q, d.count)
+	// One more draw allows for a quantile that falls between two of the sample.
+	one := 1 / d.count.draws()
+	ok = !d.Empty() && (!d.Sampled() || from > one && to < 1-one)
+	return d.Quantile(math.Max(from-one/2, 0)), d.Quantile(to + one/2), ok
 }
 
 // Empty reports whether nothing with a weight was added.

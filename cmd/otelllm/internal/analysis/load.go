@@ -42,6 +42,7 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		k := key{engine.Run, engine.Model, engine.Name}
 		if byEngine[k] == nil {
 			byEngine[k] = &Run{Engine: engine, Tenant: options.Filter.Tenant, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
+			byEngine[k].narrowed = !options.Filter.Since.IsZero() || !options.Filter.Until.IsZero()
 			runs, paths = append(runs, byEngine[k]), append(paths, entry.Path)
 		}
 		return byEngine[k]

@@ -1,4 +1,4 @@
-// Package analysis gathers the records of trace files by engine, and works out
+// Package analysis gathers the records of a source by engine, and works out
 // what explanations, reports and exports have to show.
 package analysis
 
@@ -10,7 +10,7 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Run is what the files hold of one engine, from one start.
+// A Run is what a source holds of one engine, from one start.
 type Run struct {
 	// Label tells the run from the others that were loaded with it. It is safe
 	// to print.
@@ -21,14 +21,22 @@ type Run struct {
 	// Requests are in order of arrival. They leave out the parents of n > 1
 	// sequences, which own no time or tokens.
 	Requests []*spans.Request
+	// Open requests had not ended when the source was read. They are in no total.
+	Open []*spans.Request
 	// Steps are in order of number.
 	Steps      []*Step
 	Start, End time.Time
 	// Gaps holds the inter-token gaps of requests and steps.
 	Gaps *Distribution
+	// Anatomy is what the steps said of their phases and operators.
+	Anatomy Anatomy
+	// Legacy is true if the requests are from before causes were computed.
+	Legacy bool
 
 	file, process string
-	paces         map[size]pace
+	// narrowed is true if only a range of time was read.
+	narrowed bool
+	paces    map[size]pace
 }
 
 // A Step is the part of a step's record that is kept in memory. An hour has
@@ -46,6 +54,10 @@ type Step struct {
 	RejectedDraftTokens                          int32
 	DecodeTokens, Running                        int32
 	Context, PrefillAttention                    int
+	Stalled, Profiled                            bool
+	// Gap is the mean of the Gaps inter-token gaps that the step ended.
+	Gaps int32
+	Gap  time.Duration
 
 	// Record is nil unless [Options.WholeSteps] was set.
 	Record *spans.Step
@@ -56,15 +68,19 @@ func (s *Step) End() time.Time { return s.Start.Add(s.Duration) }
 
 func (r *Run) addRequest(request *spans.Request) {
 	request.Engine = r.Engine
+	r.cover(request.Arrived, End(request))
+	if IsOpen(request) {
+		r.Open = append(r.Open, request)
+		return
+	}
 	r.Requests = append(r.Requests, request)
-	r.cover(request.Arrived, request.Ended)
 	r.addGaps(request.Tally.Gaps, request.Weight)
 }
 
 func (r *Run) addStep(record *spans.Step, whole bool) {
 	step := &Step{
 		Number: record.Number, Start: record.Start, Duration: max(record.Duration(), 0), Weight: record.Weight,
-		Heaviest: record.Heaviest, KVUsage: record.KVUsage,
+		Heaviest: record.Heaviest, KVUsage: record.KVUsage, Stalled: record.Stall > 0, Profiled: record.Profiled,
 		BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
 		PrefillTokens: int32(record.PrefillTokens), RecomputeTokens: int32(record.RecomputeTokens),
 		OutputTokens:        int32(record.Tally.OutputTokens),
@@ -72,6 +88,12 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 		DecodeTokens:        int32(record.DecodeTokens), Running: int32(record.Running),
 		Context: record.Context, PrefillAttention: record.PrefillAttention,
 	}
+	for _, gaps := range record.Tally.Gaps {
+		step.Gaps += int32(gaps.Count)
+		step.Gap += gaps.Total
+	}
+	step.Gap /= time.Duration(max(step.Gaps, 1))
+	r.Anatomy.add(record)
 	if whole {
 		record.Engine = r.Engine
 		step.Record = record
@@ -83,9 +105,7 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 
 func (r *Run) addGaps(groups []spans.Gaps, weight float64) {
 	for _, gaps := range groups {
-		if gaps.Count > 0 {
-			r.Gaps.Add(gaps.Total/time.Duration(gaps.Count), weight*float64(gaps.Count))
-		}
+		r.Gaps.AddGaps(gaps, weight)
 	}
 }
 
@@ -98,23 +118,34 @@ func (r *Run) cover(start, end time.Time) {
 
 // finish is called once all records are in.
 func (r *Run) finish() {
-	r.paces = paces(r.Steps)
-	slices.SortStableFunc(r.Requests, func(a, b *spans.Request) int {
-		return cmp.Or(a.Arrived.Compare(b.Arrived), cmp.Compare(a.ID, b.ID))
-	})
+	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.All(), func(r *spans.Request) bool { return len(r.Causes) > 0 })
+	if r.Legacy {
+		r.paces = paces(r.Steps)
+	}
+	slices.SortStableFunc(r.Requests, byArrival)
+	slices.SortStableFunc(r.Open, byArrival)
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
 }
 
 // Duration is the time from the run's first span to the end of its last.
 func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }
 
-// Duration is the length of a request's span, which its budget adds up to.
-func Duration(r *spans.Request) time.Duration { return max(r.Ended.Sub(r.Arrived), 0) }
+// All returns the requests, ended or open, in order of arrival.
+func (r *Run) All() []*spans.Request {
+	all := slices.Concat(r.Requests, r.Open)
+	slices.SortStableFunc(all, byArrival)
+	return all
+}
 
-// Name is a request's id or, if it has none, the id of its trace.
-func Name(r *spans.Request) string {
-	if r.ID != "" {
-		return r.ID
+func byArrival(a, b *spans.Request) int {
+	return cmp.Or(a.Arrived.Compare(b.Arrived), cmp.Compare(a.ID, b.ID))
+}
+
+// Step returns the step with a number, or nil if the source lacks it.
+func (r *Run) Step(number int64) *Step {
+	i, found := slices.BinarySearchFunc(r.Steps, number, func(s *Step, number int64) int { return cmp.Compare(s.Number, number) })
+	if !found {
+		return nil
 	}
-	return r.Span.TraceID.String()
+	return r.Steps[i]
 }

@@ -18,11 +18,11 @@ type Segment struct {
 
 // Segments cuts a request's span into stretches that follow one another.
 func Segments(r *spans.Request) []Segment {
-	cuts := []time.Time{r.Arrived, r.Queued, r.Scheduled, r.FirstToken, r.LastToken, r.Finished, r.Ended}
+	cuts := []time.Time{r.Arrived, r.Queued, r.Scheduled, r.FirstToken, r.LastToken, r.Finished, End(r)}
 	for _, eviction := range r.Evictions {
 		cuts = append(cuts, eviction.Preempted, eviction.Resumed)
 	}
-	cuts = slices.DeleteFunc(cuts, func(t time.Time) bool { return t.Before(r.Arrived) || t.After(r.Ended) })
+	cuts = slices.DeleteFunc(cuts, func(t time.Time) bool { return t.Before(r.Arrived) || t.After(End(r)) })
 	slices.SortFunc(cuts, time.Time.Compare)
 	cuts = slices.CompactFunc(cuts, time.Time.Equal)
 
@@ -39,7 +39,7 @@ func Segments(r *spans.Request) []Segment {
 }
 
 func partAt(r *spans.Request, t time.Time) spans.Part {
-	reached := func(mark time.Time) bool { return !mark.IsZero() && !t.Before(mark) }
+	reached := func(moment time.Time) bool { return !moment.IsZero() && !t.Before(moment) }
 	switch {
 	case reached(r.Finished), r.Outcome.Success() && reached(r.LastToken):
 		return spans.PartFrontend

@@ -117,7 +117,9 @@ func TestRequestsAndConnectionsPastTheLimitAreRefused(t *testing.T) {
 func TestHeavyHeadersShareABound(t *testing.T) {
 	rig := newRig(t, pausing(nil))
 	addr, _ := rig.serve(func(*Config) {})
-	withLines := func(n int) string { return strings.Replace(rawQuestion, "Host", strings.Repeat("A:b\r\n", n)+"Host", 1) }
+	withLines := func(n int) string {
+		return strings.Replace(rawQuestion, "Host", strings.Repeat("A:b\r\n", n)+"Host", 1)
+	}
 	const most = heavyHeaders / lineWeight
 	for _, c := range []struct {
 		name   string

@@ -13,47 +13,96 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-type line struct {
+// A requestLine has null for what is not known, or does not apply.
+type requestLine struct {
 	ID        string             `json:"id"`
 	Outcome   spans.Outcome      `json:"outcome"`
 	EndToEnd  float64            `json:"e2e_s"`
 	Budget    map[string]float64 `json:"budget_s"`
 	WorstGap  *float64           `json:"worst_gap_s"`
 	CulpritID *string            `json:"culprit_id"`
+
+	FirstToken *float64     `json:"ttft_s"`
+	Tenant     *string      `json:"tenant"`
+	Cause      *spans.Cause `json:"cause"`
+	Causes     []delay      `json:"causes"`
+	Estimated  bool         `json:"causes_estimated"`
+	GapCause   *spans.Cause `json:"worst_gap_cause"`
+	EngineTime *float64     `json:"engine_s"`
+	Summary    *string      `json:"summary"`
+	// These two are only in the line of an open request.
+	State      string      `json:"state,omitempty"`
+	WaitingFor spans.Cause `json:"waiting_for,omitempty"`
+}
+
+type delay struct {
+	Cause        spans.Cause `json:"cause"`
+	Seconds      float64     `json:"seconds"`
+	By           *string     `json:"by"`
+	ByTenant     *string     `json:"by_tenant"`
+	ToFirstToken *float64    `json:"ttft_s"`
 }
 
 // seconds rounds once, unlike Duration.Seconds, so that 1.1 s prints as 1.1.
 func seconds(d time.Duration) float64 { return float64(d) / 1e9 }
 
-// writeJSON prints a line of JSON for each request.
-func writeJSON(w io.Writer, runs []*analysis.Run) error {
+func orNull[T any](value T, known bool) *T {
+	if !known {
+		return nil
+	}
+	return &value
+}
+
+func text[T ~string](value T) *T { return orNull(value, value != "") }
+
+// writeRequestLines prints a line of JSON for each request.
+func writeRequestLines(w io.Writer, runs []*analysis.Run) error {
 	out := bufio.NewWriter(w)
 	for _, run := range runs {
-		for _, r := range run.Requests {
-			l := line{ID: analysis.Name(r), Outcome: r.Outcome, EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{}}
-			for part, spent := range r.Budget.All() {
-				l.Budget[part.String()] = seconds(spent)
-			}
-			if r.WorstGap.Token > 0 {
-				l.WorstGap = new(seconds(r.WorstGap.Duration))
-			}
-			if culprit, ok := r.WorstGap.Culprit(); ok && culprit.ID != "" {
-				l.CulpritID = &culprit.ID
-			}
-			text, err := json.Marshal(l)
-			if err != nil {
+		for _, r := range run.All() {
+			if err := writeLine(out, newRequestLine(run, r)); err != nil {
 				return err
 			}
-			writePrintable(out, string(text))
 		}
 	}
 	return out.Flush()
 }
 
-// writePrintable escapes what JSON allows but a terminal may obey, such as the
+func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
+	_, wait, came := analysis.FirstToken.Of(r)
+	culprit, _ := r.WorstGap.Culprit()
+	main, _ := r.MainCause()
+	l := requestLine{
+		ID: analysis.Name(r), Outcome: r.Outcome, EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{},
+		WorstGap: orNull(seconds(r.WorstGap.Duration), r.WorstGap.Token > 0), CulpritID: text(culprit.ID),
+		FirstToken: orNull(seconds(wait), came), Tenant: text(r.Tenant), Cause: text(main.Cause), Estimated: r.CausesEstimated,
+		GapCause: text(r.WorstGap.Cause), EngineTime: orNull(seconds(r.EngineTime), r.EngineTime > 0), Summary: text(r.Summary()),
+	}
+	for part, spent := range r.Budget.All() {
+		l.Budget[part.String()] = seconds(spent)
+	}
+	if !run.Legacy {
+		l.Causes = []delay{}
+	}
+	for _, d := range r.Causes {
+		l.Causes = append(l.Causes, delay{d.Cause, seconds(d.Time), text(d.By), text(d.ByTenant), orNull(seconds(d.ToFirstToken), came)})
+	}
+	if r.Outcome == "" {
+		if l.State, l.WaitingFor = "waiting", r.WaitingFor; r.State == spans.StateRunning {
+			l.State = "running"
+		}
+	}
+	return l
+}
+
+// writeLine escapes what JSON allows but a terminal may obey, such as the
 // one-character form of the control sequence introducer.
-func writePrintable(out *bufio.Writer, text string) {
-	for _, r := range text {
+func writeLine(out *bufio.Writer, line any) error {
+	encoded, err := json.Marshal(line)
+	if err != nil {
+		return err
+	}
+	for _, r := range string(encoded) {
 		if strconv.IsPrint(r) {
 			_, _ = out.WriteRune(r) // Flush reports it.
 			continue
@@ -62,5 +111,5 @@ func writePrintable(out *bufio.Writer, text string) {
 			fmt.Fprintf(out, `\u%04x`, unit)
 		}
 	}
-	_ = out.WriteByte('\n')
+	return out.WriteByte('\n')
 }

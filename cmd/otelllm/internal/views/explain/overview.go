@@ -12,8 +12,7 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// An Overview puts a run's summary into words, for a terminal or a page. All
-// its text is safe to print.
+// An Overview puts a run's summary into words, for a terminal or a page.
 type Overview struct {
 	*analysis.Run
 	*analysis.Summary
@@ -22,32 +21,80 @@ type Overview struct {
 // NewOverview sums up a run.
 func NewOverview(run *analysis.Run) *Overview { return &Overview{Run: run, Summary: run.Summarize()} }
 
-// Total writes a weighted total, marked if it is an estimate.
-func (o *Overview) Total(n float64) string {
-	if o.Sampling.Sampled > 0 && n > 0 {
-		return "~" + human.Count(n)
+// Estimate writes a value as it is or, if it has a margin, as in "~750 ±300".
+func Estimate[N float64 | time.Duration](value, margin N, write func(N) string) string {
+	if margin > 0 {
+		return "~" + write(value) + " ±" + write(margin)
 	}
-	return human.Count(n)
+	return write(value)
 }
 
-// WasteTotal is [Overview.Total] for a total that steps add to, since they are
-// sampled apart from requests.
-func (o *Overview) WasteTotal(n float64) string {
-	if o.Sampling.MissingSteps > 0 && n > 0 {
-		return "~" + human.Count(n)
+// Count writes a total of requests or tokens.
+func Count(t analysis.Total) string { return Estimate(t.Value, t.Margin(), human.Count) }
+
+// Tokens writes a total of tokens that some requests may not have told.
+func Tokens(t analysis.Total, uncounted int) string {
+	switch {
+	case uncounted == 0:
+		return Count(t)
+	case t.Value == 0:
+		return "unknown"
+	default:
+		return "at least " + Count(t)
 	}
-	return o.Total(n)
+}
+
+// Seconds writes a total of seconds.
+func Seconds(t analysis.Total) string {
+	return Estimate(time.Duration(t.Value*1e9), time.Duration(t.Margin()*1e9), human.Duration)
+}
+
+// Quantile writes a quantile and, if it is from a sample, the range that it lies
+// in. Both are empty if the sample is too small to tell.
+func Quantile(d *analysis.Distribution, q float64) (value, within string) {
+	switch low, high, ok := d.Bounds(q); {
+	case !ok:
+		return "", ""
+	case d.Sampled():
+		return "~" + human.Duration(d.Quantile(q)), human.Duration(low) + " to " + human.Duration(high)
+	default:
+		return human.Duration(d.Quantile(q)), ""
+	}
+}
+
+// SLO writes the share that met the SLO, and how that is known. Both are empty if
+// it is not.
+func (o *Overview) SLO() (share, detail string) {
+	switch met, low, high, ok := o.MetShare(); {
+	case !ok:
+		return "", ""
+	case low < high:
+		return "~" + human.Percent(met), human.Percent(low) + " to " + human.Percent(high)
+	default:
+		return human.Percent(met), Count(o.Met) + " of " + Count(o.Judged)
+	}
+}
+
+// Wasted writes a total that steps add to, and which may lack some steps' part.
+func (o *Overview) Wasted(t analysis.Total) string {
+	if o.Sampling.MissingSteps > 0 && t.Value > 0 && t.Margin() == 0 {
+		return "~" + Count(t)
+	}
+	return Count(t)
 }
 
 // Endings lists the outcomes with their counts, as in "38 stop, 2 abort".
 func (o *Overview) Endings() string {
 	var words []string
 	for _, outcome := range spans.Outcomes() {
-		if n, seen := o.Outcomes[outcome]; seen && len(o.Outcomes) == 1 {
+		switch n, seen := o.Outcomes[outcome]; {
+		case seen && len(o.Outcomes) == 1 && o.Sampling.Sampled > 0:
+			return "all in the sample ended as " + string(outcome)
+		case seen && len(o.Outcomes) == 1:
 			return "all ended as " + string(outcome)
-		} else if n > 0 {
-			words = append(words, o.Total(n)+" "+string(outcome))
-		} else if seen {
+		case n.Value > 0:
+			words = append(words, Count(n)+" "+string(outcome))
+		case seen:
 			words = append(words, "some "+string(outcome))
 		}
 	}
@@ -57,9 +104,9 @@ func (o *Overview) Endings() string {
 // Waste lists the tokens that were computed in vain.
 func (o *Overview) Waste() string {
 	var words []string
-	add := func(tokens float64, why string) {
-		if tokens > 0 {
-			words = append(words, o.WasteTotal(tokens)+" "+why)
+	add := func(tokens analysis.Total, why string) {
+		if tokens.Value > 0 {
+			words = append(words, o.Wasted(tokens)+" "+why)
 		}
 	}
 	add(o.Summary.Waste.Unfinished, "in unfinished requests")
@@ -71,26 +118,37 @@ func (o *Overview) Waste() string {
 	return cmp.Or(strings.Join(words, ", "), "none seen")
 }
 
+func (o *Overview) anyRequest(is func(*spans.Request) bool) bool {
+	return slices.ContainsFunc(o.Run.Requests, is)
+}
+
+func hasEstimatedCauses(r *spans.Request) bool { return r.CausesEstimated && r.Outputs > 0 }
+
 // Notes says what the input lacks, and what that does to the figures.
 func (o *Overview) Notes() []string {
-	var notes []string
+	notes := []string{}
 	note := func(when bool, format string, args ...any) {
 		if when {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
 	s, requests, steps := o.Sampling, len(o.Run.Requests), len(o.Steps)
-	note(s.Sampled > 0, "The input was sampled: it has %s of about %s. Totals and percentiles are weighted estimates.",
-		human.Of(requests-s.Kept, "request"), human.Count(o.Summary.Requests))
+	note(s.Sampled > 0, "The input was sampled: it has %s of about %s. Totals and percentiles are weighted estimates, "+
+		"within their margins about 19 times in 20. What the sample is too small for is left out, and lists and maxima miss what it lacks.",
+		human.Of(requests-s.Kept, "request"), human.Count(o.Summary.Requests.Value))
 	note(s.Kept > 0 && !s.OnlyKept, "The input also has %s kept only for failing or missing an SLO; these count in lists and maxima, not in totals or percentiles.",
 		human.Of(s.Kept, "request"))
 	note(s.OnlyKept, "The input was sampled, and has only the %s kept for failing or missing an SLO. The figures describe these, not the whole run.",
 		human.Of(s.Kept, "request"))
 	note(requests == 0, "The input has no requests: they were not sampled, or had not ended.")
+	note(len(o.Open) > 0, "It has %s, in lists but not in totals or percentiles.", human.Of(len(o.Open), "open request"))
+	note(o.Run.Tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(o.Run.Tenant))
 	note(s.MissingSteps > 0, "Of at least %[2]s steps it has %[1]s; the others were not sampled, or were lost. Requests explain themselves without them.",
 		human.Count(steps), human.Count(int64(steps)+s.MissingSteps))
-	note(steps == 0 && s.MissingSteps == 0, "The input has no steps, as behind a proxy, so shared steps and culprits are not known.")
-	note(slices.ContainsFunc(o.Run.Requests, func(r *spans.Request) bool { return r.Scheduled.IsZero() && r.Budget[spans.PartPrefill] > 0 }),
+	stepless := steps == 0 && s.MissingSteps == 0
+	note(stepless && o.Legacy, "The input has no steps, as behind a proxy, so shared steps and culprits are not known.")
+	note(o.anyRequest(hasEstimatedCauses), "The causes of requests that were in no step, as behind a proxy, are estimates.")
+	note(o.anyRequest(func(r *spans.Request) bool { return r.Scheduled.IsZero() && r.Budget[spans.PartPrefill] > 0 }),
 		"Where it did not say when a request began to run, prefill includes the queue.")
 	note(s.Estimated > 0, "Some times or counts are estimates in %s.", human.Of(s.Estimated, "request"))
 	return notes
@@ -110,96 +168,29 @@ func (o *Overview) Latencies() []Latency {
 	}
 }
 
-// A Ranking lists the worst requests by one measure.
-type Ranking struct {
-	Title   string
-	Entries []Entry
-}
+// Titles head the list of the worst requests by each measure.
+var Titles = [...]string{analysis.Whole: "Slowest requests", analysis.FirstToken: "Slowest first tokens", analysis.WorstGap: "Longest gaps"}
 
-// An Entry is a request, with the sentence that says why it is in a [Ranking].
-type Entry struct {
-	Request        *spans.Request
-	Name, Sentence string
-}
-
-// Rankings lists up to n requests by each measure that has any.
-func (o *Overview) Rankings(n int) []Ranking {
-	var rankings []Ranking
-	for _, m := range measures {
-		ranking, told := Ranking{Title: m.title}, map[any]bool{}
-		for _, r := range o.Worst(m.of) {
-			if story := m.story(r); !told[story] && len(ranking.Entries) < n {
-				told[story] = true
-				ranking.Entries = append(ranking.Entries, Entry{Request: r, Name: human.Text(analysis.Name(r)), Sentence: m.say(o.Run, r)})
-			}
-		}
-		if len(ranking.Entries) > 0 {
-			rankings = append(rankings, ranking)
-		}
-	}
-	return rankings
-}
-
-var measures = []struct {
-	title string
-	of    func(*spans.Request) time.Duration
-	say   func(*analysis.Run, *spans.Request) string
-	// story is equal for requests that have the same one, of which only the worst
-	// is listed. One slow step would otherwise fill a list with its members.
-	story func(*spans.Request) any
-}{
-	{"Slowest requests", analysis.Duration, func(_ *analysis.Run, r *spans.Request) string { return overall(r) }, siblings},
-	{"Slowest first tokens", timeToFirstToken, firstToken, siblings},
-	{"Longest gaps", func(r *spans.Request) time.Duration { return r.WorstGap.Duration }, worstGap, stepMates},
-}
-
-func siblings(r *spans.Request) any {
-	if r.ParentID != "" {
-		return r.ParentID
-	}
-	return r
-}
-
-func stepMates(r *spans.Request) any {
-	if r.WorstGap.Step.Number > 0 {
+// Story is equal for requests that have the same one by a measure, of which a list
+// shows only the worst. One slow step would otherwise fill it with its members.
+func Story(r *spans.Request, m analysis.Measure) any {
+	switch {
+	case m == analysis.WorstGap && r.WorstGap.Step.Number > 0:
 		return r.WorstGap.Step.Number
+	case m != analysis.WorstGap && r.ParentID != "":
+		return r.ParentID
+	default:
+		return r
 	}
-	return r
 }
 
-// Blame says what a culprit did.
-func Blame(c analysis.Culprit) string {
-	if c.Victims == 1 {
-		return fmt.Sprintf("Prefilled %s in the step that ended the worst gap of 1 request (%s).",
-			human.Of(c.Tokens, "token"), human.Duration(c.Longest))
-	}
-	return fmt.Sprintf("Prefilled up to %s a step during the worst gaps of %s (%s in all, the longest %s).",
-		human.Of(c.Tokens, "token"), human.Of(c.Victims, "request"), human.Duration(c.Total), human.Duration(c.Longest))
-}
-
-// Facts lists what a request asked for and got, in a line.
-func Facts(r *spans.Request) string {
-	facts := []string{string(r.Outcome)}
-	if tokens, known := r.PromptTokens.Get(); known {
-		prompt := human.Of(tokens, "prompt token")
-		if cached := r.CachedTokens.Value; cached > 0 {
-			prompt += " (" + human.Count(cached) + " cached)"
+// ranking returns up to n of the worst requests by a measure.
+func (o *Overview) ranking(m analysis.Measure, n int) (worst []*spans.Request) {
+	told := map[any]bool{}
+	for _, r := range o.Worst(m) {
+		if story := Story(r, m); !told[story] && len(worst) < n {
+			told[story], worst = true, append(worst, r)
 		}
-		facts = append(facts, prompt)
 	}
-	if tokens, known := r.OutputTokens.Get(); known {
-		facts = append(facts, human.Of(tokens, "output token"))
-	}
-	if r.Adapter != "" {
-		facts = append(facts, "adapter "+human.Text(r.Adapter))
-	}
-	if r.Role == spans.Sequence && r.ParentID != "" {
-		facts = append(facts, "a sequence of "+human.Text(r.ParentID))
-	}
-	if r.Weight == 0 {
-		facts = append(facts, "kept, not sampled")
-	} else if r.Weight > 1 {
-		facts = append(facts, "sampled 1 in "+human.Number(r.Weight))
-	}
-	return strings.Join(facts, " · ")
+	return worst
 }

@@ -1,323 +1,170 @@
-// Package explain says in plain sentences where the time of a request or a run
-// went, and prints that for a terminal or as JSON.
+// Package explain says in plain sentences why a request or a run took its time,
+// and prints that for a terminal or as JSON. All its text is safe to print.
 package explain
 
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// notable is the share of a wait from which a cause is worth a mention.
-const notable = 0.2
-
-// A cause is some words, and the time that they account for.
-type cause struct {
-	words string
-	cost  time.Duration
+var meanings = map[spans.Cause]string{
+	spans.CauseOwn:       "its own work",
+	spans.CausePrefill:   "other requests' prefill",
+	spans.CauseBatch:     "other requests' decoding",
+	spans.CauseSlots:     "waiting for a free slot",
+	spans.CauseKV:        "a shortage of KV cache",
+	spans.CauseAdapter:   "waiting for a LoRA slot",
+	spans.CauseStall:     "a stall of the engine",
+	spans.CauseFrontend:  "the frontend",
+	spans.CauseRemoteKV:  "waiting for remote KV blocks",
+	spans.CauseGrammar:   "waiting for a grammar",
+	spans.CauseModelLoad: "loading the model",
+	spans.CausePaused:    "a pause of the engine",
+	spans.CauseClient:    "waiting for the client",
+	spans.CauseUnknown:   "an unknown cause",
 }
 
-func costliestFirst(causes []cause) []string {
-	slices.SortStableFunc(causes, func(a, b cause) int { return cmp.Compare(b.cost, a.cost) })
-	var words []string
-	for _, c := range causes {
-		if c.words != "" {
-			words = append(words, c.words)
+// Meaning words a cause so that it can follow "went to".
+func Meaning(cause spans.Cause) string { return cmp.Or(meanings[cause], human.Text(string(cause))) }
+
+// Headline is [spans.Request.Summary], with clients' text made safe to print.
+func Headline(r *spans.Request) string {
+	safe := *r
+	safe.Causes = slices.Clone(r.Causes)
+	clean := func(cause *spans.Cause, by, tenant *string) {
+		*cause, *by, *tenant = spans.Cause(human.Text(string(*cause))), human.Text(*by), human.Text(*tenant)
+	}
+	for i := range safe.Causes {
+		clean(&safe.Causes[i].Cause, &safe.Causes[i].By, &safe.Causes[i].ByTenant)
+	}
+	clean(&safe.WorstGap.Cause, &safe.WorstGap.By, &safe.WorstGap.ByTenant)
+	return safe.Summary()
+}
+
+// Sentences explains a request. There is at least one, and the first says why the
+// request took as long as it did.
+func Sentences(run *analysis.Run, r *spans.Request) []string {
+	if run.Legacy {
+		return append(legacySentences(run, r), caveats(r)...)
+	}
+	sentences := []string{Headline(r), standing(r), Sentence(run, r, analysis.FirstToken), Sentence(run, r, analysis.WorstGap)}
+	for _, stage := range r.Stages {
+		if isNotable(stage.Duration, analysis.Duration(r)) {
+			sentences = append(sentences, "Its stage "+human.Text(stage.Name)+" took "+human.Duration(stage.Duration)+".")
 		}
 	}
-	return words
+	if r.Preemptions > 0 {
+		sentences = append(sentences, "It was preempted "+human.Of(r.Preemptions, "time")+".")
+	}
+	sentences = slices.DeleteFunc(append(sentences, caveats(r)...), func(s string) bool { return s == "" })
+	if len(sentences) == 0 {
+		return []string{Sentence(run, r, analysis.Whole)}
+	}
+	return sentences
 }
 
-func isNotable(part, whole time.Duration) bool {
-	return part > 0 && float64(part) >= notable*float64(whole)
-}
-
-// Sentences explains a request from its own span; the run only says what steps
-// usually take. There is at least one sentence, and the first is the one that
-// matters most: how it failed, what missed the SLO, or else what took longest.
-// They are safe to print.
-func Sentences(run *analysis.Run, r *spans.Request) []string {
-	whole := cause{words: overall(r)}
-	// Other sentences say more of the time before the first token.
-	if part := largestPart(r); part > spans.PartPrefill {
-		whole.cost = r.Budget[part]
-	}
-	first := cause{firstToken(run, r), timeToFirstToken(r)}
-	gap := cause{worstGap(run, r), r.WorstGap.Duration}
-	if r.WorstGap.Preempted {
-		gap.cost += r.Budget[spans.PartPreempted]
-	}
-	if gapStandsOut(r) {
-		whole.cost = min(whole.cost, gap.cost)
-	} else {
-		whole.cost = max(whole.cost, gap.cost+1)
-	}
-	switch missed := r.Verdict.Missed; {
-	case !r.Outcome.Success():
-		whole.cost = math.MaxInt64
-	case slices.Contains(missed, spans.ObjectiveTTFT):
-		first.cost = math.MaxInt64
-	case slices.Contains(missed, spans.ObjectiveWorstGap):
-		gap.cost = math.MaxInt64
-	}
-	return append(costliestFirst([]cause{first, gap, whole, preemptions(r), lingering(r)}), caveats(r)...)
-}
-
-// gapStandsOut reports whether the worst gap says more than the decoding that it
-// is a part of: it is three times the mean of the others, and 5% of the request.
-func gapStandsOut(r *spans.Request) bool {
-	decode, _ := r.DecodeTime()
-	gap := r.WorstGap.Duration
-	return gap > 3*(decode-gap)/time.Duration(max(r.Outputs-2, 1)) && gap >= analysis.Duration(r)/20
-}
-
-// overall says how a request ended, and what most of its time went to.
-func overall(r *spans.Request) string {
-	length := analysis.Duration(r)
-	if !r.Outcome.Success() {
+// standing says how far an open request has come, or how one failed.
+func standing(r *spans.Request) string {
+	switch {
+	case r.Outcome.Success():
+		return ""
+	case r.Outcome != "":
 		return ending(r)
 	}
-	sentence := "Took " + human.Duration(length)
-	if tokens, known := r.OutputTokens.Get(); known && tokens > 0 {
-		sentence += " for " + human.Of(tokens, "token")
+	sentence := "It is waiting"
+	switch {
+	case r.State == spans.StateRunning:
+		sentence = "It is running"
+	case r.State == spans.StateArrived:
+		sentence = "It has not reached the scheduler"
 	}
-	if perToken, known := r.TimePerToken(); known {
-		sentence += " (" + human.Duration(perToken) + " each after the first)"
+	if tokens := r.OutputTokens.Value; tokens > 0 {
+		sentence += ", after " + human.Of(tokens, "token")
 	}
-	if r.Scheduled.IsZero() && r.FirstToken.IsZero() {
-		return sentence + ": the reply came in one piece, so its phases are not known."
+	if !r.LastToken.IsZero() {
+		sentence += ", the last " + human.Duration(analysis.End(r).Sub(r.LastToken)) + " ago"
 	}
-	var parts []cause
-	for part, spent := range r.Budget.All() {
-		if isNotable(spent, length) || spent > 0 && part == largestPart(r) {
-			parts = append(parts, cause{human.Percent(float64(spent)/float64(length)) + " " + doing(r, part), spent})
-		}
-	}
-	if len(parts) == 0 {
-		return sentence + "."
-	}
-	return sentence + ": " + strings.Join(costliestFirst(parts), ", ") + "."
-}
-
-func largestPart(r *spans.Request) spans.Part {
-	return spans.Part(slices.Index(r.Budget[:], slices.Max(r.Budget[:])))
-}
-
-func doing(r *spans.Request, part spans.Part) string {
-	// Where nobody said when it began to run, its prefill takes in the queue.
-	if r.Scheduled.IsZero() && part == spans.PartPrefill {
-		return "before its first token"
-	}
-	if part == spans.PartFrontend && r.Outcome.Success() && !r.LastToken.IsZero() {
-		switch tail := r.Ended.Sub(r.LastToken); {
-		case !isNotable(tail, r.Budget[part]):
-			return "before it reached the scheduler"
-		case !isNotable(r.Budget[part]-tail, r.Budget[part]):
-			return "after its last token"
-		}
-	}
-	return [...]string{
-		spans.PartFrontend:     "outside the scheduler",
-		spans.PartQueue:        "in the queue",
-		spans.PartPrefill:      "in prefill",
-		spans.PartDecode:       "decoding",
-		spans.PartDecodeShared: "decoding in steps that also prefilled for others",
-		spans.PartPreempted:    "preempted",
-		spans.PartRecompute:    "recomputing after preemption",
-		spans.PartBetweenSteps: "between steps",
-	}[part]
-}
-
-// ending describes a request that did not run to its end.
-func ending(r *spans.Request) string {
-	sentence := map[spans.Outcome]string{
-		spans.Abort: "Aborted", spans.Error: "Failed", spans.Rejected: "Rejected", spans.Abandoned: "Abandoned",
-	}[r.Outcome]
-	// _OTHER is OpenTelemetry's type for an error that has none.
-	if r.ErrorType != "" && r.ErrorType != "_OTHER" && r.ErrorType != string(r.Outcome) {
-		sentence += " (" + human.Text(r.ErrorType) + ")"
-	}
-	length := decidedAfter(r)
-	sentence += " after " + human.Duration(length)
-	if r.OutputTokens.Value > 0 {
-		sentence += " and " + human.Of(r.OutputTokens.Value, "token")
-	}
-	switch silence := length - r.LastToken.Sub(r.Arrived); {
-	case r.Outcome == spans.Rejected:
-	case len(r.Evictions) > 0 && r.Evictions[len(r.Evictions)-1].Resumed.IsZero():
-		sentence += ", while preempted"
-	case !r.LastToken.IsZero() && isNotable(silence, length):
-		sentence += ", with no output for the last " + human.Duration(silence)
-	case !r.FirstToken.IsZero() || r.OutputTokens.Value > 0:
-	case !r.Scheduled.IsZero():
-		sentence += ", during its prefill"
-	case !r.Queued.IsZero():
-		sentence += ", still in the queue"
-	default:
-		sentence += ", before any output"
-	}
-	if r.Outcome == spans.Abandoned {
-		sentence += ": the engine never said how it ended"
+	if r.WaitingFor != "" {
+		sentence += "; at present its time goes to " + Meaning(r.WaitingFor)
 	}
 	return sentence + "."
 }
 
-// decidedAfter is the time from arrival until the outcome was decided.
-func decidedAfter(r *spans.Request) time.Duration {
-	if length, known := r.EndToEnd(); known {
-		return max(length, 0)
+// Sentence explains one measure of a request. It is empty if there is no such time.
+func Sentence(run *analysis.Run, r *spans.Request, m analysis.Measure) string {
+	if run.Legacy {
+		return legacySentence(run, r, m)
 	}
-	return analysis.Duration(r)
-}
-
-// worstGap explains a request's worst gap. It is empty if there was none.
-func worstGap(run *analysis.Run, r *spans.Request) string {
-	gap := &r.WorstGap
-	if gap.Token == 0 {
+	_, length, known := m.Of(r)
+	if m == analysis.Whole {
+		return cmp.Or(Headline(r), "Took "+human.Duration(length)+".")
+	}
+	if !known {
 		return ""
 	}
-	lead := fmt.Sprintf("%s gap at token %s: ", human.Duration(gap.Duration), human.Count(gap.Token))
-	stalled := stall(run, gap.Step, gap.Duration)
-	culprit, blamed := gap.Culprit()
-	switch {
-	case stalled == "":
-		return lead + gapCause(r) + "."
-	case gap.Preempted || analysis.OutsideStep(gap):
-		return lead + gapCause(r) + "; " + stalled + "."
-	case blamed:
-		return lead + stalled + "; it " + alsoPrefilled(culprit) + "."
+	sentence := human.Duration(length) + " to the first token"
+	if m == analysis.WorstGap {
+		sentence = fmt.Sprintf("%s gap at token %s%s", human.Duration(length), human.Count(r.WorstGap.Token), inStep(run, r.WorstGap.Step.Number))
+	}
+	var shares []string
+	for i, delay := range m.Causes(r) {
+		if i == 0 {
+			shares = append(shares, human.Duration(delay.Time)+" went to "+Meaning(delay.Cause)+by(delay))
+		} else if isNotable(delay.Time, length) {
+			shares = append(shares, human.Duration(delay.Time)+" to "+Meaning(delay.Cause)+by(delay))
+		}
+	}
+	if len(shares) > 0 {
+		sentence += ": " + strings.Join(shares, ", ")
+	}
+	if r.CausesEstimated {
+		sentence += " (estimated)"
+	}
+	return sentence + "."
+}
+
+func inStep(run *analysis.Run, number int64) string {
+	switch step := run.Step(number); {
+	case number == 0:
+		return ""
+	case step != nil && step.Profiled:
+		return fmt.Sprintf(", ended by step %d, which was profiled", number)
 	default:
-		return lead + stalled + "."
+		return fmt.Sprintf(", ended by step %d", number)
 	}
 }
 
-// stall has words if a step took far longer than its work accounts for, so that
-// whoever happened to be in it does not get the blame.
-func stall(run *analysis.Run, step spans.KeyStep, wait time.Duration) string {
-	usual, stalled := run.Outlier(step)
-	if !stalled || !isNotable(step.Duration-usual, wait) {
+func by(delay spans.Delay) string {
+	if delay.By == "" {
 		return ""
 	}
-	return fmt.Sprintf("step %d stalled, taking %s where steps of its size take %s",
-		step.Number, human.Duration(step.Duration), human.Duration(usual))
+	return " (" + who(delay.By, delay.ByTenant) + ")"
 }
 
-func gapCause(r *spans.Request) string {
-	gap := &r.WorstGap
-	if gap.Preempted {
-		return evictionIn(r, gap.Ended.Add(-gap.Duration), gap.Ended)
+func who(id, tenant string) string {
+	if tenant == "" {
+		return human.Text(id)
 	}
-	if gap.Step.Number == 0 {
-		return "no step was reported, so the cause is not known"
-	}
-	step := fmt.Sprintf("step %d", gap.Step.Number)
-	work := "decoded a batch of " + human.Count(gap.Step.BatchSize) + ", with no prefill"
-	if culprit, ok := gap.Culprit(); ok {
-		work = alsoPrefilled(culprit)
-		if rest := gap.Step.PrefillTokens - culprit.Tokens; rest > 0 {
-			work += ", and " + human.Count(rest) + " for others"
-		}
-	}
-	// A culprit is not to blame for time that passed outside its step.
-	if analysis.OutsideStep(gap) {
-		return fmt.Sprintf("%s passed before %s began, which took %s and %s",
-			human.Duration(gap.Duration-gap.Step.Duration), step, human.Duration(gap.Step.Duration), work)
-	}
-	return step + " " + work
+	return human.Text(id) + " of tenant " + human.Text(tenant)
 }
 
-func alsoPrefilled(share spans.Share) string {
-	return "also prefilled " + human.Of(share.Tokens, "token") + " for " + request(share.ID)
-}
-
-func request(id string) string {
-	if id == "" {
-		return "another request"
+// Blame says what a culprit of a run did.
+func Blame(run *analysis.Run, c analysis.Culprit) string {
+	if run.Legacy {
+		return legacyBlame(c)
 	}
-	return "request " + human.Text(id)
-}
-
-// evictionIn describes the preemptions that fill a gap.
-func evictionIn(r *spans.Request, from, to time.Time) string {
-	var inside []spans.Eviction
-	var out time.Duration
-	for _, e := range r.Evictions {
-		if e.Resumed.After(from) && e.Resumed.Before(to) {
-			inside = append(inside, e)
-			out += e.Resumed.Sub(e.Preempted)
-		}
+	sentence := "Named by " + human.Of(c.Victims, "request")
+	if c.Tenant != "" {
+		sentence = "Of tenant " + human.Text(c.Tenant) + ", and named by " + human.Of(c.Victims, "request")
 	}
-	if len(inside) == 0 {
-		return "it was preempted"
+	if c.Victims == 1 {
+		return fmt.Sprintf("%s, which lost %s to %s.", sentence, human.Duration(c.Total), Meaning(c.Cause))
 	}
-	words := "it was preempted"
-	if len(inside) > 1 {
-		words += " " + human.Of(len(inside), "time")
-	} else if number := inside[0].Step.Number; number > 0 {
-		words = fmt.Sprintf("step %d preempted it", number)
-	}
-	return fmt.Sprintf("%s; it waited %s to resume, and took %s to catch up",
-		words, human.Duration(out), human.Duration(to.Sub(inside[len(inside)-1].Resumed)))
-}
-
-// preemptions sums them up, unless the worst gap tells of the only one.
-func preemptions(r *spans.Request) cause {
-	if r.Preemptions == 0 || r.Preemptions == 1 && r.WorstGap.Preempted {
-		return cause{}
-	}
-	out, recompute := r.Budget[spans.PartPreempted], r.Budget[spans.PartRecompute]
-	words := "Preempted " + human.Of(r.Preemptions, "time")
-	if r.Preemptions == 1 {
-		words = "Preempted once"
-	}
-	words += ", which cost " + human.Duration(out) + " of waiting"
-	if recompute > 0 {
-		words += " and " + human.Duration(recompute) + " of recomputing"
-	}
-	return cause{words + ".", out + recompute}
-}
-
-// lingering tells of a span that went on after the engine was done.
-func lingering(r *spans.Request) cause {
-	if r.LastToken.IsZero() || !r.Outcome.Success() {
-		return cause{}
-	}
-	tail := r.Ended.Sub(r.LastToken)
-	if !isNotable(tail, analysis.Duration(r)) {
-		return cause{}
-	}
-	return cause{"It stayed open for " + human.Duration(tail) + " after its last token.", tail}
-}
-
-func caveats(r *spans.Request) []string {
-	var sentences []string
-	say := func(when bool, sentence string) {
-		if when {
-			sentences = append(sentences, sentence)
-		}
-	}
-	var missed []string
-	for _, objective := range r.Verdict.Missed {
-		missed = append(missed, cmp.Or(objectives[objective], human.Text(string(objective))))
-	}
-	say(len(missed) > 0, "It missed its SLO on "+strings.Join(missed, " and ")+".")
-	say(r.Corrupted, "Its logits held a NaN, so its output may be wrong.")
-	say(r.PriorTokens > 0, "It had put out "+human.Of(r.PriorTokens, "token")+" before this span began.")
-	say(r.Role == spans.Whole && r.N > 1, "This span holds all "+human.Count(r.N)+" of its sequences.")
-	say(r.Estimated, "Some of these figures are estimates, not measurements.")
-	return sentences
-}
-
-var objectives = map[spans.Objective]string{
-	spans.ObjectiveTTFT:         "time to first token",
-	spans.ObjectiveWorstGap:     "worst gap",
-	spans.ObjectiveTimePerToken: "time per token",
-	spans.ObjectiveEndToEnd:     "end-to-end time",
+	return fmt.Sprintf("%s, which lost %s in all; one lost %s to %s.", sentence, human.Duration(c.Total), human.Duration(c.Longest), Meaning(c.Cause))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/mitchellh/go-wordwrap"
 
@@ -23,7 +24,8 @@ const (
 	pageWidth      = 100
 	waterfallWidth = 56
 	shareWidth     = 30
-	listed         = 3
+	// The first column of a table has names, of which a kernel's can fill lines.
+	nameWidth, widestName = 15, 48
 )
 
 // A page gathers the output, so that there is one write to check.
@@ -43,78 +45,19 @@ var unit = regexp.MustCompile(`(\d) (µs|ms|s|min|h)\b`)
 // table aligns rows of tab-ended cells: the first to the left, the rest to the right.
 func (p *page) table(rows []string) {
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', tabwriter.AlignRight)
+	width := nameWidth
+	for _, row := range rows {
+		name, _, _ := strings.Cut(row, "\t")
+		width = max(width, min(utf8.RuneCountInString(name), widestName))
+	}
 	for _, row := range rows {
 		name, rest, _ := strings.Cut(row, "\t")
-		fmt.Fprintf(table, "%-15s\t%s\n", name, rest)
+		if runes := []rune(name); len(runes) > width {
+			name = string(runes[:width-1]) + "…"
+		}
+		fmt.Fprintf(table, "%-*s\t%s\n", width, name, rest)
 	}
 	_ = table.Flush() // It writes to memory.
-}
-
-// writeSummary prints the summary of each run.
-func writeSummary(w io.Writer, runs []*analysis.Run) error {
-	var p page
-	for _, run := range runs {
-		o := NewOverview(run)
-		p.totals(o)
-		p.latencies(o)
-		p.bands(o)
-		p.worst(o)
-		p.linef("")
-	}
-	p.linef("Add --request ID to see one request.")
-	_, err := p.WriteTo(w)
-	return err
-}
-
-func (p *page) totals(o *Overview) {
-	p.linef("%s: %s from %s", o.Label, human.Duration(o.Duration()), o.Start.UTC().Format("2006-01-02 15:04:05 MST"))
-	row := func(name, text string) { p.paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), text) }
-	if o.Summary.Requests > 0 {
-		row("Requests", o.Total(o.Summary.Requests)+" ("+o.Endings()+")")
-		row("Tokens", o.Total(o.PromptTokens)+" prompt, "+o.Total(o.OutputTokens)+" output")
-	}
-	if o.Preemptions > 0 {
-		row("Preemptions", o.Total(o.Preemptions))
-	}
-	if o.Judged > 0 {
-		row("Met the SLO", fmt.Sprintf("%s (%s of %s)", human.Percent(o.Met/o.Judged), o.Total(o.Met), o.Total(o.Judged)))
-	}
-	row("Wasted tokens", o.Waste())
-	if notes := o.Notes(); len(notes) > 0 {
-		p.paragraph("\n  ", "  ", strings.Join(notes, " "))
-	}
-}
-
-func (p *page) latencies(o *Overview) {
-	rows := []string{"\tp50\tp90\tp99\tmax\t"}
-	for _, l := range o.Latencies() {
-		if !l.Empty() {
-			rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t", strings.ToLower(l.Name), human.Duration(l.Quantile(0.5)),
-				human.Duration(l.Quantile(0.9)), human.Duration(l.Quantile(0.99)), human.Duration(l.Max)))
-		}
-	}
-	if len(rows) > 1 {
-		p.linef("\nLatency")
-		p.table(rows)
-	}
-}
-
-func (p *page) bands(o *Overview) {
-	all, slowest := &o.All, &o.Bands[len(o.Bands)-1]
-	if all.Mean() == 0 {
-		return
-	}
-	rows := []string{"\tslowest 1%\t\tall requests\t\t"}
-	for part := range spans.Part(len(spans.Budget{})) {
-		mean, share := all.Part(part)
-		slow, slowShare := slowest.Part(part)
-		if mean > 0 {
-			rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", part,
-				human.Duration(slow), human.Percent(slowShare), human.Duration(mean), human.Percent(share), bar(share)))
-		}
-	}
-	p.linef("\nWhere the time went, for the mean request")
-	p.table(append(rows, fmt.Sprintf("total\t%s\t\t%s\t", human.Duration(slowest.Mean()), human.Duration(all.Mean()))))
 }
 
 func bar(share float64) string {
@@ -122,44 +65,25 @@ func bar(share float64) string {
 	return strings.TrimRight("  "+strings.Repeat("█", cells), " ")
 }
 
-func (p *page) worst(o *Overview) {
-	entry := func(name, sentence string) {
-		if len(name) > 10 {
-			p.linef("  %s", name)
-			p.paragraph("      ", "      ", sentence)
-		} else {
-			p.paragraph(fmt.Sprintf("  %-12s", name), strings.Repeat(" ", 14), sentence)
-		}
-	}
-	for _, ranking := range o.Rankings(listed) {
-		p.linef("\n%s", ranking.Title)
-		for _, e := range ranking.Entries {
-			entry(e.Name, e.Sentence)
-		}
-	}
-	for i, culprit := range o.Culprits(listed) {
-		if i == 0 {
-			p.linef("\nWorst culprits")
-		}
-		entry(human.Text(culprit.ID), Blame(culprit))
-	}
-}
-
-// writeRequests prints the explanation, waterfall and budget of each request.
+// writeRequests prints the explanation, causes, waterfall and budget of each request.
 func writeRequests(w io.Writer, runs []*analysis.Run) error {
 	var p page
 	for _, run := range runs {
-		for _, r := range run.Requests {
+		for _, r := range run.All() {
 			if p.Len() > 0 {
 				p.linef("")
 			}
 			p.linef("Request %s on %s", human.Text(analysis.Name(r)), run.Label)
 			p.paragraph("  ", "  ", Facts(r))
-			p.linef("  trace %s\n", r.Span.TraceID)
+			if r.Span.TraceID.IsValid() {
+				p.linef("  trace %s", r.Span.TraceID)
+			}
+			p.linef("")
 			for _, sentence := range Sentences(run, r) {
 				p.linef("  %s", sentence) // Not wrapped, so that grep finds it whole.
 			}
 			if analysis.Duration(r) > 0 {
+				p.delays(r)
 				p.waterfall(r)
 				p.budget(r)
 			}
@@ -167,6 +91,23 @@ func writeRequests(w io.Writer, runs []*analysis.Run) error {
 	}
 	_, err := p.WriteTo(w)
 	return err
+}
+
+func (p *page) delays(r *spans.Request) {
+	if len(r.Causes) == 0 {
+		return
+	}
+	var rows []string
+	for _, d := range r.Causes {
+		share := float64(d.Time) / float64(analysis.Duration(r))
+		row := human.Text(string(d.Cause)) + "\t" + portion(d.Time, share) + bar(share)
+		if d.By != "" {
+			row += "  by " + who(d.By, d.ByTenant)
+		}
+		rows = append(rows, row)
+	}
+	p.linef("\nCauses")
+	p.table(rows)
 }
 
 func (p *page) waterfall(r *spans.Request) {

@@ -4,12 +4,14 @@ package export
 import (
 	"encoding/csv"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -85,8 +87,34 @@ func (r *row) request(q *spans.Request) {
 	r.add("worst_gap_token", strconv.Itoa(gap.Token), gap.Token > 0)
 	r.add("worst_gap_step", strconv.FormatInt(gap.Step.Number, 10), gap.Step.Number > 0)
 	r.text("culprit_id", culprit.ID)
-	r.add("culprit_tokens", strconv.Itoa(culprit.Tokens), blamed)
+	r.add("culprit_tokens", strconv.Itoa(culprit.Tokens), blamed && culprit.Tokens > 0)
 	r.text("steps", stepRanges(q.Steps))
+	r.text("tenant", q.Tenant)
+	r.text("aliases", strings.Join(q.Aliases, " "))
+	r.causes(q)
+}
+
+func (r *row) causes(q *spans.Request) {
+	main, _ := q.MainCause()
+	explained := len(q.Causes) > 0
+	r.text("cause", string(main.Cause))
+	r.text("cause_by", main.By)
+	r.text("cause_by_tenant", main.ByTenant)
+	r.text("worst_gap_cause", string(q.WorstGap.Cause))
+	r.add("causes_estimated", strconv.FormatBool(q.CausesEstimated), explained)
+	times := map[spans.Cause]time.Duration{}
+	for _, delay := range q.Causes {
+		// A cause from a later release has no column, and its time must still add up.
+		if !slices.Contains(spans.Causes(), delay.Cause) {
+			delay.Cause = spans.CauseUnknown
+		}
+		times[delay.Cause] += delay.Time
+	}
+	for _, cause := range spans.Causes() {
+		r.seconds("cause_"+string(cause)+"_s", times[cause], explained)
+	}
+	r.seconds("engine_s", q.EngineTime, q.EngineTime > 0)
+	r.text("summary", explain.Headline(q))
 }
 
 // stepRanges uses "..", because a spreadsheet takes "3-12" for a date.
@@ -121,32 +149,33 @@ func (r *row) step(s *spans.Step) {
 	r.count("draft_tokens", s.Speculation.DraftTokens)
 	r.count("accepted_tokens", s.Speculation.AcceptedTokens())
 	for _, name := range []string{semconv.PhaseSchedule, semconv.PhaseForward, semconv.PhaseSample} {
-		r.measure(name+"_s", func() (time.Duration, bool) { return phaseTime(s, name) })
+		r.measure(name+"_s", func() (time.Duration, bool) { return analysis.PhaseTime(s, name) })
 	}
+	r.seconds("stall_s", s.Stall, s.Stall > 0)
+	r.text("profiled", strconv.FormatBool(s.Profiled))
 }
 
-// phaseTime runs from a phase's first start to its last end, on any worker.
-func phaseTime(s *spans.Step, name string) (time.Duration, bool) {
-	var start, end time.Time
-	for _, phase := range s.Phases {
-		if phase.Name != name {
-			continue
-		}
-		if start.IsZero() || phase.Start.Before(start) {
-			start = phase.Start
-		}
-		if until := phase.Start.Add(phase.Duration); until.After(end) {
-			end = until
-		}
-	}
-	return end.Sub(start), !start.IsZero()
+// An operator is one of a profiled step's.
+type operator struct {
+	spans.Operator
+	step *spans.Step
+}
+
+func (r *row) operator(o operator) {
+	r.add("step", strconv.FormatInt(o.step.Number, 10), true)
+	r.origin(o.step.Engine, o.step.Export, o.step.Start)
+	r.text("operator", o.Name)
+	r.seconds("time_s", o.Time, true)
+	r.seconds("step_duration_s", o.step.Duration(), o.step.Duration() >= 0)
+	r.count("batch_size", o.step.BatchSize)
+	r.count("prefill_tokens", o.step.PrefillTokens)
 }
 
 // RequestsCSV writes a row for each request.
 func RequestsCSV(w io.Writer, runs []*analysis.Run) error {
 	var requests []*spans.Request
 	for _, run := range runs {
-		requests = append(requests, run.Requests...)
+		requests = append(requests, run.All()...)
 	}
 	return writeCSV(w, &spans.Request{Engine: new(spans.Engine)}, requests, (*row).request)
 }
@@ -160,6 +189,20 @@ func StepsCSV(w io.Writer, runs []*analysis.Run) error {
 		}
 	}
 	return writeCSV(w, &spans.Step{Engine: new(spans.Engine)}, steps, (*row).step)
+}
+
+// OperatorsCSV writes a row for each operator of each profiled step. The runs must
+// have whole steps.
+func OperatorsCSV(w io.Writer, runs []*analysis.Run) error {
+	var operators []operator
+	for _, run := range runs {
+		for _, step := range run.Steps {
+			for _, o := range step.Record.Operators {
+				operators = append(operators, operator{o, step.Record})
+			}
+		}
+	}
+	return writeCSV(w, operator{step: &spans.Step{Engine: new(spans.Engine)}}, operators, (*row).operator)
 }
 
 // writeCSV takes the header from a blank record, so that there is one even

@@ -62,7 +62,7 @@ func Perfetto(w io.Writer, runs []*analysis.Run) error {
 			t.step(step.Record)
 		}
 		t.phases(run.Steps)
-		for _, request := range run.Requests {
+		for _, request := range run.All() {
 			t.request(run, request)
 		}
 	}
@@ -81,6 +81,9 @@ func (t *timeline) step(s *spans.Step) {
 		if s.DecodeTokens > 0 {
 			name = "prefill and decode"
 		}
+	}
+	if s.Profiled {
+		name += " (profiled)"
 	}
 	if s.ErrorType != "" {
 		name, details["error_type"] = "failed", human.Text(s.ErrorType)
@@ -109,8 +112,8 @@ func (t *timeline) phases(steps []*analysis.Step) {
 }
 
 func (t *timeline) request(run *analysis.Run, r *spans.Request) {
-	thread := t.thread("requests", r.Arrived, r.Ended)
-	t.slice(thread, human.Text(analysis.Name(r)), r.Arrived, r.Ended, args{
+	thread := t.thread("requests", r.Arrived, analysis.End(r))
+	t.slice(thread, human.Text(analysis.Name(r)), r.Arrived, analysis.End(r), args{
 		"trace_id": r.Span.TraceID.String(), "facts": explain.Facts(r), "explanation": strings.Join(explain.Sentences(run, r), " "),
 	})
 	for _, segment := range analysis.Segments(r) {

@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 )
 
 // A figure is one headline number, with a cell for each run.
@@ -13,61 +15,101 @@ type figure struct {
 	Cells []cell
 }
 
-// A cell has no Value if its run does not have the figure.
-type cell struct {
-	Value, Detail string
-	// Ratio compares the cell with the first run's.
-	Ratio  string
-	amount float64
-}
+// A cell has no Value if its run does not have the figure. Detail may say why.
+type cell struct{ Value, Detail string }
+
+const tooFew = "the sample cannot tell"
 
 func figures(runs []*run) []figure {
 	var all []figure
 	add := func(name string, of func(*run) cell) {
 		f := figure{Name: name}
-		for i, r := range runs {
+		for _, r := range runs {
 			c := of(r)
-			if i > 0 && c.amount > 0 && f.Cells[0].amount > 0 {
-				c.Ratio = "×" + human.Number(c.amount/f.Cells[0].amount)
+			if r.Sampling.OnlyKept && c != (cell{}) {
+				c = cell{Detail: tooFew}
 			}
 			f.Cells = append(f.Cells, c)
 		}
-		if slices.ContainsFunc(f.Cells, func(c cell) bool { return c.Value != "" }) {
+		if slices.ContainsFunc(f.Cells, func(c cell) bool { return c != cell{} }) {
 			all = append(all, f)
 		}
 	}
-	add("Requests", func(r *run) cell { return cell{Value: r.Total(r.Summary.Requests), Detail: r.Endings()} })
-	add("Output tokens/s", func(r *run) cell {
-		if r.OutputTokens == 0 || r.Duration() <= 0 || r.Sampling.OnlyKept {
-			return cell{}
-		}
-		rate := r.OutputTokens / r.Duration().Seconds()
-		return cell{Value: human.Number(rate), Detail: r.Total(r.OutputTokens) + " in " + human.Duration(r.Duration()), amount: rate}
-	})
+	add("Requests", func(r *run) cell { return cell{explain.Count(r.Summary.Requests), r.Endings()} })
+	add("Output tokens/s", throughput)
 	add("First token, p99", func(r *run) cell { return tail(r.FirstToken) })
 	add("Inter-token gap, p99", func(r *run) cell { return tail(r.Gaps) })
+	add("Worst gap, p99", func(r *run) cell { return tail(r.WorstGap) })
 	add("End to end, p99", func(r *run) cell { return tail(r.EndToEnd) })
 	add("Met the SLO", func(r *run) cell {
-		if r.Judged == 0 {
-			return cell{}
+		share, detail := r.SLO()
+		if share == "" && r.Judged.Value > 0 {
+			detail = tooFew
 		}
-		return cell{Value: human.Percent(r.Met / r.Judged), Detail: r.Total(r.Met) + " of " + r.Total(r.Judged)}
+		return cell{share, detail}
 	})
 	add("Wasted tokens", func(r *run) cell {
 		waste := r.Summary.Waste
-		total := waste.Unfinished + waste.Recomputed + waste.RejectedDrafts
-		if total == 0 && len(r.Steps) == 0 {
+		total := waste.Unfinished.Plus(waste.Recomputed).Plus(waste.RejectedDrafts)
+		if total.Value == 0 && (len(r.Steps) == 0 || r.Sampling.MissingSteps > 0 || !r.Sampling.Complete()) {
 			return cell{}
 		}
-		return cell{Value: r.WasteTotal(total), Detail: r.Waste()}
+		return cell{r.Wasted(total), r.Waste()}
 	})
 	return all
+}
+
+func throughput(r *run) cell {
+	rate, margin, ok := r.Rate(r.OutputTokens)
+	switch {
+	case r.OutputTokens.Value == 0:
+		return cell{}
+	case !ok && r.Duration() > 0:
+		return cell{Detail: tooFew}
+	case !ok:
+		return cell{}
+	}
+	c := cell{explain.Estimate(rate, margin, human.Number), explain.Tokens(r.OutputTokens, r.UncountedOutputs) + " in " + human.Duration(r.Duration())}
+	if r.UncountedOutputs > 0 {
+		c.Value = "≥ " + c.Value
+	}
+	return c
 }
 
 func tail(d *analysis.Distribution) cell {
 	if d.Empty() {
 		return cell{}
 	}
-	p99 := d.Quantile(0.99)
-	return cell{Value: human.Duration(p99), Detail: "median " + human.Duration(d.Quantile(0.5)), amount: p99.Seconds()}
+	c, median := quantile(d, 0.99), quantile(d, 0.5)
+	if c.Value == "" {
+		c.Detail = tooFew
+	}
+	if c.Detail != "" && median.Value != "" {
+		c.Detail += "; "
+	}
+	if median.Value != "" {
+		c.Detail += "median " + median.Value
+	}
+	if median.Detail != "" {
+		c.Detail += " (" + median.Detail + ")"
+	}
+	return c
+}
+
+func quantile(d *analysis.Distribution, q float64) cell {
+	value, within := explain.Quantile(d, q)
+	return cell{value, within}
+}
+
+// verdicts judge a run against the first.
+type verdicts struct {
+	Run *run
+	*compare.Comparison
+}
+
+func compareWithFirst(runs []*run) (all []verdicts) {
+	for _, r := range runs[1:] {
+		all = append(all, verdicts{r, compare.Runs([]*analysis.Run{runs[0].Run}, []*analysis.Run{r.Run})})
+	}
+	return all
 }

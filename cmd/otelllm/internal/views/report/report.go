@@ -3,47 +3,41 @@ package report
 
 import (
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"html/template"
 	"io"
-	"slices"
-	"time"
+	"regexp"
+	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/comparison"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-var (
-	//go:embed page/report.html
-	layout string
-	//go:embed page/report.css
-	style string
-	//go:embed page/timeline.js
-	timelineScript string
-	//go:embed page/inspector.js
-	inspectorScript string
-)
+//go:embed page
+var files embed.FS
 
-const (
-	// listed is the length of each list of the worst.
-	listed = 4
-	// nobody is the index of a request that is not in the timeline.
-	nobody = -1
-)
+// modules are the page's own scripts, each after those that it imports.
+var modules = []string{"format", "data", "address", "dom", "search", "inspector", "lists", "charts", "painter", "timeline", "main"}
+
+// colours is how many runs the style sheet can tell apart.
+const colours = 8
 
 // A page is what the template shows.
 type page struct {
-	Runs                []*run
-	Figures             []figure
-	Latencies, Activity []chart
-	// Charted are the runs that the charts have colours for.
-	Charted []*run
-	Parts   []part
+	Runs []*run
+	// Charted are the runs that the charts of latencies have colours for.
+	Charted   []*run
+	Figures   []figure
+	Verdicts  []verdicts
+	Latencies []latency
+	Parts     []part
+	Titles    [len(analysis.Measures)]string
 
 	Style      template.CSS
 	Script     template.JS
@@ -54,10 +48,10 @@ type page struct {
 type run struct {
 	*explain.Overview
 	Index int
-	// place gives each request's index in the timeline's data.
-	place map[*spans.Request]int
-	byID  map[string]int
 }
+
+// Class is the CSS class that gives the run its colour.
+func (r *run) Class() string { return fmt.Sprintf("run%d", min(r.Index, colours)) }
 
 type part struct {
 	Part    spans.Part
@@ -80,93 +74,48 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	if len(runs) == 0 {
 		return errors.New("the input has no request or step to report on")
 	}
-	script := timelineScript + inspectorScript
+	script := bundle()
 	hash := sha256.Sum256([]byte(script))
 	p := page{
-		Parts: parts, Style: template.CSS(style), Script: template.JS(script),
-		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
+		Parts: parts, Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css")),
+		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
 	for i, r := range runs {
-		p.Runs = append(p.Runs, newRun(i, r))
+		p.Runs = append(p.Runs, &run{Overview: explain.NewOverview(r), Index: i})
 	}
 	p.Charted = p.Runs[:min(len(p.Runs), colours)]
-	p.Figures = figures(p.Runs)
-	p.Latencies, p.Activity = latencyCharts(p.Charted), activityCharts(p.Charted)
+	p.Figures, p.Verdicts, p.Latencies = figures(p.Runs), compareWithFirst(p.Charted), latencies(p.Charted)
 	var err error
-	if p.Data, err = pack(p.Runs); err != nil {
+	if p.Data, err = pack(p.Runs, p.Latencies); err != nil {
 		return err
 	}
 	html, err := template.New("report").Funcs(template.FuncMap{
-		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "blame": explain.Blame,
-		"listed": func() int { return listed },
-	}).Parse(layout)
+		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "time": human.Time,
+		"count": explain.Count, "seconds": explain.Seconds, "tokens": explain.Tokens, "meaning": explain.Meaning,
+		"amount": comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
+		"causeClass": causeClass,
+	}).Parse(embedded("report.html"))
 	if err != nil {
 		return err
 	}
 	return html.Execute(w, p)
 }
 
-func newRun(index int, r *analysis.Run) *run {
-	view := &run{Overview: explain.NewOverview(r), Index: index, place: map[*spans.Request]int{}, byID: map[string]int{}}
-	for i, request := range r.Requests {
-		view.place[request] = i
-		// Clients may reuse an id, or give none. A link would then be a guess.
-		if _, taken := view.byID[request.ID]; taken || request.ID == "" {
-			i = nobody
-		}
-		view.byID[request.ID] = i
+// embedded undoes the line ends of a checkout on Windows, as a browser does before
+// it checks the script's hash.
+func embedded(name string) string {
+	text, _ := files.ReadFile("page/" + name) // A test finds a name that is wrong.
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+var importOrExport = regexp.MustCompile(`(?m)^import [^;]+;\n|^export `)
+
+// bundle joins the chart library and the modules into one script, since a page
+// that stands alone has no files to import.
+func bundle() string {
+	script := "/*\n" + embedded("uplot/LICENSE") + "\n*/\n" + embedded("uplot/uPlot.iife.min.js")
+	for _, name := range modules {
+		script += "\n" + importOrExport.ReplaceAllString(embedded("script/"+name+".js"), "")
 	}
-	return view
-}
-
-// Place returns the request's index in the timeline.
-func (r *run) Place(request *spans.Request) int { return r.place[request] }
-
-// Named returns the index of the one request with an id, or nobody.
-func (r *run) Named(id string) int {
-	if i, ok := r.byID[id]; ok {
-		return i
-	}
-	return nobody
-}
-
-// Class is the CSS class that gives the run its colour.
-func (r *run) Class() string { return fmt.Sprintf("run%d", min(r.Index, colours)) }
-
-// A budgetRow is one bar of the budget by percentile.
-type budgetRow struct {
-	Name   string
-	Mean   time.Duration
-	Slices []budgetSlice
-}
-
-type budgetSlice struct {
-	Part  spans.Part
-	Spent time.Duration
-	Share float64
-}
-
-// Budgets lists the mean budget of all requests, and then of each band.
-func (r *run) Budgets() []budgetRow {
-	var rows []budgetRow
-	for i, band := range slices.Concat([]analysis.Band{r.All}, r.Bands) {
-		row := budgetRow{Name: fmt.Sprintf("p%.0f to p%.0f", 100*band.From, 100*band.To), Mean: band.Mean()}
-		switch {
-		case i == 0:
-			row.Name = "All requests"
-		case band.From == 0:
-			row.Name = "Fastest " + human.Percent(band.To)
-		case band.To == 1:
-			row.Name = fmt.Sprintf("Slowest %.0f%%", 100*(1-band.From))
-		}
-		for _, p := range parts {
-			if spent, share := band.Part(p.Part); spent > 0 {
-				row.Slices = append(row.Slices, budgetSlice{Part: p.Part, Spent: spent, Share: share})
-			}
-		}
-		if row.Mean > 0 {
-			rows = append(rows, row)
-		}
-	}
-	return rows
+	return script
 }

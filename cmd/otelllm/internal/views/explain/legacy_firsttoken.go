@@ -12,11 +12,6 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-func timeToFirstToken(r *spans.Request) time.Duration {
-	d, _ := r.TimeToFirstToken()
-	return d
-}
-
 // firstToken explains the wait for a request's first token, even if none came.
 // It is empty if nothing is known of that wait.
 func firstToken(run *analysis.Run, r *spans.Request) string {
@@ -33,19 +28,19 @@ func firstToken(run *analysis.Run, r *spans.Request) string {
 			lead = human.Duration(wait) + " to finish"
 		}
 	}
-	causes := stages(r, wait)
+	clauses := stages(r, wait)
 	if !r.Scheduled.IsZero() || !r.Queued.IsZero() && !came {
 		admitted := wait
 		if !r.Scheduled.IsZero() {
 			admitted = min(r.Scheduled.Sub(r.Arrived), wait)
 		}
-		causes = append(causes, admission(r, admitted), prefill(r, wait-admitted))
+		clauses = append(clauses, admission(r, admitted), prefill(r, wait-admitted))
 	}
-	causes = slices.DeleteFunc(causes, func(c cause) bool { return !isNotable(c.cost, wait) })
+	clauses = slices.DeleteFunc(clauses, func(c clause) bool { return !isNotable(c.cost, wait) })
 	switch {
-	case len(causes) > 0:
-		causes = append(causes, cause{words: cmp.Or(stall(run, r.FirstTokenStep, wait), stall(run, r.FirstStep, wait))})
-		return lead + ": " + strings.Join(costliestFirst(causes), "; ") + "."
+	case len(clauses) > 0:
+		clauses = append(clauses, clause{words: cmp.Or(stall(run, r.FirstTokenStep, wait), stall(run, r.FirstStep, wait))})
+		return lead + ": " + strings.Join(costliestFirst(clauses), "; ") + "."
 	case !came:
 		return ""
 	case r.Scheduled.IsZero():
@@ -63,19 +58,19 @@ func inFlight(r *spans.Request) string {
 }
 
 // stages lists the named stages that fell within the first wait of a request.
-func stages(r *spans.Request, wait time.Duration) []cause {
-	var causes []cause
+func stages(r *spans.Request, wait time.Duration) []clause {
+	var clauses []clause
 	for _, stage := range r.Stages {
 		start := stage.Start.Sub(r.Arrived)
 		if spent := min(start+stage.Duration, wait) - max(start, 0); spent > 0 {
-			causes = append(causes, cause{human.Text(stage.Name) + " took " + human.Duration(spent), spent})
+			clauses = append(clauses, clause{human.Text(stage.Name) + " took " + human.Duration(spent), spent})
 		}
 	}
-	return causes
+	return clauses
 }
 
 // admission says what a request waited behind until it was scheduled.
-func admission(r *spans.Request, wait time.Duration) cause {
+func admission(r *spans.Request, wait time.Duration) clause {
 	// Stages have their own words, and are not waiting.
 	for _, stage := range stages(r, wait) {
 		wait -= stage.cost
@@ -96,7 +91,7 @@ func admission(r *spans.Request, wait time.Duration) cause {
 	default:
 		words += " to be scheduled"
 	}
-	return cause{words + meanwhile(backlog), wait}
+	return clause{words + meanwhile(backlog), wait}
 }
 
 // fullCache is the usage from which the cache may be why nobody is admitted.
@@ -137,7 +132,7 @@ func meanwhile(b spans.Backlog) string {
 }
 
 // prefill describes the time from a request's admission to its first token.
-func prefill(r *spans.Request, spent time.Duration) cause {
+func prefill(r *spans.Request, spent time.Duration) clause {
 	words := "its prefill"
 	// PrefillTokens stops counting at an eviction.
 	evicted := len(r.Evictions) > 0 && (r.FirstToken.IsZero() || r.Evictions[0].Preempted.Before(r.FirstToken))
@@ -150,7 +145,7 @@ func prefill(r *spans.Request, spent time.Duration) cause {
 		words += " took " + human.Duration(spent)
 	}
 	if evicted {
-		return cause{words + ", interrupted by a preemption", spent}
+		return clause{words + ", interrupted by a preemption", spent}
 	}
 	if r.PrefillChunks > 1 {
 		words += " over " + human.Of(r.PrefillChunks, "step")
@@ -169,5 +164,5 @@ func prefill(r *spans.Request, spent time.Duration) cause {
 	default:
 		words += fmt.Sprintf(" in step %d, which %s", shared.Number, alsoPrefilled(shared.Heaviest))
 	}
-	return cause{words, spent}
+	return clause{words, spent}
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
+// Files of the first release have no causes. This file tells their stalls from
+// their culprits as that release did, and serves nothing else.
+
 const (
 	// A step is an outlier if it took this many times as long as nine in ten of
 	// its size, of which there must be enough to tell.
@@ -50,3 +53,18 @@ func (r *Run) Outlier(step spans.KeyStep) (usual time.Duration, ok bool) {
 
 // OutsideStep reports whether most of a gap passed before the step that ended it.
 func OutsideStep(gap *spans.WorstGap) bool { return gap.Duration > 2*gap.Step.Duration }
+
+// legacyCulprit leaves out the gaps that a prefill does not account for, and
+// weighs the others by the culprit's share of the step's prefill.
+func (r *Run) legacyCulprit(request *spans.Request) (Blame, bool) {
+	gap := &request.WorstGap
+	_, stalled := r.Outlier(gap.Step)
+	share, ok := gap.Culprit()
+	if !ok || share.ID == "" || stalled || OutsideStep(gap) {
+		return Blame{}, false
+	}
+	return Blame{
+		Delay:  spans.Delay{Cause: spans.CausePrefill, Time: gap.Duration, By: share.ID},
+		tokens: share.Tokens, weight: float64(share.Tokens) / float64(max(gap.Step.PrefillTokens, 1)),
+	}, true
+}

@@ -293,10 +293,17 @@ func play(slo otelllm.SLO, story func(*scene)) *spans.Request {
 	return s.records["r"]
 }
 
-func TestSentences(t *testing.T) {
+// asLegacy leaves what the first release would have recorded.
+func asLegacy(r *spans.Request) *spans.Request {
+	r.Causes, r.CausesEstimated = nil, false
+	r.WorstGap.Cause, r.WorstGap.By = "", ""
+	return r
+}
+
+func TestLegacySentences(t *testing.T) {
 	for name, story := range stories {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(story.want, Sentences(new(analysis.Run), play(story.slo, story.play))); diff != "" {
+			if diff := cmp.Diff(story.want, Sentences(&analysis.Run{Legacy: true}, asLegacy(play(story.slo, story.play)))); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})

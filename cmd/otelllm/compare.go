@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/comparison"
+)
+
+// regressionStatus lets a script tell a regression from a comparison that could not be made.
+const regressionStatus = 3
+
+func newCompareCommand() *cobra.Command {
+	var source sourceFlags
+	var asJSON bool
+	over := math.Inf(1)
+	cmd := &cobra.Command{
+		Use:   "compare BEFORE AFTER",
+		Short: "Say what changed between two runs, and whether it is more than noise",
+		Long: `Compare marks each latency, the throughput, the goodput and each cause as better,
+worse or within noise, and warns if the traffic differs. BEFORE and AFTER are each
+TRACES, and two runs even if one process wrote both.
+
+` + aboutTraces,
+		Example: "  otelllm compare before.jsonl after.jsonl --fail-over 10%",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return fmt.Errorf("name two sources, the run before and the run after; see %s --help", cmd.CommandPath())
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var sides [2][]*analysis.Run
+			for i, arg := range args {
+				if sides[i], err = source.load(cmd, []string{arg}, false); err != nil {
+					return err
+				}
+				if !slices.ContainsFunc(sides[i], func(r *analysis.Run) bool { return len(r.Requests) > 0 }) {
+					return fmt.Errorf("the run %s has no request to compare", []string{"before", "after"}[i])
+				}
+			}
+			c := compare.Runs(sides[0], sides[1])
+			if asJSON {
+				err = comparison.WriteJSON(cmd.OutOrStdout(), c, over)
+			} else {
+				err = comparison.Write(cmd.OutOrStdout(), c)
+			}
+			return cmp.Or(err, cmd.Context().Err(), gate(c, over))
+		},
+	}
+	cmd.Flags().Func("fail-over", "exit with 3 if a figure is worse by more than this `percentage`, such as 10%, and by more than its noise",
+		func(text string) (err error) {
+			over, err = parsePercentage(text)
+			return err
+		})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	source.register(cmd)
+	return cmd
+}
+
+// gate does not let a run pass for being too small to judge.
+func gate(c *compare.Comparison, over float64) error {
+	if !math.IsInf(over, 1) && slices.Min(c.Requests[:]) < compare.Blocks {
+		return fmt.Errorf("--fail-over needs at least %d requests in each run", compare.Blocks)
+	}
+	var worse []string
+	for _, f := range comparison.Failures(c, over) {
+		worse = append(worse, f.Title+" ("+comparison.Change(f)+")")
+	}
+	if len(worse) == 0 {
+		return nil
+	}
+	return exitStatus{regressionStatus, fmt.Errorf("worse by more than %.4g%%: %s", 100*over, strings.Join(worse, "; "))}
+}
+
+// parsePercentage asks for the sign where a number could also be meant as a share.
+func parsePercentage(text string) (share float64, err error) {
+	number, signed := strings.CutSuffix(strings.TrimSpace(text), "%")
+	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil || !(percent >= 0) || math.IsInf(percent, 0) || !signed && percent > 0 && percent <= 1 {
+		return 0, errors.New("want a percentage, such as 10%")
+	}
+	return percent / 100, nil
+}

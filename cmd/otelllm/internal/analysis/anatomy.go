@@ -1,0 +1,128 @@
+package analysis
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// An Anatomy sums up what happened inside a run's steps. Profiled steps give the
+// operators, and are left out of the rest, since the profiler slows them down.
+type Anatomy struct {
+	// Steps counts those with phases, and Time is their length. The scheduler's
+	// time is the schedule phase, and the model's runs from forward to sample.
+	Steps                  int
+	Time, Scheduler, Model time.Duration
+	// Profiled counts the profiled steps.
+	Profiled int
+
+	phases, operators map[string]time.Duration
+	ranks             map[int]*Rank
+}
+
+// A Rank is one worker's part in the steps in which several ran.
+type Rank struct {
+	Number int
+	// It was in Steps, for Time in all, and took longest in Slowest of them.
+	Steps, Slowest int
+	Time           time.Duration
+}
+
+// Mean is the rank's time in one step.
+func (r *Rank) Mean() time.Duration { return r.Time / time.Duration(max(r.Steps, 1)) }
+
+// A Timing is the time under one name, over all steps.
+type Timing struct {
+	Name string
+	Time time.Duration
+}
+
+// PhaseTime runs from the first start to the last end of a step's phases with some
+// names, on any worker.
+func PhaseTime(s *spans.Step, names ...string) (time.Duration, bool) {
+	var start, end time.Time
+	for _, phase := range s.Phases {
+		if !slices.Contains(names, phase.Name) {
+			continue
+		}
+		if start.IsZero() || phase.Start.Before(start) {
+			start = phase.Start
+		}
+		if until := phase.Start.Add(phase.Duration); until.After(end) {
+			end = until
+		}
+	}
+	return end.Sub(start), !start.IsZero()
+}
+
+func (a *Anatomy) add(s *spans.Step) {
+	if a.phases == nil {
+		a.phases, a.operators, a.ranks = map[string]time.Duration{}, map[string]time.Duration{}, map[int]*Rank{}
+	}
+	if s.Profiled || len(s.Operators) > 0 {
+		a.Profiled++
+		for _, operator := range s.Operators {
+			a.operators[operator.Name] += operator.Time
+		}
+		return
+	}
+	if len(s.Phases) == 0 {
+		return
+	}
+	scheduler, _ := PhaseTime(s, semconv.PhaseSchedule)
+	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample)
+	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Duration(), a.Scheduler+scheduler, a.Model+model
+	seen, byRank := map[string]bool{}, map[int]time.Duration{}
+	for _, phase := range s.Phases {
+		if !seen[phase.Name] {
+			took, _ := PhaseTime(s, phase.Name)
+			seen[phase.Name], a.phases[phase.Name] = true, a.phases[phase.Name]+took
+		}
+		// Often one rank alone schedules or samples, which does not make it slow.
+		if rank, known := phase.Rank.Get(); known && phase.Name == semconv.PhaseForward {
+			byRank[rank] += phase.Duration
+		}
+	}
+	if len(byRank) > 1 {
+		a.addRanks(byRank)
+	}
+}
+
+func (a *Anatomy) addRanks(times map[int]time.Duration) {
+	longest := slices.Max(slices.Collect(maps.Values(times)))
+	for number, took := range times {
+		if a.ranks[number] == nil {
+			a.ranks[number] = &Rank{Number: number}
+		}
+		rank := a.ranks[number]
+		rank.Steps, rank.Time = rank.Steps+1, rank.Time+took
+		if took == longest {
+			rank.Slowest++
+		}
+	}
+}
+
+// Ranks lists the workers by their time in forward, the slowest first.
+func (a *Anatomy) Ranks() []*Rank {
+	return slices.SortedFunc(maps.Values(a.ranks), func(x, y *Rank) int {
+		return cmp.Or(cmp.Compare(y.Mean(), x.Mean()), cmp.Compare(x.Number, y.Number))
+	})
+}
+
+// Phases lists the phases, the longest first.
+func (a *Anatomy) Phases() []Timing { return longestFirst(a.phases) }
+
+// Operators lists the operators of the profiled steps, the longest first.
+func (a *Anatomy) Operators() []Timing { return longestFirst(a.operators) }
+
+func longestFirst(times map[string]time.Duration) (timings []Timing) {
+	for name, took := range times {
+		timings = append(timings, Timing{name, took})
+	}
+	slices.SortFunc(timings, func(a, b Timing) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Name, b.Name)) })
+	return timings
+}

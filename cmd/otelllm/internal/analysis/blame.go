@@ -1,0 +1,73 @@
+package analysis
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A Blame is the delay for which a request's explanation names another request.
+type Blame struct {
+	spans.Delay
+	// weight scales the time when culprits are ranked.
+	weight float64
+	tokens int
+}
+
+// noticeableGap is the delay from which [spans.Request.Summary] tells of a gap.
+const noticeableGap = 50 * time.Millisecond
+
+// Blame returns the delay that the request's summary names another request for,
+// if it names one. So a view's culprit never contradicts its headline.
+func (r *Run) Blame(request *spans.Request) (Blame, bool) {
+	if r.Legacy {
+		return r.legacyCulprit(request)
+	}
+	delay, found := request.MainCause()
+	if inGap := WorstGap.Causes(request); !found && len(inGap) > 0 && inGap[0].Time >= noticeableGap {
+		delay = inGap[0]
+	}
+	return Blame{Delay: delay, weight: 1}, delay.By != ""
+}
+
+// A Culprit is a request that others are blamed on.
+type Culprit struct {
+	ID, Tenant string
+	// Victims counts the requests in the source that name it.
+	Victims int
+	// Total and Longest are of their delays. Worst is the victim of the longest,
+	// and Cause is its cause.
+	Total, Longest time.Duration
+	Worst          *spans.Request
+	Cause          spans.Cause
+	// Tokens is, in a legacy run, the most that it prefilled in one of their steps.
+	Tokens int
+	rank   float64
+}
+
+// Culprits returns the n culprits behind the most delay.
+func (r *Run) Culprits(n int) []Culprit {
+	byID := map[string]Culprit{}
+	for _, request := range r.All() {
+		blame, ok := r.Blame(request)
+		if !ok {
+			continue
+		}
+		c := byID[blame.By]
+		if blame.Time >= c.Longest {
+			c.ID, c.Tenant, c.Longest, c.Worst, c.Cause = blame.By, blame.ByTenant, blame.Time, request, blame.Cause
+		}
+		c.Victims++
+		c.Total += blame.Time
+		c.Tokens = max(c.Tokens, blame.tokens)
+		c.rank += blame.weight * blame.Time.Seconds()
+		byID[blame.By] = c
+	}
+	culprits := slices.SortedFunc(maps.Values(byID), func(a, b Culprit) int {
+		return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.ID, b.ID))
+	})
+	return culprits[:min(n, len(culprits))]
+}

@@ -1,0 +1,203 @@
+// Package compare judges whether one run is better or worse than another, or
+// differs from it by no more than noise.
+//
+// Neighbouring requests wait in the same queue, so they are not independent. Each
+// run is cut into a few consecutive blocks, and the noise of a figure is how much
+// its change varies when whole blocks are drawn again, with replacement. The same
+// blocks are drawn from both runs. That changes nothing for unrelated traffic, and
+// lets the shape of a workload that was played twice cancel out.
+package compare
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	// Blocks is how many a run is cut into. A run with fewer requests is not judged.
+	Blocks    = 12
+	resamples = 400
+	// deviations is Student's t for 11 degrees of freedom at 0.997. Any of a dozen
+	// figures can fail a comparison, and together they may do so 1 time in 20.
+	deviations = 3.4
+	// leastNoise stands for what differs from run to run and not within one, such as
+	// the temperature of a device.
+	leastNoise = 0.02
+	// Resampling shows too little noise in two cases. A tail may be worse than any
+	// that a run has seen. And a spell of bad luck with the traffic builds a queue
+	// that outlasts a block. These factors keep the tests' false alarms in bounds.
+	tailFactor, luckFactor = 1.5, 2.5
+)
+
+// A Verdict says what a figure's change amounts to.
+type Verdict string
+
+// The verdicts.
+const (
+	Better      Verdict = "better"
+	Worse       Verdict = "worse"
+	WithinNoise Verdict = "within noise"
+	// Unknown means that a run lacks the figure, or has too few requests.
+	Unknown Verdict = "unknown"
+)
+
+// A Unit is what a figure is measured in.
+type Unit string
+
+// The units.
+const (
+	Seconds           Unit = "s"
+	Tokens            Unit = "tokens"
+	TokensPerSecond   Unit = "tokens/s"
+	RequestsPerSecond Unit = "requests/s"
+)
+
+// A Figure is one number of both runs.
+type Figure struct {
+	// Name is for programs, and Title for people.
+	Name, Title string
+	Unit        Unit
+	// Before and After are NaN if that run lacks the figure.
+	Before, After float64
+	// Change and Noise are shares of Before or, for a cause, of the mean request's
+	// time before. They are NaN or infinite where there is no such share.
+	Change, Noise float64
+	Verdict       Verdict
+}
+
+// Fails reports whether the figure is worse by more than a share, and by more than
+// its noise.
+func (f Figure) Fails(over float64) bool { return f.Verdict == Worse && math.Abs(f.Change) > over }
+
+// A Comparison is what changed from one run to another.
+type Comparison struct {
+	Figures []Figure
+	// Causes are the seconds that each cause took from the mean request.
+	Causes []Figure
+	// Traffic lists the ways in which the runs were not asked the same.
+	Traffic []Figure
+	// Requests counts those that each run is judged by.
+	Requests [2]int
+}
+
+// Runs compares what two sources hold. The engines of each count as one.
+func Runs(before, after []*analysis.Run) *Comparison {
+	p := pair{before: newSide(before), after: newSide(after), draws: newDraws()}
+	if p.luck = luckFactor; p.before.prompts.alike(p.after.prompts) && p.before.arriving.alike(p.after.arriving) {
+		p.luck = 1
+	}
+	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}}
+	for _, d := range performance {
+		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
+			c.Figures = append(c.Figures, f)
+		}
+	}
+	for _, cause := range spans.Causes() {
+		if f := p.judgeCause(cause); f.Before > 0 || f.After > 0 {
+			c.Causes = append(c.Causes, f)
+		}
+	}
+	for _, d := range traffic {
+		// A short run is too noisy to prove much, yet a large difference still matters.
+		f := p.judge(d)
+		if size := math.Abs(f.Change); size > 0.3 || size > max(0.1, f.Noise) {
+			c.Traffic = append(c.Traffic, f)
+		}
+	}
+	return c
+}
+
+// A draw says how many times each block is taken.
+type draw [Blocks]float64
+
+// newDraws is seeded, so that the same runs always get the same verdicts.
+func newDraws() []draw {
+	random, draws := rand.New(rand.NewPCG(1, 1)), make([]draw, resamples)
+	for i := range draws {
+		for range Blocks {
+			draws[i][random.IntN(Blocks)]++
+		}
+	}
+	return draws
+}
+
+var eachOnce = func() (all draw) {
+	for i := range all {
+		all[i] = 1
+	}
+	return all
+}()
+
+type pair struct {
+	before, after *side
+	draws         []draw
+	// luck is luckFactor, unless the same requests came at the same times.
+	luck float64
+}
+
+func (p *pair) judge(d definition) Figure {
+	f := Figure{Name: d.name, Title: d.title, Unit: d.unit, Before: d.of(p.before, &eachOnce), After: d.of(p.after, &eachOnce)}
+	f.Change = f.After/f.Before - 1
+	if f.After == f.Before {
+		f.Change = 0
+	}
+	// A little is added to both, so that a figure of zero has a logarithm.
+	little := max(f.Before, f.After)/1e4 + 1e-12
+	noise := p.noise(d.of, func(before, after float64) float64 { return math.Log((after + little) / (before + little)) })
+	if d.tail {
+		noise *= tailFactor
+	}
+	if d.byLuck {
+		noise *= p.luck
+	}
+	f.Noise = math.Abs(math.Expm1(math.Copysign(noise, f.Change)))
+	f.Verdict = verdict(f, d.moreIsBetter)
+	return f
+}
+
+// judgeCause measures against the whole request, since it is no regression if a
+// cause of a microsecond doubles.
+func (p *pair) judgeCause(cause spans.Cause) Figure {
+	of := func(s *side, d *draw) float64 { return s.causes[cause].over(&s.explained, d) }
+	whole := p.before.length.over(&p.before.count, &eachOnce)
+	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: Seconds, Before: of(p.before, &eachOnce), After: of(p.after, &eachOnce)}
+	f.Change = (f.After - f.Before) / whole
+	f.Noise = p.luck * p.noise(of, func(before, after float64) float64 { return (after - before) / whole })
+	f.Verdict = verdict(f, false)
+	return f
+}
+
+// noise is NaN if it cannot be told.
+func (p *pair) noise(of func(*side, *draw) float64, change func(before, after float64) float64) float64 {
+	if min(p.before.requests, p.after.requests) < Blocks {
+		return math.NaN()
+	}
+	var n, sum, squares float64
+	for i := range p.draws {
+		if c := change(of(p.before, &p.draws[i]), of(p.after, &p.draws[i])); !math.IsNaN(c) {
+			n, sum, squares = n+1, sum+c, squares+c*c
+		}
+	}
+	// A figure that many draws lack rests on a block or two, which show no noise.
+	if n < 0.95*resamples {
+		return math.NaN()
+	}
+	variance := max(squares/n-sum*sum/n/n, 0) * Blocks / (Blocks - 1)
+	return max(deviations*math.Sqrt(variance), leastNoise)
+}
+
+func verdict(f Figure, moreIsBetter bool) Verdict {
+	switch {
+	case math.IsNaN(f.Change) || math.IsNaN(f.Noise):
+		return Unknown
+	case math.Abs(f.Change) <= f.Noise:
+		return WithinNoise
+	case f.Change > 0 == moreIsBetter:
+		return Better
+	default:
+		return Worse
+	}
+}

@@ -1,0 +1,99 @@
+package analysis
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// Name is a request's id or, if it has none, the id of its trace.
+func Name(r *spans.Request) string {
+	if r.ID != "" {
+		return r.ID
+	}
+	return r.Span.TraceID.String()
+}
+
+// IsOpen reports whether a request had not ended when its record was made.
+func IsOpen(r *spans.Request) bool { return r.Ended.IsZero() || r.Outcome == "" }
+
+// Duration is the length of a request's span, or the age of an open request. Its
+// causes add up to that.
+func Duration(r *spans.Request) (length time.Duration) {
+	if !r.Ended.IsZero() {
+		return max(r.Ended.Sub(r.Arrived), 0)
+	}
+	for _, delay := range r.Causes {
+		length += delay.Time
+	}
+	return length
+}
+
+// End is when a request ended, or how far an open one has come.
+func End(r *spans.Request) time.Time { return r.Arrived.Add(Duration(r)) }
+
+// A Measure is one of the ways in which a request can be slow.
+type Measure int
+
+// The measures.
+const (
+	Whole Measure = iota
+	FirstToken
+	WorstGap
+)
+
+// Measures lists them all.
+var Measures = [...]Measure{Whole, FirstToken, WorstGap}
+
+// Of returns the stretch of a request that is measured, if it has one.
+func (m Measure) Of(r *spans.Request) (start time.Time, length time.Duration, known bool) {
+	switch m {
+	case FirstToken:
+		length, known = r.TimeToFirstToken()
+		return r.Arrived, length, known && length >= 0
+	case WorstGap:
+		gap := &r.WorstGap
+		return gap.Ended.Add(-gap.Duration), gap.Duration, gap.Token > 0 && gap.Duration >= 0
+	default:
+		return r.Arrived, Duration(r), true
+	}
+}
+
+// Length is the length of that stretch, or 0.
+func (m Measure) Length(r *spans.Request) time.Duration {
+	if _, length, known := m.Of(r); known {
+		return length
+	}
+	return 0
+}
+
+// Causes returns what took the time of that stretch, largest first. Of the worst
+// gap only one cause is known, so that may leave some time over.
+func (m Measure) Causes(r *spans.Request) []spans.Delay {
+	switch gap := &r.WorstGap; {
+	case m == Whole:
+		return r.Causes
+	case m == WorstGap && gap.Cause != "":
+		return []spans.Delay{{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}}
+	case m == WorstGap:
+		return nil
+	}
+	var delays []spans.Delay
+	for _, delay := range r.Causes {
+		if delay.ToFirstToken > 0 {
+			delay.Time = delay.ToFirstToken
+			delays = append(delays, delay)
+		}
+	}
+	slices.SortStableFunc(delays, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })
+	return delays
+}
+
+// Worst returns the requests that measure anything, the worst first.
+func (r *Run) Worst(m Measure) []*spans.Request {
+	worst := slices.DeleteFunc(r.All(), func(r *spans.Request) bool { return m.Length(r) <= 0 })
+	slices.SortStableFunc(worst, func(a, b *spans.Request) int { return cmp.Compare(m.Length(b), m.Length(a)) })
+	return worst
+}

@@ -1,0 +1,66 @@
+package analysis
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+func TestMarginsHoldTheTruth(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	for _, size := range []int{100, 1000} {
+		var all []*spans.Request
+		for i := range size {
+			r := queued(math.Exp(random.NormFloat64()/2), 1)
+			r.Arrived, r.Finished = at(float64(i)), at(float64(i)).Add(Duration(r))
+			r.Ended, r.OutputTokens, r.Verdict.Result = r.Finished, spans.Known(1+int(100*random.ExpFloat64())), spans.SLOMissed
+			if random.IntN(8) == 0 {
+				r.Verdict.Result = spans.SLOMet
+			}
+			all = append(all, r)
+		}
+		truth := runOf(all).Summarize()
+		trueRate, exact, _ := truth.Rate(truth.OutputTokens)
+		trueShare, _, _, _ := truth.MetShare()
+		if exact != 0 || truth.Mean.Margin != 0 {
+			t.Fatalf("a whole run has margins of %v and %v", exact, truth.Mean.Margin)
+		}
+		given, wrong := map[string]int{}, map[string]int{}
+		judge := func(name string, known, holds bool) {
+			if known {
+				given[name]++
+			}
+			if known && !holds {
+				wrong[name]++
+			}
+		}
+		for range 200 {
+			var sample []*spans.Request
+			for _, r := range all {
+				if drawn := *r; random.IntN(10) == 0 {
+					drawn.Weight = 10
+					sample = append(sample, &drawn)
+				}
+			}
+			s := runOf(sample).Summarize()
+			judge("requests", true, math.Abs(s.Requests.Value-float64(size)) <= s.Requests.Margin())
+			rate, margin, ok := s.Rate(s.OutputTokens)
+			judge("rate", ok, math.Abs(rate-trueRate) <= margin)
+			_, low, high, ok := s.MetShare()
+			judge("share", ok, low <= trueShare && trueShare <= high)
+			least, most, ok := s.EndToEnd.Bounds(0.5)
+			judge("median", ok, least <= truth.EndToEnd.Quantile(0.5) && truth.EndToEnd.Quantile(0.5) <= most)
+			judge("mean", s.Mean.Known, (s.Mean.Length-truth.Mean.Length).Abs() <= s.Mean.Margin)
+			if _, _, ok := s.EndToEnd.Bounds(0.99); ok || s.Slowest[Whole].Known {
+				t.Fatalf("%d requests gave a p99 or a slowest 1%%", len(sample))
+			}
+		}
+		for _, name := range []string{"requests", "rate", "share", "median", "mean"} {
+			if given[name] < 140 || wrong[name] > 16 {
+				t.Errorf("of 200 samples from %d, %d gave the %s and %d of those missed the truth", size, given[name], name, wrong[name])
+			}
+		}
+	}
+}

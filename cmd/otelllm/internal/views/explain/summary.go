@@ -1,0 +1,209 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	// listed is the length of a list of sentences, and tabled that of a table that
+	// could go on without end.
+	listed = 3
+	tabled = 10
+)
+
+// writeSummary prints the summary of each run.
+func writeSummary(w io.Writer, runs []*analysis.Run) error {
+	var p page
+	for _, run := range runs {
+		o := NewOverview(run)
+		p.totals(o)
+		p.sentences("Why it was slow", o.Findings())
+		p.latencies(o)
+		p.causes(o)
+		p.parts(o)
+		p.tenants(o)
+		if !o.Legacy {
+			p.anatomy(o)
+		}
+		p.worst(o)
+		p.linef("")
+	}
+	p.linef("Add --request ID to see one request.")
+	_, err := p.WriteTo(w)
+	return err
+}
+
+func (p *page) sentences(title string, sentences []string) {
+	if len(sentences) > 0 {
+		p.linef("\n%s", title)
+	}
+	for _, sentence := range sentences {
+		p.paragraph("  ", "    ", sentence)
+	}
+}
+
+func (p *page) totals(o *Overview) {
+	p.linef("%s: %s from %s", o.Label, human.Duration(o.Duration()), human.Time(o.Start))
+	row := func(name, text string) { p.paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), text) }
+	if o.Summary.Requests.Value > 0 {
+		row("Requests", Count(o.Summary.Requests)+" ("+o.Endings()+")")
+		row("Tokens", Tokens(o.PromptTokens, o.UncountedPrompts)+" prompt, "+Tokens(o.OutputTokens, o.UncountedOutputs)+" output")
+	}
+	if o.Preemptions.Value > 0 {
+		row("Preemptions", Count(o.Preemptions))
+	}
+	if share, detail := o.SLO(); share != "" {
+		row("Met the SLO", share+" ("+detail+")")
+	}
+	row("Wasted tokens", o.Waste())
+	if notes := o.Notes(); len(notes) > 0 {
+		p.paragraph("\n  ", "  ", strings.Join(notes, " "))
+	}
+}
+
+func (p *page) latencies(o *Overview) {
+	rows := []string{"\tp50\tp90\tp99\tmax\t"}
+	for _, l := range o.Latencies() {
+		if l.Empty() {
+			continue
+		}
+		row, ranges := strings.ToLower(l.Name)+"\t", "\t"
+		for _, q := range []float64{0.5, 0.9, 0.99} {
+			value, within := Quantile(l.Distribution, q)
+			row, ranges = row+cmp.Or(value, "–")+"\t", ranges+within+"\t"
+		}
+		if rows = append(rows, row+human.Duration(l.Max)+"\t"); strings.TrimSpace(ranges) != "" {
+			rows = append(rows, ranges+"\t")
+		}
+	}
+	if len(rows) > 1 {
+		p.linef("\nLatency")
+		p.table(rows)
+	}
+}
+
+// portion makes two cells of a time and its share.
+func portion(spent time.Duration, share float64) string {
+	return human.Duration(spent) + "\t" + human.Percent(share) + "\t"
+}
+
+// columns prints a row for each name, with two cells for each band that is known,
+// and a bar for the last band.
+func (p *page) columns(title string, bands []Tail, names []string, of func(*analysis.Band, int) (time.Duration, float64)) {
+	bands = slices.DeleteFunc(bands, func(t Tail) bool { return !t.Known })
+	if len(bands) == 0 || len(names) == 0 {
+		return
+	}
+	header, totals := "\t", "total\t"
+	for _, band := range bands {
+		header, totals = header+band.Name+"\t\t", totals+Estimate(band.Length, band.Margin, human.Duration)+"\t\t"
+	}
+	rows := []string{header}
+	for i, name := range names {
+		row := name + "\t"
+		for _, band := range bands {
+			row += portion(of(band.Band, i))
+		}
+		if spent, share := of(bands[len(bands)-1].Band, i); spent > 0 {
+			rows = append(rows, row+bar(share))
+		}
+	}
+	p.linef("\n%s", title)
+	p.table(append(rows, strings.TrimSuffix(totals, "\t")))
+}
+
+func (p *page) causes(o *Overview) {
+	causes, names, title := o.Mean.Causes(), []string{}, "Causes, for the mean of all requests"
+	for _, cause := range causes {
+		names = append(names, human.Text(string(cause)))
+	}
+	if len(o.Tails()) > 0 {
+		title = "Causes, for the mean of the slowest 1% by each measure, and of all"
+	}
+	p.columns(title, append(o.Tails(), Tail{"all", &o.Mean}), names,
+		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Cause(causes[i]) })
+}
+
+func (p *page) parts(o *Overview) {
+	var names []string
+	for part := range spans.Part(len(spans.Budget{})) {
+		names = append(names, part.String())
+	}
+	p.columns("Where the time went, for the mean request", []Tail{{"slowest 1%", &o.Slowest[analysis.Whole]}, {"all requests", &o.Mean}}, names,
+		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Part(spans.Part(i)) })
+}
+
+func (p *page) tenants(o *Overview) {
+	if len(o.Tenants) == 0 {
+		return
+	}
+	rows := []string{"\trequests\toutput tokens\tengine time\tdelay caused\tdelay suffered\t"}
+	for _, t := range o.Tenants[:min(len(o.Tenants), tabled)] {
+		rows = append(rows, strings.Join([]string{
+			human.Text(t.Name), Count(t.Requests), Tokens(t.OutputTokens, o.UncountedOutputs), Seconds(t.EngineTime), Seconds(t.Caused), Seconds(t.Suffered), "",
+		}, "\t"))
+	}
+	p.linef("\nTenants")
+	p.table(rows)
+	p.more(len(o.Tenants), "explain --json --summary")
+}
+
+func (p *page) more(rows int, command string) {
+	if rows > tabled {
+		p.linef("  and %s more, which `otelllm %s` lists", human.Count(rows-tabled), command)
+	}
+}
+
+func (p *page) anatomy(o *Overview) {
+	a := &o.Anatomy
+	p.sentences("Inside a step", o.InsideSteps())
+	timings := func(title string, timings []analysis.Timing, steps int, whole time.Duration) {
+		var rows []string
+		for _, t := range timings[:min(len(timings), tabled)] {
+			share := float64(t.Time) / float64(max(whole, 1))
+			rows = append(rows, human.Text(t.Name)+"\t"+portion(t.Time/time.Duration(steps), share)+bar(share))
+		}
+		if len(rows) > 0 {
+			p.linef("\n%s", title)
+			p.table(rows)
+		}
+	}
+	timings("Phases, for the mean step", a.Phases(), a.Steps, a.Time)
+	operators, all := a.Operators(), time.Duration(0)
+	for _, operator := range operators {
+		all += operator.Time
+	}
+	timings("Operators, for the mean profiled step", operators, a.Profiled, all)
+	p.more(len(operators), "export --format operators-csv")
+}
+
+func (p *page) worst(o *Overview) {
+	entry := func(i int, title, id, sentence string) {
+		if i == 0 {
+			p.linef("\n%s", title)
+		}
+		if name := human.Text(id); len(name) > 10 {
+			p.linef("  %s", name)
+			p.paragraph("      ", "      ", sentence)
+		} else {
+			p.paragraph(fmt.Sprintf("  %-12s", name), strings.Repeat(" ", 14), sentence)
+		}
+	}
+	for _, m := range analysis.Measures {
+		for i, r := range o.ranking(m, listed) {
+			entry(i, Titles[m], analysis.Name(r), Sentence(o.Run, r, m))
+		}
+	}
+	for i, culprit := range o.Culprits(listed) {
+		entry(i, "Worst culprits", culprit.ID, Blame(o.Run, culprit))
+	}
+}

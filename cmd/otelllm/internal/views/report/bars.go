@@ -1,0 +1,86 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A bar splits the mean time of some requests.
+type bar struct {
+	Name, Mean string
+	Slices     []slice
+}
+
+type slice struct {
+	Name, Class string
+	Spent       time.Duration
+	Share       float64
+}
+
+func newBar(name string, band *analysis.Band) bar {
+	return bar{Name: name, Mean: explain.Estimate(band.Length, band.Margin, human.Duration)}
+}
+
+// causeClass gives a cause from a later release the colour of an unknown one.
+func causeClass(cause spans.Cause) string {
+	if !slices.Contains(spans.Causes(), cause) {
+		cause = spans.CauseUnknown
+	}
+	return "cause-" + string(cause)
+}
+
+// CauseBars splits the slowest 1% by each measure, and all requests, by cause.
+func (r *run) CauseBars() (bars []bar) {
+	add := func(name string, band *analysis.Band) {
+		b, rest := newBar(name, band), 1.0
+		for _, cause := range band.Causes() {
+			spent, share := band.Cause(cause)
+			b.Slices, rest = append(b.Slices, slice{human.Text(string(cause)), causeClass(cause), spent, share}), rest-share
+		}
+		// Of a gap, only the largest cause is known.
+		if rest > 0.001 {
+			b.Slices = append(b.Slices, slice{"the rest", "rest", time.Duration(rest * float64(band.Length)), rest})
+		}
+		bars = append(bars, b)
+	}
+	for _, tail := range r.Tails() {
+		add("Slowest 1% by "+tail.Name, tail.Band)
+	}
+	if r.Mean.Known && !r.Legacy {
+		add("All requests", &r.Mean)
+	}
+	return bars
+}
+
+// BudgetBars splits all requests, and then each band, by part.
+func (r *run) BudgetBars() (bars []bar) {
+	for i, band := range slices.Concat([]analysis.Band{r.Mean}, r.Bands) {
+		b := newBar(fmt.Sprintf("p%.0f to p%.0f", 100*band.From, 100*band.To), &band)
+		switch {
+		case !band.Known:
+			continue
+		case i == 0:
+			b.Name = "All requests"
+		case band.From == 0:
+			b.Name = "Fastest " + human.Percent(band.To)
+		case band.To == 1:
+			b.Name = fmt.Sprintf("Slowest %.0f%%", 100*(1-band.From))
+		}
+		for _, p := range parts {
+			if spent, share := band.Part(p.Part); spent > 0 {
+				b.Slices = append(b.Slices, slice{p.Part.String(), p.Part.String(), spent, share})
+			}
+		}
+		bars = append(bars, b)
+	}
+	return bars
+}
+
+// ListedTenants are those that caused the most delay.
+func (r *run) ListedTenants() []*analysis.Tenant { return r.Tenants[:min(len(r.Tenants), 20)] }

@@ -1,0 +1,194 @@
+package report
+
+import (
+	"math"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	// nobody is the index of a request that is not in the timeline, and noLane the
+	// lane of a stretch that has no length.
+	nobody, noLane = -1, -1
+	// With more lanes than this, waits move to lanes of their own, so that a long
+	// queue does not hide the requests that are running.
+	mostSharedLanes = 48
+	// An id that was used again is sought among so many of its latest uses.
+	latestUses = 64
+)
+
+// A timeline numbers a run's requests and lays them out.
+type timeline struct {
+	*run
+	requests []*spans.Request
+	byID     map[string][]int
+	// A request is in its wait's lane until it is served, and then in its own.
+	served           []time.Time
+	waitLanes, lanes []int
+}
+
+func newTimeline(r *run) *timeline {
+	t := &timeline{run: r, requests: r.All(), byID: map[string][]int{}}
+	var arrivals, ends []time.Time
+	for i, request := range t.requests {
+		t.byID[request.ID] = append(t.byID[request.ID], i)
+		arrivals, ends = append(arrivals, request.Arrived), append(ends, analysis.End(request))
+	}
+	if t.served, t.lanes = arrivals, place(arrivals, ends); len(t.lanes) > 0 && slices.Max(t.lanes) >= mostSharedLanes {
+		t.served = slices.Clone(ends)
+		for i, request := range t.requests {
+			segments := analysis.Segments(request)
+			if first := slices.IndexFunc(segments, func(s analysis.Segment) bool { return s.Part > spans.PartQueue }); first >= 0 {
+				t.served[i] = segments[first].Start
+			}
+		}
+		t.lanes = place(t.served, ends)
+	}
+	t.waitLanes = place(arrivals, t.served)
+	return t
+}
+
+func place(starts, ends []time.Time) []int {
+	order, placed := make([]int, len(starts)), make([]int, len(starts))
+	for i := range order {
+		order[i], placed[i] = i, noLane
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return starts[a].Compare(starts[b]) })
+	var lanes analysis.Lanes
+	for _, i := range order {
+		if ends[i].After(starts[i]) {
+			placed[i] = lanes.Place(starts[i], ends[i])
+		}
+	}
+	return placed
+}
+
+// named returns the index of the request that had an id during some time. Clients
+// may reuse an id, or give none, and it returns nobody rather than a guess.
+func (t *timeline) named(id string, from, to time.Time) int {
+	if id == "" {
+		return nobody
+	}
+	uses := t.byID[id]
+	uses = uses[:sort.Search(len(uses), func(i int) bool { return t.requests[uses[i]].Arrived.After(to) })]
+	found := nobody
+	for _, i := range uses[max(len(uses)-latestUses, 0):] {
+		if len(t.byID[id]) == 1 || !analysis.End(t.requests[i]).Before(from) {
+			if found != nobody {
+				return nobody
+			}
+			found = i
+		}
+	}
+	return found
+}
+
+// A reference is the index of a request or, if that is not known, its id.
+type reference any
+
+// refer finds the request that another names.
+func (t *timeline) refer(id string, from *spans.Request) reference {
+	if i := t.named(id, from.Arrived, analysis.End(from)); i != nobody {
+		return i
+	}
+	return human.Text(id)
+}
+
+type requestData struct {
+	ID string `json:"id"`
+	// Parent and Aliases are its other ids.
+	Parent    string   `json:"parent,omitempty"`
+	Aliases   []string `json:"aliases,omitempty"`
+	Trace     string   `json:"trace,omitempty"`
+	Facts     string   `json:"facts"`
+	Sentences []string `json:"sentences"`
+	// Says has the index of the sentence for each measure, and Named the requests
+	// that the sentences may name.
+	Says     [len(analysis.Measures)]int `json:"says"`
+	Named    []int                       `json:"named,omitempty"`
+	Finished bool                        `json:"finished"`
+	Start    int64                       `json:"start"`
+	Lane     int                         `json:"lane"`
+	WaitLane int                         `json:"waitLane"`
+	// Served, FirstToken and the start of Gap are from the request's start.
+	Served     int64 `json:"served,omitempty"`
+	FirstToken int64 `json:"firstToken,omitempty"`
+	// Gap is the worst gap's start and length.
+	Gap []int64 `json:"gap,omitempty"`
+	// Segments pairs each part with its length.
+	Segments [][2]int64 `json:"segments,omitempty"`
+	Budget   []float64  `json:"budget"`
+	// Causes has each one's name and time, and then a reference if it is by another.
+	Causes [][]any `json:"causes,omitempty"`
+	// Steps pairs the first step of each range with the number of steps in it.
+	Steps [][2]int64 `json:"steps,omitempty"`
+	// Blame is a reference to the culprit, and the time that is blamed on it.
+	Blame []any `json:"blame,omitempty"`
+}
+
+// roughly keeps the three digits of a time that are shown, which compress far
+// better than all of them.
+func roughly(d time.Duration) float64 {
+	micros := float64(max(d.Microseconds(), 0))
+	unit := math.Pow(10, max(math.Floor(math.Log10(micros))-2, 0))
+	return math.Round(micros/unit) * unit
+}
+
+func (t *timeline) requestData(i int) requestData {
+	r := t.requests[i]
+	data := requestData{
+		ID: human.Text(analysis.Name(r)), Parent: human.Text(r.ParentID), Aliases: texts(slices.Clone(r.Aliases)),
+		Facts: explain.Facts(r), Sentences: explain.Sentences(t.Run, r), Named: t.mentions(r), Finished: r.Outcome.Success(),
+		Start: t.at(r.Arrived), Lane: t.lanes[i], WaitLane: t.waitLanes[i], Served: t.at(t.served[i]) - t.at(r.Arrived),
+		FirstToken: analysis.FirstToken.Length(r).Microseconds(),
+	}
+	if r.Span.TraceID.IsValid() {
+		data.Trace = r.Span.TraceID.String()
+	}
+	for _, m := range analysis.Measures {
+		data.Says[m] = max(slices.Index(data.Sentences, explain.Sentence(t.Run, r, m)), 0)
+	}
+	if start, length, known := analysis.WorstGap.Of(r); known && !r.WorstGap.Ended.IsZero() {
+		data.Gap = []int64{t.at(start) - data.Start, length.Microseconds()}
+	}
+	for _, s := range analysis.Segments(r) {
+		data.Segments = append(data.Segments, [2]int64{int64(s.Part), t.at(s.End) - t.at(s.Start)})
+	}
+	for _, spent := range r.Budget.All() {
+		data.Budget = append(data.Budget, roughly(spent))
+	}
+	for _, delay := range r.Causes {
+		cause := []any{human.Text(string(delay.Cause)), roughly(delay.Time)}
+		if delay.By != "" {
+			cause = append(cause, t.refer(delay.By, r))
+		}
+		data.Causes = append(data.Causes, cause)
+	}
+	for _, steps := range r.Steps {
+		data.Steps = append(data.Steps, [2]int64{steps.First, steps.Last - steps.First + 1})
+	}
+	if blame, ok := t.Blame(r); ok {
+		data.Blame = []any{t.refer(blame.By, r), roughly(blame.Time)}
+	}
+	return data
+}
+
+// mentions returns the requests that r's sentences may name, besides its causes' own.
+func (t *timeline) mentions(r *spans.Request) (named []int) {
+	ids := []string{r.WorstGap.By}
+	if t.Legacy {
+		ids = []string{r.WorstGap.Step.Heaviest.ID, r.Backlog.Value.Heaviest.ID, r.FirstStep.Heaviest.ID, r.FirstTokenStep.Heaviest.ID}
+	}
+	for _, id := range ids {
+		if i := t.named(id, r.Arrived, analysis.End(r)); i != nobody && !slices.Contains(named, i) {
+			named = append(named, i)
+		}
+	}
+	return named
+}
