@@ -86,9 +86,7 @@ type Comparison struct {
 // Runs compares what two sources hold. The engines of each count as one.
 func Runs(before, after []*analysis.Run) *Comparison {
 	p := pair{before: newSide(before), after: newSide(after), draws: newDraws()}
-	if p.luck = luckFactor; p.before.prompts.alike(p.after.prompts) && p.before.arriving.alike(p.after.arriving) {
-		p.luck = 1
-	}
+	p.luck = p.luckFactor()
 	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}}
 	for _, d := range performance {
 		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
@@ -134,8 +132,21 @@ var eachOnce = func() (all draw) {
 type pair struct {
 	before, after *side
 	draws         []draw
-	// luck is luckFactor, unless the same requests came at the same times.
+	// luck widens the noise of the figures that follow the traffic.
 	luck float64
+}
+
+func (p *pair) luckFactor() float64 {
+	switch {
+	case p.before.prompts.alike(p.after.prompts) && p.before.arriving.alike(p.after.arriving):
+		// The same requests came at the same times, so neither had the worse luck.
+		return 1
+	case p.before.fellBehind() && p.after.fellBehind():
+		// A queue that never drains adds up all the luck of its run.
+		return 2 * luckFactor
+	default:
+		return luckFactor
+	}
 }
 
 func (p *pair) judge(d definition) Figure {

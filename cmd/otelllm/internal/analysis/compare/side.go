@@ -161,6 +161,13 @@ func (s *side) addRates(r *spans.Request, c clock) {
 	}
 }
 
+// fellBehind reports whether the last requests waited far longer than the first,
+// and for half a block or more.
+func (s *side) fellBehind() bool {
+	first, last := s.firstToken.quantile(0.5, &draw{0: 1}), s.firstToken.quantile(0.5, &draw{Blocks - 1: 1})
+	return last > 2*first && last > s.seconds[0]/2
+}
+
 // A clock counts the time in which any of a side's engines ran.
 type clock struct {
 	spells [][2]time.Time
