@@ -61,7 +61,9 @@ func TestSystemdUnits(t *testing.T) {
 	for _, name := range []string{"otelllm-proxy.service", "otelllm-ingest.service"} {
 		t.Run(name, func(t *testing.T) {
 			unit := readFleetFile(t, "systemd/"+name)
-			setting := func(key string) string { return regexp.MustCompile(`(?m)^` + key + `=(.*)`).FindStringSubmatch(unit)[1] }
+			setting := func(key string) string {
+				return regexp.MustCompile(`(?m)^` + key + `=(.*)`).FindStringSubmatch(unit)[1]
+			}
 			args := strings.Fields(setting("ExecStart"))
 			installed := harness.WriteFile(t, name, strings.Replace(unit, args[0], harness.Build(t, "cmd/otelllm"), 1))
 			// A misspelt key is only a warning to systemd.
