@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -71,9 +73,15 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	if c.Stderr != nil {
 		c.Stderr.tel.Store(tel)
 	}
+	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	flush := func() {
+		if err := tel.Flush(flushing); err != nil {
+			complaints.Do(func() { c.Log.Warn("a flush failed", "error", err) })
+		}
+	}
 	defer OnHangup(func() {
 		traces.Reopen()
-		_ = tel.Flush(flushing) // what fails is counted
+		flush()
 	})()
 
 	server := &http.Server{Handler: routes(ctx, tel), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
@@ -86,7 +94,7 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	c.Log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 
 	drained := make(chan struct{})
-	defer context.AfterFunc(ctx, func() { flushUntil(flushing, tel, drained) })()
+	defer context.AfterFunc(ctx, func() { flushUntil(drained, flush) })()
 	err = serve(ctx, tel)
 	close(drained)
 	time.AfterFunc(flushTimeout, giveUp)
@@ -111,9 +119,9 @@ func routes(ctx context.Context, tel *setup.Telemetry) http.Handler {
 }
 
 // flushUntil flushes throughout a drain, since a container may be killed before its end.
-func flushUntil(ctx context.Context, tel *setup.Telemetry, drained <-chan struct{}) {
+func flushUntil(drained <-chan struct{}, flush func()) {
 	for {
-		_ = tel.Flush(ctx) // what fails is counted
+		flush()
 		select {
 		case <-drained:
 			return
