@@ -191,7 +191,9 @@ func (p *parser) salvage(text []byte, before harvest) {
 	}
 	found := p.harvest
 	if p.harvest = straight; len(found.entries) > len(straight.entries)-len(before.entries) {
-		p.entries, p.faults = append(before.entries, found.entries...), append(before.faults, found.faults...)
-		p.spans = before.spans + found.spans
+		p.harvest = before
+		p.entries = append(p.entries, found.entries...)
+		p.faults = append(p.faults, found.faults...)
+		p.spans += found.spans
 	}
 }

@@ -10,7 +10,7 @@ import (
 func TestOnlyFormulasAreChanged(t *testing.T) {
 	for text, want := range map[string]string{
 		"a;=2+2;":        "a;'=2+2;",
-		" @x,-1":         "' @x,'-1",
+		"@x, -1":         "'@x,' -1",
 		`a;"=1"`:         `a;'"=1"`,
 		"chatcmpl-1;a=b": "chatcmpl-1;a=b",
 	} {
