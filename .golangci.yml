@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [soak]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]

@@ -104,6 +104,16 @@ stack:
 soak:
 	go test ./examples/internal/scheduler -run Soak -v -count 1 -timeout 1h -requests 1000000 -workloads "$(abspath $(WORKLOADS))"
 
+SOAK_LENGTH ?= 150s
+
+.PHONY: soak-servers
+soak-servers:
+	go test -C e2e -tags soak -count 1 -timeout 0 -v ./soak -length $(SOAK_LENGTH)
+
+.PHONY: cross
+cross:
+	tools/dist.sh --check
+
 .PHONY: dist
 dist: wheel
 	tools/dist.sh

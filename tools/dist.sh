@@ -1,13 +1,40 @@
 #!/usr/bin/env bash
-# Builds dist/otelllm_VERSION_OS_ARCH.tar.gz. Set GOOS and GOARCH for another platform.
+# Builds an archive of the command in dist/ for each platform, and the checksums of
+# all that is there. Set GOOS or GOARCH for one platform. With --check, only compiles.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+export CGO_ENABLED=0
 
-name=otelllm_$(git describe --tags --always 2>/dev/null || echo devel)_$(go env GOOS)_$(go env GOARCH)
+platforms=(linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64)
+if [ -n "${GOOS:-}${GOARCH:-}" ]; then
+  platforms=("$(go env GOOS)/$(go env GOARCH)")
+elif [ "${1:-}" = --check ]; then
+  platforms=(darwin/arm64 windows/amd64) # the tests build it for Linux
+fi
+
+version=$(git describe --tags --always 2>/dev/null || echo devel)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
-mkdir -p dist "$stage/$name"
-CGO_ENABLED=0 go build -trimpath -o "$stage/$name/" ./cmd/otelllm
-cp -R LICENSE README.md CONTRIBUTING.md docs collector-config "$stage/$name/"
-tar -C "$stage" -czf "dist/$name.tar.gz" "$name"
-echo "dist/$name.tar.gz"
+for platform in "${platforms[@]}"; do
+  name=otelllm_${version}_${platform/\//_}
+  mkdir "$stage/$name"
+  GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -o "$stage/$name/" ./cmd/otelllm
+  if [ "${1:-}" = --check ]; then
+    echo "$platform builds"
+    continue
+  fi
+  mkdir -p dist
+  cp -R LICENSE README.md CONTRIBUTING.md docs collector-config "$stage/$name/"
+  if [ "${platform%/*}" = windows ]; then
+    (cd "$stage" && zip -qr - "$name") >"dist/$name.zip"
+  else
+    tar -C "$stage" -czf "dist/$name.tar.gz" "$name"
+  fi
+done
+[ "${1:-}" != --check ] || exit 0
+
+cd dist
+rm -f SHA256SUMS
+find . -maxdepth 1 -type f | cut -c3- | sort | xargs shasum -a 256 >"$stage/SHA256SUMS"
+mv "$stage/SHA256SUMS" .
+cat SHA256SUMS
