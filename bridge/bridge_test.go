@@ -23,7 +23,7 @@ import (
 func busyRig(t *testing.T, opts ...bridge.Option) *rig.Rig {
 	info := otelllm.EngineInfo{Model: "m", MaxAdapters: 1, DraftTokens: 2, CacheConfig: map[string]string{"block_size": "16", "no good": "x"}}
 	g := rig.NewEngine(t, info, setup.WithBridgeOptions(opts...))
-	r := g.Start(otelllm.RequestInfo{PromptTokens: 10, Adapter: "a"}, 0)
+	r := g.Start(otelllm.RequestInfo{PromptTokens: 10, Adapter: "a", Tenant: "t"}, 0)
 	r.StartStage("tokenize").End()
 	r.Update(otelllm.Facts{Corrupted: true, PromptTokens: -1})
 	g.Engine.Dropped("test", 1)
@@ -35,6 +35,7 @@ func busyRig(t *testing.T, opts ...bridge.Option) *rig.Rig {
 		s.Lookups(otelllm.ExternalCache, 1, 1)
 		s.Lookups(otelllm.MultimodalCache, 1, 1)
 		s.Swapped(0, 0)
+		s.Operator("matmul", 1)
 	})
 	g.Decode(1, 2, r)
 	r.Finish(otelllm.Stop)

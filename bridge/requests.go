@@ -115,6 +115,9 @@ func (e *engine) judge(r *spans.Request, w float64) {
 }
 
 func (e *engine) end(r *spans.Request, w float64) {
+	for _, stage := range r.Stages {
+		e.timer(e.stages.with(stage.Name), w)(stage.Duration, true)
+	}
 	if r.Role == spans.Parent {
 		if r.Outcome.Success() {
 			e.sequences.observe(float64(r.N), w)
@@ -128,9 +131,6 @@ func (e *engine) end(r *spans.Request, w float64) {
 		}
 	}
 	e.causes.add(r, w)
-	for _, stage := range r.Stages {
-		e.timer(e.stages.with(stage.Name), w)(stage.Duration, true)
-	}
 	if r.Exported {
 		e.exemplify(r)
 	}

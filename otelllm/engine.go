@@ -2,15 +2,16 @@ package otelllm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/otelllm/internal/backlog"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -32,74 +33,31 @@ type EngineInfo struct {
 	DraftTokens int
 	// CacheConfig becomes the labels of vllm:cache_config_info.
 	CacheConfig map[string]string
+
+	// MaxSequences is the most requests that run at once, and MaxStepTokens the most
+	// tokens that a step computes. With these limits, and the size of the KV cache,
+	// a wait in the queue gets its cause.
+	MaxSequences, MaxStepTokens int
+	// The KV cache has KVBlocks blocks of BlockSize tokens. The default size is 1.
+	KVBlocks, BlockSize int
 }
 
-// A moment is a reading of the engine's clock, as the time since its epoch.
-type moment = time.Duration
-
-// An Engine is one scheduler with its requests. A process may have several.
-type Engine struct {
-	config
-	info     *spans.Engine
-	tracer   trace.Tracer
-	watchers []spans.Watcher
-	epoch    time.Time
-	// spareSteps holds the records of ended steps, for reuse.
-	spareSteps chan *step
-	// exporting counts the calls that are making spans outside the lock.
-	exporting sync.WaitGroup
-
-	// mu guards all below, the keep limiter, and every open request.
-	mu       sync.Mutex
-	closed   bool
-	requests []*Request
-	// inState is read for the waiting and the running only.
-	inState   [spans.StateDone + 1]int
-	unnamed   int
-	lastStep  int64
-	openSteps []*step
-	// settling holds the requests whose end waits for some of the open steps.
-	settling []*Request
-	streak   streak
-	history  history
-	window   window
-	outbox   outbox
-	// tally is lent to watchers, for what a request reports outside a step.
-	tally spans.Tally
-
-	timer               *time.Timer
-	nextTick, nextSweep moment
-	// advanced is when the engine last made progress, or last got work while idle.
-	advanced moment
-}
-
-// NewEngine starts an engine. Most programs get theirs from package setup, which
-// also closes it.
-func NewEngine(info EngineInfo, opts ...Option) *Engine {
-	e := &Engine{config: newConfig(opts), info: info.record(), spareSteps: make(chan *step, 8)}
-	e.tracer = e.provider.Tracer(semconv.ScopeName)
-	e.epoch = e.clock()
-	for _, sink := range e.sinks {
-		if watcher, ok := sink.(spans.Watcher); ok {
-			e.watchers = append(e.watchers, watcher)
-		}
-	}
-	e.mu.Lock()
-	defer e.unlock()
-	e.tick(e.epoch)
-	e.timer = time.AfterFunc(tickInterval, e.tickAgain)
-	return e
-}
-
-func (info EngineInfo) record() *spans.Engine {
+func (info *EngineInfo) record() *spans.Engine {
 	rec := &spans.Engine{
-		Model:       bounded.Text(info.Model),
-		Name:        bounded.Text(cmp.Or(info.Name, "0")),
-		Provider:    bounded.Text(cmp.Or(info.Provider, "self_hosted")),
-		Run:         fmt.Sprintf("%012x", rand.Uint64()>>16),
-		MaxModelLen: max(info.MaxModelLen, 0),
-		MaxAdapters: max(info.MaxAdapters, 0),
-		DraftTokens: min(max(info.DraftTokens, 0), maxDraftTokens),
+		Model:         bounded.Text(info.Model),
+		Name:          bounded.Text(cmp.Or(info.Name, "0")),
+		Provider:      bounded.Text(cmp.Or(info.Provider, "self_hosted")),
+		Run:           fmt.Sprintf("%012x", rand.Uint64()>>16),
+		MaxModelLen:   max(info.MaxModelLen, 0),
+		MaxAdapters:   max(info.MaxAdapters, 0),
+		DraftTokens:   min(max(info.DraftTokens, 0), maxDraftTokens),
+		MaxSequences:  max(info.MaxSequences, 0),
+		MaxStepTokens: max(info.MaxStepTokens, 0),
+		KVBlocks:      max(info.KVBlocks, 0),
+		BlockSize:     max(info.BlockSize, 0),
+	}
+	if rec.KVBlocks > 0 {
+		rec.BlockSize = max(rec.BlockSize, 1)
 	}
 	if len(info.CacheConfig) > 0 {
 		rec.CacheConfig = make(map[string]string, len(info.CacheConfig))
@@ -110,26 +68,92 @@ func (info EngineInfo) record() *spans.Engine {
 	return rec
 }
 
+// A moment is a reading of the engine's clock, as the time since its epoch.
+type moment = time.Duration
+
+// An Engine is one scheduler with its requests. A process may have several.
+type Engine struct {
+	config
+	info   *spans.Engine
+	epoch  time.Time
+	tracer *export.Tracer
+
+	// mu guards all below, the keep limit, and every open request. Release it with
+	// unlock, which then makes the spans of what has ended.
+	mu      sync.Mutex
+	closed  bool
+	roster  roster
+	steps   openSteps
+	streak  streak
+	past    backlog.Past
+	clocks  *cause.Clocks
+	holders holders
+	// recent holds the prefills of ended requests that were in no step.
+	recent  cause.Recent
+	kvUsage spans.Optional[float64]
+	window  export.Window
+	outbox  outbox
+	ticker  ticker
+	// lent is the record, and tally the tally, that sinks borrow.
+	lent  spans.Request
+	tally spans.Tally
+}
+
+// NewEngine starts an engine. Most programs get theirs from package setup, which
+// also closes it.
+func NewEngine(info EngineInfo, opts ...Option) *Engine {
+	e := &Engine{config: newConfig(opts), info: info.record()}
+	e.tracer, e.clocks, e.epoch = export.NewTracer(e.provider), cause.NewClocks(e.info), e.clock()
+	e.mu.Lock()
+	defer e.unlock()
+	e.tick(e.epoch)
+	e.ticker.start(e)
+	return e
+}
+
 // Close ends the open requests, as abandoned unless their outcome is known, and
 // hands the last spans to the tracer. Later calls on the engine do nothing.
-func (e *Engine) Close() {
+func (e *Engine) Close() { e.Shutdown(context.Background()) }
+
+// Shutdown is Close for a caller with a deadline. Sinks get every record, but once
+// ctx is done no more spans are made. It returns how many were given up for that.
+func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 	if e == nil {
-		return
+		return 0
 	}
 	e.mu.Lock()
 	if !e.closed {
 		now := e.clock()
-		e.openSteps = nil
+		e.steps.forgetAll()
 		e.settle()
-		e.endWhere(func(*Request) (moment, bool) { return e.moment(now), true })
+		e.abandon(func(*Request) (moment, bool) { return e.moment(now), true })
 		e.closeWindow()
 		e.closed = true
-		e.timer.Stop()
+		e.ticker.stop()
 		e.tellStatus(now)
 	}
-	e.unlock()
-	e.exporting.Wait()
+	lostSpans = e.unlockUntil(ctx)
+	e.outbox.wait(ctx)
+	return lostSpans
 }
+
+// KVUsage records the share of the KV cache in use, from 0 to 1, outside a step.
+// An engine that frees its blocks after its last step calls it as it goes idle.
+func (e *Engine) KVUsage(share float64) {
+	if e == nil {
+		return
+	}
+	e.mu.Lock()
+	defer e.unlock()
+	if !isShare(share) {
+		e.misuse(misuseOutOfRange)
+	} else if !e.closed {
+		e.kvUsage = spans.Known(share)
+		e.tellStatus(e.clock())
+	}
+}
+
+func isShare(v float64) bool { return v >= 0 && v <= 1 }
 
 // Dropped counts n pieces of telemetry that were lost before they reached the
 // engine, in otelllm_sdk_dropped_total. The reason is a label value, such as
@@ -140,7 +164,7 @@ func (e *Engine) Dropped(reason string, n int) {
 	}
 	e.mu.Lock()
 	defer e.unlock()
-	e.tellFault(spans.Fault{Reason: reason, Count: n})
+	e.drop(reason, n)
 }
 
 // Now reads the engine's clock.
@@ -164,45 +188,3 @@ func (e *Engine) time(opts []CallOption) time.Time {
 func (e *Engine) moment(t time.Time) moment { return t.Sub(e.epoch) }
 
 func (e *Engine) at(opts []CallOption) moment { return e.moment(e.time(opts)) }
-
-// An outbox holds what has ended under the lock and is yet to become spans.
-type outbox struct {
-	// first and last are the ends of a list, through Request.next.
-	first, last *Request
-	windows     []window
-	step        *step
-}
-
-func (o *outbox) add(r *Request) {
-	if o.first == nil {
-		o.first = r
-	} else {
-		o.last.next = r
-	}
-	o.last = r
-}
-
-// unlock releases the lock and then empties the outbox. Making spans is the
-// costly part, and runs the user's span processors.
-func (e *Engine) unlock() {
-	if e.outbox.first == nil && e.outbox.step == nil && e.outbox.windows == nil {
-		e.mu.Unlock()
-		return
-	}
-	out := e.outbox
-	e.outbox = outbox{}
-	e.exporting.Add(1)
-	defer e.exporting.Done()
-	e.mu.Unlock()
-
-	if out.step != nil {
-		out.step.export()
-	}
-	for r := out.first; r != nil; {
-		r.export()
-		r, r.next = r.next, nil
-	}
-	for _, w := range out.windows {
-		w.finish(e.info)
-	}
-}

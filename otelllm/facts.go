@@ -2,9 +2,12 @@ package otelllm
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -30,6 +33,16 @@ type Facts struct {
 	Estimated bool
 	// Corrupted marks a request whose logits held a NaN.
 	Corrupted bool
+	// Tenant replaces the request's tenant.
+	Tenant string
+	// FinishReason is the server's own word for the outcome, such as "tool_calls".
+	FinishReason string
+	// HiddenTokens is the part of the output tokens that was made before the first
+	// output and never sent. It is left out of the time per token.
+	HiddenTokens int
+	// ModelLoad is how long the request waited for its model, for a server that says
+	// so after the fact. It is ignored for a request that was in a step.
+	ModelLoad time.Duration
 }
 
 // Update adds to what is known of the request. It must come before the outcome.
@@ -37,85 +50,127 @@ func (r *Request) Update(facts Facts) {
 	if !r.lock() {
 		return
 	}
-	e, rec := r.engine, &r.rec
+	e, a := r.engine, &r.about
 	defer e.unlock()
-	rec.ID = cmp.Or(bounded.Text(facts.ID), rec.ID)
-	rec.Estimated = rec.Estimated || facts.Estimated
-	rec.Corrupted = rec.Corrupted || facts.Corrupted
-	if e.count(facts.PromptTokens) > 0 && !r.counted.prompt {
-		rec.PromptTokens = spans.Known(facts.PromptTokens)
+	a.ID = cmp.Or(bounded.Text(facts.ID), a.ID)
+	a.Tenant = cmp.Or(bounded.Text(facts.Tenant), a.Tenant)
+	a.estimated = a.estimated || facts.Estimated
+	a.corrupted = a.corrupted || facts.Corrupted
+	if facts.FinishReason != "" {
+		a.more().finishReason = bounded.Text(facts.FinishReason)
 	}
-	if n, known := facts.CachedTokens.Get(); known && e.count(n) == n && !r.counted.sources {
-		rec.CachedTokens = facts.CachedTokens
-	}
+	r.estimate.ModelLoad = max(r.estimate.ModelLoad, facts.ModelLoad)
 
 	t := e.emptyTally()
-	if n, known := facts.OutputTokens.Get(); known && e.count(n) == n {
-		r.counted.givenTokens = true
-		t.OutputTokens = max(n-r.tokens, 0)
-		r.tokens += t.OutputTokens
+	r.updateTokens(&facts, t)
+	times := [...]time.Time{facts.Queued, facts.Scheduled, facts.FirstToken, facts.LastToken}
+	if times != [len(times)]time.Time{} && r.steps.Admitting() == 0 && r.steps.Preemptions() == 0 {
+		r.retime(times)
 	}
-	if e.count(facts.MissedTokens) > 0 {
-		r.miss(facts.MissedTokens, t)
-	}
-	marks := [...]time.Time{facts.Queued, facts.Scheduled, facts.FirstToken, facts.LastToken}
-	if marks != [len(marks)]time.Time{} && r.firstStep == 0 && rec.Preemptions == 0 {
-		r.remark(marks)
-	}
-	if !rec.FirstToken.IsZero() || r.tokens > 0 {
+	if r.times.Passed(timeline.FirstToken) || r.outputs.Tokens() > 0 {
 		r.countPrompt(t)
 	}
 	r.own(t)
 }
 
-func (r *Request) miss(tokens int, t *spans.Tally) {
-	r.countPrompt(t)
-	t.OutputTokens += tokens
-	r.ledger.phase = spans.PartDecode
-	if r.rec.FirstToken.IsZero() {
-		r.rec.PriorTokens += tokens
+func (r *Request) updateTokens(facts *Facts, t *spans.Tally) {
+	e, log := r.engine, &r.outputs
+	if e.count(facts.PromptTokens) > 0 {
+		log.SetPrompt(spans.Known(facts.PromptTokens))
+	}
+	if n, known := facts.CachedTokens.Get(); known && e.count(n) == n {
+		log.SetCached(n)
+	}
+	if n, known := facts.OutputTokens.Get(); known && e.count(n) == n {
+		t.OutputTokens += log.SetTotal(n)
+	}
+	if e.count(facts.HiddenTokens) > 0 {
+		log.SetHidden(facts.HiddenTokens)
+	}
+	missed := e.count(facts.MissedTokens)
+	if missed == 0 {
 		return
 	}
-	r.tokens += tokens
-	r.gapUnknown = true
+	r.countPrompt(t)
+	t.OutputTokens += missed
+	r.budget.SetWork(spans.PartDecode)
+	if r.times.Passed(timeline.FirstToken) {
+		log.AddMissed(missed)
+	} else {
+		// The first token was among them, so this engine has no time for it.
+		log.SetPrior(log.Prior() + missed)
+	}
 }
 
-// remark sets the request's four marks, in their order, and books its time again.
-func (r *Request) remark(given [4]time.Time) {
-	rec := &r.rec
-	marks := [4]*time.Time{&rec.Queued, &rec.Scheduled, &rec.FirstToken, &rec.LastToken}
-	// The parts that the time before and after each mark goes to.
-	before := [4]spans.Part{spans.PartFrontend, spans.PartFrontend, spans.PartPrefill, spans.PartDecode}
-	after := [4]spans.Part{spans.PartQueue, spans.PartPrefill, spans.PartDecode, spans.PartDecode}
+// retime sets the request's first four milestones, where they are given and in
+// their order, and books its time again.
+func (r *Request) retime(given [timeline.LastToken + 1]time.Time) {
+	t := &r.times
+	// The parts that the time before and after each milestone goes to.
+	before := [...]spans.Part{spans.PartFrontend, spans.PartFrontend, spans.PartPrefill, spans.PartDecode}
+	after := [...]spans.Part{spans.PartQueue, spans.PartPrefill, spans.PartDecode, spans.PartDecode}
 
-	firstToken := rec.FirstToken
-	if !firstToken.IsZero() {
-		given[2] = firstToken
-	} else if given[2].IsZero() {
-		given[3] = time.Time{}
+	firstToken, hadFirstToken := t.At(timeline.FirstToken)
+	if hadFirstToken {
+		given[timeline.FirstToken] = time.Time{}
 	}
-	if r.outputs > 0 {
-		given[3] = r.wall(r.lastOutput)
+	if r.outputs.Outputs() > 0 || !hadFirstToken && given[timeline.FirstToken].IsZero() {
+		given[timeline.LastToken] = time.Time{}
 	}
-	if !given[0].IsZero() || !rec.Queued.IsZero() {
-		before[1] = spans.PartQueue
+	queueKnown := !given[timeline.Queued].IsZero() || t.Passed(timeline.Queued)
+	if queueKnown {
+		before[timeline.Scheduled] = spans.PartQueue
 	}
 
-	r.ledger.restart(r.arrived)
-	for i, mark := range marks {
-		t := cmp.Or(given[i], *mark)
-		if t.IsZero() {
+	r.budget.Restart(t.Arrived())
+	for i, on := range given {
+		m := timeline.Milestone(i)
+		at, known := t.At(m)
+		if !on.IsZero() {
+			at, known = t.Moment(on), true
+		}
+		if !known {
 			continue
 		}
-		if i < 2 && !firstToken.IsZero() && t.After(firstToken) {
-			t = firstToken
+		if m < timeline.FirstToken && hadFirstToken {
+			at = min(at, firstToken)
 		}
-		r.ledger.spend(before[i], r.arrived+t.Sub(rec.Arrived))
-		r.ledger.idle = after[i]
-		*mark = r.wall(r.ledger.mark)
+		r.budget.Spend(before[m], at)
+		r.budget.SetIdle(after[m])
+		t.Set(m, r.budget.Reached())
 	}
-	if firstToken.IsZero() && !rec.FirstToken.IsZero() {
-		r.ledger.phase = spans.PartDecode
-		r.tell(spans.FirstOutput)
+	r.ranAlone, r.estimate.QueueUnseen = true, !queueKnown && t.Passed(timeline.Scheduled)
+	if !hadFirstToken && t.Passed(timeline.FirstToken) {
+		r.budget.SetWork(spans.PartDecode)
+		r.tell(spans.FirstOutput, nil)
+	}
+}
+
+const maxAliases = 8
+
+// Alias gives another id by which the request can be found, such as the one in its
+// reply or in an X-Request-Id header. A request holds 8; more are counted as
+// dropped. It may be called until the request ends.
+func (r *Request) Alias(id string) {
+	if r == nil {
+		return
+	}
+	r.engine.mu.Lock()
+	defer r.engine.unlock()
+	if r.life.State() != lifecycle.Ended {
+		r.alias(bounded.Text(id))
+	}
+}
+
+func (r *Request) alias(id string) {
+	if id == "" || id == r.about.ID {
+		return
+	}
+	switch rare := r.about.more(); {
+	case slices.Contains(rare.aliases, id):
+	case len(rare.aliases) == maxAliases:
+		r.engine.drop(dropAliases, 1)
+	default:
+		rare.aliases = append(rare.aliases, id)
 	}
 }

@@ -136,20 +136,20 @@ func (h *history) play(depth int) {
 	}
 }
 
-type causes struct {
+type books struct {
 	Budget         spans.Budget
 	WorstGap       time.Duration
-	Culprit        string
+	Heaviest       string
 	Token, Outputs int
 }
 
-// expect works out a finished request's causes from the definitions.
-func (r *simRequest) expect() causes {
-	want := causes{WorstGap: -1}
-	mark := r.arrived
+// expect works out a finished request's budget and worst gap from the definitions.
+func (r *simRequest) expect() books {
+	want := books{WorstGap: -1}
+	reached := r.arrived
 	spend := func(part spans.Part, until float64) {
-		want.Budget[part] += max(rig.Seconds(until)-rig.Seconds(mark), 0)
-		mark = max(mark, until)
+		want.Budget[part] += max(rig.Seconds(until)-rig.Seconds(reached), 0)
+		reached = max(reached, until)
 	}
 	spend(spans.PartFrontend, r.queued)
 	waitingAs, evicted, lastOutput, tokens := spans.PartQueue, false, -1.0, 0
@@ -179,14 +179,14 @@ func (r *simRequest) expect() causes {
 			continue
 		}
 		if gap := rig.Seconds(row.step.end) - rig.Seconds(lastOutput); lastOutput >= 0 && gap > want.WorstGap {
-			if want.WorstGap, want.Token, want.Culprit = gap, tokens+1, ""; heaviest.prefill > 0 && !evicted {
-				want.Culprit = heaviest.request.id
+			if want.WorstGap, want.Token, want.Heaviest = gap, tokens+1, ""; heaviest.prefill > 0 {
+				want.Heaviest = heaviest.request.id
 			}
 		}
 		lastOutput, evicted, tokens = row.step.end, false, tokens+row.output
 		want.Outputs++
 	}
-	spend(spans.PartFrontend, mark+0.002)
+	spend(spans.PartFrontend, reached+0.002)
 	want.WorstGap = max(want.WorstGap, 0)
 	return want
 }
@@ -202,15 +202,12 @@ func TestRandomHistories(t *testing.T) {
 			finished := 0
 			for _, r := range h.all {
 				stats := r.handle.Stats()
-				if span := stats.Ended.Sub(stats.Arrived); stats.Budget.Total() != span {
-					t.Errorf("%s (%s): the budget %v does not add up to %v", r.id, stats.Outcome, stats.Budget, span)
-				}
+				checkSums(t, stats)
 				if stats.Outcome != spans.Stop {
 					continue
 				}
 				finished++
-				culprit, _ := stats.WorstGap.Culprit()
-				if diff := cmp.Diff(r.expect(), causes{stats.Budget, stats.WorstGap.Duration, culprit.ID, stats.WorstGap.Token, stats.Outputs}); diff != "" {
+				if diff := cmp.Diff(r.expect(), books{stats.Budget, stats.WorstGap.Duration, stats.WorstGap.Step.Heaviest.ID, stats.WorstGap.Token, stats.Outputs}); diff != "" {
 					t.Errorf("%s (-want +got):\n%s", r.id, diff)
 				}
 			}
@@ -223,7 +220,7 @@ func TestRandomHistories(t *testing.T) {
 
 // Any calls in any order, at any times, must leave the books in order.
 func TestRandomCalls(t *testing.T) {
-	for seed := range uint64(10) {
+	for seed := range uint64(30) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			g, random := rig.New(t), rand.New(rand.NewPCG(seed, 1))
 			requests, steps := make([]*otelllm.Request, 6), make([]otelllm.Step, 3)
@@ -254,6 +251,8 @@ func TestRandomCalls(t *testing.T) {
 					func() { s.Preempt(r) }, func() { s.Cached(r, n) }, func() { s.Transferred(r, n) },
 					func() { s.StartPhase("forward", at).OnRank(n).End() },
 					func() { r.Queued(at) }, func() { r.Scheduled(at) }, func() { r.Preempted(at) },
+					func() { r.Waiting([]spans.Cause{"", spans.CauseSlots, spans.CauseClient}[j], at) },
+					func() { checkOpen(t, r.Stats(), rig.Time(now)) },
 					func() { r.Output(n, at) }, func() { r.Chunk(at) }, func() { r.StartStage("encode", at).End() },
 					func() {
 						r.Update([]otelllm.Facts{
@@ -273,13 +272,11 @@ func TestRandomCalls(t *testing.T) {
 			checkRoundTrip(t, g, all)
 			for _, r := range all {
 				stats := r.Stats()
-				marks := slices.DeleteFunc([]time.Time{stats.Arrived, stats.Queued, stats.Scheduled, stats.FirstToken, stats.LastToken, stats.Finished, stats.Ended}, time.Time.IsZero)
-				if stats.Ended.IsZero() || !slices.IsSortedFunc(marks, time.Time.Compare) {
-					t.Errorf("%s has not ended, or its marks are out of order: %v", stats.ID, marks)
+				milestones := slices.DeleteFunc([]time.Time{stats.Arrived, stats.Queued, stats.Scheduled, stats.FirstToken, stats.LastToken, stats.Finished, stats.Ended}, time.Time.IsZero)
+				if stats.Ended.IsZero() || !slices.IsSortedFunc(milestones, time.Time.Compare) {
+					t.Errorf("%s has not ended, or its milestones are out of order: %v", stats.ID, milestones)
 				}
-				if span := stats.Ended.Sub(stats.Arrived); stats.Role != spans.Parent && stats.Budget.Total() != span {
-					t.Errorf("%s: the budget %v does not add up to %v", stats.ID, stats.Budget, span)
-				}
+				checkSums(t, stats)
 			}
 		})
 	}
@@ -308,5 +305,40 @@ func checkRoundTrip(t *testing.T, g *rig.Rig, requests []*otelllm.Request) {
 		if diff := cmp.Diff(spans.Record(live), decoded[live.Span], cmpopts.EquateEmpty(), cmpopts.IgnoreFields(spans.KeyStep{}, "Span")); diff != "" {
 			t.Fatalf("%s (-live +decoded):\n%s", live.ID, diff)
 		}
+	}
+}
+
+// checkSums checks that an ended request's budget and its causes each add up to its span.
+func checkSums(t *testing.T, r *spans.Request) {
+	t.Helper()
+	if r.Role == spans.Parent {
+		return
+	}
+	span := r.Ended.Sub(r.Arrived)
+	if r.Budget.Total() != span {
+		t.Errorf("%s (%s): the budget %v does not add up to %v", r.ID, r.Outcome, r.Budget, span)
+	}
+	checkCauses(t, r, span)
+}
+
+// checkOpen checks that an open request's causes add up to its age.
+func checkOpen(t *testing.T, r *spans.Request, now time.Time) {
+	t.Helper()
+	if r.ID != "" && r.State != spans.StateDone && !r.LastToken.After(now) {
+		checkCauses(t, r, now.Sub(r.Arrived))
+	}
+}
+
+func checkCauses(t *testing.T, r *spans.Request, want time.Duration) {
+	t.Helper()
+	var sum, early time.Duration
+	for i, delay := range r.Causes {
+		if delay.Time <= 0 || delay.ToFirstToken < 0 || delay.ToFirstToken > delay.Time || i > 0 && delay.Time > r.Causes[i-1].Time || delay.By == r.ID {
+			t.Errorf("%s: the causes %v are out of range or order, or blame the request itself", r.ID, r.Causes)
+		}
+		sum, early = sum+delay.Time, early+delay.ToFirstToken
+	}
+	if ttft, _ := r.TimeToFirstToken(); sum != want || early != ttft {
+		t.Errorf("%s (%s): the causes %v add up to %v, and %v to the first token; want %v and %v", r.ID, r.Outcome, r.Causes, sum, early, want, ttft)
 	}
 }

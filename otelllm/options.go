@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -15,11 +16,12 @@ type Option func(*config)
 type config struct {
 	provider  trace.TracerProvider
 	sinks     []spans.Sink
+	watchers  []spans.Watcher
 	clock     func() time.Time
 	slo       SLO
 	idleLimit time.Duration
 	maxOpen   int
-	keep      keepLimiter
+	keep      export.KeepLimit
 }
 
 func newConfig(opts []Option) config {
@@ -48,6 +50,9 @@ func WithSinks(sinks ...spans.Sink) Option {
 			if sink != nil {
 				c.sinks = append(c.sinks, sink)
 			}
+			if watcher, ok := sink.(spans.Watcher); ok {
+				c.watchers = append(c.watchers, watcher)
+			}
 		}
 	}
 }
@@ -70,7 +75,8 @@ func WithSLO(slo SLO) Option {
 
 // WithIdleLimit sets how long a request may go without news before it ends as
 // abandoned. The default is an hour. A queued request is not idle while the
-// engine works and admits no later one.
+// engine works and admits no later one. A provisional request gets 24 times as long
+// while its context can be cancelled and is not, since its client is still there.
 func WithIdleLimit(limit time.Duration) Option {
 	return func(c *config) {
 		if limit > 0 {
@@ -95,9 +101,7 @@ func WithMaxOpenRequests(n int) Option {
 // The tracer provider must have the sampler and the span processor of package
 // setup. So this is off by default, and setup turns it on for its own provider.
 func WithTailKeep(perSecond float64, burst int) Option {
-	return func(c *config) {
-		c.keep = keepLimiter{perSecond: perSecond, burst: float64(burst), tokens: float64(burst)}
-	}
+	return func(c *config) { c.keep = export.NewKeepLimit(perSecond, burst) }
 }
 
 // A CallOption changes one call.
@@ -108,3 +112,50 @@ type CallOption struct {
 // At says that the call's event happened at t, and not now. Times counted from
 // another origin, such as boot, are given as origin.Add(elapsed).
 func At(t time.Time) CallOption { return CallOption{at: t} }
+
+// An SLO is the most that a request may take. A zero field sets no limit.
+//
+// A request is judged when its outcome is decided, on what was measured. One
+// that is cut short has missed a limit if it had waited longer by then.
+type SLO struct {
+	// TTFT bounds the time from arrival to the first output.
+	TTFT time.Duration
+	// WorstGap bounds the longest time between two outputs.
+	WorstGap time.Duration
+	// TimePerToken bounds the mean time for each token after the first.
+	TimePerToken time.Duration
+	// EndToEnd bounds the time from arrival to the finish.
+	EndToEnd time.Duration
+}
+
+func (slo *SLO) judge(rec *spans.Request) spans.Verdict {
+	var verdict spans.Verdict
+	if *slo == (SLO{}) || rec.Outcome == spans.Rejected {
+		return verdict
+	}
+	total, _ := rec.EndToEnd()
+	perToken, _ := rec.TimePerToken()
+	firstToken, known := rec.TimeToFirstToken()
+	if !known && !rec.Outcome.Success() && rec.PriorTokens == 0 {
+		firstToken = total
+	}
+	check := func(objective spans.Objective, took, limit time.Duration) {
+		if limit > 0 && took > limit {
+			verdict.Missed = append(verdict.Missed, objective)
+		}
+	}
+	check(spans.ObjectiveTTFT, firstToken, slo.TTFT)
+	check(spans.ObjectiveWorstGap, rec.WorstGap.Duration, slo.WorstGap)
+	check(spans.ObjectiveTimePerToken, perToken, slo.TimePerToken)
+	check(spans.ObjectiveEndToEnd, total, slo.EndToEnd)
+
+	switch {
+	case rec.Outcome.Failure():
+		verdict.Result = spans.SLOFailed
+	case len(verdict.Missed) > 0:
+		verdict.Result = spans.SLOMissed
+	case rec.Outcome.Success():
+		verdict.Result = spans.SLOMet
+	}
+	return verdict
+}

@@ -1,8 +1,11 @@
 package otelllm
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -10,10 +13,11 @@ import (
 // is a [Request] of its own, started with [RequestInfo.Parent]. A nil Parent
 // does nothing.
 type Parent struct {
-	// own is the parent's span and record. Its state is done from the start, so
-	// that whatever is reported on it is ignored.
+	// own holds the parent's span, stages and outcome.
 	own            *Request
 	started, ended int
+	// longest is the most tokens that one sequence put out.
+	longest spans.Optional[int]
 	// sealed is true once no more sequences will start.
 	sealed bool
 	// announced is true if the parent was counted as started while it was a
@@ -32,33 +36,27 @@ func (e *Engine) StartParent(ctx context.Context, info RequestInfo, opts ...Call
 	if r := FromContext(ctx); r != nil && r.engine == e && p.takeOver(r, &info) {
 		return ctx, p
 	}
-	p.become(new(Request))
+	p.own = &Request{asParent: p}
 	if !e.start(ctx, p.own, &info, opts) {
 		return ctx, nil
 	}
 	return p.own.ctx.Context, p
 }
 
-func (p *Parent) become(r *Request) {
-	p.own = r
-	r.parentOf, r.rec.Role, r.state = p, spans.Parent, spans.StateDone
-}
-
-func (p *Parent) hasEnded() bool { return !p.own.rec.Ended.IsZero() }
-
 // takeOver makes a provisional request the parent, so that it is not counted
-// beside the sequences. Its handle can then only end the parent.
+// beside the sequences. Its handle can then only end the parent, and give it
+// stages and aliases.
 func (p *Parent) takeOver(r *Request, info *RequestInfo) bool {
 	if !r.lock() {
 		return false
 	}
 	defer r.engine.unlock()
-	if r.rec.Role != spans.Whole || !r.takeOver(info) {
+	if r.about.isSequence() || !r.takeOver(info) {
 		return false
 	}
-	p.become(r)
-	p.announced = true
-	r.rec.PromptTokens = spans.Optional[int]{}
+	p.own, p.announced, r.asParent = r, true, p
+	r.outputs.SetPrompt(spans.Optional[int]{})
+	r.apply(lifecycle.Branch, r.life.Changed())
 	return true
 }
 
@@ -70,48 +68,52 @@ func (p *Parent) End(opts ...CallOption) {
 	}
 }
 
+// open is false once the parent has ended, or has become an ordinary request.
+func (p *Parent) open() bool { return p.own.life.State() == lifecycle.Parent }
+
 // announce counts a start, unless the parent has one to pass on.
 func (p *Parent) announce(r *Request) {
 	if !p.announced {
-		r.tell(spans.Started)
+		r.tell(spans.Started, nil)
 	}
 	p.announced = false
 }
 
 func (p *Parent) adopt(r *Request) {
-	r.rec.Role, r.rec.ParentID = spans.Sequence, p.own.rec.ID
-	p.announce(r)
-	if p.hasEnded() {
+	parent := &p.own.about
+	r.about.more().parentID = parent.ID
+	r.about.Tenant = cmp.Or(r.about.Tenant, parent.Tenant)
+	if p.announce(r); !p.open() {
 		r.parent = nil
 		return
 	}
 	p.started++
-	p.own.rec.N = max(p.own.rec.N, p.started)
+	parent.n = max(parent.n, p.started)
 }
 
-func (p *Parent) sequenceEnded(r *Request, at moment) {
+func (p *Parent) sequenceEnded(r *Request, rec *spans.Request, at moment) {
 	if p == nil {
 		return
 	}
-	rec := &p.own.rec
+	own := p.own
 	p.ended++
-	p.own.changed = max(p.own.changed, at)
-	p.worsen(r.rec.Outcome, r.rec.ErrorType)
-	if tokens, known := r.rec.OutputTokens.Get(); known {
-		rec.LongestSequence = spans.Known(max(tokens, rec.LongestSequence.Value))
+	own.life.Postdate(at)
+	p.worsen(rec.Outcome, rec.ErrorType)
+	if tokens, known := rec.OutputTokens.Get(); known {
+		p.longest = spans.Known(max(tokens, p.longest.Value))
 	}
-	if r.rec.Exported && !rec.Exported {
-		p.own.keep()
+	if r.span.Exported() && own.span.CanKeep() {
+		own.span.Keep()
 	}
-	if p.ended >= rec.N || p.sealed {
+	if p.ended >= own.about.n || p.sealed {
 		p.endIfEmpty(at)
 	}
 }
 
 // worsen keeps the first outcome that is not a finish.
 func (p *Parent) worsen(outcome Outcome, errorType string) {
-	if rec := &p.own.rec; rec.Outcome == "" || rec.Outcome.Success() {
-		rec.Outcome, rec.ErrorType = outcome, errorType
+	if soFar, _ := p.own.life.Outcome(); soFar == "" || soFar.Success() {
+		p.own.life.SetOutcome(outcome, errorType)
 	}
 }
 
@@ -124,24 +126,23 @@ func (p *Parent) seal(outcome Outcome, errorType string, at moment) {
 		return
 	}
 	own := p.own
-	own.parentOf, own.rec.Role, own.state = nil, spans.Whole, spans.StateArrived
+	own.asParent = nil
+	own.apply(lifecycle.Unbranch, own.life.Changed())
 	p.announce(own)
 	own.endAs(outcome, errorType, at)
 }
 
 // abandon gives up on a parent that waits for sequences to start.
 func (p *Parent) abandon(at moment) {
-	if p.ended == p.started && !p.hasEnded() {
+	if p.ended == p.started {
 		p.worsen(spans.Abandoned, "")
 		p.seal(spans.Abandoned, "", at)
 	}
 }
 
 func (p *Parent) endIfEmpty(at moment) {
-	own := p.own
-	if p.ended < p.started || p.hasEnded() {
-		return
+	if own := p.own; p.ended == p.started && p.open() {
+		own.times.Set(timeline.Finished, max(at, own.latest()))
+		own.end(at)
 	}
-	own.rec.Finished = own.wall(max(at, own.latest()))
-	own.end(at)
 }

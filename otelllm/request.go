@@ -1,89 +1,236 @@
 package otelllm
 
 import (
+	"cmp"
+	"context"
+	"strconv"
 	"sync/atomic"
-	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/backlog"
+	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
+	"github.com/otelllm/otelllm-go/otelllm/internal/output"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// An Outcome says how a request ended.
-type Outcome = spans.Outcome
-
-// The two ways to finish.
-const (
-	// Stop is a finish at a stop token or string.
-	Stop = spans.Stop
-	// Length is a finish at the token limit.
-	Length = spans.Length
-)
+// RequestInfo describes a request as it arrives. A zero field is unknown.
+type RequestInfo struct {
+	// ID names the request in traces and explanations. If empty, one is made up.
+	ID string
+	// PromptTokens may be given later, with [Request.Update].
+	PromptTokens int
+	MaxTokens    int
+	// Operation is "chat", "embeddings" or the like. The default is
+	// "text_completion".
+	Operation string
+	// Adapter is the LoRA adapter.
+	Adapter string
+	// N is the number of sequences asked for, if more than one. An engine that
+	// runs them as separate requests gives it to [Engine.StartParent].
+	N int
+	// Parent makes this request one of the parent's sequences.
+	Parent *Parent
+	// PriorTokens is what the request has put out already, as on the engine that
+	// did a disaggregated prefill. That engine has counted them, the prompt and
+	// the time to the first token, so this one does not.
+	PriorTokens int
+	// Provisional is for middleware, which starts a request without knowing if its
+	// handler will. If the handler does, on the same engine and with the returned
+	// context, it takes this request over. Until the handler reports on it, the
+	// request counts as running.
+	Provisional bool
+	// Tenant says whose request it is. It becomes a label, so it must not be a
+	// secret. A sequence has its parent's by default.
+	Tenant string
+	// BodyBytes is the size of the request as it was sent. It stands in for the
+	// prompt's where that is not known, when a gap is blamed without steps.
+	BodyBytes int
+}
 
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
-	// For a member of the streak, a step touches only this first group of fields,
-	// which fits a cache line.
-	engine *Engine
-	// admitted lets a step skip the lock for a member that is already running.
-	admitted          atomic.Bool
-	inStreak, sampled bool
-	// lastStep is the last step that it was in, and linkedFrom the last that has
-	// considered a link to it.
-	lastStep, linkedFrom int64
-	tokens               int
-	worstGap             time.Duration
+	// A step reads these three without the lock. running spares it the lock for a
+	// member that is already admitted.
+	engine  *Engine
+	seat    int32
+	running atomic.Bool
 
-	// These reach rec when someone is about to read it.
-	outputs    int
-	lastOutput moment
-	// steps is the last of its ranges of steps.
-	steps spans.StepRange
+	// Each of these parts owns its state, and writes its own fields of the record.
+	about    about
+	life     lifecycle.Life
+	times    timeline.Timeline
+	budget   budget.Book
+	outputs  output.Log
+	steps    membership.History
+	backlog  backlog.Wait
+	causes   cause.Account
+	estimate cause.Estimate
+	stages   interval.List
+	span     export.Root
 
-	ledger ledger
-	state  spans.State
-	// evictedInGap is true from an eviction until the next output, and gapUnknown
-	// from a loss of reports.
-	evictedInGap, gapUnknown bool
-	provisional              bool
-	counted                  counted
-	// row is its place in lastStep while that step ends, unless it is in the streak.
-	row         int
-	streakIndex int
-	streakFrom  streakTotals
-
-	rec        spans.Request
-	firstRange [1]spans.StepRange
-	span       trace.Span
-	ctx        requestContext
-
-	arrived moment
-	// changed is when the state last changed, and seen when there was other news.
-	changed, seen moment
-	// firstStep is the step that admitted it, or 0 if none has.
-	firstStep int64
-	// prefilled counts the tokens of its current prefill or recompute.
-	prefilled int
-	before    totals
-	// openStages has a bit for each stage in rec that has not ended.
-	openStages uint64
-	ending     ending
-
-	parent, parentOf *Parent
-	// index is its place among the engine's requests, and next in an outbox.
-	index int
-	next  *Request
+	// provisional is true while only middleware has reported on the request, and
+	// ranAlone once it is known to have run outside any step.
+	provisional, ranAlone bool
+	// countsAsWork and links are the roster's.
+	countsAsWork bool
+	links        listLinks
+	postponed    *postponedEnd
+	// parent is set on a sequence, and asParent on the request that a Parent wraps.
+	parent, asParent *Parent
+	ctx              requestContext
 }
 
-// lock takes the engine's lock if the request's outcome is still open. The
-// caller then unlocks it.
+// StartRequest records a request's arrival. Its span continues the trace in ctx,
+// and is in the returned context. The caller must call [Request.End].
+func (e *Engine) StartRequest(ctx context.Context, info RequestInfo, opts ...CallOption) (context.Context, *Request) {
+	if e == nil {
+		return ctx, nil
+	}
+	if r := FromContext(ctx); r != nil && r.engine == e && info.Parent == nil && !info.Provisional && r.lock() {
+		taken := r.takeOver(&info)
+		e.unlock()
+		if taken {
+			return ctx, r
+		}
+	}
+	r := new(Request)
+	if !e.start(ctx, r, &info, opts) {
+		return ctx, nil
+	}
+	return &r.ctx, r
+}
+
+// FromContext returns the request that ctx was returned with, or nil.
+func FromContext(ctx context.Context) *Request {
+	if ctx == nil {
+		return nil
+	}
+	r, _ := ctx.Value(requestKey{}).(*Request)
+	return r
+}
+
+type requestKey struct{}
+
+// requestContext lives in its Request, which saves context.WithValue's allocation.
+type requestContext struct {
+	context.Context
+	request *Request
+}
+
+func (c *requestContext) Value(key any) any {
+	if key == (requestKey{}) {
+		return c.request
+	}
+	return c.Context.Value(key)
+}
+
+// start opens r, and reports whether the engine took it.
+func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts []CallOption) bool {
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	on := e.time(opts)
+	arrived := e.moment(on)
+	var parentSpan *export.Root
+	if p := info.Parent; p != nil && p.own.engine == e {
+		r.parent, parentSpan = p, &p.own.span
+	}
+	r.engine = e
+	r.ctx = requestContext{Context: r.span.Start(ctx, e.tracer, on, parentSpan), request: r}
+	r.life.Open(arrived)
+	r.times.Open(on, arrived)
+	r.budget.Open(arrived)
+	r.causes.Open(&r.about.Suspect, arrived)
+	if len(opts) > 0 {
+		// A time from the past must not make the request look idle.
+		r.life.Hear(e.moment(e.clock()))
+	}
+
+	e.mu.Lock()
+	defer e.unlock()
+	if e.closed {
+		return false
+	}
+	e.tickIfDue(arrived)
+	if e.roster.size() >= e.maxOpen {
+		e.drop(dropOpenRequests, 1)
+		return false
+	}
+	if r.describe(info); r.about.ID == "" {
+		e.roster.unnamed++
+		r.about.ID, r.about.unnamed = "request-"+strconv.Itoa(e.roster.unnamed), true
+	}
+	r.backlog.Arrive(&e.past, arrived)
+	r.estimate.Alone = e.roster.work == 0
+	e.roster.add(r)
+	switch {
+	case r.asParent != nil:
+		r.apply(lifecycle.Branch, arrived)
+		return true
+	case r.parent != nil:
+		r.parent.adopt(r)
+	default:
+		if info.Parent != nil {
+			e.misuse(misuseOtherEngine)
+		}
+		r.tell(spans.Started, nil)
+	}
+	if r.provisional = info.Provisional; r.provisional {
+		r.apply(lifecycle.StartProvisional, arrived)
+	}
+	return true
+}
+
+// describe takes what info knows.
+func (r *Request) describe(info *RequestInfo) {
+	e, a := r.engine, &r.about
+	a.ID = cmp.Or(bounded.Text(info.ID), a.ID)
+	a.operation = cmp.Or(bounded.Text(info.Operation), a.operation)
+	a.adapter = cmp.Or(bounded.Text(info.Adapter), a.adapter)
+	a.Tenant = cmp.Or(bounded.Text(info.Tenant), a.Tenant)
+	a.n = cmp.Or(e.count(info.N), a.n, 1)
+	a.maxTokens = cmp.Or(e.count(info.MaxTokens), a.maxTokens)
+	a.bodyBytes = cmp.Or(e.count(info.BodyBytes), a.bodyBytes)
+	if e.count(info.PromptTokens) > 0 {
+		r.outputs.SetPrompt(spans.Known(info.PromptTokens))
+	}
+	if r.outputs.SetPrior(e.count(info.PriorTokens)); r.outputs.Prior() > 0 {
+		r.budget.SetWork(spans.PartDecode)
+	}
+}
+
+// takeOver gives a provisional request to the handler that has started it again.
+func (r *Request) takeOver(info *RequestInfo) bool {
+	if !r.provisional || !r.life.Allows(lifecycle.TakeOver) || !r.outputs.Blank() || r.times.Passed(timeline.FirstToken) {
+		return false
+	}
+	r.provisional = false
+	// What middleware guessed of the request's wait gives way to what the handler says.
+	r.causes.Restart(r.engine.clocks, r.times.Arrived())
+	// The state changes first, since watchers count it under the old adapter.
+	r.apply(lifecycle.TakeOver, r.times.Arrived())
+	middlewareID := r.about.ID
+	if r.describe(info); !r.about.unnamed {
+		r.alias(middlewareID)
+	}
+	return true
+}
+
+// lock takes the engine's lock if the request still takes reports. The caller
+// then unlocks it.
 func (r *Request) lock() bool {
 	if r == nil {
 		return false
 	}
 	r.engine.mu.Lock()
-	if r.state == spans.StateDone {
+	if r.life.Done() {
 		r.engine.unlock()
 		return false
 	}
@@ -91,125 +238,26 @@ func (r *Request) lock() bool {
 	return true
 }
 
-// Queued records that the request has joined the scheduler's queue.
-func (r *Request) Queued(opts ...CallOption) {
-	if !r.lock() {
-		return
-	}
-	defer r.engine.unlock()
-	if !r.rec.Queued.IsZero() || !r.rec.Scheduled.IsZero() || !r.rec.FirstToken.IsZero() {
-		return
-	}
-	at := max(r.engine.at(opts), r.latest())
-	r.provisional = false
-	r.rec.Queued = r.wall(at)
-	r.ledger.wait(spans.PartQueue, at)
-	r.move(spans.Queued, spans.StateWaiting, at)
-	r.noteQueue()
-}
-
-// Scheduled records that the request has begun to run, or has resumed. It is
-// for an engine without steps: [Step.Schedule] does this too.
-func (r *Request) Scheduled(opts ...CallOption) {
-	if !r.lock() {
-		return
-	}
-	defer r.engine.unlock()
-	if !r.admitted.Load() {
-		r.admit(r.engine.at(opts))
-		r.ledger.wait(r.ledger.phase, r.changed)
-	}
-}
-
-// Preempted records that the request has been evicted. It is for an engine
-// without steps: [Step.Preempt] does this too.
-func (r *Request) Preempted(opts ...CallOption) {
-	if !r.lock() {
-		return
-	}
-	defer r.engine.unlock()
-	if r.evict(r.engine.at(opts)) {
-		r.enterPreempted(r.changed)
-	}
-}
-
-// Output records that the request has put out tokens, outside any step.
-func (r *Request) Output(tokens int, opts ...CallOption) {
-	if !r.lock() {
-		return
-	}
-	defer r.engine.unlock()
-	if r.engine.count(tokens) > 0 {
-		r.provisional = false
-		r.outputAlone(tokens, r.engine.at(opts))
-	}
-}
-
-// Chunk records an output of an unknown number of tokens, as a proxy sees it.
-// The request's token count is unknown until [Request.Update] gives it.
-func (r *Request) Chunk(opts ...CallOption) {
-	if !r.lock() {
-		return
-	}
-	defer r.engine.unlock()
-	r.counted.missedTokens = true
-	r.outputAlone(0, r.engine.at(opts))
-}
-
-// Reported tells the starter of a provisional request whether its handler has
-// taken it over, or has reported on it with more than Chunk and Update.
-func (r *Request) Reported() bool {
-	if r == nil {
-		return false
-	}
-	r.engine.mu.Lock()
-	defer r.engine.unlock()
-	return !r.provisional || r.state == spans.StateDone || r.ending.outcome != ""
-}
-
-// Stats returns a copy of the request's record as it stands, during the request
-// or after it. What a step reports is there once the step has ended. Before you
-// return it to a client, see [spans.Request.ForClient].
-//
-// For a nil request, everything in the record is unknown.
-func (r *Request) Stats() *spans.Request {
-	if r == nil {
-		return &spans.Request{Engine: new(spans.Engine)}
-	}
-	r.engine.mu.Lock()
-	defer r.engine.unlock()
-	r.leaveStreak()
-	rec := r.rec.Clone()
-	rec.State = r.state
-	if r.state != spans.StateDone {
-		r.syncTo(rec)
-	}
-	rec.Stages = r.endedStages(rec.Stages)
-	return rec
-}
-
-// syncTo brings rec up to date with the fields that steps touch.
-func (r *Request) syncTo(rec *spans.Request) {
-	rec.Outputs = r.outputs
-	if r.outputs > 0 {
-		rec.LastToken = r.wall(r.lastOutput)
-	}
-	if r.counted.givenTokens || !r.counted.missedTokens && !r.provisional {
-		rec.OutputTokens = spans.Known(r.tokens)
-	}
-	if r.steps.First > 0 {
-		rec.Steps = append(rec.Steps, r.steps)
-	}
-}
-
-// wall returns the time of a moment. It counts from the arrival, so that a
-// change of the wall clock cannot move a child span out of its parent.
-func (r *Request) wall(at moment) time.Time { return r.rec.Arrived.Add(at - r.arrived) }
-
-// latest is the last moment on the request's own timeline.
+// latest is the last moment that the request is known to have reached.
 func (r *Request) latest() moment {
-	if r.inStreak {
-		return max(r.engine.streak.end, r.changed)
+	if k := &r.engine.streak; k.has(r) {
+		return max(k.end(), r.life.Changed())
 	}
-	return max(r.ledger.mark, r.changed)
+	return max(r.budget.Reached(), r.life.Changed())
+}
+
+// apply makes a call that the request's state allows, and tells all who count states.
+func (r *Request) apply(call lifecycle.Call, at moment) {
+	r.leaveStreak()
+	roster, from := &r.engine.roster, r.life.State()
+	r.life.Apply(call, at)
+	to := r.life.State()
+	roster.change(r, from, to)
+	roster.recount(r, at)
+	if from == lifecycle.Running || to == lifecycle.Running {
+		r.running.Store(to == lifecycle.Running)
+	}
+	if change, told := call.Change(); told {
+		r.tellProgress(&spans.Progress{Change: change, From: from.Public(), To: to.Public(), At: r.times.Time(at)})
+	}
 }

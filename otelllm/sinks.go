@@ -1,16 +1,24 @@
 package otelllm
 
 import (
+	"context"
+	"sync"
 	"time"
 
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
+
+// This file hands records on: to sinks under the engine's lock, and to the tracer
+// once that is released.
 
 // The reasons in otelllm_sdk_misuse_total.
 const (
 	misuseNegativeCount  = "negative_count"
 	misuseOutOfRange     = "out_of_range"
 	misuseUnknownOutcome = "unknown_outcome"
+	misuseUnknownCause   = "unknown_cause"
 	misuseStepEnded      = "step_already_ended"
 	misuseStepForgotten  = "step_never_ended"
 	misuseOtherEngine    = "request_of_other_engine"
@@ -23,10 +31,10 @@ const (
 	dropOpenRequests     = "open_request_limit"
 	dropKeepLimit        = "keep_rate_limit"
 	dropStages           = "stage_limit"
+	dropAliases          = "alias_limit"
+	dropOperators        = "operator_limit"
 	dropNegativeDuration = "negative_duration"
 )
-
-// The methods below need the engine's lock, except for reportMisuse.
 
 func (e *Engine) tellRequest(rec *spans.Request) {
 	for _, sink := range e.sinks {
@@ -40,21 +48,35 @@ func (e *Engine) tellStep(rec *spans.Step) {
 	}
 }
 
-func (e *Engine) tellProgress(rec *spans.Request, progress spans.Progress) {
-	for _, watcher := range e.watchers {
-		e.safely(func() { watcher.Progress(rec, progress) })
+func (r *Request) tellProgress(progress *spans.Progress) {
+	e := r.engine
+	if len(e.watchers) == 0 {
+		return
 	}
+	if progress.Change == spans.Finished {
+		r.fill(&e.lent)
+	} else {
+		r.fillProgress(&e.lent)
+	}
+	for _, watcher := range e.watchers {
+		e.safely(func() { watcher.Progress(&e.lent, *progress) })
+	}
+}
+
+// tell reports a change that leaves the request's state as it is.
+func (r *Request) tell(change spans.Change, tally *spans.Tally) {
+	state := r.life.State().Public()
+	r.tellProgress(&spans.Progress{Change: change, From: state, To: state, Tally: tally})
 }
 
 func (e *Engine) tellStatus(now time.Time) {
 	status := spans.Status{
 		Now:     now,
-		Running: e.inState[spans.StateRunning],
-		Waiting: e.inState[spans.StateWaiting],
+		Running: e.roster.running(),
+		Waiting: e.roster.waiting(),
+		Stalled: e.roster.stalled(e.moment(now)),
+		KVUsage: e.kvUsage,
 		Closed:  e.closed,
-	}
-	if e.busy() {
-		status.Stalled = max(e.moment(now)-e.advanced, 0)
 	}
 	for _, watcher := range e.watchers {
 		e.safely(func() { watcher.Status(e.info, status) })
@@ -80,12 +102,17 @@ func (e *Engine) safely(call func()) {
 	call()
 }
 
-func (e *Engine) drop(reason string) { e.tellFault(spans.Fault{Reason: reason, Count: 1}) }
+func (e *Engine) drop(reason string, n int) {
+	if n > 0 {
+		e.tellFault(spans.Fault{Reason: reason, Count: n})
+	}
+}
 
 func (e *Engine) misuse(reason string) {
 	e.tellFault(spans.Fault{Misuse: true, Reason: reason, Count: 1})
 }
 
+// reportMisuse is misuse for a caller that does not hold the lock.
 func (e *Engine) reportMisuse(reason string) {
 	e.mu.Lock()
 	defer e.unlock()
@@ -99,4 +126,100 @@ func (e *Engine) count(n int) int {
 		return 0
 	}
 	return n
+}
+
+// An outbox holds what has ended under the lock and is yet to become spans.
+type outbox struct {
+	mail
+	// exporting counts the calls that have taken mail, and are making its spans.
+	exporting sync.WaitGroup
+}
+
+type mail struct {
+	requests requestList
+	windows  []export.Window
+	step     *step
+}
+
+func (e *Engine) closeWindow() {
+	if window, due := e.window.Close(); due {
+		e.outbox.windows = append(e.outbox.windows, window)
+	}
+}
+
+// wait waits for the calls that are making spans, until ctx is done.
+func (o *outbox) wait(ctx context.Context) {
+	done := make(chan struct{})
+	go func() {
+		o.exporting.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
+
+// unlock releases the lock and then empties the outbox. Making spans is the
+// costly part, and runs the user's span processors.
+func (e *Engine) unlock() {
+	if o := &e.outbox; o.requests.first == nil && o.step == nil && o.windows == nil && !e.tracer.Panicked() {
+		e.mu.Unlock()
+		return
+	}
+	e.unlockUntil(context.Background())
+}
+
+// unlockUntil is unlock, but gives up the spans of requests once ctx is done, and
+// returns how many those were.
+func (e *Engine) unlockUntil(ctx context.Context) (lostSpans int) {
+	out := e.outbox.mail
+	e.outbox.mail = mail{}
+	if out.requests.first != nil || out.step != nil || out.windows != nil {
+		e.outbox.exporting.Add(1)
+		defer e.outbox.exporting.Done()
+	}
+	e.mu.Unlock()
+
+	if s := out.step; s != nil {
+		s.span.Export(e.tracer, &s.rec)
+	}
+	for i := range out.windows {
+		out.windows[i].Export(e.tracer, e.info)
+	}
+	for r := out.requests.first; r != nil; r = out.requests.first {
+		out.requests.remove(r)
+		lostSpans += r.export(ctx.Err() != nil)
+	}
+	if out.step != nil || e.tracer.Panicked() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.steps.recycle(out.step)
+		if n := e.tracer.TakePanics(); n > 0 {
+			e.tellFault(spans.Fault{Misuse: true, Reason: misuseSinkPanic, Count: n})
+		}
+	}
+	return lostSpans
+}
+
+var exportRecords = sync.Pool{New: func() any { return new(spans.Request) }}
+
+// export makes the spans of a request that has ended or, if it is too late for
+// that, returns their number. It needs no lock: what it reads no longer changes.
+func (r *Request) export(tooLate bool) (lostSpans int) {
+	if !r.span.Exported() {
+		if ended, _ := r.times.At(timeline.Ended); !tooLate {
+			r.span.Discard(r.engine.tracer, r.times.Time(ended))
+		}
+		return 0
+	}
+	rec := exportRecords.Get().(*spans.Request)
+	defer exportRecords.Put(rec)
+	if tooLate {
+		r.fillProgress(rec)
+		return export.SpanCount(rec)
+	}
+	r.fill(rec)
+	r.span.Export(r.engine.tracer, rec)
+	return 0
 }

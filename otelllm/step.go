@@ -2,114 +2,51 @@ package otelllm
 
 import (
 	"cmp"
-	"slices"
-	"sync/atomic"
-
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-const (
-	// maxOpenSteps is far above any pipeline's depth. It is reached by steps that
-	// nobody ends, and each of those holds up the End of requests.
-	maxOpenSteps   = 64
-	maxDraftTokens = 256
-)
+const maxDraftTokens = 256
 
 // A Step is the handle of one pass of the scheduler. It is used by one goroutine
 // at a time. The zero Step does nothing.
 //
 // Admissions and evictions take effect at once, at the step's start time, so the
-// gauges are right during a long step. All else takes effect at End.
+// gauges are right during a long step. All else takes effect at End, and the order
+// of those calls makes no difference.
 type Step struct {
 	engine *Engine
 	state  *step
-	// generation keeps a late call from the step that has reused the record.
+	// generation keeps a late call away from a later step that has reused the state.
 	generation uint64
 }
-
-type step struct {
-	generation atomic.Uint64
-	rows       []row
-	// nextOutput is the row in which the next output is likely to belong.
-	nextOutput int
-	notes      []note
-	start, end moment
-	// ownLookups is true if the step reported its prefix cache lookups itself.
-	ownLookups bool
-	rec        spans.Step
-
-	// The rest is worked out at End. others lists the rows of members that are not
-	// in the streak, and worsened the members in it for which this is the worst gap.
-	others   []int
-	worsened []*Request
-	prefill  prefillWork
-	span     trace.Span
-	tracer   trace.Tracer
-	links    []spans.Ref
-}
-
-// A row is one member's part in a step. Its request is nil once it has been merged
-// into an earlier row of the same member.
-type row struct {
-	request           *Request
-	scheduled, output int
-}
-
-// A note is one of the rarer things that happen to a request in a step.
-type note struct {
-	request *Request
-	kind    noteKind
-	n       int
-	at      moment
-	outcome Outcome
-}
-
-type noteKind uint8
-
-const (
-	noteAdmitted noteKind = iota
-	noteEvicted
-	noteCached
-	noteTransferred
-	noteFinished
-)
 
 // StartStep starts a scheduler step. The caller must call [Step.End].
 func (e *Engine) StartStep(opts ...CallOption) Step {
 	if e == nil {
 		return Step{}
 	}
-	var s *step
-	select {
-	case s = <-e.spareSteps:
-	default:
-		s = new(step)
-	}
-	s.rec.Engine, s.rec.Start = e.info, e.time(opts)
-	s.start = e.moment(s.rec.Start)
-
+	on := e.time(opts)
 	e.mu.Lock()
 	defer e.unlock()
 	if e.closed {
 		return Step{}
 	}
-	if len(e.openSteps) == maxOpenSteps {
+	if e.steps.full() {
 		e.forgetOldestStep()
 	}
-	e.lastStep++
-	s.rec.Number = e.lastStep
-	e.openSteps = append(e.openSteps, s)
+	s := e.steps.start()
+	s.rec.Engine, s.rec.Start, s.start = e.info, on, e.moment(on)
 	return Step{engine: e, state: s, generation: s.generation.Load()}
 }
 
-// forgetOldestStep stops waiting for a step. It still counts if it ever ends.
-func (e *Engine) forgetOldestStep() {
-	e.openSteps = slices.Delete(e.openSteps, 0, 1)
-	e.misuse(misuseStepForgotten)
-	e.settle()
+// End ends the step, and applies all that it reported.
+func (s Step) End(opts ...CallOption) {
+	if s.state != nil && s.state.generation.CompareAndSwap(s.generation, s.generation+1) {
+		s.engine.endStep(s.state, s.engine.at(opts))
+	}
 }
 
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
@@ -119,48 +56,26 @@ func (s Step) Schedule(r *Request, tokens int) {
 		s.refuse(r, tokens)
 		return
 	}
-	if !r.admitted.Load() {
-		s.admit(r)
-	}
-	s.state.rows = append(s.state.rows, row{request: r, scheduled: tokens})
-}
-
-func (s Step) admit(r *Request) {
-	if r.lock() {
-		defer s.engine.unlock()
+	if !r.running.Load() && r.lock() {
 		s.state.admit(r)
+		s.engine.unlock()
+	}
+	if rows := &s.state.rows; rows.canAppend(r) {
+		rows.append(r, tokens)
+	} else {
+		rows.of(r).scheduled += tokens
 	}
 }
 
 // Output records the tokens that r puts out in the step. They count as one
 // output, at the step's end.
 func (s Step) Output(r *Request, tokens int) {
-	// Outputs mostly come in the order of scheduling.
-	if st := s.state; s.current() && tokens >= 0 && st.nextOutput < len(st.rows) && st.rows[st.nextOutput].request == r {
-		st.rows[st.nextOutput].output += tokens
-		st.nextOutput++
-		return
-	}
-	s.outputOutOfTurn(r, tokens)
-}
-
-func (s Step) outputOutOfTurn(r *Request, tokens int) {
 	if !s.accepts(r, tokens) {
 		s.refuse(r, tokens)
-		return
-	}
-	// A few chunks of prefill may have been passed over. A row that is further
-	// away is merged with this one at End.
-	st := s.state
-	for i := st.nextOutput; i < min(st.nextOutput+8, len(st.rows)); i++ {
-		if st.rows[i].request == r {
-			st.rows[i].output += tokens
-			st.nextOutput = i + 1
-			return
-		}
-	}
-	if tokens > 0 {
-		st.rows = append(st.rows, row{request: r, output: tokens})
+	} else if row := s.state.rows.find(r); row != nil {
+		row.output += tokens
+	} else if tokens > 0 {
+		s.state.rows.of(r).output += tokens
 	}
 }
 
@@ -181,15 +96,29 @@ func (s Step) Preempt(r *Request) {
 	}
 	s.engine.mu.Lock()
 	defer s.engine.unlock()
-	switch {
-	case r.rec.Outcome == spans.Abort:
+	st := s.state
+	if outcome, _ := r.life.Outcome(); outcome == spans.Abort {
 		// The scheduler had not heard yet, and the request's record is closed.
-		s.state.rec.Preempted++
-		s.state.rec.PreemptedAborted++
-	case r.state != spans.StateDone && r.evict(s.state.start):
-		s.state.rec.Preempted++
-		s.state.notes = append(s.state.notes, note{request: r, kind: noteEvicted, n: r.rec.Preemptions})
+		st.rec.Preempted++
+		st.rec.PreemptedAborted++
+	} else if !r.life.Done() {
+		if n := r.evict(st.start); n > 0 {
+			st.rec.Preempted++
+			st.notes = append(st.notes, note{request: r, kind: noteEvicted, n: n})
+		}
 	}
+}
+
+// admit needs the engine's lock.
+func (s *step) admit(r *Request) {
+	if !r.life.Allows(lifecycle.Admit) {
+		return
+	}
+	at := max(s.start, r.latest())
+	r.steps.Admit(s.rec.Number)
+	r.schedule(at)
+	s.rec.Admitted++
+	s.notes = append(s.notes, note{request: r, kind: noteAdmitted, at: at})
 }
 
 // Cached records how much of r's prompt the step found in the prefix cache as it
@@ -230,6 +159,62 @@ func (s Step) Fail(errorType string) {
 	}
 }
 
+// A Cache is one of an engine's caches.
+type Cache uint8
+
+// The caches.
+const (
+	// PrefixCache holds KV blocks in this engine. Its lookups count tokens.
+	PrefixCache Cache = iota
+	// ExternalCache holds them in another instance or offloaded. It counts tokens.
+	ExternalCache
+	// MultimodalCache holds encoded images and the like. It counts items.
+	MultimodalCache
+)
+
+// Lookups adds to what the step sought and found in a cache. If a step reports
+// none for the prefix cache, they are taken from [Step.Cached], for the requests
+// that it admits for the first time.
+func (s Step) Lookups(cache Cache, queries, hits int) {
+	if !s.open() || !s.counts(queries, hits) || !s.inRange(cache <= MultimodalCache) {
+		return
+	}
+	rec := &s.state.rec
+	var lookups *spans.Lookups
+	switch cache {
+	case PrefixCache:
+		s.state.ownLookups, lookups = true, &rec.Tally.PrefixCache
+	case ExternalCache:
+		rec.ExternalCache.Known, lookups = true, &rec.ExternalCache.Value
+	case MultimodalCache:
+		rec.MultimodalCache.Known, lookups = true, &rec.MultimodalCache.Value
+	}
+	lookups.Queries += queries
+	lookups.Hits += hits
+}
+
+// KVUsage records the share of the KV cache in use, from 0 to 1.
+func (s Step) KVUsage(share float64) {
+	if s.open() && s.inRange(isShare(share)) {
+		s.state.rec.KVUsage = spans.Known(share)
+	}
+}
+
+// Swapped records how many requests are swapped out to CPU memory, and the share
+// of that memory in use, from 0 to 1.
+func (s Step) Swapped(requests int, share float64) {
+	if s.open() && s.counts(requests) && s.inRange(isShare(share)) {
+		s.state.rec.Swapped, s.state.rec.SwapUsage = spans.Known(requests), spans.Known(share)
+	}
+}
+
+// CacheReset records that the prefix cache was emptied before this step.
+func (s Step) CacheReset() {
+	if s.open() {
+		s.state.rec.CacheReset = true
+	}
+}
+
 func (s Step) note(n note) {
 	if !s.accepts(n.request, n.n) {
 		s.refuse(n.request, n.n)
@@ -264,9 +249,11 @@ func (s Step) open() bool {
 }
 
 func (s Step) counts(ns ...int) bool {
-	if slices.Min(ns) < 0 {
-		s.engine.reportMisuse(misuseNegativeCount)
-		return false
+	for _, n := range ns {
+		if n < 0 {
+			s.engine.reportMisuse(misuseNegativeCount)
+			return false
+		}
 	}
 	return true
 }

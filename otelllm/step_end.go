@@ -1,25 +1,18 @@
 package otelllm
 
 import (
-	"slices"
+	"time"
 
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
+	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// End ends the step, and applies all that it reported.
-func (s Step) End(opts ...CallOption) {
-	st, e := s.state, s.engine
-	if st == nil || !st.generation.CompareAndSwap(s.generation, s.generation+1) {
-		return
-	}
-	e.endStep(st, e.at(opts))
-	st.reset()
-	select {
-	case e.spareSteps <- st:
-	default:
-	}
-}
-
+// endStep applies all that a step has buffered. Most members are in the streak,
+// which books the step once for all of them. The others are booked one by one.
 func (e *Engine) endStep(s *step, end moment) {
 	e.mu.Lock()
 	defer e.unlock()
@@ -29,90 +22,247 @@ func (e *Engine) endStep(s *step, end moment) {
 	// A step that runs backwards keeps its times in the record, where sinks see
 	// that its duration is not to be observed.
 	s.end = max(end, s.start)
-	e.openSpan(s)
-	s.rec.End = s.rec.Start.Add(end - s.start)
-	s.rec.Phases = e.fit(s.rec.Phases, s.rec.Start, s.rec.Start.Add(s.end-s.start))
-	e.openSteps = slices.DeleteFunc(e.openSteps, func(open *step) bool { return open == s })
+	e.placeInWindow(s)
+	s.rec.End = s.time(end)
+	e.steps.remove(s)
 
 	s.applyNotes()
-	s.applyStreak(&e.streak)
-	s.applyOthers(&e.streak)
-	s.addStepTimes()
+	e.streak.sort(s)
+	s.measure(&e.streak)
+	e.applyCauses(s)
+	e.streak.extend(s)
+	for i := range s.batch.others {
+		s.applyOther(&s.batch.others[i])
+	}
+	if len(s.rec.Phases) > 0 {
+		e.drop(dropNegativeDuration, s.phases().Close(s.rec.Start, s.end-s.start))
+		s.applyPhases()
+	}
 	s.applyFinishes()
 
-	s.rec.Running, s.rec.Waiting = e.inState[spans.StateRunning], e.inState[spans.StateWaiting]
-	e.history.add(&s.rec, s.end, s.prefill.longest)
-	e.advanced = max(e.advanced, s.end)
+	s.rec.Running, s.rec.Waiting = e.roster.running(), e.roster.waiting()
+	e.past.Add(s.end, s.rec.PrefillTokens, s.batch.longest)
+	e.roster.progress(s.end)
+	if s.rec.KVUsage.Known {
+		e.kvUsage = s.rec.KVUsage
+	}
 	if s.rec.Exported {
-		s.chooseLinks()
+		s.linkMembers()
 		e.outbox.step = s
 	}
 	e.tellStep(&s.rec)
 	e.settle()
-	e.tickIfDue(s.end)
+	if e.tickIfDue(s.end); !s.rec.Exported {
+		e.steps.recycle(s)
+	}
 }
 
-func (s *step) admit(r *Request) {
-	if r.admitted.Load() {
-		return
+func (e *Engine) placeInWindow(s *step) {
+	if !e.window.Takes(&s.rec, s.start) {
+		e.closeWindow()
+		// A step that started earlier and is still open will go in the same window.
+		start := s.start
+		for _, open := range e.steps.list {
+			if s.start-open.start < export.MaxWindowAge {
+				start = min(start, open.start)
+			}
+		}
+		e.window.Open(e.tracer, s.time(start), start)
 	}
-	if r.firstStep == 0 {
-		r.firstStep = s.rec.Number
-	}
-	r.admit(s.start)
-	s.rec.Admitted++
-	s.notes = append(s.notes, note{request: r, kind: noteAdmitted, at: r.changed})
+	e.window.Add(e.tracer, &s.span, &s.rec, s.start, s.end)
 }
 
 // applyNotes applies what happened at the step's start.
 func (s *step) applyNotes() {
-	for _, n := range s.notes {
-		r := n.request
-		firstAdmission := (r.firstStep == s.rec.Number || r.firstStep == 0) && !r.counted.sources
+	for i := range s.notes {
+		n, r := &s.notes[i], s.notes[i].request
+		first := r.steps.Admitting() == s.rec.Number || r.steps.Admitting() == 0
 		switch {
-		case r.state == spans.StateDone:
+		case r.life.Done():
 			// The lookup for a request that was aborted is still the step's work.
-			if n.kind == noteCached && firstAdmission && !s.ownLookups && r.rec.Outcome == spans.Abort {
-				r.countLookup(spans.Known(n.n), &s.rec.Tally.PrefixCache)
+			if outcome, _ := r.life.Outcome(); n.kind == noteCached && first && !s.ownLookups && outcome == spans.Abort {
+				r.outputs.CountLookupOf(n.n, &s.rec.Tally.PrefixCache)
 			}
 		case n.kind == noteAdmitted:
 			// A request that was queued after the step started has waited until then.
 			r.leaveStreak()
-			r.ledger.spend(r.ledger.idle, min(n.at, s.end))
+			r.budget.SpendIdle(min(n.at, s.end))
 		case n.kind == noteEvicted:
-			r.enterPreempted(s.start)
-		case n.kind == noteCached && firstAdmission:
-			r.rec.CachedTokens = spans.Known(n.n)
-		case n.kind == noteTransferred && firstAdmission:
-			r.rec.CachedTokens.Known, r.rec.TransferredTokens = true, n.n
+			r.bookEviction(s.start)
+		case n.kind == noteCached && first:
+			r.outputs.SetCached(n.n)
+		case n.kind == noteTransferred && first:
+			r.outputs.SetTransferred(n.n)
+		}
+	}
+}
+
+// until returns the moment up to which the step is booked to a member. A step
+// that was started ahead may still hold a request that its handler has ended. If it
+// gives that request nothing, it does not make it last longer.
+func (s *step) until(m *member) moment {
+	if p := m.request.postponed; p != nil && m.output == 0 {
+		return min(s.end, p.decided)
+	}
+	return s.end
+}
+
+// applyCauses divides the step's time, and moves the engine's clocks on.
+func (e *Engine) applyCauses(s *step) {
+	view := &s.batch.view
+	view.Start, view.End, view.WorkSince, view.Profiled = s.start, s.end, e.roster.workSince, s.rec.Profiled
+	if e.roster.waiting() > 0 {
+		e.measurePressure(s, &view.Pressure)
+	}
+	s.rec.Overlap, s.rec.Stall = e.clocks.Begin(view)
+	for i := range s.batch.others {
+		m := &s.batch.others[i]
+		r := m.request
+		if !r.life.Done() {
+			// A request that was never queued has reached the scheduler now.
+			r.causes.Queue(e.clocks, max(s.start, r.times.Arrived()), r.about.adapter != "")
+		}
+		m.service.Until = s.until(m)
+		r.causes.Serve(e.clocks, &m.service)
+		e.roster.recount(r, s.start)
+	}
+	e.clocks.Commit()
+}
+
+func (e *Engine) measurePressure(s *step, p *cause.Pressure) {
+	roster := &e.roster
+	p.Running, p.RunningAdapters = roster.running(), len(roster.adapters)
+	p.Evicted = roster.inState[lifecycle.Preempted] > 0
+	// The usage that a step reports may be from after its finishes freed their blocks.
+	p.KVUsage = spans.Optional[float64]{
+		Value: max(e.kvUsage.Value, s.rec.KVUsage.Value),
+		Known: e.kvUsage.Known || s.rec.KVUsage.Known,
+	}
+	if next := roster.queue.first; next != nil {
+		p.NextPrompt = next.outputs.Prompt()
+	}
+	p.SlotHolder, p.KVHolder = e.holders.find(s)
+}
+
+// applyOther books the step for a member that is not in the streak.
+func (s *step) applyOther(m *member) {
+	r, number := m.request, s.rec.Number
+	if r.life.Done() {
+		// An aborted member holds up the others only until its prefill is over.
+		if m.output > 0 {
+			r.budget.SetWork(spans.PartDecode)
+		}
+		return
+	}
+	if r.steps.Admitting() == 0 {
+		// It has an output but was never scheduled, or it said itself that it runs.
+		r.steps.Admit(number)
+		s.admit(r)
+	}
+	if r.steps.Admitting() == number {
+		if r.times.Passed(timeline.Scheduled) {
+			r.steps.SetFirstStep(s.keyStep(r))
+		}
+		if s.ownLookups {
+			r.outputs.SkipLookup()
+		}
+		r.outputs.CountLookup(&s.rec.Tally.PrefixCache)
+	}
+	r.steps.Join(number)
+	until := s.until(m)
+	r.budget.Step(min(s.start, until), until, s.batch.prefills)
+	if m.output == 0 {
+		return
+	}
+	s.output(r, m.output)
+	if r.outputs.Last() == s.end && r.life.State() == lifecycle.Running && r.steps.Last() == number && r.postponed == nil {
+		r.engine.streak.join(r)
+	}
+}
+
+func (s *step) output(r *Request, tokens int) {
+	at, tally := r.budget.Reached(), &s.rec.Tally
+	tally.OutputTokens += tokens
+	if gap, measured := r.outputs.Gap(at); measured {
+		s.addGap(gap)
+		if gap > r.outputs.Worst() {
+			key, delay := s.keyStep(r), r.causes.Gap(r.engine.clocks, at-gap, gap)
+			r.outputs.SetWorst(gap, r.outputs.NextToken(), r.times.Time(at), &key, &delay)
+		}
+	} else if r.outputs.Outputs() == 0 {
+		at = r.latest()
+		r.budget.Spend(r.budget.Work(), at)
+		r.steps.SetFirstTokenStep(s.keyStep(r))
+		r.firstOutput(at, tally)
+	}
+	r.addOutput(tokens, at)
+}
+
+// addGap adds to a group of equal gaps. Members come back from few earlier steps,
+// so a short search finds the group, and a miss costs only an entry.
+func (s *step) addGap(gap time.Duration) {
+	groups := s.rec.Tally.Gaps
+	for i := range min(len(groups), 8) {
+		if group := &groups[i]; group.Total == gap*time.Duration(group.Count) {
+			group.Count++
+			group.Total += gap
+			return
+		}
+	}
+	s.rec.Tally.Gaps = append(s.rec.Tally.Gaps, spans.Gaps{Count: 1, Total: gap})
+}
+
+// applyPhases adds the step's phases to the totals of its members.
+func (s *step) applyPhases() {
+	phases := s.phases()
+	times := spans.StepTimes{
+		Schedule: phases.Extent(semconv.PhaseSchedule),
+		Forward:  phases.Extent(semconv.PhaseForward),
+		Execute:  phases.Extent(semconv.PhaseForward, semconv.PhaseSample),
+	}
+	for i := range s.rows.list {
+		if r := s.rows.list[i].request; !r.life.Done() {
+			r.steps.AddTimes(&times)
 		}
 	}
 }
 
 // applyFinishes applies what needs the step to be complete.
 func (s *step) applyFinishes() {
-	for _, n := range s.notes {
-		r := n.request
-		switch {
-		case r.state == spans.StateDone:
-		case n.kind == noteEvicted && n.n <= maxEvictions:
-			r.rec.Evictions[n.n-1].Step = s.keyStep(r)
+	for i := range s.notes {
+		switch n, r := &s.notes[i], s.notes[i].request; {
+		case r.life.Done():
+		case n.kind == noteEvicted:
+			r.steps.SetEvictingStep(n.n, s.keyStep(r))
 		case n.kind == noteFinished:
 			s.rec.Finished++
-			r.decide(n.outcome, "", s.end)
+			at := s.end
+			if r.postponed.isFinish() {
+				at = min(at, r.postponed.decided)
+			}
+			r.decide(n.outcome, "", at)
 		}
 	}
 }
 
-// reset empties the step for reuse, and keeps the slices' memory. The next step
-// writes over the requests that they point to; see [Engine.dropSpareSteps].
-func (s *step) reset() {
-	s.rows, s.others, s.worsened = s.rows[:0], s.others[:0], s.worsened[:0]
-	s.notes, s.links = s.notes[:0], s.links[:0]
-	s.nextOutput, s.ownLookups, s.prefill, s.span = 0, false, prefillWork{}, nil
-	s.rec = spans.Step{
-		Phases:      s.rec.Phases[:0],
-		Speculation: spans.Speculation{AcceptedAt: s.rec.Speculation.AcceptedAt[:0]},
-		Tally:       spans.Tally{Gaps: s.rec.Tally.Gaps[:0]},
+// linkMembers links the step's span to its sampled members, first to those that
+// changed state.
+func (s *step) linkMembers() {
+	link := func(row *row) {
+		if ref, sampled := row.request.span.Sampled(); sampled && !row.linked {
+			row.linked = true
+			s.span.Link(&s.rec, ref)
+		}
+	}
+	members := len(s.rows.list)
+	for i := range s.notes {
+		// A request that the step evicted has no row until now.
+		link(s.rows.of(s.notes[i].request))
+	}
+	for i := range s.batch.others {
+		link(s.rows.of(s.batch.others[i].request))
+	}
+	for i := range members {
+		link(&s.rows.list[i])
 	}
 }

@@ -3,78 +3,174 @@ package otelllm
 import (
 	"time"
 
+	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A streak is the requests that have had an output in every step of late, which
-// in a busy engine is nearly all of them. Each step does the same to all their
-// ledgers, so it is booked once, here. A request collects its share as it leaves,
-// and must leave before anything reads or moves its ledger.
+// in a busy engine is nearly all of them. A step gives them all the same gap, parts
+// and causes, so it is booked once, here. A request collects its share as it leaves,
+// and must leave before anything reads or changes its own books.
 type streak struct {
-	members []*Request
-	totals  streakTotals
-	// step is the last step that they were all in, and end is its end.
-	step int64
-	end  moment
+	// bySeat is all that a step touches of a member, and is dense for that reason.
+	bySeat  []streakSeat
+	members []streakMember
+	// worsened lists the members for which the step at hand gives the worst gap.
+	worsened []worsening
+
+	// book is the budget of a request that has been in the streak for ever.
+	book budget.Book
+	// steps counts the steps booked, of which step was the last.
+	steps int
+	step  int64
+	// context sums the members' contexts, and stepTokens their output in the step at hand.
+	context, stepTokens int
 }
 
-// streakTotals only grow. A member's share is what they have grown by since it joined.
-type streakTotals struct {
-	steps                   int
-	between, decode, shared time.Duration
+type streakSeat struct {
+	// request is nil unless the seat's request is a member.
+	request  *Request
+	lastStep int64
+	// tokens counts what it has put out since it joined.
+	tokens   int
+	worstGap time.Duration
+	// place is its index in the members.
+	place int
+}
+
+// A streakMember has what the streak's totals were when a request joined.
+type streakMember struct {
+	request        *Request
+	book           budget.Book
+	steps, context int
+	ticket         cause.Ticket
+}
+
+type worsening struct {
+	request *Request
+	// tokens is what it had put out in the streak before this step.
+	tokens int
+}
+
+// end returns the end of the streak's last step.
+func (k *streak) end() moment { return k.book.Reached() }
+
+func (k *streak) has(r *Request) bool {
+	return int(r.seat) < len(k.bySeat) && k.bySeat[r.seat].request == r
+}
+
+func (k *streak) tokensOf(r *Request) int {
+	if !k.has(r) {
+		return 0
+	}
+	return k.bySeat[r.seat].tokens
 }
 
 // join takes a request whose last news is an output at the end of the streak's step.
 func (k *streak) join(r *Request) {
-	r.inStreak, r.streakIndex, r.streakFrom = true, len(k.members), k.totals
-	k.members = append(k.members, r)
+	if !r.causes.CanJoinStreak(r.engine.clocks) {
+		return
+	}
+	if missing := int(r.seat) + 1 - len(k.bySeat); missing > 0 {
+		k.bySeat = append(k.bySeat, make([]streakSeat, missing)...)
+	}
+	k.bySeat[r.seat] = streakSeat{request: r, lastStep: k.step, worstGap: r.outputs.Worst(), place: len(k.members)}
+	k.members = append(k.members, streakMember{request: r, book: k.book, steps: k.steps, context: r.context()})
+	m := &k.members[len(k.members)-1]
+	r.causes.JoinStreak(r.engine.clocks, m.context, &m.ticket)
+	k.context += m.context
 }
 
 func (r *Request) leaveStreak() {
-	if !r.inStreak {
-		return
+	if k := &r.engine.streak; k.has(r) {
+		k.remove(r)
 	}
-	k := &r.engine.streak
-	steps := k.totals.steps - r.streakFrom.steps
-	r.outputs += steps
-	r.steps.Last += int64(steps)
-	r.lastOutput, r.ledger.mark = k.end, k.end
-	r.ledger.spent[spans.PartBetweenSteps] += k.totals.between - r.streakFrom.between
-	r.ledger.spent[spans.PartDecode] += k.totals.decode - r.streakFrom.decode
-	r.ledger.spent[spans.PartDecodeShared] += k.totals.shared - r.streakFrom.shared
-
-	last := len(k.members) - 1
-	k.members[r.streakIndex], k.members[last].streakIndex = k.members[last], r.streakIndex
-	k.members[last] = nil
-	k.members, r.inStreak = k.members[:last], false
 }
 
-// shed removes the members that were not in the given step. Since that takes a
-// pass over all of them, the caller says how many were.
-func (k *streak) shed(step int64, present int) {
+func (k *streak) remove(r *Request) {
+	seat := &k.bySeat[r.seat]
+	m := &k.members[seat.place]
+	steps := k.steps - m.steps
+	r.outputs.Add(steps, seat.tokens, k.end())
+	r.times.Set(timeline.LastToken, k.end())
+	r.steps.Stay(steps)
+	r.budget.Collect(&k.book, &m.book)
+	r.causes.LeaveStreak(r.engine.clocks, &m.ticket)
+	k.context -= m.context + seat.tokens
+
+	last := &k.members[len(k.members)-1]
+	*m, k.bySeat[last.request.seat].place = *last, seat.place
+	last.request, seat.request = nil, nil
+	k.members = k.members[:len(k.members)-1]
+}
+
+// sort keeps the members that the step gives an output, and lists the step's other
+// members in its batch. Its loop is all that a step does for each of the former.
+func (k *streak) sort(s *step) {
+	b, number, gap := &s.batch, s.rec.Number, s.end-k.end()
+	if number != k.step+1 || gap < 0 {
+		// Steps have ended out of order, so the members' gaps need not be alike.
+		for len(k.members) > 0 {
+			k.remove(k.members[len(k.members)-1].request)
+		}
+	}
+	b.others, k.worsened = b.others[:0], k.worsened[:0]
+	seats, scheduled, tokens := k.bySeat, 0, 0
+	for i := range s.rows.list {
+		row := &s.rows.list[i]
+		scheduled += row.scheduled
+		if int(row.seat) >= len(seats) || seats[row.seat].request != row.request || row.output == 0 {
+			b.others = append(b.others, member{request: row.request, scheduled: row.scheduled, output: row.output})
+			continue
+		}
+		seat := &seats[row.seat]
+		if gap > seat.worstGap {
+			seat.worstGap, k.worsened = gap, append(k.worsened, worsening{row.request, seat.tokens})
+		}
+		seat.lastStep = number
+		seat.tokens += row.output
+		tokens += row.output
+	}
+	b.scheduled, k.stepTokens = scheduled, tokens
+
+	// Finding those that were left out takes a pass, which stops when all are found.
+	present := len(s.rows.list) - len(b.others)
 	for i := len(k.members) - 1; len(k.members) > present; i-- {
-		if r := k.members[i]; r.lastStep != step {
-			r.leaveStreak()
+		if r := k.members[i].request; seats[r.seat].lastStep != number {
+			k.remove(r)
 		}
 	}
 }
 
-// disband removes all the members.
-func (k *streak) disband() {
-	for len(k.members) > 0 {
-		k.members[len(k.members)-1].leaveStreak()
+// extend books the step for all the members. The engine's clocks must include it.
+func (k *streak) extend(s *step) {
+	gap, present := s.end-k.end(), len(k.members)
+	if present > 0 {
+		s.rec.Tally.OutputTokens += k.stepTokens
+		s.rec.Tally.Gaps = append(s.rec.Tally.Gaps, spans.Gaps{Count: present, Total: gap * time.Duration(present)})
+		k.book.Step(s.start, s.end, s.batch.prefills)
+	} else {
+		k.book.Restart(s.end)
+		k.book.SetWork(spans.PartDecode)
+		k.book.SetIdle(spans.PartBetweenSteps)
 	}
+	if len(k.worsened) > 0 {
+		k.noteWorstGaps(s, gap)
+	}
+	k.steps++
+	k.step = s.rec.Number
+	k.context += k.stepTokens
 }
 
-// extend books a step for all the members.
-func (k *streak) extend(s *step) {
-	inStep := s.end - max(s.start, k.end)
-	k.totals.steps++
-	k.totals.between += s.end - k.end - inStep
-	if s.prefill.shared {
-		k.totals.shared += inStep
-	} else {
-		k.totals.decode += inStep
+func (k *streak) noteWorstGaps(s *step, gap time.Duration) {
+	first := k.worsened[0].request
+	key, delay := s.keyStep(first), first.engine.clocks.StreakGap(gap)
+	for _, w := range k.worsened {
+		r := w.request
+		steps := k.steps - k.members[k.bySeat[r.seat].place].steps
+		r.outputs.SetWorst(gap, r.outputs.NextTokenAfter(steps, w.tokens), r.times.Time(s.end), &key, &delay)
 	}
-	k.step, k.end = s.rec.Number, s.end
+	clear(k.worsened)
 }

@@ -93,6 +93,9 @@ const (
 	TransferredTokens attribute.Key = "otelllm.transferred_tokens"
 	// PriorTokens is what the request had put out before this engine took it over.
 	PriorTokens attribute.Key = "otelllm.prior_tokens"
+	// HiddenTokens is the part of the output that was made before the first output
+	// and never sent.
+	HiddenTokens attribute.Key = "otelllm.hidden_tokens"
 	// LongestSequence is, on a parent, the most tokens that one sequence put out.
 	LongestSequence attribute.Key = "otelllm.longest_sequence"
 	// Outputs is the number of times that the request put out tokens.
@@ -199,7 +202,8 @@ const (
 const (
 	// Summary is one sentence on why the request took as long as it did.
 	Summary attribute.Key = "otelllm.summary"
-	// Cause is the largest cause but own, if it took a fifth of the span and 50 ms.
+	// Cause is the largest cause but own, if it took 50 ms and 20% of the span, or
+	// 45% for prefill and batch.
 	Cause attribute.Key = "otelllm.cause"
 	// CauseNames lists the causes that took time, largest first.
 	CauseNames attribute.Key = "otelllm.causes.names"

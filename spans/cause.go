@@ -60,26 +60,35 @@ type Delay struct {
 	By, ByTenant string
 }
 
-// Every request in a busy engine loses a little to others. A cause is worth a
-// name only from this share of the request's time, and this much time.
+// A cause is worth a name only from a share of the request's time, and a floor.
+// Others' prefill and decoding are the ordinary price of a shared engine, and on a
+// healthy one that prefills first they reach a third, so they need a larger share.
 const (
-	mainCauseShare = 0.2
-	mainCauseFloor = 50 * time.Millisecond
+	mainCauseShare   = 0.2
+	mainSharingShare = 0.45
+	mainCauseFloor   = 50 * time.Millisecond
 )
 
-// MainCause returns the largest cause but [CauseOwn], if that took at least a
-// fifth of the request's time and at least 50 ms.
+// MainCause returns the largest cause but [CauseOwn], if that took at least 50 ms
+// and 20% of the request's time, or 45% for [CausePrefill] and [CauseBatch].
 func (r *Request) MainCause() (Delay, bool) {
-	var largest Delay
-	for _, delay := range r.Causes {
-		if delay.Cause != CauseOwn && delay.Time > largest.Time {
-			largest = delay
-		}
+	largest, share := r.largestDelay(), mainCauseShare
+	if largest.Cause == CausePrefill || largest.Cause == CauseBatch {
+		share = mainSharingShare
 	}
-	if largest.Time < mainCauseFloor || float64(largest.Time) < mainCauseShare*float64(r.explained()) {
+	if largest.Time < mainCauseFloor || float64(largest.Time) < share*float64(r.explained()) {
 		return Delay{}, false
 	}
 	return largest, true
+}
+
+func (r *Request) largestDelay() (largest Delay) {
+	for i := range r.Causes {
+		if delay := &r.Causes[i]; delay.Cause != CauseOwn && delay.Time > largest.Time {
+			largest = *delay
+		}
+	}
+	return largest
 }
 
 // explained is the sum of the causes: the whole span, or an open request's age.

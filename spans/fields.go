@@ -59,6 +59,7 @@ func (r *Request) fields(c *codec) {
 	c.optionalCount(semconv.CachedTokens, &r.CachedTokens)
 	c.count(semconv.TransferredTokens, &r.TransferredTokens)
 	c.count(semconv.PriorTokens, &r.PriorTokens)
+	c.count(semconv.HiddenTokens, &r.HiddenTokens)
 	c.optionalCount(semconv.LongestSequence, &r.LongestSequence)
 	c.count(semconv.Outputs, &r.Outputs)
 	c.count(semconv.PrefillTokens, &r.PrefillTokens)

@@ -87,6 +87,9 @@ type Request struct {
 	// PriorTokens had been put out before this engine took the request over.
 	// They, the prompt and the first token's latency were counted elsewhere.
 	PriorTokens int
+	// HiddenTokens are the OutputTokens that were made before the first output and
+	// never sent, as when a server keeps its reasoning to itself.
+	HiddenTokens int
 	// LongestSequence is a parent's most tokens in one sequence.
 	LongestSequence Optional[int]
 	// Outputs is the number of times that tokens were put out.
@@ -157,10 +160,11 @@ func (r *Request) EndToEnd() (time.Duration, bool) { return between(r.Arrived, r
 // if they all came in one output, or in several sequences side by side.
 func (r *Request) TimePerToken() (time.Duration, bool) {
 	decode, ok := r.DecodeTime()
-	if !ok || r.OutputTokens.Value < 2 || r.Outputs == 1 || r.Role == Whole && r.N > 1 {
+	sent := r.OutputTokens.Value - r.HiddenTokens
+	if !ok || sent < 2 || r.Outputs == 1 || r.Role == Whole && r.N > 1 {
 		return 0, false
 	}
-	return decode / time.Duration(r.OutputTokens.Value-1), true
+	return decode / time.Duration(sent-1), true
 }
 
 func between(from, to time.Time) (time.Duration, bool) {

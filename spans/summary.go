@@ -42,17 +42,21 @@ func (r *Request) Summary() string {
 	if r.Ended.IsZero() {
 		text = "Open for " + roughly(total)
 	}
-	main, found := r.MainCause()
-	if found {
-		text += fmt.Sprintf(", of which %s (%.0f%%) went to %s", roughly(main.Time), percent(main.Time, total), blame(main.Cause, main.By, main.ByTenant))
-	} else {
-		text += fmt.Sprintf(", %.0f%% of it its own work", percent(r.own(), total))
+	went := func(d Delay) string {
+		return fmt.Sprintf("%s (%.0f%%) went to %s", roughly(d.Time), percent(d.Time, total), blame(d.Cause, d.By, d.ByTenant))
+	}
+	own := fmt.Sprintf(", %.0f%% of it its own work", percent(r.own(), total))
+	largest, gap := r.largestDelay(), &r.WorstGap
+	switch _, isMain := r.MainCause(); {
+	case isMain:
+		text += ", of which " + went(largest)
+	case largest.Time >= mainCauseFloor && largest.Time >= total/10:
+		text += own + ", and " + went(largest)
+	case gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor:
 		// A hiccup is a small share of a long reply, and still what its reader notices.
-		if gap := &r.WorstGap; gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor {
-			text += fmt.Sprintf(", but %s of its worst gap went to %s", roughly(gap.CauseTime), blame(gap.Cause, gap.By, gap.ByTenant))
-		} else {
-			text += ", and no one cause held it up much"
-		}
+		text += own + ", but " + roughly(gap.CauseTime) + " of its worst gap went to " + blame(gap.Cause, gap.By, gap.ByTenant)
+	default:
+		text += own + ", and nothing held it up much"
 	}
 	if r.CausesEstimated {
 		text += " (estimated)"

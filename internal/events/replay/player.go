@@ -57,6 +57,7 @@ func EngineInfo(header *events.Engine) otelllm.EngineInfo {
 	info := otelllm.EngineInfo{
 		Model: string(header.Model), Name: string(header.Engine), Provider: header.Provider, CacheConfig: map[string]string{},
 		MaxModelLen: header.MaxModelLen, MaxAdapters: header.MaxLoRAs, DraftTokens: header.NumSpecTokens,
+		MaxSequences: header.MaxNumSeqs, MaxStepTokens: header.MaxNumBatchedTokens, KVBlocks: header.NumBlocks, BlockSize: header.BlockSize,
 	}
 	for name, value := range header.CacheConfig {
 		info.CacheConfig[name] = string(value)

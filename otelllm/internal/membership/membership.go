@@ -1,0 +1,168 @@
+// Package membership holds which steps a request was in, what they computed for
+// it, and when it was evicted from them.
+package membership
+
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	// maxRanges bounds a request's list of steps. With pipelining, a request can be
+	// in every other step.
+	maxRanges = 1024
+	// maxEvictions bounds the evictions described one by one. Their events must fit
+	// the 128 that a span holds by default.
+	maxEvictions = 32
+)
+
+// A History is one request's part in the engine's steps.
+type History struct {
+	// admitting is the number of the step that admitted the request first, or 0.
+	admitting int64
+	// current is the latest range of consecutive steps.
+	current                   spans.StepRange
+	firstStep, firstTokenStep spans.KeyStep
+	// prefillTokens and prefillChunks are of the first prefill. computed is of the
+	// prefill or recompute that is under way, and so starts again at an eviction.
+	prefillTokens, prefillChunks, computed int
+	// rare is nil for a request that ran in one range of steps without phases.
+	rare *rare
+}
+
+type rare struct {
+	earlier     []spans.StepRange
+	preemptions int
+	evictions   []spans.Eviction
+	times       spans.StepTimes
+}
+
+func (h *History) more() *rare {
+	if h.rare == nil {
+		h.rare = new(rare)
+	}
+	return h.rare
+}
+
+// Admit notes the step that admits the request, unless an earlier one did.
+func (h *History) Admit(step int64) {
+	if h.admitting == 0 {
+		h.admitting = step
+	}
+}
+
+// Admitting returns the number of the step that admitted the request first, or 0
+// if none has.
+func (h *History) Admitting() int64 { return h.admitting }
+
+// Last returns the number of the last step that has ended with the request in it, or 0.
+func (h *History) Last() int64 { return h.current.Last }
+
+// Join notes that the request was in a step.
+func (h *History) Join(step int64) {
+	switch {
+	case h.current.First == 0:
+		h.current = spans.StepRange{First: step, Last: step}
+	case h.current.Last == step-1:
+		h.current.Last = step
+	case len(h.more().earlier) == maxRanges-1:
+		h.current = spans.StepRange{First: min(h.current.First, step), Last: max(h.current.Last, step)}
+	default:
+		h.rare.earlier = append(h.rare.earlier, h.current)
+		h.current = spans.StepRange{First: step, Last: step}
+	}
+}
+
+// Stay notes that the request was also in the n steps after its last.
+func (h *History) Stay(n int) { h.current.Last += int64(n) }
+
+// SetFirstStep describes the step that admitted the request first.
+func (h *History) SetFirstStep(step spans.KeyStep) { h.firstStep = step }
+
+// SetFirstTokenStep describes the step that gave its first output.
+func (h *History) SetFirstTokenStep(step spans.KeyStep) { h.firstTokenStep = step }
+
+// Compute notes a chunk of prefill or recompute.
+func (h *History) Compute(tokens int) { h.computed += tokens }
+
+// Computed returns the tokens of such chunks since the last eviction.
+func (h *History) Computed() int { return h.computed }
+
+// PrefillTokens returns the tokens of the first prefill.
+func (h *History) PrefillTokens() int { return h.prefillTokens }
+
+// CountPrefill adds to the tokens and the chunks that the record gives for the prefill.
+func (h *History) CountPrefill(tokens, chunks int) {
+	h.prefillTokens += tokens
+	h.prefillChunks += chunks
+}
+
+// AddTimes adds the phases of a step that the request was in.
+func (h *History) AddTimes(step *spans.StepTimes) {
+	add := func(sum *spans.Optional[time.Duration], d spans.Optional[time.Duration]) {
+		sum.Value, sum.Known = sum.Value+d.Value, sum.Known || d.Known
+	}
+	times := &h.more().times
+	add(&times.Schedule, step.Schedule)
+	add(&times.Forward, step.Forward)
+	add(&times.Execute, step.Execute)
+}
+
+// Evict notes an eviction, and returns its number, from 1.
+func (h *History) Evict(on time.Time) int {
+	r := h.more()
+	if r.preemptions++; r.preemptions <= maxEvictions {
+		r.evictions = append(r.evictions, spans.Eviction{Preempted: on})
+	}
+	return r.preemptions
+}
+
+// Forget notes that the KV computed so far is gone.
+func (h *History) Forget() { h.computed = 0 }
+
+// SetEvictingStep describes the step that made the nth eviction.
+func (h *History) SetEvictingStep(n int, step spans.KeyStep) {
+	if n <= maxEvictions {
+		h.rare.evictions[n-1].Step = step
+	}
+}
+
+// Resume notes the end of the last eviction.
+func (h *History) Resume(on time.Time) {
+	if r := h.rare; r.preemptions <= maxEvictions {
+		r.evictions[r.preemptions-1].Resumed = on
+	}
+}
+
+// Preemptions returns the number of evictions.
+func (h *History) Preemptions() int {
+	if h.rare == nil {
+		return 0
+	}
+	return h.rare.preemptions
+}
+
+var nothingRare rare
+
+// Fill writes the history into a record, but for its list of steps.
+func (h *History) Fill(rec *spans.Request) {
+	r := h.rare
+	if r == nil {
+		r = &nothingRare
+	}
+	rec.FirstStep, rec.FirstTokenStep = h.firstStep, h.firstTokenStep
+	rec.PrefillTokens, rec.PrefillChunks = h.prefillTokens, h.prefillChunks
+	rec.Preemptions, rec.Evictions, rec.StepTimes = r.preemptions, r.evictions, r.times
+}
+
+// AppendSteps appends the ranges of steps that the request was in.
+func (h *History) AppendSteps(ranges []spans.StepRange) []spans.StepRange {
+	if h.rare != nil {
+		ranges = append(ranges, h.rare.earlier...)
+	}
+	if h.current.First > 0 {
+		ranges = append(ranges, h.current)
+	}
+	return ranges
+}

@@ -1,0 +1,98 @@
+package stepmodel
+
+// The terms of the fit. A step's time is the sum of each term times its cost.
+const (
+	termFloor = iota
+	termDecode
+	termContext
+	termPrefill
+	termAttention
+	terms
+)
+
+type vector [terms]float64
+
+// sums are the normal equations of a weighted least-squares fit. Only the lower
+// triangle of xx is kept.
+type sums struct {
+	xx [terms]vector
+	xy vector
+}
+
+// add adds a step, of which only the first n terms are not zero.
+func (s *sums) add(x *vector, n int, y, weight float64) {
+	for i, xi := range x[:n] {
+		weighted := weight * xi
+		s.xy[i] += weighted * y
+		for j, xj := range x[:i+1] {
+			s.xx[i][j] += weighted * xj
+		}
+	}
+}
+
+// fade makes all that was added so far count for less.
+func (s *sums) fade(factor float64) {
+	for i := range terms {
+		s.xy[i] *= factor
+		for j := range i + 1 {
+			s.xx[i][j] *= factor
+		}
+	}
+}
+
+// solve returns the costs that fit both sets of steps best, none of them
+// negative. A term's reluctance, as a share of its own weight, pulls its cost
+// towards zero, and so decides between terms that the steps cannot tell apart.
+func solve(a, b *sums, reluctance *vector) vector {
+	var all sums
+	var unused [terms]bool
+	for i := range terms {
+		all.xy[i] = a.xy[i] + b.xy[i]
+		for j := range i + 1 {
+			all.xx[i][j] = a.xx[i][j] + b.xx[i][j]
+			all.xx[j][i] = all.xx[i][j]
+		}
+		all.xx[i][i] *= 1 + reluctance[i]
+		unused[i] = all.xx[i][i] == 0
+	}
+	for {
+		costs := eliminate(all, &unused)
+		// The last terms refine the first, so they are the first to go.
+		negative := terms - 1
+		for negative >= 0 && costs[negative] >= 0 {
+			negative--
+		}
+		if negative < 0 {
+			return costs
+		}
+		unused[negative] = true
+	}
+}
+
+// eliminate solves the equations for the terms in use, by Gauss's method. They are
+// positive definite, so the rows need no reordering.
+func eliminate(s sums, unused *[terms]bool) (costs vector) {
+	for i := range terms {
+		if unused[i] {
+			continue
+		}
+		for below := i + 1; below < terms; below++ {
+			factor := s.xx[below][i] / s.xx[i][i]
+			s.xy[below] -= factor * s.xy[i]
+			for j := i + 1; j < terms; j++ {
+				s.xx[below][j] -= factor * s.xx[i][j]
+			}
+		}
+	}
+	for i := terms - 1; i >= 0; i-- {
+		if unused[i] {
+			continue
+		}
+		rest := s.xy[i]
+		for j := i + 1; j < terms; j++ {
+			rest -= s.xx[i][j] * costs[j]
+		}
+		costs[i] = rest / s.xx[i][i]
+	}
+	return costs
+}

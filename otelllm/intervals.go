@@ -1,0 +1,133 @@
+package otelllm
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file has the named pieces of work: a request's stages, and a step's phases
+// and operators.
+
+const (
+	maxStages    = 64
+	maxPhases    = 128
+	maxOperators = 128
+)
+
+// A Stage is a named part of a request's work. It becomes a child span, and a
+// sample in otelllm_stage_duration_seconds. The zero Stage does nothing.
+type Stage struct {
+	request *Request
+	index   int
+}
+
+// StartStage starts a stage, with one of the Stage names in package semconv or
+// the engine's own. A request holds 64 stages; more are counted as dropped. One
+// that is still open ends with the request.
+func (r *Request) StartStage(name string, opts ...CallOption) Stage {
+	if r == nil {
+		return Stage{}
+	}
+	e := r.engine
+	e.mu.Lock()
+	defer e.unlock()
+	if r.life.State() == lifecycle.Ended {
+		return Stage{}
+	}
+	if len(r.stages) == maxStages {
+		e.drop(dropStages, 1)
+		return Stage{}
+	}
+	at := max(e.at(opts), r.times.Arrived())
+	r.life.Hear(at)
+	return Stage{request: r, index: r.stages.Start(name, r.times.Time(at))}
+}
+
+// End ends the stage.
+func (s Stage) End(opts ...CallOption) {
+	r := s.request
+	if r == nil {
+		return
+	}
+	r.engine.mu.Lock()
+	defer r.engine.unlock()
+	if r.life.State() != lifecycle.Ended {
+		r.stages.End(s.index, r.times.Time(r.engine.at(opts)))
+	}
+}
+
+// A Phase is a named part of a step. It becomes a child span, and a sample in
+// otelllm_step_phase_duration_seconds. Like its step, it is used by one goroutine
+// at a time. The zero Phase does nothing.
+type Phase struct {
+	step  Step
+	index int
+}
+
+func (s *step) phases() *interval.List { return (*interval.List)(&s.rec.Phases) }
+
+// time returns the time of a moment. It counts from the step's start, so that a
+// change of the wall clock cannot move a phase out of its step.
+func (s *step) time(at moment) time.Time { return s.rec.Start.Add(at - s.start) }
+
+// StartPhase starts a phase, with one of the Phase names in package semconv or
+// the engine's own. A step holds 128 phases; more are counted as dropped. One
+// that is still open ends with the step.
+func (s Step) StartPhase(name string, opts ...CallOption) Phase {
+	if !s.open() {
+		return Phase{}
+	}
+	if len(s.state.rec.Phases) == maxPhases {
+		s.engine.Dropped(dropStages, 1)
+		return Phase{}
+	}
+	return Phase{step: s, index: s.state.phases().Start(name, s.state.time(s.engine.at(opts)))}
+}
+
+// OnRank says which worker runs the phase, and returns the phase.
+func (p Phase) OnRank(rank int) Phase {
+	if p.step.open() && p.step.counts(rank) {
+		p.step.state.rec.Phases[p.index].Rank = spans.Known(rank)
+	}
+	return p
+}
+
+// End ends the phase.
+func (p Phase) End(opts ...CallOption) {
+	if s := p.step.state; p.step.current() {
+		s.phases().End(p.index, s.time(p.step.engine.at(opts)))
+	}
+}
+
+// Profiled marks the step as one that a profiler slowed down. Such a step teaches
+// the step model nothing, and its excess is not called a stall.
+func (s Step) Profiled() {
+	if s.open() {
+		s.state.rec.Profiled = true
+	}
+}
+
+// Operator adds to the time that a profiler saw the step spend in an operator or
+// kernel, and marks the step as [Step.Profiled] does. A step holds 128 names, and
+// more are counted as dropped, so give the largest first.
+func (s Step) Operator(name string, took time.Duration) {
+	if !s.open() || !s.inRange(took >= 0) {
+		return
+	}
+	rec := &s.state.rec
+	rec.Profiled, name = true, cmp.Or(bounded.Text(name), "unnamed")
+	switch i := slices.IndexFunc(rec.Operators, func(o spans.Operator) bool { return o.Name == name }); {
+	case i >= 0:
+		rec.Operators[i].Time += took
+	case len(rec.Operators) == maxOperators:
+		s.engine.Dropped(dropOperators, 1)
+	default:
+		rec.Operators = append(rec.Operators, spans.Operator{Name: name, Time: took})
+	}
+}

@@ -1,0 +1,240 @@
+package otelllm
+
+import (
+	"cmp"
+	"iter"
+	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file puts a request's record together from its parts.
+
+// about is what a request is, as against what becomes of it.
+type about struct {
+	// Suspect is its id and its tenant, by which others blame it.
+	cause.Suspect
+	operation, adapter      string
+	n, maxTokens, bodyBytes int
+	estimated, corrupted    bool
+	// unnamed is true if the id was made up.
+	unnamed bool
+	// rare is nil for most requests.
+	rare *rareFacts
+}
+
+type rareFacts struct {
+	aliases                []string
+	parentID, finishReason string
+}
+
+func (a *about) more() *rareFacts {
+	if a.rare == nil {
+		a.rare = new(rareFacts)
+	}
+	return a.rare
+}
+
+func (a *about) isSequence() bool { return a.rare != nil && a.rare.parentID != "" }
+
+var nothingRare rareFacts
+
+func (a *about) fill(rec *spans.Request, outcome Outcome) {
+	rec.ID, rec.Operation, rec.Adapter, rec.Tenant = a.ID, cmp.Or(a.operation, "text_completion"), a.adapter, a.Tenant
+	rec.N, rec.MaxTokens = a.n, spans.Optional[int]{Value: a.maxTokens, Known: a.maxTokens > 0}
+	rec.Estimated, rec.Corrupted = a.estimated, a.corrupted
+	rare := cmp.Or(a.rare, &nothingRare)
+	rec.Aliases, rec.ParentID, rec.FinishReason, rec.Role = rare.aliases, rare.parentID, rare.finishReason, spans.Whole
+	if a.isSequence() {
+		rec.Role = spans.Sequence
+	}
+	if rec.FinishReason == string(outcome) {
+		rec.FinishReason = ""
+	}
+}
+
+// fillProgress writes every field of rec, but leaves out what is costly and matters
+// only once there is an outcome. The record may share slices with the request.
+func (r *Request) fillProgress(rec *spans.Request) {
+	rec.Engine = r.engine.info
+	r.life.Fill(rec)
+	r.about.fill(rec, rec.Outcome)
+	r.times.Fill(rec)
+	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
+	r.steps.Fill(rec)
+	r.backlog.Fill(rec)
+	r.span.Fill(rec)
+	rec.Budget, rec.Stages = *r.budget.Spent(), r.stages.Ended()
+	rec.Steps, rec.Causes = rec.Steps[:0], rec.Causes[:0]
+	rec.Verdict, rec.LongestSequence = spans.Verdict{}, spans.Optional[int]{}
+	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime = "", false, 0
+}
+
+// fill writes the record of a request that is done.
+func (r *Request) fill(rec *spans.Request) {
+	r.fillProgress(rec)
+	if p := r.asParent; p != nil {
+		rec.Role, rec.LongestSequence = spans.Parent, p.longest
+		return
+	}
+	rec.Steps, rec.Verdict = r.steps.AppendSteps(rec.Steps), r.engine.slo.judge(rec)
+	rec.CausesEstimated = r.causes.Estimated()
+	r.causes.Fill(rec, r.times.Arrived(), r.life.Changed(), r.toFirstToken())
+}
+
+// fillOpen writes the record of a request that is not done, as of now.
+func (r *Request) fillOpen(rec *spans.Request, now moment) {
+	e := r.engine
+	r.leaveStreak()
+	r.fillProgress(rec)
+	rec.Steps, now = r.steps.AppendSteps(rec.Steps), max(now, r.latest())
+
+	account, waitingFor := r.causes.SoFar(e.clocks, now, e.roster.workSince)
+	if r.needsEstimate() {
+		book := r.budget
+		r.bookRest(&book, now, false)
+		// Looking for culprits takes a pass over the other requests, so that waits for the end.
+		r.estimate.Apply(&account, r.evidence(&book, nil))
+		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
+	}
+	rec.WaitingFor, rec.CausesEstimated = waitingFor, account.Estimated()
+	account.Fill(rec, r.times.Arrived(), now, r.toFirstToken())
+}
+
+func (r *Request) toFirstToken() time.Duration {
+	if first, passed := r.times.At(timeline.FirstToken); passed && r.outputs.Prior() == 0 {
+		return first - r.times.Arrived()
+	}
+	return 0
+}
+
+// Stats returns a copy of the request's record as it stands, during the request
+// or after it. What a step reports is there once the step has ended. Before you
+// return it to a client, see [spans.Request.ForClient].
+//
+// For a nil request, everything in the record is unknown.
+func (r *Request) Stats() *spans.Request {
+	if r == nil {
+		return &spans.Request{Engine: new(spans.Engine)}
+	}
+	e := r.engine
+	e.mu.Lock()
+	defer e.unlock()
+	return r.copyRecord(e.moment(e.clock()))
+}
+
+func (r *Request) copyRecord(now moment) *spans.Request {
+	var rec spans.Request
+	if r.life.Done() {
+		r.fill(&rec)
+	} else {
+		r.fillOpen(&rec, now)
+	}
+	return rec.Clone()
+}
+
+// openBatch is how many records [Engine.Open] copies each time that it takes the lock.
+const openBatch = 32
+
+// Open yields a copy of the record of each request that has not ended, in no
+// particular order. It takes the engine's lock for a few requests at a time, and
+// never while it yields, so it can be slow to consume and works on a hung engine.
+// A request that starts or ends meanwhile may be missed.
+func (e *Engine) Open() iter.Seq[*spans.Request] {
+	return func(yield func(*spans.Request) bool) {
+		for seat, more := 0, e != nil; more; seat += openBatch {
+			var batch []*spans.Request
+			batch, more = e.copyOpen(seat)
+			for _, rec := range batch {
+				if !yield(rec) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
+	e.mu.Lock()
+	defer e.unlock()
+	seats, now := e.roster.seats[fromSeat:], e.moment(e.clock())
+	for _, r := range seats[:min(len(seats), openBatch)] {
+		if r != nil {
+			batch = append(batch, r.copyRecord(now))
+		}
+	}
+	return batch, len(seats) > openBatch
+}
+
+// needsEstimate reports whether steps say nothing of the request's time.
+func (r *Request) needsEstimate() bool {
+	return r.steps.Admitting() == 0 && (r.ranAlone || r.provisional || !r.engine.clocks.Stepped())
+}
+
+// closeCauses books the request's causes up to its outcome, as its budget has been.
+func (r *Request) closeCauses(at moment, delivered bool) {
+	e := r.engine
+	if r.causes.Close(e.clocks, at, e.roster.workSince, delivered); !r.needsEstimate() {
+		return
+	}
+	if gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget, r.otherPrefills(at))); gap == r.outputs.Worst() && gap > 0 {
+		r.outputs.Reblame(&delay)
+	}
+	if prefill, ok := r.prefill(at); ok {
+		e.recent.Add(prefill)
+	}
+}
+
+func (r *Request) evidence(b *budget.Book, others iter.Seq[cause.Prefill]) *cause.Evidence {
+	ev := &cause.Evidence{
+		Arrived: r.times.Arrived(), Budget: b.Spent(), ToFirstToken: b.Spent().Total(),
+		Split: r.times.Passed(timeline.Scheduled), Others: others,
+	}
+	if first, passed := r.times.At(timeline.FirstToken); passed {
+		ev.ToFirstToken = first - ev.Arrived
+	}
+	ev.UsualGap.Value, ev.UsualGap.Known = r.outputs.UsualGap()
+	return ev
+}
+
+// maxSuspectSeats bounds the open requests that are searched for a gap's culprit.
+const maxSuspectSeats = 4096
+
+func (r *Request) otherPrefills(now moment) iter.Seq[cause.Prefill] {
+	return func(yield func(cause.Prefill) bool) {
+		e := r.engine
+		for _, p := range e.recent.All() {
+			if !yield(p) {
+				return
+			}
+		}
+		for _, other := range e.roster.seats[:min(len(e.roster.seats), maxSuspectSeats)] {
+			if other == nil || other == r || other.life.Done() {
+				continue
+			}
+			if p, ok := other.prefill(now); ok && !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// prefill returns when the request was, or still is, at work on its prompt.
+func (r *Request) prefill(now moment) (cause.Prefill, bool) {
+	p := cause.Prefill{Suspect: r.about.Suspect, From: r.times.Arrived() + r.estimate.Released, To: now, BodyBytes: r.about.bodyBytes}
+	first, hasOutput := r.times.At(timeline.FirstToken)
+	if hasOutput {
+		p.To = first
+	}
+	if scheduled, passed := r.times.At(timeline.Scheduled); passed {
+		p.From = scheduled
+	}
+	if size := r.outputs.Prompt(); size > 0 {
+		p.Uncached = spans.Known(max(size-r.outputs.Reused(), 0))
+	}
+	return p, hasOutput || r.life.State().Public() == spans.StateRunning
+}

@@ -1,0 +1,150 @@
+package otelllm
+
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A roster is an engine's open requests, and the counts of them by state.
+type roster struct {
+	// seats gives each open request a small number, by which steps and the streak
+	// find it in a slice. A free seat is nil.
+	seats []*Request
+	free  []int32
+
+	inState [lifecycle.Ended + 1]int
+	// queue holds the requests that wait for their first step, oldest first.
+	queue requestList
+	// adapters counts the running requests of each adapter.
+	adapters map[string]int
+	// work counts the requests that wait or run, but for those that wait for
+	// something outside the scheduler. workSince is when it last rose from zero.
+	work      int
+	workSince moment
+	// progressed is the last end of a step, output or finish.
+	progressed moment
+	// admittedFrom is when the request that was admitted last had been queued.
+	admittedFrom moment
+	unnamed      int
+}
+
+func (o *roster) size() int { return len(o.seats) - len(o.free) }
+
+func (o *roster) add(r *Request) {
+	if last := len(o.free) - 1; last >= 0 {
+		r.seat, o.free = o.free[last], o.free[:last]
+		o.seats[r.seat] = r
+	} else {
+		r.seat = int32(len(o.seats))
+		o.seats = append(o.seats, r)
+	}
+	o.inState[r.life.State()]++
+}
+
+func (o *roster) remove(r *Request) {
+	o.inState[r.life.State()]--
+	o.seats[r.seat] = nil
+	o.free = append(o.free, r.seat)
+}
+
+func (o *roster) all(yield func(*Request) bool) {
+	for _, r := range o.seats {
+		if r != nil && !yield(r) {
+			return
+		}
+	}
+}
+
+// change counts a request's move to another state.
+func (o *roster) change(r *Request, from, to lifecycle.State) {
+	o.inState[from]--
+	o.inState[to]++
+	if from == lifecycle.Queued {
+		o.queue.remove(r)
+	} else if to == lifecycle.Queued {
+		o.queue.add(r)
+	}
+	if adapter := r.about.adapter; adapter == "" {
+		return
+	} else if to == lifecycle.Running {
+		if o.adapters == nil {
+			o.adapters = map[string]int{}
+		}
+		o.adapters[adapter]++
+	} else if from == lifecycle.Running {
+		if o.adapters[adapter]--; o.adapters[adapter] == 0 {
+			delete(o.adapters, adapter)
+		}
+	}
+}
+
+// recount counts a request as work or not, after a change of its state or of its
+// reason for waiting.
+func (o *roster) recount(r *Request, at moment) {
+	state := r.life.State().Public()
+	isWork := (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.Reason().External()
+	switch {
+	case isWork == r.countsAsWork:
+	case !isWork:
+		o.work--
+	default:
+		if o.work++; o.work == 1 {
+			o.workSince = at
+		}
+	}
+	r.countsAsWork = isWork
+}
+
+func (o *roster) running() int { return o.inState[lifecycle.Running] + o.inState[lifecycle.InFlight] }
+
+func (o *roster) waiting() int {
+	return o.inState[lifecycle.Queued] + o.inState[lifecycle.Preempted] + o.inState[lifecycle.Held]
+}
+
+func (o *roster) progress(at moment) { o.progressed = max(o.progressed, at) }
+
+// lastNews is when the engine last made progress, or got work while it had none.
+func (o *roster) lastNews() moment { return max(o.progressed, o.workSince) }
+
+func (o *roster) stalled(now moment) time.Duration {
+	if o.work == 0 {
+		return 0
+	}
+	return max(now-o.lastNews(), 0)
+}
+
+// A requestList is linked through its requests, so that it allocates nothing. A
+// request is in one list at most: the queue, or once it has ended, an outbox.
+type requestList struct {
+	first, last *Request
+}
+
+type listLinks struct {
+	previous, next *Request
+}
+
+func (l *requestList) add(r *Request) {
+	if r.links.previous = l.last; l.last == nil {
+		l.first = r
+	} else {
+		l.last.links.next = r
+	}
+	l.last = r
+}
+
+func (l *requestList) remove(r *Request) {
+	previous, next := r.links.previous, r.links.next
+	if previous == nil {
+		l.first = next
+	} else {
+		previous.links.next = next
+	}
+	if next == nil {
+		l.last = previous
+	} else {
+		next.links.previous = previous
+	}
+	r.links = listLinks{}
+}

@@ -1,0 +1,268 @@
+package otelllm
+
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file has what happens to a request between its start and its outcome, by
+// its own report or a step's.
+
+// Queued records that the request has joined the scheduler's queue.
+func (r *Request) Queued(opts ...CallOption) {
+	if !r.lock() {
+		return
+	}
+	e := r.engine
+	defer e.unlock()
+	t := &r.times
+	if !r.life.Allows(lifecycle.Queue) || t.Passed(timeline.Queued) || t.Passed(timeline.Scheduled) || t.Passed(timeline.FirstToken) {
+		return
+	}
+	at := max(e.at(opts), r.latest())
+	r.provisional = false
+	t.Set(timeline.Queued, at)
+	r.budget.Enter(spans.PartQueue, at)
+	r.causes.Queue(e.clocks, at, r.about.adapter != "")
+	r.apply(lifecycle.Queue, at)
+	r.backlog.Queue(e.roster.running(), e.roster.waiting()-1, e.kvUsage)
+	r.estimate.SlotsFull = e.info.MaxSequences > 0 && e.roster.running() >= e.info.MaxSequences
+}
+
+// Waiting says why the request is not being served, where the engine knows better
+// than its limits tell. The reason is any cause but own, stall and frontend. It
+// holds until the request next runs, or until another call; "" takes it back.
+//
+// A request that waits for remote KV, a grammar, a model, its client or the end of
+// a pause is no work at hand: it does not make the engine read as stalled. A
+// provisional request counts as waiting, and not running, while it has a reason.
+func (r *Request) Waiting(reason spans.Cause, opts ...CallOption) {
+	if !r.lock() {
+		return
+	}
+	e := r.engine
+	defer e.unlock()
+	kind, ok := cause.Reason(reason)
+	if !ok {
+		e.misuse(misuseUnknownCause)
+		return
+	}
+	at := max(e.at(opts), r.latest())
+	r.life.Hear(at)
+	r.causes.Wait(e.clocks, kind, at)
+	switch {
+	case kind != cause.NoReason && r.life.Allows(lifecycle.Hold):
+		r.apply(lifecycle.Hold, at)
+	case kind == cause.NoReason && r.life.Allows(lifecycle.Release):
+		r.estimate.Released = at - r.times.Arrived()
+		r.apply(lifecycle.Release, at)
+	default:
+		e.roster.recount(r, at)
+	}
+}
+
+// Scheduled records that the request has begun to run, or has resumed. It is
+// for an engine without steps: [Step.Schedule] does this too.
+func (r *Request) Scheduled(opts ...CallOption) {
+	if !r.lock() {
+		return
+	}
+	defer r.engine.unlock()
+	at := max(r.engine.at(opts), r.latest())
+	if r.runAlone(at); r.life.Allows(lifecycle.Admit) {
+		r.schedule(at)
+		r.budget.Enter(r.budget.Work(), at)
+	}
+}
+
+// runAlone notes that the request runs, by its own report.
+func (r *Request) runAlone(at moment) {
+	r.ranAlone = true
+	r.causes.Run(r.engine.clocks, at)
+	r.engine.roster.recount(r, at)
+}
+
+// schedule admits the request, at a moment that is known to be when it began to run.
+func (r *Request) schedule(at moment) {
+	r.provisional = false
+	if !r.times.Passed(timeline.Scheduled) && !r.times.Passed(timeline.FirstToken) {
+		r.times.Set(timeline.Scheduled, at)
+		r.leaveQueue()
+	}
+	r.admit(at)
+}
+
+func (r *Request) admit(at moment) {
+	if r.life.State() == lifecycle.Preempted {
+		r.steps.Resume(r.times.Time(at))
+	}
+	r.apply(lifecycle.Admit, at)
+}
+
+// leaveQueue notes the end of the request's wait for its first step.
+func (r *Request) leaveQueue() {
+	r.engine.roster.admittedFrom = r.life.Changed()
+	r.closeBacklog()
+}
+
+func (r *Request) closeBacklog() {
+	if r.outputs.Outputs() == 0 {
+		r.backlog.Close(&r.engine.past, r.times.Arrived())
+	}
+}
+
+// Preempted records that the request has been evicted. It is for an engine
+// without steps: [Step.Preempt] does this too.
+func (r *Request) Preempted(opts ...CallOption) {
+	if !r.lock() {
+		return
+	}
+	defer r.engine.unlock()
+	if r.evict(r.engine.at(opts)) > 0 {
+		r.bookEviction(r.life.Changed())
+	}
+}
+
+// evict returns the number of the eviction, or 0 if the request was not running.
+func (r *Request) evict(at moment) int {
+	if !r.life.Allows(lifecycle.Evict) {
+		r.engine.misuse(misuseNotRunning)
+		return 0
+	}
+	at = max(at, r.latest())
+	r.provisional = false
+	n := r.steps.Evict(r.times.Time(at))
+	r.apply(lifecycle.Evict, at)
+	return n
+}
+
+// bookEviction starts the time that an eviction costs. A step does so at its end,
+// and not with evict, since an earlier step that holds the request may still be running.
+func (r *Request) bookEviction(at moment) {
+	r.leaveStreak()
+	r.budget.Enter(spans.PartPreempted, at)
+	r.budget.SetWork(spans.PartRecompute)
+	r.outputs.NoteEviction()
+	r.steps.Forget()
+	if r.steps.Admitting() == 0 {
+		r.ranAlone = true
+		return
+	}
+	r.causes.Evict(r.engine.clocks, at)
+	r.engine.roster.recount(r, at)
+}
+
+// Output records that the request has put out tokens, outside any step.
+func (r *Request) Output(tokens int, opts ...CallOption) {
+	if !r.lock() {
+		return
+	}
+	defer r.engine.unlock()
+	if r.engine.count(tokens) > 0 {
+		r.provisional = false
+		r.outputAlone(tokens, r.engine.at(opts))
+	}
+}
+
+// Chunk records an output of an unknown number of tokens, as a proxy sees it.
+// The request's token count is unknown until [Request.Update] gives it.
+func (r *Request) Chunk(opts ...CallOption) {
+	if !r.lock() {
+		return
+	}
+	defer r.engine.unlock()
+	r.outputs.NoteUncounted()
+	r.outputAlone(0, r.engine.at(opts))
+}
+
+// outputAlone records an output that no step reports.
+func (r *Request) outputAlone(tokens int, at moment) {
+	e := r.engine
+	backwards := at < r.latest()
+	at = max(at, r.latest())
+	e.roster.progress(at)
+	if r.runAlone(at); r.life.Allows(lifecycle.Admit) {
+		// Nobody said when it began to run, so that stays unknown, and all the
+		// time that is not yet booked counts as work.
+		r.leaveQueue()
+		r.admit(at)
+	} else {
+		r.enterOpenStep(&r.budget, at)
+	}
+	r.budget.Spend(r.budget.Work(), at)
+	r.budget.SetIdle(spans.PartDecode)
+
+	t := e.emptyTally()
+	t.OutputTokens = tokens
+	switch gap, measured := r.outputs.Gap(at); {
+	case r.outputs.Outputs() == 0:
+		r.firstOutput(at, t)
+	case !measured:
+	case backwards:
+		e.drop(dropNegativeDuration, 1)
+	default:
+		t.Gaps = append(t.Gaps, spans.Gaps{Count: 1, Total: gap})
+		r.noteGapAlone(gap, at)
+	}
+	r.addOutput(tokens, at)
+	r.own(t)
+}
+
+func (r *Request) noteGapAlone(gap time.Duration, at moment) {
+	if gap <= r.outputs.Worst() && gap < cause.UnusualExcess {
+		return
+	}
+	delay := r.causes.StatedGap(gap)
+	switch {
+	case r.outputs.Evicted():
+		delay = spans.Delay{Cause: spans.CauseKV, Time: gap}
+	case delay.Cause != spans.CauseOwn:
+	case r.steps.Admitting() > 0:
+		// The step that made this output has not ended, so its time is not divided yet.
+		delay = spans.Delay{Cause: spans.CauseUnknown}
+	default:
+		r.estimate.AddGap(at, gap)
+	}
+	if gap > r.outputs.Worst() {
+		r.outputs.SetWorst(gap, r.outputs.NextToken(), r.times.Time(at), &spans.KeyStep{}, &delay)
+	}
+}
+
+func (r *Request) firstOutput(at moment, t *spans.Tally) {
+	if !r.times.Passed(timeline.FirstToken) {
+		r.times.Set(timeline.FirstToken, at)
+		r.tell(spans.FirstOutput, nil)
+	}
+	r.countPrompt(t)
+}
+
+func (r *Request) addOutput(tokens int, at moment) {
+	r.causes.Output(r.outputs.Outputs() == 0)
+	r.outputs.Add(1, tokens, at)
+	r.times.Set(timeline.LastToken, at)
+	r.budget.SetWork(spans.PartDecode)
+}
+
+func (r *Request) countPrompt(t *spans.Tally) {
+	r.outputs.CountPrompt(t)
+	// A first step that is still open may yet report its own lookups.
+	if r.steps.Admitting() == 0 || r.steps.Last() > 0 {
+		r.outputs.CountLookup(&t.PrefixCache)
+	}
+}
+
+func (e *Engine) emptyTally() *spans.Tally {
+	e.tally = spans.Tally{Gaps: e.tally.Gaps[:0]}
+	return &e.tally
+}
+
+// own makes t part of the request's own tally, and tells the watchers.
+func (r *Request) own(t *spans.Tally) {
+	if r.outputs.Own(t) {
+		r.tell(spans.Tallied, t)
+	}
+}
