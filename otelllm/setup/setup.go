@@ -134,8 +134,17 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 	for _, p := range t.pipelines {
 		defer context.AfterFunc(ctx, p.giveUp)()
 	}
+	lost := 0
 	for _, engine := range engines {
-		engine.Value().Close()
+		lost += engine.Value().Shutdown(ctx)
+	}
+	for _, p := range t.pipelines {
+		p.produced.Add(int64(lost))
+		p.failed.Add(int64(lost))
+	}
+	if lost > 0 && len(t.pipelines) == 0 {
+		// A program's own provider has no counts of ours to add these to.
+		t.Dropped("shutdown_deadline", lost)
 	}
 	return callAll(ctx, t.closers)
 }
