@@ -174,3 +174,47 @@ func TestNativeAndOtherRoutes(t *testing.T) {
 			`{"type":"speech.audio.done","usage":{"input_tokens":9,"output_tokens":2}}`), "stop 9/?/2 x1"},
 	})
 }
+
+func TestTimePerTokenLeavesOutHiddenReasoning(t *testing.T) {
+	const (
+		text    = `{"type":"response.output_text.delta","delta":"a"}`
+		done    = `{"type":"response.completed","response":{"status":"completed","usage":{"output_tokens":101,"output_tokens_details":{"reasoning_tokens":99}}}}`
+		thought = `{"type":"content_block_start","content_block":{"type":"thinking","thinking":""}}`
+		said    = `{"type":"content_block_delta","delta":{"text":"a"}}`
+		ended   = `{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":101%s}}`
+	)
+	for _, c := range []struct {
+		name, path string
+		handler    http.HandlerFunc
+		want       time.Duration // 0 if unknown
+	}{
+		{"Responses", responses, stream(text, time.Second, text, done), time.Second},
+		{"streamed", responses, stream(`{"type":"response.reasoning_text.delta","delta":"a"}`, time.Second, text, done), 10 * ms},
+		{"Anthropic", messages, stream(thought, said, time.Second, said, fmt.Sprintf(ended, `,"output_tokens_details":{"thinking_tokens":99}`)), time.Second},
+		{"not counted", messages, stream(thought, said, time.Second, said, fmt.Sprintf(ended, "")), 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			rig := newRig(t)
+			post(t.Context(), llmhttp.Handler(c.handler, rig.engine("m")), c.path, prompted)
+			if got, _ := rig.requests[0].TimePerToken(); got != c.want || rig.requests[0].OutputTokens.Value != 101 {
+				t.Errorf("%s: got %v a token and %s, want %v and 101 tokens", c.name, got, rig.summary(), c.want)
+			}
+		})
+	}
+}
+
+func TestTheServersOwnReasonIsKept(t *testing.T) {
+	for _, c := range []struct{ path, reply, want string }{
+		{responses, `{"status":"incomplete","incomplete_details":{"reason":"content_filter"}}`, "stop content_filter"},
+		{chatPath, choice(0, `"finish_reason":"MAX_TOKENS"`), "length MAX_TOKENS"},
+		{"/completion", `{"stop":true,"stop_type":"word"}`, "stop word"},
+		{"/generate", `{"generated_text":"","details":{"finish_reason":"stop_sequence"}}`, "stop stop_sequence"},
+		{"/generate", `{"meta_info":{"finish_reason":"FINISH_MATCHED_STR: the user's text"}}`, "stop "},
+	} {
+		rig := newRig(t)
+		post(t.Context(), llmhttp.Handler(answer(200, c.reply), rig.engine("m")), c.path, prompted)
+		if got := fmt.Sprint(rig.requests[0].Outcome, " ", rig.requests[0].FinishReason); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.reply, got, c.want)
+		}
+	}
+}

@@ -44,3 +44,17 @@ func ExampleHandlerByModel() {
 	handler.ServeHTTP(httptest.NewRecorder(), request)
 	// Output: qwen3: stop, 5 tokens in, 1 out
 }
+
+func ExampleOptions() {
+	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"})
+	defer engine.Close()
+	handler := llmhttp.Options{TenantHeader: "X-Team"}.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Println(otelllm.FromContext(r.Context()).Stats().Tenant)
+		complete(w, r)
+	}), engine)
+
+	request := httptest.NewRequest("POST", "/v1/completions", strings.NewReader(`{"prompt":"Hello"}`))
+	request.Header.Set("X-Team", "search")
+	handler.ServeHTTP(httptest.NewRecorder(), request)
+	// Output: search
+}

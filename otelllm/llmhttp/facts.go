@@ -14,12 +14,15 @@ import (
 // describe reports the counts and times that the server gave for a sequence.
 func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
 	facts := counts(said.Usage)
+	facts.FinishReason = said.Reason
+	facts.HiddenTokens = said.Hidden
 	var estimated []string
 	if said.Estimated {
 		estimated = append(estimated, "output_tokens")
 	}
 
 	load := min(x.reply.Load, x.reply.Now.Sub(x.arrived))
+	facts.ModelLoad = load
 	loaded := x.arrived.Add(load)
 	if x.reply.Load > 0 {
 		s.request.StartStage(semconv.StageModelLoad, otelllm.At(x.arrived)).End(otelllm.At(loaded))

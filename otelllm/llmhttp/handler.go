@@ -95,6 +95,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			Operation:   api.Operation,
 			MaxTokens:   asked.MaxTokens,
 			N:           max(asked.N, 1),
+			Tenant:      h.tenants.of(r),
+			BodyBytes:   asked.Size,
 			Provisional: true,
 		},
 	}

@@ -318,19 +318,3 @@ func TestTheCallersTraceIsContinued(t *testing.T) {
 		}
 	}
 }
-
-func TestRequestsAreNamedAsTheClientKnowsThem(t *testing.T) {
-	for _, c := range []struct{ header, reply, want string }{
-		{"mine", "chatcmpl-0123456789", "mine"},
-		{"", "chatcmpl-0123456789", "chatcmpl-0123456789"},
-		{"", "chatcmpl-12", "req-"},
-	} {
-		rig := newRig(t)
-		request := httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(question))
-		request.Header.Set("X-Request-Id", c.header)
-		llmhttp.Handler(answer(200, `{"id":"`+c.reply+`"}`), rig.engine("m")).ServeHTTP(httptest.NewRecorder(), request)
-		if got := rig.requests[0].ID; !strings.HasPrefix(got, c.want) {
-			t.Errorf("header %q, reply %q: got id %q, want %q", c.header, c.reply, got, c.want)
-		}
-	}
-}

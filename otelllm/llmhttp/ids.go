@@ -43,6 +43,7 @@ func (i *ids) give(request *otelllm.Request) {
 	request.Update(otelllm.Facts{ID: main})
 	for _, id := range [...]string{i.inBody, i.inReplyHeader} {
 		if id != "" && id != main {
+			request.Alias(id)
 		}
 	}
 }

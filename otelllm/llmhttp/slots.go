@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // slots works out which of the requests in flight wait inside a server that runs
@@ -79,7 +80,9 @@ func (p *place) setWaiting(waiting bool) {
 	switch {
 	case waiting == p.waiting, p.request.Reported():
 	case waiting:
+		p.request.Waiting(spans.CauseSlots)
 	default:
+		p.request.Waiting("")
 	}
 	p.waiting = waiting
 }

@@ -7,17 +7,16 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/otelllm/otelllm-go/internal/text/credential"
 )
 
 // maxTenant is the length in bytes of the longest tenant that is recorded as sent.
 const maxTenant = 128
 
-var (
-	credentialName = regexp.MustCompile(
-		`(?i)authoriz|authentic|auth$|cookie|key|token|secret|passw|credential|session|signature|jwt|assertion|bearer|oidc-data`)
-	// HTTP's schemes, the prefixes of well-known API keys, and a JSON Web Token.
-	credentialValue = regexp.MustCompile(`^((?i:bearer|basic) |sk-|sk_|gsk_|hf_|eyJ)`)
-)
+// credentialValue has HTTP's schemes, the prefixes of well-known API keys, and that
+// of a JSON Web Token.
+var credentialValue = regexp.MustCompile(`^((?i:bearer|basic) |sk-|sk_|gsk_|hf_|eyJ)`)
 
 // A tenantHeader finds a request's tenant.
 type tenantHeader struct {
@@ -26,7 +25,7 @@ type tenantHeader struct {
 }
 
 func newTenantHeader(name string) tenantHeader {
-	return tenantHeader{http.CanonicalHeaderKey(name), credentialName.MatchString(name)}
+	return tenantHeader{http.CanonicalHeaderKey(name), credential.InHeader(name)}
 }
 
 // of returns r's tenant, or "" if it has none.

@@ -1,0 +1,83 @@
+package llmhttp_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
+)
+
+func TestTenants(t *testing.T) {
+	const hashOfA = "sha256:ca978112ca1b" // printf a | sha256sum
+	for _, c := range []struct{ header, value, want string }{
+		{"x-tenant", "Équipe 7", "Équipe 7"},
+		{"X-Auth-Request-User", "a", "a"},
+		{"X-Tenant", "", ""},
+		{"Authorization", "", ""},
+		{"Host", "", "example.com"},
+		{"authorization", "a", hashOfA},
+		{"Proxy-Authorization", "a", hashOfA},
+		{"X-Goog-Api-Key", "a", hashOfA},
+		{"X-Auth", "a", hashOfA},
+		{"Cookie", "a", hashOfA},
+		{"X-Tenant", "Bearer a", "sha256:"},
+		{"X-Tenant", "sk-a", "sha256:"},
+		{"X-Tenant", "a\x1bb", "sha256:"},
+		{"X-Tenant", "\xff", "sha256:"},
+		{"X-Tenant", strings.Repeat("a", 129), "sha256:"},
+	} {
+		rig := newRig(t)
+		request := httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(`{"n":2}`))
+		request.Header.Set(c.header, c.value)
+		handler := stream(choice(0, `"text":"a"`), choice(1, `"text":"a"`))
+		llmhttp.Options{TenantHeader: c.header}.Handler(handler, rig.engine("m")).ServeHTTP(httptest.NewRecorder(), request)
+		for _, sequence := range rig.requests[:2] {
+			if got := sequence.Tenant; got != c.want && (c.want != "sha256:" || !strings.HasPrefix(got, c.want)) {
+				t.Errorf("%s: %q: got tenant %q, want %q", c.header, c.value, got, c.want)
+			}
+		}
+	}
+}
+
+func TestRequestsBeyondTheSlotsWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var slots atomic.Int64
+		rig, events := newRig(t), make([]chan string, 5)
+		handler := llmhttp.Options{Slots: func() int { return int(slots.Load()) }}.Handler(
+			http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				for event := range events[r.URL.RawQuery[0]-'0'] {
+					stream(event)(w, r)
+				}
+			}), rig.engine("m"))
+		wantRunning := func(want int, when string) {
+			t.Helper()
+			if synctest.Wait(); rig.running != want {
+				t.Errorf("%s: got %d running, want %d", when, rig.running, want)
+			}
+		}
+		finish := func(i int) {
+			events[i] <- withUsage(stop, 9, 1)
+			close(events[i])
+		}
+		for i := range events {
+			events[i] = make(chan string)
+			go post(t.Context(), handler, fmt.Sprint(chatPath, "?", i), question)
+			wantRunning(i+1, "while the slots are unknown")
+		}
+		slots.Store(2)
+		events[0] <- token
+		wantRunning(2, "once they are known")
+		events[4] <- token
+		wantRunning(2, "after an output out of turn")
+		for i, want := range []int{2, 2, 2, 1, 0} {
+			finish(i)
+			wantRunning(want, fmt.Sprint("after the end of ", i))
+		}
+		rig.want("stop 9/?/1 x1, " + strings.Repeat("stop 9/?/1 x0 ~, ", 3) + "stop 9/?/1 x1")
+	})
+}
