@@ -2,6 +2,7 @@ package events
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -48,6 +49,18 @@ func decodeLoosely(line []byte) (map[string]any, error) {
 type mender struct {
 	format int
 	fault  error
+	fields map[reflect.Type]map[string]reflect.Type
+}
+
+// mendInto decodes what suits the given format into an event or a header. It
+// returns the first value that did not.
+func mendInto(target any, object map[string]any, format int) error {
+	m := mender{format: format, fields: map[reflect.Type]map[string]reflect.Type{}}
+	line, err := json.Marshal(m.mendObject(object, reflect.TypeOf(target).Elem()))
+	if err == nil {
+		err = json.Unmarshal(line, target)
+	}
+	return cmp.Or(m.fault, err)
 }
 
 // mend returns what stays of the value of the named field: nil if nothing does.
@@ -97,7 +110,7 @@ func (m *mender) mendObject(object map[string]any, t reflect.Type) map[string]an
 	mended := map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		name := strings.ToLower(key)
-		if field := m.field(t, name); field != nil {
+		if field := m.fieldsOf(t)[name]; field != nil {
 			if value := m.mend(name, object[key], field); value != nil {
 				mended[name] = value
 			}
@@ -106,20 +119,22 @@ func (m *mender) mendObject(object map[string]any, t reflect.Type) map[string]an
 	return mended
 }
 
-// field returns the type of a struct's field with the given JSON name, or nil.
-func (m *mender) field(t reflect.Type, name string) reflect.Type {
+// fieldsOf returns the types of a struct's fields, by their names in JSON.
+func (m *mender) fieldsOf(t reflect.Type) map[string]reflect.Type {
+	if fields, ok := m.fields[t]; ok {
+		return fields
+	}
+	fields := map[string]reflect.Type{}
 	for field := range t.Fields() {
-		if !field.Anonymous {
-			if tag, _, _ := strings.Cut(field.Tag.Get("json"), ","); tag == name && tag != "-" {
-				return field.Type
-			}
-		} else if m.format > 1 || !strings.HasSuffix(field.Name, "2") {
-			if found := m.field(field.Type, name); found != nil {
-				return found
-			}
+		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case field.Anonymous && (m.format > 1 || !strings.HasSuffix(field.Name, "2")):
+			maps.Copy(fields, m.fieldsOf(field.Type))
+		case !field.Anonymous && name != "-":
+			fields[name] = field.Type
 		}
 	}
-	return nil
+	m.fields[t] = fields
+	return fields
 }
 
 var jsonKinds = map[reflect.Kind]string{

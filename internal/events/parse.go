@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 
 	json "github.com/goccy/go-json"
 )
@@ -35,7 +34,7 @@ func Parse(line []byte, formatOf func(stream int) int) (Event, error) {
 	step := &Step{Start: missing, End: missing}
 	// Each row has a brace, so the rows need not be copied as they grow.
 	if rows := bytes.Count(line, []byte("{")) - 1; rows > 0 {
-		step.Requests = make([]Row, 0, min(rows, usualRows))
+		step.Requests = emptyRows(min(rows, usualRows))
 	}
 	if json.Unmarshal(line, step) == nil {
 		event, format := Event(step), formatOf(step.Stream)
@@ -58,40 +57,25 @@ func parseFaulty(line []byte, formatOf func(stream int) int) (Event, error) {
 		return nil, diagnose(line, err)
 	}
 	var head Header
-	m := mender{format: Format}
-	if err := m.decode(object, &head); err != nil {
+	if err := mendInto(&head, object, Format); err != nil {
 		return nil, err
-	}
-	if m.fault != nil {
-		return nil, m.fault
 	}
 	if head.Type == "" {
 		return nil, diagnose(line, errors.New(`missing field "type"`))
 	}
-	m.format = formatOf(head.Stream)
-	event := blank(head.Type, m.format)
+	format := formatOf(head.Stream)
+	event := blank(head.Type, format)
 	if event == nil {
 		return nil, unknownType(head.Type)
 	}
 	if header, ok := event.(*Engine); ok {
 		// An engine line gives its own format.
-		if err := (&mender{format: Format}).decode(map[string]any{"format": object["format"]}, header); err != nil {
+		if err := mendInto(header, map[string]any{"format": object["format"]}, Format); err != nil {
 			return nil, err
 		}
-		m.format = header.Format
+		format = header.Format
 	}
-	if err := m.decode(object, event); err != nil {
-		return nil, err
-	}
-	return validate(event, m.format, m.fault)
-}
-
-func (m *mender) decode(object map[string]any, into any) error {
-	line, err := json.Marshal(m.mendObject(object, reflect.TypeOf(into).Elem()))
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(line, into)
+	return validate(event, format, mendInto(event, object, format))
 }
 
 // blank returns an event of the given type that holds its defaults, or nil if the

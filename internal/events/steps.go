@@ -1,6 +1,9 @@
 package events
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // Step is one pass of the scheduler.
 type Step struct {
@@ -20,6 +23,30 @@ type Step struct {
 
 // Time implements [Event]: a step is ordered by its end.
 func (s *Step) Time() time.Duration { return s.End.Duration() }
+
+// minSpareRows is the size from which a step's rows are worth using again.
+const minSpareRows = 32
+
+// spareRows holds cleared rows, which are most of what parsing would allocate.
+var spareRows sync.Pool
+
+func emptyRows(n int) []Row {
+	if n >= minSpareRows {
+		if rows, ok := spareRows.Get().(*[]Row); ok && cap(*rows) >= n && cap(*rows) <= 2*n {
+			return *rows
+		}
+	}
+	return make([]Row, 0, n)
+}
+
+// Release lets a later step use the memory of this one's rows.
+func (s *Step) Release() {
+	if rows := s.Requests[:0]; cap(rows) >= minSpareRows {
+		clear(rows[:cap(rows)])
+		spareRows.Put(&rows)
+	}
+	s.Requests = nil
+}
 
 // Step2 is what format 2 added to [Step].
 type Step2 struct {

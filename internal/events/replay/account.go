@@ -93,14 +93,47 @@ func (a *account) complete(s events.Sequence, t events.Seconds) (events.Sequence
 	return s, min(f.T, t)
 }
 
-// within returns how many of the tokens that follow the first few reached the
-// client. The account may be nil.
-func (a *account) within(first, tokens int) int {
-	if a == nil || a.ending.Event == nil {
-		return tokens
+// firstToken returns when the frontend had the first token, which was put out at t,
+// or nil.
+func (a *account) firstToken(t events.Seconds) *events.Seconds {
+	if e, ok := a.output.Event.(*events.Output); ok && e.T >= t && a.inTime(&a.output, t) {
+		return &e.T
 	}
-	if total := a.ending.Event.(*events.End).OutputTokens; total != nil {
-		return max(0, min(tokens, *total-first))
+	return nil
+}
+
+// end returns the frontend's ending, or nil. The account may be nil.
+func (a *account) end() *events.End {
+	if a == nil {
+		return nil
+	}
+	e, _ := a.ending.Event.(*events.End)
+	return e
+}
+
+// endFor returns the ending that takes the place of the scheduler's at t, or nil.
+func (a *account) endFor(t events.Seconds) *events.End {
+	if a.end() == nil || !a.inTime(&a.ending, t) {
+		return nil
+	}
+	return a.end()
+}
+
+// inTime reports whether l, which answers a scheduler's line of the time t, is
+// within the wait. If not, it drops l.
+func (a *account) inTime(l *line, t events.Seconds) bool {
+	if l.Event.Time() <= t.Duration()+Wait {
+		return true
+	}
+	l.refuse(late(a.id))
+	*l = line{}
+	return false
+}
+
+// within returns how many of the tokens that follow the first few reached the client.
+func (a *account) within(first, tokens int) int {
+	if e := a.end(); e != nil && e.OutputTokens != nil {
+		return max(0, min(tokens, *e.OutputTokens-first))
 	}
 	return tokens
 }
@@ -108,7 +141,7 @@ func (a *account) within(first, tokens int) int {
 // playAlone plays a sequence that ended before any scheduler named it, as one
 // that is refused does.
 func (a *account) playAlone(p *Player) {
-	arrival, ending := a.arrival.Event.(*events.Arrive), a.ending.Event.(*events.End)
+	arrival, ending := a.arrival.Event.(*events.Arrive), a.end()
 	p.advance(ending.Time() + p.shift)
 	s := new(sequence)
 	p.begin(s, arrival.Sequence, arrival.T, a)
@@ -125,6 +158,13 @@ func (a *account) lines() []line {
 	if a.over || a.sequence != nil && a.sequence.over {
 		return nil
 	}
-	all := slices.Concat([]line{a.arrival}, a.notes, []line{a.output, a.ending})
+	arrival, output := a.arrival, a.output
+	if a.sequence != nil && a.next == nil {
+		arrival = line{} // the sequence is restated with all that this said
+	}
+	if a.sequence != nil && a.sequence.generated > 0 {
+		output = line{}
+	}
+	all := slices.Concat([]line{arrival}, a.notes, []line{output, a.ending})
 	return slices.DeleteFunc(all, func(l line) bool { return l.Event == nil })
 }

@@ -109,7 +109,7 @@ func TestABadFieldCostsOnlyItself(t *testing.T) {
 			rig.Samples{stops: 1, tokens: 2, running: 0, e2eSum: 0.2, badLines: 1, "vllm:kv_cache_usage_perc": 0}, "f:105: "})
 	}
 	for _, line := range []string{`{"type":"step","t_st`, `hello`, `{}`, `[]`, `{"type":"abort","t":5000.1,"id":"x"}`, `{"type":"arrive","t":5000,"id":"a"}`,
-		`{"type":"arrive","t":5000.101,"id":"a"}`, strings.Repeat("x", 17<<20)} {
+		`{"type":"arrive","t":5000.101,"id":"a"}`} {
 		scenarios = append(scenarios, scenario{line[:min(len(line), 40)], []string{engineAt5000, aRuns, line, finishes("a", 5000.15, 5000.2)},
 			rig.Samples{stops: 1, tokens: 2, badLines: 1}, "f:10"})
 	}

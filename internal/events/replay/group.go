@@ -15,6 +15,9 @@ const (
 	// Wait is how long the lines of a group are held, by the group's clock, for
 	// those of its other processes.
 	Wait = 2 * time.Second
+	// endingDelay is how much longer a frontend's ending waits. It is played with the
+	// scheduler's lines about its request if it can be, and on its own only after this.
+	endingDelay = Wait / 2
 	// maxHeldBytes bounds the lines that a group holds. Past it, they wait less.
 	maxHeldBytes = 64 << 20
 )
@@ -35,14 +38,6 @@ type group struct {
 
 	held         queue
 	bytes, count int
-}
-
-// A heldLine waits until it is due. It has an account if it is a frontend's ending.
-type heldLine struct {
-	line
-	due     time.Duration
-	order   int
-	account *account
 }
 
 func (g *group) add(s *Stream) {
@@ -70,13 +65,13 @@ func (g *group) hasScheduler() bool {
 // hold takes a scheduler's line, or any close. A stream's lines keep their order.
 func (g *group) hold(l line) {
 	s := l.stream
-	due := g.clock
-	if s.schedules() {
-		due, g.shift = s.guard.clock, l.shift
+	if !s.schedules() {
+		g.push(heldLine{line: l, due: max(g.clock, s.Latest()+g.shift+endingDelay)})
+		return
 	}
-	g.push(heldLine{line: l, due: due})
-	if s.schedules() && s.guard.started {
-		g.advance(due)
+	g.shift = l.shift
+	if g.push(heldLine{line: l, due: s.guard.clock}); s.guard.started {
+		g.advance(s.guard.clock)
 	}
 }
 
@@ -117,9 +112,8 @@ func (g *group) playNext() {
 
 // end plays a frontend's ending, unless the scheduler's came first and stood for it.
 func (g *group) end(a *account) {
-	ending, ok := a.ending.Event.(*events.End)
-	switch {
-	case a.over || !ok:
+	switch ending := a.end(); {
+	case a.over || ending == nil:
 	case a.sequence != nil:
 		a.player.report(a.sequence, ending)
 	case a.arrival.Event == nil:
@@ -186,7 +180,7 @@ func (g *group) file(id string, l line) error {
 	}
 	a, err := g.join.take(id, l, horizon)
 	if _, ends := l.Event.(*events.End); ends && err == nil {
-		g.push(heldLine{line: l, due: l.Event.Time() + g.shift, account: a})
+		g.push(heldLine{line: l, due: l.Event.Time() + g.shift + endingDelay, account: a})
 		for g.bytes > maxHeldBytes {
 			g.playNext()
 		}
@@ -204,30 +198,4 @@ func (g *group) fileArrivals(e *events.Restate, l line) {
 			}
 		}
 	}
-}
-
-// A queue is a heap of held lines. At equal times a frontend's comes last, since
-// it answers the scheduler's.
-type queue []heldLine
-
-func (h heldLine) compare(other heldLine) int {
-	if h.due == other.due && (h.account == nil) != (other.account == nil) {
-		if h.account == nil {
-			return -1
-		}
-		return 1
-	}
-	return cmp.Or(cmp.Compare(h.due, other.due), cmp.Compare(h.order, other.order))
-}
-
-func (q queue) Len() int           { return len(q) }
-func (q queue) Less(i, j int) bool { return q[i].compare(q[j]) < 0 }
-func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *queue) Push(h any)        { *q = append(*q, h.(heldLine)) }
-
-func (q *queue) Pop() any {
-	last := len(*q) - 1
-	h := (*q)[last]
-	(*q)[last], *q = heldLine{}, (*q)[:last]
-	return h
 }

@@ -141,35 +141,6 @@ func (j *join) take(id string, l line, horizon time.Duration) (*account, error) 
 
 func late(id string) error { return fmt.Errorf("request %.100q: %w", id, errLate) }
 
-// firstToken returns when the frontend had the first token that was put out at t,
-// or nil.
-func (*join) firstToken(a *account, t events.Seconds) *events.Seconds {
-	if e, ok := a.output.Event.(*events.Output); ok && e.T >= t && usable(&a.output, a.id, t) {
-		return &e.T
-	}
-	return nil
-}
-
-// ending returns the frontend's ending of a sequence that the scheduler ends at t,
-// or nil.
-func (*join) ending(a *account, t events.Seconds) *events.End {
-	if a == nil || a.ending.Event == nil || !usable(&a.ending, a.id, t) {
-		return nil
-	}
-	return a.ending.Event.(*events.End)
-}
-
-// usable reports whether l, which answers a scheduler's line of the time t, is
-// within the wait. If not, it drops l.
-func usable(l *line, id string, t events.Seconds) bool {
-	if l.Event.Time() <= t.Duration()+Wait {
-		return true
-	}
-	l.refuse(late(id))
-	*l = line{}
-	return false
-}
-
 func (j *join) takeWork(l line, e *events.Work) error {
 	engine := l.stream.header.Engine
 	if last, ok := j.played[engine]; ok && *e.Step <= last.number && e.T <= last.end {

@@ -77,10 +77,13 @@ func (p *Player) Tick() {
 // Close ends the engine. Its open requests are abandoned.
 func (p *Player) Close() {
 	p.advance(time.Duration(p.clock.Load()))
-	p.engine.Close()
 	for _, s := range p.open {
+		if e := s.account.endFor(p.reading()); e != nil {
+			p.report(s, e)
+		}
 		p.join.release(s.account)
 	}
+	p.engine.Close()
 }
 
 // Play plays any line of a scheduler's but an engine line. With an error, it has

@@ -86,7 +86,7 @@ func (p *Player) deliver(s *sequence, tokens int, t events.Seconds) int {
 		return tokens
 	}
 	if before == 0 && tokens > 0 {
-		if first := p.join.firstToken(s.account, t); first != nil {
+		if first := s.account.firstToken(t); first != nil {
 			s.Update(otelllm.Facts{FirstToken: p.time(*first)})
 		}
 	}
@@ -117,8 +117,20 @@ func (p *Player) end(e *events.End) error {
 
 // conclude plays the scheduler's ending of a sequence, or the frontend's in its place.
 func (p *Player) conclude(s *sequence, e *events.End) {
-	p.report(s, cmp.Or(p.join.ending(s.account, e.T), e))
+	p.report(s, cmp.Or(s.account.endFor(e.T), e))
 	p.retire(s, e.T)
+}
+
+// reportEarlier reports the endings that the frontend gave before t, which the
+// scheduler had not heard of in a step that ended then.
+func (p *Player) reportEarlier(t events.Seconds, members ...[]*sequence) {
+	for _, list := range members {
+		for _, s := range list {
+			if e := s.account.end(); e != nil && e.T < t && (e.OutputTokens == nil || *e.OutputTokens <= s.generated) {
+				p.report(s, e)
+			}
+		}
+	}
 }
 
 // report tells the SDK how a sequence ended.
@@ -127,6 +139,12 @@ func (p *Player) report(s *sequence, e *events.End) {
 		return
 	}
 	s.over = true
+	// A request such as an embedding has an output, and no token.
+	if s.account != nil && s.generated == 0 && e.OutputTokens != nil && *e.OutputTokens == 0 {
+		if first := s.account.output.Event; first != nil {
+			s.Chunk(p.at(first.(*events.Output).T))
+		}
+	}
 	if e.OutputTokens != nil || e.FinishReason != "" {
 		s.Update(otelllm.Facts{
 			OutputTokens: s.reach(e.OutputTokens),

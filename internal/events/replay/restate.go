@@ -71,10 +71,8 @@ func (p *Player) state() *events.Restate {
 		s := p.open[id]
 		rec := s.Stats()
 		// One that is over is listed only to keep the count of those that run.
-		if s.Request == nil || rec.Outcome != "" {
-			if !s.running() {
-				continue
-			}
+		if (s.Request == nil || rec.Outcome != "") && !s.running() {
+			continue
 		}
 		e.Requests = append(e.Requests, events.OpenSequence{
 			Sequence: s.info, Generated: s.generated, Running: s.running(), OpenSequence2: events.OpenSequence2{Cause: s.cause},

@@ -142,7 +142,7 @@ func (p *Player) retire(s *sequence, t events.Seconds) {
 	p.batch.remove(s)
 	p.leave(s.parent)
 	p.join.release(s.account)
-	s.account, s.parent = nil, nil
+	s.account, s.parent, s.info = nil, nil, events.Sequence{ID: s.info.ID}
 }
 
 // abandon ends the given open sequences, in an order that a replay repeats.

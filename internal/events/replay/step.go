@@ -8,15 +8,24 @@ import (
 )
 
 func (p *Player) step(e *events.Step) error {
-	var step otelllm.Step // does nothing, for a step whose times are wrong
 	if e.Untimed {
 		e.Start, e.End = p.reading(), p.reading()
-	} else {
+	}
+	preempted, err := p.name(e)
+	rest, missed := p.batch.unnamed(e.Decoding)
+	if p.join != nil {
+		p.reportEarlier(e.End, preempted, p.batch.rows, rest)
+	}
+
+	var step otelllm.Step // does nothing, for a step whose times are wrong
+	if !e.Untimed {
 		step = p.engine.StartStep(p.at(e.Start))
 	}
-	err := p.name(e, step)
-	rest, missed := p.batch.unnamed(e.Decoding)
-
+	for _, s := range preempted {
+		if step.Preempt(s.Request); e.Untimed {
+			s.Preempted(p.at(e.End))
+		}
+	}
 	for i, s := range p.batch.rows {
 		p.playRow(step, e, s, &e.Requests[i])
 	}
@@ -49,24 +58,23 @@ func (p *Player) step(e *events.Step) error {
 
 // name finds the sequences that a step names, and moves them into or out of the
 // batch. It leaves the sequence of each row in the batch's rows.
-func (p *Player) name(e *events.Step, step otelllm.Step) (first error) {
+func (p *Player) name(e *events.Step) (preempted []*sequence, first error) {
 	b := &p.batch
 	b.step++
 	find := func(id string, admits bool) *sequence {
 		s, err := p.find(id)
-		if first = cmp.Or(first, err); err != nil && len(p.open) < maxOpenRequests {
-			p.purgeIdle()
-			return p.follow(id)
-		} else if err != nil {
+		if err == nil {
+			return s.inStep(e.Start, admits)
+		}
+		first = cmp.Or(first, err)
+		if p.purgeIdle(); len(p.open) >= maxOpenRequests {
 			return &sequence{retired: true}
 		}
-		return s.inStep(e.Start, admits)
+		return p.follow(id)
 	}
 	for _, id := range e.Preempted {
 		s := find(id, false)
-		if step.Preempt(s.Request); e.Untimed {
-			s.Preempted(p.at(e.End))
-		}
+		preempted = append(preempted, s)
 		b.remove(s)
 	}
 	for _, id := range e.Idle {
@@ -85,7 +93,7 @@ func (p *Player) name(e *events.Step, step otelllm.Step) (first error) {
 		s.namedIn, last = b.step, s
 		b.rows = append(b.rows, s)
 	}
-	return first
+	return preempted, first
 }
 
 func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *events.Row) {
@@ -106,7 +114,7 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 	if row.Draft > 0 {
 		step.Draft(s.Request, row.Draft, row.Accepted)
 	}
-	if row.Finish != "" && p.join.ending(s.account, e.End) == nil {
+	if row.Finish != "" && s.account.endFor(e.End) == nil {
 		step.Finish(s.Request, otelllm.Outcome(row.Finish))
 	}
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -123,11 +124,14 @@ func (s *Stream) pass(l line) {
 
 func (s *Stream) play(l line) {
 	if s.schedules() {
-		if err := errors.Join(s.crossJump(l), s.own.Play(l.Event)); err != nil {
+		if err := cmp.Or(s.crossJump(l), s.own.Play(l.Event)); err != nil {
 			l.refuse(err)
 		}
 	}
-	if _, closes := l.Event.(*events.Close); closes {
+	switch e := l.Event.(type) {
+	case *events.Step:
+		e.Release()
+	case *events.Close:
 		s.end()
 	}
 }

@@ -3,6 +3,7 @@ package ingest
 import (
 	"errors"
 	"io"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -33,9 +34,21 @@ func (s *server) take(src io.Reader) {
 	c.read()
 	close(done)
 	ticker.Wait()
+	s.locked(c.closeStream)
+}
+
+// locked calls f with the lock held. A fault of ours costs only that call, since
+// under otelllm run this process must outlive the engine.
+func (s *server) locked(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.closeStream()
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.tel.Dropped(replay.DropBad, 1)
+			s.panics.Do(func() { s.log.Error("a fault in ingest cost a line", "fault", fault, "stack", string(debug.Stack())) })
+		}
+	}()
+	f()
 }
 
 func (c *connection) read() {
@@ -54,11 +67,11 @@ func (c *connection) read() {
 			c.log.Warn("cannot read from an engine", "error", err)
 			return
 		}
-		c.mu.Lock()
-		if err := c.play(line, text); err != nil {
-			c.refuse(line, err)
-		}
-		c.mu.Unlock()
+		c.locked(func() {
+			if err := c.play(line, text); err != nil {
+				c.refuse(line, err)
+			}
+		})
 	}
 }
 
@@ -121,11 +134,11 @@ func (c *connection) tickUntil(done <-chan struct{}) {
 			return
 		case <-ticker.C:
 		}
-		c.mu.Lock()
-		if c.stream != nil {
-			c.stream.tick()
-		}
-		c.mu.Unlock()
+		c.locked(func() {
+			if c.stream != nil {
+				c.stream.tick()
+			}
+		})
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
@@ -81,6 +83,8 @@ func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
 type server struct {
 	tel *setup.Telemetry
 	log *slog.Logger
+	// panics limits the logging of our own faults.
+	panics rate.Sometimes
 
 	// mu makes the order of the recording the order in which lines were taken.
 	mu       sync.Mutex
@@ -93,7 +97,7 @@ type server struct {
 }
 
 func newServer(tel *setup.Telemetry, log *slog.Logger) *server {
-	return &server{tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{}}
+	return &server{tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{}, panics: rate.Sometimes{Interval: time.Minute}}
 }
 
 func (s *server) serve(ctx context.Context, listener *net.UnixListener, drain time.Duration) {

@@ -118,7 +118,7 @@ func (s *stream) now(lineType string) events.Instant {
 // tick lets time pass for a process that is hung or idle.
 func (s *stream) tick() {
 	interval := silence
-	if s.header.Group != "" && time.Since(s.heard) <= replay.Wait+tickInterval {
+	if s.header.Group != "" && time.Since(s.heard) <= 2*replay.Wait {
 		interval = tickInterval // its last lines are still held
 	}
 	if s.played == nil || time.Since(s.heard) < interval || time.Since(s.ticked) < interval-tickInterval/2 ||

@@ -7,11 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/ingest"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
@@ -54,6 +53,7 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = append(append(os.Environ(), c.Env...), "OTELLLM_SOCKET="+socket)
+	c.Live.Listening = func(addr net.Addr) { cmd.Env = append(cmd.Env, "OTELLLM_URL="+localURL(addr)) }
 
 	// Signals are the command's to act on, so only its end stops ingest.
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -81,13 +81,21 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 		return status, err
 	}
 	if err != nil {
-		slog.Error("telemetry has stopped; the command goes on", "error", err)
+		fmt.Fprintln(os.Stderr, "otelllm: telemetry has stopped, and the command goes on:", err)
 	}
 	<-ctx.Done()
-	if ended, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && ended.Signaled() {
-		return statusSignalled + int(ended.Signal()), nil
+	if s, ok := fatalSignal(cmd.ProcessState); ok {
+		return statusSignalled + int(s), nil
 	}
 	return cmd.ProcessState.ExitCode(), nil
+}
+
+// localURL returns the address at which this machine reaches a listener.
+func localURL(addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		addr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}
+	}
+	return "http://" + addr.String()
 }
 
 // privateDir makes a directory whose name leaves room for a socket's.

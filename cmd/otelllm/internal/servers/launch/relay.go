@@ -42,12 +42,13 @@ func (r *relay) start(cmd *exec.Cmd) error {
 	go func() {
 		defer func() { b.dismiss() }()
 		for s := range r.signals {
-			if b == nil || b.survived() {
-				_ = cmd.Process.Signal(s) // it may have ended
-				continue
+			var endedBy os.Signal
+			if b != nil && !b.survived() {
+				endedBy, b = b.dismiss(), newBystander()
 			}
-			b.dismiss()
-			b = newBystander()
+			if s != endedBy {
+				_ = cmd.Process.Signal(s) // it may have ended
+			}
 		}
 	}()
 	return nil
@@ -86,9 +87,20 @@ func (b *bystander) survived() bool {
 	return err == nil
 }
 
-func (b *bystander) dismiss() {
-	if b != nil {
-		b.in.Close()
-		_ = b.cmd.Wait() // a signal may have ended it
+// dismiss waits for the bystander's end, and returns the signal that caused it, or nil.
+func (b *bystander) dismiss() os.Signal {
+	if b == nil {
+		return nil
 	}
+	b.in.Close()
+	_ = b.cmd.Wait() // the state tells how it ended
+	if s, ok := fatalSignal(b.cmd.ProcessState); ok {
+		return s
+	}
+	return nil
+}
+
+func fatalSignal(state *os.ProcessState) (syscall.Signal, bool) {
+	status, ok := state.Sys().(syscall.WaitStatus)
+	return status.Signal(), ok && status.Signaled()
 }

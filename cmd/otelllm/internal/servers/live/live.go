@@ -37,6 +37,8 @@ type Config struct {
 	Log       *slog.Logger
 	// Stderr, if not nil, is where Log writes.
 	Stderr *Stderr
+	// Listening, if not nil, is told the metrics address before serve is called.
+	Listening func(net.Addr)
 }
 
 // Run serves /metrics and /healthz, and calls serve, which should drain and
@@ -53,6 +55,9 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		return fmt.Errorf("--metrics-addr: %w", err)
 	}
 	defer listener.Close()
+	if c.Listening != nil {
+		c.Listening(listener.Addr())
+	}
 
 	// Flushes outlive ctx, since to cancel one is to lose its spans.
 	flushing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
