@@ -104,7 +104,7 @@ stack:
 soak:
 	go test ./examples/internal/scheduler -run Soak -v -count 1 -timeout 1h -requests 1000000 -workloads "$(abspath $(WORKLOADS))"
 
-SOAK_LENGTH ?= 150s
+SOAK_LENGTH ?= 2m
 
 .PHONY: soak-servers
 soak-servers:

@@ -89,6 +89,7 @@ func engine(socket string) load {
 		out, now := bufio.NewWriter(conn), 1000.0
 		defer out.Flush()
 		fmt.Fprintf(out, `{"type":"engine","model":"m","t":%f}`+"\n", now)
+		warm := warmUp(out, now)
 		// run plays the steps of one period, in which the requests up to last have arrived.
 		run := func(period, last int) {
 			for step := range stepsPerRequest {
@@ -116,8 +117,25 @@ func engine(socket string) load {
 		for period := n; period < n-1+tokens/stepsPerRequest; period++ {
 			run(period, n-1)
 		}
-		return n
+		return warm + n
 	}
+}
+
+// warmUp fills ingest's bounded memory of ended requests, which would otherwise
+// look like a leak for the first minutes. Its requests are not sampled.
+func warmUp(out *bufio.Writer, now float64) (requests int) {
+	const unsampled = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-00"
+	for range 64 {
+		rows := make([]string, 200)
+		for i := range rows {
+			requests++
+			fmt.Fprintf(out, `{"type":"arrive","t":%f,"id":"w%d","prompt_tokens":8,"traceparent":%q}`+"\n", now, requests, unsampled)
+			rows[i] = fmt.Sprintf(`{"id":"w%d","scheduled":8,"new":1,"finish":"stop"}`, requests)
+		}
+		fmt.Fprintf(out, `{"type":"step","t_start":%f,"t_end":%[1]f,"requests":[%s]}`+"\n", now, strings.Join(rows, ","))
+		time.Sleep(requestPeriod)
+	}
+	return requests
 }
 
 func dial(socket string) error {

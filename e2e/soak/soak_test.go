@@ -102,7 +102,7 @@ func soak(t *testing.T, dir string, traffic load, outputs []string, args ...stri
 	if written+lost != produced || lost == 0 || lost > produced/2 {
 		t.Error("the spans do not add up, or the full disk lost none or too many")
 	}
-	// The allowance is for the collector of garbage, and for the recorder of requests filling up.
+	// The allowance is for garbage that is yet to be collected.
 	if middle, end := slices.Max(memory[3:6]), slices.Min(memory[7:]); end > middle*1.15+8 {
 		t.Errorf("memory grew from %.0f to %.0f MiB", middle, end)
 	}
