@@ -1,0 +1,178 @@
+package whatif
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/playback"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// runOf replays a recording in the repository's testdata.
+func runOf(t *testing.T, name string) *analysis.Run {
+	t.Helper()
+	traces := filepath.Join(t.TempDir(), "traces.jsonl")
+	replay := playback.Command{Events: "../../../../../testdata/" + name + ".events.jsonl.gz", TracesOut: traces, Stderr: io.Discard}
+	if err := replay.Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	runs, err := analysis.Load(t.Context(), []string{traces}, analysis.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runs[0]
+}
+
+func study(t *testing.T, run *analysis.Run) *Predictor {
+	t.Helper()
+	p, err := New(t.Context(), run, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func predict(t *testing.T, p *Predictor, changes Changes) Prediction {
+	t.Helper()
+	prediction, err := p.Predict(t.Context(), changes.Apply(p.Recorded))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return prediction
+}
+
+// wantClose checks the replay with nothing changed against the real run.
+func wantClose(t *testing.T, p *Predictor) {
+	t.Helper()
+	if p.Declined != "" {
+		t.Fatal(p.Declined)
+	}
+	for figure, e := range p.Unchanged.Figures {
+		tolerance := 0.05
+		if slices.Contains([]Figure{FirstTokenP99, GapP99, EndToEndP99}, Figure(figure)) {
+			tolerance = 0.2
+		}
+		if measured := p.Measured.Seconds[figure]; !(math.Abs(e.Value/measured-1) <= tolerance) {
+			t.Errorf("figure %d is replayed as %v, and was %v", figure, e.Value, measured)
+		}
+	}
+}
+
+// All but the last three recordings are of vLLM's real scheduler.
+func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
+	for name, want := range map[string]batching.Policy{
+		"causes/kv_evict-vllm-a":                  {Recovers: true},
+		"causes/kv_wait-vllm-a":                   {Recovers: true},
+		"causes/slots-vllm-a":                     {Recovers: true},
+		"causes/long_prompt-vllm-2048-a":          {Recovers: true},
+		"causes/long_prompt-overlap-8192-a":       {Recovers: true, Overlaps: true},
+		"causes/long_prompt-prefill_first-4096-a": {Recovers: true, PrefillFirst: true},
+		"causes/pause-prefill_first-a":            {Recovers: true, PrefillFirst: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := study(t, runOf(t, name))
+			wantClose(t, p)
+			m := p.matches[0]
+			if got := (batching.Policy{Recovers: m.policy.Recovers, Overlaps: m.policy.Overlaps, PrefillFirst: m.policy.PrefillFirst}); got != want {
+				t.Errorf("got the policy %+v, want %+v", m.policy, want)
+			}
+			if m.tokenError != 0 || m.misplaced != 0 {
+				t.Errorf("the steps differ from the recorded ones: %+v", m)
+			}
+		})
+	}
+}
+
+func TestDeclinesAnotherWayToSchedule(t *testing.T) {
+	for name, want := range map[string]string{
+		"causes/long_prompt-round_robin-1024-a": "schedules in another way",
+		"causes/adapter-vllm-a":                 "6 adapters",
+	} {
+		for _, e := range predict(t, study(t, runOf(t, name)), Changes{Load: 2}).Figures {
+			if !strings.Contains(e.Declined, want) {
+				t.Errorf("%s: got %+v, want it declined with %q", name, e, want)
+			}
+		}
+	}
+}
+
+// The cases change copies of one run.
+func TestPartsOfARun(t *testing.T) {
+	whole := runOf(t, "causes/slots-vllm-a")
+	changed := func(change func(*analysis.Run)) *analysis.Run {
+		run, engine := *whole, *whole.Engine
+		run.Engine, run.Steps, run.Requests = &engine, slices.Clone(run.Steps), slices.Clone(run.Requests)
+		change(&run)
+		return &run
+	}
+	from, until := whole.Start.Add(4*time.Second), whole.Start.Add(11*time.Second)
+	for name, leftOut := range map[string]func(*spans.Request) bool{
+		"overlap the window": func(r *spans.Request) bool { return r.Ended.Before(from) || r.Arrived.After(until) },
+		"ended in it":        func(r *spans.Request) bool { return r.Ended.Before(from) || r.Ended.After(until) },
+	} {
+		t.Run("requests that "+name, func(t *testing.T) {
+			p := study(t, changed(func(run *analysis.Run) {
+				run.Steps = slices.DeleteFunc(run.Steps, func(s *analysis.Step) bool { return s.End().Before(from) || s.Start.After(until) })
+				run.Requests = slices.DeleteFunc(run.Requests, leftOut)
+			}))
+			if wantClose(t, p); p.Requests >= len(whole.Requests) {
+				t.Errorf("%d requests count, of %d in the whole run", p.Requests, len(whole.Requests))
+			}
+		})
+	}
+	for want, change := range map[string]func(*analysis.Run){
+		"no scheduler steps":               func(run *analysis.Run) { run.Steps = nil },
+		"does not give the engine's limit": func(run *analysis.Run) { run.Engine.MaxSequences = 0 },
+		"record for longer":                func(run *analysis.Run) { run.Steps = run.Steps[:30] },
+		"many holes": func(run *analysis.Run) {
+			run.Steps = slices.DeleteFunc(run.Steps, func(s *analysis.Step) bool { return s.Number%20 == 0 })
+		},
+		"lacks many of the requests": func(run *analysis.Run) {
+			run.Requests = slices.DeleteFunc(run.Requests, func(r *spans.Request) bool { return r.PromptTokens.Value%2 == 0 })
+		},
+	} {
+		if _, err := New(t.Context(), changed(change), Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want %q in it", err, want)
+		}
+	}
+}
+
+func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
+	p := study(t, runOf(t, "causes/quiet-vllm-a"))
+	for _, e := range predict(t, p, Changes{Load: 100, StepTokens: 16384, Sequences: 1024}).Figures {
+		if !strings.Contains(e.Declined, "far larger") {
+			t.Errorf("got %+v, want it declined for its steps", e)
+		}
+	}
+
+	// A replay that is off widens the interval, and one that is far off gives none.
+	p.Measured.Seconds[GapP99] = 1.2 * p.Unchanged.Figures[GapP99].High
+	p.Measured.Seconds[FirstTokenP99] *= 3
+	got := predict(t, p, nil).Figures
+	if e := got[GapP99]; e.Declined != "" || e.High < 0.999*p.Measured.Seconds[GapP99] {
+		t.Errorf("got %+v, want it to hold %v", e, p.Measured.Seconds[GapP99])
+	}
+	if e := got[FirstTokenP99]; !strings.Contains(e.Declined, "is off by") {
+		t.Errorf("got %+v, want it declined", e)
+	}
+
+	p.Unchanged.Figures[EndToEndMean].High *= 2
+	if e := predict(t, p, nil).Figures[EndToEndMean]; !strings.Contains(e.Declined, "twofold") {
+		t.Errorf("got %+v, want it declined", e)
+	}
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := p.Predict(cancelled, p.Recorded.With(Load, 2)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got the error %v after a cancellation", err)
+	}
+}
