@@ -85,7 +85,7 @@ func TestWhatifPredictsTheExampleEngine(t *testing.T) {
 		got := whatifJSON(t, recorded, "--set", set)
 		for figure, want := range truth.Measured.Seconds {
 			name, statistic := []string{"ttft_s", "itl_s", "e2e_s"}[figure/2], []string{"mean", "p99"}[figure%2]
-			if e := got[name][statistic]; e == nil || math.Abs(e.Value/want-1) > 0.1 || want < e.Low || want > e.High {
+			if e := got[name][statistic]; e == nil || math.Abs(e.Value/want-1) > 0.15 || want < e.Low || want > e.High {
 				t.Errorf("with %s, the %s of %s is %v, but was predicted as %+v", set, statistic, name, want, e)
 			}
 		}

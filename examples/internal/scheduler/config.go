@@ -40,8 +40,12 @@ func (c Config) Validate() error {
 // EngineInfo describes to otelllm an engine of this configuration.
 func (c Config) EngineInfo() otelllm.EngineInfo {
 	return otelllm.EngineInfo{
-		Model:       c.Model.Name,
-		MaxModelLen: c.maxLength(),
+		Model:         c.Model.Name,
+		MaxModelLen:   c.maxLength(),
+		MaxSequences:  c.MaxSequences,
+		MaxStepTokens: c.MaxBatchTokens,
+		KVBlocks:      c.blocks(),
+		BlockSize:     c.BlockTokens,
 		CacheConfig: map[string]string{
 			"block_size":            strconv.Itoa(c.BlockTokens),
 			"num_gpu_blocks":        strconv.Itoa(c.blocks()),
