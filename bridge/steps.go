@@ -19,8 +19,9 @@ func (e *engine) step(s *spans.Step, w float64) {
 	} else {
 		e.stepsFailed.add(w)
 	}
-	e.timer(e.stepDuration, w)(s.Duration(), true)
-	e.busy.add(float64(max(s.Duration()-s.Overlap, 0)) * w)
+	took := s.Duration()
+	e.timer(e.stepDuration, w)(took, true)
+	e.busy.add(float64(max(took-s.Overlap, 0)) * w)
 	for _, operator := range s.Operators {
 		e.operators.with(operator.Name).add(float64(max(operator.Time, 0)) * w)
 	}

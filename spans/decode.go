@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/internal/resampled"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
@@ -71,13 +72,13 @@ func (d *Decoder) Decode(span *Span) (Record, error) {
 		r := reuse(&d.request)
 		*r = Request{Engine: engine, Export: export, Arrived: span.Start, Ended: span.End, State: StateDone, Steps: r.Steps[:0], Causes: r.Causes[:0]}
 		r.decode(&c, span.Events)
-		r.Weight = resampled(r.Weight, span.TraceState)
+		r.Weight = resampled.Weight(r.Weight, span.TraceState)
 		record = r
 	case semconv.SpanStep:
 		s := reuse(&d.step)
 		*s = Step{Engine: engine, Export: export, Start: span.Start, End: span.End, Tally: Tally{Gaps: s.Tally.Gaps[:0]}}
 		s.fields(&c)
-		s.Weight = resampled(s.Weight, span.TraceState)
+		s.Weight = resampled.Weight(s.Weight, span.TraceState)
 		s.CacheReset = slices.ContainsFunc(span.Events, func(e Event) bool { return e.Name == semconv.EventCacheReset })
 		record = s
 	default:

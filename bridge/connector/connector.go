@@ -74,7 +74,7 @@ func (c *tracesToMetrics) Shutdown(ctx context.Context) error {
 	return c.flush(ctx)
 }
 
-var decoders = sync.Pool{New: func() any { return &pdataspan.Decoder{Reuse: true} }}
+var decoders = sync.Pool{New: func() any { return new(pdataspan.Decoder) }}
 
 // ConsumeTraces counts a malformed span as dropped, and does not fail for it:
 // the sender would retry the batch, whose other spans would then count twice.
@@ -85,6 +85,8 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 	for _, resourceSpans := range traces.ResourceSpans().All() {
 		// It is looked up at the first span of ours, so other services get none.
 		var from *replica
+		// The spans of a batch share their time, and mostly their engine.
+		var noted spans.Optional[engineKey]
 		for _, scope := range resourceSpans.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
 				record, malformed := decoder.Decode(span)
@@ -102,7 +104,11 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 					from.bridge.Fault(spans.Fault{Reason: "malformed_span", Count: 1})
 					continue
 				}
-				from.add(record, now)
+				if engine := spans.Known(engineOf(record)); engine != noted {
+					noted = engine
+					from.note(engine.Value, now)
+				}
+				from.bridge.Add(record)
 			}
 		}
 	}

@@ -22,39 +22,24 @@ type replica struct {
 	bridge   *bridge.Bridge
 	heard    time.Time // under the fleet's lock
 
-	// mu keeps an engine from being forgotten just as it gets a record.
 	mu      sync.Mutex
 	engines map[engineKey]time.Time // when each was last heard from
-	latest  sighting
 }
 
 type engineKey struct {
 	model, name string
 }
 
-type sighting struct {
-	engineKey
-	at time.Time
-}
-
 func newReplica(b *bridge.Bridge) *replica {
 	return &replica{resource: pcommon.NewResource(), bridge: b, engines: make(map[engineKey]time.Time)}
 }
 
-func (r *replica) add(record spans.Record, now time.Time) {
-	engine := engineOf(record)
+// note keeps an engine from expiring. It comes before the engine's record is
+// added, so that the record is not forgotten at once.
+func (r *replica) note(engine engineKey, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// The spans of a batch share their time, and mostly their engine.
-	if latest := (sighting{engineKey{engine.Model, engine.Name}, now}); latest != r.latest {
-		r.latest = latest
-		r.note(latest)
-	}
-	r.bridge.Add(record)
-}
-
-func (r *replica) note(s sighting) {
-	key := engineKey{bounded.Text(s.model), bounded.Text(s.name)}
+	key := engineKey{bounded.Text(engine.model), bounded.Text(engine.name)}
 	overflow, own := engineKey{semconv.Overflow, semconv.Overflow}, len(r.engines)
 	if !r.engines[overflow].IsZero() {
 		own--
@@ -62,7 +47,7 @@ func (r *replica) note(s sighting) {
 	if own >= maxEngines && r.engines[key].IsZero() {
 		key = overflow
 	}
-	r.engines[key] = s.at
+	r.engines[key] = now
 }
 
 func (r *replica) expire(cutoff time.Time) {
@@ -76,13 +61,15 @@ func (r *replica) expire(cutoff time.Time) {
 	}
 }
 
-func engineOf(record spans.Record) *spans.Engine {
+func engineOf(record spans.Record) engineKey {
+	var engine *spans.Engine
 	switch r := record.(type) {
 	case *spans.Request:
-		return r.Engine
+		engine = r.Engine
 	case *spans.Step:
-		return r.Engine
-	default:
-		return record.(*spans.Engine)
+		engine = r.Engine
+	case *spans.Engine:
+		engine = r
 	}
+	return engineKey{engine.Model, engine.Name}
 }

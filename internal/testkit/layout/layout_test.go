@@ -61,12 +61,13 @@ func within(dir string, trees ...string) bool {
 // may import. The first tree that holds a folder decides.
 var mayImport = []struct{ tree, others string }{
 	{"semconv", ""},
-	{"spans", "semconv"},
-	{"bridge/connector", "semconv spans bridge internal/text"},
+	{"spans", "semconv internal/resampled"},
+	{"bridge/connector", "semconv spans bridge internal/text internal/resampled"},
 	{"bridge", "semconv spans internal/text"},
 	{"otelllm/setup", "semconv spans bridge otelllm internal/text"},
 	{"otelllm", "semconv spans internal/text"},
 	{"internal/text", ""},
+	{"internal/resampled", ""},
 	{"internal/testkit", "semconv spans bridge otelllm internal"},
 	{"internal", "semconv spans otelllm"},
 	{"cmd", "semconv spans bridge otelllm internal"},

@@ -1,4 +1,6 @@
-package spans
+// Package resampled gives the weight of a span that a later sampler, such as a
+// Collector's, may have thinned.
+package resampled
 
 import (
 	"math"
@@ -6,14 +8,18 @@ import (
 	"strings"
 )
 
-// resampled returns the weight of a span that a later sampler may have thinned.
+// Weight takes the weight that a span was exported with, and its trace state now.
 // A consistent sampler's threshold stands for all the sampling so far, ours
 // included, so the two weights are not multiplied.
-func resampled(weight float64, traceState string) float64 {
-	if weight == 0 {
+func Weight(weight float64, traceState string) float64 {
+	switch {
+	case weight == 0:
 		return 0 // The span was only kept, and the sampled ones stand for it.
+	case traceState == "ot=th:0":
+		return max(weight, 1) // This is so common that it is worth not parsing.
+	default:
+		return max(weight, thresholdWeight(traceState))
 	}
-	return max(weight, thresholdWeight(traceState))
 }
 
 // thresholdWeight reads OpenTelemetry's sampling threshold, as in "ot=th:c". It
