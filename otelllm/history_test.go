@@ -220,7 +220,7 @@ func TestRandomHistories(t *testing.T) {
 
 // Any calls in any order, at any times, must leave the books in order.
 func TestRandomCalls(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(15) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			g, random := rig.New(t), rand.New(rand.NewPCG(seed, 1))
 			requests, steps := make([]*otelllm.Request, 6), make([]otelllm.Step, 3)

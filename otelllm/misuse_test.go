@@ -86,6 +86,8 @@ func useEverything(t *testing.T, e *otelllm.Engine) *spans.Request {
 	s.KVUsage(1)
 	s.Swapped(1, 1)
 	s.CacheReset()
+	s.Profiled()
+	s.Operator("matmul", 1)
 	s.Fail("x")
 	s.Preempt(r)
 	s.End()
@@ -95,6 +97,8 @@ func useEverything(t *testing.T, e *otelllm.Engine) *spans.Request {
 	r.Preempted()
 	r.Update(otelllm.Facts{ID: "x"})
 	r.Reported()
+	r.Alias("y")
+	r.Waiting(spans.CauseKV)
 	r.Finish(otelllm.Stop)
 	r.Abort()
 	r.Fail("")
@@ -104,6 +108,10 @@ func useEverything(t *testing.T, e *otelllm.Engine) *spans.Request {
 	e.Dropped("x", 1)
 	e.Tick()
 	e.Now()
+	e.KVUsage(0)
+	for range e.Open() {
+		break
+	}
 	return r.Stats()
 }
 
