@@ -202,7 +202,7 @@ func TestPlantedCausesOnOtherDevicesAndSchedulers(t *testing.T) {
 					twin.checkEngineTime(t, 1e-5)
 				}
 				long, slow, paused, full := quiet, quiet, quiet, quiet
-				long.longPrompt, slow.slowStep, paused.pause, full.slots = 20_000, 1.2, 1.2, 3
+				long.longPrompt, slow.slowStep, paused.pause, full.slots = 20_000, 1.2, 1.2, 1
 				for planted, want := range map[simulation]answer{
 					long: {Cause: spans.CausePrefill, By: "long"}, slow: {Cause: spans.CauseStall},
 					paused: {Cause: spans.CauseStall}, full: {Cause: spans.CauseSlots},
