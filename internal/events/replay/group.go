@@ -69,7 +69,10 @@ func (g *group) hold(l line) {
 		g.push(heldLine{line: l, due: max(g.clock, s.Latest()+g.shift+endingDelay)})
 		return
 	}
-	g.shift = l.shift
+	if g.shift = l.shift; l.disproves != 0 {
+		g.flush()
+		g.timed = false
+	}
 	if g.push(heldLine{line: l, due: s.guard.clock}); s.guard.started {
 		g.advance(s.guard.clock)
 	}

@@ -42,6 +42,9 @@ type guard struct {
 	// clock is the latest time that has passed, and written the latest that did not
 	// come from ingest. lastStart and lastEnd are those of the last witness.
 	clock, written, lastStart, lastEnd time.Duration
+	// writtenByTick is true if a line with no news gave the time in written. In the
+	// first release's recordings, ingest's own lines look like that.
+	writtenByTick bool
 	// shift is added to times, to make up for a clock that was set back.
 	shift time.Duration
 
@@ -132,12 +135,18 @@ func (g *guard) settle() {
 		switch {
 		case g.fits(l.Event):
 			g.accept(l)
-		case !g.behind(l.Event) && l.Event.Time()+g.shift <= g.clock+limit:
+		case !g.behind(l.Event) && l.Event.Time()+g.shift <= g.clock+limit && (isTick || !g.inMilliseconds(l.Event)):
 			g.jump(l)
 		default:
 			g.reject(l)
 		}
 	}
+}
+
+// inMilliseconds reports whether a thousandth of an event's time is the time now.
+func (g *guard) inMilliseconds(e events.Event) bool {
+	t := e.Time()/1000 + g.shift
+	return g.written > 0 && t >= g.written-g.written/10 && t <= g.clock+time.Second
 }
 
 func (g *guard) next() line {
@@ -172,11 +181,14 @@ func (g *guard) accept(l line) {
 	l.shift = g.shift
 	if head := l.Event.Head(); !head.Untimed {
 		t := l.Event.Time() + g.shift
-		if g.clock = max(g.clock, t); !head.ByIngest {
-			g.written = max(g.written, t)
-		}
 		if start, ok := witness(l.Event); ok {
 			g.lastStart, g.lastEnd = start+g.shift, t
+			if t < g.written-maxJump && !g.writtenByTick {
+				l.disproves, g.clock, g.written = g.written-t, t, t
+			}
+		}
+		if g.clock = max(g.clock, t); !head.ByIngest && t > g.written {
+			g.written, g.writtenByTick = t, head.Type == "tick" || head.Type == "lost"
 		}
 	}
 	g.pass(l)

@@ -43,6 +43,8 @@ type line struct {
 	// silence is how far it has moved the clock on, and setBack how far the engine's
 	// clock had gone back before it. Both are 0 unless the guard had to judge it.
 	silence, setBack time.Duration
+	// disproves is how far ahead it shows an earlier line to have been, which was believed.
+	disproves time.Duration
 }
 
 // refuse counts the line as dropped, in whole or in part.
@@ -141,6 +143,9 @@ func (s *Stream) play(l line) {
 func (s *Stream) crossJump(l line) (err error) {
 	p := s.own
 	switch {
+	case l.disproves != 0:
+		err = fmt.Errorf("%w: an earlier line was %v ahead of this one", errWrongTime, l.disproves.Round(time.Millisecond))
+		p.clock.Store(int64(l.Event.Time() + l.shift))
 	case l.setBack != 0:
 		err = fmt.Errorf("%w: the clock has gone back by %v, and is followed from here", errWrongTime, l.setBack.Round(time.Millisecond))
 	case l.silence > idleLimit && len(p.open) > 0:

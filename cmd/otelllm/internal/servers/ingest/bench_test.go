@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -22,10 +23,10 @@ import (
 const benchBatch = 256
 
 // busyEngine returns the lines of an engine at a full batch, in which one
-// request finishes and one arrives at each step.
-func busyEngine(steps int) []byte {
+// request finishes and one arrives at each step. Short steps name only those two.
+func busyEngine(steps int, short bool) []byte {
 	var text bytes.Buffer
-	text.WriteString(`{"type":"engine","model":"m","max_model_len":8192}` + "\n")
+	text.WriteString(`{"type":"engine","format":2,"model":"m","max_model_len":8192}` + "\n")
 	arrive := func(id int, t float64) {
 		fmt.Fprintf(&text, `{"type":"arrive","t":%.6f,"id":"chatcmpl-%032x","prompt_tokens":100,"max_tokens":256}`+"\n", t, id)
 		fmt.Fprintf(&text, `{"type":"queued","t":%.6f,"id":"chatcmpl-%032x"}`+"\n", t, id)
@@ -36,9 +37,13 @@ func busyEngine(steps int) []byte {
 	for step := range steps {
 		t, last := 1+float64(step)/2000, step+benchBatch-1
 		arrive(last, t)
-		fmt.Fprintf(&text, `{"type":"step","t_start":%.6f,"t_end":%.6f,"requests":[`, t, t+0.0004)
+		decoding := 0
+		if short && step > 0 {
+			decoding = benchBatch - 2
+		}
+		fmt.Fprintf(&text, `{"type":"step","t_start":%.6f,"t_end":%.6f,"decoding":%d,"requests":[`, t, t+0.0004, decoding)
 		fmt.Fprintf(&text, `{"id":"chatcmpl-%032x","scheduled":1,"new":1,"finish":"length"},`, step)
-		for id := step + 1; id < last; id++ {
+		for id := step + 1 + decoding; id < last; id++ {
 			fmt.Fprintf(&text, `{"id":"chatcmpl-%032x","scheduled":1,"new":1},`, id)
 		}
 		fmt.Fprintf(&text, `{"id":"chatcmpl-%032x","scheduled":100,"cached":0,"new":1}],"kv_usage":0.5}`+"\n", last)
@@ -50,13 +55,13 @@ func busyEngine(steps int) []byte {
 // the sender, ingest, the exporter and the garbage collector share one core.
 func BenchmarkIngest(b *testing.B) {
 	const steps = 2000
-	text := busyEngine(steps)
-	for _, name := range []string{"metrics", "tenth_of_spans", "all_spans", "all_spans_and_recording"} {
+	for _, name := range []string{"metrics", "metrics_of_short_steps", "tenth_of_spans", "all_spans", "all_spans_and_recording"} {
 		b.Run(name, func(b *testing.B) {
+			text := busyEngine(steps, strings.HasSuffix(name, "short_steps"))
 			b.Chdir(b.TempDir())
 			// Offline, the exporter drops nothing, so all of its work is measured.
 			options := []setup.Option{setup.WithOffline()}
-			if name != "metrics" {
+			if !strings.HasPrefix(name, "metrics") {
 				options = append(options, setup.WithSpanExporter(tracefile.NewExporter(io.Discard)))
 			}
 			if name == "tenth_of_spans" {

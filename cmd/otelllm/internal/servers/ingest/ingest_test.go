@@ -103,7 +103,7 @@ func (f *fixture) wantSameReplay() {
 	f.t.Helper()
 	synctest.Wait()
 	tel := newTelemetry(f.t)
-	if _, err := replay.File(f.t.Context(), tel, f.recording, func(err error) { f.t.Log(err) }); err != nil {
+	if _, err := replay.File(f.t.Context(), tel, f.recording, func(error) {}); err != nil {
 		f.t.Fatal(err)
 	}
 	if diff := cmp.Diff(rig.Read(f.t, f.tel), rig.Read(f.t, tel)); diff != "" {
