@@ -79,6 +79,7 @@ type Update struct {
 	Cached       *int     `json:"cached,omitempty"`
 	OutputTokens *int     `json:"output_tokens,omitempty"`
 	MissedTokens int      `json:"missed_tokens,omitempty"`
+	HiddenTokens int      `json:"hidden_tokens,omitempty"`
 	Queued       *Seconds `json:"t_queued,omitempty"`
 	Scheduled    *Seconds `json:"t_scheduled,omitempty"`
 	FirstToken   *Seconds `json:"t_first_token,omitempty"`

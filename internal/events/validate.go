@@ -81,8 +81,10 @@ func (w *Waiting) check(c *checker) {
 }
 
 func checkCause(c *checker, cause *string) {
-	if *cause != "" && !slices.Contains(spans.Causes(), spans.Cause(*cause)) {
-		c.note(`field "cause" is %.40q, which is not a known cause`, *cause)
+	given := spans.Cause(*cause)
+	measured := given == spans.CauseOwn || given == spans.CauseStall || given == spans.CauseFrontend
+	if given != "" && (measured || !slices.Contains(spans.Causes(), given)) {
+		c.note(`field "cause" is %.40q, which is not a reason to wait`, *cause)
 		*cause = ""
 	}
 }
@@ -104,6 +106,7 @@ func (u *Update) check(c *checker) {
 	c.optionalCount("cached", &u.Cached)
 	c.optionalCount("output_tokens", &u.OutputTokens)
 	c.count("missed_tokens", &u.MissedTokens)
+	c.count("hidden_tokens", &u.HiddenTokens)
 	c.near("t_queued", &u.Queued, u.T, maxPast)
 	c.near("t_scheduled", &u.Scheduled, u.T, maxPast)
 	c.near("t_first_token", &u.FirstToken, u.T, maxPast)

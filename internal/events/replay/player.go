@@ -116,6 +116,9 @@ func (p *Player) Play(event events.Event) error {
 	case *events.Restate:
 		return p.restate(e)
 	case *events.Status:
+		if e.KVUsage != nil {
+			p.engine.KVUsage(*e.KVUsage)
+		}
 	case *events.Lost:
 		p.tel.Dropped(cmp.Or(e.Reason, dropLost), e.Lines)
 	case *events.Tick:

@@ -34,6 +34,7 @@ func (p *Player) apply(s *sequence, event events.Event) {
 		p.batch.remove(s)
 	case *events.Waiting:
 		s.cause = e.Cause
+		s.Waiting(spans.Cause(e.Cause), p.at(e.T))
 	case *events.Output:
 		if s.cause = ""; e.New == nil {
 			s.Chunk(p.at(e.T))
@@ -48,12 +49,16 @@ func (p *Player) apply(s *sequence, event events.Event) {
 }
 
 func (p *Player) update(s *sequence, e *events.Update) {
+	for _, alias := range e.Aliases {
+		s.Alias(alias)
+	}
 	s.info.Tenant = cmp.Or(e.Tenant, s.info.Tenant)
 	facts := otelllm.Facts{
-		ID: e.NewID, PromptTokens: e.PromptTokens, MissedTokens: e.MissedTokens,
+		ID: e.NewID, PromptTokens: e.PromptTokens, MissedTokens: e.MissedTokens, HiddenTokens: e.HiddenTokens,
 		Queued: p.optionalTime(e.Queued), Scheduled: p.optionalTime(e.Scheduled),
 		FirstToken: p.optionalTime(e.FirstToken), LastToken: p.optionalTime(e.LastToken),
 		Estimated: e.Estimated, Corrupted: e.Corrupted,
+		Tenant: string(e.Tenant), ModelLoad: e.ModelLoad.Duration(), FinishReason: e.FinishReason,
 	}
 	if e.Cached != nil {
 		facts.CachedTokens = spans.Known(*e.Cached)
@@ -148,6 +153,7 @@ func (p *Player) report(s *sequence, e *events.End) {
 	if e.OutputTokens != nil || e.FinishReason != "" {
 		s.Update(otelllm.Facts{
 			OutputTokens: s.reach(e.OutputTokens),
+			FinishReason: e.FinishReason,
 		})
 	}
 	switch at := p.at(e.T); e.Type {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // restate makes the open requests those that the engine lists.
@@ -32,6 +33,7 @@ func (p *Player) restate(e *events.Restate) error {
 		}
 		if s.seen = e.T; s.cause != state.Cause {
 			s.cause = state.Cause
+			s.Waiting(spans.Cause(state.Cause), p.at(e.T))
 		}
 	}
 	p.abandon(gone, e.T)

@@ -102,6 +102,7 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, a *acco
 	}
 	info := otelllm.RequestInfo{
 		ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
+		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes,
 	}
 	if e.PromptTokens != nil {
 		info.PromptTokens = *e.PromptTokens
@@ -112,6 +113,9 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, a *acco
 	}
 	info.PriorTokens = e.PriorTokens + s.generated
 	_, s.Request = p.engine.StartRequest(ctx, info, p.at(t))
+	for _, alias := range e.Aliases {
+		s.Alias(alias)
+	}
 	s.info, s.arrived, s.seen, s.account = e, t, t, a
 	if a != nil {
 		a.player, a.sequence = p, s

@@ -115,6 +115,9 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 		step.Draft(s.Request, row.Draft, row.Accepted)
 	}
 	if row.Finish != "" && s.account.endFor(e.End) == nil {
+		if row.FinishReason != nil {
+			s.Update(otelllm.Facts{FinishReason: *row.FinishReason})
+		}
 		step.Finish(s.Request, otelllm.Outcome(row.Finish))
 	}
 }
@@ -159,5 +162,11 @@ func (p *Player) playInside(step otelllm.Step, inside *events.Inside, rank *int)
 			phase = phase.OnRank(*rank)
 		}
 		phase.End(p.at(*e.End))
+	}
+	for _, operator := range inside.Operators {
+		step.Operator(operator.Name, operator.Seconds.Duration())
+	}
+	if inside.Profiled {
+		step.Profiled()
 	}
 }
