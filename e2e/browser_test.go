@@ -142,7 +142,7 @@ func (p *tab) pointIn(selector string, across, down float64) (x, y float64) {
 func (p *tab) drag(selector string, from, to float64) {
 	start, y := p.pointIn(selector, from, 30)
 	end, _ := p.pointIn(selector, to, 30)
-	p.do(chromedp.MouseEvent(input.MouseTypeMousePressed, start, y, chromedp.ButtonLeft, chromedp.ClickCount(1)),
-		chromedp.MouseEvent(input.MouseTypeMouseMoved, end, y, chromedp.ButtonLeft),
-		chromedp.MouseEvent(input.MouseTypeMouseReleased, end, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, start, y, chromedp.ButtonLeft, chromedp.ClickCount(1)),
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, end, y, chromedp.ButtonLeft),
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, end, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
 }

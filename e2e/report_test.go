@@ -246,7 +246,7 @@ func testCharts(p reportTab) {
 	p.expect("#delayed .u-legend", "prefill")
 	p.expect(".findings", "The slowest 1% by worst gap", "other requests' prefill")
 	x, y := p.pointIn(gaps+".u-over", 0.25, 30)
-	p.do(chromedp.MouseEvent(input.MouseTypeMouseMoved, x, y))
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
 	p.expect(gaps+".u-legend", "00:00:02.", "10 ms")
 
 	before := p.timeline()

@@ -83,6 +83,10 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 	var delays []spans.Delay
 	for _, delay := range r.Causes {
 		if delay.ToFirstToken > 0 {
+			// By is for the whole request, and may have come only after the first token.
+			if delay.ToFirstToken < delay.Time*3/4 {
+				delay.By, delay.ByTenant = "", ""
+			}
 			delay.Time = delay.ToFirstToken
 			delays = append(delays, delay)
 		}

@@ -31,11 +31,11 @@ func (o *Overview) Findings() []string {
 		var shares []string
 		for i, cause := range tail.Causes() {
 			if _, share := tail.Cause(cause); i == 0 || share >= notable {
-				shares = append(shares, human.Percent(share)+" "+Meaning(cause))
+				shares = append(shares, human.Percent(share)+" to "+Meaning(cause))
 			}
 		}
-		findings = append(findings, fmt.Sprintf("The slowest 1%% by %s took %s: %s.",
-			tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), strings.Join(shares, ", ")))
+		findings = append(findings, fmt.Sprintf("The slowest 1%% by %s took %s, which went %s.",
+			tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), strings.Join(shares, " and ")))
 	}
 	for _, i := range o.Interferences[:min(len(o.Interferences), listed)] {
 		victims := "tenant " + human.Text(i.Of)

@@ -127,7 +127,7 @@ func (p *page) causes(o *Overview) {
 		names = append(names, human.Text(string(cause)))
 	}
 	if len(o.Tails()) > 0 {
-		title = "Causes, for the mean of the slowest 1% by each measure, and of all"
+		title = "Causes, for the mean of the slowest 1% by each measure (of a gap, its largest), and of all"
 	}
 	p.columns(title, append(o.Tails(), Tail{"all", &o.Mean}), names,
 		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Cause(causes[i]) })
@@ -177,7 +177,9 @@ func (p *page) anatomy(o *Overview) {
 			p.table(rows)
 		}
 	}
-	timings("Phases, for the mean step", a.Phases(), a.Steps, a.Time)
+	if phases := a.Phases(); len(phases) > 1 {
+		timings("Phases, for the mean step", phases, a.Steps, a.Time)
+	}
 	operators, all := a.Operators(), time.Duration(0)
 	for _, operator := range operators {
 		all += operator.Time
