@@ -12,6 +12,8 @@ test:
 lint:
 	tools/install/lint.sh
 	for module in $(MODULES); do (cd $$module && $(CURDIR)/.tools/lint/bin/golangci-lint run ./...) || exit; done
+	tools/install/biome.sh
+	cd cmd/otelllm/internal/views/report/page/script && $(CURDIR)/.tools/biome/bin/biome lint --error-on-warnings
 
 .PHONY: test-integration
 test-integration: collector
@@ -94,6 +96,13 @@ demo:
 .PHONY: demo-model
 demo-model:
 	@tools/demo-model.sh
+
+# The pictures in docs/images, taken from the product as it is.
+.PHONY: pictures
+pictures:
+	tools/install/jaeger.sh
+	tools/install/chromium.sh
+	go test -C e2e -tags pictures -run '^TestPictures$$' -count 1 .
 
 .PHONY: stack
 stack:

@@ -60,7 +60,6 @@ type explained struct {
 	Budget   map[string]float64 `json:"budget_s"`
 	WorstGap *float64           `json:"worst_gap_s"`
 	Culprit  *string            `json:"culprit_id"`
-	TTFT     *float64           `json:"ttft_s"`
 	Cause    string             `json:"cause"`
 	Summary  string             `json:"summary"`
 	Causes   []struct {
@@ -163,6 +162,31 @@ func TestEveryViewOfARunAgreesWithItsMetrics(t *testing.T) {
 		same(t, float64(len(steps)), "otelllm_steps_total")
 		if !slices.ContainsFunc(requests, func(row map[string]string) bool { return row["ttft_s"] == "" }) {
 			t.Error("no request that was aborted early has an empty ttft_s")
+		}
+	})
+	t.Run("causes", func(t *testing.T) {
+		rows, stalled := exportTable(t, traces, "requests-csv"), 0.0
+		for i, line := range explainJSON(t, traces) {
+			total := 0.0
+			for j, delay := range line.Causes {
+				if total += delay.Seconds; delay.Seconds > line.Causes[max(j-1, 0)].Seconds || rows[i]["cause_"+delay.Cause+"_s"] != strconv.FormatFloat(delay.Seconds, 'f', -1, 64) {
+					t.Errorf("%s: the causes %v are out of order, or not those of %v", line.ID, line.Causes, rows[i])
+				}
+				if delay.Cause == "stall" {
+					stalled += delay.Seconds
+				}
+			}
+			if math.Abs(total-line.EndToEnd) > 1e-6 || line.Summary != rows[i]["summary"] || line.Cause != rows[i]["cause"] {
+				t.Errorf("%+v does not add up, or differs from %v", line, rows[i])
+			}
+		}
+		if stalled == 0 {
+			t.Error("the recording's stalls are no request's cause")
+		}
+		same(t, column(rows, "e2e_s"), "otelllm_request_cause_seconds_total")
+		slowest := explainJSON(t, traces, "--request", "slowest")[0]
+		if got := outputOf(t, "explain", traces, "--request", "slowest"); !strings.Contains(got, "\n\n  "+slowest.Summary+"\n") {
+			t.Errorf("the first sentence is not %q in\n%s", slowest.Summary, got)
 		}
 	})
 	t.Run("Perfetto", func(t *testing.T) {

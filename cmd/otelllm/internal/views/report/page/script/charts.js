@@ -55,7 +55,7 @@ export class RunCharts {
       label, fill: colourOf(className), stroke: colourOf(className), width: 0, points: { show: false },
       value: (_chart, _sum, _series, i) => (i == null ? "–" : number(values[i] ?? 0)),
     }));
-    const chart = this.add(document.querySelector("#delayed .plot"), 210, number, series.reverse(), stacked.reverse());
+    const chart = this.add(document.querySelector("#delayed .plot"), 170, number, series.reverse(), stacked.reverse());
     // Hiding a cause would give its area to the one above.
     chart.root.querySelector(".u-legend").inert = true;
   }

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// steadyTraces replays requests that each have the engine to themselves, for two
+// steps of a given length.
+func steadyTraces(t *testing.T, requests int, step float64) string {
+	var events strings.Builder
+	events.WriteString(`{"type":"engine","model":"m","wall_origin":1767225600}` + "\n")
+	for i := range requests {
+		at := float64(i)
+		fmt.Fprintf(&events, `{"type":"arrive","t":%v,"id":"r%d","prompt_tokens":9,"tenant":"t%d"}
+{"type":"step","t_start":%[1]v,"t_end":%[4]v,"requests":[{"id":"r%[2]d","scheduled":9,"new":1}]}
+{"type":"step","t_start":%[4]v,"t_end":%[5]v,"requests":[{"id":"r%[2]d","scheduled":1,"new":1,"finish":"stop"}]}
+`, at, i, i%2, at+step, at+2*step)
+	}
+	path := filepath.Join(t.TempDir(), "events.jsonl")
+	if err := os.WriteFile(path, []byte(events.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	traces, _ := tracesOf(t, path)
+	return traces
+}
+
+func TestCompareGatesARegression(t *testing.T) {
+	t.Parallel()
+	before, slower, tiny := steadyTraces(t, 30, 0.1), steadyTraces(t, 30, 0.13), steadyTraces(t, 3, 0.3)
+	for _, test := range []struct {
+		args   []string
+		status int
+		want   string
+	}{
+		{[]string{before, before, "--fail-over", "0%"}, 0, "within noise"},
+		{[]string{before, slower}, 0, "+30%"},
+		{[]string{before, slower, "--fail-over", "10%"}, 3, "worse by more than 10%: first token, p50 (+30%)"},
+		{[]string{before, slower, "--fail-over", "10", "--json"}, 3, `{"failed":true,`},
+		{[]string{before, slower, "--fail-over", "35 %"}, 0, "worse"},
+		{[]string{slower, before, "--fail-over", "10%"}, 0, "better"},
+		{[]string{before, tiny}, 0, "only 3 requests"},
+		{[]string{before, tiny, "--fail-over", "10%"}, 1, "at least 12 requests"},
+		{[]string{before, slower, "--fail-over", "0.1"}, 1, "want a percentage"},
+		{[]string{before, os.DevNull}, 1, "the run after has no request"},
+		{[]string{before}, 1, "name two sources"},
+	} {
+		out, _, err := tryOnTraces(t, append([]string{"compare"}, test.args...)...)
+		exit, found := errors.AsType[exitStatus](err)
+		if err != nil && !found {
+			exit = exitStatus{1, err}
+		}
+		if got := fmt.Sprint(out, exit.cause); exit.code != test.status || !strings.Contains(got, test.want) {
+			t.Errorf("%v: status %d and\n%s\nwant %d and %q", test.args[1:], exit.code, got, test.status, test.want)
+		}
+	}
+}
+
+func TestEveryCommandNarrowsItsSource(t *testing.T) {
+	t.Parallel()
+	traces := steadyTraces(t, 30, 0.1)
+	var ids []string
+	for _, line := range explainJSON(t, traces, "--since", "2026-01-01 00:00:10.1", "--until", "2026-01-01T01:00:15+01:00", "--tenant", "t0") {
+		ids = append(ids, line.ID)
+	}
+	if got := strings.Join(ids, " "); got != "r10 r12 r14" {
+		t.Errorf("got %s, want r10 r12 r14", got)
+	}
+	for _, command := range [][]string{{"explain"}, {"report", "-o", "-"}, {"export", "--format", "steps-csv"}, {"metrics"}, {"compare", traces}} {
+		for flags, want := range map[string]string{
+			"--until 2025-12-31": "the input runs from 2026-01-01 00:00:00 UTC", "--tenant t9": `no request has the tenant "t9"`,
+			"--since 1h --until 2h": "the range is empty", "--since noon": "want a date and time",
+		} {
+			if _, _, err := tryOnTraces(t, append(append(command, traces), strings.Fields(flags)...)...); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("%s %s: error %v, want %q in it", command[0], flags, err, want)
+			}
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package explain
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const ms = time.Millisecond
+
+type records []spans.Record
+
+func (rs records) Read(_ context.Context, _ sources.Filter, _ tracefile.Observer, each func(tracefile.Entry)) error {
+	for _, record := range rs {
+		each(tracefile.Entry{Record: record})
+	}
+	return nil
+}
+
+var someEngine = &spans.Engine{Model: "m", Run: "run"}
+
+func (rs records) runs(t *testing.T) []*analysis.Run {
+	runs, err := analysis.Read(t.Context(), rs, analysis.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runs
+}
+
+// answer joins the words of the output, so that it reads the same however it wraps.
+func (rs records) answer(t *testing.T, q Query) string {
+	var out strings.Builder
+	if err := q.Answer(&out, rs.runs(t)); err != nil {
+		t.Fatal(err)
+	}
+	return strings.Join(strings.Fields(out.String()), " ")
+}
+
+func expect(t *testing.T, got string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}
+
+// victim waited for a slot, and then sat through a long prompt.
+func victim() *spans.Request {
+	return &spans.Request{
+		Engine: someEngine, Export: spans.Export{Weight: 1}, ID: "victim", Tenant: "small", Outcome: spans.Stop, EngineTime: 90 * ms,
+		Arrived: moment(0), Scheduled: moment(290), FirstToken: moment(310), Finished: moment(1000), Ended: moment(1000),
+		Causes: []spans.Delay{
+			{Cause: spans.CausePrefill, Time: 600 * ms, ToFirstToken: 90 * ms, By: "long\n", ByTenant: "big"},
+			{Cause: spans.CauseSlots, Time: 200 * ms, ToFirstToken: 200 * ms, By: "holder", ByTenant: "small"},
+			{Cause: spans.CauseOwn, Time: 200 * ms, ToFirstToken: 20 * ms},
+		},
+		WorstGap: spans.WorstGap{
+			Token: 2, Duration: 520 * ms, Ended: moment(830), Step: spans.KeyStep{Number: 7, Heaviest: spans.Share{ID: "bystander", Tokens: 5}},
+			Cause: spans.CausePrefill, CauseTime: 510 * ms, By: "long\n", ByTenant: "big",
+		},
+	}
+}
+
+func TestARequestIsExplainedByItsCauses(t *testing.T) {
+	r := victim()
+	run := records{r, &spans.Step{Engine: someEngine, Number: 7, Start: moment(310), End: moment(830), Profiled: true}}.runs(t)[0]
+	want := []string{
+		strings.ReplaceAll(r.Summary(), "long\n", `"long\n"`),
+		"310 ms to the first token: 200 ms went to waiting for a free slot (holder of tenant small), 90 ms to other requests' prefill.",
+		`520 ms gap at token 2, ended by step 7, which was profiled: 510 ms went to other requests' prefill ("long\n" of tenant big).`,
+	}
+	if diff := cmp.Diff(want, Sentences(run, r)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	expect(t, records{r}.answer(t, Query{JSON: true}), `"culprit_id":"long\n","ttft_s":0.31,"tenant":"small","cause":"prefill",`+
+		`"causes":[{"cause":"prefill","seconds":0.6,"by":"long\n","by_tenant":"big","ttft_s":0.09},`, `{"cause":"own","seconds":0.2,"by":null,`)
+}
+
+func TestARunSaysWhyItWasSlowAndWhoDelayedWhom(t *testing.T) {
+	expect(t, records{victim()}.answer(t, Query{}),
+		"The slowest 1% by first token took 310 ms, which went 65% to waiting for a free slot and 29% to other requests' prefill.",
+		"The slowest 1% by worst gap took 520 ms, which went 98% to other requests' prefill.",
+		"The slowest 1% by whole request took 1 s, which went 60% to other requests' prefill",
+		"Tenant big delayed tenant small by 600 ms in all (prefill). Tenant small delayed its own requests by 200 ms in all (slots).",
+		"`otelllm advise`", "Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms",
+		`Worst culprits "long\n" Of tenant big, and named by 1 request, which lost 600 ms`)
+
+	stalled := victim()
+	stalled.Causes, stalled.WorstGap = []spans.Delay{{Cause: spans.CauseStall, Time: time.Second, ToFirstToken: 310 * ms}}, spans.WorstGap{}
+	if got := (records{stalled}).answer(t, Query{}); strings.Contains(got, "advise") || strings.Contains(got, "culprit") {
+		t.Errorf("no setting cures a stall, and nobody is to blame for it:\n%s", got)
+	}
+}
+
+func TestARunAsJSON(t *testing.T) {
+	var got runLine
+	if err := json.Unmarshal([]byte(records{victim()}.answer(t, Query{JSON: true, Summary: true})), &got); err != nil {
+		t.Fatal(err)
+	}
+	if got.Requests != 1 || got.FirstToken.Max != 0.31 || *got.Goodput != 1 || got.OutputTokens != nil || got.Throughput != nil || got.Gap != nil ||
+		got.Slowest["ttft"][0].Cause != spans.CauseSlots || got.Tenants[0] != (tenant{Tenant: "big", Caused: 0.6}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAnOpenRequestIsExplainedAsFarAsItHasCome(t *testing.T) {
+	source := records{victim(), &spans.Request{
+		Engine: someEngine, ID: "stuck", State: spans.StateWaiting, WaitingFor: spans.CauseKV, Arrived: moment(0), Queued: moment(0),
+		Causes: []spans.Delay{{Cause: spans.CauseKV, Time: 45 * time.Second}},
+	}}
+	expect(t, source.answer(t, Query{Request: "slowest"}), "Request stuck on m open Open for 45.0 s",
+		"It is waiting; at present its time goes to a shortage of KV cache.", "queue 0 s 45 s")
+	expect(t, source.answer(t, Query{Request: "stuck", JSON: true}), `"e2e_s":45,`, `"state":"waiting","waiting_for":"kv"`)
+	expect(t, source.answer(t, Query{}), "Requests 1 (all ended as stop)", "It has 1 open request", "Slowest requests stuck")
+}
+
+func TestInsideAStep(t *testing.T) {
+	phase := func(name string, from, to, rank int) spans.Interval {
+		return spans.Interval{Name: name, Start: moment(from), Duration: moment(to).Sub(moment(from)), Rank: spans.Known(rank)}
+	}
+	expect(t, records{
+		&spans.Step{Engine: someEngine, Number: 1, Start: moment(0), End: moment(10), Phases: []spans.Interval{
+			phase("schedule", 0, 2, 0), phase("forward", 2, 6, 0), phase("forward", 2, 7, 1), phase("sample", 7, 9, 0),
+		}},
+		&spans.Step{
+			Engine: someEngine, Number: 2, Start: moment(10), End: moment(900), Profiled: true,
+			Phases:    []spans.Interval{phase("forward", 10, 900, 0), phase("forward", 10, 20, 1)},
+			Operators: []spans.Operator{{Name: "aten::softmax", Time: 2 * ms}, {Name: "aten::mm", Time: 6 * ms}},
+		},
+	}.answer(t, Query{}),
+		"The mean step took 10 ms: 2 ms (20%) in the scheduler and 7 ms (70%) in the model.",
+		"Rank 1 is the slowest of 2: its forward pass took 5 ms against 4 ms on rank 0, and was the longest in 100% of steps.",
+		"A profiler slowed 1 step", "forward 5 ms 50%", "profiled step aten::mm 6 ms 75%")
+}
+
+func TestEveryCauseHasAMeaning(t *testing.T) {
+	for _, cause := range spans.Causes() {
+		if meanings[cause] == "" {
+			t.Errorf("%s has none", cause)
+		}
+	}
+}
