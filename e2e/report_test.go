@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -130,7 +131,16 @@ func (p reportTab) expectPicked(want string) {
 }
 
 func (p reportTab) back() {
-	p.text(`new Promise((done) => { addEventListener("popstate", done); history.back(); })`)
+	before := p.text(`location.hash`)
+	p.text(`void setTimeout(() => history.back())`)
+	harness.Eventually(p.t, "the address goes back", func() error {
+		// The browser drops a question that is asked while it navigates.
+		now, err := chromedp.Run(p.ctx, chromedp.Evaluate[string](`location.hash`))
+		if now == before {
+			return errors.New("it is still " + now)
+		}
+		return err
+	})
 }
 
 // TestReport shares one browser, which is slow to start.
@@ -157,7 +167,7 @@ func TestReport(t *testing.T) {
 
 func testLinks(p reportTab) {
 	slowest := p.picked()
-	p.search("r12")
+	p.search("r10")
 	opening := p.timeline()
 	for _, button := range []string{"#zoom-in", "#zoom-gap", "#zoom-run", "#zoom-in", "#zoom-out", "#zoom-gap"} {
 		before := p.timeline()
@@ -168,7 +178,7 @@ func testLinks(p reportTab) {
 	zoomed := p.timeline()
 	p.do(chromedp.Reload())
 	p.await()
-	p.expectPicked("r12")
+	p.expectPicked("r10")
 	p.expect(`#runs [aria-current="true"]`, "mixed")
 	if p.timeline() != zoomed {
 		p.t.Errorf("a reload of %s lost the zoom", p.text("location.hash"))
@@ -245,13 +255,13 @@ func testCharts(p reportTab) {
 	p.holds(`$$("#delayed canvas, .lists canvas").length === 4 && $$("#engine canvas").length === 3`, "a chart over time is missing")
 	p.expect("#delayed .u-legend", "prefill")
 	p.expect(".findings", "The slowest 1% by worst gap", "other requests' prefill")
-	x, y := p.pointIn(gaps+".u-over", 0.25, 30)
+	x, y := p.pointIn(gaps+".u-over", 0.28, 30)
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
 	p.expect(gaps+".u-legend", "00:00:02.", "10 ms")
 
 	before := p.timeline()
 	p.drag(gaps+".u-over", 0.1, 0.2)
-	p.expect("#range", "From 00:00:00.8", "UTC")
+	p.expect("#range", "From 00:00:00.7", "UTC")
 	if list := p.textOf(gaps + "ol"); strings.Contains(list, "long") || p.timeline() == before {
 		p.t.Errorf("a quiet range lists %q, or left the timeline where it was", list)
 	}

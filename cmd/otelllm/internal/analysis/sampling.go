@@ -103,6 +103,11 @@ func (t Total) Margin() float64 { return 2*math.Sqrt(t.variance) + 2*t.Value/t.d
 // shareBounds is Wilson's 95% interval for a share of a sampled count.
 func shareBounds(share float64, of Total) (low, high float64) {
 	k := 4 / of.draws()
-	middle, half := share+k/2, math.Sqrt(k*share*(1-share)+k*k/4)
-	return max((middle-half)/(1+k), 0), min((middle+half)/(1+k), 1)
+	lowest := func(share float64) float64 {
+		return max(share+k/2-math.Sqrt(k*share*(1-share)+k*k/4), 0) / (1 + k)
+	}
+	if k == 0 {
+		return share, share
+	}
+	return lowest(share), 1 - lowest(1-share)
 }

@@ -295,7 +295,7 @@ func play(slo otelllm.SLO, story func(*scene)) *spans.Request {
 
 // asLegacy leaves what the first release would have recorded.
 func asLegacy(r *spans.Request) *spans.Request {
-	r.Causes, r.CausesEstimated = nil, false
+	r.Causes, r.CausesEstimated, r.EngineTime = nil, false, 0
 	r.WorstGap.Cause, r.WorstGap.By = "", ""
 	return r
 }

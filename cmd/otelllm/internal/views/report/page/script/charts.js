@@ -16,7 +16,8 @@ const valueAxis = (write) => axis({ size: 56, space: 26, values: (_, ticks) => t
 // plot draws a chart that keeps the width of its box.
 function plot(box, options, data) {
   const resizing = new ResizeObserver(() => chart.setSize({ width: box.clientWidth, height: options.height }));
-  const cursor = { drag: { x: false, y: false }, y: false };
+  // uPlot's own drag would zoom the one chart, and clear the range that is shaded.
+  const cursor = { bind: { mousedown: () => null, dblclick: () => null }, y: false };
   const chart = new uPlot({ width: box.clientWidth, cursor, hooks: { destroy: [() => resizing.disconnect()] }, ...options }, data, box);
   resizing.observe(box);
   return chart;
