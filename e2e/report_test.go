@@ -347,7 +347,7 @@ func testCrowd(t *testing.T, browser context.Context) {
 	p.text(`(window.labels = [], CanvasRenderingContext2D.prototype.fillText = new Proxy(CanvasRenderingContext2D.prototype.fillText,
 		{apply: (fill, pen, args) => (labels.push(args[0]), fill.apply(pen, args))}))`)
 	p.text(`new Promise((done) => { addEventListener("hashchange", done); location.hash = "zoom=0.01~0.09"; })`)
-	p.holds(`labels.includes("running") && labels.includes("30 rows")`, "the running requests have no rows of their own")
+	p.holds(`["running", "30 rows", "waiting ↓", "887 rows"].every((label) => labels.includes(label))`, "the running requests have no rows of their own")
 	picked := map[string]bool{}
 	for row := range 20 {
 		p.clickAt(p.pointIn("#timeline", 0.3, 165+15*float64(row)))
@@ -361,6 +361,7 @@ func testCrowd(t *testing.T, browser context.Context) {
 	p.text(`$("#lanes").scrollTop = 1e6`)
 	p.clickAt(p.pointIn("#timeline", 0.3, 530))
 	p.expect("#inspector", "queue")
+	p.holds(`$("#lanes").scrollTop > 10000`, "a click moved the lanes")
 	if picked[p.picked()] {
 		t.Error("the last of the waiting requests cannot be reached")
 	}

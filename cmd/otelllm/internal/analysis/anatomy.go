@@ -10,15 +10,21 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
+// phaseDeviceWait is the wait for a device to finish the work that forward and
+// sample have only launched.
+const phaseDeviceWait = "device_wait"
+
 // An Anatomy sums up what happened inside a run's steps. Profiled steps give the
 // operators, and are left out of the rest, since the profiler slows them down.
 type Anatomy struct {
 	// Steps counts those with phases, and Time is their length. The scheduler's
-	// time is the schedule phase, and the model's runs from forward to sample.
+	// time is the schedule phase, and the model's runs from forward to sample,
+	// or to the end of the wait for the device.
 	Steps                  int
 	Time, Scheduler, Model time.Duration
-	// Profiled counts the profiled steps.
-	Profiled int
+	// Profiled counts the steps that a profiler slowed, and Itemized those of them
+	// that have operators. The others only overlapped one that has.
+	Profiled, Itemized int
 
 	phases, operators map[string]time.Duration
 	ranks             map[int]*Rank
@@ -64,7 +70,7 @@ func (a *Anatomy) add(s *spans.Step) {
 		a.phases, a.operators, a.ranks = map[string]time.Duration{}, map[string]time.Duration{}, map[int]*Rank{}
 	}
 	if s.Profiled || len(s.Operators) > 0 {
-		a.Profiled++
+		a.Profiled, a.Itemized = a.Profiled+1, a.Itemized+min(len(s.Operators), 1)
 		for _, operator := range s.Operators {
 			a.operators[operator.Name] += operator.Time
 		}
@@ -74,7 +80,7 @@ func (a *Anatomy) add(s *spans.Step) {
 		return
 	}
 	scheduler, _ := PhaseTime(s, semconv.PhaseSchedule)
-	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample)
+	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait)
 	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Duration(), a.Scheduler+scheduler, a.Model+model
 	seen, byRank := map[string]bool{}, map[int]time.Duration{}
 	for _, phase := range s.Phases {

@@ -130,17 +130,18 @@ func TestInsideAStep(t *testing.T) {
 	}
 	expect(t, records{
 		&spans.Step{Engine: someEngine, Number: 1, Start: moment(0), End: moment(10), Phases: []spans.Interval{
-			phase("schedule", 0, 2, 0), phase("forward", 2, 6, 0), phase("forward", 2, 7, 1), phase("sample", 7, 9, 0),
+			phase("schedule", 0, 2, 0), phase("forward", 2, 6, 0), phase("forward", 2, 7, 1), phase("sample", 7, 8, 0), phase("device_wait", 8, 9, 0),
 		}},
 		&spans.Step{
 			Engine: someEngine, Number: 2, Start: moment(10), End: moment(900), Profiled: true,
 			Phases:    []spans.Interval{phase("forward", 10, 900, 0), phase("forward", 10, 20, 1)},
 			Operators: []spans.Operator{{Name: "aten::softmax", Time: 2 * ms}, {Name: "aten::mm", Time: 6 * ms}},
 		},
+		&spans.Step{Engine: someEngine, Number: 3, Start: moment(800), End: moment(910), Profiled: true},
 	}.answer(t, Query{}),
 		"The mean step took 10 ms: 2 ms (20%) in the scheduler and 7 ms (70%) in the model.",
 		"Rank 1 is the slowest of 2: its forward pass took 5 ms against 4 ms on rank 0, and was the longest in 100% of steps.",
-		"A profiler slowed 1 step", "forward 5 ms 50%", "profiled step aten::mm 6 ms 75%")
+		"A profiler slowed 2 steps", "forward 5 ms 50%", "profiled step aten::mm 6 ms 75%")
 }
 
 func TestEveryCauseHasAMeaning(t *testing.T) {

@@ -184,7 +184,7 @@ func (p *page) anatomy(o *Overview) {
 	for _, operator := range operators {
 		all += operator.Time
 	}
-	timings("Operators, for the mean profiled step", operators, a.Profiled, all)
+	timings("Operators, for the mean profiled step", operators, a.Itemized, all)
 	p.more(len(operators), "export --format operators-csv")
 }
 

@@ -153,8 +153,9 @@ export class Painter {
     const pitch = clamp(room / lanes.length, LANE.least, LANE.most), topOf = (i) => LANES_TOP + i * pitch - this.scrolled;
     this.overflow = Math.max(lanes.length * pitch - room, 0);
     const name = (text, from, rows) => {
-      const y = Math.min(Math.max(topOf(from), LANES_TOP), topOf(from + rows) - 28) + 8;
-      this.label(text, 0, rows > 1 ? y : topOf(from) + 8);
+      // A name stays in view while its lanes are, or while they lie further down.
+      const y = Math.min(Math.max(topOf(from), LANES_TOP), Math.max(topOf(from + rows) - 28, topOf(from)), this.bottom - 30) + 8;
+      this.label(topOf(from) > this.bottom ? `${text} ↓` : text, 0, y);
       if (this.overflow && rows > 1) this.label(`${count(rows)} rows`, 0, y + 14);
     };
     if (served.length) name(waiting.length ? "running" : "requests", 0, served.length);
