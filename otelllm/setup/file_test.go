@@ -58,12 +58,12 @@ func TestTraceFileHoldsWhatTheCollectorWouldWrite(t *testing.T) {
 func TestTraceFileKeepsEarlierRuns(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "traces.jsonl")
 	runOnce(t, "first", setup.WithTraceFile(path))
-	runOnce(t, "crashed", setup.WithTraceFile(path))
 	info, err := os.Stat(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Truncate(path, info.Size()-100); err != nil {
+	runOnce(t, "crashed", setup.WithTraceFile(path))
+	if err := os.Truncate(path, info.Size()+100); err != nil {
 		t.Fatal(err)
 	}
 	runOnce(t, "third", setup.WithTraceFile(path))

@@ -10,12 +10,12 @@ import (
 )
 
 // safely calls a user's code, whose panic must not end the engine's process. The
-// panic is counted under reason, and becomes the error.
-func safely(counter spans.Watcher, reason string, call func() error) (err error) {
+// panic is counted as the engine counts a sink's, and becomes the error.
+func safely(counter spans.Watcher, call func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			counter.Fault(spans.Fault{Misuse: true, Reason: reason, Count: 1})
-			err = fmt.Errorf("otelllm: %s: %v", reason, value)
+			counter.Fault(spans.Fault{Misuse: true, Reason: "sink_panic", Count: 1})
+			err = fmt.Errorf("otelllm: recovered from a panic: %v", value)
 		}
 	}()
 	return call()
@@ -28,12 +28,10 @@ type safeExporter struct {
 	counter  spans.Watcher
 }
 
-const exporterPanic = "exporter_panic"
-
 func (e safeExporter) ExportSpans(ctx context.Context, batch []sdktrace.ReadOnlySpan) error {
-	return safely(e.counter, exporterPanic, func() error { return e.exporter.ExportSpans(ctx, batch) })
+	return safely(e.counter, func() error { return e.exporter.ExportSpans(ctx, batch) })
 }
 
 func (e safeExporter) Shutdown(ctx context.Context) error {
-	return safely(e.counter, exporterPanic, func() error { return e.exporter.Shutdown(ctx) })
+	return safely(e.counter, func() error { return e.exporter.Shutdown(ctx) })
 }

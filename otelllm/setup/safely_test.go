@@ -3,7 +3,9 @@ package setup_test
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
@@ -34,11 +36,34 @@ func TestPanicOfAnExporterCostsItsSpans(t *testing.T) {
 	samples.Want(t, exact(5))
 	samples.Want(t, rig.Samples{
 		"otelllm_sdk_spans_total{exporter=custom_0,result=export_failed}": 10,
-		"otelllm_sdk_misuse_total{reason=exporter_panic}":                 3,
-		"otelllm_sdk_misuse_total{reason=sink_panic}":                     2,
+		"otelllm_sdk_misuse_total{reason=sink_panic}":                     3 + 2,
 	})
 	if receiver.received() != 10 {
 		t.Errorf("the other exporter got %d spans, want 10", receiver.received())
+	}
+}
+
+// waiting is an exporter that hangs until it is released.
+type waiting struct{ released chan struct{} }
+
+func (w waiting) ExportSpans(context.Context, []sdktrace.ReadOnlySpan) error {
+	<-w.released
+	return nil
+}
+
+func (waiting) Shutdown(context.Context) error { return nil }
+
+func TestHungExporterDoesNotHoldUpAnother(t *testing.T) {
+	hung := waiting{make(chan struct{})}
+	release := sync.OnceFunc(func() { close(hung.released) })
+	receiver := startReceiver(t, func(context.Context) (int, error) { release(); return 0, nil })
+	tel, engine := start(t, setup.WithSpanExporter(hung))
+	defer release()
+	serve(engine, 1)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := tel.Shutdown(ctx); err != nil || receiver.received() != 2 {
+		t.Errorf("got %d spans and %v, want 2", receiver.received(), err)
 	}
 }
 

@@ -31,7 +31,8 @@ type Telemetry struct {
 	bridge        *bridge.Bridge
 	pipelines     []*pipeline
 	engineOptions []otelllm.Option
-	// flushers and closers are called in order.
+	// flushers and closers are called in order, so the last push of metrics has the
+	// final counts of spans.
 	flushers, closers []func(context.Context) error
 
 	mu     sync.Mutex
@@ -74,7 +75,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 	for _, sink := range c.sinks {
 		if f, ok := sink.(interface{ Flush(context.Context) error }); ok {
 			flush := func(ctx context.Context) error {
-				return safely(t.bridge, "sink_panic", func() error { return f.Flush(ctx) })
+				return safely(t.bridge, func() error { return f.Flush(ctx) })
 			}
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}

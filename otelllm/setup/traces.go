@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
@@ -27,12 +28,13 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 		return errors.New("a sample ratio must be from 0 to 1")
 	}
 	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(c.sampling.sampler())}
+	// Not through the provider, which skips its processors if the context is done.
+	t.flushers = append(t.flushers, t.eachPipeline((*pipeline).ForceFlush))
+	t.closers = append(t.closers, t.eachPipeline((*pipeline).Shutdown))
 	// Each exporter has its own queue, so that one that hangs does not starve the other.
 	add := func(name string, exporter sdktrace.SpanExporter) {
 		p := newPipeline(name, safeExporter{exporter, t.bridge}, queueSizeFromEnv(), c.offline)
 		t.pipelines = append(t.pipelines, p)
-		// Not through the provider, which skips its processors if the context is done.
-		t.flushers, t.closers = append(t.flushers, p.ForceFlush), append(t.closers, p.Shutdown)
 		options = append(options, sdktrace.WithSpanProcessor(NewKeepProcessor(p)))
 	}
 	for i, exporter := range c.exporters {
@@ -59,6 +61,20 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 		t.provider = sdktrace.NewTracerProvider(options...)
 	}
 	return nil
+}
+
+// eachPipeline calls the pipelines side by side, so that an exporter that hangs does
+// not use up the others' time.
+func (t *Telemetry) eachPipeline(call func(*pipeline, context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		errs := make([]error, len(t.pipelines))
+		var running sync.WaitGroup
+		for i, p := range t.pipelines {
+			running.Go(func() { errs[i] = call(p, ctx) })
+		}
+		running.Wait()
+		return errors.Join(errs...)
+	}
 }
 
 func newSpanExporter(ctx context.Context, target otlpTarget) (sdktrace.SpanExporter, error) {
