@@ -9,7 +9,7 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
-// ours is otelllm with its defaults: every vocabulary, exemplars and tail keep.
+// ours is otelllm with its defaults: every vocabulary, exemplars, causes and tail keep.
 type ours struct {
 	*batch
 	tel      *setup.Telemetry
@@ -22,7 +22,11 @@ func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter) *ours {
 	o := &ours{batch: newBatch(l), requests: make([]*otelllm.Request, l.size)}
 	// Offline, a full queue makes the engine wait, so no work is saved by a drop.
 	o.tel = must(setup.New(context.Background(), setup.WithSampleRatio(ratio), setup.WithSpanExporter(exporter), setup.WithOffline()))
-	o.engine = o.tel.Engine(otelllm.EngineInfo{Model: model, MaxModelLen: maxModelLen}, otelllm.WithClock(o.now))
+	info := otelllm.EngineInfo{
+		Model: model, MaxModelLen: maxModelLen,
+		MaxSequences: l.size, MaxStepTokens: l.size * promptTokens, KVBlocks: 2 * l.size * (promptTokens + outputTokens) / blockSize, BlockSize: blockSize,
+	}
+	o.engine = o.tel.Engine(info, otelllm.WithClock(o.now))
 	for i := range o.requests {
 		o.arrive(i)
 	}

@@ -13,6 +13,7 @@ const (
 	promptTokens = 512
 	outputTokens = 256
 	maxModelLen  = 8192
+	blockSize    = 16
 	model        = "bench"
 )
 
