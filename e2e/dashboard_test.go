@@ -80,7 +80,7 @@ func TestDashboardAndRulesFindTheirData(t *testing.T) {
 // that no panel has to be excused.
 func reportWhatRecordingsLack(t *testing.T, e *fleetEngine) {
 	engine := e.Engine(otelllm.EngineInfo{Model: "swapping"})
-	_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{ID: strconv.Itoa(e.requests), PromptTokens: 8})
+	_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{ID: strconv.Itoa(e.requests), PromptTokens: 8, Tenant: "acme"})
 	e.requests++
 	r.StartStage(semconv.StageTokenize).End()
 	r.Queued()

@@ -32,7 +32,7 @@ func BenchmarkAgainstSpanMetrics(b *testing.B) {
 	var messages [][]byte
 	spans := 0
 	for _, name := range []string{"basic", "mixed", "chunked_prefill", "spec_decode"} {
-		for _, batch := range recording(b, name).batches {
+		for _, batch := range replayed(b, recordingPath(name)).batches {
 			message, err := new(ptrace.ProtoMarshaler).MarshalTraces(batch)
 			check(b, err)
 			messages, spans = append(messages, message), spans+batch.SpanCount()

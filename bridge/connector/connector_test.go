@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/goleak"
 
+	testrig "github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestMetricsEqualTheEnginesOwnInAnyOrder(t *testing.T) {
 	for _, name := range []string{"mixed", "cut_midflight"} {
 		t.Run(name, func(t *testing.T) {
-			e := recording(t, name, setup.WithEngineOptions(otelllm.WithSLO(otelllm.SLO{TTFT: 50 * time.Millisecond})))
+			e := replayed(t, testrig.WithTenants(t, recordingPath(name)), setup.WithEngineOptions(otelllm.WithSLO(otelllm.SLO{TTFT: 50 * time.Millisecond})))
 			rand.New(rand.NewPCG(1, 2)).Shuffle(len(e.batches), func(i, j int) { e.batches[i], e.batches[j] = e.batches[j], e.batches[i] })
 			config := defaultConfig()
 			config.ResourceAttributes = nil
@@ -42,8 +43,9 @@ func TestMetricsEqualTheEnginesOwnInAnyOrder(t *testing.T) {
 
 			got, want := samplesOf(r.finish()...), samplesOf(toPdata(e.live, pcommon.NewResource(), ""))
 			maps.DeleteFunc(want, func(series string, _ float64) bool { return strings.HasPrefix(series, "otelllm_sdk_") })
-			if want.total("vllm:generation_tokens_total") == 0 {
-				t.Fatal("the engine counted no tokens")
+			if want.total("vllm:generation_tokens_total") == 0 || want.total("otelllm_request_cause_seconds_total", "cause=prefill") == 0 ||
+				want.total("otelllm_tenant_delay_caused_seconds_total", "tenant=t1") == 0 {
+				t.Fatal("the engine counted no tokens, or no delay by prefill or by a tenant")
 			}
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("(-engine +connector):\n%s", diff)
@@ -77,6 +79,14 @@ func TestSampledSpansAreScaledByTheirWeight(t *testing.T) {
 		got.expect(t, estimate, "vllm:time_to_first_token_seconds_count")
 		got.expect(t, 10*estimate, "vllm:prompt_tokens_total")
 	}
+}
+
+func TestSpanCountsByTheThresholdOfALaterSampler(t *testing.T) {
+	batch := oneRequest(t, "a", "m")
+	requestSpan(batch).TraceState().FromRaw("ot=th:c")
+	r := start(t, defaultConfig())
+	r.feed(batch)
+	samplesOf(r.finish()...).expect(t, 4, "otelllm_requests_total")
 }
 
 // Counting them would make failures look commoner than they are.

@@ -59,10 +59,14 @@ func exportOf(t testing.TB, run func(*setup.Telemetry), opts ...setup.Option) (e
 	return e
 }
 
-func recording(t testing.TB, name string, opts ...setup.Option) export {
+func recordingPath(name string) string {
+	return "../../testdata/recordings/" + name + ".events.jsonl.gz"
+}
+
+func replayed(t testing.TB, path string, opts ...setup.Option) export {
 	t.Helper()
 	return exportOf(t, func(tel *setup.Telemetry) {
-		_, err := replay.File(t.Context(), tel, "../../testdata/recordings/"+name+".events.jsonl.gz", func(err error) { t.Error(err) })
+		_, err := replay.File(t.Context(), tel, path, func(err error) { t.Error(err) })
 		check(t, err)
 	}, opts...)
 }

@@ -78,6 +78,8 @@ func (d *Decoder) readRequestAttribute(a attr, r *spans.Request, p *pending) {
 		r.TransferredTokens = d.count(a)
 	case semconv.PriorTokens:
 		r.PriorTokens = d.count(a)
+	case semconv.HiddenTokens:
+		r.HiddenTokens = d.count(a)
 	case semconv.LongestSequence:
 		r.LongestSequence = spans.Known(d.count(a))
 	case semconv.Outputs:
