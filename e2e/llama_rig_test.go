@@ -10,7 +10,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/otelllm/otelllm-go/e2e/harness"
 )
@@ -100,6 +102,18 @@ func (e *llamaExample) awaitIdle() {
 	e.await("vllm:num_requests_running", func(got int64) bool { return got == 0 })
 }
 
+// pause stops the server's process for a while.
+func (e *llamaExample) pause(d time.Duration) {
+	e.t.Helper()
+	if err := e.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
+		e.t.Fatal(err)
+	}
+	time.Sleep(d)
+	if err := e.cmd.Process.Signal(syscall.SIGCONT); err != nil {
+		e.t.Fatal(err)
+	}
+}
+
 // llamaExplanation is a line of explain --json.
 type llamaExplanation struct {
 	ID, Outcome string
@@ -109,6 +123,7 @@ type llamaExplanation struct {
 
 type llamaCause struct {
 	Cause, By string
+	ByTenant  string `json:"by_tenant"`
 	Seconds   float64
 }
 

@@ -1,10 +1,14 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -62,14 +66,56 @@ func TestLlamaExampleCountsTokensAsLlamaCppDoes(t *testing.T) {
 
 func TestLlamaExampleNamesWhatWasPlanted(t *testing.T) {
 	e := startLlamaExample(t, "-slots", "2")
+	sentences := func(n int) string { return strings.Repeat("The ship sailed on through the rain. ", n) }
+
+	// Ordinary traffic, from which the SDK learns what a step takes.
+	for i := range 4 {
+		first := e.stream(fmt.Sprint("first-", i), "chat", countingPrompt, 20)
+		e.stream(fmt.Sprint("second-", i), "chat", sentences(3*i)+countingPrompt, 8).readAll()
+		first.readAll()
+	}
 
 	victim := e.stream("behind-long", "chat", countingPrompt, 0)
-	e.stream("long", "batch", strings.Repeat("The ship sailed on through the rain. ", 60), 1).readAll()
+	e.stream("long", "batch", sentences(90), 1).readAll()
+	e.awaitTokens(2)
+	victim.leave()
+	e.awaitIdle()
+
+	holders := []llamaStream{e.stream("holder-a", "batch", countingPrompt, 0), e.stream("holder-b", "batch", countingPrompt, 0)}
+	var waiter sync.WaitGroup
+	waiter.Go(func() { e.stream("behind-holders", "chat", countingPrompt, 2).readAll() })
+	e.await("vllm:num_requests_waiting", func(got int64) bool { return got == 1 })
+	e.awaitTokens(120)
+	for _, holder := range holders {
+		holder.leave()
+	}
+	waiter.Wait()
+	e.awaitIdle()
+
+	victim = e.stream("paused", "chat", countingPrompt, 0)
+	const pause = 3 * time.Second
+	e.pause(pause)
 	e.awaitTokens(2)
 	victim.leave()
 	e.awaitIdle()
 
 	got := e.stopAndExplain()
+	for _, want := range []struct {
+		id, cause, by, tenant string
+		seconds               float64
+	}{
+		{id: "behind-long", cause: "prefill", by: "long", tenant: "batch"},
+		{id: "behind-holders", cause: "slots", by: "holder-", tenant: "batch"},
+		{id: "paused", cause: "stall", seconds: 0.8 * pause.Seconds()},
+	} {
+		others := slices.DeleteFunc(got[want.id].Causes, func(c llamaCause) bool { return c.Cause == "own" })
+		if len(others) == 0 {
+			t.Fatalf("%s has no cause but its own work", want.id)
+		}
+		if c := others[0]; c.Cause != want.cause || !strings.HasPrefix(c.By, want.by) || c.ByTenant != want.tenant || c.Seconds < want.seconds {
+			t.Errorf("want first %+v, and got %+v:\n%s", want, others, e.explain("--request", want.id))
+		}
+	}
 	if victim := got["behind-long"]; victim.Culprit != "long" || victim.Outcome != "abort" {
 		t.Errorf("got %+v, want an abort whose culprit is long", victim)
 	}

@@ -38,7 +38,7 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)) // otelllm
 	ctx, req := s.engine.StartRequest(ctx, otelllm.RequestInfo{                                 // otelllm
-		ID: call.id, Operation: call.operation(), MaxTokens: call.limit(),
+		ID: call.id, Tenant: r.Header.Get("X-Tenant"), Operation: call.operation(), MaxTokens: call.limit(),
 	})
 	defer req.End() // otelllm
 

@@ -82,7 +82,9 @@ func (c config) check() error {
 
 // engineInfo has the limits, from which otelllm tells why a request waits.
 func (c config) engineInfo(m *model) otelllm.EngineInfo {
-	return otelllm.EngineInfo{Model: m.name, MaxModelLen: c.context} // otelllm
+	return otelllm.EngineInfo{ // otelllm
+		Model: m.name, MaxModelLen: c.context, MaxSequences: c.slots, MaxStepTokens: c.batchTokens,
+	}
 }
 
 func run(c config) error {
