@@ -61,7 +61,8 @@ func (p *tab) forbidConsole() {
 			p.t.Errorf("console: %v", message)
 		}
 		if *screenshots != "" {
-			p.save(chromedp.FullScreenshot(100), filepath.Join(*screenshots, filepath.Base(p.t.Name())+".png"))
+			name := fmt.Sprintf("%s-%d.png", filepath.Base(p.t.Name()), time.Now().UnixMilli())
+			p.save(chromedp.FullScreenshot(100), filepath.Join(*screenshots, name))
 		}
 	})
 }

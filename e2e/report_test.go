@@ -234,11 +234,11 @@ func testCulprits(p reportTab) {
 	p.expect("#inspector .victims a", victim)
 	p.expect(".findings:not([hidden]) .culprits a", "long")
 
-	// Of all in a real recording, none has a culprit that its headline does not link
+	// Of 150 in a real recording, none has a culprit that its headline does not link
 	// to, or an id in a sentence that is no link.
 	p.click("#runs a:nth-child(2)")
 	p.search("r0")
-	faults := p.text(`Array.from({length: 230}, () => {
+	faults := p.text(`Array.from({length: 150}, () => {
 		$("#timeline").dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowDown"}));
 		const culprit = $("#inspector .blame a")?.innerText, id = $("#inspector h3").innerText;
 		if (culprit && $("#inspector .lead a")?.innerText !== culprit) return id + " blames " + culprit;

@@ -17,20 +17,25 @@ type Blame struct {
 	tokens int
 }
 
-// noticeableGap is the delay from which [spans.Request.Summary] tells of a gap.
-const noticeableGap = 50 * time.Millisecond
-
 // Blame returns the delay that the request's summary names another request for,
 // if it names one. So a view's culprit never contradicts its headline.
 func (r *Run) Blame(request *spans.Request) (Blame, bool) {
 	if r.Legacy {
 		return r.legacyCulprit(request)
 	}
-	delay, found := request.MainCause()
-	if inGap := WorstGap.Causes(request); !found && len(inGap) > 0 && inGap[0].Time >= noticeableGap {
-		delay = inGap[0]
+	// Only the summary knows what is worth its mention. It names whoever it would
+	// read differently without.
+	summary, without := request.Summary(), *request
+	if without.WorstGap.By = ""; request.WorstGap.Cause != "" && without.Summary() != summary {
+		return Blame{Delay: WorstGap.Causes(request)[0], weight: 1}, true
 	}
-	return Blame{Delay: delay, weight: 1}, delay.By != ""
+	without.Causes = slices.Clone(request.Causes)
+	for i, delay := range request.Causes {
+		if without.Causes[i].By = ""; delay.By != "" && without.Summary() != summary {
+			return Blame{Delay: delay, weight: 1}, true
+		}
+	}
+	return Blame{}, false
 }
 
 // A Culprit is a request that others are blamed on.
