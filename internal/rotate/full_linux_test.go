@@ -1,0 +1,29 @@
+package rotate
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+// A limit on the size of files makes a write fail halfway, as a full disk does.
+func TestAFailedWriteLeavesNoPartOfItsLines(t *testing.T) {
+	const room = 1 << 30 // more than the test's own files take
+	var before syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &before))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: room, Max: before.Max}))
+	defer func() { must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &before)) }()
+
+	path := filepath.Join(t.TempDir(), "out")
+	f := open(t, path, Config{})
+	defer f.Close(t.Context())
+	must(t, os.Truncate(path, room-5)) // which takes no space
+	if _, err := f.Write([]byte("a\ntoo long\n")); err == nil {
+		t.Error("the write did not fail")
+	}
+	write(t, f, "b")
+	if size, _ := f.stat(); size != room-3 {
+		t.Errorf("the file has grown by %d bytes, want the 2 of the last line", size-(room-5))
+	}
+}
