@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/otelllm/otelllm-go/internal/events"
@@ -21,6 +22,7 @@ func TestReader(t *testing.T) {
 		{"whole last line without a newline", engine + tick, 2, nil},
 		{"last line cut off", engine + tick[:12], 1, []string{"warning: f:2: the last line is cut off; the lines before it were read"}},
 		{"bad line in the middle", engine + "\n{}\n" + tick, 3, []string{`f:3: missing field "type"`}},
+		{"line over the limit", engine + strings.Repeat("x", events.MaxLine+1) + "\n" + tick, 3, []string{"f:2: line too long: the limit is 16 MiB"}},
 		{"unknown types", engine + `{"type":"a"}` + "\n" + `{"type":"a"}` + "\n" + `{"type":"STEP"}` + "\n" + tick, 2, []string{
 			`warning: f:2: unknown event type "a"; lines of unknown types are skipped`,
 			`warning: f:4: unknown event type "STEP"; lines of unknown types are skipped`,

@@ -98,9 +98,6 @@ func (g *group) flush() {
 	for len(g.held) > 0 {
 		g.playNext()
 	}
-	for key := range g.join.work {
-		g.join.dropWork(key)
-	}
 }
 
 func (g *group) playNext() {

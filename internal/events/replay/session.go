@@ -54,6 +54,9 @@ func (s *Session) Open(id int, header *events.Engine, complain func(events.Line,
 func (s *Session) closed(stream *Stream) {
 	if g := stream.group; g != nil && g.find(func(s *Stream) bool { return !s.closed }) == nil {
 		g.flush()
+		for key := range g.join.work {
+			g.join.dropWork(key)
+		}
 		delete(s.groups, stream.header.Group)
 	}
 }

@@ -61,8 +61,8 @@ func TestWhateverProcessesSayReplaysAndLeavesNothingOpen(t *testing.T) {
 				conn.Close()
 			}
 			synctest.Wait()
-			if log := f.logged.String(); strings.Contains(log, "a fault in ingest") {
-				t.Fatalf("seed %d: %s", seed, log[strings.Index(log, "a fault in ingest"):])
+			if _, stack, panicked := strings.Cut(f.logged.String(), "a fault in ingest"); panicked {
+				t.Fatalf("seed %d: %s", seed, stack)
 			}
 			for series, open := range rig.Read(t, f.tel).Matching("vllm:num_requests_") {
 				if open != 0 {
