@@ -22,6 +22,10 @@ const (
 	heavyHeaders   = 16 << 20
 )
 
+// unreadTimeout is how long a client may leave its reply unread. Meanwhile it holds
+// one of the places for requests.
+const unreadTimeout = 5 * time.Minute
+
 const overloaded = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n\r\n" +
 	"otelllm proxy: too many connections, or too many with large headers\n"
 
@@ -78,6 +82,11 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	return n, err
+}
+
+func (c *limitedConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(unreadTimeout)) // if it is closed, the write fails
+	return c.Conn.Write(p)
 }
 
 // weigh reports whether there is room for what was read.

@@ -132,6 +132,17 @@ func TestHeavyHeadersShareABound(t *testing.T) {
 	}
 }
 
+func TestAReplyThatNobodyReadsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		defer theirs.Close()
+		began := time.Now()
+		if _, err := io.WriteString(&limitedConn{Conn: ours}, token); err == nil || time.Since(began) != unreadTimeout {
+			t.Errorf("got %v after %v, want an error after %v", err, time.Since(began), unreadTimeout)
+		}
+	})
+}
+
 // inMemory serves handler without a socket, so that a test's clock can be fake.
 func inMemory(t *testing.T, handler http.Handler) *bufconn.Listener {
 	listener, server := bufconn.Listen(1<<10), &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout}
