@@ -28,9 +28,9 @@ type scripted struct {
 		Status  int
 		Headers map[string]string
 		Chunks  []struct {
-			AfterMS time.Duration `json:"after_ms"`
-			Text    string
-			Base64  []byte
+			After  int `json:"after_ms"`
+			Text   string
+			Base64 []byte
 		}
 	}
 	Right map[string]any
@@ -74,7 +74,7 @@ func (c *scripted) play(t *testing.T) *rig {
 		}
 		w.WriteHeader(c.Reply.Status)
 		for _, chunk := range c.Reply.Chunks {
-			time.Sleep(chunk.AfterMS * ms)
+			time.Sleep(time.Duration(chunk.After) * ms)
 			must(io.MultiWriter(w, &written).Write(append([]byte(chunk.Text), chunk.Base64...)))
 		}
 	}), rig.engine).ServeHTTP(w, request)

@@ -183,7 +183,7 @@ func TestOnlyABodyWithoutProgressIsGivenUp(t *testing.T) {
 					time.Sleep(c.pause)
 					must(conn.Write(make([]byte, 1<<10)))
 				}
-				reply := must(http.ReadResponse(bufio.NewReader(conn), nil))
+				reply := must(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // closed below
 				defer reply.Body.Close()
 				if reply.Status != c.want {
 					t.Errorf("got %s, want %s", reply.Status, c.want)
