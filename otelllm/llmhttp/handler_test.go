@@ -318,3 +318,14 @@ func TestTheCallersTraceIsContinued(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyThatIsNeverReadIsLetGo(t *testing.T) {
+	rig := newRig(t)
+	body := `{"prompt":"` + strings.Repeat("x", 15<<20) + `"}`
+	for range 5 { // more than may be held at once
+		post(t.Context(), llmhttp.Handler(answer(429, "{}"), rig.engine("m")), chatPath, body)
+	}
+	if len(rig.faults) > 0 {
+		t.Errorf("got %v, want every body inspected", rig.faults)
+	}
+}
