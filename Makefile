@@ -66,6 +66,18 @@ bench-model:
 	tools/install/model.sh
 	go test -C examples/llama -run '^$$' -bench Telemetry -benchtime $(ROUNDS)x -timeout 20m
 
+# WORKLOAD names a file in Azure's format for advise; without it, one is made up.
+.PHONY: bench-tuning
+bench-tuning:
+	go test ./cmd/otelllm -run '^$$' -bench Whatif -benchtime 3x
+	go test ./cmd/otelllm -run '^$$' -bench Advise -benchtime 1x -workload "$(abspath $(WORKLOAD))"
+
+.PHONY: bench-tuning-model
+bench-tuning-model:
+	tools/install/llama.sh
+	tools/install/model.sh
+	tools/tuning.sh
+
 .PHONY: collector
 collector:
 	tools/install/collector.sh

@@ -35,12 +35,16 @@ func (p *page) heading(predictor *whatif.Predictor) {
 }
 
 func (p *page) table(rows [][]string) {
-	columns := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
-		fmt.Fprintln(columns, "  "+strings.TrimRight(strings.Join(row, "\t"), "\t"))
+		fmt.Fprintln(columns, "  "+strings.Join(row, "\t"))
 	}
 	// A strings.Builder does not fail.
 	_ = columns.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		p.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
 	p.line("")
 }
 
