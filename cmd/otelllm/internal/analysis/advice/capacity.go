@@ -7,17 +7,21 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 )
 
-// Loads are tried from 1/16 to 16 times the recorded one, 2% apart.
+// Loads are tried on the rungs of a ladder, 2% apart, from a quarter of the
+// recorded load to 16 times it. Rung 0 is the recorded load.
 const (
-	loadDoublings    = 4
-	loadsPerDoubling = 32
+	rungsPerDoubling = 32
+	lowestRung       = -2 * rungsPerDoubling
+	highestRung      = 4 * rungsPerDoubling
 )
+
+func loadAt(rung int) float64 { return math.Exp2(float64(rung) / rungsPerDoubling) }
 
 // queueing is the slowdown that is taken for a sign of a growing queue.
 const queueing = 3
 
 // A Capacity is the highest load at which the SLO holds, as a factor on the
-// recorded one. It is 0 if the SLO holds at no load that was tried.
+// recorded one. It is 0 if the SLO breaks even at a quarter of that.
 type Capacity struct {
 	whatif.Estimate
 	// AtLeast is true if the SLO did not break before the search had to stop: at the
@@ -26,33 +30,34 @@ type Capacity struct {
 }
 
 func (s *search) capacity(settings whatif.Settings) Capacity {
-	const loads = 2*loadDoublings*loadsPerDoubling + 1
-	load := func(i int) float64 { return math.Exp2(float64(i)/loadsPerDoubling - loadDoublings) }
 	limitsWaiting := s.predictor.SLO().TTFT > 0 || s.predictor.SLO().EndToEnd > 0
 	strains := map[int]whatif.Estimate{}
-	strainAt := func(i int) whatif.Estimate {
-		if _, known := strains[i]; !known {
-			strains[i] = whatif.Estimate{Declined: "unsupported"}
-			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, load(i)), s.predictor.Replays(5, 20))
+	strainAt := func(rung int) whatif.Estimate {
+		if _, known := strains[rung]; !known {
+			strains[rung] = whatif.Estimate{Declined: "unsupported"}
+			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(5, 20))
 			if err == nil && s.predictor.Unsupported(outcomes) == "" && (limitsWaiting || s.slowdown(outcomes) < queueing) {
-				strains[i] = strain(outcomes)
+				strains[rung] = strain(outcomes)
 			}
 		}
-		return strains[i]
+		return strains[rung]
 	}
-	highest := func(pick func(whatif.Estimate) float64) (highest float64, atLeast bool) {
-		breaks := sort.Search(loads, func(i int) bool { return strainAt(i).Declined != "" || pick(strainAt(i)) > 1 })
-		if breaks == 0 {
-			return 0, false
+	highest := func(pick func(whatif.Estimate) float64) (load float64, atLeast bool) {
+		breaks := func(rung int) bool { return strainAt(rung).Declined != "" || pick(strainAt(rung)) > 1 }
+		holds, top := 0, highestRung
+		if breaks(0) {
+			if holds, top = lowestRung, 0; breaks(lowestRung) {
+				return 0, false
+			}
 		}
-		return load(breaks - 1), breaks == loads || strainAt(breaks).Declined != ""
+		holds += sort.Search(top-holds, func(i int) bool { return breaks(holds + 1 + i) })
+		return loadAt(holds), holds == highestRung || strainAt(holds+1).Declined != ""
 	}
 	var c Capacity
 	c.Value, c.AtLeast = highest(func(e whatif.Estimate) float64 { return e.Value })
 	c.Low, _ = highest(func(e whatif.Estimate) float64 { return e.High })
 	c.High, _ = highest(func(e whatif.Estimate) float64 { return e.Low })
-	// The SLO breaks somewhere between two of the loads that were tried.
-	spacing := load(1) / load(0)
-	c.Low, c.High = min(c.Low, c.Value)/spacing, max(c.High, c.Value)*spacing
+	// The ladder is no finer than one rung.
+	c.Low, c.High = min(c.Low, c.Value)/loadAt(1), max(c.High, c.Value)*loadAt(1)
 	return c
 }

@@ -26,23 +26,20 @@ const leastSeconds = 1e-6
 
 type vector [terms]float64
 
-func termsOf(w Work, knee float64) vector {
-	return vector{
-		floor: 1, decodeTokens: float64(w.Decode), context: float64(w.Context), attention: float64(w.Attention),
-		prefillTokens: float64(w.Prefill), anyPrefill: float64(min(w.Prefill, 1)),
-		pastKnee: max(float64(w.Tokens())-knee, 0),
-	}
-}
-
 // A curve gives a step's time without noise.
 type curve struct {
 	knee  float64
 	price vector
 }
 
-func (c *curve) seconds(w Work) (total float64) {
-	for term, amount := range termsOf(w, c.knee) {
-		total += c.price[term] * amount
+func (c *curve) seconds(w Work) float64 {
+	price := &c.price
+	total := price[floor] + price[decodeTokens]*float64(w.Decode) + price[context]*float64(w.Context)
+	if w.Prefill > 0 {
+		total += price[anyPrefill] + price[prefillTokens]*float64(w.Prefill) + price[attention]*float64(w.Attention)
+	}
+	if past := float64(w.Tokens()) - c.knee; past > 0 {
+		total += price[pastKnee] * past
 	}
 	return max(total, leastSeconds)
 }
@@ -75,10 +72,10 @@ type sums struct {
 }
 
 func (s *sums) add(sample Sample, weight float64) {
-	var values row
-	amounts := termsOf(sample.Work, math.Inf(1))
-	copy(values[:], amounts[:])
-	values[terms] = sample.Seconds
+	values := row{
+		floor: 1, decodeTokens: float64(sample.Decode), context: float64(sample.Context), attention: float64(sample.Attention),
+		prefillTokens: float64(sample.Prefill), anyPrefill: float64(min(sample.Prefill, 1)), terms: sample.Seconds,
+	}
 	for term := range s.fixed {
 		s.fixed[term].add(&values, weight*values[term])
 	}

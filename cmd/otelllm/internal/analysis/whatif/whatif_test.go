@@ -92,6 +92,26 @@ func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 	}
 }
 
+// These recordings of vLLM have what the model only approximates.
+func TestReplaysHarderTraffic(t *testing.T) {
+	for name, holds := range map[string]func(*Predictor) bool{
+		"aborts":         func(p *Predictor) bool { return p.Requests < len(p.Run.Requests) },
+		"preemption":     func(p *Predictor) bool { return p.Unchanged.Outcomes[0].RanShort },
+		"prefix_caching": func(p *Predictor) bool { return p.recording.shared > 0.1 },
+		"spec_decode":    func(p *Predictor) bool { return p.matches[0].policy.DecodeTokens > 1 },
+	} {
+		p := study(t, runOf(t, "recordings/"+name))
+		for _, figure := range []Figure{FirstTokenMean, GapMean, EndToEndMean} {
+			if got, want := p.Unchanged.Figures[figure].Value, p.Measured.Seconds[figure]; math.Abs(got/want-1) > 0.08 {
+				t.Fatalf("%s: figure %d is replayed as %v, and was %v. %s", name, figure, got, want, p.Declined)
+			}
+		}
+		if !holds(p) {
+			t.Errorf("%s: the replay does not show it: %+v, sharing %v", name, p.matches[0], p.recording.shared)
+		}
+	}
+}
+
 func TestDeclinesAnotherWayToSchedule(t *testing.T) {
 	for name, want := range map[string]string{
 		"causes/long_prompt-round_robin-1024-a": "schedules in another way",

@@ -109,7 +109,7 @@ func capacity(c advice.Capacity) string {
 	twoPlaces := func(load float64) string { return human.Number(math.Round(100*load) / 100) }
 	switch {
 	case c.Value == 0:
-		return "breaks even at a sixteenth of the recorded load"
+		return "breaks even at a quarter of the recorded load"
 	case c.AtLeast:
 		return fmt.Sprintf("holds up to at least %s times the recorded load", twoPlaces(c.Value))
 	default:
