@@ -1,35 +1,51 @@
 """Times the plugin on vLLM's real scheduler at batch 256, beside vLLM's own stats code.
 
-Run it with the Python that has vLLM. It uses the offline LLM class, in one process.
+Run it with the Python that has vLLM. It uses the offline LLM class, so that the frontend, the
+scheduler and the worker, and the plugin's part in each, are all in this process.
 """
 
 import itertools
+import json
 import os
 import socket
-import statistics
 import sys
 import tempfile
 import threading
 import time
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 
 BATCH, STEPS, WARM_UP = 256, 400, 50
 RIG = Path(__file__).resolve().parent
 
-spent = defaultdict(float)  # seconds in the current step, by part
+HOOKS, WRITER, STATS = "the plugin's hooks", "the plugin's writer thread", "vLLM's own stats code"
+spent = Counter()  # seconds of CPU, by part
 
 
-def timed(owner, name, part):
+def timed(owner, name, part, sign=1):
     inner = getattr(owner, name)
 
     def outer(*args, **kwargs):
-        start = time.perf_counter()
+        start = time.thread_time()
         result = inner(*args, **kwargs)
-        spent[part] += time.perf_counter() - start
+        spent[part] += sign * (time.thread_time() - start)
         return result
 
     setattr(owner, name, outer)
+
+
+def time_hooks():
+    """Time each hooked function, less the function itself. The timers count against the plugin."""
+    from otelllm._hooks import Hooks
+
+    wrap = Hooks.wrap
+
+    def wrap_and_time(hooks, owner, name, *args, **kwargs):
+        timed(owner, name, HOOKS, -1)
+        wrap(hooks, owner, name, *args, **kwargs)
+        timed(owner, name, HOOKS)
+
+    Hooks.wrap = wrap_and_time
 
 
 def time_vllms_stats():
@@ -48,13 +64,22 @@ def time_vllms_stats():
 
     OutputProcessor._update_stats_from_output = lambda *args: calls.append(args)
     PrometheusStatLogger.record = update_and_record
-    timed(PrometheusStatLogger, "record", "vLLM's own stats")
+    timed(PrometheusStatLogger, "record", STATS)
 
 
-def drain(listener, received):
-    with listener.accept()[0] as connection:
-        while data := connection.recv(1 << 20):
-            received.append(data)
+def drain(listener, lines):
+    with listener.accept()[0].makefile() as stream:
+        for line in stream:
+            lines.append(line)
+
+
+def check(lines):
+    """Stop unless all three parts of the plugin have reported all along."""
+    events = [json.loads(line) for line in lines]
+    counts = Counter(event["type"] for event in events)
+    full = sum(e.get("decoding", 0) + len(e.get("requests", ())) >= BATCH - 2 for e in events)
+    if min(full, counts["finish"], counts["work"]) < STEPS or counts["lost"]:
+        sys.exit(f"only {full} full steps reached the socket, among {dict(counts)}")
 
 
 def main(folder):
@@ -72,18 +97,16 @@ def main(folder):
     import vllm
     from fakegpu import worker
 
-    from otelllm_vllm import TelemetryMixin
-
     listener = socket.create_server(os.environ["OTELLLM_SOCKET"], family=socket.AF_UNIX)
-    received = []
-    threading.Thread(target=drain, args=(listener, received), daemon=True).start()
+    lines = []
+    for _ in ("frontend", "scheduler", "worker"):
+        threading.Thread(target=drain, args=(listener, lines), daemon=True).start()
     worker.STEP_SECONDS, worker.TOKEN_SECONDS, worker.SEQUENCE_SECONDS = 0.01, 0, 0
-    timed(TelemetryMixin, "_TelemetryMixin__tell", "plugin, scheduler's thread")
+    time_hooks()
     time_vllms_stats()
 
     engine = vllm.LLM(
         str(RIG / "model"),
-        scheduler_cls="otelllm_vllm.Scheduler",
         worker_cls="fakegpu.worker.FakeWorker",
         max_model_len=1024,
         max_num_seqs=BATCH,
@@ -108,22 +131,16 @@ def main(folder):
     (writer,) = (t for t in threading.enumerate() if t.name == "otelllm-writer")
     writer_clock = time.pthread_getcpuclockid(writer.ident)
     writer_start = time.clock_gettime(writer_clock)
-    samples = defaultdict(list)
+    spent.clear()
     for _ in range(STEPS):
-        spent.clear()
         step()
-        for part, seconds in spent.items():
-            samples[part].append(seconds)
-    writer_seconds = time.clock_gettime(writer_clock) - writer_start
+    spent[WRITER] = time.clock_gettime(writer_clock) - writer_start
 
-    lines = b"".join(received).splitlines()
-    full = [line for line in lines if line.count(b'"scheduled"') >= BATCH - 2]
-    if len(full) < STEPS:
-        sys.exit(f"only {len(full)} full steps reached the socket")
-    print(f"vLLM {vllm.__version__}, batch {BATCH}, {STEPS} steps; microseconds a step")
-    for part, seconds in samples.items():
-        print(f"{statistics.median(seconds) * 1e6:6.0f}  {part} (median)")
-    print(f"{writer_seconds / STEPS * 1e6:6.0f}  plugin, writer's thread (mean CPU time)")
+    check(lines)
+    print(f"vLLM {vllm.__version__}, batch {BATCH}, {STEPS} steps; microseconds of CPU a step")
+    for part in (HOOKS, WRITER, STATS):
+        print(f"{spent[part] / STEPS * 1e6:6.0f}  {part}")
+    print(f"plugin_vs_vllm_stats {(spent[HOOKS] + spent[WRITER]) / spent[STATS]:.3f}")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ _OPERATIONS = (
     ("/audio/translations", "translation"),
 )
 # Longer than any valid trace header. Headers come from clients.
-_MAX_HEADER = 512
+MAX_HEADER = 512
 # The same names that `otelllm run` refuses.
 _CREDENTIAL = re.compile(
     "authoriz|authentic|auth$|cookie|key|token|secret|passw|credential|session|signature|jwt"
@@ -54,11 +54,10 @@ class Call:
         self.operation = next((name for end, name in _OPERATIONS if path.endswith(end)), None)
         self._fields: dict[str, Any] = {
             "operation": self.operation,
-            "tenant": headers.get(tenant_header, b"")[:_MAX_HEADER].decode(errors="replace")
-            or None,
+            "tenant": headers.get(tenant_header, b"")[:MAX_HEADER].decode(errors="replace") or None,
         }
         for name in ("traceparent", "tracestate"):
-            if 0 < len(value := headers.get(name.encode(), b"")) <= _MAX_HEADER:
+            if 0 < len(value := headers.get(name.encode(), b"")) <= MAX_HEADER:
                 self._fields[name] = value.decode("latin-1")
         self._claimed = False
         self._status = 500  # unless the server answers

@@ -1,10 +1,30 @@
 """What the scheduler does comes out as the right lines."""
 
 import time
+from types import SimpleNamespace as Bag
 
-import fakes
+import fake_vllm
 import pytest
-from fakes import Request, Status, complete, step
+from fake_vllm import Pause, Request, Status, complete, step
+from fakes import full_rows
+
+from otelllm._vllm.scheduler import watch_scheduler
+
+
+def start(config, joined=False):
+    scheduler = fake_vllm.Scheduler(config)
+    watch_scheduler(scheduler, joined=joined)
+    return scheduler
+
+
+@pytest.fixture
+def scheduler(ingest):
+    """A scheduler whose opening lines have been read."""
+    config = fake_vllm.config()
+    config.lora_config = Bag(max_loras=1)
+    scheduler = start(config)
+    ingest.read(until="restate")
+    return scheduler
 
 
 @pytest.fixture
@@ -13,7 +33,7 @@ def sent(scheduler, ingest):
 
     def sent(*types):
         scheduler.shutdown()
-        return [line for line in ingest.read() if line["type"] in types]
+        return [line for line in full_rows(ingest.read()) if line["type"] in types]
 
     return sent
 
@@ -27,10 +47,11 @@ def sent(scheduler, ingest):
         ({}, "left-", "left-0"),
     ],
 )
-def test_engine_line(ingest, start, monkeypatch, parallel, prefix, label):
+def test_engine_line(ingest, monkeypatch, parallel, prefix, label):
     monkeypatch.setenv("OTELLLM_ENGINE_PREFIX", prefix)
-    start(fakes.config(**parallel))
+    scheduler = start(fake_vllm.config(**parallel))
     (engine,) = ingest.read(until="engine")
+    scheduler.shutdown()
     assert (engine["model"], engine["engine"], engine["num_blocks"]) == ("m", label, 8)
     assert engine["wall_origin"] + engine["t"] == pytest.approx(time.time(), abs=30)
 
@@ -47,12 +68,12 @@ def test_life_of_a_request(scheduler, sent, newer_vllm):
     arrive, queued, *steps = sent("arrive", "queued", "step")
     assert (arrive["id"], arrive["prompt_tokens"], arrive["max_tokens"]) == ("a", 10, 3)
     assert arrive["t"] <= queued["t"] <= steps[0]["t_start"] <= steps[0]["t_end"]
-    assert [(s["requests"], s.get("preempted"), s["running"], s["waiting"]) for s in steps] == [
-        ([{"id": "a", "scheduled": 6, "cached": 4}], None, 1, 0),
-        ([{"id": "a", "scheduled": 1, "new": 1}], None, 1, 0),
-        ([{"id": "a", "scheduled": 1, "new": 1}], None, 1, 0),
-        ([], ["a"], 0, 1),
-        ([{"id": "a", "scheduled": 12, "cached": 0, "new": 1, "finish": "length"}], None, 0, 0),
+    assert [(s["requests"], s.get("preempted")) for s in steps] == [
+        ([{"id": "a", "scheduled": 6, "cached": 4, "new": 0}], None),
+        ([{"id": "a", "scheduled": 1, "new": 1}], None),
+        ([{"id": "a", "scheduled": 1, "new": 1}], None),
+        ([], ["a"]),
+        ([{"id": "a", "scheduled": 12, "cached": 0, "new": 1, "finish": "length"}], None),
     ]
 
 
@@ -70,7 +91,7 @@ def test_steps_in_flight_keep_their_own_plans(scheduler, sent):
     ]
     assert two["requests"] == [
         {"id": "b", "scheduled": 10, "cached": 0, "new": 1},
-        {"id": "a", "scheduled": 1},
+        {"id": "a", "scheduled": 1, "new": 0},
     ]
 
 
@@ -109,6 +130,7 @@ def test_finish_reasons(scheduler, sent, reason, finish, own_lines):
     step(scheduler, finish={"a": reason})
     first, *rest = sent("step", "error", "abort")
     assert first["requests"][0].get("finish") == finish
+    assert first["requests"][0].get("finish_reason") == (reason if reason == "repetition" else None)
     assert [line["type"] for line in rest] == own_lines
 
 
@@ -145,8 +167,90 @@ def test_more_input_for_an_open_id_is_no_arrival(scheduler, sent):
     assert len(sent("arrive")) == 1
 
 
-def test_empty_steps_are_sent_only_when_they_have_news(scheduler, sent):
+def test_an_empty_step_gives_only_a_change_in_kv_usage(scheduler, sent):
     for usage in (0.5, 0.5, 0.5, 0.0):
         scheduler.kv_cache_manager.usage = usage
         step(scheduler)
-    assert [line["kv_usage"] for line in sent("step")] == [0.5, 0.0]
+    lines = sent("step", "status")
+    assert [(line["type"], line["kv_usage"]) for line in lines] == [("status", 0.5), ("status", 0)]
+
+
+def test_placeholders_for_a_draft_are_not_counted_as_proposed(scheduler, sent):
+    scheduler.add_request(Request("a"))
+    step(scheduler)
+    plan = scheduler.schedule(drafts={"a": [-1] * 4})
+    complete(scheduler, plan, tokens={"a": 2}, num_drafted_tokens_per_req=[2])
+    (row,) = sent("step")[1]["requests"]
+    assert (row["draft"], row["accepted"], row["new"]) == (2, 1, 2)
+
+
+def test_a_chunk_beside_decoding_keeps_its_size(scheduler, sent):
+    scheduler.add_request(Request("a"))
+    scheduler.add_request(long := Request("b"))
+    step(scheduler, tokens={"b": 0})
+    long.num_computed_tokens = 3
+    step(scheduler)
+    rows = sent("step")[1]["requests"]
+    assert {row["id"]: row["scheduled"] for row in rows} == {"a": 1, "b": 7}
+
+
+def waits(lines):
+    return [(line["id"], line.get("cause")) for line in lines]
+
+
+def test_remote_kv_is_a_wait_and_no_local_hit(scheduler, sent):
+    scheduler.add_request(request := Request("a"))
+    scheduler.connector.update_state_after_alloc(request, None, 6)
+    request.status, request.num_computed_tokens = Status.WAITING_FOR_REMOTE_KVS, 8
+    for _ in range(3):
+        complete(scheduler, scheduler.schedule(skip=["a"]))
+    request.status = Status.WAITING
+    scheduler.connector.update_state_after_alloc(request, None, 0)
+    step(scheduler)
+    wait, admission = sent("waiting", "step")
+    (row,) = admission["requests"]
+    assert (wait["cause"], row["cached"], row["transferred"]) == ("remote_kv", 2, 6)
+
+
+def test_a_wait_for_a_grammar_ends_when_that_is_ready(scheduler, sent):
+    scheduler.add_request(request := Request("a", status=Status.WAITING_FOR_FSM))
+    scheduler.schedule(skip=["a"])
+    request.status = Status.WAITING
+    scheduler.schedule(skip=["a"])
+    assert waits(sent("waiting")) == [("a", "grammar"), ("a", None)]
+
+
+def test_only_another_adapter_waits_for_an_adapter_slot(scheduler, sent):
+    for id_, adapter in [("runs", 1), ("same", 1), ("other", 2)]:
+        scheduler.add_request(Request(id_, lora_request=Bag(lora_name="x", lora_int_id=adapter)))
+    scheduler.add_request(Request("none"))
+    scheduler.schedule(skip=["same", "other", "none"])
+    assert waits(sent("waiting")) == [("other", "adapter")]
+
+
+@pytest.mark.parametrize(
+    ("pause", "paused"), [(Pause.PAUSED_NEW, ["late"]), (Pause.PAUSED_ALL, ["runs", "late"])]
+)
+def test_a_pause_holds_until_it_is_lifted(scheduler, sent, pause, paused):
+    scheduler.add_request(Request("runs"))
+    plan = scheduler.schedule()
+    scheduler.set_pause_state(pause)
+    complete(scheduler, plan)
+    scheduler.add_request(Request("late"))
+    scheduler.set_pause_state(Pause.UNPAUSED)
+    lines = sent("waiting", "step")
+    after_step = lines[[line["type"] for line in lines].index("step") + 1 :]
+    assert waits(after_step) == [(id_, cause) for cause in ("paused", None) for id_ in paused]
+
+
+def test_steps_that_overlap_a_profiled_one_are_marked(ingest, monkeypatch):
+    monkeypatch.setenv("OTELLLM_PROFILE_EVERY", "4")
+    scheduler = start(fake_vllm.config(), joined=True)
+    scheduler.add_request(Request("a"))
+    plan = scheduler.schedule()
+    for _ in range(6):
+        plan, earlier = scheduler.schedule(), plan
+        complete(scheduler, earlier)
+    scheduler.shutdown()
+    assert plan.otelllm_step == 7
+    assert [line["number"] for line in ingest.read() if line.get("profiled")] == [3, 4, 5]

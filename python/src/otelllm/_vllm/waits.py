@@ -1,0 +1,86 @@
+"""Says why a request waits, where only vLLM's scheduler can know."""
+
+from collections.abc import Container, Iterable
+from itertools import islice
+from typing import Any
+
+from .._engine import Engine
+from .._request import Cause
+
+_BY_STATUS: dict[str, Cause] = {
+    "WAITING_FOR_REMOTE_KVS": "remote_kv",
+    "WAITING_FOR_FSM": "grammar",
+    "WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR": "grammar",
+}
+# Older vLLM keeps no list of the requests that it skips, but puts them at the head of its queue.
+_HEAD_OF_QUEUE = 256
+
+
+class Waits:
+    """Reports each change in the cause of a wait."""
+
+    def __init__(self, scheduler: Any, engine: Engine) -> None:
+        self._scheduler, self._engine = scheduler, engine
+        self._lora = scheduler.vllm_config.lora_config
+        self._max_running = scheduler.vllm_config.scheduler_config.max_num_seqs
+        self._may_skip = bool(self._lora or getattr(scheduler, "connector", None))
+        self._pause = "UNPAUSED"
+        self._said: dict[str, Cause] = {}
+
+    def added(self, request: Any) -> None:
+        paused = self._pause != "UNPAUSED"
+        self._say(request.request_id, "paused" if paused else _BY_STATUS.get(request.status.name))
+
+    def review(self, admitted: Container[str], at: float) -> None:
+        """Look at the requests that the scheduler has just passed over."""
+        if self._pause != "UNPAUSED" or not (self._said or self._may_skip):
+            return
+        scheduler = self._scheduler
+        # Being scheduled ends a wait, and so does leaving.
+        self._said = {
+            id_: cause
+            for id_, cause in self._said.items()
+            if id_ not in admitted and id_ in scheduler.requests
+        }
+        skipped = getattr(scheduler, "deferred_waiting", None)
+        if skipped is None:
+            skipped = islice(scheduler.waiting, _HEAD_OF_QUEUE)
+        requests = {*skipped, *(scheduler.requests[id_] for id_ in self._said)}
+        adapters = self._adapters_if_full() if requests else None
+        for request in requests:
+            cause, lora = _BY_STATUS.get(request.status.name), request.lora_request
+            if not cause and adapters and lora and lora.lora_int_id not in adapters:
+                cause = "adapter"
+            self._say(request.request_id, cause, at)
+
+    def pause_changed(self, called: float, _result: None, pause_state: Any) -> None:
+        self._pause = pause_state.name
+        for id_, request in self._scheduler.requests.items():
+            status = request.status.name
+            if self._pause == "PAUSED_ALL" or (self._pause == "PAUSED_NEW" and status != "RUNNING"):
+                self._say(id_, "paused", called)
+            elif self._said.get(id_) == "paused":
+                self._say(id_, _BY_STATUS.get(status), called)
+
+    def stepped(self, members: Iterable[str], at: float) -> None:
+        """Repeat a pause for the members of a step that was under way, which ended their wait."""
+        if self._pause == "PAUSED_ALL":
+            for id_ in members:
+                self._engine.request(id_).waiting("paused", at=at)
+
+    def _adapters_if_full(self) -> set[int] | None:
+        """Return the running adapters, if only their limit keeps another one out."""
+        running = self._scheduler.running
+        if not self._lora or len(running) >= self._max_running:
+            return None
+        adapters = {r.lora_request.lora_int_id for r in running if r.lora_request}
+        return adapters if len(adapters) >= self._lora.max_loras else None
+
+    def _say(self, id_: str, cause: Cause | None, at: float | None = None) -> None:
+        if self._said.get(id_) == cause:
+            return
+        self._engine.request(id_).waiting(cause, at=at)
+        if cause:
+            self._said[id_] = cause
+        else:
+            del self._said[id_]

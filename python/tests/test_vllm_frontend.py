@@ -1,0 +1,173 @@
+"""What the frontend, its HTTP server and a worker do comes out as the right lines."""
+
+import asyncio
+import sys
+import time
+from types import SimpleNamespace as Bag
+
+import fake_vllm
+import pytest
+from fakes import warnings
+
+from otelllm import _stream
+from otelllm._vllm.frontend import watch_frontend
+from otelllm._vllm.worker import watch_worker
+
+TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
+
+class OutputProcessor:
+    def __init__(self):
+        self.request_states = {}
+
+    def add_request(self, request, prompt=None, parent_req=None):
+        self.request_states[request.request_id] = Bag(
+            request_id=request.request_id,
+            parent_req=parent_req,
+            prompt_len=10,
+            is_prefilling=True,
+            stats=None,
+            detokenizer=Bag(output_token_ids=[]),
+        )
+
+    def process_outputs(self, engine_core_outputs):
+        for output in engine_core_outputs:
+            state = self.request_states[output.request_id]
+            state.is_prefilling = False
+            state.detokenizer.output_token_ids.append(7)
+            if output.finish or output.error:
+                del self.request_states[output.request_id]
+            if output.finish:
+                self._update_stats_from_finished(state, output.finish, None)
+
+    def abort_requests(self, request_ids):
+        return [id_ for id_ in request_ids if self.request_states.pop(id_, None)]
+
+    def _update_stats_from_finished(self, req_state, finish_reason, iteration_stats):
+        pass
+
+    def propagate_error(self, e):
+        pass
+
+
+def output(id_, finish=None, error=None):
+    return Bag(request_id=id_, finish=finish, error=error)
+
+
+@pytest.fixture
+def server(ingest, monkeypatch):
+    class FastAPI:
+        async def __call__(self, scope, receive, send):
+            await self.handler(scope, send)
+
+    def server(handler=None, path="/v1/chat/completions", headers=()):
+        """Start a frontend, have the handler serve one request, and return the processor."""
+        processor, app = OutputProcessor(), FastAPI()
+        frontend = Bag(output_processor=processor, vllm_config=fake_vllm.config())
+        watch_frontend(frontend, serves_http=True)
+        if handler:
+            app.handler = lambda scope, send: handler(processor, scope, send)
+            scope = {"method": "POST", "path": path, "headers": headers}
+            asyncio.run(app(scope, None, lambda message: asyncio.sleep(0)))
+        return processor
+
+    monkeypatch.setitem(sys.modules, "fastapi", Bag(FastAPI=FastAPI))
+    return server
+
+
+def sent(ingest):
+    _stream._close_all()
+    return [line for line in ingest.read() if line["type"] not in ("engine", "restate")]
+
+
+async def accept(processor, scope, send):
+    scope["state"]["request_metadata"] = Bag(request_id="chatcmpl-x")
+    request = fake_vllm.Request("1_chatcmpl-x_0-ab")
+    request.external_req_id = "chatcmpl-x_0"
+    processor.add_request(request, None, Bag(request_id="chatcmpl-x_0-ab", n=3))
+    await send({"status": 400})
+
+
+def test_an_arrival_has_what_the_http_request_said(server, ingest, monkeypatch):
+    monkeypatch.setenv("OTELLLM_TENANT_HEADER", "X-Team")
+    server(accept, headers=[(b"x-team", "é".encode()), (b"traceparent", TRACEPARENT.encode())])
+    (arrive,) = sent(ingest)
+    assert arrive["aliases"] == ["chatcmpl-x", "chatcmpl-x_0"]
+    assert (arrive["parent"], arrive["n"], arrive["operation"]) == ("chatcmpl-x_0-ab", 3, "chat")
+    assert (arrive["tenant"], arrive["traceparent"]) == ("é", TRACEPARENT)
+
+
+@pytest.mark.parametrize("name", ["Authorization", "x-api-key", "Cookie"])
+def test_a_credential_is_no_tenant(server, ingest, monkeypatch, caplog, name):
+    monkeypatch.setenv("OTELLLM_TENANT_HEADER", name)
+    server(accept, headers=[(name.lower().encode(), b"hush")])
+    assert "hush" not in str(sent(ingest))
+    assert "may hold a credential" in warnings(caplog)[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "body", "want"),
+    [
+        ("/v1/completions", 400, b"{}", [("reject", "400")]),
+        ("/prefix/v1/embeddings/", 503, b"{}", [("reject", "503")]),
+        ("/v1/completions", 500, b"{}", [("error", "500")]),
+        ("/v1/completions", 200, b'data: {"error": {}}', [("reject", "error_in_reply")]),
+        ("/v1/responses", 200, b'{"status": "queued"}', []),
+        ("/tokenize", 400, b"{}", []),
+    ],
+)
+def test_refusals(server, ingest, path, status, body, want):
+    async def refuse(processor, scope, send):
+        await send({"status": status})
+        await send({"body": body})
+
+    server(refuse, path)
+    assert [(line["type"], line["reason"]) for line in sent(ingest)[1:]] == want
+
+
+@pytest.mark.parametrize("others", [0, 3])
+@pytest.mark.parametrize(
+    ("end", "want"),
+    [
+        (lambda p: p.process_outputs([output("a", "stop")]), ("finish", "stop", 3)),
+        (lambda p: p.process_outputs([output("a", "repetition")]), ("finish", "repetition", 3)),
+        (lambda p: p.process_outputs([output("a", error=Bag(code="x"))]), ("reject", "x", None)),
+        (lambda p: p.abort_requests(["a"]), ("abort", None, 2)),
+        (lambda p: p.propagate_error(KeyError("a prompt")), ("error", "KeyError", None)),
+    ],
+)
+def test_only_the_first_output_and_the_ending_are_told(server, ingest, end, want, others):
+    processor = server()
+    for id_ in ["a", "kept", *map(str, range(others))]:
+        processor.add_request(fake_vllm.Request(id_))
+    for _ in range(2):
+        processor.process_outputs([output("a"), output("kept")])
+    end(processor)
+    arrive, first, ending = (line for line in sent(ingest) if line["id"] == "a")
+    assert (arrive["n"], first["type"], first["new"]) == (1, "output", 1)
+    word = ending.get("finish_reason") or ending.get("finish") or ending.get("reason")
+    assert (ending["type"], word, ending.get("output_tokens")) == want
+
+
+def test_a_worker_reports_its_phases_and_a_profilers_fault_costs_none(ingest, monkeypatch, caplog):
+    monkeypatch.setenv("OTELLLM_PROFILE_EVERY", "1")
+    monkeypatch.setitem(sys.modules, "torch", Bag())
+
+    class Pending:
+        def get_output(self):
+            return "tokens"
+
+    worker = Bag(execute_model=lambda plan: None, sample_tokens=lambda grammar: Pending())
+    watch_worker(Bag(worker=worker, rpc_rank=0, vllm_config=fake_vllm.config()))
+    start = time.monotonic()
+    for plan in (Bag(otelllm_step=1), Bag(), Bag(otelllm_step=2)):
+        worker.execute_model(plan)
+        assert worker.sample_tokens(None).get_output() == "tokens"
+    phases = [(line["step"], phase) for line in sent(ingest) for phase in line["phases"]]
+    assert [(step, phase["name"]) for step, phase in phases] == [
+        (step, name) for step in (1, 2) for name in ("forward", "sample", "device_wait")
+    ]
+    times = [phase[edge] for _, phase in phases for edge in ("t_start", "t_end")]
+    assert [start, *times] == sorted([start, *times])
+    (warning,) = warnings(caplog)
+    assert "profiling is off" in warning
