@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import socket
+import statistics
 import sys
 import tempfile
 import threading
@@ -19,16 +20,16 @@ BATCH, STEPS, WARM_UP = 256, 400, 50
 RIG = Path(__file__).resolve().parent
 
 HOOKS, WRITER, STATS = "the plugin's hooks", "the plugin's writer thread", "vLLM's own stats code"
-spent = Counter()  # seconds of CPU, by part
+spent = Counter()  # seconds in the current step, by part
 
 
 def timed(owner, name, part, sign=1):
     inner = getattr(owner, name)
 
     def outer(*args, **kwargs):
-        start = time.thread_time()
+        start = time.perf_counter()
         result = inner(*args, **kwargs)
-        spent[part] += sign * (time.thread_time() - start)
+        spent[part] += sign * (time.perf_counter() - start)
         return result
 
     setattr(owner, name, outer)
@@ -131,16 +132,21 @@ def main(folder):
     (writer,) = (t for t in threading.enumerate() if t.name == "otelllm-writer")
     writer_clock = time.pthread_getcpuclockid(writer.ident)
     writer_start = time.clock_gettime(writer_clock)
-    spent.clear()
+    samples = []
     for _ in range(STEPS):
+        spent.clear()
         step()
-    spent[WRITER] = time.clock_gettime(writer_clock) - writer_start
+        samples.append(spent.copy())
+    # Neither of these two waits for anything, so the median step's time is its CPU. Reading
+    # the thread's own clock around each hook would cost as much as the hook.
+    cost = {part: statistics.median(sample[part] for sample in samples) for part in (HOOKS, STATS)}
+    cost[WRITER] = (time.clock_gettime(writer_clock) - writer_start) / STEPS
 
     check(lines)
     print(f"vLLM {vllm.__version__}, batch {BATCH}, {STEPS} steps; microseconds of CPU a step")
     for part in (HOOKS, WRITER, STATS):
-        print(f"{spent[part] / STEPS * 1e6:6.0f}  {part}")
-    print(f"plugin_vs_vllm_stats {(spent[HOOKS] + spent[WRITER]) / spent[STATS]:.3f}")
+        print(f"{cost[part] * 1e6:6.0f}  {part}")
+    print(f"plugin_vs_vllm_stats {(cost[HOOKS] + cost[WRITER]) / cost[STATS]:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the frontend, its HTTP server and a worker do comes out as the right lines."""
 
 import asyncio
+import hashlib
 import sys
 import time
 from types import SimpleNamespace as Bag
@@ -97,12 +98,21 @@ def test_an_arrival_has_what_the_http_request_said(server, ingest, monkeypatch):
     assert (arrive["tenant"], arrive["traceparent"]) == ("é", TRACEPARENT)
 
 
-@pytest.mark.parametrize("name", ["Authorization", "x-api-key", "Cookie"])
-def test_a_credential_is_no_tenant(server, ingest, monkeypatch, caplog, name):
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("Authorization", b"hush"),
+        ("x-api-key", b"hush"),
+        ("X-Team", b"Bearer hush"),
+        ("X-Team", b"\x1b[2J"),
+        ("X-Team", b"\xff"),
+        ("X-Team", b"x" * 129),
+    ],
+)
+def test_a_tenant_that_is_no_name_is_given_by_its_digest(server, ingest, monkeypatch, name, value):
     monkeypatch.setenv("OTELLLM_TENANT_HEADER", name)
-    server(accept, headers=[(name.lower().encode(), b"hush")])
-    assert "hush" not in str(sent(ingest))
-    assert "may hold a credential" in warnings(caplog)[0]
+    server(accept, headers=[(name.lower().encode(), value)])
+    assert sent(ingest)[0]["tenant"] == "sha256:" + hashlib.sha256(value).hexdigest()[:12]
 
 
 @pytest.mark.parametrize(

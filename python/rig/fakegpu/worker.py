@@ -14,6 +14,7 @@ from vllm.v1 import kv_cache_interface, outputs
 EOS = 2
 P_EOS, P_ACCEPT = 0.01, 0.7
 STEP_SECONDS, TOKEN_SECONDS, SEQUENCE_SECONDS = 7e-3, 60e-6, 250e-6
+TRANSFER_SECONDS = 1.0
 
 
 class Dice:
@@ -68,11 +69,14 @@ def _nothing(self, *args, **kwargs):
 class FakeWorker:
     init_device = load_model = initialize_cache = initialize_from_config = _nothing
     check_health = shutdown = reset_mm_cache = set_kv_cache_layout = _nothing
+    reset_encoder_cache = _nothing
     disable_extensible_kv_cache = synchronize_device = execute_dummy_batch = _nothing
     get_kv_connector_handshake_metadata = next_kv_transfer_poll_time = _nothing
 
     def __init__(self, vllm_config, **_):
         self.config = vllm_config
+        self.pools = vllm_config.model_config.runner_type == "pooling"
+        self.transfers = {}  # when each request's remote KV will have come, by id
         self.random = random.Random(0)
         self.source = Model(os.environ["MODEL"]) if os.environ.get("MODEL") else Dice()
         self.tokens = {}  # the prompt and the output so far, by id
@@ -84,7 +88,7 @@ class FakeWorker:
         return True
 
     def get_supported_tasks(self):
-        return ("generate",)
+        return ("embed",) if self.pools else ("generate",)
 
     def determine_available_memory(self):
         return 1 << 26
@@ -131,16 +135,31 @@ class FakeWorker:
             "logprobs": None,
             "prompt_logprobs_dict": {},
             "pooler_output": [],
+            "kv_connector_output": self.transfer(plan),
         }
+        if self.pools:
+            fields["pooler_output"] = [torch.ones(8) if s else None for s in self.sampled.values()]
+            fields["sampled_token_ids"] = []
         if not self.samples_apart():
             index = {id_: i for i, id_ in enumerate(ids)}
             output = outputs.ModelRunnerOutput(**fields, req_id_to_index=index)
             return Pending(output, self.busy_until).get_output()
         self.pending = Pending(outputs.ModelRunnerOutput(**fields), self.busy_until)
+        if self.pools:
+            return self.pending.get_output()
         return None if ids else self.pending.output
 
     def sample_tokens(self, grammar_output):
         return self.pending
+
+    def transfer(self, plan):
+        if plan.kv_connector_metadata is None:
+            return None
+        now = time.monotonic()
+        self.transfers |= dict.fromkeys(plan.kv_connector_metadata.loading, now + TRANSFER_SECONDS)
+        done = {id_ for id_, ready_at in self.transfers.items() if ready_at <= now}
+        self.transfers = {id_: t for id_, t in self.transfers.items() if id_ not in done}
+        return outputs.KVConnectorOutput(finished_recving=done)
 
     def sample(self, plan):
         for id_ in plan.finished_req_ids:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -11,7 +12,6 @@ from typing import Any
 
 from ._engine import Engine
 from ._hooks import Hooks
-from ._log import warn_once
 
 # By the end of the path, since a server may be mounted under a prefix. The first match wins.
 _OPERATIONS = (
@@ -33,11 +33,13 @@ _OPERATIONS = (
 )
 # Longer than any valid trace header. Headers come from clients.
 MAX_HEADER = 512
-# The same names that `otelllm run` refuses.
-_CREDENTIAL = re.compile(
-    "authoriz|authentic|auth$|cookie|key|token|secret|passw|credential|session|signature|jwt"
-    "|assertion|bearer|oidc-data"
+_MAX_TENANT = 128
+_SECRET_HEADER = re.compile(
+    b"authoriz|authentic|auth$|cookie|key|token|secret|passw|credential|session|signature|jwt"
+    b"|assertion|bearer|oidc-data"
 )
+# HTTP's schemes, the prefixes of well-known API keys, and a JSON Web Token.
+_SECRET_VALUE = re.compile(b"(?i:bearer|basic) |sk-|sk_|gsk_|hf_|eyJ")
 
 Message = dict[str, Any]
 Send = Callable[[Message], Awaitable[None]]
@@ -54,7 +56,7 @@ class Call:
         self.operation = next((name for end, name in _OPERATIONS if path.endswith(end)), None)
         self._fields: dict[str, Any] = {
             "operation": self.operation,
-            "tenant": headers.get(tenant_header, b"")[:MAX_HEADER].decode(errors="replace") or None,
+            "tenant": _tenant(tenant_header, headers.get(tenant_header, b"")),
         }
         for name in ("traceparent", "tracestate"):
             if 0 < len(value := headers.get(name.encode(), b"")) <= MAX_HEADER:
@@ -106,7 +108,7 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
     Refusals go to the engine of the hooks that were given last.
     """
     inner = getattr(app_class.__call__, "otelllm_inner", app_class.__call__)
-    tenant_header = _tenant_header()
+    tenant_header = os.environ.get("OTELLLM_TENANT_HEADER", "").strip().lower().encode()
 
     @functools.wraps(inner)
     async def serve(app: Any, scope: Message, receive: Any, send: Send) -> None:
@@ -134,9 +136,10 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
     app_class.__call__ = serve
 
 
-def _tenant_header() -> bytes:
-    name = os.environ.get("OTELLLM_TENANT_HEADER", "").strip().lower()
-    if _CREDENTIAL.search(name):
-        warn_once("otelllm: the header %r may hold a credential, so it names no tenant.", name)
-        return b""
-    return name.encode()
+def _tenant(header: bytes, value: bytes) -> str | None:
+    """Return a tenant as the proxy would: its digest, if it may be a credential or is no name."""
+    name = value.decode(errors="replace")
+    is_name = len(value) <= _MAX_TENANT and name.isprintable() and "\ufffd" not in name
+    if value and (not is_name or _SECRET_HEADER.search(header) or _SECRET_VALUE.match(value)):
+        return f"sha256:{hashlib.sha256(value).hexdigest()[:12]}"
+    return name or None
