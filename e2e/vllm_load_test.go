@@ -22,10 +22,11 @@ import (
 )
 
 type completion struct {
-	Prompt    any  `json:"prompt"` // text or token ids
-	MaxTokens int  `json:"max_tokens"`
-	N         int  `json:"n"`
-	IgnoreEOS bool `json:"ignore_eos"`
+	Prompt    any      `json:"prompt"` // text or token ids
+	MaxTokens int      `json:"max_tokens"`
+	N         int      `json:"n"`
+	IgnoreEOS bool     `json:"ignore_eos"`
+	Stop      []string `json:"stop,omitempty"`
 }
 
 // load sends a seeded mix of requests from 16 clients, and waits for them all.
@@ -52,6 +53,8 @@ func (r *vllmRig) load(t *testing.T, seed uint64, cancels int) {
 			request.MaxTokens, request.IgnoreEOS, chunks = 300, true, 1+random.IntN(20)
 		case i%10 == 5:
 			request.N = 3
+		case i%10 == 7:
+			request.Stop = []string{"z"}
 		}
 		slots <- struct{}{}
 		clients.Go(func() {
@@ -65,6 +68,7 @@ func (r *vllmRig) load(t *testing.T, seed uint64, cancels int) {
 // complete streams a completion, and returns the tokens that its usage reports.
 // Unless leaveAfter is 0, it hangs up after that many chunks.
 func (r *vllmRig) complete(t *testing.T, request completion, leaveAfter int) int {
+	r.sequences.Add(int64(request.N))
 	body, _ := json.Marshal(struct {
 		completion
 		Model   string          `json:"model"`
