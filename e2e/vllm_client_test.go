@@ -96,8 +96,8 @@ func (r *vllmRig) expectResponses(t *testing.T, responses map[string]response) {
 }
 
 func (r *vllmRig) expectOperation(t *testing.T, operation string) {
-	if traces, err := os.ReadFile(r.traces); err != nil || !strings.Contains(string(traces), `"`+operation+` tiny-llama"`) {
-		t.Errorf("no span is named for the operation %s (%v)", operation, err)
+	if traces, err := os.ReadFile(r.traces); err != nil || !strings.Contains(string(traces), `"gen_ai.operation.name","value":{"stringValue":"`+operation+`"`) {
+		t.Errorf("no span has the operation %s (%v)", operation, err)
 	}
 }
 
