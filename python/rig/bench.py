@@ -13,23 +13,23 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 BATCH, STEPS, WARM_UP = 256, 400, 50
 RIG = Path(__file__).resolve().parent
 
 HOOKS, WRITER, STATS = "the plugin's hooks", "the plugin's writer thread", "vLLM's own stats code"
-spent = Counter()  # seconds in the current step, by part
+spent = defaultdict(float)  # seconds in the current step, by part
 
 
 def timed(owner, name, part, sign=1):
-    inner = getattr(owner, name)
+    inner, clock = getattr(owner, name), time.perf_counter
 
     def outer(*args, **kwargs):
-        start = time.perf_counter()
+        start = clock()
         result = inner(*args, **kwargs)
-        spent[part] += sign * (time.perf_counter() - start)
+        spent[part] += sign * (clock() - start)
         return result
 
     setattr(owner, name, outer)
@@ -98,6 +98,8 @@ def main(folder):
     import vllm
     from fakegpu import worker
 
+    from otelllm._stream import POLL_SECONDS
+
     listener = socket.create_server(os.environ["OTELLLM_SOCKET"], family=socket.AF_UNIX)
     lines = []
     for _ in ("frontend", "scheduler", "worker"):
@@ -142,6 +144,7 @@ def main(folder):
     cost = {part: statistics.median(sample[part] for sample in samples) for part in (HOOKS, STATS)}
     cost[WRITER] = (time.clock_gettime(writer_clock) - writer_start) / STEPS
 
+    time.sleep(2 * POLL_SECONDS)
     check(lines)
     print(f"vLLM {vllm.__version__}, batch {BATCH}, {STEPS} steps; microseconds of CPU a step")
     for part in (HOOKS, WRITER, STATS):

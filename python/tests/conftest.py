@@ -14,6 +14,7 @@ def _process(tmp_path, monkeypatch):
     monkeypatch.setattr(_link, "_reachable", {})
     monkeypatch.setattr(_log, "_said", set())
     monkeypatch.setattr(_stream, "POLL_SECONDS", 0.001)
+    _stream.send_soon()
     yield
     for stream in _stream._sender.streams.copy():
         stream._stop()

@@ -22,7 +22,7 @@ def config(is_async=False, **parallel):
         scheduler_config=Bag(max_num_seqs=4, max_num_batched_tokens=32, async_scheduling=is_async),
         parallel_config=Bag(**{"data_parallel_rank": 0, **parallel}),
         lora_config=None,
-        speculative_config=None,
+        speculative_config=Bag(num_speculative_tokens=4),
     )
 
 
@@ -37,6 +37,7 @@ class Request:
     num_output_tokens: int = 0
     status: Status = Status.WAITING
     lora_request: Bag | None = None
+    structured_output_request: bool = False
 
     @property
     def sampling_params(self):

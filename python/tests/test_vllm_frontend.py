@@ -24,6 +24,7 @@ class OutputProcessor:
     def add_request(self, request, prompt=None, parent_req=None):
         self.request_states[request.request_id] = Bag(
             request_id=request.request_id,
+            external_req_id=parent_req and parent_req.request_id.rpartition("-")[0],
             parent_req=parent_req,
             prompt_len=10,
             is_prefilling=True,
@@ -84,7 +85,6 @@ def sent(ingest):
 async def accept(processor, scope, send):
     scope["state"]["request_metadata"] = Bag(request_id="chatcmpl-x")
     request = fake_vllm.Request("1_chatcmpl-x_0-ab")
-    request.external_req_id = "chatcmpl-x_0"
     processor.add_request(request, None, Bag(request_id="chatcmpl-x_0-ab", n=3))
     await send({"status": 400})
 
@@ -167,13 +167,20 @@ def test_a_worker_reports_its_phases_and_a_profilers_fault_costs_none(ingest, mo
         def get_output(self):
             return "tokens"
 
-    worker = Bag(execute_model=lambda plan: None, sample_tokens=lambda grammar: Pending())
+    class Worker:
+        def execute_model(self, plan):
+            return None
+
+        def sample_tokens(self, grammar):
+            return Pending()
+
+    worker = Worker()
     watch_worker(Bag(worker=worker, rpc_rank=0, vllm_config=fake_vllm.config()))
     start = time.monotonic()
     for plan in (Bag(otelllm_step=1), Bag(), Bag(otelllm_step=2)):
         worker.execute_model(plan)
         assert worker.sample_tokens(None).get_output() == "tokens"
-    phases = [(line["step"], phase) for line in sent(ingest) for phase in line["phases"]]
+    phases = [(line["step"], phase) for line in sent(ingest) for phase in line.get("phases", ())]
     assert [(step, phase["name"]) for step, phase in phases] == [
         (step, name) for step in (1, 2) for name in ("forward", "sample", "device_wait")
     ]

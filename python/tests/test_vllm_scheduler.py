@@ -213,7 +213,9 @@ def test_remote_kv_is_a_wait_and_no_local_hit(scheduler, sent):
 
 
 def test_a_wait_for_a_grammar_ends_when_that_is_ready(scheduler, sent):
-    scheduler.add_request(request := Request("a", status=Status.WAITING_FOR_FSM))
+    scheduler.add_request(
+        request := Request("a", status=Status.WAITING_FOR_FSM, structured_output_request=True)
+    )
     scheduler.schedule(skip=["a"])
     request.status = Status.WAITING
     scheduler.schedule(skip=["a"])

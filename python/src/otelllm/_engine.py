@@ -126,9 +126,9 @@ class Engine:
         self._latest_step = serial = next(self._serials)
         return Step(self, serial, number, monotonic() if at is None else at)
 
-    def kv_usage(self, share: float) -> None:
+    def kv_usage(self, share: float, *, at: float | None = None) -> None:
         """Record the share of the KV cache in use, from 0 to 1, outside any step."""
-        self._send({"type": "status", "t": monotonic(), "kv_usage": share})
+        self._send({"type": "status", "t": monotonic() if at is None else at, "kv_usage": share})
 
     def close(self, timeout: float = FLUSH_SECONDS) -> None:
         """Send what is left, waiting at most `timeout` seconds. Open requests are abandoned.

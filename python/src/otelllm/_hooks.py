@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
@@ -9,18 +11,43 @@ from typing import Any
 from ._engine import Engine
 from ._log import logger
 
+# Only a starved writer falls this far behind.
+MAX_CALLS = 1 << 18
+
+Later = Callable[[tuple[Any, ...]], None]
+
 
 class Hooks:
     """The hooks of one part of a plugin. The first fault in any turns all off, with one warning.
 
     `part` names them in that warning, and `versions` says what is running and what is known to
     work. Their `engine`, if set, is then closed, so that it does not read as hung.
+
+    Code that runs once between two steps finds the processor's caches cold, and takes ten times
+    as long as in a loop. So a hook that runs in every step should only read what may change, and
+    leave the rest to `later((function, *arguments))`, which the writer's thread calls in order.
     """
 
     def __init__(self, part: str, versions: str) -> None:
         self.on = True
-        self.engine: Engine | None = None
+        self._engine: Engine | None = None
         self._part, self._versions = part, versions
+        self._calls: deque[tuple[Any, ...]] = deque(maxlen=MAX_CALLS)
+        self.later = self._calls.append
+
+    @property
+    def engine(self) -> Engine | None:
+        return self._engine
+
+    @engine.setter
+    def engine(self, engine: Engine) -> None:
+        self._engine = engine
+        engine._stream.collect = self._run_calls
+
+    def close_with(self, owner: object) -> None:
+        """Close the engine once the object that the hooks watch is gone."""
+        if self._engine:
+            weakref.finalize(owner, self._engine.close, 0)
 
     def wrap(
         self,
@@ -76,3 +103,15 @@ class Hooks:
             self._part,
             self._versions,
         )
+
+    def _run_calls(self) -> None:
+        calls = self._calls
+        if len(calls) == MAX_CALLS:
+            self.fail("the writer's thread fell too far behind")
+        try:
+            for _ in range(len(calls)):
+                call = calls.popleft()
+                call[0](*call[1:])
+        except Exception as fault:
+            self.fail(fault)
+            calls.clear()

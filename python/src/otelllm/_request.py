@@ -69,11 +69,12 @@ class Request:
         cached_tokens: int | None = None,
         estimated: bool | None = None,
         corrupted: bool | None = None,
+        at: float | None = None,
     ) -> None:
         """Add to what is known of it. `corrupted` says that its logits held a NaN."""
         self._say(
             "update",
-            None,
+            at,
             aliases=aliases,
             tenant=tenant,
             prompt_tokens=prompt_tokens,

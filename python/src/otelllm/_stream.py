@@ -1,19 +1,22 @@
 """Carries an engine's notes to ingest, on one thread that all engines of a process share."""
 
 import atexit
+import contextlib
 import multiprocessing.util
 import os
 import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 
 from ._link import Link
 from ._log import warn_once
 from ._roster import Line, Roster
 
-# The thread polls, because waking it would cost the engine a system call at each step.
-POLL_SECONDS = 0.2
+# The thread polls, because waking it would cost the engine a system call at each step. It polls
+# seldom, because each pass starts with the processor's caches cold.
+POLL_SECONDS = 0.5
 RETRY_SEND_SECONDS = 0.002
 FLUSH_SECONDS = 2.0
 # The thread never waits for ingest, so only a starved one falls this far behind.
@@ -26,6 +29,8 @@ class Stream:
     def __init__(self, engine: Line) -> None:
         self._engine = engine
         self._closing = False
+        #: Runs on the writer's thread before each pass, and may send notes.
+        self.collect: Callable[[], None] | None = None
         self._reset()
         _streams.add(self)
         self._start()
@@ -41,8 +46,8 @@ class Stream:
             self._start()
 
     def close(self, timeout: float) -> None:
-        """Take no more notes, and wait up to timeout for those taken to be sent."""
-        self._closing, self._room = True, 0
+        """End the stream at its next pass, and wait up to timeout for its notes to be sent."""
+        self._closing = True
         deadline = time.monotonic() + timeout
         while self in _sender.streams and time.monotonic() < deadline:
             self.pump()
@@ -93,6 +98,10 @@ class Stream:
 
     def _pump(self) -> bool:
         link, closing = self._link, self._closing
+        if self.collect:
+            self.collect()
+        if closing:
+            self._room = 0
         if not link.ready:
             link.pump()
         link.add(self._take_lines(closing))
@@ -125,12 +134,15 @@ class Stream:
 
 def _as_work(note: Line, lines: list[Line]) -> None:
     """Append a worker's part of a step. A worker has nothing else to say."""
-    if "number" in note:
-        line = {"type": "work", "t": note["t_end"], "step": note["number"]}
-        for name in ("phases", "operators", "profiled"):
-            if name in note:
-                line[name] = note[name]
-        lines.append(line)
+    if "number" not in note:
+        return
+    if not lines or lines[-1].get("step") != note["number"]:
+        lines.append({"type": "work", "t": note["t_end"], "step": note["number"]})
+    for name in ("phases", "operators"):
+        if name in note:
+            lines[-1].setdefault(name, []).extend(note[name])
+    if "profiled" in note:
+        lines[-1]["profiled"] = True
 
 
 class _Sender:
@@ -139,6 +151,8 @@ class _Sender:
     def __init__(self) -> None:
         self.streams: set[Stream] = set()
         self._started = threading.Lock()
+        # Held while there is no haste. An Event's wait costs several times as much.
+        self.at_leisure = threading.Lock()
 
     def add(self, stream: Stream) -> None:
         self.streams.add(stream)
@@ -150,7 +164,13 @@ class _Sender:
     def _run(self) -> None:
         while True:
             more = [stream.pump() for stream in self.streams.copy()]
-            time.sleep(RETRY_SEND_SECONDS if any(more) else POLL_SECONDS)
+            self.at_leisure.acquire(timeout=RETRY_SEND_SECONDS if any(more) else POLL_SECONDS)
+
+
+def send_soon() -> None:
+    """Have the thread make its next pass now."""
+    with contextlib.suppress(RuntimeError):  # it has been told already
+        _sender.at_leisure.release()
 
 
 def _close_all() -> None:

@@ -2,11 +2,11 @@
 
 import importlib
 import re
-import time
 from typing import Any
 
 from .._asgi import Call, current_call, watch_http
 from .._engine import Engine
+from .._hooks import Later
 from .identity import identify, new_hooks
 from .requests import describe
 
@@ -19,10 +19,11 @@ def watch_frontend(frontend: Any, *, serves_http: bool = False) -> None:
     hooks = new_hooks("the frontend")
     with hooks.guard():
         processor = frontend.output_processor
-        hooks.engine = Engine(**identify(frontend.vllm_config), role="frontend")
-        watcher = _Watcher(processor.request_states, hooks.engine)
+        hooks.engine = engine = Engine(**identify(frontend.vllm_config), role="frontend")
+        hooks.close_with(processor)
+        watcher = _Watcher(processor.request_states, _Reporter(engine), hooks.later)
         hooks.wrap(processor, "add_request", watcher.added)
-        hooks.wrap(processor, "process_outputs", watcher.processed, before=watcher.receive)
+        hooks.wrap(processor, "process_outputs", watcher.processed)
         hooks.wrap(processor, "_update_stats_from_finished", watcher.finished)
         hooks.wrap(processor, "abort_requests", watcher.aborted)
         hooks.wrap(processor, "propagate_error", watcher.failed)
@@ -31,99 +32,117 @@ def watch_frontend(frontend: Any, *, serves_http: bool = False) -> None:
 
 
 class _Watcher:
-    def __init__(self, states: dict[str, Any], engine: Engine) -> None:
-        self._states, self._engine = states, engine
-        # vLLM's RequestState, by id, of the open requests and of those with no output yet.
-        self._open: dict[str, Any] = {}
-        self._prefilling: dict[str, Any] = {}
-        self._received = 0.0
+    """Follows vLLM's RequestState of each open request, on the frontend's thread."""
 
-    def added(self, _t: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
+    def __init__(self, states: dict[str, Any], reporter: "_Reporter", later: Later) -> None:
+        self._states, self._reporter, self._later = states, reporter, later
+        self._open: dict[str, Any] = {}
+        self._prefilling: dict[str, Any] = {}  # those with no output yet
+        self._finishing: list[tuple[Any, Any]] = []  # in the outputs now being processed
+
+    def added(self, called: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
         id_ = request.request_id
         state = self._states.get(id_)
         if state is None or self._open.get(id_) is state:  # more input for a streaming session
-            self._end_the_missing([])
+            self._end_the_missing([], called)
             return
         self._open[id_] = self._prefilling[id_] = state
-        facts, parent = describe(request), state.parent_req
-        # Newer vLLM adds a random suffix to the id that it was given.
-        given = getattr(request, "external_req_id", None) or (parent.request_id if parent else id_)
-        aliases = {given}
         if call := current_call():
+            call.claim()
+        self._later((self._reporter.arrived, request, state, call, called))
+
+    def finished(
+        self, _called: float, _result: None, req_state: Any, finish_reason: Any, *_: Any, **__: Any
+    ) -> None:
+        self._finishing.append((req_state, finish_reason))
+
+    def processed(
+        self, called: float, _result: Any, engine_core_outputs: Any, *_: Any, **__: Any
+    ) -> None:
+        prefilling = self._prefilling
+        # The shorter of two ways to find the first outputs.
+        if len(prefilling) <= len(engine_core_outputs):
+            candidates: Any = list(prefilling)
+        else:
+            candidates = {o.request_id for o in engine_core_outputs} & prefilling.keys()
+        for id_ in candidates:
+            if not prefilling[id_].is_prefilling:
+                state = prefilling.pop(id_)
+                self._later((self._reporter.first_output, id_, _tokens(state), called))
+        while self._finishing:
+            state, reason = self._finishing.pop()
+            if self._open.pop(state.request_id, None):
+                self._later((self._reporter.ended, state, reason, called))
+        if len(self._open) > len(self._states):
+            self._end_the_missing(engine_core_outputs, called)
+
+    def aborted(self, called: float, ids: list[str], *_: Any, **__: Any) -> None:
+        for id_ in ids:
+            if state := self._forget(id_):
+                self._later((self._reporter.ended, state, "abort", called))
+
+    def failed(self, called: float, _result: None, e: Exception) -> None:
+        for id_ in list(self._open):
+            self._later(
+                (self._reporter.ended, self._forget(id_), "error", called, type(e).__name__)
+            )
+
+    def _end_the_missing(self, outputs: list[Any], at: float) -> None:
+        """End the requests that vLLM has dropped without counting them as finished."""
+        errors = {o.request_id: o.error.code for o in outputs if getattr(o, "error", None)}
+        for id_ in self._open.keys() - self._states.keys():
+            # A bad grammar or a paused engine gives an error. A streaming session just ends.
+            reason = "reject" if id_ in errors else "stop"
+            self._later((self._reporter.ended, self._forget(id_), reason, at, errors.get(id_)))
+
+    def _forget(self, id_: str) -> Any:
+        self._prefilling.pop(id_, None)
+        return self._open.pop(id_, None)
+
+
+class _Reporter:
+    """Makes the API's calls, later, on the writer's thread."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def arrived(self, request: Any, state: Any, call: Call | None, seen: float) -> None:
+        id_, parent, facts = state.request_id, state.parent_req, describe(request, seen)
+        # Newer vLLM adds a random suffix to the id that it was given.
+        given = getattr(state, "external_req_id", None) or (parent.request_id if parent else id_)
+        aliases = {given}
+        if call:
             facts |= {name: value for name, value in call.claim().items() if value}
             aliases.add(_response_id(call, given))
         self._engine.start_request(
             id_,
             prompt_tokens=state.prompt_len,
-            aliases=sorted(aliases - {id_}),
+            aliases=sorted(aliases - {id_}) or None,
             parent=parent.request_id if parent else None,
             n=parent.n if parent else 1,
             **facts,
         )
 
-    def receive(self, *_: Any, **__: Any) -> None:
-        self._received = time.monotonic()
+    def first_output(self, id_: str, tokens: int, at: float) -> None:
+        self._engine.request(id_).output(tokens, at=at)
 
-    def processed(self, _t: float, _: Any, engine_core_outputs: Any, *__: Any, **___: Any) -> None:
-        prefilling = self._prefilling
-        # The shorter of two ways to find the first outputs.
-        if len(prefilling) < len(engine_core_outputs):
-            first = [id_ for id_, state in prefilling.items() if not state.is_prefilling]
-        else:
-            first = [o.request_id for o in engine_core_outputs if o.request_id in prefilling]
-        for id_ in first:
-            if id_ in self._states:
-                self._first_output(id_)
-        self._end_the_missing(engine_core_outputs)
-
-    def finished(self, _t: float, _: None, req_state: Any, finish_reason: Any, *__: Any) -> None:
-        id_, reason, tokens = req_state.request_id, str(finish_reason), _tokens(req_state)
-        if self._open.pop(id_, None) is None:
-            return
-        if tokens or reason not in ("abort", "error"):
-            self._first_output(id_)
-        self._prefilling.pop(id_, None)
-        request, at = self._engine.request(id_), self._received
-        if getattr(req_state.stats, "is_corrupted", False):
-            request.update(corrupted=True)
-        if reason == "error":
-            request.fail(at=at)
-        elif reason == "abort":
-            request.abort(output_tokens=tokens, at=at)
-        elif reason == "length":
-            request.finish("length", output_tokens=tokens, at=at)
-        else:
-            request.finish(reason=None if reason == "stop" else reason, output_tokens=tokens, at=at)
-
-    def aborted(self, called: float, ids: list[str], *_: Any, **__: Any) -> None:
-        for id_ in ids:
-            if state := self._forget(id_):
-                self._engine.request(id_).abort(output_tokens=_tokens(state), at=called)
-
-    def failed(self, _t: float, _result: None, e: Exception) -> None:
-        for id_ in list(self._open):
-            self._forget(id_)
-            self._engine.request(id_).fail(type(e).__name__)
-
-    def _first_output(self, id_: str) -> None:
-        if state := self._prefilling.pop(id_, None):
-            self._engine.request(id_).output(_tokens(state), at=self._received)
-
-    def _end_the_missing(self, outputs: list[Any]) -> None:
-        """End the requests that vLLM has dropped without counting them as finished."""
-        if len(self._open) <= len(self._states):
-            return
-        errors = {o.request_id: o.error.code for o in outputs if getattr(o, "error", None)}
-        for id_ in self._open.keys() - self._states.keys():
-            state, request = self._forget(id_), self._engine.request(id_)
-            if id_ in errors:  # such as a bad grammar, or a paused engine
-                request.reject(errors[id_])
-            else:  # a streaming session whose input has ended
-                request.finish(output_tokens=_tokens(state))
-
-    def _forget(self, id_: str) -> Any:
-        self._prefilling.pop(id_, None)
-        return self._open.pop(id_, None)
+    def ended(self, state: Any, reason: Any, at: float, error_type: str | None = None) -> None:
+        request, tokens = self._engine.request(state.request_id), _tokens(state)
+        if getattr(state.stats, "is_corrupted", False):
+            request.update(corrupted=True, at=at)
+        match str(reason):
+            case "reject":
+                request.reject(error_type, at=at)
+            case "error":
+                request.fail(error_type, at=at)
+            case "abort":
+                request.abort(output_tokens=tokens, at=at)
+            case "length":
+                request.finish("length", output_tokens=tokens, at=at)
+            case "stop":
+                request.finish(output_tokens=tokens, at=at)
+            case other:
+                request.finish(reason=other, output_tokens=tokens, at=at)
 
 
 def _tokens(state: Any) -> int:

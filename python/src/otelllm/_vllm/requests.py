@@ -10,10 +10,10 @@ from .._asgi import MAX_HEADER
 _SIBLING = re.compile(r"(\d{1,6})_(.+)", re.ASCII | re.DOTALL)
 
 
-def describe(request: Any) -> dict[str, Any]:
-    """Return arguments for Engine.start_request."""
+def describe(request: Any, seen: float) -> dict[str, Any]:
+    """Return arguments for Engine.start_request, for a request that was first seen at that time."""
     # vLLM stamps arrival by the wall clock, which may have been set back since.
-    facts: dict[str, Any] = {"at": time.monotonic() - max(0.0, time.time() - request.arrival_time)}
+    facts: dict[str, Any] = {"at": min(seen, time.monotonic() - time.time() + request.arrival_time)}
     if request.sampling_params is not None:
         facts["max_tokens"] = request.sampling_params.max_tokens
     else:

@@ -1,24 +1,19 @@
 """Watches vLLM's scheduler: the queue, and every step.
 
-This runs between the engine's steps, so it makes as few passes over a batch as it can.
+This runs between the engine's steps, so it only reads what may change. Steps makes reports of that.
 """
 
 import itertools
 import time
-from collections import deque
-from collections.abc import Iterable
 from typing import Any
 
 from .._engine import Engine
+from .._hooks import Later
 from .._log import logger
-from .._profiler import Profiler
-from .._step import Step
+from .._stream import send_soon
 from .identity import identify, new_hooks
-from .requests import describe, guess_parent
+from .steps import Steps
 from .waits import Waits
-
-# Far more than any pipeline holds; bounds the steps whose results never come.
-_MAX_IN_FLIGHT = 256
 
 
 def watch_scheduler(scheduler: Any, *, joined: bool) -> None:
@@ -30,12 +25,15 @@ def watch_scheduler(scheduler: Any, *, joined: bool) -> None:
         scheduler.otelllm_watched = True
         config = scheduler.vllm_config
         hooks.engine = engine = Engine(**identify(config, joined=joined), **_limits(config))
-        waits = Waits(scheduler, engine)
-        watcher = _Watcher(scheduler, engine, waits, joined)
+        hooks.close_with(scheduler)
+        waits = Waits(scheduler, engine, hooks.later)
+        watcher = _Watcher(scheduler, Steps(engine, joined), waits, hooks.later)
+        drafts = config.speculative_config or getattr(config, "diffusion_config", None)
+        before_update = watcher.count_drafts if drafts else None
         hooks.wrap(scheduler, "add_request", watcher.added)
         hooks.wrap(scheduler, "finish_requests", watcher.finished)
-        hooks.wrap(scheduler, "schedule", watcher.scheduled, before=watcher.count_running)
-        hooks.wrap(scheduler, "update_from_output", watcher.updated, before=watcher.count_drafts)
+        hooks.wrap(scheduler, "schedule", watcher.scheduled)
+        hooks.wrap(scheduler, "update_from_output", watcher.updated, before=before_update)
         hooks.wrap(scheduler, "shutdown", before=engine.close)
         if connector := getattr(scheduler, "connector", None):
             hooks.wrap(connector, "update_state_after_alloc", watcher.transferring)
@@ -62,91 +60,62 @@ def _limits(config: Any) -> dict[str, Any]:
 
 
 class _Watcher:
-    def __init__(self, scheduler: Any, engine: Engine, waits: Waits, joined: bool) -> None:
-        self._scheduler, self._engine, self._waits, self._joined = scheduler, engine, waits, joined
+    def __init__(self, scheduler: Any, steps: Steps, waits: Waits, later: Later) -> None:
+        self._scheduler, self._steps, self._waits, self._later = scheduler, steps, waits, later
         self._numbers = itertools.count(1)
-        self._profiler = Profiler()
-        self._profiled_in_flight: Any = None
-        # Async scheduling and pipelines plan several steps before the first one ends.
-        self._in_flight: deque[tuple[Any, Step]] = deque(maxlen=_MAX_IN_FLIGHT)
-        self._open: dict[str, None] = {}  # in the order of arrival
         self._evicted: set[str] = set()  # preempted, and not yet back
-        self._transfers: dict[str, int] = {}  # tokens, for requests not yet admitted
         self._drafts: dict[str, tuple[int, int]] = {}
         self._was_running = 0
-        self._kv_usage: float | None = None
 
-    def added(self, _t: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
-        id_ = request.request_id
+    def added(self, _called: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
         # More input for a streaming session reuses the id, and is not queued as itself.
-        if self._scheduler.requests.get(id_) is not request:
-            return
-        self._open[id_] = None
-        facts = describe(request) | guess_parent(id_)
-        self._engine.start_request(id_, prompt_tokens=request.num_prompt_tokens, **facts).queued()
-        self._waits.added(request)
+        if self._scheduler.requests.get(request.request_id) is request:
+            self._later((self._steps.queued, request, time.monotonic()))
+            if self._waits.paused or request.structured_output_request:
+                self._waits.added(request)
 
-    def finished(self, _t: float, _result: Any, request_ids: Any, finished_status: Any) -> None:
+    def finished(self, called: float, _result: Any, request_ids: Any, finished_status: Any) -> None:
+        scheduler = self._scheduler
+        self._was_running = len(scheduler.running)
         if isinstance(request_ids, str):
             request_ids = [request_ids]
-        elif not isinstance(request_ids, list | set | tuple):
-            request_ids = self._open  # all of them, or an iterator that has been read
-        for id_ in [id_ for id_ in request_ids if self._has_left(id_)]:
-            self._forget(id_)
-            if finished_status.name == "FINISHED_ERROR":
-                self._engine.request(id_).fail()
-            else:
-                self._engine.request(id_).abort()
-        self._report_kv_usage()
+        if isinstance(request_ids, list | set | tuple):
+            if not request_ids:
+                return
+            ended = [id_ for id_ in request_ids if not self._is_open(id_)]
+            self._later((self._steps.ended, ended, finished_status, called))
+        else:  # all of them, or an iterator that has been read
+            left = {id_ for id_ in scheduler.requests if self._is_open(id_)}
+            self._later((self._steps.ended_all_but, left, finished_status, called))
+        self._later((self._steps.kv_usage, scheduler.kv_cache_manager.usage, called))
 
     def transferring(
-        self, _t: float, _result: None, request: Any, blocks: Any, num_external_tokens: int
+        self, _called: float, _result: None, request: Any, blocks: Any, num_external_tokens: int
     ) -> None:
         if num_external_tokens:
-            self._transfers[request.request_id] = num_external_tokens
-
-    def count_running(self, *_: Any, **__: Any) -> None:
-        self._was_running = len(self._scheduler.running)
+            self._later((self._steps.transferring, request.request_id, num_external_tokens))
 
     def scheduled(self, called: float, plan: Any, *_: Any, **__: Any) -> None:
-        now = time.monotonic()
-        tokens, requests = plan.num_scheduled_tokens, self._scheduler.requests
-        preempted = getattr(plan, "preempted_req_ids", None) or ()
-        self._evicted.update(preempted)
-        admitted = {new.req_id: new.num_computed_tokens for new in plan.scheduled_new_reqs}
-        if self._evicted:
-            for id_ in tokens.keys() & self._evicted:
-                admitted[id_] = max(0, requests[id_].num_computed_tokens - tokens[id_])
-                self._evicted.remove(id_)
-        # Older vLLM does not say whom it preempted, so look, but only if someone is missing.
-        if not preempted and len(self._scheduler.running) < self._was_running + len(admitted):
-            preempted = {id_ for id_, r in requests.items() if r.status.name == "PREEMPTED"}
-            preempted -= self._evicted
-            self._evicted |= preempted
-        self._waits.review(admitted, called)
-        if not tokens and not preempted:
-            return
+        now, scheduler, tokens = time.monotonic(), self._scheduler, plan.num_scheduled_tokens
+        admitted = {}
+        for new in plan.scheduled_new_reqs:
+            request = scheduler.requests[new.req_id]
+            admitted[new.req_id] = new.num_computed_tokens, getattr(request, "prefill_stats", None)
+        preempted = getattr(plan, "preempted_req_ids", None)
+        was_running, self._was_running = self._was_running, len(scheduler.running)
+        if preempted or self._evicted or self._was_running < was_running + len(admitted):
+            preempted = self._follow_evictions(plan, preempted, admitted, was_running)
+        if self._waits.possible:
+            self._waits.review(admitted, called)
+        if tokens or preempted:
+            # vLLM copies the plan to every worker, and the number with it.
+            plan.otelllm_step = number = next(self._numbers)
+            total = plan.total_num_scheduled_tokens
+            self._later(
+                (self._steps.started, number, called, now, tokens, total, admitted, preempted)
+            )
 
-        number = next(self._numbers)
-        step = self._engine.start_step(number=number, at=called)
-        step.add_phase("schedule", called, now)
-        step.decode(tokens)
-        for id_ in preempted:
-            step.preempt(id_)
-        for id_, computed in admitted.items():
-            self._admit(step, requests[id_], computed)
-            step.schedule(id_, tokens[id_])
-        if plan.total_num_scheduled_tokens - len(tokens) > sum([tokens[i] - 1 for i in admitted]):
-            for id_, count in tokens.items():
-                if count != 1 and id_ not in admitted:
-                    step.schedule(id_, count)
-        self._in_flight.append((plan, step))
-        if self._joined and tokens:
-            self._tell_workers(plan, number)
-
-    def count_drafts(
-        self, scheduler_output: Any, model_runner_output: Any, *_: Any, **__: Any
-    ) -> None:
+    def count_drafts(self, scheduler_output: Any, model_runner_output: Any) -> None:
         """Count accepted drafts now: the update cuts the sampled tokens at a stop."""
         self._drafts, result = {}, model_runner_output
         if not (drafts := scheduler_output.scheduled_spec_decode_tokens):
@@ -159,115 +128,57 @@ class _Watcher:
                 proposed = len(drafts[id_]) if drafted is None else drafted[i]
                 self._drafts[id_] = proposed, max(0, len(sampled) - always)
 
-    def updated(self, _t: float, by_client: Any, scheduler_output: Any, *_: Any, **__: Any) -> None:
-        end, outputs, stats = time.monotonic(), [], None
+    def updated(
+        self, _called: float, by_client: Any, scheduler_output: Any, *_: Any, **__: Any
+    ) -> None:
+        plan = scheduler_output
+        scheduler, members = self._scheduler, plan.num_scheduled_tokens
+        self._was_running = len(scheduler.running)
+        outputs: list[Any] = []
+        end = stats = None
         for batch in by_client.values():
             end = batch.timestamp  # the stamp that vLLM's own metrics use
-            outputs += batch.outputs
+            outputs = outputs + batch.outputs if outputs else batch.outputs
             stats = batch.scheduler_stats or stats
-        lookups = _lookups(stats) if stats else []
-        step = self._step_of(scheduler_output)
-        if step is None:
-            # An engine that waits for remote KV blocks spins through empty steps.
-            if not any(cache.queries or cache.reset for _, cache in lookups):
-                self._report_kv_usage()
-                return
-            step = self._engine.start_step(at=end)
-        for name, cache in lookups:
-            step.lookups(name, cache.queries, cache.hits)
-            if name == "prefix" and cache.reset:
-                step.cache_reset()
-        self._kv_usage = self._scheduler.kv_cache_manager.usage
-        step.kv_usage(min(max(self._kv_usage, 0.0), 1.0))
-        last_outputs = self._report_outputs(step, scheduler_output, outputs)
-        cut_short = [o for o in last_outputs if not self._finish(step, o)]
-        step.end(at=end)
+        end = end or time.monotonic()
 
-        for output in cut_short:
-            request = self._engine.request(output.request_id)
-            if output.request_id in self._open:
-                request.waiting("client", at=end)  # a streaming session, between its turns
-            elif str(output.finish_reason) == "error":
-                request.fail(at=end)
-            else:
-                request.abort(at=end)
-        self._waits.stepped(scheduler_output.num_scheduled_tokens, end)
+        # Without drafts, an output that is not its request's last has one token.
+        irregular, answered, between_turns = [], len(outputs), []
+        for output in outputs:
+            if output.finish_reason is not None:
+                irregular.append(output)
+                answered -= output.request_id not in members
+                if output.request_id in scheduler.requests and self._is_open(output.request_id):
+                    between_turns.append(output.request_id)
+        if self._drafts:
+            irregular = outputs
+        silent = members.keys() - [o.request_id for o in outputs] if answered < len(members) else ()
+        usage = stats.kv_cache_usage if stats else scheduler.kv_cache_manager.usage
+        number = getattr(plan, "otelllm_step", None)
+        outcome = irregular, silent, self._drafts, between_turns
+        self._later((self._steps.finished, number, end, outcome, stats, usage))
+        if self._waits.paused:
+            self._waits.stepped(members, end)
+        if not scheduler.requests:
+            send_soon()  # vLLM may kill this process as soon as it has its last output
 
-    def _admit(self, step: Step, request: Any, computed: int) -> None:
-        transferred = min(self._transfers.pop(request.request_id, 0), computed)
-        cached = computed - transferred
-        if (stats := getattr(request, "prefill_stats", None)) and not request.num_preemptions:
-            cached, transferred = stats.num_local_cached_tokens, stats.num_external_cached_tokens
-        step.cached(request.request_id, cached)
-        if transferred:
-            step.transferred(request.request_id, transferred)
+    def _follow_evictions(
+        self, plan: Any, preempted: Any, admitted: dict[str, Any], was_running: int
+    ) -> set[str]:
+        """Add the requests that are back to the admitted, and return those just preempted."""
+        requests, tokens = self._scheduler.requests, plan.num_scheduled_tokens
+        self._evicted.update(preempted or ())
+        self._evicted -= plan.finished_req_ids
+        for id_ in tokens.keys() & self._evicted:
+            admitted[id_] = max(0, requests[id_].num_computed_tokens - tokens[id_]), None
+            self._evicted.remove(id_)
+        # Older vLLM does not say whom it preempted, so look, but only if someone is missing.
+        if not preempted and self._was_running < was_running + len(admitted):
+            preempted = {id_ for id_, r in requests.items() if r.status.name == "PREEMPTED"}
+            preempted -= self._evicted
+            self._evicted |= preempted
+        return set(preempted or ())
 
-    def _tell_workers(self, plan: Any, number: int) -> None:
-        """Put the step's number on the plan, which vLLM copies to every worker."""
-        plan.otelllm_step = number
-        if self._profiler.is_due(number):
-            self._profiled_in_flight = plan
-        if self._profiled_in_flight is not None:
-            # The profiler holds up the steps that overlap its own, too.
-            for _, step in self._in_flight:
-                step.profiled()
-
-    def _step_of(self, plan: Any) -> Step | None:
-        if plan is self._profiled_in_flight:
-            self._profiled_in_flight = None
-        for entry in self._in_flight:
-            if entry[0] is plan:
-                while self._in_flight.popleft() is not entry:
-                    pass
-                return entry[1]
-        return None
-
-    def _report_outputs(self, step: Step, plan: Any, outputs: list[Any]) -> list[Any]:
-        """Report the members that did not put out just one token, and return the last outputs."""
-        members = plan.num_scheduled_tokens
-        last = [output for output in outputs if output.finish_reason is not None]
-        # Without drafts, an output that is not a request's last has one token.
-        irregular = outputs if plan.scheduled_spec_decode_tokens else last
-        for output in irregular:
-            if (id_ := output.request_id) in members:
-                step.output(id_, len(output.new_token_ids))
-                if id_ in self._drafts:
-                    step.draft(id_, *self._drafts[id_])
-        if len(outputs) - sum([o.request_id not in members for o in last]) < len(members):
-            for id_ in members.keys() - [output.request_id for output in outputs]:
-                step.output(id_, 0)
-        return last
-
-    def _finish(self, step: Step, output: Any) -> bool:
-        """Report a last output in its step, and return True, if the request ran to its end."""
-        id_, reason = output.request_id, str(output.finish_reason)
-        if not self._has_left(id_):
-            return False
-        self._forget(id_)
-        if reason in ("abort", "error"):
-            return False
-        if reason == "length":
-            step.finish(id_, "length")
-        else:
-            step.finish(id_, reason=None if reason == "stop" else reason)
-        return True
-
-    def _has_left(self, id_: str) -> bool:
+    def _is_open(self, id_: str) -> bool:
         request = self._scheduler.requests.get(id_)
-        return request is None or bool(request.is_finished())
-
-    def _forget(self, id_: str) -> None:
-        self._open.pop(id_, None)
-        self._evicted.discard(id_)
-        self._transfers.pop(id_, None)
-
-    def _report_kv_usage(self) -> None:
-        if (usage := self._scheduler.kv_cache_manager.usage) != self._kv_usage:
-            self._kv_usage = usage
-            self._engine.kv_usage(min(max(usage, 0.0), 1.0))
-
-
-def _lookups(stats: Any) -> Iterable[tuple[Any, Any]]:
-    if external := getattr(stats, "connector_prefix_cache_stats", None):
-        return ("prefix", stats.prefix_cache_stats), ("external", external)
-    return (("prefix", stats.prefix_cache_stats),)
+        return request is not None and not request.is_finished()

@@ -1,10 +1,12 @@
 """Says why a request waits, where only vLLM's scheduler can know."""
 
+import time
 from collections.abc import Container, Iterable
 from itertools import islice
 from typing import Any
 
 from .._engine import Engine
+from .._hooks import Later
 from .._request import Cause
 
 _BY_STATUS: dict[str, Cause] = {
@@ -19,21 +21,24 @@ _HEAD_OF_QUEUE = 256
 class Waits:
     """Reports each change in the cause of a wait."""
 
-    def __init__(self, scheduler: Any, engine: Engine) -> None:
-        self._scheduler, self._engine = scheduler, engine
+    def __init__(self, scheduler: Any, engine: Engine, later: Later) -> None:
+        self._scheduler, self._engine, self._later = scheduler, engine, later
         self._lora = scheduler.vllm_config.lora_config
         self._max_running = scheduler.vllm_config.scheduler_config.max_num_seqs
         self._may_skip = bool(self._lora or getattr(scheduler, "connector", None))
-        self._pause = "UNPAUSED"
+        #: Whether a review can find anything.
+        self.possible = self._may_skip
+        #: "PAUSED_NEW" or "PAUSED_ALL", in a pause.
+        self.paused: str | None = None
         self._said: dict[str, Cause] = {}
 
     def added(self, request: Any) -> None:
-        paused = self._pause != "UNPAUSED"
-        self._say(request.request_id, "paused" if paused else _BY_STATUS.get(request.status.name))
+        cause = "paused" if self.paused else _BY_STATUS.get(request.status.name)
+        self._say(request.request_id, cause, time.monotonic())
 
     def review(self, admitted: Container[str], at: float) -> None:
         """Look at the requests that the scheduler has just passed over."""
-        if self._pause != "UNPAUSED" or not (self._said or self._may_skip):
+        if self.paused:
             return
         scheduler = self._scheduler
         # Being scheduled ends a wait, and so does leaving.
@@ -42,6 +47,7 @@ class Waits:
             for id_, cause in self._said.items()
             if id_ not in admitted and id_ in scheduler.requests
         }
+        self.possible = self._may_skip or bool(self._said)
         skipped = getattr(scheduler, "deferred_waiting", None)
         if skipped is None:
             skipped = islice(scheduler.waiting, _HEAD_OF_QUEUE)
@@ -54,19 +60,19 @@ class Waits:
             self._say(request.request_id, cause, at)
 
     def pause_changed(self, called: float, _result: None, pause_state: Any) -> None:
-        self._pause = pause_state.name
+        self.paused = None if pause_state.name == "UNPAUSED" else pause_state.name
         for id_, request in self._scheduler.requests.items():
             status = request.status.name
-            if self._pause == "PAUSED_ALL" or (self._pause == "PAUSED_NEW" and status != "RUNNING"):
+            if self.paused == "PAUSED_ALL" or (self.paused and status != "RUNNING"):
                 self._say(id_, "paused", called)
             elif self._said.get(id_) == "paused":
                 self._say(id_, _BY_STATUS.get(status), called)
 
     def stepped(self, members: Iterable[str], at: float) -> None:
         """Repeat a pause for the members of a step that was under way, which ended their wait."""
-        if self._pause == "PAUSED_ALL":
+        if self.paused == "PAUSED_ALL":
             for id_ in members:
-                self._engine.request(id_).waiting("paused", at=at)
+                self._later((self._report, id_, "paused", at))
 
     def _adapters_if_full(self) -> set[int] | None:
         """Return the running adapters, if only their limit keeps another one out."""
@@ -76,11 +82,14 @@ class Waits:
         adapters = {r.lora_request.lora_int_id for r in running if r.lora_request}
         return adapters if len(adapters) >= self._lora.max_loras else None
 
-    def _say(self, id_: str, cause: Cause | None, at: float | None = None) -> None:
+    def _say(self, id_: str, cause: Cause | None, at: float) -> None:
         if self._said.get(id_) == cause:
             return
-        self._engine.request(id_).waiting(cause, at=at)
+        self._later((self._report, id_, cause, at))
         if cause:
-            self._said[id_] = cause
+            self._said[id_], self.possible = cause, True
         else:
             del self._said[id_]
+
+    def _report(self, id_: str, cause: Cause | None, at: float) -> None:
+        self._engine.request(id_).waiting(cause, at=at)

@@ -1,6 +1,6 @@
 """Watches a worker of vLLM: its phases in each step, and now and then its operators."""
 
-import time
+from time import monotonic
 from typing import Any
 
 from .._engine import Engine
@@ -16,46 +16,47 @@ def watch_worker(wrapper: Any) -> None:
     with hooks.guard():
         worker, rank = wrapper.worker, getattr(wrapper, "global_rank", wrapper.rpc_rank)
         hooks.engine = engine = Engine(**identify(wrapper.vllm_config), role="worker", rank=rank)
-        watcher = _Watcher(engine, hooks, profiles=rank == 0)
-        hooks.wrap(worker, "execute_model", watcher.executed, before=watcher.begin)
+        hooks.close_with(worker)
+        watcher = _Watcher(engine, hooks)
+        profile = watcher.profile if rank == 0 and watcher.profiler.every else None
+        hooks.wrap(worker, "execute_model", watcher.executed, before=profile)
         # Older vLLM samples in execute_model.
         if hasattr(worker, "sample_tokens"):
             hooks.wrap(worker, "sample_tokens", watcher.sampled)
 
 
 class _Watcher:
-    def __init__(self, engine: Engine, hooks: Hooks, *, profiles: bool) -> None:
-        self._engine, self._hooks, self._profiles = engine, hooks, profiles
-        self._profiler = Profiler()
+    def __init__(self, engine: Engine, hooks: Hooks) -> None:
+        self.profiler = Profiler()
+        self._engine, self._hooks = engine, hooks
         self._awaited_classes: set[type] = set()
         self._number: int | None = None
-        self._step: Step | None = None
+        self._profiled: Step | None = None
 
-    def begin(self, scheduler_output: Any, *_: Any, **__: Any) -> None:
-        self._end(None)  # a step that was never sampled
+    def profile(self, scheduler_output: Any, *_: Any, **__: Any) -> None:
+        self._stop_profiling()  # of a step that was never sampled
+        number = getattr(scheduler_output, "otelllm_step", None)
+        if number and self.profiler.is_due(number):
+            self._profiled = self._engine.start_step(number=number)
+            self.profiler.start()
+
+    def executed(
+        self, called: float, output: Any, scheduler_output: Any, *_: Any, **__: Any
+    ) -> None:
         self._number = number = getattr(scheduler_output, "otelllm_step", None)
-        if number is not None:
-            self._step = self._engine.start_step(number=number)
-            if self._profiles and self._profiler.is_due(number):
-                self._profiler.start()
-
-    def executed(self, called: float, output: Any, *_: Any, **__: Any) -> None:
-        if self._step:
-            self._step.add_phase("forward", called, time.monotonic())
-            if output is not None:
-                self._end(output)
+        if number:
+            self._hooks.later((self._report, number, "forward", called, monotonic()))
+            if output is not None and (self._profiled or hasattr(output, "get_output")):
+                self._launched(output)
 
     def sampled(self, called: float, output: Any, *_: Any, **__: Any) -> None:
-        if self._step:
-            self._step.add_phase("sample", called, time.monotonic())
-            self._end(output)
+        if self._number:
+            self._hooks.later((self._report, self._number, "sample", called, monotonic()))
+            self._launched(output)
 
-    def _end(self, output: Any) -> None:
-        step, self._step = self._step, None
-        if step is None:
-            return
-        self._profiler.stop(step)
-        step.end()
+    def _launched(self, output: Any) -> None:
+        if self._profiled:
+            self._stop_profiling()
         # The device may still be running the step. One rank then waits for it, maybe on
         # another thread. A hook on the output itself would keep its tensors alive in a cycle.
         if hasattr(output, "get_output"):
@@ -65,7 +66,17 @@ class _Watcher:
                 self._hooks.wrap(type(output), "get_output", self._awaited)
 
     def _awaited(self, called: float, _result: Any, output: Any) -> None:
-        if (number := vars(output).pop("otelllm_step", None)) is not None:
-            step = self._engine.start_step(number=number, at=called)
-            step.add_phase("device_wait", called, time.monotonic())
+        if number := getattr(output, "otelllm_step", None):
+            output.otelllm_step = None
+            self._hooks.later((self._report, number, "device_wait", called, monotonic()))
+
+    def _stop_profiling(self) -> None:
+        if step := self._profiled:
+            self._profiled = None
+            self.profiler.stop(step)
             step.end()
+
+    def _report(self, number: int, phase: str, start: float, end: float) -> None:
+        step = self._engine.start_step(number=number, at=start)
+        step.add_phase(phase, start, end)
+        step.end(at=end)
