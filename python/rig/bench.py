@@ -36,17 +36,38 @@ def timed(owner, name, part, sign=1):
 
 
 def time_hooks():
-    """Time each hooked function, less the function itself. The timers count against the plugin."""
+    """Time each hooked function, less the function itself.
+
+    Return a function that takes the hooks out from between the timers, so that what is then
+    measured is the timers' own cost.
+    """
     from otelllm._hooks import Hooks
 
-    wrap = Hooks.wrap
+    wrap, unhooked = Hooks.wrap, []
 
     def wrap_and_time(hooks, owner, name, *args, **kwargs):
         timed(owner, name, HOOKS, -1)
+        unhooked.append((owner, name, getattr(owner, name)))
         wrap(hooks, owner, name, *args, **kwargs)
         timed(owner, name, HOOKS)
 
+    def remove_hooks():
+        for owner, name, inner in unhooked:
+            setattr(owner, name, inner)
+            timed(owner, name, HOOKS)
+
     Hooks.wrap = wrap_and_time
+    return remove_hooks
+
+
+def median_costs(step):
+    """Neither the hooks nor vLLM's stats wait, so their time in the median step is their CPU."""
+    samples = []
+    for _ in range(STEPS):
+        spent.clear()
+        step()
+        samples.append(spent.copy())
+    return {part: statistics.median(sample[part] for sample in samples) for part in (HOOKS, STATS)}
 
 
 def time_vllms_stats():
@@ -105,7 +126,7 @@ def main(folder):
     for _ in ("frontend", "scheduler", "worker"):
         threading.Thread(target=drain, args=(listener, lines), daemon=True).start()
     worker.STEP_SECONDS, worker.TOKEN_SECONDS, worker.SEQUENCE_SECONDS = 0.01, 0, 0
-    time_hooks()
+    remove_hooks = time_hooks()
     time_vllms_stats()
 
     engine = vllm.LLM(
@@ -134,21 +155,18 @@ def main(folder):
     (writer,) = (t for t in threading.enumerate() if t.name == "otelllm-writer")
     writer_clock = time.pthread_getcpuclockid(writer.ident)
     writer_start = time.clock_gettime(writer_clock)
-    samples = []
-    for _ in range(STEPS):
-        spent.clear()
-        step()
-        samples.append(spent.copy())
-    # Neither of these two waits for anything, so the median step's time is its CPU. Reading
-    # the thread's own clock around each hook would cost as much as the hook.
-    cost = {part: statistics.median(sample[part] for sample in samples) for part in (HOOKS, STATS)}
+    cost = median_costs(step)
     cost[WRITER] = (time.clock_gettime(writer_clock) - writer_start) / STEPS
 
     time.sleep(2 * POLL_SECONDS)
     check(lines)
+    remove_hooks()
+    timers = median_costs(step)[HOOKS]
+    cost[HOOKS] -= timers
     print(f"vLLM {vllm.__version__}, batch {BATCH}, {STEPS} steps; microseconds of CPU a step")
     for part in (HOOKS, WRITER, STATS):
         print(f"{cost[part] * 1e6:6.0f}  {part}")
+    print(f"{timers * 1e6:6.0f}  the timers around the hooks, which are not counted above")
     print(f"plugin_vs_vllm_stats {(cost[HOOKS] + cost[WRITER]) / cost[STATS]:.3f}")
 
 
