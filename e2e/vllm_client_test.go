@@ -123,7 +123,7 @@ func TestVLLMWithAPoolingModel(t *testing.T) {
 
 func TestVLLMNamesItsWaits(t *testing.T) {
 	t.Setenv("VLLM_SERVER_DEV_MODE", "1") // for /pause
-	adapter := t.TempDir()
+	adapter := harness.Path("python/rig/model") // the rig's worker loads no adapter
 	rig := runVLLM(t, nil, "--enable-lora", "--max-loras=1", "--disable-hybrid-kv-cache-manager",
 		`--kv-transfer-config={"kv_connector":"FakeConnector","kv_connector_module_path":"fakegpu.connector","kv_role":"kv_both"}`,
 		"--lora-modules", "first="+adapter, "second="+adapter)

@@ -71,7 +71,7 @@ func (r *vllmRig) start(t *testing.T, cmd *exec.Cmd) {
 			switch log := r.server.Log(); {
 			case strings.Contains(log, stage):
 				return nil
-			case strings.Contains(log, ") Traceback"):
+			case strings.Contains(log, "\nTraceback"), strings.Contains(log, ") Traceback"):
 				t.Fatal("vLLM has failed")
 			}
 			return errors.New("not yet")

@@ -11,6 +11,9 @@ def register_model():
     from vllm import ModelRegistry
 
     class FakeForCausalLM(torch.nn.Module):
+        supports_lora = True
+        packed_modules_mapping = embedding_modules = embedding_padding_modules = ()
+
         def __init__(self, vllm_config, prefix=""): ...
         def get_input_embeddings(self, input_ids): ...
         def embed_input_ids(self, input_ids): ...

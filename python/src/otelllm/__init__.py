@@ -17,5 +17,6 @@ task; a Step is used by one at a time. Times are readings of time.monotonic(), a
 from ._engine import Engine
 from ._request import Request
 from ._step import Step
+from ._window import window
 
-__all__ = ["Engine", "Request", "Step"]
+__all__ = ["Engine", "Request", "Step", "window"]
