@@ -49,6 +49,7 @@ VLLM ?= vllm
 .PHONY: test-vllm
 test-vllm:
 	tools/install/vllm.sh $(VLLM)
+	tools/install/model.sh
 	cd e2e && VLLM=$(VLLM) go test -tags vllm -run '^TestVLLM' -count 1 -timeout 30m -v .
 
 .PHONY: bench-vllm
@@ -136,5 +137,6 @@ cross:
 	tools/dist.sh --check
 
 .PHONY: dist
-dist: wheel
+dist:
+	tools/install/python.sh
 	tools/dist.sh

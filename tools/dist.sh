@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds an archive of the command in dist/ for each platform, and the checksums of
-# all that is there. Set GOOS or GOARCH for one platform. With --check, only compiles.
+# Builds an archive of the command and a wheel in dist/ for each platform, and the checksums
+# of all that is there. Set GOOS or GOARCH for one platform. With --check, only compiles.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CGO_ENABLED=0
@@ -23,7 +23,7 @@ for platform in "${platforms[@]}"; do
     echo "$platform builds"
     continue
   fi
-  mkdir -p dist
+  GOOS=${platform%/*} GOARCH=${platform#*/} .tools/python/bin/python -m build --quiet --wheel --outdir dist python
   cp -R LICENSE README.md CONTRIBUTING.md docs collector-config "$stage/$name/"
   if [ "${platform%/*}" = windows ]; then
     (cd "$stage" && zip -qr - "$name") >"dist/$name.zip"

@@ -70,7 +70,9 @@ def test_the_training_loop_logs_to_an_offline_run(venv):
     store.open_for_scan(str(next(folder.glob("*.wandb"))))
     while (data := store.scan_data()) is not None:
         if items := Record.FromString(data).history.item:
-            logged.append({i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in items})
+            logged.append(
+                {i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in items}
+            )
     first, second, last = logged
     for figures, tokens in ((first, 5), (second, 6)):
         assert figures["otelllm/requests/outcome/length"] == figures["otelllm/requests/count"] == 8

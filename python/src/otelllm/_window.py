@@ -21,7 +21,7 @@ Row = dict[str, str]
 def window(seconds: float = 60, *, url: str | None = None) -> dict[str, float]:
     """Return figures of the requests and steps that ended in the last seconds, as a flat dict.
 
-    It asks the ingest at `url`, by default that of `otelllm run`, and waits for the answer. A figure
+    It waits for the ingest at `url` to answer, by default that of `otelllm run`. A figure
     that nothing measured is left out. If there is no answer, it warns once and returns no figures.
     """
     url = url or os.environ.get("OTELLLM_URL") or "http://127.0.0.1:9464"
