@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import sysconfig
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from fakes import warnings
+from wandb.proto.wandb_internal_pb2 import Record
 
 import otelllm
 
@@ -55,10 +57,22 @@ assert threading.active_count() == 1
     assert "vllm.general_plugins" in run(venv, "python", "-c", program).split()
 
 
-def test_the_training_loop_logs_to_an_offline_run(venv):
-    from wandb.proto.wandb_internal_pb2 import Record
-    from wandb.sdk.internal.datastore import DataStore
+def history(path):
+    """Yield each dict that an offline run has logged. Its file is a LevelDB log of records."""
+    log, at, record = path.read_bytes(), 7, b""
+    while at + 7 <= len(log):
+        if (left_in_block := -at % 32768) and left_in_block < 7:
+            at += left_in_block
+            continue
+        _checksum, size, kind = struct.unpack_from("<IHB", log, at)
+        record, at = record + log[at + 7 : at + 7 + size], at + 7 + size
+        if kind in (1, 4):  # a whole record, or its last part
+            items, record = Record.FromString(record).history.item, b""
+            if items:
+                yield {i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in items}
 
+
+def test_the_training_loop_logs_to_an_offline_run(venv):
     shutil.copy(PACKAGE / "examples/training_loop.py", ".")
     wandb = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     # This adds wandb, and no otelllm.
@@ -66,14 +80,7 @@ def test_the_training_loop_logs_to_an_offline_run(venv):
     run(venv, *RUN, "--", "python", "training_loop.py", PYTHONPATH=libraries, **wandb)
 
     (folder,) = Path("wandb").glob("offline-run-*")
-    store, logged = DataStore(), []
-    store.open_for_scan(str(next(folder.glob("*.wandb"))))
-    while (data := store.scan_data()) is not None:
-        if items := Record.FromString(data).history.item:
-            logged.append(
-                {i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in items}
-            )
-    first, second, last = logged
+    first, second, last = history(next(folder.glob("*.wandb")))
     for figures, tokens in ((first, 5), (second, 6)):
         assert figures["otelllm/requests/outcome/length"] == figures["otelllm/requests/count"] == 8
         assert figures["otelllm/requests/output_tokens/sum"] == 8 * tokens

@@ -61,8 +61,9 @@ def _table(url: str, format_: str, seconds: float) -> list[Row]:
         encoding="utf-8",
         errors="replace",
         timeout=_TIMEOUT_SECONDS,
-        check=True,
     )
+    if not result.stderr.startswith("otelllm: nothing was under way"):
+        result.check_returncode()
     return list(csv.DictReader(io.StringIO(result.stdout)))
 
 
