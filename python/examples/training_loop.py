@@ -33,7 +33,7 @@ def request_table() -> wandb.Table:
         [(float(cell) if cell else None) if numeric[i] else cell for i, cell in enumerate(row)]
         for row in rows
     ]
-    return wandb.Table(columns=columns, data=data)
+    return wandb.Table(columns=[*columns], data=data)
 
 
 with wandb.init(project="otelllm-example") as run, otelllm.Engine("policy") as engine:
