@@ -113,7 +113,7 @@ func TestStepsAddUpToWhatLlamaCppComputed(t *testing.T) {
 	ask(t, url, "Neither of llama.cpp's counters reads right while it is 0.", 2)
 	before := computedTokens(m) - got.computed
 
-	// This client leaves after a token, and so must give up its slot.
+	// This client leaves after a token, perhaps in the middle of a step.
 	response, err := post(url+"/v1/completions", `{"prompt": "Hello", "stream": true}`)
 	if err != nil {
 		t.Fatal(err)
@@ -136,8 +136,28 @@ func TestStepsAddUpToWhatLlamaCppComputed(t *testing.T) {
 	if got.largestStep != c.batchTokens || got.largestBatch != c.slots {
 		t.Errorf("steps had up to %d tokens and %d requests, want %d and %d", got.largestStep, got.largestBatch, c.batchTokens, c.slots)
 	}
-	if got.outcomes[spans.Length] != 9 || got.outcomes[spans.Abort] != 1 || got.computed > c.context {
-		t.Errorf("got outcomes %v after %d tokens, want 9 of length and an early abort", got.outcomes, got.computed)
+	if got.outcomes[spans.Length] != 9 || got.outcomes[spans.Abort] != 1 {
+		t.Errorf("got outcomes %v, want 9 of length and an abort", got.outcomes)
+	}
+}
+
+func TestClientThatLeavesFreesItsSlot(t *testing.T) {
+	c := testConfig(tinyModel)
+	s := newServer(c, mustLoad(t, c), nil)
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	seq, err := s.newSequence(ctx, &call{Prompt: "Hello"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.scheduler.waiting <- seq
+	for _, want := range []int{c.slots - 1, c.slots} {
+		s.scheduler.step()
+		s.scheduler.release()
+		if got := len(s.scheduler.freeSlots); got != want {
+			t.Errorf("got %d free slots, want %d", got, want)
+		}
+		leave()
 	}
 }
 
