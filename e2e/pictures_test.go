@@ -4,9 +4,9 @@ package e2e
 
 import (
 	"encoding/csv"
-	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -27,7 +27,13 @@ func TestPictures(t *testing.T) {
 		p.search("r12")
 		p.expect("#inspector .blame", "r20")
 		p.text(`(document.activeElement.blur(), scrollTo(0, 0))`)
-		p.capture(`$(".explorer")`, "report.png")
+		height, err := strconv.ParseInt(p.text(`Math.ceil($(".explorer").getBoundingClientRect().bottom + 16)`), 10, 64)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.do(chromedp.EmulateViewport(desktop, height))
+		p.text(`new Promise(requestAnimationFrame)`)
+		p.save(chromedp.CaptureScreenshot(), harness.Path("docs", "images", "report.png"))
 	})
 
 	t.Run("jaeger", func(t *testing.T) {
@@ -39,8 +45,10 @@ func TestPictures(t *testing.T) {
 		p.do(chromedp.Navigate(jaeger.URL+"/trace/"+trace), chromedp.WaitVisible(chromedp.CSS(".span-name")))
 		p.click(".span-name")
 		p.do(chromedp.WaitVisible(chromedp.CSS(".AccordianKeyValues--header")))
-		p.expect(".detail-row", "otelllm.summary")
-		p.capture(`$$(".span-row").at(-1)`, "jaeger-request.png")
+		p.click(".AccordianKeyValues--header")
+		p.text(`$$(".KeyValueTable--row").find((row) => row.innerText.startsWith("otelllm.summary")).scrollIntoView({block: "center"})`)
+		p.text(`new Promise((done) => setTimeout(done, 1000))`) // The list of spans draws only what it has scrolled to.
+		p.save(chromedp.CaptureScreenshot(), harness.Path("docs", "images", "jaeger-request.png"))
 	})
 }
 
@@ -58,15 +66,4 @@ func preemptedTrace(t *testing.T, traces string) string {
 	}
 	t.Fatal("no request was preempted")
 	return ""
-}
-
-// capture saves the page from its top down to the end of an element.
-func (p *tab) capture(last, name string) {
-	var width, height int64
-	if _, err := fmt.Sscan(p.text(`innerWidth + " " + Math.ceil(%s.getBoundingClientRect().bottom + scrollY + 16)`, last), &width, &height); err != nil {
-		p.t.Fatal(err)
-	}
-	p.do(chromedp.EmulateViewport(width, height))
-	p.text(`new Promise(requestAnimationFrame)`)
-	p.save(chromedp.CaptureScreenshot(), harness.Path("docs", "images", name))
 }

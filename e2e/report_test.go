@@ -233,6 +233,8 @@ func testCulprits(p reportTab) {
 	p.expectPicked("long")
 	p.expect("#inspector .victims a", victim)
 	p.expect(".findings:not([hidden]) .culprits a", "long")
+	p.click("#inspector details:last-of-type summary")
+	p.expect("#inspector .companions", victim+"\t")
 
 	// Of 150 in a real recording, none has a culprit that its headline does not link
 	// to, or an id in a sentence that is no link.

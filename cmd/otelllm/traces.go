@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,9 @@ type conversion struct {
 }
 
 func (c conversion) run(cmd *cobra.Command, paths []string) error {
+	// Nearly all that survives the reading is kept to the end, so the usual room for
+	// garbage would double the memory that a large input takes.
+	defer debug.SetGCPercent(debug.SetGCPercent(50))
 	// The output comes first, so that a wrong path is found before a long read.
 	out, err := outfile.Create(c.output, cmd.OutOrStdout(), paths...)
 	if err != nil {

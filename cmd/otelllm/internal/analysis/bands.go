@@ -60,10 +60,14 @@ func (s *Summary) addBands(requests []*spans.Request) {
 			return !known
 		})
 		slices.SortStableFunc(sorted, func(a, b *spans.Request) int { return cmp.Compare(m.Length(a), m.Length(b)) })
-		s.Slowest[m] = s.band(sorted, m, 0.99, 1)
+		for _, from := range []float64{0.99, 0.9, 0.5} {
+			if s.Slowest[m] = s.band(sorted, m, from, 1); s.Slowest[m].Known {
+				break
+			}
+		}
 		if m == Whole {
 			s.Mean = s.band(sorted, m, 0, 1)
-			s.Bands = []Band{s.band(sorted, m, 0, 0.5), s.band(sorted, m, 0.5, 0.9), s.band(sorted, m, 0.9, 0.99), s.Slowest[m]}
+			s.Bands = []Band{s.band(sorted, m, 0, 0.5), s.band(sorted, m, 0.5, 0.9), s.band(sorted, m, 0.9, 0.99), s.band(sorted, m, 0.99, 1)}
 		}
 	}
 }

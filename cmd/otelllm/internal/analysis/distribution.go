@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/DataDog/sketches-go/ddsketch"
-
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // accuracy keeps a quantile right to about the three digits that are shown.
@@ -33,13 +31,6 @@ func NewDistribution() *Distribution {
 // broken clock, and is left out.
 func (d *Distribution) Add(value time.Duration, weight float64) {
 	d.add(value, 1, draw{weight, 1})
-}
-
-// AddGaps adds a group of gaps from a record that stands for weight others.
-func (d *Distribution) AddGaps(gaps spans.Gaps, weight float64) {
-	if gaps.Count > 0 {
-		d.add(gaps.Total/time.Duration(gaps.Count), gaps.Count, draw{weight, 1})
-	}
 }
 
 func (d *Distribution) add(value time.Duration, times int, from draw) {

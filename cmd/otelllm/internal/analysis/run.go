@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -36,7 +38,9 @@ type Run struct {
 	file, process string
 	// narrowed is true if only a range of time was read.
 	narrowed bool
-	paces    map[size]pace
+	// lastTrace is that of the step that was read last.
+	lastTrace trace.TraceID
+	paces     map[size]pace
 }
 
 // A Step is the part of a step's record that is kept in memory. An hour has
@@ -59,6 +63,9 @@ type Step struct {
 	Gaps int32
 	Gap  time.Duration
 
+	// nth counts the steps that came before it in its trace.
+	nth int32
+
 	// Record is nil unless [Options.WholeSteps] was set.
 	Record *spans.Step
 }
@@ -74,7 +81,7 @@ func (r *Run) addRequest(request *spans.Request) {
 		return
 	}
 	r.Requests = append(r.Requests, request)
-	r.addGaps(request.Tally.Gaps, request.Weight)
+	r.addGaps(request.Tally.Gaps, draw{request.Weight, float64(len(request.Tally.Gaps))})
 }
 
 func (r *Run) addStep(record *spans.Step, whole bool) {
@@ -93,6 +100,10 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 		step.Gap += gaps.Total
 	}
 	step.Gap /= time.Duration(max(step.Gaps, 1))
+	if n := len(r.Steps); n > 0 && record.Span.TraceID == r.lastTrace {
+		step.nth = r.Steps[n-1].nth + 1
+	}
+	r.lastTrace = record.Span.TraceID
 	r.Anatomy.add(record)
 	if whole {
 		record.Engine = r.Engine
@@ -100,12 +111,14 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 	}
 	r.Steps = append(r.Steps, step)
 	r.cover(record.Start, record.End)
-	r.addGaps(record.Tally.Gaps, record.Weight)
+	r.addGaps(record.Tally.Gaps, step.draw())
 }
 
-func (r *Run) addGaps(groups []spans.Gaps, weight float64) {
+func (r *Run) addGaps(groups []spans.Gaps, from draw) {
 	for _, gaps := range groups {
-		r.Gaps.AddGaps(gaps, weight)
+		if gaps.Count > 0 {
+			r.Gaps.add(gaps.Total/time.Duration(gaps.Count), gaps.Count, from)
+		}
 	}
 }
 

@@ -70,6 +70,10 @@ func (s Sampling) draw(r *spans.Request) draw {
 	}
 }
 
+// draw allows for the steps of one trace being sampled together. The first n odd
+// numbers add up to n times n, so the size of the trace need not be known yet.
+func (s *Step) draw() draw { return draw{s.Weight, float64(2*s.nth + 1)} }
+
 // A Total estimates a sum over all records from those that were sampled.
 type Total struct {
 	Value    float64

@@ -53,7 +53,7 @@ func TestMarginsHoldTheTruth(t *testing.T) {
 			least, most, ok := s.EndToEnd.Bounds(0.5)
 			judge("median", ok, least <= truth.EndToEnd.Quantile(0.5) && truth.EndToEnd.Quantile(0.5) <= most)
 			judge("mean", s.Mean.Known, (s.Mean.Length-truth.Mean.Length).Abs() <= s.Mean.Margin)
-			if _, _, ok := s.EndToEnd.Bounds(0.99); ok || s.Slowest[Whole].Known {
+			if _, _, ok := s.EndToEnd.Bounds(0.99); ok || s.Slowest[Whole].From == 0.99 {
 				t.Fatalf("%d requests gave a p99 or a slowest 1%%", len(sample))
 			}
 		}
@@ -61,6 +61,20 @@ func TestMarginsHoldTheTruth(t *testing.T) {
 			if given[name] < 140 || wrong[name] > 16 {
 				t.Errorf("of 200 samples from %d, %d gave the %s and %d of those missed the truth", size, given[name], name, wrong[name])
 			}
+		}
+	}
+}
+
+func TestTheStepsOfOneTraceAreOneDraw(t *testing.T) {
+	for traces, want := range map[int]bool{1: false, 50: true} {
+		var steps []*spans.Step
+		for i := range 500 {
+			s := step(int64(i+1), 0, 1, 4)
+			s.Weight, s.Span.TraceID[0], s.Tally.Gaps = 10, byte(i*traces/500), []spans.Gaps{{Count: 4, Total: 4e9}}
+			steps = append(steps, s)
+		}
+		if _, _, ok := runOf(nil, steps...).Gaps.Bounds(0.5); ok != want {
+			t.Errorf("steps from %d traces give a median: %t, want %t", traces, ok, want)
 		}
 	}
 }

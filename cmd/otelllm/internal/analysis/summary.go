@@ -24,7 +24,8 @@ type Summary struct {
 	FirstToken, Queue, PerToken, WorstGap, EndToEnd *Distribution
 
 	// Mean is the mean request. Bands split it by the percentile of the span's
-	// length, and Slowest holds the slowest 1% by each measure.
+	// length, and Slowest holds the slowest 1% by each measure or, if the sample is
+	// too small for that, the slowest tenth or half.
 	Mean    Band
 	Bands   []Band
 	Slowest [len(Measures)]Band
@@ -56,8 +57,8 @@ func (r *Run) Summarize() *Summary {
 		s.addRequest(request)
 	}
 	for _, step := range r.Steps {
-		s.Waste.Recomputed.add(float64(step.RecomputeTokens), draw{step.Weight, 1})
-		s.Waste.RejectedDrafts.add(float64(step.RejectedDraftTokens), draw{step.Weight, 1})
+		s.Waste.Recomputed.add(float64(step.RecomputeTokens), step.draw())
+		s.Waste.RejectedDrafts.add(float64(step.RejectedDraftTokens), step.draw())
 	}
 	s.addBands(r.Requests)
 	s.Tenants, s.Interferences = s.tenants(r.Requests)

@@ -11,11 +11,14 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Tail is the slowest 1% by one measure.
+// A Tail is the slowest requests by one measure.
 type Tail struct {
 	Name string
 	*analysis.Band
 }
+
+// Size is the tail's share of all requests, as in "1%".
+func (t Tail) Size() string { return fmt.Sprintf("%.0f%%", 100*(t.To-t.From)) }
 
 // Tails lists those that are known, with their causes.
 func (o *Overview) Tails() []Tail {
@@ -34,8 +37,11 @@ func (o *Overview) Findings() []string {
 				shares = append(shares, human.Percent(share)+" to "+Meaning(cause))
 			}
 		}
-		findings = append(findings, fmt.Sprintf("The slowest 1%% by %s took %s, which went %s.",
-			tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), strings.Join(shares, " and ")))
+		findings = append(findings, fmt.Sprintf("The slowest %s by %s took %s, which went %s.",
+			tail.Size(), tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), strings.Join(shares, " and ")))
+	}
+	if len(findings) == 0 && o.Sampling.Sampled > 0 && !o.Legacy {
+		findings = append(findings, "The sample is too small to say what made the slowest requests slow.")
 	}
 	for _, i := range o.Interferences[:min(len(o.Interferences), listed)] {
 		victims := "tenant " + human.Text(i.Of)

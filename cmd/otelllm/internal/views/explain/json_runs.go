@@ -117,7 +117,8 @@ func newLatency(d *analysis.Distribution) *latency {
 }
 
 func meanDelays(band *analysis.Band) (delays []meanDelay) {
-	if !band.Known {
+	// A field means the same in every line, so a wider tail does not stand in for the 1%.
+	if !band.Known || band.From > 0 && band.From < 0.99 {
 		return nil
 	}
 	for _, cause := range band.Causes() {

@@ -127,7 +127,7 @@ func (p *page) causes(o *Overview) {
 		names = append(names, human.Text(string(cause)))
 	}
 	if len(o.Tails()) > 0 {
-		title = "Causes, for the mean of the slowest 1% by each measure (of a gap, its largest), and of all"
+		title = "Causes, for the mean of the slowest by each measure (of a gap, its largest), and of all"
 	}
 	p.columns(title, append(o.Tails(), Tail{"all", &o.Mean}), names,
 		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Cause(causes[i]) })
@@ -138,7 +138,7 @@ func (p *page) parts(o *Overview) {
 	for part := range spans.Part(len(spans.Budget{})) {
 		names = append(names, part.String())
 	}
-	p.columns("Where the time went, for the mean request", []Tail{{"slowest 1%", &o.Slowest[analysis.Whole]}, {"all requests", &o.Mean}}, names,
+	p.columns("Where the time went, for the mean request", []Tail{{"slowest 1%", &o.Bands[len(o.Bands)-1]}, {"all requests", &o.Mean}}, names,
 		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Part(spans.Part(i)) })
 }
 

@@ -50,7 +50,7 @@ func (r *run) CauseBars() (bars []bar) {
 		bars = append(bars, b)
 	}
 	for _, tail := range r.Tails() {
-		add("Slowest 1% by "+tail.Name, tail.Band)
+		add("Slowest "+tail.Size()+" by "+tail.Name, tail.Band)
 	}
 	if r.Mean.Known && !r.Legacy {
 		add("All requests", &r.Mean)

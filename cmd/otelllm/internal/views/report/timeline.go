@@ -113,20 +113,22 @@ type requestData struct {
 	Says     [len(analysis.Measures)]int `json:"says"`
 	Named    []int                       `json:"named,omitempty"`
 	Finished bool                        `json:"finished"`
-	Start    int64                       `json:"start"`
-	Lane     int                         `json:"lane"`
-	WaitLane int                         `json:"waitLane"`
-	// Served, FirstToken and the start of Gap are from the request's start.
-	Served     int64 `json:"served,omitempty"`
-	FirstToken int64 `json:"firstToken,omitempty"`
-	// Gap is the worst gap's start and length.
+	// After is the time since the arrival before.
+	After    int64 `json:"after"`
+	Lane     int   `json:"lane"`
+	WaitLane int   `json:"waitLane"`
+	// Waits counts the segments in the wait's lane.
+	Waits      int     `json:"waits,omitempty"`
+	FirstToken float64 `json:"firstToken,omitempty"`
+	// Gap is the worst gap's start, after the request's, and its length.
 	Gap []int64 `json:"gap,omitempty"`
 	// Segments pairs each part with its length.
 	Segments [][2]int64 `json:"segments,omitempty"`
 	Budget   []float64  `json:"budget"`
 	// Causes has each one's name and time, and then a reference if it is by another.
 	Causes [][]any `json:"causes,omitempty"`
-	// Steps pairs the first step of each range with the number of steps in it.
+	// Steps pairs the first step of each range with the number of steps in it. The
+	// first counts from that of the request before, if that had any.
 	Steps [][2]int64 `json:"steps,omitempty"`
 	// Blame is a reference to the culprit, and the time that is blamed on it.
 	Blame []any `json:"blame,omitempty"`
@@ -145,8 +147,15 @@ func (t *timeline) requestData(i int) requestData {
 	data := requestData{
 		ID: human.Text(analysis.Name(r)), Parent: human.Text(r.ParentID), Aliases: texts(slices.Clone(r.Aliases)),
 		Facts: explain.Facts(r), Sentences: explain.Sentences(t.Run, r), Named: t.mentions(r), Finished: r.Outcome.Success(),
-		Start: t.at(r.Arrived), Lane: t.lanes[i], WaitLane: t.waitLanes[i], Served: t.at(t.served[i]) - t.at(r.Arrived),
-		FirstToken: analysis.FirstToken.Length(r).Microseconds(),
+		After: t.at(r.Arrived), Lane: t.lanes[i], WaitLane: t.waitLanes[i],
+		FirstToken: roughly(analysis.FirstToken.Length(r)),
+	}
+	var firstStep int64
+	if i > 0 {
+		before := t.requests[i-1]
+		if data.After -= t.at(before.Arrived); len(before.Steps) > 0 {
+			firstStep = before.Steps[0].First
+		}
 	}
 	if r.Span.TraceID.IsValid() {
 		data.Trace = r.Span.TraceID.String()
@@ -155,10 +164,13 @@ func (t *timeline) requestData(i int) requestData {
 		data.Says[m] = max(slices.Index(data.Sentences, explain.Sentence(t.Run, r, m)), 0)
 	}
 	if start, length, known := analysis.WorstGap.Of(r); known && !r.WorstGap.Ended.IsZero() {
-		data.Gap = []int64{t.at(start) - data.Start, length.Microseconds()}
+		data.Gap = []int64{t.at(start) - t.at(r.Arrived), length.Microseconds()}
 	}
 	for _, s := range analysis.Segments(r) {
 		data.Segments = append(data.Segments, [2]int64{int64(s.Part), t.at(s.End) - t.at(s.Start)})
+		if s.Start.Before(t.served[i]) {
+			data.Waits++
+		}
 	}
 	for _, spent := range r.Budget.All() {
 		data.Budget = append(data.Budget, roughly(spent))
@@ -171,7 +183,7 @@ func (t *timeline) requestData(i int) requestData {
 		data.Causes = append(data.Causes, cause)
 	}
 	for _, steps := range r.Steps {
-		data.Steps = append(data.Steps, [2]int64{steps.First, steps.Last - steps.First + 1})
+		data.Steps = append(data.Steps, [2]int64{steps.First - firstStep, steps.Last - steps.First + 1})
 	}
 	if blame, ok := t.Blame(r); ok {
 		data.Blame = []any{t.refer(blame.By, r), roughly(blame.Time)}

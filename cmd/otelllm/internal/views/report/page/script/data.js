@@ -43,10 +43,11 @@ function expandRequests(run) {
   const resolve = (reference) => (typeof reference === "number" ? run.requests[reference] : reference);
   run.namesakes = Map.groupBy(run.requests, (request) => request.id);
   run.requests.forEach((request, index) => {
-    const { segments = [], steps = [], causes = [], named = [], served = 0, blame = [] } = request;
+    const { segments = [], steps = [], causes = [], named = [], waits = 0, blame = [] } = request, before = run.requests[index - 1];
     Object.assign(request, { run, index, segments, steps, culprit: resolve(blame[0]), blamed: blame[1] });
-    request.end = segments.reduce((end, [, length]) => end + length, request.start);
-    request.served = request.start + served;
+    request.start = (before?.start ?? 0) + request.after;
+    [request.served, request.end] = [segments.slice(0, waits), segments].map((some) => some.reduce((end, [, length]) => end + length, request.start));
+    for (const range of steps) range[0] += before?.steps[0]?.[0] ?? 0;
     request.causes = causes.map(([name, time, by]) => ({ name, time, by: resolve(by) }));
     request.named = [...named.map(resolve), ...request.causes.map(({ by }) => by)].filter((other) => other?.id);
   });
