@@ -64,11 +64,11 @@ func TestEveryCommandNarrowsItsSource(t *testing.T) {
 	t.Parallel()
 	traces := steadyTraces(t, 30, 0.1)
 	var ids []string
-	for _, line := range explainJSON(t, traces, "--since", "2026-01-01 00:00:10.1", "--until", "2026-01-01T01:00:15+01:00") {
+	for _, line := range explainJSON(t, traces, "--since", "2026-01-01 00:00:10.1", "--until", "2026-01-01T01:00:15+01:00", "--tenant", "t0") {
 		ids = append(ids, line.ID)
 	}
-	if got := strings.Join(ids, " "); got != "r10 r11 r12 r13 r14 r15" {
-		t.Errorf("got %s, want r10 r11 r12 r13 r14 r15", got)
+	if got := strings.Join(ids, " "); got != "r10 r12 r14" {
+		t.Errorf("got %s, want r10 r12 r14", got)
 	}
 	for _, command := range [][]string{{"explain"}, {"report", "-o", "-"}, {"export", "--format", "steps-csv"}, {"metrics"}, {"compare", traces}} {
 		for flags, want := range map[string]string{

@@ -83,8 +83,8 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 	var delays []spans.Delay
 	for _, delay := range r.Causes {
 		if delay.ToFirstToken > 0 {
-			// By is for the whole request, and may have come only after the first token.
-			if delay.ToFirstToken < delay.Time*3/4 {
+			// By is for the whole request, so it is no answer for a lesser part.
+			if delay.ToFirstToken < delay.Time*2/3 {
 				delay.By, delay.ByTenant = "", ""
 			}
 			delay.Time = delay.ToFirstToken
@@ -92,6 +92,27 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 		}
 	}
 	slices.SortStableFunc(delays, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })
+	return delays
+}
+
+// Causes is [Measure.Causes], less the name of any request that the run shows to
+// have begun only after the first token that it would be blamed for.
+func (r *Run) Causes(request *spans.Request, m Measure) []spans.Delay {
+	delays := m.Causes(request)
+	if m != FirstToken || !slices.ContainsFunc(delays, func(d spans.Delay) bool { return d.By != "" }) {
+		return delays
+	}
+	from, _ := slices.BinarySearchFunc(r.arrivals, request, byArrival)
+	for _, later := range r.arrivals[from:] {
+		if later.Arrived.After(End(request)) {
+			break
+		}
+		for i := range delays {
+			if delays[i].By == later.ID && (!later.Arrived.Before(request.FirstToken) || !later.Scheduled.Before(request.FirstToken)) {
+				delays[i].By, delays[i].ByTenant = "", ""
+			}
+		}
+	}
 	return delays
 }
 

@@ -36,6 +36,8 @@ type Run struct {
 	Legacy bool
 
 	file, process string
+	// arrivals holds all the requests, even after [Find] has left some out.
+	arrivals []*spans.Request
 	// narrowed is true if only a range of time was read.
 	narrowed bool
 	// lastTrace is that of the step that was read last.
@@ -131,7 +133,8 @@ func (r *Run) cover(start, end time.Time) {
 
 // finish is called once all records are in.
 func (r *Run) finish() {
-	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.All(), func(r *spans.Request) bool { return len(r.Causes) > 0 })
+	r.arrivals = r.All()
+	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.arrivals, func(r *spans.Request) bool { return len(r.Causes) > 0 })
 	if r.Legacy {
 		r.paces = paces(r.Steps)
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	// Blocks is how many a run is cut into. A run with fewer requests is not judged.
 	Blocks    = 12
-	resamples = 400
+	resamples = 200
 	// deviations is Student's t for 11 degrees of freedom at 0.997. Any of a dozen
 	// figures can fail a comparison, and together they may do so 1 time in 20.
 	deviations = 3.4

@@ -113,7 +113,7 @@ func Sentence(run *analysis.Run, r *spans.Request, m analysis.Measure) string {
 		sentence = fmt.Sprintf("%s gap at token %s%s", human.Duration(length), human.Count(r.WorstGap.Token), inStep(run, r.WorstGap.Step.Number))
 	}
 	var shares []string
-	for i, delay := range m.Causes(r) {
+	for i, delay := range run.Causes(r, m) {
 		if i == 0 {
 			shares = append(shares, human.Duration(delay.Time)+" went to "+Meaning(delay.Cause)+by(delay))
 		} else if isNotable(delay.Time, length) {

@@ -86,6 +86,11 @@ func TestARequestIsExplainedByItsCauses(t *testing.T) {
 		`"causes":[{"cause":"prefill","seconds":0.6,"by":"long\n","by_tenant":"big","ttft_s":0.09},`, `{"cause":"own","seconds":0.2,"by":null,`)
 }
 
+func TestNobodyIsNamedForAFirstTokenThatCameBeforeIt(t *testing.T) {
+	holder := &spans.Request{Engine: someEngine, ID: "holder", Outcome: spans.Stop, Arrived: moment(100), Scheduled: moment(400), Ended: moment(900)}
+	expect(t, records{victim(), holder}.answer(t, Query{Request: "victim"}), "200 ms went to waiting for a free slot, 90 ms")
+}
+
 func TestARunSaysWhyItWasSlowAndWhoDelayedWhom(t *testing.T) {
 	expect(t, records{victim()}.answer(t, Query{}),
 		"The slowest 1% by first token took 310 ms, which went 65% to waiting for a free slot and 29% to other requests' prefill.",

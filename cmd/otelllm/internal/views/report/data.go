@@ -97,10 +97,15 @@ func (t *timeline) runData() runData {
 		if usage, known := step.KVUsage.Get(); known {
 			kv = int32(math.Round(100 * min(usage, 1)))
 		}
-		c, start := &data.Steps, t.at(step.Start)
+		// The last digit of a long step's times cannot be seen, and compresses worst.
+		grain := int64(1)
+		if step.Duration > 2*time.Millisecond {
+			grain = 10
+		}
+		c, start := &data.Steps, t.at(step.Start)/grain*grain
 		c.Skip = append(c.Skip, step.Number-number-1)
 		c.Pause = append(c.Pause, start-end)
-		number, end = step.Number, t.at(step.End())
+		number, end = step.Number, t.at(step.End())/grain*grain
 		c.Length = append(c.Length, end-start)
 		c.Batch = append(c.Batch, step.BatchSize)
 		c.Prefill = append(c.Prefill, step.PrefillTokens)

@@ -16,6 +16,8 @@ export const LANES_TOP = 158;
 export const GUTTER = 62;
 // A lane is always high enough to click, and to hold an id.
 const LANE = { least: 15, most: 22 };
+// A step may seem to start this much too early, since its times are rounded.
+const STEP_GRAIN = 10;
 
 export class Painter {
   // view holds run, picked, companions, from, to and scrolled. Afterwards, rows says
@@ -217,7 +219,7 @@ export class Painter {
     const { steps } = this.run;
     let drawn = start;
     if (this.endStep - this.firstStep < 3 * this.width) {
-      const from = Math.max(firstIndex(steps.count, (i) => steps.start[i] >= start), this.firstStep);
+      const from = Math.max(firstIndex(steps.count, (i) => steps.start[i] > start - STEP_GRAIN), this.firstStep);
       for (let i = from; i < this.endStep && steps.start[i] < end; i++) {
         const isMember = ([first, n]) => steps.number[i] >= first && steps.number[i] < first + n;
         if (!steps.prefill[i] || !request.steps.some(isMember)) continue;
@@ -225,7 +227,7 @@ export class Painter {
         this.stretch(DECODE, drawn, begin, top, height);
         drawn = Math.max(Math.min(steps.start[i] + steps.length[i], end), begin);
         // Past its first token, a request prefills only to recompute, as it does on resuming.
-        const recomputes = steps.heaviest[i] === request.index || (resumed && steps.start[i] === start);
+        const recomputes = steps.heaviest[i] === request.index || (resumed && steps.start[i] <= start);
         this.stretch(recomputes ? RECOMPUTE : SHARED, begin, drawn, top, height);
       }
     }
