@@ -35,7 +35,7 @@ func (s *search) capacity(settings whatif.Settings) Capacity {
 	strainAt := func(rung int) whatif.Estimate {
 		if _, known := strains[rung]; !known {
 			strains[rung] = whatif.Estimate{Declined: "unsupported"}
-			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(5, 20))
+			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(5, 10))
 			if err == nil && s.predictor.Unsupported(outcomes) == "" && (limitsWaiting || s.slowdown(outcomes) < queueing) {
 				strains[rung] = strain(outcomes)
 			}

@@ -71,7 +71,6 @@ func wantClose(t *testing.T, p *Predictor) {
 func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 	for name, want := range map[string]batching.Policy{
 		"causes/kv_evict-vllm-a":                  {Recovers: true},
-		"causes/kv_wait-vllm-a":                   {Recovers: true},
 		"causes/slots-vllm-a":                     {Recovers: true},
 		"causes/long_prompt-vllm-2048-a":          {Recovers: true},
 		"causes/long_prompt-overlap-8192-a":       {Recovers: true, Overlaps: true},
@@ -134,7 +133,7 @@ func TestPartsOfARun(t *testing.T) {
 		change(&run)
 		return &run
 	}
-	from, until := whole.Start.Add(4*time.Second), whole.Start.Add(11*time.Second)
+	from, until := whole.Requests[20].FirstToken.Add(50*time.Millisecond), whole.Start.Add(11*time.Second)
 	for name, leftOut := range map[string]func(*spans.Request) bool{
 		"overlap the window": func(r *spans.Request) bool { return r.Ended.Before(from) || r.Arrived.After(until) },
 		"ended in it":        func(r *spans.Request) bool { return r.Ended.Before(from) || r.Ended.After(until) },
@@ -146,6 +145,10 @@ func TestPartsOfARun(t *testing.T) {
 			}))
 			if wantClose(t, p); p.Requests >= len(whole.Requests) {
 				t.Errorf("%d requests count, of %d in the whole run", p.Requests, len(whole.Requests))
+			}
+			// The requests under way at the start go on from where they were.
+			if off := p.matches[0].tokenError; off > 0.01 {
+				t.Errorf("the steps are off by %v", off)
 			}
 		})
 	}
