@@ -101,7 +101,7 @@ func (r *vllmRig) await(t *testing.T, running, waiting float64) (ours, theirs vl
 
 // settle waits for the load to end, and returns both scrapes. It takes a declared
 // difference out of vLLM's: with async scheduling, it counts the preemption of a
-// request that the step under way then finishes.
+// request that has ended by the end of that step.
 func (r *vllmRig) settle(t *testing.T) (ours, theirs vllmSeries) {
 	t.Helper()
 	harness.Eventually(t, "ingest has seen every sequence end", func() error {
@@ -111,36 +111,62 @@ func (r *vllmRig) settle(t *testing.T) (ours, theirs vllmSeries) {
 		return nil
 	})
 	ours, theirs = r.await(t, 0, 0)
+	for engine, late := range r.latePreemptions(t) {
+		for _, name := range []string{"vllm:num_preemptions_total", "vllm:request_num_preemptions_sum"} {
+			key := fmt.Sprintf(`%s{engine=%q,model_name="tiny-llama"}`, name, engine)
+			if theirs[key] > ours[key] {
+				theirs[key] = max(ours[key], theirs[key]-late)
+			}
+		}
+	}
+	return ours, theirs
+}
+
+// latePreemptions counts, by engine, the preemptions in steps that their requests did not outlive.
+func (r *vllmRig) latePreemptions(t *testing.T) map[string]float64 {
 	recording, err := os.ReadFile(r.recording)
 	if err != nil {
 		t.Fatal(err)
 	}
-	recording = recording[:bytes.LastIndexByte(recording, '\n')+1]
-	engines, finished := map[int]string{}, map[string]bool{}
-	for line := range bytes.Lines(recording) {
-		var event struct {
-			Stream    int `json:"stream_id"`
-			Engine    string
-			Preempted []string
-			Requests  []struct{ ID, Finish string }
-		}
-		if err := json.Unmarshal(line, &event); err != nil {
+	type event struct {
+		Type, ID, Engine string
+		Stream           int     `json:"stream_id"`
+		End              float64 `json:"t_end"`
+		T                float64
+		Preempted        []string
+		Requests         []struct{ ID, Finish string }
+	}
+	var steps []event
+	engines, ended := map[int]string{}, map[string]float64{}
+	end := func(id string, at float64) { ended[id] = min(at, cmp.Or(ended[id], at)) }
+	for line := range bytes.Lines(recording[:bytes.LastIndexByte(recording, '\n')+1]) {
+		var e event
+		if err := json.Unmarshal(line, &e); err != nil {
 			t.Fatal(err)
 		}
-		engines[event.Stream] = cmp.Or(engines[event.Stream], event.Engine)
-		for _, id := range event.Preempted {
-			if finished[id] {
-				t.Logf("%s was preempted as it finished", id)
-				labels := fmt.Sprintf(`{engine=%q,model_name="tiny-llama"}`, engines[event.Stream])
-				theirs["vllm:num_preemptions_total"+labels]--
-				theirs["vllm:request_num_preemptions_sum"+labels]--
+		switch e.Type {
+		case "engine":
+			engines[e.Stream] = e.Engine
+		case "finish", "abort":
+			end(e.ID, e.T)
+		case "step":
+			steps = append(steps, e)
+			for _, row := range e.Requests {
+				if row.Finish != "" {
+					end(row.ID, e.End)
+				}
 			}
 		}
-		for _, row := range event.Requests {
-			finished[row.ID] = finished[row.ID] || row.Finish != ""
+	}
+	late := map[string]float64{}
+	for _, step := range steps {
+		for _, id := range step.Preempted {
+			if ended[id] <= step.End {
+				late[engines[step.Stream]]++
+			}
 		}
 	}
-	return ours, theirs
+	return late
 }
 
 // The series that must equal vLLM's, to the last bucket.

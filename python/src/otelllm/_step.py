@@ -143,6 +143,10 @@ class Step:
             self._line.setdefault("error", kind.__name__)
         self.end()
 
+    def _decode_lent(self, batch: dict[str, Any]) -> None:
+        """Do as decode does, without a copy, for a dict that nobody will change."""
+        self._line["batch"] = batch
+
     def _row(self, request: Request | str) -> Line:
         id_ = request.id if isinstance(request, Request) else str(request)
         return self._rows.setdefault(id_, {"id": id_})

@@ -63,7 +63,7 @@ class Steps:
     ) -> None:
         step = self._engine.start_step(number=number, at=start)
         step.add_phase("schedule", start, planned)
-        step.decode(tokens)
+        step._decode_lent(tokens)
         for id_ in preempted or ():
             step.preempt(id_)
         beyond_one_each = total_tokens - len(tokens)
