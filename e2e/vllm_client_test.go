@@ -3,10 +3,13 @@
 package e2e_test
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,7 +41,9 @@ func (r *vllmRig) call(t *testing.T, scenario string, extra int) (responses map[
 
 // export stops the server, and returns the rows of a table of its traces.
 func (r *vllmRig) export(t *testing.T, format string) (rows []map[string]string) {
-	_ = r.server.Stop() // its status is vLLM's
+	if r.server != nil {
+		_ = r.server.Stop() // its status is vLLM's
+	}
 	table, err := csv.NewReader(strings.NewReader(harness.Run(t, otelllmCommand(t, "export", r.traces, "--format", format)))).ReadAll()
 	if err != nil {
 		t.Fatal(err)
@@ -109,6 +114,28 @@ func TestVLLMWithTheOpenAIClient(t *testing.T) {
 	expectNoLoss(t, ours)
 	rig.expectResponses(t, responses)
 	rig.expectOperation(t, "chat")
+}
+
+func TestVLLMOffline(t *testing.T) {
+	rig, saved := new(vllmRig), filepath.Join(t.TempDir(), "responses.json")
+	script := []string{"--", harness.Path("python/rig/env.sh"), "python", harness.Path("python/rig/offline.py"), saved}
+	harness.Run(t, otelllmCommand(t, slices.Concat([]string{"run"}, rig.ingestFlags(t), script)...))
+	var want map[string]response
+	if text, err := os.ReadFile(saved); err != nil || json.Unmarshal(text, &want) != nil {
+		t.Fatalf("%q, %v", text, err)
+	}
+	got := map[string]response{}
+	for _, row := range rig.export(t, "requests-csv") {
+		prompt, _ := strconv.Atoi(row["prompt_tokens"])
+		output, _ := strconv.Atoi(row["output_tokens"])
+		got[cmp.Or(row["aliases"], row["id"])] = response{Finish: row["outcome"], PromptTokens: prompt, OutputTokens: output}
+		if row["steps"] == "" {
+			t.Errorf("%s was in no step", row["id"])
+		}
+	}
+	if len(want) == 0 || !maps.Equal(got, want) {
+		t.Errorf("got %v, and the script %v", got, want)
+	}
 }
 
 func TestVLLMWithAPoolingModel(t *testing.T) {

@@ -6,9 +6,6 @@
 # usage: [MODEL=NAME] serve.sh PORT [vllm flags...]
 set -euo pipefail
 rig=$(cd "$(dirname "$0")" && pwd)
-export VLLM_NO_USAGE_STATS=1 VLLM_USE_V1=1 DO_NOT_TRACK=1 VLLM_HOST_IP=127.0.0.1
-export PYTHONPATH=$rig:$rig/../src${PYTHONPATH:+:$PYTHONPATH}
-[ -n "${MODEL:-}" ] || export HF_HUB_OFFLINE=1
-exec vllm serve "${MODEL:-$rig/model}" --served-model-name tiny-llama --host 127.0.0.1 --port "$1" \
+exec "$rig/env.sh" vllm serve "${MODEL:-$rig/model}" --served-model-name tiny-llama --host 127.0.0.1 --port "$1" \
   --worker-cls fakegpu.worker.FakeWorker \
   --hf-overrides '{"architectures":["FakeForCausalLM"]}' --enforce-eager --max-model-len 512 "${@:2}"

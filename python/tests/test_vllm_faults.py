@@ -9,7 +9,8 @@ from fake_vllm import Request, step
 from fakes import warnings
 
 import otelllm_vllm
-from otelllm import _vllm
+from otelllm import _hooks, _stream, _vllm
+from otelllm._vllm.steps import Steps
 
 
 class Watched(otelllm_vllm.TelemetryMixin, fake_vllm.Scheduler):
@@ -90,3 +91,32 @@ def test_a_request_counts_once_with_or_without_the_flag(vllm, ingest, caplog, wi
     ingest.listener.setblocking(False)
     with pytest.raises(BlockingIOError):
         ingest.listener.accept()
+
+
+def test_the_first_releases_mixin_builds_no_second_watcher(vllm, ingest, monkeypatch):
+    class Watcher:
+        def __init__(self, scheduler):
+            raise AssertionError("it would count each request again")
+
+    monkeypatch.setitem(sys.modules, "otelllm_vllm._watcher", SimpleNamespace(Watcher=Watcher))
+    _vllm.register()
+    scheduler = vllm["sync"](fake_vllm.config())
+    assert Watcher(scheduler) is None
+
+
+@pytest.mark.parametrize("fault", ["raises", "falls behind"])
+def test_a_fault_on_the_writers_thread_warns_once(ingest, monkeypatch, caplog, fault):
+    if fault == "raises":
+        monkeypatch.setattr(Steps, "started", lambda *_: 1 / 0)
+    else:
+        monkeypatch.setattr(_hooks, "MAX_CALLS", 3)
+    scheduler = Watched(fake_vllm.config())
+    (stream,) = _stream._sender.streams
+    with stream._pumping:
+        scheduler.add_request(Request("a"))
+        for _ in range(3):
+            step(scheduler)
+    assert "step" not in [line["type"] for line in ingest.read()]
+    assert step(scheduler)[0].outputs
+    (warning,) = warnings(caplog)
+    assert "telemetry is off, and serving goes on" in warning

@@ -69,7 +69,7 @@ def _nothing(self, *args, **kwargs):
 class FakeWorker:
     init_device = load_model = initialize_cache = initialize_from_config = _nothing
     check_health = shutdown = reset_mm_cache = set_kv_cache_layout = _nothing
-    reset_encoder_cache = _nothing
+    reset_encoder_cache = notify_kv_cache_ready = _nothing
     disable_extensible_kv_cache = synchronize_device = execute_dummy_batch = _nothing
     get_kv_connector_handshake_metadata = next_kv_transfer_poll_time = _nothing
 

@@ -1,6 +1,7 @@
 """What only an engine's HTTP server knows: the caller's trace, the tenant, the route, refusals."""
 
 import asyncio
+import contextlib
 import functools
 import hashlib
 import os
@@ -123,12 +124,13 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
         token = _current.set(call)
         try:
             await inner(app, scope, receive, call.watch(send) if call.operation else send)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, GeneratorExit):
             call.claim()  # given up, not refused
             raise
         finally:
-            with hooks.guard():
+            with contextlib.suppress(ValueError):  # closed by the garbage collector, elsewhere
                 _current.reset(token)
+            with hooks.guard():
                 if call.operation and hooks.engine:
                     call.report_refusal(hooks.engine)
 

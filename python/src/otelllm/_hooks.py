@@ -12,7 +12,7 @@ from ._engine import Engine
 from ._log import logger
 
 # Only a starved writer falls this far behind.
-MAX_CALLS = 1 << 18
+MAX_CALLS = 1 << 16
 
 Later = Callable[[tuple[Any, ...]], None]
 
@@ -42,7 +42,7 @@ class Hooks:
     @engine.setter
     def engine(self, engine: Engine) -> None:
         self._engine = engine
-        engine._stream.collect = self._run_calls
+        engine._stream.collect, engine._stream.stopped = self._run_calls, self._stop
 
     def close_with(self, owner: object) -> None:
         """Close the engine once the object that the hooks watch is gone."""
@@ -104,10 +104,15 @@ class Hooks:
             self._versions,
         )
 
+    def _stop(self) -> None:
+        self.on = False
+        self._calls.clear()
+
     def _run_calls(self) -> None:
         calls = self._calls
         if len(calls) == MAX_CALLS:
             self.fail("the writer's thread fell too far behind")
+            calls.clear()  # the oldest are gone, so the rest would mislead
         try:
             for _ in range(len(calls)):
                 call = calls.popleft()

@@ -31,6 +31,8 @@ class Stream:
         self._closing = False
         #: Runs on the writer's thread before each pass, and may send notes.
         self.collect: Callable[[], None] | None = None
+        #: Runs once the stream has ended.
+        self.stopped: Callable[[], None] | None = None
         self._reset()
         _streams.add(self)
         self._start()
@@ -93,6 +95,8 @@ class Stream:
         self._link.close()
         self._notes.clear()
         _sender.streams.discard(self)
+        if self.stopped:
+            self.stopped()
         if fault:
             warn_once("otelllm: telemetry is off, and serving goes on: %r.", fault)
 
