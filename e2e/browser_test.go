@@ -16,8 +16,10 @@ import (
 
 var screenshots = flag.String("screenshots", "", "save a picture of each report in this `folder`")
 
+type chromium struct{ ctx context.Context }
+
 // startBrowser starts a headless browser, for a test and its subtests.
-func startBrowser(t *testing.T) context.Context {
+func startBrowser(t *testing.T) chromium {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.WSURLReadTimeout(time.Minute))...)
@@ -27,7 +29,7 @@ func startBrowser(t *testing.T) context.Context {
 	if err := chromedp.Do(ctx, chromedp.Navigate("about:blank")); err != nil {
 		t.Fatal(err)
 	}
-	return ctx
+	return chromium{ctx}
 }
 
 // A tab is a page that is open in the browser.
@@ -36,8 +38,8 @@ type tab struct {
 	ctx context.Context
 }
 
-func newTab(t *testing.T, browser context.Context, width int64) *tab {
-	ctx, cancel := chromedp.NewContext(browser)
+func newTab(t *testing.T, browser chromium, width int64) *tab {
+	ctx, cancel := chromedp.NewContext(browser.ctx)
 	t.Cleanup(cancel)
 	p := &tab{t, ctx}
 	p.do(chromedp.EmulateViewport(width, 900))

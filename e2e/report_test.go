@@ -98,7 +98,7 @@ func (e madeEngine) traces(t *testing.T, flags ...string) string {
 
 type reportTab struct{ *tab }
 
-func openReport(t *testing.T, browser context.Context, width int64, traces ...string) reportTab {
+func openReport(t *testing.T, browser chromium, width int64, traces ...string) reportTab {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "report.html")
 	runOtelllm(t, append([]string{"report", "-o", file}, traces...)...)
@@ -197,7 +197,7 @@ func testLinks(p reportTab) {
 	p.expectPicked("")
 }
 
-func testSearch(t *testing.T, browser context.Context, mixed string) {
+func testSearch(t *testing.T, browser chromium, mixed string) {
 	p := openReport(t, browser, desktop, mixed)
 	p.search("r10")
 	p.search("_r7")
@@ -303,7 +303,7 @@ func testKeys(p reportTab) {
 	p.expectPicked(start)
 }
 
-func testSampled(t *testing.T, browser context.Context) {
+func testSampled(t *testing.T, browser chromium) {
 	engine := madeEngine{requests: 1000, apart: 0.01, step: 0.01, ids: 1000}
 	figure := func(p reportTab, name string) string {
 		return p.text(`$$(".figures .card").find((c) => c.innerText.startsWith(%q)).lastElementChild.innerText`, name)
@@ -344,7 +344,7 @@ func testSampled(t *testing.T, browser context.Context) {
 	}
 }
 
-func testCrowd(t *testing.T, browser context.Context) {
+func testCrowd(t *testing.T, browser chromium) {
 	p := openReport(t, browser, desktop, madeEngine{requests: 917, step: 0.01, ids: 917}.traces(t))
 	p.text(`(window.labels = [], CanvasRenderingContext2D.prototype.fillText = new Proxy(CanvasRenderingContext2D.prototype.fillText,
 		{apply: (fill, pen, args) => (labels.push(args[0]), fill.apply(pen, args))}))`)
@@ -369,7 +369,7 @@ func testCrowd(t *testing.T, browser context.Context) {
 	}
 }
 
-func testComparison(t *testing.T, browser context.Context) {
+func testComparison(t *testing.T, browser chromium) {
 	engine := func(step float64) string {
 		return madeEngine{requests: 200, apart: 0.02, step: step, ids: 200}.traces(t)
 	}
@@ -389,7 +389,7 @@ func testComparison(t *testing.T, browser context.Context) {
 	p.expect(".verdicts:nth-child(3)", "The traffic differs")
 }
 
-func testHostileText(t *testing.T, browser context.Context) {
+func testHostileText(t *testing.T, browser chromium) {
 	const markup, escapes = "</script><img src=x onerror=alert(1)>", `"\x1b]0;title\a\u009b2J\u202e\nline"`
 	p := openReport(t, browser, desktop, replayedTraces(t, harness.Path("testdata", "hostile.events.jsonl")))
 	p.expect("h1", "=<img src=x onerror=alert(2)>")
@@ -404,7 +404,7 @@ func testHostileText(t *testing.T, browser context.Context) {
 	p.holds(`document.images.length === 0`, "the input added to the page")
 }
 
-func testLegacyFile(t *testing.T, browser context.Context) {
+func testLegacyFile(t *testing.T, browser chromium) {
 	traces := harness.Path("cmd", "otelllm", "testdata", "released", "v1.traces.jsonl")
 	p := openReport(t, browser, desktop, traces)
 	p.search("chat")

@@ -142,7 +142,7 @@ func (o *Overview) Notes() []string {
 		human.Of(s.Kept, "request"))
 	note(requests == 0, "The input has no requests: they were not sampled, or had not ended.")
 	note(len(o.Open) > 0, "It has %s, in lists but not in totals or percentiles.", human.Of(len(o.Open), "open request"))
-	note(o.Run.Tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(o.Run.Tenant))
+	note(o.Tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(o.Tenant))
 	note(s.MissingSteps > 0, "Of at least %[2]s steps it has %[1]s; the others were not sampled, or were lost. Requests explain themselves without them.",
 		human.Count(steps), human.Count(int64(steps)+s.MissingSteps))
 	stepless := steps == 0 && s.MissingSteps == 0
@@ -171,9 +171,9 @@ func (o *Overview) Latencies() []Latency {
 // Titles head the list of the worst requests by each measure.
 var Titles = [...]string{analysis.Whole: "Slowest requests", analysis.FirstToken: "Slowest first tokens", analysis.WorstGap: "Longest gaps"}
 
-// Story is equal for requests that have the same one by a measure, of which a list
+// storyOf is equal for requests that have the same one by a measure, of which a list
 // shows only the worst. One slow step would otherwise fill it with its members.
-func Story(r *spans.Request, m analysis.Measure) any {
+func storyOf(r *spans.Request, m analysis.Measure) any {
 	switch {
 	case m == analysis.WorstGap && r.WorstGap.Step.Number > 0:
 		return r.WorstGap.Step.Number
@@ -188,7 +188,7 @@ func Story(r *spans.Request, m analysis.Measure) any {
 func (o *Overview) ranking(m analysis.Measure, n int) (worst []*spans.Request) {
 	told := map[any]bool{}
 	for _, r := range o.Worst(m) {
-		if story := Story(r, m); !told[story] && len(worst) < n {
+		if story := storyOf(r, m); !told[story] && len(worst) < n {
 			told[story], worst = true, append(worst, r)
 		}
 	}

@@ -78,10 +78,10 @@ func standing(r *spans.Request) string {
 		return ending(r)
 	}
 	sentence := "It is waiting"
-	switch {
-	case r.State == spans.StateRunning:
+	switch r.State {
+	case spans.StateRunning:
 		sentence = "It is running"
-	case r.State == spans.StateArrived:
+	case spans.StateArrived:
 		sentence = "It has not reached the scheduler"
 	}
 	if tokens := r.OutputTokens.Value; tokens > 0 {
@@ -166,5 +166,5 @@ func Blame(run *analysis.Run, c analysis.Culprit) string {
 	if c.Victims == 1 {
 		return fmt.Sprintf("%s, which lost %s to %s.", sentence, human.Duration(c.Total), Meaning(c.Cause))
 	}
-	return fmt.Sprintf("%s, which lost %s in all; one lost %s to %s.", sentence, human.Duration(c.Total), human.Duration(c.Longest), Meaning(c.Cause))
+	return fmt.Sprintf("%s, which lost %s to it and to others; one lost %s to %s.", sentence, human.Duration(c.Total), human.Duration(c.Longest), Meaning(c.Cause))
 }
