@@ -3,6 +3,7 @@ package bridge
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -19,6 +20,9 @@ type Bridge struct {
 	engines map[engineKey]*engine
 	// runs has the series of each live engine that is open.
 	runs map[string]*engine
+	// latest is one of those runs. Most processes have only one, and it saves them
+	// a lock and a lookup for each record.
+	latest atomic.Pointer[liveRun]
 	// closes counts the runs that have ended.
 	closes int
 

@@ -29,9 +29,19 @@ func runOf(info *spans.Engine) string {
 	return info.Model + "\xff" + info.Name
 }
 
+// A liveRun is a live engine with its series.
+type liveRun struct {
+	info   *spans.Engine
+	series *engine
+}
+
 // lockRun returns the locked series of a live engine. A run keeps the series that
 // it started with, even if those are the overflow's and room has been made since.
 func (b *Bridge) lockRun(info *spans.Engine) *engine {
+	if latest := b.latest.Load(); latest != nil && latest.info == info {
+		latest.series.mu.Lock()
+		return latest.series
+	}
 	b.mu.RLock()
 	e := b.runs[runOf(info)]
 	b.mu.RUnlock()
@@ -74,7 +84,11 @@ func (b *Bridge) Status(info *spans.Engine, status spans.Status) {
 		e.startRun(info, status.Now)
 	}
 	e.status(info, status)
+	if latest := b.latest.Load(); latest == nil || !known {
+		b.latest.Store(&liveRun{info, e})
+	}
 	if status.Closed {
+		b.latest.Store(nil)
 		delete(b.runs, run)
 		b.closes++
 		e.endRun(b.closes)
@@ -88,6 +102,7 @@ func (b *Bridge) Forget(info *spans.Engine) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	key := keyOf(info)
+	b.latest.Store(nil)
 	delete(b.engines, key)
 	maps.DeleteFunc(b.runs, func(_ string, e *engine) bool { return e.key == key })
 }

@@ -78,3 +78,17 @@ func TestMemoryLevelsOffWithNobodyReading(t *testing.T) {
 	}
 	rig.Read(t, tel).Want(t, rig.Samples{"otelllm_steps_total{result=ok}": 1e6})
 }
+
+func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
+	g := rig.New(t, setup.WithSampleRatio(0))
+	allocs := testing.AllocsPerRun(100, func() {
+		_, r := g.Engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "r", PromptTokens: 10})
+		r.Queued()
+		g.Decode(0, 0, r)
+		r.Finish(otelllm.Stop)
+		r.End()
+	})
+	if allocs > 4 {
+		t.Errorf("a request makes %v allocations, want at most 4", allocs)
+	}
+}

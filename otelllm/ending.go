@@ -172,7 +172,10 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	}
 	e := r.engine
 	r.leaveStreak()
-	at = max(at, r.latest())
+	if at = max(at, r.latest()); r.times.Handover() > 0 {
+		sent, _ := r.times.At(timeline.FirstTokenSent)
+		at = max(at, sent)
+	}
 	if outcome.Success() {
 		// A request such as an embedding finishes with no output.
 		t := e.emptyTally()

@@ -43,6 +43,10 @@ type Facts struct {
 	// ModelLoad is how long the request waited for its model, for a server that says
 	// so after the fact. It is ignored for a request that was in a step.
 	ModelLoad time.Duration
+	// FirstTokenSent is when the frontend got the first token, for an engine that
+	// reports a step only after it knows that. The time to the first token then ends
+	// there. It is ignored once the first output has been reported.
+	FirstTokenSent time.Time
 }
 
 // Update adds to what is known of the request. It must come before the outcome.
@@ -60,6 +64,9 @@ func (r *Request) Update(facts Facts) {
 		a.more().finishReason = bounded.Text(facts.FinishReason)
 	}
 	r.estimate.ModelLoad = max(r.estimate.ModelLoad, facts.ModelLoad)
+	if !facts.FirstTokenSent.IsZero() && !r.times.Passed(timeline.FirstToken) {
+		r.times.Set(timeline.FirstTokenSent, r.times.Moment(facts.FirstTokenSent))
+	}
 
 	t := e.emptyTally()
 	r.updateTokens(&facts, t)

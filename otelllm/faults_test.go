@@ -213,6 +213,22 @@ func TestAliasesAndLateFacts(t *testing.T) {
 	checkRoundTrip(t, g, []*otelllm.Request{r})
 }
 
+func TestFirstTokenCountsFromWhenTheFrontendGotIt(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 10, 0)
+	r.Update(otelllm.Facts{FirstTokenSent: rig.Time(1.25)})
+	g.Decode(0, 1, r)
+	r.Update(otelllm.Facts{FirstTokenSent: rig.Time(1.5)})
+	g.Decode(1, 2, r)
+	g.Set(2.25)
+	checkSums(t, finish(r))
+	g.Want(rig.Samples{
+		"vllm:time_to_first_token_seconds_sum": 1.25, "vllm:request_prefill_time_seconds_sum": 1, "vllm:inter_token_latency_seconds_sum": 1,
+		"otelllm_first_token_cause_seconds_total{cause=frontend}": 0.25,
+	})
+	checkRoundTrip(t, g, []*otelllm.Request{r})
+}
+
 func TestStepHoldsAnEndedRequestAndTheOneThatTookItsPlace(t *testing.T) {
 	var got collector
 	g := rig.New(t, setup.WithSinks(&got))

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
 
@@ -146,5 +147,30 @@ func TestSamplingLeavesMetricsExactAndWeightsUnbiased(t *testing.T) {
 		if exemplars[name] < 2 {
 			t.Errorf("%s has %d exemplars", name, exemplars[name])
 		}
+	}
+}
+
+func TestUnsampledSpanKeepsItsIdsAndWhatWasWrittenToIt(t *testing.T) {
+	g := rig.New(t, setup.WithSampleRatio(0))
+	ctx, kept := g.Engine.StartRequest(t.Context(), otelllm.RequestInfo{})
+	span := trace.SpanFromContext(ctx)
+	promised := span.SpanContext()
+	span.SetAttributes(attribute.String("users.own", "x"))
+	_, child := span.TracerProvider().Tracer("user").Start(ctx, "child")
+	if got := child.SpanContext(); got.TraceID() != promised.TraceID() || got.SpanID() == promised.SpanID() {
+		t.Errorf("a child has ids %v under %v", got, promised)
+	}
+	kept.Fail("oom", g.At(1))
+
+	ctx, dropped := g.Engine.StartRequest(t.Context(), otelllm.RequestInfo{})
+	dropped.Abort()
+	if trace.SpanFromContext(ctx).SetName("late"); trace.SpanFromContext(ctx).IsRecording() {
+		t.Error("the span of an ended request is still recording")
+	}
+
+	got := g.Span("llm_request")
+	if got.SpanContext.SpanID() != promised.SpanID() || got.SpanContext.TraceID() != promised.TraceID() ||
+		!got.StartTime.Equal(rig.Time(0)) || got.SpanKind != trace.SpanKindServer || got.Attributes[0].Key != "users.own" {
+		t.Errorf("the kept span is %+v, want the ids %v", got, promised)
 	}
 }

@@ -3,7 +3,6 @@ package otelllm
 import (
 	"cmp"
 	"iter"
-	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
@@ -83,7 +82,7 @@ func (r *Request) fill(rec *spans.Request) {
 	}
 	rec.Steps, rec.Verdict = r.steps.AppendSteps(rec.Steps), r.engine.slo.judge(rec)
 	rec.CausesEstimated = r.causes.Estimated()
-	r.causes.Fill(rec, r.times.Arrived(), r.life.Changed(), r.toFirstToken())
+	r.causes.Fill(rec, r.times.Arrived(), r.life.Changed())
 }
 
 // fillOpen writes the record of a request that is not done, as of now.
@@ -102,14 +101,7 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
 	}
 	rec.WaitingFor, rec.CausesEstimated = waitingFor, account.Estimated()
-	account.Fill(rec, r.times.Arrived(), now, r.toFirstToken())
-}
-
-func (r *Request) toFirstToken() time.Duration {
-	if first, passed := r.times.At(timeline.FirstToken); passed && r.outputs.Prior() == 0 {
-		return first - r.times.Arrived()
-	}
-	return 0
+	account.Fill(rec, r.times.Arrived(), now)
 }
 
 // Stats returns a copy of the request's record as it stands, during the request

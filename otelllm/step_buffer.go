@@ -77,18 +77,26 @@ func (t *rows) find(r *Request) *row {
 	return nil
 }
 
-// canAppend reports whether there is surely no row for r's seat yet.
+// canAppend reports whether there is room for a row of r's seat, and none yet.
 func (t *rows) canAppend(r *Request) bool {
-	if int(r.seat) >= len(t.bySeat) {
-		return false
-	}
-	i := int(t.bySeat[r.seat])
-	return i >= len(t.list) || t.list[i].seat != r.seat
+	return int(r.seat) < len(t.bySeat) && len(t.list) < cap(t.list) && !t.taken(r.seat)
+}
+
+func (t *rows) taken(seat int32) bool {
+	i := int(t.bySeat[seat])
+	return i < len(t.list) && t.list[i].seat == seat
 }
 
 func (t *rows) append(r *Request, scheduled int) {
-	t.bySeat[r.seat] = int32(len(t.list))
-	t.list = append(t.list, row{request: r, scheduled: scheduled, seat: r.seat})
+	n := len(t.list)
+	t.bySeat[r.seat], t.list = int32(n), t.list[:n+1]
+	row := &t.list[n]
+	row.scheduled, row.output, row.seat, row.linked = scheduled, 0, r.seat, false
+	// The last step left the same pointer here, as a rule. Writing it again would
+	// cost a write barrier while the garbage collector runs.
+	if row.request != r {
+		row.request = r
+	}
 }
 
 // of returns a member's row, which it adds if there is none.
@@ -99,6 +107,7 @@ func (t *rows) of(r *Request) *row {
 	if missing := int(r.seat) + 1 - len(t.bySeat); missing > 0 {
 		t.bySeat = append(t.bySeat, make([]int32, missing)...)
 	}
+	t.list = slices.Grow(t.list, 1)
 	t.append(r, 0)
 	return &t.list[len(t.list)-1]
 }
@@ -106,7 +115,7 @@ func (t *rows) of(r *Request) *row {
 // search is find for every case. A step can hold both a request that has ended and
 // the one that took its seat, and then only one of them is in bySeat.
 func (t *rows) search(r *Request) *row {
-	if row := t.find(r); row != nil || int(r.seat) >= len(t.bySeat) || t.canAppend(r) {
+	if row := t.find(r); row != nil || int(r.seat) >= len(t.bySeat) || !t.taken(r.seat) {
 		return row
 	}
 	if i := slices.IndexFunc(t.list, func(row row) bool { return row.request == r }); i >= 0 {

@@ -118,8 +118,10 @@ const (
 	ScheduledAfter attribute.Key = "otelllm.scheduled_after"
 	// TimeToFirstToken is the time from arrival until the first output.
 	TimeToFirstToken attribute.Key = "gen_ai.latency.time_to_first_token"
-	// FirstTokenAfter is that time for a request with prior tokens, whose real
-	// first token came from another engine.
+	// Handover is the part of that time from the first token's step to the frontend.
+	Handover attribute.Key = "otelllm.handover"
+	// FirstTokenAfter is the time until the first output of a request with prior
+	// tokens, whose real first token came from another engine.
 	FirstTokenAfter attribute.Key = "otelllm.first_token_after"
 	// EndToEnd is the time from arrival until the outcome was decided.
 	EndToEnd attribute.Key = "gen_ai.latency.e2e"

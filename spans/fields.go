@@ -75,8 +75,8 @@ func (r *Request) fields(c *codec) {
 func (r *Request) timeFields(c *codec) {
 	c.moment(semconv.QueuedAfter, &r.Queued, r.Arrived)
 	c.moment(semconv.ScheduledAfter, &r.Scheduled, r.Arrived)
-	if r.PriorTokens == 0 {
-		c.moment(semconv.TimeToFirstToken, &r.FirstToken, r.Arrived)
+	if c.duration(semconv.Handover, &r.Handover); r.PriorTokens == 0 {
+		c.moment(semconv.TimeToFirstToken, &r.FirstToken, r.Arrived.Add(-r.Handover))
 	} else {
 		c.moment(semconv.FirstTokenAfter, &r.FirstToken, r.Arrived)
 	}

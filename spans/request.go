@@ -79,6 +79,9 @@ type Request struct {
 
 	// Finished is when the outcome was decided, and Ended when the span ended.
 	Arrived, Queued, Scheduled, FirstToken, LastToken, Finished, Ended time.Time
+	// Handover is how long the first token took from its step to the frontend, where
+	// that is known. Of the latencies, only the time to the first token includes it.
+	Handover time.Duration
 
 	PromptTokens, OutputTokens Optional[int]
 	// CachedTokens and TransferredTokens are as of the first admission.
@@ -133,7 +136,8 @@ func (r *Request) TimeToFirstToken() (time.Duration, bool) {
 	if r.PriorTokens > 0 {
 		return 0, false
 	}
-	return between(r.Arrived, r.FirstToken)
+	took, known := between(r.Arrived, r.FirstToken)
+	return took + r.Handover, known
 }
 
 // QueueTime is the time from being queued to the start of the first step.

@@ -31,7 +31,7 @@ type sampling struct {
 
 func isRatio(r float64) bool { return r >= 0 && r <= 1 }
 
-func (s sampling) sampler() sdktrace.Sampler {
+func (s sampling) sampler() *sampler {
 	if !s.steps.Known {
 		s.steps.Value = s.requests
 	}
@@ -43,17 +43,24 @@ type sampler struct {
 	requestRatio, stepRatio weight.Ratio
 }
 
-func (s *sampler) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {
-	parent := trace.SpanContextFromContext(p.ParentContext)
-	sampled, state := parent.IsSampled(), parent.TraceState()
+func (s *sampler) sample(ratio *weight.Ratio, parent trace.SpanContext, id trace.TraceID) (trace.TraceState, bool) {
 	// A local parent is always followed, or a kept request would lose its children.
 	if !parent.IsValid() || parent.IsRemote() && s.ignoreCaller {
-		ratio := &s.requestRatio
-		if p.Name == semconv.SpanScheduler {
-			ratio = &s.stepRatio
-		}
-		state, sampled = ratio.Sample(p.TraceID, state)
+		return ratio.Sample(id, parent.TraceState())
 	}
+	return parent.TraceState(), parent.IsSampled()
+}
+
+func (s *sampler) sampleRequest(parent trace.SpanContext, id trace.TraceID) (trace.TraceState, bool) {
+	return s.sample(&s.requestRatio, parent, id)
+}
+
+func (s *sampler) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {
+	ratio := &s.requestRatio
+	if p.Name == semconv.SpanScheduler {
+		ratio = &s.stepRatio
+	}
+	state, sampled := s.sample(ratio, trace.SpanContextFromContext(p.ParentContext), p.TraceID)
 	result := sdktrace.SamplingResult{Decision: sdktrace.Drop, Tracestate: state}
 	if sampled {
 		result.Decision = sdktrace.RecordAndSample

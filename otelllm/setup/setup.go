@@ -80,11 +80,8 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
-	t.engineOptions = []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(t.bridge), otelllm.WithSinks(c.sinks...)}
-	if len(t.pipelines) > 0 {
-		t.engineOptions = append(t.engineOptions, otelllm.WithTailKeep(keepPerSecond, keepBurst))
-	}
-	t.engineOptions = append(t.engineOptions, c.engine...)
+	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(t.bridge), otelllm.WithSinks(c.sinks...)}
+	t.engineOptions = slices.Concat(defaults, t.engineOptions, c.engine)
 	return nil
 }
 

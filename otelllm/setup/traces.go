@@ -11,6 +11,9 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 )
 
 func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Resource) error {
@@ -27,7 +30,8 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 	if !isRatio(c.sampling.requests) || !isRatio(c.sampling.steps.Value) {
 		return errors.New("a sample ratio must be from 0 to 1")
 	}
-	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(c.sampling.sampler())}
+	sampler := c.sampling.sampler()
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(export.IDs{})}
 	// Not through the provider, which skips its processors if the context is done.
 	t.flushers = append(t.flushers, t.eachPipeline((*pipeline).ForceFlush))
 	t.closers = append(t.closers, t.eachPipeline((*pipeline).Shutdown))
@@ -59,6 +63,10 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 	}
 	if len(t.pipelines) > 0 {
 		t.provider = sdktrace.NewTracerProvider(options...)
+		t.engineOptions = []otelllm.Option{
+			otelllm.WithTracerProvider(export.Provider{TracerProvider: t.provider, Sample: sampler.sampleRequest}),
+			otelllm.WithTailKeep(keepPerSecond, keepBurst),
+		}
 	}
 	return nil
 }

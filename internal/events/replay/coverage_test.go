@@ -94,6 +94,9 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		"Facts.CachedTokens": c.CachedTokens.Value == 5, "Facts.OutputTokens": c.OutputTokens.Value == 6, "Facts.HiddenTokens": c.HiddenTokens == 2,
 		"Facts.MissedTokens": b.OutputTokens.Value == 5, "Facts.Queued": after(c, c.Queued, 1), "Facts.Scheduled": after(c, c.Scheduled, 4),
 		"Facts.FirstToken": after(c, c.FirstToken, 5), "Facts.LastToken": after(c, c.LastToken, 8), "Facts.ModelLoad": caused(c, spans.CauseModelLoad),
+		"Facts.FirstTokenSent": replayLines(t, server, aRuns, frontend(`{"type":"arrive","t":5000,"id":"a"}
+{"type":"output","t":5000.125,"id":"a"}
+{"type":"finish","t":5000.25,"id":"a"}`)).requests["a"].Handover == second/40,
 		"Facts.FinishReason": c.FinishReason == "eos" && a.FinishReason == "tool_calls", "Facts.Estimated": c.Estimated, "Facts.Corrupted": c.Corrupted,
 
 		"Step.Schedule": s[0].PrefillTokens == 5, "Step.Output": a.OutputTokens.Value == 3, "Step.Cached": a.CachedTokens.Value == 2,

@@ -92,7 +92,7 @@ func (p *Player) deliver(s *sequence, tokens int, t events.Seconds) int {
 	}
 	if before == 0 && tokens > 0 {
 		if first := s.account.firstToken(t); first != nil {
-			s.Update(otelllm.Facts{FirstToken: p.time(*first)})
+			s.Update(otelllm.Facts{FirstTokenSent: p.time(*first)})
 		}
 	}
 	return s.account.within(before, tokens)

@@ -237,9 +237,9 @@ func (a *Account) SoFar(c *Clocks, now, workSince time.Duration) (Account, spans
 	return booked, waitingFor
 }
 
-// Fill writes the causes into a record, reusing its slice. The request's span has
-// lasted until the given moment, and its time to first token is 0 if it has none.
-func (a *Account) Fill(rec *spans.Request, arrived, until, toFirstToken time.Duration) {
+// Fill writes the causes into a record, reusing its slice. The record must have
+// its times. The request's span has lasted from one moment until the other.
+func (a *Account) Fill(rec *spans.Request, arrived, until time.Duration) {
 	spent, early := a.spent, a.atFirstOutput
 	// What follows the outcome is the frontend's.
 	spent[frontend] += max(until-a.reached, 0)
@@ -247,6 +247,8 @@ func (a *Account) Fill(rec *spans.Request, arrived, until, toFirstToken time.Dur
 		ceiling := spent
 		spent.fit(until-arrived, &ceiling)
 	}
+	toFirstToken, _ := rec.TimeToFirstToken()
+	early[frontend] += rec.Handover
 	early.fit(toFirstToken, &spent)
 
 	causes := rec.Causes[:0]

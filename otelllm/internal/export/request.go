@@ -33,7 +33,16 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 	if parent != nil {
 		ctx, kind = trace.ContextWithSpan(ctx, parent.span), internalSpan
 	}
-	ctx, r.span = t.start(weight.Distrust(ctx), semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
+	if ctx = weight.Distrust(ctx); t.sample == nil {
+		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
+	} else {
+		deferred := &deferredSpan{tracer: t, parent: ctx, arrived: arrived, kind: kind}
+		deferred.promise()
+		if r.span = deferred; deferred.context.IsSampled() {
+			r.span = deferred.started()
+		}
+		ctx = trace.ContextWithSpan(ctx, r.span)
+	}
 	r.export = decision(r.span)
 	return ctx
 }
@@ -56,7 +65,11 @@ func (r *Root) Keep() { r.export.Exported, r.export.Weight = true, 0 }
 func (r *Root) Fill(rec *spans.Request) { rec.Export = r.export }
 
 // Discard ends a span that is not exported.
-func (r *Root) Discard(t *Tracer, ended time.Time) { t.end(r.span, ended) }
+func (r *Root) Discard(t *Tracer, ended time.Time) {
+	if deferred, ok := r.span.(*deferredSpan); !ok || deferred.end() != nil {
+		t.end(r.span, ended)
+	}
+}
 
 // Export fills the span from the request's record, makes its children, and ends it.
 func (r *Root) Export(t *Tracer, rec *spans.Request) {

@@ -20,13 +20,20 @@ import (
 // sampler, processors and perhaps exporter, so it recovers their panics. It is safe
 // from any goroutine.
 type Tracer struct {
-	tracer trace.Tracer
+	provider trace.TracerProvider
+	tracer   trace.Tracer
+	// sample is nil unless the engine was given a [Provider].
+	sample func(trace.SpanContext, trace.TraceID) (trace.TraceState, bool)
 	panics atomic.Int64
 }
 
 // NewTracer returns a tracer on the given provider.
 func NewTracer(provider trace.TracerProvider) *Tracer {
-	return &Tracer{tracer: provider.Tracer(semconv.ScopeName)}
+	t := &Tracer{provider: provider, tracer: provider.Tracer(semconv.ScopeName)}
+	if known, ok := provider.(Provider); ok {
+		t.provider, t.sample = known.TracerProvider, known.Sample
+	}
+	return t
 }
 
 // Panicked reports whether there are panics to take.

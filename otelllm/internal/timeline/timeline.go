@@ -13,7 +13,7 @@ import (
 // A Milestone is a point in a request's life that it passes at most once.
 type Milestone uint8
 
-// The milestones, in their order. A request may skip any but the last two.
+// The milestones, in their order. A request may skip any but Finished and Ended.
 const (
 	Queued Milestone = iota
 	Scheduled
@@ -21,14 +21,17 @@ const (
 	LastToken
 	Finished
 	Ended
+	// FirstTokenSent is out of that order. It counts only if it follows FirstToken.
+	FirstTokenSent
+	milestones
 )
 
 // A Timeline is one request's milestones.
 type Timeline struct {
 	arrivedOn time.Time
 	arrived   time.Duration
-	at        [Ended + 1]time.Duration
-	passed    [Ended + 1]bool
+	at        [milestones]time.Duration
+	passed    [milestones]bool
 }
 
 // Open starts the timeline at an arrival, given as a time and as a moment.
@@ -53,9 +56,17 @@ func (t *Timeline) Time(at time.Duration) time.Time { return t.arrivedOn.Add(at 
 // Moment is the inverse of Time.
 func (t *Timeline) Moment(on time.Time) time.Duration { return t.arrived + on.Sub(t.arrivedOn) }
 
+// Handover returns how long the first token took from its step to the frontend.
+func (t *Timeline) Handover() time.Duration {
+	if !t.passed[FirstToken] || !t.passed[FirstTokenSent] {
+		return 0
+	}
+	return max(t.at[FirstTokenSent]-t.at[FirstToken], 0)
+}
+
 // Fill writes the timeline into a record.
 func (t *Timeline) Fill(rec *spans.Request) {
-	rec.Arrived = t.arrivedOn
+	rec.Arrived, rec.Handover = t.arrivedOn, t.Handover()
 	for m, field := range [...]*time.Time{&rec.Queued, &rec.Scheduled, &rec.FirstToken, &rec.LastToken, &rec.Finished, &rec.Ended} {
 		if *field = (time.Time{}); t.passed[m] {
 			*field = t.Time(t.at[m])

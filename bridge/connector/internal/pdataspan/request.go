@@ -88,6 +88,8 @@ func (d *Decoder) readRequestAttribute(a attr, r *spans.Request, p *pending) {
 		r.PrefillTokens = d.count(a)
 	case semconv.PrefillChunks:
 		r.PrefillChunks = d.count(a)
+	case semconv.HiddenTokens:
+		r.HiddenTokens = d.count(a)
 	case semconv.Preemptions:
 		r.Preemptions = d.count(a)
 
@@ -97,6 +99,8 @@ func (d *Decoder) readRequestAttribute(a attr, r *spans.Request, p *pending) {
 		r.Scheduled = r.Arrived.Add(d.duration(a))
 	case semconv.TimeToFirstToken, semconv.FirstTokenAfter:
 		r.FirstToken = r.Arrived.Add(d.duration(a))
+	case semconv.Handover:
+		r.Handover = d.duration(a)
 	case semconv.TimeInDecode:
 		p.decodeTime = spans.Known(d.duration(a))
 	case semconv.EndToEnd:
@@ -143,6 +147,9 @@ func (d *Decoder) readRequestAttribute(a attr, r *spans.Request, p *pending) {
 }
 
 func (d *Decoder) finishRequest(r *spans.Request, p *pending) {
+	if r.PriorTokens == 0 && !r.FirstToken.IsZero() {
+		r.FirstToken = r.FirstToken.Add(-r.Handover)
+	}
 	if p.decodeTime.Known && !r.FirstToken.IsZero() {
 		r.LastToken = r.FirstToken.Add(p.decodeTime.Value)
 	}
