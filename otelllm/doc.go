@@ -18,6 +18,11 @@
 //
 // Steps are optional: a [Request] can report its own outputs.
 //
+// # Causes
+//
+// Each request's record says why it took as long as it did. For a wait to have a
+// cause, give the engine's limits in [EngineInfo], or call [Request.Waiting].
+//
 // # Concurrency
 //
 // An [Engine] and a [Request] are safe from any goroutine. A [Step] is used by
