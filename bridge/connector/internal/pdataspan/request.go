@@ -88,8 +88,6 @@ func (d *Decoder) readRequestAttribute(a attr, r *spans.Request, p *pending) {
 		r.PrefillTokens = d.count(a)
 	case semconv.PrefillChunks:
 		r.PrefillChunks = d.count(a)
-	case semconv.HiddenTokens:
-		r.HiddenTokens = d.count(a)
 	case semconv.Preemptions:
 		r.Preemptions = d.count(a)
 
