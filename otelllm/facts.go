@@ -45,7 +45,8 @@ type Facts struct {
 	ModelLoad time.Duration
 	// FirstTokenSent is when the frontend got the first token, for an engine that
 	// reports a step only after it knows that. The time to the first token then ends
-	// there. It is ignored once the first output has been reported.
+	// there. Give it in the step that made that output, which then counts as one even
+	// with no token, as for an embedding. It is ignored once an output has been reported.
 	FirstTokenSent time.Time
 }
 

@@ -172,7 +172,10 @@ func (s *step) applyOther(m *member) {
 	until := s.until(m)
 	r.budget.Step(min(s.start, until), until, s.batch.prefills)
 	if m.output == 0 {
-		return
+		if r.times.Passed(timeline.FirstToken) || !r.times.Passed(timeline.FirstTokenSent) {
+			return
+		}
+		s.rec.Outputs++ // the frontend got a result with no token, such as an embedding
 	}
 	s.output(r, m.output)
 	if r.outputs.Last() == s.end && r.life.State() == lifecycle.Running && r.steps.Last() == number && r.postponed == nil {

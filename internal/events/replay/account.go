@@ -94,8 +94,11 @@ func (a *account) complete(s events.Sequence, t events.Seconds) (events.Sequence
 }
 
 // firstToken returns when the frontend had the first token, which was put out at t,
-// or nil.
+// or nil. The account may be nil.
 func (a *account) firstToken(t events.Seconds) *events.Seconds {
+	if a == nil {
+		return nil
+	}
 	if e, ok := a.output.Event.(*events.Output); ok && e.T >= t && a.inTime(&a.output, t) {
 		return &e.T
 	}

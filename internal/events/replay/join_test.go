@@ -124,11 +124,27 @@ func TestJoin(t *testing.T) {
 			rig.Samples{aborts: 1, tokens: 1}, ""},
 		{"the frontend names the error of a scheduler that died", []string{server, aRuns, `{"type":"close","t":5000.1}`, frontend(`{"type":"error","t":5000.5,"id":"a"}`)},
 			rig.Samples{"otelllm_requests_total{outcome=error}": 1, abandoned: 0}, ""},
-		{"an embedding", []string{server, arrives("a", 5000), `{"type":"step","t_start":5001,"t_end":5002,"requests":[{"id":"a","scheduled":8,"finish":"stop"}]}`,
-			frontend(`{"type":"output","t":5002.1,"id":"a","new":0}` + "\n" + `{"type":"finish","t":5002.1,"id":"a","output_tokens":0}`)},
-			rig.Samples{stops: 1, tokens: 0, "vllm:prompt_tokens_total": 8, ttftSum: 2.1, queueSum: 1, "vllm:request_prefill_time_seconds_count": 1}, ""},
 		{"a line of another role", []string{server, worker(aRuns)},
 			rig.Samples{badLines: 3}, `a worker cannot send a line of type "arrive"`},
+	})
+}
+
+func TestAnEmbeddingsResultIsItsOutput(t *testing.T) {
+	const inTwoChunks = `{"type":"step","t_start":5001,"t_end":5001.5,"requests":[{"id":"a","scheduled":4}]}
+{"type":"step","t_start":5001.5,"t_end":5002,"requests":[{"id":"a","scheduled":4,"finish":"stop"}]}`
+	result := frontend(`{"type":"output","t":5002.1,"id":"a","new":0}` + "\n" + `{"type":"finish","t":5002.2,"id":"a","output_tokens":0}`)
+	want := func(ttft, e2e float64) rig.Samples {
+		return rig.Samples{
+			stops: 1, tokens: 0, "vllm:prompt_tokens_total": 8, ttftSum: ttft, e2eSum: e2e, queueSum: 1,
+			"vllm:request_prefill_time_seconds_sum": 1, "vllm:inter_token_latency_seconds_count": 0,
+			"vllm:iteration_tokens_total_count": 1, "vllm:iteration_tokens_total_sum": 8,
+		}
+	}
+	runScenarios(t, []scenario{
+		{"with a frontend", []string{server, arrives("a", 5000), inTwoChunks, result}, want(2.1, 2.2), ""},
+		{"without", []string{`{"type":"engine","format":2,"model":"m"}`, arrives("a", 5000), inTwoChunks}, want(2, 2), ""},
+		{"without steps", []string{server, arrives("a", 5000), result}, rig.Samples{stops: 1, ttftSum: 2.1}, ""},
+		{"not in format 1", []string{engineAt5000, arrives("a", 5000), inTwoChunks}, rig.Samples{stops: 1, ttftCount: 0}, ""},
 	})
 }
 

@@ -144,9 +144,9 @@ func (p *Player) report(s *sequence, e *events.End) {
 		return
 	}
 	s.over = true
-	// A request such as an embedding has an output, and no token.
+	// Only the frontend may have told of a result with no token.
 	if s.account != nil && s.generated == 0 && e.OutputTokens != nil && *e.OutputTokens == 0 {
-		if first := s.account.output.Event; first != nil {
+		if first := s.account.output.Event; first != nil && s.Stats().Outputs == 0 {
 			s.Chunk(p.at(first.(*events.Output).T))
 		}
 	}

@@ -104,6 +104,10 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 		s.Update(otelllm.Facts{MissedTokens: p.deliver(s, row.New, e.End), Estimated: true})
 	} else {
 		step.Output(s.Request, p.deliver(s, row.New, e.End))
+		// A request such as an embedding has a result, and no token.
+		if row.Finish != "" && s.generated == 0 && p.header.Format > 1 {
+			s.Update(otelllm.Facts{FirstTokenSent: p.time(*cmp.Or(s.account.firstToken(e.End), &e.End))})
+		}
 	}
 	if row.Cached != nil {
 		step.Cached(s.Request, *row.Cached)
