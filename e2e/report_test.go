@@ -54,6 +54,10 @@ type madeEngine struct {
 func madeID(n int) string { return fmt.Sprintf("chatcmpl-%032x-0", uint64(n+1)*0x9e3779b97f4a7c15) }
 
 func (e madeEngine) traces(t *testing.T, flags ...string) string {
+	return replayedTraces(t, harness.WriteFile(t, "made.events.jsonl", e.events()), flags...)
+}
+
+func (e madeEngine) events() string {
 	type member struct {
 		ID        string `json:"id"`
 		Scheduled int    `json:"scheduled"`
@@ -93,7 +97,7 @@ func (e madeEngine) traces(t *testing.T, flags ...string) string {
 		fmt.Fprintf(&events, `{"type":"step","t_start":%f,"t_end":%f,"requests":%s}`+"\n", now, now+took, list)
 		now += took
 	}
-	return replayedTraces(t, harness.WriteFile(t, "made.events.jsonl", events.String()), flags...)
+	return events.String()
 }
 
 type reportTab struct{ *tab }

@@ -64,6 +64,7 @@ TRACES, and two runs even if one process wrote both.
 		})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	source.register(cmd)
+	source.store.hide(cmd)
 	return cmd
 }
 

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
@@ -17,10 +19,14 @@ who delayed whom. With --request it explains one request, in plain sentences, wi
 its causes and a waterfall.
 
 ` + aboutTraces,
-		Example: "  otelllm explain traces.jsonl\n  otelllm explain traces.jsonl --request r41\n  otelllm explain traces.jsonl --request slowest",
-		Args:    needTraces,
+		Example: "  otelllm explain traces.jsonl\n  otelllm explain traces.jsonl --request r41\n  otelllm explain traces.jsonl --request slowest\n" +
+			"  otelllm explain http://localhost:16686/trace/4bf92f3577b34da6\n  otelllm explain --tempo http://localhost:3200 --request r41",
+		Args: needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			source.filter.Request = query.Request
+			if !query.Summary {
+				query.Trace = source.store.trace(paths)
+			}
+			source.filter.Request = cmp.Or(query.Request, query.Trace)
 			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
 		},
 	}

@@ -20,6 +20,7 @@ in one, are compared side by side.
 		Example: "  otelllm report before.jsonl after.jsonl -o report.html",
 		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			page.source.filter.Request = page.source.store.trace(paths)
 			err := page.run(cmd, paths)
 			if err == nil && page.output != "-" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "wrote", page.output)

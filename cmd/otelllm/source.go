@@ -14,17 +14,21 @@ import (
 
 const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
 Collector's file exporter write it. It may be gzipped, or - for standard input.
-Its rotated files are read with it. A trace from Jaeger's or Tempo's API will do too.`
+Its rotated files are read with it. A trace's address in Jaeger or Tempo will do
+too, or their reply in a file; --jaeger and --tempo search by request or time.`
 
 func needTraces(cmd *cobra.Command, paths []string) error {
-	if len(paths) == 0 {
+	if len(paths) == 0 && cmd.Flag("jaeger").Value.String()+cmd.Flag("tempo").Value.String() == "" {
 		return fmt.Errorf("name a trace file, or - for standard input; see %s --help", cmd.CommandPath())
 	}
 	return nil
 }
 
 // sourceFlags are those of every command that reads records.
-type sourceFlags struct{ filter sources.Filter }
+type sourceFlags struct {
+	filter sources.Filter
+	store  storeFlags
+}
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
 	moment := func(into *time.Time) func(string) error {
@@ -37,12 +41,16 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags.Func("since", "leave out what had ended before this `time`, such as \"2026-01-31 14:05\" (UTC) or 15m (ago)", moment(&f.filter.Since))
 	flags.Func("until", "leave out what began after this `time`", moment(&f.filter.Until))
 	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
+	f.store.register(cmd)
 }
 
 // open returns the source that a command's arguments name.
 func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	if !f.filter.Until.IsZero() && f.filter.Since.After(f.filter.Until) {
 		return nil, errors.New("--since is later than --until, so the range is empty")
+	}
+	if store, err := f.store.open(args); store != nil || err != nil {
+		return store, err
 	}
 	return sources.Files(args), nil
 }

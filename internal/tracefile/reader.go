@@ -18,6 +18,9 @@ import (
 // spans takes about a quarter of it.
 const MaxLine = 64 << 20
 
+// ErrForeign says that an input has only the spans of other programs.
+var ErrForeign = errors.New("holds spans, but no request or step from otelllm")
+
 // An Entry is a record, with the resource of the process that exported it and
 // the path under which its file was named.
 type Entry struct {
@@ -180,7 +183,7 @@ func (in *input) whyBarren() error {
 	case in.damaged:
 		return errors.New("holds no whole request or step")
 	case in.spans > 0:
-		return errors.New("holds spans, but no request or step from otelllm")
+		return ErrForeign
 	case in.otherSignal:
 		return errOtherSignal
 	default:

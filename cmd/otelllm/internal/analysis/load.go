@@ -3,12 +3,14 @@ package analysis
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
@@ -38,6 +40,11 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 	type key struct{ run, model, name string }
 	byEngine := map[key]*Run{}
 	cacheConfigs := map[key]map[string]string{}
+	type family struct {
+		trace  trace.TraceID
+		parent string
+	}
+	parentAliases := map[family][]string{}
 	runOf := func(engine *spans.Engine, entry tracefile.Entry) *Run {
 		k := key{engine.Run, engine.Model, engine.Name}
 		if byEngine[k] == nil {
@@ -47,11 +54,23 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		}
 		return byEngine[k]
 	}
-	err := sources.Read(ctx, source, options.Filter, options.Observer, func(entry tracefile.Entry) {
+	var incomplete []sources.Incomplete
+	observer := options.Observer
+	observer.Warn = func(err error) {
+		if why, ok := errors.AsType[sources.Incomplete](err); ok {
+			incomplete = append(incomplete, why)
+		}
+		if options.Warn != nil {
+			options.Warn(err)
+		}
+	}
+	err := sources.Read(ctx, source, options.Filter, observer, func(entry tracefile.Entry) {
 		switch record := entry.Record.(type) {
 		case *spans.Request:
 			if record.Role != spans.Parent {
 				runOf(record.Engine, entry).addRequest(record)
+			} else if len(record.Aliases) > 0 {
+				parentAliases[family{record.Span.TraceID, record.ID}] = record.Aliases
 			}
 		case *spans.Step:
 			runOf(record.Engine, entry).addStep(record, options.WholeSteps)
@@ -64,8 +83,16 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		return nil, err
 	}
 	for k, run := range byEngine {
-		run.Engine.CacheConfig = cacheConfigs[k]
+		run.Engine.CacheConfig, run.Incomplete = cacheConfigs[k], incomplete
 		run.finish()
+		// A parent is in no run, so its sequences answer to its aliases.
+		for _, r := range run.arrivals {
+			for _, alias := range parentAliases[family{r.Span.TraceID, r.ParentID}] {
+				if r.Role == spans.Sequence && !slices.Contains(r.Aliases, alias) {
+					r.Aliases = append(r.Aliases, alias)
+				}
+			}
+		}
 	}
 	slices.SortStableFunc(runs, func(a, b *Run) int {
 		return cmp.Or(cmp.Compare(slices.Index(paths, a.file), slices.Index(paths, b.file)), a.Start.Compare(b.Start))

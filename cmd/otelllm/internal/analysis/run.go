@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -34,6 +35,8 @@ type Run struct {
 	Anatomy Anatomy
 	// Legacy is true if the requests are from before causes were computed.
 	Legacy bool
+	// Incomplete says why the source gave less than it has, if it did.
+	Incomplete []sources.Incomplete
 
 	file, process string
 	// arrivals holds all the requests, even after [Find] has left some out.

@@ -61,15 +61,16 @@ func (s *sieve) whyEmpty() error {
 	case s.first.IsZero():
 		return nil
 	case !s.inRange:
-		return fmt.Errorf("nothing was under way%s; the input runs from %s to %s", s.period(), human.Time(s.first), human.Time(s.last))
+		return fmt.Errorf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.first), human.Time(s.last))
 	case s.Tenant != "" && !s.ofTenant:
-		return fmt.Errorf("no request%s has the tenant %q", s.period(), s.Tenant)
+		return fmt.Errorf("no request%s has the tenant %q", s.Period(), s.Tenant)
 	default:
 		return nil
 	}
 }
 
-func (f Filter) period() (words string) {
+// Period words the range, with a space before it. It is empty if there is none.
+func (f Filter) Period() (words string) {
 	if !f.Since.IsZero() {
 		words += " since " + human.Time(f.Since)
 	}

@@ -16,6 +16,12 @@ type Source interface {
 	Read(ctx context.Context, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error
 }
 
+// An Incomplete is a source's warning that it has more than it gave. Views repeat it
+// beside their figures.
+type Incomplete string
+
+func (why Incomplete) Error() string { return string(why) }
+
 // Files are the paths of trace files, of which "-" is standard input.
 type Files []string
 

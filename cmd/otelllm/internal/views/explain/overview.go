@@ -132,6 +132,9 @@ func (o *Overview) Notes() []string {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
+	for _, why := range o.Incomplete {
+		notes = append(notes, "The input is incomplete: "+why.Error()+".")
+	}
 	s, requests, steps := o.Sampling, len(o.Run.Requests), len(o.Steps)
 	note(s.Sampled > 0, "The input was sampled: it has %s of about %s. Totals and percentiles are weighted estimates, "+
 		"within their margins about 19 times in 20. What the sample is too small for is left out, and lists and maxima miss what it lacks.",

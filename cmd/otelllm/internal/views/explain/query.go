@@ -12,6 +12,9 @@ type Query struct {
 	// Request is any id of a request, or "slowest". Without it, whole runs are
 	// explained.
 	Request string
+	// Trace is the id of a trace whose requests, if it has any, are explained in
+	// place of whole runs.
+	Trace string
 	// JSON gives a line for each request or, with Summary, for each run.
 	JSON, Summary bool
 }
@@ -27,6 +30,10 @@ func (q *Query) Answer(w io.Writer, runs []*analysis.Run) (err error) {
 			return err
 		}
 		write = writeRequests
+	} else if q.Trace != "" {
+		if found, err := analysis.Find(runs, q.Trace); err == nil {
+			runs, write = found, writeRequests
+		}
 	}
 	switch {
 	case q.JSON && q.Summary:

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 )
 
@@ -69,7 +69,7 @@ func pack(runs []*run, latencies []latency) (template.JS, error) {
 	text := base64.NewEncoder(base64.StdEncoding, &packed)
 	zipped, _ := gzip.NewWriterLevel(text, gzip.BestCompression) // Only the level can be wrong.
 	lines := json.NewEncoder(zipped)
-	err := lines.Encode(pageData{latencies, [2]string{analysis.AddedPrefix, analysis.AddedSuffix}})
+	err := lines.Encode(pageData{latencies, [2]string{requestid.AddedPrefix, requestid.AddedSuffix}})
 	for _, r := range runs {
 		t := newTimeline(r)
 		err = errors.Join(err, lines.Encode(t.runData()))

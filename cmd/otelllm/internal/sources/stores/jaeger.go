@@ -1,0 +1,107 @@
+package stores
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/semconv"
+)
+
+// longestSpan bounds how long before a range a span is looked for that lasts into it.
+const longestSpan = time.Hour
+
+// searchJaeger uses the API of Jaeger's UI, since /api/v3 takes no tags over HTTP.
+func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err error) {
+	if s.services == nil {
+		if s.services, err = s.engineServices(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// Jaeger keeps each value as text, and a list as its JSON.
+	tags := map[string]string{}
+	for _, kv := range q.equal {
+		tags[string(kv.Key)] = kv.Value.String()
+	}
+	for _, service := range s.services {
+		for _, values := range starts(q, tags) {
+			if len(found) >= q.limit {
+				return found, nil
+			}
+			values.Set("service", service)
+			values.Set("operation", q.span)
+			values.Set("limit", strconv.Itoa(q.limit-len(found)))
+			traces, err := s.jaegerData(ctx, "/api/traces", values)
+			if err != nil {
+				return nil, err
+			}
+			for _, trace := range traces {
+				found = append(found, hit{trace.Get("traceID").Str, trace.Raw})
+			}
+		}
+	}
+	return found, nil
+}
+
+// starts cuts a query into Jaeger's, which go by when a span began. Before the range
+// they ask for ever longer spans, since only those can last into it.
+func starts(q query, tags map[string]string) []url.Values {
+	between := func(from, to time.Time) url.Values {
+		return url.Values{"start": {fmt.Sprint(from.UnixMicro())}, "end": {fmt.Sprint(to.UnixMicro())}}
+	}
+	encoded, _ := json.Marshal(tags) // Text cannot fail.
+	all := []url.Values{between(q.since, q.until)}
+	all[0].Set("tags", string(encoded))
+	for least, most := time.Duration(0), time.Second; least < longestSpan; least, most = most, 8*most {
+		values := between(q.since.Add(-min(most, longestSpan)), q.since.Add(-least))
+		// Some of Jaeger's databases refuse tags together with a duration.
+		if len(tags) == 0 {
+			values.Set("minDuration", least.String())
+			all = append(all, values)
+		} else {
+			all[0].Set("start", values.Get("start"))
+		}
+	}
+	return all
+}
+
+// engineServices lists those that have requests or steps, since a search needs a service.
+func (s *Store) engineServices(ctx context.Context) ([]string, error) {
+	services, err := s.jaegerData(ctx, "/api/services", nil)
+	if err != nil {
+		return nil, err
+	}
+	operations, err := inParallel(ctx, services, func(ctx context.Context, service gjson.Result) ([]gjson.Result, error) {
+		return s.jaegerData(ctx, "/api/operations", url.Values{"service": {service.Str}})
+	})
+	engines := []string{}
+	for i := range operations {
+		for _, operation := range operations[i] {
+			if name := operation.Get("name").Str; name == semconv.SpanRequest || name == semconv.SpanStep {
+				engines = append(engines, services[i].Str)
+				break
+			}
+		}
+	}
+	return engines, err
+}
+
+func (s *Store) jaegerData(ctx context.Context, path string, values url.Values) ([]gjson.Result, error) {
+	reply, err := s.get(ctx, path, values)
+	if err != nil {
+		return nil, err
+	}
+	data := reply.Get("data")
+	if !data.Exists() {
+		return nil, s.isNot(Jaeger)
+	}
+	if problem := reply.Get("errors.0.msg"); problem.Exists() {
+		return nil, fmt.Errorf("%s answered %s with an error%s", s.root, path, s.detail(problem.Str))
+	}
+	return data.Array(), nil
+}
