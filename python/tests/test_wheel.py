@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 from fakes import warnings
+from wandb.proto.wandb_internal_pb2 import Record
 
 import otelllm
 
@@ -52,6 +55,43 @@ for entry in importlib.metadata.distribution("otelllm").entry_points:
 assert threading.active_count() == 1
 """
     assert "vllm.general_plugins" in run(venv, "python", "-c", program).split()
+
+
+def history(path):
+    """Yield each dict that an offline run has logged. Its file is a LevelDB log of records."""
+    log, at, record = path.read_bytes(), 7, b""
+    while at + 7 <= len(log):
+        if (left_in_block := -at % 32768) and left_in_block < 7:
+            at += left_in_block
+            continue
+        _checksum, size, kind = struct.unpack_from("<IHB", log, at)
+        record, at = record + log[at + 7 : at + 7 + size], at + 7 + size
+        if kind in (1, 4):  # a whole record, or its last part
+            items, record = Record.FromString(record).history.item, b""
+            if items:
+                yield {i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in items}
+
+
+def test_the_training_loop_logs_to_an_offline_run(venv):
+    shutil.copy(PACKAGE / "examples/training_loop.py", ".")
+    wandb = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    # This adds wandb, and no otelllm.
+    libraries = sysconfig.get_path("purelib")
+    from_file = ["--traces-out", "t.jsonl", "--", shutil.which("env"), "OTELLLM_URL=t.jsonl"]
+    wandb["OTEL_BSP_SCHEDULE_DELAY"] = "50"
+    run(venv, *RUN, *from_file, "python", "training_loop.py", PYTHONPATH=libraries, **wandb)
+
+    (folder,) = Path("wandb").glob("offline-run-*")
+    first, second, last = history(next(folder.glob("*.wandb")))
+    for figures, tokens in ((first, 5), (second, 6)):
+        assert figures["otelllm/requests/outcome/length"] == figures["otelllm/requests/count"] == 8
+        assert figures["otelllm/requests/output_tokens/sum"] == 8 * tokens
+        assert figures["otelllm/steps/count"] == tokens
+        assert figures["otelllm/steps/batch_size/mean"] == 8
+        assert figures["otelllm/requests/ttft_s/p99"] >= 0.01
+    table = json.loads((folder / "files" / last["otelllm/requests.path"]).read_text())
+    column = table["columns"].index("output_tokens")
+    assert sorted(row[column] for row in table["data"]) == [5] * 8 + [6] * 8
 
 
 def test_a_window_that_cannot_be_had_is_empty(monkeypatch, caplog):

@@ -18,18 +18,21 @@ _OF_STEPS = ("duration_s", "batch_size", "kv_usage")
 Row = dict[str, str]
 
 
-def window(seconds: float = 60, *, url: str | None = None) -> dict[str, float]:
+def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float]:
     """Return figures of the requests and steps that ended in the last seconds, as a flat dict.
 
-    It waits for the ingest at `url` to answer, by default that of `otelllm run`. A figure
-    that nothing measured is left out. If there is no answer, it warns once and returns no figures.
+    `source` is the address of an ingest, by default that of `otelllm run`, or a trace file. The
+    call waits for it. A figure that nothing measured is left out. If the source cannot be read, it
+    warns once and returns no figures.
     """
-    url = url or os.environ.get("OTELLLM_URL") or "http://127.0.0.1:9464"
+    source = source or os.environ.get("OTELLLM_URL") or "http://127.0.0.1:9464"
     try:
-        requests = [row for row in _table(url, "requests-csv", seconds) if row["outcome"]]
-        steps = _table(url, "steps-csv", seconds)
+        requests = [row for row in _table(source, "requests-csv", seconds) if row["outcome"]]
+        steps = _table(source, "steps-csv", seconds)
     except (OSError, subprocess.SubprocessError) as error:
-        warn_once("otelllm: no figures from %s: %s", url, getattr(error, "stderr", None) or error)
+        warn_once(
+            "otelllm: no figures from %s: %s", source, getattr(error, "stderr", None) or error
+        )
         return {}
 
     figures: dict[str, float] = {"requests/count": len(requests), "steps/count": len(steps)}
@@ -52,11 +55,11 @@ def window(seconds: float = 60, *, url: str | None = None) -> dict[str, float]:
     return {f"otelllm/{name}": value for name, value in figures.items()}
 
 
-def _table(url: str, format_: str, seconds: float) -> list[Row]:
+def _table(source: str, format_: str, seconds: float) -> list[Row]:
     # The wheel puts the command beside this Python, which need not be on PATH.
     command = shutil.which("otelllm", path=sysconfig.get_path("scripts")) or "otelllm"
     result = subprocess.run(
-        [command, "export", "--format", format_, "--since", f"{seconds:f}s", "--", url],
+        [command, "export", "--format", format_, "--since", f"{seconds:f}s", "--", source],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
