@@ -126,6 +126,13 @@ const (
 type Restate struct {
 	Instant
 	Requests []OpenSequence `json:"requests"`
+	Restate2
+}
+
+// Restate2 is what format 2 added to [Restate].
+type Restate2 struct {
+	// More says that the list goes on in the next Restate.
+	More bool `json:"more,omitempty"`
 }
 
 // OpenSequence is the state of one sequence in a [Restate].

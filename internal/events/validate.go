@@ -127,6 +127,9 @@ func (e *End) check(c *checker) {
 func (r *Restate) check(c *checker) {
 	c.require("requests", r.Requests != nil)
 	r.Instant.check(c)
+	if !r.ByIngest { // ingest splits a long list in a stream of any format
+		dropIfFormat1(c, &r.Restate2)
+	}
 	sift(c, "requests", &r.Requests, func(s *OpenSequence, c *checker) {
 		dropIfFormat1(c, &s.OpenSequence2)
 		s.check(c)

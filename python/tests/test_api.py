@@ -208,6 +208,16 @@ def test_a_forked_child_has_its_own_stream(engine, ingest, sent):
     assert [line["id"] for line in rest] == ["child's"] * 2
 
 
+def test_after_a_fork_no_ending_waits_for_the_parents_steps(engine, ingest):
+    engine.start_step().end()
+    ingest.read(until="step")
+    with engine._stream._pumping:
+        engine._stream.forked()
+    ingest.next_connection()
+    engine.start_request("a").finish()
+    assert types(ingest.read(until="finish"))[-2:] == ["arrive", "finish"]
+
+
 def test_a_worker_says_only_its_part_of_a_step(ingest):
     with otelllm.Engine("m", group="g", role="worker", rank=2) as engine:
         step = engine.start_step(number=7)

@@ -42,7 +42,7 @@ def test_a_process_warns_once_without_ingest(caplog):
 
 def test_slow_ingest_gets_each_line_or_its_count(ingest, monkeypatch):
     monkeypatch.setattr(_link, "MAX_BUFFERED", 1000)
-    link = _link.Link({}, lambda t: {"type": "restate"})
+    link = _link.Link({}, lambda t: [{"type": "restate"}])
     link.pump()
     for i in range(2000):  # far more than a socket holds
         link.add([{"type": "tick", "t": i, "padding": "x" * 1000}])
@@ -56,6 +56,32 @@ def test_slow_ingest_gets_each_line_or_its_count(ingest, monkeypatch):
     *ticks, lost, _ = got
     assert [tick["t"] for tick in ticks] == list(range(len(ticks)))
     assert 0 < lost["lines"] == 2000 - len(ticks)
+
+
+def test_an_ingest_that_keeps_hanging_up_gets_one_warning(ingest, caplog):
+    with otelllm.Engine("m"):
+        for _ in range(5):
+            ingest.read(until="engine")
+            ingest.next_connection()
+    assert len(warnings(caplog)) == 1
+
+
+def test_a_restate_larger_than_the_buffer_is_split_and_causes_no_loss(ingest, monkeypatch):
+    monkeypatch.setattr(_link, "MAX_BUFFERED", 1000)
+    roster, ids = _roster.Roster(0), [f"{i:0400}" for i in range(2500)]
+    for id_ in ids:
+        roster.apply({"type": "arrive", "t": 1, "id": id_}, [])
+    link = _link.Link({}, roster.restate)
+    link.pump()
+    link.add([{"type": "tick"}])
+    got = []
+    reader = threading.Thread(target=lambda: got.extend(ingest.read(until="tick")))
+    reader.start()
+    eventually(lambda: link.pump() or not reader.is_alive())
+    link.close()
+    _engine, *restates, _tick = got
+    assert [line.get("more") for line in restates] == [True, True, None]
+    assert [entry["id"] for line in restates for entry in line["requests"]] == ids
 
 
 def test_a_starved_writer_counts_what_it_had_no_room_for(ingest, monkeypatch):

@@ -159,6 +159,13 @@ def test_only_the_first_output_and_the_ending_are_told(server, ingest, end, want
     assert (ending["type"], word, ending.get("output_tokens")) == want
 
 
+def test_a_worker_of_the_v0_engine_says_that_it_is_not_watched(caplog):
+    worker = type("Worker", (), {"__module__": "vllm.worker.worker"})()
+    watch_worker(Bag(worker=worker, rpc_rank=0))
+    (warning,) = warnings(caplog)
+    assert "V0 engine" in warning
+
+
 def test_a_worker_reports_its_phases_and_a_profilers_fault_costs_none(ingest, monkeypatch, caplog):
     monkeypatch.setenv("OTELLLM_PROFILE_EVERY", "1")
     monkeypatch.setitem(sys.modules, "torch", Bag())

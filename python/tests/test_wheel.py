@@ -96,5 +96,5 @@ def test_the_training_loop_logs_to_an_offline_run(venv):
 
 def test_a_window_that_cannot_be_had_is_empty(monkeypatch, caplog):
     monkeypatch.setenv("PATH", "")
-    assert otelllm.window() == otelllm.window() == {}
+    assert otelllm.window(source="absent.jsonl") == otelllm.window("x", source="absent.jsonl") == {}
     assert len(warnings(caplog)) == 1

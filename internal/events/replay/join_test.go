@@ -170,6 +170,12 @@ func TestShortSteps(t *testing.T) {
 		{"a missed ending makes up no tokens, and a restate catches up", []string{twoRun, step(3, `"decoding":1`), step(4, `"decoding":1`),
 			`{"type":"restate","t":5,"requests":[{"id":"b","generated":4,"running":true}]}`, step(5, `"decoding":1`)},
 			rig.Samples{tokens: 6, abandoned: 1, badLines: 2, "vllm:inter_token_latency_seconds_count": 0}, "a line was missed"},
+		{"a restate in two lines", []string{twoRun, `{"type":"restate","t":2,"more":true,"requests":[{"id":"a","generated":1,"running":true}]}`,
+			`{"type":"restate","t":2,"requests":[{"id":"c"}]}`, `{"type":"restate","t":2,"requests":[{"id":"c"}]}`},
+			rig.Samples{abandoned: 2, running: 0, "vllm:num_requests_waiting": 1}, ""},
+		{"which keeps those of both", []string{twoRun, `{"type":"restate","t":2,"more":true,"requests":[{"id":"a","generated":1,"running":true}]}`,
+			`{"type":"restate","t":2,"requests":[{"id":"b","generated":1,"running":true}]}`, step(2, `"decoding":2`)},
+			rig.Samples{abandoned: 0, tokens: 4}, ""},
 		{"a missed arrival does not cost the others", []string{twoRun, step(2, `"decoding":2,"requests":[{"id":"x","new":1}]`), step(3, `"decoding":3`)},
 			rig.Samples{tokens: 6, badLines: 1}, `"x" has not arrived`},
 	})

@@ -34,6 +34,8 @@ type Player struct {
 	join *join
 
 	open map[string]*sequence
+	// listed holds the entries of a restate that goes on in a later line.
+	listed []events.OpenSequence
 	// purgeAt is the size of open at which it is next searched for idle requests.
 	purgeAt int
 	ended   recent

@@ -22,11 +22,10 @@ func (s *Session) Recap(say func(stream int, event events.Event)) {
 			say(stream.id, &header)
 			continue
 		}
-		state := stream.own.state()
-		header.T, state.ByIngest = state.T, true
+		header.T = stream.own.reading()
 		header.WallOrigin = new(events.Seconds(float64(stream.own.time(0).UnixMicro()) / 1e6))
 		say(stream.id, &header)
-		say(stream.id, state)
+		stream.own.recap(func(e events.Event) { say(stream.id, e) })
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
 		s.groups[name].recap(repeat)
@@ -64,6 +63,8 @@ func (s *Session) forget() {
 	for _, stream := range s.inOrder() {
 		if stream.guard.doubted, stream.guard.bytes = nil, 0; stream.closed {
 			stream.end()
+		} else if stream.own != nil {
+			stream.own.listed = nil
 		}
 	}
 	for _, g := range s.groups {

@@ -10,14 +10,22 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// restate makes the open requests those that the engine lists.
+// restatedPerLine keeps a line of a recap far below the limit on its size.
+const restatedPerLine = 1000
+
+// restate makes the open requests those that the engine lists, once the list is whole.
 func (p *Player) restate(e *events.Restate) error {
-	if len(e.Requests) > maxOpenRequests {
+	listed := append(p.listed, e.Requests...)
+	if p.listed = nil; len(listed) > maxOpenRequests {
 		return errTooManyOpen
 	}
+	if e.More {
+		p.listed = listed
+		return nil
+	}
 	gone := maps.Clone(p.open)
-	for i := range e.Requests {
-		state := &e.Requests[i]
+	for i := range listed {
+		state := &listed[i]
 		delete(gone, state.ID)
 		s, known := p.open[state.ID]
 		if known && (s.Request == nil && !s.over || p.idledOut(s)) {
@@ -66,9 +74,24 @@ func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Sec
 	s.Update(facts)
 }
 
-// state returns the line that restates what has been played.
-func (p *Player) state() *events.Restate {
-	e := &events.Restate{Instant: instant("restate", p.reading()), Requests: []events.OpenSequence{}}
+// recap says the lines that restate what has been played.
+func (p *Player) recap(say func(events.Event)) {
+	restate := func(list []events.OpenSequence, more bool) {
+		e := &events.Restate{Instant: instant("restate", p.reading()), Requests: list}
+		e.ByIngest, e.More = true, more
+		say(e)
+	}
+	for part := range slices.Chunk(p.state(), restatedPerLine) {
+		restate(part, true)
+	}
+	restate([]events.OpenSequence{}, false)
+	for part := range slices.Chunk(p.listed, restatedPerLine) {
+		restate(part, true)
+	}
+}
+
+// state lists the open sequences.
+func (p *Player) state() (list []events.OpenSequence) {
 	for _, id := range slices.Sorted(maps.Keys(p.open)) {
 		s := p.open[id]
 		rec := s.Stats()
@@ -76,10 +99,10 @@ func (p *Player) state() *events.Restate {
 		if (s.Request == nil || rec.Outcome != "") && !s.running() {
 			continue
 		}
-		e.Requests = append(e.Requests, events.OpenSequence{
+		list = append(list, events.OpenSequence{
 			Sequence: s.info, Generated: s.generated, Running: s.running(), OpenSequence2: events.OpenSequence2{Cause: s.cause},
 			Arrived: p.seconds(rec.Arrived), Queued: p.seconds(rec.Queued), Scheduled: p.seconds(rec.Scheduled),
 		})
 	}
-	return e
+	return list
 }

@@ -65,7 +65,6 @@ class Engine:
         )
         self._send = self._stream.send
         self._serials = itertools.count(1)
-        self._latest_step = 0
         weakref.finalize(self, self._stream.close, 0).atexit = False
 
     def start_request(
@@ -123,7 +122,7 @@ class Engine:
 
         `number` is what the scheduler and its workers both call the step.
         """
-        self._latest_step = serial = next(self._serials)
+        self._stream.latest_step = serial = next(self._serials)
         return Step(self, serial, number, monotonic() if at is None else at)
 
     def kv_usage(self, share: float, *, at: float | None = None) -> None:

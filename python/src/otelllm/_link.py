@@ -4,7 +4,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ._log import logger
@@ -12,6 +12,10 @@ from ._roster import Line
 
 MAX_BUFFERED = 16 << 20
 RETRY_SECONDS = 0.5
+# An ingest that is full, or too old for our format, takes a connection and then closes it.
+PROOF_SECONDS = 2.0
+# The encoder holds the GIL throughout a call, and so keeps the engine's threads waiting.
+LINES_PER_CALL = 1000
 
 # Whether each path answered last time. A process logs only the changes, whatever its connections.
 _reachable: dict[str, bool] = {}
@@ -30,7 +34,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=
 class Link:
     """Sends whole lines in order. After any gap it reports the loss and restates."""
 
-    def __init__(self, engine: Line, restate: Callable[[float], Line] | None) -> None:
+    def __init__(self, engine: Line, restate: Callable[[float], Iterable[Line]] | None) -> None:
         # `otelllm ingest` has the same default.
         self._path = os.environ.get("OTELLLM_SOCKET") or os.path.expanduser(
             "~/.otelllm/ingest.sock"
@@ -41,7 +45,8 @@ class Link:
         self._buffer = bytearray()
         self._whole = False  # ingest has had, or will get, every line since the last restate
         self._lost = 0
-        self._retry_at = 0.0
+        self._room = MAX_BUFFERED
+        self._retry_at = self._connected_at = 0.0
 
     @property
     def ready(self) -> bool:
@@ -55,10 +60,13 @@ class Link:
 
     def add(self, lines: list[Line]) -> None:
         """Buffer lines, or count them as lost."""
-        if not self._whole or len(self._buffer) >= MAX_BUFFERED:
-            self.lose(len(lines))
-        elif lines:
-            self._write(lines)
+        has_room = len(self._buffer) < self._room
+        for start in range(0, len(lines), LINES_PER_CALL):
+            part = lines[start : start + LINES_PER_CALL]
+            if self._whole and has_room:
+                self._write(part)
+            else:
+                self.lose(len(part))
 
     def lose(self, lines: int) -> None:
         """Count lines that will never be sent."""
@@ -103,13 +111,16 @@ class Link:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         self._socket.setblocking(False)
         self._socket.connect(self._path)
-        now = time.monotonic()
+        now = self._connected_at = time.monotonic()
         self._write([{"type": "engine", "t": now, "wall_origin": time.time() - now} | self._engine])
-        if not _reachable.get(self._path):
-            _reachable[self._path] = True
-            logger.info("otelllm: sending events to %s.", self._path)
 
     def _send(self, sock: socket.socket) -> None:
+        reachable = _reachable.get(self._path)
+        if reachable is None or (
+            not reachable and time.monotonic() > self._connected_at + PROOF_SECONDS
+        ):
+            _reachable[self._path] = True
+            logger.info("otelllm: sending events to %s.", self._path)
         try:
             # Ingest never writes. Without this read, an idle engine would learn
             # that it has gone only by losing the next request's first lines.
@@ -132,8 +143,10 @@ class Link:
         self._whole, self._lost = True, 0
         if lost:
             self._write([{"type": "lost", "t": now, "lines": lost}])
-        if self._restate:
-            self._write([self._restate(now)])
+        for line in self._restate(now) if self._restate else ():
+            self._write([line])
+        # Else a restate that fills the buffer would cause a loss, and so the next restate.
+        self._room = len(self._buffer) + MAX_BUFFERED
 
     def _disconnect(self) -> None:
         self.close()

@@ -101,7 +101,7 @@ class Request:
             finish=outcome,
             finish_reason=reason,
             output_tokens=output_tokens,
-            after_step=self._engine._latest_step,
+            after_step=self._engine._stream.latest_step,
         )
 
     def abort(self, *, output_tokens: int | None = None, at: float | None = None) -> None:
@@ -118,7 +118,7 @@ class Request:
 
     def end(self, *, at: float | None = None) -> None:
         """End it as abandoned, unless it has an outcome or gets one in a step now open."""
-        self._say("end", at, after_step=self._engine._latest_step)
+        self._say("end", at, after_step=self._engine._stream.latest_step)
 
     def __enter__(self) -> "Request":
         return self

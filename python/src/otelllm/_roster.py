@@ -4,8 +4,9 @@ A note is a line, with some fields that never leave the process: a step's `rows`
 `serial`, and the `after_step` of an ending that waits for the steps then open.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 Line = dict[str, Any]
@@ -15,6 +16,8 @@ MAX_OPEN = 1_000_000
 # A short step depends on all the lines before it, so a restate now and then heals any bad line.
 RESTATE_SECONDS = 10
 MAX_RESTATED = 4096
+# Keeps a restate's line far below ingest's limit on its size.
+RESTATED_PER_LINE = 1000
 
 _ENDINGS = frozenset(("finish", "abort", "error", "reject", "end"))
 
@@ -31,13 +34,13 @@ class _Sequence:
 class Roster:
     """Follows every note, sent or not, so that it can restate the open sequences at any time."""
 
-    def __init__(self) -> None:
+    def __init__(self, ended_step: int) -> None:
         self._open: dict[str, _Sequence] = {}
         self._running: set[str] = set()
         # Each short step gives every running sequence a token. Counting the steps
         # in place of the tokens keeps a step's cost apart from the size of its batch.
         self._short_steps = 0
-        self._ended_step = 0
+        self._ended_step = ended_step
         self._held: dict[str, tuple[int, Line]] = {}
         self._restate_at: float | None = None
 
@@ -64,10 +67,13 @@ class Roster:
             _, first = self._held.pop(line["id"], (0, line))
             self._end(first if first["type"] == "finish" else line, lines)
 
-    def restate(self, t: float) -> Line:
-        """Return the line that lists every open sequence."""
+    def restate(self, t: float) -> Iterator[Line]:
+        """Yield the lines that list every open sequence."""
         self._restate_at = t + RESTATE_SECONDS
-        return {"type": "restate", "t": t, "requests": [self._state(id_) for id_ in self._open]}
+        states = map(self._state, self._open)
+        while len(part := list(islice(states, RESTATED_PER_LINE))) == RESTATED_PER_LINE:
+            yield {"type": "restate", "t": t, "requests": part, "more": True}
+        yield {"type": "restate", "t": t, "requests": part}
 
     def release_all(self, lines: list[Line]) -> None:
         """Append the endings that still wait for a step."""
@@ -145,7 +151,7 @@ class Roster:
         if self._restate_at is None:
             self._restate_at = t + RESTATE_SECONDS
         elif batch and t >= self._restate_at and len(self._open) <= MAX_RESTATED:
-            lines.append(self.restate(t))
+            lines.extend(self.restate(t))
 
     def _shorten(self, line: Line, rows: dict[str, Line], batch: Collection[str]) -> None:
         """Say only how the step differs from one in which every running sequence decodes."""

@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ._link import Link
 from ._log import warn_once
@@ -29,6 +29,8 @@ class Stream:
     def __init__(self, engine: Line) -> None:
         self._engine = engine
         self._closing = False
+        #: The serial number of the step that started last. An ending may have to wait for it.
+        self.latest_step = 0
         #: Runs on the writer's thread before each pass, and may send notes.
         self.collect: Callable[[], None] | None = None
         #: Runs once the stream has ended.
@@ -76,11 +78,11 @@ class Stream:
         self._notes: deque[Line] = deque()
         self._room = self._dropped = 0
         self._pumping = threading.Lock()
-        self._roster = Roster()
+        self._roster = Roster(self.latest_step)
         self._is_worker = self._engine["role"] == "worker"
         self._link = Link(self._engine, None if self._is_worker else self._restate)
 
-    def _restate(self, t: float) -> Line:
+    def _restate(self, t: float) -> Iterable[Line]:
         return self._roster.restate(t)
 
     def _start(self) -> None:
@@ -131,7 +133,7 @@ class Stream:
             # Endings may be among the dropped notes, so no request is known to be open.
             self._link.add(lines)
             self._link.lose(self._dropped)
-            self._roster, self._dropped = Roster(), 0
+            self._roster, self._dropped = Roster(self.latest_step), 0
             return []
         return lines
 

@@ -29,7 +29,7 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
     try:
         requests = [row for row in _table(source, "requests-csv", seconds) if row["outcome"]]
         steps = _table(source, "steps-csv", seconds)
-    except (OSError, subprocess.SubprocessError) as error:
+    except (OSError, subprocess.SubprocessError, csv.Error, TypeError, ValueError) as error:
         warn_once(
             "otelllm: no figures from %s: %s", source, getattr(error, "stderr", None) or error
         )

@@ -15,6 +15,9 @@ def watch_worker(wrapper: Any) -> None:
     hooks = new_hooks("the worker")
     with hooks.guard():
         worker, rank = wrapper.worker, getattr(wrapper, "global_rank", wrapper.rpc_rank)
+        if type(worker).__module__.startswith("vllm.worker."):
+            hooks.fail("vLLM is running its V0 engine")
+            return
         hooks.engine = engine = Engine(**identify(wrapper.vllm_config), role="worker", rank=rank)
         hooks.close_with(worker)
         watcher = _Watcher(engine, hooks)

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
@@ -114,6 +115,30 @@ func TestRotatedFilesReplayTogetherAndAlone(t *testing.T) {
 		}
 		if _, warnings := replayFile(t, f.recording); strings.Count(warnings, "\n") != 1 || !strings.Contains(warnings, "has a hole") {
 			t.Errorf("with a file missing: %s", warnings)
+		}
+	})
+}
+
+func TestAFileReplaysAloneWithMoreOpenThanALineHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newRotatingFixture(t, rotate.Config{Size: 64 << 20})
+		const open = 2000
+		conn, adapter := f.connect(engineLine), strings.Repeat("x", events.MaxLine/open)
+		for i := range open {
+			send(conn, fmt.Sprintf(`{"type":"arrive","t":1,"id":"%d","lora":%q}`, i, adapter))
+		}
+		if err := os.Remove(f.recording); err != nil {
+			t.Fatal(err)
+		}
+		send(conn, `{"type":"tick","t":1}`)
+		send(conn, `{"type":"abort","t":2,"id":"7"}`)
+		conn.Close()
+		synctest.Wait()
+		_ = f.recorder.close()
+		got, warnings := replayFile(t, f.recording)
+		got.Want(t, rig.Samples{"otelllm_requests_total{outcome=abort}": 1, "otelllm_requests_total{outcome=abandoned}": open - 1})
+		if warnings != "" {
+			t.Error(warnings)
 		}
 	})
 }
