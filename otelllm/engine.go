@@ -104,6 +104,9 @@ type Engine struct {
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
 	e := &Engine{config: newConfig(opts), info: info.record()}
 	e.tracer, e.clocks, e.epoch = export.NewTracer(e.provider), cause.NewClocks(e.info), e.clock()
+	for _, newSink := range e.sinksFor {
+		WithSinks(newSink(e))(&e.config)
+	}
 	e.mu.Lock()
 	defer e.unlock()
 	e.tick(e.epoch)

@@ -17,6 +17,7 @@ type config struct {
 	provider  trace.TracerProvider
 	sinks     []spans.Sink
 	watchers  []spans.Watcher
+	sinksFor  []func(*Engine) spans.Sink
 	clock     func() time.Time
 	slo       SLO
 	idleLimit time.Duration
@@ -53,6 +54,17 @@ func WithSinks(sinks ...spans.Sink) Option {
 			if watcher, ok := sink.(spans.Watcher); ok {
 				c.watchers = append(c.watchers, watcher)
 			}
+		}
+	}
+}
+
+// WithSinkFor adds the sink that newSink makes for the engine, for a sink that
+// needs to know its engine. newSink may keep the engine, but must not call it: the
+// engine has started once a [spans.Watcher] gets its first status.
+func WithSinkFor(newSink func(*Engine) spans.Sink) Option {
+	return func(c *config) {
+		if newSink != nil {
+			c.sinksFor = append(c.sinksFor, newSink)
 		}
 	}
 }

@@ -93,9 +93,9 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 	rec.Steps, now = r.steps.AppendSteps(rec.Steps), max(now, r.latest())
 
 	account, waitingFor := r.causes.SoFar(e.clocks, now, e.roster.workSince)
-	if r.needsEstimate() {
-		book := r.budget
-		r.bookRest(&book, now, false)
+	book := r.budget
+	r.bookRest(&book, now, false)
+	if rec.Budget = *book.Spent(); r.needsEstimate() {
 		// Looking for culprits takes a pass over the other requests, so that waits for the end.
 		r.estimate.Apply(&account, r.evidence(&book, nil))
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
@@ -156,10 +156,22 @@ func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
 	seats, now := e.roster.seats[fromSeat:], e.moment(e.clock())
 	for _, r := range seats[:min(len(seats), openBatch)] {
 		if r != nil {
-			batch = append(batch, r.copyRecord(now))
+			rec := r.copyRecord(now)
+			if r.life.State() == lifecycle.Decided {
+				r.fillUnended(rec, now)
+			}
+			batch = append(batch, rec)
 		}
 	}
 	return batch, len(seats) > openBatch
+}
+
+// fillUnended gives the frontend the time since a request's outcome, as its end will.
+func (r *Request) fillUnended(rec *spans.Request, now moment) {
+	book, now := r.budget, max(now, r.latest())
+	book.Spend(spans.PartFrontend, now)
+	rec.Budget, rec.WaitingFor = *book.Spent(), spans.CauseFrontend
+	r.causes.Fill(rec, r.times.Arrived(), now)
 }
 
 // needsEstimate reports whether steps say nothing of the request's time.

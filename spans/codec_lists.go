@@ -150,7 +150,9 @@ func (c *codec) sparseColumn(key attribute.Key, delays []Delay, field func(*Dela
 // finishReason shares an attribute with the outcome, which stands in for it.
 func (c *codec) finishReason(r *Request) {
 	if !c.reading {
-		c.put(semconv.FinishReasons.StringSlice([]string{cmp.Or(r.FinishReason, string(r.Outcome))}))
+		if reason := cmp.Or(r.FinishReason, string(r.Outcome)); reason != "" {
+			c.put(semconv.FinishReasons.StringSlice([]string{reason}))
+		}
 		return
 	}
 	// A value of another type is passed over: the attribute is not ours alone.

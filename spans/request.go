@@ -62,7 +62,7 @@ type Request struct {
 	N         int
 	MaxTokens Optional[int]
 
-	// State and WaitingFor describe an open request, and are on no span. WaitingFor
+	// State and WaitingFor describe an open request, and are on no exported span. WaitingFor
 	// is why it is not being served at present, and is empty if it is.
 	State      State
 	WaitingFor Cause

@@ -40,10 +40,14 @@ func (p *parser) addRecord(resource pcommon.Resource) {
 	} else {
 		s.Start, s.End = parseTime(s.start, time.Nanosecond), parseTime(s.end, time.Nanosecond)
 	}
+	reopen := s.closeIfOpen()
 	record, leftOut, err := s.decode()
 	if err != nil {
 		p.fail(lostSpan, err)
 		return
+	}
+	if request, ok := record.(*spans.Request); ok && reopen != nil {
+		reopen(request)
 	}
 	if !traceOK || !spanOK {
 		leftOut = append(leftOut, s.errorf("an id is neither hex nor base64"))

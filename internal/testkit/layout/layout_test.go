@@ -65,6 +65,7 @@ var mayImport = []struct{ tree, others string }{
 	{"bridge/connector", "semconv spans bridge internal/text internal/resampled"},
 	{"bridge", "semconv spans internal/text"},
 	{"otelllm/setup", "semconv spans bridge otelllm internal/text"},
+	{"otelllm/recorder", "semconv spans otelllm internal/recorderwire"},
 	{"otelllm", "semconv spans internal/text"},
 	{"internal/text", ""},
 	{"internal/resampled", ""},
@@ -126,7 +127,7 @@ func TestTheSDKStaysLight(t *testing.T) {
 		sdk       = exporters + `|go.opentelemetry.io/otel/sdk`
 	)
 	for pkg, banned := range map[string]string{
-		"semconv": sdk, "spans": sdk, "otelllm": sdk, "otelllm/llmhttp": sdk, "otelllm/logs": sdk,
+		"semconv": sdk, "spans": sdk, "otelllm": sdk, "otelllm/llmhttp": sdk, "otelllm/logs": sdk, "otelllm/recorder": sdk,
 		"bridge": exporters, "otelllm/setup": tools,
 	} {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+pkg).CombinedOutput()

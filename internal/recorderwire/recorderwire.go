@@ -1,0 +1,69 @@
+// Package recorderwire names what a recorder and its readers say to each other,
+// beyond the spans of a trace file.
+package recorderwire
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// The parameters of a query. Without any, the reply has all that there is.
+const (
+	// Since and Until are times in RFC 3339's form. They leave what was under way
+	// between them.
+	Since = "since"
+	Until = "until"
+	// Last is Since as a duration before now, by the engines' own clocks.
+	Last = "last"
+	// Request leaves only the requests that have this text in one of their ids.
+	Request = "request"
+)
+
+const (
+	// ReplyHeader is on every reply, which tells a recorder from any other server.
+	ReplyHeader = "Otelllm-Recorder"
+	// NoBrowserHeader shows that a request is not a web page's, since browsers let no
+	// script set a header that begins with "Sec-".
+	NoBrowserHeader = "Sec-Otelllm"
+)
+
+// On the span of an open request, which ends at the time of the reading.
+const (
+	// State is one of [States].
+	State attribute.Key = "otelllm.open.state"
+	// WaitingFor is the cause for which the request is not being served.
+	WaitingFor attribute.Key = "otelllm.open.waiting_for"
+)
+
+// States has the name of each state.
+var States = [...]string{
+	spans.StateArrived: "arrived", spans.StateWaiting: "waiting", spans.StateRunning: "running", spans.StateDone: "done",
+}
+
+// On the resource of any line.
+const (
+	// From is a time in nanoseconds. What ended before it is left out, because the
+	// ring has let go of it or it was not asked for. It is absent if nothing is.
+	From attribute.Key = "otelllm.recorder.from"
+	// Overtaken is true once the ring has let go of records that were yet to be sent.
+	Overtaken attribute.Key = "otelllm.recorder.overtaken"
+)
+
+// On the resource of a running engine's scheduler span. They are as in [spans.Status].
+const (
+	// Now and Started are times in nanoseconds, and Stalled a number of them.
+	Now     attribute.Key = "otelllm.status.now"
+	Started attribute.Key = "otelllm.status.started"
+	Stalled attribute.Key = "otelllm.status.stalled"
+	Running attribute.Key = "otelllm.status.running"
+	Waiting attribute.Key = "otelllm.status.waiting"
+	KVUsage attribute.Key = "otelllm.status.kv_usage"
+	// Steps is the number of the last step that ended.
+	Steps attribute.Key = "otelllm.status.steps"
+)
+
+// TimeLayout is that of [Since] and [Until].
+const TimeLayout = time.RFC3339Nano

@@ -1,0 +1,220 @@
+package recorder
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"hash/fnv"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	lineBytes = 128 << 10
+	// writeTimeout is how long a reader may take over one line.
+	writeTimeout = time.Minute
+	// stepsInTrace is about as many as a window of exported steps has.
+	stepsInTrace = 256
+)
+
+// A lineWriter writes records as lines of OTLP JSON. It does so by hand because
+// the libraries that could would add the Collector or protobuf to an engine's build.
+type lineWriter struct {
+	w http.ResponseWriter
+	// from and overtaken go on the resource of each line that is begun.
+	from      time.Time
+	overtaken bool
+	// err is the first error in writing, after which nothing more is written.
+	err error
+
+	line  []byte
+	attrs []attribute.KeyValue
+}
+
+func newLineWriter(w http.ResponseWriter) *lineWriter {
+	return &lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}
+}
+
+// request and step take a record's place in the ring, which is the same at each
+// reading. It names a span that was not exported, so that readings can be joined.
+func (l *lineWriter) request(r *spans.Request, place uint64) {
+	r.Weight = 1
+	l.beginSpan(semconv.SpanRequest, name(&r.Export, r.Engine, place, place), r.Arrived, r.Ended, r.AppendAttributes(l.attrs))
+	l.endRequest(r)
+}
+
+func (l *lineWriter) step(s *spans.Step, place uint64) {
+	s.Weight = 1
+	ref := name(&s.Export, s.Engine, uint64(s.Number/stepsInTrace), place)
+	l.beginSpan(semconv.SpanStep, ref, s.Start, s.End, s.AppendAttributes(l.attrs))
+	if s.CacheReset {
+		l.event(spans.Event{Name: semconv.EventCacheReset, Time: s.Start})
+	}
+	l.endSpan()
+}
+
+// openRequest gives the span an id of its own, since it is not the one that will end.
+func (l *lineWriter) openRequest(r *spans.Request) {
+	r.Weight, r.Exported = 1, false
+	attrs := append(r.AppendAttributes(l.attrs), recorderwire.State.String(recorderwire.States[r.State]))
+	if r.WaitingFor != "" {
+		attrs = append(attrs, recorderwire.WaitingFor.String(string(r.WaitingFor)))
+	}
+	place := rand.Uint64()
+	l.beginSpan(semconv.SpanRequest, name(&r.Export, r.Engine, place, place), r.Arrived, r.Arrived.Add(r.Budget.Total()), attrs)
+	l.endRequest(r)
+}
+
+// status writes an engine's scheduler span, on a line whose resource says how the engine is.
+func (l *lineWriter) status(e *engineState) {
+	now := e.engine.Now()
+	resource := []attribute.KeyValue{
+		recorderwire.Now.Int64(now.UnixNano()), recorderwire.Started.Int64(e.started.UnixNano()), recorderwire.Steps.Int64(e.lastStep),
+		recorderwire.Running.Int(e.status.Running), recorderwire.Waiting.Int(e.status.Waiting), recorderwire.Stalled.Int64(int64(e.status.Stalled)),
+	}
+	if usage, known := e.status.KVUsage.Get(); known {
+		resource = append(resource, recorderwire.KVUsage.Float64(usage))
+	}
+	l.endLine()
+	l.beginLine(resource...)
+	place := rand.Uint64()
+	l.beginSpan(semconv.SpanScheduler, name(new(spans.Export), e.info, place, place), now, now, e.info.AppendAttributes(l.attrs))
+	l.endSpan()
+	l.endLine()
+}
+
+// name returns a record's ids, and makes up from two numbers those that it lacks. A
+// span that was not exported may have its caller's id, which other requests share.
+func name(export *spans.Export, engine *spans.Engine, trace, span uint64) spans.Ref {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(engine.Run)) // It cannot fail.
+	ref, run := export.Span, hash.Sum64()
+	if !ref.TraceID.IsValid() {
+		binary.BigEndian.PutUint64(ref.TraceID[:8], run)
+		binary.BigEndian.PutUint64(ref.TraceID[8:], trace)
+	}
+	if !export.Exported {
+		binary.BigEndian.PutUint64(ref.SpanID[:], run^span)
+	}
+	return ref
+}
+
+func (l *lineWriter) beginLine(resource ...attribute.KeyValue) {
+	resource = append(resource, attribute.String("service.name", "otelllm-recorder"))
+	if !l.from.IsZero() {
+		resource = append(resource, recorderwire.From.Int64(l.from.UnixNano()))
+	}
+	if l.overtaken {
+		resource = append(resource, recorderwire.Overtaken.Bool(true))
+	}
+	l.line = appendAttributes(append(l.line, `{"resourceSpans":[{"resource":{`...), resource)
+	l.line = append(l.line, `},"scopeSpans":[{"scope":{"name":"`+semconv.ScopeName+`"},"spans":[`...)
+}
+
+func (l *lineWriter) endLine() {
+	if len(l.line) > 0 && l.err == nil {
+		_ = http.NewResponseController(l.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // Not every writer has deadlines.
+		_, l.err = l.w.Write(append(closeList(l.line), "}]}]}\n"...))
+	}
+	l.line = l.line[:0]
+}
+
+// beginSpan leaves the span's list of events open.
+func (l *lineWriter) beginSpan(name string, ref spans.Ref, start, end time.Time, attrs []attribute.KeyValue) {
+	if len(l.line) == 0 {
+		l.beginLine()
+	}
+	b := hex.AppendEncode(append(l.line, `{"traceId":"`...), ref.TraceID[:])
+	b = hex.AppendEncode(append(b, `","spanId":"`...), ref.SpanID[:])
+	b = appendString(append(b, `","name":`...), name)
+	b = appendInt(append(b, `,"startTimeUnixNano":`...), start.UnixNano())
+	b = appendInt(append(b, `,"endTimeUnixNano":`...), end.UnixNano())
+	l.line = append(appendAttributes(append(b, ','), attrs), `,"events":[`...)
+}
+
+func (l *lineWriter) event(e spans.Event) {
+	b := appendString(append(l.line, `{"name":`...), e.Name)
+	b = appendInt(append(b, `,"timeUnixNano":`...), e.Time.UnixNano())
+	l.line = append(appendAttributes(append(b, ','), e.Attributes), "},"...)
+}
+
+func (l *lineWriter) endRequest(r *spans.Request) {
+	for event := range r.Events(l.attrs) {
+		l.event(event)
+	}
+	l.endSpan()
+}
+
+func (l *lineWriter) endSpan() {
+	if l.line = append(closeList(l.line), "},"...); len(l.line) >= lineBytes {
+		l.endLine()
+	}
+}
+
+// closeList ends a list in which each item is followed by a comma.
+func closeList(b []byte) []byte {
+	if b[len(b)-1] == ',' {
+		b = b[:len(b)-1]
+	}
+	return append(b, ']')
+}
+
+func appendAttributes(b []byte, attrs []attribute.KeyValue) []byte {
+	b = append(b, `"attributes":[`...)
+	for i := range attrs {
+		// The keys are ours, and need no escapes.
+		b = append(append(append(b, `{"key":"`...), attrs[i].Key...), `","value":`...)
+		b = append(appendValue(b, attrs[i].Value), "},"...)
+	}
+	return closeList(b)
+}
+
+func appendValue(b []byte, v attribute.Value) []byte {
+	switch b = append(b, '{'); v.Type() {
+	case attribute.BOOL:
+		b = strconv.AppendBool(append(b, `"boolValue":`...), v.AsBool())
+	case attribute.INT64:
+		b = appendInt(append(b, `"intValue":`...), v.AsInt64())
+	case attribute.FLOAT64:
+		b = strconv.AppendFloat(append(b, `"doubleValue":`...), v.AsFloat64(), 'g', -1, 64)
+	case attribute.INT64SLICE:
+		b = appendList(b, v.AsInt64Slice(), attribute.Int64Value)
+	case attribute.FLOAT64SLICE:
+		b = appendList(b, v.AsFloat64Slice(), attribute.Float64Value)
+	case attribute.STRINGSLICE:
+		b = appendList(b, v.AsStringSlice(), attribute.StringValue)
+	default:
+		b = appendString(append(b, `"stringValue":`...), v.AsString())
+	}
+	return append(b, '}')
+}
+
+func appendList[T any](b []byte, items []T, value func(T) attribute.Value) []byte {
+	b = append(b, `"arrayValue":{"values":[`...)
+	for _, item := range items {
+		b = append(appendValue(b, value(item)), ',')
+	}
+	return append(closeList(b), '}')
+}
+
+// appendInt quotes the number, as OTLP does all that have 64 bits.
+func appendInt(b []byte, n int64) []byte {
+	return append(strconv.AppendInt(append(b, '"'), n, 10), '"')
+}
+
+func appendString(b []byte, s string) []byte {
+	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		quoted, _ := json.Marshal(s) // It cannot fail for a string.
+		return append(b, quoted...)
+	}
+	return append(append(append(b, '"'), s...), '"')
+}

@@ -1,0 +1,59 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A query says which records a reader wants. The zero query wants all.
+type query struct {
+	since, until time.Time
+	request      string
+}
+
+// parseQuery counts a duration back from now.
+func parseQuery(values url.Values, now time.Time) (q query, err error) {
+	q.request = values.Get(recorderwire.Request)
+	for name, into := range map[string]*time.Time{recorderwire.Since: &q.since, recorderwire.Until: &q.until} {
+		if !values.Has(name) {
+			continue
+		}
+		if *into, err = time.Parse(recorderwire.TimeLayout, values.Get(name)); err != nil {
+			return q, fmt.Errorf("%s must be a time such as 2026-01-31T14:05:00Z", name)
+		}
+	}
+	if values.Has(recorderwire.Last) {
+		last, err := time.ParseDuration(values.Get(recorderwire.Last))
+		if err != nil || last < 0 {
+			return q, errors.New(recorderwire.Last + " must be a duration such as 90s")
+		}
+		q.since = later(q.since, now.Add(-last))
+	}
+	return q, nil
+}
+
+func (q *query) wantsStep(s *spans.Step) bool { return q.request == "" && q.overlaps(s.Start, s.End) }
+
+func (q *query) wantsRequest(r *spans.Request) bool {
+	return q.overlaps(r.Arrived, r.Ended) && (q.request == "" || q.names(r))
+}
+
+// overlaps takes the zero time for the end of what is still under way.
+func (q *query) overlaps(start, end time.Time) bool {
+	return (end.IsZero() || !end.Before(q.since)) && (q.until.IsZero() || !start.After(q.until))
+}
+
+func (q *query) names(r *spans.Request) bool {
+	has := func(id string) bool { return strings.Contains(id, q.request) }
+	// Some trace stores drop an id's leading zeros, but a shorter text is no trace's id.
+	const shortestTraceID = 16
+	return has(r.ID) || has(r.ParentID) || slices.ContainsFunc(r.Aliases, has) ||
+		len(q.request) >= shortestTraceID && strings.HasSuffix(r.Span.TraceID.String(), strings.ToLower(q.request))
+}

@@ -1,0 +1,113 @@
+package recorder
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// Path is where the otelllm command looks for a recorder.
+const Path = "/debug/otelllm"
+
+const defaultBytes = 32 << 20
+
+// Options configure a [Recorder]. The zero value is ready.
+type Options struct {
+	// Bytes bounds the memory that the records take. If it is not above zero, it is
+	// 32 MiB. The memory is taken as it is needed.
+	Bytes int
+	// Remote also serves other machines, and requests that a proxy has forwarded.
+	// There is no authentication.
+	Remote bool
+}
+
+// A Recorder is an [http.Handler] that serves the latest records of any number of
+// engines. It is safe from any goroutine.
+type Recorder struct {
+	remote bool
+
+	// mu guards all below, and each tap's state. Engines take it while they hold their
+	// own locks, so nothing may call an engine while holding it.
+	mu   sync.Mutex
+	ring ring
+	// taps are those of the engines that have not been closed.
+	taps []*tap
+}
+
+// New returns an empty recorder.
+func New(opts Options) *Recorder {
+	if opts.Bytes <= 0 {
+		opts.Bytes = defaultBytes
+	}
+	return &Recorder{remote: opts.Remote, ring: newRing(opts.Bytes)}
+}
+
+// EngineOption makes an engine report to the recorder.
+func (r *Recorder) EngineOption() otelllm.Option {
+	return otelllm.WithSinkFor(func(engine *otelllm.Engine) spans.Sink {
+		return &tap{recorder: r, state: engineState{engine: engine}}
+	})
+}
+
+// engines returns a copy of the state of each engine that has not been closed.
+func (r *Recorder) engines() []engineState {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	states := make([]engineState, len(r.taps))
+	for i, t := range r.taps {
+		states[i] = t.state
+	}
+	return states
+}
+
+// A tap is the sink of one engine.
+type tap struct {
+	recorder *Recorder
+	state    engineState
+}
+
+type engineState struct {
+	engine *otelllm.Engine
+	// info is nil until the engine's first status.
+	info     *spans.Engine
+	started  time.Time
+	status   spans.Status
+	lastStep int64
+}
+
+func (t *tap) Request(rec *spans.Request) {
+	t.recorder.mu.Lock()
+	defer t.recorder.mu.Unlock()
+	t.recorder.ring.addRequest(rec)
+}
+
+func (t *tap) Step(rec *spans.Step) {
+	t.recorder.mu.Lock()
+	defer t.recorder.mu.Unlock()
+	t.recorder.ring.addStep(rec)
+	// A status comes only once a second, and a step is later news.
+	status := &t.state.status
+	t.state.lastStep, status.Running, status.Waiting, status.Stalled = rec.Number, rec.Running, rec.Waiting, 0
+	if rec.KVUsage.Known {
+		status.KVUsage = rec.KVUsage
+	}
+}
+
+func (t *tap) Status(info *spans.Engine, status spans.Status) {
+	r := t.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t.state.status = status; t.state.info == nil {
+		t.state.info, t.state.started = info, status.Now
+		r.taps = append(r.taps, t)
+	}
+	if status.Closed {
+		r.taps = slices.DeleteFunc(r.taps, func(other *tap) bool { return other == t })
+	}
+}
+
+func (*tap) Progress(*spans.Request, spans.Progress) {}
+func (*tap) Fault(spans.Fault)                       {}

@@ -1,0 +1,124 @@
+package recorder
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// ServeHTTP replies with a trace file of the records and the open requests. The
+// parameters since and until, as in 2026-01-31T14:05:00Z, or last, as in 90s, narrow it.
+func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	w.Header().Set(recorderwire.ReplyHeader, "1")
+	if err := r.refusal(req); err != nil {
+		http.Error(w, err.Error(), http.StatusForbidden)
+		return
+	}
+	if req.Method != http.MethodGet && req.Method != http.MethodHead {
+		w.Header().Set("Allow", "GET, HEAD")
+		http.Error(w, "the recorder can only be read", http.StatusMethodNotAllowed)
+		return
+	}
+	q, err := parseQuery(req.URL.Query(), earliestClock(r.engines()))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	if req.Method == http.MethodGet {
+		reading := reading{recorder: r, query: q, out: newLineWriter(w), sentOpen: map[identity]bool{}}
+		reading.send()
+	}
+}
+
+func earliestClock(engines []engineState) time.Time {
+	now := time.Now()
+	for i := range engines {
+		if t := engines[i].engine.Now(); i == 0 || t.Before(now) {
+			now = t
+		}
+	}
+	return now
+}
+
+// A reading is one reply on its way.
+type reading struct {
+	recorder *Recorder
+	query    query
+	out      *lineWriter
+
+	cursor   cursor
+	batch    []byte
+	unpacker unpacker
+	sentOpen map[identity]bool
+}
+
+// An identity tells a request from others with the same id.
+type identity struct {
+	run, id string
+	arrived int64
+}
+
+func identify(r *spans.Request) identity { return identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()} }
+
+// send comes back to the ring after the open requests, for those that have ended
+// meanwhile. So no request is missed, and none is sent twice.
+func (g *reading) send() {
+	g.recorder.mu.Lock()
+	g.out.from = later(g.query.since, g.recorder.ring.forgotten)
+	g.recorder.mu.Unlock()
+
+	g.sendRing()
+	engines := g.recorder.engines()
+	for i := range engines {
+		g.sendOpen(&engines[i])
+	}
+	g.sendRing()
+	g.out.endLine()
+}
+
+// sendRing sends what the ring has now, so that it ends however fast more comes.
+func (g *reading) sendRing() {
+	r := g.recorder
+	r.mu.Lock()
+	newest := r.ring.numbered
+	r.mu.Unlock()
+	for more := newest > 0; more && g.out.err == nil; more = g.cursor.number < newest {
+		r.mu.Lock()
+		g.batch = r.ring.read(&g.cursor, g.query.since, g.batch[:0])
+		r.mu.Unlock()
+
+		g.out.overtaken = g.cursor.overtaken
+		for record, after := range g.unpacker.records(g.batch) {
+			place := uint64(g.cursor.number)<<32 | uint64(g.cursor.offset-after)
+			switch rec := record.(type) {
+			case *spans.Step:
+				if g.query.wantsStep(rec) {
+					g.out.step(rec, place)
+				}
+			case *spans.Request:
+				if g.query.wantsRequest(rec) && !g.sentOpen[identify(rec)] {
+					g.out.request(rec, place)
+				}
+			}
+		}
+	}
+}
+
+func (g *reading) sendOpen(e *engineState) {
+	g.out.status(e)
+	for rec := range e.engine.Open() {
+		if g.out.err != nil {
+			return
+		}
+		// A parent has no time of its own to tell of, and its sequences carry its id.
+		if rec.Role != spans.Parent && g.query.wantsRequest(rec) {
+			g.sentOpen[identify(rec)] = true
+			g.out.openRequest(rec)
+		}
+	}
+}
