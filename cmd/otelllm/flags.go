@@ -14,6 +14,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
 )
@@ -93,17 +94,25 @@ func sdkDisabled() bool {
 	return strings.EqualFold(strings.TrimSpace(os.Getenv("OTEL_SDK_DISABLED")), "true")
 }
 
+// minRecorderSize holds a few dozen records.
+const minRecorderSize = 16_000
+
 // liveFlags are those of every command that runs until it is stopped.
 type liveFlags struct {
 	telemetryFlags
 	metricsAddr             string
 	rotateSize, rotateTotal byteSize
+	recorderSize            byteSize
+	recorderRemote          bool
 }
 
 func (f *liveFlags) register(cmd *cobra.Command) {
 	f.telemetryFlags.register(cmd)
 	cmd.Flags().Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
-	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", "127.0.0.1:9464", "`address` at which to serve /metrics and /healthz")
+	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", "127.0.0.1:9464", "`address` at which to serve /metrics, /healthz and the recorder")
+	f.recorderSize = 32 << 20
+	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps within this `size`, for top and explain; 0 turns that off")
+	cmd.Flags().BoolVar(&f.recorderRemote, "recorder-remote", false, "serve the recorder, with its ids and tenants, to other machines too")
 	f.rotateSize, f.rotateTotal = 64<<20, 1<<30
 	cmd.Flags().Var(&f.rotateSize, "rotate-size", "rotate and compress an output file at this `size`; 0 never does")
 	cmd.Flags().Var(&f.rotateTotal, "rotate-total", "delete an output's oldest rotated files to stay within this `size`; 0 keeps all")
@@ -119,11 +128,15 @@ func (f *liveFlags) config(cmd *cobra.Command) (live.Config, error) {
 	if err != nil {
 		return live.Config{}, err
 	}
+	if f.recorderSize > 0 && f.recorderSize < minRecorderSize {
+		return live.Config{}, errors.New("--recorder-size must be at least 16kB, or 0")
+	}
 	stderr := live.NewStderr(cmd.ErrOrStderr())
 	rotation.Log = slog.New(slog.NewTextHandler(stderr, nil))
 	return live.Config{
 		MetricsAddr: f.metricsAddr, TracesOut: f.tracesOut, Rotation: rotation,
-		Options: options, Log: rotation.Log, Stderr: stderr,
+		Recorder: recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
+		Options:  options, Log: rotation.Log, Stderr: stderr,
 	}, nil
 }
 

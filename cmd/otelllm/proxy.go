@@ -57,7 +57,7 @@ Spans go to --traces-out, and by OTLP if OTEL_EXPORTER_OTLP_ENDPOINT is set.`,
 				config.Log.Info("forwarding", "from", "http://"+listener.Addr().String(), "to", upstream)
 				settings.Upstream, settings.ErrorLog = upstream, slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn)
 				if os.Getenv("GOMEMLIMIT") == "" {
-					debug.SetMemoryLimit(settings.MemoryLimit())
+					debug.SetMemoryLimit(settings.MemoryLimit() + int64(config.Recorder.Bytes))
 				}
 				return proxy.New(settings, tel).Serve(ctx, listener)
 			})

@@ -3,19 +3,23 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 )
 
 const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
 Collector's file exporter write it. It may be gzipped, or - for standard input.
 Its rotated files are read with it. A trace's address in Jaeger or Tempo will do
-too, or their reply in a file; --jaeger and --tempo search by request or time.`
+too, or their reply in a file; --jaeger and --tempo search by request or time.
+A running process's address, such as http://127.0.0.1:9464, gives its latest
+requests and steps, unsampled, and the requests that are still open.`
 
 func needTraces(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 && cmd.Flag("jaeger").Value.String()+cmd.Flag("tempo").Value.String() == "" {
@@ -52,7 +56,21 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	if store, err := f.store.open(args); store != nil || err != nil {
 		return store, err
 	}
-	return sources.Files(args), nil
+	var several sources.Several
+	if files := slices.DeleteFunc(slices.Clone(args), process.IsAddress); len(files) > 0 {
+		several = append(several, sources.Files(files))
+	}
+	for i, arg := range args {
+		if !process.IsAddress(arg) || slices.Contains(args[:i], arg) {
+			continue
+		}
+		running, err := process.At(arg)
+		if err != nil {
+			return nil, err
+		}
+		several = append(several, running)
+	}
+	return several, nil
 }
 
 // load returns the runs in the source that a command's arguments name.

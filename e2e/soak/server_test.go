@@ -30,8 +30,9 @@ func start(t *testing.T, args []string) *server {
 	t.Helper()
 	addr := harness.FreeAddr(t)
 	s := &server{T: t, metrics: "http://" + addr}
-	// Small batches keep lines shorter than the soak's small files.
-	s.cmd = harness.Command(harness.Build(t, "cmd/otelllm"), []string{"OTEL_BSP_MAX_EXPORT_BATCH_SIZE=64"}, append(args, "--metrics-addr", addr)...)
+	// Small batches keep lines shorter than the soak's small files. A small recorder is soon
+	// full, and from then on memory must be flat.
+	s.cmd = harness.Command(harness.Build(t, "cmd/otelllm"), []string{"OTEL_BSP_MAX_EXPORT_BATCH_SIZE=64"}, append(args, "--metrics-addr", addr, "--recorder-size", "256KiB")...)
 	s.cmd.Stderr = &s.log
 	s.must(s.cmd.Start())
 	t.Cleanup(func() {

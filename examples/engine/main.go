@@ -28,6 +28,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
@@ -35,6 +36,7 @@ const shutdownGrace = 5 * time.Second
 
 var (
 	listen     = flag.String("listen", "127.0.0.1:8000", "the `address` of the API and of /metrics")
+	debugAddr  = flag.String("recorder", "127.0.0.1:0", "the `address` of the recorder, for otelllm top; port 0 is any free one")
 	tracesOut  = flag.String("traces-out", "", "also write spans to this `file`, as OTLP JSON")
 	metricsOut = flag.String("metrics-out", "", "write the metrics to this `file` on exit")
 )
@@ -63,6 +65,11 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 	if err != nil {
 		return err
 	}
+	// The recorder shows every client's ids, so it has a port of its own.
+	debugListener, err := net.Listen("tcp", *debugAddr)
+	if err != nil {
+		return err
+	}
 
 	// WithTraceFile appends, and this flag is for the spans of one run.
 	if *tracesOut != "" && *tracesOut != "-" {
@@ -73,12 +80,17 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 	if err != nil {
 		return err
 	}
-	engine := tel.Engine(config.EngineInfo(), otelllm.WithSLO(slo))
+	records := recorder.New(recorder.Options{})
+	engine := tel.Engine(config.EngineInfo(), otelllm.WithSLO(slo), records.EngineOption())
+	debug := &http.Server{Handler: records, ReadHeaderTimeout: 10 * time.Second}
+	defer debug.Close()
+	go func() { _ = debug.Serve(debugListener) }() // it serves until it is closed
 
 	s := &server{config: config, engine: engine, scheduler: scheduler.New(config, engine)}
 	mux := s.routes()
 	mux.Handle("GET /metrics", tel.MetricsHandler())
 	fmt.Printf("serving the simulated model %s at http://%s\n", config.Model.Name, listener.Addr())
+	fmt.Printf("watch it with: otelllm top %s\n", debugListener.Addr())
 	err = serve(ctx, listener, mux, s.scheduler)
 
 	flush, cancel := context.WithTimeout(context.Background(), shutdownGrace)

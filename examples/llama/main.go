@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
@@ -41,9 +42,10 @@ const (
 )
 
 type config struct {
-	model, library, listen, tracesOut string
-	slots, batchTokens, context       int
-	threads                           int
+	model, library, listen      string
+	recorder, tracesOut         string
+	slots, batchTokens, context int
+	threads                     int
 }
 
 func main() {
@@ -53,6 +55,7 @@ func main() {
 	flag.StringVar(&c.model, "model", "", "the model, a GGUF `file`")
 	flag.StringVar(&c.library, "lib", cmp.Or(os.Getenv("YZMA_LIB"), ".tools/llama/lib"), "the `folder` of llama.cpp's shared libraries")
 	flag.StringVar(&c.listen, "listen", "127.0.0.1:8000", "the `address` of the API and of /metrics")
+	flag.StringVar(&c.recorder, "recorder", "127.0.0.1:0", "the `address` of the recorder, for otelllm top; port 0 is any free one")
 	flag.StringVar(&c.tracesOut, "traces-out", "", "write spans to this `file`, for otelllm explain")
 	flag.IntVar(&c.slots, "slots", 4, "how many requests run at once")
 	flag.IntVar(&c.batchTokens, "batch-tokens", 256, "the most tokens that a step computes")
@@ -99,6 +102,11 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
+	// The recorder shows every client's ids, so it has a port of its own.
+	debugListener, err := net.Listen("tcp", c.recorder)
+	if err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
@@ -106,12 +114,17 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	engine := tel.Engine(c.engineInfo(model)) // otelllm
+	records := recorder.New(recorder.Options{})                                  // otelllm
+	engine := tel.Engine(c.engineInfo(model), records.EngineOption())            // otelllm
+	debug := &http.Server{Handler: records, ReadHeaderTimeout: 10 * time.Second} // otelllm
+	defer debug.Close()
+	go func() { _ = debug.Serve(debugListener) }() // it serves until it is closed
 	s := newServer(c, model, engine)
 	mux := s.routes()
 	mux.Handle("GET /metrics", tel.MetricsHandler()) // otelllm
 
 	fmt.Printf("serving %s at http://%s\n", model.name, listener.Addr())
+	fmt.Printf("watch it with: otelllm top %s\n", debugListener.Addr())
 	err = serve(ctx, listener, mux, s.scheduler)
 
 	flush, cancel := context.WithTimeout(context.Background(), shutdownGrace)

@@ -130,7 +130,9 @@ type cursor struct {
 	block  *block
 	number int64
 	offset int
-	// overtaken is set once the ring has let go of the cursor's block.
+	// whole is true if the block had all its records when it was last read.
+	whole bool
+	// overtaken is set once the ring has let go of records that the reader wanted.
 	overtaken bool
 }
 
@@ -141,7 +143,8 @@ func (r *ring) read(c *cursor, since time.Time, batch []byte) []byte {
 	case r.oldest == nil:
 		return batch
 	case c.block == nil || c.block.number != c.number:
-		c.overtaken = c.overtaken || !r.forgotten.Before(since) && c.block != nil
+		missed := c.block != nil && (!c.whole || r.oldest.number > c.number+1)
+		c.overtaken = c.overtaken || missed && !r.forgotten.Before(since)
 		c.block, c.offset = r.oldest, 0
 	case c.offset == len(c.block.data) && c.block.next != nil:
 		c.block, c.offset = c.block.next, 0
@@ -150,6 +153,6 @@ func (r *ring) read(c *cursor, since time.Time, batch []byte) []byte {
 	if !c.block.latest.Before(since) || c.block == r.newest {
 		batch = append(batch, c.block.data[c.offset:]...)
 	}
-	c.number, c.offset = c.block.number, len(c.block.data)
+	c.number, c.offset, c.whole = c.block.number, len(c.block.data), c.block != r.newest
 	return batch
 }

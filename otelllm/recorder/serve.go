@@ -115,8 +115,7 @@ func (g *reading) sendOpen(e *engineState) {
 		if g.out.err != nil {
 			return
 		}
-		// A parent has no time of its own to tell of, and its sequences carry its id.
-		if rec.Role != spans.Parent && g.query.wantsRequest(rec) {
+		if g.query.wantsRequest(rec) {
 			g.sentOpen[identify(rec)] = true
 			g.out.openRequest(rec)
 		}

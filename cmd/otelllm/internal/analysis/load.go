@@ -24,6 +24,8 @@ type Options struct {
 	Filter sources.Filter
 	// WholeSteps keeps each step's record, at some five times the memory.
 	WholeSteps bool
+	// Idle makes a run even of a running engine that has no request or step.
+	Idle bool
 }
 
 // Load is [Read] for trace files.
@@ -45,11 +47,13 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		parent string
 	}
 	parentAliases := map[family][]string{}
+	statuses := map[key]spans.Optional[tracefile.Status]{}
 	runOf := func(engine *spans.Engine, entry tracefile.Entry) *Run {
 		k := key{engine.Run, engine.Model, engine.Name}
 		if byEngine[k] == nil {
 			byEngine[k] = &Run{Engine: engine, Tenant: options.Filter.Tenant, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
-			byEngine[k].narrowed = !options.Filter.Since.IsZero() || !options.Filter.Until.IsZero()
+			byEngine[k].From = entry.RecordedFrom()
+			byEngine[k].narrowed = !byEngine[k].From.IsZero() || !options.Filter.Since.IsZero() || !options.Filter.Until.IsZero()
 			runs, paths = append(runs, byEngine[k]), append(paths, entry.Path)
 		}
 		return byEngine[k]
@@ -77,13 +81,19 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		case *spans.Engine:
 			// Only a scheduler span has these, and it is no run by itself.
 			cacheConfigs[key{record.Run, record.Model, record.Name}] = record.CacheConfig
+			if status, known := entry.Status(); known {
+				statuses[key{record.Run, record.Model, record.Name}] = spans.Known(status)
+				if options.Idle {
+					runOf(record, entry)
+				}
+			}
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	for k, run := range byEngine {
-		run.Engine.CacheConfig, run.Incomplete = cacheConfigs[k], incomplete
+		run.Engine.CacheConfig, run.Status, run.Incomplete = cacheConfigs[k], statuses[k], incomplete
 		run.finish()
 		// A parent is in no run, so its sequences answer to its aliases.
 		for _, r := range run.arrivals {

@@ -19,6 +19,23 @@ func Name(r *spans.Request) string {
 // IsOpen reports whether a request had not ended when its record was made.
 func IsOpen(r *spans.Request) bool { return r.Ended.IsZero() || r.Outcome == "" }
 
+// Outcome is how a request ended. It is empty for an open one, even if the engine has
+// decided it.
+func Outcome(r *spans.Request) spans.Outcome {
+	if IsOpen(r) {
+		return ""
+	}
+	return r.Outcome
+}
+
+// State is "waiting" for an open request that is not admitted, and otherwise "running".
+func State(r *spans.Request) string {
+	if r.State == spans.StateArrived || r.State == spans.StateWaiting {
+		return "waiting"
+	}
+	return "running"
+}
+
 // Duration is the length of a request's span, or the age of an open request. Its
 // causes add up to that.
 func Duration(r *spans.Request) (length time.Duration) {

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -29,6 +30,10 @@ type Run struct {
 	// Steps are in order of number.
 	Steps      []*Step
 	Start, End time.Time
+	// From is set if a recorder has left out what had ended before it.
+	From time.Time
+	// Status is set if the engine was running when its recorder was read.
+	Status spans.Optional[tracefile.Status]
 	// Gaps holds the inter-token gaps of requests and steps.
 	Gaps *Distribution
 	// Anatomy is what the steps said of their phases and operators.
@@ -41,6 +46,8 @@ type Run struct {
 	file, process string
 	// arrivals holds all the requests, even after [Find] has left some out.
 	arrivals []*spans.Request
+	// counted is the time in which the requests and steps that are in totals ended.
+	counted time.Duration
 	// narrowed is true if only a range of time was read.
 	narrowed bool
 	// lastTrace is that of the step that was read last.
@@ -80,11 +87,11 @@ func (s *Step) End() time.Time { return s.Start.Add(s.Duration) }
 
 func (r *Run) addRequest(request *spans.Request) {
 	request.Engine = r.Engine
-	r.cover(request.Arrived, End(request))
 	if IsOpen(request) {
 		r.Open = append(r.Open, request)
 		return
 	}
+	r.cover(request.Arrived, End(request))
 	r.Requests = append(r.Requests, request)
 	r.addGaps(request.Tally.Gaps, draw{request.Weight, float64(len(request.Tally.Gaps))})
 }
@@ -136,6 +143,11 @@ func (r *Run) cover(start, end time.Time) {
 
 // finish is called once all records are in.
 func (r *Run) finish() {
+	// Totals are of what has ended, so a rate must not be spread over more time than that.
+	r.counted = max(r.End.Sub(slices.MaxFunc([]time.Time{r.Start, r.From}, time.Time.Compare)), 0)
+	for _, request := range r.Open {
+		r.cover(request.Arrived, End(request))
+	}
 	r.arrivals = r.All()
 	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.arrivals, func(r *spans.Request) bool { return len(r.Causes) > 0 })
 	if r.Legacy {
@@ -145,6 +157,9 @@ func (r *Run) finish() {
 	slices.SortStableFunc(r.Open, byArrival)
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
 }
+
+// Counted is the part of [Run.Duration] that totals and rates are of.
+func (r *Run) Counted() time.Duration { return r.counted }
 
 // Duration is the time from the run's first span to the end of its last.
 func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }

@@ -43,12 +43,12 @@ func newRecording(run *analysis.Run, window []*analysis.Step) *recording {
 	rec.steps = slices.DeleteFunc(slices.Clone(window), func(s *analysis.Step) bool { return workOf(s).Tokens() <= 0 })
 	usual := usualDelay(run.Requests, window)
 	first, last := window[0], window[len(window)-1]
-	for _, record := range run.Requests {
+	for _, record := range run.All() {
 		r, ok := requestOf(record)
 		if !ok || record.Arrived.After(last.End()) || lastStepOf(record) < first.Number {
 			continue
 		}
-		r.counted = r.counted && lastStepOf(record) <= last.Number
+		r.counted = r.counted && !analysis.IsOpen(record) && lastStepOf(record) <= last.Number
 		if queued := queuedAt(record); queued.Before(first.Start) && !startsRun(first, record) {
 			r.resumeAt(first.Number)
 		} else {

@@ -34,7 +34,7 @@ func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 		return nil, errors.New("the trace's steps have many holes, as sampling or a full export queue leaves; " + whatToRecord)
 	}
 
-	known := knownMembers(run.Requests, steps)
+	known := knownMembers(run.All(), steps)
 	whole := func(i int) bool { return known[i] > 0 && 20*known[i] >= 19*int(steps[i].BatchSize) }
 	first, end := 0, len(steps)
 	for first < end && !whole(first) {
@@ -92,7 +92,7 @@ func sumOverMembers(requests []*spans.Request, steps []*analysis.Step, amount fu
 // running requests held too. No record says so, but the KV cache was emptier by that much.
 func sharedPart(run *analysis.Run, steps []*analysis.Step) float64 {
 	engine := run.Engine
-	cached := sumOverMembers(run.Requests, steps, func(r *spans.Request) int { return r.CachedTokens.Value })
+	cached := sumOverMembers(run.All(), steps, func(r *spans.Request) int { return r.CachedTokens.Value })
 	var saved, hits float64
 	for i, s := range steps {
 		// Only in such a step is the context all that the cache holds.

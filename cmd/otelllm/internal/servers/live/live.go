@@ -15,8 +15,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
@@ -33,16 +35,18 @@ type Config struct {
 	// TracesOut is appended to, so that a restart loses nothing.
 	TracesOut string
 	Rotation  rotate.Config
-	Options   []setup.Option
-	Log       *slog.Logger
+	// Recorder is served at the metrics address, unless its size is 0.
+	Recorder recorder.Options
+	Options  []setup.Option
+	Log      *slog.Logger
 	// Stderr, if not nil, is where Log writes.
 	Stderr *Stderr
 	// Listening, if not nil, is told the metrics address before serve is called.
 	Listening func(net.Addr)
 }
 
-// Run serves /metrics and /healthz, and calls serve, which should drain and
-// return once ctx is done. Then it flushes the telemetry.
+// Run serves /metrics, /healthz and the recorder, and calls serve, which should drain
+// and return once ctx is done. Then it flushes the telemetry.
 func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telemetry) error) error {
 	// Losing the reader of an output or of the log must not end the serving.
 	signal.Ignore(syscall.SIGPIPE)
@@ -71,6 +75,11 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		c.Options = append(c.Options, setup.WithSpanExporter(tracefile.NewExporter(traces)))
 	}
 	defer traces.Close(flushing)
+	var records http.Handler = http.HandlerFunc(recorderIsOff)
+	if c.Recorder.Bytes > 0 {
+		rec := recorder.New(c.Recorder)
+		records, c.Options = rec, append(c.Options, setup.WithEngineOptions(rec.EngineOption()))
+	}
 	tel, err := setup.New(ctx, c.Options...)
 	if err != nil {
 		return err
@@ -89,7 +98,7 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		flush()
 	})()
 
-	server := &http.Server{Handler: routes(ctx, tel), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	server := &http.Server{Handler: routes(ctx, tel, records), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	defer server.Close()
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -110,9 +119,10 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 }
 
 // routes are those of the metrics address. The drain begins when ctx is done.
-func routes(ctx context.Context, tel *setup.Telemetry) http.Handler {
+func routes(ctx context.Context, tel *setup.Telemetry, records http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", tel.MetricsHandler())
+	mux.Handle(recorder.Path, records)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if ctx.Err() != nil {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
@@ -121,6 +131,11 @@ func routes(ctx context.Context, tel *setup.Telemetry) http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	return mux
+}
+
+func recorderIsOff(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set(recorderwire.ReplyHeader, "1")
+	http.Error(w, "the recorder is turned off, by --recorder-size 0", http.StatusNotFound)
 }
 
 // flushUntil flushes throughout a drain, since a container may be killed before its end.

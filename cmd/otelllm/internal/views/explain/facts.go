@@ -20,6 +20,9 @@ func isNotable(part, whole time.Duration) bool {
 // Facts lists what a request asked for and got, in a line.
 func Facts(r *spans.Request) string {
 	facts := []string{cmp.Or(string(r.Outcome), "open")}
+	if r.Outcome != "" && r.Ended.IsZero() {
+		facts[0] = "open, after " + facts[0]
+	}
 	if r.FinishReason != "" {
 		facts[0] += " (" + human.Text(r.FinishReason) + ")"
 	}

@@ -73,7 +73,7 @@ func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
 	culprit, _ := r.WorstGap.Culprit()
 	main, _ := r.MainCause()
 	l := requestLine{
-		ID: analysis.Name(r), Outcome: r.Outcome, EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{},
+		ID: analysis.Name(r), Outcome: analysis.Outcome(r), EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{},
 		WorstGap: orNull(seconds(r.WorstGap.Duration), r.WorstGap.Token > 0), CulpritID: text(culprit.ID),
 		FirstToken: orNull(seconds(wait), came), Tenant: text(r.Tenant), Cause: text(main.Cause), Estimated: r.CausesEstimated,
 		GapCause: text(r.WorstGap.Cause), EngineTime: orNull(seconds(r.EngineTime), r.EngineTime > 0), Summary: text(r.Summary()),
@@ -87,10 +87,8 @@ func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
 	for _, d := range r.Causes {
 		l.Causes = append(l.Causes, delay{d.Cause, seconds(d.Time), text(d.By), text(d.ByTenant), orNull(seconds(d.ToFirstToken), came)})
 	}
-	if r.Outcome == "" {
-		if l.State, l.WaitingFor = "waiting", r.WaitingFor; r.State == spans.StateRunning {
-			l.State = "running"
-		}
+	if analysis.IsOpen(r) {
+		l.State, l.WaitingFor = analysis.State(r), r.WaitingFor
 	}
 	return l
 }

@@ -72,6 +72,8 @@ func Sentences(run *analysis.Run, r *spans.Request) []string {
 // standing says how far an open request has come, or how one failed.
 func standing(r *spans.Request) string {
 	switch {
+	case r.Outcome.Success() && r.Ended.IsZero():
+		return "The engine has finished it, and its handler has yet to end it."
 	case r.Outcome.Success():
 		return ""
 	case r.Outcome != "":

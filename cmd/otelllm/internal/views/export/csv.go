@@ -64,7 +64,7 @@ func (r *row) request(q *spans.Request) {
 	r.text("parent_id", q.ParentID)
 	r.origin(q.Engine, q.Export, q.Arrived)
 	r.text("adapter", q.Adapter)
-	r.text("outcome", string(q.Outcome))
+	r.text("outcome", string(analysis.Outcome(q)))
 	r.text("error_type", q.ErrorType)
 	r.text("slo", string(q.Verdict.Result))
 	r.text("estimated", strconv.FormatBool(q.Estimated))

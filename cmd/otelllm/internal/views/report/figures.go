@@ -64,12 +64,12 @@ func throughput(r *run) cell {
 	switch {
 	case r.OutputTokens.Value == 0:
 		return cell{}
-	case !ok && r.Duration() > 0:
+	case !ok && r.Counted() > 0:
 		return cell{Detail: tooFew}
 	case !ok:
 		return cell{}
 	}
-	c := cell{explain.Estimate(rate, margin, human.Number), explain.Tokens(r.OutputTokens, r.UncountedOutputs) + " in " + human.Duration(r.Duration())}
+	c := cell{explain.Estimate(rate, margin, human.Number), explain.Tokens(r.OutputTokens, r.UncountedOutputs) + " in " + human.Duration(r.Counted())}
 	if r.UncountedOutputs > 0 {
 		c.Value = "≥ " + c.Value
 	}

@@ -1,0 +1,81 @@
+package tracefile
+
+import (
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file reads what a recorder's reply has beyond any other trace file.
+
+// closeIfOpen lends an outcome to a recorder's span of an open request, and returns
+// what makes its record open again. It returns nil for any other span.
+// [spans.Decode] refuses a request without an outcome, so that no metric counts one.
+func (s *rawSpan) closeIfOpen() (reopen func(*spans.Request)) {
+	i := find(s.Attributes, recorderwire.State)
+	if i < 0 {
+		return nil
+	}
+	state := max(slices.Index(recorderwire.States[:], s.Attributes[i].Value.AsString()), 0)
+	var waitingFor spans.Cause
+	if i := find(s.Attributes, recorderwire.WaitingFor); i >= 0 {
+		waitingFor = spans.Cause(s.Attributes[i].Value.AsString())
+	}
+	lent := find(s.Attributes, semconv.Outcome) < 0
+	if lent {
+		s.Attributes = append(s.Attributes, semconv.Outcome.String(string(spans.Abandoned)))
+	}
+	return func(r *spans.Request) {
+		if r.State, r.WaitingFor, r.Ended = spans.State(state), waitingFor, (time.Time{}); lent {
+			r.Outcome = ""
+		}
+	}
+}
+
+// RecordedFrom returns when a recorder's reply begins, if it left out what had ended
+// before that. Otherwise it returns the zero time.
+func (e *Entry) RecordedFrom() time.Time { return e.time(recorderwire.From) }
+
+// A Status is how a running engine was when its recorder was read.
+type Status struct {
+	spans.Status
+	Started time.Time
+	// Steps counts those that have ended since then.
+	Steps int64
+}
+
+// Status returns that of the engine whose record the entry has, if a recorder sent it.
+func (e *Entry) Status() (status Status, known bool) {
+	if status.Now = e.time(recorderwire.Now); status.Now.IsZero() {
+		return status, false
+	}
+	status.Started, status.Steps = e.time(recorderwire.Started), e.number(recorderwire.Steps)
+	status.Running, status.Waiting = int(e.number(recorderwire.Running)), int(e.number(recorderwire.Waiting))
+	status.Stalled = time.Duration(e.number(recorderwire.Stalled))
+	if usage, ok := e.Resource.Attributes().Get(string(recorderwire.KVUsage)); ok {
+		status.KVUsage = spans.Known(usage.Double())
+	}
+	return status, true
+}
+
+func (e *Entry) number(key attribute.Key) int64 {
+	if e.Resource != (pcommon.Resource{}) {
+		if value, ok := e.Resource.Attributes().Get(string(key)); ok {
+			return value.Int()
+		}
+	}
+	return 0
+}
+
+func (e *Entry) time(key attribute.Key) time.Time {
+	if nanos := e.number(key); nanos > 0 {
+		return time.Unix(0, nanos).UTC()
+	}
+	return time.Time{}
+}
