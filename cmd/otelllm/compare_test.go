@@ -1,12 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 )
 
 // steadyTraces replays requests that each have the engine to themselves, for two
@@ -79,5 +83,39 @@ func TestEveryCommandNarrowsItsSource(t *testing.T) {
 				t.Errorf("%s %s: error %v, want %q in it", command[0], flags, err, want)
 			}
 		}
+	}
+}
+
+func TestCompareAndExplainGiveOneRunTheSameFigures(t *testing.T) {
+	t.Parallel()
+	traces, _ := tracesOf(t, mixedEvents)
+	summary, compared := outputOf(t, "explain", traces, "--json", "--summary"), outputOf(t, "compare", traces, traces, "--json")
+	for name, path := range map[string]string{
+		"ttft_p99_s": "ttft_s.p99", "itl_p50_s": "itl_s.p50", "itl_p99_s": "itl_s.p99", "worst_gap_p99_s": "worst_gap_s.p99", "e2e_p50_s": "e2e_s.p50",
+		"output_tokens_per_s": "output_tokens_per_s", "goodput_per_s": "goodput_per_s", "cause_own_s": `causes.#(cause=="own").seconds`,
+	} {
+		got, want := gjson.Get(compared, `figures.#(name=="`+name+`").before`).Num, gjson.Get(summary, path).Num
+		if !(math.Abs(got/want-1) < 0.002) {
+			t.Errorf("%s is %v in compare, and %v in explain", name, got, want)
+		}
+	}
+	sampled, _ := tracesOf(t, mixedEvents, "--sample", "0.8")
+	if strings.Contains(compared, "sampled") || !strings.Contains(outputOf(t, "compare", traces, sampled), "A run was sampled") {
+		t.Error("compare must call a sample one, and nothing else")
+	}
+}
+
+func TestTwoFilesOfOneProcessAreTwoRuns(t *testing.T) {
+	t.Parallel()
+	before, after := steadyTraces(t, 30, 0.1), steadyTraces(t, 30, 0.13)
+	for _, path := range []string{before, after} {
+		text, err := os.ReadFile(path)
+		run := gjson.Get(outputOf(t, "explain", path, "--json", "--summary"), "run").Str
+		if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(text, []byte(run), []byte("0123456789ab")), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := outputOf(t, "compare", before, after); !strings.Contains(got, "30 requests before, 30 after") || !strings.Contains(got, "+30%") {
+		t.Errorf("got\n%s", got)
 	}
 }

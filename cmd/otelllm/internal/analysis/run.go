@@ -71,12 +71,10 @@ type Step struct {
 	DecodeTokens, Running                        int32
 	Context, PrefillAttention                    int
 	Stalled, Profiled                            bool
-	// Gap is the mean of the Gaps inter-token gaps that the step ended.
-	Gaps int32
-	Gap  time.Duration
-
 	// nth counts the steps that came before it in its trace.
 	nth int32
+	// Gaps are the inter-token gaps that the step ended.
+	Gaps []spans.Gaps
 
 	// Record is nil unless [Options.WholeSteps] was set.
 	Record *spans.Step
@@ -105,13 +103,8 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 		OutputTokens:        int32(record.Tally.OutputTokens),
 		RejectedDraftTokens: int32(max(record.Speculation.DraftTokens-record.Speculation.AcceptedTokens(), 0)),
 		DecodeTokens:        int32(record.DecodeTokens), Running: int32(record.Running),
-		Context: record.Context, PrefillAttention: record.PrefillAttention,
+		Context: record.Context, PrefillAttention: record.PrefillAttention, Gaps: record.Tally.Gaps,
 	}
-	for _, gaps := range record.Tally.Gaps {
-		step.Gaps += int32(gaps.Count)
-		step.Gap += gaps.Total
-	}
-	step.Gap /= time.Duration(max(step.Gaps, 1))
 	if n := len(r.Steps); n > 0 && record.Span.TraceID == r.lastTrace {
 		step.nth = r.Steps[n-1].nth + 1
 	}

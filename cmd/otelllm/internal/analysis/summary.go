@@ -61,7 +61,10 @@ func (r *Run) Summarize() *Summary {
 		s.Waste.RejectedDrafts.add(float64(step.RejectedDraftTokens), step.draw())
 	}
 	s.addBands(r.Requests)
-	s.Tenants, s.Interferences = s.tenants(r.Requests)
+	if s.Tenants, s.Interferences = s.tenants(r.Requests); r.Tenant != "" {
+		// What the others did, and lost to this one, is in requests that were left out.
+		s.Tenants = nil
+	}
 	return s
 }
 

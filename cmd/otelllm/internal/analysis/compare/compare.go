@@ -81,13 +81,15 @@ type Comparison struct {
 	Traffic []Figure
 	// Requests counts those that each run is judged by.
 	Requests [2]int
+	// Sampled is true if either run's figures are estimates from a sample.
+	Sampled bool
 }
 
 // Runs compares what two sources hold. The engines of each count as one.
 func Runs(before, after []*analysis.Run) *Comparison {
 	p := pair{before: newSide(before), after: newSide(after), draws: newDraws()}
 	p.luck = p.luckFactor()
-	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}}
+	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled || p.after.sampled}
 	for _, d := range performance {
 		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
 			c.Figures = append(c.Figures, f)

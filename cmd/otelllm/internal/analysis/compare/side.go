@@ -65,6 +65,7 @@ var traffic = []definition{
 // equal spells of time. For the rest, they are equal numbers of arrivals.
 type side struct {
 	requests                                       int
+	sampled                                        bool
 	firstToken, gaps, perToken, worstGap, endToEnd times
 
 	seconds, output, good               sums
@@ -85,6 +86,7 @@ func newSide(runs []*analysis.Run) *side {
 	requests = slices.DeleteFunc(requests, func(r *spans.Request) bool { return r.Weight <= 0 })
 	slices.SortStableFunc(requests, func(a, b *spans.Request) int { return a.Arrived.Compare(b.Arrived) })
 	s.requests = len(requests)
+	s.sampled = slices.ContainsFunc(requests, func(r *spans.Request) bool { return r.Weight > 1 })
 	clock := newClock(runs)
 	for i, r := range requests {
 		block := i * Blocks / len(requests)
@@ -94,9 +96,10 @@ func newSide(runs []*analysis.Run) *side {
 	}
 	for _, run := range runs {
 		for _, step := range run.Steps {
+			s.sampled = s.sampled || step.Weight > 1
 			// The gaps of a step are those of all tenants.
 			if run.Tenant == "" {
-				s.gaps.add(clock.block(step.End()), step.Gap, step.Weight*float64(step.Gaps))
+				s.addGaps(step.Gaps, step.Weight, clock.block(step.End()))
 			}
 		}
 	}
@@ -124,9 +127,7 @@ func (s *side) addRequest(r *spans.Request, block int) {
 		s.prompts[block] += r.Weight * float64(tokens)
 		s.prompted[block] += r.Weight
 	}
-	for _, gaps := range r.Tally.Gaps {
-		s.gaps.add(block, gaps.Total/time.Duration(max(gaps.Count, 1)), r.Weight*float64(gaps.Count))
-	}
+	s.addGaps(r.Tally.Gaps, r.Weight, block)
 	if wait, known := r.TimeToFirstToken(); known {
 		s.firstToken.add(block, wait, r.Weight)
 	}
@@ -145,6 +146,12 @@ func (s *side) addRequest(r *spans.Request, block int) {
 	}
 	if length, known := r.EndToEnd(); known {
 		s.endToEnd.add(block, length, r.Weight)
+	}
+}
+
+func (s *side) addGaps(groups []spans.Gaps, weight float64, block int) {
+	for _, gaps := range groups {
+		s.gaps.add(block, gaps.Total/time.Duration(max(gaps.Count, 1)), weight*float64(gaps.Count))
 	}
 }
 

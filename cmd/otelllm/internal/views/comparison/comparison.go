@@ -64,6 +64,9 @@ func Warnings(c *compare.Comparison) []string {
 	if len(differences) > 0 {
 		warnings = append(warnings, "The traffic differs, so a change may not be the engine's: "+strings.Join(differences, "; ")+".")
 	}
+	if c.Sampled {
+		warnings = append(warnings, "A run was sampled, so its figures are estimates, and its p99 may miss the tail. The noise allows for that.")
+	}
 	if fewest := slices.Min(c.Requests[:]); fewest < compare.Blocks {
 		warnings = append(warnings, fmt.Sprintf("A run has only %s to judge by, and it takes %d to tell a change from noise.", human.Of(fewest, "request"), compare.Blocks))
 	}

@@ -97,7 +97,7 @@ func (o *Overview) InsideSteps() []string {
 		}
 	}
 	if a.Profiled > 0 {
-		sentences = append(sentences, fmt.Sprintf("A profiler slowed %s, which only the operators are taken from.", human.Of(a.Profiled, "step")))
+		sentences = append(sentences, fmt.Sprintf("A profiler slowed %s. Only the operators are taken from there, and the time lost counts as unknown.", human.Of(a.Profiled, "step")))
 	}
 	return sentences
 }

@@ -156,3 +156,31 @@ func TestEveryCauseHasAMeaning(t *testing.T) {
 		}
 	}
 }
+
+func TestAParentsAliasFindsItsSequences(t *testing.T) {
+	parent, sequence := victim(), victim()
+	parent.ID, parent.Role, parent.Aliases = "pair", spans.Parent, []string{"gateway-7"}
+	sequence.ID, sequence.Role, sequence.ParentID = "0_pair", spans.Sequence, "pair"
+	expect(t, records{sequence, parent}.answer(t, Query{Request: "gateway-7"}), "Request 0_pair", "also known as gateway-7")
+}
+
+// cutShort is a source that has more than it gives.
+type cutShort struct{ records }
+
+func (s cutShort) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+	observer.Warn(sources.Incomplete("the search stopped"))
+	return s.records.Read(ctx, filter, observer, each)
+}
+
+func TestWhatWasLeftOutIsNotTakenForNothing(t *testing.T) {
+	request := victim()
+	runs, err := analysis.Read(t.Context(), cutShort{records{request}}, analysis.Options{Filter: sources.Filter{Tenant: request.Tenant}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := NewOverview(runs[0])
+	expect(t, strings.Join(append(o.Notes(), o.Findings()...), " "), "The input is incomplete: the search stopped.", "delayed tenant "+request.Tenant)
+	if len(o.Tenants) > 0 {
+		t.Errorf("one tenant's requests give totals for all: %+v", o.Tenants[0])
+	}
+}

@@ -97,7 +97,7 @@ func portion(spent time.Duration, share float64) string {
 }
 
 // columns prints a row for each name, with two cells for each band that is known,
-// and a bar for the last band.
+// and a bar for the last band, which is the shorter the less room they leave.
 func (p *page) columns(title string, bands []Tail, names []string, of func(*analysis.Band, int) (time.Duration, float64)) {
 	bands = slices.DeleteFunc(bands, func(t Tail) bool { return !t.Known })
 	if len(bands) == 0 || len(names) == 0 {
@@ -111,10 +111,14 @@ func (p *page) columns(title string, bands []Tail, names []string, of func(*anal
 	for i, name := range names {
 		row := name + "\t"
 		for _, band := range bands {
-			row += portion(of(band.Band, i))
+			if spent, share := of(band.Band, i); spent > 0 {
+				row += portion(spent, share)
+			} else {
+				row += "–\t\t" // Of a gap, only the largest cause is known.
+			}
 		}
 		if spent, share := of(bands[len(bands)-1].Band, i); spent > 0 {
-			rows = append(rows, row+bar(share))
+			rows = append(rows, row+bar(share*min(2/float64(len(bands)), 1)))
 		}
 	}
 	p.linef("\n%s", title)
