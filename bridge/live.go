@@ -55,7 +55,7 @@ func (e *engine) endRun(order int) {
 	e.closedAs = order
 	e.stalled.set(0)
 	for _, gauge := range []*family{e.kvUsage, e.swapped, e.swapUsage} {
-		gauge.find(labelValues{}).set(0)
+		gauge.existing("").set(0)
 	}
 }
 

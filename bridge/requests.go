@@ -53,8 +53,8 @@ func (e *engine) finish(r *spans.Request, w float64) {
 	}
 }
 
-func genAILabels(r *spans.Request, errorType string) labelValues {
-	return labelValues{r.Engine.Provider, r.Operation, errorType}
+func genAILabels(r *spans.Request, errorType string) *labelValues {
+	return &labelValues{r.Engine.Provider, r.Operation, errorType}
 }
 
 // promptWasServed reports whether this engine got through the request's prompt.

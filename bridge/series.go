@@ -20,6 +20,7 @@ type series struct {
 	// limits are a histogram's bounds in the unit kept, and counts has one more
 	// entry. They are floats because samples have weights.
 	limits, counts []float64
+	lastBucket     int
 	// exemplars has the latest for each bucket, once there is one.
 	exemplars []exemplar
 
@@ -72,15 +73,17 @@ func (s *series) scale() float64 {
 	return 1
 }
 
-// bucket searches from the start: with so few bounds, and samples that repeat,
-// that is quicker than bisecting.
+// bucket searches from the last sample's bucket, since the next is seldom far off.
 func (s *series) bucket(v float64) int {
-	for i, limit := range s.limits {
-		if v <= limit {
-			return i
-		}
+	i, limits := s.lastBucket, s.limits
+	for i < len(limits) && v > limits[i] {
+		i++
 	}
-	return len(s.limits)
+	for i > 0 && v <= limits[i-1] {
+		i--
+	}
+	s.lastBucket = i
+	return i
 }
 
 // An instrument is one quantity, in each vocabulary that is served and has a

@@ -66,11 +66,30 @@ type member struct {
 	instrument
 }
 
-func (f *family) get() instrument              { return f.lookup(labelValues{}) }
-func (f *family) with(value string) instrument { return f.lookup(labelValues{value}) }
+// get is for a family with no label, and with for one with one.
+func (f *family) get() instrument {
+	if len(f.members) > 0 {
+		return f.members[0].instrument
+	}
+	return f.lookup(&labelValues{})
+}
+
+func (f *family) with(value string) instrument {
+	if in := f.existing(value); in != nil {
+		return in
+	}
+	return f.lookup(&labelValues{value})
+}
 
 // existing is with, for a caller that must not make a series.
-func (f *family) existing(value string) instrument { return f.find(labelValues{value}) }
+func (f *family) existing(value string) instrument {
+	for i := range f.members {
+		if m := &f.members[i]; m.values[0] == value {
+			return m.instrument
+		}
+	}
+	return nil
+}
 
 // preset makes the series of a fixed set of values, at zero, and returns them.
 func preset[T ~string](f *family, values ...T) []instrument {
@@ -82,7 +101,7 @@ func preset[T ~string](f *family, values ...T) []instrument {
 	return instruments
 }
 
-func (f *family) find(values labelValues) instrument {
+func (f *family) find(values *labelValues) instrument {
 	for i := range f.members {
 		if m := &f.members[i]; m.values[0] == values[0] && m.values[1] == values[1] && m.values[2] == values[2] {
 			return m.instrument
@@ -91,21 +110,26 @@ func (f *family) find(values labelValues) instrument {
 	return nil
 }
 
-func (f *family) lookup(values labelValues) instrument {
+func (f *family) lookup(values *labelValues) instrument {
 	if in := f.find(values); in != nil || len(f.metrics) == 0 {
 		return in
 	}
+	return f.add(*values)
+}
+
+// add makes the series of some values, unless they are bounded to those of others.
+func (f *family) add(values labelValues) instrument {
 	for i, value := range values {
 		values[i] = bounded.Text(value)
 	}
-	if f.find(values) == nil && !f.closed && len(f.members) >= f.table.bridge.maxLabelValues {
+	if f.find(&values) == nil && !f.closed && len(f.members) >= f.table.bridge.maxLabelValues {
 		for i, value := range values {
 			if value != "" {
 				values[i] = semconv.Overflow
 			}
 		}
 	}
-	in := f.find(values)
+	in := f.find(&values)
 	if in == nil {
 		for _, m := range f.metrics {
 			in = append(in, newSeries(m, f.table.labels(m, values[:])))

@@ -236,8 +236,9 @@ func (r *Request) end(at moment) {
 	if r.asParent == nil {
 		r.budget.Spend(spans.PartFrontend, at)
 	}
-	arrived := r.times.Arrived()
-	e.drop(dropNegativeDuration, r.stages.Close(r.times.Time(arrived), at-arrived))
+	if arrived := r.times.Arrived(); len(r.stages) > 0 {
+		e.drop(dropNegativeDuration, r.stages.Close(r.times.Time(arrived), at-arrived))
+	}
 	r.apply(lifecycle.End, at)
 	e.roster.remove(r)
 

@@ -84,10 +84,10 @@ func (s Step) StartPhase(name string, opts ...CallOption) Phase {
 		return Phase{}
 	}
 	if len(s.state.rec.Phases) == maxPhases {
-		s.engine.Dropped(dropStages, 1)
+		s.state.engine.Dropped(dropStages, 1)
 		return Phase{}
 	}
-	return Phase{step: s, index: s.state.phases().Start(name, s.state.time(s.engine.at(opts)))}
+	return Phase{step: s, index: s.state.phases().Start(name, s.state.time(s.state.engine.at(opts)))}
 }
 
 // OnRank says which worker runs the phase, and returns the phase.
@@ -101,7 +101,7 @@ func (p Phase) OnRank(rank int) Phase {
 // End ends the phase.
 func (p Phase) End(opts ...CallOption) {
 	if s := p.step.state; p.step.current() {
-		s.phases().End(p.index, s.time(p.step.engine.at(opts)))
+		s.phases().End(p.index, s.time(s.engine.at(opts)))
 	}
 }
 
@@ -126,7 +126,7 @@ func (s Step) Operator(name string, took time.Duration) {
 	case i >= 0:
 		rec.Operators[i].Time += took
 	case len(rec.Operators) == maxOperators:
-		s.engine.Dropped(dropOperators, 1)
+		s.state.engine.Dropped(dropOperators, 1)
 	default:
 		rec.Operators = append(rec.Operators, spans.Operator{Name: name, Time: took})
 	}

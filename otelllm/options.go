@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -23,6 +24,8 @@ type config struct {
 	idleLimit time.Duration
 	maxOpen   int
 	keep      export.KeepLimit
+	// fullProgress is true if any watcher may read all of an open request's record.
+	fullProgress bool
 }
 
 func newConfig(opts []Option) config {
@@ -48,11 +51,15 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 func WithSinks(sinks ...spans.Sink) Option {
 	return func(c *config) {
 		for _, sink := range sinks {
+			marked, isFrugal := sink.(frugal.Watcher)
+			if isFrugal {
+				sink = marked.Watcher
+			}
 			if sink != nil {
 				c.sinks = append(c.sinks, sink)
 			}
 			if watcher, ok := sink.(spans.Watcher); ok {
-				c.watchers = append(c.watchers, watcher)
+				c.watchers, c.fullProgress = append(c.watchers, watcher), c.fullProgress || !isFrugal
 			}
 		}
 	}

@@ -73,6 +73,20 @@ func (r *Request) fillProgress(rec *spans.Request) {
 	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime = "", false, 0
 }
 
+// fillFrugally writes what a frugal watcher reads at a change, and no more.
+func (r *Request) fillFrugally(rec *spans.Request, change spans.Change) {
+	rec.Engine, rec.Adapter = r.engine.info, r.about.adapter
+	switch change {
+	case spans.FirstOutput:
+		r.times.Fill(rec)
+		rec.PriorTokens = r.outputs.Prior()
+	case spans.Finished:
+		r.fillProgress(rec)
+		rec.Verdict = r.engine.slo.judge(rec)
+	default:
+	}
+}
+
 // fill writes the record of a request that is done.
 func (r *Request) fill(rec *spans.Request) {
 	r.fillProgress(rec)

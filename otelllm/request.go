@@ -59,7 +59,7 @@ type Request struct {
 	// A step reads these three without the lock. running spares it the lock for a
 	// member that is already admitted.
 	engine  *Engine
-	seat    int32
+	seat    uint32
 	running atomic.Bool
 
 	// Each of these parts owns its state, and writes its own fields of the record.

@@ -12,7 +12,7 @@ type roster struct {
 	// seats gives each open request a small number, by which steps and the streak
 	// find it in a slice. A free seat is nil.
 	seats []*Request
-	free  []int32
+	free  []uint32
 
 	inState [lifecycle.Ended + 1]int
 	// queue holds the requests that wait for their first step, oldest first.
@@ -37,7 +37,7 @@ func (o *roster) add(r *Request) {
 		r.seat, o.free = o.free[last], o.free[:last]
 		o.seats[r.seat] = r
 	} else {
-		r.seat = int32(len(o.seats))
+		r.seat = uint32(len(o.seats))
 		o.seats = append(o.seats, r)
 	}
 	o.inState[r.life.State()]++

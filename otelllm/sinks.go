@@ -53,9 +53,12 @@ func (r *Request) tellProgress(progress *spans.Progress) {
 	if len(e.watchers) == 0 {
 		return
 	}
-	if progress.Change == spans.Finished {
+	switch {
+	case !e.fullProgress:
+		r.fillFrugally(&e.lent, progress.Change)
+	case progress.Change == spans.Finished:
 		r.fill(&e.lent)
-	} else {
+	default:
 		r.fillProgress(&e.lent)
 	}
 	for _, watcher := range e.watchers {

@@ -17,8 +17,7 @@ const maxDraftTokens = 256
 // gauges are right during a long step. All else takes effect at End, and the order
 // of those calls makes no difference.
 type Step struct {
-	engine *Engine
-	state  *step
+	state *step
 	// generation keeps a late call away from a later step that has reused the state.
 	generation uint64
 }
@@ -37,44 +36,52 @@ func (e *Engine) StartStep(opts ...CallOption) Step {
 	if e.steps.full() {
 		e.forgetOldestStep()
 	}
-	s := e.steps.start()
+	s := e.steps.start(e)
 	s.rec.Engine, s.rec.Start, s.start = e.info, on, e.moment(on)
-	return Step{engine: e, state: s, generation: s.generation.Load()}
+	return Step{state: s, generation: s.generation.Load()}
 }
 
 // End ends the step, and applies all that it reported.
 func (s Step) End(opts ...CallOption) {
 	if s.state != nil && s.state.generation.CompareAndSwap(s.generation, s.generation+1) {
-		s.engine.endStep(s.state, s.engine.at(opts))
+		s.state.engine.endStep(s.state, s.state.engine.at(opts))
 	}
 }
 
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
 // or its next token and any draft. It admits r if r is not running.
 func (s Step) Schedule(r *Request, tokens int) {
+	if s.current() && r != nil && tokens >= 0 && r.running.Load() {
+		if row := s.state.rows.find(r); row != nil {
+			row.schedule(tokens)
+			return
+		}
+	}
+	s.scheduleNewcomer(r, tokens)
+}
+
+// scheduleNewcomer is the rare half of Schedule, kept apart so that the other is short.
+func (s Step) scheduleNewcomer(r *Request, tokens int) {
 	if !s.accepts(r, tokens) {
-		s.refuse(r, tokens)
 		return
 	}
 	if !r.running.Load() && r.lock() {
 		s.state.admit(r)
-		s.engine.unlock()
+		r.engine.unlock()
 	}
-	if rows := &s.state.rows; rows.canAppend(r) {
-		rows.append(r, tokens)
-	} else {
-		rows.of(r).scheduled += tokens
-	}
+	s.state.rows.of(r).schedule(tokens)
 }
 
 // Output records the tokens that r puts out in the step. They count as one
 // output, at the step's end.
 func (s Step) Output(r *Request, tokens int) {
-	if !s.accepts(r, tokens) {
-		s.refuse(r, tokens)
-	} else if row := s.state.rows.find(r); row != nil {
-		row.output += tokens
-	} else if tokens > 0 {
+	if s.current() && r != nil && tokens >= 0 {
+		if row := s.state.rows.find(r); row != nil {
+			row.output += tokens
+			return
+		}
+	}
+	if s.accepts(r, tokens) && tokens > 0 {
 		s.state.rows.of(r).output += tokens
 	}
 }
@@ -84,18 +91,17 @@ func (s Step) Finish(r *Request, outcome Outcome) {
 	if outcome.Success() {
 		s.note(note{request: r, kind: noteFinished, outcome: outcome})
 	} else if s.open() {
-		s.engine.reportMisuse(misuseUnknownOutcome)
+		s.state.engine.reportMisuse(misuseUnknownOutcome)
 	}
 }
 
 // Preempt records that the step evicted r. Scheduling r again resumes it.
 func (s Step) Preempt(r *Request) {
 	if !s.accepts(r, 0) {
-		s.refuse(r, 0)
 		return
 	}
-	s.engine.mu.Lock()
-	defer s.engine.unlock()
+	s.state.engine.mu.Lock()
+	defer s.state.engine.unlock()
 	st := s.state
 	if outcome, _ := r.life.Outcome(); outcome == spans.Abort {
 		// The scheduler had not heard yet, and the request's record is closed.
@@ -133,11 +139,7 @@ func (s Step) Transferred(r *Request, tokens int) {
 
 // Draft records r's speculative draft, and how much of it was accepted.
 func (s Step) Draft(r *Request, proposed, accepted int) {
-	if least := min(proposed, accepted); !s.accepts(r, least) {
-		s.refuse(r, least)
-		return
-	}
-	if !s.inRange(accepted <= min(proposed, maxDraftTokens)) || proposed == 0 {
+	if !s.accepts(r, min(proposed, accepted)) || !s.inRange(accepted <= min(proposed, maxDraftTokens)) || proposed == 0 {
 		return
 	}
 	spec := &s.state.rec.Speculation
@@ -216,33 +218,29 @@ func (s Step) CacheReset() {
 }
 
 func (s Step) note(n note) {
-	if !s.accepts(n.request, n.n) {
-		s.refuse(n.request, n.n)
-		return
+	if s.accepts(n.request, n.n) {
+		s.state.notes = append(s.state.notes, n)
 	}
-	s.state.notes = append(s.state.notes, n)
 }
 
 func (s Step) current() bool { return s.state != nil && s.state.generation.Load() == s.generation }
 
-// accepts is the check of every call about a member. It is small enough to be
-// inlined, and leaves the diagnosis to refuse.
+// accepts, open, counts and inRange check a call, and count the misuse if it fails.
+
 func (s Step) accepts(r *Request, n int) bool {
-	return s.current() && r != nil && r.engine == s.engine && n >= 0
-}
-
-// refuse counts the misuse in a call that was not accepted.
-func (s Step) refuse(r *Request, n int) {
-	if r != nil && s.open() && s.counts(n) {
-		s.engine.reportMisuse(misuseOtherEngine)
+	if r == nil || !s.open() || !s.counts(n) {
+		return false
 	}
+	if r.engine != s.state.engine {
+		s.state.engine.reportMisuse(misuseOtherEngine)
+		return false
+	}
+	return true
 }
-
-// open, counts and inRange check a call, and count the misuse if it fails.
 
 func (s Step) open() bool {
 	if s.state != nil && !s.current() {
-		s.engine.reportMisuse(misuseStepEnded)
+		s.state.engine.reportMisuse(misuseStepEnded)
 		return false
 	}
 	return s.state != nil
@@ -251,7 +249,7 @@ func (s Step) open() bool {
 func (s Step) counts(ns ...int) bool {
 	for _, n := range ns {
 		if n < 0 {
-			s.engine.reportMisuse(misuseNegativeCount)
+			s.state.engine.reportMisuse(misuseNegativeCount)
 			return false
 		}
 	}
@@ -260,7 +258,7 @@ func (s Step) counts(ns ...int) bool {
 
 func (s Step) inRange(ok bool) bool {
 	if !ok {
-		s.engine.reportMisuse(misuseOutOfRange)
+		s.state.engine.reportMisuse(misuseOutOfRange)
 	}
 	return ok
 }

@@ -11,6 +11,7 @@ import (
 // A step buffers what a [Step] is told, so that the engine's lock is taken once, at
 // its end, and not for each member. Its memory is used again by later steps.
 type step struct {
+	engine     *Engine
 	generation atomic.Uint64
 	start, end moment
 	rows       rows
@@ -41,87 +42,14 @@ const (
 	noteFinished
 )
 
-// reset empties the step, and keeps the slices' memory.
+// reset empties the step, and keeps the slices' memory. Its rows were emptied as
+// they were read.
 func (s *step) reset() {
-	s.rows.list, s.notes, s.ownLookups = s.rows.list[:0], s.notes[:0], false
+	s.notes, s.ownLookups = s.notes[:0], false
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps
 	*rec = spans.Step{}
 	rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps = phases[:0], operators[:0], accepted[:0], gaps[:0]
-}
-
-// A row is one member's part in a step.
-type row struct {
-	request           *Request
-	scheduled, output int
-	seat              int32
-	// linked is true once the step's span has considered a link to the member.
-	linked bool
-}
-
-// rows has one row for each member, and finds it in constant time.
-type rows struct {
-	list []row
-	// bySeat gives the place in the list of each seat's row. It is never cleared: an
-	// entry counts only if the row that it points to points back.
-	bySeat []int32
-}
-
-// find returns a member's row, or nil if it has none or must be searched for.
-func (t *rows) find(r *Request) *row {
-	if int(r.seat) < len(t.bySeat) {
-		if i := int(t.bySeat[r.seat]); i < len(t.list) && t.list[i].request == r {
-			return &t.list[i]
-		}
-	}
-	return nil
-}
-
-// canAppend reports whether there is room for a row of r's seat, and none yet.
-func (t *rows) canAppend(r *Request) bool {
-	return int(r.seat) < len(t.bySeat) && len(t.list) < cap(t.list) && !t.taken(r.seat)
-}
-
-func (t *rows) taken(seat int32) bool {
-	i := int(t.bySeat[seat])
-	return i < len(t.list) && t.list[i].seat == seat
-}
-
-func (t *rows) append(r *Request, scheduled int) {
-	n := len(t.list)
-	t.bySeat[r.seat], t.list = int32(n), t.list[:n+1]
-	row := &t.list[n]
-	row.scheduled, row.output, row.seat, row.linked = scheduled, 0, r.seat, false
-	// The last step left the same pointer here, as a rule. Writing it again would
-	// cost a write barrier while the garbage collector runs.
-	if row.request != r {
-		row.request = r
-	}
-}
-
-// of returns a member's row, which it adds if there is none.
-func (t *rows) of(r *Request) *row {
-	if row := t.search(r); row != nil {
-		return row
-	}
-	if missing := int(r.seat) + 1 - len(t.bySeat); missing > 0 {
-		t.bySeat = append(t.bySeat, make([]int32, missing)...)
-	}
-	t.list = slices.Grow(t.list, 1)
-	t.append(r, 0)
-	return &t.list[len(t.list)-1]
-}
-
-// search is find for every case. A step can hold both a request that has ended and
-// the one that took its seat, and then only one of them is in bySeat.
-func (t *rows) search(r *Request) *row {
-	if row := t.find(r); row != nil || int(r.seat) >= len(t.bySeat) || !t.taken(r.seat) {
-		return row
-	}
-	if i := slices.IndexFunc(t.list, func(row row) bool { return row.request == r }); i >= 0 {
-		return &t.list[i]
-	}
-	return nil
 }
 
 const (
@@ -149,11 +77,11 @@ func (o *openSteps) oldest() *step {
 	return o.list[0]
 }
 
-func (o *openSteps) start() (s *step) {
+func (o *openSteps) start(e *Engine) (s *step) {
 	if last := len(o.spares) - 1; last >= 0 {
 		s, o.spares[last], o.spares = o.spares[last], nil, o.spares[:last]
 	} else {
-		s = new(step)
+		s = &step{engine: e}
 	}
 	o.started++
 	s.rec.Number = o.started

@@ -251,21 +251,13 @@ func (s *step) applyFinishes() {
 // linkMembers links the step's span to its sampled members, first to those that
 // changed state.
 func (s *step) linkMembers() {
-	link := func(row *row) {
-		if ref, sampled := row.request.span.Sampled(); sampled && !row.linked {
-			row.linked = true
-			s.span.Link(&s.rec, ref)
-		}
-	}
-	members := len(s.rows.list)
 	for i := range s.notes {
-		// A request that the step evicted has no row until now.
-		link(s.rows.of(s.notes[i].request))
+		s.span.Link(&s.rec, &s.notes[i].request.span)
 	}
 	for i := range s.batch.others {
-		link(s.rows.of(s.batch.others[i].request))
+		s.span.Link(&s.rec, &s.batch.others[i].request.span)
 	}
-	for i := range members {
-		link(&s.rows.list[i])
+	for i := range s.rows.list {
+		s.span.Link(&s.rec, &s.rows.list[i].request.span)
 	}
 }

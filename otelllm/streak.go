@@ -107,7 +107,7 @@ func (k *streak) remove(r *Request) {
 }
 
 // sort keeps the members that the step gives an output, and lists the step's other
-// members in its batch. Its loop is all that a step does for each of the former.
+// members in its batch. It leaves the step's rows empty.
 func (k *streak) sort(s *step) {
 	b, number, gap := &s.batch, s.rec.Number, s.end-k.end()
 	if number != k.step+1 || gap < 0 {
@@ -117,31 +117,56 @@ func (k *streak) sort(s *step) {
 		}
 	}
 	b.others, k.worsened = b.others[:0], k.worsened[:0]
-	seats, scheduled, tokens := k.bySeat, 0, 0
-	for i := range s.rows.list {
-		row := &s.rows.list[i]
-		scheduled += row.scheduled
-		if int(row.seat) >= len(seats) || seats[row.seat].request != row.request || row.output == 0 {
-			b.others = append(b.others, member{request: row.request, scheduled: row.scheduled, output: row.output})
-			continue
+	b.scheduled, k.stepTokens = 0, 0
+	for i, rows := 0, s.rows.list; i < len(rows); {
+		kept, scheduled, tokens := keep(rows[i:], k.bySeat, number, gap)
+		b.scheduled, k.stepTokens = b.scheduled+scheduled, k.stepTokens+tokens
+		if i += kept; i == len(rows) {
+			break
 		}
-		seat := &seats[row.seat]
-		if gap > seat.worstGap {
+		switch row := &rows[i]; {
+		case !row.isMember():
+			s.rows.unused = append(s.rows.unused, i)
+			i++
+		case k.has(row.request) && row.output > 0:
+			// Once its worst gap is noted, it is kept like the rest.
+			seat := &k.bySeat[row.seat]
 			seat.worstGap, k.worsened = gap, append(k.worsened, worsening{row.request, seat.tokens})
+		default:
+			b.scheduled += row.scheduled
+			b.others = append(b.others, member{request: row.request, scheduled: row.scheduled, output: row.output})
+			row.empty()
+			i++
 		}
-		seat.lastStep = number
-		seat.tokens += row.output
-		tokens += row.output
 	}
-	b.scheduled, k.stepTokens = scheduled, tokens
+	s.rows.dropUnused()
 
 	// Finding those that were left out takes a pass, which stops when all are found.
 	present := len(s.rows.list) - len(b.others)
 	for i := len(k.members) - 1; len(k.members) > present; i-- {
-		if r := k.members[i].request; seats[r.seat].lastStep != number {
+		if r := k.members[i].request; k.bySeat[r.seat].lastStep != number {
 			k.remove(r)
 		}
 	}
+}
+
+// keep counts the outputs of the streak's members, up to the first row that needs
+// more than that. Its loop is all that a step does for most of its members.
+func keep(rows []row, seats []streakSeat, step int64, gap time.Duration) (kept, scheduled, tokens int) {
+	for i := range rows {
+		row := &rows[i]
+		if int(row.seat) >= len(seats) {
+			return i, scheduled, tokens
+		}
+		seat, output := &seats[row.seat], row.output
+		if seat.request != row.request || output == 0 || gap > seat.worstGap {
+			return i, scheduled, tokens
+		}
+		scheduled, tokens = scheduled+row.scheduled, tokens+output
+		seat.lastStep, seat.tokens = step, seat.tokens+output
+		row.empty()
+	}
+	return len(rows), scheduled, tokens
 }
 
 // extend books the step for all the members. The engine's clocks must include it.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -80,7 +81,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
-	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(t.bridge), otelllm.WithSinks(c.sinks...)}
+	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(frugal.Watcher{Watcher: t.bridge}), otelllm.WithSinks(c.sinks...)}
 	t.engineOptions = slices.Concat(defaults, t.engineOptions, c.engine)
 	return nil
 }

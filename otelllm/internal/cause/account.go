@@ -251,18 +251,23 @@ func (a *Account) Fill(rec *spans.Request, arrived, until time.Duration) {
 	early[frontend] += rec.Handover
 	early.fit(toFirstToken, &spent)
 
-	causes := rec.Causes[:0]
-	for k, took := range spent {
-		if took == 0 {
+	// Insertion keeps the kinds sorted, and there are seldom more than four.
+	var order [kinds]Kind
+	n := 0
+	for k := range kinds {
+		if spent[k] == 0 {
 			continue
 		}
-		// Insertion keeps the list sorted, and it is seldom longer than four.
-		i := len(causes)
-		for causes = append(causes, spans.Delay{}); i > 0 && causes[i-1].Time < took; i-- {
-			causes[i] = causes[i-1]
+		i := n
+		for n++; i > 0 && spent[order[i-1]] < spent[k]; i-- {
+			order[i] = order[i-1]
 		}
-		by := a.by(Kind(k))
-		causes[i] = spans.Delay{Cause: names[k], Time: took, ToFirstToken: early[k], By: by.ID, ByTenant: by.Tenant}
+		order[i] = k
+	}
+	causes := rec.Causes[:0]
+	for _, k := range order[:n] {
+		by := a.by(k)
+		causes = append(causes, spans.Delay{Cause: names[k], Time: spent[k], ToFirstToken: early[k], By: by.ID, ByTenant: by.Tenant})
 	}
 	rec.Causes, rec.EngineTime = causes, a.engineTime
 }

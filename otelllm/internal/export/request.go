@@ -19,6 +19,8 @@ import (
 type Root struct {
 	span   trace.Span
 	export spans.Export
+	// linkedBy is the number of the last step that considered a link to the span.
+	linkedBy int64
 }
 
 var (
@@ -49,10 +51,6 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 
 // Exported reports whether the span was sampled or is kept.
 func (r *Root) Exported() bool { return r.export.Exported }
-
-// Sampled returns the span, if the sampler chose it. Only such a span is sure to
-// be exported, so only such a span may be linked to.
-func (r *Root) Sampled() (spans.Ref, bool) { return r.export.Span, r.export.Weight > 0 }
 
 // CanKeep reports whether the span was not sampled, and can still be exported.
 func (r *Root) CanKeep() bool { return !r.export.Exported && r.span.IsRecording() }

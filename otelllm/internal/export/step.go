@@ -85,10 +85,14 @@ type StepSpan struct {
 	links []spans.Ref
 }
 
-// Link links the span to a member's, or counts in the record that it has too many.
-func (s *StepSpan) Link(rec *spans.Step, member spans.Ref) {
-	if len(s.links) < maxLinks {
-		s.links = append(s.links, member)
+// Link links the span to a member's, once, or counts in the record that it has too
+// many. Only a sampled span is sure to be exported, so only that is linked to.
+func (s *StepSpan) Link(rec *spans.Step, member *Root) {
+	if member.export.Weight <= 0 || member.linkedBy == rec.Number {
+		return
+	}
+	if member.linkedBy = rec.Number; len(s.links) < maxLinks {
+		s.links = append(s.links, member.export.Span)
 	} else {
 		rec.LinksOmitted++
 	}

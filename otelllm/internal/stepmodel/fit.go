@@ -12,8 +12,16 @@ const (
 
 type vector [terms]float64
 
-// sums are the normal equations of a weighted least-squares fit. Only the lower
-// triangle of xx is kept.
+// addScaled is written out, since it is most of the work of learning from a step.
+func (v *vector) addScaled(x *vector, factor float64) {
+	v[termFloor] += factor * x[termFloor]
+	v[termDecode] += factor * x[termDecode]
+	v[termContext] += factor * x[termContext]
+	v[termPrefill] += factor * x[termPrefill]
+	v[termAttention] += factor * x[termAttention]
+}
+
+// sums are the normal equations of a weighted least-squares fit.
 type sums struct {
 	xx [terms]vector
 	xy vector
@@ -21,12 +29,9 @@ type sums struct {
 
 // add adds a step, of which only the first n terms are not zero.
 func (s *sums) add(x *vector, n int, y, weight float64) {
-	for i, xi := range x[:n] {
-		weighted := weight * xi
-		s.xy[i] += weighted * y
-		for j, xj := range x[:i+1] {
-			s.xx[i][j] += weighted * xj
-		}
+	s.xy.addScaled(x, weight*y)
+	for i := range s.xx[:n] {
+		s.xx[i].addScaled(x, weight*x[i])
 	}
 }
 
@@ -34,7 +39,7 @@ func (s *sums) add(x *vector, n int, y, weight float64) {
 func (s *sums) fade(factor float64) {
 	for i := range terms {
 		s.xy[i] *= factor
-		for j := range i + 1 {
+		for j := range terms {
 			s.xx[i][j] *= factor
 		}
 	}
@@ -48,10 +53,8 @@ func solve(a, b *sums, reluctance *vector) vector {
 	var unused [terms]bool
 	for i := range terms {
 		all.xy[i] = a.xy[i] + b.xy[i]
-		for j := range i + 1 {
-			all.xx[i][j] = a.xx[i][j] + b.xx[i][j]
-			all.xx[j][i] = all.xx[i][j]
-		}
+		all.xx[i] = a.xx[i]
+		all.xx[i].addScaled(&b.xx[i], 1)
 		all.xx[i][i] *= 1 + reluctance[i]
 		unused[i] = all.xx[i][i] == 0
 	}

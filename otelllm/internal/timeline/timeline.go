@@ -67,9 +67,13 @@ func (t *Timeline) Handover() time.Duration {
 // Fill writes the timeline into a record.
 func (t *Timeline) Fill(rec *spans.Request) {
 	rec.Arrived, rec.Handover = t.arrivedOn, t.Handover()
-	for m, field := range [...]*time.Time{&rec.Queued, &rec.Scheduled, &rec.FirstToken, &rec.LastToken, &rec.Finished, &rec.Ended} {
-		if *field = (time.Time{}); t.passed[m] {
-			*field = t.Time(t.at[m])
-		}
+	rec.Queued, rec.Scheduled, rec.FirstToken = t.timeOf(Queued), t.timeOf(Scheduled), t.timeOf(FirstToken)
+	rec.LastToken, rec.Finished, rec.Ended = t.timeOf(LastToken), t.timeOf(Finished), t.timeOf(Ended)
+}
+
+func (t *Timeline) timeOf(m Milestone) time.Time {
+	if !t.passed[m] {
+		return time.Time{}
 	}
+	return t.Time(t.at[m])
 }

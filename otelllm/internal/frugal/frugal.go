@@ -1,0 +1,13 @@
+// Package frugal lets package setup tell an engine that a watcher reads little of an
+// open request's record. Filling all of it at every change is a tenth of what a
+// request costs, and the bridge is most engines' only watcher.
+package frugal
+
+import "github.com/otelllm/otelllm-go/spans"
+
+// A Watcher reads only the Engine and the Adapter of a request whose state changes.
+// At its first output it also reads what TimeToFirstToken needs, and at its outcome
+// all but the list of steps and the causes.
+type Watcher struct {
+	spans.Watcher
+}
