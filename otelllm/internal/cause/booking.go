@@ -213,6 +213,9 @@ func (a *Account) bookPart(passed *clock, from, to, until time.Duration) {
 func (c *clock) part(part, whole time.Duration) (share clock) {
 	var sum, given time.Duration
 	for k, d := range c {
+		if d == 0 {
+			continue
+		}
 		sum += d
 		upToHere := scale(sum, part, whole)
 		if sum == whole {
