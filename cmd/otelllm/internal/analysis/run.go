@@ -46,8 +46,8 @@ type Run struct {
 	file, process string
 	// arrivals holds all the requests, even after [Find] has left some out.
 	arrivals []*spans.Request
-	// counted is the time in which the requests and steps that are in totals ended.
-	counted time.Duration
+	// uncounted is the time before From, and that which only open requests cover.
+	uncounted time.Duration
 	// narrowed is true if only a range of time was read.
 	narrowed bool
 	// lastTrace is that of the step that was read last.
@@ -137,11 +137,11 @@ func (r *Run) cover(start, end time.Time) {
 // finish is called once all records are in.
 func (r *Run) finish() {
 	// Totals are of what has ended, so a rate must not be spread over more time than that.
-	r.counted = max(r.End.Sub(slices.MaxFunc([]time.Time{r.Start, r.From}, time.Time.Compare)), 0)
+	counted := max(r.End.Sub(slices.MaxFunc([]time.Time{r.Start, r.From}, time.Time.Compare)), 0)
 	for _, request := range r.Open {
 		r.cover(request.Arrived, End(request))
 	}
-	r.arrivals = r.All()
+	r.uncounted, r.arrivals = r.Duration()-counted, r.All()
 	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.arrivals, func(r *spans.Request) bool { return len(r.Causes) > 0 })
 	if r.Legacy {
 		r.paces = paces(r.Steps)
@@ -152,7 +152,7 @@ func (r *Run) finish() {
 }
 
 // Counted is the part of [Run.Duration] that totals and rates are of.
-func (r *Run) Counted() time.Duration { return r.counted }
+func (r *Run) Counted() time.Duration { return r.Duration() - r.uncounted }
 
 // Duration is the time from the run's first span to the end of its last.
 func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }

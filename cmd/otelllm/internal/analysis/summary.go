@@ -49,7 +49,7 @@ func IsGood(r *spans.Request) bool { return r.Outcome.Success() && r.Verdict.Res
 // Summarize sums up the run.
 func (r *Run) Summarize() *Summary {
 	s := &Summary{
-		Sampling: r.sampling(), Outcomes: map[spans.Outcome]Total{}, seconds: r.counted.Seconds(),
+		Sampling: r.sampling(), Outcomes: map[spans.Outcome]Total{}, seconds: r.Counted().Seconds(),
 		FirstToken: NewDistribution(), Queue: NewDistribution(), PerToken: NewDistribution(),
 		WorstGap: NewDistribution(), EndToEnd: NewDistribution(),
 	}
