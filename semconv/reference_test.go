@@ -37,14 +37,13 @@ func TestSpanReference(t *testing.T) {
 			if rest != "" {
 				fmt.Fprintf(&page, "%s\n\n", rest[1:])
 			}
-			page.WriteString("| name | what it is or does |\n|---|---|\n")
 			for _, spec := range group.Specs {
 				constant := spec.(*ast.ValueSpec)
 				text, found := strings.CutPrefix(oneLine(constant.Doc), constant.Names[0].Name+" ")
 				if !found {
 					t.Errorf("the comment of %s does not start with its name", constant.Names[0])
 				}
-				fmt.Fprintf(&page, "| `%s` | %s |\n", strings.Trim(constant.Values[0].(*ast.BasicLit).Value, `"`), strings.TrimPrefix(text, "is "))
+				fmt.Fprintf(&page, "- `%s` %s\n", strings.Trim(constant.Values[0].(*ast.BasicLit).Value, `"`), text)
 			}
 		}
 	}
@@ -65,7 +64,7 @@ func TestMetricReference(t *testing.T) {
 		{semconv.Otelllm, "All have the labels `model_name` and `engine`.", 2},
 		{semconv.Health, "These are about the process, not an engine. They are the only series that may depend on sampling.", 0},
 	} {
-		fmt.Fprintf(&page, "\n## `%s`\n\n%s\n\n| name | type | further labels | meaning |\n|---|---|---|---|\n", section.vocabulary, section.intro)
+		fmt.Fprintf(&page, "\n## `%s`\n\n%s\n\n| name, with further labels | type | meaning |\n|---|---|---|\n", section.vocabulary, section.intro)
 		for _, m := range semconv.Metrics() {
 			if m.Vocabulary != section.vocabulary {
 				continue
@@ -84,7 +83,10 @@ func TestMetricReference(t *testing.T) {
 				}
 				kind += fmt.Sprintf(" (%c)", 'A'+slices.Index(bucketSets, bounds))
 			}
-			fmt.Fprintf(&page, "| `%s` | %s | %s | %s |\n", m.Name, kind, strings.Join(m.Labels, ", "), m.Help)
+			if len(m.Labels) > 0 {
+				m.Name += "{" + strings.Join(m.Labels, ",") + "}"
+			}
+			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", m.Name, kind, m.Help)
 		}
 	}
 	page.WriteString("\n## Buckets\n\n| set | upper bounds |\n|---|---|\n")
