@@ -3,6 +3,7 @@ package otelllm_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -247,5 +248,18 @@ func TestStepHoldsAnEndedRequestAndTheOneThatTookItsPlace(t *testing.T) {
 	})
 	if step := got.steps[2]; step.BatchSize != 2 || step.DecodeTokens != 4 || step.Tally.OutputTokens != 4 || fresh.Stats().Outputs != 2 {
 		t.Errorf("the step is %+v, and the request has %d outputs", step, fresh.Stats().Outputs)
+	}
+}
+
+func TestStepsThatEndOutOfOrderKeepEachRequestsOwnSteps(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 1, 0)
+	g.Decode(0, 1, r)
+	g.Decode(1, 2, r)
+	without := g.Engine.StartStep(g.At(2))
+	g.Decode(2, 3, r)
+	without.End(g.At(3))
+	if got, want := finish(r).Steps, []spans.StepRange{{First: 1, Last: 2}, {First: 4, Last: 4}}; !slices.Equal(got, want) {
+		t.Errorf("it was in steps %v, want %v", got, want)
 	}
 }
