@@ -94,8 +94,11 @@ func sdkDisabled() bool {
 	return strings.EqualFold(strings.TrimSpace(os.Getenv("OTEL_SDK_DISABLED")), "true")
 }
 
-// minRecorderSize holds a few dozen records.
-const minRecorderSize = 16_000
+const (
+	defaultMetricsAddr = "127.0.0.1:9464"
+	// minRecorderSize holds a few dozen records.
+	minRecorderSize = 16_000
+)
 
 // liveFlags are those of every command that runs until it is stopped.
 type liveFlags struct {
@@ -109,7 +112,7 @@ type liveFlags struct {
 func (f *liveFlags) register(cmd *cobra.Command) {
 	f.telemetryFlags.register(cmd)
 	cmd.Flags().Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
-	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", "127.0.0.1:9464", "`address` at which to serve /metrics, /healthz and the recorder")
+	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", defaultMetricsAddr, "`address` at which to serve /metrics, /healthz and the recorder")
 	f.recorderSize = 32 << 20
 	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps within this `size`, for top and explain; 0 turns that off")
 	cmd.Flags().BoolVar(&f.recorderRemote, "recorder-remote", false, "serve the recorder, with its ids and tenants, to other machines too")

@@ -49,7 +49,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newProxyCommand(),
 		newReplayCommand(),
-		newIngestCommand(), newRunCommand(),
+		newIngestCommand(), newRunCommand(), newTopCommand(),
 		newWhatifCommand(), newAdviseCommand(),
 		newMetricsCommand(), newExplainCommand(), newReportCommand(), newExportCommand(), newCompareCommand(),
 	)

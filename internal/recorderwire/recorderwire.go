@@ -52,14 +52,13 @@ const (
 	Overtaken attribute.Key = "otelllm.recorder.overtaken"
 )
 
-// On the resource of a running engine's scheduler span. They are as in [spans.Status].
+// On the resource of a running engine's scheduler span. They are as in [spans.Status],
+// less the counts, which follow from the open requests.
 const (
 	// Now and Started are times in nanoseconds, and Stalled a number of them.
 	Now     attribute.Key = "otelllm.status.now"
 	Started attribute.Key = "otelllm.status.started"
 	Stalled attribute.Key = "otelllm.status.stalled"
-	Running attribute.Key = "otelllm.status.running"
-	Waiting attribute.Key = "otelllm.status.waiting"
 	KVUsage attribute.Key = "otelllm.status.kv_usage"
 	// Steps is the number of the last step that ended.
 	Steps attribute.Key = "otelllm.status.steps"

@@ -44,10 +44,12 @@ func (e *Entry) RecordedFrom() time.Time { return e.time(recorderwire.From) }
 
 // A Status is how a running engine was when its recorder was read.
 type Status struct {
-	spans.Status
-	Started time.Time
-	// Steps counts those that have ended since then.
+	Started, Now time.Time
+	// Steps counts those that have ended in between.
 	Steps int64
+	// Stalled and KVUsage are as in [spans.Status].
+	Stalled time.Duration
+	KVUsage spans.Optional[float64]
 }
 
 // Status returns that of the engine whose record the entry has, if a recorder sent it.
@@ -56,7 +58,6 @@ func (e *Entry) Status() (status Status, known bool) {
 		return status, false
 	}
 	status.Started, status.Steps = e.time(recorderwire.Started), e.number(recorderwire.Steps)
-	status.Running, status.Waiting = int(e.number(recorderwire.Running)), int(e.number(recorderwire.Waiting))
 	status.Stalled = time.Duration(e.number(recorderwire.Stalled))
 	if usage, ok := e.Resource.Attributes().Get(string(recorderwire.KVUsage)); ok {
 		status.KVUsage = spans.Known(usage.Double())

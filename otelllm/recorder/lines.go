@@ -79,7 +79,7 @@ func (l *lineWriter) status(e *engineState) {
 	now := e.engine.Now()
 	resource := []attribute.KeyValue{
 		recorderwire.Now.Int64(now.UnixNano()), recorderwire.Started.Int64(e.started.UnixNano()), recorderwire.Steps.Int64(e.lastStep),
-		recorderwire.Running.Int(e.status.Running), recorderwire.Waiting.Int(e.status.Waiting), recorderwire.Stalled.Int64(int64(e.status.Stalled)),
+		recorderwire.Stalled.Int64(int64(e.stalled(now))),
 	}
 	if usage, known := e.status.KVUsage.Get(); known {
 		resource = append(resource, recorderwire.KVUsage.Float64(usage))

@@ -78,6 +78,15 @@ type engineState struct {
 	lastStep int64
 }
 
+// stalled brings the last status up to now, for an engine whose steps would have told
+// of any progress since.
+func (e *engineState) stalled(now time.Time) time.Duration {
+	if e.status.Stalled == 0 || e.lastStep == 0 {
+		return e.status.Stalled
+	}
+	return e.status.Stalled + max(now.Sub(e.status.Now), 0)
+}
+
 func (t *tap) Request(rec *spans.Request) {
 	t.recorder.mu.Lock()
 	defer t.recorder.mu.Unlock()
@@ -89,10 +98,9 @@ func (t *tap) Step(rec *spans.Step) {
 	defer t.recorder.mu.Unlock()
 	t.recorder.ring.addStep(rec)
 	// A status comes only once a second, and a step is later news.
-	status := &t.state.status
-	t.state.lastStep, status.Running, status.Waiting, status.Stalled = rec.Number, rec.Running, rec.Waiting, 0
+	t.state.lastStep, t.state.status.Stalled = rec.Number, 0
 	if rec.KVUsage.Known {
-		status.KVUsage = rec.KVUsage
+		t.state.status.KVUsage = rec.KVUsage
 	}
 }
 

@@ -2,14 +2,11 @@ package explain
 
 import (
 	"bufio"
-	"encoding/json"
-	"fmt"
 	"io"
-	"strconv"
 	"time"
-	"unicode/utf16"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -60,7 +57,7 @@ func writeRequestLines(w io.Writer, runs []*analysis.Run) error {
 	out := bufio.NewWriter(w)
 	for _, run := range runs {
 		for _, r := range run.All() {
-			if err := writeLine(out, newRequestLine(run, r)); err != nil {
+			if err := human.WriteJSONLine(out, newRequestLine(run, r)); err != nil {
 				return err
 			}
 		}
@@ -91,23 +88,4 @@ func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
 		l.State, l.WaitingFor = analysis.State(r), r.WaitingFor
 	}
 	return l
-}
-
-// writeLine escapes what JSON allows but a terminal may obey, such as the
-// one-character form of the control sequence introducer.
-func writeLine(out *bufio.Writer, line any) error {
-	encoded, err := json.Marshal(line)
-	if err != nil {
-		return err
-	}
-	for _, r := range string(encoded) {
-		if strconv.IsPrint(r) {
-			_, _ = out.WriteRune(r) // Flush reports it.
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(out, `\u%04x`, unit)
-		}
-	}
-	return out.WriteByte('\n')
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -67,7 +68,7 @@ type tenant struct {
 func writeRunLines(w io.Writer, runs []*analysis.Run) error {
 	out := bufio.NewWriter(w)
 	for _, run := range runs {
-		if err := writeLine(out, newRunLine(NewOverview(run))); err != nil {
+		if err := human.WriteJSONLine(out, newRunLine(NewOverview(run))); err != nil {
 			return err
 		}
 	}

@@ -73,24 +73,35 @@ func writeRequests(w io.Writer, runs []*analysis.Run) error {
 			if p.Len() > 0 {
 				p.linef("")
 			}
-			p.linef("Request %s on %s", human.Text(analysis.Name(r)), run.Label)
-			p.paragraph("  ", "  ", Facts(r))
-			if r.Span.TraceID.IsValid() {
-				p.linef("  trace %s", r.Span.TraceID)
-			}
-			p.linef("")
-			for _, sentence := range Sentences(run, r) {
-				p.linef("  %s", sentence) // Not wrapped, so that grep finds it whole.
-			}
-			if analysis.Duration(r) > 0 {
-				p.delays(r)
-				p.waterfall(r)
-				p.budget(r)
-			}
+			p.request(run, r)
 		}
 	}
 	_, err := p.WriteTo(w)
 	return err
+}
+
+// Request returns what is printed of one request.
+func Request(run *analysis.Run, r *spans.Request) string {
+	var p page
+	p.request(run, r)
+	return p.String()
+}
+
+func (p *page) request(run *analysis.Run, r *spans.Request) {
+	p.linef("Request %s on %s", human.Text(analysis.Name(r)), run.Label)
+	p.paragraph("  ", "  ", Facts(r))
+	if r.Span.TraceID.IsValid() {
+		p.linef("  trace %s", r.Span.TraceID)
+	}
+	p.linef("")
+	for _, sentence := range Sentences(run, r) {
+		p.linef("  %s", sentence) // Not wrapped, so that grep finds it whole.
+	}
+	if analysis.Duration(r) > 0 {
+		p.delays(r)
+		p.waterfall(r)
+		p.budget(r)
+	}
 }
 
 func (p *page) delays(r *spans.Request) {

@@ -1,0 +1,188 @@
+package top
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rivo/uniseg"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	maxTenants = 4
+	// A tenant's name is cut at tenantWidth, and an engine's at labelWidth.
+	tenantWidth, labelWidth = 20, 32
+	// maxPadding keeps one long id from pushing the last column off every row.
+	maxPadding = 48
+	unknown    = "-"
+)
+
+type line struct {
+	text string
+	tone tone
+}
+
+type tone uint8
+
+const (
+	plain tone = iota
+	heading
+	alarming
+	selected
+)
+
+// summary is all that stands above the open requests, the most urgent first.
+func (b *Board) summary() []line {
+	lines := []line{{text: fmt.Sprintf("%s at %s, over the last %s", b.address, human.Time(b.read), human.Duration(window))}}
+	for _, alarm := range b.Alarms() {
+		lines = append(lines, line{alarm, alarming})
+	}
+	if len(b.engines) == 0 {
+		return append(lines, line{}, line{text: "No engine has reported yet, or all have closed."}, line{})
+	}
+	var requests []*spans.Request
+	for _, r := range slices.Concat(b.open, b.ended) {
+		requests = append(requests, r.Request)
+	}
+	crowd := analysis.NewCrowd(requests)
+	for _, section := range [][]line{b.engineTable(), causeLines(crowd, requests), tenantTable(crowd, requests)} {
+		if len(section) > 0 {
+			lines = append(append(lines, line{}), section...)
+		}
+	}
+	return append(lines, line{})
+}
+
+func (b *Board) engineTable() []line {
+	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "KV"}}
+	for _, run := range b.engines {
+		pace, crowd := run.Pace(window), analysis.NewCrowd(run.Open)
+		throughput, batch, step, kv := unknown, unknown, unknown, unknown
+		if rate, known := pace.Throughput.Get(); pace.Estimated && known {
+			throughput = "~" + human.Number(rate)
+		} else if known {
+			throughput = human.Number(rate)
+		}
+		if pace.Steps > 0 {
+			batch, step = human.Number(pace.BatchSize), human.Duration(pace.StepTime)
+		}
+		if usage, known := run.Status.Value.KVUsage.Get(); known {
+			kv = human.Percent(usage)
+		}
+		running := human.Count(crowd.Running)
+		if slots := run.Engine.MaxSequences; slots > 0 {
+			running += "/" + human.Count(slots)
+		}
+		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(crowd.Waiting), throughput, batch, step, kv})
+	}
+	return table("lrrrrrr", rows)
+}
+
+func causeLines(crowd *analysis.Crowd, requests []*spans.Request) (lines []line) {
+	var held, shares []string
+	for _, cause := range analysis.Largest(crowd.WaitingFor) {
+		held = append(held, human.Text(string(cause))+" "+human.Count(crowd.WaitingFor[cause]))
+	}
+	var total time.Duration
+	for _, spent := range crowd.Time {
+		total += spent
+	}
+	for _, cause := range analysis.Largest(crowd.Time) {
+		if share := float64(crowd.Time[cause]) / float64(total); share >= 0.01 {
+			shares = append(shares, human.Text(string(cause))+" "+human.Percent(share))
+		}
+	}
+	if len(shares) == 0 {
+		return nil
+	}
+	spent := strings.Join(shares, ", ")
+	if slices.ContainsFunc(requests, func(r *spans.Request) bool { return r.CausesEstimated }) {
+		spent += " (estimated)"
+	}
+	return []line{{text: "Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing")}, {text: "Requests' time went to   " + spent}}
+}
+
+// tenantTable has the tenants with the most open requests.
+func tenantTable(all *analysis.Crowd, requests []*spans.Request) []line {
+	byTenant, open := map[string][]*spans.Request{}, map[string]int{}
+	for _, r := range requests {
+		if byTenant[r.Tenant] = append(byTenant[r.Tenant], r); analysis.IsOpen(r) {
+			open[r.Tenant]++
+		}
+	}
+	tenants := analysis.Largest(open)
+	if !slices.ContainsFunc(tenants, func(name string) bool { return name != "" }) {
+		return nil
+	}
+	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "BLAMED FOR"}}
+	for _, name := range tenants[:min(len(tenants), maxTenants)] {
+		crowd := analysis.NewCrowd(byTenant[name])
+		rows = append(rows, []string{
+			tenant(name), human.Count(crowd.Running), human.Count(crowd.Waiting), human.Duration(crowd.Oldest), human.Duration(all.Blamed[name]),
+		})
+	}
+	lines := table("lrrrr", rows)
+	if more := len(tenants) - maxTenants; more > 0 {
+		lines = append(lines, line{text: "and " + human.Of(more, "more tenant")})
+	}
+	return lines
+}
+
+func tenant(name string) string { return cmp.Or(shorten(human.Text(name), tenantWidth), unknown) }
+
+// requestTable has a line for each of some open requests, after one of headings.
+func (b *Board) requestTable(requests []request) []line {
+	if len(b.open) == 0 {
+		return []line{{text: "No request is open."}}
+	}
+	rows := [][]string{{"AGE", "STATE", "CAUSE", "TOKENS", "TENANT", "REQUEST", "HELD UP BY"}}
+	for _, r := range requests {
+		holdup, tokens := analysis.Holdup(r.Request), unknown
+		if count, known := r.OutputTokens.Get(); known {
+			tokens = human.Count(count)
+		}
+		rows = append(rows, []string{
+			// A fixed width keeps the columns still as the ages grow.
+			fmt.Sprintf("%8s", human.Duration(analysis.Duration(r.Request))), analysis.State(r.Request), cmp.Or(human.Text(string(holdup.Cause)), unknown),
+			tokens, tenant(r.Tenant), human.Text(analysis.Name(r.Request)), human.Text(holdup.By),
+		})
+	}
+	return table("rllrlll", rows)
+}
+
+// table sets each column to the left or the right. The first row has the headings.
+func table(sides string, rows [][]string) []line {
+	widths := make([]int, len(sides))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = min(max(widths[i], uniseg.StringWidth(cell)), maxPadding)
+		}
+	}
+	lines := make([]line, len(rows))
+	for n, row := range rows {
+		for i, cell := range row {
+			if padding := strings.Repeat(" ", max(widths[i]-uniseg.StringWidth(cell), 0)); sides[i] == 'r' {
+				row[i] = padding + cell
+			} else {
+				row[i] = cell + padding
+			}
+		}
+		lines[n].text = strings.TrimRight(strings.Join(row, "  "), " ")
+	}
+	lines[0].tone = heading
+	return lines
+}
+
+// shorten cuts out the middle, since names often differ only at one of their ends.
+func shorten(text string, most int) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most/2]) + "…" + string(runes[len(runes)-(most-1)/2:])
+	}
+	return text
+}
