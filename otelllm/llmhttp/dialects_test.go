@@ -90,6 +90,8 @@ func TestRepliesThatBrokeOff(t *testing.T) {
 		{"TGI", "/generate_stream", "", stream(`{"token":{"text":"a"},"generated_text":null}`), "error ?/?/1 x1 incomplete_reply ~"},
 		{"Groq", chatPath, "", stream(`{"choices":[],"x_groq":{"error":"over_capacity"}}`, "[DONE]"), "error ?/?/? x0 error_in_reply"},
 		{"a bare error between events", chatPath, "", lines("", "data: "+token+"\n", `{"error":"x"}`), "error ?/?/1 x1 error_in_reply ~"},
+		{"SGLang refuses in a stream", "/generate", "", stream(`{"meta_info":{"finish_reason":{"type":"abort","status_code":400}}}`), "error ?/?/? x0 error_in_reply"},
+		{"DeepSeek cuts a reply off", chatPath, "", stream(token, choice(0, `"finish_reason":"aborted"`), "[DONE]"), "abort ?/?/1 x1 ~"},
 		{"SGLang fails", "/generate", "", late(`{"meta_info":{"finish_reason":{"type":"abort","status_code":500}}}`), "error ?/?/? x0 error_in_reply"},
 	})
 }
@@ -99,6 +101,8 @@ func TestCallsThatAreNoInference(t *testing.T) {
 	check(t, []dialectCase{
 		{"a streamed load", "/api/chat", bare, lines("application/x-ndjson", `{"done":true,"done_reason":"load"}`), ""},
 		{"an older Ollama's", "/api/generate", `{"prompt":""}`, late(`{"response":"","done":true}`), ""},
+		{"SGLang's", "/api/generate", bare, late(`{"response":"","done":true,"done_reason":"stop"}`), ""},
+		{"a tokenizer", "/v1/token/encode", `{"text":"a"}`, late(`{"tokens":[1]}`), ""},
 		{"on OpenAI's route", "/v1/completions", `{"prompt":""}`, late(choice(0, `"text":"","finish_reason":"load"`)), ""},
 		{"of an embedding model", "/api/embed", bare, late(`{"model":"m","embeddings":[]}`), ""},
 		{"on the older route", "/api/embeddings", bare, late(`{"embedding":[]}`), ""},
@@ -133,6 +137,8 @@ func TestUsageInOddPlaces(t *testing.T) {
 
 func TestTheServersTimes(t *testing.T) {
 	const vllm = `"metrics":{"queue_time_ms":0,"time_to_first_token_ms":200,"generation_time_ms":300}`
+	const sglang = `{"meta_info":{"finish_reason":{"type":"stop"},"completion_tokens":2,"num_retractions":%d,"queue_time":0.1,` +
+		`"forward_entry_time":1798194375,"prefill_finished_time":1798194375.25,"request_finished_ts":1798194375.75}}`
 	check(t, []dialectCase{
 		{"vLLM streams", chatPath, "", stream(time.Second, token, 300*ms, token, stop, withUsage("{"+vllm+"}", 9, 2)),
 			"stop 9/?/2 x2 | queue 0s, prefill 200ms, ttft 1s, decode 300ms"},
@@ -141,6 +147,8 @@ func TestTheServersTimes(t *testing.T) {
 			"stop ?/?/2 x0 ~ | queue 100ms, prefill 200ms, ttft 700ms, decode 300ms"},
 		{"TGI", "/generate", "", late(`[{"generated_text":"a"}]`, "X-Generated-Tokens", "2", "X-Queue-Time", "100", "X-Inference-Time", "500"),
 			"stop ?/?/2 x0 ~ | queue 100ms"},
+		{"SGLang", "/generate", "", late(fmt.Sprintf(sglang, 0)), "stop ?/?/2 x0 ~ | queue 100ms, prefill 250ms, ttft 500ms, decode 500ms"},
+		{"SGLang after a retraction", "/generate", "", late(fmt.Sprintf(sglang, 1)), "stop ?/?/2 x0 ~ | "},
 		{"Ollama as OpenAI", chatPath, "", late(`{"system_fingerprint":"fp_ollama","timings":{"prompt_ms":200,"predicted_ms":300}}`),
 			"stop ?/?/? x0 ~ | prefill 200ms, ttft 700ms, decode 300ms"},
 		{"Ollama without a load time", "/api/chat", "", late(`{"done":true,"done_reason":"stop","prompt_eval_duration":2e8,"eval_duration":3e8}`),
@@ -164,6 +172,8 @@ func TestNativeAndOtherRoutes(t *testing.T) {
 		{"Cohere's", "/v2/rerank", "", late(`{"meta":{"tokens":{"input_tokens":9}}}`), "stop 9/?/? x0"},
 		{"SGLang's", "/v1/rerank", "", late(`[{"meta_info":{"prompt_tokens":4}},{"meta_info":{"prompt_tokens":5}}]`), "stop 9/?/? x0"},
 		{"TEI's", "/rerank", "", late(`[{"index":0,"score":1}]`, "X-Compute-Tokens", "9"), "stop 9/?/? x0"},
+		{"TEI's classes", "/predict", `{"inputs":"a"}`, late(`[{"label":"a","score":1}]`, "X-Compute-Tokens", "9"), "stop 9/?/? x0"},
+		{"SGLang's embedding", "/encode", `{"text":"a"}`, late(`{"embedding":[1],"meta_info":{"prompt_tokens":9}}`), "stop 9/?/? x0"},
 		{"a transcript as text", transcriptions, "", late("[Music] a", "Content-Type", "text/plain"), "stop ?/?/? x0"},
 		{"of silence", transcriptions, "", late(""), "stop ?/?/? x0"},
 		{"streamed", transcriptions, "", stream(`{"type":"transcript.text.delta","delta":"a"}`,

@@ -22,10 +22,10 @@ func Handler(next http.Handler, engine *otelllm.Engine) http.Handler {
 //
 // Clients choose those names, so their number is bounded. There is room for 64
 // models that replies have named, each under that name and under the one that it
-// was first asked for by, and for 16 names that no reply has confirmed. Further
-// names share the model "other". A request that names no model goes to the one
-// that the server has answered as, if there is just one, and otherwise to
-// "unknown".
+// was first asked for by, for 16 more that are asked for again, and for 16 names
+// that no reply has confirmed. Further names share the model "other". A request
+// that names no model goes to the one that the server has answered as, if there is
+// just one, and otherwise to "unknown".
 func HandlerByModel(next http.Handler, newEngine func(model string) *otelllm.Engine) http.Handler {
 	return Options{}.HandlerByModel(next, newEngine)
 }

@@ -2,6 +2,7 @@ package llmhttp
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -10,6 +11,11 @@ import (
 const (
 	maxServedModels = 64
 	maxTrialModels  = 16
+	// SGLang, and llama.cpp on some routes, answer as whatever name they are given. So
+	// that wrong names cannot take all the room, this much more is kept for those that
+	// come again among the last maxTurnedAway.
+	maxReturningModels = 16
+	maxTurnedAway      = 64
 	// maxAliases is the number of other names that are remembered for one model. A
 	// server such as llama.cpp answers to any name at all.
 	maxAliases = 4
@@ -44,9 +50,13 @@ type models struct {
 	// it was asked for.
 	aliases map[string][]string
 	onTrial map[string]bool
+	// turnedAway has the latest models that were answered as when there was no room.
+	turnedAway []answeredAs
 	// unnamed is the label of the requests that name no model.
 	unnamed string
 }
+
+type answeredAs struct{ asked, answered string }
 
 func newModels(newEngine func(string) *otelllm.Engine) *models {
 	return &models{
@@ -62,6 +72,9 @@ func newModels(newEngine func(string) *otelllm.Engine) *models {
 func (m *models) forModel(name string) *otelllm.Engine {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if i := slices.IndexFunc(m.turnedAway, func(a answeredAs) bool { return a.asked == name }); i >= 0 {
+		m.admit(m.turnedAway[i], maxServedModels+maxReturningModels)
+	}
 	label := name
 	switch {
 	case name == "":
@@ -85,9 +98,18 @@ func (m *models) forModel(name string) *otelllm.Engine {
 func (m *models) served(asked, answered string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	reply := answeredAs{asked, answered}
+	if answered != "" && !m.admit(reply, maxServedModels) && asked != "" && !m.onTrial[asked] {
+		m.turnedAway = append(m.turnedAway[max(len(m.turnedAway)+1-maxTurnedAway, 0):], reply)
+	}
+}
+
+// admit confirms both of a reply's names, unless its model would be one too many.
+func (m *models) admit(reply answeredAs, room int) bool {
+	asked, answered := reply.asked, reply.answered
 	aliases, known := m.aliases[answered]
-	if answered == "" || !known && len(m.aliases) == maxServedModels {
-		return
+	if !known && len(m.aliases) >= room {
+		return false
 	}
 	if !known {
 		m.aliases[answered] = nil
@@ -97,7 +119,7 @@ func (m *models) served(asked, answered string) {
 		}
 	}
 	if asked == "" || m.labels[asked] != "" || len(aliases) == maxAliases {
-		return
+		return true
 	}
 	// The first alias is a label too. Later ones share it, unless they have their own.
 	if len(aliases) == 0 || !m.onTrial[asked] {
@@ -105,6 +127,7 @@ func (m *models) served(asked, answered string) {
 		m.aliases[answered] = aliases
 		m.confirm(asked, aliases[0])
 	}
+	return true
 }
 
 func (m *models) confirm(name, label string) {

@@ -3,6 +3,7 @@ package llmhttp_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ func TestModelLabels(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(map[string]string{"model": asked.Model})
 	}
 	lax := answer(200, `{"model":"real"}`)
+	// Like SGLang, echo answers as whatever it was asked for.
+	echo := func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }
 	// Like a hosted API, dated answers as a name of its own, and as none for a wrong one.
 	dated := func(w http.ResponseWriter, r *http.Request) {
 		var asked struct{ Model string }
@@ -49,6 +52,10 @@ func TestModelLabels(t *testing.T) {
 			[]string{"wrong199", "real"}, []string{"other", "real"}},
 		{"real ones are bounded too", strict, numbered("real", 200),
 			[]string{"real79", "real80"}, []string{"real79", "other"}},
+		{"names that are only echoed leave room", echo, numbered("wrong", 200),
+			[]string{"real", "real", "wrong", "real"}, []string{"other", "real", "other", "real"}},
+		{"but that room is bounded", echo, slices.Concat(numbered("wrong", 100), numbered("wrong", 100)),
+			[]string{"wrong95", "wrong96"}, []string{"wrong95", "other"}},
 		{"an alias is its model's label", dated, numbered("m", 40), []string{"m0", "m16", "m39"}, []string{"m0", "m16", "m39"}},
 		{"a reply without a model confirms no name", dated, numbered("wrong", 100),
 			[]string{"wrong99", "m", "m"}, []string{"other", "other", "m"}},

@@ -26,6 +26,8 @@ const (
 	// commonWord marks a path that other services' routes end in too, as
 	// LiteLLM's /key/generate does.
 	commonWord
+	// rootOnly marks a path that, under a prefix, is more often a tokenizer's.
+	rootOnly
 	// freeForm marks a route whose reply may be plain text or audio.
 	freeForm
 )
@@ -55,11 +57,16 @@ var apis = []API{
 	{embeddings, "/embeddings", readPooling, 0},
 	{embeddings, "/embedding", readPooling, 0},
 	{embeddings, "/embed", readPooling, commonWord},
+	{embeddings, "/embed_all", readPooling, 0},
+	{embeddings, "/embed_sparse", readPooling, 0},
+	{embeddings, "/encode", readPooling, rootOnly},
 	{embeddings, "/pooling", readPooling, commonWord},
 	{"rerank", "/rerank", readPooling, 0},
 	{"rerank", "/reranking", readPooling, 0},
 	{"score", "/score", readPooling, commonWord},
+	{"score", "/similarity", readPooling, commonWord},
 	{"classify", "/classify", readPooling, commonWord},
+	{"classify", "/predict", readPooling, commonWord},
 	{"transcription", "/audio/transcriptions", readAudio, freeForm},
 	{"translation", "/audio/translations", readAudio, freeForm},
 	{"speech", "/audio/speech", readAudio, freeForm},
@@ -72,7 +79,7 @@ func Match(r *http.Request) *API {
 		return nil
 	}
 	for i := range apis {
-		if strings.HasSuffix(r.URL.Path, apis[i].path) {
+		if prefix, ends := strings.CutSuffix(r.URL.Path, apis[i].path); ends && (prefix == "" || !apis[i].has(rootOnly)) {
 			return &apis[i]
 		}
 	}

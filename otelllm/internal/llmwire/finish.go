@@ -38,7 +38,7 @@ func (r *Reply) finish(index int, reason gjson.Result) {
 	switch strings.ToLower(reason.Str) {
 	case "length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded":
 		c.Finish = Length
-	case "abort", "cancelled":
+	case "abort", "aborted", "cancelled":
 		c.Finish = Abort
 	case "error", "failed", "insufficient_system_resource":
 		c.Finish = Error

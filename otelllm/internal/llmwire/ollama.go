@@ -19,9 +19,8 @@ func readOllama(r *Reply, doc gjson.Result) {
 	if c := r.choice(0); done.Bool() {
 		c.Finish = Stop
 		r.finish(0, doc.Get("done_reason"))
-		if c.Reason == "" { // older versions have no word for a load
-			r.NoInference = !content.Exists() && c.Chunks == 0 && r.Usage == Usage{}
-		}
+		// Older versions, and SGLang on these routes, have no word for a load.
+		r.NoInference = r.NoInference || !content.Exists() && c.Chunks == 0 && r.Usage == Usage{}
 	}
 }
 

@@ -3,6 +3,7 @@ package llmwire
 import (
 	"cmp"
 	"net/http"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -20,8 +21,21 @@ func readSGLang(r *Reply, doc gjson.Result) {
 		reason := meta.Get("finish_reason")
 		r.partial = reason.Exists() && !filled(reason)
 		r.finish(index, reason)
-		if count(reason.Get("status_code")) >= http.StatusInternalServerError {
-			c.Finish = Error // SGLang calls its own failures aborts too
+		if count(reason.Get("status_code")) >= http.StatusBadRequest {
+			c.Finish = Error // SGLang calls its own failures and refusals aborts too
+		}
+		if filled(reason) {
+			readSGLangTimes(&c.Timings, meta)
 		}
 	}
+}
+
+// readSGLangTimes reads the moments that --enable-metrics adds to a finished reply.
+// After a retraction, its queue time includes the later waits.
+func readSGLangTimes(t *Timings, meta gjson.Result) {
+	began, prefilled, ended := meta.Get("forward_entry_time").Num, meta.Get("prefill_finished_time").Num, meta.Get("request_finished_ts").Num
+	if began == 0 || prefilled == 0 || ended == 0 || count(meta.Get("num_retractions")) > 0 {
+		return
+	}
+	t.update(meta.Get("queue_time"), gjson.Result{Num: prefilled - began}, gjson.Result{Num: ended - prefilled}, time.Second)
 }
