@@ -111,7 +111,7 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 	r.bookRest(&book, now, false)
 	if rec.Budget = *book.Spent(); r.needsEstimate() {
 		// Looking for culprits takes a pass over the other requests, so that waits for the end.
-		r.estimate.Apply(&account, r.evidence(&book, nil))
+		r.estimate.Apply(&account, r.evidence(&book), r.estimate.Inquire(r.outputs.UsualGap()))
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
 	}
 	rec.WaitingFor, rec.CausesEstimated = waitingFor, account.Estimated()
@@ -199,7 +199,7 @@ func (r *Request) closeCauses(at moment, delivered bool) {
 	if r.causes.Close(e.clocks, at, e.roster.workSince, delivered); !r.needsEstimate() {
 		return
 	}
-	if gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget, r.otherPrefills(at))); gap == r.outputs.Worst() && gap > 0 {
+	if gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget), r.findCulprits(at)); gap == r.outputs.Worst() && gap > 0 {
 		r.outputs.Reblame(&delay)
 	}
 	if prefill, ok := r.prefill(at); ok {
@@ -207,38 +207,40 @@ func (r *Request) closeCauses(at moment, delivered bool) {
 	}
 }
 
-func (r *Request) evidence(b *budget.Book, others iter.Seq[cause.Prefill]) *cause.Evidence {
+func (r *Request) evidence(b *budget.Book) *cause.Evidence {
 	ev := &cause.Evidence{
 		Arrived: r.times.Arrived(), Budget: b.Spent(), ToFirstToken: b.Spent().Total(),
-		Split: r.times.Passed(timeline.Scheduled), Others: others,
+		Split: r.times.Passed(timeline.Scheduled),
 	}
 	if first, passed := r.times.At(timeline.FirstToken); passed {
 		ev.ToFirstToken = first - ev.Arrived
 	}
-	ev.UsualGap.Value, ev.UsualGap.Known = r.outputs.UsualGap()
 	return ev
 }
 
 // maxSuspectSeats bounds the open requests that are searched for a gap's culprit.
 const maxSuspectSeats = 4096
 
-func (r *Request) otherPrefills(now moment) iter.Seq[cause.Prefill] {
-	return func(yield func(cause.Prefill) bool) {
-		e := r.engine
-		for _, p := range e.recent.All() {
-			if !yield(p) {
-				return
-			}
+// findCulprits holds the request's unusual gaps against the other requests' prefills.
+func (r *Request) findCulprits(now moment) cause.Inquiry {
+	e, gaps := r.engine, r.estimate.Inquire(r.outputs.UsualGap())
+	if len(gaps) == 0 {
+		return nil
+	}
+	e.recent.ShowTo(gaps)
+	for _, other := range e.roster.seats[:min(len(e.roster.seats), maxSuspectSeats)] {
+		if other == nil || other == r {
+			continue
 		}
-		for _, other := range e.roster.seats[:min(len(e.roster.seats), maxSuspectSeats)] {
-			if other == nil || other == r || other.life.Done() {
-				continue
-			}
-			if p, ok := other.prefill(now); ok && !yield(p) {
-				return
-			}
+		// The lock is held, and the timeline alone clears nearly all of them.
+		if first, passed := other.times.At(timeline.FirstToken); passed && !gaps.Concerns(other.times.Arrived(), first) {
+			continue
+		}
+		if p, ok := other.prefill(now); ok && !other.life.Done() {
+			gaps.Show(&p)
 		}
 	}
+	return gaps
 }
 
 // prefill returns when the request was, or still is, at work on its prompt.

@@ -2,7 +2,6 @@ package cause
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"time"
 
@@ -17,11 +16,6 @@ const (
 	unusualFactor = 5
 	// maxLongGaps is how many of its longest gaps a request keeps.
 	maxLongGaps = 32
-	// A prompt smaller than this, in uncached tokens or else in bytes, is itself held
-	// up by whatever made the gap.
-	leastTokens, leastBytes = 32, 256
-	// maxRecent bounds the prefills that are remembered after their requests' ends.
-	maxRecent = 1024
 )
 
 // An Estimate is the evidence of a request that is in no step, as behind a proxy.
@@ -60,34 +54,6 @@ func (e *Estimate) AddGap(end, length time.Duration) {
 	}
 }
 
-// A Prefill is the time from a request's start to its first output, or to now.
-type Prefill struct {
-	Suspect
-	From, To  time.Duration
-	Uncached  spans.Optional[int]
-	BodyBytes int
-}
-
-// Recent holds the latest prefills of requests that have ended.
-type Recent struct {
-	ring []Prefill
-	next int
-}
-
-// Add remembers a prefill, if it was long enough to cover half of an unusual gap.
-func (r *Recent) Add(p Prefill) {
-	switch {
-	case p.To-p.From < UnusualExcess/2:
-	case len(r.ring) < maxRecent:
-		r.ring = append(r.ring, p)
-	default:
-		r.ring[r.next], r.next = p, (r.next+1)%maxRecent
-	}
-}
-
-// All returns the prefills that are remembered.
-func (r *Recent) All() []Prefill { return r.ring }
-
 // Evidence is the rest of what an [Estimate] needs.
 type Evidence struct {
 	Arrived time.Duration
@@ -95,16 +61,13 @@ type Evidence struct {
 	// ToFirstToken is the whole budget if there was no output.
 	ToFirstToken time.Duration
 	// Split is true if it is known when the request began to run.
-	Split    bool
-	UsualGap spans.Optional[time.Duration]
-	// Others yields the prefills of the other requests. It may be nil.
-	Others iter.Seq[Prefill]
+	Split bool
 }
 
 // Apply replaces what an account has booked by the estimate, but keeps the waits
 // that were given a reason. If the request's longest gap was unusual, it returns
 // that gap's length and cause.
-func (e *Estimate) Apply(a *Account, ev *Evidence) (longest time.Duration, cause spans.Delay) {
+func (e *Estimate) Apply(a *Account, ev *Evidence, gaps Inquiry) (longest time.Duration, cause spans.Delay) {
 	early, late := e.fromBudget(ev)
 	if ev.ToFirstToken == ev.Budget.Total() {
 		a.atFirstOutput = a.spent
@@ -125,20 +88,14 @@ func (e *Estimate) Apply(a *Account, ev *Evidence) (longest time.Duration, cause
 	}
 
 	a.byPrefill = blame{}
-	if gaps := e.unusualGaps(ev.UsualGap); len(gaps) > 0 {
-		var others []Prefill
-		if ev.Others != nil {
-			others = slices.Collect(ev.Others)
+	for _, gap := range gaps {
+		k, by := unknown, gap.culprit()
+		if by.ID != "" {
+			k = prefill
 		}
-		for _, gap := range gaps {
-			k, by := unknown, culprit(gap, others)
-			if by.ID != "" {
-				k = prefill
-			}
-			took := late.move(gap.length-ev.UsualGap.Value, k, own)
-			if a.byPrefill.add(charge{by, took}); gap.length > longest {
-				longest, cause = gap.length, spans.Delay{Cause: names[k], Time: took, By: by.ID, ByTenant: by.Tenant}
-			}
+		took := late.move(gap.excess, k, own)
+		if a.byPrefill.add(charge{by, took}); gap.length > longest {
+			longest, cause = gap.length, spans.Delay{Cause: names[k], Time: took, By: by.ID, ByTenant: by.Tenant}
 		}
 	}
 	for k := range a.spent {
@@ -192,48 +149,4 @@ func (e *Estimate) fromBudget(ev *Evidence) (early, late times) {
 		early.move(early[frontend], unknown, frontend)
 	}
 	return early, late
-}
-
-func (e *Estimate) unusualGaps(usual spans.Optional[time.Duration]) (gaps []longGap) {
-	for _, gap := range e.gaps {
-		if usual.Known && gap.length >= max(unusualFactor*usual.Value, usual.Value+UnusualExcess) {
-			gaps = append(gaps, gap)
-		}
-	}
-	slices.SortFunc(gaps, func(a, b longGap) int { return cmp.Compare(a.end, b.end) })
-	return gaps
-}
-
-// culprit picks, of the prefills that cover at least half of a gap, the one with
-// the most uncached tokens or, unless all those are known, the largest body.
-func culprit(gap longGap, others []Prefill) Suspect {
-	var byTokens, byBody *Prefill
-	allKnown := true
-	for i := range others {
-		p := &others[i]
-		if 2*(min(p.To, gap.end)-max(p.From, gap.end-gap.length)) < gap.length || p.small() {
-			continue
-		}
-		allKnown = allKnown && p.Uncached.Known
-		if byTokens == nil || p.Uncached.Value > byTokens.Uncached.Value {
-			byTokens = p
-		}
-		if byBody == nil || p.BodyBytes > byBody.BodyBytes {
-			byBody = p
-		}
-	}
-	switch {
-	case byTokens == nil:
-		return Suspect{}
-	case allKnown:
-		return byTokens.Suspect
-	}
-	return byBody.Suspect
-}
-
-func (p *Prefill) small() bool {
-	if p.Uncached.Known {
-		return p.Uncached.Value < leastTokens
-	}
-	return p.BodyBytes < leastBytes
 }
