@@ -2,9 +2,7 @@
 #
 #   docker compose -f collector-config/compose.yaml up
 #
-# With gateway.yaml on the same machine, the gateway takes the Collector's place and port:
-#
-#   docker compose -f collector-config/compose.yaml up --scale collector=0
+# A gateway on the same machine needs gateway-compose.yaml.
 #
 # Nothing here asks for a password, so every port is published on loopback only.
 name: otelllm

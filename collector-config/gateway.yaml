@@ -3,11 +3,8 @@
 #
 #   out/collector/otelcol --config collector-config/gateway.yaml
 #
-# Every address is on loopback unless you say otherwise. Beside compose.yaml, whose
-# Prometheus is in a container and cannot reach that:
-#
-#   docker compose -f collector-config/compose.yaml up -d --scale collector=0
-#   METRICS_ADDR=0.0.0.0:8889 HEALTH_HOST=0.0.0.0 out/collector/otelcol --config collector-config/gateway.yaml
+# Every address is on loopback unless you say otherwise. Beside compose.yaml, which
+# has port 4317, add --config collector-config/gateway-compose.yaml.
 receivers:
   otlp:
     protocols:

@@ -1,9 +1,9 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -147,49 +147,58 @@ func configWith(t *testing.T, name string, env map[string]string) gjson.Result {
 	return gjson.ParseBytes(asJSON)
 }
 
-// A machine is the host after the commands of one set-up have been typed.
+// A machine is the host after some commands have been typed.
 type machine struct {
 	*testing.T
 	// listening gives, for each port, who listens and at which address.
 	listening map[string][2]string
-	// calls are the addresses that programs on the host call, and scraped are the jobs that must be up.
-	calls, scraped []string
+	// calls has whom programs on the host expect at which address.
+	calls [][2]string
+	// scraped are the jobs that must be up.
+	scraped []string
 }
 
 func (m *machine) listen(who, addr string) {
-	if other, taken := m.listening[portOf(addr)]; taken {
+	if other, taken := m.listening[portOf(addr)]; taken && other[0] != who {
 		m.Errorf("%s and %s both take port %s", other[0], who, portOf(addr))
 	}
 	m.listening[portOf(addr)] = [2]string{who, addr}
 }
 
-func (m *machine) run(command string) {
-	env, args := map[string]string{}, strings.Fields(command)
+// run takes a command of a set-up in which the engines' spans are for that receiver.
+func (m *machine) run(command, receiver string) {
+	env, args := map[string]string{}, strings.Fields(strings.TrimPrefix(command, "export "))
 	for ; strings.Contains(args[0], "="); args = args[1:] {
 		name, value, _ := strings.Cut(args[0], "=")
 		env[name] = value
+	}
+	if endpoint := env["OTEL_EXPORTER_OTLP_ENDPOINT"]; endpoint != "" {
+		m.calls = append(m.calls, [2]string{receiver, strings.TrimPrefix(endpoint, "http://")})
 	}
 	switch filepath.Base(args[0]) {
 	case "docker":
 		for name, service := range loadCompose(m.T).Services {
 			for _, port := range service.Ports {
-				if !slices.Contains(args, name+"=0") {
-					m.listen(name, port.HostIP+":"+port.Published)
-				}
+				m.listen(name, port.HostIP+":"+port.Published)
 			}
 		}
 	case "otelllm":
 		m.listen("otelllm", flagOf(m.T, args[1:], "listen"))
 		m.listen("engines", flagOf(m.T, args[1:], "metrics-addr"))
-		endpoint, _ := url.Parse(env["OTEL_EXPORTER_OTLP_ENDPOINT"])
-		m.calls, m.scraped = append(m.calls, endpoint.Host), append(m.scraped, "engines")
+		m.scraped = append(m.scraped, "engines")
 	case "otelcol":
-		config := configWith(m.T, filepath.Base(args[2]), env)
-		health := config.Get("service.telemetry.metrics.readers.0.pull.exporter.prometheus")
-		m.listen("the gateway", config.Get("receivers.otlp.protocols.grpc.endpoint").String())
-		m.listen("gateways", config.Get("exporters.prometheus.endpoint").String())
-		m.listen("collectors", health.Get("host").String()+":"+health.Get("port").String())
-		m.calls, m.scraped = append(m.calls, config.Get("exporters.otlp_grpc.endpoint").String()), append(m.scraped, "gateways", "collectors")
+		setting := func(path string) (value string) {
+			for pair := range slices.Chunk(args[1:], 2) { // --config FILE, of which the later wins
+				value = cmp.Or(configWith(m.T, filepath.Base(pair[1]), env).Get(path).String(), value)
+			}
+			return value
+		}
+		const health = "service.telemetry.metrics.readers.0.pull.exporter.prometheus."
+		m.listen("the gateway", setting("receivers.otlp.protocols.grpc.endpoint"))
+		m.listen("gateways", setting("exporters.prometheus.endpoint"))
+		m.listen("collectors", setting(health+"host")+":"+setting(health+"port"))
+		m.calls = append(m.calls, [2]string{"jaeger", setting("exporters.otlp_grpc.endpoint")})
+		m.scraped = append(m.scraped, "gateways", "collectors")
 	}
 }
 
@@ -199,19 +208,22 @@ func TestDocumentedSetUpsAgree(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, heading := range []string{"One engine", "A fleet"} {
-		t.Run(heading, func(t *testing.T) {
-			block := regexp.MustCompile("(?s)## " + heading + "\n.*?```sh\n(.*?)```").FindSubmatch(page)[1]
+	receivers := map[string]string{"One engine": "collector", "A fleet": "the gateway"}
+	for _, headings := range [][]string{{"One engine"}, {"A fleet"}, {"One engine", "A fleet"}} {
+		t.Run(strings.Join(headings, " and "), func(t *testing.T) {
 			m := machine{T: t, listening: map[string][2]string{}}
-			for command := range strings.Lines(strings.ReplaceAll(string(block), "\\\n", "")) {
-				m.run(command)
+			for _, heading := range headings {
+				block := regexp.MustCompile("(?s)## " + heading + "\n.*?```sh\n(.*?)```").FindSubmatch(page)[1]
+				for command := range strings.Lines(strings.ReplaceAll(string(block), "\\\n", "")) {
+					m.run(command, receivers[heading])
+				}
+				if !slices.ContainsFunc(m.calls, func(call [2]string) bool { return call[0] == receivers[heading] }) {
+					t.Fatalf("no engine is told where to send its spans by\n%s", block)
+				}
 			}
-			if len(m.calls) == 0 {
-				t.Fatalf("nothing is started by\n%s", block)
-			}
-			for _, addr := range m.calls {
-				if m.listening[portOf(addr)][1] != addr {
-					t.Errorf("nothing listens at %s", addr)
+			for _, call := range m.calls {
+				if at := m.listening[portOf(call[1])]; at != call {
+					t.Errorf("%s is expected at %s, where there is %q", call[0], call[1], at)
 				}
 			}
 			for _, job := range m.scraped {

@@ -20,6 +20,7 @@ func TestCollectorConfigsAreValid(t *testing.T) {
 	for _, files := range [][]string{
 		{"stock.yaml"},
 		{"gateway.yaml"},
+		{"gateway.yaml", "gateway-compose.yaml"},
 		{"kafka-agent.yaml"},
 		{"gateway.yaml", "kafka-gateway.yaml"},
 	} {
