@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/internal/resampled"
@@ -22,14 +21,17 @@ import (
 // A Decoder reuses its records from span to span, so it serves one goroutine at a
 // time. The zero value is ready.
 type Decoder struct {
-	request spans.Request
-	step    spans.Step
+	request   spans.Request
+	step      spans.Step
+	ofRequest requestPending
+	ofStep    stepPending
 	common
 }
 
 // common is what has been read of the current span, whatever its kind.
 type common struct {
 	engine               spans.Engine
+	tally                *spans.Tally
 	weight               float64
 	errorType            string
 	gapCounts, gapTotals attr
@@ -62,65 +64,47 @@ func (d *Decoder) Decode(span ptrace.Span) (spans.Record, error) {
 }
 
 func (d *Decoder) readEngine(span ptrace.Span) *spans.Engine {
-	for key, v := range span.Attributes().All() {
-		if a := (attr{attribute.Key(key), v}); a.key == semconv.EngineCacheConfig {
-			d.engine.CacheConfig = make(map[string]string)
-			for i := range d.length(a) {
-				name, value, _ := strings.Cut(d.text(a.at(i)), "=")
-				d.engine.CacheConfig[name] = value
-			}
-		} else {
-			d.readCommon(a, new(spans.Tally))
-		}
-	}
+	d.tally = new(spans.Tally)
+	engineReaders.read(d, span.Attributes())
 	return &d.engine
 }
 
-// readCommon reads an attribute that is not particular to one kind of span.
-func (d *Decoder) readCommon(a attr, tally *spans.Tally) {
-	switch a.key {
-	case semconv.Model:
-		d.engine.Model = d.text(a)
-	case semconv.Provider:
-		d.engine.Provider = d.text(a)
-	case semconv.EngineName:
-		d.engine.Name = d.text(a)
-	case semconv.EngineRun:
-		d.engine.Run = a.value.Str()
-	case semconv.EngineMaxModelLen:
-		d.engine.MaxModelLen = d.count(a)
-	case semconv.EngineDraftTokens:
-		d.engine.DraftTokens = d.count(a)
-	case semconv.ErrorType:
-		d.errorType = d.text(a)
-	case semconv.Weight:
-		d.weight = d.ratio(a)
-	case semconv.TallyPromptTokens:
-		tally.PromptTokens = d.count(a)
-	case semconv.TallyComputedTokens:
-		tally.ComputedTokens = d.count(a)
-	case semconv.TallyCachedTokens:
-		tally.CachedTokens = d.count(a)
-	case semconv.TallyTransferredTokens:
-		tally.TransferredTokens = d.count(a)
-	case semconv.TallyOutputTokens:
-		tally.OutputTokens = d.count(a)
-	case semconv.TallyPrefixQueries:
-		tally.PrefixCache.Queries = d.count(a)
-	case semconv.TallyPrefixHits:
-		tally.PrefixCache.Hits = d.count(a)
-	case semconv.TallyGapCounts:
-		d.gapCounts = a
-	case semconv.TallyGapTotals:
-		d.gapTotals = a
-	}
+var engineReaders = newIndex(commonReaders, readers{
+	semconv.EngineCacheConfig: func(d *Decoder, a attr) {
+		d.engine.CacheConfig = make(map[string]string)
+		for i := range d.length(a) {
+			name, value, _ := strings.Cut(d.text(a.at(i)), "=")
+			d.engine.CacheConfig[name] = value
+		}
+	},
+})
+
+// commonReaders read the attributes that are not particular to one kind of span.
+var commonReaders = readers{
+	semconv.Model:                  func(d *Decoder, a attr) { d.engine.Model = d.text(a) },
+	semconv.Provider:               func(d *Decoder, a attr) { d.engine.Provider = d.text(a) },
+	semconv.EngineName:             func(d *Decoder, a attr) { d.engine.Name = d.text(a) },
+	semconv.EngineRun:              func(d *Decoder, a attr) { d.engine.Run = a.value.Str() },
+	semconv.EngineMaxModelLen:      func(d *Decoder, a attr) { d.engine.MaxModelLen = d.count(a) },
+	semconv.EngineDraftTokens:      func(d *Decoder, a attr) { d.engine.DraftTokens = d.count(a) },
+	semconv.ErrorType:              func(d *Decoder, a attr) { d.errorType = d.text(a) },
+	semconv.Weight:                 func(d *Decoder, a attr) { d.weight = d.ratio(a) },
+	semconv.TallyPromptTokens:      func(d *Decoder, a attr) { d.tally.PromptTokens = d.count(a) },
+	semconv.TallyComputedTokens:    func(d *Decoder, a attr) { d.tally.ComputedTokens = d.count(a) },
+	semconv.TallyCachedTokens:      func(d *Decoder, a attr) { d.tally.CachedTokens = d.count(a) },
+	semconv.TallyTransferredTokens: func(d *Decoder, a attr) { d.tally.TransferredTokens = d.count(a) },
+	semconv.TallyOutputTokens:      func(d *Decoder, a attr) { d.tally.OutputTokens = d.count(a) },
+	semconv.TallyPrefixQueries:     func(d *Decoder, a attr) { d.tally.PrefixCache.Queries = d.count(a) },
+	semconv.TallyPrefixHits:        func(d *Decoder, a attr) { d.tally.PrefixCache.Hits = d.count(a) },
+	semconv.TallyGapCounts:         func(d *Decoder, a attr) { d.gapCounts = a },
+	semconv.TallyGapTotals:         func(d *Decoder, a attr) { d.gapTotals = a },
 }
 
-// finishCommon completes what readCommon has gathered.
-func (d *Decoder) finishCommon(span ptrace.Span, export *spans.Export, tally *spans.Tally) {
+// finishCommon completes what commonReaders have gathered.
+func (d *Decoder) finishCommon(span ptrace.Span, export *spans.Export) {
 	export.Span = spans.Ref{TraceID: trace.TraceID(span.TraceID()), SpanID: trace.SpanID(span.SpanID())}
 	export.Exported, export.Weight = true, resampled.Weight(d.weight, span.TraceState().AsRaw())
 	for i := range d.rows(d.gapCounts, d.gapTotals) {
-		tally.Gaps = append(tally.Gaps, spans.Gaps{Count: d.count(d.gapCounts.at(i)), Total: d.duration(d.gapTotals.at(i))})
+		d.tally.Gaps = append(d.tally.Gaps, spans.Gaps{Count: d.count(d.gapCounts.at(i)), Total: d.duration(d.gapTotals.at(i))})
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
-	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -13,8 +12,8 @@ import (
 
 var outcomes = spans.Outcomes()
 
-// pending holds what cannot go into a request until all its attributes are read.
-type pending struct {
+// requestPending holds what cannot go into a request until all its attributes are read.
+type requestPending struct {
 	decodeTime                                     spans.Optional[time.Duration]
 	stageNames, stageTimes, missed                 attr
 	causes, causeTimes, toFirstToken, causeTenants attr
@@ -28,12 +27,10 @@ func (d *Decoder) readRequest(span ptrace.Span) *spans.Request {
 	r.Engine, r.State = &d.engine, spans.StateDone
 	r.Arrived, r.Ended = span.StartTimestamp().AsTime(), span.EndTimestamp().AsTime()
 
-	var p pending
-	for key, v := range span.Attributes().All() {
-		d.readRequestAttribute(attr{attribute.Key(key), v}, r, &p)
-	}
-	d.finishCommon(span, &r.Export, &r.Tally)
-	d.finishRequest(r, &p)
+	d.tally, d.ofRequest = &r.Tally, requestPending{}
+	requestReaders.read(d, span.Attributes())
+	d.finishCommon(span, &r.Export)
+	d.finishRequest(r, &d.ofRequest)
 	r.ErrorType = d.errorType
 	if !slices.Contains(outcomes, r.Outcome) {
 		d.fail(semconv.Outcome, "is missing or unknown")
@@ -45,106 +42,61 @@ func (d *Decoder) readRequest(span ptrace.Span) *spans.Request {
 	return r
 }
 
-func (d *Decoder) readRequestAttribute(a attr, r *spans.Request, p *pending) {
-	switch a.key {
-	case semconv.Tenant:
-		r.Tenant = d.text(a)
-	case semconv.Role:
-		r.Role = spans.Role(d.text(a))
-	case semconv.Operation:
-		r.Operation = d.text(a)
-	case semconv.Adapter:
-		r.Adapter = d.text(a)
-	case semconv.N:
-		r.N = d.count(a)
-	case semconv.MaxTokens:
-		r.MaxTokens = spans.Known(d.count(a))
-	case semconv.Outcome:
-		r.Outcome = spans.Outcome(d.text(a))
-	case semconv.Corrupted:
-		r.Corrupted = d.flag(a)
-	case semconv.SLOResult:
-		r.Verdict.Result = spans.SLOResult(d.text(a))
-	case semconv.SLOMissed:
-		p.missed = a
+var requestReaders = newIndex(commonReaders, readers{
+	semconv.Tenant:    func(d *Decoder, a attr) { d.request.Tenant = d.text(a) },
+	semconv.Role:      func(d *Decoder, a attr) { d.request.Role = spans.Role(d.text(a)) },
+	semconv.Operation: func(d *Decoder, a attr) { d.request.Operation = d.text(a) },
+	semconv.Adapter:   func(d *Decoder, a attr) { d.request.Adapter = d.text(a) },
+	semconv.N:         func(d *Decoder, a attr) { d.request.N = d.count(a) },
+	semconv.MaxTokens: func(d *Decoder, a attr) { d.request.MaxTokens = spans.Known(d.count(a)) },
+	semconv.Outcome:   func(d *Decoder, a attr) { d.request.Outcome = spans.Outcome(d.text(a)) },
+	semconv.Corrupted: func(d *Decoder, a attr) { d.request.Corrupted = d.flag(a) },
+	semconv.SLOResult: func(d *Decoder, a attr) { d.request.Verdict.Result = spans.SLOResult(d.text(a)) },
+	semconv.SLOMissed: func(d *Decoder, a attr) { d.ofRequest.missed = a },
 
-	case semconv.InputTokens:
-		r.PromptTokens = spans.Known(d.count(a))
-	case semconv.OutputTokens:
-		r.OutputTokens = spans.Known(d.count(a))
-	case semconv.CachedTokens:
-		r.CachedTokens = spans.Known(d.count(a))
-	case semconv.TransferredTokens:
-		r.TransferredTokens = d.count(a)
-	case semconv.PriorTokens:
-		r.PriorTokens = d.count(a)
-	case semconv.HiddenTokens:
-		r.HiddenTokens = d.count(a)
-	case semconv.LongestSequence:
-		r.LongestSequence = spans.Known(d.count(a))
-	case semconv.Outputs:
-		r.Outputs = d.count(a)
-	case semconv.PrefillTokens:
-		r.PrefillTokens = d.count(a)
-	case semconv.PrefillChunks:
-		r.PrefillChunks = d.count(a)
-	case semconv.Preemptions:
-		r.Preemptions = d.count(a)
+	semconv.InputTokens:       func(d *Decoder, a attr) { d.request.PromptTokens = spans.Known(d.count(a)) },
+	semconv.OutputTokens:      func(d *Decoder, a attr) { d.request.OutputTokens = spans.Known(d.count(a)) },
+	semconv.CachedTokens:      func(d *Decoder, a attr) { d.request.CachedTokens = spans.Known(d.count(a)) },
+	semconv.TransferredTokens: func(d *Decoder, a attr) { d.request.TransferredTokens = d.count(a) },
+	semconv.PriorTokens:       func(d *Decoder, a attr) { d.request.PriorTokens = d.count(a) },
+	semconv.HiddenTokens:      func(d *Decoder, a attr) { d.request.HiddenTokens = d.count(a) },
+	semconv.LongestSequence:   func(d *Decoder, a attr) { d.request.LongestSequence = spans.Known(d.count(a)) },
+	semconv.Outputs:           func(d *Decoder, a attr) { d.request.Outputs = d.count(a) },
+	semconv.PrefillTokens:     func(d *Decoder, a attr) { d.request.PrefillTokens = d.count(a) },
+	semconv.PrefillChunks:     func(d *Decoder, a attr) { d.request.PrefillChunks = d.count(a) },
+	semconv.Preemptions:       func(d *Decoder, a attr) { d.request.Preemptions = d.count(a) },
 
-	case semconv.QueuedAfter:
-		r.Queued = r.Arrived.Add(d.duration(a))
-	case semconv.ScheduledAfter:
-		r.Scheduled = r.Arrived.Add(d.duration(a))
-	case semconv.TimeToFirstToken, semconv.FirstTokenAfter:
-		r.FirstToken = r.Arrived.Add(d.duration(a))
-	case semconv.Handover:
-		r.Handover = d.duration(a)
-	case semconv.TimeInDecode:
-		p.decodeTime = spans.Known(d.duration(a))
-	case semconv.EndToEnd:
-		r.Finished = r.Arrived.Add(d.duration(a))
-	case semconv.WorstGap:
-		r.WorstGap.Duration = d.duration(a)
-	case semconv.WorstGapToken:
-		r.WorstGap.Token = d.count(a)
-	case semconv.StageNames:
-		p.stageNames = a
-	case semconv.StageDurations:
-		p.stageTimes = a
+	semconv.QueuedAfter:      func(d *Decoder, a attr) { d.request.Queued = d.sinceArrival(a) },
+	semconv.ScheduledAfter:   func(d *Decoder, a attr) { d.request.Scheduled = d.sinceArrival(a) },
+	semconv.TimeToFirstToken: func(d *Decoder, a attr) { d.request.FirstToken = d.sinceArrival(a) },
+	semconv.FirstTokenAfter:  func(d *Decoder, a attr) { d.request.FirstToken = d.sinceArrival(a) },
+	semconv.Handover:         func(d *Decoder, a attr) { d.request.Handover = d.duration(a) },
+	semconv.TimeInDecode:     func(d *Decoder, a attr) { d.ofRequest.decodeTime = spans.Known(d.duration(a)) },
+	semconv.EndToEnd:         func(d *Decoder, a attr) { d.request.Finished = d.sinceArrival(a) },
+	semconv.WorstGap:         func(d *Decoder, a attr) { d.request.WorstGap.Duration = d.duration(a) },
+	semconv.WorstGapToken:    func(d *Decoder, a attr) { d.request.WorstGap.Token = d.count(a) },
+	semconv.StageNames:       func(d *Decoder, a attr) { d.ofRequest.stageNames = a },
+	semconv.StageDurations:   func(d *Decoder, a attr) { d.ofRequest.stageTimes = a },
 
-	case semconv.BudgetFrontend:
-		r.Budget[spans.PartFrontend] = d.duration(a)
-	case semconv.BudgetQueue:
-		r.Budget[spans.PartQueue] = d.duration(a)
-	case semconv.BudgetPrefill:
-		r.Budget[spans.PartPrefill] = d.duration(a)
-	case semconv.BudgetDecode:
-		r.Budget[spans.PartDecode] = d.duration(a)
-	case semconv.BudgetDecodeShared:
-		r.Budget[spans.PartDecodeShared] = d.duration(a)
-	case semconv.BudgetPreempted:
-		r.Budget[spans.PartPreempted] = d.duration(a)
-	case semconv.BudgetRecompute:
-		r.Budget[spans.PartRecompute] = d.duration(a)
-	case semconv.BudgetBetweenSteps:
-		r.Budget[spans.PartBetweenSteps] = d.duration(a)
+	semconv.BudgetFrontend:     func(d *Decoder, a attr) { d.request.Budget[spans.PartFrontend] = d.duration(a) },
+	semconv.BudgetQueue:        func(d *Decoder, a attr) { d.request.Budget[spans.PartQueue] = d.duration(a) },
+	semconv.BudgetPrefill:      func(d *Decoder, a attr) { d.request.Budget[spans.PartPrefill] = d.duration(a) },
+	semconv.BudgetDecode:       func(d *Decoder, a attr) { d.request.Budget[spans.PartDecode] = d.duration(a) },
+	semconv.BudgetDecodeShared: func(d *Decoder, a attr) { d.request.Budget[spans.PartDecodeShared] = d.duration(a) },
+	semconv.BudgetPreempted:    func(d *Decoder, a attr) { d.request.Budget[spans.PartPreempted] = d.duration(a) },
+	semconv.BudgetRecompute:    func(d *Decoder, a attr) { d.request.Budget[spans.PartRecompute] = d.duration(a) },
+	semconv.BudgetBetweenSteps: func(d *Decoder, a attr) { d.request.Budget[spans.PartBetweenSteps] = d.duration(a) },
 
-	case semconv.EngineTime:
-		r.EngineTime = d.duration(a)
-	case semconv.CauseNames:
-		p.causes = a
-	case semconv.CauseSeconds:
-		p.causeTimes = a
-	case semconv.CauseSecondsToFirstToken:
-		p.toFirstToken = a
-	case semconv.CauseByTenants:
-		p.causeTenants = a
-	default:
-		d.readCommon(a, &r.Tally)
-	}
-}
+	semconv.EngineTime:               func(d *Decoder, a attr) { d.request.EngineTime = d.duration(a) },
+	semconv.CauseNames:               func(d *Decoder, a attr) { d.ofRequest.causes = a },
+	semconv.CauseSeconds:             func(d *Decoder, a attr) { d.ofRequest.causeTimes = a },
+	semconv.CauseSecondsToFirstToken: func(d *Decoder, a attr) { d.ofRequest.toFirstToken = a },
+	semconv.CauseByTenants:           func(d *Decoder, a attr) { d.ofRequest.causeTenants = a },
+})
 
-func (d *Decoder) finishRequest(r *spans.Request, p *pending) {
+func (d *Decoder) sinceArrival(a attr) time.Time { return d.request.Arrived.Add(d.duration(a)) }
+
+func (d *Decoder) finishRequest(r *spans.Request, p *requestPending) {
 	if r.PriorTokens == 0 && !r.FirstToken.IsZero() {
 		r.FirstToken = r.FirstToken.Add(-r.Handover)
 	}
