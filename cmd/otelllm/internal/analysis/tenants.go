@@ -13,7 +13,10 @@ import (
 type Tenant struct {
 	Name                                 string
 	Requests, PromptTokens, OutputTokens Total
-	EngineTime, Suffered, Caused         Total
+	// EngineTime is 0 if it is unknown, as it is without steps.
+	EngineTime, Suffered, Caused Total
+	// These are its requests whose server did not say how many tokens they had.
+	UncountedPrompts, UncountedOutputs int
 }
 
 // An Interference is the time that one tenant's requests lost to another's, or to
@@ -52,6 +55,12 @@ func (s *Summary) tenants(requests []*spans.Request) ([]*Tenant, []*Interference
 		t.Requests.add(1, from)
 		t.PromptTokens.add(float64(promptTokens(r)), from)
 		t.OutputTokens.add(float64(r.OutputTokens.Value), from)
+		if wasServed(r) && !r.PromptTokens.Known {
+			t.UncountedPrompts++
+		}
+		if wasServed(r) && !r.OutputTokens.Known {
+			t.UncountedOutputs++
+		}
 		t.EngineTime.add(r.EngineTime.Seconds(), from)
 		t.Suffered.add(suffered, from)
 	}

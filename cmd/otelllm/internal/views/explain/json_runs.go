@@ -55,13 +55,13 @@ type meanDelay struct {
 }
 
 type tenant struct {
-	Tenant       string  `json:"tenant"`
-	Requests     float64 `json:"requests"`
-	PromptTokens float64 `json:"prompt_tokens"`
-	OutputTokens float64 `json:"output_tokens"`
-	EngineTime   float64 `json:"engine_s"`
-	Caused       float64 `json:"delay_caused_s"`
-	Suffered     float64 `json:"delay_suffered_s"`
+	Tenant       string   `json:"tenant"`
+	Requests     float64  `json:"requests"`
+	PromptTokens *float64 `json:"prompt_tokens"`
+	OutputTokens *float64 `json:"output_tokens"`
+	EngineTime   *float64 `json:"engine_s"`
+	Caused       float64  `json:"delay_caused_s"`
+	Suffered     float64  `json:"delay_suffered_s"`
 }
 
 // writeRunLines prints a line of JSON for each run.
@@ -101,7 +101,11 @@ func newRunLine(o *Overview) runLine {
 		l.Outcomes[outcome] = n.Value
 	}
 	for _, t := range o.Tenants {
-		l.Tenants = append(l.Tenants, tenant{t.Name, t.Requests.Value, t.PromptTokens.Value, t.OutputTokens.Value, t.EngineTime.Value, t.Caused.Value, t.Suffered.Value})
+		l.Tenants = append(l.Tenants, tenant{
+			Tenant: t.Name, Requests: t.Requests.Value, Caused: t.Caused.Value, Suffered: t.Suffered.Value,
+			PromptTokens: orNull(t.PromptTokens.Value, t.UncountedPrompts == 0), OutputTokens: orNull(t.OutputTokens.Value, t.UncountedOutputs == 0),
+			EngineTime: orNull(t.EngineTime.Value, t.EngineTime.Value > 0),
+		})
 	}
 	return l
 }

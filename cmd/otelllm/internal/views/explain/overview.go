@@ -49,6 +49,14 @@ func Seconds(t analysis.Total) string {
 	return Estimate(time.Duration(t.Value*1e9), time.Duration(t.Margin()*1e9), human.Duration)
 }
 
+// EngineTime writes a tenant's, which only steps can tell.
+func EngineTime(t *analysis.Tenant) string {
+	if t.EngineTime.Value == 0 {
+		return "unknown"
+	}
+	return Seconds(t.EngineTime)
+}
+
 // Quantile writes a quantile and, if it is from a sample, the range that it lies
 // in. Both are empty if the sample is too small to tell.
 func Quantile(d *analysis.Distribution, q float64) (value, within string) {

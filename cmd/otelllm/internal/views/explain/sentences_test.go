@@ -113,9 +113,18 @@ func TestARunAsJSON(t *testing.T) {
 		t.Fatal(err)
 	}
 	if got.Requests != 1 || got.FirstToken.Max != 0.31 || *got.Goodput != 1 || got.OutputTokens != nil || got.Throughput != nil || got.Gap != nil ||
-		got.Slowest["ttft"][0].Cause != spans.CauseSlots || got.Tenants[0] != (tenant{Tenant: "big", Caused: 0.6}) {
+		got.Slowest["ttft"][0].Cause != spans.CauseSlots || got.Tenants[0].Tenant != "big" || got.Tenants[0].Caused != 0.6 {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestWhatIsUnknownOfATenantIsNotZero(t *testing.T) {
+	proxied, counted := victim(), victim()
+	proxied.EngineTime = 0
+	counted.ID, counted.Tenant, counted.PromptTokens, counted.OutputTokens = "other", "counted", spans.Known(7), spans.Known(3)
+	expect(t, records{proxied, counted}.answer(t, Query{}), "small 1 unknown unknown", "counted 1 3 90 ms")
+	expect(t, records{proxied, counted}.answer(t, Query{JSON: true, Summary: true}),
+		`"small","requests":1,"prompt_tokens":null,"output_tokens":null,"engine_s":null`, `"prompt_tokens":7,"output_tokens":3,"engine_s":0.09`)
 }
 
 func TestAnOpenRequestIsExplainedAsFarAsItHasCome(t *testing.T) {

@@ -153,7 +153,7 @@ func (p *page) tenants(o *Overview) {
 	rows := []string{"\trequests\toutput tokens\tengine time\tdelay caused\tdelay suffered\t"}
 	for _, t := range o.Tenants[:min(len(o.Tenants), tabled)] {
 		rows = append(rows, strings.Join([]string{
-			human.Text(t.Name), Count(t.Requests), Tokens(t.OutputTokens, o.UncountedOutputs), Seconds(t.EngineTime), Seconds(t.Caused), Seconds(t.Suffered), "",
+			human.Text(t.Name), Count(t.Requests), Tokens(t.OutputTokens, t.UncountedOutputs), EngineTime(t), Seconds(t.Caused), Seconds(t.Suffered), "",
 		}, "\t"))
 	}
 	p.linef("\nTenants")

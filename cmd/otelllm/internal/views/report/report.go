@@ -93,7 +93,7 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "time": human.Time,
 		"count": explain.Count, "seconds": explain.Seconds, "tokens": explain.Tokens, "meaning": explain.Meaning,
 		"amount": comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
-		"causeClass": causeClass,
+		"causeClass": causeClass, "engineTime": explain.EngineTime,
 	}).Parse(embedded("report.html"))
 	if err != nil {
 		return err
