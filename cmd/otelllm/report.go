@@ -20,7 +20,9 @@ in one, are compared side by side.
 		Example: "  otelllm report before.jsonl after.jsonl -o report.html",
 		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			page.source.filter.Request = page.source.store.trace(paths)
+			if trace := page.source.store.trace(paths); trace != "" {
+				page.source.filter.Request, page.write = trace, report.WriteTrace
+			}
 			err := page.run(cmd, paths)
 			if err == nil && page.output != "-" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "wrote", page.output)

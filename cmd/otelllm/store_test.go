@@ -71,8 +71,9 @@ func TestTempoAnswersAsAFileDoes(t *testing.T) {
 			t.Errorf("%s gives\n%s\nwant\n%s", address, got, victim)
 		}
 		// A page has the culprit too, and an export only what was asked for.
-		if page := outputOf(t, "report", address, "-o", "-"); !strings.Contains(page, "<dt>Requests</dt><dd><b>2</b>") || strings.Contains(page, "steps it has 0") {
-			t.Errorf("the report of %s lacks the culprit or the steps", address)
+		if page := outputOf(t, "report", address, "-o", "-"); !strings.Contains(page, "<dt>Requests</dt><dd><b>2</b>") ||
+			strings.Contains(page, "steps it has 0") || !strings.Contains(page, "it is one trace") {
+			t.Errorf("the report of %s lacks the culprit, the steps or its note", address)
 		}
 		if rows := outputOf(t, "export", address, "--format", "requests-csv"); strings.Count(rows, "\n") != 2 {
 			t.Errorf("the export of %s is\n%s", address, rows)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
@@ -38,7 +40,7 @@ func (o *Overview) Findings() []string {
 			}
 		}
 		findings = append(findings, fmt.Sprintf("The slowest %s by %s took %s, which went %s.",
-			tail.Size(), tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), strings.Join(shares, " and ")))
+			tail.Size(), tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), english.WordSeries(shares, "and")))
 	}
 	if len(findings) == 0 && o.Sampling.Sampled > 0 && !o.Legacy {
 		findings = append(findings, "The sample is too small to say what made the slowest requests slow.")

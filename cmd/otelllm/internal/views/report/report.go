@@ -10,6 +10,7 @@ import (
 	"html/template"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -99,6 +100,14 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 		return err
 	}
 	return html.Execute(w, p)
+}
+
+// WriteTrace is [Write] for one trace from a store, whose totals are not the engine's.
+func WriteTrace(w io.Writer, runs []*analysis.Run) error {
+	for _, run := range runs {
+		run.Incomplete = append(slices.Clip(run.Incomplete), "it is one trace, with the culprits and steps that it names")
+	}
+	return Write(w, runs)
 }
 
 // embedded undoes the line ends of a checkout on Windows, as a browser does before
