@@ -1,0 +1,36 @@
+"""The plugin for SGLang, which loads it in each of its processes. It watches, and decides nothing.
+
+The tokenizer manager and each data-parallel scheduler get a stream, and ingest joins the streams.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+from .._log import log_through
+from .frontend import watch_frontend
+from .identity import new_hooks
+from .scheduler import watch_scheduler
+
+
+def register() -> None:
+    """The entry point in sglang.srt.plugins."""
+    if os.environ.get("OTELLLM_SOCKET"):
+        _hook_sglang()
+
+
+@functools.cache
+def _hook_sglang() -> None:
+    log_through("sglang.otelllm")
+    # By then it knows its limits.
+    _before("scheduler:Scheduler", "run_event_loop", watch_scheduler)
+    # The dispatcher keeps the methods that it finds, so they must be hooked first.
+    _before("tokenizer_manager:TokenizerManager", "init_request_dispatcher", watch_frontend)
+
+
+def _before(manager: str, method: str, watch: Callable[[Any], None]) -> None:
+    hooks = new_hooks(manager)
+    with hooks.guard():
+        hooks.wrap(resolve_name(f"sglang.srt.managers.{manager}"), method, before=watch)
