@@ -58,6 +58,14 @@ bench-vllm:
 	.tools/$(VLLM)/bin/python python/rig/bench.py
 	go test ./cmd/otelllm/internal/servers/ingest -run '^$$' -bench . -cpu 1
 
+# Nothing can be downloaded in the test's network namespace, so the command is built first.
+.PHONY: test-sglang
+test-sglang:
+	tools/install/sglang.sh
+	tools/install/model.sh
+	go build -buildvcs=false -o out/bin/otelllm ./cmd/otelllm
+	go test -C e2e -tags sglang -exec $(CURDIR)/python/rig/sglang/isolate.sh -run '^TestSGLang' -count 1 -timeout 30m -v .
+
 # ROUNDS is how many rounds run with telemetry, and how many without.
 ROUNDS ?= 20
 

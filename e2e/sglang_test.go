@@ -1,0 +1,182 @@
+//go:build sglang
+
+package e2e
+
+import (
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/otelllm/otelllm-go/e2e/harness"
+)
+
+// The limits are small, so that requests wait and are retracted.
+var sglangLimits = []string{"--max-running-requests=4", "--max-total-tokens=768", "--chunked-prefill-size=256", "--schedule-conservativeness=0.1"}
+
+// Starting SGLang takes long, so each server goes through every scene.
+func TestSGLangWithOverlap(t *testing.T) {
+	playSGLang(runSGLang(t, nil, sglangLimits...))
+}
+
+func TestSGLangWithMixedChunksAndNoOverlap(t *testing.T) {
+	r := runSGLang(t, []string{"--profile-every=100"}, append(sglangLimits, "--disable-overlap-schedule", "--enable-mixed-chunk")...)
+	playSGLang(r)
+	if !slices.ContainsFunc(r.table("operators-csv"), func(row map[string]string) bool { return row["operator"] == "aten::mm" }) {
+		t.Error("no profiled step has a matrix product")
+	}
+}
+
+func playSGLang(r *sglangRig) {
+	t := r.t
+	replies := r.ordinaryCalls()
+	victim, long := r.plantLongPrompt()
+	crowd := r.together(6, func(i int) *sglangReply { return r.complete(distinctPrompt(10+i, 8), 30, nil) })
+	r.together(4, func(i int) *sglangReply { return r.complete(distinctPrompt(20+i, 150), 60, nil) })
+	large := r.together(2, func(i int) *sglangReply { return r.complete(distinctPrompt(30+i, 400), 20, nil) })
+	if _, err := harness.Get(r.url + "/health_generate"); err != nil {
+		t.Error(err)
+	}
+	served := int(r.scrape(r.url).sum("sglang:num_requests_total"))
+	r.compareMetrics(r.await("otelllm_requests_total", served), r.scrape(r.url))
+
+	// SGLang's metrics leave some of these out, so they come after the comparison.
+	left := r.complete("Count the stars:", 500, fields{"stream": true}).read(5)
+	left.leave()
+	tooLong := r.complete(distinctPrompt(1, 9000), 1, nil).readAll()
+	r.await("otelllm_requests_total", served+2)
+	running, held := r.pause()
+	ours := r.await("otelllm_requests_total", served+4)
+	for _, name := range []string{"vllm:num_requests_running", "vllm:num_requests_waiting", "otelllm_sdk_misuse_total", "otelllm_sdk_dropped_total"} {
+		if got := ours.sum(name); got != 0 {
+			t.Errorf("%s is %v at the end", name, got)
+		}
+	}
+	if got := ours.sum("otelllm_requests_total", `"rejected"`); got != 1 || tooLong.response.StatusCode != http.StatusBadRequest {
+		t.Errorf("%v requests are rejected, and the one too long got %s", got, tooLong.response.Status)
+	}
+
+	_ = r.Stop() // its status is SGLang's
+	t.Log(r.otelllm("explain"), r.otelllm("explain", "--request", victim.ID))
+	r.expectReplies(replies)
+	if got := r.explain(victim.ID)[0]; got.Culprit != long.ID {
+		t.Errorf("the long prompt %s is not named in %+v", long.ID, got)
+	}
+	if got := r.explain(left.ID)[0]; got.Outcome != "abort" {
+		t.Errorf("a client left, and got %+v", got)
+	}
+	r.expectCause("slots", 2, crowd...)
+	r.expectCause("kv", 1, large...)
+	r.expectCause("paused", 2, running, held)
+}
+
+// ordinaryCalls returns replies by the number of their sequences.
+func (r *sglangRig) ordinaryCalls() map[*sglangReply]int {
+	const story = "Once upon a time, in a village by the sea, there lived"
+	return map[*sglangReply]int{
+		r.post("/v1/chat/completions", fields{
+			"model": "smollm2", "messages": []fields{{"role": "user", "content": "Tell me about the sea."}},
+			"max_tokens": 10, "stream": true, "stream_options": fields{"include_usage": true},
+		}).readAll(): 1,
+		r.complete(story, 30, fields{"stop": "e", "min_tokens": 0}).readAll():       1,
+		r.complete(story, 1, nil).readAll():                                         1, // from the radix cache
+		r.complete("Pick one:", 8, fields{"n": 3, "temperature": 1}).readAll():      3,
+		r.complete([]string{"The sun is", "The moon is"}, 8, nil).readAll():         2,
+		r.complete("Yes?", 8, fields{"regex": "yes|no", "min_tokens": 0}).readAll(): 1,
+	}
+}
+
+func (r *sglangRig) plantLongPrompt() (victim, long *sglangReply) {
+	victim = r.complete("The history of the sea begins", 80, fields{"stream": true}).read(40)
+	long = r.complete(distinctPrompt(2, 600), 2, nil).readAll()
+	return victim.readAll(), long
+}
+
+func (r *sglangRig) together(n int, call func(i int) *sglangReply) []*sglangReply {
+	replies := make([]*sglangReply, n)
+	var calls sync.WaitGroup
+	for i := range replies {
+		calls.Go(func() { replies[i] = call(i).readAll() })
+	}
+	calls.Wait()
+	return replies
+}
+
+// pause returns a request that ran when the server paused, and one that came during the pause.
+func (r *sglangRig) pause() (running, held *sglangReply) {
+	running = r.complete("A long road", 40, fields{"stream": true}).read(3)
+	r.post("/pause_generation", fields{"mode": "in_place"}).readAll()
+	time.AfterFunc(3*time.Second, func() { r.post("/continue_generation", fields{}).readAll() })
+	held = r.complete("A short road", 2, nil).readAll()
+	return running.readAll(), held
+}
+
+func (r *sglangRig) compareMetrics(ours, theirs sglangSeries) {
+	for _, pair := range []struct {
+		ours, theirs string
+		tolerance    float64
+	}{
+		{"vllm:request_success_total", "sglang:num_requests_total", 0},
+		{"vllm:prompt_tokens_total", "sglang:prompt_tokens_total", 0},
+		{"vllm:generation_tokens_total", "sglang:generation_tokens_total", 0},
+		{"vllm:prefix_cache_hits_total", "sglang:cached_tokens_total", 0},
+		{"vllm:num_preemptions_total", "sglang:num_retracted_requests_total", 0},
+		{"vllm:time_to_first_token_seconds_count", "sglang:time_to_first_token_seconds_count", 0},
+		{"vllm:time_to_first_token_seconds_sum", "sglang:time_to_first_token_seconds_sum", 0.02},
+		{"vllm:e2e_request_latency_seconds_sum", "sglang:e2e_request_latency_seconds_sum", 0.02},
+		{"vllm:request_queue_time_seconds_sum", "sglang:queue_time_seconds_sum", 0.02},
+	} {
+		got, want := ours.sum(pair.ours), theirs.sum(pair.theirs)
+		r.t.Logf("%s is %.6g, and ours %.6g (%+.2f%%)", pair.theirs, want, got, (got/want-1)*100)
+		if want == 0 || math.Abs(got-want) > pair.tolerance*want {
+			r.t.Errorf("%s is not within %v%% of SGLang's, or the load left that at 0", pair.ours, pair.tolerance*100)
+		}
+	}
+}
+
+// expectReplies checks that each response's id finds what its client was told.
+func (r *sglangRig) expectReplies(replies map[*sglangReply]int) {
+	rows := map[string]map[string]string{}
+	for _, row := range r.table("requests-csv") {
+		rows[row["id"]] = row
+	}
+	for reply, sequences := range replies {
+		found, tokens := r.explain(reply.ID), 0
+		for _, e := range found {
+			row := rows[e.ID]
+			n, _ := strconv.Atoi(row["output_tokens"])
+			tokens += n
+			// A stream's last chunk has the usage, and no choice.
+			if row["trace_id"] != sglangTrace || row["tenant"] != "acme" || len(reply.Choices) > 0 && row["outcome"] != reply.Choices[0].Finish {
+				r.t.Errorf("got %v, for the reply %+v", row, reply)
+			}
+		}
+		if len(found) != sequences || tokens != reply.Usage.Output {
+			r.t.Errorf("%s finds %d sequences with %d tokens, want %d with %d", reply.ID, len(found), tokens, sequences, reply.Usage.Output)
+		}
+	}
+}
+
+// expectCause checks how many of the replies lost at least a tenth of their time to a cause.
+func (r *sglangRig) expectCause(cause string, want int, replies ...*sglangReply) {
+	got, all := 0, new(strings.Builder)
+	for _, reply := range replies {
+		var lost, total float64
+		for _, c := range r.explain(reply.ID)[0].Causes {
+			if total += c.Seconds; c.Cause == cause {
+				lost += c.Seconds
+			}
+		}
+		if lost > total/10 {
+			got++
+		}
+		all.WriteString(r.otelllm("explain", "--request", reply.ID))
+	}
+	if got != want {
+		r.t.Errorf("%d requests waited for %s, want %d:\n%s", got, cause, want, all)
+	}
+}
