@@ -54,7 +54,8 @@ for entry in importlib.metadata.distribution("otelllm").entry_points:
     print(entry.group)
 assert threading.active_count() == 1
 """
-    assert "vllm.general_plugins" in run(venv, "python", "-c", program).split()
+    groups = run(venv, "python", "-c", program).split()
+    assert {"vllm.general_plugins", "sglang.srt.plugins"} <= set(groups)
 
 
 def history(path):

@@ -1,6 +1,6 @@
 """The plugin for SGLang, which loads it in each of its processes. It watches, and decides nothing.
 
-The tokenizer manager and each data-parallel scheduler get a stream, and ingest joins the streams.
+The tokenizer manager, each data-parallel scheduler and each rank get a stream; ingest joins them.
 """
 
 import functools

@@ -84,14 +84,16 @@ class _Watcher:
     def sending(self, tokenized_obj: Any) -> None:
         id_, now = tokenized_obj.rid, time.monotonic()
         facts = dict(call.claim()) if (call := current_call()) else {}
-        if is_health_check(id_) or (state := self._states.get(id_)) is None:
+        state = self._states.get(id_)
+        if state is None or is_health_check(id_):
             return
         created, tokenized = state.time_stats.created_time, now
+        facts.update(prompt_tokens=_prompt_tokens(tokenized_obj), adapter=state.obj.lora_path)
         if (split := _split.get()) and split.states.get(id_) is state:
             facts |= split.place(id_, now)
             created, tokenized = split.created, split.prefill_began or now
-        arrived = min(now - (time.perf_counter() - created), tokenized)  # from SGLang's clock
-        facts.update(prompt_tokens=_prompt_tokens(tokenized_obj), adapter=state.obj.lora_path)
+        # SGLang stamps arrival by another clock.
+        arrived = min(time.monotonic() - time.perf_counter() + created, tokenized)
         request = self._engine.start_request(id_, at=arrived, **facts)
         if getattr(tokenized_obj, "stream", False):
             self._streams_to_start.add(id_)

@@ -1,11 +1,11 @@
 """How each part of an SGLang says which engine it belongs to."""
 
 import importlib
-import os
 import sys
 from typing import Any
 
 from .._hooks import Hooks
+from .._identity import identify_part
 
 
 def settings() -> Any:
@@ -15,14 +15,7 @@ def settings() -> Any:
 
 def identify(dp_rank: int | None = None) -> dict[str, Any]:
     """Return the arguments of Engine that all parts give."""
-    model = settings().get_serving().served_model_name
-    prefix = os.environ.get("OTELLLM_ENGINE_PREFIX", "")
-    return {
-        "model": model,
-        "name": f"{prefix}{dp_rank or 0}",
-        "provider": "sglang",
-        "group": f"sglang/{prefix}{model}",
-    }
+    return identify_part("sglang", settings().get_serving().served_model_name, dp_rank or 0)
 
 
 def new_hooks(part: str) -> Hooks:

@@ -8,11 +8,11 @@ A step is then one pass of the loop: what one batch computes, and what the one b
 Otherwise the time of a long prefill would fall in a step that has only decodes to show for it.
 """
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._engine import Engine
+from .._profiler import Profiler
 from .._request import Request
 from .._step import Step
 from .requests import end
@@ -27,12 +27,13 @@ class Batch(NamedTuple):
 
 class Result(NamedTuple):
     reqs: list[Any]
-    #: The tokens that each request has put out so far.
-    tokens: list[int]
-    endings: list[Ending]
-    #: With speculation: each request's accepted draft tokens, and how many tokens each verified.
+    #: The tokens that each has put out, or None for one each.
+    tokens: list[int] | None
+    #: With speculation, the draft tokens that each had accepted.
     accepted: list[int] | None
-    verified: int | None
+    #: The size of each draft, if the result says so.
+    drafted: int | None
+    endings: list[Ending]
     kv_usage: float
 
 
@@ -41,56 +42,55 @@ class _Open:
     step: Step
     #: The time of the latest that it has done.
     end: float
-    decoding: dict[str, None] = field(default_factory=dict)
-    outputs: Counter[str] = field(default_factory=Counter)
+    #: Tokens by id: one for each that decodes, and those put out.
+    decoding: dict[str, int] = field(default_factory=dict)
+    outputs: dict[str, int] = field(default_factory=dict)
     broken_off: list[tuple[Request, Ending]] = field(default_factory=list)
-    #: False if it ran only for health checks, or to keep in step with other ranks.
-    has_members: bool = False
 
 
 class Steps:
-    def __init__(self, engine: Engine, roster: Roster, draft_tokens: int, *, blocking: bool) -> None:
+    def __init__(self, engine: Engine, roster: Roster, draft_tokens: int, blocking: bool) -> None:
         self._engine, self._roster = engine, roster
         self._draft_tokens, self._blocking = draft_tokens, blocking
+        self._profiler = Profiler()
         self._open: dict[int, _Open] = {}
         self._latest = 0
         self._retracted: list[Any] = []
+        self._prefilled: list[str] = []  # by the latest batch, until its result is processed
 
     def started(self, number: int, batch: Batch, began: float, scheduled: float) -> None:
+        roster = self._roster
         if self._blocking:
             self._end_all()
-        step, sequences = self._engine.start_step(number=number, at=began), self._roster.open
-        self._open[number] = new = _Open(step, scheduled)
-        self._latest = number
+        step = self._engine.start_step(number=number, at=began)
         step.add_phase("schedule", began, scheduled)
+        self._open[number] = new = _Open(step, scheduled, self._one_each(batch.decoding))
+        self._latest = number
         for req in self._retracted:
-            if req in sequences:
+            if req in roster.open:
                 step.preempt(req.rid)
-                new.has_members = True
         self._retracted.clear()
 
-        for req in batch.decoding:
-            if sequence := sequences.get(req):
-                new.decoding[req.rid] = None
-                if self._blocking and sequence.prefilling:
-                    step.schedule(req.rid, 0)  # before its first output, a token counts as prompt
+        if self._blocking:
+            # Their first output is yet to come, and until then a token would count as prompt.
+            for id_ in new.decoding.keys() & self._prefilled:
+                step.schedule(id_, 0)
+        self._prefilled.clear()
         for req, tokens, before in batch.chunks:
-            if (sequence := sequences.get(req)) and req.rid not in new.decoding:
+            if req in roster.open and req.rid not in new.decoding:
                 step.schedule(req.rid, tokens)
-                new.has_members = True
-                if not sequence.admitted:
-                    self._roster.admit(req)
+                self._prefilled.append(req.rid)
+                if req not in roster.running:
+                    roster.admit(req)
                     step.cached(req.rid, before)
 
-    def profiled(self) -> None:
-        """Note that the latest batch runs under the profiler, which delays all that are open."""
-        for open_ in self._open.values():
-            open_.step.profiled()
+        if self._profiler.is_due(number):
+            # The profiler holds up the steps that overlap its own, too.
+            for open_ in self._open.values():
+                open_.step.profiled()
 
-    def launched(self, start: float, end: float) -> None:
-        latest = self._open[self._latest]
-        latest.step.add_phase("forward", start, end)
-        latest.end = end
+    def launched(self, at: float) -> None:
+        self._open[self._latest].end = at
 
     def processed(self, number: int, result: Result, start: float, end: float) -> None:
         # The batch's own step has ended if the launch blocks, or if a pause came in between.
@@ -99,44 +99,52 @@ class Steps:
             self._open[owner] = _Open(self._engine.start_step(at=start), end)
         open_ = self._open[owner]
         open_.end = end
+        # SGLang waits for the device and processes the result in one function.
         open_.step.add_phase("process" if self._blocking else "device_wait", start, end)
         open_.step.kv_usage(result.kv_usage)
         self._count(open_, result)
         for ending in result.endings:
-            if sequence := self._roster.remove(ending.req):
-                open_.has_members = True
+            if request := self._roster.remove(ending.req):
                 if ending.reason["type"] == "abort":
-                    open_.broken_off.append((sequence.request, ending))
+                    open_.broken_off.append((request, ending))
                 else:
-                    open_.step.finish(sequence.request, ending.reason["type"])
+                    open_.step.finish(request, ending.reason["type"])
+        if number == self._latest:
+            self._prefilled.clear()
         if owner == number:
             self._end(self._open.pop(owner))
 
     def retracted(self, req: Any, at: float) -> None:
-        if sequence := self._roster.open.get(req):
-            sequence.admitted = False
-            if self._roster.paused:
-                sequence.request.preempted(at=at)
-            else:  # to make room for the batch that is being scheduled
-                self._retracted.append(req)
+        if self._roster.running.pop(req, None) is None:
+            return
+        if self._roster.paused:
+            self._roster.open[req].preempted(at=at)
+        else:  # to make room for the batch that is being scheduled
+            self._retracted.append(req)
 
     def paused(self, at: float) -> None:
         """End what is under way: its result is not processed until the pause is over."""
         self._end_all()
         self._roster.pause(True, at)
 
+    def _one_each(self, reqs: list[Any]) -> dict[str, int]:
+        """Return a token for each request, but those ended or retracted since the launch."""
+        tokens: dict[Any, int] = dict.fromkeys(map(self._roster.running.get, reqs), 1)
+        tokens.pop(None, None)
+        return tokens
+
     def _count(self, open_: _Open, result: Result) -> None:
-        totals = {ending.req: ending.tokens for ending in result.endings}
-        proposed = result.verified - 1 if result.verified else self._draft_tokens
+        if result.tokens is None and not open_.outputs:
+            open_.outputs = self._one_each(result.reqs)
+            return
+        drafted = self._draft_tokens if result.drafted is None else result.drafted
         for i, req in enumerate(result.reqs):
-            # A request that has ended or been retracted since the launch gets nothing.
-            sequence, total = self._roster.open.get(req), totals.get(req, result.tokens[i])
-            if sequence and total > sequence.tokens:
-                open_.outputs[req.rid] += total - sequence.tokens
-                sequence.tokens, sequence.prefilling = total, False
+            id_, tokens = self._roster.running.get(req), result.tokens[i] if result.tokens else 1
+            if id_ and tokens > 0:
+                open_.outputs[id_] = open_.outputs.get(id_, 0) + tokens
                 if result.accepted:
-                    open_.step.schedule(req.rid, proposed + 1)
-                    open_.step.draft(req.rid, proposed, min(result.accepted[i], proposed))
+                    open_.step.schedule(id_, drafted + 1)
+                    open_.step.draft(id_, drafted, min(result.accepted[i], drafted))
 
     def _end_all(self) -> None:
         for open_ in self._open.values():
@@ -146,12 +154,9 @@ class Steps:
     def _end(self, open_: _Open) -> None:
         step, decoding, outputs = open_.step, open_.decoding, open_.outputs
         step.decode(decoding)
-        for id_ in decoding.keys() - outputs.keys():
-            step.output(id_, 0)
-        for id_, tokens in outputs.items():
-            if tokens != 1 or id_ not in decoding:
-                step.output(id_, tokens)
-        if open_.has_members or decoding or outputs:
-            step.end(at=open_.end)
+        if outputs != decoding:
+            for id_ in dict(decoding.items() ^ outputs.items()):
+                step.output(id_, outputs.get(id_, 0))
+        step.end(at=open_.end)
         for request, ending in open_.broken_off:
             end(request, ending.reason, ending.tokens, open_.end)

@@ -1,25 +1,18 @@
 """How each part of a vLLM says which engine it belongs to."""
 
-import os
 import sys
 from typing import Any
 
 from .._hooks import Hooks
+from .._identity import identify_part
 
 
 def identify(config: Any, *, joined: bool = True) -> dict[str, Any]:
     """Return the arguments of Engine that all parts give."""
     model, parallel = config.model_config.served_model_name, config.parallel_config
-    prefix = os.environ.get("OTELLLM_ENGINE_PREFIX", "")
     # Newer vLLM runs the ranks of a dense model as rank 0, and keeps the true one here.
     rank = getattr(parallel, "data_parallel_index", parallel.data_parallel_rank)
-    return {
-        "model": model,
-        "name": f"{prefix}{rank}",
-        "provider": "vllm",
-        # Not vLLM's instance_id, which differs among the processes of one server.
-        "group": f"vllm/{prefix}{model}" if joined else None,
-    }
+    return identify_part("vllm", model, rank) | ({} if joined else {"group": None})
 
 
 def new_hooks(part: str) -> Hooks:
