@@ -7,16 +7,17 @@ import (
 	"bytes"
 	"encoding/csv"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/otelllm/otelllm-go/e2e/harness"
 )
@@ -24,10 +25,14 @@ import (
 // sglangTrace is the trace of every call's traceparent.
 const sglangTrace = "0af7651916cd43dd8448eb211c80319c"
 
+// sglangAdminKey lets a test pause its server.
+const sglangAdminKey = "test"
+
 // An sglangRig is a real SGLang under `otelllm run`.
 type sglangRig struct {
 	*harness.Process
 	t                       *testing.T
+	run                     *exec.Cmd
 	url, metricsURL, traces string
 }
 
@@ -41,19 +46,14 @@ func runSGLang(t *testing.T, runFlags []string, flags ...string) *sglangRig {
 	r := &sglangRig{t: t, url: "http://" + addr, metricsURL: "http://" + metrics, traces: filepath.Join(dir, "traces.jsonl")}
 	args := slices.Concat(
 		[]string{"run", "--tenant-header=X-Tenant", "--metrics-addr", metrics, "--traces-out", r.traces, "--events-out", filepath.Join(dir, "events.jsonl")},
-		runFlags, []string{"--", harness.Path("python/rig/sglang/serve.sh"), port, "--enable-metrics"}, flags)
-	r.Process = harness.Start(t, harness.Command(harness.Build(t, "cmd/otelllm"), nil, args...), "")
-	// One wait for each stage, since on a busy machine each takes minutes.
-	for _, stage := range []string{"server_args=", "Load weight end", "The server is fired up"} {
-		harness.Eventually(t, "SGLang logs "+stage, func() error {
-			switch log := r.Log(); {
-			case strings.Contains(log, stage):
-				return nil
-			case strings.Contains(log, "Traceback"):
-				t.Fatal("SGLang has failed")
-			}
-			return errors.New("not yet")
-		})
+		runFlags, []string{"--", harness.Path("python/rig/sglang/serve.sh"), port, "--enable-metrics", "--admin-api-key=" + sglangAdminKey}, flags)
+	r.run = harness.Command(harness.Build(t, "cmd/otelllm"), nil, args...)
+	r.Process = harness.Start(t, r.run, "")
+	// Each of its processes imports PyTorch, which on a busy machine takes minutes.
+	for deadline := time.Now().Add(15 * time.Minute); !strings.Contains(r.Log(), "The server is fired up"); time.Sleep(time.Second) {
+		if strings.Contains(r.Log(), "Traceback") || time.Now().After(deadline) {
+			t.Fatal("SGLang has not started")
+		}
 	}
 	t.Cleanup(func() {
 		if off := regexp.MustCompile(`.*is off, and serving goes on.*`).FindString(r.Log()); off != "" {
@@ -86,6 +86,7 @@ func (r *sglangRig) post(path string, body fields) *sglangReply {
 	text, _ := json.Marshal(body)
 	request, _ := http.NewRequestWithContext(r.t.Context(), http.MethodPost, r.url+path, bytes.NewReader(text))
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Authorization", "Bearer "+sglangAdminKey)
 	request.Header.Set("X-Tenant", "acme")
 	request.Header.Set("Traceparent", "00-"+sglangTrace+"-b7ad6b7169203331-01")
 	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // leave closes it

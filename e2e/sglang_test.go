@@ -5,10 +5,12 @@ package e2e
 import (
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -20,20 +22,47 @@ var sglangLimits = []string{"--max-running-requests=4", "--max-total-tokens=768"
 
 // Starting SGLang takes long, so each server goes through every scene.
 func TestSGLangWithOverlap(t *testing.T) {
-	playSGLang(runSGLang(t, nil, sglangLimits...))
+	playSGLang(runSGLang(t, nil, sglangLimits...), "in_place")
 }
 
 func TestSGLangWithMixedChunksAndNoOverlap(t *testing.T) {
 	r := runSGLang(t, []string{"--profile-every=100"}, append(sglangLimits, "--disable-overlap-schedule", "--enable-mixed-chunk")...)
-	playSGLang(r)
+	playSGLang(r, "retract")
 	if !slices.ContainsFunc(r.table("operators-csv"), func(row map[string]string) bool { return row["operator"] == "aten::mm" }) {
 		t.Error("no profiled step has a matrix product")
 	}
 }
 
-func playSGLang(r *sglangRig) {
+func TestSGLangWithTwoRanksOutlivesIngest(t *testing.T) {
+	t.Setenv("SGLANG_CPU_OMP_THREADS_BIND", "0|1")
+	r := runSGLang(t, nil, "--tp-size=2", "--max-total-tokens=768")
+	r.together(2, func(i int) *sglangReply { return r.complete(distinctPrompt(1+i, 8), 5, nil) })
+	theirs := r.scrape(r.url)
+	ours := r.await("otelllm_requests_total", int(theirs.sum("sglang:num_requests_total")))
+	if got, want := ours.sum("vllm:generation_tokens_total"), theirs.sum("sglang:generation_tokens_total"); got != want {
+		t.Errorf("two ranks put out %v tokens, and SGLang says %v", got, want)
+	}
+	if live := harness.Run(t, harness.Command(r.run.Path, nil, "explain", r.metricsURL)); !regexp.MustCompile(`its 2 ranks|slowest of 2`).MatchString(live) {
+		t.Errorf("the second rank is missing from:\n%s", live)
+	}
+
+	defer func() { _ = syscall.Kill(-r.run.Process.Pid, syscall.SIGKILL) }() // nothing else will stop SGLang
+	stream := r.complete("The tide", 20, fields{"stream": true, "stream_options": fields{"include_usage": true}}).read(2)
+	if err := r.run.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	for _, reply := range []*sglangReply{stream.readAll(), r.complete("The ebb", 20, nil).readAll()} {
+		if reply.Usage.Output != 20 {
+			t.Errorf("without ingest, a client got %+v", reply)
+		}
+	}
+}
+
+func playSGLang(r *sglangRig, pauseMode string) {
 	t := r.t
 	replies := r.ordinaryCalls()
+	// After its warm-up SGLang collects its garbage, which on a busy machine makes a line late.
+	droppedAtStart := r.scrape(r.metricsURL).sum("otelllm_sdk_dropped_total")
 	victim, long := r.plantLongPrompt()
 	crowd := r.together(6, func(i int) *sglangReply { return r.complete(distinctPrompt(10+i, 8), 30, nil) })
 	r.together(4, func(i int) *sglangReply { return r.complete(distinctPrompt(20+i, 150), 60, nil) })
@@ -47,21 +76,29 @@ func playSGLang(r *sglangRig) {
 	// SGLang's metrics leave some of these out, so they come after the comparison.
 	left := r.complete("Count the stars:", 500, fields{"stream": true}).read(5)
 	left.leave()
-	tooLong := r.complete(distinctPrompt(1, 9000), 1, nil).readAll()
-	r.await("otelllm_requests_total", served+2)
-	running, held := r.pause()
-	ours := r.await("otelllm_requests_total", served+4)
-	for _, name := range []string{"vllm:num_requests_running", "vllm:num_requests_waiting", "otelllm_sdk_misuse_total", "otelllm_sdk_dropped_total"} {
+	// The frontend refuses what the model has no room for, and the scheduler what the cache has none for.
+	for _, tokens := range []int{9000, 900} {
+		if got := r.complete(distinctPrompt(1, tokens), 1, nil).readAll().response; got.StatusCode != http.StatusBadRequest {
+			t.Errorf("a prompt of %d tokens got %s", tokens, got.Status)
+		}
+	}
+	r.await("otelllm_requests_total", served+3)
+	running, held := r.pause(pauseMode)
+	ours := r.await("otelllm_requests_total", served+5)
+	for _, name := range []string{"vllm:num_requests_running", "vllm:num_requests_waiting", "otelllm_sdk_misuse_total"} {
 		if got := ours.sum(name); got != 0 {
 			t.Errorf("%s is %v at the end", name, got)
 		}
 	}
-	if got := ours.sum("otelllm_requests_total", `"rejected"`); got != 1 || tooLong.response.StatusCode != http.StatusBadRequest {
-		t.Errorf("%v requests are rejected, and the one too long got %s", got, tooLong.response.Status)
+	if got := ours.sum("otelllm_sdk_dropped_total"); got != droppedAtStart || got > 1 {
+		t.Errorf("%v lines were dropped", got)
+	}
+	if got := ours.sum("otelllm_requests_total", `"rejected"`); got != 2 {
+		t.Errorf("%v requests are rejected, want 2", got)
 	}
 
 	_ = r.Stop() // its status is SGLang's
-	t.Log(r.otelllm("explain"), r.otelllm("explain", "--request", victim.ID))
+	t.Log(r.otelllm("explain", "--request", victim.ID))
 	r.expectReplies(replies)
 	if got := r.explain(victim.ID)[0]; got.Culprit != long.ID {
 		t.Errorf("the long prompt %s is not named in %+v", long.ID, got)
@@ -72,6 +109,7 @@ func playSGLang(r *sglangRig) {
 	r.expectCause("slots", 2, crowd...)
 	r.expectCause("kv", 1, large...)
 	r.expectCause("paused", 2, running, held)
+	r.expectAdvice()
 }
 
 // ordinaryCalls returns replies by the number of their sequences.
@@ -107,11 +145,18 @@ func (r *sglangRig) together(n int, call func(i int) *sglangReply) []*sglangRepl
 }
 
 // pause returns a request that ran when the server paused, and one that came during the pause.
-func (r *sglangRig) pause() (running, held *sglangReply) {
-	running = r.complete("A long road", 40, fields{"stream": true}).read(3)
-	r.post("/pause_generation", fields{"mode": "in_place"}).readAll()
-	time.AfterFunc(3*time.Second, func() { r.post("/continue_generation", fields{}).readAll() })
-	held = r.complete("A short road", 2, nil).readAll()
+func (r *sglangRig) pause(mode string) (running, held *sglangReply) {
+	running = r.complete("A long road", 20, fields{"stream": true}).read(2)
+	r.post("/pause_generation", fields{"mode": mode}).readAll()
+	var call sync.WaitGroup
+	call.Go(func() { held = r.complete("A short road", 2, nil).readAll() })
+	time.Sleep(7 * time.Second) // well past ingest's wait for the other processes
+	ours := r.scrape(r.metricsURL)
+	if open := ours.sum("vllm:num_requests_running") + ours.sum("vllm:num_requests_waiting"); open != 1 || ours.sum("otelllm_stalled_seconds") != 0 {
+		r.t.Errorf("the paused engine has %v requests, and is stalled for %v s", open, ours.sum("otelllm_stalled_seconds"))
+	}
+	r.post("/continue_generation", fields{}).readAll()
+	call.Wait()
 	return running.readAll(), held
 }
 
@@ -178,5 +223,17 @@ func (r *sglangRig) expectCause(cause string, want int, replies ...*sglangReply)
 	}
 	if got != want {
 		r.t.Errorf("%d requests waited for %s, want %d:\n%s", got, cause, want, all)
+	}
+}
+
+// expectAdvice checks that the crowd's wait for a slot can be tuned away, in SGLang's words.
+func (r *sglangRig) expectAdvice() {
+	whatif, advice := r.otelllm("whatif", "--set=max_num_seqs=8"), r.otelllm("advise")
+	r.t.Log(whatif, advice)
+	if !regexp.MustCompile(`first token, mean .* -\d+%\n`).MatchString(whatif) {
+		r.t.Error("whatif predicts no gain from more slots")
+	}
+	if !regexp.MustCompile(`was --(max-running-requests 4|max-total-tokens 768|chunked-prefill-size 256)`).MatchString(advice) {
+		r.t.Error("advise changes none of SGLang's flags")
 	}
 }
