@@ -40,6 +40,7 @@ func main() {
 		concurrentOutputs(64)
 		slowestSteps(false, 8**length)
 		slowestSteps(true, 8**length)
+		stepsWhilePolled(8 * *length)
 		exportedBytes()
 		for _, other := range []int{1, 32, 2048} {
 			compareAt(load{size: other}, max(1, *rounds/5), *length)
@@ -48,6 +49,8 @@ func main() {
 	}
 	sampled, full := compareAt(load{size: *size}, *rounds, *length)
 	sampledReversed, fullReversed := compareAt(load{size: *size, reversed: true}, *rounds, *length)
+	recorded := recorderCost(load{size: *size}, *rounds, *length)
+	fmt.Printf("\nrecorder_on_vs_off %.2f", recorded)
 	fmt.Printf("\nsampled_vs_client_golang_reversed %.2f\nfull_vs_stock_otel_reversed %.2f\n", sampledReversed, fullReversed)
 	fmt.Printf("sampled_vs_client_golang %.2f\nfull_vs_stock_otel %.2f\n", sampled, full)
 }

@@ -18,7 +18,7 @@ type ours struct {
 	finished []int
 }
 
-func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter) *ours {
+func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter, opts ...otelllm.Option) *ours {
 	o := &ours{batch: newBatch(l), requests: make([]*otelllm.Request, l.size)}
 	// Offline, a full queue makes the engine wait, so no work is saved by a drop.
 	o.tel = must(setup.New(context.Background(), setup.WithSampleRatio(ratio), setup.WithSpanExporter(exporter), setup.WithOffline()))
@@ -26,7 +26,7 @@ func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter) *ours {
 		Model: model, MaxModelLen: maxModelLen,
 		MaxSequences: l.size, MaxStepTokens: l.size * promptTokens, KVBlocks: 2 * l.size * (promptTokens + outputTokens) / blockSize, BlockSize: blockSize,
 	}
-	o.engine = o.tel.Engine(info, otelllm.WithClock(o.now))
+	o.engine = o.tel.Engine(info, append(opts, otelllm.WithClock(o.now))...)
 	for i := range o.requests {
 		o.arrive(i)
 	}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mitchellh/go-wordwrap"
+	"github.com/rivo/uniseg"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
@@ -110,7 +112,9 @@ func wrap(lines []line, width int) (wrapped []line) {
 			continue
 		}
 		indent := l.text[:len(l.text)-len(text)]
-		for part := range strings.SplitSeq(wordwrap.WrapString(text, uint(max(width-len(indent), 1))), "\n") {
+		// The wrapper counts characters, of which some take two cells.
+		room := width - len(indent) - max(uniseg.StringWidth(text)-utf8.RuneCountInString(text), 0)
+		for part := range strings.SplitSeq(wordwrap.WrapString(text, uint(max(room, width/2))), "\n") {
 			wrapped = append(wrapped, line{indent + part, l.tone})
 		}
 	}

@@ -1,0 +1,167 @@
+package top
+
+import (
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/gdamore/tcell/v2"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
+	"github.com/otelllm/otelllm-go/internal/testkit/golden"
+	"github.com/otelllm/otelllm-go/internal/testkit/rig"
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/recorder"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
+)
+
+const hostile = "\x1b[2J\u009b\u202e\n日本"
+
+type bench struct {
+	*rig.Rig
+	requests []*otelllm.Request
+	read     func() *Board
+}
+
+func newBench(t *testing.T) *bench {
+	rec := recorder.New(recorder.Options{})
+	server := httptest.NewServer(rec)
+	t.Cleanup(server.Close)
+	g := rig.NewEngine(t, otelllm.EngineInfo{Model: "m", MaxSequences: 2}, setup.WithEngineOptions(rec.EngineOption()))
+	return &bench{Rig: g, read: func() *Board {
+		p, err := process.At(server.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		board, err := Read(t.Context(), p)
+		if err != nil {
+			t.Fatal(err)
+		}
+		board.address, board.read = "http://engine", rig.Time(0)
+		return board
+	}}
+}
+
+// crowd has two requests decode for 10 s at 50 steps a second, while the others wait.
+func (b *bench) crowd(size int) *bench {
+	for i := range size {
+		info := otelllm.RequestInfo{ID: fmt.Sprint("r", i), Tenant: []string{"acme", "acme", "globex", hostile}[i%4], PromptTokens: 1}
+		if i == 3 {
+			info.ID = hostile
+		}
+		b.requests = append(b.requests, b.Start(info, float64(i)*1e-6))
+		b.requests[i].Queued()
+	}
+	for i := 1; i < 500; i++ {
+		b.Decode(float64(i)/50, float64(i+1)/50, b.requests[:2]...)
+	}
+	b.Engine.KVUsage(0.4)
+	return b
+}
+
+func printed(t *testing.T, b *Board) string {
+	var text strings.Builder
+	if err := errors.Join(b.Write(&text), b.WriteJSON(&text)); err != nil {
+		t.Fatal(err)
+	}
+	if strings.ContainsFunc(text.String(), func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }) {
+		t.Errorf("a terminal would obey some of %q", &text)
+	}
+	return text.String()
+}
+
+func TestPrinted(t *testing.T) {
+	b := newBench(t).crowd(5)
+	busy := printed(t, b.read())
+	b.Set(40)
+	b.Engine.Tick()
+	golden.Check(t, "testdata/busy_then_frozen.txt", busy+"\n"+printed(t, b.read()))
+}
+
+func TestWithoutSteps(t *testing.T) {
+	b := newBench(t)
+	b.Set(60)
+	if text := printed(t, b.read()); !strings.Contains(text, "No request is open") || strings.Contains(text, "stopped") {
+		t.Errorf("an idle engine gives:\n%s", text)
+	}
+	r := b.Queue("r", 1, 60)
+	for i := range 201 {
+		r.Output(1, b.At(60+float64(i)/20))
+	}
+	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +- +- +-\n`).MatchString(text) || strings.Contains(text, "stopped") {
+		t.Errorf("20 tokens a second give:\n%s", text)
+	}
+	b.Set(80)
+	b.Engine.Tick()
+	if text := printed(t, b.read()); !strings.Contains(text, "no step and no output for 10 s, with 1 running and 0 waiting") {
+		t.Errorf("a silent engine gives:\n%s", text)
+	}
+}
+
+func TestTheScreen(t *testing.T) {
+	b := newBench(t).crowd(100)
+	var v view
+	v.show(b.read())
+	key := func(k tcell.Key) { press(&v, tcell.NewEventKey(k, 0, 0), 10) }
+	want := func(wanted tone, text string) {
+		t.Helper()
+		lines, _ := v.page(80, 24)
+		for _, l := range lines[:min(len(lines), 24)] {
+			if l.tone == wanted && strings.Contains(l.text, text) {
+				return
+			}
+		}
+		t.Errorf("no line in tone %d has %q: %v", wanted, text, lines)
+	}
+	want(selected, " r0")
+	key(tcell.KeyEnd)
+	want(selected, " r99")
+	key(tcell.KeyPgUp)
+	key(tcell.KeyDown)
+	b.requests[5].Abort()
+	v.show(b.read())
+	want(selected, " r90")
+
+	key(tcell.KeyEnter)
+	want(plain, "It is waiting")
+	b.requests[90].Abort()
+	v.show(b.read())
+	want(plain, "Aborted after")
+	key(tcell.KeyEscape)
+	key(tcell.KeyEnter)
+	b.requests[91].Abort()
+	b.Set(100)
+	v.show(b.read())
+	want(alarming, "no longer open")
+	key(tcell.KeyEscape)
+	v.trouble = errors.New("it is down")
+	want(alarming, "it is down")
+}
+
+func TestWatchDrawsAtAnySizeUntilTheUserQuits(t *testing.T) {
+	board := newBench(t).crowd(10).read()
+	for _, size := range [][2]int{{0, 0}, {1, 1}, {5, 3}, {80, 24}} {
+		screen := tcell.NewSimulationScreen("UTF-8")
+		if err := screen.Init(); err != nil {
+			t.Fatal(err)
+		}
+		screen.SetSize(size[0], size[1])
+		for _, k := range []tcell.Key{tcell.KeyEnd, tcell.KeyEnter, tcell.KeyEnd, tcell.KeyHome} {
+			screen.InjectKey(k, 0, 0)
+		}
+		screen.InjectKey(tcell.KeyRune, 'q', 0)
+		watch(t.Context(), screen, board, nil)
+		cells, width, _ := screen.GetContents()
+		var first []rune
+		for _, cell := range cells[:width] {
+			first = append(first, cell.Runes...)
+		}
+		if screen.Fini(); size[1] > 1 && !strings.HasPrefix("Request r9 on m", strings.TrimSpace(string(first))) {
+			t.Errorf("at %v, the first line is %q", size, string(first))
+		}
+	}
+}
