@@ -119,16 +119,17 @@ func TestAWindowAndItsOpenRequestsDistortNoFigure(t *testing.T) {
 	small := runningEngine(t, 64<<10)
 	for _, args := range [][]string{{small}, {runningEngine(t, 0), "--since", "2026-01-01 00:00:55"}} {
 		var run struct {
-			Open       int
-			Throughput struct{ Value float64 } `json:"output_tokens_per_s"`
-			EndToEnd   struct{ Max float64 }   `json:"e2e_s"`
+			Open       int                   `json:"open_requests"`
+			Length     float64               `json:"duration_s"`
+			Throughput float64               `json:"output_tokens_per_s"`
+			EndToEnd   struct{ Max float64 } `json:"e2e_s"`
 		}
 		line := outputOf(t, append([]string{"explain", "--json", "--summary"}, args...)...)
 		if err := json.Unmarshal([]byte(line), &run); err != nil {
 			t.Fatal(err, line)
 		}
-		if run.Open < 2 || math.Abs(run.Throughput.Value-400) > 15 || run.EndToEnd.Max == 0 || run.EndToEnd.Max > 1 || strings.Contains(line, "not sampled") {
-			t.Errorf("%v: want open requests, 400 tokens a second and none that took over 1 s, but got %s", args, line)
+		if run.Open < 2 || run.Length > 10 || math.Abs(run.Throughput-400) > 15 || run.EndToEnd.Max == 0 || run.EndToEnd.Max > 1 || strings.Contains(line, "not sampled") {
+			t.Errorf("%v: want a short run with open requests, 400 tokens a second and none that took over 1 s, but got %s", args, line)
 		}
 	}
 	_, warnings, _ := tryOnTraces(t, "explain", small, "--since", "2026-01-01 00:00:01")

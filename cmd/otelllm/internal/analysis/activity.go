@@ -85,7 +85,7 @@ func (r *Run) delayedOverTime(bins int) map[spans.Cause][]float64 {
 			}
 			if byCause[delay.Cause] == nil {
 				byCause[delay.Cause] = r.newSeries(bins)
-				byCause[delay.Cause].know(r.Start, r.End)
+				byCause[delay.Cause].know(r.Since(), r.End)
 			}
 			s, rest, from := byCause[delay.Cause], delay.Time, request.Arrived
 			if start, length, known := FirstToken.Of(request); known {
@@ -109,27 +109,27 @@ func (r *Run) delayedOverTime(bins int) map[spans.Cause][]float64 {
 
 func (r *Run) activityOfRequests(tokens, batch, waiting *series) {
 	queued := false
-	for _, request := range r.Requests {
+	for _, request := range r.All() {
 		started := request.Arrived
 		if !request.Queued.IsZero() {
 			queued = true
 			started = request.Scheduled
 			if started.IsZero() {
-				started = request.Ended
+				started = End(request)
 			}
 			waiting.hold(request.Queued, started, 1)
 		}
-		batch.hold(started, request.Ended, 1)
+		batch.hold(started, End(request), 1)
 		first, last := request.FirstToken, request.LastToken
 		if first.IsZero() || last.IsZero() {
-			first, last = started, request.Ended
+			first, last = started, End(request)
 		}
 		tokens.spread(first, last, float64(request.OutputTokens.Value))
 	}
-	tokens.know(r.Start, r.End)
-	batch.know(r.Start, r.End)
+	tokens.know(r.Since(), r.End)
+	batch.know(r.Since(), r.End)
 	if queued {
-		waiting.know(r.Start, r.End)
+		waiting.know(r.Since(), r.End)
 	}
 }
 

@@ -9,6 +9,9 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
+// LongSilence is how long an engine with work may make no progress before that is said.
+const LongSilence = 2 * time.Second
+
 // A Pace is how fast a running engine has gone of late.
 type Pace struct {
 	// Throughput is in output tokens a second. Without steps it is Estimated, by

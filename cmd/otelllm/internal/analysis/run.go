@@ -137,7 +137,7 @@ func (r *Run) cover(start, end time.Time) {
 // finish is called once all records are in.
 func (r *Run) finish() {
 	// Totals are of what has ended, so a rate must not be spread over more time than that.
-	counted := max(r.End.Sub(slices.MaxFunc([]time.Time{r.Start, r.From}, time.Time.Compare)), 0)
+	counted := max(r.End.Sub(r.Since()), 0)
 	for _, request := range r.Open {
 		r.cover(request.Arrived, End(request))
 	}
@@ -149,6 +149,14 @@ func (r *Run) finish() {
 	slices.SortStableFunc(r.Requests, byArrival)
 	slices.SortStableFunc(r.Open, byArrival)
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
+}
+
+// Since is when the source begins to have all of the run. Requests may be older.
+func (r *Run) Since() time.Time {
+	if r.From.After(r.Start) && r.From.Before(r.End) {
+		return r.From
+	}
+	return r.Start
 }
 
 // Counted is the part of [Run.Duration] that totals and rates are of.

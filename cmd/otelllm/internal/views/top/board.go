@@ -16,12 +16,8 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-const (
-	// window is how far back the figures look, and all that is fetched of the ring.
-	window = 5 * time.Second
-	// longSilence is how long an engine with work may go without a step before that is said.
-	longSilence = 2 * time.Second
-)
+// window is how far back the figures look, and all that is fetched of the ring.
+const window = 5 * time.Second
 
 // A Board is one reading of a process.
 type Board struct {
@@ -81,7 +77,7 @@ func (b *Board) Alarms() (alarms []string) {
 		case crowd.WaitingFor[spans.CauseStall] > 0 && status.Stalled > 0:
 			// The engine's step model knows that no step takes so long.
 			alarms = append(alarms, who+" has stopped stepping: no step "+silence)
-		case status.Stalled < longSilence || len(run.Open) == 0:
+		case status.Stalled < analysis.LongSilence || len(run.Open) == 0:
 		case status.Steps > 0:
 			alarms = append(alarms, who+" has stopped stepping, or is in a very long step: none has ended "+silence)
 		default:

@@ -73,7 +73,7 @@ func (v *view) page(width, height int) (lines []line, footer string) {
 	}
 	if v.explained != nil {
 		lines = wrap(append(lines, v.explanation()...), width)
-		v.scrolled = clamp(v.scrolled, len(lines)-height)
+		v.scrolled = clamp(v.scrolled, len(lines)-max(height, 0))
 		return lines[v.scrolled:], "↑↓ scroll   Esc back   q quit"
 	}
 	// The requests get at least a third of the screen.
