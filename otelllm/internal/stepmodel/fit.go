@@ -45,6 +45,14 @@ func (s *sums) fade(factor float64) {
 	}
 }
 
+// stretch makes it as if every step so far had taken some times as long.
+func (s *sums) stretch(times float64) {
+	s.fade(1 / (times * times))
+	for i := range terms {
+		s.xy[i] *= times
+	}
+}
+
 // solve returns the costs that fit both sets of steps best, none of them
 // negative. A term's reluctance, as a share of its own weight, pulls its cost
 // towards zero, and so decides between terms that the steps cannot tell apart.

@@ -27,6 +27,9 @@ const (
 	refitInterval = 64
 	// paceRate is how quickly the pace follows the latest steps.
 	paceRate = 1.0 / 16
+	// Until the engine's firstChunks steps are over, or one has had no prefill, the
+	// floor is taken to cost no more than floorTokens of prefill, as on a large GPU.
+	firstChunks, floorTokens = 64, 256
 )
 
 // A Chunk is some prefill: its tokens, and those times the mean context that they
@@ -64,8 +67,10 @@ type Model struct {
 	// lastPrefill is the time of the last step with prefill that was no stall.
 	lastPrefill float64
 	pause       pauses
+	shift       shift
 }
 
+// A kind is what the model knows of the steps with prefill, or of those without.
 type kind struct {
 	sums
 	seen, sinceFit int
@@ -76,6 +81,7 @@ type kind struct {
 	stalls int
 }
 
+// pace is how many times as long as the fit says the latest steps took.
 func (k *kind) pace() float64 { return 1 + k.drift }
 
 // Ready reports whether the model has seen enough to call anything a stall.
@@ -94,6 +100,7 @@ func (m *Model) Observe(load Load, took time.Duration) Shares {
 	}
 	y, fitted, novelty := float64(took), m.fitted(&x), m.novelty(&x, used)
 	expected := fitted * pace
+	trusted = trusted && fitted > 0
 	slow := y > expected*max(stallFactor, 1+8*m.noise)*novelty && y > expected+stallFloor
 
 	if slow && load.Continues && y < stallFactor*m.lastPrefill {
@@ -101,18 +108,20 @@ func (m *Model) Observe(load Load, took time.Duration) Shares {
 		slow, trusted = false, false
 	}
 	if slow && trusted {
+		shares := m.divide(&x, time.Duration(expected), true)
+		shares.Stall = took - time.Duration(expected)
 		if k.stalls++; k.stalls >= stallsUntilNormal {
 			k.stalls, k.drift = 0, y/fitted-1
 		}
-		shares := m.divide(&x, time.Duration(expected), true)
-		shares.Stall = took - time.Duration(expected)
+		m.watchSpeed(k, y/fitted)
 		return shares
 	}
 	k.stalls = max(k.stalls-1, 0)
 	familiar := trusted && novelty < 1.25
-	if familiar && fitted > 0 {
+	if familiar {
 		k.drift += paceRate * (y/fitted - k.pace())
 		m.noise += paceRate / 4 * (min(math.Abs(y/expected-1), 1) - m.noise)
+		m.watchSpeed(k, y/fitted)
 	}
 	if m.learn(k, &x, used, y, !familiar); k == &m.withPrefill {
 		m.lastPrefill = y
@@ -218,6 +227,10 @@ func (m *Model) divide(x *vector, took time.Duration, familiar bool) Shares {
 		prefill := float64(took) - base*pace
 		if familiar {
 			prefill = min(prefill, 2*(m.fitted(x)-base)*max(pace, m.withPrefill.pace())+base*pace/4)
+		}
+		if m.decodeOnly.seen == 0 && m.withPrefill.seen < firstChunks {
+			// If the engine starts on a long prompt, the fit takes its even chunks for the floor.
+			prefill = max(prefill, float64(took)*(1-(floorTokens+x[termDecode])/x[termPrefill]))
 		}
 		shares.Prefill = min(time.Duration(max(prefill, 0)), took)
 	}

@@ -114,3 +114,43 @@ func TestWhatLastsIsNoLongerAStall(t *testing.T) {
 		}
 	}
 }
+
+// The batch grows as an engine slows down, and must not get the blame.
+func TestChangeOfSpeedKeepsTheCostsInProportion(t *testing.T) {
+	for _, times := range []float64{0.5, 1.5, 2, 5} {
+		m, random := trained(noNoise), rand.New(rand.NewPCG(7, 8))
+		observe := func(decoders int) Shares {
+			load := Load{DecodeTokens: decoders}
+			return m.Observe(load, time.Duration(times*float64(took(load))))
+		}
+		for range 300 {
+			observe(12 + random.IntN(5))
+		}
+		if got := observe(16); !near(got.Floor, time.Duration(times*float64(10*ms))) {
+			t.Errorf("%v times as slow gives %+v", times, got)
+		}
+	}
+}
+
+func TestLongPromptAtTheVeryStartIsPrefill(t *testing.T) {
+	var m Model
+	for range 20 {
+		load := Load{DecodeTokens: 1, Prefill: Chunk{Tokens: 2047}}
+		if got := m.Observe(load, took(load)); got.Prefill < took(load)*8/10 {
+			t.Fatalf("the shares are %+v", got)
+		}
+	}
+}
+
+func TestStepThatTheFitGivesNoTimeIsLearnt(t *testing.T) {
+	var m Model
+	for i := range 100 {
+		m.Observe(Load{DecodeTokens: 2 + i%8}, time.Duration(1+i%8)*10*ms)
+	}
+	for range 100 {
+		m.Observe(Load{}, 50*ms)
+	}
+	if got := m.Observe(Load{DecodeTokens: 4}, time.Minute); got.Stall < 50*time.Second || got.Stall > time.Minute {
+		t.Errorf("the shares are %+v", got)
+	}
+}
