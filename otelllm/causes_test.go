@@ -204,6 +204,35 @@ func TestWaitFollowsFromTheLimits(t *testing.T) {
 	}
 }
 
+func TestWaitEndsAtTheAdmissionThoughThatStepIsStillOpen(t *testing.T) {
+	for _, reason := range []spans.Cause{"", spans.CauseGrammar} {
+		b := newBench(t, otelllm.EngineInfo{MaxSequences: 1})
+		r := b.arrive(otelllm.RequestInfo{ID: "r", PromptTokens: 5000})
+		r.Waiting(reason)
+		b.decode(20)
+		finish(b.steady)
+		b.Engine.StartStep().Schedule(r, 5000)
+		b.Set(b.now + 0.5)
+		if waitingFor := r.Stats().WaitingFor; waitingFor != "" {
+			t.Errorf("a running request waits for %q", waitingFor)
+		}
+		r.Abort()
+		checkSums(t, r.Stats())
+		wantCause(t, r.Stats(), spans.CauseUnknown, 0.5, "")
+	}
+}
+
+func TestSittingOutAStepWhoseTokensWentToPrefillIsPrefill(t *testing.T) {
+	b := newBench(t, otelllm.EngineInfo{MaxStepTokens: 101})
+	r := b.prefill(b.arrive(otelllm.RequestInfo{ID: "r", PromptTokens: 10}), 10)
+	long := b.arrive(otelllm.RequestInfo{ID: "long", PromptTokens: 9000})
+	for range 50 {
+		b.step(0.02, func(s otelllm.Step) { s.Schedule(long, 100) })
+	}
+	b.decode(1, r)
+	wantCause(t, finish(r), spans.CausePrefill, 1, "long")
+}
+
 func TestEngineSaysWhyARequestWaits(t *testing.T) {
 	b := newBench(t, otelllm.EngineInfo{MaxSequences: 1})
 	r := b.arrive(otelllm.RequestInfo{ID: "r", PromptTokens: 10})

@@ -106,7 +106,7 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 	r.fillProgress(rec)
 	rec.Steps, now = r.steps.AppendSteps(rec.Steps), max(now, r.latest())
 
-	account, waitingFor := r.causes.SoFar(e.clocks, now, e.roster.workSince)
+	account, waitingFor := r.causes.SoFar(e.clocks, r.present(now))
 	book := r.budget
 	r.bookRest(&book, now, false)
 	if rec.Budget = *book.Spent(); r.needsEstimate() {
@@ -188,6 +188,14 @@ func (r *Request) fillUnended(rec *spans.Request, now moment) {
 	r.causes.Fill(rec, r.times.Arrived(), now)
 }
 
+func (r *Request) present(now moment) cause.Present {
+	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
+	if r.steps.Admitting() > 0 && r.life.State() == lifecycle.Running {
+		p.Admitted = spans.Known(r.life.Changed())
+	}
+	return p
+}
+
 // needsEstimate reports whether steps say nothing of the request's time.
 func (r *Request) needsEstimate() bool {
 	return r.steps.Admitting() == 0 && (r.ranAlone || r.provisional || !r.engine.clocks.Stepped())
@@ -196,7 +204,7 @@ func (r *Request) needsEstimate() bool {
 // closeCauses books the request's causes up to its outcome, as its budget has been.
 func (r *Request) closeCauses(at moment, delivered bool) {
 	e := r.engine
-	if r.causes.Close(e.clocks, at, e.roster.workSince, delivered); !r.needsEstimate() {
+	if r.causes.Close(e.clocks, r.present(at), delivered); !r.needsEstimate() {
 		return
 	}
 	if gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget), r.findCulprits(at)); gap == r.outputs.Worst() && gap > 0 {

@@ -207,24 +207,39 @@ func (a *Account) StatedGap(gap time.Duration) spans.Delay {
 	return gapCause(&passed, gap)
 }
 
+// A Present is a moment that the clocks may not have reached, with what is known of
+// the time in between.
+type Present struct {
+	// WorkSince is as in a [Step].
+	Now, WorkSince time.Duration
+	// Admitted is when a step admitted the request, if that is running.
+	Admitted spans.Optional[time.Duration]
+}
+
+// inFirstStep reports whether the step that admitted the request has yet to end.
+func (a *Account) inFirstStep(p *Present) bool {
+	return a.position <= queued && p.Admitted.Known && (a.reason == NoReason || a.reasonFrom <= p.Admitted.Value)
+}
+
 // Close books the rest of the time up to the request's outcome. If the request had
-// all its outputs by then, that rest was the frontend's. workSince is as in a [Step].
-func (a *Account) Close(c *Clocks, at, workSince time.Duration, delivered bool) {
+// all its outputs by then, that rest was the frontend's.
+func (a *Account) Close(c *Clocks, p Present, delivered bool) {
 	if !delivered {
-		a.bookRest(c, at, workSince)
+		a.bookRest(c, &p)
 	}
 	a.stopReading(c)
-	a.book(c, frontend, at)
+	a.book(c, frontend, p.Now)
 	a.position, a.reason = closed, NoReason
 }
 
 // SoFar returns a copy of the account of an open request, booked up to now, and
 // the cause for which that request is not being served, if any.
-func (a *Account) SoFar(c *Clocks, now, workSince time.Duration) (Account, spans.Cause) {
+func (a *Account) SoFar(c *Clocks, p Present) (Account, spans.Cause) {
 	var waitingFor spans.Cause
 	switch {
-	case a.position != outside && !a.reason.External() && c.hung(workSince, now):
+	case a.hangs(c, &p):
 		waitingFor = spans.CauseStall
+	case a.inFirstStep(&p):
 	case a.reason != NoReason:
 		waitingFor = names[a.reason]
 	case a.position == outside:
@@ -233,7 +248,7 @@ func (a *Account) SoFar(c *Clocks, now, workSince time.Duration) (Account, spans
 		waitingFor = names[c.last.ordinary[a.standing()]]
 	}
 	booked := *a
-	booked.bookRest(c, now, workSince)
+	booked.bookRest(c, &p)
 	return booked, waitingFor
 }
 

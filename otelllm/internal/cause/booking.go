@@ -227,18 +227,30 @@ func (c *clock) part(part, whole time.Duration) (share clock) {
 	return share
 }
 
-// bookRest books all the time up to a moment, which may lie past the clocks.
-func (a *Account) bookRest(c *Clocks, until, workSince time.Duration) {
-	a.catchUp(c, min(until, c.now))
-	if a.position != outside && !a.reason.External() && c.hung(workSince, until) {
-		a.book(c, frontend, min(a.queuedAt, until))
-		if a.reason != NoReason {
-			a.endReason(c, min(c.now, until))
-		}
-		a.book(c, stall, until)
+// hangs reports whether the engine hangs, with the request as work at hand.
+func (a *Account) hangs(c *Clocks, p *Present) bool {
+	return (a.position != outside && !a.reason.External() || a.inFirstStep(p)) && c.hung(p.WorkSince, p.Now)
+}
+
+// bookRest books all the time up to the present.
+func (a *Account) bookRest(c *Clocks, p *Present) {
+	a.catchUp(c, min(p.Now, c.now))
+	waitedUntil := p.Now
+	if a.inFirstStep(p) {
+		waitedUntil = min(p.Admitted.Value, p.Now)
 	}
-	a.endReason(c, until)
-	a.bookUnseen(c, until)
+	if a.hangs(c, p) {
+		if a.position == outside || a.reason.External() {
+			a.endReason(c, waitedUntil)
+			a.bookUnseen(c, waitedUntil)
+		}
+		a.book(c, frontend, min(a.queuedAt, p.Now))
+		a.endReason(c, min(c.now, p.Now))
+		a.book(c, stall, p.Now)
+	}
+	a.endReason(c, waitedUntil)
+	a.bookUnseen(c, waitedUntil)
+	a.book(c, unknown, p.Now)
 }
 
 // bookUnseen books time that no ended step covers. A limit that held a request

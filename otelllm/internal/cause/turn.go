@@ -55,21 +55,30 @@ const (
 // limit returns what kept the step from admitting the requests that were waiting,
 // or unknown if none of the engine's limits explains that.
 func (s *Step) limit(engine *spans.Engine) Kind {
-	reached := func(n, limit int) bool { return limit > 0 && n >= limit }
-	p, load := &s.Pressure, &s.Load
-	switch {
+	switch p, spentOn := &s.Pressure, s.tokensSpentOn(engine); {
 	case reached(max(p.Running, s.Members), engine.MaxSequences):
 		return slots
-	case reached(load.Prefill.Tokens+load.DecodeTokens, engine.MaxStepTokens):
-		if load.Prefill.Tokens >= load.DecodeTokens {
-			return prefill
-		}
-		return batch
+	case spentOn != unknown:
+		return spentOn
 	case p.Evicted || p.kvShort(engine):
 		return kv
 	}
 	return unknown
 }
+
+// tokensSpentOn returns what took most of the step's tokens, or unknown if it had
+// some to spare.
+func (s *Step) tokensSpentOn(engine *spans.Engine) Kind {
+	switch load := &s.Load; {
+	case !reached(load.Prefill.Tokens+load.DecodeTokens, engine.MaxStepTokens):
+		return unknown
+	case load.Prefill.Tokens >= load.DecodeTokens:
+		return prefill
+	}
+	return batch
+}
+
+func reached(n, limit int) bool { return limit > 0 && n >= limit }
 
 func (p *Pressure) kvShort(engine *spans.Engine) bool {
 	usage, known := p.KVUsage.Get()
@@ -110,7 +119,7 @@ type turn struct {
 
 func (t *turn) setOrdinary(s *Step, engine *spans.Engine) {
 	passedOver, limit := batch, s.limit(engine)
-	if s.Decoders == 0 && s.Load.Prefill.Tokens > 0 {
+	if s.Load.Prefill.Tokens > 0 && (s.Decoders == 0 || s.tokensSpentOn(engine) == prefill) {
 		passedOver = prefill
 	}
 	withAdapter := limit
