@@ -273,7 +273,7 @@ func TestPausedEngineIsNotHungAndAHungOneSaysSo(t *testing.T) {
 	b.Engine.StartStep()
 	queued := b.arrive(otelllm.RequestInfo{ID: "queued"})
 	b.Set(b.now + 30)
-	open := slices.Collect(b.Engine.Open())
+	open := slices.Collect(b.Engine.OpenRequests())
 	if len(open) != 2 {
 		t.Fatalf("%d requests are open, want 2", len(open))
 	}
@@ -297,7 +297,7 @@ func TestOpenYieldsEveryRequestOutsideTheLock(t *testing.T) {
 		}
 	}
 	seen := map[string]bool{}
-	for r := range g.Engine.Open() {
+	for r := range g.Engine.OpenRequests() {
 		g.Engine.Tick()
 		seen[r.ID] = true
 	}

@@ -109,7 +109,7 @@ func useEverything(t *testing.T, e *otelllm.Engine) *spans.Request {
 	e.Tick()
 	e.Now()
 	e.KVUsage(0)
-	for range e.Open() {
+	for range e.OpenRequests() {
 		break
 	}
 	return r.Stats()

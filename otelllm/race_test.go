@@ -105,7 +105,7 @@ func TestHandlersRaceWithAScheduler(t *testing.T) {
 		})
 	}
 	for range 20 {
-		for range g.Engine.Open() {
+		for range g.Engine.OpenRequests() {
 			runtime.Gosched()
 		}
 	}

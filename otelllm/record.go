@@ -143,14 +143,14 @@ func (r *Request) copyRecord(now moment) *spans.Request {
 	return rec.Clone()
 }
 
-// openBatch is how many records [Engine.Open] copies each time that it takes the lock.
+// openBatch is how many records [Engine.OpenRequests] copies each time that it takes the lock.
 const openBatch = 32
 
-// Open yields a copy of the record of each request that has not ended, in no
+// OpenRequests yields a copy of the record of each request that has not ended, in no
 // particular order. It takes the engine's lock for a few requests at a time, and
 // never while it yields, so it can be slow to consume and works on a hung engine.
 // A request that starts or ends meanwhile may be missed.
-func (e *Engine) Open() iter.Seq[*spans.Request] {
+func (e *Engine) OpenRequests() iter.Seq[*spans.Request] {
 	return func(yield func(*spans.Request) bool) {
 		for seat, more := 0, e != nil; more; seat += openBatch {
 			var batch []*spans.Request

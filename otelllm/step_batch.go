@@ -34,7 +34,7 @@ func (s *step) measure(k *streak) {
 	b.view = cause.Step{}
 	view, inStreak := &b.view, len(k.members)
 	view.Members, view.OpenMembers, view.Decoders, view.OpenDecoders = len(s.rows.list), inStreak, inStreak, inStreak
-	rec.Context, rec.Outputs = k.context, inStreak
+	rec.ContextTokens, rec.Outputs = k.context, inStreak
 
 	for i := range b.others {
 		m := &b.others[i]
@@ -51,14 +51,14 @@ func (s *step) measure(k *streak) {
 			continue
 		}
 		m.service.Decodes, m.service.Context = true, r.context()
-		rec.Context += m.service.Context
+		rec.ContextTokens += m.service.Context
 		view.Decoders++
 		view.OpenDecoders += open
 		view.OtherContext += open * m.service.Context
 	}
 	rec.BatchSize, rec.DecodeTokens = view.Members, b.scheduled-rec.PrefillTokens
 	rec.Heaviest = shareOf(&view.Heaviest)
-	view.Load.DecodeTokens, view.Load.Context = max(rec.DecodeTokens, view.Decoders), rec.Context
+	view.Load.DecodeTokens, view.Load.Context = max(rec.DecodeTokens, view.Decoders), rec.ContextTokens
 	view.Load.Prefill = stepmodel.Chunk{Tokens: rec.PrefillTokens, Attention: rec.PrefillAttention}
 }
 

@@ -246,8 +246,8 @@ const (
 	StepRecomputeTokens attribute.Key = "otelllm.step.recompute_tokens"
 	// StepDecodeTokens is the number of tokens scheduled for decoding.
 	StepDecodeTokens attribute.Key = "otelllm.step.decode_tokens"
-	// StepContext is the total context of the members that decode.
-	StepContext attribute.Key = "otelllm.step.context"
+	// StepContextTokens is the total context of the members that decode.
+	StepContextTokens attribute.Key = "otelllm.step.context_tokens"
 	// StepPrefillAttention is the sum, over chunks of prefill, of their tokens times
 	// their mean context.
 	StepPrefillAttention attribute.Key = "otelllm.step.prefill_attention"

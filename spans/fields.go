@@ -166,7 +166,7 @@ func (s *Step) fields(c *codec) {
 	c.count(semconv.StepPrefillTokens, &s.PrefillTokens)
 	c.count(semconv.StepRecomputeTokens, &s.RecomputeTokens)
 	c.count(semconv.StepDecodeTokens, &s.DecodeTokens)
-	c.count(semconv.StepContext, &s.Context)
+	c.count(semconv.StepContextTokens, &s.ContextTokens)
 	c.count(semconv.StepPrefillAttention, &s.PrefillAttention)
 	c.duration(semconv.StepOverlap, &s.Overlap)
 	c.duration(semconv.StepStall, &s.Stall)

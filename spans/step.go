@@ -28,9 +28,9 @@ type Step struct {
 	// PrefillTokens includes RecomputeTokens.
 	PrefillTokens, RecomputeTokens, DecodeTokens int
 	Outputs                                      int
-	// Context sums the context lengths of the members that decode. PrefillAttention
+	// ContextTokens sums the context lengths of the members that decode. PrefillAttention
 	// sums, for the others, the tokens of the chunk times their mean context.
-	Context, PrefillAttention int
+	ContextTokens, PrefillAttention int
 	// Heaviest is the member with the most prefill or recompute tokens.
 	Heaviest Share
 

@@ -79,7 +79,7 @@ func (p *packer) step(s *spans.Step) {
 	p.texts(&s.ErrorType, &s.Heaviest.ID)
 	p.times(&s.Start, &s.End)
 	numbers(p, &s.Number, (*int64)(&s.Overlap), (*int64)(&s.Stall))
-	numbers(p, &s.BatchSize, &s.PrefillTokens, &s.RecomputeTokens, &s.DecodeTokens, &s.Outputs, &s.Context, &s.PrefillAttention,
+	numbers(p, &s.BatchSize, &s.PrefillTokens, &s.RecomputeTokens, &s.DecodeTokens, &s.Outputs, &s.ContextTokens, &s.PrefillAttention,
 		&s.Heaviest.Tokens, &s.Admitted, &s.Preempted, &s.Finished, &s.PreemptedAborted, &s.Running, &s.Waiting, &s.Swapped.Value,
 		&s.ExternalCache.Value.Queries, &s.ExternalCache.Value.Hits, &s.MultimodalCache.Value.Queries, &s.MultimodalCache.Value.Hits,
 		&s.Speculation.Drafts, &s.Speculation.DraftTokens)

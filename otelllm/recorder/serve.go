@@ -111,7 +111,7 @@ func (g *reading) sendRing() {
 
 func (g *reading) sendOpen(e *engineState) {
 	g.out.status(e)
-	for rec := range e.engine.Open() {
+	for rec := range e.engine.OpenRequests() {
 		if g.out.err != nil {
 			return
 		}

@@ -47,7 +47,7 @@ const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","
 
 // needNoEvent lists what says nothing of an engine's work.
 var needNoEvent = []string{
-	"Engine.Now", "Engine.Open", "Request.Stats", "Request.Reported", // they read
+	"Engine.Now", "Engine.OpenRequests", "Request.Stats", "Request.Reported", // they read
 	"Engine.Shutdown",         // a Close with a deadline, which is ingest's to set
 	"RequestInfo.Provisional", // a frontend's arrival is taken over in the same way
 }

@@ -103,7 +103,7 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 		OutputTokens:        int32(record.Tally.OutputTokens),
 		RejectedDraftTokens: int32(max(record.Speculation.DraftTokens-record.Speculation.AcceptedTokens(), 0)),
 		DecodeTokens:        int32(record.DecodeTokens), Running: int32(record.Running),
-		Context: record.Context, PrefillAttention: record.PrefillAttention, Gaps: record.Tally.Gaps,
+		Context: record.ContextTokens, PrefillAttention: record.PrefillAttention, Gaps: record.Tally.Gaps,
 	}
 	if n := len(r.Steps); n > 0 && record.Span.TraceID == r.lastTrace {
 		step.nth = r.Steps[n-1].nth + 1
