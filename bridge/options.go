@@ -48,8 +48,8 @@ func WithMaxEngines(n int) Option {
 	return func(c *config) { c.maxEngines = n }
 }
 
-// WithMaxLabelValues bounds the values that each engine's adapters, stages,
-// phases and error types give a metric. Further ones share the value
+// WithMaxLabelValues bounds the values that each engine's tenants, adapters, stages,
+// phases, operators and error types give a metric. Further ones share the value
 // [semconv.Overflow]. The default is 64.
 func WithMaxLabelValues(n int) Option {
 	return func(c *config) { c.maxLabelValues = n }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // An engine with a scheduler reports its steps. The times are given here only
@@ -13,8 +14,7 @@ import (
 func Example() {
 	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"})
 	defer engine.Close()
-	start := time.Now()
-	at := func(ms time.Duration) otelllm.CallOption { return otelllm.At(start.Add(ms * time.Millisecond)) }
+	at := millis()
 
 	_, chat := engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "chat", PromptTokens: 20}, at(0))
 	defer chat.End()
@@ -75,4 +75,93 @@ func ExampleEngine_StartParent() {
 	// Output:
 	// r1.0 of r1
 	// r1.1 of r1
+}
+
+// millis gives times from now on, so that an example's output is the same each time.
+func millis() func(time.Duration) otelllm.CallOption {
+	start := time.Now()
+	return func(ms time.Duration) otelllm.CallOption { return otelllm.At(start.Add(ms * time.Millisecond)) }
+}
+
+// With the engine's limits, a wait gets its cause, and with tenants, whose doing it was.
+func ExampleEngineInfo() {
+	engine, at := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b", MaxSequences: 1}), millis()
+	defer engine.Close()
+	_, essay := engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "essay", Tenant: "acme"}, at(0))
+	_, chat := engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "chat", Tenant: "globex"}, at(0))
+	essay.Queued(at(0))
+	chat.Queued(at(0))
+
+	var now time.Duration
+	serve := func(req *otelllm.Request, tokens int) {
+		for range tokens {
+			step := engine.StartStep(at(now))
+			step.Schedule(req, 1)
+			step.Output(req, 1)
+			now += 10
+			step.End(at(now))
+		}
+		req.Finish(otelllm.Stop, at(now))
+		req.End(at(now))
+	}
+	serve(essay, 90)
+	serve(chat, 10)
+
+	fmt.Println(chat.Stats().Summary())
+	// Output: Took 1.00 s, of which 900 ms (90%) went to waiting for a free slot, one of them held by essay of tenant acme.
+}
+
+func ExampleRequest_Waiting() {
+	engine, at := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"}), millis()
+	defer engine.Close()
+	_, req := engine.StartRequest(context.Background(), otelllm.RequestInfo{PromptTokens: 20}, at(0))
+	req.Queued(at(0))
+	req.Waiting(spans.CauseGrammar, at(0))
+
+	step := engine.StartStep(at(300))
+	step.Schedule(req, 20)
+	step.Output(req, 1)
+	step.Finish(req, otelllm.Stop)
+	step.End(at(320))
+	req.End(at(320))
+
+	for _, delay := range req.Stats().Causes {
+		fmt.Println(delay.Cause, delay.Time)
+	}
+	// Output:
+	// grammar 300ms
+	// own 20ms
+}
+
+func ExampleEngine_OpenRequests() {
+	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"})
+	defer engine.Close()
+	_, req := engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "r1"})
+	defer req.End()
+	req.Alias("chatcmpl-286")
+	req.Queued()
+	req.Waiting(spans.CauseRemoteKV)
+
+	for open := range engine.OpenRequests() {
+		fmt.Println(open.ID, open.Aliases, "waits for", open.WaitingFor)
+	}
+	// Output: r1 [chatcmpl-286] waits for remote_kv
+}
+
+// kernels prints what a profiler saw.
+type kernels struct{}
+
+func (kernels) Request(*spans.Request) {}
+func (kernels) Step(s *spans.Step)     { fmt.Println(s.Profiled, s.Operators) }
+
+func ExampleStep_Operator() {
+	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"}, otelllm.WithSinks(kernels{}))
+	defer engine.Close()
+
+	step := engine.StartStep()
+	step.Operator("matmul", 6*time.Millisecond)
+	step.Operator("attention", 3*time.Millisecond)
+	step.Operator("matmul", 2*time.Millisecond)
+	step.End()
+	// Output: true [{matmul 8ms} {attention 3ms}]
 }

@@ -19,7 +19,7 @@ const (
 	EngineMaxAdapters attribute.Key = "otelllm.engine.max_adapters"
 	// EngineDraftTokens is the longest speculative draft.
 	EngineDraftTokens attribute.Key = "otelllm.engine.draft_tokens"
-	// EngineMaxSequences is the most requests in one step.
+	// EngineMaxSequences is the most requests that run at once.
 	EngineMaxSequences attribute.Key = "otelllm.engine.max_sequences"
 	// EngineMaxStepTokens is the most tokens that one step computes.
 	EngineMaxStepTokens attribute.Key = "otelllm.engine.max_step_tokens"
@@ -118,7 +118,7 @@ const (
 	ScheduledAfter attribute.Key = "otelllm.scheduled_after"
 	// TimeToFirstToken is the time from arrival until the first output.
 	TimeToFirstToken attribute.Key = "gen_ai.latency.time_to_first_token"
-	// Handover is the part of that time from the first token's step to the frontend.
+	// Handover is the part of the time to the first token from its step to the frontend.
 	Handover attribute.Key = "otelllm.handover"
 	// FirstTokenAfter is the time until the first output of a request with prior
 	// tokens, whose real first token came from another engine.

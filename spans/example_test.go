@@ -44,3 +44,17 @@ func ExampleDecode() {
 	}
 	// Output: step 7 ran 12 requests in 25ms
 }
+
+func ExampleRequest_MainCause() {
+	r := spans.Request{Ended: time.Now(), Causes: []spans.Delay{
+		{Cause: spans.CausePrefill, Time: 1500 * time.Millisecond, By: "r7", ByTenant: "acme"},
+		{Cause: spans.CauseOwn, Time: 500 * time.Millisecond},
+	}}
+	if delay, found := r.MainCause(); found {
+		fmt.Println(delay.Cause, delay.Time, delay.By)
+	}
+	fmt.Println(r.Summary())
+	// Output:
+	// prefill 1.5s r7
+	// Took 2.00 s, of which 1.50 s (75%) went to other requests' prefill, the largest being r7 of tenant acme.
+}

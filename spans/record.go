@@ -35,7 +35,7 @@ type Engine struct {
 	Run string
 	// These are 0 if they are unknown or do not apply.
 	MaxModelLen, MaxAdapters, DraftTokens int
-	// MaxSequences and MaxStepTokens bound the members and the tokens of one step.
+	// MaxSequences bounds the requests that run at once, and MaxStepTokens a step's tokens.
 	MaxSequences, MaxStepTokens int
 	// The KV cache has KVBlocks blocks of BlockSize tokens.
 	KVBlocks, BlockSize int

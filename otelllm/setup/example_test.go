@@ -6,6 +6,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -102,4 +104,28 @@ func ExampleTelemetry_Produce() {
 	err = reader.Collect(ctx, &collected)
 	fmt.Println(collected.ScopeMetrics[0].Scope.Name, err)
 	// Output: github.com/otelllm/otelllm-go <nil>
+}
+
+// The file needs no Collector: `otelllm explain traces.jsonl` reads it.
+func ExampleWithTraceFile() {
+	folder, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, path := context.Background(), filepath.Join(folder, "traces.jsonl")
+	tel, err := setup.New(ctx, setup.WithTraceFile(path))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(folder)
+
+	_, req := tel.Engine(otelllm.EngineInfo{Model: "llama-3-8b"}).StartRequest(ctx, otelllm.RequestInfo{ID: "r1"})
+	req.Reject("prompt_too_long")
+	fmt.Println(tel.Shutdown(ctx))
+
+	text, err := os.ReadFile(path)
+	fmt.Println(strings.Count(string(text), `"llm_request"`), err)
+	// Output:
+	// <nil>
+	// 1 <nil>
 }
