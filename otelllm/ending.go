@@ -180,7 +180,7 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 		// A request such as an embedding finishes with no output.
 		t := e.emptyTally()
 		r.countPrompt(t)
-		r.own(t)
+		r.tallyAlone(t)
 		e.roster.progress(at)
 	}
 	// After its last output, a finished request is the frontend's.

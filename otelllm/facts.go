@@ -78,7 +78,7 @@ func (r *Request) Update(facts Facts) {
 	if r.times.Passed(timeline.FirstToken) || r.outputs.Tokens() > 0 {
 		r.countPrompt(t)
 	}
-	r.own(t)
+	r.tallyAlone(t)
 }
 
 func (r *Request) updateTokens(facts *Facts, t *spans.Tally) {

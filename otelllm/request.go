@@ -56,8 +56,8 @@ type RequestInfo struct {
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
-	// A step reads these three without the lock. running spares it the lock for a
-	// member that is already admitted.
+	// A step reads these three without the lock. While running is true, scheduling
+	// the request admits nobody, and so needs no lock.
 	engine  *Engine
 	seat    uint32
 	running atomic.Bool

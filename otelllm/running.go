@@ -209,7 +209,7 @@ func (r *Request) outputAlone(tokens int, at moment) {
 		r.noteGapAlone(gap, at)
 	}
 	r.addOutput(tokens, at)
-	r.own(t)
+	r.tallyAlone(t)
 }
 
 func (r *Request) noteGapAlone(gap time.Duration, at moment) {
@@ -260,9 +260,9 @@ func (e *Engine) emptyTally() *spans.Tally {
 	return &e.tally
 }
 
-// own makes t part of the request's own tally, and tells the watchers.
-func (r *Request) own(t *spans.Tally) {
-	if r.outputs.Own(t) {
+// tallyAlone adds t to what the request has counted outside steps, and tells the watchers.
+func (r *Request) tallyAlone(t *spans.Tally) {
+	if r.outputs.TallyAlone(t) {
 		r.tell(spans.Tallied, t)
 	}
 }

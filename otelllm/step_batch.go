@@ -18,7 +18,8 @@ type batch struct {
 	// has the most in all the chunks of its prefill so far.
 	heaviest *Request
 	longest  spans.Share
-	view     cause.Step
+	// view is the step as the causes see it.
+	view cause.Step
 }
 
 type member struct {
@@ -27,7 +28,7 @@ type member struct {
 	service           cause.Service
 }
 
-// measure sums up the step, once the streak has sorted its members.
+// measure sums up the step, once the streak has sifted its members.
 func (s *step) measure(k *streak) {
 	b, rec := &s.batch, &s.rec
 	b.prefills, b.heaviest, b.longest = false, nil, spans.Share{}
@@ -62,7 +63,8 @@ func (s *step) measure(k *streak) {
 	view.Load.Prefill = stepmodel.Chunk{Tokens: rec.PrefillTokens, Attention: rec.PrefillAttention}
 }
 
-// context returns the length of a request's context, but for what the streak holds.
+// context returns the length of a request's context, without the tokens that it has
+// yet to collect from the streak.
 func (r *Request) context() int {
 	log := &r.outputs
 	prompt := log.Prompt()

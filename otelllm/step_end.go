@@ -27,7 +27,7 @@ func (e *Engine) endStep(s *step, end moment) {
 	e.steps.remove(s)
 
 	s.applyNotes()
-	e.streak.sort(s)
+	e.streak.sift(s)
 	s.measure(&e.streak)
 	e.applyCauses(s)
 	e.streak.extend(s)
@@ -76,6 +76,7 @@ func (e *Engine) placeInWindow(s *step) {
 func (s *step) applyNotes() {
 	for i := range s.notes {
 		n, r := &s.notes[i], s.notes[i].request
+		// Cache hits count only at a request's first admission, not after an eviction.
 		first := r.steps.Admitting() == s.rec.Number || r.steps.Admitting() == 0
 		switch {
 		case r.life.Done():

@@ -24,11 +24,12 @@ type rows struct {
 	// bySeat gives the place in the list of each seat's latest row. It is never
 	// cleared: an entry counts only if the row that it points to points back.
 	bySeat []uint32
-	// unused lists, in order, the places of the rows that are not the step's members'.
+	// unused lists, in order, the places of the rows left from an earlier step whose
+	// requests are not in this one.
 	unused []int
 }
 
-// find returns a request's row, or nil if it has none or must be searched for.
+// find returns a request's row, or nil if bySeat does not lead to one.
 func (t *rows) find(r *Request) *row {
 	if int(r.seat) < len(t.bySeat) {
 		if i := int(t.bySeat[r.seat]); i < len(t.list) && t.list[i].request == r {
@@ -58,7 +59,7 @@ func (t *rows) of(r *Request) *row {
 	return &t.list[len(t.list)-1]
 }
 
-// dropUnused leaves the rows of the step's members.
+// dropUnused removes those rows, and fills each hole with the last row.
 func (t *rows) dropUnused() {
 	for _, i := range slices.Backward(t.unused) {
 		last := &t.list[len(t.list)-1]

@@ -20,9 +20,10 @@ type streak struct {
 	// worsened lists the members for which the step at hand gives the worst gap.
 	worsened []worsening
 
-	// book is the budget of a request that has been in the streak for ever.
+	// book is the time budget of an imaginary member that never leaves. A real one's
+	// share is what that has gained since it joined.
 	book budget.Book
-	// steps counts the steps booked, of which step was the last.
+	// steps counts the steps booked, and step is the number of the last.
 	steps int
 	step  int64
 	// context sums the members' contexts, and stepTokens their output in the step at hand.
@@ -106,9 +107,9 @@ func (k *streak) remove(r *Request) {
 	k.members = k.members[:len(k.members)-1]
 }
 
-// sort keeps the members that the step gives an output, and lists the step's other
-// members in its batch. It leaves the step's rows empty.
-func (k *streak) sort(s *step) {
+// sift leaves in the streak only those that the step gives an output, and lists the
+// step's other members in its batch. It empties the step's rows, for the next step.
+func (k *streak) sift(s *step) {
 	b, number, gap := &s.batch, s.rec.Number, s.end-k.end()
 	if number != k.step+1 || gap < 0 {
 		// Steps have ended out of order, so the members' gaps need not be alike.
@@ -119,9 +120,9 @@ func (k *streak) sort(s *step) {
 	b.others, k.worsened = b.others[:0], k.worsened[:0]
 	b.scheduled, k.stepTokens = 0, 0
 	for i, rows := 0, s.rows.list; i < len(rows); {
-		kept, scheduled, tokens := keep(rows[i:], k.bySeat, number, gap)
+		counted, scheduled, tokens := countOutputs(rows[i:], k.bySeat, number, gap)
 		b.scheduled, k.stepTokens = b.scheduled+scheduled, k.stepTokens+tokens
-		if i += kept; i == len(rows) {
+		if i += counted; i == len(rows) {
 			break
 		}
 		switch row := &rows[i]; {
@@ -129,7 +130,7 @@ func (k *streak) sort(s *step) {
 			s.rows.unused = append(s.rows.unused, i)
 			i++
 		case k.has(row.request) && row.output > 0:
-			// Once its worst gap is noted, it is kept like the rest.
+			// This is its worst gap so far. With that noted, the next round counts the row.
 			seat := &k.bySeat[row.seat]
 			seat.worstGap, k.worsened = gap, append(k.worsened, worsening{row.request, seat.tokens})
 		default:
@@ -141,7 +142,8 @@ func (k *streak) sort(s *step) {
 	}
 	s.rows.dropUnused()
 
-	// Finding those that were left out takes a pass, which stops when all are found.
+	// Any more than are present had no output in this step. Finding them takes a pass
+	// over the streak, which stops when all are found.
 	present := len(s.rows.list) - len(b.others)
 	for i := len(k.members) - 1; len(k.members) > present; i-- {
 		if r := k.members[i].request; k.bySeat[r.seat].lastStep != number {
@@ -150,9 +152,9 @@ func (k *streak) sort(s *step) {
 	}
 }
 
-// keep counts the outputs of the streak's members, up to the first row that needs
-// more than that. Its loop is all that a step does for most of its members.
-func keep(rows []row, seats []streakSeat, step int64, gap time.Duration) (kept, scheduled, tokens int) {
+// countOutputs counts the outputs of the streak's members, up to the first row that
+// needs more than that. Its loop is all that a step does for most of its members.
+func countOutputs(rows []row, seats []streakSeat, step int64, gap time.Duration) (counted, scheduled, tokens int) {
 	for i := range rows {
 		row := &rows[i]
 		if int(row.seat) >= len(seats) {

@@ -32,13 +32,15 @@ type Account struct {
 	estimated  bool
 	// reason is why the request waits, from reasonFrom on, if the engine has said.
 	reason Kind
-	// While isReading, reading is what the clock of its standing read at reached.
+	// While isReading, the account follows the clock of its standing, and reading is
+	// what that clock showed at the moment reached.
 	isReading bool
 	// unreadAt is its place in Clocks.unread, plus one.
 	unreadAt             int32
 	queuedAt, reasonFrom time.Duration
 	reading              clock
 
+	// spent is what is booked, and the other two what it was at those outputs.
 	spent, atFirstOutput, atLastOutput times
 	engineTime                         time.Duration
 	// The request's own prefill so far began at prefillFrom, and took prefillTook.

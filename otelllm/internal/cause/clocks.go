@@ -29,6 +29,7 @@ type Clocks struct {
 	unread []*Account
 	meter  meter
 
+	// These say whom to blame. freshPrefills are of the step at hand, until Commit.
 	prefills, freshPrefills spells
 	slotHolders, kvHolders  holders
 	afterProfile            bool

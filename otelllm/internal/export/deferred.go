@@ -31,6 +31,7 @@ type Provider struct {
 // ids that were promised for it, and random ones to any other.
 type IDs struct{}
 
+// promisedIDs is the context key by which a deferred span reaches the generator.
 type promisedIDs struct{}
 
 // NewIDs returns the ids of a root span.
@@ -85,6 +86,8 @@ func (d *deferredSpan) promise() {
 	d.context = trace.NewSpanContext(config)
 }
 
+// started returns the real span, which it starts at the first call. After the end, a
+// span that was never needed is one that does nothing.
 func (d *deferredSpan) started() trace.Span {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -5,9 +5,10 @@ package frugal
 
 import "github.com/otelllm/otelllm-go/spans"
 
-// A Watcher reads only the Engine and the Adapter of a request whose state changes.
-// At its first output it also reads what TimeToFirstToken needs, and at its outcome
-// all but the list of steps and the causes.
+// A Watcher marks a watcher for otelllm.WithSinks, which unwraps it. The watcher
+// reads only the Engine and the Adapter of a request whose state changes. At the
+// first output it also reads what TimeToFirstToken needs, and at the outcome all but
+// the list of steps and the causes. The other fields may be another request's.
 type Watcher struct {
 	spans.Watcher
 }

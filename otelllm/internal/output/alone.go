@@ -8,9 +8,9 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// Own adds t to the request's own tally, which holds what no step will report.
+// TallyAlone adds t to the request's own tally, which holds what no step will report.
 // It reports whether t had anything to add.
-func (l *Log) Own(t *spans.Tally) bool {
+func (l *Log) TallyAlone(t *spans.Tally) bool {
 	if t.PromptTokens+t.ComputedTokens+t.CachedTokens+t.TransferredTokens+t.OutputTokens+t.PrefixCache.Queries+len(t.Gaps) == 0 {
 		return false
 	}

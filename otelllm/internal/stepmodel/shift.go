@@ -3,13 +3,13 @@ package stepmodel
 import "math"
 
 const (
-	// The engine's speed has changed once shiftSteps in a row were all slower than the
-	// fit says, or all faster, by more than shiftFactor.
+	// The engine's speed has changed once shiftSteps consecutive steps were all slower
+	// than the fit says, or all faster, by more than shiftFactor.
 	shiftSteps  = 8
 	shiftFactor = 1.25
 )
 
-// A shift is such a row of steps, so far.
+// A shift is such steps, so far.
 type shift struct {
 	steps  int
 	slower bool
