@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -131,6 +132,9 @@ func TestAWindowAndItsOpenRequestsDistortNoFigure(t *testing.T) {
 		if run.Open < 2 || run.Length > 10 || math.Abs(run.Throughput-400) > 15 || run.EndToEnd.Max == 0 || run.EndToEnd.Max > 1 || strings.Contains(line, "not sampled") {
 			t.Errorf("%v: want a short run with open requests, 400 tokens a second and none that took over 1 s, but got %s", args, line)
 		}
+	}
+	if table := outputOf(t, "compare", small, small); !regexp.MustCompile(`throughput +(39|40)\d`).MatchString(table) {
+		t.Errorf("want 400 tokens a second in:\n%s", table)
 	}
 	_, warnings, _ := tryOnTraces(t, "explain", small, "--since", "2026-01-01 00:00:01")
 	wantAll(t, warnings, "the recorder reaches back only to 2026-01-01 00:00:5")

@@ -1,6 +1,10 @@
 package recorder
 
-import "github.com/otelllm/otelllm-go/spans"
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
 
 // This file lists the fields of each record once, for packing and unpacking alike.
 // It leaves out weights and links, which are about sampling. A step's members need
@@ -27,9 +31,11 @@ func (p *packer) request(r *spans.Request) {
 		&r.PrefillTokens, &r.PrefillChunks, &r.Preemptions, &gap.Token,
 		&backlog.Running, &backlog.Waiting, &backlog.Steps, &backlog.PrefillTokens, &backlog.Heaviest.Tokens)
 	numbers(p, &r.Handover, &r.EngineTime, &gap.Duration, &gap.CauseTime, &times.Schedule.Value, &times.Forward.Value, &times.Execute.Value)
-	for part := range r.Budget {
-		numbers(p, &r.Budget[part])
+	var parts [len(r.Budget)]*time.Duration
+	for i := range parts {
+		parts[i] = &r.Budget[i]
 	}
+	numbers(p, parts[:]...)
 	p.ratio(&backlog.KVUsage.Value)
 	p.keyStep(&r.FirstStep)
 	p.keyStep(&r.FirstTokenStep)

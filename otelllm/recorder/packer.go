@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
-	"math/bits"
 	"slices"
 	"time"
 
@@ -16,8 +15,6 @@ import (
 type packer struct {
 	data      []byte
 	unpacking bool
-	// last is the record's previous time, from which the next one counts.
-	last int64
 }
 
 // Each record begins with its kind.
@@ -33,7 +30,7 @@ func (p *packer) begin(kind byte) *packer {
 }
 
 func (p *packer) then(kind byte) *packer {
-	p.data, p.last = append(p.data, kind), 0
+	p.data = append(p.data, kind)
 	return p
 }
 
@@ -50,7 +47,6 @@ func (u *unpacker) records(batch []byte) iter.Seq2[spans.Record, int] {
 	return func(yield func(spans.Record, int) bool) {
 		p := &packer{data: batch, unpacking: true}
 		for more := true; more && len(p.data) > 0; {
-			p.last = 0
 			switch p.take(1)[0] {
 			case kindEngine:
 				p.engine(&u.engine)
@@ -72,28 +68,19 @@ func (p *packer) take(n int) (taken []byte) {
 	return taken
 }
 
-// move packs v and returns it, or unpacks a number and returns that.
-func (p *packer) move(v uint64) uint64 {
-	if p.unpacking {
-		v, size := binary.Uvarint(p.data)
-		p.take(size)
-		return v
-	}
-	for rest := v; ; rest >>= 7 {
-		if rest < 0x80 {
-			p.data = append(p.data, byte(rest))
-			return v
-		}
-		p.data = append(p.data, byte(rest)|0x80)
-	}
+// next unpacks a number.
+func (p *packer) next() uint64 {
+	v, size := binary.Uvarint(p.data)
+	p.take(size)
+	return v
 }
 
-// numbers takes many at once, since a call costs more than a small number does.
-// Packing never writes to a field, because the record is only lent.
+// numbers takes many at once, since a call costs more than a small
+// number does. Packing never writes to a field, because the record is only lent.
 func numbers[N ~int | ~int64](p *packer, fields ...*N) {
 	if p.unpacking {
 		for _, field := range fields {
-			*field = N(p.move(0))
+			*field = N(p.next())
 		}
 		return
 	}
@@ -104,24 +91,29 @@ func numbers[N ~int | ~int64](p *packer, fields ...*N) {
 	p.data = data
 }
 
+// flags takes at most 16.
 func (p *packer) flags(fields ...*bool) {
-	var set uint64
+	if p.unpacking {
+		set := binary.LittleEndian.Uint16(p.take(2))
+		for i, field := range fields {
+			*field = set>>i&1 == 1
+		}
+		return
+	}
+	var set uint16
 	for i, field := range fields {
 		if *field {
 			set |= 1 << i
 		}
 	}
-	if set = p.move(set); p.unpacking {
-		for i, field := range fields {
-			*field = set>>i&1 == 1
-		}
-	}
+	p.data = binary.LittleEndian.AppendUint16(p.data, set)
 }
 
 func (p *packer) ratio(field *float64) {
-	// A round number ends in zeros, and leading zeros take no room.
-	if v := p.move(bits.ReverseBytes64(math.Float64bits(*field))); p.unpacking {
-		*field = math.Float64frombits(bits.ReverseBytes64(v))
+	if p.unpacking {
+		*field = math.Float64frombits(binary.LittleEndian.Uint64(p.take(8)))
+	} else {
+		p.data = binary.LittleEndian.AppendUint64(p.data, math.Float64bits(*field))
 	}
 }
 
@@ -137,7 +129,7 @@ func (p *packer) texts(fields ...*string) {
 	if p.unpacking {
 		for _, field := range fields {
 			// The last record's text is often the same, and then need not be made again.
-			if text := p.take(int(p.move(0))); *field != string(text) {
+			if text := p.take(int(p.next())); *field != string(text) {
 				*field = string(text)
 			}
 		}
@@ -152,29 +144,37 @@ func (p *packer) texts(fields ...*string) {
 	p.data = data
 }
 
-// times packs the zero time as 0, and any other as its signed distance from the
-// last, with the sign in the lowest bit, plus one.
+// noTime stands for the zero time, which has no count of nanoseconds since 1970.
+const noTime = 1 << 63
+
 func (p *packer) times(fields ...*time.Time) {
-	for _, field := range fields {
-		if !p.unpacking && field.IsZero() {
-			p.data = append(p.data, 0)
-		} else if !p.unpacking {
-			distance := field.UnixNano() - p.last
-			p.last += distance
-			p.move(uint64(distance<<1^distance>>63) + 1)
-		} else if v := p.move(0); v == 0 {
+	if p.unpacking {
+		for _, field := range fields {
 			*field = time.Time{}
-		} else {
-			p.last += int64((v-1)>>1) ^ -int64((v-1)&1)
-			*field = time.Unix(0, p.last)
+			if nanos := binary.LittleEndian.Uint64(p.take(8)); nanos != noTime {
+				*field = time.Unix(0, int64(nanos))
+			}
 		}
+		return
 	}
+	data := p.data
+	for _, field := range fields {
+		nanos := uint64(noTime)
+		if !field.IsZero() {
+			nanos = uint64(field.UnixNano())
+		}
+		data = binary.LittleEndian.AppendUint64(data, nanos)
+	}
+	p.data = data
 }
 
 // list moves a list's length, and returns the list for its items to be moved.
 func list[T any](p *packer, field *[]T) []T {
-	if n := int(p.move(uint64(len(*field)))); p.unpacking {
+	if p.unpacking {
+		n := int(p.next())
 		*field = slices.Grow((*field)[:0], n)[:n]
+	} else {
+		p.data = binary.AppendUvarint(p.data, uint64(len(*field)))
 	}
 	return *field
 }

@@ -46,8 +46,8 @@ type Run struct {
 	file, process string
 	// arrivals holds all the requests, even after [Find] has left some out.
 	arrivals []*spans.Request
-	// uncounted is the time before From, and that which only open requests cover.
-	uncounted time.Duration
+	// These are the time before From, and that which only open requests cover.
+	uncountedBefore, uncountedAfter time.Duration
 	// narrowed is true if only a range of time was read.
 	narrowed bool
 	// lastTrace is that of the step that was read last.
@@ -137,11 +137,15 @@ func (r *Run) cover(start, end time.Time) {
 // finish is called once all records are in.
 func (r *Run) finish() {
 	// Totals are of what has ended, so a rate must not be spread over more time than that.
-	counted := max(r.End.Sub(r.Since()), 0)
+	start, end := r.Since(), r.End
 	for _, request := range r.Open {
 		r.cover(request.Arrived, End(request))
 	}
-	r.uncounted, r.arrivals = r.Duration()-counted, r.All()
+	if end.IsZero() {
+		start, end = r.End, r.End
+	}
+	r.uncountedBefore, r.uncountedAfter = start.Sub(r.Start), r.End.Sub(end)
+	r.arrivals = r.All()
 	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.arrivals, func(r *spans.Request) bool { return len(r.Causes) > 0 })
 	if r.Legacy {
 		r.paces = paces(r.Steps)
@@ -160,7 +164,10 @@ func (r *Run) Since() time.Time {
 }
 
 // Counted is the part of [Run.Duration] that totals and rates are of.
-func (r *Run) Counted() time.Duration { return r.Duration() - r.uncounted }
+func (r *Run) Counted() time.Duration { return r.Duration() - r.uncountedBefore - r.uncountedAfter }
+
+// CountedFrom is when that part begins.
+func (r *Run) CountedFrom() time.Time { return r.Start.Add(r.uncountedBefore) }
 
 // Duration is the time from the run's first span to the end of its last.
 func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }

@@ -182,11 +182,12 @@ type clock struct {
 }
 
 func newClock(runs []*analysis.Run) (c clock) {
-	for _, run := range slices.SortedFunc(slices.Values(runs), func(a, b *analysis.Run) int { return a.Start.Compare(b.Start) }) {
-		if n := len(c.spells); n == 0 || run.Start.After(c.spells[n-1][1]) {
-			c.spells = append(c.spells, [2]time.Time{run.Start, run.End})
-		} else if run.End.After(c.spells[n-1][1]) {
-			c.spells[n-1][1] = run.End
+	for _, run := range slices.SortedFunc(slices.Values(runs), func(a, b *analysis.Run) int { return a.CountedFrom().Compare(b.CountedFrom()) }) {
+		start, end := run.CountedFrom(), run.CountedFrom().Add(run.Counted())
+		if n := len(c.spells); n == 0 || start.After(c.spells[n-1][1]) {
+			c.spells = append(c.spells, [2]time.Time{start, end})
+		} else if end.After(c.spells[n-1][1]) {
+			c.spells[n-1][1] = end
 		}
 		c.length = c.since(c.spells[len(c.spells)-1][1])
 	}

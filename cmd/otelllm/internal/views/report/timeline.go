@@ -113,6 +113,7 @@ type requestData struct {
 	Says     [len(analysis.Measures)]int `json:"says"`
 	Named    []int                       `json:"named,omitempty"`
 	Finished bool                        `json:"finished"`
+	Open     bool                        `json:"open,omitempty"`
 	// After is the time since the arrival before.
 	After    int64 `json:"after"`
 	Lane     int   `json:"lane"`
@@ -147,6 +148,7 @@ func (t *timeline) requestData(i int) requestData {
 	data := requestData{
 		ID: human.Text(analysis.Name(r)), Parent: human.Text(r.ParentID), Aliases: texts(slices.Clone(r.Aliases)),
 		Facts: explain.Facts(r), Sentences: explain.Sentences(t.Run, r), Named: t.mentions(r), Finished: r.Outcome.Success(),
+		Open:  analysis.IsOpen(r),
 		After: t.at(r.Arrived), Lane: t.lanes[i], WaitLane: t.waitLanes[i],
 		FirstToken: roughly(analysis.FirstToken.Length(r)),
 	}

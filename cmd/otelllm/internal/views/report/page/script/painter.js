@@ -195,8 +195,8 @@ export class Painter {
       start += length;
       resumed = part === PREEMPTED;
     }
-    if (!request.finished && to === request.end && right < this.right) this.box(this.ink.ink, right - 2, top, 2, height);
-    const text = this.fit(request.id, right - left - 12);
+    if (!request.finished && !request.open && to === request.end && right < this.right) this.box(this.ink.ink, right - 2, top, 2, height);
+    const text = this.fit(request.open ? `${request.id} (open)` : request.id, right - left - 12);
     if (!text) return;
     const width = this.pen.measureText(text).width + 6;
     // The id goes at the end, since what happens to a request mostly happens early.
