@@ -40,6 +40,6 @@ with wandb.init(project="otelllm-example") as run, otelllm.Engine("policy") as e
     for iteration in range(2):
         started = time.monotonic()
         roll_out(engine, prompts=8, tokens=5 + iteration)
-        time.sleep(2)  # the optimizer runs, and meanwhile the last events arrive
+        time.sleep(4)  # the optimizer runs, and meanwhile the last events arrive
         run.log(otelllm.window(time.monotonic() - started))
     run.log({"otelllm/requests": request_table()})

@@ -50,6 +50,7 @@ def test_a_request_and_its_step(engine, sent):
         step.output(request, 2)
         step.finish(request, "length")
         step.lookups("prefix", 9, 4)
+        step.lookups("multimodal", 2, 1)
         step.add_phase("forward", 3, 4, rank=1)
         step.end(at=4)
         step.end(at=5)
@@ -66,6 +67,8 @@ def test_a_request_and_its_step(engine, sent):
             "requests": [row],
             "prefix_queries": 9,
             "prefix_hits": 4,
+            "mm_queries": 2,
+            "mm_hits": 1,
             "phases": [{"name": "forward", "t_start": 3, "t_end": 4, "rank": 1}],
         },
     ]

@@ -78,9 +78,7 @@ def test_the_training_loop_logs_to_an_offline_run(venv):
     wandb = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     # This adds wandb, and no otelllm.
     libraries = sysconfig.get_path("purelib")
-    from_file = ["--traces-out", "t.jsonl", "--", shutil.which("env"), "OTELLLM_URL=t.jsonl"]
-    wandb["OTEL_BSP_SCHEDULE_DELAY"] = "50"
-    run(venv, *RUN, *from_file, "python", "training_loop.py", PYTHONPATH=libraries, **wandb)
+    run(venv, *RUN, "--", "python", "training_loop.py", PYTHONPATH=libraries, **wandb)
 
     (folder,) = Path("wandb").glob("offline-run-*")
     first, second, last = history(next(folder.glob("*.wandb")))

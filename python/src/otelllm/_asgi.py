@@ -18,6 +18,7 @@ from ._hooks import Hooks
 _OPERATIONS = (
     ("/chat/completions", "chat"),
     ("/chat/completions/batch", "chat"),
+    ("/v2/chat", "chat"),
     ("/v1/messages", "chat"),
     ("/v1/responses", "chat"),
     ("/completions", "text_completion"),

@@ -85,10 +85,13 @@ class Step:
         """Record the share of the KV cache in use, from 0 to 1."""
         self._line["kv_usage"] = share
 
-    def lookups(self, cache: Literal["prefix", "external", "mm"], queries: int, hits: int) -> None:
-        """Add to what was sought and found in a cache: tokens, or for "mm" multimodal items."""
-        self._add(self._line, f"{cache}_queries", queries)
-        self._add(self._line, f"{cache}_hits", hits)
+    def lookups(
+        self, cache: Literal["prefix", "external", "multimodal"], queries: int, hits: int
+    ) -> None:
+        """Add to what was sought and found in a cache: tokens, or for "multimodal" items."""
+        name = "mm" if cache == "multimodal" else cache
+        self._add(self._line, f"{name}_queries", queries)
+        self._add(self._line, f"{name}_hits", hits)
 
     def cache_reset(self) -> None:
         """Record that the prefix cache was emptied before this step."""

@@ -7,7 +7,9 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import time
 from collections import Counter
+from datetime import datetime, timezone
 
 from ._log import warn_once
 
@@ -27,9 +29,11 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
     """
     source = source or os.environ.get("OTELLLM_URL") or "http://127.0.0.1:9464"
     try:
-        requests = [row for row in _table(source, "requests-csv", seconds) if row["outcome"]]
-        steps = _table(source, "steps-csv", seconds)
-    except (OSError, subprocess.SubprocessError, csv.Error, TypeError, ValueError) as error:
+        # A date, because a busy machine may take a while to start the command.
+        since = datetime.fromtimestamp(max(0, time.time() - seconds), timezone.utc).isoformat()
+        requests = [row for row in _table(source, "requests-csv", since) if row["outcome"]]
+        steps = _table(source, "steps-csv", since)
+    except Exception as error:
         warn_once(
             "otelllm: no figures from %s: %s", source, getattr(error, "stderr", None) or error
         )
@@ -55,11 +59,11 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
     return {f"otelllm/{name}": value for name, value in figures.items()}
 
 
-def _table(source: str, format_: str, seconds: float) -> list[Row]:
+def _table(source: str, format_: str, since: str) -> list[Row]:
     # The wheel puts the command beside this Python, which need not be on PATH.
     command = shutil.which("otelllm", path=sysconfig.get_path("scripts")) or "otelllm"
     result = subprocess.run(
-        [command, "export", "--format", format_, "--since", f"{seconds:f}s", "--", source],
+        [command, "export", "--format", format_, "--since", since, "--", source],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
