@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
@@ -52,6 +53,14 @@ support. The run needs every request and every step.
 			return tuning.WriteJSON(cmd.OutOrStdout(), prediction)
 		},
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+			if setting, ok := whatif.Named(unknown.GetSpecifiedName()); ok {
+				return fmt.Errorf("%w; write it as --set %s=VALUE", err, setting)
+			}
+		}
+		return cmd.Root().FlagErrorFunc()(cmd, err)
+	})
 	flags.register(cmd)
 	cmd.Flags().StringArrayVar(&set, "set", nil, "change a setting, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object, with null for a figure that is declined")
@@ -66,6 +75,7 @@ type predictorFlags struct {
 
 func (f *predictorFlags) register(cmd *cobra.Command) {
 	f.source.register(cmd)
+	cmd.Flag("tenant").Hidden = true
 	cmd.Flags().StringVar(&f.run, "run", "", "of several engines' runs, take the one whose label has this `text`")
 }
 

@@ -116,6 +116,8 @@ func TestWhatifSaysNo(t *testing.T) {
 	other := plantedTraces(t, "slots-vllm", "--sample-steps", "0")
 	for want, args := range map[string][]string{
 		"unknown setting":                  {"whatif", traces, "--set", "slots=1"},
+		"as --set max_num_seqs=VALUE":      {"whatif", traces, "--max-num-seqs", "4"},
+		"see otelllm whatif --help":        {"whatif", traces, "--slots", "4"},
 		"could never run":                  {"whatif", traces, "--set", "num_blocks=3"},
 		"cannot be negative":               {"advise", traces, "--slo-ttft", "-1s"},
 		"--tenant does not apply":          {"whatif", traces, "--tenant", "a"},

@@ -21,8 +21,8 @@ type Advice struct {
 // An Option is some settings with what they would give.
 type Option struct {
 	whatif.Prediction
-	// Met is the share of requests that meet the SLO, which Holds if that is 99%.
-	// These and Capacity are set only if there is an SLO.
+	// Met is the share of requests that meet the SLO, and Holds is true if that is 99%.
+	// Without an SLO they are zero, as is Capacity.
 	Met      whatif.Estimate
 	Holds    bool
 	Capacity Capacity
@@ -47,8 +47,12 @@ func Seek(ctx context.Context, p *whatif.Predictor) (*Advice, error) {
 	if before.Holds {
 		return advice, nil
 	}
+	best := s.best()
+	if best == p.Recorded {
+		return advice, context.Cause(ctx)
+	}
 	// The search picks the luckiest of many, so more replays have to confirm it.
-	after, err := s.option(s.best())
+	after, err := s.option(best)
 	if err != nil {
 		return nil, err
 	}
@@ -80,20 +84,16 @@ func (s *search) option(settings whatif.Settings) (Option, error) {
 		return option, err
 	}
 	option.Met = whatif.Spread(option.Outcomes, func(o *whatif.Outcome) float64 { return o.Met })
-	option.Holds = strain(option.Outcomes).Value <= 1
+	option.Holds = whatif.Strain(option.Outcomes).Value <= 1
 	option.Capacity = s.capacity(settings)
 	return option, context.Cause(s.ctx)
-}
-
-func strain(outcomes []whatif.Outcome) whatif.Estimate {
-	return whatif.Spread(outcomes, func(o *whatif.Outcome) float64 { return o.Strain })
 }
 
 // clearlyLess reports whether a logarithm is less in a than in b, in 19 pairs of
 // replays out of 20, and in the middle pair by the given factor.
 func clearlyLess(a, b []whatif.Outcome, logarithm func(*whatif.Outcome) float64, factor float64) bool {
-	less, muchLess := 0, 0
-	for i := range a {
+	pairs, less, muchLess := min(len(a), len(b)), 0, 0
+	for i := range pairs {
 		gain := logarithm(&b[i]) - logarithm(&a[i])
 		if gain > 0 {
 			less++
@@ -102,5 +102,5 @@ func clearlyLess(a, b []whatif.Outcome, logarithm func(*whatif.Outcome) float64,
 			muchLess++
 		}
 	}
-	return 20*less >= 19*len(a) && 2*muchLess > len(a)
+	return 20*less >= 19*pairs && 2*muchLess > pairs
 }

@@ -17,7 +17,8 @@ const (
 
 func loadAt(rung int) float64 { return math.Exp2(float64(rung) / rungsPerDoubling) }
 
-// queueing is the slowdown that is taken for a sign of a growing queue.
+// An SLO that limits only gaps would hold however long the queue grew, so there the
+// search stops once requests take queueing times as long as recorded.
 const queueing = 3
 
 // A Capacity is the highest load at which the SLO holds, as a factor on the
@@ -29,15 +30,17 @@ type Capacity struct {
 	AtLeast bool
 }
 
+// capacity bisects the ladder three times: by the middle replay for the value, and by
+// the worst and the best for the interval.
 func (s *search) capacity(settings whatif.Settings) Capacity {
 	limitsWaiting := s.predictor.SLO().TTFT > 0 || s.predictor.SLO().EndToEnd > 0
 	strains := map[int]whatif.Estimate{}
 	strainAt := func(rung int) whatif.Estimate {
 		if _, known := strains[rung]; !known {
 			strains[rung] = whatif.Estimate{Declined: "unsupported"}
-			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(5, 10))
+			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(settings, 5, 10))
 			if err == nil && s.predictor.Unsupported(outcomes) == "" && (limitsWaiting || s.slowdown(outcomes) < queueing) {
-				strains[rung] = strain(outcomes)
+				strains[rung] = whatif.Strain(outcomes)
 			}
 		}
 		return strains[rung]

@@ -23,6 +23,8 @@ const (
 	// tolerable is the most by which advice may multiply the mean end-to-end time.
 	// Serving one request at a time meets any limit on gaps, but is no cure.
 	tolerable = 1.5
+	// roomy is the share of the SLO's limits below which still less is no gain.
+	roomy = 0.7
 )
 
 type search struct {
@@ -41,7 +43,7 @@ func (s *search) try(settings whatif.Settings) []whatif.Outcome {
 	outcomes, known := s.tried[settings]
 	if !known {
 		var err error
-		outcomes, err = s.predictor.Replay(s.ctx, settings, s.predictor.Replays(2, 8))
+		outcomes, err = s.predictor.Replay(s.ctx, settings, s.predictor.Replays(settings, 2, 8))
 		if err != nil || s.predictor.Unsupported(outcomes) != "" || s.slowdown(outcomes) > tolerable {
 			outcomes = nil
 		}
@@ -56,18 +58,20 @@ func (s *search) slowdown(outcomes []whatif.Outcome) float64 {
 	return endToEnd.Value / s.predictor.Unchanged.Figures[whatif.EndToEndMean].Value
 }
 
-// cost is a logarithm that the search lowers. With an SLO it is first the share
-// of requests that miss, and then how far from the limits the slowest are.
-func (s *search) cost(o *whatif.Outcome) (cost float64) {
-	if s.predictor.HasSLO() {
-		return math.Log(max(1-o.Met, 0.01)) + math.Log(max(o.Strain, 1e-9))/2
-	}
+// cost is a logarithm that the search lowers. Without an SLO it is that of the six
+// figures' geometric mean. With one, the share of requests that miss weighs most, then
+// how close to the limits the slowest are, and the figures choose among what is left.
+func (s *search) cost(o *whatif.Outcome) float64 {
+	figures := 0.0
 	for _, seconds := range o.Seconds {
 		if seconds > 0 {
-			cost += math.Log(seconds) / float64(len(o.Seconds))
+			figures += math.Log(seconds) / float64(len(o.Seconds))
 		}
 	}
-	return cost
+	if !s.predictor.HasSLO() {
+		return figures
+	}
+	return math.Log(max(1-o.Met, 0.01)) + math.Log(max(o.Strain, roomy))/2 + figures/4
 }
 
 func (s *search) meanCost(settings whatif.Settings) (mean float64) {
@@ -83,7 +87,7 @@ func (s *search) meanCost(settings whatif.Settings) (mean float64) {
 
 // holds reports whether the SLO is met in every replay that the search made.
 func (s *search) holds(settings whatif.Settings) bool {
-	return s.predictor.HasSLO() && s.try(settings) != nil && strain(s.try(settings)).High <= 1
+	return s.predictor.HasSLO() && s.try(settings) != nil && whatif.Strain(s.try(settings)).High <= 1
 }
 
 // best returns the best settings found. More KV blocks cost memory, so they come

@@ -66,10 +66,11 @@ type Engine struct {
 	// leaving have finished, but the scheduler does not know it yet.
 	leaving []*Sequence
 
-	// These describe the step being planned.
+	// work is that of the step being planned, and speaking its members that get a token.
 	work     steptime.Work
 	speaking []*Sequence
-	lastEnd  float64
+	// lastEnd is when the step before it ended.
+	lastEnd float64
 }
 
 // New returns an idle engine.
@@ -208,6 +209,7 @@ func (e *Engine) schedule(s *Sequence, tokens int) {
 // onGaps of the times since those sequences' previous outputs.
 func (e *Engine) Complete(end float64, onGaps func(seconds float64, count int)) {
 	e.releaseLeaving()
+	// Most members also had a token from the previous step, and so have the same gap.
 	inStride := 0
 	for _, s := range e.speaking {
 		switch {

@@ -10,20 +10,22 @@ type cache struct {
 	blockTokens int
 	recovers    bool
 	// queue holds the free blocks, next to be taken first.
-	queue   []*freeRun
+	queue []*freeRun
+	// refused is true once a sequence has found too few blocks.
 	refused bool
 }
 
 // A freeRun is free blocks that follow each other in the queue.
 type freeRun struct {
 	blocks int
-	// evicted is true if they are the start of one evicted sequence, last block first.
+	// evicted is true if they hold one evicted sequence. Its last blocks are taken first,
+	// so what remains is always its start.
 	evicted bool
 }
 
 // A holding is a sequence's part of the cache.
 type holding struct {
-	// blocks are its own. With the shared ones, they have room for so many tokens.
+	// blocks counts its own, and room the tokens that fit in those and the shared ones.
 	blocks, room int
 	// left is what remains of its blocks since it was evicted.
 	left *freeRun

@@ -45,7 +45,8 @@ func (d *Device) Run(w Work) float64 {
 	seconds := d.fit.seconds(w)
 	seconds *= d.noise(m.class(seconds))
 
-	// No resampling shows how wrong the curve's shape is where there are no steps.
+	// Resampling cannot show how wrong the curve is beyond the largest recorded step,
+	// so there the device leans away from it, the further out the more.
 	tokens := max(float64(w.Tokens())/m.largest.tokens, 1)
 	decode := max(float64(w.Decode)/m.largest.decode, float64(w.Context)/m.largest.context, 1)
 	if tokens > 1 || decode > 1 {
@@ -62,6 +63,8 @@ func (d *Device) Run(w Work) float64 {
 // any that was recorded.
 func (d *Device) FarShare() float64 { return d.far / max(d.total, leastSeconds) }
 
+// noise returns the next ratio of true to fitted time. The recorded ones are taken in
+// runs, since one slow step often follows another.
 func (d *Device) noise(class int) float64 {
 	ratios, next := d.model.noise[class], &d.next[class]
 	if d.random.IntN(noiseRun) == 0 {

@@ -51,7 +51,8 @@ type Model struct {
 	longStep float64
 	// largest holds the most that any step had of each kind of work.
 	largest struct{ tokens, decode, context float64 }
-	// tokenDoubt is how unsure the cost of more tokens than that is; see [Device.Run].
+	// tokenDoubt is the relative error of a step's time, for each factor of e by which
+	// it has more tokens than that.
 	tokenDoubt float64
 }
 
@@ -104,7 +105,7 @@ func Learn(samples []Sample) (*Model, error) {
 			m.noise[class] = ratios
 		}
 	}
-	// While the floor is most of even the largest step, the price of a token is hidden.
+	// If even the largest step is mostly floor, the run hardly shows what a token costs.
 	m.tokenDoubt = leastDoubt + 0.25*best.price[floor]/slices.Max(fitted)
 	return m, nil
 }
@@ -157,6 +158,7 @@ func fitAroundStalls(samples []Sample) (best curve, stalled []bool, blocks block
 			scale[i] = best.seconds(s.Work)
 			ratios[i] = s.Seconds / scale[i]
 		}
+		// A stall takes twice the usual time, and lies eight standard deviations above it.
 		usual := quantile(ratios, 0.5)
 		limit := math.Max(2*usual, usual+8*(quantile(ratios, 0.84)-usual))
 		for i, ratio := range ratios {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
@@ -40,9 +39,11 @@ type Outcome struct {
 
 // A tally gathers an [Outcome], request by request.
 type tally struct {
-	slo                         otelllm.SLO
-	firstToken, endToEnd, ratio []float64
-	decodeSeconds, gaps         float64
+	slo                  otelllm.SLO
+	firstToken, endToEnd []float64
+	// ratio holds each request's largest time over its limit in the SLO.
+	ratio               []float64
+	decodeSeconds, gaps float64
 }
 
 // add takes a request with its times, counted from its arrival.
@@ -65,10 +66,6 @@ func (t *tally) add(r *request, firstToken, lastToken, worstGap float64) {
 	perToken := (lastToken - firstToken) / float64(max(r.Tokens-1, 1))
 	t.ratio = append(t.ratio, max(against(firstToken, t.slo.TTFT), against(worstGap, t.slo.WorstGap),
 		against(perToken, t.slo.TimePerToken), against(lastToken, t.slo.EndToEnd)))
-}
-
-func (t *tally) addSequence(r *request, s *batching.Sequence, load float64) {
-	t.add(r, s.FirstToken-r.arrived/load, s.LastToken-r.arrived/load, s.WorstGap)
 }
 
 func (t *tally) outcome(gaps *analysis.Distribution) Outcome {
@@ -137,4 +134,9 @@ func Spread(outcomes []Outcome, of func(*Outcome) float64) Estimate {
 		values[i] = of(&outcomes[i])
 	}
 	return Estimate{Value: nearestRank(values, 0.5), Low: nearestRank(values, 0.025), High: nearestRank(values, 0.975)}
+}
+
+// Strain returns the spread of [Outcome.Strain].
+func Strain(outcomes []Outcome) Estimate {
+	return Spread(outcomes, func(o *Outcome) float64 { return o.Strain })
 }

@@ -43,6 +43,7 @@ func (rec *recording) candidates() (policies []batching.Policy) {
 	return policies
 }
 
+// overlaps reports whether most steps began well before the previous one ended.
 func (rec *recording) overlaps() bool {
 	count := 0
 	for i := 1; i < len(rec.steps); i++ {
@@ -53,6 +54,7 @@ func (rec *recording) overlaps() bool {
 	return 2*count > len(rec.steps)
 }
 
+// decodeTokens returns the usual tokens of a decoding member: 1, and its drafts.
 func (rec *recording) decodeTokens() int {
 	var tokens, members float64
 	for _, s := range rec.steps {
@@ -66,10 +68,10 @@ func (rec *recording) decodeTokens() int {
 // A match says how well a policy explains the recorded steps.
 type match struct {
 	policy batching.Policy
-	// These are the errors in the steps' tokens and in their KV usage, as shares.
+	// tokenError and usageError say how far off the steps' tokens and KV usage are, as shares.
 	tokenError, usageError float64
-	// Of the requests that had to wait or to sit steps out, in truth or by the policy,
-	// so many were served at another time than the policy says.
+	// contended counts the requests that waited or sat steps out, in truth or by the
+	// policy, and misplaced those that were served at another step than the policy says.
 	contended, misplaced int
 }
 
@@ -131,7 +133,7 @@ func (rec *recording) follow(limits batching.Limits, policy batching.Policy) mat
 	return m
 }
 
-// compare counts a request that was held up, and notes whether the policy held it up alike.
+// compare counts a request as contended and as misplaced, if it is. Times are in steps.
 func (m *match) compare(rec *recording, r *request, s *batching.Sequence) {
 	if !r.counted || !r.record.Outcome.Success() {
 		return

@@ -14,8 +14,11 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
 )
 
-// Replay runs the recorded requests under the settings, which must pass
-// [Predictor.Check], on count devices. The nth outcome always has the same fit
+// maxWorkers bounds the memory of the replays under way.
+const maxWorkers = 8
+
+// Replay runs the recorded requests count times under the settings, in whose KV cache
+// each must fit. The nth outcome always has the same fit
 // and policy, so outcomes under different settings can be compared in pairs.
 func (p *Predictor) Replay(ctx context.Context, settings Settings, count int) ([]Outcome, error) {
 	order := make([]int, len(p.recording.requests))
@@ -33,16 +36,13 @@ func (p *Predictor) Replay(ctx context.Context, settings Settings, count int) ([
 		workers.Go(func() {
 			for n := int(taken.Add(1)) - 1; n < count && ctx.Err() == nil; n = int(taken.Add(1)) - 1 {
 				outcomes[n] = p.replay(ctx, settings, order, n)
+				p.options.Progress()
 			}
 		})
 	}
 	workers.Wait()
-	p.options.Progress(count)
 	return outcomes, context.Cause(ctx)
 }
-
-// maxWorkers bounds the memory of the replays under way.
-const maxWorkers = 8
 
 // policy returns the nth replay's. Two replays in three get the likeliest, so that
 // it decides the middle value, and the others only widen the interval.
@@ -58,7 +58,14 @@ func (p *Predictor) policy(n int) batching.Policy {
 // has more or less sharing than was recorded.
 func (p *Predictor) shared(n int) float64 {
 	recorded := p.recording.shared
-	return recorded + [...]float64{0, 1, 0, 0, -1, 0}[n%6]*min(recorded, 1-recorded)
+	doubt := min(recorded, 1-recorded)
+	switch n % 6 {
+	case 1:
+		return recorded + doubt
+	case 4:
+		return recorded - doubt
+	}
+	return recorded
 }
 
 func (p *Predictor) replay(ctx context.Context, settings Settings, order []int, n int) Outcome {
@@ -85,7 +92,7 @@ func (p *Predictor) replay(ctx context.Context, settings Settings, order []int, 
 		start := max(now, end)
 		if work := engine.Plan(); work.Tokens() > 0 {
 			end = start + device.Run(work)
-			// A stall keeps its place in the traffic, and is lost on an idle engine.
+			// A stall comes at the same point of the traffic, and costs nothing if the engine is idle then.
 			for ; len(stalls) > 0 && stalls[0].At/settings.Load < end; stalls = stalls[1:] {
 				if (stalls[0].At+stalls[0].Seconds)/settings.Load > start {
 					end += stalls[0].Seconds
@@ -93,14 +100,17 @@ func (p *Predictor) replay(ctx context.Context, settings Settings, order []int, 
 			}
 		}
 		engine.Complete(end, addGaps)
-		if now = max(now, end); policy.Overlaps {
+		if policy.Overlaps {
 			now = start
+		} else {
+			now = max(now, end)
 		}
 	}
 
 	t := tally{slo: p.options.SLO}
 	for i := range requests {
-		t.addSequence(&requests[i], &sequences[i], settings.Load)
+		s, arrived := &sequences[i], requests[i].arrived/settings.Load
+		t.add(&requests[i], s.FirstToken-arrived, s.LastToken-arrived, s.WorstGap)
 	}
 	outcome := t.outcome(gaps)
 	outcome.farShare, outcome.RanShort = device.FarShare(), engine.RanShort()

@@ -31,6 +31,15 @@ const (
 // AllSettings returns every setting.
 func AllSettings() []Setting { return []Setting{StepTokens, Sequences, Blocks, Load} }
 
+// Named returns the setting of a name, in either case, which may be that of vLLM's flag.
+func Named(name string) (Setting, bool) {
+	setting := Setting(strings.ToLower(strings.ReplaceAll(strings.Trim(name, "- "), "-", "_")))
+	if setting == "num_gpu_blocks_override" {
+		setting = Blocks
+	}
+	return setting, slices.Contains(AllSettings(), setting)
+}
+
 // Get returns the value of one setting.
 func (s Settings) Get(setting Setting) float64 {
 	if setting == Load {
@@ -65,32 +74,50 @@ type Changes map[Setting]float64
 
 const leastLoad, mostLoad = 0.001, 1000
 
-// ParseChanges reads texts of the form NAME=VALUE. A name may be spelled as
-// vLLM's flags are, with hyphens.
+// ParseChanges reads texts of the form NAME=VALUE. One may also be written as a flag
+// of vLLM is, as in "--max-num-seqs 128", and a load as 1.5x.
 func ParseChanges(texts []string) (Changes, error) {
 	changes := Changes{}
 	for _, text := range texts {
 		name, number, ok := strings.Cut(text, "=")
 		if !ok {
+			name, number, ok = strings.Cut(strings.TrimSpace(text), " ")
+		}
+		if !ok {
 			return nil, fmt.Errorf("%q is not NAME=VALUE, such as load=1.5", text)
 		}
-		setting := Setting(strings.ToLower(strings.ReplaceAll(strings.Trim(name, "- "), "-", "_")))
-		if !slices.Contains(AllSettings(), setting) {
+		setting, ok := Named(name)
+		if !ok {
 			return nil, fmt.Errorf("unknown setting %q; the settings are %s, %s, %s and %s", name, StepTokens, Sequences, Blocks, Load)
 		}
-		number = strings.TrimSpace(number)
-		value, err := strconv.ParseFloat(number, 64)
-		switch earlier, repeated := changes[setting]; {
-		case setting == Load && (err != nil || !(value >= leastLoad && value <= mostLoad)):
-			return nil, fmt.Errorf("load is %q, but must be a factor from %v to %v, such as 1.5", number, leastLoad, mostLoad)
-		case setting != Load && (err != nil || value != math.Trunc(value) || value < 1 || value > math.MaxInt32):
-			return nil, fmt.Errorf("%s is %q, but must be a whole number from 1 to %d, or no request could run", setting, number, math.MaxInt32)
-		case repeated && earlier != value:
+		value, err := setting.parse(strings.TrimSpace(number))
+		if err != nil {
+			return nil, err
+		}
+		if earlier, repeated := changes[setting]; repeated && earlier != value {
 			return nil, fmt.Errorf("%s is set twice, to %v and %v", setting, earlier, value)
 		}
 		changes[setting] = value
 	}
 	return changes, nil
+}
+
+func (s Setting) parse(text string) (float64, error) {
+	if s == Load {
+		value, err := strconv.ParseFloat(strings.TrimRight(text, "xX×"), 64)
+		if err != nil || !(value >= leastLoad && value <= mostLoad) {
+			return 0, fmt.Errorf("load is %q, but must be a factor from %v to %v, such as 1.5", text, leastLoad, mostLoad)
+		}
+		return value, nil
+	}
+	switch value, err := strconv.ParseFloat(text, 64); {
+	case err != nil || value != math.Trunc(value) || value > math.MaxInt32:
+		return 0, fmt.Errorf("%s is %q, but must be a whole number in plain digits, from 1 to %d", s, text, math.MaxInt32)
+	case value < 1:
+		return 0, fmt.Errorf("with %s=%s no request could run; it must be at least 1", s, text)
+	default:
+		return value, nil
+	}
 }
 
 // Apply returns the settings with the changes made.

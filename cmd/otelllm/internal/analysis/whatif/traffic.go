@@ -29,7 +29,8 @@ type recording struct {
 type request struct {
 	batching.Request
 	record *spans.Request
-	// The scheduler could have taken the request from delay after it arrived.
+	// The request came at arrived, and took delay to reach the scheduler. More load
+	// brings it sooner, but does not shorten the delay.
 	arrived, delay float64
 	// counted is false for a request that only competes with the others, because it
 	// began before the first step, went on after the last, or left before its first token.
@@ -95,7 +96,7 @@ func requestOf(record *spans.Request) (request, bool) {
 // resumeAt leaves of a request what it had yet to do at the given step.
 func (r *request) resumeAt(step int64) {
 	r.counted = false
-	// These all come first, in the order in which they were queued.
+	// Being ready just before time 0 puts it ahead of every request that came later.
 	r.delay = -1e-9
 	if r.record.FirstTokenStep.Number == 0 {
 		return
@@ -165,7 +166,8 @@ func workOf(s *analysis.Step) steptime.Work {
 // its overlap with the one before.
 func (rec *recording) samples() []steptime.Sample {
 	samples := make([]steptime.Sample, 0, len(rec.steps))
-	// The requests that have come so far keep the engine busy until then.
+	// busyUntil is the latest last token of the requests that have come so far. A pause
+	// before then is one with work at hand.
 	var busyUntil time.Time
 	previousEnd, next := rec.origin, 0
 	for _, s := range rec.steps {

@@ -27,6 +27,8 @@ const (
 	maxSpread = 2
 	// maxFarShare is how much of a replay's time may go to steps far larger than any seen.
 	maxFarShare = 0.05
+	// maxUsageError is how far off the replay's KV usage may be, if the cache is to run short.
+	maxUsageError = 0.25
 	// leastMargin allows for what no replay shows, such as the curve's shape being a little off.
 	leastMargin = 1.015
 )
@@ -35,8 +37,8 @@ const (
 type Options struct {
 	// SLO is what an [Outcome] is judged by.
 	SLO otelllm.SLO
-	// Progress, unless nil, hears of each batch of replays.
-	Progress func(replays int)
+	// Progress, unless nil, is called after each replay, from any goroutine.
+	Progress func()
 }
 
 // A Predictor answers questions about one run. The same run always gets the same answers.
@@ -45,12 +47,12 @@ type Predictor struct {
 	// Recorded are the run's own settings, and Measured is how it went.
 	Recorded Settings
 	Measured Outcome
-	// Unchanged is the prediction for the recorded settings. Its intervals are as
-	// the replays gave them, and it declines nothing that was replayed.
+	// Unchanged is what the replays give for the recorded settings, however far from
+	// Measured that is. [Predictor.Predict] would widen or decline it.
 	Unchanged Prediction
 	// Declined, unless empty, says why nothing can be predicted.
 	Declined string
-	// The figures are of so many requests, and the fit of so many steps.
+	// Requests counts those that the figures cover, and Steps those that were fitted.
 	Requests, Steps int
 
 	options   Options
@@ -74,7 +76,7 @@ func New(ctx context.Context, run *analysis.Run, options Options) (*Predictor, e
 		return nil, err
 	}
 	if options.Progress == nil {
-		options.Progress = func(int) {}
+		options.Progress = func() {}
 	}
 	rec := newRecording(run, window)
 	p := &Predictor{Run: run, Steps: len(rec.steps), options: options, recording: rec}
@@ -94,23 +96,20 @@ func New(ctx context.Context, run *analysis.Run, options Options) (*Predictor, e
 	}
 	p.Measured = rec.measure(run.Gaps, options.SLO)
 	p.matches = rec.bestMatches(p.Recorded.Limits)
-	if p.Declined = p.foreignPolicy(); p.Declined != "" {
+	if len(p.matches) == 0 {
+		p.Declined = "a recorded request is longer than the KV cache, so the engine counts its blocks in another way than the replay does"
 		p.Unchanged = declined(p.Recorded, p.Declined)
 		return p, nil
 	}
 	if p.Unchanged, err = p.spread(ctx, p.Recorded); err != nil {
 		return nil, err
 	}
-	strain := Spread(p.Unchanged.Outcomes, func(o *Outcome) float64 { return o.Strain })
-	if miss := max(p.miss(EndToEndMean), p.miss(GapMean), strain.miss(p.Measured.Strain)); miss > farOff {
-		p.Declined = fmt.Sprintf("with nothing changed the replay is off by %s, so the engine's speed depends on something that its steps do not show",
-			human.Percent(miss-1))
-	}
+	p.Declined = p.mismatch()
 	return p, nil
 }
 
-// foreignPolicy says why the scheduler's model does not hold for the engine, if it does not.
-func (p *Predictor) foreignPolicy() string {
+// mismatch says how the replay with nothing changed fails to be the real run, if it does.
+func (p *Predictor) mismatch() string {
 	adapters := map[string]bool{}
 	for _, r := range p.recording.requests {
 		if r.record.Adapter != "" {
@@ -120,13 +119,15 @@ func (p *Predictor) foreignPolicy() string {
 	if limit := p.Run.Engine.MaxAdapters; limit > 0 && len(adapters) > limit {
 		return fmt.Sprintf("the requests use %d adapters and the engine runs %d at a time, a limit that the replay does not know", len(adapters), limit)
 	}
-	if len(p.matches) == 0 {
-		return "a recorded request is longer than the KV cache, so the engine counts its blocks in another way than the replay does"
-	}
-	// A few strays decide no p99, and a long queue excuses some.
+	// Under 1% of the requests decide no p99. In a long queue, one that is out of
+	// place displaces those behind it, so a quarter of the waiters may be.
 	if m := p.matches[0]; m.misplaced > max(2, p.Requests/100, m.contended/4) {
 		return fmt.Sprintf("the engine schedules in another way than the replay, which is first come first served: %s of %s were served at another time than that gives",
 			human.Count(m.misplaced), human.Of(p.Requests, "request"))
+	}
+	if miss := max(p.miss(EndToEndMean), p.miss(GapMean), Strain(p.Unchanged.Outcomes).miss(p.Measured.Strain)); miss > farOff {
+		return fmt.Sprintf("with nothing changed the replay is off by %s, so the engine's speed depends on something that its steps do not show",
+			human.Percent(miss-1))
 	}
 	return ""
 }
@@ -137,8 +138,8 @@ func (p *Predictor) SLO() otelllm.SLO { return p.options.SLO }
 // HasSLO reports whether there are any.
 func (p *Predictor) HasSLO() bool { return p.options.SLO != otelllm.SLO{} }
 
-// Check returns an error if some request could never run under the settings.
-func (p *Predictor) Check(settings Settings) error {
+// check returns an error if some request could never run under the settings.
+func (p *Predictor) check(settings Settings) error {
 	if p.Recorded.Blocks == 0 && settings.Blocks != 0 {
 		return errors.New("the trace does not give the size of the KV cache and of its blocks, so num_blocks cannot be changed")
 	}
@@ -156,7 +157,7 @@ func (p *Predictor) Check(settings Settings) error {
 
 // Predict returns what the settings would give, as far as the run supports it.
 func (p *Predictor) Predict(ctx context.Context, settings Settings) (prediction Prediction, err error) {
-	if err := p.Check(settings); err != nil {
+	if err := p.check(settings); err != nil {
 		return Prediction{}, err
 	}
 	if p.Declined != "" {
@@ -192,25 +193,29 @@ func (p *Predictor) Unsupported(outcomes []Outcome) string {
 	switch {
 	case Spread(outcomes, func(o *Outcome) float64 { return o.farShare }).Value > maxFarShare:
 		return "the steps would be far larger than any in the trace; record a run that is nearer to these settings"
-	case p.matches[0].usageError > 0.25 && slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.RanShort }):
+	case p.matches[0].usageError > maxUsageError && slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.RanShort }):
 		return "the KV cache would run short, and the engine fills it in another way than the replay does"
 	}
 	return ""
 }
 
-// Replays returns how many replays to make, from least to most: fewer for a long
-// run, which takes longer and in which noise evens out.
-func (p *Predictor) Replays(least, most int) int {
-	// A step costs about as much to replay as ten of its members.
-	cost := 10 * p.Steps
+// Replays returns how many replays to make under the settings, from least to most:
+// fewer if there are many steps, which take longer and over which noise evens out.
+func (p *Predictor) Replays(settings Settings, least, most int) int {
+	outputs, tokens := 0, 0
 	for i := range p.recording.requests {
-		cost += p.recording.requests[i].Outputs
+		r := &p.recording.requests[i]
+		outputs, tokens = outputs+r.Outputs, tokens+r.Prompt-r.Cached+r.Tokens
 	}
-	return min(max(most*150_000/cost, least), most)
+	steps := max(p.Steps, outputs/settings.Sequences, tokens/settings.StepTokens)
+	// A step takes about as long to replay as ten outputs. Up to this cost, which is
+	// that of some 500 chats, a prediction gets the most replays.
+	const cheap = 150_000
+	return min(max(most*cheap/(10*steps+outputs), least), most)
 }
 
 func (p *Predictor) spread(ctx context.Context, settings Settings) (Prediction, error) {
-	outcomes, err := p.Replay(ctx, settings, p.Replays(24, 100))
+	outcomes, err := p.Replay(ctx, settings, p.Replays(settings, 24, 100))
 	prediction := Prediction{Settings: settings, Outcomes: outcomes}
 	for figure := range NumFigures {
 		prediction.Figures[figure] = Spread(outcomes, func(o *Outcome) float64 { return o.Seconds[figure] })

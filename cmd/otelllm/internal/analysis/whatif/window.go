@@ -3,7 +3,6 @@ package whatif
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -19,7 +18,8 @@ const whatToRecord = "record every request and step (--sample 1 --sample-steps 1
 func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 	switch {
 	case len(run.Steps) == 0:
-		return nil, errors.New("the trace has no scheduler steps, which only an engine can report and a proxy cannot; " + whatToRecord)
+		return nil, errors.New("the trace has no scheduler steps. A proxy cannot see them, so record in the engine, with the SDK or otelllm run; " +
+			"if it was, " + whatToRecord)
 	case run.Engine.MaxSequences == 0 || run.Engine.MaxStepTokens == 0:
 		return nil, errors.New("the trace does not give the engine's limits on the sequences and tokens of a step; " +
 			"record it again with this release (otelllm replay makes a new trace from an event recording), " +
@@ -34,7 +34,8 @@ func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 		return nil, errors.New("the trace's steps have many holes, as sampling or a full export queue leaves; " + whatToRecord)
 	}
 
-	known := knownMembers(run.All(), steps)
+	known := sumOverMembers(run.All(), steps, func(*spans.Request) int { return 1 })
+	// Trim the steps at each end of which more than one member in 20 has no record.
 	whole := func(i int) bool { return known[i] > 0 && 20*known[i] >= 19*int(steps[i].BatchSize) }
 	first, end := 0, len(steps)
 	for first < end && !whole(first) {
@@ -49,7 +50,7 @@ func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 		missing += max(int(steps[i].BatchSize)-known[i], 0)
 	}
 	if members == 0 || 10*missing > members {
-		return nil, fmt.Errorf("the trace lacks many of the requests that its steps served, as sampling, a filter or a short window leaves; %s", whatToRecord)
+		return nil, errors.New("the trace lacks many of the requests that its steps served, as sampling, a filter or a short window leaves; " + whatToRecord)
 	}
 	return steps[first:end], nil
 }
@@ -67,12 +68,8 @@ func longestUnbroken(steps []*analysis.Step) (longest []*analysis.Step) {
 	return longest
 }
 
-// knownMembers counts, for each of the consecutive steps, the requests that say
-// they were in it.
-func knownMembers(requests []*spans.Request, steps []*analysis.Step) []int {
-	return sumOverMembers(requests, steps, func(*spans.Request) int { return 1 })
-}
-
+// sumOverMembers adds up, for each of the consecutive steps, an amount of each
+// request that was in it.
 func sumOverMembers(requests []*spans.Request, steps []*analysis.Step, amount func(*spans.Request) int) []int {
 	sums := make([]int, len(steps)+1)
 	place := func(number int64) int64 { return min(max(number-steps[0].Number, 0), int64(len(steps))) }
@@ -95,7 +92,8 @@ func sharedPart(run *analysis.Run, steps []*analysis.Step) float64 {
 	cached := sumOverMembers(run.All(), steps, func(r *spans.Request) int { return r.CachedTokens.Value })
 	var saved, hits float64
 	for i, s := range steps {
-		// Only in such a step is the context all that the cache holds.
+		// Only when every running request decodes is the step's context all that the
+		// cache holds. On average, each one's last block is half empty.
 		if s.KVUsage.Known && s.PrefillTokens == 0 && s.BatchSize == s.Running {
 			held := float64(s.Context) + float64(s.BatchSize)*float64(engine.BlockSize)/2
 			saved += held - s.KVUsage.Value*float64(engine.KVBlocks)*float64(engine.BlockSize)

@@ -37,7 +37,7 @@ func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice) err
 	for _, sentence := range Declines(a.After.Prediction) {
 		p.line("%s", sentence)
 	}
-	p.assumptions(a.Before.Settings, a.After.Settings)
+	p.assumptions(predictor, a.After.Settings)
 	return p.writeTo(w)
 }
 
@@ -109,7 +109,7 @@ func capacity(c advice.Capacity) string {
 	twoPlaces := func(load float64) string { return human.Number(math.Round(100*load) / 100) }
 	switch {
 	case c.Value == 0:
-		return "breaks even at a quarter of the recorded load"
+		return "is missed even at a quarter of the recorded load"
 	case c.AtLeast:
 		return fmt.Sprintf("holds up to at least %s times the recorded load", twoPlaces(c.Value))
 	default:

@@ -48,10 +48,13 @@ func (p *page) table(rows [][]string) {
 	p.line("")
 }
 
-func (p *page) assumptions(from, to whatif.Settings) {
+func (p *page) assumptions(predictor *whatif.Predictor, to whatif.Settings) {
 	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that the prefix cache hits as it did.")
-	if to.Blocks > from.Blocks {
+	if to.Blocks > predictor.Recorded.Blocks {
 		p.line("More KV blocks need memory, and a trace does not show whether there is any to spare.")
+	}
+	if whatif.IsVLLM(predictor.Run.Engine) && to.StepTokens < to.Sequences {
+		p.line("vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
 	}
 }
 

@@ -43,7 +43,7 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 		p.line("%s", sentence)
 	}
 	if prediction.Outcomes != nil {
-		p.assumptions(predictor.Recorded, prediction.Settings)
+		p.assumptions(predictor, prediction.Settings)
 	}
 	return p.writeTo(w)
 }
