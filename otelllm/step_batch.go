@@ -81,7 +81,7 @@ const maxAttention = 1 << 48
 func (s *step) addPrefill(m *member) {
 	b, rec, r, tokens := &s.batch, &s.rec, m.request, m.scheduled
 	recomputes := r.budget.Work() == spans.PartRecompute
-	before := r.outputs.Reused() + r.steps.Computed()
+	before := max(r.outputs.Reused(), r.steps.Recovered()) + r.steps.Computed()
 	attention := int(min(float64(tokens)*float64(before+tokens/2), maxAttention))
 	chunk := cause.Prefiller{Suspect: r.about.Suspect, Chunk: stepmodel.Chunk{Tokens: tokens, Attention: attention}}
 	m.service.Prefill, m.service.Recomputes = chunk, recomputes

@@ -92,6 +92,8 @@ func (s *step) applyNotes() {
 			r.bookEviction(s.start)
 		case n.kind == noteCached && first:
 			r.outputs.SetCached(n.n)
+		case n.kind == noteCached:
+			r.steps.Recover(n.n)
 		case n.kind == noteTransferred && first:
 			r.outputs.SetTransferred(n.n)
 		}

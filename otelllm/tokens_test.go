@@ -145,6 +145,18 @@ func TestPreemptionResetsNoClock(t *testing.T) {
 	}
 }
 
+func TestRecomputeAttendsToWhatWasFoundAgain(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 100, 0)
+	g.Step(1, 2, func(s otelllm.Step) { s.Schedule(r, 100); s.Cached(r, 0); s.Output(r, 1) })
+	g.Step(2, 3, func(s otelllm.Step) { s.Preempt(r) })
+	g.Step(3, 4, func(s otelllm.Step) { s.Schedule(r, 20); s.Cached(r, 80) })
+	r.End()
+	if got := attr(g.Spans(semconv.SpanStep)[2].Attributes, semconv.StepPrefillAttention).AsInt64(); got != 20*90 {
+		t.Errorf("tokens 80 to 100 have an attention of %d, want %d", got, 20*90)
+	}
+}
+
 func TestPrefixLookupsCountAtTheFirstAdmission(t *testing.T) {
 	g := rig.New(t)
 	r := g.Queue("r", 100, 0)

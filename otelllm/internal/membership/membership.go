@@ -34,6 +34,7 @@ type History struct {
 type rare struct {
 	earlier     []spans.StepRange
 	preemptions int
+	recovered   int
 	evictions   []spans.Eviction
 	times       spans.StepTimes
 }
@@ -119,7 +120,18 @@ func (h *History) Evict(on time.Time) int {
 }
 
 // Forget notes that the KV computed so far is gone.
-func (h *History) Forget() { h.computed = 0 }
+func (h *History) Forget() { h.computed, h.more().recovered = 0, 0 }
+
+// Recover notes the tokens that an evicted request found in the prefix cache again.
+func (h *History) Recover(tokens int) { h.more().recovered = tokens }
+
+// Recovered returns those tokens, or 0.
+func (h *History) Recovered() int {
+	if h.rare == nil {
+		return 0
+	}
+	return h.rare.recovered
+}
 
 // SetEvictingStep describes the step that made the nth eviction.
 func (h *History) SetEvictingStep(n int, step spans.KeyStep) {
