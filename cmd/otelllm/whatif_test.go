@@ -147,6 +147,16 @@ func TestAdviseCuresThePlantedCause(t *testing.T) {
 	}
 }
 
+// The recording is of a made-up CPU, on which a long prompt stalls four chats. Serving
+// one request at a time would shorten the gaps too, but make the others wait.
+func TestAdviseChangesOneSettingAndDoesLeastHarm(t *testing.T) {
+	traces, _ := tracesOf(t, "testdata/tuning/cpu.events.jsonl.gz")
+	got := outputOf(t, "advise", traces, "--slo-itl=600ms", "--slo-ttft=5.2s")
+	if !strings.Contains(got, "meet the SLO, change:\n  --max-num-batched-tokens 64 ") || strings.Contains(got, "--max-num-seqs") {
+		t.Errorf("want only a budget of 64 tokens in\n%s", got)
+	}
+}
+
 func BenchmarkWhatif(b *testing.B) {
 	benchmarkCommand(b, "whatif", simulated(b, madeUpWorkload(b, 500, 400), "-cache-tokens=65536"), "--set", "load=1.25")
 }

@@ -38,7 +38,7 @@ func (s *search) capacity(settings whatif.Settings) Capacity {
 	strainAt := func(rung int) whatif.Estimate {
 		if _, known := strains[rung]; !known {
 			strains[rung] = whatif.Estimate{Declined: "unsupported"}
-			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(settings, 5, 10))
+			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(settings, 3, 10))
 			if err == nil && s.predictor.Unsupported(outcomes) == "" && (limitsWaiting || s.slowdown(outcomes) < queueing) {
 				strains[rung] = whatif.Strain(outcomes)
 			}

@@ -59,19 +59,20 @@ func (s *search) slowdown(outcomes []whatif.Outcome) float64 {
 }
 
 // cost is a logarithm that the search lowers. Without an SLO it is that of the six
-// figures' geometric mean. With one, the share of requests that miss weighs most, then
-// how close to the limits the slowest are, and the figures choose among what is left.
+// figures' geometric mean. With one it counts the requests that miss, how close to the
+// limits the slowest come, and the figures that get worse.
 func (s *search) cost(o *whatif.Outcome) float64 {
-	figures := 0.0
-	for _, seconds := range o.Seconds {
-		if seconds > 0 {
-			figures += math.Log(seconds) / float64(len(o.Seconds))
+	var change, harm float64
+	for figure, seconds := range o.Seconds {
+		if before := s.predictor.Unchanged.Figures[figure].Value; before > 0 && seconds > 0 {
+			part := math.Log(seconds/before) / float64(len(o.Seconds))
+			change, harm = change+part, harm+max(part, 0)
 		}
 	}
 	if !s.predictor.HasSLO() {
-		return figures
+		return change
 	}
-	return math.Log(max(1-o.Met, 0.01)) + math.Log(max(o.Strain, roomy))/2 + figures/4
+	return math.Log(max(1-o.Met, 0.01)) + (math.Log(max(o.Strain, roomy))+harm)/2
 }
 
 func (s *search) meanCost(settings whatif.Settings) (mean float64) {
@@ -107,20 +108,42 @@ func (s *search) best() whatif.Settings {
 	return s.nearest(best)
 }
 
-// descend improves one setting at a time, until neither helps.
-func (s *search) descend(best whatif.Settings) whatif.Settings {
+// descend returns the better of two descents. Fewer sequences and fewer tokens both
+// shorten gaps, and whichever is tried first leaves the other nothing to gain.
+func (s *search) descend(from whatif.Settings) whatif.Settings {
+	a, b := s.descendBy(from, whatif.StepTokens, whatif.Sequences), s.descendBy(from, whatif.Sequences, whatif.StepTokens)
+	if s.meanCost(b) < s.meanCost(a) {
+		return b
+	}
+	return a
+}
+
+// descendBy improves one setting at a time, in the given order, until none helps.
+func (s *search) descendBy(best whatif.Settings, order ...whatif.Setting) whatif.Settings {
 	for range 4 {
 		start := best
-		for _, setting := range []whatif.Setting{whatif.Sequences, whatif.StepTokens} {
-			for _, candidate := range s.alternatives(best, setting) {
-				// Many values make no difference at all, and the margin keeps the search from wandering among them.
-				if s.meanCost(candidate) < s.meanCost(best)-0.01 {
-					best = candidate
-				}
-			}
+		for _, setting := range order {
+			best = s.improve(best, setting)
 		}
 		if best == start {
 			break
+		}
+	}
+	return best
+}
+
+// improve returns the settings with the best value for one.
+func (s *search) improve(best whatif.Settings, setting whatif.Setting) whatif.Settings {
+	// Below a value with which the engine falls behind it does so too, and those replays are the slowest.
+	tooLow := 0.0
+	for _, candidate := range s.alternatives(best, setting) {
+		switch value := candidate.Get(setting); {
+		case value < tooLow:
+		case s.try(candidate) == nil && value < best.Get(setting):
+			tooLow = value
+		// Many values make no difference at all, and the margin keeps the search from wandering among them.
+		case s.meanCost(candidate) < s.meanCost(best)-0.01:
+			best = candidate
 		}
 	}
 	return best
@@ -150,19 +173,24 @@ func (s *search) alternatives(from whatif.Settings, setting whatif.Setting) (all
 
 // nearest moves each setting back towards the recorded one, as far as that loses next to nothing.
 func (s *search) nearest(best whatif.Settings) whatif.Settings {
-	cost, holds := s.meanCost(best), s.holds(best)
 	for _, setting := range []whatif.Setting{whatif.Blocks, whatif.StepTokens, whatif.Sequences} {
 		for _, candidate := range s.alternatives(best, setting) {
 			// Not having to touch a setting at all is worth a little more.
-			slack := 0.02
+			gain := 1.02
 			if candidate.Get(setting) == s.predictor.Recorded.Get(setting) {
-				slack = math.Log(worthwhile) / 2
+				gain = 1.05
 			}
-			if candidate == best || s.meanCost(candidate) <= cost+slack && s.holds(candidate) == holds {
+			if candidate == best || !s.beats(best, candidate, gain) {
 				best = candidate
 				break
 			}
 		}
 	}
 	return best
+}
+
+// beats reports whether a meets an SLO that b does not, or costs less than b by the
+// given factor and by more than the noise.
+func (s *search) beats(a, b whatif.Settings, gain float64) bool {
+	return s.try(b) == nil || s.holds(a) && whatif.Strain(s.try(b)).Value > 1 || clearlyLess(s.try(a), s.try(b), s.cost, gain)
 }

@@ -174,7 +174,7 @@ func (p *Predictor) Predict(ctx context.Context, settings Settings) (prediction 
 	for figure := range NumFigures {
 		e, miss := &prediction.Figures[figure], p.miss(figure)
 		// The replay may be as wrong here as it was with nothing changed.
-		margin := max(miss, leastMargin)
+		margin := miss * leastMargin
 		e.Low, e.High = e.Low/margin, e.High*margin
 		switch {
 		case math.IsNaN(e.Value):

@@ -116,7 +116,11 @@ func TestDeclinesAnotherWayToSchedule(t *testing.T) {
 		"causes/long_prompt-round_robin-1024-a": "schedules in another way",
 		"causes/adapter-vllm-a":                 "6 adapters",
 	} {
-		for _, e := range predict(t, study(t, runOf(t, name)), Changes{Load: 2}).Figures {
+		p := study(t, runOf(t, name))
+		if p.Unchanged.Outcomes == nil {
+			t.Errorf("%s: there is no replay to show how far off it is", name)
+		}
+		for _, e := range predict(t, p, Changes{Load: 2}).Figures {
 			if !strings.Contains(e.Declined, want) {
 				t.Errorf("%s: got %+v, want it declined with %q", name, e, want)
 			}
@@ -169,6 +173,13 @@ func TestPartsOfARun(t *testing.T) {
 	}
 }
 
+func TestManyStepsGetFewerReplays(t *testing.T) {
+	p := study(t, runOf(t, "causes/quiet-vllm-a"))
+	if usual, tiny := p.Replays(p.Recorded, 24, 100), p.Replays(p.Recorded.With(StepTokens, 1), 24, 100); usual != 100 || tiny != 24 {
+		t.Errorf("got %d replays, and %d with one token a step; want 100 and 24", usual, tiny)
+	}
+}
+
 func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 	p := study(t, runOf(t, "causes/quiet-vllm-a"))
 	for _, e := range predict(t, p, Changes{Load: 100, StepTokens: 16384, Sequences: 1024}).Figures {
@@ -181,7 +192,7 @@ func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 	p.Measured.Seconds[GapP99] = 1.2 * p.Unchanged.Figures[GapP99].High
 	p.Measured.Seconds[FirstTokenP99] *= 3
 	got := predict(t, p, nil).Figures
-	if e := got[GapP99]; e.Declined != "" || e.High < 0.999*p.Measured.Seconds[GapP99] {
+	if e := got[GapP99]; e.Declined != "" || e.High < 1.01*p.Measured.Seconds[GapP99] {
 		t.Errorf("got %+v, want it to hold %v", e, p.Measured.Seconds[GapP99])
 	}
 	if e := got[FirstTokenP99]; !strings.Contains(e.Declined, "is off by") {

@@ -18,8 +18,7 @@ const whatToRecord = "record every request and step (--sample 1 --sample-steps 1
 func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 	switch {
 	case len(run.Steps) == 0:
-		return nil, errors.New("the trace has no scheduler steps. A proxy cannot see them, so record in the engine, with the SDK or otelllm run; " +
-			"if it was, " + whatToRecord)
+		return nil, errors.New("the trace has no scheduler steps, which a proxy cannot see. In the engine, with the SDK or under otelllm run, " + whatToRecord)
 	case run.Engine.MaxSequences == 0 || run.Engine.MaxStepTokens == 0:
 		return nil, errors.New("the trace does not give the engine's limits on the sequences and tokens of a step; " +
 			"record it again with this release (otelllm replay makes a new trace from an event recording), " +
