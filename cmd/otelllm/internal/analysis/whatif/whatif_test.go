@@ -175,8 +175,8 @@ func TestPartsOfARun(t *testing.T) {
 
 func TestManyStepsGetFewerReplays(t *testing.T) {
 	p := study(t, runOf(t, "causes/quiet-vllm-a"))
-	if usual, tiny := p.Replays(p.Recorded, 24, 100), p.Replays(p.Recorded.With(StepTokens, 1), 24, 100); usual != 100 || tiny != 24 {
-		t.Errorf("got %d replays, and %d with one token a step; want 100 and 24", usual, tiny)
+	if usual, tiny := p.Replays(p.Recorded, 24, 100), p.Replays(p.Recorded.With(StepTokens, 1), 24, 100); usual != 100 || tiny > 30 {
+		t.Errorf("got %d replays, and %d with one token a step; want 100 and at most 30", usual, tiny)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
@@ -42,7 +43,7 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 	for _, sentence := range Declines(prediction) {
 		p.line("%s", sentence)
 	}
-	if prediction.Outcomes != nil {
+	if slices.ContainsFunc(prediction.Figures[:], func(e whatif.Estimate) bool { return e.Declined == "" }) {
 		p.assumptions(predictor, prediction.Settings)
 	}
 	return p.writeTo(w)
