@@ -114,9 +114,7 @@ func (d *Decoder) abandon(p Problem) {
 
 // document reads one JSON document, and reports whether it was one.
 func (d *Decoder) document(data []byte) bool {
-	if choice, total, ok := d.shape.match(data); ok {
-		d.Usage.Output = cmp.Or(total, d.Usage.Output)
-		d.chunk(choice)
+	if d.repeat(data) {
 		return true
 	}
 	d.shape.forget()
@@ -140,6 +138,16 @@ func (d *Decoder) document(data []byte) bool {
 	clear(d.outputs)
 	d.outputs = d.outputs[:0]
 	return true
+}
+
+// repeat reads a document if it has the shape of the one before.
+func (d *Decoder) repeat(data []byte) bool {
+	choice, total, ok := d.shape.match(data)
+	if ok {
+		d.Usage.Output = cmp.Or(total, d.Usage.Output)
+		d.chunk(choice)
+	}
+	return ok
 }
 
 func (d *Decoder) chunk(choice int) {

@@ -37,6 +37,8 @@ func (l *lines) write(p []byte) {
 	}
 }
 
+func (l *lines) atLineStart() bool { return len(l.partial.bytes) == 0 && !l.skipping && !l.afterCR }
+
 // hold adds p to the unfinished line.
 func (l *lines) hold(p []byte) {
 	if l.skipping {

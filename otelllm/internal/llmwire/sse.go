@@ -32,6 +32,20 @@ func newEventStream(d *Decoder) *eventStream {
 	return s
 }
 
+// write takes whole events that only repeat the one before as they lie in p, and
+// cuts the rest into lines.
+func (s *eventStream) write(p []byte) {
+	for s.atLineStart() && len(s.data.bytes) == 0 && !s.isError && s.problem == "" {
+		line, rest, _ := bytes.Cut(p, []byte("\n"))
+		data, isData := bytes.CutPrefix(line, []byte("data: "))
+		if !isData || len(rest) == 0 || rest[0] != '\n' || !s.to.repeat(data) {
+			break
+		}
+		p = rest[1:]
+	}
+	s.lines.write(p)
+}
+
 func (s *eventStream) line(line []byte) {
 	if len(line) == 0 {
 		s.dispatch()
