@@ -59,7 +59,7 @@ func (x *exchange) start() {
 	x.ids.sent, x.ids.madeUp = x.info.ID, makeUpID()
 	x.info.ID = x.ids.main()
 	x.ctx, x.request = x.engine.StartRequest(x.ctx, x.info, otelllm.At(x.arrived))
-	x.place = place{request: x.request, sequences: x.info.N}
+	x.place = place{engine: x.engine, request: x.request, sequences: x.info.N}
 	x.slots.enter(&x.place)
 }
 
@@ -125,9 +125,16 @@ func (x *exchange) onChunk(choice int, at time.Time) {
 		return // another prompt's chunks would halve the gaps
 	}
 	s := x.sequence(choice)
-	if s.firstChunk.IsZero() {
-		s.firstChunk = at
+	isFirst := s.firstChunk.IsZero()
+	if isFirst {
 		x.slots.sawOutput(&x.place)
+	}
+	// The request may have been given its slot while this chunk was being written.
+	if at.Before(x.place.released) {
+		at = x.place.released
+	}
+	if isFirst {
+		s.firstChunk = at
 	}
 	s.request.Chunk(otelllm.At(at))
 }

@@ -5,9 +5,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
 )
@@ -79,5 +81,28 @@ func TestRequestsBeyondTheSlotsWait(t *testing.T) {
 			wantRunning(want, fmt.Sprint("after the end of ", i))
 		}
 		rig.want("stop 9/?/1 x1, " + strings.Repeat("stop 9/?/1 x0 ~, ", 3) + "stop 9/?/1 x1")
+	})
+}
+
+// A slowWriter takes a moment over each write.
+type slowWriter struct{ http.ResponseWriter }
+
+func (w slowWriter) Write(p []byte) (int, error) {
+	time.Sleep(ms)
+	return w.ResponseWriter.Write(p)
+}
+
+func TestChunksThatEndAWaitForASlotAreAllCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig, mux := newRig(t), http.NewServeMux()
+		mux.Handle("/holder/", stream(token, time.Minute, stop))
+		mux.Handle("/", lines("", strings.Repeat("data: "+token+"\n\n", 3), "data: "+stop+"\n"))
+		handler := llmhttp.Options{Slots: func() int { return 1 }}.Handler(mux, rig.engine("m"))
+		var holder sync.WaitGroup
+		holder.Go(func() { post(t.Context(), handler, "/holder"+chatPath, question) })
+		synctest.Wait()
+		handler.ServeHTTP(slowWriter{httptest.NewRecorder()}, httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(question)))
+		holder.Wait()
+		rig.want("stop ?/?/3 x3 ~, stop ?/?/1 x1 ~")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
@@ -22,10 +23,13 @@ type slots struct {
 
 // A place is one request's among those in flight.
 type place struct {
+	engine    *otelllm.Engine
 	request   *otelllm.Request
 	sequences int
 	// hasOutput proves that it runs, whatever its turn.
 	hasOutput, waiting bool
+	// released is when it last stopped waiting. After its first output, that is final.
+	released time.Time
 }
 
 func newSlots(total func() int) *slots {
@@ -83,6 +87,7 @@ func (p *place) setWaiting(waiting bool) {
 		p.request.Waiting(spans.CauseSlots)
 	default:
 		p.request.Waiting("")
+		p.released = p.engine.Now()
 	}
 	p.waiting = waiting
 }
