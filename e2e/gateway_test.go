@@ -72,7 +72,10 @@ func awaitEqualCounts(t *testing.T, p *harness.Prometheus, engines []*fleetEngin
 	}
 	p.Value(t, `sum(otelllm_requests_total{job="engines"}) == `+strconv.Itoa(requests))
 	harness.Eventually(t, "the gateways' metrics equal the engines'", func() error {
-		own = counts("engines")
+		// On a busy machine every scrape can time out, which leaves both jobs empty.
+		if own = counts("engines"); len(own) < 500 {
+			return fmt.Errorf("the engines have only %d series", len(own))
+		}
 		want := maps.Clone(own)
 		for series, value := range before {
 			want[series] -= value
@@ -83,9 +86,6 @@ func awaitEqualCounts(t *testing.T, p *harness.Prometheus, engines []*fleetEngin
 		}
 		return nil
 	})
-	if len(own) < 500 {
-		t.Fatalf("only %d series were compared", len(own))
-	}
 	t.Logf("%d series are equal", len(own))
 	return own
 }
