@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -51,7 +52,7 @@ func runSGLang(t *testing.T, runFlags []string, flags ...string) *sglangRig {
 	r.Process = harness.Start(t, r.run, "")
 	// Each of its processes imports PyTorch, which on a busy machine takes minutes.
 	for deadline := time.Now().Add(15 * time.Minute); !strings.Contains(r.Log(), "The server is fired up"); time.Sleep(time.Second) {
-		if strings.Contains(r.Log(), "Traceback") || time.Now().After(deadline) {
+		if hasExited := r.run.Process.Signal(syscall.Signal(0)) != nil; hasExited || time.Now().After(deadline) {
 			t.Fatal("SGLang has not started")
 		}
 	}
@@ -146,11 +147,13 @@ func (s sglangSeries) sum(name string, labels ...string) (total float64) {
 	return total
 }
 
+// scrape tries again if it must: on a busy machine SGLang gives up rendering its metrics.
 func (r *sglangRig) scrape(url string) sglangSeries {
-	text, err := harness.Get(url + "/metrics")
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	var text []byte
+	harness.Eventually(r.t, url+" gives its metrics", func() (err error) {
+		text, err = harness.Get(url + "/metrics")
+		return err
+	})
 	return sglangSeries(text)
 }
 

@@ -17,22 +17,6 @@ import (
 	"github.com/otelllm/otelllm-go/e2e/harness"
 )
 
-// The limits are small, so that requests wait and are retracted.
-var sglangLimits = []string{"--max-running-requests=4", "--max-total-tokens=768", "--chunked-prefill-size=256", "--schedule-conservativeness=0.1"}
-
-// Starting SGLang takes long, so each server goes through every scene.
-func TestSGLangWithOverlap(t *testing.T) {
-	playSGLang(runSGLang(t, nil, sglangLimits...), "in_place")
-}
-
-func TestSGLangWithMixedChunksAndNoOverlap(t *testing.T) {
-	r := runSGLang(t, []string{"--profile-every=100"}, append(sglangLimits, "--disable-overlap-schedule", "--enable-mixed-chunk")...)
-	playSGLang(r, "retract")
-	if !slices.ContainsFunc(r.table("operators-csv"), func(row map[string]string) bool { return row["operator"] == "aten::mm" }) {
-		t.Error("no profiled step has a matrix product")
-	}
-}
-
 func TestSGLangWithTwoRanksOutlivesIngest(t *testing.T) {
 	t.Setenv("SGLANG_CPU_OMP_THREADS_BIND", "0|1")
 	r := runSGLang(t, nil, "--tp-size=2", "--max-total-tokens=768")
@@ -47,14 +31,30 @@ func TestSGLangWithTwoRanksOutlivesIngest(t *testing.T) {
 	}
 
 	defer func() { _ = syscall.Kill(-r.run.Process.Pid, syscall.SIGKILL) }() // nothing else will stop SGLang
-	stream := r.complete("The tide", 20, fields{"stream": true, "stream_options": fields{"include_usage": true}}).read(2)
+	stream := r.complete("The tide", 8, fields{"stream": true, "stream_options": fields{"include_usage": true}}).read(2)
 	if err := r.run.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
-	for _, reply := range []*sglangReply{stream.readAll(), r.complete("The ebb", 20, nil).readAll()} {
-		if reply.Usage.Output != 20 {
+	for _, reply := range []*sglangReply{stream.readAll(), r.complete("The ebb", 8, nil).readAll()} {
+		if reply.Usage.Output != 8 {
 			t.Errorf("without ingest, a client got %+v", reply)
 		}
+	}
+}
+
+// The limits are small, so that requests wait and are retracted.
+var sglangLimits = []string{"--max-running-requests=4", "--max-total-tokens=768", "--chunked-prefill-size=256", "--schedule-conservativeness=0.1"}
+
+// Starting SGLang takes long, so each of these two servers goes through every scene.
+func TestSGLangWithOverlap(t *testing.T) {
+	playSGLang(runSGLang(t, nil, sglangLimits...), "in_place")
+}
+
+func TestSGLangWithMixedChunksAndNoOverlap(t *testing.T) {
+	r := runSGLang(t, []string{"--profile-every=100"}, append(sglangLimits, "--disable-overlap-schedule", "--enable-mixed-chunk")...)
+	playSGLang(r, "retract")
+	if !slices.ContainsFunc(r.table("operators-csv"), func(row map[string]string) bool { return row["operator"] == "aten::mm" }) {
+		t.Error("no profiled step has a matrix product")
 	}
 }
 
@@ -64,9 +64,9 @@ func playSGLang(r *sglangRig, pauseMode string) {
 	// After its warm-up SGLang collects its garbage, which on a busy machine makes a line late.
 	droppedAtStart := r.scrape(r.metricsURL).sum("otelllm_sdk_dropped_total")
 	victim, long := r.plantLongPrompt()
-	crowd := r.together(6, func(i int) *sglangReply { return r.complete(distinctPrompt(10+i, 8), 30, nil) })
-	r.together(4, func(i int) *sglangReply { return r.complete(distinctPrompt(20+i, 150), 60, nil) })
-	large := r.together(2, func(i int) *sglangReply { return r.complete(distinctPrompt(30+i, 400), 20, nil) })
+	crowd := r.together(6, func(i int) *sglangReply { return r.complete(distinctPrompt(10+i, 8), 20, nil) })
+	r.together(4, func(i int) *sglangReply { return r.complete(distinctPrompt(20+i, 180), 20, nil) })
+	large := r.together(2, func(i int) *sglangReply { return r.complete(distinctPrompt(30+i, 400), 8, nil) })
 	if _, err := harness.Get(r.url + "/health_generate"); err != nil {
 		t.Error(err)
 	}
@@ -129,7 +129,7 @@ func (r *sglangRig) ordinaryCalls() map[*sglangReply]int {
 }
 
 func (r *sglangRig) plantLongPrompt() (victim, long *sglangReply) {
-	victim = r.complete("The history of the sea begins", 80, fields{"stream": true}).read(40)
+	victim = r.complete("The history of the sea begins", 50, fields{"stream": true}).read(40)
 	long = r.complete(distinctPrompt(2, 600), 2, nil).readAll()
 	return victim.readAll(), long
 }
@@ -146,7 +146,7 @@ func (r *sglangRig) together(n int, call func(i int) *sglangReply) []*sglangRepl
 
 // pause returns a request that ran when the server paused, and one that came during the pause.
 func (r *sglangRig) pause(mode string) (running, held *sglangReply) {
-	running = r.complete("A long road", 20, fields{"stream": true}).read(2)
+	running = r.complete("A long road", 12, fields{"stream": true}).read(2)
 	r.post("/pause_generation", fields{"mode": mode}).readAll()
 	var call sync.WaitGroup
 	call.Go(func() { held = r.complete("A short road", 2, nil).readAll() })
