@@ -19,7 +19,7 @@ type account struct {
 	next *account
 
 	arrival, output, ending line
-	// notes holds the stages and updates that wait for the sequence to start.
+	// notes holds the stages, updates and waits that wait for the sequence to start.
 	notes []line
 
 	// player and sequence are set when a scheduler names the sequence.

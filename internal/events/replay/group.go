@@ -163,6 +163,8 @@ func (g *group) take(l line) error {
 			return g.file(e.ID, l)
 		case *events.Update:
 			return g.file(e.ID, l)
+		case *events.Waiting:
+			return g.file(e.ID, l)
 		case *events.End:
 			return g.file(e.ID, l)
 		case *events.Restate:

@@ -124,6 +124,9 @@ func TestJoin(t *testing.T) {
 			rig.Samples{aborts: 1, tokens: 1}, ""},
 		{"the frontend names the error of a scheduler that died", []string{server, aRuns, `{"type":"close","t":5000.1}`, frontend(`{"type":"error","t":5000.5,"id":"a"}`)},
 			rig.Samples{"otelllm_requests_total{outcome=error}": 1, abandoned: 0}, ""},
+		{"a pause holds a request in the frontend", []string{server, arrival,
+			frontend(`{"type":"waiting","t":4999,"id":"a","cause":"paused"}` + "\n" + `{"type":"waiting","t":4999.75,"id":"a"}`), aRuns, finished},
+			rig.Samples{stops: 1, "otelllm_request_cause_seconds_total{cause=paused}": 0.75}, ""},
 		{"a line of another role", []string{server, worker(aRuns)},
 			rig.Samples{badLines: 3}, `a worker cannot send a line of type "arrive"`},
 	})
