@@ -48,7 +48,7 @@ func TestJaegerIsASource(t *testing.T) {
 
 	// A search by time takes what was under way, though Jaeger goes by when a span began.
 	rows := func(args ...string) int {
-		return strings.Count(runOtelllm(t, append(args, "export", "--format", "requests-csv")...), "\n") - 1
+		return strings.Count(runOtelllm(t, append([]string{"export", "--format", "requests-csv"}, args...)...), "\n") - 1
 	}
 	root := jaeger.Trace(t, trace).Named("llm_request")[0]
 	moment := func(start time.Time) string { return start.Add(1005 * time.Millisecond).Format(time.RFC3339Nano) }
@@ -67,7 +67,7 @@ func TestJaegerIsASource(t *testing.T) {
 		"has no request or step since": {"--jaeger", jaeger.URL, "--since", "5h", "--until", "4h"},
 		"check the address":            {"--tempo", jaeger.URL},
 	} {
-		out, err := harness.Command(harness.Build(t, "cmd/otelllm"), nil, append(args, "explain")...).CombinedOutput()
+		out, err := harness.Command(harness.Build(t, "cmd/otelllm"), nil, append([]string{"explain"}, args...)...).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("%q gives %v: %s; want %q", args, err, out, want)
 		}
