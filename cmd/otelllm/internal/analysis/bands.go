@@ -103,6 +103,10 @@ func (s *Summary) band(sorted []*spans.Request, m Measure, from, to float64) Ban
 	spread := max(square-mean*mean, 0) + from*(mean-lowest)*(mean-lowest) + (1-to)*(highest-mean)*(highest-mean)
 	draws := count.draws() * (to - from)
 	band.Length, band.Margin = seconds(mean), seconds(2.5*math.Sqrt(spread/draws))
+	if !math.IsInf(draws, 1) {
+		// A sample whose requests all took the same is still an estimate.
+		band.Margin = max(band.Margin, band.Length/100)
+	}
 	band.Known = band.Length > 0 && draws >= fewestDraws
 	return band
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -75,6 +76,18 @@ func TestTheStepsOfOneTraceAreOneDraw(t *testing.T) {
 		}
 		if _, _, ok := runOf(nil, steps...).Gaps.Bounds(0.5); ok != want {
 			t.Errorf("steps from %d traces give a median: %t, want %t", traces, ok, want)
+		}
+	}
+}
+
+func TestOnlyASampleHasAMarginHoweverEvenItIs(t *testing.T) {
+	for weight, want := range map[float64]time.Duration{1: 0, 10: 10 * time.Millisecond} {
+		var requests []*spans.Request
+		for range 50 {
+			requests = append(requests, queued(1, weight))
+		}
+		if mean := runOf(requests).Summarize().Mean; mean.Margin.Round(time.Millisecond) != want {
+			t.Errorf("with weight %v, a mean of %v has the margin %v, want %v", weight, mean.Length, mean.Margin, want)
 		}
 	}
 }
