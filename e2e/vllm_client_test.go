@@ -149,7 +149,7 @@ func TestVLLMWithAPoolingModel(t *testing.T) {
 }
 
 func TestVLLMNamesItsWaits(t *testing.T) {
-	t.Setenv("VLLM_SERVER_DEV_MODE", "1") // for /pause
+	t.Setenv("VLLM_SERVER_DEV_MODE", "1")       // for /pause
 	adapter := harness.Path("python/rig/model") // the rig's worker loads no adapter
 	rig := runVLLM(t, nil, "--enable-lora", "--max-loras=1", "--disable-hybrid-kv-cache-manager",
 		`--kv-transfer-config={"kv_connector":"FakeConnector","kv_connector_module_path":"fakegpu.connector","kv_role":"kv_both"}`,

@@ -99,9 +99,9 @@ func (r *vllmRig) await(t *testing.T, running, waiting float64) (ours, theirs vl
 	return scrapeVLLM(t, r.metricsURL), scrapeVLLM(t, r.url+"/metrics")
 }
 
-// settle waits for the load to end, and returns both scrapes. It takes a declared
-// difference out of vLLM's: with async scheduling, it counts the preemption of a
-// request that has ended by the end of that step.
+// settle waits for the load to end, and returns both scrapes. It takes two declared
+// differences out of vLLM's: it counts the preemption of a request that has ended by
+// the end of that step, and an iteration of no tokens for a step of only such requests.
 func (r *vllmRig) settle(t *testing.T) (ours, theirs vllmSeries) {
 	t.Helper()
 	harness.Eventually(t, "ingest has seen every sequence end", func() error {
@@ -117,6 +117,11 @@ func (r *vllmRig) settle(t *testing.T) (ours, theirs vllmSeries) {
 			if theirs[key] > ours[key] {
 				theirs[key] = max(ours[key], theirs[key]-late)
 			}
+		}
+	}
+	for key, n := range theirs {
+		if labels, ok := strings.CutPrefix(key, "vllm:iteration_tokens_total_bucket"); ok && strings.Contains(labels, `le="1",`) {
+			theirs["vllm:iteration_tokens_total_count"+strings.Replace(labels, `le="1",`, "", 1)] -= max(0, n-ours[key])
 		}
 	}
 	return ours, theirs
