@@ -65,9 +65,10 @@ func WithSinks(sinks ...spans.Sink) Option {
 	}
 }
 
-// WithSinkFor adds the sink that newSink makes for the engine, for a sink that
-// needs to know its engine. newSink may keep the engine, but must not call it: the
-// engine has started once a [spans.Watcher] gets its first status.
+// WithSinkFor is [WithSinks] for a sink that must know its engine, as one that serves
+// [Engine.OpenRequests] does. Each engine calls newSink once, before it has started, so
+// newSink may keep the engine but not call it. Other goroutines may, once the sink has
+// had its first status as a [spans.Watcher].
 func WithSinkFor(newSink func(*Engine) spans.Sink) Option {
 	return func(c *config) {
 		if newSink != nil {

@@ -19,7 +19,7 @@
 // # Cost
 //
 // Records are packed into bytes, which the garbage collector need not scan. Once the
-// ring is full, recording allocates nothing. A reader copies a small batch at a time
-// and writes with no lock held, so it neither holds up an engine nor waits for one
-// that is hung.
+// ring is full, recording allocates nothing. A reader holds a lock only to copy a
+// small batch, and never while it writes. So a slow reader does not hold up an
+// engine, and an engine that hangs in a step can still be read.
 package recorder

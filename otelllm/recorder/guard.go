@@ -17,7 +17,7 @@ var (
 	errWebPage   = errors.New("the recorder is not served to a web page of another origin")
 	errRemote    = errors.New("the recorder is not served to other machines" + allowRemote)
 	errForwarded = errors.New("the recorder is not served through a proxy" + allowRemote)
-	errHostName  = errors.New("the recorder is not served under this host name; use localhost or an IP address")
+	errHostName  = errors.New("the recorder is not served under this host name; use 127.0.0.1 or, where other machines are served, any IP address")
 )
 
 // refusal returns why a request may not read the recorder, if it may not.
@@ -45,7 +45,7 @@ func fromAnotherOrigin(req *http.Request) bool {
 var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
 
 // forwarded reports whether a local proxy may have sent the request for someone else.
-// Unless told otherwise, nginx adds no header, but may give itself away by HTTP/1.0.
+// By default nginx adds no such header, but most of its releases speak HTTP/1.0.
 func forwarded(req *http.Request) bool {
 	return !req.ProtoAtLeast(1, 1) || slices.ContainsFunc(forwardingHeaders, func(name string) bool { return req.Header[name] != nil })
 }

@@ -44,17 +44,18 @@ func newLineWriter(w http.ResponseWriter) *lineWriter {
 	return &lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}
 }
 
-// request and step take a record's place in the ring, which is the same at each
-// reading. It names a span that was not exported, so that readings can be joined.
+// request and step take a record's place in the ring, of which they make the id of a
+// span that was not exported. So each reading gives a record the same id, and whoever
+// joins two readings counts it once.
 func (l *lineWriter) request(r *spans.Request, place uint64) {
 	r.Weight = 1
-	l.beginSpan(semconv.SpanRequest, name(&r.Export, r.Engine, place, place), r.Arrived, r.Ended, r.AppendAttributes(l.attrs))
+	l.beginSpan(semconv.SpanRequest, spanRef(&r.Export, r.Engine, place, place), r.Arrived, r.Ended, r.AppendAttributes(l.attrs))
 	l.endRequest(r)
 }
 
 func (l *lineWriter) step(s *spans.Step, place uint64) {
 	s.Weight = 1
-	ref := name(&s.Export, s.Engine, uint64(s.Number/stepsInTrace), place)
+	ref := spanRef(&s.Export, s.Engine, uint64(s.Number/stepsInTrace), place)
 	l.beginSpan(semconv.SpanStep, ref, s.Start, s.End, s.AppendAttributes(l.attrs))
 	if s.CacheReset {
 		l.event(spans.Event{Name: semconv.EventCacheReset, Time: s.Start})
@@ -70,7 +71,7 @@ func (l *lineWriter) openRequest(r *spans.Request) {
 		attrs = append(attrs, recorderwire.WaitingFor.String(string(r.WaitingFor)))
 	}
 	place := rand.Uint64()
-	l.beginSpan(semconv.SpanRequest, name(&r.Export, r.Engine, place, place), r.Arrived, r.Arrived.Add(r.Budget.Total()), attrs)
+	l.beginSpan(semconv.SpanRequest, spanRef(&r.Export, r.Engine, place, place), r.Arrived, r.Arrived.Add(r.Budget.Total()), attrs)
 	l.endRequest(r)
 }
 
@@ -87,14 +88,15 @@ func (l *lineWriter) status(e *engineState) {
 	l.endLine()
 	l.beginLine(resource...)
 	place := rand.Uint64()
-	l.beginSpan(semconv.SpanScheduler, name(new(spans.Export), e.info, place, place), now, now, e.info.AppendAttributes(l.attrs))
+	l.beginSpan(semconv.SpanScheduler, spanRef(new(spans.Export), e.info, place, place), now, now, e.info.AppendAttributes(l.attrs))
 	l.endSpan()
 	l.endLine()
 }
 
-// name returns a record's ids, and makes up from two numbers those that it lacks. A
-// span that was not exported may have its caller's id, which other requests share.
-func name(export *spans.Export, engine *spans.Engine, trace, span uint64) spans.Ref {
+// spanRef returns a record's ids, and makes those that it lacks from its engine's run and
+// the two numbers. A span that was not exported always gets a new span id, because
+// the one that it has may be its caller's, which other requests share.
+func spanRef(export *spans.Export, engine *spans.Engine, trace, span uint64) spans.Ref {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(engine.Run)) // It cannot fail.
 	ref, run := export.Span, hash.Sum64()

@@ -75,7 +75,7 @@ func (p *packer) next() uint64 {
 	return v
 }
 
-// numbers takes many at once, since a call costs more than a small
+// numbers moves many fields in one call, since a call costs more than packing a small
 // number does. Packing never writes to a field, because the record is only lent.
 func numbers[N ~int | ~int64](p *packer, fields ...*N) {
 	if p.unpacking {

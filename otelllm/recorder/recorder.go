@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -17,7 +18,8 @@ const defaultBytes = 32 << 20
 // Options configure a [Recorder]. The zero value is ready.
 type Options struct {
 	// Bytes bounds the memory that the records take. If it is not above zero, it is
-	// 32 MiB. The memory is taken as it is needed.
+	// 32 MiB. The memory is taken as it is needed. A record that alone would take
+	// about half of it is not kept.
 	Bytes int
 	// Remote also serves other machines, and requests that a proxy has forwarded.
 	// There is no authentication.
@@ -45,10 +47,10 @@ func New(opts Options) *Recorder {
 	return &Recorder{remote: opts.Remote, ring: newRing(opts.Bytes)}
 }
 
-// EngineOption makes an engine report to the recorder.
+// EngineOption makes an engine report to the recorder. Give it to each engine once.
 func (r *Recorder) EngineOption() otelllm.Option {
 	return otelllm.WithSinkFor(func(engine *otelllm.Engine) spans.Sink {
-		return &tap{recorder: r, state: engineState{engine: engine}}
+		return frugal.Watcher{Watcher: &tap{recorder: r, state: engineState{engine: engine}}}
 	})
 }
 
@@ -78,8 +80,9 @@ type engineState struct {
 	lastStep int64
 }
 
-// stalled brings the last status up to now, for an engine whose steps would have told
-// of any progress since.
+// stalled returns how long the engine has made no progress. The last status may be a
+// second old. That time is added for an engine with steps, since a step since then
+// would have cleared Stalled. Of an engine without, the tap does not see the outputs.
 func (e *engineState) stalled(now time.Time) time.Duration {
 	if e.status.Stalled == 0 || e.lastStep == 0 {
 		return e.status.Stalled
@@ -108,7 +111,8 @@ func (t *tap) Status(info *spans.Engine, status spans.Status) {
 	r := t.recorder
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t.state.status = status; t.state.info == nil {
+	t.state.status = status
+	if t.state.info == nil {
 		t.state.info, t.state.started = info, status.Now
 		r.taps = append(r.taps, t)
 	}

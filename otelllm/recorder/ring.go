@@ -58,7 +58,8 @@ func (r *ring) addStep(rec *spans.Step) {
 	r.add(rec.Engine, rec.End)
 }
 
-// add moves the record that has just been packed into the newest block.
+// add moves the record that has just been packed into the newest block. The engine's
+// record goes before it if the block is new, or its last record is another engine's.
 func (r *ring) add(engine *spans.Engine, ended time.Time) {
 	p, size := &r.packer, len(r.packer.data)
 	if engine != r.engine || !r.newest.fits(size) {
@@ -66,13 +67,11 @@ func (r *ring) add(engine *spans.Engine, ended time.Time) {
 	}
 	if r.newest.fits(len(p.data)) || r.grow(len(p.data)) {
 		b := r.newest
-		b.data = append(b.data, p.data[size:]...)
-		b.data = append(b.data, p.data[:size]...)
-		b.latest = later(b.latest, ended)
-		if r.engine != engine {
-			r.engine = engine
-		}
+		record, itsEngine := p.data[:size], p.data[size:]
+		b.data = append(append(b.data, itsEngine...), record...)
+		b.latest, r.engine = later(b.latest, ended), engine
 	}
+	// The bound leaves the packer no more than this.
 	if cap(p.data) > 2*r.blockBytes {
 		p.data = nil
 	}
@@ -143,13 +142,15 @@ func (r *ring) read(c *cursor, since time.Time, batch []byte) []byte {
 	case r.oldest == nil:
 		return batch
 	case c.block == nil || c.block.number != c.number:
+		// The cursor is new, or its block has left the ring.
 		missed := c.block != nil && (!c.whole || r.oldest.number > c.number+1)
 		c.overtaken = c.overtaken || missed && !r.forgotten.Before(since)
 		c.block, c.offset = r.oldest, 0
 	case c.offset == len(c.block.data) && c.block.next != nil:
 		c.block, c.offset = c.block.next, 0
 	}
-	// The newest block may yet get a later record, which needs the engine's before it.
+	// The newest block is never passed over: it may yet get a record that is wanted,
+	// and the record of that one's engine may be among those that it has now.
 	if !c.block.latest.Before(since) || c.block == r.newest {
 		batch = append(batch, c.block.data[c.offset:]...)
 	}

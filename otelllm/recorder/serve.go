@@ -35,6 +35,8 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
+// earliestClock is what "last" counts back from. An engine's clock need not be the
+// machine's, and the earliest of them cuts no engine's records short.
 func earliestClock(engines []engineState) time.Time {
 	now := time.Now()
 	for i := range engines {

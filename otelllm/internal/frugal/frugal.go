@@ -1,6 +1,6 @@
-// Package frugal lets package setup tell an engine that a watcher reads little of an
-// open request's record. Filling all of it at every change is a tenth of what a
-// request costs, and the bridge is most engines' only watcher.
+// Package frugal tells an engine that a watcher reads little of an open request's
+// record. Filling all of it at every change is a tenth of what a request costs, and
+// the bridge and the recorder, which are most engines' only watchers, do not need it.
 package frugal
 
 import "github.com/otelllm/otelllm-go/spans"
