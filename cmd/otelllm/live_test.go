@@ -161,22 +161,27 @@ func TestWhatGoesWrongWithAnAddressIsNamed(t *testing.T) {
 		fmt.Fprintln(w, `{"resourceSpans":[]}`)
 	}).URL
 	for want, args := range map[string][]string{
-		"must be a URL such as":                           {"explain", "http://"},
-		other + " has no recorder":                        {"top", other},
-		"with status 302":                                 {"explain", redirecting},
-		url + "/v1 has no recorder":                       {"explain", url + "/v1"},
-		"cannot reach " + hangingUp:                       {"top", strings.Replace(hangingUp, "//", "//me:secret@", 1)},
-		"other machines; to allow that":                   {"report", remote, "-o", "-"},
-		"broke off":                                       {"explain", cut},
-		"nothing was under way in the recorder":           {"export", "--format", "steps-csv", empty},
-		"nothing was under way until 2025-01-01":          {"explain", url, "--until", "2025-01-01"},
-		`"r1000" in the recorder at ` + url + ", which w": {"explain", url, "--request", "r1000"},
+		"in a password":             {"top", other + "/secret@host"},
+		"needs --jaeger or --tempo": {"explain", strings.Replace(other, "http://", "me:secret@", 1)},
+		`no request since 2026-01-02 00:00:00 UTC has the id`: {"explain", url, "--request", "r500", "--since", "2026-01-02"},
+		"is not a URL such as":                                {"explain", "http://"},
+		other + " has no recorder":                            {"top", other},
+		"with status 302":                                     {"explain", redirecting},
+		url + "/v1 has no recorder":                           {"explain", url + "/v1"},
+		"cannot reach " + hangingUp:                           {"top", strings.Replace(hangingUp, "//", "//me:secret@", 1)},
+		"other machines; to allow that":                       {"report", remote, "-o", "-"},
+		"broke off":                                           {"explain", cut},
+		"nothing was under way in the recorder":               {"export", "--format", "steps-csv", empty},
+		"nothing was under way until 2025-01-01":              {"explain", url, "--until", "2025-01-01"},
+		`"r1000" in the recorder at ` + url + ", which r":     {"explain", url, "--request", "r1000"},
 	} {
 		if _, _, err := tryOnTraces(t, args...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%v: got %v, want %q", args, err, want)
 		}
 	}
 	wantAll(t, outputOf(t, "explain", empty, url, "--request", "long"), "Request long")
+	_, warnings, _ := tryOnTraces(t, "explain", empty, url)
+	wantAll(t, warnings, "nothing was under way in the recorder at "+empty)
 	wantAll(t, outputOf(t, "top", empty), "No engine has reported yet")
 }
 

@@ -117,6 +117,11 @@ func TestAStoreThatFailsIsNamedAndGetsNoSecretOut(t *testing.T) {
 			fmt.Fprint(w, "\n<!doctype html><form>")
 		case base == "echo":
 			http.Error(w, fmt.Sprint(r.Header), http.StatusBadRequest)
+		case base == "cookie":
+			cookie, _ := r.Cookie("id")
+			http.Error(w, "the session "+cookie.Value+" is over", http.StatusBadRequest)
+		case base == "host":
+			http.Error(w, fmt.Sprint("as asked: ", r.Host == "store.example"), http.StatusBadRequest)
 		case base == "broken":
 			http.Error(w, `{"errors":[{"msg":"no storage\u001b[2J"}]}`, http.StatusInternalServerError)
 		case base == "other":
@@ -148,6 +153,13 @@ func TestAStoreThatFailsIsNamedAndGetsNoSecretOut(t *testing.T) {
 		expect(want, "--tempo", address, "--request", "r1")
 		expect(want, address+"/trace/abc?token="+secret)
 	}
+	for _, cookie := range []string{"a=1; id=0therS3cret; b=2", `id="0therS3cret"`} {
+		_, _, err := tryOnTraces(t, "explain", "--jaeger", at(store, "/cookie"), "-H", "X-Key: "+secret, "-H", "Cookie: "+cookie)
+		if err == nil || !strings.HasSuffix(err.Error(), "400 Bad Request") {
+			t.Errorf("a store that repeats a part of %s gives %v", cookie, err)
+		}
+	}
+	expect("as asked: true", "--jaeger", at(store, "/host"), "--header", "Host: store.example")
 	expect("404 Not Found; check the address", "--jaeger", at(store, "/wrong"))
 	expect("has no trace abc", at(store, "/trace/abc"))
 	expect(`"a...b", which is no trace id`, at(store, "/trace/a...b"))

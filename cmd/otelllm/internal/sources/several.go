@@ -15,7 +15,8 @@ func (why Nothing) Error() string { return string(why) }
 // Several sources are read one after the other.
 type Several []Source
 
-// Read lets a source have [Nothing], unless all of them do.
+// Read fails for a source that has [Nothing] only if all of them do. Otherwise it warns,
+// unless one request is wanted, which most sources will lack.
 func (all Several) Read(ctx context.Context, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	var empty []error
 	for _, source := range all {
@@ -26,8 +27,13 @@ func (all Several) Read(ctx context.Context, filter Filter, observer tracefile.O
 			return err
 		}
 	}
-	if len(empty) < len(all) {
-		return nil
+	if len(empty) == len(all) {
+		return errors.Join(empty...)
 	}
-	return errors.Join(empty...)
+	if filter.Request == "" && observer.Warn != nil {
+		for _, err := range empty {
+			observer.Warn(err)
+		}
+	}
+	return nil
 }

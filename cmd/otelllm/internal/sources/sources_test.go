@@ -69,6 +69,11 @@ func TestParseTime(t *testing.T) {
 			t.Errorf("%q is %v, %v; want %v", text, got, err, noon)
 		}
 	}
+	for text, want := range map[string]string{"2026-01-1 14:05": "2026-01-01 14:05:00", "2026-1-31  9:05": "2026-01-31 09:05:00", "2026-01-31 UTC": "2026-01-31 00:00:00"} {
+		if got, err := ParseTime(text, now); err != nil || got.Format(time.DateTime) != want {
+			t.Errorf("%q is %v, %v; want %v", text, got, err, want)
+		}
+	}
 	for _, text := range []string{"", "15", "14:05", "01/02/2026", "2026-13-01", "yesterday", "1769860800000", "2026-01-31 12:00 CET", "nan"} {
 		if got, err := ParseTime(text, now); err == nil {
 			t.Errorf("%q is %v, want an error", text, got)

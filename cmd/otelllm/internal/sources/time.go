@@ -22,10 +22,12 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 1e8 && seconds < 1e10 {
 		return time.UnixMicro(int64(seconds * 1e6)), nil
 	}
-	text = strings.NewReplacer("utc", "", "z", "", "t", "", " ", "", "/", "-").Replace(text)
+	date, rest, _ := strings.Cut(strings.NewReplacer("utc", "", "z", "", "t", " ", "/", "-").Replace(text), " ")
+	// The one space that stays keeps a digit of the hour out of the day.
+	text = date + " " + strings.ReplaceAll(rest, " ", "")
 	for _, clock := range []string{"15:04:05", "15:04", ""} {
 		for _, zone := range []string{"", "-07:00", "-0700"} {
-			if t, err := time.Parse(time.DateOnly+clock+zone, text); err == nil {
+			if t, err := time.Parse("2006-1-2 "+clock+zone, text); err == nil {
 				return t, nil
 			}
 		}

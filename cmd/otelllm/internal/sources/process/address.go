@@ -1,19 +1,19 @@
 package process
 
 import (
-	"errors"
 	"net"
 	"net/url"
 	"os"
 	"regexp"
 	"strings"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 )
 
 var (
 	withScheme  = regexp.MustCompile(`^(?i)https?://`)
-	hostAndPort = regexp.MustCompile(`^([\w.-]*|\[[[:xdigit:]:.]+\]):\d{2,5}(/|$)`)
+	hostAndPort = regexp.MustCompile(`^([^/]*@)?([\w.-]*|\[[[:xdigit:]:.]+\]):\d{2,5}(/|$)`)
 )
 
 // IsAddress reports whether an argument names a process and not a file.
@@ -28,13 +28,9 @@ func IsAddress(arg string) bool {
 // At returns the process at an address, which may lack its scheme, and may end in
 // any of the routes that the process serves.
 func At(address string) (*Process, error) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	// The address is not echoed, since it may hold a password.
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-		return nil, errors.New("a process's address must be a URL such as http://127.0.0.1:9464")
+	u, err := sources.ParseURL(address, "http://127.0.0.1:9464")
+	if err != nil {
+		return nil, err
 	}
 	// A listener's own address may leave the host open.
 	if u.Hostname() == "" || net.ParseIP(u.Hostname()).IsUnspecified() {

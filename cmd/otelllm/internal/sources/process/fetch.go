@@ -34,7 +34,9 @@ func (p *Process) fetch(ctx context.Context, query url.Values, observer tracefil
 	defer watchdog.Stop()
 
 	reply, err := p.get(ctx, query)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%s has not answered: %w", p, context.Cause(ctx))
+	} else if err != nil {
 		return fmt.Errorf("cannot reach %s: %w; is the proxy, ingest or engine running, with its recorder at that address?", p, err)
 	}
 	defer reply.Body.Close()
@@ -71,7 +73,7 @@ func (p *Process) get(ctx context.Context, query url.Values) (*http.Response, er
 func (p *Process) check(reply *http.Response) error {
 	if reply.Header.Get(recorderwire.ReplyHeader) == "" {
 		return fmt.Errorf("%s has no recorder (it answered %s with status %d); give the --metrics-addr of otelllm proxy, ingest or run, "+
-			"or the address at which a Go engine has mounted its recorder", p, p.url.EscapedPath(), reply.StatusCode)
+			"or the address at which a Go engine has mounted its recorder; a trace store needs --jaeger or --tempo", p, p.url.EscapedPath(), reply.StatusCode)
 	}
 	if reply.StatusCode != http.StatusOK {
 		why, _ := io.ReadAll(io.LimitReader(reply.Body, 400))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
@@ -28,9 +29,9 @@ func (p *Process) String() string { return p.name }
 // Read fetches only the filter's range or, for one request, the time of its life.
 func (p *Process) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	query := rangeQuery(filter.Since, filter.Until)
-	if id := strings.TrimSpace(filter.Request); id != "" && !strings.EqualFold(id, "slowest") {
+	if id := strings.TrimSpace(filter.Request); id != "" && !requestid.IsSlowest(id) {
 		var err error
-		if query, err = p.around(ctx, id, query); err != nil {
+		if query, err = p.around(ctx, id, filter); err != nil {
 			return err
 		}
 	}
@@ -62,8 +63,9 @@ func rangeQuery(since, until time.Time) url.Values {
 	return query
 }
 
-// around narrows a query to the time of the requests that an id may mean.
-func (p *Process) around(ctx context.Context, id string, query url.Values) (url.Values, error) {
+// around returns a query for the time of those requests in a filter's range that an id may mean.
+func (p *Process) around(ctx context.Context, id string, filter sources.Filter) (url.Values, error) {
+	query := rangeQuery(filter.Since, filter.Until)
 	query.Set(recorderwire.Request, id)
 	var got contents
 	var first, last time.Time
@@ -83,7 +85,7 @@ func (p *Process) around(ctx context.Context, id string, query url.Values) (url.
 	case err != nil:
 		return nil, err
 	case got.records == 0:
-		return nil, sources.Nothing(fmt.Sprintf("no request has the id or trace id %q in the recorder at %s%s", id, p, got.reach(time.Time{})))
+		return nil, sources.Nothing(fmt.Sprintf("no request%s has the id or trace id %q in the recorder at %s%s", filter.Period(), id, p, got.reach(filter.Since)))
 	case open:
 		last = time.Time{}
 	}
@@ -106,10 +108,10 @@ func (c *contents) add(entry tracefile.Entry) {
 	c.from, c.overtaken = entry.RecordedFrom(), c.overtaken || overtaken
 }
 
-// reach finishes a sentence about the recorder, if it lacks some time after since.
+// reach finishes a sentence about the recorder, if it has let go of records that ended after since.
 func (c *contents) reach(since time.Time) string {
 	if !c.from.After(since) {
 		return ""
 	}
-	return ", which was read back to " + human.Time(c.from)
+	return ", which reaches back only to " + human.Time(c.from)
 }

@@ -11,12 +11,15 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 )
 
 // An address or a header may hold a password, so no error here quotes either.
 
 var (
-	// tracePath cuts a path into the store's own, the API's if it is not the UI's, and a trace's id.
+	// tracePath cuts the path of a trace in three: where the store is mounted, the route
+	// of its API (empty for the page that a browser shows), and the trace's id.
 	tracePath = regexp.MustCompile(`^(.*?)(?:/trace|(/api/(?:v\d+/)?traces))/([^/]*)/?$`)
 	// page is what an address has after the store's own path when it is copied from a browser.
 	page    = regexp.MustCompile(`(/search|/api(/search|/traces|/services)?)?/*$`)
@@ -39,15 +42,9 @@ func Open(kind Kind, address string, headers []string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	u, err := url.Parse(address)
-	switch {
-	case strings.Contains(address, "@") && (err != nil || strings.Contains(u.Path+u.Fragment, "@") || u.User == nil):
-		return nil, errors.New("the store's address is not a URL; in a password, write / ? # and % as %2F %3F %23 and %25")
-	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
-		return nil, errors.New("the store's address is not a URL such as http://localhost:16686")
+	u, err := sources.ParseURL(address, "http://localhost:16686")
+	if err != nil {
+		return nil, err
 	}
 	password, _ := u.User.Password()
 	if u.User != nil && header.Get("Authorization") == "" {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -36,11 +37,16 @@ type client struct {
 	http    http.Client
 }
 
+// secretPart finds what a store may repeat of a longer value, such as one cookie of several.
+var secretPart = regexp.MustCompile(`[[:alnum:]]{6,}`)
+
 func newClient(root *url.URL, header http.Header, secrets ...string) *client {
 	for _, values := range header {
 		secrets = append(secrets, strings.Fields(strings.Join(values, " "))...)
 	}
-	c := &client{root: root, header: header, secrets: slices.DeleteFunc(secrets, func(s string) bool { return s == "" })}
+	secrets = append(secrets, secretPart.FindAllString(strings.Join(secrets, " "), -1)...)
+	// A short value, such as a tenant's number, is in most addresses by chance.
+	c := &client{root: root, header: header, secrets: slices.DeleteFunc(secrets, func(s string) bool { return len(s) <= 3 })}
 	// The standard client would send a header of the user's own naming on to any host.
 	c.http = http.Client{Timeout: timeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if next.URL.Scheme == root.Scheme && next.URL.Host == root.Host && len(via) < maxRedirects {
@@ -59,7 +65,7 @@ func (c *client) get(ctx context.Context, path string, query url.Values) (gjson.
 	if err != nil {
 		return gjson.Result{}, err
 	}
-	request.Header = c.header.Clone()
+	request.Header, request.Host = c.header.Clone(), c.header.Get("Host")
 	request.Header.Set("Accept", "application/json")
 	reply, err := c.http.Do(request)
 	if err != nil {
@@ -106,8 +112,7 @@ func (c *client) refusal(reply *http.Response, body []byte) error {
 
 // detail quotes words that came from a store, unless they repeat a credential.
 func (c *client) detail(words string) string {
-	// A short value, such as a tenant's number, is in most addresses by chance.
-	repeats := func(secret string) bool { return len(secret) > 3 && strings.Contains(words, secret) }
+	repeats := func(secret string) bool { return strings.Contains(words, secret) }
 	if words = strings.TrimSpace(words); words == "" || slices.ContainsFunc(c.secrets, repeats) {
 		return ""
 	}

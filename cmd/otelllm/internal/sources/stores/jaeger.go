@@ -23,13 +23,8 @@ func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err err
 			return nil, err
 		}
 	}
-	// Jaeger keeps each value as text, and a list as its JSON.
-	tags := map[string]string{}
-	for _, kv := range q.equal {
-		tags[string(kv.Key)] = kv.Value.String()
-	}
 	for _, service := range s.services {
-		for _, values := range starts(q, tags) {
+		for _, values := range jaegerSearches(q) {
 			if len(found) >= q.limit {
 				return found, nil
 			}
@@ -48,26 +43,36 @@ func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err err
 	return found, nil
 }
 
-// starts cuts a query into Jaeger's, which go by when a span began. Before the range
-// they ask for ever longer spans, since only those can last into it.
-func starts(q query, tags map[string]string) []url.Values {
+// jaegerSearches cuts a query into Jaeger's, which go by when a span began, and so
+// must also look before the range.
+func jaegerSearches(q query) []url.Values {
 	between := func(from, to time.Time) url.Values {
 		return url.Values{"start": {fmt.Sprint(from.UnixMicro())}, "end": {fmt.Sprint(to.UnixMicro())}}
 	}
-	encoded, _ := json.Marshal(tags) // Text cannot fail.
-	all := []url.Values{between(q.since, q.until)}
-	all[0].Set("tags", string(encoded))
-	for least, most := time.Duration(0), time.Second; least < longestSpan; least, most = most, 8*most {
-		values := between(q.since.Add(-min(most, longestSpan)), q.since.Add(-least))
-		// Some of Jaeger's databases refuse tags together with a duration.
-		if len(tags) == 0 {
-			values.Set("minDuration", least.String())
-			all = append(all, values)
-		} else {
-			all[0].Set("start", values.Get("start"))
-		}
+	// Jaeger keeps each value as text, and a list as its JSON.
+	tags := map[string]string{}
+	for _, kv := range q.equal {
+		tags[string(kv.Key)] = kv.Value.String()
 	}
-	return all
+	if q.tenant != "" {
+		tags[string(semconv.Tenant)] = q.tenant
+	}
+	encoded, _ := json.Marshal(tags) // Text cannot fail.
+	searches := []url.Values{between(q.since, q.until)}
+	searches[0].Set("tags", string(encoded))
+	if len(q.equal) > 0 {
+		// Few spans have an id, so those that ended too soon do not use up the limit.
+		searches[0].Set("start", fmt.Sprint(q.since.Add(-longestSpan).UnixMicro()))
+		return searches
+	}
+	// The earlier a span began, the longer it must be to last into the range. These
+	// searches have no tenant, since some of Jaeger's databases refuse tags with a duration.
+	for least, most := time.Duration(0), time.Second; least < longestSpan; least, most = most, 8*most {
+		before := between(q.since.Add(-min(most, longestSpan)), q.since.Add(-least))
+		before.Set("minDuration", least.String())
+		searches = append(searches, before)
+	}
+	return searches
 }
 
 // engineServices lists those that have requests or steps, since a search needs a service.

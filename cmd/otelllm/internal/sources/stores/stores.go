@@ -60,10 +60,10 @@ type Store struct {
 type query struct {
 	span  string
 	equal []attribute.KeyValue
-	// idPattern is for a store that can match ids to it. Another gives all requests.
-	idPattern    string
-	since, until time.Time
-	limit        int
+	// tenant and idPattern only save work, so a store may give requests that do not match them.
+	tenant, idPattern string
+	since, until      time.Time
+	limit             int
 }
 
 // A reading gathers the records of each trace once.
@@ -162,10 +162,7 @@ func (r *reading) keepTracesOf(wanted func(*spans.Request) bool) (found bool) {
 }
 
 func (r *reading) readRange(ctx context.Context, filter sources.Filter) error {
-	requests := query{span: semconv.SpanRequest, since: filter.Since, until: filter.Until, limit: maxRequests}
-	if filter.Tenant != "" {
-		requests.equal = []attribute.KeyValue{semconv.Tenant.String(filter.Tenant)}
-	}
+	requests := query{span: semconv.SpanRequest, tenant: filter.Tenant, since: filter.Since, until: filter.Until, limit: maxRequests}
 	if err := r.search(ctx, requests, "requests"); err != nil {
 		return err
 	}
@@ -216,7 +213,7 @@ func (r *reading) readRelated(ctx context.Context) error {
 	return nil
 }
 
-// search adds the traces that a query finds, and tells if there may be more of what they are.
+// search adds the traces that a query finds. At its limit it warns, and calls them what.
 func (r *reading) search(ctx context.Context, q query, what string) error {
 	search := r.searchJaeger
 	if r.kind == Tempo {
@@ -254,7 +251,7 @@ func (r *reading) parse(ctx context.Context, trace hit) error {
 	}
 	r.seen[traceKey(trace.id)] = true
 	if trace.isPartial() {
-		r.lacks("the store sent only a part of trace %s", trace.id)
+		r.lacks("the store sent only a part of trace %s", human.Text(trace.id))
 	}
 	return tracefile.Read(ctx, strings.NewReader(trace.json), "trace "+human.Text(trace.id), r.observer, func(entry tracefile.Entry) {
 		entry.Path = r.root.String()

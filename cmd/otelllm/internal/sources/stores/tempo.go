@@ -34,7 +34,8 @@ func (s *Store) searchTempo(ctx context.Context, q query) (found []hit, err erro
 	return found, nil
 }
 
-// traceQL reads a string as Go does, and a list equals any of its items.
+// traceQL writes a query in Tempo's language. Its strings are quoted as Go's are, and
+// an attribute that is a list equals each of its items.
 func traceQL(q query) string {
 	text := fmt.Sprintf("{ name = %q", q.span)
 	for _, kv := range q.equal {
@@ -43,6 +44,9 @@ func traceQL(q query) string {
 			value = kv.Value.AsStringSlice()[0]
 		}
 		text += fmt.Sprintf(" && span.%s = %#v", kv.Key, value)
+	}
+	if q.tenant != "" {
+		text += fmt.Sprintf(" && span.%s = %q", semconv.Tenant, q.tenant)
 	}
 	if q.idPattern != "" {
 		text += fmt.Sprintf(" && (span.%s =~ %q || span.%s =~ %[2]q)", semconv.RequestID, q.idPattern, semconv.Aliases)
