@@ -85,7 +85,7 @@ func (r *Run) delayedOverTime(bins int) map[spans.Cause][]float64 {
 			}
 			if byCause[delay.Cause] == nil {
 				byCause[delay.Cause] = r.newSeries(bins)
-				byCause[delay.Cause].know(r.Since(), r.End)
+				byCause[delay.Cause].know(r.Since(), r.Until())
 			}
 			s, rest, from := byCause[delay.Cause], delay.Time, request.Arrived
 			if start, length, known := FirstToken.Of(request); known {
@@ -126,10 +126,10 @@ func (r *Run) activityOfRequests(tokens, batch, waiting *series) {
 		}
 		tokens.spread(first, last, float64(request.OutputTokens.Value))
 	}
-	tokens.know(r.Since(), r.End)
-	batch.know(r.Since(), r.End)
+	tokens.know(r.Since(), r.Until())
+	batch.know(r.Since(), r.Until())
 	if queued {
-		waiting.know(r.Since(), r.End)
+		waiting.know(r.Since(), r.Until())
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/trace"
@@ -52,8 +53,8 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		k := key{engine.Run, engine.Model, engine.Name}
 		if byEngine[k] == nil {
 			byEngine[k] = &Run{Engine: engine, Tenant: options.Filter.Tenant, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
-			byEngine[k].From = entry.RecordedFrom()
-			byEngine[k].narrowed = !byEngine[k].From.IsZero() || !options.Filter.Since.IsZero() || !options.Filter.Until.IsZero()
+			byEngine[k].From = slices.MaxFunc([]time.Time{entry.RecordedFrom(), options.Filter.Since}, time.Time.Compare)
+			byEngine[k].to = options.Filter.Until
 			runs, paths = append(runs, byEngine[k]), append(paths, entry.Path)
 		}
 		return byEngine[k]

@@ -49,6 +49,7 @@ func (r *Run) Pace(within time.Duration) (p Pace) {
 	return p
 }
 
+// tokensSince estimates how many of a request's tokens came after a time.
 func tokensSince(r *spans.Request, from time.Time) float64 {
 	tokens, last := float64(r.OutputTokens.Value), cmp.Or(r.LastToken, End(r))
 	switch first := cmp.Or(r.FirstToken, last); {
@@ -74,7 +75,7 @@ func Holdup(r *spans.Request) spans.Delay {
 	return spans.Delay{Cause: r.WaitingFor}
 }
 
-// A Crowd sums up some requests, of which those that have ended count only in times.
+// A Crowd sums up some requests. Those that have ended count only in Time and Blamed.
 type Crowd struct {
 	Running, Waiting int
 	Oldest           time.Duration
@@ -97,10 +98,11 @@ func NewCrowd(requests []*spans.Request) *Crowd {
 		if !IsOpen(r) {
 			continue
 		}
-		if c.Oldest = max(c.Oldest, Duration(r)); State(r) == "waiting" {
-			c.Waiting++
-		} else {
+		c.Oldest = max(c.Oldest, Duration(r))
+		if r.State == spans.StateRunning {
 			c.Running++
+		} else {
+			c.Waiting++
 		}
 		if r.WaitingFor != "" {
 			c.WaitingFor[r.WaitingFor]++

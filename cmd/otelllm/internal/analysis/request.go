@@ -28,12 +28,13 @@ func Outcome(r *spans.Request) spans.Outcome {
 	return r.Outcome
 }
 
-// State is "waiting" for an open request that is not admitted, and otherwise "running".
+// State is "running" for an open request that holds a slot. Any other is "waiting", for
+// the scheduler or, before its queueing and after its outcome, for the frontend.
 func State(r *spans.Request) string {
-	if r.State == spans.StateArrived || r.State == spans.StateWaiting {
-		return "waiting"
+	if r.State == spans.StateRunning {
+		return "running"
 	}
-	return "running"
+	return "waiting"
 }
 
 // Duration is the length of a request's span, or the age of an open request. Its

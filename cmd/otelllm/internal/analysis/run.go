@@ -30,7 +30,7 @@ type Run struct {
 	// Steps are in order of number.
 	Steps      []*Step
 	Start, End time.Time
-	// From is set if a recorder has left out what had ended before it.
+	// From is set if a filter or a recorder has left out what had ended before it.
 	From time.Time
 	// Status is set if the engine was running when its recorder was read.
 	Status spans.Optional[tracefile.Status]
@@ -46,10 +46,10 @@ type Run struct {
 	file, process string
 	// arrivals holds all the requests, even after [Find] has left some out.
 	arrivals []*spans.Request
-	// These are the time before From, and that which only open requests cover.
+	// These are the parts of the run's duration that are not [Run.Counted].
 	uncountedBefore, uncountedAfter time.Duration
-	// narrowed is true if only a range of time was read.
-	narrowed bool
+	// to is set if a filter has left out what began after it.
+	to time.Time
 	// lastTrace is that of the step that was read last.
 	lastTrace trace.TraceID
 	paces     map[size]pace
@@ -137,7 +137,8 @@ func (r *Run) cover(start, end time.Time) {
 // finish is called once all records are in.
 func (r *Run) finish() {
 	// Totals are of what has ended, so a rate must not be spread over more time than that.
-	start, end := r.Since(), r.End
+	start, end := r.Since(), r.countedEnd()
+	r.dropOutdated()
 	for _, request := range r.Open {
 		r.cover(request.Arrived, End(request))
 	}
@@ -155,12 +156,57 @@ func (r *Run) finish() {
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
 }
 
+// dropOutdated leaves of each open request only its latest record, since several
+// readings of one recorder may have been joined.
+func (r *Run) dropOutdated() {
+	if len(r.Open) == 0 {
+		return
+	}
+	type identity struct {
+		id      string
+		arrived int64
+	}
+	latest := map[identity]*spans.Request{}
+	for _, request := range slices.Concat(r.Open, r.Requests) {
+		k := identity{request.ID, request.Arrived.UnixNano()}
+		if known := latest[k]; known == nil || !IsOpen(request) || Duration(request) > Duration(known) {
+			latest[k] = request
+		}
+	}
+	r.Open = slices.DeleteFunc(r.Open, func(open *spans.Request) bool { return latest[identity{open.ID, open.Arrived.UnixNano()}] != open })
+}
+
+// countedEnd is the end of the time that rates are of. Requests that outlast a filter's
+// range are in the totals, so each adds the mean time between the ends in the range.
+// To count up to the last end would let one long request spread the others over its life.
+func (r *Run) countedEnd() time.Time {
+	var all, inRange float64
+	for _, request := range r.Requests {
+		if all += request.Weight; !End(request).After(r.Until()) {
+			inRange += request.Weight
+		}
+	}
+	if inRange == 0 || r.Until().Equal(r.End) {
+		return r.End
+	}
+	counted := float64(r.Until().Sub(r.Since())) * all / inRange
+	return r.Since().Add(time.Duration(min(counted, float64(r.End.Sub(r.Since())))))
+}
+
 // Since is when the source begins to have all of the run. Requests may be older.
 func (r *Run) Since() time.Time {
 	if r.From.After(r.Start) && r.From.Before(r.End) {
 		return r.From
 	}
 	return r.Start
+}
+
+// Until is when the source ceases to have all of the run. Requests may last longer.
+func (r *Run) Until() time.Time {
+	if !r.to.Before(r.Since()) && r.to.Before(r.End) {
+		return r.to
+	}
+	return r.End
 }
 
 // Counted is the part of [Run.Duration] that totals and rates are of.

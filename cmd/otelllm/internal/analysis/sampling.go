@@ -45,7 +45,7 @@ func (r *Run) sampling() Sampling {
 		}
 	}
 	s.OnlyKept = s.Kept > 0 && s.Kept == len(r.Requests)
-	if r.narrowed && len(r.Steps) > 0 && r.Steps[0].Weight == 1 {
+	if narrowed := !r.From.IsZero() || !r.to.IsZero(); narrowed && len(r.Steps) > 0 && r.Steps[0].Weight == 1 {
 		// The steps that requests have outside the range were not asked for.
 		first, last = r.Steps[0].Number, r.Steps[len(r.Steps)-1].Number
 	}

@@ -82,7 +82,7 @@ func newRunLine(o *Overview) runLine {
 	}
 	met, _, _, judged := o.MetShare()
 	l := runLine{
-		Model: o.Engine.Model, Engine: o.Engine.Name, Run: o.Engine.Run, Start: o.Since().UTC(), Duration: seconds(o.End.Sub(o.Since())),
+		Model: o.Engine.Model, Engine: o.Engine.Name, Run: o.Engine.Run, Start: o.Since().UTC(), Duration: seconds(o.Until().Sub(o.Since())),
 		Sampled: !o.Sampling.Complete() || o.Gaps.Sampled(), Notes: o.Notes(),
 		Requests: o.Summary.Requests.Value, Open: len(o.Open), Outcomes: map[spans.Outcome]float64{},
 		PromptTokens: orNull(o.PromptTokens.Value, o.UncountedPrompts == 0), OutputTokens: orNull(o.OutputTokens.Value, o.UncountedOutputs == 0),

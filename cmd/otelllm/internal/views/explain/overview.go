@@ -153,7 +153,7 @@ func (o *Overview) Notes() []string {
 		human.Of(s.Kept, "request"))
 	note(requests == 0, "The input has no requests: they were not sampled, or had not ended.")
 	note(o.Status.Value.Stalled >= analysis.LongSilence, "The engine has work, but has made no step and no output for %s.", human.Duration(o.Status.Value.Stalled))
-	note(o.From.After(o.Start), "The recorder was read back to %s, and what had ended by then is left out.", human.Time(o.From))
+	note(o.From.After(o.Start), "The input was read back to %s, and what had ended by then is left out.", human.Time(o.From))
 	note(len(o.Open) > 0, "It has %s, in lists but not in totals or percentiles.", human.Of(len(o.Open), "open request"))
 	note(o.Tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(o.Tenant))
 	note(s.MissingSteps > 0, "Of at least %[2]s steps it has %[1]s; the others were not sampled, or were lost. Requests explain themselves without them.",

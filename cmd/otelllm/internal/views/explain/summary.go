@@ -52,7 +52,7 @@ func (p *page) sentences(title string, sentences []string) {
 }
 
 func (p *page) totals(o *Overview) {
-	p.linef("%s: %s from %s", o.Label, human.Duration(o.End.Sub(o.Since())), human.Time(o.Since()))
+	p.linef("%s: %s from %s", o.Label, human.Duration(o.Until().Sub(o.Since())), human.Time(o.Since()))
 	row := func(name, text string) { p.paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), text) }
 	if o.Summary.Requests.Value > 0 {
 		row("Requests", Count(o.Summary.Requests)+" ("+o.Endings()+")")

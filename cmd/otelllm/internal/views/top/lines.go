@@ -108,7 +108,8 @@ func causeLines(crowd *analysis.Crowd, requests []*spans.Request) (lines []line)
 	return []line{{text: "Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing")}, {text: "Requests' time went to   " + spent}}
 }
 
-// tenantTable has the tenants with the most open requests.
+// tenantTable has the tenants with the most open requests, and the one that is blamed
+// most, which may have few or none.
 func tenantTable(all *analysis.Crowd, requests []*spans.Request) []line {
 	byTenant, open := map[string][]*spans.Request{}, map[string]int{}
 	for _, r := range requests {
@@ -117,15 +118,20 @@ func tenantTable(all *analysis.Crowd, requests []*spans.Request) []line {
 		}
 	}
 	tenants := analysis.Largest(open)
+	if blamed := analysis.Largest(all.Blamed); len(blamed) > 0 && !slices.Contains(tenants[:min(len(tenants), maxTenants)], blamed[0]) {
+		tenants = slices.DeleteFunc(tenants, func(name string) bool { return name == blamed[0] })
+		tenants = slices.Insert(tenants, min(len(tenants), maxTenants-1), blamed[0])
+	}
 	if !slices.ContainsFunc(tenants, func(name string) bool { return name != "" }) {
 		return nil
 	}
 	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "BLAMED FOR"}}
 	for _, name := range tenants[:min(len(tenants), maxTenants)] {
-		crowd := analysis.NewCrowd(byTenant[name])
-		rows = append(rows, []string{
-			tenant(name), human.Count(crowd.Running), human.Count(crowd.Waiting), human.Duration(crowd.Oldest), human.Duration(all.Blamed[name]),
-		})
+		crowd, oldest := analysis.NewCrowd(byTenant[name]), unknown
+		if open[name] > 0 {
+			oldest = human.Duration(crowd.Oldest)
+		}
+		rows = append(rows, []string{tenant(name), human.Count(crowd.Running), human.Count(crowd.Waiting), oldest, human.Duration(all.Blamed[name])})
 	}
 	lines := table("lrrrr", rows)
 	if more := len(tenants) - maxTenants; more > 0 {

@@ -68,7 +68,8 @@ func watch(ctx context.Context, screen tcell.Screen, first *Board, readings <-ch
 	events := make(chan tcell.Event)
 	go screen.ChannelEvents(events, ctx.Done())
 	var v view
-	for v.show(first); ; {
+	v.show(first)
+	for {
 		draw(screen, &v)
 		select {
 		case r := <-readings:

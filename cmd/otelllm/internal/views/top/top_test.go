@@ -8,15 +8,18 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gdamore/tcell/v2"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const hostile = "\x1b[2J\u009b\u202e\n日本"
@@ -99,6 +102,28 @@ func TestWithoutSteps(t *testing.T) {
 	b.Engine.Tick()
 	if text := printed(t, b.read()); !strings.Contains(text, "no step and no output for 10 s, with 1 running and 0 waiting") {
 		t.Errorf("a silent engine gives:\n%s", text)
+	}
+}
+
+func TestARequestWithItsOutcomeHoldsNoSlot(t *testing.T) {
+	b := newBench(t).crowd(3)
+	b.Step(10, 10.02, func(s otelllm.Step) { s.Finish(b.requests[0], otelllm.Stop) })
+	b.Decode(10.02, 10.04, b.requests[1:]...)
+	if text := printed(t, b.read()); !regexp.MustCompile(`(?s) 2/2 +1 .* waiting +frontend +499 +acme +r0\n`).MatchString(text) {
+		t.Errorf("want two that run, and r0 to wait for the frontend, in:\n%s", text)
+	}
+}
+
+func TestTheTenantThatIsBlamedMostIsShown(t *testing.T) {
+	for _, others := range []int{1, maxTenants + 2} {
+		var requests []*spans.Request
+		for i := range others {
+			requests = append(requests, &spans.Request{Tenant: fmt.Sprint("t", i), Causes: []spans.Delay{{Time: time.Second, ByTenant: "gone"}}})
+		}
+		table := fmt.Sprint(tenantTable(analysis.NewCrowd(requests), requests))
+		if !regexp.MustCompile(fmt.Sprintf(`gone +0 +0 +- +%d s`, others)).MatchString(table) {
+			t.Errorf("beside %d others, the table is %s", others, table)
+		}
 	}
 }
 

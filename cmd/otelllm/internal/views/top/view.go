@@ -22,11 +22,12 @@ type view struct {
 	trouble error
 	// cursor is the selected request's place, and first that of the top one on screen.
 	cursor, first int
-	// explained is set while one request is shown, from line scrolled on. It is gone
-	// if the board no longer has it.
+	// explained is the request that is shown in place of the list, if one is. Of its
+	// explanation, scrolled lines are above the screen.
 	explained *request
 	scrolled  int
-	gone      bool
+	// gone is true once the board no longer has the explained request.
+	gone bool
 }
 
 // show takes a new board. The cursor stays on its request, if that is still open.
