@@ -5,6 +5,15 @@
 #
 # Every address is on loopback unless you say otherwise. Beside compose.yaml, which
 # has port 4317, add --config collector-config/gateway-compose.yaml.
+#
+# These variables change it; each has its default where it is used.
+#   OTLP_ADDR                 where engines send spans
+#   METRICS_ADDR              where the derived metrics are served
+#   HEALTH_HOST, HEALTH_PORT  where the Collector's own metrics are served
+#   BACKEND_ADDR              Jaeger or Tempo; the default is the compose file's Jaeger
+#   KEEP_PERCENT              the share of ordinary traces to keep
+#   MEMORY_LIMIT_MIB          from 80% of this, spans are refused and their senders retry
+#   QUEUE_DIR                 the disk queue, of up to 10 GB; one for each gateway
 receivers:
   otlp:
     protocols:

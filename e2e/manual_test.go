@@ -14,8 +14,8 @@ import (
 )
 
 // These tests hold the manual to the product. A command in an sh or console block is
-// run here, unless its comment says "not run", or <!-- run by make TARGET --> stands
-// above the block. What a console block shows must be what its command prints.
+// run here, unless its comment says "not run", or <!-- not run --> or
+// <!-- run by make TARGET --> stands above the block. What a console block shows must be what its command prints.
 
 func manualPages(t *testing.T) map[string]string {
 	t.Helper()
@@ -72,7 +72,7 @@ type manualCommand struct {
 	elsewhere bool
 }
 
-var commandBlock = regexp.MustCompile("(?s)(<!-- run by make [^\n]* -->\n)?```(sh|console)\n(.*?)```")
+var commandBlock = regexp.MustCompile("(?s)(<!-- (?:not run|run by make [a-z-]+) -->\n)?```(sh|console)\n(.*?)```")
 
 func commandsOf(page string) (commands []manualCommand) {
 	for _, block := range commandBlock.FindAllStringSubmatch(page, -1) {
@@ -110,7 +110,6 @@ func TestManualsCommandsWork(t *testing.T) {
 			here := strings.NewReplacer(
 				"127.0.0.1:11434", upstream, "127.0.0.1:8000", server, "127.0.0.1:8400", server, "127.0.0.1:9464", metrics,
 				"otelllm proxy", "otelllm proxy --listen "+server+" --metrics-addr "+metrics,
-				"otelllm top", "otelllm top http://"+metrics,
 				"go run ./examples/engine", engine+" -listen "+server,
 				"go run ./examples/load", load+" -url http://"+server,
 				"go run ./examples/simulate", simulate,
