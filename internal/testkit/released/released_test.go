@@ -5,6 +5,9 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/golden"
@@ -36,4 +39,17 @@ func TestMetrics(t *testing.T) {
 		lines = append(lines, fmt.Sprintf("%s %s %v %v", m.Name, m.Kind, m.Labels, m.Buckets))
 	}
 	golden.Promise(t, "testdata/metrics.txt", lines)
+}
+
+func TestFirstReleasesProgramGivesTheSameAnswers(t *testing.T) {
+	answers, err := os.ReadFile("testdata/first-program.txt")
+	if err != nil || len(answers) == 0 {
+		t.Fatal("no answers:", err)
+	}
+	got := firstProgram(t)
+	for line := range strings.Lines(string(answers)) {
+		if !slices.Contains(got, strings.TrimSuffix(line, "\n")) {
+			t.Errorf("this is gone or changed: %s", line)
+		}
+	}
 }
