@@ -36,7 +36,7 @@ func (e *Engine) StartParent(ctx context.Context, info RequestInfo, opts ...Call
 	if r := FromContext(ctx); r != nil && r.engine == e && p.takeOver(r, &info) {
 		return ctx, p
 	}
-	p.own = &Request{asParent: p}
+	p.own = &Request{parts: &parts{asParent: p}}
 	if !e.start(ctx, p.own, &info, opts) {
 		return ctx, nil
 	}

@@ -56,11 +56,16 @@ type RequestInfo struct {
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
-	// A step reads these three without the lock. While running is true, scheduling
-	// the request admits nobody, and so needs no lock.
-	engine  *Engine
-	seat    uint32
+	// A step reads these two without the lock, for each member. They are apart from
+	// the rest so that a whole batch's fit in the processor's fastest cache.
+	seat uint32
+	// While running is true, scheduling the request admits nobody.
 	running atomic.Bool
+	*parts
+}
+
+type parts struct {
+	engine *Engine
 
 	// Each of these parts owns its state, and writes its own fields of the record.
 	about    about
@@ -100,7 +105,7 @@ func (e *Engine) StartRequest(ctx context.Context, info RequestInfo, opts ...Cal
 			return ctx, r
 		}
 	}
-	r := new(Request)
+	r := &Request{parts: new(parts)}
 	if !e.start(ctx, r, &info, opts) {
 		return ctx, nil
 	}
@@ -138,11 +143,11 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 	}
 	on := e.time(opts)
 	arrived := e.moment(on)
+	r.engine = e
 	var parentSpan *export.Root
 	if p := info.Parent; p != nil && p.own.engine == e {
 		r.parent, parentSpan = p, &p.own.span
 	}
-	r.engine = e
 	r.ctx = requestContext{Context: r.span.Start(ctx, e.tracer, on, parentSpan), request: r}
 	r.life.Open(arrived)
 	r.times.Open(on, arrived)
