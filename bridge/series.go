@@ -96,6 +96,13 @@ func (in instrument) add(v float64) {
 	}
 }
 
+// count adds n events of weight w. Most steps have none of most kinds.
+func (in instrument) count(n int, w float64) {
+	if n != 0 {
+		in.add(float64(n) * w)
+	}
+}
+
 func (in instrument) set(v float64) {
 	for _, s := range in {
 		s.value = v

@@ -31,8 +31,8 @@ func (e *engine) step(s *spans.Step, w float64) {
 	e.batchSize.observe(float64(s.BatchSize), w)
 	e.stepPrefill.observe(float64(s.PrefillTokens), w)
 	e.stepDecode.observe(float64(s.DecodeTokens), w)
-	e.preemptions.add(float64(s.PreemptedAborted) * w)
-	e.wastedRecompute.add(float64(s.RecomputeTokens) * w)
+	e.preemptions.count(s.PreemptedAborted, w)
+	e.wastedRecompute.count(s.RecomputeTokens, w)
 
 	e.tally(&s.Tally, w)
 	if s.Outputs > 0 {
@@ -64,10 +64,10 @@ func (e *engine) stepGauges(s *spans.Step) {
 }
 
 func (e *engine) tally(t *spans.Tally, w float64) {
-	e.promptTokens.add(float64(t.PromptTokens) * w)
-	e.outputTokens.add(float64(t.OutputTokens) * w)
-	e.prefixQueries.add(float64(t.PrefixCache.Queries) * w)
-	e.prefixHits.add(float64(t.PrefixCache.Hits) * w)
+	e.promptTokens.count(t.PromptTokens, w)
+	e.outputTokens.count(t.OutputTokens, w)
+	e.prefixQueries.count(t.PrefixCache.Queries, w)
+	e.prefixHits.count(t.PrefixCache.Hits, w)
 	if t.ComputedTokens+t.CachedTokens+t.TransferredTokens > 0 {
 		e.promptSources.with("local_compute").add(float64(t.ComputedTokens) * w)
 		e.promptSources.with("local_cache_hit").add(float64(t.CachedTokens) * w)

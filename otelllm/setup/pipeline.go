@@ -52,7 +52,7 @@ func newPipeline(name string, exporter sdktrace.SpanExporter, queueSize int, off
 	if offline {
 		options = append(options, sdktrace.WithBlocking())
 	}
-	p.SpanProcessor = sdktrace.NewBatchSpanProcessor(pipelineExporter{p}, options...)
+	p.SpanProcessor = newGatherer(sdktrace.NewBatchSpanProcessor(pipelineExporter{p}, options...), queueSize, offline)
 	return p
 }
 
