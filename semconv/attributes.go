@@ -19,7 +19,8 @@ const (
 	EngineMaxAdapters attribute.Key = "otelllm.engine.max_adapters"
 	// EngineDraftTokens is the longest speculative draft.
 	EngineDraftTokens attribute.Key = "otelllm.engine.draft_tokens"
-	// EngineMaxSequences is the most requests that run at once.
+	// EngineMaxSequences is the most requests that run at once. It and the next three
+	// are on no step span.
 	EngineMaxSequences attribute.Key = "otelllm.engine.max_sequences"
 	// EngineMaxStepTokens is the most tokens that one step computes.
 	EngineMaxStepTokens attribute.Key = "otelllm.engine.max_step_tokens"

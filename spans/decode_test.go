@@ -82,6 +82,7 @@ func TestEveryFieldComesBackInAnyOrder(t *testing.T) {
 		r.Ended = r.Arrived.Add(time.Hour)
 		r.State, r.WaitingFor, r.FinishReason = spans.StateDone, "", "tool_calls"
 		r.Engine.CacheConfig, s.Engine.CacheConfig = nil, nil
+		s.Engine.MaxSequences, s.Engine.MaxStepTokens, s.Engine.KVBlocks, s.Engine.BlockSize = 0, 0, 0, 0
 		for i := range r.Stages {
 			r.Stages[i].Rank = spans.Optional[int]{}
 		}

@@ -8,7 +8,8 @@ import (
 
 // This file maps each field of each record to its attribute.
 
-func (e *Engine) fields(c *codec) {
+// stepFields are all that a step says of its engine. Steps are most of the spans.
+func (e *Engine) stepFields(c *codec) {
 	c.text(semconv.Model, &e.Model)
 	c.text(semconv.Provider, &e.Provider)
 	c.text(semconv.EngineName, &e.Name)
@@ -16,6 +17,10 @@ func (e *Engine) fields(c *codec) {
 	c.count(semconv.EngineMaxModelLen, &e.MaxModelLen)
 	c.count(semconv.EngineMaxAdapters, &e.MaxAdapters)
 	c.count(semconv.EngineDraftTokens, &e.DraftTokens)
+}
+
+func (e *Engine) fields(c *codec) {
+	e.stepFields(c)
 	c.count(semconv.EngineMaxSequences, &e.MaxSequences)
 	c.count(semconv.EngineMaxStepTokens, &e.MaxStepTokens)
 	c.count(semconv.EngineKVBlocks, &e.KVBlocks)
@@ -158,7 +163,7 @@ func (k *KeyStep) fields(c *codec) {
 }
 
 func (s *Step) fields(c *codec) {
-	s.Engine.fields(c)
+	s.Engine.stepFields(c)
 	s.Export.fields(c)
 	c.number(semconv.StepNumber, &s.Number)
 	c.text(semconv.ErrorType, &s.ErrorType)

@@ -37,7 +37,8 @@ type Engine struct {
 	MaxModelLen, MaxAdapters, DraftTokens int
 	// MaxSequences bounds the requests that run at once, and MaxStepTokens a step's tokens.
 	MaxSequences, MaxStepTokens int
-	// The KV cache has KVBlocks blocks of BlockSize tokens.
+	// The KV cache has KVBlocks blocks of BlockSize tokens. These four limits are
+	// absent from the engine of a decoded step.
 	KVBlocks, BlockSize int
 	// CacheConfig is absent from the engine of a decoded request or step.
 	CacheConfig map[string]string

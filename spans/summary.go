@@ -1,7 +1,7 @@
 package spans
 
 import (
-	"fmt"
+	"math"
 	"strconv"
 	"time"
 )
@@ -43,9 +43,9 @@ func (r *Request) Summary() string {
 		text = "Open for " + roughly(total)
 	}
 	went := func(d Delay) string {
-		return fmt.Sprintf("%s (%.0f%%) went to %s", roughly(d.Time), percent(d.Time, total), blame(d.Cause, d.By, d.ByTenant))
+		return roughly(d.Time) + " (" + percent(d.Time, total) + ") went to " + blame(d.Cause, d.By, d.ByTenant)
 	}
-	own := fmt.Sprintf(", %.0f%% of it its own work", percent(r.own(), total))
+	own := ", " + percent(r.own(), total) + " of it its own work"
 	largest, gap := r.largestDelay(), &r.WorstGap
 	switch _, isMain := r.MainCause(); {
 	case isMain:
@@ -87,7 +87,9 @@ func blame(cause Cause, by, tenant string) string {
 	return text
 }
 
-func percent(part, whole time.Duration) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
+func percent(part, whole time.Duration) string {
+	return strconv.Itoa(int(math.RoundToEven(100*float64(part)/float64(max(whole, 1))))) + "%"
+}
 
 // roughly gives a time to about three digits.
 func roughly(d time.Duration) string {

@@ -56,6 +56,8 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 			byEngine[k].From = slices.MaxFunc([]time.Time{entry.RecordedFrom(), options.Filter.Since}, time.Time.Compare)
 			byEngine[k].to = options.Filter.Until
 			runs, paths = append(runs, byEngine[k]), append(paths, entry.Path)
+		} else if _, isStep := entry.Record.(*spans.Step); !isStep {
+			*byEngine[k].Engine = *engine // A step's lacks the limits.
 		}
 		return byEngine[k]
 	}
