@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +14,8 @@ import (
 )
 
 // These tests hold later releases to the flags and the files of this one. The
-// files named v1 are what a user may have stored, so nothing rewrites them.
+// files named v1 and v2 are what a user of the first and the second release may have
+// stored, so nothing rewrites them.
 
 const released = "testdata/released/"
 
@@ -32,20 +34,25 @@ func TestReleasedFlags(t *testing.T) {
 	golden.Promise(t, released+"flags.txt", lines)
 }
 
+var ofCauses = regexp.MustCompile(`^otelllm_(\w+_cause|tenant_\w+)_seconds_total`)
+
 func TestReleasedFilesOpenWhole(t *testing.T) {
 	const events, traces = released + "v1.events.jsonl", released + "v1.traces.jsonl"
 	for name, args := range map[string][]string{
-		"events.metrics.txt": {"replay", events},
-		"traces.metrics.txt": {"metrics", traces},
+		"events.metrics.txt":    {"replay", events},
+		"traces.metrics.txt":    {"metrics", traces},
+		"v2.events.metrics.txt": {"replay", released + "v2.events.jsonl"},
+		"v2.traces.metrics.txt": {"metrics", released + "v2.traces.jsonl"},
 	} {
-		// The buckets themselves are held in internal/released.
+		// The buckets themselves are held in internal/testkit/released. A replay works out
+		// the causes anew, and a later release may divide them better.
 		samples := slices.DeleteFunc(strings.Split(outputOf(t, args...), "\n"), func(line string) bool {
-			return line == "" || line[0] == '#' || strings.Contains(line, "_bucket{")
+			return line == "" || line[0] == '#' || strings.Contains(line, "_bucket{") || args[0] == "replay" && ofCauses.MatchString(line)
 		})
 		golden.Promise(t, released+name, samples)
 	}
 	// Later releases add fields and columns after those that were released.
-	startsAlike := func(name, end string, args ...string) {
+	startsAlike := func(name, end, traces string, args ...string) {
 		file, err := os.ReadFile(released + name)
 		if err != nil {
 			t.Fatal(err)
@@ -57,7 +64,8 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 			t.Errorf("%v gives\n%s\nwant each line to begin as in\n%s", args, strings.Join(got, "\n"), file)
 		}
 	}
-	startsAlike("explain.jsonl", "}", "explain", "--json")
-	startsAlike("requests.csv", "", "export", "--format", "requests-csv")
-	startsAlike("steps.csv", "", "export", "--format", "steps-csv")
+	startsAlike("explain.jsonl", "}", traces, "explain", "--json")
+	startsAlike("v2.explain.jsonl", "}", released+"v2.traces.jsonl", "explain", "--json")
+	startsAlike("requests.csv", "", traces, "export", "--format", "requests-csv")
+	startsAlike("steps.csv", "", traces, "export", "--format", "steps-csv")
 }
