@@ -269,6 +269,15 @@ def test_the_first_samples_id_finds_all_of_them(rig):
     ]
 
 
+def test_an_empty_list_of_prompts_leaves_the_hooks_on(rig):
+    manager = rig.load().TokenizerManager()
+    call = Bag(rid=[], parallel_sample_num=1, batch_size=0, received_time=None)
+    rig.post(lambda: manager._handle_batch_request(call, None, {}), "/generate")
+    manager.accept("a")
+    manager.send("a")
+    assert [line["id"] for line in of_type(rig.streams()["frontend"], "arrive")] == ["a"]
+
+
 def test_a_request_that_a_pause_holds_in_the_frontend(rig, monkeypatch):
     clock = Bag(monotonic=lambda: now, perf_counter=lambda: now + 100)
     monkeypatch.setattr(frontend, "time", clock)

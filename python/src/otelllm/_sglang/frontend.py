@@ -75,7 +75,8 @@ class _Watcher:
         self._paused = self._resumed = 0.0
 
     def splitting(self, obj: Any, request: Any, request_states: dict[str, Any]) -> None:
-        _split.set(_Split(obj, request_states))
+        if request_states:  # SGLang takes an empty list of prompts
+            _split.set(_Split(obj, request_states))
 
     def sending_all(self, tokenized_objs: list[Any]) -> None:
         for tokenized in tokenized_objs:
