@@ -5,8 +5,7 @@ from typing import Any
 
 from .._engine import Engine
 from .._hooks import Later
-from .._profiler import Profiler
-from .._step import Step
+from .._rank import Rank
 from .identity import identify, new_hooks, settings
 
 
@@ -17,33 +16,22 @@ def watch_worker(scheduler: Any) -> None:
         parallel = settings().get_parallel()
         rank = parallel.pp_rank * parallel.tp_size + parallel.tp_rank
         hooks.engine = engine = Engine(**identify(parallel.dp_rank), role="worker", rank=rank)
-        watcher = _Watcher(scheduler, engine, hooks.later)
-        profiles = watcher.profiler.every and settings().is_scheduler_io_rank()
+        watcher = _Watcher(scheduler, Rank(engine), hooks.later)
+        profiles = watcher.rank.profiler.every and settings().is_scheduler_io_rank()
         hooks.wrap(
             scheduler, "run_batch", watcher.ran, before=watcher.profile if profiles else None
         )
 
 
 class _Watcher:
-    def __init__(self, scheduler: Any, engine: Engine, later: Later) -> None:
-        self.profiler = Profiler()
-        self._scheduler, self._engine, self._later = scheduler, engine, later
-        self._profiled: Step | None = None
+    def __init__(self, scheduler: Any, rank: Rank, later: Later) -> None:
+        self._scheduler, self.rank, self._later = scheduler, rank, later
 
     def profile(self, batch: Any, *_: Any, **__: Any) -> None:
-        if batch.reqs and self.profiler.is_due(number := self._scheduler.forward_ct + 1):
-            self._profiled = self._engine.start_step(number=number)
-            self.profiler.start()
+        if batch.reqs:
+            self.rank.profile_if_due(self._scheduler.forward_ct + 1)
 
     def ran(self, called: float, _result: Any, batch: Any, *_: Any, **__: Any) -> None:
         if batch.reqs:
-            self._later((self._report, batch.forward_iter, called, monotonic()))
-        if step := self._profiled:
-            self._profiled = None
-            self.profiler.stop(step)
-            step.end()
-
-    def _report(self, number: int, start: float, end: float) -> None:
-        step = self._engine.start_step(number=number, at=start)
-        step.add_phase("forward", start, end)
-        step.end(at=end)
+            self._later((self.rank.report, batch.forward_iter, "forward", called, monotonic()))
+        self.rank.stop_profiling()

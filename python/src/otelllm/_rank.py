@@ -1,0 +1,31 @@
+"""What a worker of any engine says of the scheduler's steps."""
+
+from ._engine import Engine
+from ._profiler import Profiler
+from ._step import Step
+
+
+class Rank:
+    """Reports one worker's phases and operators, under the scheduler's numbers for its steps."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.profiler = Profiler()
+        #: The step that the profiler is running for.
+        self.profiled: Step | None = None
+        self._engine = engine
+
+    def profile_if_due(self, number: int) -> None:
+        if self.profiler.is_due(number):
+            self.profiled = self._engine.start_step(number=number)
+            self.profiler.start()
+
+    def stop_profiling(self) -> None:
+        if step := self.profiled:
+            self.profiled = None
+            self.profiler.stop(step)
+            step.end()
+
+    def report(self, number: int, phase: str, start: float, end: float) -> None:
+        step = self._engine.start_step(number=number, at=start)
+        step.add_phase(phase, start, end)
+        step.end(at=end)
