@@ -42,11 +42,29 @@ func (f *metricFlags) bridgeOptions() []bridge.Option {
 	return options
 }
 
+// sloFlags are those of every command that holds requests to limits.
+type sloFlags struct{ otelllm.SLO }
+
+func (f *sloFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.DurationVar(&f.TTFT, "slo-ttft", 0, "limit on the time to the first token")
+	flags.DurationVar(&f.WorstGap, "slo-itl", 0, "limit on the longest time between two outputs of a request")
+	flags.DurationVar(&f.TimePerToken, "slo-tpot", 0, "limit on the mean time for each token after the first")
+	flags.DurationVar(&f.EndToEnd, "slo-e2e", 0, "limit on the time from arrival to the finish")
+}
+
+func (f *sloFlags) check() error {
+	if min(f.TTFT, f.WorstGap, f.TimePerToken, f.EndToEnd) < 0 {
+		return errors.New("an --slo limit cannot be negative")
+	}
+	return nil
+}
+
 // telemetryFlags are those of every command that runs the SDK.
 type telemetryFlags struct {
 	metricFlags
 	sample, sampleSteps float64
-	slo                 otelllm.SLO
+	slo                 sloFlags
 	tracesOut           string
 }
 
@@ -55,23 +73,21 @@ func (f *telemetryFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Float64Var(&f.sample, "sample", 1, "`ratio` of traces to export, from 0 to 1; metrics are exact at any ratio")
 	flags.Float64Var(&f.sampleSteps, "sample-steps", 0, "`ratio` of scheduler steps to export (default: as --sample)")
-	flags.DurationVar(&f.slo.TTFT, "slo-ttft", 0, "limit on the time to the first token; a request that misses a limit is exported even if not sampled")
-	flags.DurationVar(&f.slo.WorstGap, "slo-itl", 0, "limit on the longest time between two outputs")
-	flags.DurationVar(&f.slo.TimePerToken, "slo-tpot", 0, "limit on the mean time for each token after the first")
-	flags.DurationVar(&f.slo.EndToEnd, "slo-e2e", 0, "limit on the time from arrival to the finish")
+	f.slo.register(cmd)
+	flags.Lookup("slo-ttft").Usage += "; a request that misses a limit is exported even if not sampled"
 	flags.StringVar(&f.tracesOut, "traces-out", "", "write spans to this `file`, as OTLP JSON")
 }
 
 func (f *telemetryFlags) setupOptions(cmd *cobra.Command) ([]setup.Option, error) {
-	if min(f.slo.TTFT, f.slo.WorstGap, f.slo.TimePerToken, f.slo.EndToEnd) < 0 {
-		return nil, errors.New("an --slo limit cannot be negative")
+	if err := f.slo.check(); err != nil {
+		return nil, err
 	}
 	if sdkDisabled() {
 		cmd.PrintErrln("warning: OTEL_SDK_DISABLED is true, so there will be no metrics and no spans")
 	}
 	options := []setup.Option{
 		setup.WithDefaultServiceName("otelllm-" + cmd.Name()),
-		setup.WithEngineOptions(otelllm.WithSLO(f.slo)),
+		setup.WithEngineOptions(otelllm.WithSLO(f.slo.SLO)),
 		setup.WithBridgeOptions(f.bridgeOptions()...),
 	}
 	// A ratio that is not given is left to OTEL_TRACES_SAMPLER.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 )
 
@@ -74,7 +75,7 @@ func TestWhatifPredictsTheExampleEngine(t *testing.T) {
 		"num_blocks=400":             "-cache-tokens=6400",
 		"load=2":                     "-speed=2",
 	} {
-		runs, err := analysis.Load(t.Context(), []string{simulated(t, workload, flags)}, analysis.Options{})
+		runs, err := analysis.Read(t.Context(), sources.Files{simulated(t, workload, flags)}, analysis.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

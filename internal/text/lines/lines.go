@@ -128,11 +128,8 @@ func (r *Reader) Line() int { return r.number }
 // that Next last returned. If that line does not parse, it was cut off.
 func (r *Reader) Unterminated() bool { return r.unterminated }
 
-// Truncated reports whether the input was gzip that stopped short or was damaged.
-// Next returns what could be read of it, and then io.EOF.
-func (r *Reader) Truncated() bool { return r.Damage() != nil }
-
-// Damage says what was wrong with an input that is [Reader.Truncated], or else nil.
+// Damage says what was wrong with gzip that stopped short or was damaged, or else
+// nil. Next returns what could be read of such an input, and then io.EOF.
 func (r *Reader) Damage() error {
 	switch {
 	case r.gzip == nil || r.gzip.damage == nil:

@@ -29,7 +29,7 @@ func describe(r *lines.Reader) []string {
 	for {
 		line, err := r.Next()
 		switch {
-		case errors.Is(err, io.EOF) && r.Truncated():
+		case errors.Is(err, io.EOF) && r.Damage() != nil:
 			return append(got, "truncated")
 		case errors.Is(err, io.EOF):
 			return got

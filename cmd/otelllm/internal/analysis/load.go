@@ -29,11 +29,6 @@ type Options struct {
 	Idle bool
 }
 
-// Load is [Read] for trace files.
-func Load(ctx context.Context, paths []string, options Options) ([]*Run, error) {
-	return Read(ctx, sources.Files(paths), options)
-}
-
 // Read returns a run for each engine in a source, in the order of the files and
 // then of time. An engine whose spans are spread over several files is one run.
 // There may be none.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/playback"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -25,7 +26,7 @@ func runOf(t *testing.T, name string) *analysis.Run {
 	if err := replay.Run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	runs, err := analysis.Load(t.Context(), []string{traces}, analysis.Options{})
+	runs, err := analysis.Read(t.Context(), sources.Files{traces}, analysis.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
