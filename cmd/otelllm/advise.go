@@ -12,7 +12,7 @@ func newAdviseCommand() *cobra.Command {
 	var flags predictorFlags
 	var slo sloFlags
 	cmd := &cobra.Command{
-		Use:   "advise SOURCE...",
+		Use:   "advise TRACES...",
 		Short: "Say which settings to change, and what load they would carry",
 		Long: `Advise searches the settings that whatif knows for those with which 99% of a
 run's requests would meet every --slo limit. Without a limit, it seeks lower

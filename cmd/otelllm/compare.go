@@ -63,8 +63,7 @@ TRACES, and two runs even if one process wrote both.
 			return err
 		})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
-	source.register(cmd)
-	source.store.hide(cmd)
+	source.registerWithoutSearch(cmd)
 	return cmd
 }
 

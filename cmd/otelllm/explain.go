@@ -32,7 +32,7 @@ its causes and a waterfall.
 	}
 	cmd.Flags().StringVar(&query.Request, "request", "", "explain the request with this `id`, of any kind, or the \"slowest\"")
 	cmd.Flags().BoolVar(&query.JSON, "json", false, "print a line of JSON for each sequence")
-	cmd.Flags().BoolVar(&query.Summary, "summary", false, "with --json, print a line of figures for each run instead")
+	cmd.Flags().BoolVar(&query.Summary, "summary", false, "sum up each run, even at a trace's address; with --json, as a line of figures")
 	cmd.MarkFlagsMutuallyExclusive("summary", "request")
 	source.register(cmd)
 	return cmd

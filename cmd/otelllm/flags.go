@@ -130,10 +130,10 @@ func (f *liveFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
 	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", defaultMetricsAddr, "`address` at which to serve /metrics, /healthz and the recorder")
 	f.recorderSize = 32 << 20
-	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps within this `size`, for top and explain; 0 turns that off")
+	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps in memory of this `size`, for top and explain; 0 turns that off")
 	cmd.Flags().BoolVar(&f.recorderRemote, "recorder-remote", false, "serve the recorder, with its ids and tenants, to other machines too")
 	f.rotateSize, f.rotateTotal = 64<<20, 1<<30
-	cmd.Flags().Var(&f.rotateSize, "rotate-size", "rotate and compress an output file at this `size`; 0 never does")
+	cmd.Flags().Var(&f.rotateSize, "rotate-size", "rotate and compress an output file at this `size`; 0 turns that off")
 	cmd.Flags().Var(&f.rotateTotal, "rotate-total", "delete an output's oldest rotated files to stay within this `size`; 0 keeps all")
 	stopsItself(cmd)
 }

@@ -52,7 +52,7 @@ func (f *ingestFlags) register(cmd *cobra.Command, defaultSocket string, default
 	flags := cmd.Flags()
 	flags.StringVar(&f.ingest.Socket, "socket", "", "`path` to listen at (default: "+defaultSocket+")")
 	flags.StringVar(&f.ingest.EventsOut, "events-out", "", "save the events in this `file`, for otelllm replay; an earlier one is renamed")
-	flags.DurationVar(&f.ingest.Drain, "drain-timeout", defaultDrain, "how long to go on at the end, while an engine is still connected")
+	flags.DurationVar(&f.ingest.Drain, "drain-timeout", defaultDrain, "how long to keep taking events from connected engines, once it is time to stop")
 }
 
 func (f *ingestFlags) configs(cmd *cobra.Command) (live.Config, ingest.Config, error) {

@@ -47,7 +47,7 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 	cmd.Flags().SetInterspersed(false)
 	flags.register(cmd, "a private one", 2*time.Second)
 	cmd.Flags().StringVar(&plugins.tenantHeader, "tenant-header", "", "`name` of the request header that gives the tenant")
-	cmd.Flags().UintVar(&plugins.profileEvery, "profile-every", 0, "run one step in `N` under the profiler, for its time by operator")
+	cmd.Flags().UintVar(&plugins.profileEvery, "profile-every", 0, "run one step in `N` under torch.profiler, for its time by operator; 0 profiles none")
 	return cmd
 }
 

@@ -17,9 +17,9 @@ import (
 const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
 Collector's file exporter write it. It may be gzipped, or - for standard input.
 Its rotated files are read with it. A trace's address in Jaeger or Tempo will do
-too, or their reply in a file; --jaeger and --tempo search by request or time.
-A running process's address, such as http://127.0.0.1:9464, gives its latest
-requests and steps, unsampled, and the requests that are still open.`
+too, or their reply in a file. The address of a running process, such as
+http://127.0.0.1:9464, gives its latest requests and steps, whether sampled or
+not, and the requests that are still open.`
 
 func needTraces(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 && cmd.Flag("jaeger").Value.String()+cmd.Flag("tempo").Value.String() == "" {
@@ -35,6 +35,12 @@ type sourceFlags struct {
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
+	f.registerWithoutSearch(cmd)
+	f.store.registerSearch(cmd)
+}
+
+// registerWithoutSearch is for a command whose sources can only be arguments.
+func (f *sourceFlags) registerWithoutSearch(cmd *cobra.Command) {
 	moment := func(into *time.Time) func(string) error {
 		return func(text string) (err error) {
 			*into, err = sources.ParseTime(text, time.Now())
@@ -45,7 +51,7 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags.Func("since", "leave out what had ended before this `time`, such as \"2026-01-31 14:05\" (UTC) or 15m (ago)", moment(&f.filter.Since))
 	flags.Func("until", "leave out what began after this `time`", moment(&f.filter.Until))
 	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
-	f.store.register(cmd)
+	f.store.registerHeader(cmd)
 }
 
 // open returns the source that a command's arguments name.

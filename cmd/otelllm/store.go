@@ -17,19 +17,14 @@ type storeFlags struct {
 	headers       []string
 }
 
-func (f *storeFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.jaeger, "jaeger", "", "in place of TRACES, search the Jaeger at this `URL`")
-	flags.StringVar(&f.tempo, "tempo", "", "in place of TRACES, search the Tempo at this `URL`")
-	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send this `header`, as 'Name: value', to Jaeger or Tempo")
-	cmd.MarkFlagsMutuallyExclusive("jaeger", "tempo")
+func (f *storeFlags) registerHeader(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "send this `header`, as 'Name: value', to Jaeger or Tempo; may be repeated")
 }
 
-// hide is for a command whose sources can only be arguments.
-func (*storeFlags) hide(cmd *cobra.Command) {
-	for _, name := range []string{"jaeger", "tempo", "header"} {
-		cmd.Flags().Lookup(name).Hidden = true
-	}
+func (f *storeFlags) registerSearch(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.jaeger, "jaeger", "", "in place of TRACES, search the Jaeger at this `URL`, by request or time")
+	cmd.Flags().StringVar(&f.tempo, "tempo", "", "in place of TRACES, search the Tempo at this `URL`, by request or time")
+	cmd.MarkFlagsMutuallyExclusive("jaeger", "tempo")
 }
 
 // open returns the store that the flags or the arguments name, or nil.

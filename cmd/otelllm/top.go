@@ -44,7 +44,7 @@ engine's recorder. The default is $OTELLLM_URL, or http://` + defaultMetricsAddr
 			}
 		},
 	}
-	cmd.Flags().BoolVar(&once, "once", false, "print once, as without a terminal")
+	cmd.Flags().BoolVar(&once, "once", false, "print once and exit, which is the default without a terminal")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print once, a line of JSON for each open request")
 	return cmd
 }

@@ -19,7 +19,7 @@ func newWhatifCommand() *cobra.Command {
 	var set []string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "whatif SOURCE...",
+		Use:   "whatif TRACES...",
 		Short: "Predict how the same traffic would go under other settings",
 		Long: `Whatif learns the engine's step times from a run, and replays the run's own
 requests under other settings: max_num_batched_tokens, max_num_seqs, num_blocks,
