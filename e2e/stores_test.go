@@ -25,7 +25,9 @@ func TestJaegerIsASource(t *testing.T) {
 	traceLine, microseconds := regexp.MustCompile(`trace (\w{32})|from 20.* UTC`), regexp.MustCompile(`.*µs.*\n`)
 	same := func(what, got, want string) {
 		t.Helper()
-		lasting := func(text string) string { return microseconds.ReplaceAllString(traceLine.ReplaceAllString(text, ""), "") }
+		lasting := func(text string) string {
+			return microseconds.ReplaceAllString(traceLine.ReplaceAllString(text, ""), "")
+		}
 		if lasting(got) != lasting(want) {
 			t.Errorf("%s gives\n%s\nwant\n%s", what, got, want)
 		}
