@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Literal
 
 from ._request import Request
+from ._roster import Line
 from ._step import Step
 from ._stream import FLUSH_SECONDS, Stream
 
@@ -92,25 +93,33 @@ class Engine:
         `prior_tokens` were put out by another engine, as in disaggregated prefill.
         """
         request = Request(self, uuid.uuid4().hex if id is None else id)
-        self._send(
-            {
-                "type": "arrive",
-                "t": monotonic() if at is None else at,
-                "id": request.id,
-                "prompt_tokens": prompt_tokens,
-                "max_tokens": max_tokens,
-                "operation": operation,
-                "lora": adapter,
-                "tenant": tenant,
-                "aliases": aliases,
-                "traceparent": traceparent,
-                "tracestate": tracestate,
-                "parent": parent,
-                "n": n,
-                "prior_tokens": prior_tokens,
-                "body_bytes": body_bytes,
-            }
-        )
+        note: Line = {"type": "arrive", "t": monotonic() if at is None else at, "id": request.id}
+        # Most of these are None, and a test for each costs a tenth as much as a filter of all.
+        if prompt_tokens is not None:
+            note["prompt_tokens"] = prompt_tokens
+        if max_tokens is not None:
+            note["max_tokens"] = max_tokens
+        if operation is not None:
+            note["operation"] = operation
+        if adapter is not None:
+            note["lora"] = adapter
+        if tenant is not None:
+            note["tenant"] = tenant
+        if aliases is not None:
+            note["aliases"] = aliases
+        if traceparent is not None:
+            note["traceparent"] = traceparent
+        if tracestate is not None:
+            note["tracestate"] = tracestate
+        if parent is not None:
+            note["parent"] = parent
+        if n is not None:
+            note["n"] = n
+        if prior_tokens is not None:
+            note["prior_tokens"] = prior_tokens
+        if body_bytes is not None:
+            note["body_bytes"] = body_bytes
+        self._send(note)
         return request
 
     def request(self, id: str) -> Request:
@@ -141,3 +150,8 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _worked(self, number: int, phase: str, start: float, end: float) -> None:
+        """Record one phase of a worker, as a Step with only that phase would, at less cost."""
+        phases = [{"name": phase, "t_start": start, "t_end": end}]
+        self._send({"number": number, "t_end": end, "phases": phases})

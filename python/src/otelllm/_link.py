@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ._log import logger
-from ._roster import Line
+from ._roster import Line, known
 
 MAX_BUFFERED = 16 << 20
 RETRY_SECONDS = 0.5
@@ -39,7 +39,7 @@ class Link:
         self._path = os.environ.get("OTELLLM_SOCKET") or os.path.expanduser(
             "~/.otelllm/ingest.sock"
         )
-        self._engine = {name: value for name, value in engine.items() if value is not None}
+        self._engine = known(engine)
         self._restate = restate
         self._socket: socket.socket | None = None
         self._buffer = bytearray()

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
+from ._roster import Line, known
+
 if TYPE_CHECKING:
     from ._engine import Engine
 
@@ -27,23 +29,23 @@ class Request:
 
     def queued(self, *, at: float | None = None) -> None:
         """Record that it has joined the scheduler's queue."""
-        self._say("queued", at)
+        self._say({"type": "queued"}, at)
 
     def waiting(self, cause: Cause | None, *, at: float | None = None) -> None:
         """Say why it waits, until it is next scheduled or has an output. None takes that back."""
-        self._say("waiting", at, cause=cause)
+        self._say(known({"type": "waiting", "cause": cause}), at)
 
     def scheduled(self, *, at: float | None = None) -> None:
         """Record that it runs, in an engine without steps."""
-        self._say("scheduled", at)
+        self._say({"type": "scheduled"}, at)
 
     def preempted(self, *, at: float | None = None) -> None:
         """Record that it has been evicted, in an engine without steps."""
-        self._say("preempted", at)
+        self._say({"type": "preempted"}, at)
 
     def output(self, tokens: int | None = 1, *, at: float | None = None) -> None:
         """Record tokens put out outside any step. None is a chunk of unknown size."""
-        self._say("output", at, new=tokens)
+        self._say({"type": "output"} if tokens is None else {"type": "output", "new": tokens}, at)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -72,16 +74,16 @@ class Request:
         at: float | None = None,
     ) -> None:
         """Add to what is known of it. `corrupted` says that its logits held a NaN."""
-        self._say(
-            "update",
-            at,
-            aliases=aliases,
-            tenant=tenant,
-            prompt_tokens=prompt_tokens,
-            cached=cached_tokens,
-            estimated=estimated,
-            corrupted=corrupted,
-        )
+        note = {
+            "type": "update",
+            "aliases": aliases,
+            "tenant": tenant,
+            "prompt_tokens": prompt_tokens,
+            "cached": cached_tokens,
+            "estimated": estimated,
+            "corrupted": corrupted,
+        }
+        self._say(known(note), at)
 
     def finish(
         self,
@@ -95,30 +97,28 @@ class Request:
 
         `reason` is the engine's own word for the ending, and `output_tokens` the total.
         """
-        self._say(
-            "finish",
-            at,
-            finish=outcome,
-            finish_reason=reason,
-            output_tokens=output_tokens,
-            after_step=self._engine._stream.latest_step,
-        )
+        note = {"type": "finish", "finish": outcome, "after_step": self._engine._stream.latest_step}
+        if reason is not None:
+            note["finish_reason"] = reason
+        if output_tokens is not None:
+            note["output_tokens"] = output_tokens
+        self._say(note, at)
 
     def abort(self, *, output_tokens: int | None = None, at: float | None = None) -> None:
         """End it at once, because its client has left."""
-        self._say("abort", at, output_tokens=output_tokens)
+        self._say(known({"type": "abort", "output_tokens": output_tokens}), at)
 
     def reject(self, error_type: str | None = None, *, at: float | None = None) -> None:
         """End it as refused. Give a class such as "prompt_too_long", never a message."""
-        self._say("reject", at, reason=error_type)
+        self._say(known({"type": "reject", "reason": error_type}), at)
 
     def fail(self, error_type: str | None = None, *, at: float | None = None) -> None:
         """End it at once, by the engine's fault. Give a class, never a message."""
-        self._say("error", at, reason=error_type)
+        self._say(known({"type": "error", "reason": error_type}), at)
 
     def end(self, *, at: float | None = None) -> None:
         """End it as abandoned, unless it has an outcome or gets one in a step now open."""
-        self._say("end", at, after_step=self._engine._stream.latest_step)
+        self._say({"type": "end", "after_step": self._engine._stream.latest_step}, at)
 
     def __enter__(self) -> "Request":
         return self
@@ -131,6 +131,6 @@ class Request:
         else:  # a cancelled task, a closed generator or an interrupt
             self.abort()
 
-    def _say(self, type_: str, at: float | None, **fields: object) -> None:
-        t = monotonic() if at is None else at
-        self._engine._send({"type": type_, "t": t, "id": self.id, **fields})
+    def _say(self, note: Line, at: float | None) -> None:
+        note["t"], note["id"] = monotonic() if at is None else at, self.id
+        self._engine._send(note)

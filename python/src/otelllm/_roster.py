@@ -1,7 +1,7 @@
 """Turns the handles' notes into lines of the event format, and remembers what is open.
 
-A note is a line, with some fields that never leave the process: a step's `rows`, `batch` and
-`serial`, and the `after_step` of an ending that waits for the steps then open.
+A note is a line, with some fields that never leave the process: a step's `rows`, `batch`,
+`vouched` and `serial`, and the `after_step` of an ending that waits for the steps then open.
 """
 
 from collections.abc import Collection, Iterator
@@ -20,6 +20,11 @@ MAX_RESTATED = 4096
 RESTATED_PER_LINE = 1000
 
 _ENDINGS = frozenset(("finish", "abort", "error", "reject", "end"))
+
+
+def known(fields: Line) -> Line:
+    """Return the fields that have a value."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 @dataclass(slots=True)
@@ -44,14 +49,12 @@ class Roster:
         self._held: dict[str, tuple[int, Line]] = {}
         self._restate_at: float | None = None
 
-    def apply(self, note: Line, lines: list[Line]) -> None:
+    def apply(self, line: Line, lines: list[Line]) -> None:
         """Take a note in, and append its lines."""
-        type_ = note["type"]
+        type_ = line["type"]
         if type_ == "step":
-            self._step(note, lines)
-            return
-        line = {name: value for name, value in note.items() if value is not None}
-        if type_ == "arrive":
+            self._step(line, lines)
+        elif type_ == "arrive":
             self._arrive(line, lines)
         elif type_ == "status":
             lines.append(line)
@@ -125,10 +128,11 @@ class Roster:
 
     def _step(self, line: Line, lines: list[Line]) -> None:
         rows, batch, serial = line.pop("rows"), line.pop("batch", None), line.pop("serial")
+        vouched = line.pop("vouched", False)
         for id_ in line.get("preempted", ()):
             self._evict(id_)
         if batch:
-            self._shorten(line, rows, batch)
+            self._shorten(line, rows, batch, vouched)
         for id_, row in rows.items():
             if id_ not in self._open:
                 continue
@@ -153,29 +157,33 @@ class Roster:
         elif batch and t >= self._restate_at and len(self._open) <= MAX_RESTATED:
             lines.extend(self.restate(t))
 
-    def _shorten(self, line: Line, rows: dict[str, Line], batch: Collection[str]) -> None:
+    def _shorten(
+        self, line: Line, rows: dict[str, Line], batch: Collection[str], vouched: bool
+    ) -> None:
         """Say only how the step differs from one in which every running sequence decodes."""
-        running = self._running
-        absent = running.difference(batch)
-        named = [id_ for id_ in rows if id_ in batch]
-        accounted = len(running) - len(absent) + sum([id_ not in running for id_ in named])
-        if accounted < len(batch):
-            joined = [id_ for id_ in batch if id_ not in running and id_ not in rows]
-            rows.update({id_: {"id": id_} for id_ in joined})
-            named += joined
-        for id_ in named:
-            rows[id_].setdefault("scheduled", 1)
-            rows[id_].setdefault("new", 1)
-
-        others = absent.union(running.intersection(rows))
-        if len(others) == len(running):
-            return
-        line["decoding"] = len(running) - len(others)
-        if absent and (idle := absent.difference(rows)):
-            line["idle"] = list(idle)
-        self._short_steps += 1
-        for id_ in others:
-            self._open[id_].generated -= 1
+        running, unnamed = self._running, len(batch)
+        others = []  # the running sequences that the short form does not cover
+        for id_, row in rows.items():
+            if id_ in running:
+                others.append(id_)
+            if id_ in batch:
+                unnamed -= 1
+                row.setdefault("scheduled", 1)
+                row.setdefault("new", 1)
+        # If every member without a row is running, equal counts show that none sits idle.
+        if not vouched or unnamed != len(running) - len(others):
+            idle = running.difference(batch).difference(rows)
+            others += idle
+            if unnamed > len(running) - len(others):
+                joined = [id_ for id_ in batch if id_ not in running and id_ not in rows]
+                rows.update({id_: {"id": id_, "scheduled": 1, "new": 1} for id_ in joined})
+            if idle and len(others) < len(running):
+                line["idle"] = list(idle)
+        if len(others) < len(running):
+            line["decoding"] = len(running) - len(others)
+            self._short_steps += 1
+            for id_ in others:
+                self._open[id_].generated -= 1
 
     def _state(self, id_: str) -> Line:
         sequence, running = self._open[id_], id_ in self._running
@@ -189,4 +197,4 @@ class Roster:
             "running": running,
             "cause": sequence.cause,
         }
-        return {name: value for name, value in state.items() if value is not None}
+        return known(state)

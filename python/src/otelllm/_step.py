@@ -146,9 +146,13 @@ class Step:
             self._line.setdefault("error", kind.__name__)
         self.end()
 
-    def _decode_lent(self, batch: dict[str, Any]) -> None:
-        """Do as decode does, without a copy, for a dict that nobody will change."""
-        self._line["batch"] = batch
+    def _decode_vouched(self, batch: dict[str, Any]) -> None:
+        """Do as decode does, with no work for each member.
+
+        The caller vouches that nobody will change the dict, and that another call on this step
+        names each member that is not running: one that is new, back from preemption, or ended.
+        """
+        self._line["batch"], self._line["vouched"] = batch, True
 
     def _row(self, request: Request | str) -> Line:
         id_ = request.id if isinstance(request, Request) else str(request)

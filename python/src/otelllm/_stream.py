@@ -142,13 +142,17 @@ def _as_work(note: Line, lines: list[Line]) -> None:
     """Append a worker's part of a step. A worker has nothing else to say."""
     if "number" not in note:
         return
-    if not lines or lines[-1].get("step") != note["number"]:
-        lines.append({"type": "work", "t": note["t_end"], "step": note["number"]})
+    # When steps overlap, the last phase of one comes after the first phases of the next.
+    for line in lines[-2:]:
+        if line.get("step") == note["number"]:
+            break
+    else:
+        lines.append(line := {"type": "work", "t": note["t_end"], "step": note["number"]})
     for name in ("phases", "operators"):
         if name in note:
-            lines[-1].setdefault(name, []).extend(note[name])
+            line.setdefault(name, []).extend(note[name])
     if "profiled" in note:
-        lines[-1]["profiled"] = True
+        line["profiled"] = True
 
 
 class _Sender:

@@ -72,20 +72,18 @@ class _Watcher:
         while self._finishing:
             state, reason = self._finishing.pop()
             if self._open.pop(state.request_id, None):
-                self._later((self._reporter.ended, state, reason, called))
+                self._end(state, reason, called)
         if len(self._open) > len(self._states):
             self._end_the_missing(engine_core_outputs, called)
 
     def aborted(self, called: float, ids: list[str], *_: Any, **__: Any) -> None:
         for id_ in ids:
             if state := self._forget(id_):
-                self._later((self._reporter.ended, state, "abort", called))
+                self._end(state, "abort", called)
 
     def failed(self, called: float, _result: None, e: Exception) -> None:
         for id_ in list(self._open):
-            self._later(
-                (self._reporter.ended, self._forget(id_), "error", called, type(e).__name__)
-            )
+            self._end(self._forget(id_), "error", called, type(e).__name__)
 
     def _end_the_missing(self, outputs: list[Any], at: float) -> None:
         """End the requests that vLLM has dropped without counting them as finished."""
@@ -93,7 +91,12 @@ class _Watcher:
         for id_ in self._open.keys() - self._states.keys():
             # A bad grammar or a paused engine gives an error. A streaming session just ends.
             reason = "reject" if id_ in errors else "stop"
-            self._later((self._reporter.ended, self._forget(id_), reason, at, errors.get(id_)))
+            self._end(self._forget(id_), reason, at, errors.get(id_))
+
+    def _end(self, state: Any, reason: Any, at: float, error_type: str | None = None) -> None:
+        # The state is large, and far cheaper to read and free now than once it has gone cold.
+        id_, corrupted = state.request_id, getattr(state.stats, "is_corrupted", False)
+        self._later((self._reporter.ended, id_, reason, _tokens(state), corrupted, at, error_type))
 
     def _forget(self, id_: str) -> Any:
         self._prefilling.pop(id_, None)
@@ -126,9 +129,11 @@ class _Reporter:
     def first_output(self, id_: str, tokens: int, at: float) -> None:
         self._engine.request(id_).output(tokens, at=at)
 
-    def ended(self, state: Any, reason: Any, at: float, error_type: str | None = None) -> None:
-        request, tokens = self._engine.request(state.request_id), _tokens(state)
-        if getattr(state.stats, "is_corrupted", False):
+    def ended(
+        self, id_: str, reason: Any, tokens: int, corrupted: bool, at: float, error_type: str | None
+    ) -> None:
+        request = self._engine.request(id_)
+        if corrupted:
             request.update(corrupted=True, at=at)
         match str(reason):
             case "reject":

@@ -30,7 +30,9 @@ class Steps:
         self._kv_usage: float | None = None
 
     def queued(self, request: Any, at: float) -> None:
-        id_, facts = request.request_id, describe(request, at) | guess_parent(request.request_id)
+        id_, facts = request.request_id, describe(request, at)
+        if "_" in id_:
+            facts |= guess_parent(id_)
         self._open[id_] = 0
         handle = self._engine.start_request(id_, prompt_tokens=request.num_prompt_tokens, **facts)
         handle.queued(at=at)
@@ -63,7 +65,7 @@ class Steps:
     ) -> None:
         step = self._engine.start_step(number=number, at=start)
         step.add_phase("schedule", start, planned)
-        step._decode_lent(tokens)
+        step._decode_vouched(tokens)
         for id_ in preempted or ():
             step.preempt(id_)
         beyond_one_each = total_tokens - len(tokens)
