@@ -1,5 +1,6 @@
 """What the scheduler does comes out as the right lines."""
 
+import random
 import time
 from types import SimpleNamespace as Bag
 
@@ -93,6 +94,27 @@ def test_steps_in_flight_keep_their_own_plans(scheduler, sent):
         {"id": "b", "scheduled": 10, "cached": 0, "new": 1},
         {"id": "a", "scheduled": 1, "new": 0},
     ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_short_steps_have_the_members_of_their_plans(scheduler, sent, seed):
+    dice, plans, want = random.Random(seed), [], []
+
+    def some(share):
+        return [r.request_id for r in scheduler.running if dice.random() < share]
+
+    for i in range(100):
+        for j in range(dice.randrange(3)):
+            scheduler.add_request(Request(f"{i}.{j}"))
+        plans.append(scheduler.schedule(skip=some(0.05), preempt=some(0.03)))
+        for id_ in some(0.03):
+            scheduler.finish_requests(id_, Status.FINISHED_ABORTED)
+        if len(plans) > seed % 2:  # with an odd seed, steps overlap
+            plan = plans.pop(0)
+            complete(scheduler, plan, finish=dict.fromkeys(some(0.05), "stop"))
+            want.append(plan.num_scheduled_tokens)
+    got = [{row["id"]: row["scheduled"] for row in s["requests"]} for s in sent("step")]
+    assert list(filter(None, got)) == list(filter(None, want))
 
 
 def test_a_stop_does_not_cut_the_accepted_count(scheduler, sent):

@@ -94,7 +94,7 @@ class Engine:
         """
         request = Request(self, uuid.uuid4().hex if id is None else id)
         note: Line = {"type": "arrive", "t": monotonic() if at is None else at, "id": request.id}
-        # Most of these are None, and a test for each costs a tenth as much as a filter of all.
+        # Most of these are None, and a test for each costs far less than a filter of them all.
         if prompt_tokens is not None:
             note["prompt_tokens"] = prompt_tokens
         if max_tokens is not None:

@@ -32,6 +32,6 @@ def guess_parent(id_: str) -> dict[str, Any]:
 
     The scheduler is not told n. A frontend that reports corrects this guess.
     """
-    if sibling := _SIBLING.fullmatch(id_):
+    if "_" in id_ and (sibling := _SIBLING.fullmatch(id_)):
         return {"parent": sibling[2], "n": max(2, int(sibling[1]) + 1)}
     return {}

@@ -5,6 +5,7 @@ This runs between the engine's steps, so it only reads what may change. Steps ma
 
 import itertools
 import time
+from operator import attrgetter
 from typing import Any
 
 from .._engine import Engine
@@ -14,6 +15,8 @@ from .._stream import send_soon
 from .identity import identify, new_hooks
 from .steps import Steps
 from .waits import Waits
+
+_ID = attrgetter("request_id")
 
 
 def watch_scheduler(scheduler: Any, *, joined: bool) -> None:
@@ -152,7 +155,7 @@ class _Watcher:
                     between_turns.append(output.request_id)
         if self._drafts:
             irregular = outputs
-        silent = members.keys() - [o.request_id for o in outputs] if answered < len(members) else ()
+        silent = members.keys() - map(_ID, outputs) if answered < len(members) else ()
         usage = stats.kv_cache_usage if stats else scheduler.kv_cache_manager.usage
         number = getattr(plan, "otelllm_step", None)
         outcome = irregular, silent, self._drafts, between_turns

@@ -31,8 +31,7 @@ class Steps:
 
     def queued(self, request: Any, at: float) -> None:
         id_, facts = request.request_id, describe(request, at)
-        if "_" in id_:
-            facts |= guess_parent(id_)
+        facts |= guess_parent(id_)
         self._open[id_] = 0
         handle = self._engine.start_request(id_, prompt_tokens=request.num_prompt_tokens, **facts)
         handle.queued(at=at)
@@ -65,6 +64,7 @@ class Steps:
     ) -> None:
         step = self._engine.start_step(number=number, at=start)
         step.add_phase("schedule", start, planned)
+        # A member that is not running is either admitted here, or has ended and will be silent.
         step._decode_vouched(tokens)
         for id_ in preempted or ():
             step.preempt(id_)
