@@ -154,9 +154,11 @@ def main(folder):
 
     (writer,) = (t for t in threading.enumerate() if t.name == "otelllm-writer")
     writer_clock = time.pthread_getcpuclockid(writer.ident)
-    writer_start = time.clock_gettime(writer_clock)
+    start, writer_start = time.monotonic(), time.clock_gettime(writer_clock)
     cost = median_costs(step)
     cost[WRITER] = (time.clock_gettime(writer_clock) - writer_start) / STEPS
+    # Much of the writer's cost is for each pass, so it rises when other work slows the steps.
+    steps_a_pass = STEPS * POLL_SECONDS / (time.monotonic() - start)
 
     time.sleep(2 * POLL_SECONDS)
     check(lines)
@@ -167,6 +169,7 @@ def main(folder):
     for part in (HOOKS, WRITER, STATS):
         print(f"{cost[part] * 1e6:6.0f}  {part}")
     print(f"{timers * 1e6:6.0f}  the timers around the hooks, which are not counted above")
+    print(f"The writer took about {steps_a_pass:.0f} steps in each pass.")
     print(f"plugin_vs_vllm_stats {(cost[HOOKS] + cost[WRITER]) / cost[STATS]:.3f}")
 
 

@@ -143,7 +143,7 @@ def _as_work(note: Line, lines: list[Line]) -> None:
     if "number" not in note:
         return
     # When steps overlap, the last phase of one comes after the first phases of the next.
-    for line in lines[-2:]:
+    for line in reversed(lines[-4:]):
         if line.get("step") == note["number"]:
             break
     else:
