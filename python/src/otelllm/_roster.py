@@ -187,14 +187,14 @@ class Roster:
 
     def _state(self, id_: str) -> Line:
         sequence, running = self._open[id_], id_ in self._running
-        state = sequence.arrival | {
-            "type": None,
-            "t": None,
-            "t_arrive": sequence.arrival["t"],
-            "t_queued": sequence.queued,
-            "t_scheduled": sequence.scheduled,
-            "generated": sequence.generated + (self._short_steps if running else 0),
-            "running": running,
-            "cause": sequence.cause,
-        }
-        return known(state)
+        state = sequence.arrival.copy()
+        del state["type"]
+        state["t_arrive"], state["running"] = state.pop("t"), running
+        state["generated"] = sequence.generated + (self._short_steps if running else 0)
+        if sequence.queued is not None:
+            state["t_queued"] = sequence.queued
+        if sequence.scheduled is not None:
+            state["t_scheduled"] = sequence.scheduled
+        if sequence.cause is not None:
+            state["cause"] = sequence.cause
+        return state
