@@ -150,8 +150,3 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _worked(self, number: int, phase: str, start: float, end: float) -> None:
-        """Record one phase of a worker, as a Step with only that phase would, at less cost."""
-        phases = [{"name": phase, "t_start": start, "t_end": end}]
-        self._send({"number": number, "t_end": end, "phases": phases})

@@ -26,6 +26,6 @@ class Rank:
             step.end()
 
     def report(self, number: int, phase: str, start: float, end: float) -> None:
-        step = self._engine.start_step(number=number, at=start)
-        step.add_phase(phase, start, end)
-        step.end(at=end)
+        """Record one phase, as a Step with only that phase would, at less cost."""
+        phases = [{"name": phase, "t_start": start, "t_end": end}]
+        self._engine._send({"number": number, "t_end": end, "phases": phases})
