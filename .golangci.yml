@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [soak]
+  build-tags: [pictures, sglang, soak, vllm]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]

@@ -63,7 +63,8 @@ func stepsWhilePolled(length time.Duration) {
 		due := make(chan struct{})
 		reader.Go(func() {
 			for range due {
-				reply := must(http.Get(server.URL + "?last=5s"))
+				reply, err := http.Get(server.URL + "?last=5s")
+				check(err)
 				must(io.Copy(io.Discard, reply.Body))
 				check(reply.Body.Close())
 				polls.Add(1)

@@ -336,12 +336,11 @@ func TestLongContextPaysMoreOfTheStep(t *testing.T) {
 	}
 }
 
-// stream gives a request without steps a chunk every 20 ms, and returns when it ends.
-func stream(g *rig.Rig, r *otelllm.Request, from float64, chunks int) float64 {
+// stream gives a request without steps a chunk every 20 ms.
+func stream(g *rig.Rig, r *otelllm.Request, from float64, chunks int) {
 	for i := range chunks {
 		r.Chunk(g.At(from + 0.02*float64(i)))
 	}
-	return from + 0.02*float64(chunks-1)
 }
 
 func TestGapWithoutStepsIsBlamedOnThePrefillThatCoversIt(t *testing.T) {

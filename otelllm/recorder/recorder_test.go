@@ -75,9 +75,9 @@ func newRig(t *testing.T, opts ...setup.Option) (*rig.Rig, *recorder.Recorder) {
 	return rig.New(t, append(opts, setup.WithEngineOptions(rec.EngineOption()))...), rec
 }
 
-// serve runs a request in each second, from the given one on, and returns the next.
-func serve(g *rig.Rig, from, count int, between func()) int {
-	for i := from; i < from+count; i++ {
+// serve runs a request in each of count seconds, and returns the next second.
+func serve(g *rig.Rig, count int, between func()) int {
+	for i := range count {
 		at := float64(i)
 		r := g.Start(otelllm.RequestInfo{ID: fmt.Sprint("r", i), Tenant: "\"é\\\x1b\n", PromptTokens: 10}, at)
 		r.Queued()
@@ -88,17 +88,17 @@ func serve(g *rig.Rig, from, count int, between func()) int {
 		g.Step(at+0.5, at+1, func(s otelllm.Step) { s.Schedule(r, 1); s.Output(r, 1); s.Finish(r, otelllm.Stop) })
 		r.End()
 	}
-	return from + count
+	return count
 }
 
 func TestAtOnePercentItHasWhatFullSamplingExports(t *testing.T) {
 	var file bytes.Buffer
 	full := rig.New(t, setup.WithSpanExporter(tracefile.NewExporter(&file)))
-	serve(full, 0, 40, func() {})
+	serve(full, 40, func() {})
 	full.Shutdown()
 	g, rec := newRig(t, setup.WithSampleRatio(0.01))
 	// To be read must not change what is recorded.
-	serve(g, 0, 40, func() { get(rec, "last=0s") })
+	serve(g, 40, func() { get(rec, "last=0s") })
 
 	traces := get(rec, "")
 	want, got := parse(t, file.Bytes()), parse(t, traces)
@@ -122,7 +122,7 @@ func TestAtOnePercentItHasWhatFullSamplingExports(t *testing.T) {
 
 func TestAFrozenEngineTellsOfItsOpenRequests(t *testing.T) {
 	g, rec := newRig(t)
-	now := float64(serve(g, 0, 60, func() {}))
+	now := float64(serve(g, 60, func() {}))
 	running, finished := g.Queue("running", 10, now), g.Queue("finished", 10, now)
 	g.Step(now, now+0.25, func(s otelllm.Step) {
 		for _, r := range []*otelllm.Request{running, finished} {
@@ -172,7 +172,7 @@ func TestAFrozenEngineTellsOfItsOpenRequests(t *testing.T) {
 
 func TestQueries(t *testing.T) {
 	g, rec := newRig(t)
-	serve(g, 0, 12, func() {})
+	serve(g, 12, func() {})
 	g.Queue("open", 1, 12).Alias("known-as")
 	for query, want := range map[string]string{
 		"last=1.5s": "open r10 r11",
@@ -247,7 +247,7 @@ func TestEnginesBesideReaders(t *testing.T) {
 	var engines sync.WaitGroup
 	for range 3 {
 		g := rig.New(t, setup.WithSampleRatio(0), setup.WithEngineOptions(rec.EngineOption()))
-		engines.Go(func() { serve(g, 0, 300, func() { time.Sleep(time.Microsecond) }) })
+		engines.Go(func() { serve(g, 300, func() { time.Sleep(time.Microsecond) }) })
 	}
 	for range 10 {
 		parse(t, get(rec, ""))

@@ -15,7 +15,8 @@ const restatedPerLine = 1000
 
 // restate makes the open requests those that the engine lists, once the list is whole.
 func (p *Player) restate(e *events.Restate) error {
-	listed := append(p.listed, e.Requests...)
+	p.listed = append(p.listed, e.Requests...)
+	listed := p.listed
 	if p.listed = nil; len(listed) > maxOpenRequests {
 		return errTooManyOpen
 	}

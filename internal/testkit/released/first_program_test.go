@@ -49,7 +49,7 @@ func firstProgram(t *testing.T) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer tel.Shutdown(ctx)
+	defer func() { _ = tel.Shutdown(ctx) }()
 	engine := tel.Engine(otelllm.EngineInfo{Model: "m", MaxModelLen: 4096, MaxAdapters: 2, DraftTokens: 2},
 		otelllm.WithClock(func() time.Time { return origin.Add(time.Duration(elapsed.Load())) }),
 		otelllm.WithSLO(otelllm.SLO{WorstGap: 100 * time.Millisecond}))

@@ -185,7 +185,9 @@ func TestWatchDrawsAtAnySizeUntilTheUserQuits(t *testing.T) {
 		for _, cell := range cells[:width] {
 			first = append(first, cell.Runes...)
 		}
-		if screen.Fini(); size[1] > 1 && !strings.HasPrefix("Request r9 on m", strings.TrimSpace(string(first))) {
+		screen.Fini()
+		const title = "Request r9 on m"
+		if want := title[:min(len(title), width)]; size[1] > 1 && strings.TrimSpace(string(first)) != strings.TrimSpace(want) {
 			t.Errorf("at %v, the first line is %q", size, string(first))
 		}
 	}
