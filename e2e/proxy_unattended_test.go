@@ -112,7 +112,7 @@ func TestProxyDrainsAndFlushesOnSIGTERM(t *testing.T) {
 	harness.Eventually(t, "it says that it drains, and has flushed", func() error {
 		_, err := harness.Get("http://" + p.metricsAddr + "/healthz")
 		if traces, _ := os.ReadFile(p.traces); !strings.Contains(fmt.Sprint(err), "503") || !strings.Contains(string(traces), `"ended"`) {
-			return fmt.Errorf("/healthz gives %v, and there are %d bytes of spans", err, len(traces))
+			return fmt.Errorf("/healthz gives %s, and there are %d bytes of spans", fmt.Sprint(err), len(traces))
 		}
 		return nil
 	})

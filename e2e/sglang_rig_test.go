@@ -157,9 +157,10 @@ func (r *sglangRig) scrape(url string) sglangSeries {
 	return sglangSeries(text)
 }
 
-// await waits until one of our series adds up to want, and returns that scrape.
-func (r *sglangRig) await(name string, want int) (ours sglangSeries) {
+// awaitRequests waits until we have counted want requests, and returns that scrape.
+func (r *sglangRig) awaitRequests(want int) (ours sglangSeries) {
 	r.t.Helper()
+	const name = "otelllm_requests_total"
 	harness.Eventually(r.t, fmt.Sprintf("%s is %d", name, want), func() error {
 		if ours = r.scrape(r.metricsURL); ours.sum(name) != float64(want) {
 			return fmt.Errorf("it is %v", ours.sum(name))

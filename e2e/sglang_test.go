@@ -22,7 +22,7 @@ func TestSGLangWithTwoRanksOutlivesIngest(t *testing.T) {
 	r := runSGLang(t, nil, "--tp-size=2", "--max-total-tokens=768")
 	r.together(2, func(i int) *sglangReply { return r.complete(distinctPrompt(1+i, 8), 5, nil) })
 	theirs := r.scrape(r.url)
-	ours := r.await("otelllm_requests_total", int(theirs.sum("sglang:num_requests_total")))
+	ours := r.awaitRequests(int(theirs.sum("sglang:num_requests_total")))
 	if got, want := ours.sum("vllm:generation_tokens_total"), theirs.sum("sglang:generation_tokens_total"); got != want {
 		t.Errorf("two ranks put out %v tokens, and SGLang says %v", got, want)
 	}
@@ -71,7 +71,7 @@ func playSGLang(r *sglangRig, pauseMode string) {
 		t.Error(err)
 	}
 	served := int(r.scrape(r.url).sum("sglang:num_requests_total"))
-	r.compareMetrics(r.await("otelllm_requests_total", served), r.scrape(r.url))
+	r.compareMetrics(r.awaitRequests(served), r.scrape(r.url))
 
 	// SGLang's metrics leave some of these out, so they come after the comparison.
 	left := r.complete("Count the stars:", 500, fields{"stream": true}).read(5)
@@ -82,9 +82,9 @@ func playSGLang(r *sglangRig, pauseMode string) {
 			t.Errorf("a prompt of %d tokens got %s", tokens, got.Status)
 		}
 	}
-	r.await("otelllm_requests_total", served+3)
+	r.awaitRequests(served+3)
 	running, held := r.pause(pauseMode)
-	ours := r.await("otelllm_requests_total", served+5)
+	ours := r.awaitRequests(served+5)
 	for _, name := range []string{"vllm:num_requests_running", "vllm:num_requests_waiting", "otelllm_sdk_misuse_total"} {
 		if got := ours.sum(name); got != 0 {
 			t.Errorf("%s is %v at the end", name, got)
