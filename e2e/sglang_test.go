@@ -82,9 +82,9 @@ func playSGLang(r *sglangRig, pauseMode string) {
 			t.Errorf("a prompt of %d tokens got %s", tokens, got.Status)
 		}
 	}
-	r.awaitRequests(served+3)
+	r.awaitRequests(served + 3)
 	running, held := r.pause(pauseMode)
-	ours := r.awaitRequests(served+5)
+	ours := r.awaitRequests(served + 5)
 	for _, name := range []string{"vllm:num_requests_running", "vllm:num_requests_waiting", "otelllm_sdk_misuse_total"} {
 		if got := ours.sum(name); got != 0 {
 			t.Errorf("%s is %v at the end", name, got)
