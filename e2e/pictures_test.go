@@ -34,6 +34,7 @@ func TestPictures(t *testing.T) {
 		p.do(chromedp.EmulateViewport(desktop, height))
 		p.text(`new Promise(requestAnimationFrame)`)
 		p.save(chromedp.CaptureScreenshot(), harness.Path("docs", "images", "report.png"))
+		p.save(chromedp.Screenshot(chromedp.CSS(".explorer")), harness.Path("docs", "images", "request.png"))
 	})
 
 	t.Run("jaeger", func(t *testing.T) {
