@@ -204,6 +204,23 @@ func TestWaitFollowsFromTheLimits(t *testing.T) {
 	}
 }
 
+func TestAdapterThatNoRequestUsesHoldsNoSlot(t *testing.T) {
+	b := newBench(t, otelllm.EngineInfo{MaxAdapters: 1})
+	finish(b.prefill(b.arrive(otelllm.RequestInfo{PromptTokens: 10, Adapter: "a"}), 10))
+	r := b.arrive(otelllm.RequestInfo{ID: "r", PromptTokens: 10, Adapter: "b"})
+	b.decode(100)
+	wantCause(t, finish(b.prefill(r, 10)), spans.CauseAdapter, 0, "")
+}
+
+func TestFirstStepToReportAFullCacheMakesOthersWaitForIt(t *testing.T) {
+	b := newBench(t, otelllm.EngineInfo{})
+	r := b.arrive(otelllm.RequestInfo{ID: "r", PromptTokens: 10})
+	b.step(0.01, func(s otelllm.Step) { s.KVUsage(1) })
+	if got := r.Stats().WaitingFor; got != spans.CauseKV {
+		t.Errorf("the request waits for %q", got)
+	}
+}
+
 func TestWaitEndsAtTheAdmissionThoughThatStepIsStillOpen(t *testing.T) {
 	for _, reason := range []spans.Cause{"", spans.CauseGrammar} {
 		b := newBench(t, otelllm.EngineInfo{MaxSequences: 1})

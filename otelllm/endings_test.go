@@ -176,6 +176,37 @@ func TestEndRacingWithAStep(t *testing.T) {
 	}
 }
 
+func TestEndWaitsForEveryStepThatIsOpen(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 5, 0)
+	first, second := g.Engine.StartStep(), g.Engine.StartStep()
+	first.Schedule(r, 5)
+	second.Schedule(r, 1)
+	r.End(g.At(1))
+	first.Output(r, 1)
+	first.End(g.At(2))
+	second.Output(r, 1)
+	second.Finish(r, otelllm.Stop)
+	second.End(g.At(3))
+	g.Want(rig.Samples{"otelllm_requests_total{outcome=stop}": 1, "vllm:generation_tokens_total": 2})
+	g.CheckInvariant()
+}
+
+func TestAbortAfterAnEvictionInAStepStillOpen(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 5, 0)
+	g.Decode(0, 1, r)
+	step := g.Engine.StartStep(g.At(1))
+	step.Preempt(r)
+	r.Abort(g.At(4))
+	step.End(g.At(5))
+	g.Want(rig.Samples{
+		"otelllm_request_time_seconds_total{part=preempted}": 3,
+		"otelllm_request_time_seconds_total{part=queue}":     0,
+	})
+	g.CheckInvariant()
+}
+
 func TestStepThatNeverEndsHoldsNothingForEver(t *testing.T) {
 	g := rig.New(t)
 	r := g.Queue("r", 5, 0)

@@ -23,6 +23,13 @@ func TestGaugesFallWithoutAStep(t *testing.T) {
 	g.Want(rig.Samples{"vllm:num_requests_running": 0, "vllm:num_requests_waiting": 0})
 }
 
+func TestKVUsageMayBeFullAndNoMore(t *testing.T) {
+	g := rig.New(t)
+	g.Engine.KVUsage(1)
+	g.Engine.KVUsage(1.01)
+	g.Want(rig.Samples{"vllm:kv_cache_usage_perc": 1, "otelllm_sdk_misuse_total{reason=out_of_range}": 1})
+}
+
 func TestAdapterInfoNamesOnlyWhatIsInUse(t *testing.T) {
 	g := rig.NewEngine(t, otelllm.EngineInfo{Model: "m", MaxAdapters: 2})
 	other := g.Tel.Engine(otelllm.EngineInfo{Model: "m", Name: "1", MaxAdapters: 2})
