@@ -56,7 +56,7 @@ func (o *Overview) Findings() []string {
 		findings = append(findings, fmt.Sprintf("Tenant %s delayed %s by %s in all (%s).", human.Text(i.By), victims, Seconds(i.Seconds), human.Text(string(i.Cause))))
 	}
 	if cause, ok := o.curable(); ok {
-		findings = append(findings, fmt.Sprintf("Another setting may cut the time lost to %s: try `otelllm advise` on this input.", Meaning(cause)))
+		findings = append(findings, fmt.Sprintf("Another setting may cut the time lost to %s: try \"otelllm advise\" on this input.", Meaning(cause)))
 	}
 	return findings
 }

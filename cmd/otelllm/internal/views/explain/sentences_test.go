@@ -97,7 +97,7 @@ func TestARunSaysWhyItWasSlowAndWhoDelayedWhom(t *testing.T) {
 		"The slowest 1% by worst gap took 520 ms, which went 98% to other requests' prefill.",
 		"The slowest 1% by whole request took 1 s, which went 60% to other requests' prefill",
 		"Tenant big delayed tenant small by 600 ms in all (prefill). Tenant small delayed its own requests by 200 ms in all (slots).",
-		"`otelllm advise`", "Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms",
+		`"otelllm advise"`, "Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms",
 		`Worst culprits "long\n" Of tenant big, and named by 1 request, which lost 600 ms`)
 
 	stalled := victim()
