@@ -16,7 +16,9 @@ from ._stream import FLUSH_SECONDS, Stream
 class Engine:
     """One scheduler with its requests. Only the model is needed.
 
-    `name` tells apart the engines of one model. The limits let otelllm say why a request waited.
+    `name` tells apart the engines of one model. The limits let otelllm say why a request waited;
+    `kv_tokens` is the KV cache's true capacity, where that is not its blocks times their size.
+    `lockstep` says that the schedulers of the group take each step together.
 
     An engine of several processes has an Engine in each, all with the same `group`. Its "frontend"
     reports requests under the scheduler's ids, and its word on their arrival, first output and
@@ -36,6 +38,7 @@ class Engine:
         max_step_tokens: int | None = None,
         kv_blocks: int | None = None,
         block_size: int | None = None,
+        kv_tokens: int | None = None,
         prefix_caching: bool | None = None,
         max_adapters: int | None = None,
         draft_tokens: int | None = None,
@@ -43,6 +46,8 @@ class Engine:
         group: str | None = None,
         role: Literal["scheduler", "frontend", "worker"] = "scheduler",
         rank: int | None = None,
+        lockstep: bool | None = None,
+        pipeline_stages: int | None = None,
     ) -> None:
         self._stream = Stream(
             {
@@ -55,6 +60,7 @@ class Engine:
                 "max_num_batched_tokens": max_step_tokens,
                 "num_blocks": kv_blocks,
                 "block_size": block_size,
+                "kv_tokens": kv_tokens,
                 "prefix_caching": prefix_caching,
                 "max_loras": max_adapters,
                 "num_spec_tokens": draft_tokens,
@@ -62,6 +68,8 @@ class Engine:
                 "group": group,
                 "role": role if group else None,
                 "rank": rank,
+                "lockstep": lockstep,
+                "pipeline_stages": pipeline_stages,
             }
         )
         self._send = self._stream.send
@@ -137,6 +145,28 @@ class Engine:
     def kv_usage(self, share: float, *, at: float | None = None) -> None:
         """Record the share of the KV cache in use, from 0 to 1, outside any step."""
         self._send({"type": "status", "t": monotonic() if at is None else at, "kv_usage": share})
+
+    def evidence(
+        self,
+        reason: str,
+        start: float,
+        end: float,
+        *,
+        request: Request | str | None = None,
+        where: str | None = None,
+    ) -> None:
+        """Record an interval in which the engine did something else than its steps' usual work.
+
+        If a step was slow then, this is its reason: "encoder", "grammar", "adapter_load" or a
+        label of your own. `request` is the one to blame, and `where` names code, never values.
+        Call it before the step ends.
+        """
+        note: Line = {"type": "evidence", "t_start": start, "t_end": end, "reason": reason}
+        if request is not None:
+            note["id"] = request.id if isinstance(request, Request) else str(request)
+        if where is not None:
+            note["where"] = where
+        self._send(note)
 
     def close(self, timeout: float = FLUSH_SECONDS) -> None:
         """Send what is left, waiting at most `timeout` seconds. Open requests are abandoned.

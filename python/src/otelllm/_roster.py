@@ -56,7 +56,7 @@ class Roster:
             self._step(line, lines)
         elif type_ == "arrive":
             self._arrive(line, lines)
-        elif type_ == "status":
+        elif type_ in ("status", "evidence"):
             lines.append(line)
         elif (sequence := self._open.get(line["id"])) is None:
             pass  # late and repeated calls are normal

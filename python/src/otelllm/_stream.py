@@ -139,7 +139,9 @@ class Stream:
 
 
 def _as_work(note: Line, lines: list[Line]) -> None:
-    """Append a worker's part of a step. A worker has nothing else to say."""
+    """Append a worker's part of a step. A worker has nothing else to say but evidence."""
+    if note.get("type") == "evidence":
+        lines.append(note)
     if "number" not in note:
         return
     # When steps overlap, the last phase of one comes after the first phases of the next.
