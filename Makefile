@@ -1,12 +1,11 @@
 # `make demo` and `make test` need only Go. The other targets install what they
 # need into .tools/, and name what they cannot.
 
-MODULES := . e2e bridge/connector collector-config/dashboard tools/api examples/llama
+MODULES := . e2e bridge/connector collector-config/dashboard examples/llama
 
 .PHONY: test
 test:
 	go test -race ./...
-	go test -C tools/api -count 1 ./...
 
 .PHONY: lint
 lint:

@@ -163,7 +163,7 @@ func TestReport(t *testing.T) {
 		"crowd":      func(t *testing.T) { testCrowd(t, browser) },
 		"comparison": func(t *testing.T) { testComparison(t, browser) },
 		"hostile":    func(t *testing.T) { testHostileText(t, browser) },
-		"legacy":     func(t *testing.T) { testLegacyFile(t, browser) },
+		"old file":   func(t *testing.T) { testFileWithoutCauses(t, browser) },
 	} {
 		t.Run(name, test)
 	}
@@ -408,11 +408,10 @@ func testHostileText(t *testing.T, browser chromium) {
 	p.holds(`document.images.length === 0`, "the input added to the page")
 }
 
-func testLegacyFile(t *testing.T, browser chromium) {
+func testFileWithoutCauses(t *testing.T, browser chromium) {
 	traces := harness.Path("cmd", "otelllm", "testdata", "released", "v1.traces.jsonl")
 	p := openReport(t, browser, desktop, traces)
 	p.search("chat")
-	p.expect("#inspector .lead", "402 ms gap at token 2: step 2 also prefilled 900 tokens for request 0_pair")
-	p.click("#inspector .lead a")
-	p.expect("#inspector .victims", "chat")
+	p.expect("#inspector", "402 ms gap at token 2")
+	p.expect("#inspector", "estimated")
 }

@@ -190,9 +190,6 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	}
 	r.budget.SetIdle(spans.PartFrontend)
 	r.closeCauses(at, delivered)
-	if !r.times.Passed(timeline.Scheduled) {
-		r.closeBacklog()
-	}
 	if outcome == spans.Error || outcome == spans.Rejected {
 		errorType = cmp.Or(bounded.Text(errorType), otherError)
 	}

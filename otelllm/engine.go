@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/backlog"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
@@ -85,7 +84,6 @@ type Engine struct {
 	roster  roster
 	steps   openSteps
 	streak  streak
-	past    backlog.Past
 	clocks  *cause.Clocks
 	holders holders
 	// recent holds the prefills of ended requests that were in no step.

@@ -65,7 +65,6 @@ func (r *Request) fillProgress(rec *spans.Request) {
 	r.times.Fill(rec)
 	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
 	r.steps.Fill(rec)
-	r.backlog.Fill(rec)
 	r.span.Fill(rec)
 	rec.Budget, rec.Stages = *r.budget.Spent(), r.stages.Ended()
 	rec.Steps, rec.Causes = rec.Steps[:0], rec.Causes[:0]

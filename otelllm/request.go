@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/backlog"
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
@@ -74,7 +73,6 @@ type parts struct {
 	budget   budget.Book
 	outputs  output.Log
 	steps    membership.History
-	backlog  backlog.Wait
 	causes   cause.Account
 	estimate cause.Estimate
 	stages   interval.List
@@ -172,7 +170,6 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 		e.roster.unnamed++
 		r.about.ID, r.about.unnamed = "request-"+strconv.Itoa(e.roster.unnamed), true
 	}
-	r.backlog.Arrive(&e.past, arrived)
 	r.estimate.Alone = e.roster.work == 0
 	e.roster.add(r)
 	switch {

@@ -29,7 +29,6 @@ func (r *Request) Queued(opts ...CallOption) {
 	r.budget.Enter(spans.PartQueue, at)
 	r.causes.Queue(e.clocks, at, r.about.adapter != "")
 	r.apply(lifecycle.Queue, at)
-	r.backlog.Queue(e.roster.running(), e.roster.waiting()-1, e.kvUsage)
 	r.estimate.SlotsFull = e.info.MaxSequences > 0 && e.roster.running() >= e.info.MaxSequences
 }
 
@@ -106,13 +105,6 @@ func (r *Request) admit(at moment) {
 // leaveQueue notes the end of the request's wait for its first step.
 func (r *Request) leaveQueue() {
 	r.engine.roster.admittedFrom = r.life.Changed()
-	r.closeBacklog()
-}
-
-func (r *Request) closeBacklog() {
-	if r.outputs.Outputs() == 0 {
-		r.backlog.Close(&r.engine.past, r.times.Arrived())
-	}
 }
 
 // Preempted records that the request has been evicted. It is for an engine

@@ -14,10 +14,8 @@ type batch struct {
 	scheduled int
 	// prefills is true if any member prefills or recomputes, even with no tokens.
 	prefills bool
-	// heaviest is the member with the most such tokens in this step, and longest
-	// has the most in all the chunks of its prefill so far.
+	// heaviest is the member with the most such tokens in this step.
 	heaviest *Request
-	longest  spans.Share
 	// view is the step as the causes see it.
 	view cause.Step
 }
@@ -31,7 +29,7 @@ type member struct {
 // measure sums up the step, once the streak has sifted its members.
 func (s *step) measure(k *streak) {
 	b, rec := &s.batch, &s.rec
-	b.prefills, b.heaviest, b.longest = false, nil, spans.Share{}
+	b.prefills, b.heaviest = false, nil
 	b.view = cause.Step{}
 	view, inStreak := &b.view, len(k.members)
 	view.Members, view.OpenMembers, view.Decoders, view.OpenDecoders = len(s.rows.list), inStreak, inStreak, inStreak
@@ -98,9 +96,7 @@ func (s *step) addPrefill(m *member) {
 	} else if tokens > view.Second.Chunk.Tokens {
 		view.Second = chunk
 	}
-	if r.steps.Compute(tokens); r.steps.Computed() > b.longest.Tokens {
-		b.longest = spans.Share{ID: r.about.ID, Tokens: r.steps.Computed()}
-	}
+	r.steps.Compute(tokens)
 	if r.life.Done() {
 		return
 	}

@@ -41,7 +41,6 @@ func (e *Engine) endStep(s *step, end moment) {
 	s.applyFinishes()
 
 	s.rec.Running, s.rec.Waiting = e.roster.running(), e.roster.waiting()
-	e.past.Add(s.end, s.rec.PrefillTokens, s.batch.longest)
 	e.roster.progress(s.end)
 	if s.rec.KVUsage.Known {
 		e.kvUsage = s.rec.KVUsage

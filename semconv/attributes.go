@@ -184,21 +184,6 @@ const (
 	WorstGapByTenant attribute.Key = "otelllm.worst_gap.by_tenant"
 	// Culprit is that request again, if the cause is prefill.
 	Culprit attribute.Key = "otelllm.worst_gap.culprit"
-	// BacklogRunning is the number of requests running when this one was queued.
-	BacklogRunning attribute.Key = "otelllm.backlog.running"
-	// BacklogWaiting is the number of requests already waiting then.
-	BacklogWaiting attribute.Key = "otelllm.backlog.waiting"
-	// BacklogKVUsage is the share of the KV cache in use then.
-	BacklogKVUsage attribute.Key = "otelllm.backlog.kv_usage"
-	// BacklogSteps is the number of steps that ended between the request's
-	// arrival and its admission.
-	BacklogSteps attribute.Key = "otelllm.backlog.steps"
-	// BacklogPrefillTokens is the number of tokens that those steps prefilled.
-	BacklogPrefillTokens attribute.Key = "otelllm.backlog.prefill_tokens"
-	// BacklogHeaviestID is the request with the longest prefill among those steps.
-	BacklogHeaviestID attribute.Key = "otelllm.backlog.heaviest.id"
-	// BacklogHeaviestTokens is how many tokens of that prefill were computed by then.
-	BacklogHeaviestTokens attribute.Key = "otelllm.backlog.heaviest.tokens"
 )
 
 // On request spans: why it took so long. The causes add up to the span too.

@@ -75,16 +75,3 @@ func (b *Budget) Total() time.Duration {
 	}
 	return total
 }
-
-// A Backlog is what a request waited behind.
-type Backlog struct {
-	// Running, Waiting and KVUsage are as the request found them when it was queued.
-	Running, Waiting int
-	KVUsage          Optional[float64]
-	// Steps ended between its arrival and its admission, and prefilled
-	// PrefillTokens for others.
-	Steps, PrefillTokens int
-	// Heaviest is the longest prefill that those steps worked on, with all the
-	// tokens computed for it by then.
-	Heaviest Share
-}

@@ -108,14 +108,6 @@ func (r *Request) causeFields(c *codec) {
 		c.text(semconv.WorstGapBy, &gap.By)
 		c.text(semconv.WorstGapByTenant, &gap.ByTenant)
 	}
-	if backlog := &r.Backlog.Value; c.countIf(semconv.BacklogRunning, &backlog.Running, r.Backlog.Known) {
-		set(c, &r.Backlog.Known, true)
-		c.countIf(semconv.BacklogWaiting, &backlog.Waiting, true)
-		c.optionalRatio(semconv.BacklogKVUsage, &backlog.KVUsage)
-		c.count(semconv.BacklogSteps, &backlog.Steps)
-		c.count(semconv.BacklogPrefillTokens, &backlog.PrefillTokens)
-		c.share(semconv.BacklogHeaviestID, semconv.BacklogHeaviestTokens, &backlog.Heaviest)
-	}
 	if c.text(semconv.SLOResult, (*string)(&r.Verdict.Result)) {
 		missed := project(r.Verdict.Missed, func(o Objective) string { return string(o) })
 		if c.texts(semconv.SLOMissed, &missed); c.reading && len(missed) > 0 {

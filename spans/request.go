@@ -114,7 +114,6 @@ type Request struct {
 
 	Budget   Budget
 	WorstGap WorstGap
-	Backlog  Optional[Backlog]
 	Verdict  Verdict
 
 	// Causes has an entry for each cause that took time, largest first. They add up

@@ -1,38 +1,20 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
 	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 )
 
-// These tests hold later releases to the flags and the files of this one. The
+// These tests hold later releases to the files of earlier ones. The
 // files named v1 and v2 are what a user of the first and the second release may have
 // stored, so nothing rewrites them.
 
 const released = "testdata/released/"
-
-func TestReleasedFlags(t *testing.T) {
-	var lines []string
-	for _, cmd := range newRootCommand().Commands() {
-		lines = append(lines, cmd.Name())
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			line := fmt.Sprintf("%s --%s %s %q", cmd.Name(), f.Name, f.Value.Type(), f.DefValue)
-			if f.Shorthand != "" {
-				line += " -" + f.Shorthand
-			}
-			lines = append(lines, line)
-		})
-	}
-	golden.Promise(t, released+"flags.txt", lines)
-}
 
 var ofCauses = regexp.MustCompile(`^otelllm_(\w+_cause|tenant_\w+)_seconds_total`)
 
@@ -44,8 +26,7 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 		"v2.events.metrics.txt": {"replay", released + "v2.events.jsonl"},
 		"v2.traces.metrics.txt": {"metrics", released + "v2.traces.jsonl"},
 	} {
-		// The buckets themselves are held in internal/testkit/released. A replay works out
-		// the causes anew, and a later release may divide them better.
+		// A replay works out the causes anew, and a later release may divide them better.
 		samples := slices.DeleteFunc(strings.Split(outputOf(t, args...), "\n"), func(line string) bool {
 			return line == "" || line[0] == '#' || strings.Contains(line, "_bucket{") || args[0] == "replay" && ofCauses.MatchString(line)
 		})

@@ -16,27 +16,25 @@ func (p *packer) engine(e *spans.Engine) {
 }
 
 func (p *packer) request(r *spans.Request) {
-	gap, backlog, times := &r.WorstGap, &r.Backlog.Value, &r.StepTimes
+	gap, times := &r.WorstGap, &r.StepTimes
 	p.flags(&r.Exported, &r.Corrupted, &r.Estimated, &r.CausesEstimated, &gap.Preempted,
 		&r.MaxTokens.Known, &r.PromptTokens.Known, &r.OutputTokens.Known, &r.CachedTokens.Known, &r.LongestSequence.Known,
-		&times.Schedule.Known, &times.Forward.Known, &times.Execute.Known, &r.Backlog.Known, &backlog.KVUsage.Known)
+		&times.Schedule.Known, &times.Forward.Known, &times.Execute.Known)
 	p.bytes(r.Span.TraceID[:])
 	p.bytes(r.Span.SpanID[:])
 	p.texts(&r.ID, &r.Tenant, (*string)(&r.Role), &r.ParentID, &r.Operation, &r.Adapter,
 		(*string)(&r.Outcome), &r.ErrorType, &r.FinishReason, (*string)(&r.Verdict.Result),
-		(*string)(&gap.Cause), &gap.By, &gap.ByTenant, &backlog.Heaviest.ID)
+		(*string)(&gap.Cause), &gap.By, &gap.ByTenant)
 	p.times(&r.Arrived, &r.Queued, &r.Scheduled, &r.FirstToken, &gap.Ended, &r.LastToken, &r.Finished, &r.Ended)
 	numbers(p, &r.N, &r.MaxTokens.Value, &r.PromptTokens.Value, &r.OutputTokens.Value, &r.CachedTokens.Value,
 		&r.TransferredTokens, &r.PriorTokens, &r.HiddenTokens, &r.LongestSequence.Value, &r.Outputs,
-		&r.PrefillTokens, &r.PrefillChunks, &r.Preemptions, &gap.Token,
-		&backlog.Running, &backlog.Waiting, &backlog.Steps, &backlog.PrefillTokens, &backlog.Heaviest.Tokens)
+		&r.PrefillTokens, &r.PrefillChunks, &r.Preemptions, &gap.Token)
 	numbers(p, &r.Handover, &r.EngineTime, &gap.Duration, &gap.CauseTime, &times.Schedule.Value, &times.Forward.Value, &times.Execute.Value)
 	var parts [len(r.Budget)]*time.Duration
 	for i := range parts {
 		parts[i] = &r.Budget[i]
 	}
 	numbers(p, parts[:]...)
-	p.ratio(&backlog.KVUsage.Value)
 	p.keyStep(&r.FirstStep)
 	p.keyStep(&r.FirstTokenStep)
 	p.keyStep(&gap.Step)

@@ -133,9 +133,6 @@ func (c *children) queue() {
 	if rec.Queued.IsZero() || c.unsplit() {
 		return
 	}
-	backlog, known := rec.Backlog.Get()
-	c.add(semconv.BacklogWaiting.Int(backlog.Waiting), known)
-	c.add(semconv.BacklogHeaviestID.String(backlog.Heaviest.ID), backlog.Heaviest.Tokens > 0)
 	c.add(semconv.Estimated.Bool(true), rec.Estimated)
 	c.child(semconv.SpanQueue, rec.Queued, cmp.Or(rec.Scheduled, rec.Finished))
 }

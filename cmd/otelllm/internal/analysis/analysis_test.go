@@ -191,32 +191,3 @@ func TestLabelsSayWhatDiffers(t *testing.T) {
 		}
 	}
 }
-
-func TestLegacyCulpritsAreThoseWhoAccountForGaps(t *testing.T) {
-	victim := func(culprit string, tokens, stepTokens int, gap, step time.Duration) *spans.Request {
-		r := queued(1, 1)
-		r.WorstGap = spans.WorstGap{Token: 2, Duration: gap, Step: spans.KeyStep{
-			Number: 1, Duration: step, BatchSize: 4, PrefillTokens: stepTokens, Heaviest: spans.Share{ID: culprit, Tokens: tokens},
-		}}
-		return r
-	}
-	run := runOf([]*spans.Request{
-		victim("one of many", 500, 4000, 2*time.Second, 2*time.Second),
-		victim("long", 4000, 4000, time.Second, time.Second),
-		victim("after a pause", 4000, 4000, 9*time.Second, time.Second),
-		victim("in a stall", 20, 20, 9*time.Second, 9*time.Second),
-	})
-	for i := range enoughSteps {
-		usual := step(int64(i+1), 0, 0.01, 4)
-		usual.PrefillTokens = 25
-		run.addStep(usual, false)
-	}
-	run.finish()
-	var got []string
-	for _, culprit := range run.Culprits(9) {
-		got = append(got, culprit.ID)
-	}
-	if want := []string{"long", "one of many"}; !slices.Equal(got, want) {
-		t.Errorf("culprits %q, want %q", got, want)
-	}
-}

@@ -9,33 +9,22 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Blame is the delay for which a request's explanation names another request.
-type Blame struct {
-	spans.Delay
-	// weight scales the time when culprits are ranked.
-	weight float64
-	tokens int
-}
-
 // Blame returns the delay that the request's summary names another request for,
 // if it names one. So a view's culprit never contradicts its headline.
-func (r *Run) Blame(request *spans.Request) (Blame, bool) {
-	if r.Legacy {
-		return r.legacyCulprit(request)
-	}
+func (r *Run) Blame(request *spans.Request) (spans.Delay, bool) {
 	// Only the summary knows what is worth its mention. It names whoever it would
 	// read differently without.
 	summary, without := request.Summary(), *request
 	if without.WorstGap.By = ""; request.WorstGap.Cause != "" && without.Summary() != summary {
-		return Blame{Delay: WorstGap.Causes(request)[0], weight: 1}, true
+		return WorstGap.Causes(request)[0], true
 	}
 	without.Causes = slices.Clone(request.Causes)
 	for i, delay := range request.Causes {
 		if without.Causes[i].By = ""; delay.By != "" && without.Summary() != summary {
-			return Blame{Delay: delay, weight: 1}, true
+			return delay, true
 		}
 	}
-	return Blame{}, false
+	return spans.Delay{}, false
 }
 
 // A Culprit is a request that others are blamed on.
@@ -48,9 +37,6 @@ type Culprit struct {
 	Total, Longest time.Duration
 	Worst          *spans.Request
 	Cause          spans.Cause
-	// Tokens is, in a legacy run, the most that it prefilled in one of their steps.
-	Tokens int
-	rank   float64
 }
 
 // Culprits returns the n culprits behind the most delay.
@@ -67,12 +53,10 @@ func (r *Run) Culprits(n int) []Culprit {
 		}
 		c.Victims++
 		c.Total += blame.Time
-		c.Tokens = max(c.Tokens, blame.tokens)
-		c.rank += blame.weight * blame.Time.Seconds()
 		byID[blame.By] = c
 	}
 	culprits := slices.SortedFunc(maps.Values(byID), func(a, b Culprit) int {
-		return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(a.ID, b.ID))
 	})
 	return culprits[:min(n, len(culprits))]
 }

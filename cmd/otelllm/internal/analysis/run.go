@@ -38,8 +38,6 @@ type Run struct {
 	Gaps *Distribution
 	// Anatomy is what the steps said of their phases and operators.
 	Anatomy Anatomy
-	// Legacy is true if the requests are from before causes were computed.
-	Legacy bool
 	// Incomplete says why the source gave less than it has, if it did.
 	Incomplete []sources.Incomplete
 
@@ -52,7 +50,6 @@ type Run struct {
 	to time.Time
 	// lastTrace is that of the step that was read last.
 	lastTrace trace.TraceID
-	paces     map[size]pace
 }
 
 // A Step is the part of a step's record that is kept in memory. An hour has
@@ -147,10 +144,6 @@ func (r *Run) finish() {
 	}
 	r.uncountedBefore, r.uncountedAfter = start.Sub(r.Start), r.End.Sub(end)
 	r.arrivals = r.All()
-	r.Legacy = len(r.Requests) > 0 && !slices.ContainsFunc(r.arrivals, func(r *spans.Request) bool { return len(r.Causes) > 0 })
-	if r.Legacy {
-		r.paces = paces(r.Steps)
-	}
 	slices.SortStableFunc(r.Requests, byArrival)
 	slices.SortStableFunc(r.Open, byArrival)
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })

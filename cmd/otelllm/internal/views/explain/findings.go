@@ -26,7 +26,7 @@ func (t Tail) Size() string { return fmt.Sprintf("%.0f%%", 100*(t.To-t.From)) }
 func (o *Overview) Tails() []Tail {
 	return slices.DeleteFunc([]Tail{
 		{"first token", &o.Slowest[analysis.FirstToken]}, {"worst gap", &o.Slowest[analysis.WorstGap]}, {"whole request", &o.Slowest[analysis.Whole]},
-	}, func(t Tail) bool { return !t.Known || o.Legacy })
+	}, func(t Tail) bool { return !t.Known })
 }
 
 // Findings says what made the slowest requests slow, and who delayed whom.
@@ -42,7 +42,7 @@ func (o *Overview) Findings() []string {
 		findings = append(findings, fmt.Sprintf("The slowest %s by %s took %s, which went %s.",
 			tail.Size(), tail.Name, Estimate(tail.Length, tail.Margin, human.Duration), english.WordSeries(shares, "and")))
 	}
-	if len(findings) == 0 && o.Sampling.Sampled > 0 && !o.Legacy {
+	if len(findings) == 0 && o.Sampling.Sampled > 0 {
 		findings = append(findings, "The sample is too small to say what made the slowest requests slow.")
 	}
 	for _, i := range o.Interferences[:min(len(o.Interferences), listed)] {

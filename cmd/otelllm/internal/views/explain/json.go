@@ -57,7 +57,7 @@ func writeRequestLines(w io.Writer, runs []*analysis.Run) error {
 	out := bufio.NewWriter(w)
 	for _, run := range runs {
 		for _, r := range run.All() {
-			if err := human.WriteJSONLine(out, newRequestLine(run, r)); err != nil {
+			if err := human.WriteJSONLine(out, newRequestLine(r)); err != nil {
 				return err
 			}
 		}
@@ -65,21 +65,18 @@ func writeRequestLines(w io.Writer, runs []*analysis.Run) error {
 	return out.Flush()
 }
 
-func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
+func newRequestLine(r *spans.Request) requestLine {
 	_, wait, came := analysis.FirstToken.Of(r)
 	culprit, _ := r.WorstGap.Culprit()
 	main, _ := r.MainCause()
 	l := requestLine{
-		ID: analysis.Name(r), Outcome: analysis.Outcome(r), EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{},
+		ID: analysis.Name(r), Outcome: analysis.Outcome(r), EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{}, Causes: []delay{},
 		WorstGap: orNull(seconds(r.WorstGap.Duration), r.WorstGap.Token > 0), CulpritID: text(culprit.ID),
 		FirstToken: orNull(seconds(wait), came), Tenant: text(r.Tenant), Cause: text(main.Cause), Estimated: r.CausesEstimated,
 		GapCause: text(r.WorstGap.Cause), EngineTime: orNull(seconds(r.EngineTime), r.EngineTime > 0), Summary: text(r.Summary()),
 	}
 	for part, spent := range r.Budget.All() {
 		l.Budget[part.String()] = seconds(spent)
-	}
-	if !run.Legacy {
-		l.Causes = []delay{}
 	}
 	for _, d := range r.Causes {
 		l.Causes = append(l.Causes, delay{d.Cause, seconds(d.Time), text(d.By), text(d.ByTenant), orNull(seconds(d.ToFirstToken), came)})

@@ -158,8 +158,6 @@ func (o *Overview) Notes() []string {
 	note(o.Tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(o.Tenant))
 	note(s.MissingSteps > 0, "Of at least %[2]s steps it has %[1]s; the others were not sampled, or were lost. Requests explain themselves without them.",
 		human.Count(steps), human.Count(int64(steps)+s.MissingSteps))
-	stepless := steps == 0 && s.MissingSteps == 0
-	note(stepless && o.Legacy, "The input has no steps, as behind a proxy, so shared steps and culprits are not known.")
 	note(o.anyRequest(hasEstimatedCauses), "The causes of requests that were in no step, as behind a proxy, are estimates.")
 	note(o.anyRequest(func(r *spans.Request) bool { return r.Scheduled.IsZero() && r.Budget[spans.PartPrefill] > 0 }),
 		"Where it did not say when a request began to run, prefill includes the queue.")

@@ -50,9 +50,6 @@ func Headline(r *spans.Request) string {
 // Sentences explains a request. There is at least one, and the first says why the
 // request took as long as it did.
 func Sentences(run *analysis.Run, r *spans.Request) []string {
-	if run.Legacy {
-		return append(legacySentences(run, r), caveats(r)...)
-	}
 	sentences := []string{Headline(r), standing(r), Sentence(run, r, analysis.FirstToken), Sentence(run, r, analysis.WorstGap)}
 	for _, stage := range r.Stages {
 		if isNotable(stage.Duration, analysis.Duration(r)) {
@@ -100,9 +97,6 @@ func standing(r *spans.Request) string {
 
 // Sentence explains one measure of a request. It is empty if there is no such time.
 func Sentence(run *analysis.Run, r *spans.Request, m analysis.Measure) string {
-	if run.Legacy {
-		return legacySentence(run, r, m)
-	}
 	_, length, known := m.Of(r)
 	if m == analysis.Whole {
 		return cmp.Or(Headline(r), "Took "+human.Duration(length)+".")
@@ -157,10 +151,7 @@ func who(id, tenant string) string {
 }
 
 // Blame says what a culprit of a run did.
-func Blame(run *analysis.Run, c analysis.Culprit) string {
-	if run.Legacy {
-		return legacyBlame(c)
-	}
+func Blame(c analysis.Culprit) string {
 	sentence := "Named by " + human.Of(c.Victims, "request")
 	if c.Tenant != "" {
 		sentence = "Of tenant " + human.Text(c.Tenant) + ", and named by " + human.Of(c.Victims, "request")

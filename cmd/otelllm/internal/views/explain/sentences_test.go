@@ -15,6 +15,8 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
+func moment(ms int) time.Time { return time.Unix(1.7e9, 0).Add(time.Duration(ms) * time.Millisecond) }
+
 const ms = time.Millisecond
 
 type records []spans.Record

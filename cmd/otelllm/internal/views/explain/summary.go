@@ -31,9 +31,7 @@ func writeSummary(w io.Writer, runs []*analysis.Run) error {
 		p.causes(o)
 		p.parts(o)
 		p.tenants(o)
-		if !o.Legacy {
-			p.anatomy(o)
-		}
+		p.anatomy(o)
 		p.worst(o)
 		p.linef("")
 	}
@@ -210,6 +208,6 @@ func (p *page) worst(o *Overview) {
 		}
 	}
 	for i, culprit := range o.Culprits(listed) {
-		entry(i, "Worst culprits", culprit.ID, Blame(o.Run, culprit))
+		entry(i, "Worst culprits", culprit.ID, Blame(culprit))
 	}
 }

@@ -52,7 +52,7 @@ func (r *run) CauseBars() (bars []bar) {
 	for _, tail := range r.Tails() {
 		add("Slowest "+tail.Size()+" by "+tail.Name, tail.Band)
 	}
-	if r.Mean.Known && !r.Legacy {
+	if r.Mean.Known {
 		add("All requests", &r.Mean)
 	}
 	return bars

@@ -89,7 +89,7 @@ func (t *timeline) runData() runData {
 		Steps: stepColumns{Remarks: map[int]string{}}, OverTime: t.overTime(), Culprits: []culpritData{},
 	}
 	for _, c := range t.Culprits(listedCulprits) {
-		data.Culprits = append(data.Culprits, culpritData{t.refer(c.ID, c.Worst), explain.Blame(t.Run, c)})
+		data.Culprits = append(data.Culprits, culpritData{t.refer(c.ID, c.Worst), explain.Blame(c)})
 	}
 	var number, end int64
 	for i, step := range t.Steps {

@@ -194,15 +194,9 @@ func (t *timeline) requestData(i int) requestData {
 }
 
 // mentions returns the requests that r's sentences may name, besides its causes' own.
-func (t *timeline) mentions(r *spans.Request) (named []int) {
-	ids := []string{r.WorstGap.By}
-	if t.Legacy {
-		ids = []string{r.WorstGap.Step.Heaviest.ID, r.Backlog.Value.Heaviest.ID, r.FirstStep.Heaviest.ID, r.FirstTokenStep.Heaviest.ID}
+func (t *timeline) mentions(r *spans.Request) []int {
+	if i := t.named(r.WorstGap.By, r.Arrived, analysis.End(r)); i != nobody {
+		return []int{i}
 	}
-	for _, id := range ids {
-		if i := t.named(id, r.Arrived, analysis.End(r)); i != nobody && !slices.Contains(named, i) {
-			named = append(named, i)
-		}
-	}
-	return named
+	return nil
 }
