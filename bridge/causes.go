@@ -1,17 +1,11 @@
 package bridge
 
-import (
-	"slices"
-
-	"github.com/otelllm/otelllm-go/spans"
-)
-
-var knownCauses = spans.Causes()
+import "github.com/otelllm/otelllm-go/spans"
 
 // causeSeries is the quantities that say why requests took their time, and whose
 // doing that was.
 type causeSeries struct {
-	// whole and toFirstToken are in the order of knownCauses.
+	// whole and toFirstToken are indexed by [spans.Cause.Index].
 	whole, toFirstToken []instrument
 
 	// These are by tenant.
@@ -20,8 +14,8 @@ type causeSeries struct {
 }
 
 func (s *causeSeries) name(t *table) {
-	s.whole = preset(t.family("otelllm_request_cause_seconds_total"), knownCauses...)
-	s.toFirstToken = preset(t.family("otelllm_first_token_cause_seconds_total"), knownCauses...)
+	s.whole = preset(t.family("otelllm_request_cause_seconds_total"), spans.Causes()...)
+	s.toFirstToken = preset(t.family("otelllm_first_token_cause_seconds_total"), spans.Causes()...)
 	s.requests = t.family("otelllm_tenant_requests_total")
 	s.promptTokens = t.family("otelllm_tenant_prompt_tokens_total")
 	s.outputTokens = t.family("otelllm_tenant_output_tokens_total")
@@ -35,11 +29,7 @@ func (s *causeSeries) add(r *spans.Request, w float64) {
 	suffered := 0.0
 	for i := range r.Causes {
 		delay := &r.Causes[i]
-		index := slices.Index(knownCauses, delay.Cause)
-		if index < 0 {
-			// The span is from a later release. Its time must still add up.
-			index = slices.Index(knownCauses, spans.CauseUnknown)
-		}
+		index := delay.Cause.Index()
 		took := float64(max(delay.Time, 0)) * w
 		s.whole[index].add(took)
 		s.toFirstToken[index].add(float64(max(delay.ToFirstToken, 0)) * w)

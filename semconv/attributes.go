@@ -72,7 +72,7 @@ const (
 	// EstimatedValues names what was inferred, where the proxy knows: queue,
 	// first_token, output_tokens or budget.
 	EstimatedValues attribute.Key = "otelllm.estimated_values"
-	// SLOResult is met, missed or failed.
+	// SLOResult is met, missed or failed, or unknown if what was measured cannot tell.
 	SLOResult attribute.Key = "otelllm.slo.result"
 	// SLOMissed lists the objectives that were missed.
 	SLOMissed attribute.Key = "otelllm.slo.missed"

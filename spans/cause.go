@@ -1,142 +1,165 @@
 package spans
 
-import "time"
-
 // A Cause says why some of a request's time passed, where a [Part] says what the
 // request was doing meanwhile. Later releases may add causes.
 type Cause string
 
-// The causes.
+// The causes. [Cause.Info] says what each means.
 const (
-	// CauseOwn is what the request would have taken alone.
-	CauseOwn Cause = "own"
-	// CausePrefill is other requests' prefill, whether the request shared their
-	// step, sat it out, or waited because the step's tokens were spent.
-	CausePrefill Cause = "prefill"
-	// CauseBatch is other requests' decoding, and steps that passed the request over.
-	CauseBatch Cause = "batch"
-	// CauseSlots is a wait while every sequence slot was taken.
-	CauseSlots Cause = "slots"
-	// CauseKV is a wait for KV blocks, a preemption, or the recompute after one.
-	CauseKV Cause = "kv"
-	// CauseAdapter is a wait for a LoRA slot.
-	CauseAdapter Cause = "adapter"
-	// CauseStall is the excess of a step, or of a pause between steps with work at
-	// hand, that took far longer than its contents explain.
-	CauseStall Cause = "stall"
-	// CauseFrontend is time outside the engine, before and after.
-	CauseFrontend Cause = "frontend"
-	// CauseRemoteKV is a wait for KV blocks from another engine or slower memory.
-	CauseRemoteKV Cause = "remote_kv"
-	// CauseGrammar is a wait for the grammar of a structured output to be compiled.
-	CauseGrammar Cause = "grammar"
-	// CauseModelLoad is a wait for the model to be loaded.
+	CauseOwn       Cause = "own"
+	CausePrefill   Cause = "prefill"
+	CauseBatch     Cause = "batch"
+	CauseSlots     Cause = "slots"
+	CauseKV        Cause = "kv"
+	CauseAdapter   Cause = "adapter"
+	CauseStall     Cause = "stall"
+	CauseFrontend  Cause = "frontend"
+	CauseRemoteKV  Cause = "remote_kv"
+	CauseGrammar   Cause = "grammar"
 	CauseModelLoad Cause = "model_load"
-	// CausePaused is a wait while the engine was paused on purpose.
-	CausePaused Cause = "paused"
-	// CauseClient is a wait for the client to read or to send.
-	CauseClient Cause = "client"
-	// CauseUnknown is the rest.
-	CauseUnknown Cause = "unknown"
+	CausePaused    Cause = "paused"
+	CauseClient    Cause = "client"
+	CauseUnknown   Cause = "unknown"
 )
 
-// Causes returns every cause.
+// A CauseInfo is a row of the table of causes, which the SDK, the metrics, the views,
+// the dashboard and the manual all read.
+type CauseInfo struct {
+	Name Cause
+	// Meaning defines the time that the cause takes.
+	Meaning string
+	// Phrase finishes "2 s went to …".
+	Phrase string
+	// ByPhrase leads up to the id of the request with the largest hand in it.
+	ByPhrase string
+	// Remedy is what an operator can do about it.
+	Remedy string
+	// Colour is as in "#f5934e".
+	Colour string
+
+	// Stated is true if an engine may give the cause as why a request waits.
+	Stated bool
+	// External is true if a request that waits for it is no work that the scheduler
+	// could be doing.
+	External bool
+	// Sharing is true of the ordinary price of a shared engine.
+	Sharing bool
+	// Tunable is true if the engine's limits govern it, so that a replay under other
+	// limits can predict a gain.
+	Tunable bool
+}
+
+// causeTable is in the order in which causes are shown. Nothing else rests on that.
+var causeTable = [...]CauseInfo{
+	{
+		Name: CauseOwn, Phrase: "its own work", Colour: "#b9d9f2",
+		Meaning: "what the request would have taken alone: its prefill, its decoding, and the floor of each of its steps",
+		Remedy:  "Not a delay. It takes a faster device, a smaller model, or fewer tokens.",
+	},
+	{
+		Name: CausePrefill, Phrase: "other requests' prefill", ByPhrase: "the largest being", Colour: "#f5934e",
+		Stated: true, Sharing: true, Tunable: true,
+		Meaning: "others' prefill, whether it shared the step, sat it out, or waited because the step's tokens were spent",
+		Remedy:  "Lower the tokens in a step, for shorter gaps at the price of long prompts' first token, or give long prompts their own replicas.",
+	},
+	{
+		Name: CauseBatch, Phrase: "other requests' decoding", Colour: "#4f94d4",
+		Stated: true, Sharing: true, Tunable: true,
+		Meaning: "others' decoding, and steps that passed it over",
+		Remedy:  "Run fewer sequences at once, or add replicas.",
+	},
+	{
+		Name: CauseSlots, Phrase: "waiting for a free slot", ByPhrase: "one of them held by", Colour: "#f2cc60",
+		Stated: true, Tunable: true,
+		Meaning: "waiting while every slot was taken",
+		Remedy:  "Allow more sequences if the KV cache has room, add replicas, or limit a tenant that holds most of the slots.",
+	},
+	{
+		Name: CauseKV, Phrase: "a shortage of KV cache", ByPhrase: "the largest holder being", Colour: "#d63b5a",
+		Stated: true, Tunable: true,
+		Meaning: "waiting for KV blocks, preempted, or recomputing",
+		Remedy:  "Give the cache more memory, or allow fewer sequences or shorter contexts.",
+	},
+	{
+		Name: CauseAdapter, Phrase: "waiting for a LoRA slot", Colour: "#2fa88a",
+		Stated:  true,
+		Meaning: "waiting while the batch had its most adapters",
+		Remedy:  "Allow more adapters in a batch, or route each adapter to its own replicas.",
+	},
+	{
+		Name: CauseStall, Phrase: "a stall of the engine", Colour: "#8a3fb8",
+		Meaning: "the excess of a step, or of a pause with work at hand, that took far longer than its contents explain",
+		Remedy:  "Look in the engine's log at that time for compilation, garbage collection, or a throttled device or CPU.",
+	},
+	{
+		Name: CauseFrontend, Phrase: "the frontend", Colour: "#66758c",
+		Meaning: "outside the engine. Waiting for a running step to end belongs to what that step was doing",
+		Remedy:  "Give the API server and the tokenizer more CPU.",
+	},
+	{
+		Name: CauseRemoteKV, Phrase: "waiting for remote KV blocks", Colour: "#f19ab8",
+		Stated: true, External: true,
+		Meaning: "waiting for KV blocks from another engine or slower memory",
+		Remedy:  "Check the link to the prefill engine or the offload store.",
+	},
+	{
+		Name: CauseGrammar, Phrase: "waiting for a grammar", Colour: "#9bc24b",
+		Stated: true, External: true,
+		Meaning: "waiting for the grammar of a structured output to be compiled",
+		Remedy:  "Reuse schemas, or simplify them.",
+	},
+	{
+		Name: CauseModelLoad, Phrase: "loading the model", Colour: "#9a6240",
+		Stated: true, External: true,
+		Meaning: "waiting for the model to be loaded",
+		Remedy:  "Keep the model loaded for longer, or serve fewer models on one device.",
+	},
+	{
+		Name: CausePaused, Phrase: "a pause of the engine", Colour: "#c3a6f0",
+		Stated: true, External: true,
+		Meaning: "waiting while the engine was paused on purpose",
+		Remedy:  "Route traffic away before pausing the engine.",
+	},
+	{
+		Name: CauseClient, Phrase: "waiting for the client", Colour: "#21b3d1",
+		Stated: true, External: true,
+		Meaning: "waiting for the client to read or to send",
+		Remedy:  "Look at the client and at any buffering proxy; the engine was ready.",
+	},
+	{
+		Name: CauseUnknown, Phrase: "an unknown cause", Colour: "#98a2b3",
+		Stated:  true,
+		Meaning: "the rest, such as a wait that no limit explains, or a step that the request did not live to see end",
+		Remedy:  "Give the engine its limits in EngineInfo, and name its waits with Request.Waiting.",
+	},
+}
+
+// NumCauses is the length of an array that [Cause.Index] indexes.
+const NumCauses = len(causeTable)
+
+// Causes returns every cause, each at its [Cause.Index].
 func Causes() []Cause {
-	return []Cause{
-		CauseOwn, CausePrefill, CauseBatch, CauseSlots, CauseKV, CauseAdapter, CauseStall, CauseFrontend,
-		CauseRemoteKV, CauseGrammar, CauseModelLoad, CausePaused, CauseClient, CauseUnknown,
-	}
+	return project(causeTable[:], func(row CauseInfo) Cause { return row.Name })
 }
 
-// A Delay is the time that one cause took from a request.
-type Delay struct {
-	Cause Cause
-	Time  time.Duration
-	// ToFirstToken is the part of Time that came before the first output. It is 0
-	// for a request that has no time to first token.
-	ToFirstToken time.Duration
-	// By is the request that had the largest hand in the delay, and ByTenant is
-	// that request's tenant. They are empty if unknown, or if the cause is nobody's.
-	By, ByTenant string
-}
-
-// A cause is worth a name only from a share of the request's time, and a floor.
-// Others' prefill and decoding are the ordinary price of a shared engine, and on a
-// healthy one that prefills first they reach a third, so they need a larger share.
-const (
-	mainCauseShare   = 0.2
-	mainSharingShare = 0.45
-	mainCauseFloor   = 50 * time.Millisecond
-)
-
-// MainCause returns the largest cause but [CauseOwn], if that took at least 50 ms
-// and 20% of the request's time, or 45% for [CausePrefill] and [CauseBatch].
-func (r *Request) MainCause() (Delay, bool) {
-	largest, share := r.largestDelay(), mainCauseShare
-	if largest.Cause == CausePrefill || largest.Cause == CauseBatch {
-		share = mainSharingShare
-	}
-	if largest.Time < mainCauseFloor || float64(largest.Time) < share*float64(r.explained()) {
-		return Delay{}, false
-	}
-	return largest, true
-}
-
-func (r *Request) largestDelay() (largest Delay) {
-	for i := range r.Causes {
-		if delay := &r.Causes[i]; delay.Cause != CauseOwn && delay.Time > largest.Time {
-			largest = *delay
+// Index is the cause's place in [Causes], which may differ between releases. A cause
+// that this release does not know has the place of [CauseUnknown], so that times
+// still add up.
+func (c Cause) Index() int {
+	for i := range causeTable {
+		if causeTable[i].Name == c {
+			return i
 		}
 	}
-	return largest
+	return CauseUnknown.Index()
 }
 
-// explained is the sum of the causes: the whole span, or an open request's age.
-func (r *Request) explained() time.Duration {
-	var total time.Duration
-	for _, delay := range r.Causes {
-		total += delay.Time
+// Info returns the cause's row. A cause that this release does not know has its name
+// for a phrase, and the colour of [CauseUnknown].
+func (c Cause) Info() CauseInfo {
+	row := &causeTable[c.Index()]
+	if row.Name != c {
+		return CauseInfo{Name: c, Phrase: string(c), Colour: row.Colour}
 	}
-	return total
-}
-
-// A WorstGap is a request's longest time between two outputs, and the earliest
-// of several that are equal. Token is 0 if the request had no gap.
-type WorstGap struct {
-	Duration time.Duration
-	// Token is the number, from 1, of the token that ended the gap.
-	Token int
-	Ended time.Time
-	// Preempted is true if the request was evicted during the gap.
-	Preempted bool
-	// Step is the step that ended the gap.
-	Step KeyStep
-
-	// Cause is the largest cause but own, if that took a third of the gap, and
-	// otherwise [CauseOwn]. CauseTime is how much of the gap it took. Cause is empty
-	// in records from before causes were computed.
-	Cause     Cause
-	CauseTime time.Duration
-	// By and ByTenant are as in a [Delay].
-	By, ByTenant string
-}
-
-// Culprit returns the request whose prefill caused the gap, if one did. Tokens is
-// what the step that ended the gap prefilled for the culprit, which is 0 if the
-// prefill lay in earlier steps, or the engine reports none.
-//
-// In a record without causes, the culprit is the other member with the most
-// prefill in that step, unless the request was itself preempted during the gap.
-func (g *WorstGap) Culprit() (Share, bool) {
-	heaviest := g.Step.Heaviest
-	if g.Cause == "" && !g.Preempted && heaviest.Tokens > 0 {
-		return heaviest, true
-	}
-	if g.Cause != CausePrefill || g.By == "" {
-		return Share{}, false
-	}
-	if heaviest.ID != g.By {
-		return Share{ID: g.By}, true
-	}
-	return heaviest, true
+	return *row
 }

@@ -42,7 +42,7 @@ func (r *Request) ForClient() ClientStats {
 		InferenceTime:    seconds(r.InferenceTime()),
 		TimeToFirstToken: seconds(r.TimeToFirstToken()),
 		TimePerToken:     seconds(r.TimePerToken()),
-		WorstGap:         seconds(r.WorstGap.Duration, r.WorstGap.Token > 0),
+		WorstGap:         seconds(r.LongestGap()),
 		EndToEnd:         seconds(r.EndToEnd()),
 		SchedulerTime:    seconds(r.StepTimes.Schedule.Get()),
 		ForwardTime:      seconds(r.StepTimes.Forward.Get()),

@@ -130,53 +130,6 @@ type Request struct {
 	Tally Tally
 }
 
-// TimeToFirstToken is the time from arrival to the first output.
-func (r *Request) TimeToFirstToken() (time.Duration, bool) {
-	if r.PriorTokens > 0 {
-		return 0, false
-	}
-	took, known := between(r.Arrived, r.FirstToken)
-	return took + r.Handover, known
-}
-
-// QueueTime is the time from being queued to the start of the first step.
-func (r *Request) QueueTime() (time.Duration, bool) { return between(r.Queued, r.Scheduled) }
-
-// PrefillTime is the time from the start of the first step to the first output.
-func (r *Request) PrefillTime() (time.Duration, bool) {
-	if r.PriorTokens > 0 {
-		return 0, false
-	}
-	return between(r.Scheduled, r.FirstToken)
-}
-
-// DecodeTime is the time from the first output to the last.
-func (r *Request) DecodeTime() (time.Duration, bool) { return between(r.FirstToken, r.LastToken) }
-
-// InferenceTime is the time from the start of the first step to the last output.
-func (r *Request) InferenceTime() (time.Duration, bool) { return between(r.Scheduled, r.LastToken) }
-
-// EndToEnd is the time from arrival until the outcome was decided.
-func (r *Request) EndToEnd() (time.Duration, bool) { return between(r.Arrived, r.Finished) }
-
-// TimePerToken is the mean time for each token after the first. It is unknown
-// if they all came in one output, or in several sequences side by side.
-func (r *Request) TimePerToken() (time.Duration, bool) {
-	decode, ok := r.DecodeTime()
-	sent := r.OutputTokens.Value - r.HiddenTokens
-	if !ok || sent < 2 || r.Outputs == 1 || r.Role == Whole && r.N > 1 {
-		return 0, false
-	}
-	return decode / time.Duration(sent-1), true
-}
-
-func between(from, to time.Time) (time.Duration, bool) {
-	if from.IsZero() || to.IsZero() {
-		return 0, false
-	}
-	return to.Sub(from), true
-}
-
 // An Eviction is one spell that a request spent preempted.
 type Eviction struct {
 	// Resumed is zero if the request never ran again.
@@ -209,32 +162,3 @@ type KeyStep struct {
 	// Span is set in live records, if the step was exported.
 	Span Ref
 }
-
-// A Verdict is how a request did against its engine's SLO.
-type Verdict struct {
-	// Result is empty without an SLO, and for a request that was rejected, or
-	// aborted before it had missed anything.
-	Result SLOResult
-	Missed []Objective
-}
-
-// An SLOResult sums up a [Verdict].
-type SLOResult string
-
-// The results. A request that ends in an [Outcome.Failure] is SLOFailed.
-const (
-	SLOMet    SLOResult = "met"
-	SLOMissed SLOResult = "missed"
-	SLOFailed SLOResult = "failed"
-)
-
-// An Objective is one of the limits in an SLO.
-type Objective string
-
-// The objectives.
-const (
-	ObjectiveTTFT         Objective = "ttft"
-	ObjectiveWorstGap     Objective = "worst_gap"
-	ObjectiveTimePerToken Objective = "time_per_token"
-	ObjectiveEndToEnd     Objective = "end_to_end"
-)

@@ -6,30 +6,6 @@ import (
 	"time"
 )
 
-// causePhrases finish "… went to".
-var causePhrases = map[Cause]string{
-	CausePrefill:   "other requests' prefill",
-	CauseBatch:     "other requests' decoding",
-	CauseSlots:     "waiting for a free slot",
-	CauseKV:        "a shortage of KV cache",
-	CauseAdapter:   "waiting for a LoRA slot",
-	CauseStall:     "a stall of the engine",
-	CauseFrontend:  "the frontend, outside the engine",
-	CauseRemoteKV:  "waiting for KV blocks from elsewhere",
-	CauseGrammar:   "waiting for its grammar",
-	CauseModelLoad: "loading the model",
-	CausePaused:    "waiting while the engine was paused",
-	CauseClient:    "waiting for its client",
-	CauseUnknown:   "an unknown cause",
-}
-
-// byPhrases lead up to the id of the request with the largest hand in a cause.
-var byPhrases = map[Cause]string{
-	CausePrefill: "the largest being",
-	CauseSlots:   "one of them held by",
-	CauseKV:      "the largest holder being",
-}
-
 // Summary says in one sentence why the request took as long as it did. It is
 // empty for a record without causes. The wording is for people and may change;
 // the ids and tenants in it are clients' text.
@@ -74,12 +50,10 @@ func (r *Request) own() time.Duration {
 }
 
 func blame(cause Cause, by, tenant string) string {
-	text, known := causePhrases[cause]
-	if !known {
-		text = string(cause)
-	}
-	if lead := byPhrases[cause]; lead != "" && by != "" {
-		text += ", " + lead + " " + by
+	info := cause.Info()
+	text := info.Phrase
+	if info.ByPhrase != "" && by != "" {
+		text += ", " + info.ByPhrase + " " + by
 		if tenant != "" {
 			text += " of tenant " + tenant
 		}

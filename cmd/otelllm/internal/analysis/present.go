@@ -39,7 +39,7 @@ func (r *Run) Pace(within time.Duration) (p Pace) {
 	if status.Steps == 0 {
 		for _, request := range r.arrivals {
 			tokens += tokensSince(request, from)
-			known = known && (request.OutputTokens.Known || !wasServed(request))
+			known = known && (request.OutputTokens.Known || !request.Served())
 		}
 		p.Estimated = tokens > 0
 	}

@@ -12,7 +12,7 @@ type Summary struct {
 	Sampling Sampling
 	Requests Total
 	Outcomes map[spans.Outcome]Total
-	// Judged requests had an SLO, and Met of them met it. Good ones are [IsGood].
+	// Judged requests had an SLO, and Met of them met it. Good ones are [spans.Request.Good].
 	Judged, Met, Good          Total
 	PromptTokens, OutputTokens Total
 	// These count the requests that were served, but do not say how many tokens.
@@ -42,10 +42,6 @@ type Waste struct {
 	Unfinished, Recomputed, RejectedDrafts Total
 }
 
-// IsGood reports whether a request counts as goodput: it ran to its end, and met
-// its SLO if it had one.
-func IsGood(r *spans.Request) bool { return r.Outcome.Success() && r.Verdict.Result != spans.SLOMissed }
-
 // Summarize sums up the run.
 func (r *Run) Summarize() *Summary {
 	s := &Summary{
@@ -68,11 +64,9 @@ func (r *Run) Summarize() *Summary {
 	return s
 }
 
-func wasServed(r *spans.Request) bool { return r.Outputs > 0 || r.Outcome.Success() }
-
 // promptTokens counts a prompt once, on the engine that prefilled it.
 func promptTokens(r *spans.Request) int {
-	if r.PriorTokens == 0 && wasServed(r) {
+	if r.PromptServed() {
 		return r.PromptTokens.Value
 	}
 	return 0
@@ -89,16 +83,16 @@ func (s *Summary) addRequest(r *spans.Request) {
 	ended.add(1, from)
 	s.Outcomes[r.Outcome] = ended
 	s.Requests.add(1, from)
-	count(&s.Judged, r.Verdict.Result != "")
+	count(&s.Judged, r.Verdict.Result.Judged())
 	count(&s.Met, r.Verdict.Result == spans.SLOMet)
-	count(&s.Good, IsGood(r))
+	count(&s.Good, r.Good())
 	s.Preemptions.add(float64(r.Preemptions), from)
 	s.PromptTokens.add(float64(promptTokens(r)), from)
 	s.OutputTokens.add(float64(r.OutputTokens.Value), from)
-	if wasServed(r) && !r.PromptTokens.Known {
+	if r.Served() && !r.PromptTokens.Known {
 		s.UncountedPrompts++
 	}
-	if wasServed(r) && !r.OutputTokens.Known {
+	if r.Served() && !r.OutputTokens.Known {
 		s.UncountedOutputs++
 	}
 

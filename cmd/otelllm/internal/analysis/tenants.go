@@ -55,10 +55,10 @@ func (s *Summary) tenants(requests []*spans.Request) ([]*Tenant, []*Interference
 		t.Requests.add(1, from)
 		t.PromptTokens.add(float64(promptTokens(r)), from)
 		t.OutputTokens.add(float64(r.OutputTokens.Value), from)
-		if wasServed(r) && !r.PromptTokens.Known {
+		if r.Served() && !r.PromptTokens.Known {
 			t.UncountedPrompts++
 		}
-		if wasServed(r) && !r.OutputTokens.Known {
+		if r.Served() && !r.OutputTokens.Known {
 			t.UncountedOutputs++
 		}
 		t.EngineTime.add(r.EngineTime.Seconds(), from)

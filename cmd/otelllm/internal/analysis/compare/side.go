@@ -157,7 +157,7 @@ func (s *side) addGaps(groups []spans.Gaps, weight float64, block int) {
 
 func (s *side) addRates(r *spans.Request, c clock) {
 	first, last := c.block(r.Ended), c.block(r.Ended)
-	if analysis.IsGood(r) {
+	if r.Good() {
 		s.good[last] += r.Weight
 	}
 	if !r.FirstToken.IsZero() {

@@ -67,8 +67,7 @@ func (o *Overview) curable() (spans.Cause, bool) {
 	for _, tail := range o.Tails() {
 		cause, share := tail.MainCause()
 		spent, _ := tail.Cause(cause)
-		if share >= rules && spent >= 100*time.Millisecond && !o.anyRequest(hasEstimatedCauses) &&
-			slices.Contains([]spans.Cause{spans.CausePrefill, spans.CauseSlots, spans.CauseKV, spans.CauseBatch}, cause) {
+		if share >= rules && spent >= 100*time.Millisecond && !o.anyRequest(hasEstimatedCauses) && cause.Info().Tunable {
 			return cause, true
 		}
 	}

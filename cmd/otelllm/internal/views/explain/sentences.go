@@ -13,25 +13,8 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-var meanings = map[spans.Cause]string{
-	spans.CauseOwn:       "its own work",
-	spans.CausePrefill:   "other requests' prefill",
-	spans.CauseBatch:     "other requests' decoding",
-	spans.CauseSlots:     "waiting for a free slot",
-	spans.CauseKV:        "a shortage of KV cache",
-	spans.CauseAdapter:   "waiting for a LoRA slot",
-	spans.CauseStall:     "a stall of the engine",
-	spans.CauseFrontend:  "the frontend",
-	spans.CauseRemoteKV:  "waiting for remote KV blocks",
-	spans.CauseGrammar:   "waiting for a grammar",
-	spans.CauseModelLoad: "loading the model",
-	spans.CausePaused:    "a pause of the engine",
-	spans.CauseClient:    "waiting for the client",
-	spans.CauseUnknown:   "an unknown cause",
-}
-
 // Meaning words a cause so that it can follow "went to".
-func Meaning(cause spans.Cause) string { return cmp.Or(meanings[cause], human.Text(string(cause))) }
+func Meaning(cause spans.Cause) string { return human.Text(cause.Info().Phrase) }
 
 // Headline is [spans.Request.Summary], with clients' text made safe to print.
 func Headline(r *spans.Request) string {

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -28,11 +30,20 @@ func newBar(name string, band *analysis.Band) bar {
 }
 
 // causeClass gives a cause from a later release the colour of an unknown one.
-func causeClass(cause spans.Cause) string {
-	if !slices.Contains(spans.Causes(), cause) {
-		cause = spans.CauseUnknown
+func causeClass(cause spans.Cause) string { return "cause-" + string(spans.Causes()[cause.Index()]) }
+
+// causeStyles gives each cause's class its colour, and white text where that is dark.
+func causeStyles() string {
+	var css strings.Builder
+	for _, cause := range spans.Causes() {
+		colour, on := cause.Info().Colour, ""
+		rgb, _ := hex.DecodeString(colour[1:]) // The table's test checks the colours.
+		if luma := 0.299*float64(rgb[0]) + 0.587*float64(rgb[1]) + 0.114*float64(rgb[2]); luma < 128 {
+			on = " --on: #fff;"
+		}
+		fmt.Fprintf(&css, ".%s { --colour: %s;%s }\n", causeClass(cause), colour, on)
 	}
-	return "cause-" + string(cause)
+	return css.String()
 }
 
 // CauseBars splits the slowest 1% by each measure, and all requests, by cause.

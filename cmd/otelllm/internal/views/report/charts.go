@@ -61,9 +61,7 @@ func (r *run) overTime() overTime {
 	for cause, delayed := range a.Delayed {
 		charts.Delayed = append(charts.Delayed, line{Label: human.Text(string(cause)), Class: causeClass(cause), Values: delayed})
 	}
-	slices.SortFunc(charts.Delayed, func(a, b line) int {
-		return slices.Index(spans.Causes(), spans.Cause(a.Label)) - slices.Index(spans.Causes(), spans.Cause(b.Label))
-	})
+	slices.SortFunc(charts.Delayed, func(a, b line) int { return spans.Cause(a.Label).Index() - spans.Cause(b.Label).Index() })
 	batch := "Batch size"
 	if len(r.Steps) == 0 {
 		batch = "Requests under way"

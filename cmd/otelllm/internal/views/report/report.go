@@ -78,7 +78,7 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	script := bundle()
 	hash := sha256.Sum256([]byte(script))
 	p := page{
-		Parts: parts, Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css")),
+		Parts: parts, Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css") + causeStyles()),
 		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
 	for i, r := range runs {
