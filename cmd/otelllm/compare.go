@@ -22,13 +22,14 @@ const regressionStatus = 3
 func newCompareCommand() *cobra.Command {
 	var source sourceFlags
 	var asJSON bool
-	over := math.Inf(1)
+	over, matters := math.Inf(1), compare.Matters
 	cmd := &cobra.Command{
 		Use:   "compare BEFORE AFTER",
 		Short: "Say what changed between two runs, and whether it is more than noise",
 		Long: `Compare marks each latency, the throughput, the goodput and each cause as better,
-worse or within noise, and warns if the traffic differs. BEFORE and AFTER are each
-TRACES, and two runs even if one process wrote both.
+worse or within noise, or says that it cannot tell, and warns if the traffic
+differs. BEFORE and AFTER are each TRACES, and two runs even if one process
+wrote both.
 
 ` + aboutTraces,
 		Example: "  otelllm compare before.jsonl after.jsonl --fail-over 10%",
@@ -48,7 +49,7 @@ TRACES, and two runs even if one process wrote both.
 					return fmt.Errorf("the run %s has no request to compare", []string{"before", "after"}[i])
 				}
 			}
-			c := compare.Runs(sides[0], sides[1])
+			c := compare.Runs(sides[0], sides[1], matters)
 			if asJSON {
 				err = comparison.WriteJSON(cmd.OutOrStdout(), c, over)
 			} else {
@@ -60,6 +61,7 @@ TRACES, and two runs even if one process wrote both.
 	cmd.Flags().Func("fail-over", "exit with 3 if a figure is worse by more than this `percentage`, such as 10%, and by more than its noise",
 		func(text string) (err error) {
 			over, err = parsePercentage(text)
+			matters = over
 			return err
 		})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")

@@ -64,6 +64,20 @@ func TestCompareGatesARegression(t *testing.T) {
 	}
 }
 
+func TestCompareTakesTheLastOfAppendedRuns(t *testing.T) {
+	t.Parallel()
+	before, appended := steadyTraces(t, 30, 0.1), steadyTraces(t, 30, 0.1)
+	earlier, err1 := os.ReadFile(appended)
+	later, err2 := os.ReadFile(steadyTraces(t, 30, 0.13))
+	later = bytes.ReplaceAll(later, []byte(`"17672256`), []byte(`"17672292`)) // An hour later.
+	if err := errors.Join(err1, err2, os.WriteFile(appended, append(earlier, later...), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if got := outputOf(t, "compare", before, appended); !strings.Contains(got, "30 after") || !strings.Contains(got, "+30%") || !strings.Contains(got, "1 earlier run") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestEveryCommandNarrowsItsSource(t *testing.T) {
 	t.Parallel()
 	traces := steadyTraces(t, 30, 0.1)

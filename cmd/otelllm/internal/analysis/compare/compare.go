@@ -11,6 +11,8 @@ package compare
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
+	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/spans"
@@ -30,6 +32,11 @@ const (
 	// that a run has seen. And a spell of bad luck with the traffic builds a queue
 	// that outlasts a block. These factors keep the tests' false alarms in bounds.
 	tailFactor, luckFactor = 1.5, 2.5
+	// mostLuck bounds the ratio that luck adds to the noise. A queue that grows all
+	// through a run already looks noisy, and widening that would excuse any change.
+	mostLuck = 3
+	// Matters is the change that a comparison should be able to see, unless told another.
+	Matters = 0.2
 )
 
 // A Verdict says what a figure's change amounts to.
@@ -40,6 +47,8 @@ const (
 	Better      Verdict = "better"
 	Worse       Verdict = "worse"
 	WithinNoise Verdict = "within noise"
+	// CannotTell means that the noise could hide a change that matters.
+	CannotTell Verdict = "cannot tell"
 	// Unknown means that a run lacks the figure, or has too few requests.
 	Unknown Verdict = "unknown"
 )
@@ -83,13 +92,17 @@ type Comparison struct {
 	Requests [2]int
 	// Sampled is true if either run's figures are estimates from a sample.
 	Sampled bool
+	// Earlier counts, for each side, the earlier runs of its engines that were left out.
+	Earlier [2]int
 }
 
-// Runs compares what two sources hold. The engines of each count as one.
-func Runs(before, after []*analysis.Run) *Comparison {
-	p := pair{before: newSide(before), after: newSide(after), draws: newDraws()}
+// Runs compares what two sources hold. The engines of each count as one. A
+// change matters from the given share.
+func Runs(before, after []*analysis.Run, matters float64) *Comparison {
+	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(latest(before)), after: newSide(latest(after)), draws: newDraws()}
 	p.luck = p.luckFactor()
 	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled || p.after.sampled}
+	c.Earlier = [2]int{len(before) - len(latest(before)), len(after) - len(latest(after))}
 	for _, d := range performance {
 		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
 			c.Figures = append(c.Figures, f)
@@ -108,6 +121,23 @@ func Runs(before, after []*analysis.Run) *Comparison {
 		}
 	}
 	return c
+}
+
+// latest leaves out the runs that were over before their model's last run, or fleet
+// of runs, began. A file that is appended to holds such, and they are another experiment.
+func latest(runs []*analysis.Run) []*analysis.Run {
+	byModel := map[string][]*analysis.Run{}
+	for _, run := range runs {
+		if len(run.Requests) > 0 {
+			byModel[run.Engine.Model] = append(byModel[run.Engine.Model], run)
+		}
+	}
+	began := map[string]time.Time{}
+	for model, its := range byModel {
+		spells := newClock(its).spells
+		began[model] = spells[len(spells)-1][0]
+	}
+	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool { return run.CountedFrom().Before(began[run.Engine.Model]) })
 }
 
 // A draw says how many times each block is taken.
@@ -135,7 +165,8 @@ type pair struct {
 	before, after *side
 	draws         []draw
 	// luck widens the noise of the figures that follow the traffic.
-	luck float64
+	luck    float64
+	matters float64
 }
 
 func (p *pair) luckFactor() float64 {
@@ -164,10 +195,10 @@ func (p *pair) judge(d definition) Figure {
 		noise *= tailFactor
 	}
 	if d.byLuck {
-		noise *= p.luck
+		noise = min(noise*p.luck, noise+math.Log(mostLuck))
 	}
 	f.Noise = math.Abs(math.Expm1(math.Copysign(noise, f.Change)))
-	f.Verdict = verdict(f, d.moreIsBetter)
+	f.Verdict = p.verdict(f, d.moreIsBetter)
 	return f
 }
 
@@ -179,7 +210,7 @@ func (p *pair) judgeCause(cause spans.Cause) Figure {
 	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: Seconds, Before: of(p.before, &eachOnce), After: of(p.after, &eachOnce)}
 	f.Change = (f.After - f.Before) / whole
 	f.Noise = p.luck * p.noise(of, func(before, after float64) float64 { return (after - before) / whole })
-	f.Verdict = verdict(f, false)
+	f.Verdict = p.verdict(f, false)
 	return f
 }
 
@@ -202,10 +233,12 @@ func (p *pair) noise(of func(*side, *draw) float64, change func(before, after fl
 	return max(deviations*math.Sqrt(variance), leastNoise)
 }
 
-func verdict(f Figure, moreIsBetter bool) Verdict {
+func (p *pair) verdict(f Figure, moreIsBetter bool) Verdict {
 	switch {
 	case math.IsNaN(f.Change) || math.IsNaN(f.Noise):
 		return Unknown
+	case math.Abs(f.Change) <= f.Noise && f.Noise > p.matters:
+		return CannotTell
 	case math.Abs(f.Change) <= f.Noise:
 		return WithinNoise
 	case f.Change > 0 == moreIsBetter:

@@ -67,7 +67,7 @@ func fails(c *Comparison) bool {
 
 func TestFalseAlarmsAndPower(t *testing.T) {
 	for name, q := range map[string]queue{
-		"quiet": {requests: 100, load: 0.4}, "busy": {requests: 300, load: 0.85}, "overloaded": {requests: 200, load: 1.3},
+		"quiet": {requests: 100, load: 0.4}, "busy": {requests: 300, load: 0.85}, "at capacity": {requests: 300, load: 1}, "overloaded": {requests: 200, load: 1.3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -76,10 +76,10 @@ func TestFalseAlarmsAndPower(t *testing.T) {
 			}
 			alarms := 0
 			for seed := range uint64(100) {
-				if fails(Runs(with(1000+2*seed, 1), with(1000+2*seed+1, 1))) {
+				if fails(Runs(with(1000+2*seed, 1), with(1000+2*seed+1, 1), Matters)) {
 					alarms++
 				}
-				if seed < 20 && !fails(Runs(with(1000+2*seed, 1), with(1000+2*seed+1, 1.3))) {
+				if seed < 20 && !fails(Runs(with(1000+2*seed, 1), with(1000+2*seed+1, 1.3), Matters)) {
 					t.Errorf("seed %d: a run that is 30%% slower passed", seed)
 				}
 			}
@@ -99,15 +99,30 @@ func TestVerdicts(t *testing.T) {
 	for want, after := range map[Verdict]queue{
 		WithinNoise: base, Worse: {1, 200, 0.5, 1.15, 1}, Better: {1, 200, 0.5, 0.85, 1}, Unknown: {1, Blocks - 1, 0.5, 2, 1},
 	} {
-		c := Runs(base.runs(t), after.runs(t))
+		c := Runs(base.runs(t), after.runs(t), Matters)
 		for _, f := range []Figure{named(c.Figures, "itl_p50_s"), named(c.Figures, "worst_gap_p99_s"), named(c.Causes, "cause_own_s")} {
 			if f.Verdict != want || f.Fails(0.1) != (want == Worse) || f.Fails(0.2) {
 				t.Errorf("got %+v, want %s", f, want)
 			}
 		}
 	}
-	if f := named(Runs(base.runs(t), queue{1, 200, 0.5, 4, 1}.runs(t)).Figures, "output_tokens_per_s"); f.Verdict != Worse || f.Change > 0 {
+	if f := named(Runs(base.runs(t), queue{1, 200, 0.5, 4, 1}.runs(t), Matters).Figures, "output_tokens_per_s"); f.Verdict != Worse || f.Change > 0 {
 		t.Errorf("an overloaded engine has %+v, want less and worse", f)
+	}
+}
+
+func TestALargeChangeIsNeverWithinNoise(t *testing.T) {
+	for seed := range uint64(20) {
+		behind, keepingUp := queue{seed, 300, 0.7, 2.5, 1}.runs(t), queue{seed + 50, 300, 0.7, 0.7, 1}.runs(t)
+		better, worse := named(Runs(behind, keepingUp, Matters).Figures, "ttft_p50_s"), named(Runs(keepingUp, behind, Matters).Figures, "ttft_p50_s")
+		if better.Verdict != Better || worse.Verdict != Worse {
+			t.Errorf("seed %d: got %+v and %+v", seed, better, worse)
+		}
+		for _, f := range Runs(queue{seed, 300, 0.85, 1, 1}.runs(t), queue{seed + 50, 300, 0.85, 1, 1}.runs(t), Matters).Figures {
+			if f.Verdict == WithinNoise && math.Abs(f.Change) > Matters {
+				t.Errorf("seed %d: %+v passes for no change", seed, f)
+			}
+		}
 	}
 }
 
@@ -116,7 +131,7 @@ func TestOtherTrafficIsNoticed(t *testing.T) {
 		"": {2, 600, 0.5, 1.3, 1}, "mean_prompt_tokens": {2, 600, 0.5, 1, 1.5}, "arrivals_per_s": {2, 600, 0.8, 1, 1},
 	} {
 		got := ""
-		for _, f := range Runs(queue{1, 600, 0.5, 1, 1}.runs(t), after.runs(t)).Traffic {
+		for _, f := range Runs(queue{1, 600, 0.5, 1, 1}.runs(t), after.runs(t), Matters).Traffic {
 			got += f.Name
 		}
 		if got != want {

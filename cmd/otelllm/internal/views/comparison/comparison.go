@@ -64,6 +64,14 @@ func Warnings(c *compare.Comparison) []string {
 	if len(differences) > 0 {
 		warnings = append(warnings, "The traffic differs, so a change may not be the engine's: "+strings.Join(differences, "; ")+".")
 	}
+	for i, side := range []string{"before", "after"} {
+		if n := c.Earlier[i]; n > 0 {
+			warnings = append(warnings, fmt.Sprintf("The source %s also holds %s, left out here. --since and --until pick another.", side, human.Of(n, "earlier run")))
+		}
+	}
+	if slices.ContainsFunc(c.Figures, func(f compare.Figure) bool { return f.Verdict == compare.CannotTell }) {
+		warnings = append(warnings, "Some figures are too noisy to tell. Run for longer, and send both runs the same requests at the same times.")
+	}
 	if c.Sampled {
 		warnings = append(warnings, "A run was sampled, so its figures are estimates, and its p99 may miss the tail. The noise allows for that.")
 	}

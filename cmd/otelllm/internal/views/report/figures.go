@@ -109,7 +109,7 @@ type verdicts struct {
 
 func compareWithFirst(runs []*run) (all []verdicts) {
 	for _, r := range runs[1:] {
-		all = append(all, verdicts{r, compare.Runs([]*analysis.Run{runs[0].Run}, []*analysis.Run{r.Run})})
+		all = append(all, verdicts{r, compare.Runs([]*analysis.Run{runs[0].Run}, []*analysis.Run{r.Run}, compare.Matters)})
 	}
 	return all
 }
