@@ -2,6 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,6 +44,14 @@ func TestJaegerIsASource(t *testing.T) {
 	if !strings.Contains(victim, "long of tenant batch") {
 		t.Errorf("the culprit is not named in\n%s", victim)
 	}
+	behind, _ := url.Parse(jaeger.URL)
+	routes := http.NewServeMux()
+	routes.Handle("/api/v3/", httputil.NewSingleHostReverseProxy(behind))
+	onlyV3 := httptest.NewServer(routes)
+	defer onlyV3.Close()
+	for _, id := range []string{madeID(99), "two"} {
+		same(id+" by the documented API", runOtelllm(t, "explain", "--jaeger", onlyV3.URL, "--request", id), search("explain", "--request", id))
+	}
 	same("a trace id", search("explain", "--request", trace), victim)
 	for _, path := range []string{"/trace/%s", "/trace/%s?uiFind=decode#top", "/api/traces/%s?prettyPrint=true", "/api/v3/traces/%s"} {
 		same(path, runOtelllm(t, "explain", jaeger.URL+fmt.Sprintf(path, trace)), victim)
@@ -60,6 +72,9 @@ func TestJaegerIsASource(t *testing.T) {
 	}
 	if all, batch := rows("--jaeger", jaeger.URL), rows("--jaeger", jaeger.URL, "--tenant", "batch"); all != 301 || batch != 1 {
 		t.Errorf("there are %d requests, and %d of one tenant; want 301 and 1", all, batch)
+	}
+	if all := rows("--jaeger", onlyV3.URL); all != 301 {
+		t.Errorf("the documented API gives %d requests, want 301", all)
 	}
 	same("the steps", fmt.Sprint(strings.Count(search("export", "--format", "steps-csv"), "\n")), fmt.Sprint(strings.Count(runOtelllm(t, "export", file, "--format", "steps-csv"), "\n")))
 

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 	timeout      = time.Minute
 	maxReply     = 512 << 20
 	maxRedirects = 5
+	// A store that says it is busy is asked so many times, with at most this pause.
+	maxAttempts, longestPause = 6, 10 * time.Second
 )
 
 // errNotFound is a status of 404, which a wrong path and an unknown trace both get.
@@ -67,7 +70,7 @@ func (c *client) get(ctx context.Context, path string, query url.Values) (gjson.
 	}
 	request.Header, request.Host = c.header.Clone(), c.header.Get("Host")
 	request.Header.Set("Accept", "application/json")
-	reply, err := c.http.Do(request)
+	reply, err := c.patiently(request)
 	if err != nil {
 		// The outer error repeats the whole address, and the inner may quote what came back.
 		return gjson.Result{}, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot reach %s%s", c.root, c.detail(errors.Unwrap(err).Error())))
@@ -83,6 +86,26 @@ func (c *client) get(ctx context.Context, path string, query url.Values) (gjson.
 		return gjson.Result{}, fmt.Errorf("%s answered %s with %w", c.root, path, err)
 	}
 	return gjson.ParseBytes(body), nil
+}
+
+// patiently sends a request again while the store says that it is busy.
+func (c *client) patiently(request *http.Request) (*http.Response, error) {
+	for attempt := 1; ; attempt++ {
+		reply, err := c.http.Do(request)
+		busy := err == nil && (reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusServiceUnavailable)
+		if !busy || attempt == maxAttempts {
+			return reply, err
+		}
+		reply.Body.Close()
+		pause := 100 * time.Millisecond << attempt
+		if seconds, err := strconv.ParseUint(reply.Header.Get("Retry-After"), 10, 16); err == nil {
+			pause = time.Duration(seconds) * time.Second
+		}
+		select {
+		case <-time.After(min(pause, longestPause)):
+		case <-request.Context().Done(): // The next attempt reports it.
+		}
+	}
 }
 
 // refusal says what a reply is, if it is not JSON that was asked for.

@@ -3,6 +3,7 @@ package stores
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -16,39 +17,44 @@ import (
 // longestSpan bounds how long before a range a span is looked for that lasts into it.
 const longestSpan = time.Hour
 
-// searchJaeger uses the API of Jaeger's UI, since /api/v3 takes no tags over HTTP.
+// searchJaeger prefers the API of Jaeger's UI, which takes tags in every release.
 func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err error) {
 	if s.services == nil {
-		if s.services, err = s.engineServices(ctx); err != nil {
+		s.services, err = s.engineServices(ctx)
+		if errors.Is(err, errNotFound) {
+			s.onlyV3, s.traceAPI = true, "/api/v3/traces"
+			s.services, err = s.engineServices(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
+	find := s.findForUI
+	if s.onlyV3 {
+		find = s.findV3
+	}
 	for _, service := range s.services {
-		for _, values := range jaegerSearches(q) {
-			if len(found) >= q.limit {
-				return found, nil
-			}
-			values.Set("service", service)
-			values.Set("operation", q.span)
-			values.Set("limit", strconv.Itoa(q.limit-len(found)))
-			traces, err := s.jaegerData(ctx, "/api/traces", values)
-			if err != nil {
-				return nil, err
-			}
-			for _, trace := range traces {
-				found = append(found, hit{trace.Get("traceID").Str, trace.Raw})
+		for _, search := range jaegerSearches(q) {
+			hits, err := find(ctx, service, q, search)
+			found, q.limit = append(found, hits...), q.limit-len(hits)
+			if err != nil || q.limit <= 0 {
+				return found, err
 			}
 		}
 	}
 	return found, nil
 }
 
+// A jaegerSearch asks for the spans that began in a range, and took at least so long.
+type jaegerSearch struct {
+	from, to time.Time
+	least    time.Duration
+	tags     map[string]string
+}
+
 // jaegerSearches cuts a query into Jaeger's, which go by when a span began, and so
 // must also look before the range.
-func jaegerSearches(q query) []url.Values {
-	between := func(from, to time.Time) url.Values {
-		return url.Values{"start": {fmt.Sprint(from.UnixMicro())}, "end": {fmt.Sprint(to.UnixMicro())}}
-	}
+func jaegerSearches(q query) []jaegerSearch {
 	// Jaeger keeps each value as text, and a list as its JSON.
 	tags := map[string]string{}
 	for _, kv := range q.equal {
@@ -57,32 +63,46 @@ func jaegerSearches(q query) []url.Values {
 	if q.tenant != "" {
 		tags[string(semconv.Tenant)] = q.tenant
 	}
-	encoded, _ := json.Marshal(tags) // Text cannot fail.
-	searches := []url.Values{between(q.since, q.until)}
-	searches[0].Set("tags", string(encoded))
 	if len(q.equal) > 0 {
 		// Few spans have an id, so those that ended too soon do not use up the limit.
-		searches[0].Set("start", fmt.Sprint(q.since.Add(-longestSpan).UnixMicro()))
-		return searches
+		return []jaegerSearch{{from: q.since.Add(-longestSpan), to: q.until, tags: tags}}
 	}
 	// The earlier a span began, the longer it must be to last into the range. These
 	// searches have no tenant, since some of Jaeger's databases refuse tags with a duration.
+	searches := []jaegerSearch{{from: q.since, to: q.until, tags: tags}}
 	for least, most := time.Duration(0), time.Second; least < longestSpan; least, most = most, 8*most {
-		before := between(q.since.Add(-min(most, longestSpan)), q.since.Add(-least))
-		before.Set("minDuration", least.String())
-		searches = append(searches, before)
+		searches = append(searches, jaegerSearch{from: q.since.Add(-min(most, longestSpan)), to: q.since.Add(-least), least: least})
 	}
 	return searches
 }
 
+func (s *Store) findForUI(ctx context.Context, service string, q query, search jaegerSearch) (found []hit, err error) {
+	values := url.Values{
+		"service": {service}, "operation": {q.span}, "limit": {strconv.Itoa(q.limit)},
+		"start": {fmt.Sprint(search.from.UnixMicro())}, "end": {fmt.Sprint(search.to.UnixMicro())},
+	}
+	if search.least > 0 {
+		values.Set("minDuration", search.least.String())
+	}
+	if len(search.tags) > 0 {
+		tags, _ := json.Marshal(search.tags) // Text cannot fail.
+		values.Set("tags", string(tags))
+	}
+	traces, err := s.jaegerList(ctx, "traces", values)
+	for _, trace := range traces {
+		found = append(found, hit{trace.Get("traceID").Str, trace.Raw})
+	}
+	return found, err
+}
+
 // engineServices lists those that have requests or steps, since a search needs a service.
 func (s *Store) engineServices(ctx context.Context) ([]string, error) {
-	services, err := s.jaegerData(ctx, "/api/services", nil)
+	services, err := s.jaegerList(ctx, "services", nil)
 	if err != nil {
 		return nil, err
 	}
 	operations, err := inParallel(ctx, services, func(ctx context.Context, service gjson.Result) ([]gjson.Result, error) {
-		return s.jaegerData(ctx, "/api/operations", url.Values{"service": {service.Str}})
+		return s.jaegerList(ctx, "operations", url.Values{"service": {service.Str}})
 	})
 	engines := []string{}
 	for i := range operations {
@@ -96,13 +116,19 @@ func (s *Store) engineServices(ctx context.Context) ([]string, error) {
 	return engines, err
 }
 
-func (s *Store) jaegerData(ctx context.Context, path string, values url.Values) ([]gjson.Result, error) {
+// jaegerList asks for the services, operations or traces.
+func (s *Store) jaegerList(ctx context.Context, of string, values url.Values) ([]gjson.Result, error) {
+	path, member := "/api/"+of, "data"
+	if s.onlyV3 {
+		path, member = "/api/v3/"+of, of
+	}
 	reply, err := s.get(ctx, path, values)
 	if err != nil {
 		return nil, err
 	}
-	data := reply.Get("data")
-	if !data.Exists() {
+	data := reply.Get(member)
+	// The documented API leaves out a list that is empty.
+	if !data.Exists() && (!s.onlyV3 || len(reply.Map()) > 0) {
 		return nil, s.isNot(Jaeger)
 	}
 	if problem := reply.Get("errors.0.msg"); problem.Exists() {

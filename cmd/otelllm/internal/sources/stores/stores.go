@@ -54,6 +54,8 @@ type Store struct {
 	traceAPI string
 	// services are Jaeger's to search, and nil until they are known.
 	services []string
+	// onlyV3 is true for a Jaeger that does not serve the API of its UI.
+	onlyV3 bool
 }
 
 // A query asks for the traces with a span that was under way in a range.
@@ -139,9 +141,16 @@ func (r *reading) readRequest(ctx context.Context, filter sources.Filter) error 
 		return err
 	}
 	if !r.keepTracesOf(requestid.Exact(id)) && !r.keepTracesOf(requestid.Extended(id)) {
-		return fmt.Errorf("found no request with the id or trace id %q in %s%s; it may not have been sampled", id, r.root, filter.Period())
+		return fmt.Errorf("found no request with the id or trace id %q in %s%s; %s", id, r.root, filter.Period(), r.whyMissing())
 	}
 	return nil
+}
+
+func (r *reading) whyMissing() string {
+	if r.kind == Tempo {
+		return "Tempo's search may leave out its last 30 s, so try again or give the trace's id; or it was not sampled"
+	}
+	return "it may not have been sampled"
 }
 
 // keepTracesOf drops the traces that lack a wanted request, unless all do.
@@ -167,13 +176,13 @@ func (r *reading) readRange(ctx context.Context, filter sources.Filter) error {
 		return err
 	}
 	if len(r.entries) == 0 && filter.Tenant != "" {
-		return fmt.Errorf("%s has no request of the tenant %q%s", r.root, filter.Tenant, filter.Period())
+		return fmt.Errorf("%s has no request of the tenant %q%s; %s", r.root, filter.Tenant, filter.Period(), r.whyMissing())
 	}
 	if err := r.search(ctx, query{span: semconv.SpanStep, since: filter.Since, until: filter.Until, limit: maxWindows}, "steps"); err != nil {
 		return err
 	}
 	if len(r.entries) == 0 {
-		return fmt.Errorf("%s has no request or step%s", r.root, filter.Period())
+		return fmt.Errorf("%s has no request or step%s; %s", r.root, filter.Period(), r.whyMissing())
 	}
 	return nil
 }
