@@ -48,7 +48,7 @@ func (f *sourceFlags) registerWithoutSearch(cmd *cobra.Command) {
 		}
 	}
 	flags := cmd.Flags()
-	flags.Func("since", "leave out what had ended before this `time`, such as \"2026-01-31 14:05\" (UTC) or 15m (ago)", moment(&f.filter.Since))
+	flags.Func("since", "leave out what had ended before this `time`, such as 14:05 (local), \"2026-01-31 14:05\" (UTC) or 15m (ago)", moment(&f.filter.Since))
 	flags.Func("until", "leave out what began after this `time`", moment(&f.filter.Until))
 	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
 	f.store.registerHeader(cmd)
