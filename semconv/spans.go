@@ -1,5 +1,7 @@
 package semconv
 
+import "go.opentelemetry.io/otel/attribute"
+
 // Spans.
 const (
 	// SpanRequest is one request, from its arrival until End. With n > 1 it is
@@ -20,6 +22,16 @@ const (
 	SpanScheduler = "scheduler"
 	// SpanStep is one scheduler step. It links to some of its sampled members.
 	SpanStep = "step"
+	// SpanLoss marks a time from which something is missing in this output.
+	SpanLoss = "otelllm.loss"
+)
+
+// Attributes of a loss.
+const (
+	// LossReason says why something is missing.
+	LossReason attribute.Key = "otelllm.loss.reason"
+	// LossCount is how many spans, events or requests are, as the reason has it.
+	LossCount attribute.Key = "otelllm.loss.count"
 )
 
 // Stages of a request. Each is a child span; an engine may name others.

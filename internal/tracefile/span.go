@@ -68,7 +68,9 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 	if err == nil && (s.Name != "" || s.start != nil) {
 		p.known = true
 		p.spans++
-		p.addRecord(resource)
+		if !p.addLoss(resource) {
+			p.addRecord(resource)
+		}
 	}
 	return err
 }

@@ -39,6 +39,8 @@ func (s *sieve) passes(record spans.Record) bool {
 		return passes
 	case *spans.Step:
 		return s.overlaps(r.Start, r.End)
+	case *spans.Loss:
+		return s.overlaps(r.Start, r.End)
 	default:
 		return true
 	}

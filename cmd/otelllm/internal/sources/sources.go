@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Source yields the records of requests and steps.
@@ -31,16 +32,27 @@ func (f Files) Read(ctx context.Context, _ Filter, observer tracefile.Observer, 
 }
 
 // Read calls each for the records of a source that pass a filter. It is an error
-// if the source has records, but the filter leaves nothing of use.
+// if the source has records, but the filter leaves nothing of use. The source's marks
+// of loss are handed on as records too, and the observer is warned of their sums.
 func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	sieve := sieve{Filter: filter}
+	var losses lossTotals
 	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
-		if sieve.passes(entry.Record) {
-			each(entry)
+		if !sieve.passes(entry.Record) {
+			return
 		}
+		if loss, ok := entry.Record.(*spans.Loss); ok {
+			losses.add(*loss)
+		}
+		each(entry)
 	})
 	if err != nil {
 		return err
+	}
+	if observer.Warn != nil {
+		for _, loss := range losses {
+			observer.Warn(describe(loss))
+		}
 	}
 	return sieve.whyEmpty()
 }

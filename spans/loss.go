@@ -1,0 +1,81 @@
+package spans
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelllm/otelllm-go/semconv"
+)
+
+// A Loss marks what an output lacks. It is exported as a span of its own, so that
+// whoever reads the output hears of it.
+type Loss struct {
+	Reason LossReason
+	// Count is in the reason's own unit.
+	Count int64
+	// Start and End bound the time in which what is missing would have ended.
+	Start, End time.Time
+}
+
+func (*Loss) record() {}
+
+// A LossReason says why something is missing. A reader may meet ones that it does not know.
+type LossReason string
+
+// The reasons. The first three count spans, those of events count lines, and the rest requests.
+const (
+	LossQueueFull        LossReason = "queue_full"
+	LossExportFailed     LossReason = "export_failed"
+	LossShutdownDeadline LossReason = "shutdown_deadline"
+	LossLostEvent        LossReason = "lost_event"
+	LossBadEvent         LossReason = "bad_event"
+	LossOpenRequests     LossReason = "open_request_limit"
+	LossProxyRequests    LossReason = "proxy_request_limit"
+	LossProxyConnections LossReason = "proxy_connection_limit"
+	LossCallerUnsampled  LossReason = "caller_unsampled"
+)
+
+// Hole reports whether the engine did work at that time that the output does not show,
+// so that a rate over it would be too low.
+func (l *Loss) Hole() bool {
+	switch l.Reason {
+	case LossBadEvent, LossProxyRequests, LossProxyConnections:
+		return false
+	default:
+		return true
+	}
+}
+
+// Add makes l cover another loss too.
+func (l *Loss) Add(other Loss) {
+	l.Count += other.Count
+	if l.Start.IsZero() || !other.Start.IsZero() && other.Start.Before(l.Start) {
+		l.Start = other.Start
+	}
+	if other.End.After(l.End) {
+		l.End = other.End
+	}
+}
+
+// AppendAttributes appends the attributes of the loss's span to dst.
+func (l *Loss) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
+	return append(dst, semconv.LossReason.String(string(l.Reason)), semconv.LossCount.Int64(l.Count))
+}
+
+// DecodeLoss returns the loss that a span marks, or nil if it is of another kind.
+func DecodeLoss(span *Span) *Loss {
+	if span.Name != semconv.SpanLoss {
+		return nil
+	}
+	loss := &Loss{Start: span.Start, End: span.End}
+	for _, kv := range span.Attributes {
+		switch kv.Key {
+		case semconv.LossReason:
+			loss.Reason = LossReason(kv.Value.AsString())
+		case semconv.LossCount:
+			loss.Count = kv.Value.AsInt64()
+		}
+	}
+	return loss
+}
