@@ -2,16 +2,10 @@ package otelllm_test
 
 import (
 	"context"
-	"runtime"
 	"testing"
-	"time"
-	"weak"
-
-	"go.opentelemetry.io/otel/codes"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -66,48 +60,6 @@ func TestOutputAfterAbortIsOnlyTheStepsWork(t *testing.T) {
 		"otelllm_request_time_seconds_total{part=prefill}":  1,
 	})
 	g.CheckInvariant()
-}
-
-func TestForgottenRequestIsAbandonedAndFreed(t *testing.T) {
-	g := rig.New(t)
-	r := g.Queue("r", 10, 0)
-	g.Decode(0, 1, r)
-	handle := weak.Make(r)
-
-	g.Set(3000)
-	g.Engine.Tick()
-	g.Want(rig.Samples{"otelllm_requests_total{outcome=abandoned}": 0, "vllm:num_requests_running": 1})
-	g.Set(3700)
-	g.Engine.Tick()
-	g.Want(rig.Samples{"otelllm_requests_total{outcome=abandoned}": 1, "vllm:num_requests_running": 0})
-
-	if span := g.Span("llm_request"); span.Status.Code != codes.Error || !span.EndTime.Equal(rig.Time(1)) {
-		t.Errorf("the span has status %v and ends at %v; want an error, at its last output", span.Status, span.EndTime)
-	}
-	if runtime.GC(); handle.Value() != nil {
-		t.Error("the engine still holds the request")
-	}
-}
-
-func TestRequestInAMovingQueueIsNotIdle(t *testing.T) {
-	g := rig.New(t, setup.WithEngineOptions(otelllm.WithIdleLimit(time.Minute)))
-	var queue []*otelllm.Request
-	for range 10 {
-		queue = append(queue, g.Queue("", 10, 0))
-	}
-	for i, r := range queue {
-		g.Step(float64(i*40), float64(i*40+40), func(s otelllm.Step) { s.Schedule(r, 10); s.Output(r, 1); s.Finish(r, otelllm.Stop) })
-		r.End()
-	}
-	g.Want(rig.Samples{"otelllm_requests_total{outcome=stop}": 10})
-
-	g.Queue("overtaken", 10, 400)
-	for at := 410.0; at < 500; at += 10 {
-		r := g.Queue("", 10, at)
-		g.Decode(at, at+1, r)
-		r.Abort()
-	}
-	g.Want(rig.Samples{"otelllm_requests_total{outcome=abandoned}": 1})
 }
 
 func TestCallsAfterARefusalAreIgnored(t *testing.T) {
@@ -243,15 +195,4 @@ func TestEvictionAndLookupOfAnAbortedRequestStillCount(t *testing.T) {
 	g.Step(1, 2, func(s otelllm.Step) { s.Preempt(running); s.Schedule(queued, 36); s.Cached(queued, 64) })
 	g.Want(rig.Samples{"vllm:num_preemptions_total": 1, "vllm:prefix_cache_queries_total": 100, "vllm:prefix_cache_hits_total": 64, "vllm:num_requests_waiting": 0})
 	g.CheckInvariant()
-}
-
-func TestRequestBehindOneLongRequestIsNotIdle(t *testing.T) {
-	g := rig.New(t)
-	long, next := g.Queue("long", 10, 0), g.Queue("next", 10, 0)
-	for at := 0.0; at < 4000; at += 100 {
-		g.Decode(at, at+100, long)
-	}
-	if outcome := next.Stats().Outcome; outcome != "" {
-		t.Errorf("the waiting request has ended as %q", outcome)
-	}
 }

@@ -39,6 +39,9 @@ type EngineInfo struct {
 	MaxSequences, MaxStepTokens int
 	// The KV cache has KVBlocks blocks of BlockSize tokens. The default size is 1.
 	KVBlocks, BlockSize int
+	// KVTokens is how many tokens of context the cache holds, where that is not its
+	// blocks times their size, as for a hybrid model.
+	KVTokens int
 }
 
 func (info *EngineInfo) record() *spans.Engine {
@@ -101,7 +104,7 @@ type Engine struct {
 // also closes it.
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
 	e := &Engine{config: newConfig(opts), info: info.record()}
-	e.tracer, e.clocks, e.epoch = export.NewTracer(e.provider), cause.NewClocks(e.info), e.clock()
+	e.tracer, e.clocks, e.epoch = export.NewTracer(e.provider), cause.NewClocks(e.info, info.KVTokens), e.clock()
 	for _, newSink := range e.sinksFor {
 		WithSinks(newSink(e))(&e.config)
 	}

@@ -93,10 +93,13 @@ func WithSLO(slo SLO) Option {
 	return func(c *config) { c.slo = slo }
 }
 
-// WithIdleLimit sets how long a request may go without news before it ends as
-// abandoned. The default is an hour. A queued request is not idle while the
-// engine works and admits no later one. A provisional request gets 24 times as long
-// while its context can be cancelled and is not, since its client is still there.
+// WithIdleLimit sets how long a request that the engine has forgotten stays open,
+// before it ends as abandoned. The default is an hour.
+//
+// No request is forgotten while the engine stands still. Nor is one that is queued,
+// preempted or waiting for a stated reason, unless its context is done or the limit
+// on open requests is reached. A provisional request gets 24 times as long while its
+// context can be cancelled and is not, since its client is still there.
 func WithIdleLimit(limit time.Duration) Option {
 	return func(c *config) {
 		if limit > 0 {

@@ -25,9 +25,8 @@ type roster struct {
 	workSince moment
 	// progressed is the last end of a step, output or finish.
 	progressed moment
-	// admittedFrom is when the request that was admitted last had been queued.
-	admittedFrom moment
-	unnamed      int
+	freed      freedSlots
+	unnamed    int
 }
 
 func (o *roster) size() int { return len(o.seats) - len(o.free) }
@@ -61,6 +60,9 @@ func (o *roster) all(yield func(*Request) bool) {
 func (o *roster) change(r *Request, from, to lifecycle.State) {
 	o.inState[from]--
 	o.inState[to]++
+	if from == lifecycle.Running && to == lifecycle.Decided {
+		o.freed.add(r.life.Changed())
+	}
 	if from == lifecycle.Queued {
 		o.queue.remove(r)
 	} else if to == lifecycle.Queued {
@@ -113,6 +115,33 @@ func (o *roster) stalled(now moment) time.Duration {
 		return 0
 	}
 	return max(now-o.lastNews(), 0)
+}
+
+// freedSlots remembers the latest moments at which running requests ended, and how
+// many did. A step that was chosen before then did not have their slots.
+type freedSlots struct {
+	ring [8]struct {
+		at    moment
+		slots int
+	}
+	last int
+}
+
+func (f *freedSlots) add(at moment) {
+	if f.ring[f.last].at != at {
+		f.last = (f.last + 1) % len(f.ring)
+		f.ring[f.last].at, f.ring[f.last].slots = at, 0
+	}
+	f.ring[f.last].slots++
+}
+
+func (f *freedSlots) after(at moment) (slots int) {
+	for _, freed := range f.ring {
+		if freed.at > at {
+			slots += freed.slots
+		}
+	}
+	return slots
 }
 
 // A requestList is linked through its requests, so that it allocates nothing. A

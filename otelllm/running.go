@@ -90,7 +90,6 @@ func (r *Request) schedule(at moment) {
 	r.provisional = false
 	if !r.times.Passed(timeline.Scheduled) && !r.times.Passed(timeline.FirstToken) {
 		r.times.Set(timeline.Scheduled, at)
-		r.leaveQueue()
 	}
 	r.admit(at)
 }
@@ -100,11 +99,6 @@ func (r *Request) admit(at moment) {
 		r.steps.Resume(r.times.Time(at))
 	}
 	r.apply(lifecycle.Admit, at)
-}
-
-// leaveQueue notes the end of the request's wait for its first step.
-func (r *Request) leaveQueue() {
-	r.engine.roster.admittedFrom = r.life.Changed()
 }
 
 // Preempted records that the request has been evicted. It is for an engine
@@ -180,7 +174,6 @@ func (r *Request) outputAlone(tokens int, at moment) {
 	if r.runAlone(at); r.life.Allows(lifecycle.Admit) {
 		// Nobody said when it began to run, so that stays unknown, and all the
 		// time that is not yet booked counts as work.
-		r.leaveQueue()
 		r.admit(at)
 	} else {
 		r.enterOpenStep(&r.budget, at)

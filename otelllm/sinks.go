@@ -77,7 +77,7 @@ func (e *Engine) tellStatus(now time.Time) {
 		Now:     now,
 		Running: e.roster.running(),
 		Waiting: e.roster.waiting(),
-		Stalled: e.roster.stalled(e.moment(now)),
+		Stalled: e.stalled(e.moment(now)),
 		KVUsage: e.kvUsage,
 		Closed:  e.closed,
 	}

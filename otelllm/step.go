@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -38,6 +39,7 @@ func (e *Engine) StartStep(opts ...CallOption) Step {
 	}
 	s := e.steps.start(e)
 	s.rec.Engine, s.rec.Start, s.start = e.info, on, e.moment(on)
+	s.hadWork = e.roster.work > 0
 	return Step{state: s, generation: s.generation.Load()}
 }
 
@@ -85,6 +87,19 @@ func (s Step) Output(r *Request, tokens int) {
 		s.state.rows.of(r).output += tokens
 	}
 }
+
+// DecodeRest records that every running request which the step does not schedule,
+// give an output, preempt or pass over computes one token and puts out one. It
+// costs nothing for each of them. A request runs from the step that admits it until
+// it is preempted or has its outcome.
+func (s Step) DecodeRest() {
+	if s.open() {
+		s.state.decodesRest = true
+	}
+}
+
+// PassOver records that r is running, but is not in the step.
+func (s Step) PassOver(r *Request) { s.note(note{request: r, kind: notePassedOver}) }
 
 // Finish records that r ran to its end in the step, with [Stop] or [Length].
 func (s Step) Finish(r *Request, outcome Outcome) {
@@ -200,6 +215,21 @@ func (s Step) KVUsage(share float64) {
 	if s.open() && s.inRange(isShare(share)) {
 		s.state.rec.KVUsage = spans.Known(share)
 	}
+}
+
+// Limit records what kept the step from admitting the requests that wait, where the
+// scheduler knows: slots, kv, adapter, or prefill or batch for the step's tokens. It
+// wins over what the limits in [EngineInfo] suggest.
+func (s Step) Limit(reason spans.Cause) {
+	if !s.open() {
+		return
+	}
+	kind, ok := cause.Reason(reason)
+	if !ok || kind.External() {
+		s.state.engine.reportMisuse(misuseUnknownCause)
+		return
+	}
+	s.state.limit = kind
 }
 
 // Swapped records how many requests are swapped out to CPU memory, and the share

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -17,10 +18,14 @@ type step struct {
 	rows       rows
 	notes      []note
 	// ownLookups is true if the step reported its prefix cache lookups itself.
-	ownLookups bool
-	rec        spans.Step
-	span       export.StepSpan
-	batch      batch
+	ownLookups  bool
+	decodesRest bool
+	limit       cause.Kind
+	// hadWork is true if any request waited or ran when the step started.
+	hadWork bool
+	rec     spans.Step
+	span    export.StepSpan
+	batch   batch
 }
 
 // A note is one of the rarer things that happen to a request in a step.
@@ -40,12 +45,13 @@ const (
 	noteCached
 	noteTransferred
 	noteFinished
+	notePassedOver
 )
 
 // reset empties the step, and keeps the slices' memory. Its rows were emptied as
 // they were read.
 func (s *step) reset() {
-	s.notes, s.ownLookups = s.notes[:0], false
+	s.notes, s.ownLookups, s.decodesRest, s.limit = s.notes[:0], false, false, cause.NoReason
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps
 	*rec = spans.Step{}
@@ -64,6 +70,8 @@ type openSteps struct {
 	list, spares []*step
 	// started counts the steps, and so is the number of the last one.
 	started int64
+	// lastEnded is the highest number of a step that has ended.
+	lastEnded int64
 	// awaitedBy holds the requests whose end waits for some of these steps.
 	awaitedBy []*Request
 }
@@ -75,6 +83,16 @@ func (o *openSteps) oldest() *step {
 		return nil
 	}
 	return o.list[0]
+}
+
+// underWay returns the oldest open step that no later one has overtaken, or nil.
+func (o *openSteps) underWay() *step {
+	for _, s := range o.list {
+		if s.rec.Number > o.lastEnded {
+			return s
+		}
+	}
+	return nil
 }
 
 func (o *openSteps) start(e *Engine) (s *step) {

@@ -1,6 +1,7 @@
 package otelllm
 
 import (
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
@@ -25,8 +26,12 @@ func (e *Engine) endStep(s *step, end moment) {
 	e.placeInWindow(s)
 	s.rec.End = s.time(end)
 	e.steps.remove(s)
+	e.steps.lastEnded = max(e.steps.lastEnded, s.rec.Number)
 
 	s.applyNotes()
+	if s.decodesRest {
+		s.addRest()
+	}
 	e.streak.sift(s)
 	s.measure(&e.streak)
 	e.applyCauses(s)
@@ -87,6 +92,8 @@ func (s *step) applyNotes() {
 			// A request that was queued after the step started has waited until then.
 			r.leaveStreak()
 			r.budget.SpendIdle(min(n.at, s.end))
+		case n.kind == notePassedOver:
+			r.life.Hear(s.end)
 		case n.kind == noteEvicted:
 			r.bookEviction(s.start)
 		case n.kind == noteCached && first:
@@ -95,6 +102,22 @@ func (s *step) applyNotes() {
 			r.steps.Recover(n.n)
 		case n.kind == noteTransferred && first:
 			r.outputs.SetTransferred(n.n)
+		}
+	}
+}
+
+// addRest gives a row to each running request that the step has not named.
+func (s *step) addRest() {
+	for r := range s.engine.roster.all {
+		if admitting := r.steps.Admitting(); r.life.State() != lifecycle.Running || admitting == 0 || admitting >= s.rec.Number {
+			continue
+		}
+		if slices.Contains(s.notes, note{request: r, kind: notePassedOver}) {
+			continue
+		}
+		if row := s.rows.of(r); !row.isMember() {
+			row.schedule(1)
+			row.output = 1
 		}
 	}
 }
@@ -133,7 +156,14 @@ func (e *Engine) applyCauses(s *step) {
 
 func (e *Engine) measurePressure(s *step, p *cause.Pressure) {
 	roster := &e.roster
-	p.Running, p.RunningAdapters = roster.running(), len(roster.adapters)
+	// What counts is the slots that were taken when the step chose its members.
+	p.Running, p.RunningAdapters = roster.running()+roster.freed.after(s.start), len(roster.adapters)
+	for _, open := range e.steps.list {
+		if open.rec.Number > s.rec.Number {
+			p.Running -= open.rec.Admitted
+		}
+	}
+	p.Stated = s.limit
 	p.Evicted = roster.inState[lifecycle.Preempted] > 0
 	// The usage that a step reports may be from after its finishes freed their blocks.
 	p.KVUsage = spans.Optional[float64]{

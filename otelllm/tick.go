@@ -1,22 +1,14 @@
 package otelllm
 
 import (
-	"cmp"
-	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
 	tickInterval = time.Second
 	// A sweep visits every open request, so it is rarer than a tick.
 	sweepInterval = 10 * time.Second
-	// awaitedFactor times the idle limit is how long a silent request may last while
-	// its client still waits for it.
-	awaitedFactor = 24
 )
 
 // A ticker makes time pass for an engine that nobody calls, such as a hung one.
@@ -43,7 +35,7 @@ func (t *ticker) stop() {
 	t.engine.Store(nil)
 }
 
-// Tick does what is due by the engine's clock: it abandons idle requests, closes
+// Tick does what is due by the engine's clock: it abandons forgotten requests, closes
 // an old window of steps and refreshes the status that watchers see. The engine
 // does this by itself, so Tick is for a test or a replay that has just moved a
 // clock of its own.
@@ -93,52 +85,12 @@ func (e *Engine) tick(now time.Time) {
 	e.tellStatus(now)
 }
 
-// sweep lets go of the steps and the requests that the engine has forgotten.
-func (e *Engine) sweep(now moment) {
-	if now-e.roster.progressed > sweepInterval {
-		e.steps.dropSpares()
+// stalled returns how long the engine has had work without making progress. A step
+// that hangs stays work when its requests' clients have given up.
+func (e *Engine) stalled(now moment) time.Duration {
+	stalled := e.roster.stalled(now)
+	if s := e.steps.underWay(); s != nil && s.hadWork {
+		stalled = max(stalled, now-max(s.start, e.roster.progressed))
 	}
-	for oldest := e.steps.oldest(); oldest != nil && now-oldest.start > e.idleLimit; oldest = e.steps.oldest() {
-		e.forgetOldestStep()
-	}
-	e.abandon(func(r *Request) (moment, bool) {
-		// A request is not idle in the queue of a working engine, until it is overtaken.
-		if r.life.State().Public() == spans.StateWaiting && e.roster.admittedFrom <= r.life.Changed() {
-			r.life.Hear(e.roster.lastNews())
-		}
-		silence := now - max(r.life.Heard(), r.latest())
-		// Middleware hears nothing of an unstreamed reply until it is whole.
-		if r.provisional && r.ctx.Done() != nil && r.ctx.Err() == nil {
-			silence /= awaitedFactor
-		}
-		// The span ends at the last news of the request. The idle time after that
-		// would swamp the time budget of all the others.
-		return r.latest(), silence > e.idleLimit
-	})
-}
-
-// abandon ends the open requests for which due gives a moment, in the order of
-// their arrivals. A parent's turn comes when its sequences have gone.
-func (e *Engine) abandon(due func(*Request) (moment, bool)) {
-	type ending struct {
-		request     *Request
-		arrived, at moment
-	}
-	var endings []ending
-	for r := range e.roster.all {
-		if at, ok := due(r); ok {
-			endings = append(endings, ending{r, r.times.Arrived(), at})
-		}
-	}
-	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Compare(a.arrived, b.arrived) })
-	for _, x := range endings {
-		if x.request.asParent == nil {
-			x.request.endAs(spans.Abandoned, "", x.at)
-		}
-	}
-	for _, x := range endings {
-		if x.request.life.State() == lifecycle.Parent {
-			x.request.asParent.abandon(x.at)
-		}
-	}
+	return stalled
 }

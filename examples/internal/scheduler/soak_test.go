@@ -73,8 +73,11 @@ func TestSoak(t *testing.T) {
 		}
 	})
 	// The idle limit must end the forgotten requests, so count before Shutdown does.
-	clock.moveTo(clock.Elapsed() + 2*idleLimit)
-	engine.Tick()
+	// The engine must go on working, or it would look hung.
+	for range 8 {
+		clock.moveTo(clock.Elapsed() + idleLimit/4)
+		engine.StartStep().End()
+	}
 	got := totals(t, tel)
 	if err := tel.Shutdown(context.Background()); err != nil {
 		t.Fatal(err)

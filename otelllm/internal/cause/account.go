@@ -201,7 +201,7 @@ func (a *Account) Gap(c *Clocks, since, gap time.Duration) spans.Delay {
 // can be its cause, and otherwise it is own.
 func (a *Account) StatedGap(gap time.Duration) spans.Delay {
 	passed := times{own: gap}
-	for k := slots; k < kinds; k++ {
+	for k := range kinds {
 		if k.stated() {
 			passed[k] = a.spent[k] - a.atLastOutput[k]
 		}

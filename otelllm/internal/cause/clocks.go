@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -13,7 +14,9 @@ import (
 // streak, then Commit.
 type Clocks struct {
 	engine *spans.Engine
-	model  stepmodel.Model
+	// kvTokens is the capacity of the KV cache, or 0 if that is unknown.
+	kvTokens int
+	model    stepmodel.Model
 	// now is the end of the last turn that the clocks include.
 	now time.Duration
 	// last is that turn, and next is the one between Begin and Commit.
@@ -39,8 +42,8 @@ type Clocks struct {
 const never = time.Duration(math.MinInt64 / 2)
 
 // NewClocks returns the clocks of an engine with the given limits.
-func NewClocks(engine *spans.Engine) *Clocks {
-	c := &Clocks{engine: engine, now: never}
+func NewClocks(engine *spans.Engine, kvTokens int) *Clocks {
+	c := &Clocks{engine: engine, kvTokens: cmp.Or(max(kvTokens, 0), engine.KVBlocks*engine.BlockSize), now: never}
 	c.last, c.next = &c.turns[0], &c.turns[1]
 	c.last.from, c.last.start, c.last.end = never, never, never
 	c.last.ordinary = [standings]Kind{own, batch, unknown, unknown}
@@ -58,7 +61,7 @@ func (c *Clocks) Begin(s *Step) (overlap, stalled time.Duration) {
 	t.chosen, t.start, t.end = s.Start, max(s.Start, c.now), max(s.End, c.now)
 	t.from = min(max(c.now, s.WorkSince), t.start)
 	t.decoders = s.Decoders
-	t.setOrdinary(s, c.engine)
+	t.setOrdinary(s, c.engine, c.kvTokens)
 
 	if t.pause = c.model.ObservePause(t.start - t.from); s.Profiled || c.afterProfile {
 		// A profiler takes its time to start, and to sum up.

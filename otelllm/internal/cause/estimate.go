@@ -73,7 +73,7 @@ func (e *Estimate) Apply(a *Account, ev *Evidence, gaps Inquiry) (longest time.D
 		a.atFirstOutput = a.spent
 	}
 	a.atFirstOutput[modelLoad] = max(a.atFirstOutput[modelLoad], e.ModelLoad)
-	for k := slots; k < kinds; k++ {
+	for k := range kinds {
 		switch {
 		case !k.stated():
 			continue

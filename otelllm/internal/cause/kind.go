@@ -66,7 +66,7 @@ func Reason(cause spans.Cause) (Kind, bool) {
 func (k Kind) External() bool { return k > frontend }
 
 // stated reports whether, without steps, only the engine's word can give this kind.
-func (k Kind) stated() bool { return k == slots || k == kv || k == adapter || k.External() }
+func (k Kind) stated() bool { return k != own && k != stall && k != frontend && k != unknown }
 
 // A clock has a time for each kind that can follow from a step.
 type clock [frontend]time.Duration

@@ -33,6 +33,8 @@ type Prefiller struct {
 
 // Pressure is how close a step came to the engine's limits.
 type Pressure struct {
+	// Stated is the limit that the scheduler says it reached, or NoReason.
+	Stated                   Kind
 	Running, RunningAdapters int
 	// Evicted is true if any request is waiting to be admitted again.
 	Evicted bool
@@ -54,13 +56,15 @@ const (
 
 // limit returns what kept the step from admitting the requests that were waiting,
 // or unknown if none of the engine's limits explains that.
-func (s *Step) limit(engine *spans.Engine) Kind {
+func (s *Step) limit(engine *spans.Engine, kvTokens int) Kind {
 	switch p, spentOn := &s.Pressure, s.tokensSpentOn(engine); {
+	case p.Stated != NoReason:
+		return p.Stated
 	case reached(max(p.Running, s.Members), engine.MaxSequences):
 		return slots
 	case spentOn != unknown:
 		return spentOn
-	case p.Evicted || p.kvShort(engine):
+	case p.Evicted || p.kvShort(kvTokens, engine.BlockSize):
 		return kv
 	}
 	return unknown
@@ -80,10 +84,10 @@ func (s *Step) tokensSpentOn(engine *spans.Engine) Kind {
 
 func reached(n, limit int) bool { return limit > 0 && n >= limit }
 
-func (p *Pressure) kvShort(engine *spans.Engine) bool {
+func (p *Pressure) kvShort(capacity, blockSize int) bool {
 	usage, known := p.KVUsage.Get()
-	if capacity := engine.KVBlocks * engine.BlockSize; capacity > 0 {
-		return known && usage+float64(p.NextPrompt+engine.BlockSize)/float64(capacity) > 1-kvReserve
+	if capacity > 0 {
+		return known && usage+float64(p.NextPrompt+blockSize)/float64(capacity) > 1-kvReserve
 	}
 	return usage >= kvFull
 }
@@ -117,8 +121,8 @@ type turn struct {
 	heaviest charge
 }
 
-func (t *turn) setOrdinary(s *Step, engine *spans.Engine) {
-	passedOver, limit := batch, s.limit(engine)
+func (t *turn) setOrdinary(s *Step, engine *spans.Engine, kvTokens int) {
+	passedOver, limit := batch, s.limit(engine, kvTokens)
 	if s.Load.Prefill.Tokens > 0 && (s.Decoders == 0 || s.tokensSpentOn(engine) == prefill) {
 		passedOver = prefill
 	}

@@ -1,0 +1,77 @@
+package otelllm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// sweep lets go of the steps and the requests that the engine has forgotten.
+// Silence alone does not show that: they may be hung, paused or starved.
+func (e *Engine) sweep(now moment) {
+	if now-e.roster.progressed > sweepInterval {
+		e.steps.dropSpares()
+	}
+	for s := e.steps.oldest(); s != nil && s.rec.Number < e.steps.lastEnded && now-s.start > e.idleLimit; s = e.steps.oldest() {
+		e.forgetOldestStep()
+	}
+	// A span ends at the last news of its request. The idle time after that would
+	// swamp the time budget of all the others.
+	e.abandon(func(r *Request) (moment, bool) { return r.latest(), e.forgot(r, now) })
+}
+
+// awaitedFactor times the idle limit is how long a provisional request may be silent
+// while its client still waits for it.
+const awaitedFactor = 24
+
+func (e *Engine) forgot(r *Request, now moment) bool {
+	silence, clientLeft := now-max(r.life.Heard(), r.latest()), r.ctx.Err() != nil
+	inStep := e.steps.underWay() != nil
+	holdsRequests := e.roster.running()+e.roster.waiting() > 0
+	standsStill := now-e.roster.lastNews() > e.idleLimit/2 && (inStep || holdsRequests && !clientLeft)
+	switch {
+	case r.provisional && r.ctx.Done() != nil && !clientLeft:
+		// Middleware hears nothing of an unstreamed reply until it is whole.
+		return silence/awaitedFactor > e.idleLimit
+	case r.provisional || r.life.State() == lifecycle.Decided:
+		return silence > e.idleLimit
+	case standsStill:
+		// The silence starts anew, since the first step after a hang need not hold every request.
+		r.life.Hear(now)
+		return false
+	case clientLeft || e.roster.size() >= e.maxOpen:
+		// At the limit, requests that may have leaked must not keep new ones out.
+		return silence > e.idleLimit
+	}
+	waits := r.life.State().Public() == spans.StateWaiting || r.causes.Reason() != cause.NoReason
+	return silence > e.idleLimit && !waits
+}
+
+// abandon ends the open requests for which due gives a moment, in the order of
+// their arrivals. A parent's turn comes when its sequences have gone.
+func (e *Engine) abandon(due func(*Request) (moment, bool)) {
+	type ending struct {
+		request     *Request
+		arrived, at moment
+	}
+	var endings []ending
+	for r := range e.roster.all {
+		if at, ok := due(r); ok {
+			endings = append(endings, ending{r, r.times.Arrived(), at})
+		}
+	}
+	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Compare(a.arrived, b.arrived) })
+	for _, x := range endings {
+		if x.request.asParent == nil {
+			x.request.endAs(spans.Abandoned, "", x.at)
+		}
+	}
+	for _, x := range endings {
+		if x.request.life.State() == lifecycle.Parent {
+			x.request.asParent.abandon(x.at)
+		}
+	}
+}
