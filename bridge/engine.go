@@ -19,6 +19,7 @@ type engine struct {
 	ttft, interToken, worstGap          instrument
 	queue, prefill, decode, inference   instrument
 	endToEnd, vllmPerToken, perToken    instrument
+	vllmQueue, vllmEndToEnd             instrument
 	promptSize, outputSize, maxTokens   instrument
 	sequences, longestSequence          instrument
 	preemptionsEach, prefillChunks      instrument
@@ -77,7 +78,7 @@ func (e *engine) nameRequestSeries() {
 	e.outcomes = e.family("otelllm_requests_total")
 	preset(e.outcomes, spans.Outcomes()...)
 	e.successes = e.family("vllm:request_success_total")
-	preset(e.successes, spans.Stop, spans.Length, spans.Abort)
+	preset(e.successes, spans.Stop, spans.Length, spans.Abort, spans.Error, repetition)
 	e.corrupted = e.family("vllm:corrupted_requests_total")
 	e.preemptions = e.instrument("vllm:num_preemptions_total")
 	e.preemptionsEach = e.instrument("vllm:request_num_preemptions")
@@ -85,11 +86,13 @@ func (e *engine) nameRequestSeries() {
 	e.ttft = e.instrument("vllm:time_to_first_token_seconds", "otelllm_time_to_first_token_seconds")
 	e.interToken = e.instrument("vllm:inter_token_latency_seconds", "vllm:time_per_output_token_seconds", "otelllm_inter_token_latency_seconds")
 	e.worstGap = e.instrument("otelllm_worst_gap_seconds")
-	e.queue = e.instrument("vllm:request_queue_time_seconds", "otelllm_queue_time_seconds")
+	e.queue = e.instrument("otelllm_queue_time_seconds")
+	e.vllmQueue = e.instrument("vllm:request_queue_time_seconds")
 	e.prefill = e.instrument("vllm:request_prefill_time_seconds")
 	e.decode = e.instrument("vllm:request_decode_time_seconds")
 	e.inference = e.instrument("vllm:request_inference_time_seconds")
-	e.endToEnd = e.instrument("vllm:e2e_request_latency_seconds", "otelllm_request_duration_seconds")
+	e.endToEnd = e.instrument("otelllm_request_duration_seconds")
+	e.vllmEndToEnd = e.instrument("vllm:e2e_request_latency_seconds")
 	e.vllmPerToken = e.instrument("vllm:request_time_per_output_token_seconds")
 	e.perToken = e.instrument("otelllm_time_per_output_token_seconds")
 	e.stages = e.family("otelllm_stage_duration_seconds")

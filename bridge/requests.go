@@ -17,9 +17,6 @@ func (e *engine) firstOutput(r *spans.Request, w float64) {
 
 func (e *engine) finish(r *spans.Request, w float64) {
 	e.outcomes.with(string(r.Outcome)).add(w)
-	if r.Outcome.Success() || r.Outcome == spans.Abort {
-		e.successes.with(string(r.Outcome)).add(w)
-	}
 	if r.Corrupted {
 		e.corrupted.get().add(w)
 	}
@@ -34,13 +31,22 @@ func (e *engine) finish(r *spans.Request, w float64) {
 	var errorType string
 	if r.Outcome.Success() {
 		e.finishTimes(r, w)
-		e.finishSizes(r, w)
 		e.timer(e.endToEnd, w)(total, known)
 	} else {
 		errorType = cmp.Or(r.ErrorType, string(r.Outcome))
 		e.wastedAbort.add(float64(r.PrefillTokens+r.OutputTokens.Value) * w)
 	}
 	e.timer(e.genAIDuration.lookup(genAILabels(r, errorType)), w)(total, known)
+
+	reason := vllmReason(r)
+	if reason != "" {
+		e.successes.with(string(reason)).add(w)
+	}
+	if reason != "" && reason != spans.Abort {
+		e.vllmTimes(r, w)
+		e.vllmSizes(r, w)
+		e.timer(e.vllmEndToEnd, w)(total, known)
+	}
 
 	if r.Adapter != "" {
 		e.adapterRequests.with(r.Adapter).add(w)
@@ -53,6 +59,22 @@ func (e *engine) finish(r *spans.Request, w float64) {
 	}
 }
 
+// repetition is vLLM's word for a stop at which the output had begun to repeat itself.
+const repetition spans.Outcome = "repetition"
+
+// vllmReason returns the finished_reason under which vLLM counts a request, or ""
+// if it has none. It counts a failure only of a request that its engine had taken.
+func vllmReason(r *spans.Request) spans.Outcome {
+	taken := r.PromptTokens.Known || !r.Queued.IsZero() || !r.FirstToken.IsZero()
+	switch {
+	case r.Outcome == spans.Stop && r.FinishReason == string(repetition):
+		return repetition
+	case r.Outcome.Success(), r.Outcome == spans.Abort, r.Outcome == spans.Error && taken:
+		return r.Outcome
+	}
+	return ""
+}
+
 func genAILabels(r *spans.Request, errorType string) *labelValues {
 	return &labelValues{r.Engine.Provider, r.Operation, errorType}
 }
@@ -63,24 +85,33 @@ func promptWasServed(r *spans.Request) bool {
 }
 
 func (e *engine) finishTimes(r *spans.Request, w float64) {
-	e.timer(e.queue, w)(r.QueueTime())
-	e.timer(e.prefill, w)(r.PrefillTime())
-	e.timer(e.decode, w)(r.DecodeTime())
-	e.timer(e.inference, w)(r.InferenceTime())
+	// A negative time is counted as dropped once, by vllmTimes.
+	if queue, known := r.QueueTime(); known && queue >= 0 {
+		e.queue.observe(float64(queue), w)
+	}
 	if ttft, known := r.TimeToFirstToken(); known && ttft >= 0 {
 		e.genAITTFT.lookup(genAILabels(r, "")).observe(float64(ttft), w)
 	}
-	if perToken, known := r.TimePerToken(); known && e.forwards(perToken) {
+	if perToken, known := r.TimePerToken(); known && perToken >= 0 {
 		e.perToken.observe(float64(perToken), w)
-		e.vllmPerToken.observe(float64(perToken), w)
 		e.genAITPOT.lookup(genAILabels(r, "")).observe(float64(perToken), w)
+	}
+}
+
+func (e *engine) vllmTimes(r *spans.Request, w float64) {
+	e.timer(e.vllmQueue, w)(r.QueueTime())
+	e.timer(e.prefill, w)(r.PrefillTime())
+	e.timer(e.decode, w)(r.DecodeTime())
+	e.timer(e.inference, w)(r.InferenceTime())
+	if perToken, known := r.TimePerToken(); known && e.forwards(perToken) {
+		e.vllmPerToken.observe(float64(perToken), w)
 	} else if r.Outputs == 1 && r.OutputTokens.Known || r.OutputTokens.Value == 1 && !r.FirstToken.IsZero() {
 		// vLLM gives a request of one output a time of 0, where we give none.
 		e.vllmPerToken.observe(0, w)
 	}
 }
 
-func (e *engine) finishSizes(r *spans.Request, w float64) {
+func (e *engine) vllmSizes(r *spans.Request, w float64) {
 	e.preemptionsEach.observe(float64(r.Preemptions), w)
 	observeSize(e.maxTokens, r.MaxTokens, w)
 	observeSize(e.outputSize, r.OutputTokens, w)
@@ -153,13 +184,13 @@ func (e *engine) exemplify(r *spans.Request) {
 	if !r.Outcome.Success() {
 		return
 	}
-	point(e.queue)(r.QueueTime())
+	point(e.queue, e.vllmQueue)(r.QueueTime())
 	point(e.prefill)(r.PrefillTime())
 	point(e.decode)(r.DecodeTime())
 	point(e.inference)(r.InferenceTime())
 	point(e.perToken, e.vllmPerToken, e.genAITPOT.find(genAILabels(r, "")))(r.TimePerToken())
 	point(e.genAITTFT.find(genAILabels(r, "")))(r.TimeToFirstToken())
-	point(e.endToEnd, e.genAIDuration.find(genAILabels(r, "")))(r.EndToEnd())
+	point(e.endToEnd, e.vllmEndToEnd, e.genAIDuration.find(genAILabels(r, "")))(r.EndToEnd())
 }
 
 // timer returns a function that observes a duration if it is known. It takes the

@@ -31,7 +31,7 @@ func vllmMetrics() []Metric {
 		histogram("vllm:request_num_preemptions", "Evictions of each finished request, zero included.", []float64{1, 2, 3, 4, 5, 10, 20}),
 		histogram("vllm:iteration_tokens_total", "Prompt and output tokens counted by each step that had an output.", iteration),
 
-		counter("vllm:request_success_total", "Requests that ended with stop, length or abort.", "finished_reason"),
+		counter("vllm:request_success_total", "Requests that ended with stop, length, repetition, abort or error.", "finished_reason"),
 		counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not, counted at a request's first output."),
 		counter("vllm:prompt_tokens_by_source_total", "Prompt tokens by origin: local_compute, local_cache_hit or external_kv_transfer. Served once an engine reports cache hits.", "source"),
 		counter("vllm:prompt_tokens_cached_total", "Prompt tokens that were not computed here. Served once an engine reports cache hits."),

@@ -52,7 +52,7 @@ func TestSpanReference(t *testing.T) {
 
 func TestMetricReference(t *testing.T) {
 	var page strings.Builder
-	page.WriteString(generated + "# Metric reference\n\n[Metrics](metrics.md) gives the rules behind these. A finished request is one that ended with `stop` or `length`.\n")
+	page.WriteString(generated + "# Metric reference\n\n[Metrics](metrics.md) gives the rules behind these. A finished request is one that ended with `stop` or `length` or, in the `vllm:` series, failed in the engine.\n")
 	var bucketSets []string
 	for _, section := range []struct {
 		vocabulary semconv.Vocabulary
