@@ -81,7 +81,7 @@ func (r *Request) fillFrugally(rec *spans.Request, change spans.Change) {
 		rec.PriorTokens = r.outputs.Prior()
 	case spans.Finished:
 		r.fillProgress(rec)
-		rec.Verdict = r.engine.slo.judge(rec)
+		rec.Verdict = r.engine.slo.Judge(rec)
 	default:
 	}
 }
@@ -93,7 +93,7 @@ func (r *Request) fill(rec *spans.Request) {
 		rec.Role, rec.LongestSequence = spans.Parent, p.longest
 		return
 	}
-	rec.Steps, rec.Verdict = r.steps.AppendSteps(rec.Steps), r.engine.slo.judge(rec)
+	rec.Steps, rec.Verdict = r.steps.AppendSteps(rec.Steps), r.engine.slo.Judge(rec)
 	rec.CausesEstimated = r.causes.Estimated()
 	r.causes.Fill(rec, r.times.Arrived(), r.life.Changed())
 }

@@ -12,6 +12,12 @@ type Delay struct {
 	// By is the request that had the largest hand in the delay, and ByTenant is
 	// that request's tenant. They are empty if unknown, or if the cause is nobody's.
 	By, ByTenant string
+	// ByTime is the part of Time that is owed to By itself, or 0 if that is unknown.
+	ByTime time.Duration
+	// Reason is what the engine was doing for most of a stall or a slowdown, and Where
+	// is the functions of its stack, innermost first. Either is empty if unknown.
+	Reason Reason
+	Where  string
 }
 
 // A cause is worth a name only from a share of the request's time, and a floor.

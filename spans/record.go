@@ -40,6 +40,12 @@ type Engine struct {
 	// The KV cache has KVBlocks blocks of BlockSize tokens. These four limits are
 	// absent from the engine of a decoded step.
 	KVBlocks, BlockSize int
+	// KVTokens is the cache's capacity, where that is not its blocks times their size.
+	KVTokens int
+	// PipelineStages is how many steps pass through the model at once, or 0.
+	PipelineStages int
+	// Lockstep is true of a data-parallel rank whose steps wait for the other ranks'.
+	Lockstep bool
 	// CacheConfig is absent from the engine of a decoded request or step.
 	CacheConfig map[string]string
 }

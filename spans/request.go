@@ -121,10 +121,14 @@ type Request struct {
 	// record from before causes were computed.
 	Causes []Delay
 	// CausesEstimated is true for a request that was in no step, whose causes were
-	// inferred from its own times and its neighbours'.
+	// inferred from its own times and its neighbours', and for one whose own time
+	// is a guess, since the engine has not been seen to run anything like it alone.
 	CausesEstimated bool
 	// EngineTime is the request's share of the time of its steps.
 	EngineTime time.Duration
+	// DelayCaused is what the request's shares of its steps cost all the others. It is
+	// unknown without steps, where only the others' [Delay.ByTime] tells of that.
+	DelayCaused Optional[time.Duration]
 
 	// Tally holds only what happened outside a step.
 	Tally Tally

@@ -87,6 +87,11 @@ type Status struct {
 	// Stalled is how long requests have waited or run without a step, an output or
 	// a finish.
 	Stalled time.Duration
+	// Reason and Where are as in a [Delay], for a stall that is under way.
+	Reason Reason
+	Where  string
+	// Speed is how fast the latest steps ran against the engine's own normal, which is 1.
+	Speed Optional[float64]
 	// KVUsage is the latest that the engine has reported, in a step or outside one.
 	KVUsage Optional[float64]
 	// Closed is true in the last call.

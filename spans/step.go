@@ -18,6 +18,11 @@ type Step struct {
 	// Stall is the part of the rest that the step's contents do not explain, if that
 	// was far longer than they do.
 	Stall time.Duration
+	// Slowdown is the excess while the engine stays slower than it was for the same load.
+	Slowdown time.Duration
+	// Reason and Where are as in a [Delay].
+	Reason Reason
+	Where  string
 	// Profiled is true if a profiler ran, which slows a step down.
 	Profiled  bool
 	Operators []Operator
@@ -56,6 +61,10 @@ type Step struct {
 
 // Duration is the time from the step's start to its end.
 func (s *Step) Duration() time.Duration { return s.End.Sub(s.Start) }
+
+// Busy is the step's own time: that since the step before it ended, however they
+// overlap. An engine's steps add up to its busy time by this measure.
+func (s *Step) Busy() time.Duration { return max(s.Duration()-s.Overlap, 0) }
 
 // An Operator is the time that a profiled step spent in one operator or kernel.
 type Operator struct {

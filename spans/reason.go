@@ -1,0 +1,50 @@
+package spans
+
+// A Reason says what lay behind a cause, such as what the engine was doing during a
+// stall. It is a label value. An engine may give reasons of its own.
+type Reason string
+
+// The usual reasons for a stall or a slowdown.
+const (
+	ReasonGC             Reason = "gc"
+	ReasonCompile        Reason = "compile"
+	ReasonEncoder        Reason = "encoder"
+	ReasonGrammar        Reason = "grammar"
+	ReasonAdapterLoad    Reason = "adapter_load"
+	ReasonCPU            Reason = "cpu"
+	ReasonDeviceThrottle Reason = "device_throttle"
+)
+
+// A ReasonInfo is a row of the table of reasons.
+type ReasonInfo struct {
+	Name Reason
+	// Phrase finishes "2 s went to a stall of the engine: …".
+	Phrase string
+	// Remedy is what an operator can do about it.
+	Remedy string
+}
+
+var reasonTable = [...]ReasonInfo{
+	{ReasonGC, "the garbage collector", "Freeze the heap after start-up (gc.freeze in Python), or keep fewer objects alive."},
+	{ReasonCompile, "compiling a kernel", "Warm the engine up with the shapes that it will serve, and keep the compiler's cache on a volume."},
+	{ReasonEncoder, "encoding an image or other media", "Limit the size and number of a request's media, or run the encoder apart."},
+	{ReasonGrammar, "computing a grammar's mask", "Simplify the schema, or try another backend for structured outputs."},
+	{ReasonAdapterLoad, "loading an adapter", "Keep more adapters in memory, or route each adapter to its own replicas."},
+	{ReasonCPU, "the container's CPU quota", "Raise or remove the CPU limit, or run fewer threads."},
+	{ReasonDeviceThrottle, "a throttled device", "Check the device's temperature and power limit."},
+}
+
+// Reasons returns the usual reasons.
+func Reasons() []Reason {
+	return project(reasonTable[:], func(row ReasonInfo) Reason { return row.Name })
+}
+
+// Info returns the reason's row. An engine's own reason has its name for a phrase.
+func (r Reason) Info() ReasonInfo {
+	for _, row := range reasonTable {
+		if row.Name == r {
+			return row
+		}
+	}
+	return ReasonInfo{Name: r, Phrase: string(r)}
+}
