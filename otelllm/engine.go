@@ -89,8 +89,8 @@ type Engine struct {
 	streak  streak
 	clocks  *cause.Clocks
 	holders holders
-	// recent holds the prefills of ended requests that were in no step.
-	recent  cause.Recent
+	// server is where the requests that are in no step see each other.
+	server  cause.Server
 	kvUsage spans.Optional[float64]
 	window  export.Window
 	outbox  outbox

@@ -79,6 +79,7 @@ func (r *Request) Update(facts Facts) {
 		r.countPrompt(t)
 	}
 	r.tallyAlone(t)
+	r.showProgress()
 }
 
 func (r *Request) updateTokens(facts *Facts, t *spans.Tally) {

@@ -109,8 +109,7 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 	book := r.budget
 	r.bookRest(&book, now, false)
 	if rec.Budget = *book.Spent(); r.needsEstimate() {
-		// Looking for culprits takes a pass over the other requests, so that waits for the end.
-		r.estimate.Apply(&account, r.evidence(&book), r.estimate.Inquire(r.outputs.UsualGap()))
+		r.estimate.Apply(&account, r.evidence(&book, false))
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
 	}
 	rec.WaitingFor, rec.CausesEstimated = waitingFor, account.Estimated()
@@ -206,18 +205,17 @@ func (r *Request) closeCauses(at moment, delivered bool) {
 	if r.causes.Close(e.clocks, r.present(at), delivered); !r.needsEstimate() {
 		return
 	}
-	if gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget), r.findCulprits(at)); gap == r.outputs.Worst() && gap > 0 {
+	gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget, true))
+	if gap == r.outputs.Worst() && gap > 0 {
 		r.outputs.Reblame(&delay)
-	}
-	if prefill, ok := r.prefill(at); ok {
-		e.recent.Add(prefill)
 	}
 }
 
-func (r *Request) evidence(b *budget.Book) *cause.Evidence {
+func (r *Request) evidence(b *budget.Book, final bool) *cause.Evidence {
 	ev := &cause.Evidence{
 		Arrived: r.times.Arrived(), Budget: b.Spent(), ToFirstToken: b.Spent().Total(),
-		Split: r.times.Passed(timeline.Scheduled),
+		Split: r.times.Passed(timeline.Scheduled), Outside: r.provisional, Final: final,
+		Tokens: r.outputs.Tokens(), Hidden: r.outputs.Hidden(), Outputs: r.outputs.Outputs(), Gaps: r.outputs.GapsAlone(),
 	}
 	if first, passed := r.times.At(timeline.FirstToken); passed {
 		ev.ToFirstToken = first - ev.Arrived
@@ -225,43 +223,32 @@ func (r *Request) evidence(b *budget.Book) *cause.Evidence {
 	return ev
 }
 
-// maxSuspectSeats bounds the open requests that are searched for a gap's culprit.
-const maxSuspectSeats = 4096
-
-// findCulprits holds the request's unusual gaps against the other requests' prefills.
-func (r *Request) findCulprits(now moment) cause.Inquiry {
-	e, gaps := r.engine, r.estimate.Inquire(r.outputs.UsualGap())
-	if len(gaps) == 0 {
-		return nil
+// enterServer lets a request that is in no step see its neighbours, and be seen.
+func (r *Request) enterServer() {
+	if arrived := r.times.Arrived(); !r.estimate.Entered() && r.steps.Admitting() == 0 {
+		r.estimate.Enter(r.ctx.Context, &r.engine.server, r.times.Time(arrived), arrived)
 	}
-	e.recent.ShowTo(gaps)
-	for _, other := range e.roster.seats[:min(len(e.roster.seats), maxSuspectSeats)] {
-		if other == nil || other == r {
-			continue
-		}
-		// The lock is held, and the timeline alone clears nearly all of them.
-		if first, passed := other.times.At(timeline.FirstToken); passed && !gaps.Concerns(other.times.Arrived(), first) {
-			continue
-		}
-		if p, ok := other.prefill(now); ok && !other.life.Done() {
-			gaps.Show(&p)
-		}
-	}
-	return gaps
 }
 
-// prefill returns when the request was, or still is, at work on its prompt.
-func (r *Request) prefill(now moment) (cause.Prefill, bool) {
-	p := cause.Prefill{Suspect: r.about.Suspect, From: r.times.Arrived() + r.estimate.Released, To: now, BodyBytes: r.about.bodyBytes}
-	first, hasOutput := r.times.At(timeline.FirstToken)
-	if hasOutput {
-		p.To = first
+// showProgress keeps what those neighbours see up to date.
+func (r *Request) showProgress() {
+	if !r.estimate.Entered() {
+		return
 	}
+	if outcome, _ := r.life.Outcome(); r.life.Done() {
+		r.estimate.Leave(r.life.Changed(), outcome.Success() || r.times.Passed(timeline.FirstToken))
+		return
+	}
+	p := cause.Progress{
+		Suspect: r.about.Suspect, Began: r.times.Arrived() + r.estimate.Released,
+		Running: r.life.State().Public() == spans.StateRunning, BodyBytes: r.about.bodyBytes,
+	}
+	p.FirstToken.Value, p.FirstToken.Known = r.times.At(timeline.FirstToken)
 	if scheduled, passed := r.times.At(timeline.Scheduled); passed {
-		p.From = scheduled
+		p.Began = scheduled
 	}
 	if size := r.outputs.Prompt(); size > 0 {
 		p.Uncached = spans.Known(max(size-r.outputs.Reused(), 0))
 	}
-	return p, hasOutput || r.life.State().Public() == spans.StateRunning
+	r.estimate.Show(&p)
 }

@@ -185,6 +185,7 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 		r.tell(spans.Started, nil)
 	}
 	if r.provisional = info.Provisional; r.provisional {
+		r.enterServer()
 		r.apply(lifecycle.StartProvisional, arrived)
 	}
 	return true
@@ -256,6 +257,7 @@ func (r *Request) apply(call lifecycle.Call, at moment) {
 	to := r.life.State()
 	roster.change(r, from, to)
 	roster.recount(r, at)
+	r.showProgress()
 	if from == lifecycle.Running || to == lifecycle.Running {
 		r.running.Store(to == lifecycle.Running)
 	}

@@ -81,6 +81,7 @@ func (r *Request) Scheduled(opts ...CallOption) {
 // runAlone notes that the request runs, by its own report.
 func (r *Request) runAlone(at moment) {
 	r.ranAlone = true
+	r.enterServer()
 	r.causes.Run(r.engine.clocks, at)
 	r.engine.roster.recount(r, at)
 }
@@ -183,6 +184,7 @@ func (r *Request) outputAlone(tokens int, at moment) {
 
 	t := e.emptyTally()
 	t.OutputTokens = tokens
+	var unexplained time.Duration
 	switch gap, measured := r.outputs.Gap(at); {
 	case r.outputs.Outputs() == 0:
 		r.firstOutput(at, t)
@@ -191,15 +193,17 @@ func (r *Request) outputAlone(tokens int, at moment) {
 		e.drop(dropNegativeDuration, 1)
 	default:
 		t.Gaps = append(t.Gaps, spans.Gaps{Count: 1, Total: gap})
-		r.noteGapAlone(gap, at)
+		unexplained = r.noteGapAlone(gap, at)
 	}
+	r.estimate.Output(at, unexplained)
 	r.addOutput(tokens, at)
 	r.tallyAlone(t)
 }
 
-func (r *Request) noteGapAlone(gap time.Duration, at moment) {
+// noteGapAlone returns the gap, unless its cause is known.
+func (r *Request) noteGapAlone(gap time.Duration, at moment) (unexplained time.Duration) {
 	if gap <= r.outputs.Worst() && gap < cause.UnusualExcess {
-		return
+		return gap
 	}
 	delay := r.causes.StatedGap(gap)
 	switch {
@@ -210,17 +214,19 @@ func (r *Request) noteGapAlone(gap time.Duration, at moment) {
 		// The step that made this output has not ended, so its time is not divided yet.
 		delay = spans.Delay{Cause: spans.CauseUnknown}
 	default:
-		r.estimate.AddGap(at, gap)
+		unexplained = gap
 	}
 	if gap > r.outputs.Worst() {
 		r.outputs.SetWorst(gap, r.outputs.NextToken(), r.times.Time(at), &spans.KeyStep{}, &delay)
 	}
+	return unexplained
 }
 
 func (r *Request) firstOutput(at moment, t *spans.Tally) {
 	if !r.times.Passed(timeline.FirstToken) {
 		r.times.Set(timeline.FirstToken, at)
 		r.tell(spans.FirstOutput, nil)
+		r.showProgress()
 	}
 	r.countPrompt(t)
 }

@@ -2,6 +2,7 @@ package cause
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -16,11 +17,17 @@ const (
 	unusualFactor = 5
 	// maxLongGaps is how many of its longest gaps a request keeps.
 	maxLongGaps = 32
+	// sameDelivery is shorter than any model's step.
+	sameDelivery = 250 * time.Microsecond
+
+	// Even a large model on a CPU is seldom slower than this, so a request's size
+	// explains no more.
+	slowestStart, slowestPromptToken, slowestOutputToken = 500 * time.Millisecond, 50 * time.Millisecond, 250 * time.Millisecond
 )
 
 // An Estimate is the evidence of a request that is in no step, as behind a proxy.
 // Its causes follow from its time budget, the waits that were given a reason, and
-// the prefills of other requests that cover its unusual gaps.
+// what the other requests at its [Server] were doing meanwhile.
 type Estimate struct {
 	// Alone is true if the engine had no other work when the request arrived, and
 	// SlotsFull if the engine had no slot free when the request was queued.
@@ -33,24 +40,72 @@ type Estimate struct {
 	Released time.Duration
 	// ModelLoad is how long the server says that it took to load the model.
 	ModelLoad time.Duration
+	visit     *Visit
 	gaps      []longGap
 }
 
+// A longGap is in the server's moments.
 type longGap struct {
-	end, length time.Duration
+	period
+	// allPaused is true if the model's other streams stood still too, and inCall if
+	// the gap ended in a tool call.
+	allPaused, inCall bool
 }
 
-// AddGap notes a gap between two outputs, if it is among the request's longest.
-func (e *Estimate) AddGap(end, length time.Duration) {
+// Enter starts the request's visit, unless it has one: the visit that ctx expects,
+// or else one to the engine's own server. The request arrived at that time and moment.
+func (e *Estimate) Enter(ctx context.Context, own *Server, on time.Time, arrived time.Duration) {
+	if e.visit != nil {
+		return
+	}
+	v, expected := ctx.Value(visitKey{}).(*Visit)
+	if !expected || !v.enter(on, arrived) {
+		v = &Visit{server: own}
+		v.enter(on, arrived)
+	}
+	e.visit, e.Alone = v, e.Alone && v.ahead == 0
+}
+
+// Entered reports whether the request has a visit.
+func (e *Estimate) Entered() bool { return e.visit != nil }
+
+// Show tells the server's other requests how far this one has come. It needs a visit.
+func (e *Estimate) Show(p *Progress) {
+	v := e.visit
+	v.server.mu.Lock()
+	defer v.server.mu.Unlock()
+	v.Progress = *p
+	v.Began += v.offset
+	v.FirstToken.Value += v.offset
+}
+
+// Output notes an output, and the gap before it if that is among the request's
+// longest. The gap is 0 if there is none, or its cause is known.
+func (e *Estimate) Output(at, gap time.Duration) {
+	if e.visit == nil {
+		return
+	}
+	latest := e.visit.output(at, gap)
 	switch {
-	case length < UnusualExcess:
+	case gap < UnusualExcess:
 	case len(e.gaps) < maxLongGaps:
-		e.gaps = append(slices.Grow(e.gaps, maxLongGaps-len(e.gaps)), longGap{end, length})
+		e.gaps = append(slices.Grow(e.gaps, maxLongGaps-len(e.gaps)), latest)
 	default:
-		shortest := slices.MinFunc(e.gaps, func(a, b longGap) int { return cmp.Compare(a.length, b.length) })
-		if length > shortest.length {
-			e.gaps[slices.Index(e.gaps, shortest)] = longGap{end, length}
+		shortest := slices.MinFunc(e.gaps, func(a, b longGap) int { return cmp.Compare(a.length(), b.length()) })
+		if gap > shortest.length() {
+			i := slices.Index(e.gaps, shortest)
+			e.gaps = append(slices.Delete(e.gaps, i, i+1), latest)
 		}
+	}
+}
+
+// Leave ends the request's visit, if any. served says that it had its turn.
+func (e *Estimate) Leave(at time.Duration, served bool) {
+	if v := e.visit; v != nil {
+		v.server.mu.Lock()
+		defer v.server.mu.Unlock()
+		v.leave(at, served)
+		e.visit = nil
 	}
 }
 
@@ -62,46 +117,66 @@ type Evidence struct {
 	ToFirstToken time.Duration
 	// Split is true if it is known when the request began to run.
 	Split bool
+	// Outside is true if only middleware has seen the request. Final is true at its
+	// outcome; until then no culprit is sought, since that takes a pass over the others.
+	Outside, Final bool
+	// Tokens were put out in Outputs, but for the Hidden ones.
+	Tokens, Hidden, Outputs int
+	// Gaps are sorted.
+	Gaps []spans.Gaps
+}
+
+// usualGap returns the median gap, if there are enough to tell. Outputs that come
+// together are one delivery. A stream that is mostly of those has been through a
+// buffer, and its gaps say nothing of the server.
+func (ev *Evidence) usualGap() spans.Optional[time.Duration] {
+	var together, apart int
+	for _, group := range ev.Gaps {
+		if group.Total < sameDelivery*time.Duration(group.Count) {
+			together += group.Count
+		} else {
+			apart += group.Count
+		}
+	}
+	if apart < 3 || together > 3*apart {
+		return spans.Optional[time.Duration]{}
+	}
+	groups := ev.Gaps
+	for left := together + (apart+1)/2; left > groups[0].Count; groups = groups[1:] {
+		left -= groups[0].Count
+	}
+	return spans.Known(groups[0].Total / time.Duration(groups[0].Count))
 }
 
 // Apply replaces what an account has booked by the estimate, but keeps the waits
 // that were given a reason. If the request's longest gap was unusual, it returns
 // that gap's length and cause.
-func (e *Estimate) Apply(a *Account, ev *Evidence, gaps Inquiry) (longest time.Duration, cause spans.Delay) {
-	early, late := e.fromBudget(ev)
-	if ev.ToFirstToken == ev.Budget.Total() {
+func (e *Estimate) Apply(a *Account, ev *Evidence) (longest time.Duration, cause spans.Delay) {
+	t := trial{Visit: e.visit, Evidence: ev, account: a, usual: ev.usualGap()}
+	t.early, t.late = e.fromBudget(ev)
+	if ev.Outputs == 0 {
 		a.atFirstOutput = a.spent
 	}
 	a.atFirstOutput[modelLoad] = max(a.atFirstOutput[modelLoad], e.ModelLoad)
-	for k := range kinds {
-		switch {
-		case !k.stated():
-			continue
-		case k == modelLoad:
-			early.move(a.atFirstOutput[k], k, frontend, unknown, own)
-		case k == slots:
-			early.move(max(a.atFirstOutput[k]-early[slots], 0), k, unknown, own, frontend)
-		default:
-			early.move(a.atFirstOutput[k], k, unknown, slots, own, frontend)
-		}
-		late.move(max(a.spent[k]-a.atFirstOutput[k], 0), k, own)
-	}
+	t.keepStatedWaits()
+	a.byPrefill, a.reached, a.estimated = blame{}, ev.Arrived+ev.Budget.Total(), true
 
-	a.byPrefill = blame{}
-	for _, gap := range gaps {
-		k, by := unknown, gap.culprit()
-		if by.ID != "" {
-			k = prefill
+	if v := e.visit; v != nil {
+		v.server.mu.Lock()
+		t.now = a.reached + v.offset
+		v.model.noteStreams(t.now)
+		longest, cause = t.explainGaps(e.gaps)
+		if ev.Outside && ev.Final {
+			t.explainWait()
+			t.limitPrefill()
+			t.limitDecode()
 		}
-		took := late.move(gap.excess, k, own)
-		if a.byPrefill.add(charge{by, took}); gap.length > longest {
-			longest, cause = gap.length, spans.Delay{Cause: names[k], Time: took, By: by.ID, ByTenant: by.Tenant}
-		}
+		v.server.mu.Unlock()
 	}
 	for k := range a.spent {
-		a.spent[k] = early[k] + late[k]
+		a.spent[k] = t.early[k] + t.late[k]
 	}
-	a.atFirstOutput, a.reached, a.estimated = early, ev.Arrived+ev.Budget.Total(), true
+	a.atFirstOutput = t.early
 	return longest, cause
 }
 

@@ -1,122 +1,141 @@
 package cause
 
 import (
-	"cmp"
 	"slices"
 	"time"
-
-	"github.com/otelllm/otelllm-go/spans"
 )
+
+// This file finds, among a server's other requests, those that held one up. It
+// needs the server's lock, and its moments are the server's.
 
 const (
-	// A prompt smaller than this, in uncached tokens or else in bytes, is itself held
-	// up by whatever made the gap.
-	leastTokens, leastBytes = 32, 256
-	// maxRecent bounds the prefills that are remembered after their requests' ends.
-	maxRecent = 1024
+	// A prompt of fewer uncached tokens is itself held up by whatever made a gap.
+	leastTokens = 32
+	// A body has this many bytes around its prompt, and this many for each token.
+	bodyOverhead, bytesPerToken = 128, 4
+	// maxSuspects bounds the open requests that are searched.
+	maxSuspects = 4096
 )
 
-// A Prefill is the time from a request's start to its first output, or to now.
-type Prefill struct {
-	Suspect
-	From, To  time.Duration
-	Uncached  spans.Optional[int]
-	BodyBytes int
+// size is the prompt's uncached tokens or, until those are known, a guess from the body.
+func (s *sighting) size() int {
+	if s.Uncached.Known {
+		return s.Uncached.Value
+	}
+	return max(s.BodyBytes-bodyOverhead, 0) / bytesPerToken
 }
 
-// Recent holds the latest prefills of requests that have ended.
-type Recent struct {
-	ring []Prefill
-	next int
-}
+func (s *sighting) small() bool { return s.size() < leastTokens }
 
-// Add remembers a prefill, if it could be blamed for an unusual gap.
-func (r *Recent) Add(p Prefill) {
+// prefill is when the request was, or until now may have been, at work on its prompt.
+func (s *sighting) prefill(now time.Duration) period {
 	switch {
-	case p.To-p.From < UnusualExcess/2, p.small():
-	case len(r.ring) < maxRecent:
-		r.ring = append(r.ring, p)
-	default:
-		r.ring[r.next], r.next = p, (r.next+1)%maxRecent
+	case s.FirstToken.Known:
+		return period{s.Began, s.FirstToken.Value}
+	case s.left:
+		return period{s.Began, s.stay.to}
 	}
+	return period{s.Began, now}
 }
 
-// ShowTo shows an inquiry the prefills that are remembered.
-func (r *Recent) ShowTo(q Inquiry) {
-	for i := range r.ring {
-		q.Show(&r.ring[i])
-	}
-}
-
-// An Inquiry is a request's unusual gaps, in their order, each with its likeliest
-// culprit among the prefills that it has been shown.
-type Inquiry []unusualGap
-
-type unusualGap struct {
-	longGap
-	// excess is how much longer it was than the request's usual gap.
-	excess time.Duration
-	// byTokens and byBody are the largest of the prefills that cover it.
-	byTokens, byBody Prefill
-	// tokensUnknown is true if one of those that cover it has no count of its tokens.
-	tokensUnknown bool
-}
-
-// Inquire opens the inquiry, given the request's usual gap.
-func (e *Estimate) Inquire(usual time.Duration, known bool) (gaps Inquiry) {
-	for _, gap := range e.gaps {
-		if known && gap.length >= max(unusualFactor*usual, usual+UnusualExcess) {
-			gaps = append(gaps, unusualGap{longGap: gap, excess: gap.length - usual})
+// suspects returns the other requests whose prefill may have held up the visit.
+func (v *Visit) suspects(now time.Duration) (found []*sighting) {
+	// On a server that runs one request at a time, those without an output are queued.
+	othersRun := v.queueing != OneSlotByDefault || v.model.peak > 1
+	consider := func(s *sighting) {
+		if s.model == v.model && s.prefill(now).to > v.stay.from && !s.small() && (s.FirstToken.Known || s.Running && othersRun) {
+			found = append(found, s)
 		}
 	}
-	slices.SortFunc(gaps, func(a, b unusualGap) int { return cmp.Compare(a.end, b.end) })
-	return gaps
-}
-
-// Concerns reports whether a prefill within those times could be a culprit.
-func (q Inquiry) Concerns(from, to time.Duration) bool {
-	for i := range q {
-		if q[i].coveredBy(from, to) {
-			return true
+	for i := range v.server.prefills.all {
+		consider(&v.server.prefills.all[i])
+	}
+	for _, other := range v.server.open[:min(len(v.server.open), maxSuspects)] {
+		if other != v {
+			consider(&other.sighting)
 		}
 	}
-	return false
+	return found
 }
 
-// Show puts a prefill forward for each gap that it covers.
-func (q Inquiry) Show(p *Prefill) {
-	for i := range q {
-		g := &q[i]
-		if !g.coveredBy(p.From, p.To) || p.small() {
-			continue
-		}
-		g.tokensUnknown = g.tokensUnknown || !p.Uncached.Known
-		if p.Uncached.Value > g.byTokens.Uncached.Value {
-			g.byTokens = *p
-		}
-		if p.BodyBytes > g.byBody.BodyBytes {
-			g.byBody = *p
+// largest returns the suspect with the largest prompt among those whose prefill
+// fits, or nil.
+func largest(suspects []*sighting, now time.Duration, fits func(prefill period) bool) (most *sighting) {
+	for _, s := range suspects {
+		if fits(s.prefill(now)) && (most == nil || s.size() > most.size()) {
+			most = s
 		}
 	}
+	return most
 }
 
-// coveredBy reports whether those times take in at least half of the gap.
-func (g *longGap) coveredBy(from, to time.Duration) bool {
-	return 2*(min(to, g.end)-max(from, g.end-g.length)) >= g.length
-}
-
-// culprit is the one with the most uncached tokens or, unless all those are known,
-// the largest body.
-func (g *unusualGap) culprit() Suspect {
-	if g.tokensUnknown {
-		return g.byBody.Suspect
+// predecessor returns the request that ended last before a moment, of those that
+// the visit can have waited behind, or nil.
+func (v *Visit) predecessor(before time.Duration) (last *sighting) {
+	for i := range v.server.ended.all {
+		s := &v.server.ended.all[i]
+		// Requests that are sent together reach the server in any order.
+		ahead := s.model == v.model && s.stay.from < v.stay.from+UnusualExcess
+		if ahead && v.stay.from < s.stay.to && s.stay.to <= before && (last == nil || s.stay.to > last.stay.to) {
+			last = s
+		}
 	}
-	return g.byTokens.Suspect
+	return last
 }
 
-func (p *Prefill) small() bool {
-	if p.Uncached.Known {
-		return p.Uncached.Value < leastTokens
+// slotWait returns how long the visit waited for a slot, and whose slot it got. The
+// sign of such a wait is that it ended when another request did.
+func (v *Visit) slotWait(ev *Evidence, now time.Duration) charge {
+	crowded := max(v.ahead, 1) >= v.model.peak
+	switch {
+	case v.queueing == CountedSlots:
+	case ev.Split:
+		wait := v.Began - v.stay.from
+		if wait < UnusualExcess/2 || v.queueing == AnyQueueing && !crowded {
+			break
+		}
+		// The server's durations leave out some of its time, so they place the start roughly.
+		slack := max(UnusualExcess, wait/5)
+		if s := v.predecessor(v.Began + UnusualExcess); s != nil && s.stay.to >= v.Began-slack {
+			return charge{s.Suspect, wait}
+		}
+	case v.FirstToken.Known:
+		first := v.FirstToken.Value
+		if !crowded || first-v.stay.from < UnusualExcess/2 || v.queueing != OneSlotByDefault && v.model.peak > 1 {
+			break
+		}
+		// The next request's output may overtake the last bytes of the one before.
+		s := v.predecessor(first + UnusualExcess/5)
+		if s != nil && (v.queueing == OneSlotByDefault || first-s.stay.to <= (first-v.stay.from)/4) {
+			return charge{s.Suspect, min(s.stay.to, first) - v.stay.from}
+		}
+	case v.queueing == OneSlotByDefault && ev.Tokens > 0:
+		return v.unstreamedSlotWait(ev.Tokens, now)
 	}
-	return p.BodyBytes < leastBytes
+	return charge{}
+}
+
+// unstreamedSlotWait is slotWait for a reply that shows only its end and its tokens.
+func (v *Visit) unstreamedSlotWait(tokens int, now time.Duration) charge {
+	m := v.model
+	overtaken := func(other *Visit) bool { return other.model == m && other.stay.from < v.stay.from-UnusualExcess }
+	if now-v.stay.from > UnusualExcess && slices.ContainsFunc(v.server.open, overtaken) {
+		m.ranAtOnce(2, now)
+	}
+	s := v.predecessor(now)
+	if s == nil {
+		m.notePace(now-v.stay.from, tokens)
+		return charge{}
+	}
+	// The pace may include a model's load, so only a far shorter turn shows an overlap.
+	if m.peak > 1 || 4*(now-s.stay.to) < time.Duration(tokens)*m.pace {
+		return charge{}
+	}
+	return charge{s.Suspect, s.stay.to - v.stay.from}
+}
+
+func (m *model) notePace(took time.Duration, tokens int) {
+	if pace := took / time.Duration(max(tokens, 1)); tokens > 2 && pace > 0 && (m.pace == 0 || pace < m.pace) {
+		m.pace = pace
+	}
 }

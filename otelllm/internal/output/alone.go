@@ -31,23 +31,12 @@ func (l *Log) TallyAlone(t *spans.Tally) bool {
 	return true
 }
 
-// UsualGap returns the median of the gaps between the outputs that came outside
-// steps, if there are enough of them to tell.
-func (l *Log) UsualGap() (time.Duration, bool) {
+// GapsAlone returns the sorted gaps between the outputs that came outside steps.
+func (l *Log) GapsAlone() []spans.Gaps {
 	if l.alone == nil {
-		return 0, false
+		return nil
 	}
-	count := 0
-	for _, group := range l.alone.Gaps {
-		count += group.Count
-	}
-	below := 0
-	for _, group := range l.alone.Gaps {
-		if below += group.Count; 2*below >= count {
-			return group.Total / time.Duration(group.Count), count >= 3
-		}
-	}
-	return 0, false
+	return l.alone.Gaps
 }
 
 // groupGap adds a gap to the sorted groups. There are at most 90 groups for each

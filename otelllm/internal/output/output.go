@@ -107,6 +107,9 @@ func (l *Log) SetTotal(tokens int) int {
 // SetHidden gives how many of the tokens were never sent.
 func (l *Log) SetHidden(tokens int) { l.hidden = tokens }
 
+// Hidden returns those tokens.
+func (l *Log) Hidden() int { return l.hidden }
+
 // AddMissed adds tokens that were put out while reports were being lost.
 func (l *Log) AddMissed(tokens int) { l.tokens, l.interrupted = l.tokens+tokens, true }
 

@@ -1,0 +1,241 @@
+package cause
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	// maxRecent bounds the ended requests that a server remembers, and maxModels the
+	// idle models.
+	maxRecent, maxModels = 1024, 256
+	// peakLifetime is how long a number of requests is believed to be able to run at
+	// once, since the server may have restarted with other settings.
+	peakLifetime = 10 * time.Minute
+)
+
+// A Server holds what is seen of the requests that share a server and are in no
+// step. It has a lock and an epoch of its own, since middleware has an engine for
+// each name of a model. The zero value is ready.
+type Server struct {
+	mu     sync.Mutex
+	epoch  time.Time
+	open   []*Visit
+	models map[string]*model
+	// Prefills that could be blamed are rare, and so outlast the other ends.
+	ended, prefills ring
+}
+
+// A ring holds the latest maxRecent sightings, in no order.
+type ring struct {
+	all  []sighting
+	next int
+}
+
+func (r *ring) add(s *sighting) {
+	if len(r.all) < maxRecent {
+		r.all = append(r.all, *s)
+		return
+	}
+	r.all[r.next], r.next = *s, (r.next+1)%maxRecent
+}
+
+// A model is what the requests for one model have shown together.
+type model struct {
+	open int
+	// streams[k] is since when more than k requests have been putting out tokens.
+	streams []time.Duration
+	// peak is the most requests that are known to have run at once, as of peakAt.
+	peak   int
+	peakAt time.Duration
+	// silence is the latest long time in which no request had an output.
+	silence    period
+	lastOutput time.Duration
+	// pace is the shortest time per token that a request has had, or 0.
+	pace time.Duration
+}
+
+type period struct{ from, to time.Duration }
+
+func (p period) length() time.Duration { return p.to - p.from }
+
+func (p period) overlap(q period) time.Duration { return max(min(p.to, q.to)-max(p.from, q.from), 0) }
+
+// covers reports whether p takes in at least half of q.
+func (p period) covers(q period) bool { return 2*p.overlap(q) >= q.length() }
+
+func (m *model) ranAtOnce(requests int, now time.Duration) {
+	if requests >= m.peak || now-m.peakAt > peakLifetime {
+		m.peak, m.peakAt = requests, now
+	}
+}
+
+// noteStreams counts the streams that have overlapped for longer than a handover takes.
+func (m *model) noteStreams(now time.Duration) {
+	lasting, _ := slices.BinarySearch(m.streams, now-UnusualExcess)
+	m.ranAtOnce(lasting, now)
+}
+
+// Queueing is what is known of the way in which a server queues requests.
+type Queueing uint8
+
+// The ways.
+const (
+	// AnyQueueing may hold a request back for any reason.
+	AnyQueueing Queueing = iota
+	// FixedSlots holds a request back only while all its slots are taken.
+	FixedSlots
+	// OneSlotByDefault is FixedSlots, taken to be one until more are seen in use.
+	OneSlotByDefault
+	// CountedSlots are those that middleware counts itself, so no wait is left to infer.
+	CountedSlots
+)
+
+// Progress is how far a request has come, in its engine's moments.
+type Progress struct {
+	Suspect
+	// Began is when it began to run or, if that is unknown, when it could have.
+	Began      time.Duration
+	FirstToken spans.Optional[time.Duration]
+	Running    bool
+	Uncached   spans.Optional[int]
+	BodyBytes  int
+}
+
+// A sighting is what other requests know of one. Its moments are the server's.
+type sighting struct {
+	Progress
+	model *model
+	// stay lasts from the arrival, and is open until the request ends.
+	stay period
+	left bool
+}
+
+// A Visit is one request's stay at a [Server]. A nil one does nothing.
+type Visit struct {
+	server *Server
+	// offset turns a moment of the request's engine into one of the server.
+	offset time.Duration
+
+	// The server's lock guards the rest.
+	sighting
+	// seat is its index among the open visits, and ahead how many of its model were
+	// open when it arrived.
+	seat, ahead        int
+	entered, streaming bool
+	queueing           Queueing
+	// inCall says that the outputs are now those of a tool call.
+	inCall bool
+}
+
+type visitKey struct{}
+
+// Expect returns a visit for the provisional request that is next started with
+// the returned context.
+func (s *Server) Expect(ctx context.Context, modelName string) (context.Context, *Visit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v := &Visit{server: s, sighting: sighting{model: s.model(modelName)}}
+	return context.WithValue(ctx, visitKey{}, v), v
+}
+
+func (s *Server) model(name string) *model {
+	if s.models[name] == nil {
+		if s.models == nil {
+			s.models = map[string]*model{}
+		}
+		if len(s.models) >= maxModels+len(s.open) {
+			maps.DeleteFunc(s.models, func(_ string, m *model) bool { return m.open == 0 })
+		}
+		s.models[name] = new(model)
+	}
+	return s.models[name]
+}
+
+// Identify gives what a reply has shown: the model that serves the request, and how
+// its server queues.
+func (v *Visit) Identify(modelName string, queueing Queueing) {
+	v.server.mu.Lock()
+	defer v.server.mu.Unlock()
+	v.queueing = queueing
+	if v.entered && !v.left && !v.streaming {
+		v.model.open--
+		v.model = v.server.model(modelName)
+		v.model.open++
+	}
+}
+
+// InCall says whether the next outputs are those of a tool call, which a server may
+// hold back until it is whole.
+func (v *Visit) InCall(inCall bool) {
+	v.server.mu.Lock()
+	defer v.server.mu.Unlock()
+	v.inCall = inCall
+}
+
+// enter reports whether the visit was free for a request that arrived at that time.
+func (v *Visit) enter(on time.Time, arrived time.Duration) bool {
+	s := v.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v.entered {
+		return false
+	}
+	if s.epoch.IsZero() {
+		s.epoch = on
+	}
+	if v.model == nil {
+		v.model = s.model("")
+	}
+	v.stay.from = on.Sub(s.epoch)
+	v.entered, v.offset, v.seat, v.ahead = true, v.stay.from-arrived, len(s.open), v.model.open
+	v.model.open++
+	s.open = append(s.open, v)
+	return true
+}
+
+// output notes an output, which ends a gap of that length.
+func (v *Visit) output(at, gap time.Duration) longGap {
+	v.server.mu.Lock()
+	defer v.server.mu.Unlock()
+	m, at := v.model, at+v.offset
+	if !v.streaming {
+		v.streaming, m.streams = true, append(m.streams, max(at, m.lastOutput))
+	}
+	// A short silence does not replace a long one from which streams are still resuming.
+	quiet := period{m.lastOutput, at}
+	if quiet.length() >= UnusualExcess/2 && (quiet.length() > m.silence.length() || at-m.silence.to > m.silence.length()) {
+		m.silence = quiet
+	}
+	m.lastOutput = max(m.lastOutput, at)
+
+	g := longGap{period: period{at - gap, at}, inCall: v.inCall}
+	witnessed := len(m.streams) > 1 && m.streams[1] <= g.from
+	g.allPaused = m.silence.covers(g.period) && (witnessed || !v.inCall)
+	return g
+}
+
+// leave ends the visit. served says that the request had its turn.
+func (v *Visit) leave(at time.Duration, served bool) {
+	s, m := v.server, v.model
+	v.left, v.stay.to = true, at+v.offset
+	last := s.open[len(s.open)-1]
+	s.open[v.seat], last.seat = last, v.seat
+	s.open = slices.Delete(s.open, len(s.open)-1, len(s.open))
+	m.open--
+	if v.streaming {
+		m.noteStreams(v.stay.to)
+		m.streams = m.streams[:len(m.streams)-1]
+	}
+	if served {
+		s.ended.add(&v.sighting)
+	}
+	if (v.FirstToken.Known || v.Running) && !v.small() && v.prefill(0).length() >= UnusualExcess/2 {
+		s.prefills.add(&v.sighting)
+	}
+}

@@ -1,0 +1,126 @@
+package cause
+
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A trial moves the time of a request that is in no step from the causes that its
+// budget suggests to those for which there is evidence.
+type trial struct {
+	*Visit
+	*Evidence
+	account *Account
+	// early is the time up to the first output, and late the rest.
+	early, late times
+	now         time.Duration
+	usual       spans.Optional[time.Duration]
+}
+
+func (t *trial) keepStatedWaits() {
+	stated, early := &t.account.atFirstOutput, &t.early
+	for k := range kinds {
+		switch {
+		case !k.stated():
+			continue
+		case k == modelLoad:
+			early.move(stated[k], k, frontend, unknown, own)
+		case k == slots:
+			early.move(max(stated[k]-early[slots], 0), k, unknown, own, frontend)
+		default:
+			early.move(stated[k], k, unknown, slots, own, frontend)
+		}
+		t.late.move(max(t.account.spent[k]-stated[k], 0), k, own)
+	}
+}
+
+// explainGaps gives each unusual gap its cause, and returns the longest.
+func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.Delay) {
+	usual := t.usual.Value
+	// unsent is the time that it took to make the tokens that had no output of their own.
+	unsent := time.Duration(max(t.Tokens-t.Hidden-t.Outputs, 0)) * usual
+	var suspects []*sighting
+	for _, gap := range gaps {
+		excess := gap.length() - usual
+		if !t.usual.Known || gap.length() < unusualFactor*usual || excess < UnusualExcess {
+			continue
+		}
+		if (gap.inCall || !gap.allPaused) && 2*unsent >= excess {
+			unsent -= excess // a parser held them back
+			continue
+		}
+		k, by := unknown, Suspect{}
+		if gap.allPaused && t.Final {
+			if suspects == nil {
+				suspects = t.suspects(t.now)
+			}
+			if s := largest(suspects, t.now, func(p period) bool { return p.covers(gap.period) }); s != nil {
+				k, by = prefill, s.Suspect
+			}
+		}
+		took := t.late.move(excess, k, own)
+		t.account.byPrefill.add(charge{by, took})
+		if gap.length() > longest {
+			longest, cause = gap.length(), spans.Delay{Cause: names[k], Time: took, By: by.ID, ByTenant: by.Tenant}
+		}
+	}
+	return longest, cause
+}
+
+// explainWait finds a wait for a slot in the time before the first output.
+func (t *trial) explainWait() {
+	wait := t.slotWait(t.Evidence, t.now)
+	if wait.took <= 0 {
+		return
+	}
+	t.account.bySlots = wait
+	rest := max(wait.took-t.early[slots]-t.early[modelLoad], 0)
+	if t.Split {
+		t.early.move(rest, slots, unknown)
+		return
+	}
+	t.early.move(rest, slots, unknown, own)
+	t.early.move(t.early[unknown], own, unknown)
+}
+
+// limitPrefill leaves a request no more prefill of its own than its prompt explains.
+// A server that batches gives each member the time of the whole batch.
+func (t *trial) limitPrefill() {
+	took, size := t.early[own], t.size()
+	if !t.FirstToken.Known || t.Hidden > 0 || took < UnusualExcess || !t.Uncached.Known && t.BodyBytes == 0 {
+		return
+	}
+	most := slowestStart + time.Duration(max(size, leastTokens/2))*slowestPromptToken
+	mine := period{t.FirstToken.Value - took, t.FirstToken.Value}
+	s := largest(t.suspects(t.now), t.now, func(p period) bool { return p.covers(mine) })
+	// One that has no first token may be past its prefill, if it does not stream.
+	if s != nil && s.size() >= 4*size && (s.FirstToken.Known || took > most) {
+		theirs := scale(s.prefill(t.now).overlap(mine), time.Duration(s.size()), time.Duration(s.size()+size))
+		t.account.byPrefill.add(charge{s.Suspect, t.early.move(theirs, prefill, own)})
+	}
+	t.early.move(max(t.early[own]-most, 0), unknown, own)
+}
+
+// limitDecode does the same for a decode that shows no unusual gap, since it was not
+// streamed or was slow throughout.
+func (t *trial) limitDecode() {
+	took, tokens := t.late[own], t.Tokens-t.Hidden-1
+	if !t.FirstToken.Known || tokens < 1 {
+		return
+	}
+	pace := slowestOutputToken
+	if t.model.pace > 0 {
+		pace = min(pace, 2*t.model.pace)
+	}
+	t.model.notePace(took, tokens)
+	excess := took - time.Duration(tokens)*pace
+	if excess < UnusualExcess || t.usual.Known && t.usual.Value < UnusualExcess {
+		return
+	}
+	mine := period{t.FirstToken.Value, t.now}
+	s := largest(t.suspects(t.now), t.now, func(p period) bool { return 2*p.overlap(mine) >= excess })
+	if s != nil && s.size() >= 4*t.size() && (s.FirstToken.Known || took > time.Duration(tokens)*slowestOutputToken) {
+		t.account.byPrefill.add(charge{s.Suspect, t.late.move(min(excess, s.prefill(t.now).overlap(mine)), prefill, own)})
+	}
+}
