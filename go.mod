@@ -37,7 +37,6 @@ require (
 )
 
 require (
-	github.com/DeRuina/timberjack v1.4.11
 	github.com/andybalholm/brotli v1.3.0
 	github.com/felixge/httpsnoop v1.1.0
 	github.com/gdamore/tcell/v2 v2.13.10

@@ -27,7 +27,6 @@ require (
 )
 
 require (
-	github.com/DeRuina/timberjack v1.4.11 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cenkalti/backoff/v7 v7.0.3 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

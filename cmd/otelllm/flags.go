@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"net"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -82,8 +82,9 @@ func (f *telemetryFlags) setupOptions(cmd *cobra.Command) ([]setup.Option, error
 	if err := f.slo.check(); err != nil {
 		return nil, err
 	}
-	if sdkDisabled() {
-		cmd.PrintErrln("warning: OTEL_SDK_DISABLED is true, so there will be no metrics and no spans")
+	// Checked here, since run goes on without telemetry that cannot start.
+	if _, err := bridge.New(f.bridgeOptions()...); err != nil {
+		return nil, err
 	}
 	options := []setup.Option{
 		setup.WithDefaultServiceName("otelllm-" + cmd.Name()),
@@ -104,10 +105,6 @@ func (f *telemetryFlags) setupOptions(cmd *cobra.Command) ([]setup.Option, error
 		}
 	}
 	return options, nil
-}
-
-func sdkDisabled() bool {
-	return strings.EqualFold(strings.TrimSpace(os.Getenv("OTEL_SDK_DISABLED")), "true")
 }
 
 const (
@@ -150,12 +147,17 @@ func (f *liveFlags) config(cmd *cobra.Command) (live.Config, error) {
 	if f.recorderSize > 0 && f.recorderSize < minRecorderSize {
 		return live.Config{}, errors.New("--recorder-size must be at least 16kB, or 0")
 	}
+	if _, _, err := net.SplitHostPort(f.metricsAddr); err != nil {
+		return live.Config{}, fmt.Errorf("--metrics-addr: %w", err)
+	}
 	stderr := live.NewStderr(cmd.ErrOrStderr())
 	rotation.Log = slog.New(slog.NewTextHandler(stderr, nil))
 	return live.Config{
 		MetricsAddr: f.metricsAddr, TracesOut: f.tracesOut, Rotation: rotation,
-		Recorder: recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
-		Options:  options, Log: rotation.Log, Stderr: stderr,
+		// A file that is not ours is a mistake in the command, and no passing trouble.
+		Tolerates: func(err error) bool { return !errors.Is(err, rotate.ErrNotOurs) },
+		Recorder:  recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
+		Options:   options, Log: rotation.Log, Stderr: stderr,
 	}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,12 +33,19 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 			if err != nil {
 				return err
 			}
+			// No serving depends on ingest, so it fails where it cannot do as it was told.
+			config.Tolerates = func(err error) bool {
+				return errors.Is(err, syscall.EADDRINUSE) && !cmd.Flags().Changed("metrics-addr")
+			}
+			c.DrainUntilIdle = !cmd.Flags().Changed("drain-timeout")
 			return live.Run(cmd.Context(), config, func(ctx context.Context, tel *setup.Telemetry) error {
+				c.OpenOutput = config.OpenOutput
 				return ingest.Run(ctx, tel, c)
 			})
 		},
 	}
-	flags.register(cmd, "$OTELLLM_SOCKET, or ~/.otelllm/ingest.sock", 0)
+	flags.register(cmd, "$OTELLLM_SOCKET, or ~/.otelllm/ingest.sock", 5*time.Minute)
+	cmd.Flag("drain-timeout").Usage += "; unless this is given, only while they have requests open"
 	return cmd
 }
 
@@ -58,7 +66,7 @@ func (f *ingestFlags) register(cmd *cobra.Command, defaultSocket string, default
 func (f *ingestFlags) configs(cmd *cobra.Command) (live.Config, ingest.Config, error) {
 	config, err := f.config(cmd)
 	c := f.ingest
-	c.Log, c.Rotation = config.Log, config.Rotation
+	c.Log = config.Log
 	switch {
 	case c.EventsOut != "" && filepath.Clean(c.EventsOut) == filepath.Clean(config.TracesOut):
 		err = fmt.Errorf("the events and the traces cannot both go to %s", c.EventsOut)

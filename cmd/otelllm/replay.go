@@ -25,10 +25,6 @@ that the recording ends now.`,
 			if err != nil {
 				return err
 			}
-			if sdkDisabled() {
-				// Empty outputs must not replace earlier ones.
-				metricsOut, flags.tracesOut = "-", ""
-			}
 			return playback.Command{
 				Events: args[0], MetricsOut: metricsOut, TracesOut: flags.tracesOut, Options: options,
 				Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -77,5 +78,48 @@ func TestDisabledReplayLeavesEarlierOutputs(t *testing.T) {
 	t.Setenv("OTEL_SDK_DISABLED", "true")
 	if files, err := replayIn(t, smallRecording); err != nil || files["metrics"] != "earlier" || files["traces"] != "earlier" {
 		t.Errorf("got %v and files %q", err, files)
+	}
+}
+
+func TestEveryCommandTellsOfALoss(t *testing.T) {
+	t.Chdir(t.TempDir())
+	recording := strings.Replace(smallRecording, `"engine":"0"`, `"format":2`, 1) + `{"type":"lost","t":4,"lines":7}` + "\n"
+	if err := os.WriteFile("run.jsonl", []byte(recording), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := tryOnTraces(t, "replay", "run.jsonl", "--traces-out", "t"); err != nil {
+		t.Fatal(err)
+	}
+	const told = "7 events were lost on the way from the engine"
+	for args, inOutput := range map[string]bool{
+		"explain t --json --summary": true, "report t -o -": true, "explain t": false, "metrics t": false,
+		"export t --format requests-csv": false, "whatif t --set max_num_seqs=2": false, "advise t --slo-ttft 1s": false, "compare t t": false,
+	} {
+		out, warnings, _ := tryOnTraces(t, strings.Fields(args)...)
+		if !strings.Contains(warnings, told) || inOutput && !strings.Contains(out, told) {
+			t.Errorf("%s warns %q, and prints:\n%.1000s", args, warnings, out)
+		}
+	}
+}
+
+func TestOutputsLeaveRotatedFilesAlone(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const rotated = "t-2026-01-01T00-00-00.000-size"
+	if err := os.WriteFile("run.jsonl", []byte(smallRecording), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := tryOnTraces(t, "replay", "run.jsonl", "--traces-out", rotated); err != nil {
+		t.Fatal(err)
+	}
+	if info, err := os.Stat(rotated); err != nil || runtime.GOOS != "windows" && info.Mode() != 0o600 {
+		t.Errorf("got %v, %v; want a file that is its owner's alone", info, err)
+	}
+	for args, want := range map[string]string{
+		"replay run.jsonl --traces-out t":              "the files of another run",
+		"export t --format requests-csv -o " + rotated: "is an input",
+	} {
+		if _, _, err := tryOnTraces(t, strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -21,7 +20,8 @@ func newRunCommand() *cobra.Command {
 		Short: "Run vLLM, SGLang or another engine with its telemetry on",
 		Long: `Run starts ingest on a private socket, and runs COMMAND with OTELLLM_SOCKET set,
 which turns on the plugins of the Python package. It passes signals on to COMMAND.
-When that ends, it flushes the telemetry and exits with COMMAND's status.
+When that ends, it flushes the telemetry and exits with COMMAND's status. A port
+or a file that it cannot have costs a warning, and COMMAND runs all the same.
 
 Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 		Example: `  otelllm run --traces-out traces.jsonl -- vllm serve MODEL
@@ -37,6 +37,9 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 			if c.Live, c.Ingest, err = flags.configs(cmd); err != nil {
 				return err
 			}
+			if credential.InHeader(plugins.tenantHeader) {
+				c.Live.Log.Info("the tenant's header may hold a credential, so its hash is recorded", "header", plugins.tenantHeader)
+			}
 			if status, err := launch.Run(cmd.Context(), c); status != 0 {
 				return exitStatus{status, err}
 			}
@@ -46,7 +49,7 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 	// What follows the command's name is the command's, with or without "--".
 	cmd.Flags().SetInterspersed(false)
 	flags.register(cmd, "a private one", 2*time.Second)
-	cmd.Flags().StringVar(&plugins.tenantHeader, "tenant-header", "", "`name` of the request header that gives the tenant")
+	cmd.Flags().StringVar(&plugins.tenantHeader, "tenant-header", "", "`name` of the request header that gives the tenant; a credential is recorded as its hash")
 	cmd.Flags().UintVar(&plugins.profileEvery, "profile-every", 0, "run one step in `N` under torch.profiler, for its time by operator; 0 profiles none")
 	return cmd
 }
@@ -62,8 +65,6 @@ func (f *pluginFlags) environment() (env []string, err error) {
 	case name == "":
 	case !httpguts.ValidHeaderFieldName(name):
 		return nil, errors.New("--tenant-header takes only a header's name, such as X-Tenant")
-	case credential.InHeader(name):
-		return nil, fmt.Errorf("--tenant-header: %s may hold a credential, which must not be recorded; have your gateway set a header that names the tenant", name)
 	default:
 		env = append(env, "OTELLLM_TENANT_HEADER="+name)
 	}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,11 +41,12 @@ func statusOf(t *testing.T, err error) int {
 }
 
 func TestRunGivesItsCommandTheStdioAndTheSettings(t *testing.T) {
-	cmd, _ := runScript(t, "--tenant-header X-Team --profile-every 7",
-		`test -S "$OTELLLM_SOCKET" && read -r word && echo "$word $1 $OTELLLM_TENANT_HEADER $OTELLLM_PROFILE_EVERY ${OTELLLM_URL%:*}"`)
+	cmd, _ := runScript(t, "--tenant-header X-Team-Key --profile-every 7",
+		`test -S "$OTELLLM_SOCKET" && read -r word && echo "$word $1 $OTELLLM_TENANT_HEADER $OTELLLM_PROFILE_EVERY ${OTELLLM_URL%:*}$OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`)
+	cmd.Env = append(cmd.Env, "OTEL_TRACES_EXPORTER=none", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=meant-for-run")
 	cmd.Stdin = strings.NewReader("hello\n")
 	out, err := cmd.Output()
-	if want := "hello --not-ours X-Team 7 http://127.0.0.1\n"; err != nil || string(out) != want {
+	if want := "hello --not-ours X-Team-Key 7 http://127.0.0.1\n"; err != nil || string(out) != want {
 		t.Errorf("got %q and %v, want %q", out, err, want)
 	}
 	if left, _ := filepath.Glob(filepath.Join(cmd.Dir, "otelllm-*")); len(left) > 0 {
@@ -65,15 +67,41 @@ func TestRunExitsWithItsCommandsStatus(t *testing.T) {
 
 func TestRunRefusesBadFlagsBeforeItStartsTheCommand(t *testing.T) {
 	for flags, want := range map[string]string{
-		"--tenant-header authorization": "may hold a credential",
-		"--tenant-header X-Team:a":      "only a header's name",
-		"--events-out absent/f":         "--events-out",
-		"--profile-every -1":            "--profile-every",
+		"--tenant-header X-Team:a": "only a header's name",
+		"--vocabularies sglang":    "unknown vocabulary",
+		"--metrics-addr 9464":      "--metrics-addr",
+		"--profile-every -1":       "--profile-every",
 	} {
 		cmd, _ := runScript(t, flags, "echo started")
 		if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "started") {
 			t.Errorf("%s: got %v and %q", flags, err, out)
 		}
+	}
+}
+
+func TestRunNeverKeepsItsCommandFromStarting(t *testing.T) {
+	t.Parallel()
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer busy.Close()
+	const script = "echo started; exit 3"
+	for flags, warning := range map[string]string{
+		"--metrics-addr " + busy.Addr().String(): "metrics go to another port",
+		"--traces-out absent/f":                  "going on without --traces-out",
+		"--events-out absent/f":                  "going on without --events-out",
+		"--traces-out script":                    "is not a plain trace file",
+		"--events-out script":                    "is not a plain recording",
+		"--socket script":                        "goes on without telemetry",
+		"":                                       "no engine connected",
+	} {
+		cmd, read := runScript(t, flags, script)
+		out, err := cmd.CombinedOutput()
+		if statusOf(t, err) != 3 || read("script") != script {
+			t.Errorf("%s: got %v, and the script now holds %q", flags, err, read("script"))
+		}
+		wantAll(t, string(out), "started", warning)
 	}
 }
 

@@ -172,6 +172,7 @@ func TestBlockedOutputsStopNeitherTheMetricsNorTheEnd(t *testing.T) {
 	}
 	defer os.RemoveAll(dir)
 	cmd := asProcess(t, dir, "ingest --socket s --metrics-addr 127.0.0.1:0 --traces-out -")
+	cmd.Env = append(cmd.Env, "OTEL_BSP_MAX_QUEUE_SIZE=512")
 	if _, err := cmd.StdoutPipe(); err != nil {
 		t.Fatal(err)
 	}
@@ -198,6 +199,37 @@ func TestBlockedOutputsStopNeitherTheMetricsNorTheEnd(t *testing.T) {
 	if err := cmd.Wait(); err != nil {
 		t.Errorf("it ended with %v", err)
 	}
+}
+
+func TestIngestDrainsItsOpenRequestsAndNoLonger(t *testing.T) {
+	t.Parallel()
+	dir, err := os.MkdirTemp("", "") // short enough for a socket's path
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	cmd := asProcess(t, dir, "ingest --socket s --metrics-addr 127.0.0.1:0 --traces-out t")
+	url := startServing(t, cmd, "taking events")[0]
+	second := asProcess(t, dir, "ingest --socket s2 --metrics-addr 127.0.0.1:0 --traces-out ./t")
+	if out, err := second.CombinedOutput(); err == nil || !strings.Contains(string(out), "being written by another process") {
+		t.Errorf("a second ingest on the same file gave %v and %q", err, out)
+	}
+	conn, err := net.Dial("unix", filepath.Join(dir, "s"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	fmt.Fprintln(conn, `{"type":"engine","model":"m","t":1}`+"\n"+`{"type":"arrive","t":1,"id":"a","prompt_tokens":8}`)
+	waitUntil(t, "it has arrived", func() bool {
+		return regexp.MustCompile(`(?m)^otelllm_requests_started_total\{.*\} 1$`).MatchString(bodyAt(t, url+"/metrics"))
+	})
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	waitUntil(t, "it has stopped listening", func() bool { _, err := os.Stat(filepath.Join(dir, "s")); return err != nil })
+	fmt.Fprintln(conn, `{"type":"step","t_start":1,"t_end":1.1,"requests":[{"id":"a","scheduled":8,"new":1,"finish":"stop"}]}`)
+	if err := cmd.Wait(); err != nil {
+		t.Errorf("it ended with %v", err)
+	}
+	wantAll(t, outputOf(t, "explain", filepath.Join(dir, "t"), "--json"), `"outcome":"stop"`)
 }
 
 func TestRotationFlagsMustAgree(t *testing.T) {

@@ -18,14 +18,14 @@ import (
 
 // Config says how a [File] is rotated.
 type Config struct {
+	// Kind is what an earlier file must be.
+	Kind Kind
 	// Size is the bytes at which a file is rotated. With 0 it never is.
 	Size int64
 	// Total bounds the bytes of the file and its rotated files together, and should
 	// be at least three times Size. With 0 nothing is deleted.
 	Total int64
-	// Fresh rotates an earlier file at once, where otherwise it is appended to.
-	Fresh bool
-	// Log is told the limits, and of trouble with rotation. It may be nil.
+	// Log is told of trouble with rotation. It may be nil.
 	Log *slog.Logger
 }
 
@@ -45,6 +45,10 @@ type File struct {
 	size, uncounted int64
 	midLine, closed bool
 	compressing     sync.WaitGroup
+	// mode is that of the next new file.
+	mode os.FileMode
+	// ours remembers the rotated files that were found to be, since that takes a read.
+	ours map[string]bool
 }
 
 // Stream returns a File that only writes to w, and does not close it.
@@ -52,7 +56,8 @@ func Stream(w io.Writer) *File {
 	return &File{out: w, config: Config{Log: slog.New(slog.DiscardHandler)}}
 }
 
-// Open opens the output at path, which is standard output if path is "-".
+// Open opens the output at path, which is standard output if path is "-". A new file
+// is its owner's alone.
 func Open(path string, c Config) (*File, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("file", path)
 	if path == "-" {
@@ -69,26 +74,31 @@ func Open(path string, c Config) (*File, error) {
 		}
 		return &File{config: c, out: file, file: file}, nil
 	}
-	f := &File{config: c, path: path}
+	f := &File{config: c, path: path, mode: 0o600}
 	if err := f.open(); err != nil {
 		return nil, err
 	}
 	f.path = resolve(path)
-	if c.Fresh && f.size > 0 {
+	if c.Kind.fresh && f.size > 0 {
 		if err := f.rotate("restart", 0); err != nil {
 			return nil, errors.Join(err, f.Close(context.Background()))
 		}
 	}
-	f.announce()
 	return f, nil
 }
+
+// IsRegular reports whether the output is a file on a disk, to which the limits apply.
+func (f *File) IsRegular() bool { return f.path != "" }
 
 // open opens whatever is at the path now, or a new file.
 func (f *File) open() error {
 	f.release()
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, f.mode)
 	if err != nil {
 		return err
+	}
+	if err := f.claim(file); err != nil {
+		return errors.Join(err, file.Close())
 	}
 	f.out, f.file, f.uncounted = file, file, 0
 	f.size, _ = f.stat()

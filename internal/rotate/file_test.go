@@ -96,7 +96,7 @@ func TestAFileOfTheFirstReleaseIsNeverDeleted(t *testing.T) {
 	for _, fresh := range []bool{false, true} {
 		path := filepath.Join(t.TempDir(), "out")
 		must(t, os.WriteFile(path, []byte("old\ncut"), 0o600))
-		f := open(t, path, Config{Size: 20, Total: 60, Fresh: fresh})
+		f := open(t, path, Config{Size: 20, Total: 60, Kind: Kind{fresh: fresh}})
 		for range 30 {
 			write(t, f, "ten bytes")
 		}
@@ -164,5 +164,53 @@ func TestDistinct(t *testing.T) {
 	got := Distinct([]string{"a" + rotated + ".gz", "./a", "a", "a.1", "b" + rotated, "b" + rotated + ".gz", "-"})
 	if want := []string{"./a", "a.1", "b" + rotated, "-"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestRotationDeletesNoFileOfAnothers(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	var neighbours []string
+	for _, ending := range []string{"size", "size.gz", "restart.gz.tmp", "size.csv", "backup"} {
+		neighbours = append(neighbours, path+"-2026-01-01T00-00-00.000-"+ending)
+		must(t, os.WriteFile(neighbours[len(neighbours)-1], []byte("mine\n"), 0o600))
+	}
+	f := open(t, path, Config{Size: 20, Total: 60})
+	for range 30 {
+		write(t, f, "ten bytes")
+	}
+	must(t, f.Close(t.Context()))
+	for _, name := range neighbours {
+		if text, err := os.ReadFile(name); string(text) != "mine\n" {
+			t.Errorf("%s holds %q, %v", filepath.Base(name), text, err)
+		}
+	}
+}
+
+func TestOnlyAFileOfTheSameKindIsTaken(t *testing.T) {
+	for _, c := range []struct {
+		kind  Kind
+		text  string
+		taken bool
+	}{
+		{Traces, "", true},
+		{Traces, `{"resourceSp`, true},
+		{Traces, `{"resourceMetrics":[]}` + "\n", false},
+		{Traces, `{"type":"engine"}` + "\n", false},
+		{Recording, `{"type":"engine"}` + "\n", true},
+		{Recording, `{"t":1,"type":"tick","stream_id":1}` + "\n", true},
+		{Recording, `{"type":"FeatureCollection"}`, false},
+		{Recording, "\nnotes", false},
+	} {
+		path := filepath.Join(t.TempDir(), "out")
+		must(t, os.WriteFile(path, []byte(c.text), 0o600))
+		f, err := Open(path, Config{Kind: c.kind})
+		if err == nil {
+			must(t, f.Close(t.Context()))
+		} else if text, _ := os.ReadFile(path); string(text) != c.text || !errors.Is(err, ErrNotOurs) {
+			t.Errorf("%q has become %q, with the error %v", c.text, text, err)
+		}
+		if (err == nil) != c.taken {
+			t.Errorf("%q as a %s: got %v", c.text, c.kind.name, err)
+		}
 	}
 }

@@ -27,3 +27,20 @@ func TestAFailedWriteLeavesNoPartOfItsLines(t *testing.T) {
 		t.Errorf("the file has grown by %d bytes, want the 2 of the last line", size-(room-5))
 	}
 }
+
+func TestAFileThatRotatesHasOneWriterAndOneReader(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	f := open(t, path, Config{Size: 3})
+	write(t, f, "a")
+	write(t, f, "b")
+	if _, err := Open(path, Config{}); err == nil || CheckIdle(path) == nil {
+		t.Error("the file was not found to be in use")
+	}
+	must(t, f.Close(t.Context()))
+	must(t, CheckIdle(path))
+	for name := range Files(path) {
+		if info, err := os.Stat(name); err != nil || info.Mode() != 0o600 {
+			t.Errorf("%s: got %v, %v; want it to be its owner's alone", name, info, err)
+		}
+	}
+}

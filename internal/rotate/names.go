@@ -9,12 +9,15 @@ import (
 	"strings"
 )
 
-// asideLayout is how the first release dated an earlier recording.
-const asideLayout = "20060102T150405.000Z"
+// The times in the names of files that were rotated, and of those that were set aside.
+const (
+	rotatedLayout = "2006-01-02T15-04-05.000"
+	asideLayout   = "20060102T150405.000Z"
+)
 
 var (
 	// rotatedName matches FILE-TIME-REASON, also while and after it is compressed.
-	rotatedName = regexp.MustCompile(`^((.+)-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}-[a-z_\d]+)(\.gz|\.gz\.tmp)?$`)
+	rotatedName = regexp.MustCompile(`^((.+)-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}-(?:size|restart))(\.gz|\.gz\.tmp)?$`)
 	asideName   = regexp.MustCompile(`^((.+)\.\d{8}T\d{6}\.\d{3}Z)$`)
 )
 
@@ -49,6 +52,12 @@ func Files(path string) iter.Seq[string] {
 // SetAside returns the files that were found at path and moved out of the way,
 // oldest first.
 func SetAside(path string) []string { return siblings(path, asideName) }
+
+// Earlier returns the files that were set aside or rotated from path, which a reader
+// takes with it.
+func Earlier(path string) []string {
+	return slices.DeleteFunc(slices.AppendSeq(SetAside(path), Files(path)), func(name string) bool { return name == path })
+}
 
 // Origin returns the path that a file was rotated or set aside from, or else
 // the file's own path.

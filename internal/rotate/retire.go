@@ -1,36 +1,14 @@
 package rotate
 
 import (
-	"bufio"
+	"compress/gzip"
+	"errors"
 	"io"
 	"os"
 	"slices"
 	"strings"
-
-	"github.com/DeRuina/timberjack"
-	"github.com/dustin/go-humanize"
+	"time"
 )
-
-const (
-	// signature ends the first line of every file that a File begins. No reader of
-	// JSON minds the space. A file without it was written with no thought of
-	// rotation, so it is never deleted.
-	signature = " \n"
-	// maxFirstLine bounds the search for the signature.
-	maxFirstLine = 64 << 20
-)
-
-func (f *File) announce() {
-	size := func(n int64) string { return humanize.IBytes(uint64(n)) }
-	switch c := f.config; {
-	case c.Size == 0:
-		c.Log.Info("writing without rotation, and without a limit")
-	case c.Total == 0:
-		c.Log.Info("rotating, and keeping every file", "every", size(c.Size))
-	default:
-		c.Log.Info("rotating, and deleting the oldest files to keep a total", "every", size(c.Size), "total", size(c.Total))
-	}
-}
 
 // rotate moves the file away and opens a new one, which will hold at least n bytes.
 func (f *File) rotate(reason string, n int) error {
@@ -39,11 +17,9 @@ func (f *File) rotate(reason string, n int) error {
 	if err != nil {
 		return err
 	}
-	if f.config.Size == 0 || !signed(f.path) {
-		aside := f.path + "." + info.ModTime().UTC().Format(asideLayout)
-		if _, err := os.Lstat(aside); err == nil {
-			return &os.PathError{Op: "set aside", Path: aside, Err: os.ErrExist}
-		}
+	f.mode = info.Mode().Perm() // so that a group that was let in stays in
+	if f.config.Size == 0 || !f.began(f.path) {
+		aside := unused(info.ModTime(), func(t time.Time) string { return f.path + "." + t.Format(asideLayout) })
 		if err := os.Rename(f.path, aside); err != nil {
 			return err
 		}
@@ -56,38 +32,78 @@ func (f *File) rotate(reason string, n int) error {
 		// Room for this file, for its compressed copy, and for the next file.
 		f.prune(f.config.Total - 2*info.Size() - max(f.config.Size, int64(n)))
 	}
-	rotation := &timberjack.Logger{Filename: f.path, Compression: "gzip", AppendTimeAfterExt: true}
-	if err := rotation.RotateWithReason(reason); err != nil {
+	rotated := unused(time.Now(), func(t time.Time) string { return f.path + "-" + t.Format(rotatedLayout) + "-" + reason })
+	if err := os.Rename(f.path, rotated); err != nil {
 		return err
 	}
-	// Close returns when the compression is done, and fails only to close an empty file.
-	f.compressing.Go(func() { _ = rotation.Close() })
+	// There is more than one if an earlier compression was cut short.
+	plain := slices.DeleteFunc(siblings(f.path, rotatedName), func(name string) bool { return !f.began(name) })
+	mode := f.mode
+	f.compressing.Go(func() {
+		for _, name := range plain {
+			if err := compress(name, mode); err != nil {
+				f.config.Log.Error("cannot compress a rotated file", "error", err)
+			}
+		}
+	})
+	time.Sleep(time.Millisecond) // so that the next name sorts after this one
 	return f.open()
 }
 
-func signed(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
+// unused returns the first name, from a time on, that no file has.
+func unused(t time.Time, name func(time.Time) string) string {
+	for t = t.UTC(); exists(name(t)) || exists(name(t)+".gz"); {
+		t = t.Add(time.Millisecond)
 	}
-	defer file.Close()
-	first, _ := bufio.NewReader(io.LimitReader(file, maxFirstLine)).ReadString('\n')
-	return strings.HasSuffix(first, signature)
+	return name(t)
 }
 
-// prune deletes the oldest rotated files until the rest fit in room bytes.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// compress replaces a file with its .gz, which appears only once it is whole.
+func compress(name string, mode os.FileMode) error {
+	plain, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	draft, err := os.OpenFile(name+".gz.tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	gzipped := gzip.NewWriter(draft)
+	_, err = io.Copy(gzipped, plain)
+	if err := errors.Join(err, gzipped.Close(), draft.Sync(), draft.Close(), plain.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), name+".gz"); err != nil {
+		return err
+	}
+	return os.Remove(name)
+}
+
+// prune deletes our oldest rotated files until the rest fit in room bytes.
 func (f *File) prune(room int64) {
+	ours := map[string]bool{}
 	for _, name := range slices.Backward(siblings(f.path, rotatedName)) {
-		for _, form := range []string{name, name + ".gz", name + ".gz.tmp"} {
+		for _, form := range []string{name + ".gz.tmp", name + ".gz", name} {
 			info, err := os.Stat(form)
-			if err != nil {
+			if err != nil || !f.ours[form] && !f.began(strings.TrimSuffix(form, ".gz.tmp")) {
 				continue
 			}
-			if room -= info.Size(); room < 0 {
-				if err := os.Remove(form); err != nil {
-					f.config.Log.Error("cannot delete a rotated file", "error", err)
-				}
+			ours[form] = true
+			room -= info.Size()
+			if room >= 0 {
+				continue
+			}
+			if err := os.Remove(form); err != nil {
+				f.config.Log.Error("cannot delete a rotated file", "error", err)
 			}
 		}
 	}
+	f.ours = ours
 }

@@ -18,8 +18,11 @@ import (
 // NewExporter returns an exporter that writes each batch of spans to w as one
 // line, in one call. It does not close w.
 func NewExporter(w io.Writer) sdktrace.SpanExporter {
-	return otlptrace.NewUnstarted(&client{w: w})
+	return otlptrace.NewUnstarted(NewClient(w))
 }
+
+// NewClient is [NewExporter] for spans that are already in OTLP's form.
+func NewClient(w io.Writer) otlptrace.Client { return &client{w: w} }
 
 // client stands where otlptrace expects a connection.
 type client struct {

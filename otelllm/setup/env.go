@@ -5,16 +5,17 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"math"
+	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
 // The SDK and the exporters read most variables themselves: headers, TLS,
@@ -29,11 +30,15 @@ func ignored(name, want string) {
 
 func configFromEnv() config {
 	const name = "OTEL_SDK_DISABLED"
-	disabled := strings.ToLower(env(name))
-	if !slices.Contains([]string{"", "true", "false"}, disabled) {
+	c := config{sampling: samplingFromEnv()}
+	switch strings.ToLower(env(name)) {
+	case "true":
+		c.disabled = true
+	case "", "false":
+	default:
 		ignored(name, "true or false")
 	}
-	return config{disabled: disabled == "true", sampling: samplingFromEnv()}
+	return c
 }
 
 func samplingFromEnv() sampling {
@@ -57,21 +62,44 @@ func samplingFromEnv() sampling {
 	return s
 }
 
-func queueSizeFromEnv() int {
-	const name = "OTEL_BSP_MAX_QUEUE_SIZE"
-	size, err := strconv.Atoi(env(name))
-	if err == nil && size > 0 {
-		return size
+// batching is what the variables of the SDK's batch processor mean for a queue.
+type batching struct {
+	maxSpans, batchSpans int
+	// patience is how long a shutdown waits for a destination that takes nothing.
+	delay, exportTimeout, patience time.Duration
+}
+
+func batchingFromEnv() batching {
+	waiting := numberFromEnv("OTEL_BSP_MAX_QUEUE_SIZE", math.MaxInt32/2)
+	batch := min(waiting, numberFromEnv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512))
+	return batching{
+		maxSpans: waiting + batch, batchSpans: batch,
+		delay:         millisecondsFromEnv("OTEL_BSP_SCHEDULE_DELAY", time.Second),
+		exportTimeout: millisecondsFromEnv("OTEL_BSP_EXPORT_TIMEOUT", 30*time.Second),
+		patience:      5 * time.Second,
+	}
+}
+
+func numberFromEnv(name string, otherwise int) int {
+	n, err := strconv.ParseInt(env(name), 10, 32)
+	if err == nil && n > 0 {
+		return int(n)
 	}
 	if env(name) != "" {
 		ignored(name, "a positive number")
 	}
-	return sdktrace.DefaultMaxQueueSize
+	return otherwise
+}
+
+func millisecondsFromEnv(name string, otherwise time.Duration) time.Duration {
+	return time.Duration(numberFromEnv(name, int(otherwise.Milliseconds()))) * time.Millisecond
 }
 
 // An otlpTarget is where one signal goes. The endpoint is empty if nowhere.
 type otlpTarget struct {
 	endpoint, protocol string
+	// hint is for the error of an export, if the protocol is only our guess.
+	hint string
 }
 
 const protocolGRPC = "grpc"
@@ -88,7 +116,7 @@ func targetFromEnv(signal string, onByDefault bool) otlpTarget {
 	if !on {
 		return otlpTarget{}
 	}
-	target := otlpTarget{endpoint: cmp.Or(own, env("OTEL_EXPORTER_OTLP_ENDPOINT")), protocol: protocolGRPC}
+	target := otlpTarget{endpoint: cmp.Or(own, env("OTEL_EXPORTER_OTLP_ENDPOINT"))}
 	for _, name := range []string{"OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_" + signal + "_PROTOCOL"} {
 		switch protocol := strings.ToLower(env(name)); protocol {
 		case "":
@@ -98,7 +126,19 @@ func targetFromEnv(signal string, onByDefault bool) otlpTarget {
 			ignored(name, "grpc, http/protobuf or http/json")
 		}
 	}
+	if target.protocol == "" {
+		target.guessProtocol()
+	}
 	return target
+}
+
+// guessProtocol goes by the port and the paths that OTLP gives to HTTP.
+func (t *otlpTarget) guessProtocol() {
+	t.protocol, t.hint = protocolGRPC, "; if the endpoint is for HTTP and not gRPC, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
+	u, err := url.Parse(t.endpoint)
+	if err == nil && (u.Scheme == "http" || u.Scheme == "https") && (u.Port() == "4318" || strings.Trim(u.Path, "/") != "") {
+		t.protocol, t.hint = "http/protobuf", "; if the endpoint is for gRPC and not HTTP, set OTEL_EXPORTER_OTLP_PROTOCOL=grpc"
+	}
 }
 
 // asksForOTLP reads a list of exporters. One that is not known sends nothing: it

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"weak"
 
@@ -128,6 +129,26 @@ func TestHTTPProtocols(t *testing.T) {
 			t.Errorf("%s gave a request to %s", protocol, request)
 		}
 		server.Close()
+	}
+}
+
+func TestAnEndpointForHTTPNeedsNoProtocol(t *testing.T) {
+	var got atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { got.Add(1) }))
+	defer server.Close()
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", server.URL+"/v1/traces")
+	tel, engine := start(t)
+	serve(engine, 1)
+	if err := tel.Flush(t.Context()); err != nil || got.Load() != 1 {
+		t.Errorf("with OTLP's path, got %d exports and %v", got.Load(), err)
+	}
+
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", server.URL)
+	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "100")
+	tel, engine = start(t)
+	serve(engine, 1)
+	if err := tel.Flush(t.Context()); err == nil || !strings.Contains(err.Error(), "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf") {
+		t.Errorf("with no sign of HTTP, got %v, want the variable to set", err)
 	}
 }
 

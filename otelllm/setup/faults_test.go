@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -76,6 +77,7 @@ func TestStalledReceiverCostsSpansAndNothingElse(t *testing.T) {
 	recovered := make(chan struct{})
 	receiver := startReceiver(t, func(context.Context) (int, error) { <-recovered; return 0, nil })
 	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")
+	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "2048")
 	tel, engine := start(t)
 
 	// If any call waited for the receiver, this would never return.
@@ -88,6 +90,9 @@ func TestStalledReceiverCostsSpansAndNothingElse(t *testing.T) {
 	rig.Read(t, tel).Want(t, spanCounts(5000, 2560, 2440, 0))
 	if got := receiver.received(); got != 2048+512 {
 		t.Errorf("the receiver got %d spans, want a queue of 2048 and a batch of 512", got)
+	}
+	if got := receiver.losses["queue_full"]; got != 2440 {
+		t.Errorf("the receiver was told of %d spans that were dropped, want 2440", got)
 	}
 }
 
@@ -119,45 +124,29 @@ func TestEverySpanIsAccountedFor(t *testing.T) {
 			samples := rig.Read(t, tel)
 			samples.Want(t, exact(100))
 			samples.Want(t, spanCounts(200, c.exported, 0, c.failed))
+			if told := receiver.losses["export_failed"] + receiver.losses["shutdown_deadline"]; !c.down && told != int64(c.failed) {
+				t.Errorf("the receiver was told of %v, want %v spans", receiver.losses, c.failed)
+			}
 		})
 	}
 }
 
-func TestSlowReceiverGetsEverythingThatFits(t *testing.T) {
-	turn := make(chan struct{})
-	receiver := startReceiver(t, func(context.Context) (int, error) { <-turn; return 0, nil })
-	tel, engine := start(t)
-	// The receiver takes one full batch for each that the engine makes, and is
-	// always one behind.
-	serve(engine, 256)
-	for range 8 {
-		serve(engine, 256)
-		turn <- struct{}{}
-	}
-	close(turn)
-	if err := tel.Shutdown(t.Context()); err != nil || receiver.received() != 9*512 {
-		t.Errorf("the receiver got %d spans, and Shutdown said %v; want %d", receiver.received(), err, 9*512)
-	}
-}
-
-func TestExportResumesAfterARestart(t *testing.T) {
+func TestAnAbsentReceiverGetsEverythingWhenItIsBack(t *testing.T) {
 	receiver := startReceiver(t, nil)
-	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "500")
-	tel, engine := start(t)
+	t.Setenv("OTEL_BSP_EXPORT_TIMEOUT", "1000")
+	file := filepath.Join(t.TempDir(), "traces.jsonl")
+	tel, engine := start(t, setup.WithTraceFile(file))
 	receiver.server.Stop()
-	serve(engine, 10)
+	serve(engine, 2000) // enough for some to be compressed
 	if err := tel.Flush(t.Context()); err == nil {
 		t.Error("a flush to a stopped receiver gave no error")
 	}
+	rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=file,result=exported}": 4000})
 	receiver.start(t)
-	requests := 10
-	for ; receiver.received() == 0 && requests < 100; requests++ {
-		serve(engine, 1)
-		_ = tel.Flush(t.Context())
+	if err := tel.Shutdown(t.Context()); err != nil || receiver.received() < 4000 {
+		t.Errorf("the receiver got %d of 4000 spans, and Shutdown said %v", receiver.received(), err)
 	}
-	samples := rig.Read(t, tel)
-	samples.Want(t, exact(float64(requests)))
-	samples.Want(t, spanCounts(float64(2*requests), 2, 0, float64(2*requests-2)))
+	rig.Read(t, tel).Want(t, spanCounts(4000, 4000, 0, 0))
 }
 
 func TestShutdownKeepsItsDeadlineAndLeavesNoGoroutine(t *testing.T) {

@@ -4,15 +4,11 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/hex"
-	"fmt"
-	"io"
-	"os"
-	"strings"
 
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/otelllm/otelllm-go/internal/rotate"
 )
 
 // A traceFile stands where the OTLP exporter expects a connection, and appends
@@ -20,47 +16,15 @@ import (
 // on the Collector's pdata; this one adds no module to an engine's build.
 type traceFile struct {
 	path string
-	file *os.File
-}
-
-func newFileExporter(ctx context.Context, path string) (sdktrace.SpanExporter, error) {
-	return otlptrace.New(ctx, &traceFile{path: path})
+	file *rotate.File
 }
 
 func (f *traceFile) Start(context.Context) (err error) {
-	if f.path == "-" {
-		f.file = os.Stdout
-		return nil
-	}
-	if holdsSomethingElse(f.path) {
-		return fmt.Errorf("%s exists and is not a plain trace file, so it is left alone", f.path)
-	}
-	f.file, err = os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	f.file, err = rotate.Open(f.path, rotate.Config{Kind: rotate.Traces})
 	return err
 }
 
-// holdsSomethingElse reports whether path is a file that spans at its end would damage.
-func holdsSomethingElse(path string) bool {
-	const start = `{"resource`
-	// Reading a pipe or a device would take its data away.
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, int64(len(start))))
-	return !strings.HasPrefix(start, string(head))
-}
-
-func (f *traceFile) Stop(context.Context) error {
-	if f.file == os.Stdout {
-		return nil
-	}
-	return f.file.Close()
-}
+func (f *traceFile) Stop(ctx context.Context) error { return f.file.Close(ctx) }
 
 func (f *traceFile) UploadTraces(_ context.Context, batch []*tracepb.ResourceSpans) error {
 	for _, resource := range batch {

@@ -72,23 +72,23 @@ func (t *Telemetry) Produce(ctx context.Context) ([]metricdata.ScopeMetrics, err
 		return nil, nil
 	}
 	scopes, err := t.bridge.Produce(ctx)
-	if err != nil || len(t.pipelines) == 0 {
+	if err != nil || len(t.queues) == 0 {
 		return scopes, err
 	}
 	var produced, results []metricdata.DataPoint[float64]
 	now := time.Now()
-	for _, p := range t.pipelines {
+	for _, q := range t.queues {
 		point := func(n int64, labels ...attribute.KeyValue) metricdata.DataPoint[float64] {
-			set := attribute.NewSet(append(labels, attribute.String("exporter", p.name))...)
-			return metricdata.DataPoint[float64]{Attributes: set, StartTime: p.started, Time: now, Value: float64(n)}
+			set := attribute.NewSet(append(labels, attribute.String("exporter", q.name))...)
+			return metricdata.DataPoint[float64]{Attributes: set, StartTime: q.started, Time: now, Value: float64(n)}
 		}
 		results = append(results,
-			point(p.exported.Load(), attribute.String("result", "exported")),
-			point(p.queueFull.Load(), attribute.String("result", "queue_full")),
-			point(p.failed.Load(), attribute.String("result", "export_failed")),
+			point(q.exported.Load(), attribute.String("result", "exported")),
+			point(q.queueFull.Load(), attribute.String("result", "queue_full")),
+			point(q.failed.Load(), attribute.String("result", "export_failed")),
 		)
 		// Read last, so that it is never less than the sum of the results.
-		produced = append(produced, point(p.produced.Load()))
+		produced = append(produced, point(q.produced.Load()))
 	}
 	scopes[0].Metrics = append(scopes[0].Metrics,
 		counter("otelllm_sdk_spans_produced_total", produced), counter("otelllm_sdk_spans_total", results))

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
@@ -14,18 +15,18 @@ import (
 type Option func(*config)
 
 type config struct {
-	disabled    bool
-	serviceName string
-	sampling    sampling
-	provider    trace.TracerProvider
-	exporters   []sdktrace.SpanExporter
-	traceFile   string
-	wrapOTLP    func(sdktrace.SpanExporter) sdktrace.SpanExporter
-	offline     bool
-	registerer  prometheus.Registerer
-	sinks       []spans.Sink
-	bridge      []bridge.Option
-	engine      []otelllm.Option
+	disabled     bool
+	serviceName  string
+	sampling     sampling
+	provider     trace.TracerProvider
+	destinations []destination
+	traceFile    string
+	wrapOTLP     func(sdktrace.SpanExporter) sdktrace.SpanExporter
+	pressure     pressure
+	registerer   prometheus.Registerer
+	sinks        []spans.Sink
+	bridge       []bridge.Option
+	engine       []otelllm.Option
 }
 
 // WithDisabled turns everything off, as OTEL_SDK_DISABLED does. Engines are then
@@ -64,14 +65,24 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 func WithSpanExporter(exporter sdktrace.SpanExporter) Option {
 	return func(c *config) {
 		if exporter != nil {
-			c.exporters = append(c.exporters, exporter)
+			c.destinations = append(c.destinations, destination{exporter: exporter})
+		}
+	}
+}
+
+// WithSpanClient is [WithSpanExporter] for a client that takes OTLP's messages. Spans that
+// must wait for it are compressed, so it can be away some twenty times as long.
+func WithSpanClient(client otlptrace.Client) Option {
+	return func(c *config) {
+		if client != nil {
+			c.destinations = append(c.destinations, destination{client: client})
 		}
 	}
 }
 
 // WithTraceFile writes the exported spans to a file that `otelllm explain` reads,
 // besides any OTLP endpoint. The path "-" is standard output, and "" is no file.
-// Spans reach it within five seconds, or at [Telemetry.Flush] or [Telemetry.Shutdown].
+// Spans reach it within a second, or at [Telemetry.Flush] or [Telemetry.Shutdown].
 // Its size has no bound.
 //
 // An earlier trace file is appended to. [New] fails if the path cannot be written,
@@ -90,7 +101,14 @@ func WithOTLPWrapper(wrap func(sdktrace.SpanExporter) sdktrace.SpanExporter) Opt
 // nobody is waiting. Engines wait for the exporter in place of dropping spans,
 // the first failed export ends the attempts, and Shutdown returns its error.
 func WithOffline() Option {
-	return func(c *config) { c.offline = true }
+	return func(c *config) { c.pressure = waitForDestination }
+}
+
+// WithBackpressure is for a process that only relays what engines do. Ending a span may
+// then wait for earlier ones to be compressed, so that a burst of any size fits in little
+// memory. It still never waits for a receiver or a disk.
+func WithBackpressure() Option {
+	return func(c *config) { c.pressure = waitForPacking }
 }
 
 // WithRegisterer also serves the metrics in the program's own Prometheus

@@ -2,6 +2,7 @@ package setup_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"sync"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/otelllm/otelllm-go/semconv"
 )
 
 // A receiver is a real OTLP/gRPC server on loopback, with gRPC's default limit
@@ -22,15 +25,17 @@ type receiver struct {
 	// before runs at each export. It may block, refuse it, or reject some spans.
 	before func(context.Context) (rejected int, err error)
 
-	mu       sync.Mutex
-	spans    int
+	mu    sync.Mutex
+	spans int
+	// losses sums the marks by their reason. Those do not count as spans.
+	losses   map[string]int64
 	metrics  []string
 	headers  metadata.MD
 	resource map[string]any
 }
 
 func startReceiver(t *testing.T, before func(context.Context) (int, error), opts ...grpc.ServerOption) *receiver {
-	r := &receiver{addr: "127.0.0.1:0", before: before}
+	r := &receiver{addr: "127.0.0.1:0", before: before, losses: map[string]int64{}}
 	r.start(t, opts...)
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+r.addr)
 	return r
@@ -51,6 +56,16 @@ func (r *receiver) start(t *testing.T, opts ...grpc.ServerOption) {
 
 func (r *receiver) Export(ctx context.Context, request ptraceotlp.ExportRequest) (ptraceotlp.ExportResponse, error) {
 	response, rejected := ptraceotlp.NewExportResponse(), 0
+	if all := request.Traces().ResourceSpans().At(0).ScopeSpans().At(0).Spans(); all.At(0).Name() == semconv.SpanLoss {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, mark := range all.All() {
+			attrs := mark.Attributes().AsRaw()
+			count, _ := attrs[string(semconv.LossCount)].(int64)
+			r.losses[fmt.Sprint(attrs[string(semconv.LossReason)])] += count
+		}
+		return response, nil
+	}
 	if r.before != nil {
 		var err error
 		if rejected, err = r.before(ctx); err != nil {

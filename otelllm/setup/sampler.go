@@ -41,6 +41,8 @@ func (s sampling) sampler() *sampler {
 type sampler struct {
 	sampling
 	requestRatio, stepRatio weight.Ratio
+	// overruled, if not nil, is told of a request that only its caller left unsampled.
+	overruled func()
 }
 
 func (s *sampler) sample(ratio *weight.Ratio, parent trace.SpanContext, id trace.TraceID) (trace.TraceState, bool) {
@@ -52,7 +54,15 @@ func (s *sampler) sample(ratio *weight.Ratio, parent trace.SpanContext, id trace
 }
 
 func (s *sampler) sampleRequest(parent trace.SpanContext, id trace.TraceID) (trace.TraceState, bool) {
-	return s.sample(&s.requestRatio, parent, id)
+	state, sampled := s.sample(&s.requestRatio, parent, id)
+	if !sampled && parent.IsValid() && s.overruled != nil && s.requests > 0 {
+		// No weight stands for such a request. A local parent may have followed a caller.
+		_, ours := s.requestRatio.Sample(id, parent.TraceState())
+		if !s.ignoreCaller && (parent.IsRemote() || ours) {
+			s.overruled()
+		}
+	}
+	return state, sampled
 }
 
 func (s *sampler) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {

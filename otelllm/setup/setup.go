@@ -30,7 +30,7 @@ type Telemetry struct {
 	handler  http.Handler
 	// bridge is nil if everything is turned off.
 	bridge        *bridge.Bridge
-	pipelines     []*pipeline
+	queues        []*queue
 	engineOptions []otelllm.Option
 	// flushers and closers are called in order, so the last push of metrics has the
 	// final counts of spans.
@@ -81,7 +81,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
-	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(frugal.Watcher{Watcher: t.bridge}), otelllm.WithSinks(c.sinks...)}
+	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(frugal.Watcher{Watcher: watcher{t.bridge, t}}), otelllm.WithSinks(c.sinks...)}
 	t.engineOptions = slices.Concat(defaults, t.engineOptions, c.engine)
 	return nil
 }
@@ -102,6 +102,19 @@ func (t *Telemetry) Engine(info otelllm.EngineInfo, opts ...otelllm.Option) *ote
 	return engine
 }
 
+// Idle reports whether no engine has an open request, as a drain needs to know.
+func (t *Telemetry) Idle() bool {
+	t.mu.Lock()
+	engines := slices.Clone(t.engines)
+	t.mu.Unlock()
+	for _, engine := range engines {
+		for range engine.Value().OpenRequests() {
+			return false
+		}
+	}
+	return true
+}
+
 // TracerProvider returns the provider that the engines use, for the program's
 // own spans.
 func (t *Telemetry) TracerProvider() trace.TracerProvider { return t.provider }
@@ -112,7 +125,34 @@ func (t *Telemetry) MetricsHandler() http.Handler { return t.handler }
 // Dropped is [otelllm.Engine.Dropped], for a loss that belongs to no engine.
 func (t *Telemetry) Dropped(reason string, n int) {
 	if t.bridge != nil {
-		t.bridge.Fault(spans.Fault{Reason: reason, Count: n})
+		watcher{t.bridge, t}.Fault(spans.Fault{Reason: reason, Count: n})
+	}
+}
+
+// Disabled reports whether OTEL_SDK_DISABLED or [WithDisabled] has turned everything off.
+func (t *Telemetry) Disabled() bool { return t.bridge == nil }
+
+// A watcher is the bridge, which also marks in the traces what they will lack.
+type watcher struct {
+	*bridge.Bridge
+	t *Telemetry
+}
+
+func (w watcher) Fault(f spans.Fault) {
+	w.Bridge.Fault(f)
+	switch reason := spans.LossReason(f.Reason); reason {
+	case spans.LossLostEvent, spans.LossBadEvent, spans.LossOpenRequests, spans.LossProxyRequests, spans.LossProxyConnections:
+		w.t.mark(reason, f.Count)
+	default:
+	}
+}
+
+func (t *Telemetry) mark(reason spans.LossReason, n int) {
+	if n <= 0 {
+		return
+	}
+	for _, q := range t.queues {
+		q.lose(reason, n)
 	}
 }
 
@@ -120,8 +160,9 @@ func (t *Telemetry) Dropped(reason string, n int) {
 func (t *Telemetry) Flush(ctx context.Context) error { return callAll(ctx, t.flushers) }
 
 // Shutdown closes the engines, whose open requests end as abandoned, and exports
-// what is left. When ctx is done it gives up, and counts the rest as lost, so do
-// not pass one that a signal has cancelled. The metrics can still be read afterwards.
+// what is left. It gives up on an exporter that takes nothing for five seconds, and on all
+// when ctx is done, so do not pass one that a signal has cancelled. The rest is counted as
+// lost. The metrics can still be read afterwards.
 func (t *Telemetry) Shutdown(ctx context.Context) error {
 	t.mu.Lock()
 	engines, again := t.engines, t.closed
@@ -130,20 +171,21 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 	if again {
 		return nil
 	}
-	for _, p := range t.pipelines {
-		defer context.AfterFunc(ctx, p.giveUp)()
+	for _, q := range t.queues {
+		defer context.AfterFunc(ctx, q.abandon)()
 	}
 	lost := 0
 	for _, engine := range engines {
 		lost += engine.Value().Shutdown(ctx)
 	}
-	for _, p := range t.pipelines {
-		p.produced.Add(int64(lost))
-		p.failed.Add(int64(lost))
+	for _, q := range t.queues {
+		q.produced.Add(int64(lost))
+		q.failed.Add(int64(lost))
 	}
-	if lost > 0 && len(t.pipelines) == 0 {
+	t.mark(spans.LossShutdownDeadline, lost)
+	if lost > 0 && len(t.queues) == 0 {
 		// A program's own provider has no counts of ours to add these to.
-		t.Dropped("shutdown_deadline", lost)
+		t.Dropped(string(spans.LossShutdownDeadline), lost)
 	}
 	return callAll(ctx, t.closers)
 }

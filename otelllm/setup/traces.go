@@ -6,23 +6,25 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Resource) error {
 	if c.provider != nil {
-		if len(c.exporters) > 0 {
-			return errors.New("WithSpanExporter cannot go with WithTracerProvider: give the exporter to that provider")
-		}
-		if c.traceFile != "" {
-			return errors.New("WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
+		if len(c.destinations) > 0 || c.traceFile != "" {
+			return errors.New("WithSpanExporter, WithSpanClient and WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
 		}
 		t.provider = c.provider
 		return nil
@@ -30,72 +32,98 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 	if !isRatio(c.sampling.requests) || !isRatio(c.sampling.steps.Value) {
 		return errors.New("a sample ratio must be from 0 to 1")
 	}
-	sampler := c.sampling.sampler()
-	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(export.IDs{})}
 	// Not through the provider, which skips its processors if the context is done.
-	t.flushers = append(t.flushers, t.eachPipeline((*pipeline).ForceFlush))
-	t.closers = append(t.closers, t.eachPipeline((*pipeline).Shutdown))
-	// Each exporter has its own queue, so that one that hangs does not starve the other.
-	add := func(name string, exporter sdktrace.SpanExporter) {
-		p := newPipeline(name, safeExporter{exporter, t.bridge}, queueSizeFromEnv(), c.offline)
-		t.pipelines = append(t.pipelines, p)
-		options = append(options, sdktrace.WithSpanProcessor(NewKeepProcessor(p)))
+	t.flushers = append(t.flushers, t.eachQueue((*queue).ForceFlush))
+	t.closers = append(t.closers, t.eachQueue((*queue).Shutdown))
+	if err := t.startQueues(ctx, c, res); err != nil || len(t.queues) == 0 {
+		return err
 	}
-	for i, exporter := range c.exporters {
-		add("custom_"+strconv.Itoa(i), exporter)
+	sampler := c.sampling.sampler()
+	sampler.overruled = func() { t.mark(spans.LossCallerUnsampled, 1) }
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(export.IDs{})}
+	for _, q := range t.queues {
+		options = append(options, sdktrace.WithSpanProcessor(NewKeepProcessor(q)))
 	}
-	if target := targetFromEnv("TRACES", true); target.endpoint != "" {
-		exporter, err := newSpanExporter(ctx, target)
-		if err != nil {
-			return fmt.Errorf("OTLP span exporter: %w", err)
-		}
-		if c.wrapOTLP != nil {
-			exporter = c.wrapOTLP(exporter)
-		}
-		add("otlp", exporter)
-	}
-	if c.traceFile != "" {
-		exporter, err := newFileExporter(ctx, c.traceFile)
-		if err != nil {
-			return fmt.Errorf("trace file: %w", err)
-		}
-		add("file", exporter)
-	}
-	if len(t.pipelines) > 0 {
-		t.provider = sdktrace.NewTracerProvider(options...)
-		t.engineOptions = []otelllm.Option{
-			otelllm.WithTracerProvider(export.Provider{TracerProvider: t.provider, Sample: sampler.sampleRequest}),
-			otelllm.WithTailKeep(keepPerSecond, keepBurst),
-		}
+	t.provider = sdktrace.NewTracerProvider(options...)
+	t.engineOptions = []otelllm.Option{
+		otelllm.WithTracerProvider(export.Provider{TracerProvider: t.provider, Sample: sampler.sampleRequest}),
+		otelllm.WithTailKeep(keepPerSecond, keepBurst),
 	}
 	return nil
 }
 
-// eachPipeline calls the pipelines side by side, so that an exporter that hangs does
+// startQueues gives each destination its own, so that one that hangs does not starve another.
+func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Resource) error {
+	batching := batchingFromEnv()
+	add := func(name string, to destination, wrap func(sdktrace.SpanExporter) sdktrace.SpanExporter) error {
+		q := &queue{batching: batching, name: name, to: to, pressure: c.pressure, resource: res}
+		q.to.faults = t.bridge
+		if to.client != nil {
+			if err := to.client.Start(ctx); err != nil {
+				return fmt.Errorf("span exporter %s: %w", name, err)
+			}
+			q.to.exporter = otlptrace.NewUnstarted(&q.to.converter)
+		}
+		if wrap != nil {
+			q.to.exporter = wrap(q.to.exporter)
+		}
+		q.start()
+		t.queues = append(t.queues, q)
+		return nil
+	}
+	for i, to := range c.destinations {
+		if err := add("custom_"+strconv.Itoa(i), to, nil); err != nil {
+			return err
+		}
+	}
+	if c.traceFile != "" {
+		if err := add("file", destination{client: &traceFile{path: c.traceFile}}, nil); err != nil {
+			return err
+		}
+	}
+	target := targetFromEnv("TRACES", true)
+	if target.endpoint == "" {
+		return nil
+	}
+	client, err := newSpanClient(target)
+	if err != nil {
+		return err
+	}
+	batching.patience = millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT", batching.patience))
+	return add("otlp", destination{client: client, hint: target.hint}, c.wrapOTLP)
+}
+
+// eachQueue calls the queues side by side, so that an exporter that hangs does
 // not use up the others' time.
-func (t *Telemetry) eachPipeline(call func(*pipeline, context.Context) error) func(context.Context) error {
+func (t *Telemetry) eachQueue(call func(*queue, context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		errs := make([]error, len(t.pipelines))
+		errs := make([]error, len(t.queues))
 		var running sync.WaitGroup
-		for i, p := range t.pipelines {
-			running.Go(func() { errs[i] = call(p, ctx) })
+		for i, q := range t.queues {
+			running.Go(func() { errs[i] = call(q, ctx) })
 		}
 		running.Wait()
 		return errors.Join(errs...)
 	}
 }
 
-func newSpanExporter(ctx context.Context, target otlpTarget) (sdktrace.SpanExporter, error) {
-	switch grpc := target.protocol == protocolGRPC; {
-	case grpc && target.bare():
-		return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpoint(target.endpoint))
-	case grpc:
-		return otlptracegrpc.New(ctx)
-	case target.bare():
-		return nil, errNoScheme
-	default:
-		return otlptracehttp.New(ctx)
+// newSpanClient returns one that notices within seconds that a receiver is back. By
+// default gRPC would pause for up to two minutes.
+func newSpanClient(target otlpTarget) (otlptrace.Client, error) {
+	retry := otlptracegrpc.RetryConfig{Enabled: true, InitialInterval: retryPause, MaxInterval: 2 * retryPause}
+	if target.protocol != protocolGRPC {
+		if target.bare() {
+			return nil, errNoScheme
+		}
+		return otlptracehttp.NewClient(otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry))), nil
 	}
+	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
+	reconnect.Backoff.MaxDelay = reconnect.Backoff.BaseDelay
+	options := []otlptracegrpc.Option{otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(grpc.WithConnectParams(reconnect))}
+	if target.bare() {
+		options = append(options, otlptracegrpc.WithEndpoint(target.endpoint))
+	}
+	return otlptracegrpc.NewClient(options...), nil
 }
 
 var errNoScheme = errors.New("an endpoint for OTLP over HTTP must start with http:// or https://")

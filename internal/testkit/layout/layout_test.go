@@ -64,7 +64,7 @@ var mayImport = []struct{ tree, others string }{
 	{"spans", "semconv internal/resampled"},
 	{"bridge/connector", "semconv spans bridge internal/text internal/resampled"},
 	{"bridge", "semconv spans internal/text"},
-	{"otelllm/setup", "semconv spans bridge otelllm internal/text"},
+	{"otelllm/setup", "semconv spans bridge otelllm internal/text internal/rotate"},
 	{"otelllm/recorder", "semconv spans otelllm internal/recorderwire"},
 	{"otelllm", "semconv spans internal/text"},
 	{"internal/text", ""},

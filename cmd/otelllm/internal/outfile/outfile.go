@@ -8,6 +8,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"github.com/otelllm/otelllm-go/internal/rotate"
 )
 
 // A File is an output that appears only when it is committed.
@@ -17,7 +20,8 @@ type File struct {
 }
 
 // Create starts the output at path, or on stdout if path is "-". It refuses to
-// write over any of the inputs.
+// write over any of the inputs or their rotated files, and over a running server's output.
+// A new file is its owner's alone.
 func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
 	if path == "-" {
 		nothing := func() error { return nil }
@@ -32,16 +36,17 @@ func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
 			}
 			return &File{Writer: f, commit: f.Close, discard: f.Close}, nil
 		}
-		for _, input := range inputs {
-			if in, err := os.Stat(input); err == nil && os.SameFile(in, existing) {
-				return nil, fmt.Errorf("%s is an input, so it cannot be the output", path)
-			}
+		if slices.ContainsFunc(inputs, func(input string) bool { return isPartOf(input, existing) }) {
+			return nil, fmt.Errorf("%s is an input, so it cannot be the output", path)
+		}
+		if err := rotate.CheckIdle(path); err != nil {
+			return nil, err
 		}
 		if path, err = filepath.EvalSymlinks(path); err != nil {
 			return nil, err
 		}
 	}
-	draft, remove, err := scratch(filepath.Dir(path), 0o666)
+	draft, remove, err := scratch(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
@@ -55,6 +60,18 @@ func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
 		return os.Rename(draft.Name(), path)
 	}
 	return &File{Writer: draft, commit: commit, discard: func() error { remove(); return nil }}, nil
+}
+
+// isPartOf reports whether reading the input would read the file.
+func isPartOf(input string, file os.FileInfo) bool {
+	if input == "-" {
+		in, err := os.Stdin.Stat()
+		return err == nil && os.SameFile(in, file)
+	}
+	return slices.ContainsFunc(append(rotate.Earlier(input), input), func(name string) bool {
+		in, err := os.Stat(name)
+		return err == nil && os.SameFile(in, file)
+	})
 }
 
 // Commit puts the output in place.

@@ -14,12 +14,12 @@ var scratches = struct {
 }{files: map[*os.File]struct{}{}}
 
 // Temp creates a private temporary file, which remove or [Abandon] removes.
-func Temp() (file *os.File, remove func(), err error) { return scratch(os.TempDir(), 0o600) }
+func Temp() (file *os.File, remove func(), err error) { return scratch(os.TempDir()) }
 
-func scratch(dir string, mode os.FileMode) (file *os.File, remove func(), err error) {
+func scratch(dir string) (file *os.File, remove func(), err error) {
 	scratches.Lock()
 	defer scratches.Unlock()
-	file, err = os.OpenFile(filepath.Join(dir, ".otelllm-"+rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL, mode)
+	file, err = os.OpenFile(filepath.Join(dir, ".otelllm-"+rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, nil, err
 	}

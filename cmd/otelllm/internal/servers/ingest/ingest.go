@@ -5,7 +5,6 @@ package ingest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -26,6 +25,8 @@ const (
 	acceptPause = time.Second
 	// lastCall is how long a stop looks for a connection that was made just before it.
 	lastCall = 50 * time.Millisecond
+	// connectWithin is how long an engine that we started may take to connect without a warning.
+	connectWithin = time.Minute
 )
 
 // Config says where events come from, and where they are saved.
@@ -34,11 +35,14 @@ type Config struct {
 	Socket string
 	// EventsOut, if set, is the recording to make.
 	EventsOut string
-	Rotation  rotate.Config
+	// OpenOutput is [live.Config.OpenOutput].
+	OpenOutput func(flag, path string, kind rotate.Kind) (*rotate.File, error)
 	// Drain is how long a stop waits for the engines to disconnect.
 	Drain time.Duration
-	Log   *slog.Logger
-	// Ready, if not nil, is called once engines can connect. Its error ends the run.
+	// DrainUntilIdle ends that wait once no request is open.
+	DrainUntilIdle bool
+	Log            *slog.Logger
+	// Ready, if not nil, starts the engine once that can connect. Its error ends the run.
 	Ready func() error
 }
 
@@ -55,12 +59,11 @@ func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
 	}
 	defer listener.Close()
 	s := newServer(tel, c.Log)
-	if c.EventsOut != "" {
-		c.Rotation.Fresh = true // a run that was killed leaves its streams open
-		file, err := rotate.Open(c.EventsOut, c.Rotation)
-		if err != nil {
-			return fmt.Errorf("--events-out: %w", err)
-		}
+	file, err := c.OpenOutput("--events-out", c.EventsOut, rotate.Recording)
+	if err != nil {
+		return err
+	}
+	if file != nil {
 		s.record(file)
 		defer live.OnHangup(s.recorder.queue.Reopen)()
 		defer func() {
@@ -74,9 +77,33 @@ func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
 		if err := c.Ready(); err != nil {
 			return err
 		}
+		defer s.warnIfUnused("no engine connected, so nothing was recorded")
+		defer time.AfterFunc(connectWithin, func() { s.warnIfUnused("no engine has connected yet, which is normal only while it loads") }).Stop()
 	}
-	s.serve(ctx, listener, c.Drain)
+	s.serve(ctx, listener, c)
 	return nil
+}
+
+func (s *server) warnIfUnused(message string) {
+	s.locked(func() {
+		if s.streams == 0 && !s.tel.Disabled() {
+			s.log.Warn(message, "check", "that the Python package otelllm is installed in the engine's own environment, and not left out by VLLM_PLUGINS")
+		}
+	})
+}
+
+// awaitIdle returns when no request is open, or when ctx is done.
+func (s *server) awaitIdle(ctx context.Context) {
+	for pause := replay.Wait + tickInterval; ; pause = tickInterval { // at first, for lines that are still held
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		if s.tel.Idle() {
+			return
+		}
+	}
 }
 
 // A server is what the connections share.
@@ -100,12 +127,16 @@ func newServer(tel *setup.Telemetry, log *slog.Logger) *server {
 	return &server{tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{}, panics: rate.Sometimes{Interval: time.Minute}}
 }
 
-func (s *server) serve(ctx context.Context, listener *net.UnixListener, drain time.Duration) {
+func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config) {
 	drained, endDrain := context.WithCancel(context.WithoutCancel(ctx))
 	defer endDrain()
 	defer context.AfterFunc(ctx, func() {
-		time.AfterFunc(drain, endDrain)
+		time.AfterFunc(c.Drain, endDrain)
 		_ = listener.SetDeadline(time.Now())
+		if c.DrainUntilIdle {
+			s.awaitIdle(drained)
+			endDrain()
+		}
 	})()
 	var connections sync.WaitGroup
 	defer connections.Wait()

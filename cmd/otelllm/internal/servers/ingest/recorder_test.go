@@ -208,7 +208,7 @@ func TestARunThatWasKilledIsReplayedBeforeTheNext(t *testing.T) {
 		_ = f.recorder.close()
 
 		next := newServer(newTelemetry(t), f.log)
-		file, err := rotate.Open(f.recording, rotate.Config{Size: 1 << 20, Fresh: true})
+		file, err := rotate.Open(f.recording, rotate.Config{Size: 1 << 20, Kind: rotate.Recording})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 )
 
@@ -62,7 +63,7 @@ func TestShutdownPlaysWhatWasSentAlsoIfNotYetAccepted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	tel := newTelemetry(t)
 	ctx, stop := context.WithCancel(t.Context())
-	err := Run(ctx, tel, Config{Socket: "s", Log: slog.New(slog.DiscardHandler), Ready: func() error {
+	err := Run(ctx, tel, Config{Socket: "s", OpenOutput: live.Config{}.OpenOutput, Log: slog.New(slog.DiscardHandler), Ready: func() error {
 		defer stop()
 		conn, err := net.Dial("unix", "s")
 		if err != nil {

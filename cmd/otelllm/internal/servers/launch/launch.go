@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/ingest"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
@@ -35,37 +37,17 @@ type Config struct {
 }
 
 // Run runs the command, and returns its exit status once it has ended and its
-// telemetry is flushed. After an error the command has not been run.
+// telemetry is flushed. Whatever fails in the telemetry, the command runs.
 func Run(ctx context.Context, c Config) (status int, err error) {
-	if c.Ingest.Socket == "" {
-		dir, err := privateDir()
-		if err != nil {
-			return 1, err
-		}
-		defer os.RemoveAll(dir)
-		c.Ingest.Socket = filepath.Join(dir, "s")
-	}
-	// The command may change its directory.
-	socket, err := filepath.Abs(c.Ingest.Socket)
-	if err != nil {
-		return 1, err
-	}
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.Env = append(append(os.Environ(), c.Env...), "OTELLLM_SOCKET="+socket)
-	c.Live.Listening = func(addr net.Addr) { cmd.Env = append(cmd.Env, "OTELLLM_URL="+localURL(addr)) }
-
 	// Signals are the command's to act on, so only its end stops ingest.
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	relay := newRelay()
 	defer relay.close()
-	status = 1
-	c.Ingest.Ready = func() error {
+	start := sync.OnceValue(func() error {
 		if err := relay.start(cmd); err != nil {
-			if status = statusCannotRun; errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-				status = statusNotFound
-			}
 			return err
 		}
 		go func() {
@@ -73,15 +55,19 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 			stop()
 		}()
 		return nil
-	}
-	err = live.Run(ctx, c.Live, func(ctx context.Context, tel *setup.Telemetry) error {
-		return ingest.Run(ctx, tel, c.Ingest)
 	})
-	if cmd.Process == nil {
-		return status, err
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "otelllm: telemetry has stopped, and the command goes on:", err)
+
+	failure := c.observe(ctx, func(env []string) error {
+		cmd.Env = env
+		return start()
+	})
+	switch err := start(); {
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
+		return statusNotFound, err
+	case err != nil:
+		return statusCannotRun, err
+	case failure != nil:
+		fmt.Fprintln(os.Stderr, "otelllm: warning: the command goes on without telemetry:", failure)
 	}
 	<-ctx.Done()
 	if s, ok := fatalSignal(cmd.ProcessState); ok {
@@ -90,12 +76,31 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-// localURL returns the address at which this machine reaches a listener.
-func localURL(addr net.Addr) string {
-	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
-		addr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}
+// observe runs ingest until ctx is done, and calls start with the command's environment.
+func (c Config) observe(ctx context.Context, start func(env []string) error) error {
+	if c.Ingest.Socket == "" {
+		dir, err := privateDir()
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		c.Ingest.Socket = filepath.Join(dir, "s")
 	}
-	return "http://" + addr.String()
+	// The command may change its directory.
+	socket, err := filepath.Abs(c.Ingest.Socket)
+	if err != nil {
+		return err
+	}
+	// That variable was meant for us. It would also start vLLM's own tracer, and each
+	// request would have two spans.
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=") })
+	env = append(append(env, c.Env...), "OTELLLM_SOCKET="+socket)
+	c.Live.Listening = func(url string) { env = append(env, "OTELLLM_URL="+url) }
+	c.Live.Tolerates = func(error) bool { return true }
+	c.Ingest.OpenOutput, c.Ingest.Ready = c.Live.OpenOutput, func() error { return start(env) }
+	return live.Run(ctx, c.Live, func(ctx context.Context, tel *setup.Telemetry) error {
+		return ingest.Run(ctx, tel, c.Ingest)
+	})
 }
 
 // privateDir makes a directory whose name leaves room for a socket's.

@@ -5,15 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os/signal"
 	"syscall"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
@@ -23,8 +19,11 @@ import (
 )
 
 const (
-	// flushTimeout bounds the last flush, after the drain.
-	flushTimeout = 5 * time.Second
+	// flushTimeout bounds the last flush, which goes on only while an output takes spans.
+	// Kubernetes allows 30 s.
+	flushTimeout = 20 * time.Second
+	// closeTimeout is how long a stop waits for a file's last write or compression.
+	closeTimeout = 2 * time.Second
 	// drainFlushInterval is the most that a kill in the middle of a drain loses.
 	drainFlushInterval = 250 * time.Millisecond
 )
@@ -41,8 +40,10 @@ type Config struct {
 	Log      *slog.Logger
 	// Stderr, if not nil, is where Log writes.
 	Stderr *Stderr
-	// Listening, if not nil, is told the metrics address before serve is called.
-	Listening func(net.Addr)
+	// Tolerates, if not nil, says which failures to get a port or a file cost only a warning.
+	Tolerates func(error) bool
+	// Listening, if not nil, is told the metrics address's URL before serve is called.
+	Listening func(url string)
 }
 
 // Run serves /metrics, /healthz and the recorder, and calls serve, which should drain
@@ -54,27 +55,33 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		defer c.Stderr.takeOver()()
 	}
 
-	listener, err := net.Listen("tcp", c.MetricsAddr)
+	listener, err := c.listen()
 	if err != nil {
-		return fmt.Errorf("--metrics-addr: %w", err)
+		return err
 	}
 	defer listener.Close()
+	url := localURL(listener.Addr())
 	if c.Listening != nil {
-		c.Listening(listener.Addr())
+		c.Listening(url)
 	}
 
-	// Flushes outlive ctx, since to cancel one is to lose its spans.
+	// The last flush outlives ctx.
 	flushing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
-	traces := rotate.Stream(io.Discard)
-	if c.TracesOut != "" {
-		if traces, err = rotate.Open(c.TracesOut, c.Rotation); err != nil {
-			return fmt.Errorf("--traces-out: %w", err)
-		}
-		// The SDK's queue stands before the file, and counts what it cannot write.
-		c.Options = append(c.Options, setup.WithSpanExporter(tracefile.NewExporter(traces)))
+	traces, err := c.OpenOutput("--traces-out", c.TracesOut, rotate.Traces)
+	if err != nil {
+		return err
 	}
-	defer traces.Close(flushing)
+	c.Options = append(c.Options, setup.WithBackpressure())
+	if traces != nil {
+		c.Options = append(c.Options, setup.WithSpanClient(tracefile.NewClient(traces)))
+		defer OnHangup(traces.Reopen)()
+		defer func() {
+			closing, cancel := context.WithTimeout(flushing, closeTimeout)
+			defer cancel()
+			_ = traces.Close(closing) // a compression that is cut short is redone at the next rotation
+		}()
+	}
 	var records http.Handler = http.HandlerFunc(recorderIsOff)
 	if c.Recorder.Bytes > 0 {
 		rec := recorder.New(c.Recorder)
@@ -87,16 +94,16 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	if c.Stderr != nil {
 		c.Stderr.tel.Store(tel)
 	}
-	complaints := rate.Sometimes{Interval: 10 * time.Second}
-	flush := func() {
-		if err := tel.Flush(flushing); err != nil {
-			complaints.Do(func() { c.Log.Warn("a flush failed", "error", err) })
-		}
+	if tel.Disabled() {
+		c.Log.Warn("OTEL_SDK_DISABLED is true, so there will be no metrics and no spans")
 	}
-	defer OnHangup(func() {
-		traces.Reopen()
-		flush()
-	})()
+	flush := func() {
+		// A receiver that is away must not hold up the next flush of the file.
+		ctx, cancel := context.WithTimeout(flushing, drainFlushInterval)
+		defer cancel()
+		_ = tel.Flush(ctx) // the spans stay in their queue, which logs its own failures
+	}
+	defer OnHangup(flush)()
 
 	server := &http.Server{Handler: routes(ctx, tel, records), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	defer server.Close()
@@ -106,6 +113,10 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		}
 	}()
 	c.Log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
+	if c.Recorder.Bytes > 0 {
+		c.Log.Info("to watch requests as they run", "type", "otelllm top "+url)
+		c.Log.Info("to find out why some were slow", "type", "otelllm explain "+url)
+	}
 
 	drained := make(chan struct{})
 	defer context.AfterFunc(ctx, func() { flushUntil(drained, flush) })()

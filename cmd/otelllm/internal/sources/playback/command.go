@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +32,8 @@ type Command struct {
 	Stdout, Stderr        io.Writer
 }
 
+var errDisabled = errors.New("OTEL_SDK_DISABLED is true, so there are no metrics and no spans")
+
 // Run plays the recording. Its outputs appear only if all of it succeeds.
 func (c Command) Run(ctx context.Context) error {
 	if c.MetricsOut == "" && c.TracesOut == "" {
@@ -41,13 +42,16 @@ func (c Command) Run(ctx context.Context) error {
 	if filepath.Clean(c.MetricsOut) == filepath.Clean(c.TracesOut) {
 		return fmt.Errorf("the metrics and the traces cannot both go to %s", c.MetricsOut)
 	}
+	if earlier := rotate.Earlier(c.TracesOut); c.TracesOut != "" && len(earlier) > 0 {
+		return fmt.Errorf("%s has the files of another run beside it, such as %s, which would be read with it; give --traces-out another name", c.TracesOut, earlier[0])
+	}
 	var outputs []*outfile.File
 	writers := map[string]io.Writer{"": io.Discard}
 	for _, path := range []string{c.MetricsOut, c.TracesOut} {
 		if path == "" {
 			continue
 		}
-		out, err := outfile.Create(path, c.Stdout, slices.Collect(rotate.Files(c.Events))...)
+		out, err := outfile.Create(path, c.Stdout, c.Events)
 		if err != nil {
 			return err
 		}
@@ -56,6 +60,10 @@ func (c Command) Run(ctx context.Context) error {
 	}
 
 	summary, metrics, err := c.play(ctx, writers[c.TracesOut])
+	if errors.Is(err, errDisabled) { // Empty outputs must not replace earlier ones.
+		fmt.Fprintln(c.Stderr, "warning:", err)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -78,7 +86,7 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 		return backend
 	})}
 	if c.TracesOut != "" {
-		options = append(options, setup.WithSpanExporter(tracefile.NewExporter(traces)))
+		options = append(options, setup.WithSpanClient(tracefile.NewClient(traces)))
 	}
 	tel, err := setup.New(ctx, append(options, c.Options...)...)
 	if err != nil {
@@ -90,6 +98,9 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 		}
 	}()
 
+	if tel.Disabled() {
+		return summary, nil, errDisabled
+	}
 	path := c.Events
 	if backend != nil {
 		if path == "-" {

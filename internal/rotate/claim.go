@@ -1,0 +1,103 @@
+package rotate
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
+
+const (
+	// signature ends the first line of every file that a File begins. No reader of
+	// JSON minds the space. A file without it is never deleted.
+	signature = " \n"
+	// maxFirstLine bounds the search for the signature.
+	maxFirstLine = 64 << 20
+)
+
+// ErrNotOurs is the error for a file of another kind, or one that another process writes.
+var ErrNotOurs = errors.New("it is left alone")
+
+// A Kind knows the files of one format by their first line. The zero Kind takes any.
+type Kind struct {
+	name string
+	// starts are the ways in which a file may begin.
+	starts []string
+	// marker, if not empty, is as good as a start anywhere in the line.
+	marker string
+	// fresh rotates an earlier file at once, where otherwise it is appended to.
+	fresh bool
+}
+
+// The kinds.
+var (
+	Traces = Kind{name: "trace file", starts: []string{`{"resourceSpans"`}}
+	// A recording begins afresh, since a run that was killed leaves its streams open.
+	Recording = Kind{name: "recording", starts: []string{`{"type":"engine"`, `{"type":"recap"`}, marker: `"stream_id":`, fresh: true}
+)
+
+// holds allows for a first line that a crash has cut short.
+func (k Kind) holds(first []byte) bool {
+	for _, start := range k.starts {
+		if n := min(len(start), len(first)); string(first[:n]) == start[:n] {
+			return true
+		}
+	}
+	return k.starts == nil || k.marker != "" && bytes.Contains(first, []byte(k.marker))
+}
+
+// claim makes sure that lines at the end of the open file harm nobody. Writers that only
+// append can share a file. One that may rename it needs it alone.
+func (f *File) claim(file *os.File) error {
+	if !lock(file, f.config.Size > 0 || f.config.Kind.fresh) {
+		return inUse(f.path)
+	}
+	if !f.config.Kind.holds(firstLine(f.path, false)) {
+		return fmt.Errorf("%s exists and is not a plain %s, so %w", f.path, f.config.Kind.name, ErrNotOurs)
+	}
+	return nil
+}
+
+func inUse(path string) error {
+	return fmt.Errorf("%s is being written by another process, so %w", path, ErrNotOurs)
+}
+
+// CheckIdle returns an error if a [File] has the regular file at path open.
+func CheckIdle(path string) error {
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+	}
+	if err == nil && !lock(file, true) {
+		return inUse(path)
+	}
+	return nil
+}
+
+// began reports whether a File of this kind began the file.
+func (f *File) began(path string) bool {
+	first := firstLine(path, path != f.path && strings.HasSuffix(path, ".gz"))
+	return bytes.HasSuffix(first, []byte(signature)) && f.config.Kind.holds(first)
+}
+
+// firstLine returns as much of it as can be read.
+func firstLine(path string, gzipped bool) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	var text io.Reader = file
+	if gzipped {
+		text, err = gzip.NewReader(file)
+		if err != nil {
+			return nil
+		}
+	}
+	first, _ := bufio.NewReader(io.LimitReader(text, maxFirstLine)).ReadBytes('\n')
+	return first
+}

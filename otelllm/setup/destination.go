@@ -1,0 +1,181 @@
+package setup
+
+import (
+	"bytes"
+	"compress/flate"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// maxMessageBytes leaves a margin under the 4 MiB that gRPC receivers take by default.
+const maxMessageBytes = 3 << 20
+
+// A destination is where a queue's spans go: to an exporter as they are, or to a
+// client as OTLP's messages, which can wait in a twentieth of the room.
+type destination struct {
+	// exporter only converts if there is a client.
+	exporter sdktrace.SpanExporter
+	client   otlptrace.Client
+	// hint follows the error of an export.
+	hint string
+	// faults counts the panics of a user's exporter.
+	faults spans.Watcher
+
+	converter  converter
+	compressor *flate.Writer
+}
+
+// A message is one export, which may be sent again.
+type message struct {
+	spans int
+	send  func(context.Context) error
+}
+
+// pack turns a batch's spans into messages. It serves one goroutine at a time.
+func (d *destination) pack(b *batch, compress bool) {
+	if d.client == nil {
+		all := b.spans
+		d.add(b, len(all), func(ctx context.Context) error { return d.exporter.ExportSpans(ctx, all) })
+		return
+	}
+	if compress {
+		b.bytes = 0
+	}
+	d.packPart(b, b.spans, compress)
+}
+
+func (d *destination) packPart(b *batch, part []sdktrace.ReadOnlySpan, compress bool) {
+	err := safely(d.faults, func() error { return d.exporter.ExportSpans(context.Background(), part) })
+	data := &tracepb.TracesData{ResourceSpans: d.converter.converted}
+	d.converter.converted = nil
+	switch {
+	case err != nil || data.ResourceSpans == nil:
+		d.add(b, len(part), func(context.Context) error { return err })
+	case len(part) > 1 && proto.Size(data) > maxMessageBytes:
+		for half := range slices.Chunk(part, (len(part)+1)/2) {
+			d.packPart(b, half, compress)
+		}
+	case compress:
+		compressed, err := d.compress(data)
+		b.bytes += len(compressed)
+		d.add(b, len(part), func(ctx context.Context) error {
+			if err != nil {
+				return err
+			}
+			return d.uploadCompressed(ctx, compressed)
+		})
+	default:
+		d.add(b, len(part), func(ctx context.Context) error { return d.client.UploadTraces(ctx, data.ResourceSpans) })
+	}
+}
+
+func (d *destination) add(b *batch, n int, send func(context.Context) error) {
+	b.messages = append(b.messages, message{n, func(ctx context.Context) error {
+		return safely(d.faults, func() error { return send(ctx) })
+	}})
+}
+
+func (d *destination) compress(data *tracepb.TracesData) ([]byte, error) {
+	wire, err := proto.Marshal(data)
+	if err != nil {
+		return nil, err
+	}
+	if d.compressor == nil {
+		d.compressor, _ = flate.NewWriter(nil, flate.BestSpeed) // which is a valid level
+	}
+	var out bytes.Buffer
+	d.compressor.Reset(&out)
+	_, err = d.compressor.Write(wire)
+	err = errors.Join(err, d.compressor.Close())
+	return bytes.Clone(out.Bytes()), err
+}
+
+func (d *destination) uploadCompressed(ctx context.Context, compressed []byte) error {
+	var data tracepb.TracesData
+	wire, err := io.ReadAll(flate.NewReader(bytes.NewReader(compressed)))
+	if err := errors.Join(err, proto.Unmarshal(wire, &data)); err != nil {
+		return err
+	}
+	return d.client.UploadTraces(ctx, data.ResourceSpans)
+}
+
+func (d *destination) shutdown(ctx context.Context) error {
+	err := safely(d.faults, func() error { return d.exporter.Shutdown(ctx) })
+	if d.client != nil {
+		err = errors.Join(err, d.client.Stop(ctx))
+	}
+	return err
+}
+
+// A converter stands where the OTLP exporter expects a connection, and keeps its message.
+type converter struct{ converted []*tracepb.ResourceSpans }
+
+func (*converter) Start(context.Context) error { return nil }
+func (*converter) Stop(context.Context) error  { return nil }
+
+func (c *converter) UploadTraces(_ context.Context, converted []*tracepb.ResourceSpans) error {
+	c.converted = append(c.converted, converted...)
+	return nil
+}
+
+// safely calls a user's code, whose panic must not end the engine's process. The
+// panic is counted as the engine counts a sink's, and becomes the error.
+func safely(counter spans.Watcher, call func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			counter.Fault(spans.Fault{Misuse: true, Reason: "sink_panic", Count: 1})
+			err = fmt.Errorf("otelllm: recovered from a panic: %v", value)
+		}
+	}()
+	return call()
+}
+
+// markSpan makes a loss's span without a tracer, which would give it to every destination.
+func markSpan(loss *spans.Loss, res *resource.Resource) sdktrace.ReadOnlySpan {
+	traceID, spanID := export.IDs{}.NewIDs(context.Background())
+	return tracetest.SpanStub{
+		Name: semconv.SpanLoss, SpanKind: trace.SpanKindInternal, StartTime: loss.Start, EndTime: loss.End,
+		SpanContext: trace.NewSpanContext(trace.SpanContextConfig{TraceID: traceID, SpanID: spanID, TraceFlags: trace.FlagsSampled}),
+		Attributes:  loss.AppendAttributes(nil),
+		Resource:    res, InstrumentationScope: instrumentation.Scope{Name: semconv.ScopeName},
+	}.Snapshot()
+}
+
+// heapSize estimates the memory that a span holds. It leaves out the items of lists,
+// which cannot be counted without a copy.
+func heapSize(s sdktrace.ReadOnlySpan) int {
+	const spanBytes, eventBytes, linkBytes = 600, 80, 100
+	size := spanBytes + attributesSize(s.Attributes()) + linkBytes*len(s.Links())
+	for _, event := range s.Events() {
+		size += eventBytes + attributesSize(event.Attributes)
+	}
+	return size
+}
+
+func attributesSize(attrs []attribute.KeyValue) int {
+	const attributeBytes = 72
+	size := attributeBytes * len(attrs)
+	for i := range attrs {
+		if attrs[i].Value.Type() == attribute.STRING {
+			size += len(attrs[i].Value.AsString())
+		}
+	}
+	return size
+}
