@@ -16,20 +16,21 @@ import (
 func at(seconds float64) time.Time { return time.Unix(1.7e9, int64(seconds*1e9)) }
 
 func runOf(requests []*spans.Request, steps ...*spans.Step) *Run {
-	run := &Run{Engine: new(spans.Engine), Gaps: NewDistribution()}
+	run := &Run{Engine: new(spans.Engine)}
 	for _, r := range requests {
 		run.addRequest(r)
 	}
 	for _, s := range steps {
 		run.addStep(s, false)
 	}
+	run.finish()
 	return run
 }
 
 // queued is a request that spent all its time in the queue.
 func queued(seconds, weight float64) *spans.Request {
 	r := &spans.Request{Outcome: spans.Stop, Arrived: at(0), Finished: at(seconds), Ended: at(seconds)}
-	r.Weight, r.Budget[spans.PartQueue] = weight, Duration(r)
+	r.Weight, r.Budget[spans.PartQueue] = weight, r.Duration()
 	return r
 }
 
@@ -40,7 +41,7 @@ func near(got, want time.Duration) bool {
 func TestQuantilesAreNearestRanks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
-		d := NewDistribution()
+		var d Distribution
 		var all []time.Duration
 		for range 1 + random.IntN(30) {
 			value, weight := time.Duration(random.Int64N(1e10)), 1+random.IntN(3)
@@ -58,17 +59,17 @@ func TestQuantilesAreNearestRanks(t *testing.T) {
 }
 
 func TestKeptRequestsBiasNothing(t *testing.T) {
-	s := runOf([]*spans.Request{queued(1, 100), queued(3, 100), queued(60, 0), queued(90, 0)}).Summarize()
-	if s.Requests.Value != 200 || s.Sampling.Kept != 2 || s.Sampling.OnlyKept {
+	s := NewGroup(runOf([]*spans.Request{queued(1, 100), queued(3, 100), queued(60, 0), queued(90, 0)}))
+	if s.Requests.Value != 200 || s.Sampling.Kept != 2 || s.Sampling.OnlyKept() {
 		t.Errorf("%v requests, sampling %+v; want 200, with 2 kept", s.Requests, s.Sampling)
 	}
 	for name, test := range map[string]struct{ got, want time.Duration }{
 		"p50":          {s.EndToEnd.Quantile(0.5), time.Second},
 		"p99":          {s.EndToEnd.Quantile(0.99), 3 * time.Second},
 		"max":          {s.EndToEnd.Max, 90 * time.Second},
-		"mean":         {s.Mean.Length, 2 * time.Second},
-		"fastest half": {s.Bands[0].Length, time.Second},
-		"slowest 1%":   {s.Bands[3].Length, 3 * time.Second},
+		"mean":         {s.All().Length(), 2 * time.Second},
+		"fastest half": {s.Bands(Whole, 0, 0.5)[0].Length(), time.Second},
+		"slowest 1%":   {s.Bands(Whole, 0.99, 1)[0].Length(), 3 * time.Second},
 	} {
 		if !near(test.got, test.want) {
 			t.Errorf("%s = %v, want %v", name, test.got, test.want)
@@ -77,48 +78,60 @@ func TestKeptRequestsBiasNothing(t *testing.T) {
 }
 
 func TestOnlyKeptRequestsDescribeThemselves(t *testing.T) {
-	s := runOf([]*spans.Request{queued(60, 0), queued(90, 0)}).Summarize()
-	if !s.Sampling.OnlyKept || s.Requests.Value != 2 || !near(s.Mean.Length, 75*time.Second) {
-		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.Mean.Length)
+	s := runOf([]*spans.Request{queued(60, 0), queued(90, 0)}).Stats
+	if !s.Sampling.OnlyKept() || s.Requests.Value != 2 || !near(s.All().Length(), 75*time.Second) {
+		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.All().Length())
 	}
 }
 
 func step(number int64, start, end float64, tokens int) *spans.Step {
-	return &spans.Step{Number: number, Start: at(start), End: at(end), BatchSize: 4, Tally: spans.Tally{OutputTokens: tokens}}
+	return &spans.Step{Export: spans.Export{Weight: 1}, Number: number, Start: at(start), End: at(end), BatchSize: 4, Tally: spans.Tally{OutputTokens: tokens}}
 }
 
+// wantSeries checks a figure of each of the equal periods of a run.
+func wantSeries(t *testing.T, name string, run *Run, of func(*Stats) float64, want ...float64) {
+	t.Helper()
+	var got []float64
+	for _, s := range run.Split(run.Start, run.End, len(want)) {
+		got = append(got, of(s))
+	}
+	if diff := cmp.Diff(want, got, cmpopts.EquateNaNs(), cmpopts.EquateApprox(0, 1e-3)); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", name, diff)
+	}
+}
+
+func emitted(s *Stats) float64 { return s.Emitted.Value }
+func running(s *Stats) float64 { return s.Running.Mean() }
+
 func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
-	run := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20), step(9, 5.5, 6, 5))
-	got := run.Activity(6)
-	whole := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20)).Activity(3)
-	approximately := cmp.Options{cmpopts.EquateNaNs(), cmpopts.EquateApprox(0, 1e-3)}
 	nan := math.NaN()
-	if diff := cmp.Diff([]float64{10, 0, 20, nan, nan, nan, nan, nan, nan}, append(whole.Throughput, got.Throughput...), approximately); diff != "" {
-		t.Errorf("throughput (-want +got):\n%s", diff)
-	}
-	if diff := cmp.Diff([]float64{4, 0, 4, nan, nan, 4}, got.BatchSize, approximately); diff != "" {
-		t.Errorf("batch size (-want +got):\n%s", diff)
-	}
-	if missing := run.Summarize().Sampling.MissingSteps; missing != 6 {
+	wantSeries(t, "tokens", runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20)), emitted, 10, 0, 20)
+	run := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20), step(9, 5.5, 6, 5))
+	wantSeries(t, "batch", run, running, 4, 0, 4, nan, nan, 4)
+	if missing := run.Stats.Sampling.MissingSteps; missing != 6 {
 		t.Errorf("%d steps missing, want 6", missing)
 	}
 }
 
-func TestActivityWithoutStepsComesFromRequests(t *testing.T) {
-	r := queued(4, 1)
-	r.FirstToken, r.LastToken, r.OutputTokens = at(2), at(4), spans.Known(6)
-	got := runOf([]*spans.Request{r}).Activity(2)
-	nan := math.NaN()
-	want := Activity{Bin: got.Bin, Worst: got.Worst, Delayed: got.Delayed, Throughput: []float64{0, 3}, BatchSize: []float64{1, 1}, Waiting: []float64{nan, nan}, KVUsage: []float64{nan, nan}}
-	if diff := cmp.Diff(want, got, cmpopts.EquateNaNs(), cmpopts.EquateApprox(0, 1e-3)); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
+func TestOverlappingStepsAddUpToTheBusyTime(t *testing.T) {
+	steps := []*spans.Step{step(1, 0, 1, 1)}
+	for i := range 9 {
+		steps = append(steps, step(int64(i+2), float64(i), float64(i+2), 1))
+		steps[i+1].Overlap = time.Second
+	}
+	if s := runOf(nil, steps...).Stats; s.Steps.Time.Mean() != time.Second || s.Busy.Mean() != 1 {
+		t.Errorf("the mean step is %v, and the engine %v busy; want 1s and 1", s.Steps.Time.Mean(), s.Busy.Mean())
 	}
 }
 
-func TestActivityIsNotScaledUpFromASample(t *testing.T) {
-	if got := runOf([]*spans.Request{queued(4, 10)}).Activity(1); !math.IsNaN(got.BatchSize[0]) || !math.IsNaN(got.Throughput[0]) {
-		t.Errorf("got %+v, want nothing known", got)
-	}
+func TestWithoutStepsTheFlowComesFromRequests(t *testing.T) {
+	r := queued(4, 1)
+	r.FirstToken, r.LastToken, r.OutputTokens = at(2), at(4), spans.Known(6)
+	run := runOf([]*spans.Request{r})
+	wantSeries(t, "tokens", run, emitted, 0, 6)
+	wantSeries(t, "running", run, running, 1, 1)
+	wantSeries(t, "waiting", run, func(s *Stats) float64 { return s.Waiting.Mean() }, math.NaN())
+	wantSeries(t, "running, from a sample", runOf([]*spans.Request{queued(4, 10)}), running, math.NaN())
 }
 
 func TestDelaysAreChartedWhereTheyFell(t *testing.T) {
@@ -129,10 +142,9 @@ func TestDelaysAreChartedWhereTheyFell(t *testing.T) {
 		{Cause: spans.CauseOwn, Time: 2 * time.Second}, {Cause: spans.CauseStall, Time: time.Second},
 		{Cause: spans.CauseSlots, Time: time.Second, ToFirstToken: time.Second},
 	}
-	want := map[spans.Cause][]float64{spans.CauseSlots: {1, 0, 0, 0}, spans.CauseStall: {0, 0, 1, 0}}
-	if diff := cmp.Diff(want, runOf([]*spans.Request{r}).Activity(4).Delayed, cmpopts.EquateApprox(0, 1e-3)); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
+	run := runOf([]*spans.Request{r})
+	wantSeries(t, "slots", run, func(s *Stats) float64 { return s.Held[spans.CauseSlots].Value }, 1, 0, 0, 0)
+	wantSeries(t, "stall", run, func(s *Stats) float64 { return s.Held[spans.CauseStall].Value }, 0, 0, 1, 0)
 }
 
 func TestSegments(t *testing.T) {
@@ -170,7 +182,7 @@ func TestLanesTakeTheFirstFreeRow(t *testing.T) {
 
 func TestLabelsSayWhatDiffers(t *testing.T) {
 	run := func(file, process, engine string) *Run {
-		return &Run{Engine: &spans.Engine{Model: "m", Name: engine}, file: file, process: process}
+		return &Run{Engine: &spans.Engine{Model: "m", Name: engine}, file: file, Host: process}
 	}
 	for name, test := range map[string]struct {
 		runs []*Run

@@ -81,7 +81,7 @@ func (a *Anatomy) add(s *spans.Step) {
 	}
 	scheduler, _ := PhaseTime(s, semconv.PhaseSchedule)
 	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait)
-	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Duration(), a.Scheduler+scheduler, a.Model+model
+	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Busy(), a.Scheduler+scheduler, a.Model+model
 	seen, byRank := map[string]bool{}, map[int]time.Duration{}
 	for _, phase := range s.Phases {
 		if !seen[phase.Name] {

@@ -2,111 +2,70 @@ package analysis
 
 import (
 	"cmp"
-	"maps"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Band is the mean of the requests between two quantiles of a measure.
+// A Band is the requests between two quantiles of a measure. From a sample it describes
+// only that sample: a few requests that it missed can make most of a tail's mean.
 type Band struct {
 	From, To float64
-	// Length is the mean of the measure, and Margin is as for a [Total].
-	Length, Margin time.Duration
 	// Known is false if there are no such requests, or too few were sampled.
 	Known bool
-
-	// These are in seconds. The parts are of the whole span, whatever the measure.
-	parts  [len(spans.Budget{})]float64
-	causes map[spans.Cause]float64
+	Breakdown
+	// Parts are of the whole span, whatever the measure.
+	Parts Totals[spans.Part]
 }
 
-func seconds(s float64) time.Duration { return time.Duration(s * 1e9) }
+// Length is the mean of the measure.
+func (b *Breakdown) Length() time.Duration { return Seconds(b.Time.Value / max(b.Count.Value, 1e-9)) }
 
-func (b *Band) portion(s float64) (time.Duration, float64) {
-	return seconds(s), float64(seconds(s)) / float64(max(b.Length, 1))
+// Portion returns the mean of a part of the time, and its share.
+func (b *Breakdown) Portion(part Total) (time.Duration, float64) {
+	return Seconds(part.Value / max(b.Count.Value, 1e-9)), part.Value / max(b.Time.Value, 1e-9)
 }
 
-// Part returns the mean time in one part of the budget, and its share of Length.
-func (b *Band) Part(part spans.Part) (time.Duration, float64) { return b.portion(b.parts[part]) }
+// All is the band of all requests.
+func (s *Stats) All() *Band {
+	return &Band{To: 1, Known: s.Spent[Whole].Time.Value > 0 && s.Requests.Reliable(), Breakdown: s.Spent[Whole], Parts: s.Parts}
+}
 
-// Cause returns the mean time that one cause took, and its share of Length.
-func (b *Band) Cause(cause spans.Cause) (time.Duration, float64) { return b.portion(b.causes[cause]) }
+// Slowest returns the slowest 1% by a measure or, if the sample is too small for that,
+// the slowest tenth or half.
+func (g *Group) Slowest(m Measure) *Band {
+	for _, from := range []float64{0.99, 0.9} {
+		if (1-from)*g.Spent[m].Count.effectiveSize() >= smallestSample {
+			return g.Bands(m, from, 1)[0]
+		}
+	}
+	return g.Bands(m, 0.5, 1)[0]
+}
 
-// Causes lists the causes that took time, largest first.
-func (b *Band) Causes() []spans.Cause {
-	return slices.SortedFunc(maps.Keys(b.causes), func(x, y spans.Cause) int {
-		return cmp.Or(cmp.Compare(b.causes[y], b.causes[x]), cmp.Compare(x, y))
+// Bands returns the bands between rising quantiles. A request that straddles one counts
+// in part on each side, so that even the last hundredth of ten requests has a mean.
+func (g *Group) Bands(m Measure, quantiles ...float64) (bands []*Band) {
+	sorted := slices.DeleteFunc(slices.Clone(g.Members), func(r *spans.Request) bool {
+		_, _, known := m.Of(r)
+		return !known || IsOpen(r)
 	})
-}
-
-// MainCause returns the largest cause but own, with its share of Length.
-func (b *Band) MainCause() (cause spans.Cause, share float64) {
-	for _, cause := range b.Causes() {
-		if cause != spans.CauseOwn {
-			_, share = b.Cause(cause)
-			return cause, share
-		}
-	}
-	return "", 0
-}
-
-func (s *Summary) addBands(requests []*spans.Request) {
-	for _, m := range Measures {
-		sorted := slices.DeleteFunc(slices.Clone(requests), func(r *spans.Request) bool {
-			_, _, known := m.Of(r)
-			return !known
-		})
-		slices.SortStableFunc(sorted, func(a, b *spans.Request) int { return cmp.Compare(m.Length(a), m.Length(b)) })
-		for _, from := range []float64{0.99, 0.9, 0.5} {
-			if s.Slowest[m] = s.band(sorted, m, from, 1); s.Slowest[m].Known {
-				break
+	slices.SortStableFunc(sorted, func(a, b *spans.Request) int { return cmp.Compare(m.Length(a), m.Length(b)) })
+	count := g.Spent[m].Count
+	for i, to := range quantiles[1:] {
+		band, below := &Band{From: quantiles[i], To: to}, 0.0
+		for _, r := range sorted {
+			weight := g.Sampling.draw(r).weight
+			if inside := min(below+weight, band.To*count.Value) - max(below, band.From*count.Value); inside > 0 {
+				band.add(r, m, draw{inside, 1})
+				for part, spent := range r.Budget.All() {
+					band.Parts.add(part, spent.Seconds(), draw{inside, 1})
+				}
 			}
+			below += weight
 		}
-		if m == Whole {
-			s.Mean = s.band(sorted, m, 0, 1)
-			s.Bands = []Band{s.band(sorted, m, 0, 0.5), s.band(sorted, m, 0.5, 0.9), s.band(sorted, m, 0.9, 0.99), s.band(sorted, m, 0.99, 1)}
-		}
+		band.Known = band.Time.Value > 0 && (band.To-band.From)*count.effectiveSize() >= smallestSample
+		bands = append(bands, band)
 	}
-}
-
-// band takes of each request the weight that lies between two quantiles, so
-// that even the last hundredth of ten requests has a mean.
-func (s *Summary) band(sorted []*spans.Request, m Measure, from, to float64) Band {
-	var count Total
-	for _, request := range sorted {
-		count.add(1, s.Sampling.draw(request))
-	}
-	band := Band{From: from, To: to, causes: map[spans.Cause]float64{}}
-	low, high := from*count.Value, to*count.Value
-	var before, mean, square, lowest, highest float64
-	for _, request := range sorted {
-		after := before + s.Sampling.draw(request).weight
-		if inside := min(after, high) - max(before, low); inside > 0 {
-			share, length := inside/(high-low), m.Length(request).Seconds()
-			if before <= low {
-				lowest = length
-			}
-			mean, square, highest = mean+share*length, square+share*length*length, length
-			for part, spent := range request.Budget.All() {
-				band.parts[part] += share * spent.Seconds()
-			}
-			for _, delay := range m.Causes(request) {
-				band.causes[delay.Cause] += share * delay.Time.Seconds()
-			}
-		}
-		before = after
-	}
-	// Chance moves the mean of the requests within the band, and also its two edges.
-	spread := max(square-mean*mean, 0) + from*(mean-lowest)*(mean-lowest) + (1-to)*(highest-mean)*(highest-mean)
-	draws := count.draws() * (to - from)
-	band.Length, band.Margin = seconds(mean), seconds(2.5*math.Sqrt(spread/draws))
-	if !math.IsInf(draws, 1) {
-		// A sample whose requests all took the same is still an estimate.
-		band.Margin = max(band.Margin, band.Length/100)
-	}
-	band.Known = band.Length > 0 && draws >= fewestDraws
-	return band
+	return bands
 }

@@ -22,7 +22,7 @@ func Find(runs []*Run, id string) ([]*Run, error) {
 	if found := narrow(runs, requestid.Extended(id)); len(found) > 0 {
 		return found, nil
 	}
-	if slices.ContainsFunc(runs, func(r *Run) bool { return !r.sampling().Complete() }) {
+	if slices.ContainsFunc(runs, func(r *Run) bool { return !r.sampling.Complete() }) {
 		return nil, fmt.Errorf("no request has the id or trace id %q; the input was sampled, so it may have been left out", id)
 	}
 	return nil, fmt.Errorf("no request has the id or trace id %q", id)
@@ -46,7 +46,7 @@ func slowest(runs []*Run) ([]*Run, error) {
 	var found *spans.Request
 	for _, run := range runs {
 		for _, r := range run.All() {
-			if found == nil || Duration(r) > Duration(found) {
+			if found == nil || r.Duration() > found.Duration() {
 				found = r
 			}
 		}

@@ -4,16 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
-	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
@@ -33,148 +28,149 @@ type Options struct {
 // then of time. An engine whose spans are spread over several files is one run.
 // There may be none.
 func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, error) {
-	var paths []string
-	var runs []*Run
-	type key struct{ run, model, name string }
-	byEngine := map[key]*Run{}
-	cacheConfigs := map[key]map[string]string{}
-	type family struct {
-		trace  trace.TraceID
-		parent string
+	l := loader{
+		Options: options, byEngine: map[engineKey]*Run{}, schedulers: map[engineKey]tracefile.Entry{},
+		fileOrder: map[string]int{}, parentAliases: map[family][]string{}, losses: map[string][]spans.Loss{},
 	}
-	parentAliases := map[family][]string{}
-	statuses := map[key]spans.Optional[tracefile.Status]{}
-	runOf := func(engine *spans.Engine, entry tracefile.Entry) *Run {
-		k := key{engine.Run, engine.Model, engine.Name}
-		if byEngine[k] == nil {
-			byEngine[k] = &Run{Engine: engine, Tenant: options.Filter.Tenant, Gaps: NewDistribution(), file: entry.Path, process: process(entry.Resource)}
-			byEngine[k].From = slices.MaxFunc([]time.Time{entry.RecordedFrom(), options.Filter.Since}, time.Time.Compare)
-			byEngine[k].to = options.Filter.Until
-			runs, paths = append(runs, byEngine[k]), append(paths, entry.Path)
-		} else if _, isStep := entry.Record.(*spans.Step); !isStep {
-			*byEngine[k].Engine = *engine // A step's lacks the limits.
-		}
-		return byEngine[k]
-	}
-	var incomplete []sources.Incomplete
-	observer := options.Observer
-	observer.Warn = func(err error) {
-		if why, ok := errors.AsType[sources.Incomplete](err); ok {
-			incomplete = append(incomplete, why)
-		}
-		if options.Warn != nil {
-			options.Warn(err)
-		}
-	}
-	err := sources.Read(ctx, source, options.Filter, observer, func(entry tracefile.Entry) {
-		switch record := entry.Record.(type) {
-		case *spans.Request:
-			if record.Role != spans.Parent {
-				runOf(record.Engine, entry).addRequest(record)
-			} else if len(record.Aliases) > 0 {
-				parentAliases[family{record.Span.TraceID, record.ID}] = record.Aliases
-			}
-		case *spans.Step:
-			runOf(record.Engine, entry).addStep(record, options.WholeSteps)
-		case *spans.Engine:
-			// Only a scheduler span has these, and it is no run by itself.
-			cacheConfigs[key{record.Run, record.Model, record.Name}] = record.CacheConfig
-			if status, known := entry.Status(); known {
-				statuses[key{record.Run, record.Model, record.Name}] = spans.Known(status)
-				if options.Idle {
-					runOf(record, entry)
-				}
-			}
-		}
-	})
-	if err != nil {
+	observer := tracefile.Observer{Warn: l.warn, Progress: options.Progress}
+	if err := sources.Read(ctx, source, options.Filter, observer, l.add); err != nil {
 		return nil, err
 	}
-	for k, run := range byEngine {
-		run.Engine.CacheConfig, run.Status, run.Incomplete = cacheConfigs[k], statuses[k], incomplete
-		run.finish()
-		// A parent is in no run, so its sequences answer to its aliases.
-		for _, r := range run.arrivals {
-			for _, alias := range parentAliases[family{r.Span.TraceID, r.ParentID}] {
-				if r.Role == spans.Sequence && !slices.Contains(r.Aliases, alias) {
-					r.Aliases = append(r.Aliases, alias)
-				}
-			}
-		}
+	runs := foldRejected(l.runs)
+	for _, run := range runs {
+		l.finish(run)
 	}
 	slices.SortStableFunc(runs, func(a, b *Run) int {
-		return cmp.Or(cmp.Compare(slices.Index(paths, a.file), slices.Index(paths, b.file)), a.Start.Compare(b.Start))
+		return cmp.Or(cmp.Compare(l.fileOrder[a.file], l.fileOrder[b.file]), a.Start.Compare(b.Start))
 	})
 	label(runs)
 	return runs, nil
 }
 
-// process names the process behind a resource as a person would know it.
-func process(resource pcommon.Resource) string {
+// A loader sorts a source's records into runs.
+type loader struct {
+	Options
+	runs      []*Run
+	byEngine  map[engineKey]*Run
+	fileOrder map[string]int
+	// These may come before or after the records of the runs that they are about.
+	schedulers    map[engineKey]tracefile.Entry
+	parentAliases map[family][]string
+	losses        map[string][]spans.Loss // by process instance
+	incomplete    []sources.Incomplete
+}
+
+type engineKey struct{ run, model, name string }
+
+func keyOf(e *spans.Engine) engineKey { return engineKey{e.Run, e.Model, e.Name} }
+
+// A family is a parent and its sequences.
+type family struct {
+	trace  trace.TraceID
+	parent string
+}
+
+func (l *loader) warn(err error) {
+	if why, ok := errors.AsType[sources.Incomplete](err); ok {
+		l.incomplete = append(l.incomplete, why)
+	}
+	if l.Warn != nil {
+		l.Warn(err)
+	}
+}
+
+func (l *loader) add(entry tracefile.Entry) {
+	switch record := entry.Record.(type) {
+	case *spans.Request:
+		if record.Role != spans.Parent {
+			run := l.runOf(record.Engine, entry)
+			*run.Engine = *record.Engine // A step's lacks the limits.
+			run.addRequest(record)
+		} else if len(record.Aliases) > 0 {
+			l.parentAliases[family{record.Span.TraceID, record.ID}] = record.Aliases
+		}
+	case *spans.Step:
+		l.runOf(record.Engine, entry).addStep(record, l.WholeSteps)
+	case *spans.Engine:
+		l.schedulers[keyOf(record)] = entry
+		if _, running := entry.Status(); running && l.Idle {
+			l.runOf(record, entry)
+		}
+	case *spans.Loss:
+		instance := attribute(entry.Resource, instanceID)
+		l.losses[instance] = append(l.losses[instance], *record)
+	}
+}
+
+func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
+	run := l.byEngine[keyOf(engine)]
+	if run == nil {
+		run = &Run{
+			Engine: new(*engine), Host: attribute(entry.Resource, "k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
+			From: later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until,
+			file: entry.Path, service: attribute(entry.Resource, "service.name"), instance: attribute(entry.Resource, instanceID),
+		}
+		l.runs, l.byEngine[keyOf(engine)] = append(l.runs, run), run
+		l.fileOrder[entry.Path] = cmp.Or(l.fileOrder[entry.Path], len(l.runs))
+	}
+	return run
+}
+
+func (l *loader) finish(run *Run) {
+	if entry, found := l.schedulers[keyOf(run.Engine)]; found {
+		run.Engine.CacheConfig = entry.Record.(*spans.Engine).CacheConfig
+		run.Status.Value, run.Status.Known = entry.Status()
+	}
+	run.Incomplete, run.Losses = l.incomplete, l.losses[run.instance]
+	run.finish()
+	// A parent is in no run, so its sequences answer to its aliases.
+	for _, r := range run.All() {
+		for _, alias := range l.parentAliases[family{r.Span.TraceID, r.ParentID}] {
+			if r.Role == spans.Sequence && !slices.Contains(r.Aliases, alias) {
+				r.Aliases = append(r.Aliases, alias)
+			}
+		}
+	}
+}
+
+// foldRejected gives the requests of a model that was only ever refused, as a mistyped one
+// is behind a proxy, to the busiest run of the same process.
+func foldRejected(runs []*Run) []*Run {
+	type process struct{ file, instance string }
+	onlyRejected := func(run *Run) bool {
+		return len(run.Steps)+len(run.Open) == 0 && len(run.Requests) > 0 &&
+			!slices.ContainsFunc(run.Requests, func(r *spans.Request) bool { return r.Outcome != spans.Rejected })
+	}
+	busiest := map[process]*Run{}
+	for _, run := range runs {
+		p := process{run.file, run.instance}
+		if !onlyRejected(run) && (busiest[p] == nil || len(run.Requests) > len(busiest[p].Requests)) {
+			busiest[p] = run
+		}
+	}
+	return slices.DeleteFunc(runs, func(run *Run) bool {
+		server := busiest[process{run.file, run.instance}]
+		if server == nil || server.Engine.Model == run.Engine.Model || !onlyRejected(run) {
+			return false
+		}
+		for _, request := range run.Requests {
+			server.addRequest(request)
+		}
+		return true
+	})
+}
+
+const instanceID = "service.instance.id"
+
+// attribute returns the first of some attributes that a resource has.
+func attribute(resource pcommon.Resource, keys ...string) string {
 	if resource == (pcommon.Resource{}) {
 		return ""
 	}
-	for _, key := range []string{"k8s.pod.name", "host.name", "service.name"} {
-		if name, ok := resource.Attributes().Get(key); ok {
-			return name.AsString()
+	for _, key := range keys {
+		if value, ok := resource.Attributes().Get(key); ok {
+			return value.AsString()
 		}
 	}
 	return ""
-}
-
-// label names each run by its model, and by whatever else differs among runs.
-func label(runs []*Run) {
-	files := fileNames(runs)
-	facets := []func(*Run) string{
-		func(r *Run) string { return files[r.file] },
-		func(r *Run) string { return r.process },
-		func(r *Run) string {
-			if r.Engine.Name == "" {
-				return ""
-			}
-			return "engine " + r.Engine.Name
-		},
-	}
-	facets = slices.DeleteFunc(facets, func(facet func(*Run) string) bool {
-		return !slices.ContainsFunc(runs, func(r *Run) bool { return facet(r) != facet(runs[0]) })
-	})
-	taken := map[string]int{}
-	for _, run := range runs {
-		words := []string{human.Text(cmp.Or(run.Engine.Model, "unnamed model"))}
-		for _, facet := range facets {
-			if word := facet(run); word != "" {
-				words = append(words, human.Text(word))
-			}
-		}
-		run.Label = strings.Join(words, " · ")
-		taken[run.Label]++
-		if n := taken[run.Label]; n > 1 {
-			run.Label += fmt.Sprintf(" (%d)", n)
-		}
-	}
-}
-
-// fileNames gives each file's stem or, if two files share one, each one's path.
-func fileNames(runs []*Run) map[string]string {
-	stems, paths, distinct := map[string]string{}, map[string]string{}, map[string]bool{}
-	for _, run := range runs {
-		stems[run.file], paths[run.file], distinct[stem(run.file)] = stem(run.file), run.file, true
-	}
-	if len(distinct) < len(paths) {
-		return paths
-	}
-	return stems
-}
-
-// stem is a file's name without the endings that trace files have, or that of
-// its folder if nothing else is left.
-func stem(path string) string {
-	name := filepath.Base(path)
-	for _, ending := range []string{".gz", ".jsonl", ".json", ".traces"} {
-		name = strings.TrimSuffix(name, ending)
-	}
-	if folder := filepath.Base(filepath.Dir(path)); name == "traces" && folder != "." {
-		return folder
-	}
-	return name
 }

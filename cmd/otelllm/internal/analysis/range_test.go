@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -46,8 +47,9 @@ func TestALongRequestDistortsNoRateOfARange(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		summary, seconds := runs[0].Summarize(), runs[0].Until().Sub(runs[0].Since()).Seconds()
-		if rate, _, _ := summary.Rate(summary.Requests); math.Abs(rate-10) > 0.25 || seconds != c.seconds {
+		s := runs[0].Stats
+		seconds := s.Period().Seconds()
+		if rate, _, _ := s.Rate(s.Good); math.Abs(rate-10) > 0.25 || seconds != c.seconds {
 			t.Errorf("%q gives %.2f requests a second for %v s, want 10 for %v s", c.filter.Period(), rate, seconds, c.seconds)
 		}
 	}
@@ -68,9 +70,56 @@ func TestJoinedReadingsHaveEachRequestOnce(t *testing.T) {
 	}
 	var got string
 	for _, r := range runs[0].All() {
-		got += fmt.Sprintln(r.ID, IsOpen(r), Duration(r))
+		got += fmt.Sprintln(r.ID, IsOpen(r), r.Duration())
 	}
 	if want := "ends false 7s\nstays true 8s\nends true 1s\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestARangeCountsTheTokensThatWerePutOutInIt(t *testing.T) {
+	long := lasting("long", 0, 100)
+	long.FirstToken, long.LastToken, long.OutputTokens = at(0), at(100), spans.Known(1000)
+	runs, err := Read(t.Context(), requestSource{long}, Options{Filter: sources.Filter{Since: at(10), Until: at(12)}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rate, _, _ := runs[0].Stats.Rate(runs[0].Stats.Emitted); math.Abs(rate-10) > 1e-6 {
+		t.Errorf("%v tokens a second, want 10", rate)
+	}
+}
+
+func TestARequestThatAProxyAndItsEngineSawCountsOnce(t *testing.T) {
+	seen := func(id, run, model string, traceID byte, from, to float64) *spans.Request {
+		r := lasting(id, from, to)
+		r.Engine, r.Span.TraceID[0] = &spans.Engine{Run: run, Model: model}, traceID
+		if id == "engine's" {
+			r.Steps = []spans.StepRange{{First: 1, Last: 1}}
+		}
+		return r
+	}
+	source := requestSource{
+		seen("twin", "proxy", "m", 1, 0, 2), seen("engine's", "engine", "m", 1, 0.1, 1.9),
+		seen("twin", "proxy", "m", 2, 0, 1), seen("refused", "engine", "m", 2, -0.5, -0.4),
+		seen("other model", "proxy", "embedder", 1, 0, 2), seen("later", "proxy", "m", 1, 9, 10), seen("other trace", "proxy", "m", 3, 0, 2),
+	}
+	for range 2 {
+		slices.Reverse(source)
+		runs, err := Read(t.Context(), source, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if all := NewGroup(runs...).Members; len(all) != 5 || slices.ContainsFunc(all, func(r *spans.Request) bool { return r.ID == "twin" }) {
+			t.Errorf("%d requests are left, want the 5 that are no proxy's twin", len(all))
+		}
+	}
+}
+
+func TestAMistypedModelIsARejectedRequestOfTheServer(t *testing.T) {
+	typo := lasting("typo", 0, 1)
+	typo.Engine.Model, typo.Outcome = "lama", spans.Rejected
+	runs, err := Read(t.Context(), requestSource{typo, lasting("a", 0, 1)}, Options{})
+	if err != nil || len(runs) != 1 || runs[0].Stats.Outcomes[spans.Rejected].Value != 1 || runs[0].Engine.Model == "lama" {
+		t.Errorf("got %d runs and error %v, want one with the rejected request", len(runs), err)
 	}
 }

@@ -37,20 +37,8 @@ func State(r *spans.Request) string {
 	return "waiting"
 }
 
-// Duration is the length of a request's span, or the age of an open request. Its
-// causes add up to that.
-func Duration(r *spans.Request) (length time.Duration) {
-	if !r.Ended.IsZero() {
-		return max(r.Ended.Sub(r.Arrived), 0)
-	}
-	for _, delay := range r.Causes {
-		length += delay.Time
-	}
-	return length
-}
-
 // End is when a request ended, or how far an open one has come.
-func End(r *spans.Request) time.Time { return r.Arrived.Add(Duration(r)) }
+func End(r *spans.Request) time.Time { return r.Arrived.Add(r.Duration()) }
 
 // A Measure is one of the ways in which a request can be slow.
 type Measure int
@@ -75,7 +63,7 @@ func (m Measure) Of(r *spans.Request) (start time.Time, length time.Duration, kn
 		gap := &r.WorstGap
 		return gap.Ended.Add(-gap.Duration), gap.Duration, gap.Token > 0 && gap.Duration >= 0
 	default:
-		return r.Arrived, Duration(r), true
+		return r.Arrived, r.Duration(), true
 	}
 }
 
@@ -117,26 +105,53 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 // have begun only after the first token that it would be blamed for.
 func (r *Run) Causes(request *spans.Request, m Measure) []spans.Delay {
 	delays := m.Causes(request)
-	if m != FirstToken || !slices.ContainsFunc(delays, func(d spans.Delay) bool { return d.By != "" }) {
+	if m != FirstToken {
 		return delays
 	}
-	from, _ := slices.BinarySearchFunc(r.arrivals, request, byArrival)
-	for _, later := range r.arrivals[from:] {
-		if later.Arrived.After(End(request)) {
-			break
-		}
-		for i := range delays {
-			if delays[i].By == later.ID && (!later.Arrived.Before(request.FirstToken) || !later.Scheduled.Before(request.FirstToken)) {
-				delays[i].By, delays[i].ByTenant = "", ""
-			}
+	for i, delay := range delays {
+		by := r.Named(delay.By, request.Arrived, End(request))
+		if by != nil && !later(by.Arrived, by.Scheduled).Before(request.FirstToken) {
+			delays[i].By, delays[i].ByTenant = "", ""
 		}
 	}
 	return delays
 }
 
-// Worst returns the requests that measure anything, the worst first.
-func (r *Run) Worst(m Measure) []*spans.Request {
-	worst := slices.DeleteFunc(r.All(), func(r *spans.Request) bool { return m.Length(r) <= 0 })
-	slices.SortStableFunc(worst, func(a, b *spans.Request) int { return cmp.Compare(m.Length(b), m.Length(a)) })
-	return worst
+// A Piece is some of a delay, which fell somewhere between Start and End.
+type Piece struct {
+	Start, End time.Time
+	Time       time.Duration
+}
+
+// Pieces places a request's delay in time as well as its record allows: the part before
+// the first token, that in the worst gap, and the rest.
+func Pieces(r *spans.Request, delay spans.Delay) []Piece {
+	pieces, rest := make([]Piece, 0, 3), Piece{r.Arrived, End(r), delay.Time}
+	take := func(start time.Time, length, most time.Duration) {
+		if part := min(most, rest.Time); part > 0 {
+			pieces, rest.Time = append(pieces, Piece{start, start.Add(length), part}), rest.Time-part
+		}
+	}
+	if start, length, known := FirstToken.Of(r); known {
+		take(start, length, delay.ToFirstToken)
+		rest.Start = start.Add(length)
+	}
+	if start, length, known := WorstGap.Of(r); known && r.WorstGap.Cause == delay.Cause {
+		take(start, length, r.WorstGap.CauseTime)
+	}
+	take(rest.Start, rest.End.Sub(rest.Start), rest.Time)
+	return pieces
+}
+
+// Holdup returns why an open request waits now or, if it does not, the main cause of
+// its time so far. It is zero if nothing has held the request up much.
+func Holdup(r *spans.Request) spans.Delay {
+	if r.WaitingFor == "" {
+		main, _ := r.MainCause()
+		return main
+	}
+	if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == r.WaitingFor }); i >= 0 {
+		return r.Causes[i]
+	}
+	return spans.Delay{Cause: r.WaitingFor}
 }

@@ -4,7 +4,9 @@ package analysis
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -20,6 +22,8 @@ type Run struct {
 	// to print.
 	Label  string
 	Engine *spans.Engine
+	// Host is the pod or the host, if the source says.
+	Host string
 	// Tenant is set if the requests of all other tenants were left out.
 	Tenant string
 	// Requests are in order of arrival. They leave out the parents of n > 1
@@ -34,18 +38,19 @@ type Run struct {
 	From time.Time
 	// Status is set if the engine was running when its recorder was read.
 	Status spans.Optional[tracefile.Status]
-	// Gaps holds the inter-token gaps of requests and steps.
-	Gaps *Distribution
+	// Stats are of the time from Since to Until.
+	Stats *Stats
 	// Anatomy is what the steps said of their phases and operators.
 	Anatomy Anatomy
 	// Incomplete says why the source gave less than it has, if it did.
 	Incomplete []sources.Incomplete
+	// Losses mark what the engine's process could not write.
+	Losses []spans.Loss
 
-	file, process string
-	// arrivals holds all the requests, even after [Find] has left some out.
-	arrivals []*spans.Request
-	// These are the parts of the run's duration that are not [Run.Counted].
-	uncountedBefore, uncountedAfter time.Duration
+	file, service, instance string
+	// byID has the requests in order of arrival, even those that [Find] has left out.
+	byID     map[string][]*spans.Request
+	sampling Sampling
 	// to is set if a filter has left out what began after it.
 	to time.Time
 	// lastTrace is that of the step that was read last.
@@ -58,18 +63,20 @@ type Step struct {
 	Number   int64
 	Start    time.Time
 	Duration time.Duration
-	Weight   float64
-	Heaviest spans.Share
-	KVUsage  spans.Optional[float64]
+	// Busy is as [spans.Step.Busy], and Stall and Slowdown are as in the record.
+	Busy, Stall, Slowdown time.Duration
+	Weight                float64
+	Heaviest              spans.Share
+	KVUsage               spans.Optional[float64]
 
 	BatchSize, Waiting                           int32
 	PrefillTokens, RecomputeTokens, OutputTokens int32
-	RejectedDraftTokens                          int32
+	DraftTokens, AcceptedTokens                  int32
 	DecodeTokens, Running                        int32
 	Context, PrefillAttention                    int
-	Stalled, Profiled                            bool
-	// nth counts the steps that came before it in its trace.
-	nth int32
+	Profiled                                     bool
+	// placeInTrace counts the steps that came before it in its trace.
+	placeInTrace int32
 	// Gaps are the inter-token gaps that the step ended.
 	Gaps []spans.Gaps
 
@@ -88,22 +95,22 @@ func (r *Run) addRequest(request *spans.Request) {
 	}
 	r.cover(request.Arrived, End(request))
 	r.Requests = append(r.Requests, request)
-	r.addGaps(request.Tally.Gaps, draw{request.Weight, float64(len(request.Tally.Gaps))})
+	r.sampling.add(request)
 }
 
 func (r *Run) addStep(record *spans.Step, whole bool) {
 	step := &Step{
-		Number: record.Number, Start: record.Start, Duration: max(record.Duration(), 0), Weight: record.Weight,
-		Heaviest: record.Heaviest, KVUsage: record.KVUsage, Stalled: record.Stall > 0, Profiled: record.Profiled,
+		Number: record.Number, Start: record.Start, Duration: max(record.Duration(), 0), Busy: record.Busy(), Weight: record.Weight,
+		Heaviest: record.Heaviest, KVUsage: record.KVUsage, Stall: record.Stall, Slowdown: record.Slowdown, Profiled: record.Profiled,
 		BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
 		PrefillTokens: int32(record.PrefillTokens), RecomputeTokens: int32(record.RecomputeTokens),
-		OutputTokens:        int32(record.Tally.OutputTokens),
-		RejectedDraftTokens: int32(max(record.Speculation.DraftTokens-record.Speculation.AcceptedTokens(), 0)),
-		DecodeTokens:        int32(record.DecodeTokens), Running: int32(record.Running),
+		OutputTokens: int32(record.Tally.OutputTokens),
+		DraftTokens:  int32(record.Speculation.DraftTokens), AcceptedTokens: int32(record.Speculation.AcceptedTokens()),
+		DecodeTokens: int32(record.DecodeTokens), Running: int32(record.Running),
 		Context: record.ContextTokens, PrefillAttention: record.PrefillAttention, Gaps: record.Tally.Gaps,
 	}
 	if n := len(r.Steps); n > 0 && record.Span.TraceID == r.lastTrace {
-		step.nth = r.Steps[n-1].nth + 1
+		step.placeInTrace = r.Steps[n-1].placeInTrace + 1
 	}
 	r.lastTrace = record.Span.TraceID
 	r.Anatomy.add(record)
@@ -113,40 +120,50 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 	}
 	r.Steps = append(r.Steps, step)
 	r.cover(record.Start, record.End)
-	r.addGaps(record.Tally.Gaps, step.draw())
-}
-
-func (r *Run) addGaps(groups []spans.Gaps, from draw) {
-	for _, gaps := range groups {
-		if gaps.Count > 0 {
-			r.Gaps.add(gaps.Total/time.Duration(gaps.Count), gaps.Count, from)
-		}
-	}
 }
 
 func (r *Run) cover(start, end time.Time) {
 	if r.Start.IsZero() || start.Before(r.Start) {
 		r.Start = start
 	}
-	r.End = slices.MaxFunc([]time.Time{r.End, start, end}, time.Time.Compare)
+	r.End = later(r.End, later(start, end))
 }
 
 // finish is called once all records are in.
 func (r *Run) finish() {
-	// Totals are of what has ended, so a rate must not be spread over more time than that.
-	start, end := r.Since(), r.countedEnd()
 	r.dropOutdated()
 	for _, request := range r.Open {
 		r.cover(request.Arrived, End(request))
 	}
-	if end.IsZero() {
-		start, end = r.End, r.End
-	}
-	r.uncountedBefore, r.uncountedAfter = start.Sub(r.Start), r.End.Sub(end)
-	r.arrivals = r.All()
 	slices.SortStableFunc(r.Requests, byArrival)
 	slices.SortStableFunc(r.Open, byArrival)
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
+	r.byID = map[string][]*spans.Request{}
+	for _, request := range r.All() {
+		r.byID[request.ID] = append(r.byID[request.ID], request)
+	}
+	r.sampling.MissingSteps = r.missingSteps()
+	r.Stats = r.Split(r.Since(), r.Until(), 1)[0]
+}
+
+func (r *Run) missingSteps() int64 {
+	// A file may begin long after its engine did, so steps count from the first that it mentions.
+	first, last := int64(math.MaxInt64), int64(0)
+	if n := len(r.Steps); n > 0 {
+		first, last = r.Steps[0].Number, r.Steps[n-1].Number
+	}
+	// The steps that requests have outside a range were not asked for.
+	if narrowed := !r.From.IsZero() || !r.to.IsZero(); !narrowed || len(r.Steps) == 0 || r.Steps[0].Weight != 1 {
+		for _, request := range r.Requests {
+			for _, steps := range request.Steps {
+				first, last = min(first, steps.First), max(last, steps.Last)
+			}
+		}
+	}
+	if first > last {
+		return 0
+	}
+	return max(last-first+1-int64(len(r.Steps)), 0)
 }
 
 // dropOutdated leaves of each open request only its latest record, since several
@@ -162,28 +179,11 @@ func (r *Run) dropOutdated() {
 	latest := map[identity]*spans.Request{}
 	for _, request := range slices.Concat(r.Open, r.Requests) {
 		k := identity{request.ID, request.Arrived.UnixNano()}
-		if known := latest[k]; known == nil || !IsOpen(request) || Duration(request) > Duration(known) {
+		if known := latest[k]; known == nil || !IsOpen(request) || request.Duration() > known.Duration() {
 			latest[k] = request
 		}
 	}
 	r.Open = slices.DeleteFunc(r.Open, func(open *spans.Request) bool { return latest[identity{open.ID, open.Arrived.UnixNano()}] != open })
-}
-
-// countedEnd is the end of the time that rates are of. Requests that outlast a filter's
-// range are in the totals, so each adds the mean time between the ends in the range.
-// To count up to the last end would let one long request spread the others over its life.
-func (r *Run) countedEnd() time.Time {
-	var all, inRange float64
-	for _, request := range r.Requests {
-		if all += request.Weight; !End(request).After(r.Until()) {
-			inRange += request.Weight
-		}
-	}
-	if inRange == 0 || r.Until().Equal(r.End) {
-		return r.End
-	}
-	counted := float64(r.Until().Sub(r.Since())) * all / inRange
-	return r.Since().Add(time.Duration(min(counted, float64(r.End.Sub(r.Since())))))
 }
 
 // Since is when the source begins to have all of the run. Requests may be older.
@@ -202,11 +202,8 @@ func (r *Run) Until() time.Time {
 	return r.End
 }
 
-// Counted is the part of [Run.Duration] that totals and rates are of.
-func (r *Run) Counted() time.Duration { return r.Duration() - r.uncountedBefore - r.uncountedAfter }
-
-// CountedFrom is when that part begins.
-func (r *Run) CountedFrom() time.Time { return r.Start.Add(r.uncountedBefore) }
+// LongSilence is how long an engine with work may make no progress before that is said.
+const LongSilence = 2 * time.Second
 
 // Duration is the time from the run's first span to the end of its last.
 func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }
@@ -216,6 +213,29 @@ func (r *Run) All() []*spans.Request {
 	all := slices.Concat(r.Requests, r.Open)
 	slices.SortStableFunc(all, byArrival)
 	return all
+}
+
+// latestUses is how many uses of one id are searched, so that a search takes bounded time.
+const latestUses = 64
+
+// Named returns the request that had an id during some time. Clients may reuse an id, or
+// give none, and it returns nil rather than a guess.
+func (r *Run) Named(id string, from, to time.Time) (found *spans.Request) {
+	uses := r.byID[id]
+	if id == "" {
+		return nil
+	}
+	begun := sort.Search(len(uses), func(i int) bool { return uses[i].Arrived.After(to) })
+	for _, use := range uses[max(begun-latestUses, 0):begun] {
+		if len(uses) > 1 && End(use).Before(from) {
+			continue
+		}
+		if found != nil {
+			return nil
+		}
+		found = use
+	}
+	return found
 }
 
 func byArrival(a, b *spans.Request) int {

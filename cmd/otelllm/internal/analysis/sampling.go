@@ -1,68 +1,55 @@
 package analysis
 
 import (
+	"cmp"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// Sampling says how the source's spans stand to all that there were.
+// Sampling says how the source's records stand to all that there were.
 type Sampling struct {
-	// Sampled requests stand for more than themselves. Kept ones were exported
-	// only because they failed or missed their SLO, and stand for none.
-	Sampled, Kept int
-	// OnlyKept means that there is nothing else, so the summary describes the
-	// kept requests themselves.
-	OnlyKept bool
+	// Records counts the ended requests in the source. The Sampled ones stand for more
+	// than themselves. Kept ones were exported only because they failed or missed their
+	// SLO, and stand for none.
+	Records, Sampled, Kept int
 	// MissingSteps are known, by their numbers, to be absent.
 	MissingSteps int64
-	// Estimated requests have times or counts that were inferred.
-	Estimated int
 }
 
 // Complete reports whether the source has every request, as far as it shows.
 func (s Sampling) Complete() bool { return s.Sampled == 0 && s.Kept == 0 }
 
-func (r *Run) sampling() Sampling {
-	var s Sampling
-	// A file may begin long after its engine did, so steps count from the first
-	// that it mentions.
-	first, last := int64(math.MaxInt64), int64(0)
-	if n := len(r.Steps); n > 0 {
-		first, last = r.Steps[0].Number, r.Steps[n-1].Number
+// OnlyKept reports whether there is nothing but kept requests. A run's stats then
+// describe those.
+func (s Sampling) OnlyKept() bool { return s.Kept > 0 && s.Kept == s.Records }
+
+func (s *Sampling) add(r *spans.Request) {
+	s.Records++
+	if r.Weight == 0 {
+		s.Kept++
+	} else if r.Weight > 1 {
+		s.Sampled++
 	}
-	for _, request := range r.Requests {
-		if request.Weight == 0 {
-			s.Kept++
-		} else if request.Weight > 1 {
-			s.Sampled++
-		}
-		if request.Estimated {
-			s.Estimated++
-		}
-		for _, steps := range request.Steps {
-			first, last = min(first, steps.First), max(last, steps.Last)
-		}
-	}
-	s.OnlyKept = s.Kept > 0 && s.Kept == len(r.Requests)
-	if narrowed := !r.From.IsZero() || !r.to.IsZero(); narrowed && len(r.Steps) > 0 && r.Steps[0].Weight == 1 {
-		// The steps that requests have outside the range were not asked for.
-		first, last = r.Steps[0].Number, r.Steps[len(r.Steps)-1].Number
-	}
-	if first <= last {
-		s.MissingSteps = max(last-first+1-int64(len(r.Steps)), 0)
-	}
-	return s
 }
 
-// A draw says how a record came to be in the sample: it stands for weight
-// records, and was one of so many that were taken or left together.
-type draw struct{ weight, together float64 }
+func (s *Sampling) merge(other Sampling) {
+	*s = Sampling{s.Records + other.Records, s.Sampled + other.Sampled, s.Kept + other.Kept, s.MissingSteps + other.MissingSteps}
+}
 
-func (s Sampling) draw(r *spans.Request) draw {
+// A draw is how a record came into the sample: its inverse-probability weight, and
+// the size of the cluster of records that were sampled with it.
+type draw struct{ weight, cluster float64 }
+
+// certain is the draw of a record that was not sampled.
+var certain = draw{1, 1}
+
+func drawOf(r *spans.Request) draw {
 	switch {
-	case s.OnlyKept:
-		return draw{1, 1}
+	case IsOpen(r):
+		return certain
 	case r.Role == spans.Sequence:
 		return draw{r.Weight, float64(max(r.N, 1))}
 	default:
@@ -70,48 +57,106 @@ func (s Sampling) draw(r *spans.Request) draw {
 	}
 }
 
-// draw allows for the steps of one trace being sampled together. The first n odd
-// numbers add up to n times n, so the size of the trace need not be known yet.
-func (s *Step) draw() draw { return draw{s.Weight, float64(2*s.nth + 1)} }
+// draw gives kept requests a weight if there are no others.
+func (s Sampling) draw(r *spans.Request) draw {
+	if s.OnlyKept() {
+		return certain
+	}
+	return drawOf(r)
+}
 
-// A Total estimates a sum over all records from those that were sampled.
+// draw treats the steps of a trace as one cluster. A cluster of n like steps has n²
+// times the variance of one, and n is not known until the trace ends. So each step
+// adds the increase, (k+1)² − k² for the k steps before it.
+func (s *Step) draw() draw { return draw{s.Weight, float64(2*s.placeInTrace + 1)} }
+
+// A Total is the Horvitz-Thompson estimate of a sum over all records.
 type Total struct {
-	Value    float64
+	Value float64
+	// Untold counts the records that should have added to it, but did not say how much.
+	Untold   int
 	variance float64
 }
 
 func (t *Total) add(amount float64, from draw) {
 	t.Value += from.weight * amount
-	t.variance += from.weight * max(from.weight-1, 0) * from.together * amount * amount
+	t.variance += from.weight * max(from.weight-1, 0) * from.cluster * amount * amount
+}
+
+func (t *Total) addOptional(amount spans.Optional[int], from draw) {
+	if !amount.Known {
+		t.Untold++
+	}
+	t.add(float64(amount.Value), from)
 }
 
 // Plus returns the sum of two totals.
 func (t Total) Plus(other Total) Total {
-	return Total{t.Value + other.Value, t.variance + other.variance}
+	return Total{t.Value + other.Value, t.Untold + other.Untold, t.variance + other.variance}
 }
 
-// draws is the number of equal, independent draws that would be as certain. It is
-// infinite if nothing was sampled.
-func (t Total) draws() float64 {
+// effectiveSize is the effective sample size. It is infinite if nothing was sampled.
+func (t Total) effectiveSize() float64 {
 	if t.variance == 0 {
 		return math.Inf(1)
 	}
 	return t.Value * t.Value / t.variance
 }
 
-// Margin is how far from Value the true sum may lie, about 19 times in 20. It is
-// 0 if nothing was sampled. The second term is for a small sample, whose variance
-// is lowest just when its sum is too low.
-func (t Total) Margin() float64 { return 2*math.Sqrt(t.variance) + 2*t.Value/t.draws() }
+// smallestSample is the effective size below which a sample gives no figure.
+const smallestSample = 5
 
-// shareBounds is Wilson's 95% interval for a share of a sampled count.
-func shareBounds(share float64, of Total) (low, high float64) {
-	k := 4 / of.draws()
-	lowest := func(share float64) float64 {
-		return max(share+k/2-math.Sqrt(k*share*(1-share)+k*k/4), 0) / (1 + k)
+// Reliable reports whether the total rests on enough records for its margin to hold.
+func (t Total) Reliable() bool { return t.effectiveSize() >= smallestSample }
+
+// Margin is half the width of the 95% interval, and 0 if nothing was sampled. The
+// second term is for a small sample, whose variance is lowest just when its sum is too low.
+func (t Total) Margin() float64 { return 2*math.Sqrt(t.variance) + 2*t.Value/t.effectiveSize() }
+
+// Totals hold a total for each of some keys. The zero value is ready.
+type Totals[K cmp.Ordered] map[K]Total
+
+func (all *Totals[K]) add(key K, amount float64, from draw) {
+	var one Total
+	one.add(amount, from)
+	all.plus(key, one)
+}
+
+func (all *Totals[K]) plus(key K, t Total) {
+	if *all == nil {
+		*all = Totals[K]{}
 	}
+	(*all)[key] = (*all)[key].Plus(t)
+}
+
+// Merge adds other's totals.
+func (all *Totals[K]) Merge(other Totals[K]) {
+	for key, t := range other {
+		all.plus(key, t)
+	}
+}
+
+// Largest lists the keys, those with the largest totals first.
+func (all Totals[K]) Largest() []K {
+	return slices.SortedFunc(maps.Keys(all), func(a, b K) int { return cmp.Or(cmp.Compare(all[b].Value, all[a].Value), cmp.Compare(a, b)) })
+}
+
+// Sum is the total over all keys.
+func (all Totals[K]) Sum() (sum Total) {
+	for _, key := range all.Largest() { // A fixed order rounds the same way each time.
+		sum = sum.Plus(all[key])
+	}
+	return sum
+}
+
+// wilsonInterval is the 95% interval for a share of a sampled count.
+func wilsonInterval(share float64, of Total) (low, high float64) {
+	k := 4 / of.effectiveSize()
 	if k == 0 {
 		return share, share
+	}
+	lowest := func(share float64) float64 {
+		return max(share+k/2-math.Sqrt(k*share*(1-share)+k*k/4), 0) / (1 + k)
 	}
 	return lowest(share), 1 - lowest(1-share)
 }

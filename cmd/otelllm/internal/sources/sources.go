@@ -33,10 +33,12 @@ func (f Files) Read(ctx context.Context, _ Filter, observer tracefile.Observer, 
 
 // Read calls each for the records of a source that pass a filter. It is an error
 // if the source has records, but the filter leaves nothing of use. The source's marks
-// of loss are handed on as records too, and the observer is warned of their sums.
+// of loss are handed on as records too, and the observer is warned of their sums. A
+// request that both a proxy and its engine recorded comes once, from the engine.
 func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	sieve := sieve{Filter: filter}
 	var losses lossTotals
+	var twins twins
 	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
 		if !sieve.passes(entry.Record) {
 			return
@@ -44,11 +46,15 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 		if loss, ok := entry.Record.(*spans.Loss); ok {
 			losses.add(*loss)
 		}
-		each(entry)
+		// Both records may explain the one request that is asked about.
+		if filter.Request != "" || !twins.hold(entry) {
+			each(entry)
+		}
 	})
 	if err != nil {
 		return err
 	}
+	twins.release(each)
 	if observer.Warn != nil {
 		for _, loss := range losses {
 			observer.Warn(describe(loss))

@@ -12,7 +12,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/spans"
@@ -126,18 +125,17 @@ func Runs(before, after []*analysis.Run, matters float64) *Comparison {
 // latest leaves out the runs that were over before their model's last run, or fleet
 // of runs, began. A file that is appended to holds such, and they are another experiment.
 func latest(runs []*analysis.Run) []*analysis.Run {
-	byModel := map[string][]*analysis.Run{}
-	for _, run := range runs {
-		if len(run.Requests) > 0 {
-			byModel[run.Engine.Model] = append(byModel[run.Engine.Model], run)
+	last := map[string]*analysis.Group{}
+	for _, fleet := range analysis.Fleets(runs) {
+		model := fleet.Runs[0].Engine.Model
+		if fleet.Sampling.Records > 0 && (last[model] == nil || fleet.From.After(last[model].From)) {
+			last[model] = fleet
 		}
 	}
-	began := map[string]time.Time{}
-	for model, its := range byModel {
-		spells := newClock(its).spells
-		began[model] = spells[len(spells)-1][0]
-	}
-	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool { return run.CountedFrom().Before(began[run.Engine.Model]) })
+	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool {
+		fleet := last[run.Engine.Model]
+		return fleet != nil && run.Since().Before(fleet.From)
+	})
 }
 
 // A draw says how many times each block is taken.
@@ -171,7 +169,7 @@ type pair struct {
 
 func (p *pair) luckFactor() float64 {
 	switch {
-	case p.before.prompts.alike(p.after.prompts) && p.before.arriving.alike(p.after.arriving):
+	case p.before.sameTraffic(p.after):
 		// The same requests came at the same times, so neither had the worse luck.
 		return 1
 	case p.before.fellBehind() && p.after.fellBehind():
@@ -205,8 +203,10 @@ func (p *pair) judge(d definition) Figure {
 // judgeCause measures against the whole request, since it is no regression if a
 // cause of a microsecond doubles.
 func (p *pair) judgeCause(cause spans.Cause) Figure {
-	of := func(s *side, d *draw) float64 { return s.causes[cause].over(&s.explained, d) }
-	whole := p.before.length.over(&p.before.count, &eachOnce)
+	of := func(s *side, d *draw) float64 {
+		return s.mean(d, func(b *analysis.Breakdown) analysis.Total { return b.Causes[cause] })
+	}
+	whole := p.before.mean(&eachOnce, func(b *analysis.Breakdown) analysis.Total { return b.Time })
 	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: Seconds, Before: of(p.before, &eachOnce), After: of(p.after, &eachOnce)}
 	f.Change = (f.After - f.Before) / whole
 	f.Noise = p.luck * p.noise(of, func(before, after float64) float64 { return (after - before) / whole })

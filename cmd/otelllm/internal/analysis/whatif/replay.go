@@ -74,7 +74,7 @@ func (p *Predictor) replay(ctx context.Context, settings Settings, order []int, 
 	if !p.recording.fits(settings.Limits, policy) {
 		policy = p.matches[0].policy
 	}
-	engine, gaps := batching.New(settings.Limits, policy), analysis.NewDistribution()
+	engine, gaps := batching.New(settings.Limits, policy), new(analysis.Distribution)
 	addGaps := func(seconds float64, count int) { gaps.Add(time.Duration(seconds*1e9), float64(count)) }
 
 	// A step is planned at now, and the device is done with the earlier ones at end.

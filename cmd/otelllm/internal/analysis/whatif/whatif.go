@@ -94,7 +94,7 @@ func New(ctx context.Context, run *analysis.Run, options Options) (*Predictor, e
 	if run.Engine.BlockSize > 0 {
 		p.Recorded.Blocks = run.Engine.KVBlocks
 	}
-	p.Measured = rec.measure(run.Gaps, options.SLO)
+	p.Measured = rec.measure(&run.Stats.Gap, options.SLO)
 	p.matches = rec.bestMatches(p.Recorded.Limits)
 	if len(p.matches) == 0 {
 		p.Declined = "a recorded request is longer than the KV cache, so the engine counts its blocks in another way than the replay does"

@@ -95,7 +95,7 @@ func decidedAfter(r *spans.Request) time.Duration {
 	if length, known := r.EndToEnd(); known {
 		return max(length, 0)
 	}
-	return analysis.Duration(r)
+	return r.Duration()
 }
 
 func caveats(r *spans.Request) []string {

@@ -70,7 +70,7 @@ func newRequestLine(r *spans.Request) requestLine {
 	culprit, _ := r.WorstGap.Culprit()
 	main, _ := r.MainCause()
 	l := requestLine{
-		ID: analysis.Name(r), Outcome: analysis.Outcome(r), EndToEnd: seconds(analysis.Duration(r)), Budget: map[string]float64{}, Causes: []delay{},
+		ID: analysis.Name(r), Outcome: analysis.Outcome(r), EndToEnd: seconds(r.Duration()), Budget: map[string]float64{}, Causes: []delay{},
 		WorstGap: orNull(seconds(r.WorstGap.Duration), r.WorstGap.Token > 0), CulpritID: text(culprit.ID),
 		FirstToken: orNull(seconds(wait), came), Tenant: text(r.Tenant), Cause: text(main.Cause), Estimated: r.CausesEstimated,
 		GapCause: text(r.WorstGap.Cause), EngineTime: orNull(seconds(r.EngineTime), r.EngineTime > 0), Summary: text(r.Summary()),

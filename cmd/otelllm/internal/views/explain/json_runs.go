@@ -3,6 +3,7 @@ package explain
 import (
 	"bufio"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -68,47 +69,53 @@ type tenant struct {
 func writeRunLines(w io.Writer, runs []*analysis.Run) error {
 	out := bufio.NewWriter(w)
 	for _, run := range runs {
-		if err := human.WriteJSONLine(out, newRunLine(NewOverview(run))); err != nil {
+		if err := human.WriteJSONLine(out, newRunLine(Overview{analysis.NewGroup(run)})); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
 }
 
-func newRunLine(o *Overview) runLine {
+func newRunLine(o Overview) runLine {
 	rate := func(t analysis.Total) *float64 {
 		rate, _, ok := o.Rate(t)
-		return orNull(rate, ok)
+		return orNull(rate, ok && t.Untold == 0)
 	}
 	met, _, _, judged := o.MetShare()
+	engine := o.Runs[0].Engine
 	l := runLine{
-		Model: o.Engine.Model, Engine: o.Engine.Name, Run: o.Engine.Run, Start: o.Since().UTC(), Duration: seconds(o.Until().Sub(o.Since())),
-		Sampled: !o.Sampling.Complete() || o.Gaps.Sampled(), Notes: o.Notes(),
-		Requests: o.Summary.Requests.Value, Open: len(o.Open), Outcomes: map[spans.Outcome]float64{},
-		PromptTokens: orNull(o.PromptTokens.Value, o.UncountedPrompts == 0), OutputTokens: orNull(o.OutputTokens.Value, o.UncountedOutputs == 0),
-		Throughput: rate(o.OutputTokens), Goodput: rate(o.Good), Met: orNull(met, judged),
-		Queue: newLatency(o.Queue), FirstToken: newLatency(o.FirstToken), Gap: newLatency(o.Gaps),
-		WorstGap: newLatency(o.WorstGap), PerToken: newLatency(o.PerToken), EndToEnd: newLatency(o.EndToEnd),
-		Causes: meanDelays(&o.Mean), Tenants: []tenant{},
-		Slowest: map[string][]meanDelay{
-			"ttft": meanDelays(&o.Slowest[analysis.FirstToken]), "worst_gap": meanDelays(&o.Slowest[analysis.WorstGap]), "e2e": meanDelays(&o.Slowest[analysis.Whole]),
-		},
+		Model: engine.Model, Engine: engine.Name, Run: engine.Run, Start: o.From.UTC(), Duration: seconds(o.Period()),
+		Sampled: !o.Sampling.Complete() || o.Gap.Sampled() || slices.ContainsFunc(o.Runs, sampledByCallers), Notes: o.Notes(),
+		Requests: o.Requests.Value, Open: o.Open.Count(), Outcomes: map[spans.Outcome]float64{},
+		PromptTokens: told(o.PromptTokens), OutputTokens: told(o.OutputTokens),
+		Throughput: rate(o.Emitted), Goodput: rate(o.Good), Met: orNull(met, judged),
+		Queue: newLatency(&o.Queue), FirstToken: newLatency(&o.FirstToken), Gap: newLatency(&o.Gap),
+		WorstGap: newLatency(&o.WorstGap), PerToken: newLatency(&o.PerToken), EndToEnd: newLatency(&o.EndToEnd),
+		Causes: meanDelays(o.All()), Tenants: []tenant{}, Slowest: map[string][]meanDelay{},
 	}
-	if o.UncountedOutputs > 0 {
-		l.Throughput = nil
+	for m, name := range map[analysis.Measure]string{analysis.FirstToken: "ttft", analysis.WorstGap: "worst_gap", analysis.Whole: "e2e"} {
+		l.Slowest[name] = meanDelays(o.Bands(m, 0.99, 1)[0])
 	}
 	for outcome, n := range o.Outcomes {
 		l.Outcomes[outcome] = n.Value
 	}
-	for _, t := range o.Tenants {
+	if o.Runs[0].Tenant != "" {
+		return l // What the others lost to this one is in requests that were left out.
+	}
+	for _, t := range o.Tenants() {
 		l.Tenants = append(l.Tenants, tenant{
-			Tenant: t.Name, Requests: t.Requests.Value, Caused: t.Caused.Value, Suffered: t.Suffered.Value,
-			PromptTokens: orNull(t.PromptTokens.Value, t.UncountedPrompts == 0), OutputTokens: orNull(t.OutputTokens.Value, t.UncountedOutputs == 0),
-			EngineTime: orNull(t.EngineTime.Value, t.EngineTime.Value > 0),
+			Tenant: t.Key, Requests: t.Requests.Value, Caused: o.Blamed[t.Key].Value, Suffered: t.Suffered().Value,
+			PromptTokens: told(t.PromptTokens), OutputTokens: told(t.OutputTokens), EngineTime: orNull(t.EngineTime.Value, t.EngineTime.Value > 0),
 		})
 	}
 	return l
 }
+
+func sampledByCallers(run *analysis.Run) bool {
+	return slices.ContainsFunc(run.Losses, func(l spans.Loss) bool { return l.Reason == spans.LossCallerUnsampled })
+}
+
+func told(t analysis.Total) *float64 { return orNull(t.Value, t.Untold == 0) }
 
 func newLatency(d *analysis.Distribution) *latency {
 	if d.Empty() {
@@ -122,12 +129,11 @@ func newLatency(d *analysis.Distribution) *latency {
 }
 
 func meanDelays(band *analysis.Band) (delays []meanDelay) {
-	// A field means the same in every line, so a wider tail does not stand in for the 1%.
-	if !band.Known || band.From > 0 && band.From < 0.99 {
+	if !band.Known {
 		return nil
 	}
-	for _, cause := range band.Causes() {
-		spent, _ := band.Cause(cause)
+	for _, cause := range band.Causes.Largest() {
+		spent, _ := band.Portion(band.Causes[cause])
 		delays = append(delays, meanDelay{cause, seconds(spent)})
 	}
 	return delays

@@ -12,49 +12,73 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// An Overview puts a run's summary into words, for a terminal or a page.
-type Overview struct {
-	*analysis.Run
-	*analysis.Summary
-}
-
-// NewOverview sums up a run.
-func NewOverview(run *analysis.Run) *Overview { return &Overview{Run: run, Summary: run.Summarize()} }
+// An Overview puts a group's stats into words, for a terminal or a page.
+type Overview struct{ *analysis.Group }
 
 // Estimate writes a value as it is or, if it has a margin, as in "~750 ±300".
-func Estimate[N float64 | time.Duration](value, margin N, write func(N) string) string {
+func Estimate(value, margin float64, write func(float64) string) string {
 	if margin > 0 {
 		return "~" + write(value) + " ±" + write(margin)
 	}
 	return write(value)
 }
 
-// Count writes a total of requests or tokens.
-func Count(t analysis.Total) string { return Estimate(t.Value, t.Margin(), human.Count) }
-
-// Tokens writes a total of tokens that some requests may not have told.
-func Tokens(t analysis.Total, uncounted int) string {
+// total writes a total that may be from a sample, and that some records may not have told.
+func total(t analysis.Total, write func(float64) string) string {
 	switch {
-	case uncounted == 0:
-		return Count(t)
-	case t.Value == 0:
+	case t.Untold > 0 && t.Value == 0:
 		return "unknown"
+	case !t.Reliable():
+		return "some"
+	case t.Untold > 0:
+		return "at least " + Estimate(t.Value, t.Margin(), write)
 	default:
-		return "at least " + Count(t)
+		return Estimate(t.Value, t.Margin(), write)
 	}
 }
+
+// Count writes a total of requests or tokens.
+func Count(t analysis.Total) string { return total(t, human.Count) }
 
 // Seconds writes a total of seconds.
 func Seconds(t analysis.Total) string {
-	return Estimate(time.Duration(t.Value*1e9), time.Duration(t.Margin()*1e9), human.Duration)
+	return total(t, func(s float64) string { return human.Duration(analysis.Seconds(s)) })
 }
 
-// EngineTime writes a tenant's, which only steps can tell.
-func EngineTime(t *analysis.Tenant) string {
-	if t.EngineTime.Value == 0 {
-		return "unknown"
+// Mean writes the mean length of some requests, marked if they are a sample.
+func (o Overview) Mean(band *analysis.Band) string {
+	return o.roughly() + human.Duration(band.Length())
+}
+
+// roughly is the mark of a figure that is from a sample, and has no margin.
+func (o Overview) roughly() string {
+	if o.Sampling.Sampled > 0 {
+		return "~"
 	}
-	return Seconds(t.EngineTime)
+	return ""
+}
+
+// TenantTable has the headings, and then a row for each of the first n tenants. It is
+// empty without tenants, and for one whose neighbours' requests were left out.
+func (o Overview) TenantTable(n int) (rows [][]string, more int) {
+	tenants := o.Tenants()
+	if len(tenants) == 0 || o.Runs[0].Tenant != "" {
+		return nil, 0
+	}
+	rows = [][]string{{"", "requests", "output tokens", "engine time", "delay caused", "delay suffered", "most from"}}
+	for _, t := range tenants[:min(len(tenants), n)] {
+		engineTime, mostFrom := "unknown", "–"
+		if t.EngineTime.Value > 0 {
+			engineTime = Seconds(t.EngineTime)
+		}
+		if len(t.Blamed) > 0 {
+			mostFrom = human.Text(t.Blamed.Largest()[0])
+		}
+		rows = append(rows, []string{
+			human.Text(t.Key), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Blamed[t.Key]), Seconds(t.Suffered()), mostFrom,
+		})
+	}
+	return rows, max(len(tenants)-n, 0)
 }
 
 // Quantile writes a quantile and, if it is from a sample, the range that it lies
@@ -72,7 +96,7 @@ func Quantile(d *analysis.Distribution, q float64) (value, within string) {
 
 // SLO writes the share that met the SLO, and how that is known. Both are empty if
 // it is not.
-func (o *Overview) SLO() (share, detail string) {
+func (o Overview) SLO() (share, detail string) {
 	switch met, low, high, ok := o.MetShare(); {
 	case !ok:
 		return "", ""
@@ -84,7 +108,7 @@ func (o *Overview) SLO() (share, detail string) {
 }
 
 // Wasted writes a total that steps add to, and which may lack some steps' part.
-func (o *Overview) Wasted(t analysis.Total) string {
+func (o Overview) Wasted(t analysis.Total) string {
 	if o.Sampling.MissingSteps > 0 && t.Value > 0 && t.Margin() == 0 {
 		return "~" + Count(t)
 	}
@@ -92,7 +116,7 @@ func (o *Overview) Wasted(t analysis.Total) string {
 }
 
 // Endings lists the outcomes with their counts, as in "38 stop, 2 abort".
-func (o *Overview) Endings() string {
+func (o Overview) Endings() string {
 	var words []string
 	for _, outcome := range spans.Outcomes() {
 		switch n, seen := o.Outcomes[outcome]; {
@@ -109,59 +133,60 @@ func (o *Overview) Endings() string {
 	return strings.Join(words, ", ")
 }
 
-// Waste lists the tokens that were computed in vain.
-func (o *Overview) Waste() string {
+// WastedTokens lists the tokens that were computed in vain.
+func (o Overview) WastedTokens() string {
 	var words []string
 	add := func(tokens analysis.Total, why string) {
 		if tokens.Value > 0 {
 			words = append(words, o.Wasted(tokens)+" "+why)
 		}
 	}
-	add(o.Summary.Waste.Unfinished, "in unfinished requests")
-	add(o.Summary.Waste.Recomputed, "recomputed")
-	add(o.Summary.Waste.RejectedDrafts, "in rejected drafts")
-	if len(o.Steps) == 0 {
+	add(o.Waste.Unfinished, "in unfinished requests")
+	add(o.Waste.Recomputed, "recomputed")
+	add(o.Waste.RejectedDrafts, "in rejected drafts")
+	if o.Steps.Count.Value == 0 {
 		return cmp.Or(strings.Join(words, ", "), "none in unfinished requests") + "; the rest needs steps"
 	}
 	return cmp.Or(strings.Join(words, ", "), "none seen")
 }
 
-func (o *Overview) anyRequest(is func(*spans.Request) bool) bool {
-	return slices.ContainsFunc(o.Run.Requests, is)
-}
-
-func hasEstimatedCauses(r *spans.Request) bool { return r.CausesEstimated && r.Outputs > 0 }
-
 // Notes says what the input lacks, and what that does to the figures.
-func (o *Overview) Notes() []string {
+func (o Overview) Notes() []string {
 	notes := []string{}
 	note := func(when bool, format string, args ...any) {
-		if when {
-			notes = append(notes, fmt.Sprintf(format, args...))
+		text := fmt.Sprintf(format, args...)
+		if when && !slices.Contains(notes, text) {
+			notes = append(notes, text)
 		}
 	}
-	for _, why := range o.Incomplete {
-		notes = append(notes, "The input is incomplete: "+why.Error()+".")
+	var from time.Time
+	var steps int64
+	for _, run := range o.Runs {
+		for _, why := range run.Incomplete {
+			note(true, "The input is incomplete: %s.", why)
+		}
+		steps += int64(len(run.Steps))
+		if run.From.After(run.Start) && run.From.After(from) {
+			from = run.From
+		}
 	}
-	s, requests, steps := o.Sampling, len(o.Run.Requests), len(o.Steps)
+	s, tenant := o.Sampling, o.Runs[0].Tenant
 	note(s.Sampled > 0, "The input was sampled: it has %s of about %s. Totals and percentiles are weighted estimates, "+
-		"within their margins about 19 times in 20. What the sample is too small for is left out, and lists and maxima miss what it lacks.",
-		human.Of(requests-s.Kept, "request"), human.Count(o.Summary.Requests.Value))
-	note(s.Kept > 0 && !s.OnlyKept, "The input also has %s kept only for failing or missing an SLO; these count in lists and maxima, not in totals or percentiles.",
+		"within their margins about 19 times in 20. Means, shares, lists and maxima are those of the sample.",
+		human.Of(s.Records-s.Kept, "request"), human.Count(o.Requests.Value))
+	note(s.Kept > 0 && !s.OnlyKept(), "The input also has %s kept only for failing or missing an SLO; these count in lists and maxima, not in totals or percentiles.",
 		human.Of(s.Kept, "request"))
-	note(s.OnlyKept, "The input was sampled, and has only the %s kept for failing or missing an SLO. The figures describe these, not the whole run.",
+	note(s.OnlyKept(), "The input was sampled, and has only the %s kept for failing or missing an SLO. The figures describe these, not the whole run.",
 		human.Of(s.Kept, "request"))
-	note(requests == 0, "The input has no requests: they were not sampled, or had not ended.")
-	note(o.Status.Value.Stalled >= analysis.LongSilence, "The engine has work, but has made no step and no output for %s.", human.Duration(o.Status.Value.Stalled))
-	note(o.From.After(o.Start), "The input was read back to %s, and what had ended by then is left out.", human.Time(o.From))
-	note(len(o.Open) > 0, "It has %s, in lists but not in totals or percentiles.", human.Of(len(o.Open), "open request"))
-	note(o.Tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(o.Tenant))
-	note(s.MissingSteps > 0, "Of at least %[2]s steps it has %[1]s; the others were not sampled, or were lost. Requests explain themselves without them.",
-		human.Count(steps), human.Count(int64(steps)+s.MissingSteps))
-	note(o.anyRequest(hasEstimatedCauses), "The causes of requests that were in no step, as behind a proxy, are estimates.")
-	note(o.anyRequest(func(r *spans.Request) bool { return r.Scheduled.IsZero() && r.Budget[spans.PartPrefill] > 0 }),
-		"Where it did not say when a request began to run, prefill includes the queue.")
-	note(s.Estimated > 0, "Some times or counts are estimates in %s.", human.Of(s.Estimated, "request"))
+	note(s.Records == 0, "The input has no requests: they were not sampled, or had not ended.")
+	note(!from.IsZero(), "The input was read back to %s, and what had ended by then is left out.", human.Time(from))
+	note(o.Open.Count() > 0, "It has %s, in lists but not in totals or percentiles.", human.Of(o.Open.Count(), "open request"))
+	note(tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(tenant))
+	note(s.MissingSteps > 0, "Of at least %s steps it has %s; the others were not sampled, or were lost. Requests explain themselves without them.",
+		human.Count(steps+s.MissingSteps), human.Count(steps))
+	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.CausesEstimated && r.Served() }),
+		"Some causes are estimates, as they are for requests that were in no step.")
+	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.Estimated }), "Some requests' times or counts are estimates.")
 	return notes
 }
 
@@ -172,10 +197,10 @@ type Latency struct {
 }
 
 // Latencies lists the run's distributions, empty ones too.
-func (o *Overview) Latencies() []Latency {
+func (o Overview) Latencies() []Latency {
 	return []Latency{
-		{"Queue", o.Queue}, {"First token", o.FirstToken}, {"Inter-token gap", o.Gaps},
-		{"Worst gap", o.WorstGap}, {"Time per token", o.PerToken}, {"End to end", o.EndToEnd},
+		{"Queue", &o.Queue}, {"First token", &o.FirstToken}, {"Inter-token gap", &o.Gap},
+		{"Worst gap", &o.WorstGap}, {"Time per token", &o.PerToken}, {"End to end", &o.EndToEnd},
 	}
 }
 
@@ -196,7 +221,7 @@ func storyOf(r *spans.Request, m analysis.Measure) any {
 }
 
 // ranking returns up to n of the worst requests by a measure.
-func (o *Overview) ranking(m analysis.Measure, n int) (worst []*spans.Request) {
+func (o Overview) ranking(m analysis.Measure, n int) (worst []*spans.Request) {
 	told := map[any]bool{}
 	for _, r := range o.Worst(m) {
 		if story := storyOf(r, m); !told[story] && len(worst) < n {

@@ -35,7 +35,7 @@ func Headline(r *spans.Request) string {
 func Sentences(run *analysis.Run, r *spans.Request) []string {
 	sentences := []string{Headline(r), standing(r), Sentence(run, r, analysis.FirstToken), Sentence(run, r, analysis.WorstGap)}
 	for _, stage := range r.Stages {
-		if isNotable(stage.Duration, analysis.Duration(r)) {
+		if isNotable(stage.Duration, r.Duration()) {
 			sentences = append(sentences, "Its stage "+human.Text(stage.Name)+" took "+human.Duration(stage.Duration)+".")
 		}
 	}

@@ -98,8 +98,7 @@ func TestARunSaysWhyItWasSlowAndWhoDelayedWhom(t *testing.T) {
 		"The slowest 1% by first token took 310 ms, which went 65% to waiting for a free slot and 29% to other requests' prefill.",
 		"The slowest 1% by worst gap took 520 ms, which went 98% to other requests' prefill.",
 		"The slowest 1% by whole request took 1 s, which went 60% to other requests' prefill",
-		"Tenant big delayed tenant small by 600 ms in all (prefill). Tenant small delayed its own requests by 200 ms in all (slots).",
-		`"otelllm advise"`, "Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms",
+		"Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms big",
 		`Worst culprits "long\n" Of tenant big, and named by 1 request, which lost 600 ms`)
 
 	stalled := victim()
@@ -115,7 +114,7 @@ func TestARunAsJSON(t *testing.T) {
 		t.Fatal(err)
 	}
 	if got.Requests != 1 || got.FirstToken.Max != 0.31 || *got.Goodput != 1 || got.OutputTokens != nil || got.Throughput != nil || got.Gap != nil ||
-		got.Slowest["ttft"][0].Cause != spans.CauseSlots || got.Tenants[0].Tenant != "big" || got.Tenants[0].Caused != 0.6 {
+		got.Slowest["ttft"][0].Cause != spans.CauseSlots || got.Tenants[0].Tenant != "small" || got.Tenants[0].Caused != 0.2 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -160,14 +159,6 @@ func TestInsideAStep(t *testing.T) {
 		"A profiler slowed 2 steps", "forward 5 ms 50%", "profiled step aten::mm 6 ms 75%")
 }
 
-func TestEveryCauseHasAMeaning(t *testing.T) {
-	for _, cause := range spans.Causes() {
-		if meanings[cause] == "" {
-			t.Errorf("%s has none", cause)
-		}
-	}
-}
-
 func TestAParentsAliasFindsItsSequences(t *testing.T) {
 	parent, sequence := victim(), victim()
 	parent.ID, parent.Role, parent.Aliases = "pair", spans.Parent, []string{"gateway-7"}
@@ -189,9 +180,9 @@ func TestWhatWasLeftOutIsNotTakenForNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := NewOverview(runs[0])
-	expect(t, strings.Join(append(o.Notes(), o.Findings()...), " "), "The input is incomplete: the search stopped.", "delayed tenant "+request.Tenant)
-	if len(o.Tenants) > 0 {
-		t.Errorf("one tenant's requests give totals for all: %+v", o.Tenants[0])
+	o := Overview{analysis.NewGroup(runs...)}
+	expect(t, strings.Join(o.Notes(), " "), "The input is incomplete: the search stopped.")
+	if rows, _ := o.TenantTable(9); len(rows) > 0 {
+		t.Errorf("one tenant's requests give totals for all: %q", rows)
 	}
 }

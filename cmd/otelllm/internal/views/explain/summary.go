@@ -24,15 +24,16 @@ const (
 func writeSummary(w io.Writer, runs []*analysis.Run) error {
 	var p page
 	for _, run := range runs {
-		o := NewOverview(run)
+		o := Overview{analysis.NewGroup(run)}
+		p.linef("%s: %s from %s", run.Label, human.Duration(o.Period()), human.Time(o.From))
 		p.totals(o)
 		p.sentences("Why it was slow", o.Findings())
 		p.latencies(o)
 		p.causes(o)
 		p.parts(o)
 		p.tenants(o)
-		p.anatomy(o)
-		p.worst(o)
+		p.anatomy(&run.Anatomy)
+		p.worst(run, o)
 		p.linef("")
 	}
 	p.linef("Add --request ID to see one request.")
@@ -49,12 +50,11 @@ func (p *page) sentences(title string, sentences []string) {
 	}
 }
 
-func (p *page) totals(o *Overview) {
-	p.linef("%s: %s from %s", o.Label, human.Duration(o.Until().Sub(o.Since())), human.Time(o.Since()))
+func (p *page) totals(o Overview) {
 	row := func(name, text string) { p.paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), text) }
-	if o.Summary.Requests.Value > 0 {
-		row("Requests", Count(o.Summary.Requests)+" ("+o.Endings()+")")
-		row("Tokens", Tokens(o.PromptTokens, o.UncountedPrompts)+" prompt, "+Tokens(o.OutputTokens, o.UncountedOutputs)+" output")
+	if o.Requests.Value > 0 {
+		row("Requests", Count(o.Requests)+" ("+o.Endings()+")")
+		row("Tokens", Count(o.PromptTokens)+" prompt, "+Count(o.OutputTokens)+" output")
 	}
 	if o.Preemptions.Value > 0 {
 		row("Preemptions", Count(o.Preemptions))
@@ -62,13 +62,13 @@ func (p *page) totals(o *Overview) {
 	if share, detail := o.SLO(); share != "" {
 		row("Met the SLO", share+" ("+detail+")")
 	}
-	row("Wasted tokens", o.Waste())
+	row("Wasted tokens", o.WastedTokens())
 	if notes := o.Notes(); len(notes) > 0 {
 		p.paragraph("\n  ", "  ", strings.Join(notes, " "))
 	}
 }
 
-func (p *page) latencies(o *Overview) {
+func (p *page) latencies(o Overview) {
 	rows := []string{"\tp50\tp90\tp99\tmax\t"}
 	for _, l := range o.Latencies() {
 		if l.Empty() {
@@ -96,26 +96,29 @@ func portion(spent time.Duration, share float64) string {
 
 // columns prints a row for each name, with two cells for each band that is known,
 // and a bar for the last band, which is the shorter the less room they leave.
-func (p *page) columns(title string, bands []Tail, names []string, of func(*analysis.Band, int) (time.Duration, float64)) {
+func (p *page) columns(o Overview, title string, bands []Tail, names []string, of func(*analysis.Band, int) analysis.Total) {
 	bands = slices.DeleteFunc(bands, func(t Tail) bool { return !t.Known })
 	if len(bands) == 0 || len(names) == 0 {
 		return
 	}
 	header, totals := "\t", "total\t"
 	for _, band := range bands {
-		header, totals = header+band.Name+"\t\t", totals+Estimate(band.Length, band.Margin, human.Duration)+"\t\t"
+		header, totals = header+band.Name+"\t\t", totals+o.Mean(band.Band)+"\t\t"
 	}
 	rows := []string{header}
 	for i, name := range names {
+		var spent time.Duration
+		var share float64
 		row := name + "\t"
 		for _, band := range bands {
-			if spent, share := of(band.Band, i); spent > 0 {
+			spent, share = band.Portion(of(band.Band, i))
+			if spent > 0 {
 				row += portion(spent, share)
 			} else {
 				row += "–\t\t" // Of a gap, only the largest cause is known.
 			}
 		}
-		if spent, share := of(bands[len(bands)-1].Band, i); spent > 0 {
+		if spent > 0 {
 			rows = append(rows, row+bar(share*min(2/float64(len(bands)), 1)))
 		}
 	}
@@ -123,51 +126,49 @@ func (p *page) columns(title string, bands []Tail, names []string, of func(*anal
 	p.table(append(rows, strings.TrimSuffix(totals, "\t")))
 }
 
-func (p *page) causes(o *Overview) {
-	causes, names, title := o.Mean.Causes(), []string{}, "Causes, for the mean of all requests"
+func (p *page) causes(o Overview) {
+	causes, tails := o.Spent[analysis.Whole].Causes.Largest(), o.Tails()
+	names, title := []string{}, "Causes, for the mean of all requests"
 	for _, cause := range causes {
 		names = append(names, human.Text(string(cause)))
 	}
-	if len(o.Tails()) > 0 {
-		title = "Causes, for the mean of the slowest by each measure (of a gap, its largest), and of all"
+	if len(tails) > 0 {
+		title = "Causes, for the mean of the slowest " + tails[0].Size() + " by each measure (of a gap, its largest), and of all"
 	}
-	p.columns(title, append(o.Tails(), Tail{"all", &o.Mean}), names,
-		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Cause(causes[i]) })
+	p.columns(o, title, append(tails, Tail{"all", o.All()}), names, func(b *analysis.Band, i int) analysis.Total { return b.Causes[causes[i]] })
 }
 
-func (p *page) parts(o *Overview) {
+func (p *page) parts(o Overview) {
 	var names []string
 	for part := range spans.Part(len(spans.Budget{})) {
 		names = append(names, part.String())
 	}
-	p.columns("Where the time went, for the mean request", []Tail{{"slowest 1%", &o.Bands[len(o.Bands)-1]}, {"all requests", &o.Mean}}, names,
-		func(b *analysis.Band, i int) (time.Duration, float64) { return b.Part(spans.Part(i)) })
+	p.columns(o, "Where the time went, for the mean request", []Tail{{"slowest 1%", o.Bands(analysis.Whole, 0.99, 1)[0]}, {"all requests", o.All()}}, names,
+		func(b *analysis.Band, i int) analysis.Total { return b.Parts[spans.Part(i)] })
 }
 
-func (p *page) tenants(o *Overview) {
-	if len(o.Tenants) == 0 {
+func (p *page) tenants(o Overview) {
+	table, more := o.TenantTable(tabled)
+	if len(table) == 0 {
 		return
 	}
-	rows := []string{"\trequests\toutput tokens\tengine time\tdelay caused\tdelay suffered\t"}
-	for _, t := range o.Tenants[:min(len(o.Tenants), tabled)] {
-		rows = append(rows, strings.Join([]string{
-			human.Text(t.Name), Count(t.Requests), Tokens(t.OutputTokens, t.UncountedOutputs), EngineTime(t), Seconds(t.Caused), Seconds(t.Suffered), "",
-		}, "\t"))
+	var rows []string
+	for _, cells := range table {
+		rows = append(rows, strings.Join(cells, "\t")+"\t")
 	}
 	p.linef("\nTenants")
 	p.table(rows)
-	p.more(len(o.Tenants), "explain --json --summary")
+	p.more(more, "explain --json --summary")
 }
 
 func (p *page) more(rows int, command string) {
-	if rows > tabled {
-		p.linef("  and %s more, which `otelllm %s` lists", human.Count(rows-tabled), command)
+	if rows > 0 {
+		p.linef("  and %s more, which `otelllm %s` lists", human.Count(rows), command)
 	}
 }
 
-func (p *page) anatomy(o *Overview) {
-	a := &o.Anatomy
-	p.sentences("Inside a step", o.InsideSteps())
+func (p *page) anatomy(a *analysis.Anatomy) {
+	p.sentences("Inside a step", InsideSteps(a))
 	timings := func(title string, timings []analysis.Timing, steps int, whole time.Duration) {
 		var rows []string
 		for _, t := range timings[:min(len(timings), tabled)] {
@@ -187,10 +188,10 @@ func (p *page) anatomy(o *Overview) {
 		all += operator.Time
 	}
 	timings("Operators, for the mean profiled step", operators, a.Itemized, all)
-	p.more(len(operators), "export --format operators-csv")
+	p.more(len(operators)-tabled, "export --format operators-csv")
 }
 
-func (p *page) worst(o *Overview) {
+func (p *page) worst(run *analysis.Run, o Overview) {
 	entry := func(i int, title, id, sentence string) {
 		if i == 0 {
 			p.linef("\n%s", title)
@@ -204,10 +205,10 @@ func (p *page) worst(o *Overview) {
 	}
 	for _, m := range analysis.Measures {
 		for i, r := range o.ranking(m, listed) {
-			entry(i, Titles[m], analysis.Name(r), Sentence(o.Run, r, m))
+			entry(i, Titles[m], analysis.Name(r), Sentence(run, r, m))
 		}
 	}
-	for i, culprit := range o.Culprits(listed) {
+	for i, culprit := range run.Culprits(listed) {
 		entry(i, "Worst culprits", culprit.ID, Blame(culprit))
 	}
 }

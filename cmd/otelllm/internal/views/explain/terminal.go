@@ -97,7 +97,7 @@ func (p *page) request(run *analysis.Run, r *spans.Request) {
 	for _, sentence := range Sentences(run, r) {
 		p.linef("  %s", sentence) // Not wrapped, so that grep finds it whole.
 	}
-	if analysis.Duration(r) > 0 {
+	if r.Duration() > 0 {
 		p.delays(r)
 		p.waterfall(r)
 		p.budget(r)
@@ -110,7 +110,7 @@ func (p *page) delays(r *spans.Request) {
 	}
 	var rows []string
 	for _, d := range r.Causes {
-		share := float64(d.Time) / float64(analysis.Duration(r))
+		share := float64(d.Time) / float64(r.Duration())
 		row := human.Text(string(d.Cause)) + "\t" + portion(d.Time, share) + bar(share)
 		if d.By != "" {
 			row += "  by " + who(d.By, d.ByTenant)
@@ -122,7 +122,7 @@ func (p *page) delays(r *spans.Request) {
 }
 
 func (p *page) waterfall(r *spans.Request) {
-	length := analysis.Duration(r)
+	length := r.Duration()
 	var rows []string
 	add := func(name, ink string, start time.Time, d time.Duration) {
 		column := func(d time.Duration) int {
@@ -151,7 +151,7 @@ func (p *page) waterfall(r *spans.Request) {
 
 func (p *page) budget(r *spans.Request) {
 	var rows []string
-	length := analysis.Duration(r)
+	length := r.Duration()
 	for part, spent := range r.Budget.All() {
 		if share := float64(spent) / float64(length); spent > 0 {
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s", part, human.Duration(spent), human.Percent(share), bar(share)))

@@ -72,7 +72,7 @@ func (r *row) request(q *spans.Request) {
 	r.optional("cached_tokens", q.CachedTokens)
 	r.optional("output_tokens", q.OutputTokens)
 	r.count("preemptions", q.Preemptions)
-	r.seconds("e2e_s", analysis.Duration(q), true)
+	r.seconds("e2e_s", q.Duration(), true)
 	r.measure("ttft_s", q.TimeToFirstToken)
 	r.measure("queue_s", q.QueueTime)
 	r.measure("prefill_s", q.PrefillTime)

@@ -3,13 +3,11 @@ package report
 import (
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -23,10 +21,6 @@ type slice struct {
 	Name, Class string
 	Spent       time.Duration
 	Share       float64
-}
-
-func newBar(name string, band *analysis.Band) bar {
-	return bar{Name: name, Mean: explain.Estimate(band.Length, band.Margin, human.Duration)}
 }
 
 // causeClass gives a cause from a later release the colour of an unknown one.
@@ -49,30 +43,30 @@ func causeStyles() string {
 // CauseBars splits the slowest 1% by each measure, and all requests, by cause.
 func (r *run) CauseBars() (bars []bar) {
 	add := func(name string, band *analysis.Band) {
-		b, rest := newBar(name, band), 1.0
-		for _, cause := range band.Causes() {
-			spent, share := band.Cause(cause)
+		b, rest := bar{Name: name, Mean: r.Mean(band)}, 1.0
+		for _, cause := range band.Causes.Largest() {
+			spent, share := band.Portion(band.Causes[cause])
 			b.Slices, rest = append(b.Slices, slice{human.Text(string(cause)), causeClass(cause), spent, share}), rest-share
 		}
 		// Of a gap, only the largest cause is known.
 		if rest > 0.001 {
-			b.Slices = append(b.Slices, slice{"the rest", "rest", time.Duration(rest * float64(band.Length)), rest})
+			b.Slices = append(b.Slices, slice{"the rest", "rest", time.Duration(rest * float64(band.Length())), rest})
 		}
 		bars = append(bars, b)
 	}
 	for _, tail := range r.Tails() {
 		add("Slowest "+tail.Size()+" by "+tail.Name, tail.Band)
 	}
-	if r.Mean.Known {
-		add("All requests", &r.Mean)
+	if r.All().Known {
+		add("All requests", r.All())
 	}
 	return bars
 }
 
 // BudgetBars splits all requests, and then each band, by part.
 func (r *run) BudgetBars() (bars []bar) {
-	for i, band := range slices.Concat([]analysis.Band{r.Mean}, r.Bands) {
-		b := newBar(fmt.Sprintf("p%.0f to p%.0f", 100*band.From, 100*band.To), &band)
+	for i, band := range append([]*analysis.Band{r.All()}, r.Bands(analysis.Whole, 0, 0.5, 0.9, 0.99, 1)...) {
+		b := bar{Name: fmt.Sprintf("p%.0f to p%.0f", 100*band.From, 100*band.To), Mean: r.Mean(band)}
 		switch {
 		case !band.Known:
 			continue
@@ -84,7 +78,7 @@ func (r *run) BudgetBars() (bars []bar) {
 			b.Name = fmt.Sprintf("Slowest %.0f%%", 100*(1-band.From))
 		}
 		for _, p := range parts {
-			if spent, share := band.Part(p.Part); spent > 0 {
+			if spent, share := band.Portion(band.Parts[p.Part]); spent > 0 {
 				b.Slices = append(b.Slices, slice{p.Part.String(), p.Part.String(), spent, share})
 			}
 		}
@@ -93,5 +87,18 @@ func (r *run) BudgetBars() (bars []bar) {
 	return bars
 }
 
+// A table has headings, and rows of which the first cells are names.
+type table struct {
+	Headings []string
+	Rows     [][]string
+	More     int
+}
+
 // ListedTenants are those that caused the most delay.
-func (r *run) ListedTenants() []*analysis.Tenant { return r.Tenants[:min(len(r.Tenants), 20)] }
+func (r *run) ListedTenants() *table {
+	rows, more := r.TenantTable(20)
+	if len(rows) == 0 {
+		return nil
+	}
+	return &table{rows[0][1:], rows[1:], more}
+}

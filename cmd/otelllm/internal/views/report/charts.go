@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
@@ -53,31 +54,52 @@ type overTime struct {
 }
 
 func (r *run) overTime() overTime {
-	a := r.Activity(bins)
-	charts := overTime{Bin: a.Bin.Seconds() * 1e6, Delayed: []line{}, Engine: []line{}}
-	for _, worst := range a.Worst {
-		charts.Worst = append(charts.Worst, worst)
-	}
-	for cause, delayed := range a.Delayed {
-		charts.Delayed = append(charts.Delayed, line{Label: human.Text(string(cause)), Class: causeClass(cause), Values: delayed})
-	}
-	slices.SortFunc(charts.Delayed, func(a, b line) int { return spans.Cause(a.Label).Index() - spans.Cause(b.Label).Index() })
-	batch := "Batch size"
-	if len(r.Steps) == 0 {
-		batch = "Requests under way"
-	}
-	for i := range a.KVUsage {
-		a.KVUsage[i] *= 100
-	}
-	for _, l := range []line{
-		{Label: "Output tokens a second", Values: a.Throughput}, {Label: batch, Values: a.BatchSize},
-		{Label: "Requests waiting", Values: a.Waiting}, {Label: "KV cache in use, %", Values: a.KVUsage},
-	} {
-		if l.Class = r.Class(); l.Values.known() {
-			charts.Engine = append(charts.Engine, l)
+	periods := r.Run.Split(r.Run.Start, r.Run.End, bins)
+	charts := overTime{Bin: periods[0].Period().Seconds() * 1e6, Delayed: []line{}, Engine: []line{}}
+	plot := func(into *[]line, label, class string, of func(*analysis.Stats) float64) {
+		values := make(points, bins)
+		for i, s := range periods {
+			values[i] = of(s)
+			if s.To.Before(r.From) || s.From.After(r.To) {
+				values[i] = math.NaN()
+			}
+		}
+		if values.known() {
+			*into = append(*into, line{Label: label, Class: class, Values: values})
 		}
 	}
+	for _, m := range analysis.Measures {
+		charts.Worst = append(charts.Worst, r.worstOverTime(m, periods[0].Period()))
+	}
+	for _, cause := range slices.SortedStableFunc(slices.Values(r.Held.Largest()), func(a, b spans.Cause) int { return a.Index() - b.Index() }) {
+		if cause != spans.CauseOwn {
+			plot(&charts.Delayed, human.Text(string(cause)), causeClass(cause), func(s *analysis.Stats) float64 { return s.Held[cause].Value / s.Period().Seconds() })
+		}
+	}
+	// Scaled up from a sample, so short a period's throughput would be mostly noise.
+	if r.Emitted.Margin() == 0 && !r.Sampling.OnlyKept() {
+		plot(&charts.Engine, "Output tokens a second", r.Class(), func(s *analysis.Stats) float64 { return s.Emitted.Value / s.Period().Seconds() })
+	}
+	batch := "Batch size"
+	if len(r.Run.Steps) == 0 {
+		batch = "Requests under way"
+	}
+	plot(&charts.Engine, batch, r.Class(), func(s *analysis.Stats) float64 { return s.Running.Mean() })
+	plot(&charts.Engine, "Requests waiting", r.Class(), func(s *analysis.Stats) float64 { return s.Waiting.Mean() })
+	plot(&charts.Engine, "KV cache in use, %", r.Class(), func(s *analysis.Stats) float64 { return 100 * s.KVUsage.Mean() })
 	return charts
+}
+
+// worstOverTime has, for each bin, the most seconds of any request whose wait began in it.
+func (r *run) worstOverTime(m analysis.Measure, bin time.Duration) points {
+	worst := slices.Repeat(points{math.NaN()}, bins)
+	for _, request := range r.Run.Requests {
+		start, length, known := m.Of(request)
+		if i := start.Sub(r.Run.Start) / max(bin, 1); known && i >= 0 && i < bins && !(worst[i] > length.Seconds()) {
+			worst[i] = length.Seconds()
+		}
+	}
+	return worst
 }
 
 // A latency compares the runs' percentiles of one time, in seconds.
@@ -101,7 +123,7 @@ func latencies(runs []*run) (all []latency) {
 			l.Percentiles = append(l.Percentiles, float64(half)/2)
 		}
 		for _, r := range runs {
-			if d := r.Latencies()[i].Distribution; !d.Empty() && !r.Sampling.OnlyKept {
+			if d := r.Latencies()[i].Distribution; !d.Empty() && !r.Sampling.OnlyKept() {
 				l.add(r, d)
 			}
 		}
@@ -124,7 +146,7 @@ func (l *latency) add(r *run, d *analysis.Distribution) {
 		values = append(values, known*d.Quantile(percentile/100).Seconds())
 		lows, highs = append(lows, known*low.Seconds()), append(highs, known*high.Seconds())
 	}
-	l.Lines = append(l.Lines, line{Label: r.Label, Class: r.Class(), Values: values})
+	l.Lines = append(l.Lines, line{Label: r.Run.Label, Class: r.Class(), Values: values})
 	if d.Sampled() {
 		l.Lines = append(l.Lines, line{"at least", r.Class(), lows, true}, line{"at most", r.Class(), highs, true})
 	}

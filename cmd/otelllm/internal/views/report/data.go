@@ -71,8 +71,8 @@ func pack(runs []*run, latencies []latency) (template.JS, error) {
 	lines := json.NewEncoder(zipped)
 	err := lines.Encode(pageData{latencies, [2]string{requestid.AddedPrefix, requestid.AddedSuffix}})
 	for _, r := range runs {
-		t := newTimeline(r)
-		err = errors.Join(err, lines.Encode(t.runData()))
+		t := newTimeline(r.Run)
+		err = errors.Join(err, lines.Encode(t.runData(r.overTime())))
 		for i := range t.requests {
 			err = errors.Join(err, lines.Encode(t.requestData(i)))
 		}
@@ -83,10 +83,10 @@ func pack(runs []*run, latencies []latency) (template.JS, error) {
 
 func (t *timeline) at(moment time.Time) int64 { return moment.Sub(t.Start).Microseconds() }
 
-func (t *timeline) runData() runData {
+func (t *timeline) runData(charts overTime) runData {
 	data := runData{
-		Label: t.Label, Origin: t.Start.UnixMicro(), Length: t.at(t.End), Sampled: !t.Sampling.Complete(), Count: len(t.requests),
-		Steps: stepColumns{Remarks: map[int]string{}}, OverTime: t.overTime(), Culprits: []culpritData{},
+		Label: t.Label, Origin: t.Start.UnixMicro(), Length: t.at(t.End), Sampled: !t.Stats.Sampling.Complete(), Count: len(t.requests),
+		Steps: stepColumns{Remarks: map[int]string{}}, OverTime: charts, Culprits: []culpritData{},
 	}
 	for _, c := range t.Culprits(listedCulprits) {
 		data.Culprits = append(data.Culprits, culpritData{t.refer(c.ID, c.Worst), explain.Blame(c)})
@@ -114,7 +114,7 @@ func (t *timeline) runData() runData {
 		c.Heaviest = append(c.Heaviest, int32(t.named(step.Heaviest.ID, step.Start, step.End())))
 		if step.Profiled {
 			c.Remarks[i] = "profiled"
-		} else if step.Stalled {
+		} else if step.Stall > 0 {
 			c.Remarks[i] = "stalled"
 		}
 	}

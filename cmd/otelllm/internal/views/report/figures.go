@@ -26,7 +26,7 @@ func figures(runs []*run) []figure {
 		f := figure{Name: name}
 		for _, r := range runs {
 			c := of(r)
-			if r.Sampling.OnlyKept && c != (cell{}) {
+			if r.Sampling.OnlyKept() && c != (cell{}) {
 				c = cell{Detail: tooFew}
 			}
 			f.Cells = append(f.Cells, c)
@@ -35,12 +35,12 @@ func figures(runs []*run) []figure {
 			all = append(all, f)
 		}
 	}
-	add("Requests", func(r *run) cell { return cell{explain.Count(r.Summary.Requests), r.Endings()} })
+	add("Requests", func(r *run) cell { return cell{explain.Count(r.Requests), r.Endings()} })
 	add("Output tokens/s", throughput)
-	add("First token, p99", func(r *run) cell { return tail(r.FirstToken) })
-	add("Inter-token gap, p99", func(r *run) cell { return tail(r.Gaps) })
-	add("Worst gap, p99", func(r *run) cell { return tail(r.WorstGap) })
-	add("End to end, p99", func(r *run) cell { return tail(r.EndToEnd) })
+	add("First token, p99", func(r *run) cell { return tail(&r.FirstToken) })
+	add("Inter-token gap, p99", func(r *run) cell { return tail(&r.Gap) })
+	add("Worst gap, p99", func(r *run) cell { return tail(&r.WorstGap) })
+	add("End to end, p99", func(r *run) cell { return tail(&r.EndToEnd) })
 	add("Met the SLO", func(r *run) cell {
 		share, detail := r.SLO()
 		if share == "" && r.Judged.Value > 0 {
@@ -49,28 +49,26 @@ func figures(runs []*run) []figure {
 		return cell{share, detail}
 	})
 	add("Wasted tokens", func(r *run) cell {
-		waste := r.Summary.Waste
+		waste := r.Waste
 		total := waste.Unfinished.Plus(waste.Recomputed).Plus(waste.RejectedDrafts)
-		if total.Value == 0 && (len(r.Steps) == 0 || r.Sampling.MissingSteps > 0 || !r.Sampling.Complete()) {
+		if total.Value == 0 && (len(r.Run.Steps) == 0 || r.Sampling.MissingSteps > 0 || !r.Sampling.Complete()) {
 			return cell{}
 		}
-		return cell{r.Wasted(total), r.Waste()}
+		return cell{r.Wasted(total), r.WastedTokens()}
 	})
 	return all
 }
 
 func throughput(r *run) cell {
-	rate, margin, ok := r.Rate(r.OutputTokens)
+	rate, margin, ok := r.Rate(r.Emitted)
 	switch {
-	case r.OutputTokens.Value == 0:
+	case r.Emitted.Value == 0 || r.Period() <= 0:
 		return cell{}
-	case !ok && r.Counted() > 0:
-		return cell{Detail: tooFew}
 	case !ok:
-		return cell{}
+		return cell{Detail: tooFew}
 	}
-	c := cell{explain.Estimate(rate, margin, human.Number), explain.Tokens(r.OutputTokens, r.UncountedOutputs) + " in " + human.Duration(r.Counted())}
-	if r.UncountedOutputs > 0 {
+	c := cell{explain.Estimate(rate, margin, human.Number), explain.Count(r.Emitted) + " in " + human.Duration(r.Period())}
+	if r.Emitted.Untold > 0 {
 		c.Value = "≥ " + c.Value
 	}
 	return c

@@ -47,7 +47,8 @@ type page struct {
 }
 
 type run struct {
-	*explain.Overview
+	explain.Overview
+	Run   *analysis.Run
 	Index int
 }
 
@@ -82,7 +83,7 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
 	for i, r := range runs {
-		p.Runs = append(p.Runs, &run{Overview: explain.NewOverview(r), Index: i})
+		p.Runs = append(p.Runs, &run{Overview: explain.Overview{Group: analysis.NewGroup(r)}, Run: r, Index: i})
 	}
 	p.Charted = p.Runs[:min(len(p.Runs), colours)]
 	p.Figures, p.Verdicts, p.Latencies = figures(p.Runs), compareWithFirst(p.Charted), latencies(p.Charted)
@@ -92,9 +93,9 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	}
 	html, err := template.New("report").Funcs(template.FuncMap{
 		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "time": human.Time,
-		"count": explain.Count, "seconds": explain.Seconds, "tokens": explain.Tokens, "meaning": explain.Meaning,
-		"amount": comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
-		"causeClass": causeClass, "engineTime": explain.EngineTime,
+		"meaning": explain.Meaning,
+		"amount":  comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
+		"causeClass": causeClass, "insideSteps": explain.InsideSteps,
 	}).Parse(embedded("report.html"))
 	if err != nil {
 		return err

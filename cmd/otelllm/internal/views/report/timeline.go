@@ -3,7 +3,6 @@ package report
 import (
 	"math"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -19,28 +18,27 @@ const (
 	// With more lanes than this, waits move to lanes of their own, so that a long
 	// queue does not hide the requests that are running.
 	mostSharedLanes = 48
-	// An id that was used again is sought among so many of its latest uses.
-	latestUses = 64
 )
 
 // A timeline numbers a run's requests and lays them out.
 type timeline struct {
-	*run
+	*analysis.Run
 	requests []*spans.Request
-	byID     map[string][]int
+	index    map[*spans.Request]int
 	// A request is in its wait's lane until it is served, and then in its own.
 	served           []time.Time
 	waitLanes, lanes []int
 }
 
-func newTimeline(r *run) *timeline {
-	t := &timeline{run: r, requests: r.All(), byID: map[string][]int{}}
+func newTimeline(r *analysis.Run) *timeline {
+	t := &timeline{Run: r, requests: r.All(), index: map[*spans.Request]int{}}
 	var arrivals, ends []time.Time
 	for i, request := range t.requests {
-		t.byID[request.ID] = append(t.byID[request.ID], i)
+		t.index[request] = i
 		arrivals, ends = append(arrivals, request.Arrived), append(ends, analysis.End(request))
 	}
-	if t.served, t.lanes = arrivals, place(arrivals, ends); len(t.lanes) > 0 && slices.Max(t.lanes) >= mostSharedLanes {
+	t.served, t.lanes = arrivals, place(arrivals, ends)
+	if len(t.lanes) > 0 && slices.Max(t.lanes) >= mostSharedLanes {
 		t.served = slices.Clone(ends)
 		for i, request := range t.requests {
 			segments := analysis.Segments(request)
@@ -69,24 +67,12 @@ func place(starts, ends []time.Time) []int {
 	return placed
 }
 
-// named returns the index of the request that had an id during some time. Clients
-// may reuse an id, or give none, and it returns nobody rather than a guess.
+// named returns the index of the request that had an id during some time, or nobody.
 func (t *timeline) named(id string, from, to time.Time) int {
-	if id == "" {
-		return nobody
+	if found := t.Named(id, from, to); found != nil {
+		return t.index[found]
 	}
-	uses := t.byID[id]
-	uses = uses[:sort.Search(len(uses), func(i int) bool { return t.requests[uses[i]].Arrived.After(to) })]
-	found := nobody
-	for _, i := range uses[max(len(uses)-latestUses, 0):] {
-		if len(t.byID[id]) == 1 || !analysis.End(t.requests[i]).Before(from) {
-			if found != nobody {
-				return nobody
-			}
-			found = i
-		}
-	}
-	return found
+	return nobody
 }
 
 // A reference is the index of a request or, if that is not known, its id.

@@ -67,14 +67,14 @@ func Read(ctx context.Context, p *process.Process) (*Board, error) {
 // Alarms has a sentence for each engine that has work and makes no progress.
 func (b *Board) Alarms() (alarms []string) {
 	for _, run := range b.engines {
-		status, crowd := &run.Status.Value, analysis.NewCrowd(run.Open)
+		status, open := &run.Status.Value, &run.Stats.Open
 		who := "The engine"
 		if len(b.engines) > 1 {
 			who += " " + run.Label
 		}
-		silence := fmt.Sprintf("for %s, with %s running and %s waiting.", human.Duration(status.Stalled), human.Count(crowd.Running), human.Count(crowd.Waiting))
+		silence := fmt.Sprintf("for %s, with %s running and %s waiting.", human.Duration(status.Stalled), human.Count(open.Running), human.Count(open.Waiting))
 		switch {
-		case crowd.WaitingFor[spans.CauseStall] > 0 && status.Stalled > 0:
+		case open.WaitingFor[spans.CauseStall].Value > 0 && status.Stalled > 0:
 			// The engine's step model knows that no step takes so long.
 			alarms = append(alarms, who+" has stopped stepping: no step "+silence)
 		case status.Stalled < analysis.LongSilence || len(run.Open) == 0:
@@ -114,7 +114,7 @@ func (b *Board) WriteJSON(w io.Writer) error {
 	for _, r := range b.open {
 		holdup := analysis.Holdup(r.Request)
 		err := human.WriteJSONLine(out, openLine{
-			ID: analysis.Name(r.Request), State: analysis.State(r.Request), Age: float64(analysis.Duration(r.Request)) / 1e9,
+			ID: analysis.Name(r.Request), State: analysis.State(r.Request), Age: float64(r.Duration()) / 1e9,
 			Tenant: orNull(r.Tenant), Cause: orNull(holdup.Cause), By: orNull(holdup.By), Model: r.Engine.Model, Engine: r.Engine.Name,
 		})
 		if err != nil {

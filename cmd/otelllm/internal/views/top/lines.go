@@ -11,6 +11,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -46,12 +47,8 @@ func (b *Board) summary() []line {
 	if len(b.engines) == 0 {
 		return append(lines, line{}, line{text: "No engine has reported yet, or all have closed."}, line{})
 	}
-	var requests []*spans.Request
-	for _, r := range slices.Concat(b.open, b.ended) {
-		requests = append(requests, r.Request)
-	}
-	crowd := analysis.NewCrowd(requests)
-	for _, section := range [][]line{b.engineTable(), causeLines(crowd, requests), tenantTable(crowd, requests)} {
+	all := analysis.NewGroup(b.engines...)
+	for _, section := range [][]line{b.engineTable(), causeLines(all), tenantTable(all)} {
 		if len(section) > 0 {
 			lines = append(append(lines, line{}), section...)
 		}
@@ -62,39 +59,41 @@ func (b *Board) summary() []line {
 func (b *Board) engineTable() []line {
 	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "KV"}}
 	for _, run := range b.engines {
-		pace, crowd := run.Pace(window), analysis.NewCrowd(run.Open)
+		status := &run.Status.Value
+		from := slices.MaxFunc([]time.Time{status.Now.Add(-window), status.Started, run.From}, time.Time.Compare)
+		s := run.Split(from, status.Now, 1)[0]
 		throughput, batch, step, kv := unknown, unknown, unknown, unknown
-		if rate, known := pace.Throughput.Get(); pace.Estimated && known {
-			throughput = "~" + human.Number(rate)
-		} else if known {
+		if rate, _, ok := s.Rate(s.Emitted); ok && s.Emitted.Untold == 0 {
 			throughput = human.Number(rate)
+			if rate > 0 && status.Steps == 0 {
+				throughput = "~" + throughput // Each request's tokens are spread evenly over their time.
+			}
 		}
-		if pace.Steps > 0 {
-			batch, step = human.Number(pace.BatchSize), human.Duration(pace.StepTime)
+		if s.Steps.Count.Value > 0 {
+			batch, step = human.Number(s.Steps.BatchSize.Mean()), human.Duration(s.Steps.Time.Mean())
 		}
-		if usage, known := run.Status.Value.KVUsage.Get(); known {
+		if usage, known := status.KVUsage.Get(); known {
 			kv = human.Percent(usage)
 		}
-		running := human.Count(crowd.Running)
+		running := human.Count(s.Open.Running)
 		if slots := run.Engine.MaxSequences; slots > 0 {
 			running += "/" + human.Count(slots)
 		}
-		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(crowd.Waiting), throughput, batch, step, kv})
+		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, kv})
 	}
 	return table("lrrrrrr", rows)
 }
 
-func causeLines(crowd *analysis.Crowd, requests []*spans.Request) (lines []line) {
+func causeLines(all *analysis.Group) (lines []line) {
 	var held, shares []string
-	for _, cause := range analysis.Largest(crowd.WaitingFor) {
-		held = append(held, human.Text(string(cause))+" "+human.Count(crowd.WaitingFor[cause]))
+	for _, cause := range all.Open.WaitingFor.Largest() {
+		held = append(held, human.Text(string(cause))+" "+human.Count(all.Open.WaitingFor[cause].Value))
 	}
-	var total time.Duration
-	for _, spent := range crowd.Time {
-		total += spent
-	}
-	for _, cause := range analysis.Largest(crowd.Time) {
-		if share := float64(crowd.Time[cause]) / float64(total); share >= 0.01 {
+	var causes analysis.Totals[spans.Cause]
+	causes.Merge(all.Open.Causes)
+	causes.Merge(all.Spent[analysis.Whole].Causes)
+	for _, cause := range causes.Largest() {
+		if share := causes[cause].Value / causes.Sum().Value; share >= 0.01 {
 			shares = append(shares, human.Text(string(cause))+" "+human.Percent(share))
 		}
 	}
@@ -102,7 +101,7 @@ func causeLines(crowd *analysis.Crowd, requests []*spans.Request) (lines []line)
 		return nil
 	}
 	spent := strings.Join(shares, ", ")
-	if slices.ContainsFunc(requests, func(r *spans.Request) bool { return r.CausesEstimated }) {
+	if slices.ContainsFunc(all.Members, func(r *spans.Request) bool { return r.CausesEstimated }) {
 		spent += " (estimated)"
 	}
 	return []line{{text: "Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing")}, {text: "Requests' time went to   " + spent}}
@@ -110,28 +109,28 @@ func causeLines(crowd *analysis.Crowd, requests []*spans.Request) (lines []line)
 
 // tenantTable has the tenants with the most open requests, and the one that is blamed
 // most, which may have few or none.
-func tenantTable(all *analysis.Crowd, requests []*spans.Request) []line {
-	byTenant, open := map[string][]*spans.Request{}, map[string]int{}
-	for _, r := range requests {
-		if byTenant[r.Tenant] = append(byTenant[r.Tenant], r); analysis.IsOpen(r) {
-			open[r.Tenant]++
+func tenantTable(all *analysis.Group) []line {
+	tenants := all.By(func(r *spans.Request) string { return r.Tenant })
+	slices.SortStableFunc(tenants, func(a, b *analysis.Group) int { return b.Open.Count() - a.Open.Count() })
+	if len(all.Blamed) > 0 {
+		blamed := &analysis.Group{Key: all.Blamed.Largest()[0], Stats: new(analysis.Stats)}
+		place := len(tenants)
+		if i := slices.IndexFunc(tenants, func(t *analysis.Group) bool { return t.Key == blamed.Key }); i >= 0 {
+			blamed, place = tenants[i], i
+			tenants = slices.Delete(tenants, i, i+1)
 		}
+		tenants = slices.Insert(tenants, min(place, maxTenants-1), blamed)
 	}
-	tenants := analysis.Largest(open)
-	if blamed := analysis.Largest(all.Blamed); len(blamed) > 0 && !slices.Contains(tenants[:min(len(tenants), maxTenants)], blamed[0]) {
-		tenants = slices.DeleteFunc(tenants, func(name string) bool { return name == blamed[0] })
-		tenants = slices.Insert(tenants, min(len(tenants), maxTenants-1), blamed[0])
-	}
-	if !slices.ContainsFunc(tenants, func(name string) bool { return name != "" }) {
+	if !slices.ContainsFunc(tenants, func(t *analysis.Group) bool { return t.Key != "" }) {
 		return nil
 	}
 	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "BLAMED FOR"}}
-	for _, name := range tenants[:min(len(tenants), maxTenants)] {
-		crowd, oldest := analysis.NewCrowd(byTenant[name]), unknown
-		if open[name] > 0 {
-			oldest = human.Duration(crowd.Oldest)
+	for _, t := range tenants[:min(len(tenants), maxTenants)] {
+		oldest := unknown
+		if t.Open.Count() > 0 {
+			oldest = human.Duration(t.Open.Oldest)
 		}
-		rows = append(rows, []string{tenant(name), human.Count(crowd.Running), human.Count(crowd.Waiting), oldest, human.Duration(all.Blamed[name])})
+		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Blamed[t.Key])})
 	}
 	lines := table("lrrrr", rows)
 	if more := len(tenants) - maxTenants; more > 0 {
@@ -155,7 +154,7 @@ func (b *Board) requestTable(requests []request) []line {
 		}
 		rows = append(rows, []string{
 			// A fixed width keeps the columns still as the ages grow.
-			fmt.Sprintf("%8s", human.Duration(analysis.Duration(r.Request))), analysis.State(r.Request), cmp.Or(human.Text(string(holdup.Cause)), unknown),
+			fmt.Sprintf("%8s", human.Duration(r.Duration())), analysis.State(r.Request), cmp.Or(human.Text(string(holdup.Cause)), unknown),
 			tokens, tenant(r.Tenant), human.Text(analysis.Name(r.Request)), human.Text(holdup.By),
 		})
 	}

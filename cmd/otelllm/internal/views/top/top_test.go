@@ -116,11 +116,12 @@ func TestARequestWithItsOutcomeHoldsNoSlot(t *testing.T) {
 
 func TestTheTenantThatIsBlamedMostIsShown(t *testing.T) {
 	for _, others := range []int{1, maxTenants + 2} {
-		var requests []*spans.Request
+		all := &analysis.Group{Stats: new(analysis.Stats)}
 		for i := range others {
-			requests = append(requests, &spans.Request{Tenant: fmt.Sprint("t", i), Causes: []spans.Delay{{Time: time.Second, ByTenant: "gone"}}})
+			all.Members = append(all.Members, &spans.Request{Tenant: fmt.Sprint("t", i), Causes: []spans.Delay{{Time: time.Second, ByTenant: "gone"}}})
+			all.AddRequest(all.Members[i])
 		}
-		table := fmt.Sprint(tenantTable(analysis.NewCrowd(requests), requests))
+		table := fmt.Sprint(tenantTable(all))
 		if !regexp.MustCompile(fmt.Sprintf(`gone +0 +0 +- +%d s`, others)).MatchString(table) {
 			t.Errorf("beside %d others, the table is %s", others, table)
 		}

@@ -1,0 +1,193 @@
+package analysis
+
+import (
+	"cmp"
+	"iter"
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A Flow is what happened between From and To. A record that reaches beyond those
+// counts only in part, so rates are true of any range.
+type Flow struct {
+	From, To time.Time
+	// Emitted tokens were put out, and Good requests ended as goodput.
+	Emitted, Good Total
+	// Busy is 1 while a step runs. Running and Waiting count requests.
+	Busy, Running, Waiting, KVUsage Level
+	// Held is the time that each cause took from the requests in the source. It is not
+	// weighted, since in a short period that would be mostly noise.
+	Held Totals[spans.Cause]
+}
+
+// Period is the time from From to To.
+func (f *Flow) Period() time.Duration { return f.To.Sub(f.From) }
+
+func (f *Flow) merge(other *Flow) {
+	if f.From.IsZero() || !other.From.IsZero() && other.From.Before(f.From) {
+		f.From = other.From
+	}
+	f.To = later(f.To, other.To)
+	f.Emitted, f.Good = f.Emitted.Plus(other.Emitted), f.Good.Plus(other.Good)
+	f.Busy.merge(other.Busy)
+	f.Running.merge(other.Running)
+	f.Waiting.merge(other.Waiting)
+	f.KVUsage.merge(other.KVUsage)
+	f.Held.Merge(other.Held)
+}
+
+// A Level is a gauge's integral over the seconds for which it is known.
+type Level struct{ integral, seconds float64 }
+
+// Mean is the time-weighted mean, for one engine. It is NaN if nothing is known.
+func (l Level) Mean() float64 { return l.integral / l.seconds }
+
+func (l *Level) merge(other Level) {
+	l.integral += other.integral
+	l.seconds += other.seconds
+}
+
+// Split cuts a time into n equal periods, and returns the stats of each. A request
+// counts in the period in which it arrived, or else in the nearest, and a step in
+// that in which it ended.
+func (r *Run) Split(from, to time.Time, n int) []*Stats {
+	p := newPeriods(from, to, n)
+	// Steps tell just when each token came, but only all of them do, and for all tenants.
+	tokensBySteps := len(r.Steps) > 0 && r.sampling.MissingSteps == 0 && r.Steps[0].Weight == 1 && r.Tenant == ""
+	requests := r.All()
+	for _, request := range requests {
+		p.addRequest(request, r.sampling.draw(request), tokensBySteps)
+	}
+	for i, step := range r.Steps {
+		// Between consecutive steps the engine was idle; between others, unsampled.
+		idleUntil := step.End()
+		if i+1 < len(r.Steps) && r.Steps[i+1].Number == step.Number+1 {
+			idleUntil = later(idleUntil, r.Steps[i+1].Start)
+		}
+		p.addStep(step, idleUntil, tokensBySteps)
+	}
+	if len(r.Steps) == 0 && r.sampling.Complete() {
+		p.addLevelsOf(requests)
+	}
+	p[0].Sampling.MissingSteps = r.sampling.MissingSteps
+	return p
+}
+
+// periods are equally long, and follow one another.
+type periods []*Stats
+
+func newPeriods(from, to time.Time, n int) periods {
+	p, width := make(periods, n), to.Sub(from)/time.Duration(n)
+	for i := range p {
+		start := from.Add(time.Duration(i) * width)
+		p[i] = &Stats{Flow: Flow{From: start, To: start.Add(width)}}
+	}
+	p[n-1].To = to
+	return p
+}
+
+// index returns that of the period of a moment, or of the nearest.
+func (p periods) index(t time.Time) int {
+	return int(min(max(t.Sub(p[0].From)/max(p[0].Period(), 1), 0), time.Duration(len(p)-1)))
+}
+
+// over yields the periods that an interval overlaps, each with its share of the interval.
+func (p periods) over(start, end time.Time) iter.Seq2[*Stats, float64] {
+	return func(yield func(*Stats, float64) bool) {
+		if !end.After(start) {
+			if s := p[p.index(end)]; !end.Before(s.From) && !end.After(s.To) {
+				yield(s, 1)
+			}
+			return
+		}
+		length := end.Sub(start)
+		for _, s := range p[p.index(start) : p.index(end)+1] {
+			inside := min(s.To.Sub(start), length) - max(s.From.Sub(start), 0)
+			if inside > 0 && !yield(s, float64(inside)/float64(length)) {
+				return
+			}
+		}
+	}
+}
+
+func (p periods) addRequest(r *spans.Request, from draw, tokensBySteps bool) {
+	p[p.index(r.Arrived)].addRequest(r, from)
+	end, tokens := End(r), r.OutputTokens
+	if tokensBySteps {
+		tokens = spans.Known(r.Tally.OutputTokens)
+	}
+	last := cmp.Or(r.LastToken, end)
+	for s, share := range p.over(cmp.Or(r.FirstToken, r.Scheduled, r.Arrived), last) {
+		s.Emitted.add(share*float64(tokens.Value), from)
+		if !tokens.Known && r.Served() {
+			s.Emitted.Untold++
+		}
+	}
+	if !IsOpen(r) && r.Good() {
+		for s := range p.over(end, end) {
+			s.Good.add(1, from)
+		}
+	}
+	for _, delay := range r.Causes {
+		for _, piece := range Pieces(r, delay) {
+			for s, share := range p.over(piece.Start, piece.End) {
+				s.Held.add(delay.Cause, share*piece.Time.Seconds(), certain)
+			}
+		}
+	}
+}
+
+func (p periods) addStep(step *Step, idleUntil time.Time, tokensBySteps bool) {
+	end, busy := step.End(), step.Busy.Seconds()
+	for s := range p.over(end, end) {
+		s.addStep(step)
+	}
+	hold := func(s *Stats, seconds, busy float64) {
+		s.Busy.merge(Level{busy * seconds, seconds})
+		s.Running.merge(Level{busy * float64(step.BatchSize) * seconds, seconds})
+		s.Waiting.merge(Level{float64(step.Waiting) * seconds, seconds})
+		if usage, known := step.KVUsage.Get(); known {
+			s.KVUsage.merge(Level{usage * seconds, seconds})
+		}
+	}
+	for s, share := range p.over(end.Add(-step.Busy), end) {
+		hold(s, share*busy, 1)
+		if tokensBySteps {
+			s.Emitted.add(share*float64(step.OutputTokens), certain)
+		}
+	}
+	for s, share := range p.over(end, idleUntil) {
+		hold(s, share*idleUntil.Sub(end).Seconds(), 0)
+	}
+}
+
+// addLevelsOf counts the requests that ran and waited, for an engine without steps.
+func (p periods) addLevelsOf(requests []*spans.Request) {
+	queues := false
+	for _, r := range requests {
+		started, end := r.Arrived, End(r)
+		if !r.Queued.IsZero() {
+			started, queues = cmp.Or(r.Scheduled, end), true
+			for s, share := range p.over(r.Queued, started) {
+				s.Waiting.integral += share * started.Sub(r.Queued).Seconds()
+			}
+		}
+		for s, share := range p.over(started, end) {
+			s.Running.integral += share * end.Sub(started).Seconds()
+		}
+	}
+	for _, s := range p {
+		s.Running.seconds = s.Period().Seconds()
+		if queues {
+			s.Waiting.seconds = s.Period().Seconds()
+		}
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

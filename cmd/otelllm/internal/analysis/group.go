@@ -1,0 +1,92 @@
+package analysis
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A Group is some requests with their stats: those of one run, of several, or of one
+// tenant or session in them.
+type Group struct {
+	// Key is what [Group.By] grouped by.
+	Key  string
+	Runs []*Run
+	// Members are ended or open.
+	Members []*spans.Request
+	*Stats
+}
+
+// NewGroup merges runs.
+func NewGroup(runs ...*Run) *Group {
+	g := &Group{Runs: runs, Stats: new(Stats)}
+	for _, run := range runs {
+		g.Members = append(g.Members, run.All()...)
+		g.Merge(run.Stats)
+	}
+	return g
+}
+
+// By splits the requests by a key, and returns the groups, the largest first. They have
+// no steps, which serve all of them.
+func (g *Group) By(key func(*spans.Request) string) []*Group {
+	groups := map[string]*Group{}
+	for _, r := range g.Members {
+		k := key(r)
+		if groups[k] == nil {
+			groups[k] = &Group{Key: k, Runs: g.Runs, Stats: newPeriods(g.From, g.To, 1)[0]}
+		}
+		groups[k].Members = append(groups[k].Members, r)
+		periods{groups[k].Stats}.addRequest(r, g.Sampling.draw(r), false)
+	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
+		return cmp.Or(cmp.Compare(b.Requests.Value, a.Requests.Value), cmp.Compare(a.Key, b.Key))
+	})
+}
+
+// Tenants returns the groups of the requests that have a tenant, those that caused the
+// most delay first.
+func (g *Group) Tenants() []*Group {
+	if !slices.ContainsFunc(g.Members, func(r *spans.Request) bool { return r.Tenant != "" }) {
+		return nil
+	}
+	tenants := slices.DeleteFunc(g.By(func(r *spans.Request) string { return r.Tenant }), func(t *Group) bool { return t.Key == "" })
+	slices.SortStableFunc(tenants, func(a, b *Group) int { return cmp.Compare(g.Blamed[b.Key].Value, g.Blamed[a.Key].Value) })
+	return tenants
+}
+
+// Worst returns the requests that measure anything, the worst first.
+func (g *Group) Worst(m Measure) []*spans.Request {
+	worst := slices.DeleteFunc(slices.Clone(g.Members), func(r *spans.Request) bool { return m.Length(r) <= 0 })
+	slices.SortStableFunc(worst, func(a, b *spans.Request) int { return cmp.Compare(m.Length(b), m.Length(a)) })
+	return worst
+}
+
+// Fleets groups the runs of one model that were under way at the same time, or in one
+// unbroken chain of such. Fleets and their runs are in the order of the input.
+func Fleets(runs []*Run) (fleets []*Group) {
+	type fleet struct {
+		until time.Time
+		runs  []*Run
+	}
+	latest, fleetOf := map[string]*fleet{}, map[*Run]*fleet{}
+	for _, run := range slices.SortedStableFunc(slices.Values(runs), func(a, b *Run) int { return a.Start.Compare(b.Start) }) {
+		f := latest[run.Engine.Model]
+		if f == nil || run.Start.After(f.until) {
+			f = new(fleet)
+		}
+		f.until, latest[run.Engine.Model], fleetOf[run] = later(f.until, run.End), f, f
+	}
+	for _, run := range runs {
+		fleetOf[run].runs = append(fleetOf[run].runs, run)
+	}
+	for _, run := range runs {
+		if f := fleetOf[run]; f.runs[0] == run {
+			fleets = append(fleets, NewGroup(f.runs...))
+		}
+	}
+	return fleets
+}
