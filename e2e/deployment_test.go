@@ -25,7 +25,7 @@ import (
 )
 
 // lastFlush covers what the command does after its drain.
-const lastFlush = 10 * time.Second
+const lastFlush = 25 * time.Second
 
 // flagOf returns a flag's value in a command line of otelllm's, or else its default.
 // It fails the test if the command does not take the line.

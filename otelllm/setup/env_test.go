@@ -132,6 +132,26 @@ func TestHTTPProtocols(t *testing.T) {
 	}
 }
 
+func TestSpansOutlastAnHTTPReceiverThatIsUnavailable(t *testing.T) {
+	var back atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !back.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", server.URL+"/v1/traces")
+	t.Setenv("OTEL_BSP_EXPORT_TIMEOUT", "300")
+	tel, engine := start(t)
+	serve(engine, 1)
+	if err := tel.Flush(t.Context()); err == nil {
+		t.Error("a flush to an unavailable receiver gave no error")
+	}
+	back.Store(true)
+	_ = tel.Shutdown(t.Context())
+	rig.Read(t, tel).Want(t, spanCounts(2, 2, 0, 0))
+}
+
 func TestAnEndpointForHTTPNeedsNoProtocol(t *testing.T) {
 	var got atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { got.Add(1) }))

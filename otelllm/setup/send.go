@@ -90,6 +90,7 @@ func (q *queue) send(m message, complaints *rate.Sometimes) error {
 	for q.lifetime.Err() == nil {
 		ctx, cancel := context.WithTimeout(q.lifetime, q.exportTimeout)
 		err := m.send(ctx)
+		timedOut := ctx.Err() != nil
 		cancel()
 		if err == nil {
 			return nil
@@ -99,7 +100,7 @@ func (q *queue) send(m message, complaints *rate.Sometimes) error {
 		}
 		err = fmt.Errorf("%w%s", err, q.to.hint)
 		offline := q.pressure == waitForDestination
-		again := isTransient(err) && !offline
+		again := (timedOut || isTransient(err)) && !offline
 		q.noteFailure(err, again)
 		if offline && rejected(err, m.spans) > 0 {
 			q.giveUp(err)
@@ -191,11 +192,11 @@ func (q *queue) sendLastMarks() {
 	}
 }
 
-// isTransient reports whether OTLP lets an export be repeated. Over HTTP the exporter
-// repeats those itself, until the deadline.
+// isTransient reports whether OTLP lets an export be repeated after a gRPC error. Over
+// HTTP the client repeats those itself, until it times out.
 func isTransient(err error) bool {
 	retryable := []codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss}
-	return errors.Is(err, context.DeadlineExceeded) || slices.Contains(retryable, status.Code(err))
+	return slices.Contains(retryable, status.Code(err))
 }
 
 // rejected returns how many of n spans an export lost.

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,9 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 	if err != nil {
 		return err
 	}
-	batching.patience = millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT", batching.patience))
+	timeout := millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT", 0))
+	batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
+	batching.patience = cmp.Or(timeout, batching.patience)
 	return add("otlp", destination{client: client, hint: target.hint}, c.wrapOTLP)
 }
 
@@ -108,18 +111,19 @@ func (t *Telemetry) eachQueue(call func(*queue, context.Context) error) func(con
 }
 
 // newSpanClient returns one that notices within seconds that a receiver is back. By
-// default gRPC would pause for up to two minutes.
+// default gRPC would pause for up to two minutes. The timeout is left to the queue,
+// which could not tell the client's own from a refusal.
 func newSpanClient(target otlpTarget) (otlptrace.Client, error) {
 	retry := otlptracegrpc.RetryConfig{Enabled: true, InitialInterval: retryPause, MaxInterval: 2 * retryPause}
 	if target.protocol != protocolGRPC {
 		if target.bare() {
 			return nil, errNoScheme
 		}
-		return otlptracehttp.NewClient(otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry))), nil
+		return otlptracehttp.NewClient(otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)), otlptracehttp.WithTimeout(0)), nil
 	}
 	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
 	reconnect.Backoff.MaxDelay = reconnect.Backoff.BaseDelay
-	options := []otlptracegrpc.Option{otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(grpc.WithConnectParams(reconnect))}
+	options := []otlptracegrpc.Option{otlptracegrpc.WithRetry(retry), otlptracegrpc.WithTimeout(0), otlptracegrpc.WithDialOption(grpc.WithConnectParams(reconnect))}
 	if target.bare() {
 		options = append(options, otlptracegrpc.WithEndpoint(target.endpoint))
 	}
