@@ -112,8 +112,12 @@ func (a *Anatomy) addRanks(times map[int]time.Duration) {
 	}
 }
 
-// Ranks lists the workers by their time in forward, the slowest first.
+// Ranks lists the workers by their time in forward, the slowest first. It lists
+// none if the engine waits for a device: forward then only launches the work.
 func (a *Anatomy) Ranks() []*Rank {
+	if _, launches := a.phases[phaseDeviceWait]; launches {
+		return nil
+	}
 	return slices.SortedFunc(maps.Values(a.ranks), func(x, y *Rank) int {
 		return cmp.Or(cmp.Compare(y.Mean(), x.Mean()), cmp.Compare(x.Number, y.Number))
 	})

@@ -145,7 +145,7 @@ func TestInsideAStep(t *testing.T) {
 	}
 	expect(t, records{
 		&spans.Step{Engine: someEngine, Number: 1, Start: moment(0), End: moment(10), Phases: []spans.Interval{
-			phase("schedule", 0, 2, 0), phase("forward", 2, 6, 0), phase("forward", 2, 7, 1), phase("sample", 7, 8, 0), phase("device_wait", 8, 9, 0),
+			phase("schedule", 0, 2, 0), phase("forward", 2, 6, 0), phase("forward", 2, 7, 1), phase("sample", 7, 9, 0),
 		}},
 		&spans.Step{
 			Engine: someEngine, Number: 2, Start: moment(10), End: moment(900), Profiled: true,
