@@ -12,16 +12,25 @@ def install(monkeypatch, tp_rank=0):
         Scheduler=type("Scheduler", (Scheduler,), {}),
         TokenizerManager=type("TokenizerManager", (TokenizerManager,), {}),
         FastAPI=type("FastAPI", (App,), {}),
+        build_grammar_mask=lambda grammars: "a mask" if any(grammars) else None,
+        build_verify_grammar_mask=_nothing,
+        embed_mm_inputs=_nothing,
     )
     settings = Bag(
         is_scheduler_io_rank=lambda: tp_rank == 0,
-        get_parallel=lambda: Bag(dp_rank=None, pp_rank=0, tp_rank=tp_rank, tp_size=2),
+        get_parallel=lambda: Bag(
+            dp_rank=None, attn_dp_size=1, pp_rank=0, pp_size=1, tp_rank=tp_rank, tp_size=2
+        ),
+        get_lora=lambda: Bag(max_loras_per_batch=1),
         get_serving=lambda: Bag(served_model_name="m"),
         get_spec=lambda: Bag(speculative_num_draft_tokens=4),
     )
     monkeypatch.setitem(sys.modules, "sglang.srt.runtime_context", settings)
-    monkeypatch.setitem(sys.modules, "sglang.srt.managers.scheduler", parts)
-    monkeypatch.setitem(sys.modules, "sglang.srt.managers.tokenizer_manager", parts)
+    for module in (
+        *("managers.scheduler", "managers.tokenizer_manager", "managers.mm_utils"),
+        *("sampling.grammar_mask", "sampling.sampling_pipeline"),
+    ):
+        monkeypatch.setitem(sys.modules, f"sglang.srt.{module}", parts)
     monkeypatch.setitem(sys.modules, "fastapi", parts)
     return parts
 
@@ -36,6 +45,7 @@ class Req:
         self.sampling_params, self.stop_at = Bag(max_new_tokens=limit), stop_at
         self.to_finish = self.finished_reason = self.finished_len = None
         self.computed, self.needs_grammar = cached, False
+        self.grammar = self.multimodal_inputs = self.lora_id = None
 
     def put_out(self, tokens):
         self.output_ids += [7] * tokens
@@ -61,7 +71,7 @@ class Scheduler:
     """Prefills first, in chunks of 16 tokens. A test calls `turn` for each pass of the loop."""
 
     disaggregation_mode, dllm_config, enable_overlap_mlx = Bag(name="NULL"), None, False
-    model_config, enable_lora, disable_radix_cache = Bag(context_len=2048), False, False
+    model_config, enable_lora = Bag(context_len=2048), False
     max_prefill_tokens, chunked_prefill_size, max_total_num_tokens, page_size = 999, 16, 640, 4
 
     def __init__(self, device="cuda", overlap=False, slots=4, speculates=False):
@@ -163,6 +173,7 @@ class Scheduler:
 class App:
     async def __call__(self, scope, receive, send):
         await send({"type": "http.response.start", "status": scope["handler"]() or 200})
+        await send({"type": "http.response.body", "body": scope["reply"]})
 
 
 class TokenizerManager:
@@ -173,7 +184,8 @@ class TokenizerManager:
     def accept(self, *rids):
         """Return the new states of some requests."""
         stats, obj = Bag(created_time=time.perf_counter()), Bag(lora_path=None)
-        new = {rid: Bag(time_stats=stats, obj=obj, output_ids=[], dispatched=False) for rid in rids}
+        state = {"time_stats": stats, "obj": obj, "dispatched": False, "abort_sent": False}
+        new = {rid: Bag(**state, output_ids=[]) for rid in rids}
         self.rid_to_state |= new
         return new
 

@@ -11,16 +11,21 @@ Status = enum.Enum(
     "FINISHED_ABORTED FINISHED_ERROR",
 )
 Pause = enum.Enum("Pause", "UNPAUSED PAUSED_NEW PAUSED_ALL")
+PARALLEL = {
+    "data_parallel_rank": 0,
+    "data_parallel_size": 1,
+    "data_parallel_size_local": 1,
+    "tensor_parallel_size": 1,
+    "pipeline_parallel_size": 1,
+    "distributed_executor_backend": "uni",
+}
 
 
-def config(is_async=False, **parallel):
+def config(**parallel):
     return Bag(
         model_config=Bag(served_model_name="m", max_model_len=64),
-        cache_config=Bag(
-            block_size=16, num_gpu_blocks=8, enable_prefix_caching=True, metrics_info=dict
-        ),
-        scheduler_config=Bag(max_num_seqs=4, max_num_batched_tokens=32, async_scheduling=is_async),
-        parallel_config=Bag(**{"data_parallel_rank": 0, **parallel}),
+        cache_config=Bag(block_size=16, num_gpu_blocks=8, metrics_info=dict),
+        parallel_config=Bag(**PARALLEL | parallel),
         lora_config=None,
         speculative_config=Bag(num_speculative_tokens=4),
     )
@@ -37,7 +42,8 @@ class Request:
     num_output_tokens: int = 0
     status: Status = Status.WAITING
     lora_request: Bag | None = None
-    structured_output_request: bool = False
+    structured_output_request: Bag | None = None
+    has_encoder_inputs: bool = False
 
     @property
     def sampling_params(self):
@@ -51,6 +57,8 @@ class Scheduler:
     """Admits whatever waits, unless told to preempt."""
 
     names_the_preempted = False
+    max_num_running_reqs, max_num_scheduled_tokens = 4, 32
+    kv_cache_config = Bag(kv_cache_groups=["attention"])
 
     def __init__(self, vllm_config):
         self.vllm_config = vllm_config
@@ -65,6 +73,10 @@ class Scheduler:
 
     def set_pause_state(self, pause_state):
         pass
+
+    def get_grammar_bitmask(self, scheduler_output):
+        ids = [r.request_id for r in self.running if r.structured_output_request]
+        return Bag(structured_output_request_ids=ids) if ids else None
 
     def add_request(self, request):
         self.requests.setdefault(request.request_id, request)
@@ -98,6 +110,9 @@ class Scheduler:
             total_num_scheduled_tokens=sum(scheduled.values()),
             scheduled_spec_decode_tokens=drafts or {},
             scheduled_new_reqs=new,
+            scheduled_encoder_inputs={
+                n.req_id: [0] for n in new if self.requests[n.req_id].has_encoder_inputs
+            },
             finished_req_ids=set(),
             preempted_req_ids=set(preempt) if self.names_the_preempted else None,
         )

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections import Counter
+from itertools import groupby
 from types import SimpleNamespace as Bag
 
 import fake_sglang
@@ -10,7 +11,7 @@ import pytest
 from fake_sglang import Req, reason
 from fakes import full_rows, warnings
 
-from otelllm import _sglang, _stream
+from otelllm import _hooks, _sglang, _stream
 from otelllm._sglang import frontend
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -34,13 +35,13 @@ class Rig:
         scheduler.run_event_loop()
         return scheduler
 
-    def post(self, handler, path="/v1/chat/completions"):
+    def post(self, handler, path="/v1/chat/completions", reply=b""):
         async def send(message):
             pass
 
         headers = [(b"x-tenant", b"acme"), (b"traceparent", TRACEPARENT.encode())]
         scope = {"method": "POST", "path": path, "headers": headers, "handler": handler}
-        asyncio.run(self.parts.FastAPI()(scope, None, send))
+        asyncio.run(self.parts.FastAPI()(scope | {"reply": reply}, None, send))
 
     def streams(self):
         """End the streams, and return the lines of each by its role."""
@@ -145,7 +146,7 @@ def test_a_draft_is_cut_at_a_stop(rig):
     assert said == [(10, None, None, 1), (4, 3, 2, 3), (4, 3, 2, 1)]
 
 
-def test_a_full_cache_is_named_and_full_slots_are_left_to_the_limits(rig):
+def test_a_step_says_whether_the_cache_or_the_slots_keep_the_queue_out(rig):
     scheduler = rig.scheduler(slots=3)
     scheduler.submit(Req("brief", limit=6), Req("long", limit=99))
     for _ in range(2):
@@ -158,7 +159,44 @@ def test_a_full_cache_is_named_and_full_slots_are_left_to_the_limits(rig):
     for _ in range(10):
         scheduler.turn()
     assert [req.rid for req in scheduler.waiting_queue] == ["c"]
-    assert causes(rig.streams()["scheduler"], "c") == ["kv", None]
+    limits = [step.get("limit") for step in of_type(rig.streams()["scheduler"], "step")]
+    assert [limit for limit, _ in groupby(limits)] == [None, "kv", None, "slots"]
+
+
+def test_the_stub_of_a_request_whose_grammar_is_bad_computes_and_puts_out_nothing(rig):
+    scheduler, req = rig.scheduler(), Req("a")
+    req.needs_grammar = True
+    scheduler.submit(req)
+    req.to_finish = reason("abort", 400)
+    scheduler._add_request_to_queue(req)
+    scheduler.drain()
+    lines = rig.streams()["scheduler"]
+    assert (rows(lines, "a"), causes(lines, "a")) == ([], ["grammar", None])
+    assert (lines[-1]["type"], lines[-1]["reason"]) == ("reject", "400")
+
+
+def test_a_rank_tells_of_masks_the_encoder_and_adapters(rig, monkeypatch):
+    monkeypatch.setattr(_hooks, "MIN_EVIDENCE_SECONDS", 0)
+    parts, req = rig.load(), Req("a", limit=1)
+    scheduler, pool = parts.Scheduler(), Bag(load_lora_weight_to_buffer=lambda uid, slot: None)
+    adapters = Bag(load_lora_adapter=lambda ref: None, memory_pool=pool)
+    scheduler.enable_lora, scheduler.tp_worker = True, Bag(model_runner=Bag(lora_manager=adapters))
+    scheduler.run_event_loop()
+    req.grammar, req.multimodal_inputs, req.lora_id = "json", "image", "x"
+    scheduler.submit(req)
+    scheduler.turn()
+    adapters.load_lora_adapter("x")
+    pool.load_lora_weight_to_buffer("x", 0)
+    parts.embed_mm_inputs()
+    parts.build_grammar_mask([None])
+    parts.build_grammar_mask([req.grammar])
+    evidence = of_type(rig.streams()["worker"], "evidence")
+    assert [(line["reason"], line.get("id")) for line in evidence] == [
+        ("adapter_load", None),
+        ("adapter_load", "a"),
+        ("encoder", "a"),
+        ("grammar", "a"),
+    ]
 
 
 def test_waits_for_a_grammar_and_for_a_pause(rig):
@@ -233,6 +271,33 @@ def test_sglang_calls_every_failure_an_abort(rig, status, tokens, want):
     manager.send("a")
     manager.receive("a", tokens, "abort", status)
     assert rig.streams()["frontend"][-1]["type"] == want
+
+
+def test_a_client_that_leaves_while_its_grammar_compiles_is_not_refused(rig):
+    manager = rig.load().TokenizerManager()
+    manager.accept("a")["a"].abort_sent = True
+    manager.send("a", stream=True)
+    manager.receive("a", 1, "abort", 400)
+    ending = rig.streams()["frontend"][-1]
+    assert (ending["type"], ending.get("output_tokens")) == ("abort", None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "want"),
+    [
+        (b'{"id":"msg_1","content":[]}', [["msg_1"]]),
+        (b'event: message_start\ndata: {"message": {"id": "msg_1"}}', [["msg_1"]]),
+        (b'{"id":"a"}', []),
+        (b'{"error":"no id"}', []),
+    ],
+)
+def test_a_reply_with_an_id_of_its_own_finds_its_request(rig, reply, want):
+    manager = rig.load().TokenizerManager()
+    manager.accept("a")
+    rig.post(lambda: manager.send("a") or manager.receive("a", 3, "stop"), "/v1/messages", reply)
+    *updates, finish = of_type(rig.streams()["frontend"], "update", "finish")
+    assert [update["aliases"] for update in updates] == want
+    assert finish["output_tokens"] == 3
 
 
 def test_requests_that_never_run(rig):

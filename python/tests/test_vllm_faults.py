@@ -1,20 +1,24 @@
 """The plugin is on only when asked, counts once, and keeps its own faults from vLLM."""
 
 import sys
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace as Bag
 
 import fake_vllm
 import pytest
 from fake_vllm import Request, step
 from fakes import warnings
 
-import otelllm_vllm
 from otelllm import _hooks, _stream, _vllm
+from otelllm._vllm.frontend import watch_frontend
+from otelllm._vllm.scheduler import watch_scheduler
 from otelllm._vllm.steps import Steps
+from otelllm._vllm.worker import watch_worker
 
 
-class Watched(otelllm_vllm.TelemetryMixin, fake_vllm.Scheduler):
-    pass
+class Watched(fake_vllm.Scheduler):
+    def __init__(self, config):
+        super().__init__(config)
+        watch_scheduler(self)
 
 
 @pytest.mark.parametrize("where", ["start", "step"])
@@ -40,68 +44,75 @@ def test_the_schedulers_own_exception_passes_through(ingest):
         Watched(fake_vllm.config()).schedule(nonsense=1)
 
 
+def test_a_fault_in_finding_evidence_turns_off_only_that(ingest, monkeypatch, caplog):
+    monkeypatch.setattr(fake_vllm.Scheduler, "get_grammar_bitmask", lambda *_: "a new form")
+    scheduler = Watched(fake_vllm.config())
+    scheduler.add_request(Request("a"))
+    for _ in range(2):
+        assert scheduler.get_grammar_bitmask(None) == "a new form"
+        step(scheduler)
+    scheduler.shutdown()
+    assert [line["type"] for line in ingest.read()].count("step") == 2
+    (warning,) = warnings(caplog)
+    assert "the evidence for grammar is off, and serving goes on: AttributeError" in warning
+
+
 @pytest.fixture
 def vllm(monkeypatch):
-    """Stand-ins for the classes among which the plugin chooses."""
-    classes = {}
-    for key, module, name in [
-        ("sync", "vllm.v1.core.sched.scheduler", "Scheduler"),
-        ("async", "vllm.v1.core.sched.async_scheduler", "AsyncScheduler"),
-        ("V0", "vllm.core.scheduler", "Scheduler"),
-    ]:
-        classes[key] = type(name, (fake_vllm.Scheduler,), {})
-        monkeypatch.setitem(sys.modules, module, ModuleType(module))
-        setattr(sys.modules[module], name, classes[key])
+    """Stands in for two of vLLM's modules."""
+    module = Bag(
+        Scheduler=type("Scheduler", (fake_vllm.Scheduler,), {}),
+        get_env_vars_to_copy=lambda destination: {"VLLM_HOST_IP"},
+    )
+    for name in ("vllm.v1.core.sched.scheduler", "vllm.v1.engine.utils"):
+        monkeypatch.setitem(sys.modules, name, module)
     _vllm._hook_vllm.cache_clear()
-    return classes
-
-
-@pytest.mark.parametrize("kind", ["sync", "async"])
-def test_extends_the_scheduler_that_vllm_would_choose(vllm, ingest, kind):
-    scheduler = otelllm_vllm.Scheduler(vllm_config=fake_vllm.config(is_async=kind == "async"))
-    scheduler.shutdown()
-    assert isinstance(scheduler, vllm[kind])
-    assert ingest.read()[0]["type"] == "engine"
-
-
-def test_v0_engine_gets_its_own_scheduler(vllm, caplog):
-    assert type(otelllm_vllm.Scheduler(SimpleNamespace())) is vllm["V0"]
-    (warning,) = warnings(caplog)
-    assert "V0 engine" in warning
+    return module
 
 
 def test_the_plugin_does_nothing_without_a_socket(vllm, monkeypatch, caplog):
     monkeypatch.delenv("OTELLLM_SOCKET")
     _vllm.register()
-    assert not hasattr(vllm["sync"](fake_vllm.config()), "otelllm_watched")
+    assert "schedule" not in vars(vllm.Scheduler(fake_vllm.config()))
     assert not caplog.records
 
 
-@pytest.mark.parametrize("with_flag", [False, True])
-def test_a_request_counts_once_with_or_without_the_flag(vllm, ingest, caplog, with_flag):
+def test_a_missing_part_does_not_stop_the_others(vllm, ingest, caplog):
     _vllm.register()
-    # The stand-in has only a scheduler, and a missing part does not stop the others.
     assert len(warnings(caplog)) == 3
-    scheduler = (otelllm_vllm.Scheduler if with_flag else vllm["sync"])(fake_vllm.config())
+    scheduler = vllm.Scheduler(fake_vllm.config())
     scheduler.add_request(Request("a"))
     scheduler.shutdown()
     first, *rest = ingest.read()
     assert first["group"] == "vllm/m"
     assert [line["type"] for line in rest] == ["restate", "arrive", "queued"]
-    ingest.listener.setblocking(False)
-    with pytest.raises(BlockingIOError):
-        ingest.listener.accept()
 
 
-def test_the_first_releases_mixin_builds_no_second_watcher(vllm, ingest, monkeypatch):
-    class Watcher:
-        def __init__(self, scheduler):
-            raise AssertionError("it would count each request again")
-
-    monkeypatch.setitem(sys.modules, "otelllm_vllm._watcher", SimpleNamespace(Watcher=Watcher))
+def test_rays_actors_get_our_variables(vllm):
     _vllm.register()
-    scheduler = vllm["sync"](fake_vllm.config())
-    assert Watcher(scheduler) is None
+    assert vllm.get_env_vars_to_copy(destination="actor") >= {"VLLM_HOST_IP", "OTELLLM_SOCKET"}
+
+
+@pytest.mark.parametrize(("rank", "engines"), [(0, 1), (1, 0), (3, 0), (4, 1), (5, 0)])
+def test_under_torchrun_one_process_of_each_replica_reports(monkeypatch, caplog, rank, engines):
+    monkeypatch.setenv("RANK", str(rank))
+    config = fake_vllm.config(
+        distributed_executor_backend="external_launcher",
+        tensor_parallel_size=2,
+        pipeline_parallel_size=2,
+    )
+    scheduler = Watched(config)
+    if not engines:
+        watch_frontend(Bag(output_processor=None, vllm_config=config))
+        watch_worker(Bag(worker=scheduler, rpc_rank=0, vllm_config=config))
+    assert len(_stream._sender.streams) == engines
+    assert not [warning for warning in warnings(caplog) if "is off" in warning]
+
+
+def test_a_worker_on_another_node_than_its_scheduler_says_that_it_is_not_watched(caplog):
+    watch_worker(Bag(worker=Bag(), rpc_rank=4, vllm_config=fake_vllm.config(node_rank_within_dp=1)))
+    assert warnings(caplog) == ["otelllm: rank 4 is not watched: its scheduler is elsewhere."]
+    assert not _stream._sender.streams
 
 
 @pytest.mark.parametrize("fault", ["raises", "falls behind"])

@@ -10,7 +10,7 @@ import fake_vllm
 import pytest
 from fakes import warnings
 
-from otelllm import _stream
+from otelllm import _hooks, _stream
 from otelllm._vllm.frontend import watch_frontend
 from otelllm._vllm.worker import watch_worker
 
@@ -36,7 +36,7 @@ class OutputProcessor:
         for output in engine_core_outputs:
             state = self.request_states[output.request_id]
             state.is_prefilling = False
-            state.detokenizer.output_token_ids.append(7)
+            state.detokenizer.output_token_ids += output.new_token_ids
             if output.finish or output.error:
                 del self.request_states[output.request_id]
             if output.finish:
@@ -52,8 +52,8 @@ class OutputProcessor:
         pass
 
 
-def output(id_, finish=None, error=None):
-    return Bag(request_id=id_, finish=finish, error=error)
+def output(id_, finish=None, error=None, tokens=1, **more):
+    return Bag(request_id=id_, finish=finish, error=error, new_token_ids=[7] * tokens, **more)
 
 
 @pytest.fixture
@@ -62,10 +62,11 @@ def server(ingest, monkeypatch):
         async def __call__(self, scope, receive, send):
             await self.handler(scope, send)
 
-    def server(handler=None, path="/v1/chat/completions", headers=()):
+    def server(handler=None, path="/v1/chat/completions", headers=(), client=None):
         """Start a frontend, have the handler serve one request, and return the processor."""
         processor, app = OutputProcessor(), FastAPI()
         frontend = Bag(output_processor=processor, vllm_config=fake_vllm.config())
+        frontend.engine_core = client
         watch_frontend(frontend, serves_http=True)
         if handler:
             app.handler = lambda scope, send: handler(processor, scope, send)
@@ -142,6 +143,7 @@ def test_refusals(server, ingest, path, status, body, want):
         (lambda p: p.process_outputs([output("a", "stop")]), ("finish", "stop", 3)),
         (lambda p: p.process_outputs([output("a", "repetition")]), ("finish", "repetition", 3)),
         (lambda p: p.process_outputs([output("a", error=Bag(code="x"))]), ("reject", "x", None)),
+        (lambda p: p.process_outputs([output("a", "error")]), ("error", "engine_error", None)),
         (lambda p: p.abort_requests(["a"]), ("abort", None, 2)),
         (lambda p: p.propagate_error(KeyError("a prompt")), ("error", "KeyError", None)),
     ],
@@ -157,6 +159,62 @@ def test_only_the_first_output_and_the_ending_are_told(server, ingest, end, want
     assert (arrive["n"], first["type"], first["new"]) == (1, "output", 1)
     word = ending.get("finish_reason") or ending.get("finish") or ending.get("reason")
     assert (ending["type"], word, ending.get("output_tokens")) == want
+
+
+def test_a_failure_before_any_token_is_no_first_token(server, ingest):
+    processor = server()
+    processor.add_request(fake_vllm.Request("a"))
+    processor.process_outputs([output("a", "error", tokens=0, mm_cache_miss_hashes=["x"])])
+    _, failure = sent(ingest)
+    assert (failure["type"], failure["reason"]) == ("error", "multimodal_cache_miss")
+
+
+def test_a_request_for_another_nodes_rank_is_left_to_that_node(server, ingest, caplog):
+    def route(request):
+        return int(request.request_id == "far").to_bytes(2, "little")
+
+    async def serve(processor, scope, send):
+        for id_ in ("far", "near"):
+            processor.add_request(request := fake_vllm.Request(id_))
+            client.get_core_engine_for_request(request)
+            processor.process_outputs([output(id_, "stop")])
+
+    client = Bag(engine_ranks_managed=[0, 1], get_core_engine_for_request=route)
+    server(serve, client=client)
+    assert [(line["type"], line["id"]) for line in sent(ingest)] == [
+        (type_, "near") for type_ in ("arrive", "output", "finish")
+    ]
+    (warning,) = warnings(caplog)
+    assert "ranks 1 are on other nodes" in warning
+
+
+def test_a_worker_tells_of_adapter_loads_and_compiles(ingest, monkeypatch):
+    monkeypatch.setattr(_hooks, "MIN_EVIDENCE_SECONDS", 0)
+    monitor = Bag(_handle_jit_event=lambda **_: None)
+    monkeypatch.setitem(sys.modules, "vllm.utils.jit_monitor", monitor)
+
+    class Worker:
+        def load_model(self):
+            self.model_runner = Bag(lora_manager=Bag(add_adapter=lambda lora_request: True))
+
+        def execute_model(self, plan):
+            self.model_runner.lora_manager.add_adapter("new")
+            monitor._handle_jit_event(backend="TileLang", event="compile", fn_name="gemm")
+            monitor._handle_jit_event(backend="Triton", event="compile", fn_name="timed already")
+
+    worker, config = Worker(), fake_vllm.config()
+    config.lora_config = Bag()
+    watch_worker(Bag(worker=worker, rpc_rank=0, vllm_config=config))
+    worker.load_model()
+    admitted = [Bag(req_id="plain", lora_request=None), Bag(req_id="a", lora_request="new")]
+    worker.execute_model(Bag(otelllm_step=1, scheduled_new_reqs=admitted))
+    worker.model_runner.lora_manager.add_adapter("new")  # as /v1/load_lora_adapter does
+    evidence = [line for line in sent(ingest) if line["type"] == "evidence"]
+    assert [(e["reason"], e.get("id"), e.get("where")) for e in evidence] == [
+        ("adapter_load", "a", None),
+        ("compile", None, "gemm (TileLang)"),
+        ("adapter_load", None, None),
+    ]
 
 
 def test_a_worker_of_the_v0_engine_says_that_it_is_not_watched(caplog):
@@ -185,6 +243,7 @@ def test_a_worker_reports_its_phases_and_a_profilers_fault_costs_none(ingest, mo
     watch_worker(Bag(worker=worker, rpc_rank=0, vllm_config=fake_vllm.config()))
     start = time.monotonic()
     for plan in (Bag(otelllm_step=1), Bag(), Bag(otelllm_step=2)):
+        plan.scheduled_new_reqs = []
         worker.execute_model(plan)
         assert worker.sample_tokens(None).get_output() == "tokens"
     phases = [(line["step"], phase) for line in sent(ingest) for phase in line.get("phases", ())]

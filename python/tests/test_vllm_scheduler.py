@@ -9,12 +9,14 @@ import pytest
 from fake_vllm import Pause, Request, Status, complete, step
 from fakes import full_rows
 
+from otelllm import _hooks
 from otelllm._vllm.scheduler import watch_scheduler
 
 
-def start(config, joined=False):
+def start(config, **attributes):
     scheduler = fake_vllm.Scheduler(config)
-    watch_scheduler(scheduler, joined=joined)
+    vars(scheduler).update(attributes)
+    watch_scheduler(scheduler)
     return scheduler
 
 
@@ -55,6 +57,73 @@ def test_engine_line(ingest, monkeypatch, parallel, prefix, label):
     scheduler.shutdown()
     assert (engine["model"], engine["engine"], engine["num_blocks"]) == ("m", label, 8)
     assert engine["wall_origin"] + engine["t"] == pytest.approx(time.time(), abs=30)
+
+
+def test_the_limits_are_those_that_the_scheduler_goes_by(ingest):
+    config = fake_vllm.config(data_parallel_size=2, pipeline_parallel_size=3)
+    config.cache_config.kv_cache_size_tokens = 50
+    start(config, max_num_active_reqs=2, max_num_scheduled_tokens=30).shutdown()
+    want = {"max_num_seqs": 2, "max_num_batched_tokens": 30, "kv_tokens": 50}
+    assert ingest.read()[0].items() >= (want | {"lockstep": True, "pipeline_stages": 3}).items()
+
+
+def test_older_vllm_shares_a_hybrid_models_blocks_among_its_groups(ingest):
+    start(fake_vllm.config(), kv_cache_config=Bag(kv_cache_groups=["full", "window"])).shutdown()
+    assert ingest.read()[0]["kv_tokens"] == 64
+
+
+def test_a_step_says_what_stopped_its_admissions(scheduler, sent):
+    scheduler.add_request(Request("a"))
+    step(scheduler)
+    scheduler.prefill_kv_stopped = True
+    step(scheduler)
+    # A slot is taken even by one that is not in the batch.
+    scheduler.num_waiting_for_streaming_input = 3
+    step(scheduler)
+    assert [line.get("limit") for line in sent("step")] == [None, "kv", "slots"]
+
+
+def test_the_encoder_has_the_time_for_which_its_step_had_the_device(scheduler, sent):
+    scheduler.add_request(Request("text"))
+    first = scheduler.schedule()
+    scheduler.add_request(Request("image", has_encoder_inputs=True))
+    second = scheduler.schedule()
+    complete(scheduler, first)
+    complete(scheduler, second)
+    step(scheduler)
+    before, evidence, encoding, _ = sent("step", "evidence")
+    assert (evidence["reason"], evidence["id"]) == ("encoder", "image")
+    assert (evidence["t_start"], evidence["t_end"]) == (before["t_end"], encoding["t_end"])
+
+
+def test_a_grammars_mask_is_blamed_on_a_request_only_if_it_is_alone(scheduler, sent, monkeypatch):
+    for id_, least in [("plain", 0), ("a", 0), ("b", 0), ("too brief", 60)]:
+        monkeypatch.setattr(_hooks, "MIN_EVIDENCE_SECONDS", least)
+        grammar = None if id_ == "plain" else Bag()
+        scheduler.add_request(Request(id_, structured_output_request=grammar))
+        scheduler.get_grammar_bitmask(scheduler.schedule())
+    said = [(line["reason"], line.get("id")) for line in sent("evidence")]
+    assert said == [("grammar", "a"), ("grammar", None)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "connects", "want"),
+    [
+        ({}, True, ("error", "kv_load_failed")),
+        ({"has_encoder_inputs": True}, False, ("error", "encoder_input_missing")),
+        ({"has_encoder_inputs": True}, True, ("error", "input_load_failed")),
+        (
+            {"structured_output_request": Bag(grammar=ValueError())},
+            True,
+            ("reject", "invalid_grammar"),
+        ),
+    ],
+)
+def test_a_failure_has_a_type(scheduler, sent, fields, connects, want):
+    scheduler.add_request(Request("a", **fields))
+    scheduler.connector = scheduler.connector if connects else None
+    scheduler.finish_requests({"a"}, Status.FINISHED_ERROR)
+    assert [(line["type"], line["reason"]) for line in sent("error", "reject", "abort")] == [want]
 
 
 @pytest.mark.parametrize("newer_vllm", [False, True])
@@ -131,9 +200,8 @@ def test_a_stop_does_not_cut_the_accepted_count(scheduler, sent):
         ("a", Status.FINISHED_ABORTED, [("abort", "a")]),
         (iter(["b", "unknown", "b"]), Status.FINISHED_ABORTED, [("abort", "b")]),
         (None, Status.FINISHED_ABORTED, [("abort", "a"), ("abort", "b")]),
-        ({"a"}, Status.FINISHED_ERROR, [("error", "a")]),
     ],
-    ids=["one id", "an iterator", "all", "an error"],
+    ids=["one id", "an iterator", "all"],
 )
 def test_endings_outside_a_step(scheduler, sent, ids, status, want):
     scheduler.add_request(Request("a"))
@@ -145,7 +213,7 @@ def test_endings_outside_a_step(scheduler, sent, ids, status, want):
 
 @pytest.mark.parametrize(
     ("reason", "finish", "own_lines"),
-    [("stop", "stop", []), ("repetition", "stop", []), ("error", None, ["error"])],
+    [("stop", "stop", []), ("repetition", "stop", []), ("error", None, ["grammar_rejected_token"])],
 )
 def test_finish_reasons(scheduler, sent, reason, finish, own_lines):
     scheduler.add_request(Request("a"))
@@ -153,7 +221,7 @@ def test_finish_reasons(scheduler, sent, reason, finish, own_lines):
     first, *rest = sent("step", "error", "abort")
     assert first["requests"][0].get("finish") == finish
     assert first["requests"][0].get("finish_reason") == (reason if reason == "repetition" else None)
-    assert [line["type"] for line in rest] == own_lines
+    assert [line["reason"] for line in rest] == own_lines
 
 
 @pytest.mark.parametrize(
@@ -236,7 +304,7 @@ def test_remote_kv_is_a_wait_and_no_local_hit(scheduler, sent):
 
 def test_a_wait_for_a_grammar_ends_when_that_is_ready(scheduler, sent):
     scheduler.add_request(
-        request := Request("a", status=Status.WAITING_FOR_FSM, structured_output_request=True)
+        request := Request("a", status=Status.WAITING_FOR_FSM, structured_output_request=Bag())
     )
     scheduler.schedule(skip=["a"])
     request.status = Status.WAITING
@@ -269,7 +337,7 @@ def test_a_pause_holds_until_it_is_lifted(scheduler, sent, pause, paused):
 
 def test_steps_that_overlap_a_profiled_one_are_marked(ingest, monkeypatch):
     monkeypatch.setenv("OTELLLM_PROFILE_EVERY", "4")
-    scheduler = start(fake_vllm.config(), joined=True)
+    scheduler = start(fake_vllm.config())
     scheduler.add_request(Request("a"))
     plan = scheduler.schedule()
     for _ in range(6):

@@ -48,7 +48,7 @@ def test_the_minimal_engine_is_explained(venv):
 
 def test_the_plugins_load_without_their_engines_and_do_nothing(venv):
     program = """
-import importlib.metadata, threading, otelllm_vllm
+import importlib.metadata, threading
 for entry in importlib.metadata.distribution("otelllm").entry_points:
     entry.load()()
     print(entry.group)

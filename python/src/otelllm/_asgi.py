@@ -42,6 +42,9 @@ _SECRET_HEADER = re.compile(
 )
 # HTTP's schemes, the prefixes of well-known API keys, and a JSON Web Token.
 _SECRET_VALUE = re.compile(b"(?i:bearer|basic) |sk-|sk_|gsk_|hf_|eyJ")
+# Every API has its reply's id before any text.
+_REPLY_ID = re.compile(rb'"id": ?"([\w.-]{1,128})"')
+_REPLY_HEAD = 256
 
 Message = dict[str, Any]
 Send = Callable[[Message], Awaitable[None]]
@@ -55,6 +58,7 @@ class Call:
         # Starlette's request.state, where a server may leave the response's id.
         self.state: dict[str, Any] = scope.setdefault("state", {})
         path, headers = scope["path"].rstrip("/"), dict(reversed(list(scope["headers"])))
+        self.path: str = path
         self.operation = next((name for end, name in _OPERATIONS if path.endswith(end)), None)
         self._fields: dict[str, Any] = {
             "operation": self.operation,
@@ -66,21 +70,36 @@ class Call:
         self._claimed = False
         self._status = 500  # unless the server answers
         self._error_in_stream = False
+        self._answered = False
+        self._reply_id: str | None = None
+        self._listeners: list[Callable[[str | None], None]] = []
 
     def claim(self) -> dict[str, Any]:
         """Say that the engine has taken a request, and return arguments for its start_request."""
         self._claimed = True
         return self._fields
 
-    def watch(self, send: Send) -> Send:
-        """Return a `send` that looks at the response for as long as it may be a refusal."""
+    def when_answered(self, listener: Callable[[str | None], None]) -> None:
+        """Give a function the reply's id, if it has one, once the reply begins or the call ends."""
+        if self._answered:
+            listener(self._reply_id)
+        else:
+            self._listeners.append(listener)
+
+    def answered(self) -> None:
+        """Tell the listeners that the reply has begun, or that none will."""
+        self._answered = True
+        while self._listeners:
+            self._listeners.pop()(self._reply_id)
+
+    def watch(self, send: Send, hooks: Hooks) -> Send:
+        """Return a `send` that looks at a reply's start, and on for as long as it may refuse."""
 
         # Not a coroutine, which would cost several times as much for each streamed token.
         def watched(message: Message) -> Awaitable[None]:
-            if not self._claimed:
-                self._status = message.get("status", self._status)
-                start = bytes(message.get("body", b"")[:32])
-                self._error_in_stream |= start.startswith((b'data: {"error"', b"event: error"))
+            if self._listeners or not self._claimed:
+                with hooks.guard():
+                    self._read(message)
             return send(message)
 
         return watched
@@ -96,6 +115,14 @@ class Call:
             request.reject(str(self._status))
         else:
             request.fail(str(self._status))
+
+    def _read(self, message: Message) -> None:
+        self._status = message.get("status", self._status)
+        head = bytes(message.get("body", b"")[:_REPLY_HEAD])
+        self._error_in_stream |= head.startswith((b'data: {"error"', b"event: error"))
+        if not self._answered and (found := _REPLY_ID.search(head)):
+            self._reply_id = found[1].decode()
+            self.answered()
 
 
 _current: ContextVar[Call | None] = ContextVar("otelllm_call", default=None)
@@ -124,7 +151,7 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
         scope["otelllm"] = True  # for an application that is mounted in this one
         token = _current.set(call)
         try:
-            await inner(app, scope, receive, call.watch(send) if call.operation else send)
+            await inner(app, scope, receive, call.watch(send, hooks) if call.operation else send)
         except (asyncio.CancelledError, GeneratorExit):
             call.claim()  # given up, not refused
             raise
@@ -132,6 +159,7 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
             with contextlib.suppress(ValueError):  # closed by the garbage collector, elsewhere
                 _current.reset(token)
             with hooks.guard():
+                call.answered()
                 if call.operation and hooks.engine:
                     call.report_refusal(hooks.engine)
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from time import monotonic
 from typing import Any
 
@@ -13,6 +13,8 @@ from ._log import logger
 
 # Only a starved writer falls this far behind.
 MAX_CALLS = 1 << 16
+# What is briefer explains no slow step, and would cost a line in every step.
+MIN_EVIDENCE_SECONDS = 0.001
 
 Later = Callable[[tuple[Any, ...]], None]
 
@@ -27,6 +29,8 @@ class Hooks:
     as long as in a loop. So a hook that runs in every step should only read what may change, and
     leave the rest to `later((function, *arguments))`, which the writer's thread calls in order.
     """
+
+    _subject = "telemetry"
 
     def __init__(self, part: str, versions: str) -> None:
         self.on = True
@@ -98,7 +102,8 @@ class Hooks:
         if self.engine:
             self.engine.close(timeout=0)
         logger.warning(
-            "otelllm: telemetry is off, and serving goes on: %s, in %s. %s",
+            "otelllm: %s is off, and serving goes on: %s, in %s. %s",
+            self._subject,
             repr(cause) if isinstance(cause, Exception) else cause,
             self._part,
             self._versions,
@@ -120,3 +125,27 @@ class Hooks:
         except Exception as fault:
             self.fail(fault)
             calls.clear()
+
+
+class Evidence(Hooks):
+    """The hooks that find one reason for a part's slow steps. A fault turns off only these."""
+
+    def __init__(self, reason: str, part: Hooks) -> None:
+        super().__init__(part._part, part._versions)
+        self._subject = f"the evidence for {reason}"
+        self._reason, self._of = reason, part
+
+    def since(self, start: float, request: str | None = None, where: str | None = None) -> None:
+        """Report the time from start until now, and the request to blame for it."""
+        end = monotonic()
+        if end - start >= MIN_EVIDENCE_SECONDS and self._of.on:
+            self._of.later((self._report, start, end, request, where))
+
+    def _report(self, start: float, end: float, request: str | None, where: str | None) -> None:
+        if engine := self._of.engine:
+            engine.evidence(self._reason, start, end, request=request, where=where)
+
+
+def only(ids: Collection[str]) -> str | None:
+    """Return the request to blame for some work, which is known only if it was for one alone."""
+    return next(iter(ids)) if len(ids) == 1 else None

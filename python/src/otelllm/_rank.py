@@ -8,21 +8,20 @@ from ._step import Step
 class Rank:
     """Reports one worker's phases and operators, under the scheduler's numbers for its steps."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.profiler = Profiler()
-        #: The step that the profiler is running for.
-        self.profiled: Step | None = None
+    def __init__(self, engine: Engine, *, profiles: bool) -> None:
         self._engine = engine
+        self._profiler = Profiler() if profiles else None
+        self._profiled: Step | None = None  # the step that the profiler is running for
 
     def profile_if_due(self, number: int) -> None:
-        if self.profiler.is_due(number):
-            self.profiled = self._engine.start_step(number=number)
-            self.profiler.start()
+        if self._profiler and self._profiler.is_due(number):
+            self._profiled = self._engine.start_step(number=number)
+            self._profiler.start()
 
     def stop_profiling(self) -> None:
-        if step := self.profiled:
-            self.profiled = None
-            self.profiler.stop(step)
+        if self._profiled and self._profiler:
+            step, self._profiled = self._profiled, None
+            self._profiler.stop(step)
             step.end()
 
     def report(self, number: int, phase: str, start: float, end: float) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._request import Outcome, Request
+from ._request import Cause, Outcome, Request
 from ._roster import Line
 
 if TYPE_CHECKING:
@@ -80,6 +80,10 @@ class Step:
         """Record that the step evicted it. Scheduling it again resumes it."""
         id_ = request.id if isinstance(request, Request) else str(request)
         self._line.setdefault("preempted", []).append(id_)
+
+    def limit(self, cause: Cause) -> None:
+        """Record what stopped the step from admitting more of the queue: "slots" or "kv"."""
+        self._line["limit"] = cause
 
     def kv_usage(self, share: float) -> None:
         """Record the share of the KV cache in use, from 0 to 1."""

@@ -2,11 +2,15 @@
 
 import importlib
 import time
+from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from .._asgi import current_call, watch_http
 from .._engine import Engine
+from .._request import Request
 from .identity import identify, new_hooks
 from .requests import end, is_health_check
 
@@ -72,6 +76,9 @@ class _Watcher:
         # SGLang holds back the tokens of a request that does not stream, so for
         # those the scheduler's step gives the time of the first.
         self._streams_to_start: set[str] = set()
+        # The requests whose reply has not begun, with their endings once those are known.
+        # A reply may have an id of its own, which must be reported before the ending.
+        self._unanswered: dict[str, Callable[[], None] | None] = {}
         self._paused = self._resumed = 0.0
 
     def splitting(self, obj: Any, request: Any, request_states: dict[str, Any]) -> None:
@@ -105,6 +112,9 @@ class _Watcher:
         request.add_stage("tokenize", arrived, max(arrived, tokenized))
         if "parent" in facts:
             request.add_stage("shared_prefill", tokenized, now)
+        if call and not split and call.path.endswith(("/messages", "/chat/completions")):
+            self._unanswered[id_] = None
+            call.when_answered(partial(self._answered, request))
 
     def received(self, recv_obj: Any) -> None:
         ids, reasons, now = recv_obj.rids, recv_obj.finished_reasons, time.monotonic()
@@ -117,10 +127,18 @@ class _Watcher:
             return
         totals = getattr(recv_obj, "completion_tokens", None) or [0] * len(ids)
         for id_, reason, tokens in zip(ids, reasons, totals, strict=True):
-            if reason:
-                request = self._engine.request(id_)
-                if not tokens and reason["type"] != "abort":
-                    request.output(0, at=now)  # an embedding, say, is an output with no token
+            if not reason:
+                continue
+            request = self._engine.request(id_)
+            if not tokens and reason["type"] != "abort":
+                request.output(0, at=now)  # an embedding, say, is an output with no token
+            # SGLang calls it a bad request if a client leaves while its grammar compiles.
+            left = getattr(self._states.get(id_), "abort_sent", False)
+            if left and reason.get("status_code") == HTTPStatus.BAD_REQUEST:
+                request.abort(at=now)
+            elif id_ in self._unanswered:
+                self._unanswered[id_] = partial(end, request, reason, tokens, now)
+            else:
                 end(request, reason, tokens, now)
 
     def aborted(self, recv_obj: Any) -> None:
@@ -149,6 +167,12 @@ class _Watcher:
             self._paused = time.monotonic()
         elif not value and self._paused > self._resumed:
             self._resumed = time.monotonic()
+
+    def _answered(self, request: Request, reply_id: str | None) -> None:
+        if reply_id and reply_id != request.id:
+            request.update(aliases=[reply_id])
+        if ending := self._unanswered.pop(request.id, None):
+            ending()
 
 
 def _prompt_tokens(tokenized: Any) -> int | None:

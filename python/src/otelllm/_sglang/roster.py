@@ -1,15 +1,11 @@
 """Follows the scheduler's open requests, and says why they wait. It runs on the writer's thread."""
 
 from collections.abc import Mapping
-from itertools import islice
 from typing import Any, NamedTuple
 
 from .._engine import Engine
 from .._request import Cause, Request
 from .requests import end, is_health_check
-
-# The KV cache may fill at every prefill, and each request that is told so costs a line.
-_HEAD_OF_QUEUE = 256
 
 
 class Ending(NamedTuple):
@@ -25,14 +21,13 @@ class Roster:
         self.open: dict[Any, Request] = {}
         #: The ids of those that are admitted.
         self.running: dict[Any, str] = {}
+        #: Those that were refused or aborted while their grammar compiled.
+        self.stubs: set[Any] = set()
         self.paused = False
         self._engine = engine
-        # Those that were never admitted, in order of arrival, and the known causes of that.
-        self._queue: dict[Any, None] = {}
-        self._causes: dict[Any, Cause] = {}
-        self._short_of_kv = False
+        self._compiling: set[Any] = set()
 
-    def queued(self, req: Any, prompt_tokens: int, cause: Cause | None, at: float) -> None:
+    def queued(self, req: Any, prompt_tokens: int, compiling: bool, at: float) -> None:
         """Note that a request is new, has its grammar now, or has been retracted."""
         if req not in self.open:
             if is_health_check(req.rid):
@@ -42,33 +37,27 @@ class Roster:
                 req.rid, prompt_tokens=prompt_tokens, max_tokens=limit, at=at
             )
             self.open[req].queued(at=at)
-            self._queue[req] = None
-        if req in self._queue:
-            self._waits(req, cause or ("kv" if self._short_of_kv else None), at)
-        if self.paused:
-            self.open[req].waiting("paused", at=at)
+        self._note_wait(req, compiling, at)
 
-    def admit(self, req: Any) -> None:
-        self.running[req] = req.rid
-        self._queue.pop(req, None)
-        self._causes.pop(req, None)
+    def stubbed(self, req: Any, at: float) -> None:
+        """Note that SGLang will end a request by running a stub of one token in its place.
 
-    def short_of_kv(self, short: bool, at: float) -> None:
-        """Say that the KV cache has begun or ceased to keep the queue waiting."""
-        self._short_of_kv = short
-        for req in islice(self._queue, _HEAD_OF_QUEUE) if short else list(self._causes):
-            if self._causes.get(req) != "grammar":
-                self._waits(req, "kv" if short else None, at)
+        That token is no output. If the request never got this far, only the frontend reports it.
+        """
+        if req in self.open:
+            self.stubs.add(req)
+            self._note_wait(req, False, at)
 
     def pause(self, paused: bool, at: float) -> None:
         if paused != self.paused:
             self.paused = paused
             for req, request in self.open.items():
-                request.waiting("paused" if paused else self._causes.get(req), at=at)
+                request.waiting(self._cause(req), at=at)
 
     def remove(self, req: Any) -> Request | None:
-        for place in (self.running, self._queue, self._causes):
-            place.pop(req, None)
+        self.running.pop(req, None)
+        self.stubs.discard(req)
+        self._compiling.discard(req)
         return self.open.pop(req, None)
 
     def ended(self, ending: Ending, kv_usage: float, at: float) -> None:
@@ -77,8 +66,16 @@ class Roster:
             end(request, ending.reason, ending.tokens, at)
             self._engine.kv_usage(kv_usage, at=at)
 
-    def _waits(self, req: Any, cause: Cause | None, at: float) -> None:
-        if cause != self._causes.pop(req, None):
-            self.open[req].waiting(cause, at=at)
-        if cause:
-            self._causes[req] = cause
+    def _note_wait(self, req: Any, compiling: bool, at: float) -> None:
+        changed = compiling != (req in self._compiling)
+        if compiling:
+            self._compiling.add(req)
+        else:
+            self._compiling.discard(req)
+        if changed or self.paused:
+            self.open[req].waiting(self._cause(req), at=at)
+
+    def _cause(self, req: Any) -> Cause | None:
+        if self.paused:
+            return "paused"
+        return "grammar" if req in self._compiling else None

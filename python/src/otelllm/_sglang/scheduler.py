@@ -9,6 +9,7 @@ from typing import Any
 from .._engine import Engine
 from .._hooks import Later
 from .._log import logger
+from .._request import Cause
 from .._stream import send_soon
 from .identity import identify, new_hooks, settings
 from .roster import Ending, Roster
@@ -59,7 +60,7 @@ def _unknown_mode(scheduler: Any) -> str | None:
 
 
 def _limits(scheduler: Any) -> dict[str, Any]:
-    prefill, verified = scheduler.max_prefill_tokens, None
+    prefill, verified, parallel = scheduler.max_prefill_tokens, None, settings().get_parallel()
     if not scheduler.spec_algorithm.is_none():
         verified = settings().get_spec().speculative_num_draft_tokens
     return {
@@ -68,7 +69,8 @@ def _limits(scheduler: Any) -> dict[str, Any]:
         "max_step_tokens": min(scheduler.chunked_prefill_size or prefill, prefill),
         "kv_blocks": scheduler.max_total_num_tokens // scheduler.page_size,
         "block_size": scheduler.page_size,
-        "prefix_caching": not scheduler.disable_radix_cache,
+        "lockstep": parallel.attn_dp_size > 1,
+        "pipeline_stages": parallel.pp_size,
         "max_adapters": settings().get_lora().max_loras_per_batch if scheduler.enable_lora else 0,
         "draft_tokens": _drafted(verified) or 0,
     }
@@ -79,7 +81,7 @@ class _Watcher:
         self._scheduler, self._roster, self._steps, self._later = scheduler, roster, steps, later
         self._speculates = not scheduler.spec_algorithm.is_none()
         self._schedule_began = self._streamed = 0.0
-        self._short_of_kv = False
+        self._limit: Cause | None = None
         # While a result is processed: the requests that it has ended and, unless
         # each gets one token, how many the members had before.
         self._endings: list[Ending] | None = None
@@ -87,12 +89,13 @@ class _Watcher:
 
     def grammar_sought(self, called: float, compiling: bool, req: Any) -> None:
         if compiling:
-            self._later((self._roster.queued, req, len(req.origin_input_ids), "grammar", called))
+            self._later((self._roster.queued, req, len(req.origin_input_ids), True, called))
 
     def queueing(self, req: Any, *_: Any, **__: Any) -> None:
-        # A refused request still runs, as a stub of one token. The frontend reports it.
         if req.to_finish is None:
-            self._later((self._roster.queued, req, len(req.origin_input_ids), None, monotonic()))
+            self._later((self._roster.queued, req, len(req.origin_input_ids), False, monotonic()))
+        else:
+            self._later((self._roster.stubbed, req, monotonic()))
 
     def scheduled(self, called: float, *_: Any, **__: Any) -> None:
         self._schedule_began = called
@@ -106,10 +109,8 @@ class _Watcher:
             chunks = zip(batch.reqs, batch.extend_lens, batch.prefix_lens, strict=False)
             members = Batch(list(batch.decoding_reqs or ()), list(chunks))
         number, began = self._scheduler.forward_ct + 1, self._schedule_began
-        self._later((self._steps.started, number, members, began, monotonic()))
-        if (short := self._is_short_of_kv(batch)) != self._short_of_kv:
-            self._short_of_kv = short
-            self._later((self._roster.short_of_kv, short, began))
+        self._limit = self._find_limit(batch)
+        self._later((self._steps.started, number, members, self._limit, began, monotonic()))
 
     def launched(self, _called: float, _result: Any, batch: Any, *_: Any, **__: Any) -> None:
         if batch.reqs:
@@ -158,22 +159,22 @@ class _Watcher:
     def resumed(self, called: float, _result: None) -> None:
         self._later((self._roster.pause, False, called))
 
-    def _is_short_of_kv(self, batch: Any) -> bool:
-        """Return whether the KV cache is what has kept the queue out of a batch.
+    def _find_limit(self, batch: Any) -> Cause | None:
+        """Return what has kept the queue out of a batch.
 
         Admission keeps room for the tokens to come, so the cache's usage does not show this.
         """
         scheduler = self._scheduler
         if not scheduler.waiting_queue:
-            return False
+            return None
         if scheduler.prefill_admission_no_token:
-            return True
+            return "kv"
         running = scheduler.running_batch
         if running.batch_is_full:  # of slots or of KV, and admission has not been tried again
             seated = len(running.reqs) + (0 if batch is running else len(batch.reqs))
-            return bool(seated < scheduler.get_admission_cap())
+            return "kv" if seated < scheduler.get_admission_cap() else "slots"
         # A request that leaves clears that flag a pass before admission is tried.
-        return self._short_of_kv and batch.forward_mode.is_decode()
+        return self._limit if batch.forward_mode.is_decode() else None
 
     def _kv_usage(self) -> float:
         """Return the share that requests hold. What the radix cache could evict is free."""

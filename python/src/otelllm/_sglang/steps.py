@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .._engine import Engine
 from .._profiler import Profiler
-from .._request import Request
+from .._request import Cause, Request
 from .._step import Step
 from .requests import end
 from .roster import Ending, Roster
@@ -58,12 +58,16 @@ class Steps:
         self._retracted: list[Any] = []
         self._prefilled: list[str] = []  # by the latest batch, until its result is processed
 
-    def started(self, number: int, batch: Batch, began: float, scheduled: float) -> None:
+    def started(
+        self, number: int, batch: Batch, limit: Cause | None, began: float, scheduled: float
+    ) -> None:
         roster = self._roster
         if self._blocking:
             self._end_all()
         step = self._engine.start_step(number=number, at=began)
         step.add_phase("schedule", began, scheduled)
+        if limit:
+            step.limit(limit)
         self._open[number] = new = _Open(step, scheduled, self._one_each(batch.decoding))
         self._latest = number
         for req in self._retracted:
@@ -77,11 +81,11 @@ class Steps:
                 step.schedule(id_, 0)
         self._prefilled.clear()
         for req, tokens, before in batch.chunks:
-            if req in roster.open and req.rid not in new.decoding:
+            if req in roster.open and req not in roster.stubs and req.rid not in new.decoding:
                 step.schedule(req.rid, tokens)
                 self._prefilled.append(req.rid)
                 if req not in roster.running:
-                    roster.admit(req)
+                    roster.running[req] = req.rid
                     step.cached(req.rid, before)
 
         if self._profiler.is_due(number):

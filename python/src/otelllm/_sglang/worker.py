@@ -6,6 +6,7 @@ from typing import Any
 from .._engine import Engine
 from .._hooks import Later
 from .._rank import Rank
+from .evidence import Delays
 from .identity import identify, new_hooks, settings
 
 
@@ -16,22 +17,21 @@ def watch_worker(scheduler: Any) -> None:
         parallel = settings().get_parallel()
         rank = parallel.pp_rank * parallel.tp_size + parallel.tp_rank
         hooks.engine = engine = Engine(**identify(parallel.dp_rank), role="worker", rank=rank)
-        watcher = _Watcher(scheduler, Rank(engine), hooks.later)
-        profiles = watcher.rank.profiler.every and settings().is_scheduler_io_rank()
-        hooks.wrap(
-            scheduler, "run_batch", watcher.ran, before=watcher.profile if profiles else None
-        )
+        reports = Rank(engine, profiles=settings().is_scheduler_io_rank())
+        watcher = _Watcher(scheduler, reports, Delays(scheduler, hooks), hooks.later)
+        hooks.wrap(scheduler, "run_batch", watcher.ran, before=watcher.running)
 
 
 class _Watcher:
-    def __init__(self, scheduler: Any, rank: Rank, later: Later) -> None:
-        self._scheduler, self.rank, self._later = scheduler, rank, later
+    def __init__(self, scheduler: Any, rank: Rank, delays: Delays, later: Later) -> None:
+        self._scheduler, self._rank, self._delays, self._later = scheduler, rank, delays, later
 
-    def profile(self, batch: Any, *_: Any, **__: Any) -> None:
+    def running(self, batch: Any, *_: Any, **__: Any) -> None:
+        self._delays.reqs = batch.reqs
         if batch.reqs:
-            self.rank.profile_if_due(self._scheduler.forward_ct + 1)
+            self._rank.profile_if_due(self._scheduler.forward_ct + 1)
 
     def ran(self, called: float, _result: Any, batch: Any, *_: Any, **__: Any) -> None:
         if batch.reqs:
-            self._later((self.rank.report, batch.forward_iter, "forward", called, monotonic()))
-        self.rank.stop_profiling()
+            self._later((self._rank.report, batch.forward_iter, "forward", called, monotonic()))
+        self._rank.stop_profiling()

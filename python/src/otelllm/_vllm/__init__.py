@@ -6,12 +6,12 @@ joins the streams.
 
 import functools
 import os
-import sys
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
 from .._log import log_through
+from .cluster import pass_on_variables
 from .frontend import watch_frontend
 from .identity import new_hooks
 from .scheduler import watch_scheduler
@@ -28,7 +28,7 @@ def register() -> None:
 def _hook_vllm() -> None:
     log_through("vllm.otelllm")
     # Other schedulers extend this one, so the choice among them stays vLLM's and the user's.
-    _after(["vllm.v1.core.sched.scheduler:Scheduler"], "__init__", _scheduler_built)
+    _after(["vllm.v1.core.sched.scheduler:Scheduler"], "__init__", watch_scheduler)
     _after(["vllm.v1.engine.async_llm:AsyncLLM"], "__init__", _server_built)
     _after(["vllm.v1.engine.llm_engine:LLMEngine"], "__init__", watch_frontend)
     _after(
@@ -39,6 +39,9 @@ def _hook_vllm() -> None:
         "init_device",
         watch_worker,
     )
+    hooks = new_hooks("Ray's actors")
+    with hooks.guard():
+        hooks.wrap(resolve_name("vllm.v1.engine.utils:"), "get_env_vars_to_copy", pass_on_variables)
 
 
 def _after(places: list[str], method: str, watch: Callable[[Any], None]) -> None:
@@ -54,14 +57,6 @@ def _after(places: list[str], method: str, watch: Callable[[Any], None]) -> None
             else:
                 hooks.wrap(owner, method, lambda _t, _result, part, /, *_, **__: watch(part))
                 return
-
-
-def _scheduler_built(scheduler: Any) -> None:
-    # The otelllm-vllm wheel may still be installed, and hides our module of that name. Its mixin
-    # is about to build a watcher too, and does nothing if it gets None.
-    if (first_release := sys.modules.get("otelllm_vllm._watcher")) is not None:
-        first_release.Watcher.__new__ = lambda *_: None
-    watch_scheduler(scheduler, joined=True)
 
 
 def _server_built(engine: Any) -> None:

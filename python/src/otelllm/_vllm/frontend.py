@@ -2,27 +2,44 @@
 
 import importlib
 import re
+from functools import partial
 from typing import Any
 
 from .._asgi import Call, current_call, watch_http
 from .._engine import Engine
 from .._hooks import Later
+from .._log import logger
+from .cluster import is_copy, local_ranks
 from .identity import identify, new_hooks
 from .requests import describe
 
 # What vLLM adds to a response's id for each prompt of a batch.
 _PROMPT_INDEX = re.compile(r"-\d+$")
+_FAR_RANKS = (
+    "otelllm: the data-parallel ranks %s are on other nodes, and their requests are not counted "
+    "here. Under `otelllm run` those nodes count them, but see no tenant, traceparent or "
+    "response id, and take a stop string for an abort. With --data-parallel-hybrid-lb each node "
+    "sees all of its own requests."
+)
 
 
 def watch_frontend(frontend: Any, *, serves_http: bool = False) -> None:
     """Hook an AsyncLLM or an LLMEngine."""
     hooks = new_hooks("the frontend")
     with hooks.guard():
-        processor = frontend.output_processor
+        processor, parallel = frontend.output_processor, frontend.vllm_config.parallel_config
+        if is_copy(parallel):
+            return
         hooks.engine = engine = Engine(**identify(frontend.vllm_config), role="frontend")
         hooks.close_with(processor)
         watcher = _Watcher(processor.request_states, _Reporter(engine), hooks.later)
-        hooks.wrap(processor, "add_request", watcher.added)
+        client, near = frontend.engine_core, local_ranks(parallel)
+        far = [rank for rank in getattr(client, "engine_ranks_managed", ()) if rank not in near]
+        if far and hasattr(client, "get_core_engine_for_request"):
+            logger.warning(_FAR_RANKS, ", ".join(map(str, far)))
+            hooks.wrap(client, "get_core_engine_for_request", partial(watcher.routed, near))
+        else:
+            hooks.wrap(processor, "add_request", watcher.added)
         hooks.wrap(processor, "process_outputs", watcher.processed)
         hooks.wrap(processor, "_update_stats_from_finished", watcher.finished)
         hooks.wrap(processor, "abort_requests", watcher.aborted)
@@ -41,15 +58,15 @@ class _Watcher:
         self._finishing: list[tuple[Any, Any]] = []  # in the outputs now being processed
 
     def added(self, called: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
-        id_ = request.request_id
-        state = self._states.get(id_)
-        if state is None or self._open.get(id_) is state:  # more input for a streaming session
-            self._end_the_missing([], called)
-            return
-        self._open[id_] = self._prefilling[id_] = state
-        if call := current_call():
-            call.claim()
-        self._later((self._reporter.arrived, request, state, call, called))
+        if state := self._follow(request, called):
+            self._later((self._reporter.arrived, request, state, current_call(), called))
+
+    def routed(self, near: range, called: float, engine: bytes, request: Any) -> None:
+        """Leave a request to the node of its scheduler. An id that never arrived is ignored."""
+        if int.from_bytes(engine, "little") in near:
+            self.added(called, None, request)
+        else:
+            self._follow(request, called)
 
     def finished(
         self, _called: float, _result: None, req_state: Any, finish_reason: Any, *_: Any, **__: Any
@@ -60,6 +77,9 @@ class _Watcher:
         self, called: float, _result: Any, engine_core_outputs: Any, *_: Any, **__: Any
     ) -> None:
         prefilling = self._prefilling
+        for state, reason in self._finishing:
+            if str(reason) in ("abort", "error") and not _tokens(state):
+                prefilling.pop(state.request_id, None)  # to vLLM, such an ending is an output
         # The shorter of two ways to find the first outputs.
         if len(prefilling) <= len(engine_core_outputs):
             candidates: Any = list(prefilling)
@@ -72,7 +92,9 @@ class _Watcher:
         while self._finishing:
             state, reason = self._finishing.pop()
             if self._open.pop(state.request_id, None):
-                self._end(state, reason, called)
+                failed = str(reason) == "error"
+                error_type = _error_type(state.request_id, engine_core_outputs) if failed else None
+                self._end(state, reason, called, error_type)
         if len(self._open) > len(self._states):
             self._end_the_missing(engine_core_outputs, called)
 
@@ -84,6 +106,18 @@ class _Watcher:
     def failed(self, called: float, _result: None, e: Exception) -> None:
         for id_ in list(self._open):
             self._end(self._forget(id_), "error", called, type(e).__name__)
+
+    def _follow(self, request: Any, at: float) -> Any:
+        """Return the state of a request, if it is new."""
+        id_ = request.request_id
+        state = self._states.get(id_)
+        if state is None or self._open.get(id_) is state:  # more input for a streaming session
+            self._end_the_missing([], at)
+            return None
+        self._open[id_] = self._prefilling[id_] = state
+        if call := current_call():
+            call.claim()
+        return state
 
     def _end_the_missing(self, outputs: list[Any], at: float) -> None:
         """End the requests that vLLM has dropped without counting them as finished."""
@@ -155,6 +189,15 @@ def _tokens(state: Any) -> int:
     if state.stats is not None:
         return int(state.stats.num_generation_tokens)
     return len(state.detokenizer.output_token_ids) if state.detokenizer else 0
+
+
+def _error_type(id_: str, outputs: list[Any]) -> str:
+    """Name a failure. If the scheduler had the request, ingest takes its name instead."""
+    output = next(output for output in outputs if output.request_id == id_)
+    if error := getattr(output, "error", None):
+        return str(error.code)
+    missed = getattr(output, "mm_cache_miss_hashes", None)
+    return "multimodal_cache_miss" if missed else "engine_error"
 
 
 def _response_id(call: Call, given: str) -> str:

@@ -9,9 +9,11 @@ from operator import attrgetter
 from typing import Any
 
 from .._engine import Engine
-from .._hooks import Later
+from .._hooks import Later, only
 from .._log import logger
 from .._stream import send_soon
+from .cluster import is_copy
+from .evidence import watch_grammar_masks
 from .identity import identify, new_hooks
 from .steps import Steps
 from .waits import Waits
@@ -19,18 +21,18 @@ from .waits import Waits
 _ID = attrgetter("request_id")
 
 
-def watch_scheduler(scheduler: Any, *, joined: bool) -> None:
-    """Hook a scheduler, once. It is joined if the frontend and the workers report too."""
-    if getattr(scheduler, "otelllm_watched", False):
-        return
+def watch_scheduler(scheduler: Any) -> None:
+    """Hook a scheduler that has just been built."""
     hooks = new_hooks("the scheduler")
     with hooks.guard():
-        scheduler.otelllm_watched = True
         config = scheduler.vllm_config
-        hooks.engine = engine = Engine(**identify(config, joined=joined), **_limits(config))
+        if is_copy(config.parallel_config):
+            return
+        limits = _limits(scheduler)
+        hooks.engine = engine = Engine(**identify(config), **limits)
         hooks.close_with(scheduler)
-        waits = Waits(scheduler, engine, hooks.later)
-        watcher = _Watcher(scheduler, Steps(engine, joined), waits, hooks.later)
+        waits = Waits(scheduler, engine, hooks.later, limits["max_sequences"])
+        watcher = _Watcher(scheduler, Steps(engine), waits, hooks.later)
         drafts = config.speculative_config or getattr(config, "diffusion_config", None)
         before_update = watcher.count_drafts if drafts else None
         hooks.wrap(scheduler, "add_request", watcher.added)
@@ -44,18 +46,27 @@ def watch_scheduler(scheduler: Any, *, joined: bool) -> None:
             hooks.wrap(scheduler, "set_pause_state", waits.pause_changed)
         else:
             logger.info("otelllm: this vLLM does not say when it is paused or asleep.")
+        watch_grammar_masks(scheduler, hooks)
 
 
-def _limits(config: Any) -> dict[str, Any]:
-    cache, limits = config.cache_config, config.scheduler_config
+def _limits(scheduler: Any) -> dict[str, Any]:
+    """Return the limits that the scheduler goes by, which are not always its flags."""
+    config = scheduler.vllm_config
+    cache, parallel = config.cache_config, config.parallel_config
     lora, spec = config.lora_config, config.speculative_config
+    # A token of a hybrid model takes room in several groups of layers, which share the blocks.
+    groups = max(1, len(scheduler.kv_cache_config.kv_cache_groups))
+    kv_tokens = cache.num_gpu_blocks // groups * cache.block_size
     return {
         "max_model_len": config.model_config.max_model_len,
-        "max_sequences": limits.max_num_seqs,
-        "max_step_tokens": limits.max_num_batched_tokens,
+        "max_sequences": getattr(scheduler, "max_num_active_reqs", scheduler.max_num_running_reqs),
+        "max_step_tokens": scheduler.max_num_scheduled_tokens,
         "kv_blocks": cache.num_gpu_blocks,
         "block_size": cache.block_size,
-        "prefix_caching": bool(cache.enable_prefix_caching),
+        "kv_tokens": getattr(cache, "kv_cache_size_tokens", None) or kv_tokens,
+        # vLLM tells a rank that need not keep step with the others that it is the only one.
+        "lockstep": parallel.data_parallel_size > 1,
+        "pipeline_stages": parallel.pipeline_parallel_size,
         "max_adapters": lora.max_loras if lora else 0,
         "draft_tokens": spec.num_speculative_tokens if spec else 0,
         "cache_config": cache.metrics_info(),
@@ -77,19 +88,23 @@ class _Watcher:
             if self._waits.paused or request.structured_output_request:
                 self._waits.added(request)
 
-    def finished(self, called: float, _result: Any, request_ids: Any, finished_status: Any) -> None:
+    def finished(self, called: float, result: Any, request_ids: Any, finished_status: Any) -> None:
         scheduler = self._scheduler
         self._was_running = len(scheduler.running)
+        if finished_status.name == "FINISHED_ERROR":
+            for request in result:
+                error_type = _error_type(request, scheduler)
+                self._later((self._steps.failed, request.request_id, error_type, called))
         if isinstance(request_ids, str):
             request_ids = [request_ids]
         if isinstance(request_ids, list | set | tuple):
             if not request_ids:
                 return
             ended = [id_ for id_ in request_ids if not self._is_open(id_)]
-            self._later((self._steps.ended, ended, finished_status, called))
+            self._later((self._steps.aborted, ended, called))
         else:  # all of them, or an iterator that has been read
             left = {id_ for id_ in scheduler.requests if self._is_open(id_)}
-            self._later((self._steps.ended_all_but, left, finished_status, called))
+            self._later((self._steps.aborted_all_but, left, called))
         self._later((self._steps.kv_usage, scheduler.kv_cache_manager.usage, called))
 
     def transferring(
@@ -117,6 +132,10 @@ class _Watcher:
             self._later(
                 (self._steps.started, number, called, now, tokens, total, admitted, preempted)
             )
+            if limit := self._waits.limit():
+                self._later((self._steps.limited, number, limit))
+            if encoded := plan.scheduled_encoder_inputs:
+                self._later((self._steps.encodes, number, only(encoded)))
 
     def count_drafts(self, scheduler_output: Any, model_runner_output: Any) -> None:
         """Count accepted drafts now: the update cuts the sampled tokens at a stop."""
@@ -185,3 +204,12 @@ class _Watcher:
     def _is_open(self, id_: str) -> bool:
         request = self._scheduler.requests.get(id_)
         return request is not None and not request.is_finished()
+
+
+def _error_type(request: Any, scheduler: Any) -> str:
+    """Name the failure of a request outside its steps. vLLM keeps no record of what it was."""
+    if isinstance(getattr(request.structured_output_request, "grammar", None), Exception):
+        return "invalid_grammar"
+    if not request.has_encoder_inputs:
+        return "kv_load_failed"
+    return "input_load_failed" if scheduler.connector else "encoder_input_missing"

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._engine import Engine
 from .._profiler import Profiler
+from .._request import Cause
 from .._step import Step
 from .requests import describe, guess_parent
 
@@ -19,15 +20,19 @@ Outcome = tuple[list[Any], Iterable[str], dict[str, tuple[int, int]], Container[
 class Steps:
     """Makes the API's calls for one scheduler."""
 
-    def __init__(self, engine: Engine, workers_report: bool) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._profiler = Profiler() if workers_report else None
+        self._profiler = Profiler()
         self._profiled = 0  # the number of the latest step that a worker profiles
         # Async scheduling and pipelines plan several steps before the first one ends.
         self._in_flight: dict[int, tuple[Step, dict[str, int]]] = {}
         # The open requests, with the tokens whose KV comes from elsewhere for their next admission.
         self._open: dict[str, int] = {}
         self._kv_usage: float | None = None
+        # The steps in flight that run the encoder, with the request to blame.
+        self._encoding: dict[int, str | None] = {}
+        # When the device became free for the step that is first in flight.
+        self._free_since = 0.0
 
     def queued(self, request: Any, at: float) -> None:
         id_, facts = request.request_id, describe(request, at)
@@ -40,12 +45,20 @@ class Steps:
         if id_ in self._open:
             self._open[id_] = tokens
 
-    def ended(self, ids: list[str], status: Any, at: float) -> None:
+    def aborted(self, ids: list[str], at: float) -> None:
         for id_ in ids:
-            self._end(id_, status.name == "FINISHED_ERROR", at)
+            self._open.pop(id_, None)
+            self._engine.request(id_).abort(at=at)
 
-    def ended_all_but(self, left: set[str], status: Any, at: float) -> None:
-        self.ended([id_ for id_ in self._open if id_ not in left], status, at)
+    def aborted_all_but(self, left: set[str], at: float) -> None:
+        self.aborted([id_ for id_ in self._open if id_ not in left], at)
+
+    def failed(self, id_: str, error_type: str, at: float) -> None:
+        self._open.pop(id_, None)
+        if error_type == "invalid_grammar":  # the client's fault
+            self._engine.request(id_).reject(error_type, at=at)
+        else:
+            self._engine.request(id_).fail(error_type, at=at)
 
     def kv_usage(self, share: float, at: float) -> None:
         if share != self._kv_usage:
@@ -78,14 +91,23 @@ class Steps:
                 if count != 1 and id_ not in admitted:
                     step.schedule(id_, count)
 
+        if not self._in_flight:
+            self._free_since = planned
         self._in_flight[number] = step, tokens
         self._in_flight.pop(number - _MAX_IN_FLIGHT, None)
-        if self._profiler and self._profiler.is_due(number):
+        self._encoding.pop(number - _MAX_IN_FLIGHT, None)
+        if self._profiler.is_due(number):
             self._profiled = number
         if self._profiled in self._in_flight:
             # The profiler holds up the steps that overlap its own, too.
             for overlapping, _ in self._in_flight.values():
                 overlapping.profiled()
+
+    def limited(self, number: int, limit: Cause) -> None:
+        self._in_flight[number][0].limit(limit)
+
+    def encodes(self, number: int, request: str | None) -> None:
+        self._encoding[number] = request
 
     def finished(
         self, number: int | None, end: float, outcome: Outcome, stats: Any, kv_usage: float
@@ -94,6 +116,11 @@ class Steps:
         external = getattr(stats, "connector_prefix_cache_stats", None)
         if number in self._in_flight:
             step, members = self._in_flight.pop(number)
+            if number in self._encoding:
+                # A worker only launches the encoder, so its part of the step is not known.
+                request = self._encoding.pop(number)
+                self._engine.evidence("encoder", self._free_since, end, request=request)
+            self._free_since = end
         elif (prefix and (prefix.queries or prefix.reset)) or (external and external.queries):
             step, members = self._engine.start_step(at=end), {}
         else:  # an engine that waits for remote KV blocks spins through empty steps
@@ -112,8 +139,10 @@ class Steps:
         for id_, reason in cut_short:
             if reason == "turn":
                 self._engine.request(id_).waiting("client", at=end)
-            else:
-                self._end(id_, reason == "error", end)
+            elif reason == "abort":
+                self.aborted([id_], end)
+            else:  # the only failure inside a step
+                self.failed(id_, "grammar_rejected_token", end)
 
     def _admit(self, step: Step, id_: str, computed: int, prefill_stats: Any) -> None:
         if prefill_stats:  # newer vLLM, at a first admission
@@ -150,10 +179,3 @@ class Steps:
             else:
                 step.finish(id_, reason=None if reason == "stop" else reason)
         return cut_short
-
-    def _end(self, id_: str, failed: bool, at: float) -> None:
-        self._open.pop(id_, None)
-        if failed:
-            self._engine.request(id_).fail(at=at)
-        else:
-            self._engine.request(id_).abort(at=at)

@@ -21,10 +21,10 @@ _HEAD_OF_QUEUE = 256
 class Waits:
     """Reports each change in the cause of a wait."""
 
-    def __init__(self, scheduler: Any, engine: Engine, later: Later) -> None:
+    def __init__(self, scheduler: Any, engine: Engine, later: Later, slots: int) -> None:
         self._scheduler, self._engine, self._later = scheduler, engine, later
         self._lora = scheduler.vllm_config.lora_config
-        self._max_running = scheduler.vllm_config.scheduler_config.max_num_seqs
+        self._slots = slots
         self._may_skip = bool(self._lora or getattr(scheduler, "connector", None))
         #: Whether a review can find anything.
         self.possible = self._may_skip
@@ -35,6 +35,15 @@ class Waits:
     def added(self, request: Any) -> None:
         cause = "paused" if self.paused else _BY_STATUS.get(request.status.name)
         self._say(request.request_id, cause, time.monotonic())
+
+    def limit(self) -> Cause | None:
+        """Return what has just stopped the scheduler from admitting more, if it says."""
+        scheduler = self._scheduler
+        # Not the size of the batch: a request keeps its slot while its last step is under way.
+        seated = len(scheduler.running) + getattr(scheduler, "num_waiting_for_streaming_input", 0)
+        if seated >= self._slots:
+            return "slots"
+        return "kv" if getattr(scheduler, "prefill_kv_stopped", False) else None
 
     def review(self, admitted: Container[str], at: float) -> None:
         """Look at the requests that the scheduler has just passed over."""
@@ -77,7 +86,7 @@ class Waits:
     def _adapters_if_full(self) -> set[int] | None:
         """Return the running adapters, if only their limit keeps another one out."""
         running = self._scheduler.running
-        if not self._lora or len(running) >= self._max_running:
+        if not self._lora or len(running) >= self._slots:
             return None
         adapters = {r.lora_request.lora_int_id for r in running if r.lora_request}
         return adapters if len(adapters) >= self._lora.max_loras else None

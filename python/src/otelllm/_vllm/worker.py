@@ -5,7 +5,10 @@ from typing import Any
 
 from .._engine import Engine
 from .._hooks import Hooks
+from .._log import logger
 from .._rank import Rank
+from .cluster import is_copy, is_far_from_scheduler
+from .evidence import AdapterLoads, Compiles
 from .identity import identify, new_hooks
 
 
@@ -17,43 +20,62 @@ def watch_worker(wrapper: Any) -> None:
         if type(worker).__module__.startswith("vllm.worker."):
             hooks.fail("vLLM is running its V0 engine")
             return
-        hooks.engine = engine = Engine(**identify(wrapper.vllm_config), role="worker", rank=rank)
+        config = wrapper.vllm_config
+        if is_copy(config.parallel_config):
+            return
+        if is_far_from_scheduler(config.parallel_config):
+            logger.warning("otelllm: rank %d is not watched: its scheduler is elsewhere.", rank)
+            return
+        hooks.engine = engine = Engine(**identify(config), role="worker", rank=rank)
         hooks.close_with(worker)
-        watcher = _Watcher(Rank(engine), hooks)
-        profile = watcher.profile if rank == 0 and watcher.rank.profiler.every else None
-        hooks.wrap(worker, "execute_model", watcher.executed, before=profile)
-        # Older vLLM samples in execute_model.
-        if hasattr(worker, "sample_tokens"):
+        # Older vLLM launches, waits and samples in one call, which tells no rank from another.
+        samples_apart = hasattr(worker, "sample_tokens")
+        if rank and not samples_apart and config.device_config.device_type != "cpu":
+            return
+        adapters = AdapterLoads(worker, hooks)
+        watcher = _Watcher(Rank(engine, profiles=rank == 0), adapters, Compiles(hooks), hooks)
+        if config.lora_config:
+            hooks.wrap(worker, "load_model", adapters.watch)
+        hooks.wrap(worker, "execute_model", watcher.executed, before=watcher.executing)
+        if samples_apart:
             hooks.wrap(worker, "sample_tokens", watcher.sampled)
 
 
 class _Watcher:
-    def __init__(self, rank: Rank, hooks: Hooks) -> None:
-        self.rank, self._hooks = rank, hooks
+    def __init__(
+        self, rank: Rank, adapters: AdapterLoads, compiles: Compiles, hooks: Hooks
+    ) -> None:
+        self._rank, self._adapters, self._compiles, self._hooks = rank, adapters, compiles, hooks
         self._awaited_classes: set[type] = set()
         self._number: int | None = None
 
-    def profile(self, scheduler_output: Any, *_: Any, **__: Any) -> None:
-        self.rank.stop_profiling()  # of a step that was never sampled
-        if number := getattr(scheduler_output, "otelllm_step", None):
-            self.rank.profile_if_due(number)
+    def executing(self, scheduler_output: Any, *_: Any, **__: Any) -> None:
+        self._number = getattr(scheduler_output, "otelllm_step", None)
+        self._adapters.admitted = scheduler_output.scheduled_new_reqs
+        self._compiles.kernel = None  # one from outside any step
+        self._rank.stop_profiling()  # of a step that was never sampled
+        if self._number:
+            self._rank.profile_if_due(self._number)
 
-    def executed(
-        self, called: float, output: Any, scheduler_output: Any, *_: Any, **__: Any
-    ) -> None:
-        self._number = number = getattr(scheduler_output, "otelllm_step", None)
-        if number:
-            self._hooks.later((self.rank.report, number, "forward", called, monotonic()))
-            if output is not None and (self.rank.profiled or hasattr(output, "get_output")):
+    def executed(self, called: float, output: Any, *_: Any, **__: Any) -> None:
+        self._adapters.admitted = ()
+        if self._number:
+            self._report("forward", called)
+            if output is not None:
                 self._launched(output)
 
     def sampled(self, called: float, output: Any, *_: Any, **__: Any) -> None:
         if self._number:
-            self._hooks.later((self.rank.report, self._number, "sample", called, monotonic()))
+            self._report("sample", called)
             self._launched(output)
 
+    def _report(self, phase: str, called: float) -> None:
+        self._hooks.later((self._rank.report, self._number, phase, called, monotonic()))
+        if self._compiles.kernel:
+            self._compiles.report(called)
+
     def _launched(self, output: Any) -> None:
-        self.rank.stop_profiling()
+        self._rank.stop_profiling()
         # The device may still be running the step. One rank then waits for it, maybe on
         # another thread. A hook on the output itself would keep its tensors alive in a cycle.
         if hasattr(output, "get_output"):
@@ -65,4 +87,4 @@ class _Watcher:
     def _awaited(self, called: float, _result: Any, output: Any) -> None:
         if number := getattr(output, "otelllm_step", None):
             output.otelllm_step = None
-            self._hooks.later((self.rank.report, number, "device_wait", called, monotonic()))
+            self._hooks.later((self._rank.report, number, "device_wait", called, monotonic()))
