@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [pictures, sglang, soak, vllm]
+  build-tags: [pictures, sglang, soak, vllm, vllm_latest]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]

@@ -49,7 +49,7 @@ VLLM ?= vllm
 test-vllm:
 	tools/install/vllm.sh $(VLLM)
 	tools/install/model.sh
-	cd e2e && VLLM=$(VLLM) go test -tags vllm -run '^TestVLLM' -count 1 -timeout 30m -v .
+	cd e2e && VLLM=$(VLLM) go test -tags vllm,$(subst -,_,$(VLLM)) -run '^TestVLLM' -count 1 -timeout 30m -v .
 
 .PHONY: bench-vllm
 bench-vllm:

@@ -63,6 +63,7 @@ func playSGLang(r *sglangRig, pauseMode string) {
 	replies := r.ordinaryCalls()
 	// After its warm-up SGLang collects its garbage, which on a busy machine makes a line late.
 	droppedAtStart := r.scrape(r.metricsURL).sum("otelllm_sdk_dropped_total")
+	message := r.post("/v1/messages", fields{"model": "smollm2", "max_tokens": 3, "messages": []fields{{"role": "user", "content": "Hello"}}}).readAll()
 	victim, long := r.plantLongPrompt()
 	crowd := r.together(6, func(i int) *sglangReply { return r.complete(distinctPrompt(10+i, 8), 20, nil) })
 	r.together(4, func(i int) *sglangReply { return r.complete(distinctPrompt(20+i, 180), 20, nil) })
@@ -82,9 +83,19 @@ func playSGLang(r *sglangRig, pauseMode string) {
 			t.Errorf("a prompt of %d tokens got %s", tokens, got.Status)
 		}
 	}
-	r.awaitRequests(served + 3)
+	before := r.awaitRequests(served + 3)
+	// SGLang ends this one by running a stub, whose token is no output.
+	if got := r.complete("Bad:", 1, fields{"ebnf": "root ::= ("}).readAll().response; got.StatusCode != http.StatusBadRequest {
+		t.Errorf("a bad grammar got %s", got.Status)
+	}
+	after := r.awaitRequests(served + 4)
+	for _, name := range []string{"vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:time_to_first_token_seconds_count"} {
+		if more := after.sum(name) - before.sum(name); more != 0 {
+			t.Errorf("a bad grammar added %v to %s", more, name)
+		}
+	}
 	running, held := r.pause(pauseMode)
-	ours := r.awaitRequests(served + 5)
+	ours := r.awaitRequests(served + 6)
 	for _, name := range []string{"vllm:num_requests_running", "vllm:num_requests_waiting", "otelllm_sdk_misuse_total"} {
 		if got := ours.sum(name); got != 0 {
 			t.Errorf("%s is %v at the end", name, got)
@@ -93,8 +104,8 @@ func playSGLang(r *sglangRig, pauseMode string) {
 	if got := ours.sum("otelllm_sdk_dropped_total"); got != droppedAtStart || got > 1 {
 		t.Errorf("%v lines were dropped", got)
 	}
-	if got := ours.sum("otelllm_requests_total", `"rejected"`); got != 2 {
-		t.Errorf("%v requests are rejected, want 2", got)
+	if got := ours.sum("otelllm_requests_total", `"rejected"`); got != 3 {
+		t.Errorf("%v requests are rejected, want 3", got)
 	}
 
 	_ = r.Stop() // its status is SGLang's
@@ -105,6 +116,9 @@ func playSGLang(r *sglangRig, pauseMode string) {
 	}
 	if got := r.explain(left.ID)[0]; got.Outcome != "abort" {
 		t.Errorf("a client left, and got %+v", got)
+	}
+	if got := r.explain(message.ID); len(got) != 1 {
+		t.Errorf("the message %s finds %+v", message.ID, got)
 	}
 	r.expectCause("slots", 2, crowd...)
 	r.expectCause("kv", 1, large...)

@@ -116,16 +116,18 @@ func TestVLLMWithTheOpenAIClient(t *testing.T) {
 	rig.expectOperation(t, "chat")
 }
 
-func TestVLLMOffline(t *testing.T) {
+func TestVLLMOffline(t *testing.T) { runOffline(t) }
+
+func runOffline(t *testing.T, launcher ...string) {
 	rig, saved := new(vllmRig), filepath.Join(t.TempDir(), "responses.json")
-	script := []string{"--", harness.Path("python/rig/env.sh"), "python", harness.Path("python/rig/offline.py"), saved}
-	harness.Run(t, otelllmCommand(t, slices.Concat([]string{"run"}, rig.ingestFlags(t), script)...))
+	script := []string{harness.Path("python/rig/env.sh"), "python", harness.Path("python/rig/offline.py"), saved}
+	harness.Run(t, otelllmCommand(t, slices.Concat([]string{"run"}, rig.ingestFlags(t), []string{"--"}, launcher, script)...))
 	var want map[string]response
 	if text, err := os.ReadFile(saved); err != nil || json.Unmarshal(text, &want) != nil {
 		t.Fatalf("%q, %v", text, err)
 	}
-	got := map[string]response{}
-	for _, row := range rig.export(t, "requests-csv") {
+	got, rows := map[string]response{}, rig.export(t, "requests-csv")
+	for _, row := range rows {
 		prompt, _ := strconv.Atoi(row["prompt_tokens"])
 		output, _ := strconv.Atoi(row["output_tokens"])
 		got[cmp.Or(row["aliases"], row["id"])] = response{Finish: row["outcome"], PromptTokens: prompt, OutputTokens: output}
@@ -133,8 +135,8 @@ func TestVLLMOffline(t *testing.T) {
 			t.Errorf("%s was in no step", row["id"])
 		}
 	}
-	if len(want) == 0 || !maps.Equal(got, want) {
-		t.Errorf("got %v, and the script %v", got, want)
+	if len(want) == 0 || len(rows) != len(want) || !maps.Equal(got, want) {
+		t.Errorf("got %d requests, %v, and the script %v", len(rows), got, want)
 	}
 }
 
@@ -151,9 +153,7 @@ func TestVLLMWithAPoolingModel(t *testing.T) {
 func TestVLLMNamesItsWaits(t *testing.T) {
 	t.Setenv("VLLM_SERVER_DEV_MODE", "1")       // for /pause
 	adapter := harness.Path("python/rig/model") // the rig's worker loads no adapter
-	rig := runVLLM(t, nil, "--enable-lora", "--max-loras=1", "--disable-hybrid-kv-cache-manager",
-		`--kv-transfer-config={"kv_connector":"FakeConnector","kv_connector_module_path":"fakegpu.connector","kv_role":"kv_both"}`,
-		"--lora-modules", "first="+adapter, "second="+adapter)
+	rig := runVLLM(t, nil, append(fakeConnector, "--enable-lora", "--max-loras=1", "--lora-modules", "first="+adapter, "second="+adapter)...)
 	responses := rig.call(t, "waits", 1)
 	ours, theirs := rig.settle(t)
 	compareSeries(t, ours, theirs)

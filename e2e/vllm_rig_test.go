@@ -48,9 +48,10 @@ func runVLLM(t *testing.T, runFlags []string, flags ...string) *vllmRig {
 }
 
 func (r *vllmRig) ingestFlags(t *testing.T) []string {
-	addr, dir := harness.FreeAddr(t), t.TempDir()
+	addr, dir := harness.FreeAddr(t), t.ArtifactDir()
 	r.metricsURL = "http://" + addr + "/metrics"
-	r.recording, r.traces = filepath.Join(dir, "events.jsonl"), filepath.Join(dir, "traces.jsonl")
+	_, port, _ := strings.Cut(addr, ":")
+	r.recording, r.traces = filepath.Join(dir, port+".events.jsonl"), filepath.Join(dir, port+".traces.jsonl")
 	return []string{"--metrics-addr", addr, "--events-out", r.recording, "--traces-out", r.traces}
 }
 
@@ -111,6 +112,7 @@ func (r *vllmRig) settle(t *testing.T) (ours, theirs vllmSeries) {
 		return nil
 	})
 	ours, theirs = r.await(t, 0, 0)
+	r.keepTheirMetrics(t)
 	for engine, late := range r.latePreemptions(t) {
 		for _, name := range []string{"vllm:num_preemptions_total", "vllm:request_num_preemptions_sum"} {
 			key := fmt.Sprintf(`%s{engine=%q,model_name="tiny-llama"}`, name, engine)
@@ -125,6 +127,18 @@ func (r *vllmRig) settle(t *testing.T) (ours, theirs vllmSeries) {
 		}
 	}
 	return ours, theirs
+}
+
+// keepTheirMetrics saves vLLM's own metrics beside the recording. With -artifacts,
+// the two are a pair for testdata/recordings/plugin.
+func (r *vllmRig) keepTheirMetrics(t *testing.T) {
+	text, err := harness.Get(r.url + "/metrics")
+	if err == nil {
+		err = os.WriteFile(strings.Replace(r.recording, "events.jsonl", "metrics.txt", 1), text, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // latePreemptions counts, by engine, the preemptions in steps that their requests did not outlive.
@@ -190,6 +204,12 @@ var exactSeries = []string{
 // compareSeries checks each of vLLM's exactSeries but the excused, and its sums of times.
 func compareSeries(t *testing.T, ours, theirs vllmSeries, excused ...string) {
 	t.Helper()
+	compareCounts(t, ours, theirs, excused...)
+	compareTimes(t, ours, theirs)
+}
+
+func compareCounts(t *testing.T, ours, theirs vllmSeries, excused ...string) {
+	t.Helper()
 	compared := 0
 	for _, key := range slices.Sorted(maps.Keys(theirs)) {
 		begins := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
@@ -203,6 +223,11 @@ func compareSeries(t *testing.T, ours, theirs vllmSeries, excused ...string) {
 	if compared < 30 {
 		t.Errorf("only %d series were compared", compared)
 	}
+	t.Logf("%d series compared; %v preemptions", compared, theirs.sum("vllm:num_preemptions_total"))
+}
+
+func compareTimes(t *testing.T, ours, theirs vllmSeries) {
+	t.Helper()
 	for name, tolerance := range map[string]float64{
 		"vllm:request_queue_time_seconds_sum": 0.01, "vllm:request_prefill_time_seconds_sum": 0.01,
 		"vllm:request_decode_time_seconds_sum": 0.01, "vllm:e2e_request_latency_seconds_sum": 0.01,
@@ -215,8 +240,11 @@ func compareSeries(t *testing.T, ours, theirs vllmSeries, excused ...string) {
 			t.Errorf("%s is not within %v%% of vLLM's", name, tolerance*100)
 		}
 	}
-	t.Logf("%d series compared; %v preemptions", compared, theirs.sum("vllm:num_preemptions_total"))
 }
+
+// fakeConnector has the flags of the rig's KV connector.
+var fakeConnector = []string{"--disable-hybrid-kv-cache-manager",
+	`--kv-transfer-config={"kv_connector":"FakeConnector","kv_connector_module_path":"fakegpu.connector","kv_role":"kv_both"}`}
 
 // expectNoLoss fails if any event was dropped or made no sense.
 func expectNoLoss(t *testing.T, ours vllmSeries) {

@@ -54,9 +54,8 @@ func TestVLLMMetricsEqualItsOwn(t *testing.T) {
 	compareSeries(t, parseVLLM(t, text), ours)
 }
 
-func TestVLLMWithSpeculationAndTheSchedulerFlag(t *testing.T) {
-	rig := runVLLM(t, nil, "--scheduler-cls=otelllm_vllm.Scheduler",
-		`--speculative-config={"method":"ngram","num_speculative_tokens":3,"prompt_lookup_max":2}`)
+func TestVLLMWithSpeculation(t *testing.T) {
+	rig := runVLLM(t, nil, `--speculative-config={"method":"ngram","num_speculative_tokens":3,"prompt_lookup_max":2}`)
 	rig.load(t, 3, 0)
 	ours, theirs := rig.settle(t)
 	compareSeries(t, ours, theirs)
@@ -77,6 +76,30 @@ func TestVLLMWithDataParallelRanks(t *testing.T) {
 		if ours.sum(fmt.Sprintf(`vllm:generation_tokens_total{engine="%d"`, rank)) == 0 {
 			t.Errorf("rank %d has no tokens", rank)
 		}
+	}
+}
+
+func TestVLLMOnTwoNodesCountsEachRequestOnce(t *testing.T) {
+	_, rpcPort, _ := strings.Cut(harness.FreeAddr(t), ":")
+	flags := []string{"--data-parallel-size=2", "--data-parallel-size-local=1", "--data-parallel-address=127.0.0.1",
+		"--data-parallel-rpc-port=" + rpcPort, "--distributed-executor-backend=uni"}
+	other := new(vllmRig)
+	args := other.serveArgs(t, append(flags, "--headless", "--data-parallel-start-rank=1"))
+	harness.Start(t, otelllmCommand(t, slices.Concat([]string{"run"}, other.ingestFlags(t), []string{"--"}, args)...), "")
+	head := runVLLM(t, nil, append(flags, "--api-server-count=1")...)
+	head.load(t, 5, 0)
+	harness.Eventually(t, "each node has counted its own rank's requests, and no others", func() error {
+		theirs := scrapeVLLM(t, head.url+"/metrics")
+		for rank, node := range []*vllmRig{head, other} {
+			got := scrapeVLLM(t, node.metricsURL).sum("otelllm_requests_total")
+			if want := theirs.sum(fmt.Sprintf(`vllm:request_success_total{engine="%d"`, rank)); got != want || want == 0 {
+				return fmt.Errorf("node %d has %v, and vLLM says %v", rank, got, want)
+			}
+		}
+		return nil
+	})
+	if !strings.Contains(head.server.Log(), "ranks 1 are on other nodes") {
+		t.Error("the head does not say what it cannot see")
 	}
 }
 

@@ -69,6 +69,32 @@ def calls():
     }
 
 
+def endings():
+    # The rig's worker pays no heed to a grammar, which so rejects one of its tokens.
+    return {
+        "repetition": complete(
+            max_tokens=400, repetition_detection={"max_pattern_size": 1, "min_count": 2}, **LONG
+        ),
+        "length": complete(**LONG),
+        "grammar": refused(structured_outputs={"regex": "a{10}"}, **LONG),
+    }
+
+
+def lost_kv():
+    return {"lost": refused(prompt=[4] * 40, kv_transfer_params={"remote": "lost"})}
+
+
+def trouble():
+    def planted(name):
+        return complete(max_tokens=2, vllm_xargs={"plant": name}, **LONG)
+
+    complete(max_tokens=100, **LONG)  # shows what is normal
+    results = {"adapter_load": complete(model="slow", max_tokens=2, **LONG)}
+    results["nap"] = planted("nap_in_the_worker")
+    planted("grow_heap")
+    return results | {"gc": planted("collect")}
+
+
 def embeddings():
     return {"embedding": summary(client.embeddings.create(model=MODEL, input="hello"))}
 
@@ -94,4 +120,5 @@ def waits():
     return results
 
 
-json.dump({"calls": calls, "embeddings": embeddings, "waits": waits}[scenario](), sys.stdout)
+scenarios = (calls, endings, lost_kv, trouble, embeddings, waits)
+json.dump({f.__name__: f for f in scenarios}[scenario](), sys.stdout)

@@ -1,4 +1,7 @@
-"""A KV connector that finds the first block of a prompt elsewhere, if its request asks for that."""
+"""A KV connector that finds the first block of a prompt elsewhere, if its request asks for that.
+
+With {"remote": "lost"} the block never comes.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +12,8 @@ REMOTE_TOKENS = 16
 
 @dataclass
 class Loads(base.KVConnectorMetadata):
-    loading: list[str]
+    #: Whether each request's load will succeed, by id.
+    loading: dict[str, bool]
 
 
 class FakeConnector(base.KVConnectorBase_V1):
@@ -21,8 +25,8 @@ class FakeConnector(base.KVConnectorBase_V1):
 
     def update_state_after_alloc(self, request, blocks, num_external_tokens):
         if num_external_tokens:
-            self.loading += (request.request_id,)
+            self.loading += ((request.request_id, request.kv_transfer_params["remote"] != "lost"),)
 
     def build_connector_meta(self, scheduler_output):
-        loads, self.loading = Loads(list(self.loading)), ()
+        loads, self.loading = Loads(dict(self.loading)), ()
         return loads

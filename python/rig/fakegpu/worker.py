@@ -1,12 +1,17 @@
-"""A worker for vLLM 0.10.2 and 0.35 that needs no accelerator.
+"""A worker for vLLM 0.10.2 and 0.36 that needs no accelerator.
 
 It invents tokens and takes a plausible time, unless $MODEL names a real model,
 which it then runs with transformers, one sequence at a time.
+
+With {"vllm_xargs": {"plant": NAME}}, a request has the step that admits it call that method of
+Trouble.
 """
 
+import gc
 import os
 import random
 import time
+from types import SimpleNamespace
 
 import torch
 from vllm.v1 import kv_cache_interface, outputs
@@ -15,6 +20,7 @@ EOS = 2
 P_EOS, P_ACCEPT = 0.01, 0.7
 STEP_SECONDS, TOKEN_SECONDS, SEQUENCE_SECONDS = 7e-3, 60e-6, 250e-6
 TRANSFER_SECONDS = 1.0
+SLOW_ADAPTER, SLOW_ADAPTER_SECONDS = "slow", 0.6
 
 
 class Dice:
@@ -48,6 +54,28 @@ class Model:
         self.caches.pop(id_, None)
 
 
+class Trouble:
+    def grow_heap(self):
+        gc.disable()
+        self.heap = [[] for _ in range(8_000_000)]
+
+    def collect(self):
+        gc.collect()
+
+    def nap_in_the_worker(self):
+        time.sleep(3)
+
+
+class Adapters:
+    def __init__(self):
+        self.loaded = set()
+
+    def add_adapter(self, lora_request):
+        if lora_request.lora_name == SLOW_ADAPTER and SLOW_ADAPTER not in self.loaded:
+            time.sleep(SLOW_ADAPTER_SECONDS)
+        self.loaded.add(lora_request.lora_name)
+
+
 class Pending(outputs.AsyncModelRunnerOutput):
     """A step that the imaginary device is still running, so that the next can be planned."""
 
@@ -76,13 +104,15 @@ class FakeWorker:
     def __init__(self, vllm_config, **_):
         self.config = vllm_config
         self.pools = vllm_config.model_config.runner_type == "pooling"
-        self.transfers = {}  # when each request's remote KV will have come, by id
+        self.transfers = {}  # when each load of remote KV will end, and whether well, by id
         self.random = random.Random(0)
         self.source = Model(os.environ["MODEL"]) if os.environ.get("MODEL") else Dice()
         self.tokens = {}  # the prompt and the output so far, by id
         self.sampled = {}
         self.busy_until = 0.0
         self.pending = None
+        self.trouble = Trouble()
+        self.model_runner = SimpleNamespace(lora_manager=Adapters())
 
     def add_lora(self, lora_request):
         return True
@@ -122,6 +152,8 @@ class FakeWorker:
         return {"layer0": FullAttentionManager.layer_config(spec)}
 
     def execute_model(self, plan):
+        for new in plan.scheduled_new_reqs:
+            self.admit(new)
         start = max(time.monotonic(), self.busy_until)
         self.sample(plan)
         ids = list(self.sampled)
@@ -149,6 +181,12 @@ class FakeWorker:
             return self.pending.get_output()
         return None if ids else self.pending.output
 
+    def admit(self, new):
+        if new.lora_request:
+            self.model_runner.lora_manager.add_adapter(new.lora_request)
+        if planted := (getattr(new.sampling_params, "extra_args", None) or {}).get("plant"):
+            getattr(self.trouble, planted)()
+
     def sample_tokens(self, grammar_output):
         return self.pending
 
@@ -156,10 +194,13 @@ class FakeWorker:
         if plan.kv_connector_metadata is None:
             return None
         now = time.monotonic()
-        self.transfers |= dict.fromkeys(plan.kv_connector_metadata.loading, now + TRANSFER_SECONDS)
-        done = {id_ for id_, ready_at in self.transfers.items() if ready_at <= now}
-        self.transfers = {id_: t for id_, t in self.transfers.items() if id_ not in done}
-        return outputs.KVConnectorOutput(finished_recving=done)
+        for id_, succeeds in plan.kv_connector_metadata.loading.items():
+            self.transfers[id_] = now + TRANSFER_SECONDS, succeeds
+        done = {id_ for id_, (ready_at, _) in self.transfers.items() if ready_at <= now}
+        output = outputs.KVConnectorOutput(finished_recving=done)
+        if failed := {id_ for id_ in done if not self.transfers.pop(id_)[1]}:
+            output.failed_recving = failed
+        return output
 
     def sample(self, plan):
         for id_ in plan.finished_req_ids:

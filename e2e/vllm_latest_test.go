@@ -1,0 +1,74 @@
+//go:build vllm && vllm_latest
+
+package e2e_test
+
+import (
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// These tests need what vLLM 0.10.2 lacks.
+
+func TestVLLMEndingsEqualItsOwn(t *testing.T) {
+	rig := runVLLM(t, nil, fakeConnector...)
+	rig.call(t, "endings", 0)
+	ours, theirs := rig.settle(t)
+	compareSeries(t, ours, theirs)
+
+	rig.call(t, "lost_kv", 0)
+	ours, theirs = rig.settle(t)
+	// A declared difference: vLLM gives times to the steps and the token that this request never had.
+	compareCounts(t, ours, theirs, "vllm:time_to_first_token_seconds_count")
+	expectNoLoss(t, ours)
+	for reason, want := range map[string]float64{"error": 2, "repetition": 1} {
+		if got := ours.sum(`vllm:request_success_total{engine="0",finished_reason="` + reason); got != want {
+			t.Errorf("%v requests ended with %s, want %v", got, reason, want)
+		}
+	}
+	types := map[string]int{}
+	for _, row := range rig.export(t, "requests-csv") {
+		types[row["error_type"]]++
+	}
+	if want := map[string]int{"": 2, "grammar_rejected_token": 1, "kv_load_failed": 1}; !maps.Equal(types, want) {
+		t.Errorf("the error types are %v, want %v", types, want)
+	}
+}
+
+// The launcher sets torchrun's variables. Torchrun itself would listen on every interface.
+func TestVLLMUnderTorchrunCountsEachRequestOnce(t *testing.T) {
+	runOffline(t, "sh", "-c", `export WORLD_SIZE=2; RANK=1 LOCAL_RANK=1 "$@" & RANK=0 LOCAL_RANK=0 "$@" && wait $!`, "sh")
+}
+
+func TestVLLMSaysWhichLimitHoldsItsQueue(t *testing.T) {
+	for _, c := range []struct {
+		cause  string
+		prompt int
+	}{{"slots", 5}, {"kv", 300}} {
+		t.Run(c.cause, func(t *testing.T) {
+			rig := runVLLM(t, nil, "--max-num-active-seqs=4", "--no-enable-prefix-caching", "--max-num-batched-tokens=512")
+			var clients sync.WaitGroup
+			for range 24 {
+				clients.Go(func() {
+					rig.complete(t, completion{Prompt: strings.Repeat("a", c.prompt), MaxTokens: 10, N: 1, IgnoreEOS: true}, 0)
+				})
+			}
+			clients.Wait()
+			rig.settle(t)
+			seconds := map[string]float64{}
+			for _, row := range rig.export(t, "requests-csv") {
+				for _, column := range []string{"cause_" + c.cause + "_s", "cause_unknown_s", "queue_s"} {
+					s, _ := strconv.ParseFloat(row[column], 64)
+					seconds[column] += s
+				}
+			}
+			// A busy machine adds stalls to the wait, but nothing unknown.
+			if named := seconds["cause_"+c.cause+"_s"]; named < seconds["queue_s"]/2 || seconds["cause_unknown_s"] > named/20 {
+				t.Errorf("got %v", seconds)
+			}
+			t.Log(seconds)
+		})
+	}
+}
