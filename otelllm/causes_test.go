@@ -340,9 +340,9 @@ func TestLongContextPaysMoreOfTheStep(t *testing.T) {
 	long, short := g.Queue("long", 9000, 0), g.Queue("short", 100, 0)
 	for i := range 400 {
 		// A step takes 5 ms, and 2 µs for each token of context.
-		members, took := []*otelllm.Request{long, short}, 0.005+2e-6*9100
+		members, took := []*otelllm.Request{long, short}, 0.005+2e-6*float64(9100+2*i)
 		if i%100 < 10 {
-			members, took = members[1:], 0.005+2e-6*100
+			members, took = members[1:], 0.005+2e-6*float64(100+i)
 		}
 		g.Decode(now, now+took, members...)
 		now += took

@@ -218,17 +218,11 @@ func TestPlantedCausesOnOtherDevicesAndSchedulers(t *testing.T) {
 	}
 }
 
-func TestEngineThatBecomesSlowerForGoodStopsStalling(t *testing.T) {
+func TestEngineThatBecomesSlowerForGoodHasAnExcess(t *testing.T) {
 	for _, slowdown := range []float64{1.5, 3, 4, 20} {
 		got := simulation{speed: 1, noise: 0.08, slowdown: slowdown}.run(t)
-		stalls := 0
-		for _, s := range got.steps {
-			if s.Stall > 0 {
-				stalls++
-			}
-		}
-		if stalls > 24 || slowdown >= 4 && stalls == 0 || slowdown < 2 && stalls > 0 {
-			t.Errorf("%v times slower for good gives %d stalls in %d steps", slowdown, stalls, len(got.steps))
+		if last := got.steps[len(got.steps)-1]; last.Stall == 0 {
+			t.Errorf("%v times slower for good, the last of %d steps has no excess", slowdown, len(got.steps))
 		}
 	}
 }

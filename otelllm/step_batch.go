@@ -1,8 +1,8 @@
 package otelllm
 
 import (
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
-	"github.com/otelllm/otelllm-go/otelllm/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/spans"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -63,19 +63,19 @@ func (c *Clocks) Begin(s *Step) (overlap, stalled time.Duration) {
 	t.decoders = s.Decoders
 	t.setOrdinary(s, c.engine, c.kvTokens)
 
-	if t.pause = c.model.ObservePause(t.start - t.from); s.Profiled || c.afterProfile {
+	step := stepmodel.Step{Load: s.Load, Pause: t.start - t.from, Took: t.end - t.start}
+	step.Decoders = s.Decoders
+	var shares stepmodel.Shares
+	if s.Profiled || c.afterProfile {
 		// A profiler takes its time to start, and to sum up.
-		t.pause.Unexplained, t.pause.Stall = t.pause.Unexplained+t.pause.Stall, 0
+		shares = c.model.Judge(step)
+		shares.Unexplained, shares.Stall, shares.Slowdown = shares.Excess(), 0, 0
+	} else {
+		shares = c.model.Observe(step)
+		shares.Stall, shares.Slowdown = shares.Stall+shares.Slowdown, 0
 	}
 	c.afterProfile = s.Profiled
-	switch took := t.end - t.start; {
-	case s.Profiled:
-		t.step = c.model.Divide(s.Load, took)
-	case s.Members == 0 || took == 0:
-		t.step = c.model.DividePause(took)
-	default:
-		t.step = c.model.Observe(s.Load, took)
-	}
+	t.pause, t.step = shares.Split(step.Pause)
 	t.heaviest = c.chargeOf(&s.Heaviest)
 	c.meter.begin(s, &t.step)
 	return min(t.start, s.End) - s.Start, t.step.Stall

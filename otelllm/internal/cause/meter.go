@@ -3,7 +3,7 @@ package cause
 import (
 	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 )
 
 // A meter splits each step's time among its members, so that their engine times

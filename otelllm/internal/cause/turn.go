@@ -3,7 +3,7 @@ package cause
 import (
 	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -140,7 +140,7 @@ func (t *turn) setOrdinary(s *Step, engine *spans.Engine, kvTokens int) {
 
 // addPause adds to a clock what the turn's pause was to a request of some standing.
 func (t *turn) addPause(c *clock, as standing) {
-	c[t.ordinary[as]] += t.pause.Floor
+	c[t.ordinary[as]] += t.pause.Work()
 	c[stall] += t.pause.Stall
 	c[unknown] += t.pause.Unexplained
 }
@@ -151,7 +151,7 @@ func (t *turn) addStep(c *clock, as standing) {
 	decode := s.Decode + s.Context
 	switch {
 	case as == decoding:
-		mine := decode
+		mine := s.Context
 		if t.decoders > 1 {
 			mine /= time.Duration(t.decoders)
 		}

@@ -1,0 +1,118 @@
+package stepmodel
+
+import "time"
+
+const (
+	// A step is slow if it took slowFactor times as long as it may, and more on a
+	// noisy device. The engine is slowed while its steps do so on average.
+	slowFactor = 1.25
+	// A step without prefill has stalled if it took stallFactor times as long as it
+	// may. The same room in seconds serves one with prefill. Below stallFloor lie the
+	// operating system's own hiccups.
+	stallFactor = 3
+	stallFloor  = float64(20 * time.Millisecond)
+	// Until a smaller step has been seen, the floor is taken to cost no more than
+	// floorTokens of prefill, as on a large GPU.
+	floorTokens = 256
+)
+
+// A verdict is what the model makes of one step.
+type verdict struct {
+	parts
+	// took includes the pause, and most is the longest that the load may rightly take.
+	took, most float64
+	// tolerance is the factor within which noise explains a time.
+	tolerance               float64
+	familiar, slow, stalled bool
+}
+
+// ratio is how many times as long as its load explains the step took.
+func (v *verdict) ratio() float64 {
+	return v.took / max(min(v.took, v.most), v.total(), 1)
+}
+
+func (m *Model) tolerance(l *Load) float64 { return slowFactor + 3*m.noise[min(l.Prefill.Tokens, 1)] }
+
+// judge is the one rule for an excess.
+func (m *Model) judge(s *Step) verdict {
+	v := verdict{parts: m.fit.parts(&s.Load), took: s.time(), tolerance: m.tolerance(&s.Load)}
+	fitted := v.total()
+	if fitted == 0 {
+		v.most = v.took
+		return v
+	}
+	v.most, v.familiar = m.fit.most(&s.Load, fitted)
+	if s.Continues && v.took > v.tolerance*v.most {
+		// Some engines use a slower kernel for a long prompt's small last chunk.
+		v.most, v.familiar = max(v.most, 2*m.lastPrefill), false
+	}
+	// However new the load, it does not explain the pause before it.
+	v.most = max(min(v.most, float64(s.Took)+v.base()), fitted)
+
+	pace := m.pace.stallsFrom()
+	v.slow = v.took > v.tolerance*v.most
+	v.stalled = v.took > pace*(v.tolerance*v.most+(stallFactor-slowFactor)*v.base()) && v.took > pace*fitted+stallFloor
+	return v
+}
+
+// divide books a step by its verdict.
+func (m *Model) divide(s *Step, v *verdict) Shares {
+	whole := s.Pause + s.Took
+	if v.stalled || m.pace.slowed {
+		work := v.parts
+		if s.prefills() && !v.familiar && !m.pace.slowed && float64(s.Took) <= v.tolerance*v.most {
+			// Only the pause was long.
+			work.prefill = max(work.prefill, float64(s.Took)-work.base())
+		}
+		shares := work.scaledTo(min(duration(work.total()), whole))
+		excess := whole - shares.Work()
+		switch {
+		case !m.Ready():
+			shares.Unexplained = excess
+		case !v.stalled:
+			shares.Slowdown = excess
+		case m.pace.slowed:
+			shares.Slowdown = min(duration(v.total()*(m.pace.ratio-1)), excess)
+			shares.Stall = excess - shares.Slowdown
+		default:
+			shares.Stall = excess
+		}
+		return shares
+	}
+	p := v.parts
+	if s.prefills() && !v.familiar {
+		// Where the fit is a guess, the prefill gets what the decoding does not explain.
+		p.prefill = max(v.took-p.base(), 0)
+	}
+	if s.prefills() && m.fit.fewestTokens > floorTokens {
+		// If the engine starts on a long prompt, the fit takes its even chunks for the floor.
+		floor := min(p.floor, p.total()*floorTokens/float64(s.Tokens()))
+		p.floor, p.prefill = floor, p.prefill+p.floor-floor
+	}
+	return p.scaledTo(whole)
+}
+
+// Judge divides a step's time as [Model.Observe] does, but learns nothing. It is for
+// a step that something known has disturbed, and for the first steps in hindsight.
+func (m *Model) Judge(s Step) Shares {
+	v := m.judge(&s)
+	return m.divide(&s, &v)
+}
+
+// Settle returns how much of a step's time was the work of the next, which was
+// launched before the first was collected. An engine that is slow to launch a
+// prefill shows that time in the step before it.
+func (m *Model) Settle(first, next Step) time.Duration {
+	v, pace := m.judge(&first), max(m.pace.ratio, 1)
+	over := min(duration(v.took-pace*v.most), first.Took)
+	if over <= 0 || !next.prefills() {
+		return 0
+	}
+	next.Took += over
+	settled := m.judge(&next)
+	if settled.stalled {
+		// Something else held up the two, and the next is owed only what it lacks.
+		return max(over-duration(settled.took-pace*settled.total()), 0)
+	}
+	return over
+}

@@ -1,0 +1,237 @@
+package stepmodel
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// FirstSteps is how many steps the model must see before it is ready.
+const FirstSteps = 32
+
+const (
+	// Once this many steps were slow at loads that the fit does not know, with no
+	// sign that the engine was, they are learned. No cliff is higher than highestCliff.
+	doubtsToLearn, highestCliff = 6, 10
+	// A new load is refitted at once if the fit misses it by this share.
+	surprise = 0.1
+	// Refits come at most refitInterval steps apart. Surprises bring more, but
+	// beyond a burst of surpriseBurst only one in surpriseInterval steps.
+	refitInterval, surpriseInterval, surpriseBurst = 4096, 1024, 64
+	// The noise follows about the last noiseSteps, from firstNoise on.
+	noiseSteps, firstNoise = 64, 0.05
+)
+
+// A Model is one engine's. The zero Model has seen nothing.
+type Model struct {
+	fit    Fit
+	sample *sample
+	pace   pace
+	// noise is the mean relative error of late, in steps without prefill and with.
+	noise [2]float64
+	// lastPrefill is the time that the load explained of the last step with prefill.
+	lastPrefill float64
+
+	// gathered are the steps to start afresh from, and seen counts those since the start.
+	gathered []Step
+	seen     int
+	// doubts are slow steps at loads that the fit does not know. slowRun counts those at
+	// loads that it does know, since the last step that was not slow.
+	doubts  []Step
+	slowRun int
+	// stale is true if the sample has changed since the refit at step fittedAt. Each
+	// surprise adds to debt, and each step pays one off.
+	stale          bool
+	fittedAt, debt int
+}
+
+// Ready reports whether the model has seen enough to call anything a stall.
+func (m *Model) Ready() bool { return m.seen >= FirstSteps }
+
+// Observe divides a step's time, and learns from it unless it was slow. A step that
+// computed nothing, or took no time, is only divided.
+func (m *Model) Observe(s Step) Shares {
+	if s.Tokens() == 0 || s.Took == 0 {
+		return m.Judge(s)
+	}
+	if m.sample == nil {
+		m.sample, m.pace.ratio, m.noise = new(sample), 1, [...]float64{firstNoise, firstNoise}
+	}
+	m.debt = max(m.debt-1, 0)
+	v := m.judge(&s)
+	var refitted bool
+	if m.Ready() {
+		m.seen++
+		refitted = m.follow(&s, &v)
+	} else {
+		refitted = m.begin(&s, &v)
+	}
+	if refitted {
+		familiar := v.familiar
+		v = m.judge(&s)
+		v.familiar = familiar
+	}
+	shares := m.divide(&s, &v)
+	if s.prefills() {
+		m.lastPrefill = float64(shares.Work())
+	}
+	return shares
+}
+
+// begin takes one of the first steps, and reports whether the fit has changed.
+func (m *Model) begin(s *Step, v *verdict) (refitted bool) {
+	m.seen++
+	return m.gather(s) || !v.stalled && m.learn(s, v, true)
+}
+
+// gather keeps a step, and reports whether it has started afresh from the last
+// [FirstSteps]. It fits their faster half, and judges each of the others by those that
+// were faster. So a cold start's slow steps teach nothing.
+func (m *Model) gather(s *Step) (restarted bool) {
+	m.gathered = append(m.gathered, *s)
+	if len(m.gathered) < FirstSteps {
+		return false
+	}
+	steps := m.gathered
+	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.time(), b.time()) })
+	m.sample.clear()
+	*m = Model{sample: m.sample, pace: pace{ratio: 1}, noise: m.noise, gathered: steps[:0], seen: FirstSteps}
+	for i := range FirstSteps / 2 {
+		m.sample.offer(&steps[i], true)
+	}
+	m.refit()
+	for i := FirstSteps / 2; i < FirstSteps; i++ {
+		v := m.judge(&steps[i])
+		if !v.stalled {
+			m.learn(&steps[i], &v, true)
+		}
+	}
+	m.refit()
+	return true
+}
+
+// follow takes a step once the model is ready, and reports whether the fit has changed.
+func (m *Model) follow(s *Step, v *verdict) (refitted bool) {
+	stratum := m.sample.stratumOf(&s.Load)
+	unknown := s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > m.fit.decode.largest || s.prefills() && stratum.thin()
+	switch {
+	case !v.slow:
+		m.slowRun = 0
+		m.doubts = slices.DeleteFunc(m.doubts, func(doubt Step) bool { return refutes(s, &doubt) })
+	case !unknown:
+		m.slowRun++
+	case m.slowRun < 2 && !m.pace.slowed && v.ratio() < highestCliff:
+		return m.doubt(s)
+	}
+
+	ratio := v.ratio()
+	if m.pace.slowed {
+		// The batch grows as an engine slows down, and that is no excuse for it.
+		ratio = v.took / max(v.total(), 1)
+	}
+	limit := slowFactor + m.noise[0]
+	if v.familiar || v.slow || m.pace.slowed {
+		m.pace.follow(ratio, limit, s.Pause+s.Took)
+	}
+	// An engine that stays faster than its normal had been slow while that was learned.
+	if m.pace.lagged < NewNormalAfter && m.pace.ratio*limit > 1 {
+		m.gathered = m.gathered[:0]
+	} else if m.gather(s) {
+		return true
+	}
+	if v.stalled || m.pace.slowed || m.pace.lagging && v.familiar {
+		return false
+	}
+	if v.familiar {
+		noise := &m.noise[min(s.Prefill.Tokens, 1)]
+		*noise += (min(math.Abs(ratio/m.pace.ratio-1), v.tolerance-1) - *noise) / noiseSteps
+	}
+	if v.slow {
+		return false
+	}
+	healthy := *s
+	if m.pace.lagging {
+		healthy.Pause, healthy.Took = 0, duration(v.took/m.pace.ratio)
+	}
+	return m.learn(&healthy, v, !v.familiar || stratum.thin() || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
+}
+
+// refutes reports whether a step that was not slow shows that a doubt's load was not
+// what made that one slow.
+func refutes(s, doubt *Step) bool {
+	return s.DecodeTokens >= doubt.DecodeTokens/2 && s.Tokens() >= doubt.Tokens() && s.prefills() == doubt.prefills()
+}
+
+// doubt holds back a slow step whose load may be to blame, and reports whether the
+// fit has changed.
+func (m *Model) doubt(s *Step) (refitted bool) {
+	m.doubts = append(m.doubts, *s)
+	if len(m.doubts) < doubtsToLearn {
+		return false
+	}
+	for i := range m.doubts {
+		m.sample.offer(&m.doubts[i], true)
+	}
+	m.doubts, m.stale = m.doubts[:0], true
+	return m.refitForSurprise()
+}
+
+// learn offers a healthy step to the sample, and reports whether the fit has changed.
+// An instructive step is sure of a place.
+func (m *Model) learn(s *Step, v *verdict, instructive bool) (refitted bool) {
+	if m.sample.offer(s, instructive) {
+		m.stale = true
+	}
+	if m.stale && m.seen-m.fittedAt >= min(m.seen/4, refitInterval) {
+		m.refit()
+		return true
+	}
+	return instructive && math.Abs(v.took-v.total()) > max(surprise, v.tolerance-slowFactor)*v.took && m.refitForSurprise()
+}
+
+func (m *Model) refitForSurprise() (refitted bool) {
+	if m.debt >= surpriseBurst*surpriseInterval {
+		return false
+	}
+	m.debt += surpriseInterval
+	m.refit()
+	return true
+}
+
+func (m *Model) refit() { m.fit, m.fittedAt, m.stale = m.sample.fit(), m.seen, false }
+
+// Predict returns the shares of a load's time at the engine's normal speed.
+func (m *Model) Predict(l Load) Shares {
+	p := m.fit.parts(&l)
+	return Shares{Floor: duration(p.floor), Decode: duration(p.decode), Context: duration(p.context), Prefill: duration(p.prefill)}
+}
+
+// Knows reports whether the model has seen steps of about a load's size. If not, what
+// it predicts for that load is an estimate.
+func (m *Model) Knows(l Load) bool { return m.fit.tokens.triedNear(l.Tokens()) }
+
+// PrefillShare returns one chunk's share, from 0 to 1, of all the prefill in a step.
+func (m *Model) PrefillShare(chunk, all Chunk) float64 {
+	byTokens := float64(chunk.Tokens) / float64(max(all.Tokens, 1))
+	if chunk == all {
+		return byTokens
+	}
+	whole, perPair := m.fit.parts(&Load{Prefill: all}).prefill, m.fit.costs[termAttention]
+	if whole == 0 {
+		return byTokens
+	}
+	attention := perPair * float64(all.Attention)
+	return min((max(whole-attention, 0)*byTokens+perPair*float64(chunk.Attention))/whole, 1)
+}
+
+// Longest returns a time that no healthy step exceeds, if it prefills at most the
+// given number of tokens.
+func (m *Model) Longest(prefillTokens int) time.Duration {
+	f := &m.fit
+	tokens := max(prefillTokens, f.tokens.largest)
+	l := Load{DecodeTokens: f.decode.largest, Context: f.mostContext, Prefill: Chunk{tokens, max(f.mostPairs, tokens*tokens/2)}}
+	// The curve may have been flat as far as it was tried.
+	longest := max(f.time(&l), f.time(&Load{Prefill: Chunk{Tokens: f.tokens.largest}})*float64(tokens)/float64(max(f.tokens.largest, floorTokens)))
+	return min(duration(stallFactor*longest*max(m.pace.ratio, 1)), time.Hour)
+}

@@ -1,0 +1,102 @@
+package stepmodel
+
+import "time"
+
+// A Chunk is some prefill: its tokens, and those times the mean context that they
+// attend to.
+type Chunk struct {
+	Tokens, Attention int
+}
+
+// A Load is what a step contains.
+type Load struct {
+	// DecodeTokens counts the decoders' tokens, with their drafts, and Context sums
+	// their contexts. Decoders may be left at zero if each has one token.
+	Decoders, DecodeTokens, Context int
+	Prefill                         Chunk
+	// Continues is true if the largest chunk is not the first of its prompt.
+	Continues bool
+}
+
+// Tokens is the size of the step.
+func (l *Load) Tokens() int { return l.DecodeTokens + l.Prefill.Tokens }
+
+func (l *Load) prefills() bool { return l.Prefill.Tokens > 0 }
+
+// pairs counts the pairs of tokens that all of the step's attention relates.
+func (l *Load) pairs() int { return l.Context + l.Prefill.Attention }
+
+// A Step is a load and its time.
+type Step struct {
+	Load
+	// Took runs to the step's end, from its start or from the end of the step before
+	// it, whichever is later. Pause is the time before that in which the engine had
+	// work but ran no step.
+	Pause, Took time.Duration
+}
+
+func (s *Step) time() float64 { return float64(s.Pause + s.Took) }
+
+// Shares divide a step's time, with its pause, and add up to it.
+type Shares struct {
+	// Floor is what a step of one decoder takes, apart from its context. Decode is
+	// what the other decoders add.
+	Floor, Decode, Context, Prefill time.Duration
+	// These are the excess over what the load explains. It is Unexplained until the
+	// model is ready.
+	Stall, Slowdown, Unexplained time.Duration
+}
+
+// Work is the time that the load explains.
+func (s *Shares) Work() time.Duration { return s.Floor + s.Decode + s.Context + s.Prefill }
+
+// Excess is the rest.
+func (s *Shares) Excess() time.Duration { return s.Stall + s.Slowdown + s.Unexplained }
+
+// Split cuts the shares into those of the step's pause and those of the rest. An
+// ordinary pause is part of the floor, and a longer one is first of all the excess.
+func (s Shares) Split(pause time.Duration) (before, during Shares) {
+	if pause <= s.Floor {
+		s.Floor -= pause
+		return Shares{Floor: pause}, s
+	}
+	take := func(share *time.Duration) time.Duration {
+		taken := min(*share, pause)
+		*share, pause = *share-taken, pause-taken
+		return taken
+	}
+	before = Shares{
+		Stall: take(&s.Stall), Slowdown: take(&s.Slowdown), Unexplained: take(&s.Unexplained),
+		Floor: take(&s.Floor), Decode: take(&s.Decode), Context: take(&s.Context), Prefill: take(&s.Prefill),
+	}
+	return before, s
+}
+
+// parts are a fit's times for a load, in nanoseconds. They mean what [Shares] do.
+type parts struct {
+	floor, decode, context, prefill float64
+}
+
+// base is the time without the prefill.
+func (p *parts) base() float64 { return p.floor + p.decode + p.context }
+
+func (p *parts) total() float64 { return p.base() + p.prefill }
+
+// scaledTo divides a time in the parts' proportions.
+func (p *parts) scaledTo(whole time.Duration) Shares {
+	total := p.total()
+	if total <= 0 {
+		return Shares{Floor: whole}
+	}
+	scale := float64(whole) / total
+	s := Shares{Prefill: min(duration(p.prefill*scale), whole)}
+	s.Decode = min(duration(p.decode*scale), whole-s.Prefill)
+	s.Context = min(duration(p.context*scale), whole-s.Prefill-s.Decode)
+	s.Floor = whole - s.Prefill - s.Decode - s.Context
+	return s
+}
+
+// duration converts a time that may be an absurd load's, and so too large for the type.
+func duration(nanoseconds float64) time.Duration {
+	return time.Duration(min(nanoseconds, 1<<62))
+}
