@@ -341,7 +341,9 @@ func TestLongContextPaysMoreOfTheStep(t *testing.T) {
 	for i := range 400 {
 		// A step takes 5 ms, and 2 µs for each token of context.
 		members, took := []*otelllm.Request{long, short}, 0.005+2e-6*float64(9100+2*i)
-		if i%100 < 10 {
+		if i == 0 {
+			took = 0.005 // The first step counts as their prefill, and has no context.
+		} else if i%100 < 10 {
 			members, took = members[1:], 0.005+2e-6*float64(100+i)
 		}
 		g.Decode(now, now+took, members...)
