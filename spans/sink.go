@@ -67,6 +67,8 @@ const (
 	Evicted
 	// Finished is the decision of its outcome, whichever that is.
 	Finished
+	// Withdrawn is its removal with no outcome. No record follows.
+	Withdrawn
 )
 
 // Progress describes a [Change].

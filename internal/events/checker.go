@@ -1,9 +1,10 @@
 package events
 
 import (
-	"cmp"
 	"fmt"
 	"math"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -20,7 +21,6 @@ const (
 
 // A checker validates a line, and clears each field that is wrong.
 type checker struct {
-	format int
 	// fault is the first thing that was wrong, and ruined is true if the line, or
 	// the entry of a list that is being checked, is of no use without it.
 	fault  error
@@ -65,20 +65,6 @@ func (c *checker) near(name string, t **Seconds, own, past Seconds) {
 	}
 }
 
-func (c *checker) interval(start, end Seconds) {
-	c.ownTime("t_start", start)
-	c.ownTime("t_end", end)
-	switch {
-	case end < start:
-		c.note("it ends (t_end %g) before it starts (t_start %g)", end, start)
-	case end-start > maxPast:
-		c.note("t_start %g and t_end %g are too far apart to be on the same clock", start, end)
-	default:
-		return
-	}
-	c.untimed = true
-}
-
 func (c *checker) duration(name string, d *Seconds) bool {
 	if *d >= 0 && *d <= maxPast {
 		return true
@@ -89,13 +75,15 @@ func (c *checker) duration(name string, d *Seconds) bool {
 }
 
 func (c *checker) count(name string, n *int) bool {
-	switch {
-	case *n < 0:
+	return uint(*n) <= maxCount || c.badCount(name, n)
+}
+
+// badCount is apart from count so that the compiler inlines that, in each row of a step.
+func (c *checker) badCount(name string, n *int) bool {
+	if *n < 0 {
 		c.note("field %q is negative: %d", name, *n)
-	case *n > maxCount:
+	} else {
 		c.note("field %q is %d, over the limit of %d", name, *n, maxCount)
-	default:
-		return true
 	}
 	*n = 0
 	return false
@@ -123,25 +111,31 @@ func (c *checker) share(name string, f **float64) {
 	}
 }
 
-func (c *checker) finish(value *string) bool {
-	if *value == "" || *value == FinishStop || *value == FinishLength {
+func (c *checker) finish(value string) bool {
+	if value == "" || value == FinishStop || value == FinishLength {
 		return true
 	}
-	c.note(`field "finish" is %.40q, not %q or %q`, *value, FinishStop, FinishLength)
-	*value = ""
+	c.note(`field "finish" is %.40q, not %q or %q`, value, FinishStop, FinishLength)
 	return false
+}
+
+func (c *checker) cause(name string, cause *string) {
+	if *cause != "" && !spans.Cause(*cause).Info().Stated {
+		c.note("field %q is %.40q, which is not a reason to wait", name, *cause)
+		*cause = ""
+	}
 }
 
 // sift checks each entry of a list, and removes those that are ruined.
 func sift[T any](c *checker, name string, list *[]T, check func(*T, *checker)) {
-	entry, kept := checker{format: c.format}, 0
+	outer, kept := *c, 0
 	for i := range *list {
-		entry.fault, entry.ruined = nil, false
-		check(&(*list)[i], &entry)
-		if entry.fault != nil {
-			c.note("%s[%d]: %w", name, i, entry.fault)
+		*c = checker{}
+		check(&(*list)[i], c)
+		if c.fault != nil {
+			outer.note("%s[%d]: %w", name, i, c.fault)
 		}
-		if entry.ruined {
+		if c.ruined {
 			continue
 		}
 		if kept != i {
@@ -149,22 +143,11 @@ func sift[T any](c *checker, name string, list *[]T, check func(*T, *checker)) {
 		}
 		kept++
 	}
-	*list = (*list)[:kept]
+	*c, *list = outer, (*list)[:kept]
 }
 
-// validate returns what can be used of an event, if anything, and its first fault.
-func validate(event Event, format int, earlier error) (Event, error) {
-	c := checker{format: format}
-	event.check(&c)
-	if c.ruined || c.untimed && !Untime(event) {
-		event = nil
-	}
-	return event, cmp.Or(earlier, c.fault)
-}
-
-// dropIfFormat1 clears fields that a stream of format 1 does not have.
-func dropIfFormat1[T any](c *checker, added *T) {
-	if c.format == 1 {
-		*added = *new(T)
-	}
+// usable checks an event, and reports whether what is left of it can be played.
+func (c *checker) usable(event Event) bool {
+	event.check(c)
+	return !c.ruined && (!c.untimed || Untime(event))
 }

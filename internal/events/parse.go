@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"strings"
 
 	json "github.com/goccy/go-json"
+	"github.com/tidwall/gjson"
 )
 
 // Errors that [Parse] wraps, for callers that treat them differently.
@@ -17,153 +20,74 @@ var (
 	ErrUnknownType = errors.New("unknown event type")
 )
 
-var errNotAnObject = errors.New("each line must be one JSON object")
-
 // usualRows is more than a real batch holds.
 const usualRows = 4096
 
 // missing stands in a required time until the line sets it. JSON has no NaN.
 var missing = Seconds(math.NaN())
 
-// Parse decodes and validates one line, in the format that formatOf gives for its
-// stream. With an error it returns what can still be used of the line, or nil.
-// The event does not refer to line.
-func Parse(line []byte, formatOf func(stream int) int) (Event, error) {
-	// Steps are nearly all of the bytes, so a line is read as one first, which
-	// saves a pass over it to find its type.
-	step := &Step{Start: missing, End: missing}
-	// Each row has a brace, so the rows need not be copied as they grow.
-	if rows := bytes.Count(line, []byte("{")) - 1; rows > 0 {
-		step.Requests = emptyRows(min(rows, usualRows))
-	}
-	if json.Unmarshal(line, step) == nil {
-		event, format := Event(step), formatOf(step.Stream)
-		if step.Type != "step" {
-			event = blank(step.Type, format)
+// Types returns a new event for a line of the given type, or nil if there is no such type.
+type Types func(lineType string) Event
+
+// Parse decodes and checks one line. With an error it returns what can still be
+// used of the line, or nil. The event does not refer to line.
+func Parse(line []byte, types Types) (Event, error) {
+	lineType := gjson.GetBytes(line, "type").Str
+	if event := types(lineType); event != nil {
+		event.SetTime(missing)
+		if step, ok := event.(*Step); ok {
+			// Each row has a brace, so the rows need not be copied as they grow.
+			step.Requests = emptyRows(min(bytes.Count(line[1:], []byte("{")), usualRows))
 		}
-		if step.Type == "step" || event != nil && json.Unmarshal(line, event) == nil {
-			if event, err := validate(event, format, nil); err == nil {
-				return event, nil
-			}
+		var c checker
+		if json.Unmarshal(line, event) == nil && event.Head().Type == lineType && c.usable(event) && c.fault == nil {
+			return event, nil
 		}
 	}
-	return parseFaulty(line, formatOf)
+	return parseFaulty(line, types)
 }
 
 // parseFaulty is the slow way, which finds out what is wrong and keeps the rest.
-func parseFaulty(line []byte, formatOf func(stream int) int) (Event, error) {
-	object, err := decodeLoosely(line)
+func parseFaulty(line []byte, types Types) (Event, error) {
+	object, err := parseObject(string(line))
 	if err != nil {
 		return nil, diagnose(line, err)
 	}
+	var c checker
 	var head Header
-	if err := mendInto(&head, object, Format); err != nil {
-		return nil, err
+	c.decodeFields(object, reflect.ValueOf(&head).Elem())
+	c.require("type", head.Type != "")
+	if c.fault != nil {
+		return nil, diagnose(line, c.fault)
 	}
-	if head.Type == "" {
-		return nil, diagnose(line, errors.New(`missing field "type"`))
-	}
-	format := formatOf(head.Stream)
-	event := blank(head.Type, format)
+	event := types(head.Type)
 	if event == nil {
-		return nil, unknownType(head.Type)
+		return nil, fmt.Errorf("%w %.40q", ErrUnknownType, head.Type)
 	}
-	if header, ok := event.(*Engine); ok {
-		// An engine line gives its own format.
-		if err := mendInto(header, map[string]any{"format": object["format"]}, Format); err != nil {
-			return nil, err
-		}
-		format = header.Format
+	event.SetTime(missing)
+	c.decodeFields(object, reflect.ValueOf(event).Elem())
+	if !c.usable(event) {
+		return nil, c.fault
 	}
-	return validate(event, format, mendInto(event, object, format))
+	return event, c.fault
 }
 
-// blank returns an event of the given type that holds its defaults, or nil if the
-// format has no such type.
-func blank(lineType string, format int) Event {
-	instant := Instant{T: missing}
-	about := About{Instant: instant}
-	switch lineType {
-	case "engine":
-		return &Engine{Format: 1, Engine: "0"}
-	case "arrive":
-		return &Arrive{Instant: instant}
-	case "queued":
-		return &Queued{About: about}
-	case TypeAbort, TypeReject, TypeError:
-		return &End{About: about}
-	case "step":
-		return &Step{Start: missing, End: missing}
-	case "restate":
-		return &Restate{Instant: instant}
-	case "lost":
-		return &Lost{Instant: instant}
-	case "tick":
-		return &Tick{Instant: instant}
-	case "close":
-		return &Close{Instant: instant}
-	case "recap":
-		return &Recap{}
-	}
-	if format == 1 {
-		return nil
-	}
-	switch lineType {
-	case "scheduled":
-		return &Scheduled{About: about}
-	case "preempted":
-		return &Preempted{About: about}
-	case "waiting":
-		return &Waiting{About: about}
-	case "output":
-		return &Output{About: about}
-	case "stage":
-		return &Stage{Start: missing, End: missing}
-	case "update":
-		return &Update{About: about}
-	case TypeFinish, TypeEnd:
-		return &End{About: about}
-	case "status":
-		return &Status{Instant: instant}
-	case "work":
-		return &Work{Instant: instant}
-	}
-	return nil
-}
-
-func unknownType(lineType string) error {
-	if blank(lineType, Format) != nil {
-		return fmt.Errorf(`%w %q in format 1: it needs "format":2 in the engine line`, ErrUnknownType, lineType)
-	}
-	return fmt.Errorf("%w %.40q", ErrUnknownType, lineType)
-}
-
-// diagnose replaces the error of a line that is no event with a likelier cause.
+// diagnose replaces the error of a line that is no event with a likelier cause,
+// such as another of this toolset's files that was passed by mistake.
 func diagnose(line []byte, err error) error {
-	if kind := otherKind(line); kind != "" {
-		return fmt.Errorf("this is %s, not engine events", kind)
-	}
-	switch {
-	case bytes.HasPrefix(line, []byte("[")):
-		return errNotAnObject
+	switch start := string(line[:min(len(line), 64)]); {
+	case strings.Contains(start, `"resourceSpans"`):
+		return errors.New("this is an OTLP trace file, not engine events")
+	case strings.Contains(start, `"resourceMetrics"`):
+		return errors.New("this is an OTLP metrics file, not engine events")
+	case strings.HasPrefix(start, "# HELP "), strings.HasPrefix(start, "# TYPE "), strings.HasPrefix(start, "vllm:"):
+		return errors.New("this is a Prometheus metrics file, not engine events")
+	case strings.HasPrefix(start, "["):
+		return errors.New("each line must be one JSON object")
 	case bytes.Contains(line, []byte("}\r{")):
 		return errors.New("the lines end in CR alone, and must end in LF or CRLF")
 	}
 	return err
-}
-
-// otherKind names the other files of this toolset that get passed by mistake.
-func otherKind(line []byte) string {
-	start := line[:min(len(line), 64)]
-	switch {
-	case bytes.Contains(start, []byte(`"resourceSpans"`)):
-		return "an OTLP trace file"
-	case bytes.Contains(start, []byte(`"resourceMetrics"`)):
-		return "an OTLP metrics file"
-	case bytes.HasPrefix(start, []byte("# HELP ")), bytes.HasPrefix(start, []byte("# TYPE ")), bytes.HasPrefix(start, []byte("vllm:")):
-		return "a Prometheus metrics file"
-	}
-	return ""
 }
 
 // A Label is the value of a metric label. Engines write ranks and sizes as

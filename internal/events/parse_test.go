@@ -10,35 +10,38 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/otelllm/otelllm-go/internal/events"
+	"github.com/otelllm/otelllm-go/internal/events/replay"
 )
 
 func at(kind string, t events.Seconds) events.Instant {
 	return events.Instant{Header: events.Header{Type: kind}, T: t}
 }
 
-func latest(int) int { return events.Format }
+func parse(line string) (events.Event, error) { return events.Parse([]byte(line), replay.NewEvent) }
 
-func parse(line string) (events.Event, error) { return events.Parse([]byte(line), latest) }
+func step(stream int, start, end events.Seconds) events.Interval {
+	return events.Interval{Header: events.Header{Type: "step", Stream: stream}, Start: start, End: end}
+}
 
 var good = []struct {
 	name, line string
 	want       events.Event
 }{
 	{"engine with defaults", `{"type":"engine","model":"m","other":[1]}`,
-		&events.Engine{Instant: at("engine", 0), Format: 1, Model: "m", Engine: "0"}},
+		&events.Engine{Instant: at("engine", 0), Role: events.Scheduler, Model: "m", Engine: "0"}},
 	{"labels written as numbers", `{"type":"engine","model":"m","engine":3,"cache_config":{"a":16,"b":"x"},"wall_origin":0}`,
-		&events.Engine{Instant: at("engine", 0), Format: 1, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
+		&events.Engine{Instant: at("engine", 0), Role: events.Scheduler, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
 	{"arrive", `{"t":1.5, "id":"a", "prompt_tokens":0, "parent":null, "lora":"sql", "type":"arrive"}`,
 		&events.Arrive{Instant: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: new(0), LoRA: "sql"}}},
-	{"a step's field on another line is unknown", `{"type":"abort","t":0,"id":"a","running":"yes"}`,
+	{"a step's field on another line is unknown", `{"type":"abort","t":0,"id":"a","swapped":"yes"}`,
 		&events.End{About: events.About{Instant: at("abort", 0), ID: "a"}}},
-	{"absent is not zero", `{"type":"step","stream_id":2,"t_start":1,"t_end":2,"running":0,"requests":[{"id":"a","scheduled":4,"cached":0},{"id":"b","scheduled":1,"new":1,"finish":"stop"}]}`,
-		&events.Step{Header: events.Header{Type: "step", Stream: 2}, Start: 1, End: 2, Running: new(0), Requests: []events.Row{
+	{"absent is not zero", `{"type":"step","stream_id":2,"t_start":1,"t_end":2,"swapped":0,"requests":[{"id":"a","scheduled":4,"cached":0},{"id":"b","scheduled":1,"new":1,"finish":"stop"}]}`,
+		&events.Step{Interval: step(2, 1, 2), Swapped: new(0), Requests: []events.Row{
 			{ID: "a", Scheduled: 4, Cached: new(0)}, {ID: "b", Scheduled: 1, New: 1, Finish: "stop"}}}},
 	{"a request's own stream flag is unknown", `{"type":"arrive","t":1,"id":"a","stream":true}`,
 		&events.Arrive{Instant: at("arrive", 1), Sequence: events.Sequence{ID: "a"}}},
-	{"counts written as floats", `{"type":"step","t_start":0.1,"t_end":2,"running":1e2,"requests":[{"id":"1.0","scheduled":10.0,"cached":0.0}]}`,
-		&events.Step{Header: events.Header{Type: "step"}, Start: 0.1, End: 2, Running: new(100), Requests: []events.Row{{ID: "1.0", Scheduled: 10, Cached: new(0)}}}},
+	{"counts written as floats", `{"type":"step","t_start":0.1,"t_end":2,"swapped":1e2,"requests":[{"id":"1.0","scheduled":10.0,"cached":0.0}]}`,
+		&events.Step{Interval: step(0, 0.1, 2), Swapped: new(100), Requests: []events.Row{{ID: "1.0", Scheduled: 10, Cached: new(0)}}}},
 	{"restate", `{"type":"restate","t":2,"requests":[{"id":"a","t_arrive":1,"generated":3,"running":true}]}`,
 		&events.Restate{Instant: at("restate", 2), Requests: []events.OpenSequence{
 			{Sequence: events.Sequence{ID: "a"}, Arrived: new(events.Seconds(1)), Generated: 3, Running: true}}}},
@@ -64,7 +67,7 @@ var bad = []struct{ name, line, want string }{
 	{"no model", `{"type":"engine"}`, `missing field "model"`},
 	{"time as text", `{"type":"queued","id":"a","t":"1"}`, `field "t" must be a number, not string`},
 	{"time in nanoseconds", `{"type":"tick","t":1700000000000000000}`, "too large for a time in seconds"},
-	{"fractional count", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","new":1.5}]}`, `field "new" must be a whole number, not number 1.5`},
+	{"fractional count", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","new":1.5}]}`, `field "new" must be a whole number, not 1.5`},
 	{"negative count", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","new":-3}]}`, `requests[0]: field "new" is negative: -3`},
 	{"step backwards", `{"type":"step","t_start":2,"t_end":1}`, "before it starts"},
 	{"usage in percent", `{"type":"step","t_start":1,"t_end":2,"kv_usage":25}`, "not between 0 and 1"},
@@ -144,7 +147,7 @@ func BenchmarkParseStep(b *testing.B) {
 	line := []byte(`{"type":"step","t_start":1,"t_end":2,"requests":[` + strings.Join(rows, ",") + `]}`)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		if _, err := events.Parse(line, latest); err != nil {
+		if _, err := events.Parse(line, replay.NewEvent); err != nil {
 			b.Fatal(err)
 		}
 	}

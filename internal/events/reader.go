@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
@@ -37,23 +39,22 @@ func (l Line) Locate(err error) error { return fmt.Errorf("%s:%d: %w", l.Source,
 // A Reader reads one file of a recording.
 type Reader struct {
 	lines   *lines.Reader
+	types   Types
 	warn    func(error)
 	started bool // a first line has been read
-	// later holds the open streams whose format is not 1.
-	later map[int]int
-	// warned holds the warnings given of unknown types.
+	// warned holds the unknown types that have been named.
 	warned []string
 }
 
 // Open opens the file at path, or standard input if path is "-". Two things that
 // are no fault of the writer's go to warn: a last line cut off by a crash, and
 // the first line of each type that this release does not know.
-func Open(path string, warn func(error)) (*Reader, error) {
+func Open(path string, types Types, warn func(error)) (*Reader, error) {
 	src, err := lines.Open(path, MaxLine)
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{lines: src, warn: warn, later: map[int]int{}}, nil
+	return &Reader{lines: src, types: types, warn: warn}, nil
 }
 
 // Next returns the next line, which may be a bad one, or io.EOF. The first is
@@ -71,17 +72,10 @@ func (r *Reader) Next() (Line, error) {
 		case err != nil:
 			return line, err
 		}
-		line.Event, line.Fault = Parse(text, r.formatOf)
-		switch e := line.Event.(type) {
-		case *Engine:
+		line.Event, line.Fault = Parse(text, r.types)
+		switch line.Event.(type) {
+		case *Engine, *Recap:
 			r.started = true
-			if delete(r.later, e.Stream); e.Format > 1 {
-				r.later[e.Stream] = e.Format
-			}
-		case *Recap:
-			r.started = true
-		case *Close:
-			delete(r.later, e.Stream)
 		}
 		switch {
 		case !r.started:
@@ -90,14 +84,13 @@ func (r *Reader) Next() (Line, error) {
 			return line, r.end(cmp.Or(r.lines.Damage(), errCutOff))
 		case !errors.Is(line.Fault, ErrUnknownType):
 			return line, nil
-		case len(r.warned) < maxWarnings && !slices.Contains(r.warned, line.Fault.Error()):
-			r.warned = append(r.warned, line.Fault.Error())
+		}
+		if lineType := gjson.GetBytes(text, "type").Str; len(r.warned) < maxWarnings && !slices.Contains(r.warned, lineType) {
+			r.warned = append(r.warned, lineType)
 			r.warn(line.Locate(fmt.Errorf("%w; lines of unknown types are skipped", line.Fault)))
 		}
 	}
 }
-
-func (r *Reader) formatOf(stream int) int { return max(r.later[stream], 1) }
 
 func (r *Reader) end(damage error) error {
 	if !r.started {

@@ -7,12 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // everything uses each line and field of the format that makes a call.
-const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","provider":"acme","max_model_len":64,"max_loras":2,"num_spec_tokens":3,"max_num_seqs":4,"max_num_batched_tokens":5,"num_blocks":6,"block_size":7,"cache_config":{"k":"v"}}
+const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","provider":"acme","max_model_len":64,"max_loras":2,"num_spec_tokens":3,"max_num_seqs":4,"max_num_batched_tokens":5,"num_blocks":6,"block_size":7,"kv_tokens":40,"cache_config":{"k":"v"}}
 {"type":"arrive","t":1,"id":"a","prompt_tokens":10,"max_tokens":9,"operation":"chat","lora":"sql","tenant":"red","aliases":["x"],"parent":"p","n":2}
 {"type":"stage","id":"a","name":"tokenize","t_start":1,"t_end":1.25}
 {"type":"queued","t":1.25,"id":"a"}
@@ -49,6 +50,7 @@ const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","
 var needNoEvent = []string{
 	"Engine.Now", "Engine.OpenRequests", "Request.Stats", "Request.Reported", // they read
 	"Engine.Shutdown",         // a Close with a deadline, which is ingest's to set
+	"Request.Withdraw",        // ends the stand-in for a request that no scheduler has named
 	"RequestInfo.Provisional", // a frontend's arrival is taken over in the same way
 }
 
@@ -66,12 +68,16 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 	caused := func(r *spans.Request, cause spans.Cause) bool {
 		return slices.ContainsFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == cause })
 	}
+	short := replayLines(t, `{"type":"engine","model":"m"}`, arrives("a", 1), arrives("b", 1), arrives("c", 1),
+		`{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":8,"new":1},{"id":"b","scheduled":8,"new":1}],"limit":"kv"}
+{"type":"step","t_start":2,"t_end":3,"decoding":1,"idle":["a"],"limit":"kv"}
+{"type":"close","t":3}`)
 	shown := map[string]bool{
 		"EngineInfo.Model": engine.Model == "m", "EngineInfo.Name": engine.Name == "e", "EngineInfo.Provider": engine.Provider == "acme",
 		"EngineInfo.MaxModelLen": engine.MaxModelLen == 64, "EngineInfo.MaxAdapters": engine.MaxAdapters == 2,
 		"EngineInfo.DraftTokens": engine.DraftTokens == 3, "EngineInfo.MaxSequences": engine.MaxSequences == 4,
 		"EngineInfo.MaxStepTokens": engine.MaxStepTokens == 5, "EngineInfo.KVBlocks": engine.KVBlocks == 6,
-		"EngineInfo.BlockSize": engine.BlockSize == 7, "EngineInfo.CacheConfig": len(got.Matching("vllm:cache_config_info{engine=e,k=v")) == 1,
+		"EngineInfo.KVTokens": EngineInfo(&events.Engine{KVTokens: 40}).KVTokens == 40, "EngineInfo.BlockSize": engine.BlockSize == 7, "EngineInfo.CacheConfig": len(got.Matching("vllm:cache_config_info{engine=e,k=v")) == 1,
 
 		"Engine.StartRequest": a != nil, "Engine.StartStep": len(s) == 3, "Engine.StartParent": a.ParentID == "p", "Parent.End": r["p"] != nil,
 		"Engine.Dropped": got.Samples["otelllm_sdk_dropped_total{reason=lost_event}"] == 2,
@@ -105,6 +111,8 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		"Step.Swapped": s[0].Swapped.Value == 1 && s[0].SwapUsage.Value == 0.25, "Step.Operator": len(s[0].Operators) == 1,
 		"Step.StartPhase": len(s[0].Phases) == 1, "Phase.End": s[0].Phases[0].Duration == second/2, "Phase.OnRank": s[0].Phases[0].Rank.Value == 1,
 		"Step.Preempt": s[1].Preempted == 1, "Step.Fail": s[1].ErrorType == "oom", "Step.Profiled": s[1].Profiled,
+		"Step.DecodeRest": short.Samples[tokens] == 3, "Step.PassOver": short.requests["a"].OutputTokens.Value == 1,
+		"Step.Limit": caused(short.requests["c"], spans.CauseKV),
 		"Step.Draft": s[2].Speculation.DraftTokens == 2, "Step.Finish": s[2].Finished == 1, "Step.End": s[2].End.Sub(s[2].Start) == second,
 	}
 	for _, name := range goAPI() {

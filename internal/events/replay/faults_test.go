@@ -102,7 +102,7 @@ func TestABadFieldCostsOnlyItself(t *testing.T) {
 	var scenarios []scenario
 	for _, bad := range []string{
 		`"kv_usage":1.0000001`, `"kv_usage":-0.1`, `"kv_usage":NaN`, `"kv_usage":-Infinity`, `"kv_usage":"0.5"`, `"kv_usage":1e999`,
-		`"running":-1`, `"waiting":1.5`, `"prefix_hits":1e30`, `"prefix_queries":[]`, `"preempted":"a"`, `"preempted":[7]`, `"preempted":["x"]`,
+		`"swapped":-1`, `"decoding":1.5`, `"limit":"own"`, `"prefix_hits":1e30`, `"prefix_queries":[]`, `"preempted":"a"`, `"preempted":[7]`, `"preempted":["x"]`,
 		`"cached":-1}`, `"draft":true}`, `"accepted":2147483648}`, `"draft":0},{"new":9}`, `"draft":0},"row"`, `"draft":0},{"id":"x","new":9}`,
 	} {
 		line := finishes("a", 5000.1, 5000.2)
@@ -148,14 +148,12 @@ func TestAnIDThatIsUsedAgain(t *testing.T) {
 	})
 }
 
-func TestFormat1IgnoresWhatFormat2Added(t *testing.T) {
+func TestAStreamThatNamesNoFormat(t *testing.T) {
 	runScenarios(t, []scenario{
-		{"fields", []string{`{"type":"engine","model":"m","role":"boss","group":[],"rank":"x"}`, aRuns,
-			`{"type":"step","t_start":5000.1,"t_end":5000.2,"decoding":1,"error":"no"}`,
-			`{"type":"step","t_start":5000.2,"t_end":5000.3,"phases":7,"requests":[{"id":"a","transferred":-1}]}`,
-			`{"type":"abort","t":5000.3,"id":"a","output_tokens":9,"finish":"x"}`},
-			rig.Samples{tokens: 1, aborts: 1, badLines: rig.Absent}, ""},
-		{"types", []string{engineAt5000, aRuns, `{"type":"finish","t":5000.3,"id":"a"}`},
-			rig.Samples{running: 1}, `it needs "format":2`},
+		{"may use all that the latest has", []string{engineAt5000, aRuns, `{"type":"step","t_start":5000.1,"t_end":5000.2,"decoding":1}`,
+			`{"type":"finish","t":5000.3,"id":"a"}`},
+			rig.Samples{tokens: 2, stops: 1, badLines: rig.Absent}, ""},
+		{"may have a role of its own", []string{`{"type":"engine","model":"m","role":"prefill"}`, aRuns},
+			rig.Samples{tokens: 1, badLines: rig.Absent}, ""},
 	})
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ type recording struct {
 }
 
 func (r *recording) read(ctx context.Context, path string) error {
-	reader, err := events.Open(path, r.warn)
+	reader, err := events.Open(path, NewEvent, r.warn)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,8 @@ func (r *recording) take(l events.Line) (err error) {
 	case r.recapLeft == 0:
 		return r.play(l)
 	default:
-		if r.recapLeft--; r.recapped != nil {
+		r.recapLeft--
+		if r.recapped != nil {
 			err = r.playRecap(l)
 		}
 	}
@@ -156,7 +158,8 @@ func (r *recording) play(l events.Line) error {
 		} else if len(r.session.streams) >= MaxStreams {
 			return fmt.Errorf("more than %d streams are open at once", MaxStreams)
 		}
-		if r.session.Open(id, header, r.complain); l.Fault != nil {
+		r.session.Open(id, header, r.complain)
+		if l.Fault != nil {
 			r.refuse(l, l.Fault)
 		}
 		return nil
@@ -200,14 +203,18 @@ func (r *recording) refuse(l events.Line, cause error) {
 }
 
 func (r *recording) complain(l events.Line, cause error) {
-	if r.bad++; r.bad <= maxWarnings {
+	if _, ok := errors.AsType[Notice](cause); ok {
+		r.warn(l.Locate(cause))
+		return
+	}
+	r.bad++
+	if r.bad <= maxWarnings {
 		r.warn(l.Locate(cause))
 	}
 	// What ingest has played live must replay, however poor it is.
 	partly := l.Event != nil && errors.Is(cause, l.Fault) || errors.Is(cause, errWrongTime) || errors.Is(cause, errLate)
 	if !partly && !r.byIngest {
-		if r.unplayable++; r.unplayable == 1 {
-			r.firstUnplayable = l.Locate(cause)
-		}
+		r.unplayable++
+		r.firstUnplayable = cmp.Or(r.firstUnplayable, l.Locate(cause))
 	}
 }

@@ -15,9 +15,9 @@ const (
 	// Wait is how long the lines of a group are held, by the group's clock, for
 	// those of its other processes.
 	Wait = 2 * time.Second
-	// endingDelay is how much longer a frontend's ending waits. It is played with the
-	// scheduler's lines about its request if it can be, and on its own only after this.
-	endingDelay = Wait / 2
+	// claimWait is how much longer a frontend's line waits for a scheduler to name its
+	// request. Only after that is it played on its own.
+	claimWait = Wait / 2
 	// maxHeldBytes bounds the lines that a group holds. Past it, they wait less.
 	maxHeldBytes = 64 << 20
 )
@@ -36,6 +36,13 @@ type group struct {
 	// shift is that of the schedulers' times, and so of the others' too.
 	shift time.Duration
 
+	// blindUntil is the latest time before which a scheduler's lines may be missing.
+	blindUntil time.Duration
+	// partial is true once a scheduler that is not connected has served a request.
+	partial bool
+	// noticed holds the notices that have been given.
+	noticed []Notice
+
 	held         queue
 	bytes, count int
 }
@@ -47,6 +54,7 @@ func (g *group) add(s *Stream) {
 			g.playNext()
 		}
 		g.timed = g.timed && g.hasScheduler()
+		g.blindUntil = max(g.blindUntil, s.header.Time())
 	}
 	g.streams = append(g.streams, s)
 }
@@ -66,14 +74,19 @@ func (g *group) hasScheduler() bool {
 func (g *group) hold(l line) {
 	s := l.stream
 	if !s.schedules() {
-		g.push(heldLine{line: l, due: max(g.clock, s.Latest()+g.shift+endingDelay)})
+		g.push(heldLine{line: l, due: max(g.clock, s.Latest()+g.shift+claimWait)})
 		return
 	}
-	if g.shift = l.shift; l.disproves != 0 {
+	g.shift = l.shift
+	if l.overshoot != 0 {
 		g.flush()
 		g.timed = false
 	}
-	if g.push(heldLine{line: l, due: s.guard.clock}); s.guard.started {
+	if _, lost := l.Event.(*events.Lost); lost {
+		g.blindUntil = max(g.blindUntil, l.Event.Time())
+	}
+	g.push(heldLine{line: l, due: s.guard.clock})
+	if s.guard.started {
 		g.advance(s.guard.clock)
 	}
 }
@@ -82,13 +95,16 @@ func (g *group) push(h heldLine) {
 	g.count++
 	h.order, g.bytes = g.count, g.bytes+h.Size
 	heap.Push(&g.held, h)
+	for g.bytes > maxHeldBytes {
+		g.playNext()
+	}
 }
 
 func (g *group) advance(t time.Duration) {
 	if !g.timed || t > g.clock {
 		g.clock, g.timed = t, true
 	}
-	for len(g.held) > 0 && (g.held[0].due <= g.clock-Wait || g.bytes > maxHeldBytes) {
+	for len(g.held) > 0 && g.held[0].due <= g.clock-Wait {
 		g.playNext()
 	}
 	g.join.sweep(g.clock - g.shift)
@@ -103,29 +119,22 @@ func (g *group) flush() {
 func (g *group) playNext() {
 	h := heap.Pop(&g.held).(heldLine)
 	g.bytes -= h.Size
-	if h.account != nil {
-		g.end(h.account)
-		return
+	switch e, isEvidence := h.Event.(*events.Evidence); {
+	case h.log != nil:
+		g.playFrontend(h.log, h.Event)
+	case isEvidence && !h.stream.schedules():
+		g.forward(e, h.stream)
+	default:
+		h.stream.play(h.line)
 	}
-	h.stream.play(h.line)
 }
 
-// end plays a frontend's ending, unless the scheduler's came first and stood for it.
-func (g *group) end(a *account) {
-	switch ending := a.end(); {
-	case a.over || ending == nil:
-	case a.sequence != nil:
-		a.player.report(a.sequence, ending)
-	case a.arrival.Event == nil:
-		a.ending.refuse(fmt.Errorf("request %.100q has not arrived", a.id))
-		g.join.release(a)
-	default:
-		frontend := a.ending.stream
-		owner := cmp.Or(g.find(frontend.sameEngine), g.find((*Stream).schedules), frontend)
-		// A scheduler that is busy with a step may yet name one that was not refused.
-		if a.playAlone(owner.player()); ending.Type == events.TypeReject {
-			g.join.release(a)
-		}
+// forward gives a frontend's or a worker's evidence to the engine that has its
+// request or, failing that, the sender's labels.
+func (g *group) forward(e *events.Evidence, from *Stream) {
+	hasRequest := func(s *Stream) bool { return s.schedules() && s.own.open[e.ID] != nil }
+	if to := cmp.Or(g.find(hasRequest), g.find(from.sameEngine)); to != nil {
+		_ = to.own.evidence(e)
 	}
 }
 
@@ -139,7 +148,9 @@ func (g *group) take(l line) error {
 		}
 		return nil
 	case *events.Lost:
-		l.stream.session.tel.Dropped(cmp.Or(e.Reason, dropLost), e.Lines)
+		countLost(l.stream.session.tel, e)
+		// Their endings may be among the lost lines.
+		g.withdraw(func(f *frontendLog) bool { return f.arrival.stream == l.stream })
 		return nil
 	}
 	if head.Untimed {
@@ -150,42 +161,29 @@ func (g *group) take(l line) error {
 			errWrongTime, l.Event.Time().Seconds(), (g.clock - g.shift).Seconds())
 	}
 	l.stream.heard(l.Event.Time())
-	if work, ok := l.Event.(*events.Work); ok && l.stream.header.Role == events.RoleWorker {
-		return g.join.takeWork(l, work)
+	switch e := l.Event.(type) {
+	case *events.Work:
+		return g.join.takeWork(l, e)
+	case *events.Evidence:
+		// It must be played before the end of the step in which it began.
+		g.push(heldLine{line: l, due: e.Start.Duration() + g.shift})
+	case *events.Restate:
+		g.fileArrivals(e, l)
+	case events.OfSequence:
+		return g.file(e.SequenceID(), l)
 	}
-	if l.stream.header.Role == events.RoleFrontend {
-		switch e := l.Event.(type) {
-		case *events.Arrive:
-			return g.file(e.ID, l)
-		case *events.Output:
-			return g.file(e.ID, l)
-		case *events.Stage:
-			return g.file(e.ID, l)
-		case *events.Update:
-			return g.file(e.ID, l)
-		case *events.Waiting:
-			return g.file(e.ID, l)
-		case *events.End:
-			return g.file(e.ID, l)
-		case *events.Restate:
-			g.fileArrivals(e, l)
-			return nil
-		}
-	}
-	return fmt.Errorf("a %s cannot send a line of type %q", l.stream.header.Role, head.Type)
+	return nil
 }
 
+// file adds a frontend's line to the log of its sequence.
 func (g *group) file(id string, l line) error {
 	horizon := time.Duration(math.MinInt64)
 	if g.timed {
 		horizon = g.clock - g.shift - Wait
 	}
-	a, err := g.join.take(id, l, horizon)
-	if _, ends := l.Event.(*events.End); ends && err == nil {
-		g.push(heldLine{line: l, due: l.Event.Time() + g.shift + endingDelay, account: a})
-		for g.bytes > maxHeldBytes {
-			g.playNext()
-		}
+	f, err := g.join.take(id, l, horizon)
+	if err == nil {
+		g.push(heldLine{line: l, due: l.Event.Time() + g.shift + claimWait, log: f})
 	}
 	return err
 }

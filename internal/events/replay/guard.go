@@ -31,7 +31,7 @@ var errWrongTime = errors.New("wrong time")
 // A guard keeps a line with a wrong time, such as one in milliseconds or from
 // another clock, from moving a scheduler's clock. A line that is far from the clock
 // is in doubt, and waits with those that follow it for the next step or output:
-// those are written as they happen, so they show what the time really is.
+// those are written as they happen, so they are witnesses of the true time.
 type guard struct {
 	// pass takes the lines in order, with their times shifted, and refuse those
 	// whose times are wrong.
@@ -42,8 +42,8 @@ type guard struct {
 	// clock is the latest time that has passed, and written the latest that did not
 	// come from ingest. lastStart and lastEnd are those of the last witness.
 	clock, written, lastStart, lastEnd time.Duration
-	// writtenByTick is true if a line with no news gave the time in written. In the
-	// first release's recordings, ingest's own lines look like that.
+	// writtenByTick is true if a tick or a loss gave the time in written. Recordings of
+	// format 1 do not mark ingest's own ticks, whose times may be ahead of the engine's.
 	writtenByTick bool
 	// shift is added to times, to make up for a clock that was set back.
 	shift time.Duration
@@ -160,7 +160,7 @@ func (g *guard) jump(l line) {
 	case *events.Tick, *events.Close, *events.Restate:
 	default:
 		start, _ := witness(l.Event)
-		l.silence = start + g.shift - g.clock
+		l.jumpAhead = start + g.shift - g.clock
 	}
 	g.accept(l)
 }
@@ -184,10 +184,11 @@ func (g *guard) accept(l line) {
 		if start, ok := witness(l.Event); ok {
 			g.lastStart, g.lastEnd = start+g.shift, t
 			if t < g.written-maxJump && !g.writtenByTick {
-				l.disproves, g.clock, g.written = g.written-t, t, t
+				l.overshoot, g.clock, g.written = g.written-t, t, t
 			}
 		}
-		if g.clock = max(g.clock, t); !head.ByIngest && t > g.written {
+		g.clock = max(g.clock, t)
+		if !head.ByIngest && t > g.written {
 			g.written, g.writtenByTick = t, head.Type == "tick" || head.Type == "lost"
 		}
 	}

@@ -3,6 +3,8 @@ package replay
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/events"
@@ -23,9 +25,9 @@ var errLate = errors.New("it came too late to be joined")
 // schedulers' lines about the same requests and steps are played. The methods
 // that a player calls do nothing on a nil join.
 type join struct {
-	// accounts has the first of each id's accounts.
-	accounts map[string]*account
-	purgeAt  int
+	// logs has a log for each use of an id, oldest first.
+	logs    map[string][]*frontendLog
+	purgeAt int
 
 	work      map[stepKey][]line
 	workBytes int
@@ -45,98 +47,91 @@ type playedStep struct {
 }
 
 func newJoin() *join {
-	return &join{accounts: map[string]*account{}, work: map[stepKey][]line{}, played: map[events.Label]playedStep{}}
+	return &join{logs: map[string][]*frontendLog{}, work: map[stepKey][]line{}, played: map[events.Label]playedStep{}}
 }
 
-// latest returns the account of the latest use of id, or nil.
-func (j *join) latest(id string) *account {
-	a := j.accounts[id]
-	for a != nil && a.next != nil {
-		a = a.next
+// latest returns the log of the latest use of id, or nil.
+func (j *join) latest(id string) *frontendLog {
+	if uses := j.logs[id]; len(uses) > 0 {
+		return uses[len(uses)-1]
 	}
-	return a
+	return nil
 }
 
-// add opens an account, for the next use of id.
-func (j *join) add(id string, t time.Duration) *account {
-	a := &account{id: id, opened: t}
-	uses := 1
-	for earlier := j.accounts[id]; earlier != nil; earlier = earlier.next {
-		uses++
+// all returns the logs, in an order that a replay repeats.
+func (j *join) all() (logs []*frontendLog) {
+	for _, id := range slices.Sorted(maps.Keys(j.logs)) {
+		logs = append(logs, j.logs[id]...)
 	}
-	if uses > maxNotes {
-		j.release(j.accounts[id])
-	}
-	if last := j.latest(id); last != nil {
-		last.next = a
-	} else {
-		j.accounts[id] = a
-	}
-	return a
+	return logs
 }
 
-// claim returns the account of a sequence that a scheduler has just named.
-func (j *join) claim(id string) *account {
+// add opens a log, for the next use of id.
+func (j *join) add(id string, t time.Duration) *frontendLog {
+	if uses := j.logs[id]; len(uses) >= maxNotes {
+		j.release(uses[0])
+	}
+	f := &frontendLog{id: id, opened: t}
+	j.logs[id] = append(j.logs[id], f)
+	return f
+}
+
+// claim returns the log of a sequence that a scheduler has just named.
+func (j *join) claim(id string) *frontendLog {
 	if j == nil {
 		return nil
 	}
-	a := j.accounts[id]
-	// Of several uses, one that the frontend has ended may never have reached a scheduler.
-	for a != nil && (a.sequence != nil || a.over && a.next != nil) {
-		a = a.next
+	uses := j.logs[id]
+	for i, f := range uses {
+		switch {
+		case f.sequence != nil:
+		case !f.over:
+			f.withdraw()
+			return f
+		case i == len(uses)-1: // an earlier use that has ended may never have reached a scheduler
+			j.release(f)
+			return f
+		}
 	}
-	if a == nil {
-		return j.add(id, 0)
-	}
-	if a.over {
-		j.release(a)
-	}
-	return a
+	return j.add(id, 0)
 }
 
-// release forgets an account, which may be nil.
-func (j *join) release(a *account) {
-	if a == nil {
+// release forgets a log, which may be nil.
+func (j *join) release(f *frontendLog) {
+	if f == nil {
 		return
 	}
-	a.over = true
-	switch first := j.accounts[a.id]; {
-	case first == a && a.next == nil:
-		delete(j.accounts, a.id)
-	case first == a:
-		j.accounts[a.id] = a.next
-	default:
-		for ; first != nil; first = first.next {
-			if first.next == a {
-				first.next = a.next
-			}
-		}
+	f.withdraw()
+	f.over = true
+	j.logs[f.id] = slices.DeleteFunc(j.logs[f.id], func(use *frontendLog) bool { return use == f })
+	if len(j.logs[f.id]) == 0 {
+		delete(j.logs, f.id)
 	}
 }
 
 // take files a frontend's line about the sequence id. Lines up to the time horizon
-// have been played. It returns the account that has the line.
-func (j *join) take(id string, l line, horizon time.Duration) (*account, error) {
-	a, t := j.latest(id), l.Event.Time()
+// have been played. It returns the log that has the line.
+func (j *join) take(id string, l line, horizon time.Duration) (*frontendLog, error) {
+	f, t := j.latest(id), l.Event.Time()
 	_, arrives := l.Event.(*events.Arrive)
 	switch {
-	case arrives && a != nil && a.sequence != nil && a.arrival.Event == nil:
+	case arrives && f != nil && f.sequence != nil && f.arrival.Event == nil:
 		return nil, late(id)
-	case arrives && a != nil && a.arrival.Event != nil && a.ending.Event == nil:
+	case arrives && f != nil && f.arrival.Event != nil && f.ending.Event == nil:
 		return nil, stillOpen(id)
-	case !arrives && (a == nil && t < horizon || a != nil && a.over):
+	case !arrives && (f == nil && t < horizon || f != nil && f.over):
 		return nil, late(id)
-	case a == nil || arrives && a.arrival.Event != nil:
-		if len(j.accounts) >= maxOpenRequests {
+	case f == nil || arrives && f.arrival.Event != nil:
+		if len(j.logs) >= maxOpenRequests {
 			return nil, errTooManyOpen
 		}
-		a = j.add(id, t)
+		f = j.add(id, t)
 	}
-	if _, ends := l.Event.(*events.End); ends && a.sequence == nil && t < horizon {
-		j.release(a)
+	if _, ends := l.Event.(*events.End); ends && f.sequence == nil && t < horizon {
+		j.release(f)
 		return nil, late(id)
 	}
-	return a, a.take(l)
+	return f, f.take(l)
 }
 
 func late(id string) error { return fmt.Errorf("request %.100q: %w", id, errLate) }
@@ -172,8 +167,8 @@ func (j *join) removeWork(key stepKey) []line {
 	return work
 }
 
-// sweep lets go of the work that a later step has overtaken, and of the accounts
-// that no scheduler has claimed within the idle limit.
+// sweep lets go of the work that a later step has overtaken, and of the logs
+// that no scheduler or stand-in has taken up within the idle limit.
 func (j *join) sweep(now time.Duration) {
 	if (now - j.sweptAt).Abs() < sweepInterval {
 		return
@@ -185,15 +180,15 @@ func (j *join) sweep(now time.Duration) {
 			j.dropWork(key)
 		}
 	}
-	if len(j.accounts) < max(j.purgeAt, minPurgeAt) {
+	if len(j.logs) < max(j.purgeAt, minPurgeAt) {
 		return
 	}
-	for _, first := range j.accounts {
-		if first.sequence == nil && now-first.opened > idleLimit {
+	for _, uses := range j.logs {
+		if first := uses[0]; first.sequence == nil && first.standIn == nil && now-first.opened > idleLimit {
 			j.release(first)
 		}
 	}
-	j.purgeAt = min(2*len(j.accounts), maxOpenRequests)
+	j.purgeAt = min(2*len(j.logs), maxOpenRequests)
 }
 
 func (j *join) dropWork(key stepKey) {

@@ -116,7 +116,7 @@ func TestJoin(t *testing.T) {
 			rig.Samples{"vllm:request_params_n_sum": 4}, ""},
 		{"a frontend alone", []string{`{"type":"engine","format":2,"model":"m","group":"g","role":"frontend","stream_id":1}`, arrival,
 			frontend(`{"type":"output","t":5000,"id":"a"}` + "\n" + `{"type":"finish","t":5001,"id":"a","output_tokens":5}`)},
-			rig.Samples{stops: 1, tokens: 5, ttftSum: 1, e2eSum: 2}, ""},
+			rig.Samples{stops: 1, tokens: 5, ttftSum: 1, e2eSum: 2}, "no scheduler of this server is connected"},
 		{"a tick between a step's end and its line does not put the frontend first", []string{server, arrival, arrives("a", 5000),
 			`{"type":"tick","t":5000.35,"by_ingest":true}`, finished, finish},
 			rig.Samples{ttftSum: 1.2, queueSum: 0.1, e2eSum: 1.3, tokens: 1}, ""},
@@ -130,6 +130,14 @@ func TestJoin(t *testing.T) {
 		{"a line of another role", []string{server, worker(aRuns)},
 			rig.Samples{badLines: 3}, `a worker cannot send a line of type "arrive"`},
 	})
+}
+
+func TestTheSchedulerNamesAnErrorThatBothTellOf(t *testing.T) {
+	got := replayLines(t, server, aRuns, `{"type":"error","t":5000.2,"id":"a","reason":"kv_load_failed"}`,
+		frontend(`{"type":"error","t":5000.3,"id":"a","reason":"engine_error"}`))
+	if reason := got.requests["a"].ErrorType; reason != "kv_load_failed" {
+		t.Errorf("got %q", reason)
+	}
 }
 
 func TestAnEmbeddingsResultIsItsOutput(t *testing.T) {
@@ -147,7 +155,6 @@ func TestAnEmbeddingsResultIsItsOutput(t *testing.T) {
 		{"with a frontend", []string{server, arrives("a", 5000), inTwoChunks, result}, want(2.1, 2.2), ""},
 		{"without", []string{`{"type":"engine","format":2,"model":"m"}`, arrives("a", 5000), inTwoChunks}, want(2, 2), ""},
 		{"without steps", []string{server, arrives("a", 5000), result}, rig.Samples{stops: 1, ttftSum: 2.1}, ""},
-		{"not in format 1", []string{engineAt5000, arrives("a", 5000), inTwoChunks}, rig.Samples{stops: 1, ttftCount: 0}, ""},
 	})
 }
 
@@ -179,6 +186,15 @@ func TestShortSteps(t *testing.T) {
 		{"which keeps those of both", []string{twoRun, `{"type":"restate","t":2,"more":true,"requests":[{"id":"a","generated":1,"running":true}]}`,
 			`{"type":"restate","t":2,"requests":[{"id":"b","generated":1,"running":true}]}`, step(2, `"decoding":2`)},
 			rig.Samples{abandoned: 0, tokens: 4}, ""},
+		{"a wrong id does not cost the others", []string{twoRun, step(2, `"decoding":2,"requests":[{"id":"typo","new":1}]`), step(3, `"decoding":2`)},
+			rig.Samples{tokens: 6, badLines: 1}, `"typo" has not arrived`},
+		{"nor does a wrong finish", []string{twoRun, step(2, `"decoding":1,"requests":[{"id":"a","new":1,"finish":"eos"}]`), step(3, `"decoding":1`)},
+			rig.Samples{tokens: 5, abandoned: 1, running: 1, badLines: 1}, `"finish" is "eos"`},
+		{"nor a wrong time", []string{twoRun, `{"type":"preempted","t":"now","id":"a"}`, step(2, `"decoding":1`)},
+			rig.Samples{tokens: 3, running: 1, badLines: 1}, `"t" must be a number`},
+		{"one that no step admitted", []string{twoRun, `{"type":"arrive","t":2,"id":"c"}`, `{"type":"scheduled","t":2,"id":"c"}`,
+			step(2, `"decoding":3`), step(3, `"decoding":3`)},
+			rig.Samples{tokens: 8}, ""},
 		{"a missed arrival does not cost the others", []string{twoRun, step(2, `"decoding":2,"requests":[{"id":"x","new":1}]`), step(3, `"decoding":3`)},
 			rig.Samples{tokens: 6, badLines: 1}, `"x" has not arrived`},
 	})
@@ -187,4 +203,31 @@ func TestShortSteps(t *testing.T) {
 	if got.requests["a"].Estimated || !got.requests["b"].Estimated {
 		t.Error("only a restate that has news may mark a request as estimated")
 	}
+}
+
+func TestARequestThatNoSchedulerNames(t *testing.T) {
+	const (
+		secondRank = `{"type":"engine","format":2,"model":"m","engine":"1","group":"g","t":5000,"wall_origin":0,"stream_id":3}`
+		later      = `{"type":"tick","t":5004}` + "\n" + `{"type":"tick","t":5008}`
+		waiting    = "vllm:num_requests_waiting"
+	)
+	arrival := frontend(`{"type":"arrive","t":5001,"id":"a"}`)
+	served := frontend(`{"type":"output","t":5002,"id":"a","new":1}` + "\n" + `{"type":"finish","t":5003,"id":"a","output_tokens":9}`)
+	runScenarios(t, []scenario{
+		{"waits, and its engine is stalled", []string{server, arrival, later},
+			rig.Samples{waiting: 1, stalled: 7}, ""},
+		{"unless it is paused", []string{server, arrival, frontend(`{"type":"waiting","t":5001,"id":"a","cause":"paused"}`), later},
+			rig.Samples{waiting: 1, stalled: 0}, ""},
+		{"counts once when any rank takes it up", []string{server, secondRank, arrival, later, from(3, arrives("a", 5008)+"\n"+finishes("a", 5008, 5009))},
+			rig.Samples{waiting: 0, stalled: 0, stops: 0, abandoned: 0, e2eSum + "{engine=1,model_name=m}": 8}, ""},
+		{"or when its client leaves", []string{server, arrival, later, frontend(`{"type":"abort","t":5008,"id":"a"}`)},
+			rig.Samples{waiting: 0, aborts: 1, abandoned: 0}, ""},
+		{"or when the whole server dies", []string{server, arrival, later, `{"type":"close","t":5008}`,
+			frontend(`{"type":"close","t":5008}`), worker(`{"type":"close","t":5008}`)},
+			rig.Samples{waiting: 0, abandoned: 1}, ""},
+		{"is left to the node that served it", []string{server, arrival, served, frontend(`{"type":"arrive","t":5003.5,"id":"b"}`), later},
+			rig.Samples{stops: 0, tokens: 0, waiting: 0, stalled: 0}, "schedulers that are not connected"},
+		{"but not if the scheduler here lost lines", []string{server, arrival, served, `{"type":"lost","t":5003,"lines":5}`, later},
+			rig.Samples{stops: 1, tokens: 9, waiting: 0}, ""},
+	})
 }

@@ -40,7 +40,8 @@ func (p *Player) leave(up *parent) {
 	if up == nil {
 		return
 	}
-	if up.open--; up.open > 0 || p.parents[up.id] != up {
+	up.open--
+	if up.open > 0 || p.parents[up.id] != up {
 		return
 	}
 	if up.missing <= 0 {

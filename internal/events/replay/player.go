@@ -3,13 +3,13 @@
 // A line passes through these parts, live and in a replay alike. A [Session]
 // gives it to its [Stream], whose guard holds it back if its time is in doubt.
 // The stream's group puts it in order with the lines of the server's other
-// processes, and joins what they say. A [Player] then makes the SDK's calls. No
-// part reads a clock of its own, so the same lines give the same results.
+// processes, and joins what they say. A [Player] then makes the SDK's calls that
+// the line's row in table.go names. No part reads a clock of its own, so the same
+// lines give the same results.
 package replay
 
 import (
 	"cmp"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -39,7 +39,7 @@ type Player struct {
 	// purgeAt is the size of open at which it is next searched for idle requests.
 	purgeAt int
 	ended   recent
-	batch   batch
+	running runningSet
 	parents map[string]*parent
 	// lonely holds the parents that wait for a sibling, oldest first.
 	lonely []*parent
@@ -60,6 +60,7 @@ func EngineInfo(header *events.Engine) otelllm.EngineInfo {
 		Model: string(header.Model), Name: string(header.Engine), Provider: header.Provider, CacheConfig: map[string]string{},
 		MaxModelLen: header.MaxModelLen, MaxAdapters: header.MaxLoRAs, DraftTokens: header.NumSpecTokens,
 		MaxSequences: header.MaxNumSeqs, MaxStepTokens: header.MaxNumBatchedTokens, KVBlocks: header.NumBlocks, BlockSize: header.BlockSize,
+		KVTokens: header.KVTokens,
 	}
 	for name, value := range header.CacheConfig {
 		info.CacheConfig[name] = string(value)
@@ -80,56 +81,46 @@ func (p *Player) Tick() {
 func (p *Player) Close() {
 	p.advance(time.Duration(p.clock.Load()))
 	for _, s := range p.open {
-		if e := s.account.endFor(p.reading()); e != nil {
+		if e := s.frontend.endFor(p.reading()); e != nil {
 			p.report(s, e)
 		}
-		p.join.release(s.account)
+		p.join.release(s.frontend)
 	}
 	p.engine.Close()
 }
 
-// Play plays any line of a scheduler's but an engine line. With an error, it has
-// played what it could.
+// Play plays a line that a scheduler may send. With an error, it has played what it could.
 func (p *Player) Play(event events.Event) error {
-	if !event.Head().Untimed {
-		p.advance(event.Time() + p.shift)
+	if event.Head().Untimed {
+		event.SetTime(p.reading())
 	}
-	switch e := event.(type) {
-	case *events.Step:
-		return p.step(e)
-	case *events.Arrive:
-		return p.arrive(e)
-	case *events.End:
-		return p.end(e)
-	case *events.Queued:
-		return p.tell(e.ID, e)
-	case *events.Scheduled:
-		return p.tell(e.ID, e)
-	case *events.Preempted:
-		return p.tell(e.ID, e)
-	case *events.Waiting:
-		return p.tell(e.ID, e)
-	case *events.Output:
-		return p.tell(e.ID, e)
-	case *events.Stage:
-		return p.tell(e.ID, e)
-	case *events.Update:
-		return p.tell(e.ID, e)
-	case *events.Restate:
-		return p.restate(e)
-	case *events.Status:
-		if e.KVUsage != nil {
-			p.engine.KVUsage(*e.KVUsage)
-		}
-	case *events.Lost:
-		p.tel.Dropped(cmp.Or(e.Reason, dropLost), e.Lines)
-	case *events.Tick:
-		p.engine.Tick()
-	case *events.Close:
-		p.Close()
-	default:
-		return fmt.Errorf("a scheduler cannot send a line of type %q", event.Head().Type)
+	p.advance(event.Time() + p.shift)
+	if play := kindOf(event).play; play != nil {
+		return play(p, event)
 	}
+	return nil
+}
+
+func (p *Player) status(e *events.Status) error {
+	if e.KVUsage != nil {
+		p.engine.KVUsage(*e.KVUsage)
+	}
+	return nil
+}
+
+func (p *Player) evidence(*events.Evidence) error { return nil }
+
+func (p *Player) lost(e *events.Lost) error {
+	countLost(p.tel, e)
+	return nil
+}
+
+func countLost(tel *setup.Telemetry, e *events.Lost) {
+	tel.Dropped(cmp.Or(e.Reason, dropLost), e.Lines)
+}
+
+func (p *Player) tick(*events.Tick) error {
+	p.engine.Tick()
 	return nil
 }
 
@@ -140,7 +131,8 @@ func (p *Player) advance(t time.Duration) {
 		return
 	}
 	p.clock.Store(int64(t))
-	if p.origin = time.Now().Add(-t); p.header.WallOrigin != nil {
+	p.origin = time.Now().Add(-t)
+	if p.header.WallOrigin != nil {
 		p.origin = time.Unix(0, 0).Add(p.header.WallOrigin.Duration())
 	}
 	// Parents count as open too.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"os"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ func startTelemetry(t *testing.T, options ...setup.Option) *setup.Telemetry {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = tel.Shutdown(t.Context()) })
+	t.Cleanup(func() { _ = tel.Shutdown(context.Background()) })
 	return tel
 }
 
@@ -24,7 +25,7 @@ func TestRequestsThatNeverEndAreLetGo(t *testing.T) {
 	// One a minute, so that some sixty are within the idle limit at a time.
 	for i := range 3 * minPurgeAt {
 		id := strconv.Itoa(i)
-		arrive := &events.Arrive{Instant: events.Instant{T: events.Seconds(60 * i)}, Sequence: events.Sequence{ID: id, Parent: "p" + id, N: 2}}
+		arrive := &events.Arrive{Instant: instant("arrive", events.Seconds(60*i)), Sequence: events.Sequence{ID: id, Parent: "p" + id, N: 2}}
 		if err := p.Play(arrive); err != nil {
 			t.Fatal(err)
 		}

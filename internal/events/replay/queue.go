@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// A heldLine waits until it is due. It has an account if it is a frontend's ending.
+// A heldLine waits until it is due. It has a log if it is a frontend's, about one sequence.
 type heldLine struct {
 	line
-	due     time.Duration
-	order   int
-	account *account
+	due   time.Duration
+	order int
+	log   *frontendLog
 }
 
 // A queue is a heap of held lines.

@@ -38,11 +38,9 @@ func (s *Session) Recap(say func(stream int, event events.Event)) {
 }
 
 func (g *group) recap(repeat func(line)) {
-	for _, id := range slices.Sorted(maps.Keys(g.join.accounts)) {
-		for a := g.join.accounts[id]; a != nil; a = a.next {
-			for _, l := range a.lines() {
-				repeat(l)
-			}
+	for _, f := range g.join.all() {
+		for _, l := range f.lines(f == g.join.latest(f.id)) {
+			repeat(l)
 		}
 	}
 	for _, work := range g.join.work {
@@ -51,7 +49,7 @@ func (g *group) recap(repeat func(line)) {
 		}
 	}
 	for _, h := range slices.SortedFunc(slices.Values(g.held), heldLine.compare) {
-		if h.account == nil {
+		if h.log == nil {
 			repeat(h.line)
 		}
 	}
@@ -61,28 +59,30 @@ func (g *group) recap(repeat func(line)) {
 // of them that still matter.
 func (s *Session) forget() {
 	for _, stream := range s.inOrder() {
-		if stream.guard.doubted, stream.guard.bytes = nil, 0; stream.closed {
+		stream.guard.doubted, stream.guard.bytes = nil, 0
+		if stream.closed {
 			stream.end()
 		} else if stream.own != nil {
 			stream.own.listed = nil
 		}
 	}
 	for _, g := range s.groups {
+		g.withdraw(func(*frontendLog) bool { return true })
 		g.held, g.bytes, *g.join = nil, 0, *newJoin()
 		for _, stream := range g.streams {
 			if stream.own != nil {
-				stream.own.reopenAccounts()
+				stream.own.reopenLogs()
 			}
 		}
 	}
 }
 
-// reopenAccounts gives each open sequence an empty account.
-func (p *Player) reopenAccounts() {
+// reopenLogs gives each open sequence an empty log.
+func (p *Player) reopenLogs() {
 	for id, s := range p.open {
-		if s.account != nil {
-			s.account = p.join.claim(id)
-			s.account.player, s.account.sequence = p, s
+		if s.frontend != nil {
+			s.frontend = p.join.claim(id)
+			s.frontend.player, s.frontend.sequence = p, s
 		}
 	}
 }

@@ -19,7 +19,8 @@ func (c *recent) get(id string) (*sequence, bool) {
 }
 
 func (c *recent) put(id string, r *sequence) {
-	if c.age(16 * recentLimit); c.young == nil {
+	c.age(16 * recentLimit)
+	if c.young == nil {
 		c.young = make(map[string]*sequence)
 	}
 	c.young[id] = r

@@ -9,8 +9,8 @@ import (
 )
 
 // tell plays a line about one sequence that does not start or end it.
-func (p *Player) tell(id string, event events.Event) error {
-	s, err := p.find(id)
+func (p *Player) tell(event events.Event) error {
+	s, err := p.find(event.(events.OfSequence).SequenceID())
 	if err != nil {
 		return err
 	}
@@ -18,34 +18,41 @@ func (p *Player) tell(id string, event events.Event) error {
 		s.next = append(s.next, event)
 		return nil
 	}
-	p.apply(s.during(events.Seconds(event.Time().Seconds())), event)
+	kindOf(event).apply(p, s.during(events.Seconds(event.Time().Seconds())), event)
 	return nil
 }
 
-func (p *Player) apply(s *sequence, event events.Event) {
-	switch e := event.(type) {
-	case *events.Queued:
-		s.Queued(p.at(e.T))
-	case *events.Scheduled:
-		s.Scheduled(p.at(e.T))
-		p.batch.add(s)
-	case *events.Preempted:
-		s.Preempted(p.at(e.T))
-		p.batch.remove(s)
-	case *events.Waiting:
-		s.cause = e.Cause
-		s.Waiting(spans.Cause(e.Cause), p.at(e.T))
-	case *events.Output:
-		if s.cause = ""; e.New == nil {
-			s.Chunk(p.at(e.T))
-		} else {
-			s.Output(p.deliver(s, *e.New, e.T), p.at(e.T))
-		}
-	case *events.Stage:
-		s.StartStage(e.Name, p.at(e.Start)).End(p.at(e.End))
-	case *events.Update:
-		p.update(s, e)
+func (p *Player) queued(s *sequence, e *events.Queued) {
+	s.Queued(p.at(e.T))
+	s.wasQueued = true
+}
+
+func (p *Player) scheduled(s *sequence, e *events.Scheduled) {
+	s.Scheduled(p.at(e.T))
+	p.running.add(s)
+}
+
+func (p *Player) preempted(s *sequence, e *events.Preempted) {
+	s.Preempted(p.at(e.T))
+	p.running.remove(s)
+}
+
+func (p *Player) waiting(s *sequence, e *events.Waiting) {
+	s.cause = e.Cause
+	s.Waiting(spans.Cause(e.Cause), p.at(e.T))
+}
+
+func (p *Player) output(s *sequence, e *events.Output) {
+	s.cause = ""
+	if e.New == nil {
+		s.Chunk(p.at(e.T))
+	} else {
+		s.Output(p.deliver(s, *e.New, e.T), p.at(e.T))
 	}
+}
+
+func (p *Player) stage(s *sequence, e *events.Stage) {
+	s.StartStage(e.Name, p.at(e.Start)).End(p.at(e.End))
 }
 
 func (p *Player) update(s *sequence, e *events.Update) {
@@ -63,14 +70,14 @@ func (p *Player) update(s *sequence, e *events.Update) {
 	if e.Cached != nil {
 		facts.CachedTokens = spans.Known(*e.Cached)
 	}
-	facts.OutputTokens = s.reach(e.OutputTokens)
+	facts.OutputTokens = s.totalToCount(e.OutputTokens)
 	s.generated += e.MissedTokens
 	s.Update(facts)
 }
 
-// reach takes a total of tokens, and returns it without those that an earlier
+// totalToCount takes a total of tokens, and returns it without those that an earlier
 // ingest counted. The result is unknown if the total is no news.
-func (s *sequence) reach(total *int) spans.Optional[int] {
+func (s *sequence) totalToCount(total *int) spans.Optional[int] {
 	if total == nil || *total < s.generated || *total == s.generated && *total > 0 {
 		return spans.Optional[int]{}
 	}
@@ -87,21 +94,15 @@ func (s *sequence) reach(total *int) spans.Optional[int] {
 func (p *Player) deliver(s *sequence, tokens int, t events.Seconds) int {
 	before := s.generated
 	s.generated += tokens
-	if s.account == nil {
-		return tokens
-	}
 	if before == 0 && tokens > 0 {
-		if first := s.account.firstToken(t); first != nil {
+		if first := s.frontend.firstToken(t); first != nil {
 			s.Update(otelllm.Facts{FirstTokenSent: p.time(*first)})
 		}
 	}
-	return s.account.within(before, tokens)
+	return s.frontend.reachedClient(before, tokens)
 }
 
 func (p *Player) end(e *events.End) error {
-	if e.Untimed {
-		e.T = p.reading()
-	}
 	s, err := p.find(e.ID)
 	if up := p.parents[e.ID]; up != nil && e.Type == events.TypeEnd && p.open[e.ID] == nil {
 		p.seal(up, p.time(e.T))
@@ -114,7 +115,8 @@ func (p *Player) end(e *events.End) error {
 	if e.Untimed {
 		s.Update(otelllm.Facts{Estimated: true})
 	}
-	if p.conclude(s, e); s.next != nil {
+	p.conclude(s, e)
+	if s.next != nil {
 		return p.passOn(s, s.seen)
 	}
 	return nil
@@ -122,7 +124,11 @@ func (p *Player) end(e *events.End) error {
 
 // conclude plays the scheduler's ending of a sequence, or the frontend's in its place.
 func (p *Player) conclude(s *sequence, e *events.End) {
-	p.report(s, cmp.Or(s.account.endFor(e.T), e))
+	told := cmp.Or(s.frontend.endFor(e.T), e)
+	if told.Type == events.TypeError && e.Type == events.TypeError {
+		told.Reason = cmp.Or(e.Reason, told.Reason) // only the scheduler knows what failed
+	}
+	p.report(s, told)
 	p.retire(s, e.T)
 }
 
@@ -131,7 +137,7 @@ func (p *Player) conclude(s *sequence, e *events.End) {
 func (p *Player) reportEarlier(t events.Seconds, members ...[]*sequence) {
 	for _, list := range members {
 		for _, s := range list {
-			if e := s.account.end(); e != nil && e.T < t && (e.OutputTokens == nil || *e.OutputTokens <= s.generated) {
+			if e := s.frontend.end(); e != nil && e.T < t && (e.OutputTokens == nil || *e.OutputTokens <= s.generated) {
 				p.report(s, e)
 			}
 		}
@@ -145,16 +151,13 @@ func (p *Player) report(s *sequence, e *events.End) {
 	}
 	s.over = true
 	// Only the frontend may have told of a result with no token.
-	if s.account != nil && s.generated == 0 && e.OutputTokens != nil && *e.OutputTokens == 0 {
-		if first := s.account.output.Event; first != nil && s.Stats().Outputs == 0 {
+	if s.frontend != nil && s.generated == 0 && e.OutputTokens != nil && *e.OutputTokens == 0 {
+		if first := s.frontend.output.Event; first != nil && s.Stats().Outputs == 0 {
 			s.Chunk(p.at(first.(*events.Output).T))
 		}
 	}
 	if e.OutputTokens != nil || e.FinishReason != "" {
-		s.Update(otelllm.Facts{
-			OutputTokens: s.reach(e.OutputTokens),
-			FinishReason: e.FinishReason,
-		})
+		s.Update(otelllm.Facts{OutputTokens: s.totalToCount(e.OutputTokens), FinishReason: e.FinishReason})
 	}
 	switch at := p.at(e.T); e.Type {
 	case events.TypeFinish:

@@ -17,7 +17,8 @@ const restatedPerLine = 1000
 func (p *Player) restate(e *events.Restate) error {
 	p.listed = append(p.listed, e.Requests...)
 	listed := p.listed
-	if p.listed = nil; len(listed) > maxOpenRequests {
+	p.listed = nil
+	if len(listed) > maxOpenRequests {
 		return errTooManyOpen
 	}
 	if e.More {
@@ -29,24 +30,24 @@ func (p *Player) restate(e *events.Restate) error {
 		state := &listed[i]
 		delete(gone, state.ID)
 		s, known := p.open[state.ID]
-		if known && (s.Request == nil && !s.over || p.idledOut(s)) {
+		if known && (s.neverArrived() || p.idledOut(s)) {
 			p.retire(s, s.seen)
 			known = false
 		}
 		if !known {
 			s = p.start(state.Sequence, state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
 		}
-		// In format 1 a restate always follows a loss.
-		if !known || p.header.Format == 1 || s.generated != state.Generated || s.running() != state.Running {
+		if !known || s.generated != state.Generated || s.running() != state.Running || !s.wasQueued && state.Queued != nil {
 			p.catchUp(s, state, e.T)
 		}
-		if s.seen = e.T; s.cause != state.Cause {
+		s.seen = e.T
+		if s.cause != state.Cause {
 			s.cause = state.Cause
 			s.Waiting(spans.Cause(state.Cause), p.at(e.T))
 		}
 	}
 	p.abandon(gone, e.T)
-	p.batch.adrift = false
+	p.running.outOfSync = false
 	return nil
 }
 
@@ -54,8 +55,9 @@ func (p *Player) restate(e *events.Restate) error {
 func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Seconds) {
 	if state.Queued != nil || !state.Running {
 		s.Queued(p.at(*cmp.Or(state.Queued, &now)))
+		s.wasQueued = true
 	}
-	facts := otelllm.Facts{MissedTokens: s.account.within(s.generated, max(0, state.Generated-s.generated)), Estimated: true}
+	facts := otelllm.Facts{MissedTokens: s.frontend.reachedClient(s.generated, max(0, state.Generated-s.generated)), Estimated: true}
 	s.generated = max(s.generated, state.Generated)
 	admitted := now
 	if s.Stats().Scheduled.IsZero() && state.Scheduled != nil {
@@ -67,10 +69,10 @@ func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Sec
 	switch {
 	case state.Running:
 		s.Scheduled(p.at(admitted))
-		p.batch.add(s)
+		p.running.add(s)
 	case s.running():
 		s.Preempted(p.at(now))
-		p.batch.remove(s)
+		p.running.remove(s)
 	}
 	s.Update(facts)
 }
@@ -101,7 +103,7 @@ func (p *Player) state() (list []events.OpenSequence) {
 			continue
 		}
 		list = append(list, events.OpenSequence{
-			Sequence: s.info, Generated: s.generated, Running: s.running(), OpenSequence2: events.OpenSequence2{Cause: s.cause},
+			Sequence: s.info, Generated: s.generated, Running: s.running(), Cause: s.cause,
 			Arrived: p.seconds(rec.Arrived), Queued: p.seconds(rec.Queued), Scheduled: p.seconds(rec.Scheduled),
 		})
 	}

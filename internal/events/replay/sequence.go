@@ -34,17 +34,20 @@ type sequence struct {
 	generated int
 	// seen is the time of its arrival or of its last step.
 	seen events.Seconds
-	// account is what the frontend says of it, and is nil outside a group.
-	account *account
+	// frontend is what the frontend says of it, and is nil outside a group.
+	frontend *frontendLog
 
-	info   events.Sequence
-	parent *parent
-	cause  string
+	info      events.Sequence
+	parent    *parent
+	cause     string
+	wasQueued bool
 	// over is true once the SDK has been told its ending, which the frontend may do
 	// first. retired is true once the scheduler has ended it.
 	over, retired bool
 	idUse
 }
+
+func (s *sequence) neverArrived() bool { return s.Request == nil && !s.over }
 
 // idledOut reports whether the engine has abandoned an open sequence, which no
 // event tells of.
@@ -62,7 +65,7 @@ func (p *Player) arrive(e *events.Arrive) error {
 		}
 		p.retire(s, e.T)
 	}
-	if p.purgeIdle(); len(p.open) >= maxOpenRequests {
+	if p.isFull() {
 		return errTooManyOpen
 	}
 	p.start(e.Sequence, 0, e.T)
@@ -71,16 +74,14 @@ func (p *Player) arrive(e *events.Arrive) error {
 
 // start opens a sequence that the scheduler has named, and has generated tokens for.
 func (p *Player) start(info events.Sequence, generated int, t events.Seconds) *sequence {
-	a := p.join.claim(info.ID)
-	if a != nil && a.over {
-		s := p.follow(info.ID)
+	s, f := p.follow(info.ID), p.join.claim(info.ID)
+	if f != nil && f.over {
 		s.over = true
 		return s
 	}
-	info, t = a.complete(info, t)
-	s := p.follow(info.ID)
+	info, t = f.complete(info, t)
 	s.generated = generated
-	p.begin(s, info, t, a)
+	p.begin(s, info, t, f)
 	return s
 }
 
@@ -95,18 +96,12 @@ func (p *Player) follow(id string) *sequence {
 }
 
 // begin tells the SDK of a sequence.
-func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, a *account) {
+func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, f *frontendLog) {
 	ctx := context.Background()
 	if e.Traceparent != "" {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Traceparent, "tracestate": e.Tracestate})
 	}
-	info := otelllm.RequestInfo{
-		ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
-		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes,
-	}
-	if e.PromptTokens != nil {
-		info.PromptTokens = *e.PromptTokens
-	}
+	info := requestInfo(&e)
 	if e.Parent != "" {
 		s.parent = p.adopt(ctx, e.Parent, info, t)
 		info.Parent = s.parent.Parent
@@ -116,11 +111,22 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, a *acco
 	for _, alias := range e.Aliases {
 		s.Alias(alias)
 	}
-	s.info, s.arrived, s.seen, s.account = e, t, t, a
-	if a != nil {
-		a.player, a.sequence = p, s
-		a.playNotes()
+	s.info, s.arrived, s.seen, s.frontend = e, t, t, f
+	if f != nil {
+		f.player, f.sequence = p, s
+		f.playNotes()
 	}
+}
+
+func requestInfo(e *events.Sequence) otelllm.RequestInfo {
+	info := otelllm.RequestInfo{
+		ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
+		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes,
+	}
+	if e.PromptTokens != nil {
+		info.PromptTokens = *e.PromptTokens
+	}
+	return info
 }
 
 // find returns an open request, or one that ended lately: the scheduler hears of
@@ -143,32 +149,36 @@ func (p *Player) retire(s *sequence, t events.Seconds) {
 	s.retired, s.ended = true, t
 	delete(p.open, s.info.ID)
 	p.ended.put(s.info.ID, s)
-	p.batch.remove(s)
+	p.running.remove(s)
 	p.leave(s.parent)
-	p.join.release(s.account)
-	s.account, s.parent, s.info = nil, nil, events.Sequence{ID: s.info.ID}
+	p.join.release(s.frontend)
+	s.frontend, s.parent, s.info = nil, nil, events.Sequence{ID: s.info.ID}
 }
 
 // abandon ends the given open sequences, in an order that a replay repeats.
 func (p *Player) abandon(sequences map[string]*sequence, t events.Seconds) {
 	for _, id := range slices.Sorted(maps.Keys(sequences)) {
-		s := sequences[id]
-		p.conclude(s, &events.End{About: events.About{Instant: instant(events.TypeEnd, t)}})
+		p.conclude(sequences[id], ending(t))
 	}
 }
 
-// purgeIdle lets go of the requests that have idled out. Waiting for open to
-// double keeps the cost constant for each.
-func (p *Player) purgeIdle() {
-	if len(p.open) < max(p.purgeAt, minPurgeAt) {
-		return
-	}
-	for _, s := range p.open {
-		if p.idledOut(s) {
-			p.retire(s, s.seen)
+// isFull reports whether no more requests may be open. First it lets go of those
+// that have idled out, each time that their number has doubled.
+func (p *Player) isFull() bool {
+	if len(p.open) >= max(p.purgeAt, minPurgeAt) {
+		for _, s := range p.open {
+			if p.idledOut(s) {
+				p.retire(s, s.seen)
+			}
 		}
+		p.purgeAt = 2 * len(p.open)
 	}
-	p.purgeAt = 2 * len(p.open)
+	return len(p.open) >= maxOpenRequests
+}
+
+// ending returns an ending at t that gives no outcome.
+func ending(t events.Seconds) *events.End {
+	return &events.End{About: events.About{Instant: instant(events.TypeEnd, t)}}
 }
 
 func instant(lineType string, t events.Seconds) events.Instant {

@@ -29,7 +29,8 @@ func NewSession(tel *setup.Telemetry) *Session {
 }
 
 // Open begins the stream with the given number, at its engine line. complain is
-// told of each line that is counted as dropped, which may be after later ones came.
+// told of each line that is counted as dropped, which may be after later ones came,
+// and of each [Notice].
 func (s *Session) Open(id int, header *events.Engine, complain func(events.Line, error)) *Stream {
 	stream := &Stream{session: s, id: id, header: header, complain: complain}
 	stream.guard.pass, stream.guard.refuse = stream.pass, line.refuse
@@ -48,6 +49,16 @@ func (s *Session) Open(id int, header *events.Engine, complain func(events.Line,
 	}
 	s.streams[id] = stream
 	return stream
+}
+
+// HasPlayed reports whether each engine has been played up to t.
+func (s *Session) HasPlayed(t time.Time) bool {
+	for _, stream := range s.streams {
+		if stream.schedules() && stream.own.Now().Before(t) {
+			return false
+		}
+	}
+	return true
 }
 
 // closed plays all that a group holds, once no more can come.

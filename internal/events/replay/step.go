@@ -5,16 +5,14 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 func (p *Player) step(e *events.Step) error {
-	if e.Untimed {
-		e.Start, e.End = p.reading(), p.reading()
-	}
-	preempted, err := p.name(e)
-	rest, missed := p.batch.unnamed(e.Decoding)
+	preempted, idle, err := p.name(e)
+	rest, missed := p.running.unnamed(e.Decoding)
 	if p.join != nil {
-		p.reportEarlier(e.End, preempted, p.batch.rows, rest)
+		p.reportEarlier(e.End, preempted, p.running.rows, rest)
 	}
 
 	var step otelllm.Step // does nothing, for a step whose times are wrong
@@ -22,15 +20,19 @@ func (p *Player) step(e *events.Step) error {
 		step = p.engine.StartStep(p.at(e.Start))
 	}
 	for _, s := range preempted {
-		if step.Preempt(s.Request); e.Untimed {
+		step.Preempt(s.Request)
+		if e.Untimed {
 			s.Preempted(p.at(e.End))
 		}
 	}
-	for i, s := range p.batch.rows {
+	for i, s := range p.running.rows {
 		p.playRow(step, e, s, &e.Requests[i])
 	}
-	for _, s := range rest {
-		p.playRow(step, e, s, &events.Row{Scheduled: 1, New: 1})
+	if len(rest) > 0 {
+		p.decodeRest(step, e, rest, idle)
+	}
+	if e.Limit != "" {
+		step.Limit(spans.Cause(e.Limit))
 	}
 	playCaches(step, e)
 	p.playInside(step, &e.Inside, p.header.Rank)
@@ -42,7 +44,7 @@ func (p *Player) step(e *events.Step) error {
 	}
 	step.End(p.at(e.End))
 
-	for i, s := range p.batch.rows {
+	for i, s := range p.running.rows {
 		if row := &e.Requests[i]; row.Finish != "" {
 			p.finishRow(e, s, row)
 		}
@@ -50,24 +52,24 @@ func (p *Player) step(e *events.Step) error {
 			err = cmp.Or(p.passOn(s, e.Start), err)
 		}
 	}
-	clear(p.batch.rows)
-	clear(p.batch.rest)
+	clear(p.running.rows)
+	clear(p.running.rest)
 	p.ended.age(recentLimit)
 	return cmp.Or(err, missed)
 }
 
 // name finds the sequences that a step names, and moves them into or out of the
-// batch. It leaves the sequence of each row in the batch's rows.
-func (p *Player) name(e *events.Step) (preempted []*sequence, first error) {
-	b := &p.batch
-	b.step++
+// running set. It leaves the sequence of each row in the set's rows.
+func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error) {
+	running := &p.running
+	running.step++
 	find := func(id string, admits bool) *sequence {
 		s, err := p.find(id)
 		if err == nil {
 			return s.inStep(e.Start, admits)
 		}
 		first = cmp.Or(first, err)
-		if p.purgeIdle(); len(p.open) >= maxOpenRequests {
+		if p.isFull() {
 			return &sequence{retired: true}
 		}
 		return p.follow(id)
@@ -75,38 +77,57 @@ func (p *Player) name(e *events.Step) (preempted []*sequence, first error) {
 	for _, id := range e.Preempted {
 		s := find(id, false)
 		preempted = append(preempted, s)
-		b.remove(s)
+		running.remove(s)
 	}
 	for _, id := range e.Idle {
-		find(id, false).namedIn = b.step
+		s := find(id, false)
+		idle, s.namedIn = append(idle, s), running.step
 	}
-	b.rows = b.rows[:0]
+	running.rows = running.rows[:0]
 	last := new(sequence)
 	for i := range e.Requests {
 		row, s := &e.Requests[i], last.follower
 		if s == nil || !s.running() || s.previous != nil || s.info.ID != row.ID {
-			if s = find(row.ID, row.Cached != nil); last.running() {
+			s = find(row.ID, row.Cached != nil)
+			if last.running() {
 				last.follower = s
 			}
-			b.add(s)
+			running.add(s)
 		}
-		s.namedIn, last = b.step, s
-		b.rows = append(b.rows, s)
+		s.namedIn, last = running.step, s
+		running.rows = append(running.rows, s)
 	}
-	return preempted, first
+	return preempted, idle, first
+}
+
+// decodeRest plays the members that a short step does not name. Only a member whose
+// token is its first, or never reached the client, needs a row of its own.
+func (p *Player) decodeRest(step otelllm.Step, e *events.Step, rest, idle []*sequence) {
+	step.DecodeRest()
+	for _, s := range idle {
+		step.PassOver(s.Request)
+	}
+	for _, s := range rest {
+		if s.admittedByStep && s.generated > 0 && !e.Untimed && s.frontend.reachedClient(s.generated, 1) == 1 {
+			s.generated++
+			s.seen = e.End
+		} else {
+			p.playRow(step, e, s, &events.Row{Scheduled: 1, New: 1})
+		}
+	}
 }
 
 func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *events.Row) {
-	s.seen = e.End
+	s.seen, s.admittedByStep = e.End, s.running() && !e.Untimed
 	step.Schedule(s.Request, row.Scheduled)
 	// After steps that were missed, the gap before an output is not known.
-	if e.Untimed || p.batch.adrift && s.generated > 0 {
+	if e.Untimed || p.running.outOfSync && s.generated > 0 {
 		s.Update(otelllm.Facts{MissedTokens: p.deliver(s, row.New, e.End), Estimated: true})
 	} else {
 		step.Output(s.Request, p.deliver(s, row.New, e.End))
 		// A request such as an embedding has a result, and no token.
-		if row.Finish != "" && s.generated == 0 && p.header.Format > 1 {
-			s.Update(otelllm.Facts{FirstTokenSent: p.time(*cmp.Or(s.account.firstToken(e.End), &e.End))})
+		if row.Finish != "" && s.generated == 0 {
+			s.Update(otelllm.Facts{FirstTokenSent: p.time(*cmp.Or(s.frontend.firstToken(e.End), &e.End))})
 		}
 	}
 	if row.Cached != nil {
@@ -118,7 +139,7 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 	if row.Draft > 0 {
 		step.Draft(s.Request, row.Draft, row.Accepted)
 	}
-	if row.Finish != "" && s.account.endFor(e.End) == nil {
+	if row.Finish != "" && row.Finish != events.TypeEnd && s.frontend.endFor(e.End) == nil {
 		if row.FinishReason != nil {
 			s.Update(otelllm.Facts{FinishReason: *row.FinishReason})
 		}
@@ -128,13 +149,13 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 
 // finishRow ends the span of a sequence that a step has finished.
 func (p *Player) finishRow(e *events.Step, s *sequence, row *events.Row) {
-	end := events.End{About: events.About{Instant: instant(events.TypeEnd, e.End)}}
+	end := ending(e.End)
 	// The time of the step before is near enough only if the sequence was in it.
-	if e.Untimed && !s.Stats().FirstToken.IsZero() {
+	if e.Untimed && row.Finish != events.TypeEnd && !s.Stats().FirstToken.IsZero() {
 		end.Type, end.Finish = events.TypeFinish, row.Finish
 	}
 	s.finishedInStep = s.finishedInStep || !s.retired
-	p.conclude(s, &end)
+	p.conclude(s, end)
 }
 
 func playCaches(step otelllm.Step, e *events.Step) {

@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/events"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // The reasons for which events are counted as dropped.
 const (
 	// DropBad is for a line that is wrong, in whole or in part.
-	DropBad  = "bad_event"
+	DropBad  = string(spans.LossBadEvent)
 	dropLate = "late_event"
-	dropLost = "lost_event"
+	dropLost = string(spans.LossLostEvent)
 )
 
 // A Stream is the lines of one process, from its engine line to its close.
@@ -40,18 +40,20 @@ type line struct {
 	stream *Stream
 	// shift is added to its times.
 	shift time.Duration
-	// silence is how far it has moved the clock on, and setBack how far the engine's
-	// clock had gone back before it. Both are 0 unless the guard had to judge it.
-	silence, setBack time.Duration
-	// disproves is how far ahead it shows an earlier line to have been, which was believed.
-	disproves time.Duration
+	// The guard sets one of these if the line follows a jump of the stream's clock.
+	// jumpAhead is how far the clock went on with no line, and setBack how far the
+	// engine set it back. overshoot is how far ahead an earlier line's wrong time took it.
+	jumpAhead, setBack, overshoot time.Duration
 }
 
 // refuse counts the line as dropped, in whole or in part.
 func (l line) refuse(cause error) {
 	reason := DropBad
-	if errors.Is(cause, errLate) {
+	switch {
+	case errors.Is(cause, errLate):
 		reason = dropLate
+	case errors.Is(cause, errTooManyOpen):
+		reason = string(spans.LossOpenRequests)
 	}
 	l.stream.session.tel.Dropped(reason, 1)
 	l.stream.complain(l.Line, cause)
@@ -66,11 +68,14 @@ func (s *Stream) Take(next events.Line) {
 	_, closes := l.Event.(*events.Close)
 	lost, _ := l.Event.(*events.Lost)
 	switch {
+	case !kindOf(l.Event).allows(s.header.Role):
+		l.refuse(fmt.Errorf("a %s cannot send a line of type %q", s.header.Role, l.Event.Head().Type))
 	case lost != nil && lost.ByIngest:
-		// It says nothing of the time, so a doubt goes on.
-		s.session.tel.Dropped(lost.Reason, lost.Lines)
+		// This bypasses the guard, which would take its time as proof of the clock.
+		countLost(s.session.tel, lost)
 	case s.schedules():
-		if s.guard.take(l); closes {
+		s.guard.take(l)
+		if closes {
 			s.guard.settle()
 		}
 	case closes:
@@ -108,7 +113,8 @@ func (s *Stream) sameEngine(other *Stream) bool {
 
 func (s *Stream) player() *Player {
 	if s.own == nil {
-		if s.own = NewPlayer(s.session.tel, s.header); s.group != nil {
+		s.own = NewPlayer(s.session.tel, s.header)
+		if s.group != nil {
 			s.own.join = s.group.join
 		}
 	}
@@ -143,15 +149,15 @@ func (s *Stream) play(l line) {
 func (s *Stream) crossJump(l line) (err error) {
 	p := s.own
 	switch {
-	case l.disproves != 0:
-		err = fmt.Errorf("%w: an earlier line was %v ahead of this one", errWrongTime, l.disproves.Round(time.Millisecond))
+	case l.overshoot != 0:
+		err = fmt.Errorf("%w: an earlier line was %v ahead of this one", errWrongTime, l.overshoot.Round(time.Millisecond))
 		p.clock.Store(int64(l.Event.Time() + l.shift))
 	case l.setBack != 0:
 		err = fmt.Errorf("%w: the clock has gone back by %v, and is followed from here", errWrongTime, l.setBack.Round(time.Millisecond))
-	case l.silence > idleLimit && len(p.open) > 0:
-		err = fmt.Errorf("%w: the clock has jumped by %v with requests open", errWrongTime, l.silence.Round(time.Second))
+	case l.jumpAhead > idleLimit && len(p.open) > 0:
+		err = fmt.Errorf("%w: the clock has jumped by %v with requests open", errWrongTime, l.jumpAhead.Round(time.Second))
 	}
-	if l.setBack > maxBackdate || l.silence > idleLimit {
+	if l.setBack > maxBackdate || l.jumpAhead > idleLimit {
 		p.abandon(p.open, p.reading())
 	}
 	p.shift = l.shift
@@ -160,12 +166,12 @@ func (s *Stream) crossJump(l line) (err error) {
 
 // end lets go of a stream whose lines have all been played.
 func (s *Stream) end() {
+	if s.group != nil {
+		s.group.remove(s)
+	}
 	if s.own != nil {
 		s.own.Close()
 		s.session.reach(s.own)
-	}
-	if s.group != nil {
-		s.group.streams = slices.DeleteFunc(s.group.streams, func(other *Stream) bool { return other == s })
 	}
 	if s.session.streams[s.id] == s {
 		delete(s.session.streams, s.id)

@@ -52,6 +52,8 @@ const (
 	Evict
 	// Decide is any of the ways to give an outcome.
 	Decide
+	// Withdraw is Request.Withdraw.
+	Withdraw
 	// End is the end of the span.
 	End
 	// Branch is Engine.StartParent.
@@ -64,10 +66,10 @@ const (
 // next is the whole lifecycle. A call that has no entry for a state is ignored
 // in it, since late and repeated calls are normal where handlers race a scheduler.
 var next = [Ended + 1][calls]State{
-	Arrived:   {Queue: Queued, Admit: Running, Decide: Decided, StartProvisional: InFlight, Branch: Parent},
+	Arrived:   {Queue: Queued, Admit: Running, Decide: Decided, StartProvisional: InFlight, Branch: Parent, Withdraw: Ended},
 	InFlight:  {Queue: Queued, Admit: Running, Evict: Preempted, Decide: Decided, TakeOver: Arrived, Hold: Held},
 	Held:      {Queue: Queued, Admit: Running, Decide: Decided, TakeOver: Arrived, Release: InFlight},
-	Queued:    {Admit: Running, Decide: Decided},
+	Queued:    {Admit: Running, Decide: Decided, Withdraw: Ended},
 	Running:   {Evict: Preempted, Decide: Decided},
 	Preempted: {Admit: Running, Decide: Decided},
 	Parent:    {End: Ended, Unbranch: Arrived},
@@ -83,7 +85,7 @@ var public = [Ended + 1]spans.State{
 
 var changes = [calls]spans.Change{
 	StartProvisional: spans.InFlight, TakeOver: spans.TakenOver, Hold: spans.Queued, Release: spans.InFlight,
-	Queue: spans.Queued, Admit: spans.Admitted, Evict: spans.Evicted, Decide: spans.Finished,
+	Queue: spans.Queued, Admit: spans.Admitted, Evict: spans.Evicted, Decide: spans.Finished, Withdraw: spans.Withdrawn,
 }
 
 // Change returns what watchers hear of a call. They hear nothing of those from End on.

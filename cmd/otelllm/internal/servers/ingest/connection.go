@@ -12,8 +12,14 @@ import (
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
-// tickInterval is how often a connection looks whether its process is silent.
-const tickInterval = 250 * time.Millisecond
+const (
+	// tickInterval is how often a connection looks whether its process is silent.
+	tickInterval = 250 * time.Millisecond
+	// A sync looks at the engines every syncInterval. It gives up on one whose
+	// clock is behind ours after syncTimeout.
+	syncInterval = 10 * time.Millisecond
+	syncTimeout  = 10 * time.Second
+)
 
 // A connection carries one stream at a time.
 type connection struct {
@@ -58,7 +64,7 @@ func (c *connection) read() {
 		switch {
 		case err == nil:
 			// Most of the work is here, where connections do not wait for each other.
-			line.Event, line.Fault = events.Parse(text, c.format)
+			line.Event, line.Fault = events.Parse(text, replay.NewEvent)
 		case errors.Is(err, lines.ErrTooLong):
 			line.Fault = errors.Unwrap(err)
 		case errors.Is(err, io.EOF):
@@ -66,6 +72,10 @@ func (c *connection) read() {
 		default:
 			c.log.Warn("cannot read from an engine", "error", err)
 			return
+		}
+		if e, ok := line.Event.(*events.Sync); ok {
+			c.awaitPlayed(time.Unix(0, 0).Add(e.Time()))
+			continue
 		}
 		c.locked(func() {
 			if err := c.play(line, text); err != nil {
@@ -75,11 +85,15 @@ func (c *connection) read() {
 	}
 }
 
-func (c *connection) format(int) int {
-	if c.stream == nil {
-		return events.Format
+// awaitPlayed waits until all engines have been played up to t, or for syncTimeout.
+func (s *server) awaitPlayed(t time.Time) {
+	for deadline := time.Now().Add(syncTimeout); time.Now().Before(deadline); time.Sleep(syncInterval) {
+		var played bool
+		s.locked(func() { played = s.session.HasPlayed(t) })
+		if played {
+			return
+		}
 	}
-	return c.stream.header.Format
 }
 
 // play gives a line to its stream, or returns why the stream will not see it.
@@ -109,7 +123,8 @@ func (c *connection) play(line events.Line, text []byte) error {
 	case head.ByIngest:
 		head.ByIngest, text = false, nil // that was another ingest's
 	}
-	if c.stream.take(line, text); c.stream.closed {
+	c.stream.take(line, text)
+	if c.stream.closed {
 		c.closeStream()
 	}
 	return nil

@@ -134,9 +134,9 @@ func TestLines(t *testing.T) {
 			rig.Samples{"otelllm_requests_total{outcome=stop}": 1}, ""},
 		{"lookups with no hits", []string{twoOpen, `{"type":"step","t_start":2,"t_end":3,"prefix_queries":7}`},
 			rig.Samples{"vllm:prefix_cache_queries_total": 17, "vllm:prefix_cache_hits_total": 0}, ""},
-		{"the id of a request that idled out is free", []string{twoOpen, `{"type":"tick","t":4000}`,
+		{"the id of a request that was forgotten is free", []string{engineLine, `{"type":"arrive","t":1,"id":"a"}`, `{"type":"tick","t":4000}`,
 			`{"type":"arrive","t":4001,"id":"a"}`, `{"type":"queued","t":4001,"id":"a"}`},
-			rig.Samples{"vllm:num_requests_waiting": 1, "otelllm_requests_total{outcome=abandoned}": 2}, ""},
+			rig.Samples{"vllm:num_requests_waiting": 1, "otelllm_requests_total{outcome=abandoned}": 1}, ""},
 		{"an error and a rejection", []string{twoOpen, `{"type":"error","t":2,"id":"a","reason":"oom"}`, `{"type":"reject","t":2,"id":"b"}`},
 			rig.Samples{"otelllm_requests_total{outcome=error}": 1, "otelllm_requests_total{outcome=rejected}": 1, "vllm:num_requests_waiting": 0}, ""},
 		{"a loss is counted", []string{twoOpen, `{"type":"lost","t":2,"lines":7}`},
@@ -159,9 +159,9 @@ func TestLines(t *testing.T) {
 				"vllm:generation_tokens_total": 2, "vllm:prompt_tokens_total": 10, "vllm:inter_token_latency_seconds_sum": 1,
 				"vllm:num_requests_waiting": 1, "vllm:num_preemptions_total": 0,
 			}, ""},
-		{"a restate revives a request that idled out", []string{twoOpen, `{"type":"tick","t":4000}`,
+		{"a restate revives a request that was forgotten", []string{engineLine, `{"type":"arrive","t":1,"id":"a"}`, `{"type":"tick","t":4000}`,
 			`{"type":"restate","t":4001,"requests":[{"id":"a","generated":1,"running":true}]}`},
-			rig.Samples{"vllm:num_requests_running": 1, "otelllm_requests_total{outcome=abandoned}": 2}, ""},
+			rig.Samples{"vllm:num_requests_running": 1, "otelllm_requests_total{outcome=abandoned}": 1}, ""},
 		{"a preemption that was lost", []string{twoOpen,
 			`{"type":"restate","t":2,"requests":[{"id":"a","generated":1},{"id":"b"}]}`},
 			rig.Samples{"vllm:num_requests_running": 0, "vllm:num_requests_waiting": 2, "vllm:num_preemptions_total": 1}, ""},
@@ -265,7 +265,7 @@ func TestTimeGoesOnForAHungEngine(t *testing.T) {
 		f.wantSameReplay()
 
 		time.Sleep(62 * time.Minute)
-		rig.Read(t, f.tel).Want(t, rig.Samples{"vllm:num_requests_running": 0, "otelllm_requests_total{outcome=abandoned}": 5})
+		rig.Read(t, f.tel).Want(t, rig.Samples{"vllm:num_requests_running": 2, "otelllm_stalled_seconds": 63 * 60, "otelllm_requests_total{outcome=abandoned}": 0})
 		f.wantSameReplay()
 	})
 }
@@ -355,5 +355,20 @@ func FuzzWhatIsSavedReplays(f *testing.F) {
 			f.take(strings.NewReader(twoOpen + "\n" + text))
 			f.wantSameReplay()
 		})
+	})
+}
+
+func TestASyncWaitsForAGroupsHeldLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		conn := f.connect(`{"type":"engine","model":"m","group":"g","t":0.5}`)
+		time.Sleep(2 * time.Second)
+		send(conn, `{"type":"arrive","t":1,"id":"a"}`, finishA)
+		began := time.Now()
+		f.take(strings.NewReader(fmt.Sprintf(`{"type":"sync","t":%d}`, began.Unix())))
+		rig.Read(t, f.tel).Want(t, rig.Samples{"otelllm_requests_total{outcome=stop}": 1})
+		if waited := time.Since(began); waited > replay.Wait+2*tickInterval {
+			t.Errorf("it waited for %v", waited)
+		}
 	})
 }

@@ -52,7 +52,7 @@ func (r *recorder) save(stream int, event events.Event, text []byte) {
 // recap returns the lines with which a file can be replayed from this place on.
 func (r *recorder) recap(at rotate.Break) []byte {
 	r.recaps++
-	head := events.Recap{Header: events.Header{Type: "recap"}, Number: r.recaps, Missing: at.Lost}
+	head := events.Recap{Instant: events.Instant{Header: events.Header{Type: "recap"}}, Number: r.recaps, Missing: at.Lost}
 	var lines []byte
 	r.session.Recap(func(stream int, event events.Event) {
 		head.Lines++

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"errors"
 	"log/slog"
 	"time"
 
@@ -51,6 +52,10 @@ func newComplaints(log *slog.Logger) complaints {
 }
 
 func (c *complaints) complain(line events.Line, cause error) {
+	if notice, ok := errors.AsType[replay.Notice](cause); ok {
+		c.to.Warn(string(notice))
+		return
+	}
 	c.count++
 	c.limit.Do(func() { c.to.Warn("bad line", "line", line.Number, "cause", cause, "so_far", c.count) })
 }
@@ -65,7 +70,8 @@ func (s *server) openStream(header *events.Engine, earlier complaints) *stream {
 	}
 	st.to.Info("engine connected")
 	if header.Schedules() {
-		if s.labels[st.key()]++; s.labels[st.key()] > 1 {
+		s.labels[st.key()]++
+		if s.labels[st.key()] > 1 {
 			st.to.Warn("another connected engine has the same labels, so their series are merged")
 		}
 	}
@@ -146,7 +152,8 @@ func (s *stream) close() {
 		s.take(events.Line{Event: &events.Close{Instant: s.now("close")}}, nil)
 	}
 	if s.header.Schedules() {
-		if s.labels[s.key()]--; s.labels[s.key()] == 0 {
+		s.labels[s.key()]--
+		if s.labels[s.key()] == 0 {
 			delete(s.labels, s.key())
 		}
 	}
