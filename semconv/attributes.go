@@ -62,6 +62,11 @@ const (
 	ChoiceCount attribute.Key = "gen_ai.request.choice.count"
 	// Outcome is stop, length, abort, error, rejected or abandoned.
 	Outcome attribute.Key = "otelllm.outcome"
+	// OpenState is arrived, waiting, running or done. Only a recorder's span of an open
+	// request has it, and ends at the time of the reading.
+	OpenState attribute.Key = "otelllm.open.state"
+	// OpenWaitingFor is the cause for which such a request is not being served.
+	OpenWaitingFor attribute.Key = "otelllm.open.waiting_for"
 	// FinishReasons holds the server's own reason or else the outcome, as a list of one.
 	FinishReasons attribute.Key = "gen_ai.response.finish_reasons"
 	// Corrupted is true if the logits held a NaN.
@@ -88,8 +93,10 @@ const (
 	PromptTokens attribute.Key = "gen_ai.usage.prompt_tokens"
 	// CompletionTokens is the number of tokens put out, under vLLM's name.
 	CompletionTokens attribute.Key = "gen_ai.usage.completion_tokens"
-	// CachedTokens is the part of the prompt found in the local prefix cache.
+	// CachedTokens is the part of the prompt found in a cache, local or external.
 	CachedTokens attribute.Key = "gen_ai.usage.cache_read.input_tokens"
+	// LocalCachedTokens is the part found in the local prefix cache, where that is less.
+	LocalCachedTokens attribute.Key = "otelllm.local_cached_tokens"
 	// TransferredTokens is the part of the prompt whose KV came from elsewhere.
 	TransferredTokens attribute.Key = "otelllm.transferred_tokens"
 	// PriorTokens is what the request had put out before this engine took it over.

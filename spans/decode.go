@@ -1,19 +1,23 @@
 package spans
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelllm/otelllm-go/internal/resampled"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
 // A Span is an exported span, as much of it as [Decode] needs.
 type Span struct {
 	Ref
+	// Parent is the id of its parent span.
+	Parent     trace.SpanID
 	Name       string
 	Start, End time.Time
 	Attributes []attribute.KeyValue
@@ -41,94 +45,147 @@ func Decodable(name string) bool {
 // span that holds none, such as a phase or another program's span of the same
 // name, and an error for one whose attributes are malformed. The record keeps
 // none of the span's slices.
-func Decode(span *Span) (Record, error) { return new(Decoder).Decode(span) }
+func Decode(span *Span) (Record, error) {
+	d := decoders.Get().(*Decoder)
+	defer decoders.Put(d)
+	record, err := d.Decode(span)
+	return Detach(record), err
+}
+
+var decoders = sync.Pool{New: func() any { return new(Decoder) }}
 
 // A Decoder is [Decode] for a caller that is done with each record before it
 // decodes the next. It serves one goroutine at a time. The zero value is ready.
 type Decoder struct {
-	index   index
-	engine  *Engine
-	request *Request
-	step    *Step
+	request, step, engine, event *Reader
+	keyStep                      *keyStepRow
+	// steps and finishReasons are read beside a request's fields.
+	steps         string
+	finishReasons []string
 }
 
 // Decode is like the function [Decode], but the next call reuses the record and
 // its Engine.
-func (d *Decoder) Decode(span *Span) (Record, error) {
+func (d *Decoder) Decode(span *Span) (Record, error) { return d.DecodeFrom(span, nil) }
+
+// DecodeFrom is [Decoder.Decode] for a span in another data model, whose attributes are
+// given to a [Reader] and need not be copied first.
+func (d *Decoder) DecodeFrom(span *Span, attributes func(*Reader)) (Record, error) {
+	record, leftOut, err := d.salvage(span, attributes)
+	if r, ok := record.(*Request); ok && r.Outcome == "" {
+		return nil, span.malformed(errNoOutcome)
+	}
+	if len(leftOut) > 0 {
+		return nil, leftOut[0]
+	}
+	return record, err
+}
+
+var errNoOutcome = errors.New("attribute " + string(semconv.Outcome) + " is missing or unknown")
+
+// Salvage is like [Decoder.Decode], but leaves out the attributes that are malformed, and
+// says why. It also takes a recorder's span of a request that is still open.
+func (d *Decoder) Salvage(span *Span) (record Record, leftOut []error, err error) {
+	return d.salvage(span, nil)
+}
+
+func (d *Decoder) salvage(span *Span, more func(*Reader)) (record Record, leftOut []error, err error) {
 	if !Decodable(span.Name) {
-		return nil, nil
+		return nil, nil, nil
 	}
-	d.index.fill(span.Attributes)
-	c := codec{from: &d.index, reading: true}
-	if c.find(semconv.EngineRun, attribute.STRING) == nil {
-		return nil, nil
+	if d.request == nil {
+		d.prepare()
 	}
-	engine := reuse(&d.engine)
-	*engine = Engine{}
-	export := Export{Span: span.Ref, Exported: true, Weight: 1}
-	var record Record
 	switch span.Name {
 	case semconv.SpanRequest:
-		r := reuse(&d.request)
-		*r = Request{Engine: engine, Export: export, Arrived: span.Start, Ended: span.End, State: StateDone, Steps: r.Steps[:0], Causes: r.Causes[:0]}
-		r.decode(&c, span.Events)
-		r.Weight = resampled.Weight(r.Weight, span.TraceState)
-		record = r
+		record, leftOut, err = d.readRequest(span, more)
 	case semconv.SpanStep:
-		s := reuse(&d.step)
-		*s = Step{Engine: engine, Export: export, Start: span.Start, End: span.End, Tally: Tally{Gaps: s.Tally.Gaps[:0]}}
-		s.fields(&c)
-		s.Weight = resampled.Weight(s.Weight, span.TraceState)
-		s.CacheReset = slices.ContainsFunc(span.Events, func(e Event) bool { return e.Name == semconv.EventCacheReset })
-		record = s
+		record, leftOut = d.readStep(span, more)
 	default:
-		engine.fields(&c)
-		c.settings(semconv.EngineCacheConfig, &engine.CacheConfig)
-		record = engine
+		d.engine.row.Reset()
+		leftOut = d.engine.read(span.Attributes, more)
+		record = d.engine.row.Record()
 	}
-	if c.err != nil {
-		return nil, fmt.Errorf("%s span %s: %w", span.Name, span.SpanID, c.err)
+	switch {
+	case engineOf(record).Run == "":
+		return nil, nil, nil
+	case err != nil:
+		return nil, nil, span.malformed(err)
 	}
-	return record, nil
+	for i, problem := range leftOut {
+		leftOut[i] = span.malformed(problem)
+	}
+	return record, leftOut, nil
 }
 
-// reuse returns *p, which it makes at the first call.
-func reuse[T any](p **T) *T {
-	if *p == nil {
-		*p = new(T)
-	}
-	return *p
+func (s *Span) malformed(problem error) error {
+	return fmt.Errorf("%s span %s: %w", s.Name, s.SpanID, problem)
 }
 
-func (r *Request) decode(c *codec, events []Event) {
-	r.fields(c)
-	c.finishReason(r)
-	if !slices.Contains(Outcomes(), r.Outcome) {
-		c.fail(semconv.Outcome, "is missing or unknown")
+func (d *Decoder) prepare() {
+	var others table
+	others.add("", semconv.Steps, &d.steps)
+	addValues(&others, "", semconv.FinishReasons, &d.finishReasons)
+	d.keyStep = newKeyStepRow()
+	d.request = newReader(NewRow((*Request)(nil)), others.fields)
+	d.step = newReader(NewRow((*Step)(nil)), nil)
+	d.engine = newReader(NewRow((*Engine)(nil)), nil)
+	d.event = newReader(new(Row), d.keyStep.fields)
+}
+
+func (d *Decoder) readStep(span *Span, more func(*Reader)) (*Step, []error) {
+	d.step.row.Reset()
+	s := d.step.row.step
+	s.Span, s.Exported, s.Start, s.End = span.Ref, true, span.Start, span.End
+	leftOut := d.step.read(span.Attributes, more)
+	s.Weight = resampledWeight(s.Weight, span.TraceState)
+	s.CacheReset = slices.ContainsFunc(span.Events, func(e Event) bool { return e.Name == semconv.EventCacheReset })
+	return d.step.row.Record().(*Step), leftOut
+}
+
+func (d *Decoder) readRequest(span *Span, more func(*Reader)) (r *Request, leftOut []error, err error) {
+	d.request.row.Reset()
+	d.steps, d.finishReasons = "", nil
+	flat := d.request.row.request
+	flat.Span, flat.Caller, flat.Exported, flat.Arrived, flat.Ended = span.Ref, span.Parent, true, span.Start, span.End
+	leftOut = d.request.read(span.Attributes, more)
+	r = d.request.row.Record().(*Request)
+	r.Weight, r.Steps = resampledWeight(r.Weight, span.TraceState), parseRanges(d.steps)
+	if len(d.finishReasons) == 1 && d.finishReasons[0] != string(r.Outcome) {
+		r.FinishReason = d.finishReasons[0]
 	}
 	// A span that ends before it starts has no duration worth trusting. This way
 	// its end-to-end time is negative too, and is dropped as such.
-	if r.Ended.Before(r.Arrived) {
+	if span.End.Before(span.Start) {
 		r.Finished = r.Ended
 	}
+	if undecided := flat.openState != "" && r.Outcome == ""; !undecided && !slices.Contains(Outcomes(), r.Outcome) {
+		err = errNoOutcome
+	}
+	return r, append(leftOut, d.readEvents(r, span.Events)...), err
+}
+
+func (d *Decoder) readEvents(r *Request, events []Event) (leftOut []error) {
 	for _, event := range events {
-		c.from.fill(event.Attributes)
+		step := func() KeyStep {
+			d.keyStep.step = KeyStep{}
+			leftOut = append(leftOut, d.event.read(event.Attributes, nil)...)
+			return d.keyStep.step
+		}
 		switch event.Name {
 		case semconv.EventScheduled:
-			r.FirstStep.fields(c)
+			r.FirstStep = step()
 		case semconv.EventFirstToken:
-			r.FirstTokenStep.fields(c)
+			r.FirstTokenStep = step()
 		case semconv.EventWorstGap:
-			r.WorstGap.Ended = event.Time
-			r.WorstGap.Step.fields(c)
+			r.WorstGap.Ended, r.WorstGap.Step = event.Time, step()
 		case semconv.EventPreempted:
-			eviction := Eviction{Preempted: event.Time}
-			eviction.Step.fields(c)
-			r.Evictions = append(r.Evictions, eviction)
+			r.Evictions = append(r.Evictions, Eviction{Preempted: event.Time, Step: step()})
 		case semconv.EventResumed:
 			if n := len(r.Evictions); n > 0 {
 				r.Evictions[n-1].Resumed = event.Time
 			}
 		}
 	}
+	return leftOut
 }

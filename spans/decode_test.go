@@ -10,65 +10,15 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/internal/testkit/records"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// fill gives every field a value, so that one which the codec forgets is noticed.
-func fill(v reflect.Value, random *rand.Rand) {
-	switch p := v.Addr().Interface().(type) {
-	case *time.Time:
-		*p = time.Unix(1e9, random.Int64N(1e14))
-		return
-	case *time.Duration:
-		*p = time.Duration(1 + random.Int64N(1e14))
-		return
-	case *spans.Ref, *spans.State:
-		return
-	case *spans.StepRange:
-		*p = spans.StepRange{First: 5, Last: 5 + random.Int64N(2)}
-		return
-	case *map[string]string:
-		*p = map[string]string{"a": "b=c"}
-		return
-	}
-	switch v.Kind() {
-	case reflect.Bool:
-		v.SetBool(true)
-	case reflect.Int, reflect.Int64:
-		v.SetInt(1 + random.Int64N(1000))
-	case reflect.Float64:
-		v.SetFloat(random.Float64())
-	case reflect.String:
-		v.SetString("stop")
-	case reflect.Pointer:
-		v.Set(reflect.New(v.Type().Elem()))
-		fill(v.Elem(), random)
-	case reflect.Struct:
-		for i := range v.NumField() {
-			fill(v.Field(i), random)
-		}
-	case reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
-		fallthrough
-	default:
-		for i := range v.Len() {
-			fill(v.Index(i), random)
-		}
-	}
-}
-
-func filled[T any](seed uint64) *T {
-	record := new(T)
-	fill(reflect.ValueOf(record).Elem(), rand.New(rand.NewPCG(seed, 0)))
-	return record
-}
-
 func requestSpan(r *spans.Request) *spans.Span {
-	span := &spans.Span{Name: semconv.SpanRequest, Start: r.Arrived, End: r.Ended, Attributes: r.AppendAttributes(nil)}
+	span := &spans.Span{Ref: r.Span, Parent: r.Caller, Name: semconv.SpanRequest, Start: r.Arrived, End: r.Ended, Attributes: r.AppendAttributes(nil)}
 	for event := range r.Events(nil) {
 		event.Attributes = slices.Clone(event.Attributes)
 		span.Events = append(span.Events, event)
@@ -78,24 +28,18 @@ func requestSpan(r *spans.Request) *spans.Span {
 
 func TestEveryFieldComesBackInAnyOrder(t *testing.T) {
 	for seed := range uint64(50) {
-		r, s, e := filled[spans.Request](seed), filled[spans.Step](seed), filled[spans.Engine](seed)
-		r.Ended = r.Arrived.Add(time.Hour)
-		r.State, r.WaitingFor, r.FinishReason = spans.StateDone, "", "tool_calls"
-		r.Engine.CacheConfig, s.Engine.CacheConfig = nil, nil
-		s.Engine.MaxSequences, s.Engine.MaxStepTokens, s.Engine.KVBlocks, s.Engine.BlockSize = 0, 0, 0, 0
-		for i := range r.Stages {
-			r.Stages[i].Rank = spans.Optional[int]{}
-		}
+		r, s, e := records.Request(seed), records.Step(seed), records.Engine(seed)
+		s.CacheReset = true
 		for want, span := range map[spans.Record]*spans.Span{
 			r: requestSpan(r),
-			s: {Name: semconv.SpanStep, Start: s.Start, End: s.End, Attributes: s.AppendAttributes(nil), Events: []spans.Event{{Name: semconv.EventCacheReset}}},
+			s: {Ref: s.Span, Name: semconv.SpanStep, Start: s.Start, End: s.End, Attributes: s.AppendAttributes(nil), Events: []spans.Event{{Name: semconv.EventCacheReset}}},
 			e: {Name: semconv.SpanScheduler, Attributes: e.AppendAttributes(nil)},
 		} {
 			span.Attributes = append(span.Attributes, attribute.String("users.own", "x"))
 			attrs := span.Attributes
 			rand.New(rand.NewPCG(seed, 1)).Shuffle(len(attrs)*int(seed%2), func(i, j int) { attrs[i], attrs[j] = attrs[j], attrs[i] })
 			got, err := spans.Decode(span)
-			if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+			if diff := records.Diff(want, got); err != nil || diff != "" {
 				t.Fatalf("seed %d, %s: %v (-want +got):\n%s", seed, span.Name, err, diff)
 			}
 		}
@@ -105,22 +49,53 @@ func TestEveryFieldComesBackInAnyOrder(t *testing.T) {
 func TestMalformedAttributesAreNamed(t *testing.T) {
 	for _, bad := range []attribute.KeyValue{
 		semconv.InputTokens.Int(-3),
-		semconv.InputTokens.String("3"),
+		semconv.InputTokens.String("three"),
 		semconv.EndToEnd.Float64(math.NaN()),
 		semconv.EndToEnd.Float64(1e300),
 		semconv.Weight.Float64(-1),
 		semconv.Weight.Float64(math.Inf(1)),
 		semconv.Outcome.String("done"),
-		semconv.TallyGapTotals.Float64Slice([]float64{1}),
-		semconv.CauseSeconds.Float64Slice([]float64{1}),
-		semconv.CauseBy.StringSlice([]string{"a"}),
+		semconv.TallyGapTotals.Float64Slice(make([]float64, 9)),
+		semconv.CauseSeconds.Float64Slice(make([]float64, 9)),
+		semconv.CauseBy.StringSlice(make([]string, 9)),
 		semconv.StageDurations.Float64Slice(nil),
 	} {
-		span := requestSpan(filled[spans.Request](1))
+		span := requestSpan(records.Request(0))
 		span.Attributes[slices.IndexFunc(span.Attributes, func(kv attribute.KeyValue) bool { return kv.Key == bad.Key })] = bad
 		if record, err := spans.Decode(span); record != nil || err == nil || !strings.Contains(err.Error(), string(bad.Key)) {
 			t.Errorf("%s = %s gives %v", bad.Key, bad.Value.String(), err)
 		}
+		if record, leftOut, err := new(spans.Decoder).Salvage(span); bad.Key != semconv.Outcome && (record == nil || len(leftOut) != 1) {
+			t.Errorf("with %s = %s, salvage leaves out %v, and fails with %v", bad.Key, bad.Value.String(), leftOut, err)
+		}
+	}
+}
+
+func TestCacheReadCountsEveryCache(t *testing.T) {
+	r := records.Request(0)
+	r.CachedTokens, r.TransferredTokens = spans.Known(2), 6
+	span := requestSpan(r)
+	if !slices.Contains(span.Attributes, semconv.CachedTokens.Int(8)) {
+		t.Errorf("2 local and 6 external tokens give %v", span.Attributes)
+	}
+	// Files of earlier releases have only the local tokens, under the convention's name.
+	span.Attributes = slices.DeleteFunc(span.Attributes, func(kv attribute.KeyValue) bool { return kv.Key == semconv.LocalCachedTokens })
+	span.Attributes = append(span.Attributes, semconv.CachedTokens.Int(2))
+	if got, err := spans.Decode(span); err != nil || records.Diff(r, got) != "" {
+		t.Errorf("%v (-want +got):\n%s", err, records.Diff(r, got))
+	}
+}
+
+func TestAnOpenRequestIsOnlySalvaged(t *testing.T) {
+	r := records.Request(0)
+	r.Outcome, r.Ended, r.State, r.WaitingFor = "", time.Time{}, spans.StateWaiting, spans.CauseKV
+	span := requestSpan(r)
+	span.End = r.Arrived.Add(time.Second)
+	if record, err := spans.Decode(span); record != nil || err == nil {
+		t.Errorf("a metric could count %v", record)
+	}
+	if got, _, err := new(spans.Decoder).Salvage(span); err != nil || records.Diff(r, got) != "" {
+		t.Errorf("%v (-want +got):\n%s", err, records.Diff(r, got))
 	}
 }
 
@@ -149,7 +124,7 @@ func TestClonesShareNoSlice(t *testing.T) {
 		}
 		return false
 	}
-	r, s := filled[spans.Request](1), filled[spans.Step](1)
+	r, s := records.Request(0), records.Step(0)
 	for original, clone := range map[any]any{r: r.Clone(), s: s.Clone()} {
 		if !cmp.Equal(original, clone) || shared(reflect.ValueOf(original).Elem(), reflect.ValueOf(clone).Elem()) {
 			t.Errorf("the clone of a %T differs from it, or shares a slice", original)

@@ -14,6 +14,36 @@ func (*Request) record() {}
 func (*Step) record()    {}
 func (*Engine) record()  {}
 
+// engineOf returns the engine of a request or step, or the engine itself.
+func engineOf(record Record) *Engine {
+	switch r := record.(type) {
+	case *Request:
+		return r.Engine
+	case *Step:
+		return r.Engine
+	default:
+		return r.(*Engine)
+	}
+}
+
+// Detach returns a copy of a [Row]'s or a [Decoder]'s record that outlives their next use.
+func Detach(record Record) Record {
+	switch r := record.(type) {
+	case *Request:
+		c := r.Clone()
+		c.Engine = new(*r.Engine)
+		return c
+	case *Step:
+		c := r.Clone()
+		c.Engine = new(*r.Engine)
+		return c
+	case *Engine:
+		return new(*r)
+	default:
+		return record
+	}
+}
+
 // An Optional is a value that may not have been measured.
 type Optional[T any] struct {
 	Value T

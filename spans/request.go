@@ -1,6 +1,11 @@
 package spans
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+)
 
 // An Outcome says how a request ended.
 type Outcome string
@@ -49,6 +54,8 @@ const (
 type Request struct {
 	Engine *Engine
 	Export
+	// Caller is the parent of the request's span, if it has one.
+	Caller trace.SpanID
 
 	ID string
 	// Aliases are the request's other ids, such as the one that its client knows.
@@ -132,6 +139,20 @@ type Request struct {
 
 	// Tally holds only what happened outside a step.
 	Tally Tally
+}
+
+// Clone returns a copy that shares nothing with r but its Engine, which never
+// changes.
+func (r *Request) Clone() *Request {
+	c := *r
+	c.Aliases = slices.Clone(r.Aliases)
+	c.Causes = slices.Clone(r.Causes)
+	c.Evictions = slices.Clone(r.Evictions)
+	c.Stages = slices.Clone(r.Stages)
+	c.Steps = slices.Clone(r.Steps)
+	c.Verdict.Missed = slices.Clone(r.Verdict.Missed)
+	c.Tally.Gaps = slices.Clone(r.Tally.Gaps)
+	return &c
 }
 
 // An Eviction is one spell that a request spent preempted.

@@ -1,6 +1,9 @@
 package spans
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Step is the record of one scheduler step.
 type Step struct {
@@ -57,6 +60,17 @@ type Step struct {
 	Speculation                    Speculation
 
 	Tally Tally
+}
+
+// Clone returns a copy that shares nothing with s but its Engine, which never
+// changes.
+func (s *Step) Clone() *Step {
+	c := *s
+	c.Phases = slices.Clone(s.Phases)
+	c.Operators = slices.Clone(s.Operators)
+	c.Speculation.AcceptedAt = slices.Clone(s.Speculation.AcceptedAt)
+	c.Tally.Gaps = slices.Clone(s.Tally.Gaps)
+	return &c
 }
 
 // Duration is the time from the step's start to its end.

@@ -18,26 +18,51 @@ func (r *Request) Summary() string {
 	if r.Ended.IsZero() {
 		text = "Open for " + roughly(total)
 	}
-	went := func(d Delay) string {
-		return roughly(d.Time) + " (" + percent(d.Time, total) + ") went to " + blame(d.Cause, d.By, d.ByTenant)
-	}
 	own := ", " + percent(r.own(), total) + " of it its own work"
-	largest, gap := r.largestDelay(), &r.WorstGap
-	switch _, isMain := r.MainCause(); {
-	case isMain:
-		text += ", of which " + went(largest)
-	case largest.Time >= mainCauseFloor && largest.Time >= total/10:
-		text += own + ", and " + went(largest)
-	case gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor:
-		// A hiccup is a small share of a long reply, and still what its reader notices.
-		text += own + ", but " + roughly(gap.CauseTime) + " of its worst gap went to " + blame(gap.Cause, gap.By, gap.ByTenant)
-	default:
+	switch delay, kind := r.headline(); kind {
+	case mainDelay:
+		text += ", of which " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + blame(delay)
+	case lesserDelay:
+		text += own + ", and " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + blame(delay)
+	case gapDelay:
+		text += own + ", but " + roughly(delay.Time) + " of its worst gap went to " + blame(delay)
+	case noDelay:
 		text += own + ", and nothing held it up much"
 	}
 	if r.CausesEstimated {
 		text += " (estimated)"
 	}
 	return text + "."
+}
+
+// Headline returns the delay that [Request.Summary] names, if it names one.
+func (r *Request) Headline() (Delay, bool) {
+	delay, kind := r.headline()
+	return delay, kind != noDelay
+}
+
+type headlineKind int
+
+const (
+	noDelay headlineKind = iota
+	mainDelay
+	lesserDelay
+	gapDelay
+)
+
+func (r *Request) headline() (Delay, headlineKind) {
+	largest, gap := r.largestDelay(), &r.WorstGap
+	switch _, isMain := r.MainCause(); {
+	case isMain:
+		return largest, mainDelay
+	case largest.Time >= mainCauseFloor && largest.Time >= r.explained()/10:
+		return largest, lesserDelay
+	case gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor:
+		// A hiccup is a small share of a long reply, and still what its reader notices.
+		return Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}, gapDelay
+	default:
+		return Delay{}, noDelay
+	}
 }
 
 func (r *Request) own() time.Duration {
@@ -49,13 +74,13 @@ func (r *Request) own() time.Duration {
 	return 0
 }
 
-func blame(cause Cause, by, tenant string) string {
-	info := cause.Info()
+func blame(d Delay) string {
+	info := d.Cause.Info()
 	text := info.Phrase
-	if info.ByPhrase != "" && by != "" {
-		text += ", " + info.ByPhrase + " " + by
-		if tenant != "" {
-			text += " of tenant " + tenant
+	if info.ByPhrase != "" && d.By != "" {
+		text += ", " + info.ByPhrase + " " + d.By
+		if d.ByTenant != "" {
+			text += " of tenant " + d.ByTenant
 		}
 	}
 	return text

@@ -13,7 +13,6 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/otelllm/otelllm-go/bridge/connector/internal/pdataspan"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -74,12 +73,12 @@ func (c *tracesToMetrics) Shutdown(ctx context.Context) error {
 	return c.flush(ctx)
 }
 
-var decoders = sync.Pool{New: func() any { return new(pdataspan.Decoder) }}
+var decoders = sync.Pool{New: func() any { return new(spans.Decoder) }}
 
 // ConsumeTraces counts a malformed span as dropped, and does not fail for it:
 // the sender would retry the batch, whose other spans would then count twice.
 func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces) error {
-	decoder := decoders.Get().(*pdataspan.Decoder)
+	decoder := decoders.Get().(*spans.Decoder)
 	defer decoders.Put(decoder)
 	now := time.Now()
 	for _, resourceSpans := range traces.ResourceSpans().All() {
@@ -89,7 +88,7 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 		var noted spans.Optional[engineKey]
 		for _, scope := range resourceSpans.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
-				record, malformed := decoder.Decode(span)
+				record, malformed := decode(decoder, span)
 				if record == nil && malformed == nil {
 					continue
 				}

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // The parameters of a query. Without any, the reply has all that there is.
@@ -30,19 +28,6 @@ const (
 	NoBrowserHeader = "Sec-Otelllm"
 )
 
-// On the span of an open request, which ends at the time of the reading.
-const (
-	// State is one of [States].
-	State attribute.Key = "otelllm.open.state"
-	// WaitingFor is the cause for which the request is not being served.
-	WaitingFor attribute.Key = "otelllm.open.waiting_for"
-)
-
-// States has the name of each state.
-var States = [...]string{
-	spans.StateArrived: "arrived", spans.StateWaiting: "waiting", spans.StateRunning: "running", spans.StateDone: "done",
-}
-
 // On the resource of any line.
 const (
 	// From is a time in nanoseconds. What ended before it is left out, because the
@@ -52,7 +37,7 @@ const (
 	Overtaken attribute.Key = "otelllm.recorder.overtaken"
 )
 
-// On the resource of a running engine's scheduler span. They are as in [spans.Status],
+// On the resource of a running engine's scheduler span. They are as in an engine's status,
 // less the counts, which follow from the open requests.
 const (
 	// Now and Started are times in nanoseconds, and Stalled a number of them.

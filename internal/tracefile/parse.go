@@ -7,6 +7,8 @@ import (
 	"github.com/go-faster/jx"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A harvest is what came of some text.
@@ -29,8 +31,9 @@ type parser struct {
 	known bool
 	depth int
 
-	json jx.Decoder
-	span rawSpan
+	json    jx.Decoder
+	decoder spans.Decoder
+	span    rawSpan
 	// texts holds the keys and short values met so far, to allocate each once.
 	texts map[string]string
 }

@@ -66,12 +66,8 @@ func (l *lineWriter) step(s *spans.Step, place uint64) {
 // openRequest gives the span an id of its own, since it is not the one that will end.
 func (l *lineWriter) openRequest(r *spans.Request) {
 	r.Weight, r.Exported = 1, false
-	attrs := append(r.AppendAttributes(l.attrs), recorderwire.State.String(recorderwire.States[r.State]))
-	if r.WaitingFor != "" {
-		attrs = append(attrs, recorderwire.WaitingFor.String(string(r.WaitingFor)))
-	}
 	place := rand.Uint64()
-	l.beginSpan(semconv.SpanRequest, spanRef(&r.Export, r.Engine, place, place), r.Arrived, r.Arrived.Add(r.Budget.Total()), attrs)
+	l.beginSpan(semconv.SpanRequest, spanRef(&r.Export, r.Engine, place, place), r.Arrived, r.Arrived.Add(r.Budget.Total()), r.AppendAttributes(l.attrs))
 	l.endRequest(r)
 }
 

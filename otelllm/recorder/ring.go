@@ -28,7 +28,9 @@ type ring struct {
 	forgotten time.Time
 	// engine is that of the newest block's last record.
 	engine *spans.Engine
-	packer packer
+	codec  *codec
+	// packed is the record that is being added.
+	packed []byte
 }
 
 // A block can be read alone: it has an engine's record before those of that engine.
@@ -43,37 +45,39 @@ type block struct {
 
 func newRing(bytes int) ring {
 	blockBytes := min(bytes/minBlocks, maxBlockBytes)
-	// The packer's buffer counts too.
+	// The record that is being added counts too.
 	limit := bytes - 2*blockBytes
-	return ring{blockBytes: blockBytes, free: limit, limit: limit}
+	return ring{blockBytes: blockBytes, free: limit, limit: limit, codec: newCodec()}
 }
 
 func (r *ring) addRequest(rec *spans.Request) {
-	r.packer.begin(kindRequest).request(rec)
+	r.packed = r.codec.pack(r.packed[:0], kindRequest, rec)
 	r.add(rec.Engine, rec.Ended)
 }
 
 func (r *ring) addStep(rec *spans.Step) {
-	r.packer.begin(kindStep).step(rec)
+	r.packed = r.codec.pack(r.packed[:0], kindStep, rec)
 	r.add(rec.Engine, rec.End)
 }
 
 // add moves the record that has just been packed into the newest block. The engine's
 // record goes before it if the block is new, or its last record is another engine's.
 func (r *ring) add(engine *spans.Engine, ended time.Time) {
-	p, size := &r.packer, len(r.packer.data)
+	size := len(r.packed)
 	if engine != r.engine || !r.newest.fits(size) {
-		p.then(kindEngine).engine(engine)
+		bare := *engine
+		bare.CacheConfig = nil // Only a scheduler span has that.
+		r.packed = r.codec.pack(r.packed, kindEngine, &bare)
 	}
-	if r.newest.fits(len(p.data)) || r.grow(len(p.data)) {
+	if r.newest.fits(len(r.packed)) || r.grow(len(r.packed)) {
 		b := r.newest
-		record, itsEngine := p.data[:size], p.data[size:]
+		record, itsEngine := r.packed[:size], r.packed[size:]
 		b.data = append(append(b.data, itsEngine...), record...)
 		b.latest, r.engine = later(b.latest, ended), engine
 	}
-	// The bound leaves the packer no more than this.
-	if cap(p.data) > 2*r.blockBytes {
-		p.data = nil
+	// The bound leaves no room to hold on to so large a record.
+	if cap(r.packed) > 2*r.blockBytes {
+		r.packed, r.codec = nil, newCodec()
 	}
 }
 

@@ -2,63 +2,17 @@ package recorder
 
 import (
 	"math/rand/v2"
-	"reflect"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
+	"github.com/otelllm/otelllm-go/internal/testkit/records"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// scramble sets every field, so that one which is new and not packed fails a test.
-func scramble(rng *rand.Rand, v reflect.Value) {
-	if v.SetZero(); rng.IntN(8) == 0 && v.Kind() != reflect.Struct {
-		return
-	}
-	switch v.Kind() {
-	case reflect.Struct:
-		if v.Type() == reflect.TypeFor[time.Time]() {
-			if rng.IntN(4) > 0 {
-				v.Set(reflect.ValueOf(time.Unix(0, rng.Int64N(1<<61))))
-			}
-			return
-		}
-		for i := range v.NumField() {
-			scramble(rng, v.Field(i))
-		}
-	case reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), rng.IntN(3), 3))
-		fallthrough
-	case reflect.Array:
-		for i := range v.Len() {
-			scramble(rng, v.Index(i))
-		}
-	case reflect.String:
-		v.SetString(strings.Repeat("é", rng.IntN(100)))
-	case reflect.Int, reflect.Int64:
-		v.SetInt(int64(rng.Uint64()) >> rng.IntN(64))
-	case reflect.Uint8:
-		v.SetUint(rng.Uint64N(256))
-	case reflect.Float64:
-		v.SetFloat(rng.Float64())
-	case reflect.Bool:
-		v.SetBool(true)
-	default: // An engine is set by the caller, and its map is not kept.
-	}
-}
-
-func scrambled[T any](rng *rand.Rand) *T {
-	v := new(T)
-	scramble(rng, reflect.ValueOf(v).Elem())
-	return v
-}
-
 // readAll reads from a cursor to the ring's end.
-func readAll(r *ring, c *cursor, u *unpacker, since time.Time, each func(spans.Record)) {
+func readAll(r *ring, c *cursor, u *codec, since time.Time, each func(spans.Record)) {
 	for more := true; more; more = c.number < r.numbered {
 		for record := range u.records(r.read(c, since, nil)) {
 			each(record)
@@ -67,30 +21,24 @@ func readAll(r *ring, c *cursor, u *unpacker, since time.Time, each func(spans.R
 }
 
 func TestEveryFieldComesBack(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	engines := []*spans.Engine{scrambled[spans.Engine](rng), scrambled[spans.Engine](rng)}
-	notKept := cmp.Options{
-		cmpopts.EquateEmpty(), cmpopts.IgnoreFields(spans.Export{}, "Weight"), cmpopts.IgnoreFields(spans.KeyStep{}, "Span"),
-		cmpopts.IgnoreFields(spans.Request{}, "State", "WaitingFor"), cmpopts.IgnoreFields(spans.Step{}, "LinksOmitted"),
-	}
-	r, c, u := newRing(128<<10), new(cursor), new(unpacker)
-	for i := range 300 {
+	engines := []*spans.Engine{records.Request(0).Engine, records.Request(1).Engine}
+	r, c, u := newRing(128<<10), new(cursor), newCodec()
+	for i := range uint64(300) {
 		var want spans.Record
-		if engine := engines[rng.IntN(2)]; rng.IntN(2) == 0 {
-			request := scrambled[spans.Request](rng)
+		if engine := engines[i/3%2]; i%5 < 2 {
+			request := records.Request(i)
 			request.Engine, want = engine, request
 			r.addRequest(request)
 		} else {
-			step := scrambled[spans.Step](rng)
-			if step.Engine, want = engine, step; !step.Exported {
-				step.Span = spans.Ref{}
-			}
+			step := records.Step(i)
+			step.Engine, want = engine, step
 			r.addStep(step)
 		}
 		got := 0
 		readAll(&r, c, u, time.Time{}, func(record spans.Record) {
-			if got++; !cmp.Equal(want, record, notKept) {
-				t.Fatalf("record %d (-want +got):\n%s", i, cmp.Diff(want, record, notKept))
+			got++
+			if diff := records.Diff(want, record); diff != "" {
+				t.Fatalf("record %d (-want +got):\n%s", i, diff)
 			}
 		})
 		if got != 1 || c.overtaken {
@@ -121,7 +69,7 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 		add(1 + rng.IntN(100))
 		since := time.Unix(added-rng.Int64N(400), 0)
 		var c cursor
-		var u unpacker
+		u := newCodec()
 		// next is the number of the step that is due.
 		next, holes := max(since.Unix(), r.forgotten.Unix()+1, 1), false
 		check := func(record spans.Record) {
@@ -137,7 +85,7 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 			check(record)
 		}
 		add(rng.IntN(250))
-		if readAll(&r, &c, &u, since, check); next != added+1 || holes != c.overtaken {
+		if readAll(&r, &c, u, since, check); next != added+1 || holes != c.overtaken {
 			t.Fatalf("read up to step %d of %d; holes is %v, and overtaken %v", next-1, added, holes, c.overtaken)
 		}
 		if holes {
@@ -159,8 +107,8 @@ func liveHeap() int {
 
 func TestTheBoundHoldsOfTheHeap(t *testing.T) {
 	for _, bytes := range []int{0, 1_000_000, 300_000} {
-		rng, before := rand.New(rand.NewPCG(5, 6)), liveHeap()
 		rec := New(Options{Bytes: bytes})
+		rng, before := rand.New(rand.NewPCG(5, 6)), liveHeap()
 		if bytes == 0 {
 			bytes = 32 << 20
 		}
@@ -182,9 +130,7 @@ func TestTheBoundHoldsOfTheHeap(t *testing.T) {
 }
 
 func TestAFullRingAllocatesNothing(t *testing.T) {
-	rng, engine := rand.New(rand.NewPCG(7, 8)), new(spans.Engine)
-	request, step, sink := scrambled[spans.Request](rng), scrambled[spans.Step](rng), &tap{recorder: New(Options{Bytes: 1 << 20})}
-	request.Engine, step.Engine = engine, engine
+	request, step, sink := records.Request(0), records.Step(0), &tap{recorder: New(Options{Bytes: 1 << 20})}
 	// AllocsPerRun begins with a run that it does not count, which fills the ring.
 	allocations := testing.AllocsPerRun(1, func() {
 		for range 5000 {
@@ -203,7 +149,7 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 		for number := range int64(50) {
 			r.addStep(stepAt(new(spans.Engine), number))
 		}
-		if readAll(&r, new(cursor), new(unpacker), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
+		if readAll(&r, new(cursor), newCodec(), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
 	}

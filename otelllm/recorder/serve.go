@@ -30,7 +30,7 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if req.Method == http.MethodGet {
-		reading := reading{recorder: r, query: q, out: newLineWriter(w), sentOpen: map[identity]bool{}}
+		reading := reading{recorder: r, query: q, out: newLineWriter(w), codec: newCodec(), sentOpen: map[identity]bool{}}
 		reading.send()
 	}
 }
@@ -55,7 +55,7 @@ type reading struct {
 
 	cursor   cursor
 	batch    []byte
-	unpacker unpacker
+	codec    *codec
 	sentOpen map[identity]bool
 }
 
@@ -95,7 +95,7 @@ func (g *reading) sendRing() {
 		r.mu.Unlock()
 
 		g.out.overtaken = g.cursor.overtaken
-		for record, after := range g.unpacker.records(g.batch) {
+		for record, after := range g.codec.records(g.batch) {
 			place := uint64(g.cursor.number)<<32 | uint64(g.cursor.offset-after)
 			switch rec := record.(type) {
 			case *spans.Step:

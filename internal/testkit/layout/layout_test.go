@@ -61,15 +61,14 @@ func within(dir string, trees ...string) bool {
 // may import. The first tree that holds a folder decides.
 var mayImport = []struct{ tree, others string }{
 	{"semconv", ""},
-	{"spans", "semconv internal/resampled"},
-	{"bridge/connector", "semconv spans bridge internal/text internal/resampled"},
+	{"spans", "semconv"},
+	{"bridge/connector", "semconv spans bridge internal/text"},
 	{"bridge", "semconv spans internal/text"},
 	{"otelllm/setup", "semconv spans bridge otelllm internal/text internal/rotate"},
 	{"otelllm/recorder", "semconv spans otelllm internal/recorderwire"},
 	{"otelllm", "semconv spans internal/text internal/stepmodel"},
 	{"internal/stepmodel", ""},
 	{"internal/text", ""},
-	{"internal/resampled", ""},
 	{"internal/testkit", "semconv spans bridge otelllm internal"},
 	{"internal", "semconv spans otelllm"},
 	{"cmd", "semconv spans bridge otelllm internal"},

@@ -1,6 +1,4 @@
-// Package resampled gives the weight of a span that a later sampler, such as a
-// Collector's, may have thinned.
-package resampled
+package spans
 
 import (
 	"math"
@@ -8,10 +6,11 @@ import (
 	"strings"
 )
 
-// Weight takes the weight that a span was exported with, and its trace state now.
+// resampledWeight is the weight of a span that a later sampler, such as a Collector's, may
+// have thinned. It takes the weight that the span was exported with, and its trace state now.
 // A consistent sampler's threshold stands for all the sampling so far, ours
 // included, so the two weights are not multiplied.
-func Weight(weight float64, traceState string) float64 {
+func resampledWeight(weight float64, traceState string) float64 {
 	switch {
 	case weight == 0:
 		return 0 // The span was only kept, and the sampled ones stand for it.
