@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/semconv"
 )
@@ -16,8 +15,6 @@ import (
 // A Span is an exported span, as much of it as [Decode] needs.
 type Span struct {
 	Ref
-	// Parent is the id of its parent span.
-	Parent     trace.SpanID
 	Name       string
 	Start, End time.Time
 	Attributes []attribute.KeyValue
@@ -147,7 +144,7 @@ func (d *Decoder) readRequest(span *Span, more func(*Reader)) (r *Request, leftO
 	d.request.row.Reset()
 	d.steps, d.finishReasons = "", nil
 	flat := d.request.row.request
-	flat.Span, flat.Caller, flat.Exported, flat.Arrived, flat.Ended = span.Ref, span.Parent, true, span.Start, span.End
+	flat.Span, flat.Exported, flat.Arrived, flat.Ended = span.Ref, true, span.Start, span.End
 	leftOut = d.request.read(span.Attributes, more)
 	r = d.request.row.Record().(*Request)
 	r.Weight, r.Steps = resampledWeight(r.Weight, span.TraceState), parseRanges(d.steps)

@@ -18,7 +18,7 @@ import (
 )
 
 func requestSpan(r *spans.Request) *spans.Span {
-	span := &spans.Span{Ref: r.Span, Parent: r.Caller, Name: semconv.SpanRequest, Start: r.Arrived, End: r.Ended, Attributes: r.AppendAttributes(nil)}
+	span := &spans.Span{Ref: r.Span, Name: semconv.SpanRequest, Start: r.Arrived, End: r.Ended, Attributes: r.AppendAttributes(nil)}
 	for event := range r.Events(nil) {
 		event.Attributes = slices.Clone(event.Attributes)
 		span.Events = append(span.Events, event)

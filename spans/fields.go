@@ -76,7 +76,6 @@ func (r *flatRequest) fields(t *table) {
 	r.stepFields(t)
 	r.Tally.fields(t)
 	r.Export.fields(t)
-	t.add("caller_span_id", "", r.Caller[:])
 }
 
 func (r *flatRequest) timeFields(t *table) {

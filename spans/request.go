@@ -3,8 +3,6 @@ package spans
 import (
 	"slices"
 	"time"
-
-	"go.opentelemetry.io/otel/trace"
 )
 
 // An Outcome says how a request ended.
@@ -54,8 +52,6 @@ const (
 type Request struct {
 	Engine *Engine
 	Export
-	// Caller is the parent of the request's span, if it has one.
-	Caller trace.SpanID
 
 	ID string
 	// Aliases are the request's other ids, such as the one that its client knows.

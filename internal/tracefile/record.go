@@ -40,7 +40,6 @@ func (p *parser) addRecord(resource pcommon.Resource) {
 		p.fail(lostSpan, s.errorf("its start or end is missing, or is not a time"))
 		return
 	}
-	parseID(s.Parent[:], s.parentID)
 	record, leftOut, err := p.decoder.Salvage(&s.Span)
 	if record == nil {
 		p.fail(lostSpan, cmp.Or(err, s.errorf("attribute "+string(semconv.EngineRun)+" is not text")))

@@ -17,7 +17,7 @@ import (
 // A rawSpan is a span as the JSON gave it, in OTLP's form or in Jaeger's.
 type rawSpan struct {
 	spans.Span
-	traceID, spanID, parentID, start, end []byte
+	traceID, spanID, start, end []byte
 	// For Jaeger, start and duration are in microseconds, and process is an id.
 	fromJaeger bool
 	duration   []byte
@@ -38,10 +38,6 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 			s.traceID, err = scalar(d)
 		case "spanId", "span_id", "spanID":
 			s.spanID, err = scalar(d)
-		case "parentSpanId", "parent_span_id":
-			s.parentID, err = scalar(d)
-		case "references":
-			err = array(d, s.reference)
 		case "traceState", "trace_state":
 			s.TraceState, err = p.text(d)
 		case "name", "operationName":
@@ -75,26 +71,6 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 		if !p.addLoss(resource) {
 			p.addRecord(resource)
 		}
-	}
-	return err
-}
-
-// reference reads one of Jaeger's, which are a span's parent and its links.
-func (s *rawSpan) reference(d *jx.Decoder) error {
-	var kind, id []byte
-	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
-		switch string(key) {
-		case "refType":
-			kind, err = scalar(d)
-		case "spanID":
-			id, err = scalar(d)
-		default:
-			err = d.Skip()
-		}
-		return err
-	})
-	if string(kind) == "CHILD_OF" {
-		s.parentID = id
 	}
 	return err
 }
