@@ -19,7 +19,7 @@ const (
 	EngineMaxAdapters attribute.Key = "otelllm.engine.max_adapters"
 	// EngineDraftTokens is the longest speculative draft.
 	EngineDraftTokens attribute.Key = "otelllm.engine.draft_tokens"
-	// EngineMaxSequences is the most requests that run at once. It and the next three
+	// EngineMaxSequences is the most requests that run at once. It and the next six
 	// are on no step span.
 	EngineMaxSequences attribute.Key = "otelllm.engine.max_sequences"
 	// EngineMaxStepTokens is the most tokens that one step computes.
@@ -28,6 +28,12 @@ const (
 	EngineKVBlocks attribute.Key = "otelllm.engine.kv_blocks"
 	// EngineBlockSize is the number of tokens in a block.
 	EngineBlockSize attribute.Key = "otelllm.engine.block_size"
+	// EngineKVTokens is the cache's capacity, where that is not its blocks times their size.
+	EngineKVTokens attribute.Key = "otelllm.engine.kv_tokens"
+	// EnginePipelineStages is how many steps pass through the model at once.
+	EnginePipelineStages attribute.Key = "otelllm.engine.pipeline_stages"
+	// EngineLockstep is true of a data-parallel rank whose steps wait for the others'.
+	EngineLockstep attribute.Key = "otelllm.engine.lockstep"
 	// EngineCacheConfig lists the cache's settings as name=value. It is on
 	// scheduler spans only.
 	EngineCacheConfig attribute.Key = "otelllm.engine.cache_config"
@@ -210,10 +216,18 @@ const (
 	CauseBy attribute.Key = "otelllm.causes.by"
 	// CauseByTenants gives the tenants of those requests.
 	CauseByTenants attribute.Key = "otelllm.causes.by_tenants"
+	// CauseBySeconds gives the part of each cause's time that is owed to that request itself.
+	CauseBySeconds attribute.Key = "otelllm.causes.by_seconds"
+	// CauseReasons gives what the engine was doing in each, such as gc, or an empty text.
+	CauseReasons attribute.Key = "otelllm.causes.reasons"
+	// CauseWhere gives the functions of the engine's stack in each, innermost first.
+	CauseWhere attribute.Key = "otelllm.causes.where"
 	// CausesEstimated is true if the causes were inferred without steps.
 	CausesEstimated attribute.Key = "otelllm.causes.estimated"
 	// EngineTime is the request's share of the time of its steps.
 	EngineTime attribute.Key = "otelllm.engine_seconds"
+	// DelayCaused is what the request's shares of its steps cost all other requests.
+	DelayCaused attribute.Key = "otelllm.delay_caused_seconds"
 )
 
 // On step spans, and on the request events that describe a step.
@@ -248,6 +262,12 @@ const (
 	StepOverlap attribute.Key = "otelllm.step.overlap"
 	// StepStall is the excess of a step that took far longer than its contents explain.
 	StepStall attribute.Key = "otelllm.step.stall"
+	// StepSlowdown is the excess while the engine stays slower than it was for the same load.
+	StepSlowdown attribute.Key = "otelllm.step.slowdown"
+	// StepReason is what the engine was doing for most of a stall or a slowdown.
+	StepReason attribute.Key = "otelllm.step.reason"
+	// StepWhere is the functions of the engine's stack then, innermost first.
+	StepWhere attribute.Key = "otelllm.step.where"
 	// StepProfiled is true if a profiler slowed the step down.
 	StepProfiled attribute.Key = "otelllm.step.profiled"
 	// OperatorNames lists the operators or kernels of a profiled step.

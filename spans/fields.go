@@ -24,6 +24,9 @@ func (e *Engine) limitFields(t *table) {
 	t.add("max_step_tokens", semconv.EngineMaxStepTokens, &e.MaxStepTokens)
 	t.add("kv_blocks", semconv.EngineKVBlocks, &e.KVBlocks)
 	t.add("block_size", semconv.EngineBlockSize, &e.BlockSize)
+	t.add("kv_tokens", semconv.EngineKVTokens, &e.KVTokens)
+	t.add("pipeline_stages", semconv.EnginePipelineStages, &e.PipelineStages)
+	t.add("lockstep", semconv.EngineLockstep, &e.Lockstep)
 }
 
 func (row *Row) cacheConfigField(t *table) {
@@ -123,9 +126,13 @@ func (r *flatRequest) causeFields(t *table) {
 		t.add("to_first_token_ns", semconv.CauseSecondsToFirstToken, &d.ToFirstToken).always()
 		t.add("by_id", semconv.CauseBy, &d.By)
 		t.add("by_tenant", semconv.CauseByTenants, &d.ByTenant)
+		t.add("by_ns", semconv.CauseBySeconds, &d.ByTime)
+		t.add("reason", semconv.CauseReasons, (*string)(&d.Reason))
+		t.add("stack", semconv.CauseWhere, &d.Where)
 	})
 	t.add("causes_estimated", semconv.CausesEstimated, &r.CausesEstimated)
 	t.add("engine_time_ns", semconv.EngineTime, &r.EngineTime)
+	t.add("delay_caused_ns", semconv.DelayCaused, &r.DelayCaused)
 
 	gap := &r.WorstGap
 	t.add("worst_gap_ns", semconv.WorstGap, &gap.Duration).when(&r.hasGap)
@@ -171,6 +178,9 @@ func (s *Step) fields(t *table) {
 	t.add("error_type", semconv.ErrorType, &s.ErrorType)
 	t.add("overlap_ns", semconv.StepOverlap, &s.Overlap)
 	t.add("stall_ns", semconv.StepStall, &s.Stall)
+	t.add("slowdown_ns", semconv.StepSlowdown, &s.Slowdown)
+	t.add("reason", semconv.StepReason, (*string)(&s.Reason))
+	t.add("stack", semconv.StepWhere, &s.Where)
 	addList(t, "phases", &s.Phases, func(t *table, phase *Interval) {
 		t.add("name", semconv.PhaseNames, &phase.Name).always()
 		t.moment("after_ns", semconv.PhaseStarts, &phase.Start, &s.Start).always()

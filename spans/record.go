@@ -67,8 +67,8 @@ type Engine struct {
 	MaxModelLen, MaxAdapters, DraftTokens int
 	// MaxSequences bounds the requests that run at once, and MaxStepTokens a step's tokens.
 	MaxSequences, MaxStepTokens int
-	// The KV cache has KVBlocks blocks of BlockSize tokens. These four limits are
-	// absent from the engine of a decoded step.
+	// The KV cache has KVBlocks blocks of BlockSize tokens. From MaxSequences on, these
+	// fields are absent from the engine of a decoded step.
 	KVBlocks, BlockSize int
 	// KVTokens is the cache's capacity, where that is not its blocks times their size.
 	KVTokens int

@@ -37,7 +37,10 @@ func Step(seed uint64) *spans.Step {
 	s := filled[spans.Step](seed)
 	s.Exported = true
 	e := s.Engine
-	e.CacheConfig, e.MaxSequences, e.MaxStepTokens, e.KVBlocks, e.BlockSize = nil, 0, 0, 0, 0
+	s.Engine = &spans.Engine{
+		Model: e.Model, Name: e.Name, Provider: e.Provider, Run: e.Run,
+		MaxModelLen: e.MaxModelLen, MaxAdapters: e.MaxAdapters, DraftTokens: e.DraftTokens,
+	}
 	return s
 }
 
