@@ -1,6 +1,7 @@
 # Laid over gateway.yaml, for a gateway on the machine that runs compose.yaml:
 #
-#   out/collector/otelcol --config collector-config/gateway.yaml --config collector-config/gateway-compose.yaml
+#   out/collector/otelcol --config collector-config/gateway.yaml --config collector-config/gateway-compose.yaml \
+#     --feature-gates processor.tailsamplingprocessor.usetracestate
 #
 # It leaves port 4317 to the stock Collector there. Its metrics are on every
 # interface, since Prometheus cannot reach the host's loopback from its container.

@@ -1,7 +1,11 @@
 # A gateway for a fleet: derives metrics from every span, then keeps the traces
 # of failed and slow requests and a share of the rest.
 #
-#   out/collector/otelcol --config collector-config/gateway.yaml
+#   out/collector/otelcol --config collector-config/gateway.yaml \
+#     --feature-gates processor.tailsamplingprocessor.usetracestate
+#
+# The gate gives the share its weight. Without it, a summary of the kept traces
+# overstates failures.
 #
 # Every address is on loopback unless you say otherwise. Beside compose.yaml, which
 # has port 4317, add --config collector-config/gateway-compose.yaml.
@@ -36,9 +40,9 @@ processors:
     decision_cache:
       sampled_cache_size: 500000 # for the spans that follow a decision to keep
     policies:
-      - name: share # of requests and of scheduler windows alike, by trace id
-        type: probabilistic
-        probabilistic: {sampling_percentage: "${env:KEEP_PERCENT:-5}"}
+      - name: losses
+        type: string_attribute
+        string_attribute: {key: otelllm.loss.reason, values: [.+], enabled_regex_matching: true}
       - name: failed
         type: string_attribute
         string_attribute: {key: otelllm.outcome, values: [error, abandoned]}
@@ -51,6 +55,10 @@ processors:
           error_mode: ignore
           span:
             - span.attributes["gen_ai.latency.time_to_first_token"] > 10.0
+      # This comes last, since the first policy that matches sets the weight.
+      - name: share # of requests and of scheduler windows alike, by trace id
+        type: probabilistic
+        probabilistic: {sampling_percentage: "${env:KEEP_PERCENT:-5}"}
 
 connectors:
   otelllm:

@@ -1,7 +1,8 @@
 # Laid over gateway.yaml, makes that gateway read from Kafka:
 #
 #   out/collector/otelcol --config collector-config/gateway.yaml \
-#                         --config collector-config/kafka-gateway.yaml
+#                         --config collector-config/kafka-gateway.yaml \
+#                         --feature-gates processor.tailsamplingprocessor.usetracestate
 receivers:
   kafka:
     brokers: ["${env:KAFKA_ADDR:-127.0.0.1:9092}"]

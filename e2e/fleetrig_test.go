@@ -97,7 +97,7 @@ func (g *gateway) start(t testing.TB, backendAddr string, env ...string) {
 	_, healthPort, _ := net.SplitHostPort(g.healthAddr)
 	env = append(env, "OTLP_ADDR="+g.otlpAddr, "METRICS_ADDR="+g.metricsAddr, "HEALTH_PORT="+healthPort,
 		"QUEUE_DIR="+g.queueDir, "BACKEND_ADDR="+backendAddr)
-	args := []string{"--config", fleetFile("gateway.yaml")}
+	args := []string{"--config", fleetFile("gateway.yaml"), "--feature-gates", "processor.tailsamplingprocessor.usetracestate"}
 	for _, setting := range g.settings {
 		args = append(args, "--set", setting)
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -156,6 +158,16 @@ func TestGatewayKeepsBadRequestsWholeAndAShareOfTheRest(t *testing.T) {
 	})
 	if n := kept["ordinary"]; n < 50 || n > 160 { // over five standard deviations
 		t.Errorf("%d of 1000 ordinary requests were kept, want about 100", n)
+	}
+	fromKept := runOtelllm(t, "metrics", "--jaeger", jaeger.URL)
+	for series, want := range map[string]int{`model_name="b",outcome="stop"`: 10*kept["ordinary"] + 10, `model_name="a",outcome="error"`: 10} {
+		var got float64
+		if match := regexp.MustCompile(`(?m)^otelllm_requests_total\{.*` + series + `\} (.*)`).FindStringSubmatch(fromKept); match != nil {
+			got, _ = strconv.ParseFloat(match[1], 64)
+		}
+		if math.Abs(got/float64(want)-1) > 0.05 {
+			t.Errorf("by their weights, the kept traces stand for %v requests with %s, want %d", got, series, want)
+		}
 	}
 	prometheus.Value(t, `sum(vllm:time_to_first_token_seconds_count{job="gateways"}) == `+strconv.Itoa(len(ends)))
 	prometheus.Value(t, `sum(otelllm_requests_total{job="gateways", outcome="stop"}) == 1020`)

@@ -115,6 +115,19 @@ func TestEveryCommandTakesAnAddress(t *testing.T) {
 	}
 }
 
+func TestAnAddressTellsOfItsLosses(t *testing.T) {
+	t.Parallel()
+	rec := recorder.New(recorder.Options{})
+	g := rig.New(t, setup.WithEngineOptions(rec.EngineOption(), otelllm.WithMaxOpenRequests(1)), setup.WithLossHandler(rec.AddLoss))
+	g.Queue("a", 1, 0)
+	g.Queue("b", 1, 0)
+	g.Tel.Dropped("lost_event", 3)
+	g.Tel.Dropped("lost_event", 4)
+	server := httptest.NewServer(rec)
+	defer server.Close()
+	wantAll(t, outputOf(t, "explain", server.URL, "--json", "--summary"), "7 events were lost", "1 request was dropped at the limit on open requests")
+}
+
 func TestAWindowAndItsOpenRequestsDistortNoFigure(t *testing.T) {
 	t.Parallel()
 	small := runningEngine(t, 64<<10)

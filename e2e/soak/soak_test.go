@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,7 +61,7 @@ func soak(t *testing.T, dir string, traffic load, outputs []string, args ...stri
 		}
 	})
 	_ = s.stop(syscall.SIGKILL)
-	before := d.spans()
+	before, _ := d.spans()
 
 	s = start(t, args)
 	var memory []float64
@@ -96,11 +97,15 @@ func soak(t *testing.T, dir string, traffic load, outputs []string, args ...stri
 		t.Errorf("the server ended with %v", err)
 	}
 
-	written := d.spans() - before
+	written, told := d.spans()
+	written -= before
 	t.Logf("%d requests; %d spans produced, %d written, %d lost; memory %.0f MiB, at most %.0f; disk at most %d of %d bytes",
 		requests, produced, written, lost, memory, peak, d.most, fileTotal)
 	if written+lost != produced || lost == 0 || lost > produced/2 {
 		t.Error("the spans do not add up, or the full disk lost none or too many")
+	}
+	if told != lost {
+		t.Errorf("the files tell of %d lost spans, want %d", told, lost)
 	}
 	// The allowance is for garbage that is yet to be collected.
 	if middle, end := slices.Max(memory[3:6]), slices.Min(memory[7:]); end > middle*1.15+8 {
@@ -181,8 +186,10 @@ func (d *disk) every(output string) []string {
 	}))
 }
 
-// spans counts those in whole lines, without the product's reader.
-func (d *disk) spans() (n int) {
+var lossMark = regexp.MustCompile(`"otelllm.loss.reason","value":\{"stringValue":"(\w+)".*?"intValue":"(\d+)"`)
+
+// spans counts those in whole lines, and those that marks say were lost, without the product's reader.
+func (d *disk) spans() (n, lost int) {
 	cut := 0
 	for _, name := range d.every(traces) {
 		src, err := lines.Open(name, 64<<20)
@@ -195,6 +202,12 @@ func (d *disk) spans() (n int) {
 			}
 			if json.Valid(line) {
 				n += strings.Count(string(line), `"startTimeUnixNano"`)
+				for _, mark := range lossMark.FindAllStringSubmatch(string(line), -1) {
+					n--
+					if count, _ := strconv.Atoi(mark[2]); mark[1] == "export_failed" || mark[1] == "queue_full" {
+						lost += count
+					}
+				}
 			} else if cut++; cut > 1 {
 				d.Errorf("%s has a cut line, and the kill explains only one", name)
 			}
@@ -203,7 +216,7 @@ func (d *disk) spans() (n int) {
 			d.Errorf("%s: %v", name, err)
 		}
 	}
-	return n
+	return n, lost
 }
 
 // checkFiles gives the command each file alone, and each output as a whole.

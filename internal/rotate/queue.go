@@ -9,8 +9,12 @@ import (
 	"time"
 )
 
-// retryPause is how long a Queue leaves alone an output that has failed.
-const retryPause = time.Second
+const (
+	// retryPause is how long a Queue leaves alone an output that has failed.
+	retryPause = time.Second
+	// blockedAfter is how long a write may take before nobody waits for it any more.
+	blockedAfter = 2 * time.Second
+)
 
 var errTruncated = errors.New("another program truncated the file")
 
@@ -48,6 +52,8 @@ type Queue struct {
 	waiting []byte
 	// writing is the lines that the queue's goroutine has taken and not yet written.
 	writing int
+	// taken is when it last took any.
+	taken time.Time
 	// owed is the break that is yet to be written. Until it is, lines are dropped.
 	owed    Break
 	dropped int
@@ -77,6 +83,20 @@ func (q *Queue) Write(lines []byte) (int, error) {
 	}
 	q.Reopen()
 	return len(lines), nil
+}
+
+// WaitForRoom holds back a writer that can afford it, while the queue is over half full
+// and its file is busy but not blocked. The caller must not hold Pause.
+func (q *Queue) WaitForRoom() {
+	for q.crowded() {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (q *Queue) crowded() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting) > q.capacity/2 && time.Since(q.taken) < blockedAfter
 }
 
 // Reopen has the queue look at its file, and go on in a new one if it was moved.
@@ -179,7 +199,7 @@ func (q *Queue) take(batch *[]byte, resume bool) (owed Break) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	*batch, q.waiting = q.waiting, (*batch)[:0]
-	q.writing = count(*batch)
+	q.writing, q.taken = count(*batch), time.Now()
 	if resume {
 		owed, q.owed = q.owed, Break{}
 	}

@@ -165,3 +165,21 @@ func TestCloseGivesUpOnABlockedOutput(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAWriterWaitsForASlowOutputButNotForABlockedOne(t *testing.T) {
+	for write, lossless := range map[time.Duration]bool{blockedAfter / 2: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCounter(Stream(writerFunc(func(p []byte) (int, error) { time.Sleep(write); return len(p), nil })), 20, nil)
+			began := time.Now()
+			for range 50 {
+				synctest.Wait()
+				c.WaitForRoom()
+				c.count(1)
+			}
+			took := time.Since(began)
+			if err := c.Close(t.Context()); (err == nil) != lossless || took > time.Minute {
+				t.Errorf("with writes of %v, the writer took %v, and Close said %v", write, took, err)
+			}
+		})
+	}
+}

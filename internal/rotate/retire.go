@@ -1,13 +1,14 @@
 package rotate
 
 import (
-	"compress/gzip"
 	"errors"
 	"io"
 	"os"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // rotate moves the file away and opens a new one, which will hold at least n bytes.

@@ -37,6 +37,8 @@ type Recorder struct {
 	ring ring
 	// taps are those of the engines that have not been closed.
 	taps []*tap
+	// losses are in order of their starts.
+	losses []spans.Loss
 }
 
 // New returns an empty recorder.

@@ -80,6 +80,7 @@ func (g *reading) send() {
 		g.sendOpen(&engines[i])
 	}
 	g.sendRing()
+	g.sendLosses()
 	g.out.endLine()
 }
 

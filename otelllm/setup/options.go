@@ -24,6 +24,7 @@ type config struct {
 	wrapOTLP     func(sdktrace.SpanExporter) sdktrace.SpanExporter
 	pressure     pressure
 	registerer   prometheus.Registerer
+	lossHandlers []func(spans.Loss)
 	sinks        []spans.Sink
 	bridge       []bridge.Option
 	engine       []otelllm.Option
@@ -121,6 +122,16 @@ func WithRegisterer(registerer prometheus.Registerer) Option {
 // [Telemetry.Shutdown] flush those that have a method Flush(context.Context) error.
 func WithSinks(sinks ...spans.Sink) Option {
 	return func(c *config) { c.sinks = append(c.sinks, sinks...) }
+}
+
+// WithLossHandler tells a store of records, such as the recorder, of the requests and
+// events that never became one. The handler is under the rules of a [spans.Sink].
+func WithLossHandler(handle func(spans.Loss)) Option {
+	return func(c *config) {
+		if handle != nil {
+			c.lossHandlers = append(c.lossHandlers, handle)
+		}
+	}
 }
 
 // WithBridgeOptions chooses vocabularies, buckets and limits.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 	"weak"
 
 	"go.opentelemetry.io/otel/trace"
@@ -31,6 +32,7 @@ type Telemetry struct {
 	// bridge is nil if everything is turned off.
 	bridge        *bridge.Bridge
 	queues        []*queue
+	lossHandlers  []func(spans.Loss)
 	engineOptions []otelllm.Option
 	// flushers and closers are called in order, so the last push of metrics has the
 	// final counts of spans.
@@ -66,6 +68,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 	if t.bridge, err = bridge.New(c.bridge...); err != nil {
 		return err
 	}
+	t.lossHandlers = c.lossHandlers
 	resource := newResource(ctx, c.serviceName)
 	if err := t.startTraces(ctx, c, resource); err != nil {
 		return err
@@ -140,17 +143,21 @@ type watcher struct {
 
 func (w watcher) Fault(f spans.Fault) {
 	w.Bridge.Fault(f)
+	if f.Count <= 0 {
+		return
+	}
 	switch reason := spans.LossReason(f.Reason); reason {
 	case spans.LossLostEvent, spans.LossBadEvent, spans.LossOpenRequests, spans.LossProxyRequests, spans.LossProxyConnections:
 		w.t.mark(reason, f.Count)
+		for _, handle := range w.t.lossHandlers {
+			now := time.Now()
+			handle(spans.Loss{Reason: reason, Count: int64(f.Count), Start: now, End: now})
+		}
 	default:
 	}
 }
 
 func (t *Telemetry) mark(reason spans.LossReason, n int) {
-	if n <= 0 {
-		return
-	}
 	for _, q := range t.queues {
 		q.lose(reason, n)
 	}
@@ -178,16 +185,23 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 	for _, engine := range engines {
 		lost += engine.Value().Shutdown(ctx)
 	}
+	if lost > 0 {
+		t.countUnmade(lost)
+	}
+	return callAll(ctx, t.closers)
+}
+
+// countUnmade counts the spans that a shutdown had no time to make.
+func (t *Telemetry) countUnmade(lost int) {
 	for _, q := range t.queues {
 		q.produced.Add(int64(lost))
 		q.failed.Add(int64(lost))
 	}
 	t.mark(spans.LossShutdownDeadline, lost)
-	if lost > 0 && len(t.queues) == 0 {
+	if len(t.queues) == 0 {
 		// A program's own provider has no counts of ours to add these to.
 		t.Dropped(string(spans.LossShutdownDeadline), lost)
 	}
-	return callAll(ctx, t.closers)
 }
 
 func callAll(ctx context.Context, calls []func(context.Context) error) error {

@@ -5,6 +5,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -169,7 +170,20 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 			defer conn.Close()
 			// Unlike Close, this leaves what the engine has sent to be read.
 			defer context.AfterFunc(drained, func() { _ = conn.CloseRead() })()
-			s.take(conn)
+			s.take(pacedReader{conn, s.recorder})
 		})
 	}
+}
+
+// A pacedReader reads no faster than the recording is written, so that a burst leaves no hole in it.
+type pacedReader struct {
+	io.Reader
+	recorder *recorder
+}
+
+func (r pacedReader) Read(p []byte) (int, error) {
+	if r.recorder != nil {
+		r.recorder.queue.WaitForRoom()
+	}
+	return r.Reader.Read(p)
 }

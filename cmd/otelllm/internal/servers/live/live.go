@@ -85,7 +85,7 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	var records http.Handler = http.HandlerFunc(recorderIsOff)
 	if c.Recorder.Bytes > 0 {
 		rec := recorder.New(c.Recorder)
-		records, c.Options = rec, append(c.Options, setup.WithEngineOptions(rec.EngineOption()))
+		records, c.Options = rec, append(c.Options, setup.WithEngineOptions(rec.EngineOption()), setup.WithLossHandler(rec.AddLoss))
 	}
 	tel, err := setup.New(ctx, c.Options...)
 	if err != nil {

@@ -101,7 +101,8 @@ type contents struct {
 }
 
 func (c *contents) add(entry tracefile.Entry) {
-	if _, isEngine := entry.Record.(*spans.Engine); !isEngine {
+	switch entry.Record.(type) {
+	case *spans.Request, *spans.Step:
 		c.records++
 	}
 	_, overtaken := entry.Resource.Attributes().Get(string(recorderwire.Overtaken))
