@@ -50,6 +50,10 @@ const (
 	RequestID attribute.Key = "gen_ai.request.id"
 	// Aliases lists its other ids, such as the one that its client knows.
 	Aliases attribute.Key = "otelllm.aliases"
+	// ResponseID is the id in the reply, such as chatcmpl-123.
+	ResponseID attribute.Key = "gen_ai.response.id"
+	// ResponseModel is the model or adapter that answered.
+	ResponseModel attribute.Key = "gen_ai.response.model"
 	// Tenant is whose request it is.
 	Tenant attribute.Key = "otelllm.tenant"
 	// ParentID is, on one of n > 1 sequences, the id of their parent.

@@ -73,8 +73,7 @@ type WorstGap struct {
 	Step KeyStep
 
 	// Cause is the largest cause but own, if that took a third of the gap, and
-	// otherwise [CauseOwn]. CauseTime is how much of the gap it took. Cause is empty
-	// in records from before causes were computed.
+	// otherwise [CauseOwn]. CauseTime is how much of the gap it took.
 	Cause     Cause
 	CauseTime time.Duration
 	// By and ByTenant are as in a [Delay].
@@ -84,14 +83,8 @@ type WorstGap struct {
 // Culprit returns the request whose prefill caused the gap, if one did. Tokens is
 // what the step that ended the gap prefilled for the culprit, which is 0 if the
 // prefill lay in earlier steps, or the engine reports none.
-//
-// In a record without causes, the culprit is the other member with the most
-// prefill in that step, unless the request was itself preempted during the gap.
 func (g *WorstGap) Culprit() (Share, bool) {
 	heaviest := g.Step.Heaviest
-	if g.Cause == "" && !g.Preempted && heaviest.Tokens > 0 {
-		return heaviest, true
-	}
 	if g.Cause != CausePrefill || g.By == "" {
 		return Share{}, false
 	}

@@ -57,6 +57,8 @@ func (y *Tally) fields(t *table) {
 func (r *flatRequest) fields(t *table) {
 	t.add("id", semconv.RequestID, &r.ID)
 	addValues(t, "aliases", semconv.Aliases, &r.Aliases)
+	t.add("response_id", semconv.ResponseID, &r.ResponseID)
+	t.add("response_model", semconv.ResponseModel, &r.ResponseModel)
 	t.add("tenant", semconv.Tenant, &r.Tenant)
 	t.add("role", semconv.Role, (*string)(&r.Role))
 	t.add("parent_id", semconv.ParentID, &r.ParentID)

@@ -55,12 +55,14 @@ type Request struct {
 
 	ID string
 	// Aliases are the request's other ids, such as the one that its client knows.
-	Aliases   []string
-	Tenant    string
-	Role      Role
-	ParentID  string
-	Operation string
-	Adapter   string
+	Aliases []string
+	// ResponseID and ResponseModel are as in the reply, where that is known.
+	ResponseID, ResponseModel string
+	Tenant                    string
+	Role                      Role
+	ParentID                  string
+	Operation                 string
+	Adapter                   string
 	// N is the number of sequences that were asked for.
 	N         int
 	MaxTokens Optional[int]
@@ -120,8 +122,7 @@ type Request struct {
 	Verdict  Verdict
 
 	// Causes has an entry for each cause that took time, largest first. They add up
-	// to the span, or to the age of an open request. A parent has none, nor has a
-	// record from before causes were computed.
+	// to the span, or to the age of an open request. A parent has none.
 	Causes []Delay
 	// CausesEstimated is true for a request that was in no step, whose causes were
 	// inferred from its own times and its neighbours', and for one whose own time

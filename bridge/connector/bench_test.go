@@ -80,6 +80,8 @@ func BenchmarkAgainstSpanMetrics(b *testing.B) {
 		b.ReportMetric(rates[name], name+"-spans/s")
 	}
 	b.ReportMetric(0, "ns/op")
+	received := func(name string) float64 { return 1 / (1/rates[name] + 1/rates["unmarshal"]) }
+	b.ReportMetric(received("otelllm")/received("stock-labelled"), "ratio-received")
 	b.ReportMetric(rates["otelllm"]/rates["stock"], "ratio")
 	b.ReportMetric(rates["otelllm"]/rates["stock-labelled"], "ratio-labelled")
 }

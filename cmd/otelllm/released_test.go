@@ -11,7 +11,7 @@ import (
 )
 
 // These tests hold later releases to the files of earlier ones. The
-// files named v1 and v2 are what a user of the first and the second release may have
+// files named v1 and v2, and those in rotated/, are what a user of the first and the second release may have
 // stored, so nothing rewrites them.
 
 const released = "testdata/released/"
@@ -24,11 +24,12 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 		"events.metrics.txt":    {"replay", events},
 		"traces.metrics.txt":    {"metrics", traces},
 		"v2.events.metrics.txt": {"replay", released + "v2.events.jsonl"},
+		"rotated.metrics.txt":   {"replay", released + "rotated/events.jsonl"},
 		"v2.traces.metrics.txt": {"metrics", released + "v2.traces.jsonl"},
 	} {
-		// A replay works out the causes anew, and a later release may divide them better.
+		// Where causes are worked out anew, a later release may divide them better.
 		samples := slices.DeleteFunc(strings.Split(outputOf(t, args...), "\n"), func(line string) bool {
-			return line == "" || line[0] == '#' || strings.Contains(line, "_bucket{") || args[0] == "replay" && ofCauses.MatchString(line)
+			return line == "" || line[0] == '#' || strings.Contains(line, "_bucket{") || name != "v2.traces.metrics.txt" && ofCauses.MatchString(line)
 		})
 		golden.Promise(t, released+name, samples)
 	}
@@ -49,4 +50,10 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 	startsAlike("v2.explain.jsonl", "}", released+"v2.traces.jsonl", "explain", "--json")
 	startsAlike("requests.csv", "", traces, "export", "--format", "requests-csv")
 	startsAlike("steps.csv", "", traces, "export", "--format", "steps-csv")
+	startsAlike("v2.requests.csv", "", released+"v2.traces.jsonl", "export", "--format", "requests-csv")
+	for name, file := range map[string]string{"rotated": "rotated/traces.jsonl", "recorder": "v2.recorder.jsonl.gz"} {
+		startsAlike(name+".requests.csv", "", released+file, "export", "--format", "requests-csv")
+		startsAlike(name+".steps.csv", "", released+file, "export", "--format", "steps-csv")
+	}
+	startsAlike("recorder.explain.jsonl", "}", released+"v2.recorder.jsonl.gz", "explain", "--json")
 }

@@ -8,11 +8,11 @@ import (
 	"io"
 	"sync"
 
-	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/protobuf/proto"
+
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
 )
 
 // NewExporter returns an exporter that writes each batch of spans to w as one
@@ -26,30 +26,18 @@ func NewClient(w io.Writer) otlptrace.Client { return &client{w: w} }
 
 // client stands where otlptrace expects a connection.
 type client struct {
-	mu sync.Mutex
-	w  io.Writer
+	mu   sync.Mutex
+	w    io.Writer
+	line []byte
 }
 
 func (*client) Start(context.Context) error { return nil }
 func (*client) Stop(context.Context) error  { return nil }
 
-// UploadTraces goes by way of pdata because OTLP's JSON is not protobuf's: ids
-// are in hex, and enums are numbers.
 func (c *client) UploadTraces(_ context.Context, batch []*tracepb.ResourceSpans) error {
-	wire, err := proto.Marshal(&tracepb.TracesData{ResourceSpans: batch})
-	if err != nil {
-		return err
-	}
-	traces, err := new(ptrace.ProtoUnmarshaler).UnmarshalTraces(wire)
-	if err != nil {
-		return err
-	}
-	line, err := new(ptrace.JSONMarshaler).MarshalTraces(traces)
-	if err != nil {
-		return err
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, err = c.w.Write(append(line, '\n'))
+	c.line = otlpjson.AppendLine(c.line[:0], batch)
+	_, err := c.w.Write(c.line)
 	return err
 }

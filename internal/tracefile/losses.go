@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // addLoss reports whether the span that was just parsed marks a loss, and adds it if so.
-func (p *parser) addLoss(resource pcommon.Resource) bool {
+func (p *parser) addLoss(resource Resource) bool {
 	s := &p.span
 	mark := spans.DecodeLoss(&s.Span)
 	if mark == nil {
@@ -27,9 +26,6 @@ func (p *parser) addLoss(resource pcommon.Resource) bool {
 	// Without its ids, a mark that was sent twice only counts twice.
 	parseID(s.TraceID[:], s.traceID)
 	parseID(s.SpanID[:], s.spanID)
-	if resource == (pcommon.Resource{}) {
-		resource = pcommon.NewResource()
-	}
 	p.entries = append(p.entries, entry{Entry{Record: mark, Resource: resource}, s.Ref, s.process})
 	return true
 }

@@ -5,7 +5,6 @@ import (
 	"regexp"
 
 	"github.com/go-faster/jx"
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -68,7 +67,7 @@ func (p *parser) values(text []byte) error {
 	d := &p.json
 	d.ResetBytes(text)
 	for {
-		if err := p.envelope(d, pcommon.Resource{}); err != nil {
+		if err := p.envelope(d, nil); err != nil {
 			return err
 		}
 		if d.Next() == jx.Invalid {
@@ -78,8 +77,8 @@ func (p *parser) values(text []byte) error {
 }
 
 // envelope walks down to the spans, through OTLP's levels and whatever a trace
-// store has wrapped around them. The resource is zero until a level has one.
-func (p *parser) envelope(d *jx.Decoder, resource pcommon.Resource) error {
+// store has wrapped around them. The resource is nil until a level has one.
+func (p *parser) envelope(d *jx.Decoder, resource Resource) error {
 	if p.depth++; p.depth > maxDepth {
 		p.depth--
 		return d.Skip()
@@ -95,7 +94,7 @@ func (p *parser) envelope(d *jx.Decoder, resource pcommon.Resource) error {
 			return p.envelope(d, resource)
 		case "resourceSpans", "resource_spans", "batches":
 			p.known = p.known || d.Next() == jx.Array || d.Next() == jx.Null
-			return array(d, func(d *jx.Decoder) error { return p.envelope(d, pcommon.NewResource()) })
+			return array(d, func(d *jx.Decoder) error { return p.envelope(d, Resource{}) })
 		case "scopeSpans", "scope_spans", "instrumentationLibrarySpans":
 			return p.envelope(d, resource)
 		case "resource":
@@ -111,8 +110,8 @@ func (p *parser) envelope(d *jx.Decoder, resource pcommon.Resource) error {
 }
 
 // resource reads OTLP's resource, or Jaeger's process.
-func (p *parser) resource(d *jx.Decoder, into pcommon.Resource) error {
-	if into == (pcommon.Resource{}) {
+func (p *parser) resource(d *jx.Decoder, into Resource) error {
+	if into == nil {
 		return d.Skip()
 	}
 	var attrs []attribute.KeyValue
@@ -130,16 +129,16 @@ func (p *parser) resource(d *jx.Decoder, into pcommon.Resource) error {
 		return err
 	})
 	for _, kv := range attrs {
-		_ = into.Attributes().PutEmpty(string(kv.Key)).FromRaw(kv.Value.AsInterface()) // a list stays empty
+		into[kv.Key] = kv.Value
 	}
 	return err
 }
 
 // processes gives the spans of a trace from Jaeger the resources that they name.
 func (p *parser) processes(d *jx.Decoder, entries []entry) error {
-	byID := map[string]pcommon.Resource{}
+	byID := map[string]Resource{}
 	err := object(d, func(d *jx.Decoder, id []byte) error {
-		byID[string(id)] = pcommon.NewResource()
+		byID[string(id)] = Resource{}
 		return p.resource(d, byID[string(id)])
 	})
 	for i := range entries {
@@ -162,7 +161,7 @@ const maxFalseStarts = 100
 func (p *parser) salvage(text []byte, before harvest) {
 	straight := p.harvest
 	p.harvest = harvest{}
-	d, resource := &p.json, pcommon.Resource{}
+	d, resource := &p.json, Resource(nil)
 	for falseStarts := 0; falseStarts < maxFalseStarts; {
 		at := landmark.FindSubmatchIndex(text)
 		if at == nil {
@@ -182,10 +181,10 @@ func (p *parser) salvage(text []byte, before harvest) {
 		// These cannot fail, since the value is valid JSON.
 		switch d.ResetBytes(whole); name {
 		case "resource":
-			resource = pcommon.NewResource()
+			resource = Resource{}
 			_ = p.resource(d, resource)
 		case "resourceSpans":
-			_ = p.envelope(d, pcommon.Resource{})
+			_ = p.envelope(d, nil)
 		default:
 			_ = p.parseSpan(d, resource)
 			d.ResetBytes(whole) // which may be a whole trace of Jaeger's

@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
@@ -19,14 +19,28 @@ import (
 const MaxLine = 64 << 20
 
 // ErrForeign says that an input has only the spans of other programs.
-var ErrForeign = errors.New("holds spans, but no request or step from otelllm")
+var ErrForeign = errors.New("holds spans, but no request or step from otelllm; " +
+	"to get those, start the engine with `otelllm run`, or put `otelllm proxy` in front of it")
 
 // An Entry is a record, with the resource of the process that exported it and
 // the path under which its file was named.
 type Entry struct {
 	Record   spans.Record
-	Resource pcommon.Resource
+	Resource Resource
 	Path     string
+}
+
+// A Resource is the attributes of a process. Entries share one, so do not change it.
+type Resource map[attribute.Key]attribute.Value
+
+// Text returns the first of some attributes that the resource has, or nothing.
+func (r Resource) Text(keys ...attribute.Key) string {
+	for _, key := range keys {
+		if value, ok := r[key]; ok {
+			return value.String()
+		}
+	}
+	return ""
 }
 
 // An Observer hears how reading goes. Either function may be nil.

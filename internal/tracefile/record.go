@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
-
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -21,7 +19,7 @@ type entry struct {
 }
 
 // addRecord adds the record of the span that was just parsed, if it holds one.
-func (p *parser) addRecord(resource pcommon.Resource) {
+func (p *parser) addRecord(resource Resource) {
 	s := &p.span
 	if find(s.Attributes, semconv.EngineRun) < 0 {
 		return
@@ -51,10 +49,11 @@ func (p *parser) addRecord(resource pcommon.Resource) {
 	for _, err := range leftOut {
 		p.fail(lostField, err)
 	}
-	if resource == (pcommon.Resource{}) {
-		resource = pcommon.NewResource()
+	record = spans.Detach(record)
+	if request, ok := record.(*spans.Request); ok {
+		estimateCauses(request)
 	}
-	p.entries = append(p.entries, entry{Entry{Record: spans.Detach(record), Resource: resource}, s.Ref, s.process})
+	p.entries = append(p.entries, entry{Entry{Record: record, Resource: resource}, s.Ref, s.process})
 }
 
 func (s *rawSpan) errorf(problem string) error {

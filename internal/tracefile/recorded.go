@@ -3,7 +3,6 @@ package tracefile
 import (
 	"time"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
@@ -33,20 +32,13 @@ func (e *Entry) Status() (status Status, known bool) {
 	}
 	status.Started, status.Steps = e.time(recorderwire.Started), e.number(recorderwire.Steps)
 	status.Stalled = time.Duration(e.number(recorderwire.Stalled))
-	if usage, ok := e.Resource.Attributes().Get(string(recorderwire.KVUsage)); ok {
-		status.KVUsage = spans.Known(usage.Double())
+	if usage, ok := e.Resource[recorderwire.KVUsage]; ok {
+		status.KVUsage = spans.Known(usage.AsFloat64())
 	}
 	return status, true
 }
 
-func (e *Entry) number(key attribute.Key) int64 {
-	if e.Resource != (pcommon.Resource{}) {
-		if value, ok := e.Resource.Attributes().Get(string(key)); ok {
-			return value.Int()
-		}
-	}
-	return 0
-}
+func (e *Entry) number(key attribute.Key) int64 { return e.Resource[key].AsInt64() }
 
 func (e *Entry) time(key attribute.Key) time.Time {
 	if nanos := e.number(key); nanos > 0 {

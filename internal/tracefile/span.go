@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/go-faster/jx"
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/semconv"
@@ -26,7 +25,7 @@ type rawSpan struct {
 	eventAttributes []attribute.KeyValue
 }
 
-func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
+func (p *parser) parseSpan(d *jx.Decoder, resource Resource) error {
 	s := &p.span
 	*s = rawSpan{Span: spans.Span{Attributes: s.Attributes[:0], Events: s.Events[:0]}, eventAttributes: s.eventAttributes[:0]}
 	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
@@ -58,7 +57,7 @@ func (p *parser) parseSpan(d *jx.Decoder, resource pcommon.Resource) error {
 		case "processID":
 			s.process, err = p.text(d)
 		case "process":
-			resource = pcommon.NewResource()
+			resource = Resource{}
 			err = p.resource(d, resource)
 		default:
 			err = d.Skip()

@@ -40,6 +40,7 @@ func sample(t testing.TB) (file string, records []spans.Record) {
 		Arrived: at(0), Scheduled: at(1), Finished: at(9), Ended: at(9),
 		FirstStep: spans.KeyStep{Number: 7, Duration: time.Millisecond, BatchSize: 2},
 		Stages:    []spans.Interval{{Name: "tokenize", Start: at(0), Duration: time.Second}},
+		Causes:    []spans.Delay{{Cause: spans.CauseOwn, Time: 9 * time.Millisecond}},
 	}
 	step := &spans.Step{
 		Engine: engine, Export: export, Number: 7, Start: at(1), End: at(2),
@@ -74,8 +75,8 @@ func readText(t *testing.T, text string) (records []spans.Record, warnings strin
 		t.Fatal(err)
 	}
 	err = ReadAll(t.Context(), []string{path}, Observer{Warn: func(err error) { warnings += err.Error() }}, func(e Entry) {
-		if name, _ := e.Resource.Attributes().Get("service.name"); name.Str() != "engine" {
-			t.Errorf("service.name = %q, want engine", name.Str())
+		if name := e.Resource.Text("service.name"); name != "engine" {
+			t.Errorf("service.name = %q, want engine", name)
 		}
 		records = append(records, e.Record)
 	})
@@ -261,8 +262,8 @@ func TestJaeger(t *testing.T) {
 		}
 		records := map[spans.Ref]spans.Record{}
 		for _, e := range entries {
-			if service, _ := e.Resource.Attributes().Get("service.name"); service.Str() != "otelllm-replay" {
-				t.Errorf("%s: the service is %q", name, service.Str())
+			if service := e.Resource.Text("service.name"); service != "otelllm-replay" {
+				t.Errorf("%s: the service is %q", name, service)
 			}
 			switch r := e.Record.(type) {
 			case *spans.Request:

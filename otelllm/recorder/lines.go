@@ -3,17 +3,16 @@ package recorder
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
 	"hash/fnv"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/internal/text/jsonappend"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -121,7 +120,7 @@ func (l *lineWriter) beginLine(resource ...attribute.KeyValue) {
 func (l *lineWriter) endLine() {
 	if len(l.line) > 0 && l.err == nil {
 		_ = http.NewResponseController(l.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // Not every writer has deadlines.
-		_, l.err = l.w.Write(append(closeList(l.line), "}]}]}\n"...))
+		_, l.err = l.w.Write(jsonappend.Close(l.line, "]}]}]}\n"))
 	}
 	l.line = l.line[:0]
 }
@@ -133,15 +132,15 @@ func (l *lineWriter) beginSpan(name string, ref spans.Ref, start, end time.Time,
 	}
 	b := hex.AppendEncode(append(l.line, `{"traceId":"`...), ref.TraceID[:])
 	b = hex.AppendEncode(append(b, `","spanId":"`...), ref.SpanID[:])
-	b = appendString(append(b, `","name":`...), name)
-	b = appendInt(append(b, `,"startTimeUnixNano":`...), start.UnixNano())
-	b = appendInt(append(b, `,"endTimeUnixNano":`...), end.UnixNano())
+	b = jsonappend.String(append(b, `","name":`...), name)
+	b = jsonappend.Int(append(b, `,"startTimeUnixNano":`...), start.UnixNano())
+	b = jsonappend.Int(append(b, `,"endTimeUnixNano":`...), end.UnixNano())
 	l.line = append(appendAttributes(append(b, ','), attrs), `,"events":[`...)
 }
 
 func (l *lineWriter) event(e spans.Event) {
-	b := appendString(append(l.line, `{"name":`...), e.Name)
-	b = appendInt(append(b, `,"timeUnixNano":`...), e.Time.UnixNano())
+	b := jsonappend.String(append(l.line, `{"name":`...), e.Name)
+	b = jsonappend.Int(append(b, `,"timeUnixNano":`...), e.Time.UnixNano())
 	l.line = append(appendAttributes(append(b, ','), e.Attributes), "},"...)
 }
 
@@ -153,17 +152,10 @@ func (l *lineWriter) endRequest(r *spans.Request) {
 }
 
 func (l *lineWriter) endSpan() {
-	if l.line = append(closeList(l.line), "},"...); len(l.line) >= lineBytes {
+	l.line = jsonappend.Close(l.line, "]},")
+	if len(l.line) >= lineBytes {
 		l.endLine()
 	}
-}
-
-// closeList ends a list in which each item is followed by a comma.
-func closeList(b []byte) []byte {
-	if b[len(b)-1] == ',' {
-		b = b[:len(b)-1]
-	}
-	return append(b, ']')
 }
 
 func appendAttributes(b []byte, attrs []attribute.KeyValue) []byte {
@@ -173,7 +165,7 @@ func appendAttributes(b []byte, attrs []attribute.KeyValue) []byte {
 		b = append(append(append(b, `{"key":"`...), attrs[i].Key...), `","value":`...)
 		b = append(appendValue(b, attrs[i].Value), "},"...)
 	}
-	return closeList(b)
+	return jsonappend.Close(b, "]")
 }
 
 func appendValue(b []byte, v attribute.Value) []byte {
@@ -181,9 +173,9 @@ func appendValue(b []byte, v attribute.Value) []byte {
 	case attribute.BOOL:
 		b = strconv.AppendBool(append(b, `"boolValue":`...), v.AsBool())
 	case attribute.INT64:
-		b = appendInt(append(b, `"intValue":`...), v.AsInt64())
+		b = jsonappend.Int(append(b, `"intValue":`...), v.AsInt64())
 	case attribute.FLOAT64:
-		b = strconv.AppendFloat(append(b, `"doubleValue":`...), v.AsFloat64(), 'g', -1, 64)
+		b = jsonappend.Float(append(b, `"doubleValue":`...), v.AsFloat64())
 	case attribute.INT64SLICE:
 		b = appendList(b, v.AsInt64Slice(), attribute.Int64Value)
 	case attribute.FLOAT64SLICE:
@@ -191,7 +183,7 @@ func appendValue(b []byte, v attribute.Value) []byte {
 	case attribute.STRINGSLICE:
 		b = appendList(b, v.AsStringSlice(), attribute.StringValue)
 	default:
-		b = appendString(append(b, `"stringValue":`...), v.AsString())
+		b = jsonappend.String(append(b, `"stringValue":`...), v.AsString())
 	}
 	return append(b, '}')
 }
@@ -201,18 +193,5 @@ func appendList[T any](b []byte, items []T, value func(T) attribute.Value) []byt
 	for _, item := range items {
 		b = append(appendValue(b, value(item)), ',')
 	}
-	return append(closeList(b), '}')
-}
-
-// appendInt quotes the number, as OTLP does all that have 64 bits.
-func appendInt(b []byte, n int64) []byte {
-	return append(strconv.AppendInt(append(b, '"'), n, 10), '"')
-}
-
-func appendString(b []byte, s string) []byte {
-	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
-		quoted, _ := json.Marshal(s) // It cannot fail for a string.
-		return append(b, quoted...)
-	}
-	return append(append(append(b, '"'), s...), '"')
+	return jsonappend.Close(b, "]}")
 }

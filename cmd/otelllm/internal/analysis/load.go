@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
@@ -97,7 +96,7 @@ func (l *loader) add(entry tracefile.Entry) {
 			l.runOf(record, entry)
 		}
 	case *spans.Loss:
-		instance := attribute(entry.Resource, instanceID)
+		instance := entry.Resource.Text(instanceID)
 		l.losses[instance] = append(l.losses[instance], *record)
 	}
 }
@@ -106,9 +105,9 @@ func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
 	run := l.byEngine[keyOf(engine)]
 	if run == nil {
 		run = &Run{
-			Engine: new(*engine), Host: attribute(entry.Resource, "k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
+			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
 			From: later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until,
-			file: entry.Path, service: attribute(entry.Resource, "service.name"), instance: attribute(entry.Resource, instanceID),
+			file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
 		}
 		l.runs, l.byEngine[keyOf(engine)] = append(l.runs, run), run
 		l.fileOrder[entry.Path] = cmp.Or(l.fileOrder[entry.Path], len(l.runs))
@@ -161,16 +160,3 @@ func foldRejected(runs []*Run) []*Run {
 }
 
 const instanceID = "service.instance.id"
-
-// attribute returns the first of some attributes that a resource has.
-func attribute(resource pcommon.Resource, keys ...string) string {
-	if resource == (pcommon.Resource{}) {
-		return ""
-	}
-	for _, key := range keys {
-		if value, ok := resource.Attributes().Get(key); ok {
-			return value.AsString()
-		}
-	}
-	return ""
-}

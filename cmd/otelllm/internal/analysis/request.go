@@ -81,7 +81,7 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 	switch gap := &r.WorstGap; {
 	case m == Whole:
 		return r.Causes
-	case m == WorstGap && gap.Cause != "":
+	case m == WorstGap && gap.Token > 0:
 		return []spans.Delay{{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}}
 	case m == WorstGap:
 		return nil

@@ -105,7 +105,7 @@ func (c *contents) add(entry tracefile.Entry) {
 	case *spans.Request, *spans.Step:
 		c.records++
 	}
-	_, overtaken := entry.Resource.Attributes().Get(string(recorderwire.Overtaken))
+	_, overtaken := entry.Resource[recorderwire.Overtaken]
 	c.from, c.overtaken = entry.RecordedFrom(), c.overtaken || overtaken
 }
 
