@@ -151,8 +151,7 @@ func TestVLLMWithAPoolingModel(t *testing.T) {
 }
 
 func TestVLLMNamesItsWaits(t *testing.T) {
-	t.Setenv("VLLM_SERVER_DEV_MODE", "1")       // for /pause
-	adapter := harness.Path("python/rig/model") // the rig's worker loads no adapter
+	t.Setenv("VLLM_SERVER_DEV_MODE", "1") // for /pause
 	rig := runVLLM(t, nil, append(fakeConnector, "--enable-lora", "--max-loras=1", "--lora-modules", "first="+adapter, "second="+adapter)...)
 	responses := rig.call(t, "waits", 1)
 	ours, theirs := rig.settle(t)

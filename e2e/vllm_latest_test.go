@@ -3,11 +3,14 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"maps"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/otelllm/otelllm-go/e2e/harness"
 )
 
 // These tests need what vLLM 0.10.2 lacks.
@@ -71,4 +74,39 @@ func TestVLLMSaysWhichLimitHoldsItsQueue(t *testing.T) {
 			t.Log(seconds)
 		})
 	}
+}
+
+// The worker has a process of its own, so its evidence must be joined to the scheduler's steps.
+func TestVLLMNamesWhatStalledIt(t *testing.T) {
+	rig := runVLLM(t, nil, "--distributed-executor-backend=mp", "--enable-lora", "--lora-modules", "slow="+adapter)
+	responses := rig.call(t, "trouble", 2)
+	ours, _ := rig.settle(t)
+	expectNoLoss(t, ours)
+	_ = rig.server.Stop()
+	if got := rig.stall(t, responses["gc"]); got.Reason != "gc" {
+		t.Errorf("a collection gave %+v", got)
+	}
+	if got := rig.stall(t, responses["nap"]); !strings.HasPrefix(got.Where, "nap_in_the_worker ") {
+		t.Errorf("a sleep gave %+v", got)
+	}
+	if got := rig.stall(t, responses["adapter_load"]); got.Reason != "adapter_load" {
+		t.Errorf("an adapter's load gave %+v", got)
+	}
+}
+
+type explainedCause struct{ Cause, Reason, Where string }
+
+// stall returns what explain says of a response's stall.
+func (r *vllmRig) stall(t *testing.T, of response) explainedCause {
+	r.explain(t, of.ID)
+	var request struct{ Causes []explainedCause }
+	if err := json.Unmarshal([]byte(harness.Run(t, otelllmCommand(t, "explain", r.traces, "--json", "--request", of.ID))), &request); err != nil {
+		t.Fatal(err)
+	}
+	for _, cause := range request.Causes {
+		if cause.Cause == "stall" {
+			return cause
+		}
+	}
+	return explainedCause{}
 }

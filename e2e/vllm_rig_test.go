@@ -242,6 +242,9 @@ func compareTimes(t *testing.T, ours, theirs vllmSeries) {
 	}
 }
 
+// adapter is any folder: the rig's worker reads none.
+var adapter = harness.Path("python/rig/model")
+
 // fakeConnector has the flags of the rig's KV connector.
 var fakeConnector = []string{"--disable-hybrid-kv-cache-manager",
 	`--kv-transfer-config={"kv_connector":"FakeConnector","kv_connector_module_path":"fakegpu.connector","kv_role":"kv_both"}`}
