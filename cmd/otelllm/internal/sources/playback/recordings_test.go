@@ -15,9 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/playback"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -114,15 +111,7 @@ func TestRecordingsGiveVLLMsOwnNumbersAtAnySampling(t *testing.T) {
 		maps.Copy(want, counts)
 		maps.DeleteFunc(want, func(name string, _ float64) bool { return strings.HasPrefix(name, "vllm:lora_requests_info") })
 		for _, ratio := range []float64{1, 0.01, 0} {
-			var metrics bytes.Buffer
-			command := playback.Command{
-				Events: events, MetricsOut: "-", Stdout: &metrics, Stderr: io.Discard,
-				Options: []setup.Option{setup.WithSampleRatio(ratio), setup.WithSpanExporter(tracetest.NewNoopExporter())},
-			}
-			if err := command.Run(t.Context()); err != nil {
-				t.Fatal(err)
-			}
-			got := rig.Parse(t, &metrics)
+			got := replayMetrics(t, events, ratio)
 			got.Want(t, want)
 			if lora := strings.Join(slices.Collect(maps.Keys(got.Matching("vllm:lora_requests_info"))), " "); lora != loraSeries {
 				t.Errorf("at sampling %v the adapters are %q, want %q", ratio, lora, loraSeries)
