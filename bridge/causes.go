@@ -1,6 +1,10 @@
 package bridge
 
-import "github.com/otelllm/otelllm-go/spans"
+import (
+	"cmp"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
 
 // causeSeries is the quantities that say why requests took their time, and whose
 // doing that was.
@@ -36,9 +40,10 @@ func (s *causeSeries) add(r *spans.Request, w float64) {
 		if delay.Cause != spans.CauseOwn {
 			suffered += took
 		}
-		if delay.ByTenant != "" {
+		// Without steps a culprit's record does not know what it cost, and its victims' do.
+		if delay.ByTenant != "" && !r.DelayCaused.Known {
 			s.tenant(delay.ByTenant)
-			s.caused.with(delay.ByTenant).add(took)
+			s.caused.with(delay.ByTenant).add(float64(max(cmp.Or(delay.ByTime, delay.Time), 0)) * w)
 		}
 	}
 	if r.Tenant == "" {
@@ -52,6 +57,7 @@ func (s *causeSeries) add(r *spans.Request, w float64) {
 	s.outputTokens.with(r.Tenant).add(float64(r.OutputTokens.Value) * w)
 	s.engineTime.with(r.Tenant).add(float64(max(r.EngineTime, 0)) * w)
 	s.suffered.with(r.Tenant).add(suffered)
+	s.caused.with(r.Tenant).add(float64(max(r.DelayCaused.Value, 0)) * w)
 }
 
 // tenant makes all of a tenant's series at once. Otherwise, at the limit on label

@@ -19,9 +19,9 @@ func (e *engine) step(s *spans.Step, w float64) {
 	} else {
 		e.stepsFailed.add(w)
 	}
-	took := s.Duration()
-	e.timer(e.stepDuration, w)(took, true)
-	e.busy.add(float64(max(took-s.Overlap, 0)) * w)
+	// A step that ran backwards stays negative here, and so is counted as dropped.
+	e.timer(e.stepDuration, w)(min(s.Duration(), s.Busy()), true)
+	e.busy.add(float64(s.Busy()) * w)
 	for _, operator := range s.Operators {
 		e.operators.with(operator.Name).add(float64(max(operator.Time, 0)) * w)
 	}

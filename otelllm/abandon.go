@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -46,7 +45,7 @@ func (e *Engine) forgot(r *Request, now moment) bool {
 		// At the limit, requests that may have leaked must not keep new ones out.
 		return silence > e.idleLimit
 	}
-	waits := r.life.State().Public() == spans.StateWaiting || r.causes.Reason() != cause.NoReason
+	waits := r.life.State().Public() == spans.StateWaiting || r.causes.Reason() != ""
 	return silence > e.idleLimit && !waits
 }
 

@@ -38,6 +38,9 @@ func TestForgottenRequestIsAbandonedAndFreed(t *testing.T) {
 	g.Decode(0, 1, r)
 	handle := weak.Make(r)
 
+	for at := range 40 {
+		g.Decode(float64(at+1), float64(at+2), r)
+	}
 	serveOthers(g, 100, 3000)
 	g.Want(rig.Samples{abandoned: 0})
 	serveOthers(g, 3000, 4000)
@@ -45,7 +48,7 @@ func TestForgottenRequestIsAbandonedAndFreed(t *testing.T) {
 	g.Engine.Tick()
 	g.Want(rig.Samples{abandoned: 1, "vllm:num_requests_running": 0})
 	for _, span := range g.Spans("llm_request") {
-		if span.StartTime.Equal(rig.Time(0)) && (span.Status.Code != codes.Error || !span.EndTime.Equal(rig.Time(1))) {
+		if span.StartTime.Equal(rig.Time(0)) && (span.Status.Code != codes.Error || !span.EndTime.Equal(rig.Time(41))) {
 			t.Errorf("the span has status %v and ends at %v; want an error, at its last output", span.Status, span.EndTime)
 		}
 	}

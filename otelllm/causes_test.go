@@ -337,21 +337,19 @@ func TestEvictionAndRecomputeAreKV(t *testing.T) {
 
 func TestLongContextPaysMoreOfTheStep(t *testing.T) {
 	g, now := rig.New(t), 0.0
-	long, short := g.Queue("long", 9000, 0), g.Queue("short", 100, 0)
+	long, short, other := g.Queue("long", 9000, 0), g.Queue("short", 100, 0), g.Queue("other", 100, 0)
 	for i := range 400 {
 		// A step takes 5 ms, and 2 µs for each token of context.
-		members, took := []*otelllm.Request{long, short}, 0.005+2e-6*float64(9100+2*i)
-		if i == 0 {
-			took = 0.005 // The first step counts as their prefill, and has no context.
-		} else if i%100 < 10 {
-			members, took = members[1:], 0.005+2e-6*float64(100+i)
+		members, took := []*otelllm.Request{long, short}, 0.005+2e-6*9100
+		if i%100 < 10 {
+			members, took = []*otelllm.Request{other, short}, 0.005+2e-6*200
 		}
 		g.Decode(now, now+took, members...)
 		now += took
 	}
-	paid, other := finish(long).EngineTime.Seconds(), finish(short).EngineTime.Seconds()
-	if math.Abs(paid+other-now) > 1e-5 || paid < 2*other {
-		t.Errorf("of %v s, the long context paid %v and the short %v", now, paid, other)
+	paid, rest := finish(long).EngineTime.Seconds(), (finish(short).EngineTime + finish(other).EngineTime).Seconds()
+	if math.Abs(paid+rest-now) > 1e-5 || paid < 2*rest {
+		t.Errorf("of %v s, the long context paid %v and the short ones %v", now, paid, rest)
 	}
 }
 

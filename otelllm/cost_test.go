@@ -42,7 +42,10 @@ func TestNoAllocationForATokenOrAnUnsampledStep(t *testing.T) {
 			r.End()
 		},
 	} {
-		run()
+		// The first steps are kept for hindsight.
+		for range 64 {
+			run()
+		}
 		if allocs := testing.AllocsPerRun(100, run); allocs != 0 {
 			t.Errorf("%s makes %v allocations, want 0", name, allocs)
 		}
@@ -81,14 +84,15 @@ func TestMemoryLevelsOffWithNobodyReading(t *testing.T) {
 
 func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	g := rig.New(t, setup.WithSampleRatio(0))
-	allocs := testing.AllocsPerRun(100, func() {
+	// Most runs come after the first steps, which are kept for hindsight.
+	allocs := testing.AllocsPerRun(2000, func() {
 		_, r := g.Engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "r", PromptTokens: 10})
 		r.Queued()
 		g.Decode(0, 0, r)
 		r.Finish(otelllm.Stop)
 		r.End()
 	})
-	if allocs > 4 {
-		t.Errorf("a request makes %v allocations, want at most 4", allocs)
+	if allocs > 3 {
+		t.Errorf("a request makes %v allocations, want at most 3", allocs)
 	}
 }

@@ -2,6 +2,7 @@ package otelllm
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
@@ -183,6 +184,9 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 		r.tallyAlone(t)
 		e.roster.progress(at)
 	}
+	if !outcome.Success() && r.life.State() == lifecycle.Running {
+		e.steps.noteDeparture(r, math.MaxInt64)
+	}
 	// After its last output, a finished request is the frontend's.
 	delivered := outcome.Success() && r.times.Passed(timeline.LastToken)
 	if !delivered {
@@ -217,7 +221,7 @@ func (r *Request) bookRest(b *budget.Book, until moment, rejected bool) {
 // That step's rows are its own until it ends, so they cannot be asked.
 func (r *Request) enterOpenStep(b *budget.Book, now moment) {
 	if oldest := r.engine.steps.oldest(); oldest != nil && r.steps.Admitting() > 0 {
-		b.Enter(b.Work(), min(max(oldest.start, r.life.Changed()), now))
+		b.Enter(r.steps.Work(), min(max(oldest.start, r.life.Changed()), now))
 	}
 }
 

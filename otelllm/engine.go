@@ -42,6 +42,11 @@ type EngineInfo struct {
 	// KVTokens is how many tokens of context the cache holds, where that is not its
 	// blocks times their size, as for a hybrid model.
 	KVTokens int
+
+	// PipelineStages is how many steps can pass through the model at once.
+	PipelineStages int
+	// Lockstep is true of a data-parallel rank whose steps wait for the other ranks'.
+	Lockstep bool
 }
 
 func (info *EngineInfo) record() *spans.Engine {
@@ -57,6 +62,10 @@ func (info *EngineInfo) record() *spans.Engine {
 		MaxStepTokens: max(info.MaxStepTokens, 0),
 		KVBlocks:      max(info.KVBlocks, 0),
 		BlockSize:     max(info.BlockSize, 0),
+		KVTokens:      max(info.KVTokens, 0),
+
+		PipelineStages: min(max(info.PipelineStages, 0), maxOpenSteps),
+		Lockstep:       info.Lockstep,
 	}
 	if rec.KVBlocks > 0 {
 		rec.BlockSize = max(rec.BlockSize, 1)
@@ -87,7 +96,7 @@ type Engine struct {
 	roster  roster
 	steps   openSteps
 	streak  streak
-	clocks  *cause.Clocks
+	ledger  *cause.Ledger
 	holders holders
 	// server is where the requests that are in no step see each other.
 	server  cause.Server
@@ -104,7 +113,7 @@ type Engine struct {
 // also closes it.
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
 	e := &Engine{config: newConfig(opts), info: info.record()}
-	e.tracer, e.clocks, e.epoch = export.NewTracer(e.provider), cause.NewClocks(e.info, info.KVTokens), e.clock()
+	e.tracer, e.ledger, e.epoch = export.NewTracer(e.provider), cause.NewLedger(e.info), e.clock()
 	for _, newSink := range e.sinksFor {
 		WithSinks(newSink(e))(&e.config)
 	}

@@ -102,7 +102,7 @@ func (r *Request) updateTokens(facts *Facts, t *spans.Tally) {
 	}
 	r.countPrompt(t)
 	t.OutputTokens += missed
-	r.budget.SetWork(spans.PartDecode)
+	r.steps.StartDecoding()
 	if r.times.Passed(timeline.FirstToken) {
 		log.AddMissed(missed)
 	} else {
@@ -150,7 +150,7 @@ func (r *Request) retime(given [timeline.LastToken + 1]time.Time) {
 	}
 	r.ranAlone, r.estimate.QueueUnseen = true, !queueKnown && t.Passed(timeline.Scheduled)
 	if !hadFirstToken && t.Passed(timeline.FirstToken) {
-		r.budget.SetWork(spans.PartDecode)
+		r.steps.StartDecoding()
 		r.tell(spans.FirstOutput, nil)
 	}
 }

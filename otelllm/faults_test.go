@@ -152,7 +152,7 @@ func TestBusyTimeCountsOverlapOnce(t *testing.T) {
 		last.End(g.At(float64(i+1) / 100))
 		last = next
 	}
-	g.Want(rig.Samples{"otelllm_busy_seconds_total": 1.01, "otelllm_step_duration_seconds_sum": 2})
+	g.Want(rig.Samples{"otelllm_busy_seconds_total": 1.01, "otelllm_step_duration_seconds_sum": 1.01})
 	g.CheckInvariant()
 }
 

@@ -15,11 +15,13 @@ import (
 type Option func(*config)
 
 type config struct {
-	provider  trace.TracerProvider
-	sinks     []spans.Sink
-	watchers  []spans.Watcher
-	sinksFor  []func(*Engine) spans.Sink
-	clock     func() time.Time
+	provider trace.TracerProvider
+	sinks    []spans.Sink
+	watchers []spans.Watcher
+	sinksFor []func(*Engine) spans.Sink
+	clock    func() time.Time
+	// ownClock is true if the clock was replaced, so that this process's pauses say nothing.
+	ownClock  bool
 	slo       SLO
 	idleLimit time.Duration
 	maxOpen   int
@@ -83,7 +85,7 @@ func WithSinkFor(newSink func(*Engine) spans.Sink) Option {
 func WithClock(now func() time.Time) Option {
 	return func(c *config) {
 		if now != nil {
-			c.clock = now
+			c.clock, c.ownClock = now, true
 		}
 	}
 }

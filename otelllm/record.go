@@ -3,6 +3,7 @@ package otelllm
 import (
 	"cmp"
 	"iter"
+	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
@@ -69,7 +70,7 @@ func (r *Request) fillProgress(rec *spans.Request) {
 	rec.Budget, rec.Stages = *r.budget.Spent(), r.stages.Ended()
 	rec.Steps, rec.Causes = rec.Steps[:0], rec.Causes[:0]
 	rec.Verdict, rec.LongestSequence = spans.Verdict{}, spans.Optional[int]{}
-	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime = "", false, 0
+	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime, rec.DelayCaused = "", false, 0, spans.Optional[time.Duration]{}
 }
 
 // fillFrugally writes what a frugal watcher reads at a change, and no more.
@@ -94,26 +95,24 @@ func (r *Request) fill(rec *spans.Request) {
 		return
 	}
 	rec.Steps, rec.Verdict = r.steps.AppendSteps(rec.Steps), r.engine.slo.Judge(rec)
-	rec.CausesEstimated = r.causes.Estimated()
-	r.causes.Fill(rec, r.times.Arrived(), r.life.Changed())
+	r.causes.Fill(rec, r.life.Changed())
 }
 
 // fillOpen writes the record of a request that is not done, as of now.
 func (r *Request) fillOpen(rec *spans.Request, now moment) {
-	e := r.engine
 	r.leaveStreak()
 	r.fillProgress(rec)
 	rec.Steps, now = r.steps.AppendSteps(rec.Steps), max(now, r.latest())
 
-	account, waitingFor := r.causes.SoFar(e.clocks, r.present(now))
+	account, waitingFor := r.causes.SoFar(r.present(now))
 	book := r.budget
 	r.bookRest(&book, now, false)
 	if rec.Budget = *book.Spent(); r.needsEstimate() {
-		r.estimate.Apply(&account, r.evidence(&book, false))
+		r.estimate.Apply(&account, r.observed(&book, false))
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
 	}
-	rec.WaitingFor, rec.CausesEstimated = waitingFor, account.Estimated()
-	account.Fill(rec, r.times.Arrived(), now)
+	rec.WaitingFor = waitingFor
+	account.Fill(rec, now)
 }
 
 // Stats returns a copy of the request's record as it stands, during the request
@@ -183,11 +182,11 @@ func (r *Request) fillUnended(rec *spans.Request, now moment) {
 	book, now := r.budget, max(now, r.latest())
 	book.Spend(spans.PartFrontend, now)
 	rec.Budget, rec.WaitingFor = *book.Spent(), spans.CauseFrontend
-	r.causes.Fill(rec, r.times.Arrived(), now)
+	r.causes.Fill(rec, now)
 }
 
 func (r *Request) present(now moment) cause.Present {
-	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
+	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince, Context: r.context()}
 	if r.steps.Admitting() > 0 && r.life.State() == lifecycle.Running {
 		p.Admitted = spans.Known(r.life.Changed())
 	}
@@ -196,23 +195,22 @@ func (r *Request) present(now moment) cause.Present {
 
 // needsEstimate reports whether steps say nothing of the request's time.
 func (r *Request) needsEstimate() bool {
-	return r.steps.Admitting() == 0 && (r.ranAlone || r.provisional || !r.engine.clocks.Stepped())
+	return r.steps.Admitting() == 0 && (r.ranAlone || r.provisional || !r.engine.ledger.Stepped())
 }
 
 // closeCauses books the request's causes up to its outcome, as its budget has been.
 func (r *Request) closeCauses(at moment, delivered bool) {
-	e := r.engine
-	if r.causes.Close(e.clocks, r.present(at), delivered); !r.needsEstimate() {
+	if r.causes.Close(r.present(at), delivered); !r.needsEstimate() {
 		return
 	}
-	gap, delay := r.estimate.Apply(&r.causes, r.evidence(&r.budget, true))
+	gap, delay := r.estimate.Apply(&r.causes, r.observed(&r.budget, true))
 	if gap == r.outputs.Worst() && gap > 0 {
 		r.outputs.Reblame(&delay)
 	}
 }
 
-func (r *Request) evidence(b *budget.Book, final bool) *cause.Evidence {
-	ev := &cause.Evidence{
+func (r *Request) observed(b *budget.Book, final bool) *cause.Observed {
+	ev := &cause.Observed{
 		Arrived: r.times.Arrived(), Budget: b.Spent(), ToFirstToken: b.Spent().Total(),
 		Split: r.times.Passed(timeline.Scheduled), Outside: r.provisional, Final: final,
 		Tokens: r.outputs.Tokens(), Hidden: r.outputs.Hidden(), Outputs: r.outputs.Outputs(), Gaps: r.outputs.GapsAlone(),

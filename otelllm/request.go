@@ -44,6 +44,9 @@ type RequestInfo struct {
 	// context, it takes this request over. Until the handler reports on it, the
 	// request counts as running.
 	Provisional bool
+	// StandIn is for a request that is shown in the queue of an engine that has not taken
+	// it, and will end by [Request.Withdraw]. It is not counted as started.
+	StandIn bool
 	// Tenant says whose request it is. It becomes a label, so it must not be a
 	// secret. A sequence has its parent's by default.
 	Tenant string
@@ -55,17 +58,17 @@ type RequestInfo struct {
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
-	// A step reads these two without the lock, for each member. They are apart from
-	// the rest so that a whole batch's fit in the processor's fastest cache.
-	seat uint32
-	// While running is true, scheduling the request admits nobody.
-	running atomic.Bool
+	// These are all that a step reads of most members. They are apart from the rest so
+	// that a whole batch's fit in the processor's fastest cache.
+	engine *Engine
+	seat   uint32
+	// running is read without the lock. While it is true, scheduling the request admits nobody.
+	running  atomic.Bool
+	inStreak bool
 	*parts
 }
 
 type parts struct {
-	engine *Engine
-
 	// Each of these parts owns its state, and writes its own fields of the record.
 	about    about
 	life     lifecycle.Life
@@ -81,7 +84,7 @@ type parts struct {
 	// provisional is true while only middleware has reported on the request, and
 	// ranAlone once it is known to have run outside any step.
 	provisional, ranAlone bool
-	// countsAsWork and links are the roster's.
+	// countsAsWork is the roster's.
 	countsAsWork bool
 	links        listLinks
 	postponed    *postponedEnd
@@ -149,8 +152,8 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 	r.ctx = requestContext{Context: r.span.Start(ctx, e.tracer, on, parentSpan), request: r}
 	r.life.Open(arrived)
 	r.times.Open(on, arrived)
-	r.budget.Open(arrived)
-	r.causes.Open(&r.about.Suspect, arrived)
+	r.budget.Restart(arrived)
+	r.causes.Open(e.ledger, &r.about.Suspect, arrived)
 	if len(opts) > 0 {
 		// A time from the past must not make the request look idle.
 		r.life.Hear(e.moment(e.clock()))
@@ -182,7 +185,9 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 		if info.Parent != nil {
 			e.misuse(misuseOtherEngine)
 		}
-		r.tell(spans.Started, nil)
+		if !info.StandIn {
+			r.tell(spans.Started, nil)
+		}
 	}
 	if r.provisional = info.Provisional; r.provisional {
 		r.enterServer()
@@ -205,7 +210,7 @@ func (r *Request) describe(info *RequestInfo) {
 		r.outputs.SetPrompt(spans.Known(info.PromptTokens))
 	}
 	if r.outputs.SetPrior(e.count(info.PriorTokens)); r.outputs.Prior() > 0 {
-		r.budget.SetWork(spans.PartDecode)
+		r.steps.StartDecoding()
 	}
 }
 
@@ -216,7 +221,7 @@ func (r *Request) takeOver(info *RequestInfo) bool {
 	}
 	r.provisional = false
 	// What middleware guessed of the request's wait gives way to what the handler says.
-	r.causes.Restart(r.engine.clocks, r.times.Arrived())
+	r.causes.Restart()
 	// The state changes first, since watchers count it under the old adapter.
 	r.apply(lifecycle.TakeOver, r.times.Arrived())
 	middlewareID := r.about.ID
@@ -243,8 +248,8 @@ func (r *Request) lock() bool {
 
 // latest is the last moment that the request is known to have reached.
 func (r *Request) latest() moment {
-	if k := &r.engine.streak; k.has(r) {
-		return max(k.end(), r.life.Changed())
+	if r.inStreak {
+		return max(r.engine.streak.end(), r.life.Changed())
 	}
 	return max(r.budget.Reached(), r.life.Changed())
 }

@@ -17,6 +17,8 @@ type roster struct {
 	inState [lifecycle.Ended + 1]int
 	// queue holds the requests that wait for their first step, oldest first.
 	queue requestList
+	// stragglers holds the running requests that are not in the streak.
+	stragglers requestList
 	// adapters counts the running requests of each adapter.
 	adapters map[string]int
 	// work counts the requests that wait or run, but for those that wait for
@@ -60,25 +62,37 @@ func (o *roster) all(yield func(*Request) bool) {
 func (o *roster) change(r *Request, from, to lifecycle.State) {
 	o.inState[from]--
 	o.inState[to]++
-	if from == lifecycle.Running && to == lifecycle.Decided {
-		o.freed.add(r.life.Changed())
-	}
-	if from == lifecycle.Queued {
+	switch from {
+	case lifecycle.Queued:
 		o.queue.remove(r)
-	} else if to == lifecycle.Queued {
-		o.queue.add(r)
+	case lifecycle.Running:
+		o.stragglers.remove(r)
+		o.countAdapter(r.about.adapter, -1)
+		if to == lifecycle.Decided {
+			o.freed.add(r.life.Changed())
+		}
+	default:
 	}
-	if adapter := r.about.adapter; adapter == "" {
+	switch to {
+	case lifecycle.Queued:
+		o.queue.add(r)
+	case lifecycle.Running:
+		o.stragglers.add(r)
+		o.countAdapter(r.about.adapter, 1)
+	default:
+	}
+}
+
+func (o *roster) countAdapter(name string, change int) {
+	if name == "" {
 		return
-	} else if to == lifecycle.Running {
-		if o.adapters == nil {
-			o.adapters = map[string]int{}
-		}
-		o.adapters[adapter]++
-	} else if from == lifecycle.Running {
-		if o.adapters[adapter]--; o.adapters[adapter] == 0 {
-			delete(o.adapters, adapter)
-		}
+	}
+	if o.adapters == nil {
+		o.adapters = map[string]int{}
+	}
+	o.adapters[name] += change
+	if o.adapters[name] == 0 {
+		delete(o.adapters, name)
 	}
 }
 
@@ -86,13 +100,14 @@ func (o *roster) change(r *Request, from, to lifecycle.State) {
 // reason for waiting.
 func (o *roster) recount(r *Request, at moment) {
 	state := r.life.State().Public()
-	isWork := (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.Reason().External()
+	isWork := (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.WaitsOutside()
 	switch {
 	case isWork == r.countsAsWork:
 	case !isWork:
 		o.work--
 	default:
-		if o.work++; o.work == 1 {
+		o.work++
+		if o.work == 1 {
 			o.workSince = at
 		}
 	}
@@ -145,9 +160,10 @@ func (f *freedSlots) after(at moment) (slots int) {
 }
 
 // A requestList is linked through its requests, so that it allocates nothing. A
-// request is in one list at most: the queue, or once it has ended, an outbox.
+// request is in one list at most: the queue, the streak, the stragglers or the outbox.
 type requestList struct {
 	first, last *Request
+	size        int
 }
 
 type listLinks struct {
@@ -155,7 +171,9 @@ type listLinks struct {
 }
 
 func (l *requestList) add(r *Request) {
-	if r.links.previous = l.last; l.last == nil {
+	l.size++
+	r.links.previous = l.last
+	if l.last == nil {
 		l.first = r
 	} else {
 		l.last.links.next = r
@@ -176,4 +194,5 @@ func (l *requestList) remove(r *Request) {
 		next.links.previous = previous
 	}
 	r.links = listLinks{}
+	l.size--
 }

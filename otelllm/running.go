@@ -27,13 +27,13 @@ func (r *Request) Queued(opts ...CallOption) {
 	r.provisional = false
 	t.Set(timeline.Queued, at)
 	r.budget.Enter(spans.PartQueue, at)
-	r.causes.Queue(e.clocks, at, r.about.adapter != "")
+	r.causes.Queue(at, r.about.adapter != "")
 	r.apply(lifecycle.Queue, at)
 	r.estimate.SlotsFull = e.info.MaxSequences > 0 && e.roster.running() >= e.info.MaxSequences
 }
 
 // Waiting says why the request is not being served, where the engine knows better
-// than its limits tell. The reason is any cause but own, stall and frontend. It
+// than its limits tell. The reason is any cause that is [spans.CauseInfo.Stated]. It
 // holds until the request next runs, or until another call; "" takes it back.
 //
 // A request that waits for remote KV, a grammar, a model, its client or the end of
@@ -45,18 +45,17 @@ func (r *Request) Waiting(reason spans.Cause, opts ...CallOption) {
 	}
 	e := r.engine
 	defer e.unlock()
-	kind, ok := cause.Reason(reason)
-	if !ok {
+	if reason != "" && !reason.Info().Stated {
 		e.misuse(misuseUnknownCause)
 		return
 	}
 	at := max(e.at(opts), r.latest())
 	r.life.Hear(at)
-	r.causes.Wait(e.clocks, kind, at)
+	r.causes.Wait(reason, at)
 	switch {
-	case kind != cause.NoReason && r.life.Allows(lifecycle.Hold):
+	case reason != "" && r.life.Allows(lifecycle.Hold):
 		r.apply(lifecycle.Hold, at)
-	case kind == cause.NoReason && r.life.Allows(lifecycle.Release):
+	case reason == "" && r.life.Allows(lifecycle.Release):
 		r.estimate.Released = at - r.times.Arrived()
 		r.apply(lifecycle.Release, at)
 	default:
@@ -74,7 +73,7 @@ func (r *Request) Scheduled(opts ...CallOption) {
 	at := max(r.engine.at(opts), r.latest())
 	if r.runAlone(at); r.life.Allows(lifecycle.Admit) {
 		r.schedule(at)
-		r.budget.Enter(r.budget.Work(), at)
+		r.budget.Enter(r.steps.Work(), at)
 	}
 }
 
@@ -82,7 +81,7 @@ func (r *Request) Scheduled(opts ...CallOption) {
 func (r *Request) runAlone(at moment) {
 	r.ranAlone = true
 	r.enterServer()
-	r.causes.Run(r.engine.clocks, at)
+	r.causes.Run(at)
 	r.engine.roster.recount(r, at)
 }
 
@@ -132,14 +131,13 @@ func (r *Request) evict(at moment) int {
 func (r *Request) bookEviction(at moment) {
 	r.leaveStreak()
 	r.budget.Enter(spans.PartPreempted, at)
-	r.budget.SetWork(spans.PartRecompute)
 	r.outputs.NoteEviction()
 	r.steps.Forget()
 	if r.steps.Admitting() == 0 {
 		r.ranAlone = true
 		return
 	}
-	r.causes.Evict(r.engine.clocks, at)
+	r.causes.Evict(at)
 	r.engine.roster.recount(r, at)
 }
 
@@ -179,7 +177,7 @@ func (r *Request) outputAlone(tokens int, at moment) {
 	} else {
 		r.enterOpenStep(&r.budget, at)
 	}
-	r.budget.Spend(r.budget.Work(), at)
+	r.budget.Spend(r.steps.Work(), at)
 	r.budget.SetIdle(spans.PartDecode)
 
 	t := e.emptyTally()
@@ -232,10 +230,10 @@ func (r *Request) firstOutput(at moment, t *spans.Tally) {
 }
 
 func (r *Request) addOutput(tokens int, at moment) {
-	r.causes.Output(r.outputs.Outputs() == 0)
+	r.causes.Output()
 	r.outputs.Add(1, tokens, at)
 	r.times.Set(timeline.LastToken, at)
-	r.budget.SetWork(spans.PartDecode)
+	r.steps.StartDecoding()
 }
 
 func (r *Request) countPrompt(t *spans.Tally) {

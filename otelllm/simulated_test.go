@@ -218,11 +218,11 @@ func TestPlantedCausesOnOtherDevicesAndSchedulers(t *testing.T) {
 	}
 }
 
-func TestEngineThatBecomesSlowerForGoodHasAnExcess(t *testing.T) {
+func TestEngineThatBecomesSlowerForGoodIsASlowdown(t *testing.T) {
 	for _, slowdown := range []float64{1.5, 3, 4, 20} {
 		got := simulation{speed: 1, noise: 0.08, slowdown: slowdown}.run(t)
-		if last := got.steps[len(got.steps)-1]; last.Stall == 0 {
-			t.Errorf("%v times slower for good, the last of %d steps has no excess", slowdown, len(got.steps))
+		if last := got.steps[len(got.steps)-1]; last.Slowdown == 0 {
+			t.Errorf("%v times slower for good, the last of %d steps is no slowdown", slowdown, len(got.steps))
 		}
 	}
 }

@@ -81,6 +81,7 @@ func (e *Engine) tellStatus(now time.Time) {
 		KVUsage: e.kvUsage,
 		Closed:  e.closed,
 	}
+	e.ledger.FillStatus(&status, e.moment(now))
 	for _, watcher := range e.watchers {
 		e.safely(func() { watcher.Status(e.info, status) })
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -37,6 +36,9 @@ func (e *Engine) StartStep(opts ...CallOption) Step {
 	if e.steps.full() {
 		e.forgetOldestStep()
 	}
+	if e.steps.started == 0 && !e.ownClock {
+		e.startProbe()
+	}
 	s := e.steps.start(e)
 	s.rec.Engine, s.rec.Start, s.start = e.info, on, e.moment(on)
 	s.hadWork = e.roster.work > 0
@@ -46,25 +48,15 @@ func (e *Engine) StartStep(opts ...CallOption) Step {
 // End ends the step, and applies all that it reported.
 func (s Step) End(opts ...CallOption) {
 	if s.state != nil && s.state.generation.CompareAndSwap(s.generation, s.generation+1) {
-		s.state.engine.endStep(s.state, s.state.engine.at(opts))
+		s.state.finish(s.state.engine.at(opts))
 	}
 }
 
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
 // or its next token and any draft. It admits r if r is not running.
 func (s Step) Schedule(r *Request, tokens int) {
-	if s.current() && r != nil && tokens >= 0 && r.running.Load() {
-		if row := s.state.rows.find(r); row != nil {
-			row.schedule(tokens)
-			return
-		}
-	}
-	s.scheduleNewcomer(r, tokens)
-}
-
-// scheduleNewcomer is the rare half of Schedule, kept apart so that the other is short.
-func (s Step) scheduleNewcomer(r *Request, tokens int) {
-	if !s.accepts(r, tokens) {
+	if !s.takes(r, tokens) {
+		s.refuse(r, tokens)
 		return
 	}
 	if !r.running.Load() && r.lock() {
@@ -77,13 +69,9 @@ func (s Step) scheduleNewcomer(r *Request, tokens int) {
 // Output records the tokens that r puts out in the step. They count as one
 // output, at the step's end.
 func (s Step) Output(r *Request, tokens int) {
-	if s.current() && r != nil && tokens >= 0 {
-		if row := s.state.rows.find(r); row != nil {
-			row.output += tokens
-			return
-		}
-	}
-	if s.accepts(r, tokens) && tokens > 0 {
+	if !s.takes(r, tokens) {
+		s.refuse(r, tokens)
+	} else if tokens > 0 {
 		s.state.rows.of(r).output += tokens
 	}
 }
@@ -99,7 +87,11 @@ func (s Step) DecodeRest() {
 }
 
 // PassOver records that r is running, but is not in the step.
-func (s Step) PassOver(r *Request) { s.note(note{request: r, kind: notePassedOver}) }
+func (s Step) PassOver(r *Request) {
+	if s.accepts(r, 0) {
+		s.state.rows.of(r)
+	}
+}
 
 // Finish records that r ran to its end in the step, with [Stop] or [Length].
 func (s Step) Finish(r *Request, outcome Outcome) {
@@ -125,6 +117,7 @@ func (s Step) Preempt(r *Request) {
 	} else if !r.life.Done() {
 		if n := r.evict(st.start); n > 0 {
 			st.rec.Preempted++
+			st.engine.steps.noteDeparture(r, st.rec.Number)
 			st.notes = append(st.notes, note{request: r, kind: noteEvicted, n: n})
 		}
 	}
@@ -224,12 +217,11 @@ func (s Step) Limit(reason spans.Cause) {
 	if !s.open() {
 		return
 	}
-	kind, ok := cause.Reason(reason)
-	if !ok || kind.External() {
+	if info := reason.Info(); reason != "" && (!info.Stated || info.External) {
 		s.state.engine.reportMisuse(misuseUnknownCause)
 		return
 	}
-	s.state.limit = kind
+	s.state.limit = reason
 }
 
 // Swapped records how many requests are swapped out to CPU memory, and the share
@@ -255,17 +247,27 @@ func (s Step) note(n note) {
 
 func (s Step) current() bool { return s.state != nil && s.state.generation.Load() == s.generation }
 
+// takes reports whether a call on a request, with a count, makes sense. It is short
+// enough to be inlined in the calls that are made for every member.
+func (s Step) takes(r *Request, n int) bool {
+	return s.current() && r != nil && r.engine == s.state.engine && n >= 0
+}
+
+// refuse counts the misuse, if any, in a call that the step does not take.
+func (s Step) refuse(r *Request, n int) {
+	if r != nil && s.open() && s.counts(n) {
+		s.state.engine.reportMisuse(misuseOtherEngine)
+	}
+}
+
 // accepts, open, counts and inRange check a call, and count the misuse if it fails.
 
 func (s Step) accepts(r *Request, n int) bool {
-	if r == nil || !s.open() || !s.counts(n) {
-		return false
+	taken := s.takes(r, n)
+	if !taken {
+		s.refuse(r, n)
 	}
-	if r.engine != s.state.engine {
-		s.state.engine.reportMisuse(misuseOtherEngine)
-		return false
-	}
-	return true
+	return taken
 }
 
 func (s Step) open() bool {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -15,17 +16,27 @@ type step struct {
 	engine     *Engine
 	generation atomic.Uint64
 	start, end moment
-	rows       rows
-	notes      []note
-	// ownLookups is true if the step reported its prefix cache lookups itself.
-	ownLookups  bool
+	rec        spans.Step
+	span       export.StepSpan
+
+	// These are what the Step was told, besides the fields of the record.
+	rows        rows
+	notes       []note
+	limit       spans.Cause
 	decodesRest bool
-	limit       cause.Kind
+	// ownLookups is true if the step reported its prefix cache lookups itself.
+	ownLookups bool
+
 	// hadWork is true if any request waited or ran when the step started.
 	hadWork bool
-	rec     spans.Step
-	span    export.StepSpan
-	batch   batch
+	// departed lists the requests that were running then, and have since been aborted or
+	// evicted by a later step. It needs the engine's lock.
+	departed []*Request
+
+	// These are worked out at the step's end.
+	members    members
+	work       cause.Step
+	phaseTimes membership.Phases
 }
 
 // A note is one of the rarer things that happen to a request in a step.
@@ -45,13 +56,12 @@ const (
 	noteCached
 	noteTransferred
 	noteFinished
-	notePassedOver
 )
 
-// reset empties the step, and keeps the slices' memory. Its rows were emptied as
-// they were read.
+// reset empties the step, and keeps the slices' memory.
 func (s *step) reset() {
-	s.notes, s.ownLookups, s.decodesRest, s.limit = s.notes[:0], false, false, cause.NoReason
+	s.rows.list, s.notes, s.departed = s.rows.list[:0], s.notes[:0], s.departed[:0]
+	s.limit, s.decodesRest, s.ownLookups, s.phaseTimes = "", false, false, membership.Phases{}
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps
 	*rec = spans.Step{}
@@ -110,6 +120,21 @@ func (o *openSteps) start(e *Engine) (s *step) {
 func (o *openSteps) remove(s *step) {
 	if i := slices.Index(o.list, s); i >= 0 {
 		o.list = slices.Delete(o.list, i, i+1)
+	}
+}
+
+func (o *openSteps) end(s *step) {
+	o.remove(s)
+	o.lastEnded = max(o.lastEnded, s.rec.Number)
+}
+
+// noteDeparture tells the open steps before a given one that a request which was
+// running at their start no longer is.
+func (o *openSteps) noteDeparture(r *Request, before int64) {
+	for _, s := range o.list {
+		if s.rec.Number < before && r.steps.AdmittedBefore(s.rec.Number) {
+			s.departed = append(s.departed, r)
+		}
 	}
 }
 

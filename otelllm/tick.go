@@ -1,8 +1,12 @@
 package otelllm
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm/internal/probe"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -18,6 +22,8 @@ type ticker struct {
 	// timer for a while, which must not keep a closed engine in memory.
 	engine              *atomic.Pointer[Engine]
 	nextTick, nextSweep moment
+	// stopProbe is nil until the probe of the process has started.
+	stopProbe context.CancelFunc
 }
 
 func (t *ticker) start(e *Engine) {
@@ -33,6 +39,18 @@ func (t *ticker) start(e *Engine) {
 func (t *ticker) stop() {
 	t.timer.Stop()
 	t.engine.Store(nil)
+	if t.stopProbe != nil {
+		t.stopProbe()
+	}
+}
+
+// startProbe makes evidence of the process's pauses, which only steps can use.
+func (e *Engine) startProbe() {
+	ctx, stop := context.WithCancel(context.Background())
+	e.ticker.stopProbe = stop
+	go probe.Watch(ctx, func(reason spans.Reason, start, end time.Time) {
+		e.Evidence(Evidence{Start: start, End: end, Reason: reason})
+	})
 }
 
 // Tick does what is due by the engine's clock: it abandons forgotten requests, closes

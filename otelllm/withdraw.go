@@ -13,6 +13,7 @@ func (r *Request) Withdraw() {
 	e := r.engine
 	defer e.unlock()
 	if r.life.Allows(lifecycle.Withdraw) && r.parent == nil {
+		r.causes.Close(r.present(r.latest()), true)
 		r.apply(lifecycle.Withdraw, r.latest())
 		e.roster.remove(r)
 	}

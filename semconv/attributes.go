@@ -226,7 +226,7 @@ const (
 	CauseReasons attribute.Key = "otelllm.causes.reasons"
 	// CauseWhere gives the functions of the engine's stack in each, innermost first.
 	CauseWhere attribute.Key = "otelllm.causes.where"
-	// CausesEstimated is true if the causes were inferred without steps.
+	// CausesEstimated is true if the causes were inferred without steps, or own is a guess.
 	CausesEstimated attribute.Key = "otelllm.causes.estimated"
 	// EngineTime is the request's share of the time of its steps.
 	EngineTime attribute.Key = "otelllm.engine_seconds"

@@ -13,6 +13,8 @@ const (
 	CauseKV        Cause = "kv"
 	CauseAdapter   Cause = "adapter"
 	CauseStall     Cause = "stall"
+	CauseSlowdown  Cause = "slowdown"
+	CausePeer      Cause = "peer"
 	CauseFrontend  Cause = "frontend"
 	CauseRemoteKV  Cause = "remote_kv"
 	CauseGrammar   Cause = "grammar"
@@ -63,7 +65,7 @@ var causeTable = [...]CauseInfo{
 		Remedy:  "Lower the tokens in a step, for shorter gaps at the price of long prompts' first token, or give long prompts their own replicas.",
 	},
 	{
-		Name: CauseBatch, Phrase: "other requests' decoding", Colour: "#4f94d4",
+		Name: CauseBatch, Phrase: "other requests' decoding", ByPhrase: "most of it the long context of", Colour: "#4f94d4",
 		Stated: true, Sharing: true, Tunable: true,
 		Meaning: "others' decoding, and steps that passed it over",
 		Remedy:  "Run fewer sequences at once, or add replicas.",
@@ -87,9 +89,20 @@ var causeTable = [...]CauseInfo{
 		Remedy:  "Allow more adapters in a batch, or route each adapter to its own replicas.",
 	},
 	{
-		Name: CauseStall, Phrase: "a stall of the engine", Colour: "#8a3fb8",
+		Name: CauseStall, Phrase: "a stall of the engine", ByPhrase: "brought on by", Colour: "#8a3fb8",
 		Meaning: "the excess of a step, or of a pause with work at hand, that took far longer than its contents explain",
 		Remedy:  "Look in the engine's log at that time for compilation, garbage collection, or a throttled device or CPU.",
+	},
+	{
+		Name: CauseSlowdown, Phrase: "a slowdown of the engine", ByPhrase: "brought on by", Colour: "#d05fd0",
+		Meaning: "the excess while the engine stays slower than it was for the same load",
+		Remedy:  "Look for a throttled device, a CPU quota, or another process on the same device or cores.",
+	},
+	{
+		Name: CausePeer, Phrase: "waiting for another rank", Colour: "#5fc7b8",
+		Stated: true, Sharing: true,
+		Meaning: "waiting for another data-parallel rank that steps in lockstep",
+		Remedy:  "Spread long prompts evenly over the ranks, or lower the tokens in a step.",
 	},
 	{
 		Name: CauseFrontend, Phrase: "the frontend", Colour: "#66758c",

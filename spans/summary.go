@@ -3,6 +3,7 @@ package spans
 import (
 	"math"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -18,7 +19,7 @@ func (r *Request) Summary() string {
 	if r.Ended.IsZero() {
 		text = "Open for " + roughly(total)
 	}
-	own := ", " + percent(r.own(), total) + " of it its own work"
+	own := ", " + percent(r.delay(CauseOwn).Time, total) + " of it its own work"
 	switch delay, kind := r.headline(); kind {
 	case mainDelay:
 		text += ", of which " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + blame(delay)
@@ -59,28 +60,38 @@ func (r *Request) headline() (Delay, headlineKind) {
 		return largest, lesserDelay
 	case gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor:
 		// A hiccup is a small share of a long reply, and still what its reader notices.
-		return Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}, gapDelay
+		whole := r.delay(gap.Cause)
+		return Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant, Reason: whole.Reason, Where: whole.Where}, gapDelay
 	default:
 		return Delay{}, noDelay
 	}
 }
 
-func (r *Request) own() time.Duration {
+func (r *Request) delay(cause Cause) Delay {
 	for _, delay := range r.Causes {
-		if delay.Cause == CauseOwn {
-			return delay.Time
+		if delay.Cause == cause {
+			return delay
 		}
 	}
-	return 0
+	return Delay{}
 }
 
 func blame(d Delay) string {
 	info := d.Cause.Info()
 	text := info.Phrase
+	if d.Reason != "" {
+		text += ": " + d.Reason.Info().Phrase
+	}
+	if innermost, _, _ := strings.Cut(d.Where, " < "); innermost != "" {
+		text += ", in " + innermost
+	}
 	if info.ByPhrase != "" && d.By != "" {
 		text += ", " + info.ByPhrase + " " + d.By
 		if d.ByTenant != "" {
 			text += " of tenant " + d.ByTenant
+		}
+		if d.ByTime > 0 && d.ByTime < d.Time*9/10 {
+			text += " (" + roughly(d.ByTime) + ")"
 		}
 	}
 	return text

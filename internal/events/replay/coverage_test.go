@@ -49,7 +49,8 @@ const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","
 // needNoEvent lists what says nothing of an engine's work.
 var needNoEvent = []string{
 	"Engine.Now", "Engine.OpenRequests", "Request.Stats", "Request.Reported", // they read
-	"Engine.Shutdown",         // a Close with a deadline, which is ingest's to set
+	"Engine.Shutdown", // a Close with a deadline, which is ingest's to set
+	"RequestInfo.StandIn",
 	"Request.Withdraw",        // ends the stand-in for a request that no scheduler has named
 	"RequestInfo.Provisional", // a frontend's arrival is taken over in the same way
 }
@@ -72,7 +73,16 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		`{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":8,"new":1},{"id":"b","scheduled":8,"new":1}],"limit":"kv"}
 {"type":"step","t_start":2,"t_end":3,"decoding":1,"idle":["a"],"limit":"kv"}
 {"type":"close","t":3}`)
+	paused := replayLines(t, `{"type":"engine","model":"m","lockstep":true,"pipeline_stages":2}`, arrives("a", 1), arrives("b", 1),
+		`{"type":"evidence","t_start":1.25,"t_end":1.75,"reason":"encoder","id":"b","where":"encode (vit.py:7)"}
+{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":8,"new":1,"finish":"stop"},{"id":"b","scheduled":8}]}`).requests["a"]
+	stall := spans.Delay{
+		Cause: spans.CauseStall, Time: second / 2, ToFirstToken: second / 2,
+		By: "b", ByTime: second / 2, Reason: spans.ReasonEncoder, Where: "encode (vit.py:7)",
+	}
 	shown := map[string]bool{
+		"Engine.Evidence":     slices.Contains(paused.Causes, stall),
+		"EngineInfo.Lockstep": paused.Engine.Lockstep, "EngineInfo.PipelineStages": paused.Engine.PipelineStages == 2,
 		"EngineInfo.Model": engine.Model == "m", "EngineInfo.Name": engine.Name == "e", "EngineInfo.Provider": engine.Provider == "acme",
 		"EngineInfo.MaxModelLen": engine.MaxModelLen == 64, "EngineInfo.MaxAdapters": engine.MaxAdapters == 2,
 		"EngineInfo.DraftTokens": engine.DraftTokens == 3, "EngineInfo.MaxSequences": engine.MaxSequences == 4,

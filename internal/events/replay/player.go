@@ -16,6 +16,7 @@ import (
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Player plays the events of one engine, on that engine's clock. It is not
@@ -60,7 +61,7 @@ func EngineInfo(header *events.Engine) otelllm.EngineInfo {
 		Model: string(header.Model), Name: string(header.Engine), Provider: header.Provider, CacheConfig: map[string]string{},
 		MaxModelLen: header.MaxModelLen, MaxAdapters: header.MaxLoRAs, DraftTokens: header.NumSpecTokens,
 		MaxSequences: header.MaxNumSeqs, MaxStepTokens: header.MaxNumBatchedTokens, KVBlocks: header.NumBlocks, BlockSize: header.BlockSize,
-		KVTokens: header.KVTokens,
+		KVTokens: header.KVTokens, PipelineStages: header.PipelineStages, Lockstep: header.Lockstep,
 	}
 	for name, value := range header.CacheConfig {
 		info.CacheConfig[name] = string(value)
@@ -108,7 +109,16 @@ func (p *Player) status(e *events.Status) error {
 	return nil
 }
 
-func (p *Player) evidence(*events.Evidence) error { return nil }
+func (p *Player) evidence(e *events.Evidence) error {
+	evidence := otelllm.Evidence{Start: p.time(e.Start), End: p.time(e.End), Reason: spans.Reason(e.Reason), Where: e.Where}
+	if s := p.open[e.ID]; s != nil {
+		evidence.Request = s.Request
+	}
+	if !e.Untimed {
+		p.engine.Evidence(evidence)
+	}
+	return nil
+}
 
 func (p *Player) lost(e *events.Lost) error {
 	countLost(p.tel, e)

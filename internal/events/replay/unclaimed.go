@@ -53,7 +53,9 @@ func (g *group) showWaiting(f *frontendLog, event events.Event) {
 		if scheduler := g.longestSilent(); scheduler != nil && !g.partial && f.end() == nil {
 			f.player = scheduler.own
 			f.player.advance(e.Time() + f.player.shift)
-			_, f.standIn = f.player.engine.StartRequest(context.Background(), requestInfo(&e.Sequence), f.player.at(e.T))
+			info := requestInfo(&e.Sequence)
+			info.StandIn = true
+			_, f.standIn = f.player.engine.StartRequest(context.Background(), info, f.player.at(e.T))
 			f.standIn.Queued()
 		}
 	case *events.Waiting:

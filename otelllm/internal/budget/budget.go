@@ -12,19 +12,12 @@ import (
 // moment is booked once, and the parts add up to the span.
 type Book struct {
 	reached time.Duration
-	// idle is the part that time outside a step goes to, and work the part that
-	// time in a step goes to.
-	idle, work spans.Part
-	spent      spans.Budget
+	// idle is the part that time outside a step goes to.
+	idle  spans.Part
+	spent spans.Budget
 }
 
-// Open starts the book at a request's arrival.
-func (b *Book) Open(arrived time.Duration) {
-	b.Restart(arrived)
-	b.work = spans.PartPrefill
-}
-
-// Restart takes back all that was booked.
+// Restart empties the book, and starts it at a moment.
 func (b *Book) Restart(arrived time.Duration) {
 	b.reached, b.idle, b.spent = arrived, spans.PartFrontend, spans.Budget{}
 }
@@ -34,12 +27,6 @@ func (b *Book) Reached() time.Duration { return b.reached }
 
 // Spent returns what is booked.
 func (b *Book) Spent() *spans.Budget { return &b.spent }
-
-// Work returns what a step would do for the request: prefill, recompute or decode.
-func (b *Book) Work() spans.Part { return b.work }
-
-// SetWork changes what [Book.Work] returns.
-func (b *Book) SetWork(part spans.Part) { b.work = part }
 
 // Idle returns the part that time outside a step goes to.
 func (b *Book) Idle() spans.Part { return b.idle }
@@ -64,22 +51,16 @@ func (b *Book) Enter(part spans.Part, from time.Duration) {
 	b.idle = part
 }
 
-// Step books a step and the wait before it. shared says whether any member of
-// the step prefilled.
-func (b *Book) Step(start, end time.Duration, shared bool) {
+// Step books a step to a part, and the wait before it.
+func (b *Book) Step(start, end time.Duration, part spans.Part) {
 	b.Enter(spans.PartBetweenSteps, start)
-	if b.work == spans.PartDecode && shared {
-		b.Spend(spans.PartDecodeShared, end)
-	} else {
-		b.Spend(b.work, end)
-	}
+	b.Spend(part, end)
 }
 
-// Collect books what another book has booked since an earlier copy of it was
-// taken. That is how requests that decode side by side share one book.
-func (b *Book) Collect(now, earlier *Book) {
-	for _, part := range [...]spans.Part{spans.PartDecode, spans.PartDecodeShared, spans.PartBetweenSteps} {
-		b.spent[part] += now.spent[part] - earlier.spent[part]
+// Collect books what a shared book has gained since it stood at an earlier budget.
+func (b *Book) Collect(shared *Book, earlier *spans.Budget) {
+	for part := range b.spent {
+		b.spent[part] += shared.spent[part] - earlier[part]
 	}
-	b.reached = now.reached
+	b.reached = shared.reached
 }

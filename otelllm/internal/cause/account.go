@@ -17,286 +17,190 @@ const (
 	closed
 )
 
-// pickupDelay is how soon after a step's end a scheduler has queued what came in
-// during that step.
-const pickupDelay = 2 * time.Millisecond
-
 // An Account is one request's causes so far. As in its time budget, time is only
 // ever booked onwards from the moment that the account has reached.
 type Account struct {
+	ledger *Ledger
 	// self is the request, whose id and tenant may yet change.
-	self       *Suspect
-	reached    time.Duration
-	position   position
-	hasAdapter bool
-	estimated  bool
+	self                                 *Suspect
+	arrived, reached, queuedAt, servedAt time.Duration
+	position                             position
+	hasAdapter, isCopy                   bool
+	// estimated is true if an Estimate has replaced what was booked, and ownGuessed if
+	// the model had to guess what the request would have taken alone.
+	estimated, ownGuessed bool
 	// reason is why the request waits, from reasonFrom on, if the engine has said.
-	reason Kind
-	// While isReading, the account follows the clock of its standing, and reading is
-	// what that clock showed at the moment reached.
-	isReading bool
-	// unreadAt is its place in Clocks.unread, plus one.
-	unreadAt             int32
-	queuedAt, reasonFrom time.Duration
-	reading              clock
+	reason     spans.Cause
+	reasonFrom time.Duration
+	// statedUnknown is the part of the unknown time that the engine itself called so.
+	statedUnknown time.Duration
+
+	// An account is booked in one of two ways. Either it follows the ledger's running
+	// total for a standing, and mark is that total as of the moment reached. Or it is
+	// pending, and pendingAt is its index in the ledger's list, plus one.
+	follows   bool
+	followsAs standing
+	pendingAt int32
+	mark      times
+	// joined is the meter's reading from when it joined the streak, with that offset.
+	joined reading
+	offset int
 
 	// spent is what is booked, and the other two what it was at those outputs.
 	spent, atFirstOutput, atLastOutput times
-	engineTime                         time.Duration
+	// outputs counts those outside the streak.
+	outputs            int
+	engineTime, caused time.Duration
 	// The request's own prefill so far began at prefillFrom, and took prefillTook.
 	prefillFrom, prefillTook time.Duration
 
 	byPrefill     blame
 	bySlots, byKV charge
+	// reviewedGap is what hindsight made of the worst gap among the first steps.
+	reviewedGap *reviewedGap
+	// rare is nil for most requests, and until the account is closed.
+	rare *rareBlame
+}
+
+type rareBlame struct {
+	batch, stall, slowdown explanation
 }
 
 // Open starts the account at a request's arrival.
-func (a *Account) Open(self *Suspect, arrived time.Duration) {
-	a.self, a.reached, a.queuedAt = self, arrived, arrived
+func (a *Account) Open(l *Ledger, self *Suspect, arrived time.Duration) {
+	*a = Account{ledger: l, self: self, arrived: arrived, reached: arrived, queuedAt: arrived, servedAt: never}
 }
 
 // Restart takes back all that was booked.
-func (a *Account) Restart(c *Clocks, arrived time.Duration) {
-	a.stopReading(c)
-	*a = Account{self: a.self, reached: arrived, queuedAt: arrived}
+func (a *Account) Restart() {
+	a.detach()
+	a.Open(a.ledger, a.self, a.arrived)
 }
 
-// Estimated reports whether an [Estimate] has replaced what was booked.
-func (a *Account) Estimated() bool { return a.estimated }
-
 // Queue says that the request has reached the scheduler, unless it had before.
-func (a *Account) Queue(c *Clocks, at time.Duration, hasAdapter bool) {
+func (a *Account) Queue(at time.Duration, hasAdapter bool) {
 	if a.position == outside {
 		a.position, a.queuedAt, a.hasAdapter = queued, at, hasAdapter
-		a.awaitReading(c)
+		a.makePending()
 	}
 }
 
 // Evict says that the request waits for KV blocks until a step serves it again.
-func (a *Account) Evict(c *Clocks, at time.Duration) {
-	a.Wait(c, kv, at)
-	a.position, a.prefillTook = evicted, 0
+func (a *Account) Evict(at time.Duration) {
+	a.Wait(spans.CauseKV, at)
+	a.position = evicted
 }
 
-// Reason returns why the engine has said that the request waits.
-func (a *Account) Reason() Kind { return a.reason }
+// Reason returns why the engine has said that the request waits, if it has.
+func (a *Account) Reason() spans.Cause { return a.reason }
 
-// Wait gives the reason for which the request waits from a moment on.
-func (a *Account) Wait(c *Clocks, reason Kind, at time.Duration) {
-	if reason == NoReason && a.position == evicted {
-		reason = kv
+// WaitsOutside reports whether that reason is none that the scheduler can work on.
+func (a *Account) WaitsOutside() bool { return a.reason != "" && a.reason.Info().External }
+
+// Wait gives the reason for which the request waits from a moment on, or none.
+func (a *Account) Wait(reason spans.Cause, at time.Duration) {
+	if reason == "" && a.position == evicted {
+		reason = spans.CauseKV
 	}
 	if reason == a.reason {
 		return
 	}
-	a.catchUp(c, min(at, c.now))
-	a.endReason(c, at)
+	a.catchUp(min(at, a.ledger.now))
+	a.endReason(at)
 	a.reason, a.reasonFrom = reason, at
-	a.awaitReading(c)
+	a.makePending()
 }
 
 // Run says that the request runs, by its own report and not by a step's.
-func (a *Account) Run(c *Clocks, at time.Duration) {
-	if a.reason == NoReason {
+func (a *Account) Run(at time.Duration) {
+	if a.reason == "" {
 		return
 	}
 	if a.position == evicted {
 		a.position = admitted
 	}
-	a.Wait(c, NoReason, at)
-}
-
-// endReason books the wait that the engine gave a reason for, and forgets the reason.
-func (a *Account) endReason(c *Clocks, until time.Duration) {
-	if a.reason == NoReason {
-		return
-	}
-	a.bookUnseen(c, min(a.reasonFrom, until))
-	a.book(c, a.reason, until)
-	a.reason = NoReason
-}
-
-// A Service is what a step did for one member.
-type Service struct {
-	// Decodes is true for a member that is past its prefill, and Context is then its
-	// context. Otherwise Prefill is its chunk, and Recomputes says whether that
-	// follows an eviction.
-	Decodes, Recomputes bool
-	Context             int
-	Prefill             Prefiller
-	// Until is the step's end, or an earlier moment at which the request ended.
-	Until time.Duration
-}
-
-// Serve books the step between Begin and Commit for one of its members. For a
-// request that has its outcome, it only notes its prefill as a delay to others.
-func (a *Account) Serve(c *Clocks, s *Service) {
-	t := c.next
-	mine := c.chargeOf(&s.Prefill)
-	if mine.took > 0 {
-		if a.prefillTook == 0 {
-			a.prefillFrom = t.start
-		}
-		a.prefillTook += mine.took
-		c.freshPrefills = append(c.freshPrefills, spell{charge{*a.self, a.prefillTook}, a.prefillFrom, t.end})
-	}
-	if a.position == closed {
-		return
-	}
-
-	a.pickUp(c)
-	a.catchUp(c, min(s.Until, c.now))
-	a.stopReading(c)
-	if a.reason == NoReason || a.reasonFrom > t.chosen {
-		a.bookPause(t, decoding, s.Until)
-	} else {
-		a.bookPause(t, decoding, min(s.Until, a.reasonFrom))
-		a.endReason(c, min(s.Until, t.start))
-	}
-
-	var passed clock
-	other, share := t.heaviest, c.meter.perMember
-	if s.Decodes {
-		t.addStep(&passed, decoding)
-		share += c.meter.perDecoder + c.meter.perContextToken*float64(s.Context)
-	} else {
-		work := own
-		if s.Recomputes {
-			work = kv
-		}
-		passed[work], passed[prefill], passed[batch] = t.step.Floor+mine.took, t.step.Prefill-mine.took, t.step.Decode+t.step.Context
-		passed[stall], passed[unknown] = t.step.Stall, t.step.Unexplained
-		if s.Prefill == c.step.Heaviest {
-			other = c.chargeOf(&c.step.Second)
-		}
-	}
-	a.bookStep(t, &passed, other, s.Until)
-	a.engineTime += time.Duration(share) + mine.took
-	a.position = admitted
-	a.awaitReading(c)
+	a.Wait("", at)
 }
 
 // Output notes an output, at the moment that the account has reached.
-func (a *Account) Output(first bool) {
-	if a.atLastOutput = a.spent; first {
+func (a *Account) Output() {
+	if a.outputs == 0 {
 		a.atFirstOutput = a.spent
 	}
+	a.atLastOutput = a.spent
+	a.outputs++
 }
 
-// Gap returns the cause of the gap that is ending, which began at the given moment.
-func (a *Account) Gap(c *Clocks, since, gap time.Duration) spans.Delay {
-	var passed times
-	for k := range passed {
-		passed[k] = a.spent[k] - a.atLastOutput[k]
+// WorstGap returns the cause of the gap that is ending, which is the request's worst so far.
+func (a *Account) WorstGap(from, to time.Duration) spans.Delay {
+	worst := gap{period{from, to}, a.spent.since(&a.atLastOutput), a.outputs}
+	if h := a.ledger.hindsight; h != nil {
+		h.gaps[a] = worst
 	}
-	delay := gapCause(&passed, gap)
+	return a.explainGap(&worst)
+}
+
+func (a *Account) explainGap(g *gap) spans.Delay {
+	delay := gapCause(&g.passed, g.length())
 	if delay.Cause != spans.CauseOwn {
-		by := c.suspect(passed.largest(), since, a.self.ID)
+		by := a.ledger.suspect(g.passed.largest(), g.from, a.self.ID)
 		delay.By, delay.ByTenant = by.ID, by.Tenant
 	}
 	return delay
 }
 
-// StatedGap is Gap for an output outside a step. Only a wait that was given a reason
+// StatedGap is WorstGap for an output outside a step. Only a wait that was given a reason
 // can be its cause, and otherwise it is own.
 func (a *Account) StatedGap(gap time.Duration) spans.Delay {
-	passed := times{own: gap}
+	passed := a.spent.since(&a.atLastOutput)
 	for k := range kinds {
-		if k.stated() {
-			passed[k] = a.spent[k] - a.atLastOutput[k]
+		if passed[k] != 0 && !k.stated() {
+			passed[k] = 0
 		}
 	}
+	passed[own] = gap
 	return gapCause(&passed, gap)
 }
 
-// A Present is a moment that the clocks may not have reached, with what is known of
-// the time in between.
+// A Present is a moment after the last turn, with what is known of the time in between.
 type Present struct {
 	// WorkSince is as in a [Step].
 	Now, WorkSince time.Duration
 	// Admitted is when a step admitted the request, if that is running.
 	Admitted spans.Optional[time.Duration]
-}
-
-// inFirstStep reports whether the step that admitted the request has yet to end.
-func (a *Account) inFirstStep(p *Present) bool {
-	return a.position <= queued && p.Admitted.Known && (a.reason == NoReason || a.reasonFrom <= p.Admitted.Value)
+	// Context is the length of the request's context.
+	Context int
 }
 
 // Close books the rest of the time up to the request's outcome. If the request had
 // all its outputs by then, that rest was the frontend's.
-func (a *Account) Close(c *Clocks, p Present, delivered bool) {
+func (a *Account) Close(p Present, delivered bool) {
+	var hang time.Duration
 	if !delivered {
-		a.bookRest(c, &p)
+		hang = a.bookRest(&p)
 	}
-	a.stopReading(c)
-	a.book(c, frontend, p.Now)
-	a.position, a.reason = closed, NoReason
+	a.detach()
+	a.book(frontend, p.Now)
+	a.conclude(&p, hang)
+	a.position, a.reason = closed, ""
 }
 
 // SoFar returns a copy of the account of an open request, booked up to now, and
 // the cause for which that request is not being served, if any.
-func (a *Account) SoFar(c *Clocks, p Present) (Account, spans.Cause) {
-	var waitingFor spans.Cause
+func (a *Account) SoFar(p Present) (booked Account, waitingFor spans.Cause) {
 	switch {
-	case a.hangs(c, &p):
+	case a.hangs(&p):
 		waitingFor = spans.CauseStall
 	case a.inFirstStep(&p):
-	case a.reason != NoReason:
-		waitingFor = names[a.reason]
+	case a.reason != "":
+		waitingFor = a.reason
 	case a.position == outside:
 		waitingFor = spans.CauseFrontend
 	case a.position == queued:
-		waitingFor = names[c.last.ordinary[a.standing()]]
+		waitingFor = names[a.ledger.last.ordinary[a.standing()]]
 	}
-	booked := *a
-	booked.bookRest(c, &p)
+	booked = *a
+	booked.isCopy = true
+	booked.conclude(&p, booked.bookRest(&p))
 	return booked, waitingFor
-}
-
-// Fill writes the causes into a record, reusing its slice. The record must have
-// its times. The request's span has lasted from one moment until the other.
-func (a *Account) Fill(rec *spans.Request, arrived, until time.Duration) {
-	spent, early := a.spent, a.atFirstOutput
-	// What follows the outcome is the frontend's.
-	spent[frontend] += max(until-a.reached, 0)
-	if a.reached > until {
-		ceiling := spent
-		spent.fit(until-arrived, &ceiling)
-	}
-	toFirstToken, _ := rec.TimeToFirstToken()
-	early[frontend] += rec.Handover
-	early.fit(toFirstToken, &spent)
-
-	// Insertion keeps the kinds sorted, and there are seldom more than four.
-	var order [kinds]Kind
-	n := 0
-	for k := range kinds {
-		if spent[k] == 0 {
-			continue
-		}
-		i := n
-		for n++; i > 0 && spent[order[i-1]] < spent[k]; i-- {
-			order[i] = order[i-1]
-		}
-		order[i] = k
-	}
-	causes := rec.Causes[:0]
-	for _, k := range order[:n] {
-		by := a.by(k)
-		causes = append(causes, spans.Delay{Cause: names[k], Time: spent[k], ToFirstToken: early[k], By: by.ID, ByTenant: by.Tenant})
-	}
-	rec.Causes, rec.EngineTime = causes, a.engineTime
-}
-
-func (a *Account) by(k Kind) Suspect {
-	switch k {
-	case prefill:
-		return a.byPrefill.worst.Suspect
-	case slots:
-		return a.bySlots.Suspect
-	case kv:
-		return a.byKV.Suspect
-	}
-	return Suspect{}
 }

@@ -13,9 +13,9 @@ type charge struct {
 	took time.Duration
 }
 
-// blame finds the suspect that took the most from one request, in constant space.
-// The runner-up is the latest other suspect, so that the chunks of one long prompt
-// add up even if each is smaller than an earlier prompt.
+// blame finds the suspect that took the most from one request, in constant space: it
+// keeps the leader and the latest other suspect. So the chunks of one long prompt add
+// up, even if each is smaller than an earlier prompt.
 type blame struct {
 	worst, runnerUp charge
 }
@@ -35,61 +35,54 @@ func (b *blame) add(c charge) {
 	}
 }
 
-// A spell is a charge that was spread over the time between two moments.
+// A spell is a charge that was spread over a period.
 type spell struct {
 	charge
-	from, to time.Duration
+	period
 }
 
-// maxSpells bounds a list of spells. In random traffic it holds about the
+// since returns the part of the charge that fell after a moment.
+func (s *spell) since(at time.Duration) charge {
+	return charge{s.Suspect, scale(s.took, max(s.to-at, 0), s.length())}
+}
+
+// maxSpells bounds a stack of spells. In random traffic its depth is about the
 // logarithm of the number that were added.
 const maxSpells = 64
 
-// spells holds each spell that no later one has matched, oldest first. However
-// long ago a moment was, the largest spell since then is among them.
-type spells []spell
+// spells is a monotonic stack: each spell is larger than all later ones. So the
+// largest spell since any moment is on it.
+type spells struct {
+	stack []spell
+	// current is the spell that extend adds to.
+	current spell
+}
 
 // add adds a spell, or the same spell again once it has grown.
 func (s *spells) add(latest spell) {
-	n := min(len(*s), maxSpells-1)
-	for n > 0 && (*s)[n-1].took <= latest.took {
+	n := min(len(s.stack), maxSpells-1)
+	for n > 0 && s.stack[n-1].took <= latest.took {
 		n--
 	}
-	*s = append((*s)[:n], latest)
+	s.stack = append(s.stack[:n], latest)
+}
+
+// extend adds a spell to the one before it, if it is the same one and goes straight on.
+func (s *spells) extend(latest spell, same bool) {
+	if same && s.current.to == latest.from {
+		latest.from, latest.took = s.current.from, s.current.took+latest.took
+	}
+	s.current = latest
+	s.add(latest)
 }
 
 // largest returns the largest charge since a moment, other than a request's own.
-// A spell that began earlier counts in proportion.
-func (s spells) largest(since time.Duration, self string) (most charge) {
-	for i := len(s) - 1; i >= 0 && s[i].to > since; i-- {
-		c := s[i].charge
-		if s[i].from < since {
-			c.took = scale(c.took, s[i].to-since, s[i].to-s[i].from)
-		}
+func (s *spells) largest(since time.Duration, self string) (most charge) {
+	for i := len(s.stack) - 1; i >= 0 && s.stack[i].to > since; i-- {
+		c := s.stack[i].since(since)
 		if c.took > most.took && c.ID != self {
 			most = c
 		}
 	}
 	return most
-}
-
-// holders is the history of who held the most of something.
-type holders struct {
-	spells
-	current spell
-}
-
-// hold notes who held the most between two moments. same says whether that goes
-// on with the spell before.
-func (h *holders) hold(who Suspect, same bool, from, to time.Duration) {
-	if !same || h.current.to != from {
-		h.current = spell{from: from}
-	}
-	h.current.Suspect, h.current.to, h.current.took = who, to, to-h.current.from
-	h.add(h.current)
-}
-
-// scale returns d times part over whole, for a part no larger than the whole.
-func scale(d, part, whole time.Duration) time.Duration {
-	return min(time.Duration(float64(d)*float64(part)/float64(whole)), d)
 }

@@ -15,8 +15,8 @@ func TestChunksOfOnePromptAddUpPastAnEarlierPrompt(t *testing.T) {
 
 func TestLargestSpellSinceAMoment(t *testing.T) {
 	var s spells
-	s.add(spell{charge{Suspect{ID: "long"}, 100}, 0, 100})
-	s.add(spell{charge{Suspect{ID: "short"}, 30}, 100, 130})
+	s.add(spell{charge{Suspect{ID: "long"}, 100}, period{0, 100}})
+	s.add(spell{charge{Suspect{ID: "short"}, 30}, period{100, 130}})
 	for name, c := range map[string]struct{ got, want charge }{
 		"from the start":         {s.largest(0, ""), charge{Suspect{ID: "long"}, 100}},
 		"from halfway":           {s.largest(50, ""), charge{Suspect{ID: "long"}, 50}},

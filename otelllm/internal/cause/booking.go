@@ -1,9 +1,17 @@
 package cause
 
-import "time"
+import (
+	"time"
 
-// This file moves an account forwards in time: by a clock where it has a reading,
-// and otherwise by the part of a turn that it was there for.
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file moves an account forwards in time: by a running total if it follows one,
+// and otherwise by the pieces of each turn that it was there for.
+
+// pickupDelay is how soon after a step's end a scheduler has queued what came in
+// during that step.
+const pickupDelay = 2 * time.Millisecond
 
 func (a *Account) standing() standing {
 	switch {
@@ -15,135 +23,172 @@ func (a *Account) standing() standing {
 	return waiting
 }
 
-// read makes the account follow its clock from the clocks' present on.
-func (a *Account) read(c *Clocks) {
-	as := a.standing()
-	a.isReading, a.reading = true, c.running[as]
-	c.readers[as]++
+// follow makes the account follow a running total, from the ledger's present on.
+func (a *Account) follow(as standing) {
+	a.detach()
+	a.follows, a.followsAs, a.mark = true, as, a.ledger.totals[as]
+	a.ledger.followers[as]++
 }
 
-// awaitReading has the account booked turn by turn, until it can follow a clock.
-func (a *Account) awaitReading(c *Clocks) {
-	if a.stopReading(c); a.position != outside {
-		c.unread = append(c.unread, a)
-		a.unreadAt = int32(len(c.unread))
+// makePending has the account booked turn by turn, until it can follow a total.
+func (a *Account) makePending() {
+	a.detach()
+	if l := a.ledger; a.position != outside {
+		l.pending = append(l.pending, a)
+		a.pendingAt = int32(len(l.pending))
 	}
 }
 
-// stopReading ends either way of following the clocks.
-func (a *Account) stopReading(c *Clocks) {
-	if a.isReading {
-		a.isReading = false
-		c.readers[a.standing()]--
+// detach ends either way of being booked.
+func (a *Account) detach() {
+	l := a.ledger
+	if a.follows {
+		a.follows = false
+		l.followers[a.followsAs]--
 	}
-	if a.unreadAt > 0 {
-		last := len(c.unread) - 1
-		moved := c.unread[last]
-		c.unread[a.unreadAt-1], moved.unreadAt = moved, a.unreadAt
-		c.unread[last], a.unreadAt = nil, 0
-		c.unread = c.unread[:last]
+	if a.pendingAt > 0 {
+		last := len(l.pending) - 1
+		moved := l.pending[last]
+		l.pending[a.pendingAt-1], moved.pendingAt = moved, a.pendingAt
+		l.pending[last], a.pendingAt = nil, 0
+		l.pending = l.pending[:last]
 	}
 }
 
-// follow books the turn at hand for an account that has no reading.
-func (a *Account) follow(c *Clocks) {
-	t := c.next
+// followIfCaughtUp ends the account's time as pending, if the ledger has passed its
+// last change. A queued request stays until a step has had the chance to admit it.
+func (a *Account) followIfCaughtUp() {
+	switch l := a.ledger; {
+	case a.reason != "":
+		if a.reached >= a.reasonFrom {
+			a.detach()
+		}
+	case a.reached == l.now && (a.position == admitted || a.queuedAt <= l.last.chosen):
+		a.follow(a.standing())
+	}
+}
+
+// serve books a turn for one of its step's members.
+func (a *Account) serve(t *turn, m *Member) {
+	if a.position == closed {
+		return
+	}
+	// A request that was never queued has reached the scheduler now.
+	a.Queue(max(t.chosen, a.queuedAt), false)
+	a.pickUp(t)
+	a.catchUp(min(m.Until, a.ledger.now))
+	if a.reason == "" || a.reasonFrom > t.chosen {
+		a.bookPiece(piece{turn: t, isPause: true}, m.Until)
+	} else {
+		a.bookPiece(piece{turn: t, isPause: true}, min(m.Until, a.reasonFrom))
+		a.endReason(min(m.Until, t.start))
+	}
+	a.bookPiece(piece{turn: t, member: m}, m.Until)
+	if t.launched > 0 && a.ledger.hindsight == nil {
+		// It sat through the launch of its own chunk, which was booked as another's.
+		a.spent.move(scale(m.took, t.launched, t.launched+t.step[prefillShare]), own, prefill)
+	}
+	a.position, a.servedAt = admitted, t.end
+	a.makePending()
+}
+
+// sitOut books a turn for a pending account, unless it was a member.
+func (a *Account) sitOut(t *turn) {
 	if a.reached >= t.end || a.queuedAt > t.end {
 		return
 	}
-	a.pickUp(c)
+	a.pickUp(t)
 	until := a.limitedByReason(t.end)
-	a.catchUp(c, min(until, c.now))
+	a.catchUp(min(until, a.ledger.now))
 	as := a.standing()
 	if a.queuedAt > t.chosen {
 		as = leftOut
 	}
-	a.bookTurn(t, as, until)
-}
-
-// startReading takes the account off the unread list, if the clocks have caught up
-// with it. A queued request stays until a step has had the chance to admit it.
-func (a *Account) startReading(c *Clocks) {
-	switch {
-	case a.reason != NoReason:
-		if a.reached >= a.reasonFrom {
-			a.stopReading(c)
-		}
-	case a.reached == c.now && (a.position == admitted || a.queuedAt <= c.last.chosen):
-		a.stopReading(c)
-		a.read(c)
-	}
-}
-
-func (a *Account) limitedByReason(until time.Duration) time.Duration {
-	if a.reason != NoReason {
-		return min(until, a.reasonFrom)
-	}
-	return until
+	t.count(as, a.bookTurn(t, as, until))
 }
 
 // pickUp books the time before the request was queued. That is the frontend's,
 // unless the scheduler looks at new requests only between steps. Then the request
 // was queued as a step ended, and had been waiting for that whole turn.
-func (a *Account) pickUp(c *Clocks) {
+func (a *Account) pickUp(t *turn) {
 	if a.reached >= a.queuedAt {
 		return
 	}
-	t, until := c.next, a.limitedByReason(a.queuedAt)
-	inPause := a.queuedAt <= t.start && t.from == c.now
-	if a.queuedAt >= c.now && (inPause || a.queuedAt <= c.now+pickupDelay) {
-		a.book(c, frontend, min(c.last.from, until))
-		a.bookTurn(c.last, leftOut, until)
+	l, until := a.ledger, a.limitedByReason(a.queuedAt)
+	inPause := a.queuedAt <= t.start && t.from == l.now
+	if a.queuedAt >= l.now && (inPause || a.queuedAt <= l.now+pickupDelay) {
+		a.book(frontend, min(l.last.from, until))
+		l.last.chargeLatecomer(a.bookTurn(l.last, leftOut, until))
 		if inPause {
-			a.bookPause(t, leftOut, until)
+			a.bookPiece(piece{turn: t, isPause: true, as: leftOut}, until)
 		}
 	}
-	a.book(c, frontend, until)
+	a.book(frontend, until)
 }
 
-// catchUp books the time up to a moment that the clocks have reached.
-func (a *Account) catchUp(c *Clocks, until time.Duration) {
-	until = a.limitedByReason(until)
-	switch {
-	case until <= a.reached || a.position == outside:
-	case a.isReading:
-		running := &c.running[a.standing()]
-		passed := running.since(&a.reading)
-		if until < c.now {
-			passed = passed.part(until-a.reached, c.now-a.reached)
-		}
-		for k, d := range passed {
-			a.reading[k] += d
-		}
-		a.collect(c, &passed, until)
-	default:
-		a.book(c, frontend, min(a.queuedAt, until))
-		a.bookTurn(c.last, leftOut, until)
+// chargeLatecomer charges the prefills of a turn that has ended with the delay of one
+// more request, which was there for some fraction of the step.
+func (t *turn) chargeLatecomer(fraction float64) {
+	t.sharers += fraction
+	if t.provisional || t.heaviest.took == 0 {
+		return
+	}
+	for i := range t.members {
+		t.members[i].Account.delayOthers(t.members[i].took, fraction)
 	}
 }
 
-// collect books what a clock says has passed up to a moment. If that is less than
-// the time itself, the engine was without work meanwhile, and nothing explains the rest.
-func (a *Account) collect(c *Clocks, passed *clock, until time.Duration) {
-	rest := until - a.reached
-	for k, d := range passed {
-		a.spent[k] += d
-		rest -= d
+func (a *Account) limitedByReason(until time.Duration) time.Duration {
+	if a.reason != "" {
+		return min(until, a.reasonFrom)
 	}
-	a.spent[unknown] += rest
-	for _, k := range [...]Kind{prefill, slots, kv} {
-		a.blame(c, k, passed[k])
+	return until
+}
+
+// endReason books the wait that the engine gave a reason for, and forgets the reason.
+func (a *Account) endReason(until time.Duration) {
+	if a.reason == "" {
+		return
+	}
+	a.bookUnseen(min(a.reasonFrom, until))
+	if a.reason == spans.CauseUnknown {
+		a.statedUnknown += max(until-a.reached, 0)
+	}
+	a.book(kindOf(a.reason), until)
+	a.reason = ""
+}
+
+// catchUp books the time up to a moment that the ledger has reached.
+func (a *Account) catchUp(until time.Duration) {
+	l, until := a.ledger, a.limitedByReason(until)
+	if until <= a.reached || a.position == outside {
+		return
+	}
+	if !a.follows {
+		a.book(frontend, min(a.queuedAt, until))
+		a.bookTurn(l.last, leftOut, until)
+		return
+	}
+	passed := l.totals[a.followsAs].since(&a.mark)
+	prorate(passed[:], until-a.reached, l.now-a.reached)
+	a.mark.add(&passed)
+	a.spent.add(&passed)
+	// A total leaves out the time in which the engine had no work.
+	a.spent[unknown] += until - a.reached - passed.total()
+	for _, k := range [...]kind{prefill, slots, kv} {
+		a.blame(k, passed[k])
 	}
 	a.reached = until
 }
 
 // blame finds who took the given time, of a kind, since the moment reached.
-func (a *Account) blame(c *Clocks, k Kind, took time.Duration) {
+func (a *Account) blame(k kind, took time.Duration) {
 	if took <= 0 {
 		return
 	}
-	found := c.suspect(k, a.reached, a.self.ID)
-	switch found.took = min(found.took, took); {
+	found := a.ledger.suspect(k, a.reached, a.self.ID)
+	found.took = min(found.took, took)
+	switch {
 	case k == prefill:
 		a.byPrefill.add(found)
 	case k == slots && found.took > a.bySlots.took:
@@ -154,115 +199,99 @@ func (a *Account) blame(c *Clocks, k Kind, took time.Duration) {
 }
 
 // book gives all the time up to a moment to one kind.
-func (a *Account) book(c *Clocks, k Kind, until time.Duration) {
-	if took := until - a.reached; took > 0 {
-		a.blame(c, k, took)
-		a.spent[k] += took
+func (a *Account) book(k kind, until time.Duration) {
+	if until > a.reached {
+		a.blame(k, until-a.reached)
+		a.spent[k] += until - a.reached
 		a.reached = until
 	}
 }
 
-// bookTurn books what is left of a turn, up to a moment, for a request that was
-// not a member of its step.
-func (a *Account) bookTurn(t *turn, as standing, until time.Duration) {
-	a.bookPause(t, as, until)
-	var passed clock
-	t.addStep(&passed, as)
-	a.bookStep(t, &passed, t.heaviest, until)
+// bookTurn books what is left of a turn, up to a moment, for a request that was not a
+// member. It returns what fraction of the step that was.
+func (a *Account) bookTurn(t *turn, as standing, until time.Duration) float64 {
+	a.bookPiece(piece{turn: t, isPause: true, as: as}, until)
+	booked := a.bookPiece(piece{turn: t, as: as}, until)
+	return float64(booked) / float64(max(t.end-t.start, 1))
 }
 
-func (a *Account) bookPause(t *turn, as standing, until time.Duration) {
-	if a.reached < t.start {
-		var passed clock
-		t.addPause(&passed, as)
-		a.bookPart(&passed, t.from, t.start, until)
+// bookPiece books what is left of a pause or a step, up to a moment, and returns how
+// much that was. Nothing explains any time before it.
+func (a *Account) bookPiece(p piece, until time.Duration) time.Duration {
+	l, whole := a.ledger, p.whole()
+	a.book(unknown, min(whole.from, until))
+	p.period = period{a.reached, min(whole.to, until)}
+	if p.length() <= 0 {
+		return 0
+	}
+	passed := p.times()
+	a.spent.add(&passed)
+	a.blamePiece(&p, passed[prefill])
+	a.blame(slots, passed[slots])
+	if p.member == nil {
+		a.blame(kv, passed[kv])
+	}
+	a.reached = p.to
+	if h := l.hindsight; h != nil && !a.isCopy {
+		h.pieces = append(h.pieces, firstPiece{p, a, a.outputs})
+	}
+	return p.length()
+}
+
+// blamePiece blames the prefill in a piece on the heaviest other member.
+func (a *Account) blamePiece(p *piece, took time.Duration) {
+	other := p.turn.heaviest
+	if other.ID == a.self.ID {
+		other = p.turn.second
+	}
+	if !p.isPause {
+		a.byPrefill.add(charge{other.Suspect, min(scale(other.took, p.length(), p.whole().length()), took)})
 	}
 }
 
-// bookStep books a step, with its prefill blamed on the given member.
-func (a *Account) bookStep(t *turn, passed *clock, other charge, until time.Duration) {
-	before := a.spent[prefill]
-	a.bookPart(passed, t.start, t.end, until)
-	if other.ID != a.self.ID {
-		a.byPrefill.add(charge{other.Suspect, min(other.took, a.spent[prefill]-before)})
-	}
-}
-
-// bookPart books the part, up to a moment, that is not yet booked of what passed
-// between two others. Nothing explains any time before that.
-func (a *Account) bookPart(passed *clock, from, to, until time.Duration) {
-	until = min(until, to)
-	if unexplained := min(from, until) - a.reached; unexplained > 0 {
-		a.spent[unknown] += unexplained
-		a.reached += unexplained
-	}
-	if until <= a.reached {
-		return
-	}
-	if took := until - a.reached; took < to-from {
-		*passed = passed.part(took, to-from)
-	}
-	for k, d := range passed {
-		a.spent[k] += d
-	}
-	a.reached = until
-}
-
-// part returns the share of a clock that falls to part of the whole time in which
-// it ran. Where the clock adds up to the whole, the result adds up to the part.
-func (c *clock) part(part, whole time.Duration) (share clock) {
-	var sum, given time.Duration
-	for k, d := range c {
-		if d == 0 {
-			continue
-		}
-		sum += d
-		upToHere := scale(sum, part, whole)
-		if sum == whole {
-			upToHere = part
-		}
-		share[k] = min(upToHere, part) - given
-		given += share[k]
-	}
-	return share
+// inFirstStep reports whether the step that admitted the request has yet to end.
+func (a *Account) inFirstStep(p *Present) bool {
+	return a.position <= queued && p.Admitted.Known && (a.reason == "" || a.reasonFrom <= p.Admitted.Value)
 }
 
 // hangs reports whether the engine hangs, with the request as work at hand.
-func (a *Account) hangs(c *Clocks, p *Present) bool {
-	return (a.position != outside && !a.reason.External() || a.inFirstStep(p)) && c.hung(p.WorkSince, p.Now)
+func (a *Account) hangs(p *Present) bool {
+	return (a.position != outside && !a.WaitsOutside() || a.inFirstStep(p)) && a.ledger.hung(p.WorkSince, p.Now)
 }
 
-// bookRest books all the time up to the present.
-func (a *Account) bookRest(c *Clocks, p *Present) {
-	a.catchUp(c, min(p.Now, c.now))
+// bookRest books all the time up to the present, and returns how much of it is a hang.
+func (a *Account) bookRest(p *Present) (hang time.Duration) {
+	a.catchUp(min(p.Now, a.ledger.now))
 	waitedUntil := p.Now
 	if a.inFirstStep(p) {
 		waitedUntil = min(p.Admitted.Value, p.Now)
 	}
-	if a.hangs(c, p) {
-		if a.position == outside || a.reason.External() {
-			a.endReason(c, waitedUntil)
-			a.bookUnseen(c, waitedUntil)
+	if a.hangs(p) {
+		if a.position == outside || a.WaitsOutside() {
+			a.endReason(waitedUntil)
+			a.bookUnseen(waitedUntil)
 		}
-		a.book(c, frontend, min(a.queuedAt, p.Now))
-		a.endReason(c, min(c.now, p.Now))
-		a.book(c, stall, p.Now)
+		a.book(frontend, min(a.queuedAt, p.Now))
+		a.endReason(min(a.ledger.now, p.Now))
+		hang = max(p.Now-a.reached, 0)
+		a.book(stall, p.Now)
 	}
-	a.endReason(c, waitedUntil)
-	a.bookUnseen(c, waitedUntil)
-	a.book(c, unknown, p.Now)
+	a.endReason(waitedUntil)
+	a.bookUnseen(waitedUntil)
+	a.book(unknown, p.Now)
+	return hang
 }
 
 // bookUnseen books time that no ended step covers. A limit that held a request
 // back in the last step is taken to hold still. Of the rest nothing is known.
-func (a *Account) bookUnseen(c *Clocks, until time.Duration) {
+func (a *Account) bookUnseen(until time.Duration) {
 	if a.position == outside {
-		a.book(c, frontend, until)
+		a.book(frontend, until)
 		return
 	}
-	a.book(c, frontend, min(a.queuedAt, until))
-	if k := c.last.ordinary[a.standing()]; k == slots || k == kv || k == adapter {
-		a.book(c, k, until)
+	a.book(frontend, min(a.queuedAt, until))
+	if k := a.ledger.last.ordinary[a.standing()]; k.blocks() {
+		a.book(k, until)
 	}
-	a.book(c, unknown, until)
+	a.book(unknown, until)
 }

@@ -25,7 +25,7 @@ const (
 	slowestStart, slowestPromptToken, slowestOutputToken = 500 * time.Millisecond, 50 * time.Millisecond, 250 * time.Millisecond
 )
 
-// An Estimate is the evidence of a request that is in no step, as behind a proxy.
+// An Estimate is what is known of a request that is in no step, as behind a proxy.
 // Its causes follow from its time budget, the waits that were given a reason, and
 // what the other requests at its [Server] were doing meanwhile.
 type Estimate struct {
@@ -109,8 +109,8 @@ func (e *Estimate) Leave(at time.Duration, served bool) {
 	}
 }
 
-// Evidence is the rest of what an [Estimate] needs.
-type Evidence struct {
+// Observed is the rest of what an [Estimate] needs.
+type Observed struct {
 	Arrived time.Duration
 	Budget  *spans.Budget
 	// ToFirstToken is the whole budget if there was no output.
@@ -129,7 +129,7 @@ type Evidence struct {
 // usualGap returns the median gap, if there are enough to tell. Outputs that come
 // together are one delivery. A stream that is mostly of those has been through a
 // buffer, and its gaps say nothing of the server.
-func (ev *Evidence) usualGap() spans.Optional[time.Duration] {
+func (ev *Observed) usualGap() spans.Optional[time.Duration] {
 	var together, apart int
 	for _, group := range ev.Gaps {
 		if group.Total < sameDelivery*time.Duration(group.Count) {
@@ -151,8 +151,8 @@ func (ev *Evidence) usualGap() spans.Optional[time.Duration] {
 // Apply replaces what an account has booked by the estimate, but keeps the waits
 // that were given a reason. If the request's longest gap was unusual, it returns
 // that gap's length and cause.
-func (e *Estimate) Apply(a *Account, ev *Evidence) (longest time.Duration, cause spans.Delay) {
-	t := trial{Visit: e.visit, Evidence: ev, account: a, usual: ev.usualGap()}
+func (e *Estimate) Apply(a *Account, ev *Observed) (longest time.Duration, cause spans.Delay) {
+	t := trial{Visit: e.visit, Observed: ev, account: a, usual: ev.usualGap()}
 	t.early, t.late = e.fromBudget(ev)
 	if ev.Outputs == 0 {
 		a.atFirstOutput = a.spent
@@ -181,10 +181,10 @@ func (e *Estimate) Apply(a *Account, ev *Evidence) (longest time.Duration, cause
 }
 
 // WaitingFor returns the cause for which an open request is not being served, if any.
-func (e *Estimate) WaitingFor(reason Kind, isQueued, isEvicted bool) spans.Cause {
+func (e *Estimate) WaitingFor(reason spans.Cause, isQueued, isEvicted bool) spans.Cause {
 	switch {
-	case reason != NoReason:
-		return names[reason]
+	case reason != "":
+		return reason
 	case isEvicted:
 		return spans.CauseKV
 	case isQueued && e.SlotsFull:
@@ -197,7 +197,7 @@ func (e *Estimate) WaitingFor(reason Kind, isQueued, isEvicted bool) spans.Cause
 
 // fromBudget gives each part of the budget its likely cause, before the first
 // output and after it.
-func (e *Estimate) fromBudget(ev *Evidence) (early, late times) {
+func (e *Estimate) fromBudget(ev *Observed) (early, late times) {
 	queue, firstWork := unknown, unknown
 	if e.SlotsFull {
 		queue = slots
@@ -209,7 +209,7 @@ func (e *Estimate) fromBudget(ev *Evidence) (early, late times) {
 	left := ev.ToFirstToken
 	for _, p := range [...]struct {
 		spans.Part
-		Kind
+		kind
 	}{
 		{spans.PartQueue, queue}, {spans.PartPrefill, firstWork}, {spans.PartFrontend, frontend},
 		{spans.PartPreempted, kv}, {spans.PartRecompute, kv},
@@ -217,8 +217,8 @@ func (e *Estimate) fromBudget(ev *Evidence) (early, late times) {
 	} {
 		before := min(ev.Budget[p.Part], left)
 		left -= before
-		early[p.Kind] += before
-		late[p.Kind] += ev.Budget[p.Part] - before
+		early[p.kind] += before
+		late[p.kind] += ev.Budget[p.Part] - before
 	}
 	if e.QueueUnseen {
 		early.move(early[frontend], unknown, frontend)

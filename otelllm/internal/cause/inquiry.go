@@ -85,7 +85,7 @@ func (v *Visit) predecessor(before time.Duration) (last *sighting) {
 
 // slotWait returns how long the visit waited for a slot, and whose slot it got. The
 // sign of such a wait is that it ended when another request did.
-func (v *Visit) slotWait(ev *Evidence, now time.Duration) charge {
+func (v *Visit) slotWait(ev *Observed, now time.Duration) charge {
 	crowded := max(v.ahead, 1) >= v.model.peak
 	switch {
 	case v.queueing == CountedSlots:

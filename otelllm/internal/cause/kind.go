@@ -1,85 +1,58 @@
-// Package cause works out why each request took the time that it did.
-//
-// The step model divides each step's time. What that time was to a request
-// depends only on where the request stood: decoding in the step, left out of it,
-// or waiting for admission. So the engine's [Clocks] keep one running clock for
-// each of those, and a request's [Account] reads a clock only when its standing
-// changes. A step does nothing for the requests whose standing stays the same.
-//
-// A request that is in no step has no such evidence. Its causes are an [Estimate].
 package cause
 
 import (
-	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Kind is a [spans.Cause] as an index.
-type Kind uint8
+// A kind is a [spans.Cause] as an index.
+type kind uint8
 
-// The kinds. Those before frontend can follow from a step.
-const (
-	own Kind = iota
-	prefill
-	batch
-	slots
-	kv
-	adapter
-	stall
-	unknown
-	frontend
-	remoteKV
-	grammar
-	modelLoad
-	paused
-	client
-	kinds
+const kinds = kind(spans.NumCauses)
 
-	// NoReason is the reason of a request that the engine has not said to be waiting.
-	NoReason = own
+func kindOf(cause spans.Cause) kind { return kind(cause.Index()) }
+
+// These are the kinds that the package has a rule for.
+var (
+	own       = kindOf(spans.CauseOwn)
+	prefill   = kindOf(spans.CausePrefill)
+	batch     = kindOf(spans.CauseBatch)
+	slots     = kindOf(spans.CauseSlots)
+	kv        = kindOf(spans.CauseKV)
+	adapter   = kindOf(spans.CauseAdapter)
+	stall     = kindOf(spans.CauseStall)
+	slowdown  = kindOf(spans.CauseSlowdown)
+	peer      = kindOf(spans.CausePeer)
+	frontend  = kindOf(spans.CauseFrontend)
+	modelLoad = kindOf(spans.CauseModelLoad)
+	unknown   = kindOf(spans.CauseUnknown)
 )
 
-var names = [kinds]spans.Cause{
-	own: spans.CauseOwn, prefill: spans.CausePrefill, batch: spans.CauseBatch, slots: spans.CauseSlots,
-	kv: spans.CauseKV, adapter: spans.CauseAdapter, stall: spans.CauseStall, unknown: spans.CauseUnknown,
-	frontend: spans.CauseFrontend, remoteKV: spans.CauseRemoteKV, grammar: spans.CauseGrammar,
-	modelLoad: spans.CauseModelLoad, paused: spans.CausePaused, client: spans.CauseClient,
-}
-
-// Reason returns the kind of a cause, if an engine can give that as why a request
-// waits. The empty cause is [NoReason].
-func Reason(cause spans.Cause) (Kind, bool) {
-	if cause == "" {
-		return NoReason, true
-	}
-	i := slices.Index(names[:], cause)
-	if i < 0 || Kind(i) == own || Kind(i) == stall || Kind(i) == frontend {
-		return NoReason, false
-	}
-	return Kind(i), true
-}
-
-// External reports whether a request that waits for this reason is no work that
-// the scheduler could be doing.
-func (k Kind) External() bool { return k > frontend }
+var names = spans.Causes()
 
 // stated reports whether, without steps, only the engine's word can give this kind.
-func (k Kind) stated() bool { return k != own && k != stall && k != frontend && k != unknown }
+func (k kind) stated() bool { return k != unknown && names[k].Info().Stated }
 
-// A clock has a time for each kind that can follow from a step.
-type clock [frontend]time.Duration
-
-func (c *clock) since(earlier *clock) (passed clock) {
-	for k := range c {
-		passed[k] = c[k] - earlier[k]
-	}
-	return passed
-}
+// blocks reports whether a request that waits for this could not have been in a step,
+// whatever the step did.
+func (k kind) blocks() bool { return k == slots || k == kv || k == adapter }
 
 // times has a time for every kind.
 type times [kinds]time.Duration
+
+func (t *times) add(other *times) {
+	for k := range t {
+		t[k] += other[k]
+	}
+}
+
+func (t *times) since(earlier *times) (passed times) {
+	for k := range t {
+		passed[k] = t[k] - earlier[k]
+	}
+	return passed
+}
 
 func (t *times) total() (sum time.Duration) {
 	for _, d := range t {
@@ -89,10 +62,10 @@ func (t *times) total() (sum time.Duration) {
 }
 
 // largest returns the kind, but own, with the most time.
-func (t *times) largest() Kind {
-	most := prefill
-	for k := most; k < kinds; k++ {
-		if t[k] > t[most] {
+func (t *times) largest() kind {
+	most := unknown
+	for k := range kinds {
+		if t[k] > t[most] && k != own {
 			most = k
 		}
 	}
@@ -101,7 +74,7 @@ func (t *times) largest() Kind {
 
 // move takes up to the given time from the first kinds that have any, gives it to
 // another, and returns how much that was.
-func (t *times) move(amount time.Duration, to Kind, from ...Kind) (moved time.Duration) {
+func (t *times) move(amount time.Duration, to kind, from ...kind) (moved time.Duration) {
 	for _, k := range from {
 		taken := min(amount-moved, t[k])
 		t[k] -= taken
@@ -115,11 +88,12 @@ func (t *times) move(amount time.Duration, to Kind, from ...Kind) (moved time.Du
 // off by a little where a call is dated before a step that has already ended, or
 // where an output is reported inside a step that has not.
 func (t *times) fit(total time.Duration, ceiling *times) {
+	short := total
 	for k := range t {
 		t[k] = min(t[k], ceiling[k])
+		short -= t[k]
 	}
-	short := total - t.total()
-	for k := Kind(0); k < kinds && short > 0; k++ {
+	for k := kind(0); k < kinds && short > 0; k++ {
 		added := min(short, ceiling[k]-t[k])
 		t[k] += added
 		short -= added
@@ -133,4 +107,33 @@ func (t *times) fit(total time.Duration, ceiling *times) {
 		t[k] -= taken
 		short += taken
 	}
+}
+
+// prorate scales durations by part over whole. If they added up to the whole, they
+// then add up to the part exactly.
+func prorate(durations []time.Duration, part, whole time.Duration) {
+	if part >= whole {
+		return
+	}
+	var sum, given time.Duration
+	for i, d := range durations {
+		if d == 0 {
+			continue
+		}
+		sum += d
+		upToHere := scale(sum, part, whole)
+		if sum == whole {
+			upToHere = part
+		}
+		durations[i] = min(upToHere, part) - given
+		given += durations[i]
+	}
+}
+
+// scale returns d times part over whole, for a part no larger than the whole.
+func scale(d, part, whole time.Duration) time.Duration {
+	if part >= whole {
+		return d
+	}
+	return min(time.Duration(float64(d)*float64(part)/float64(whole)), d)
 }

@@ -1,92 +1,157 @@
 package cause
 
-import (
-	"time"
+import "time"
 
-	"github.com/otelllm/otelllm-go/internal/stepmodel"
-)
+// This file splits each step among its members: as engine time, which adds up to the
+// engine's busy time, and as the delay that they cause others.
 
-// A meter splits each step's time among its members, so that their engine times
-// add up to the engine's busy time. All members share the floor and any stall
-// evenly, decoders share the decoding evenly and the cost of context by their own,
-// and each pays for its own prefill.
-//
-// For the streak it keeps running sums. A member's context there is an offset of
-// its own plus the count of steps, since each step adds a token to it.
+// A rate is what a step charges a decoder, in nanoseconds: a flat amount, and so much
+// for each token of its context.
+type rate struct{ flat, perToken float64 }
+
+func (r rate) of(context int) float64 { return r.flat + r.perToken*float64(context) }
+
+// An accrual is the running total of a rate. A streak member's context is an offset of
+// its own plus the count of steps, so three sums give the total for any offset.
+type accrual struct{ flat, perOffset, grown float64 }
+
+func (a *accrual) add(r rate, steps int) {
+	a.flat += r.flat
+	a.perOffset += r.perToken
+	a.grown += r.perToken * float64(steps)
+}
+
+func (a *accrual) since(then *accrual, offset int) time.Duration {
+	return time.Duration(max(a.flat-then.flat+float64(offset)*(a.perOffset-then.perOffset)+a.grown-then.grown, 0))
+}
+
+// A meter keeps those totals for the streak.
 type meter struct {
-	// These are for the step at hand, in nanoseconds.
-	perMember, perDecoder, perContextToken float64
-
-	sums meterSums
+	reading
 	// members counts the streak, and offsets sums its members' offsets.
 	members, offsets int
 }
 
-type meterSums struct {
-	steps int
-	// even sums what each member pays alike, perOffset what it pays for each token
-	// of its offset, and grown what it pays for the tokens that the steps added.
-	even, perOffset, grown float64
+type reading struct {
+	steps                           int
+	engineTime, caused, ownContexts accrual
 }
 
-func (m *meter) begin(s *Step, shares *stepmodel.Shares) {
-	common, decode, context := shares.Floor+shares.Stall+shares.Unexplained, shares.Decode, shares.Context
-	tokens := s.OtherContext + m.offsets + m.members*m.sums.steps
+// A tariff is what one step charges. Every member pays the common part. A decoder also
+// pays its rate, and a prefiller the time of its chunk.
+type tariff struct {
+	common  float64
+	decoder rate
+}
+
+// tariff splits a step among its open members. They share the floor and any excess evenly,
+// and decoders share the decoding evenly and the cost of context by their own.
+func (m *meter) tariff(t *turn) tariff {
+	members, decoders, tokens := m.members, m.members, m.offsets+m.members*m.steps
+	for i := range t.members {
+		if member := &t.members[i]; member.Account.position != closed {
+			members, tokens = members+1, tokens+member.Context
+			if member.Decodes {
+				decoders++
+			}
+		}
+	}
+	s := &t.step
+	decode, context := s[decodeShare], s[contextShare]
 	if tokens == 0 {
 		decode, context = decode+context, 0
 	}
-	if s.OpenDecoders == 0 {
-		common, decode = common+decode, 0
+	if decoders == 0 {
+		decode = 0
 	}
-	m.perMember = float64(common) / float64(max(s.OpenMembers, 1))
-	m.perDecoder = float64(decode) / float64(max(s.OpenDecoders, 1))
-	m.perContextToken = float64(context) / float64(max(tokens, 1))
+	// The next step's members pay for its launch.
+	common := t.end - t.start + t.unpaid - decode - context - s[prefillShare] - s[launchShare]
+	per := func(d time.Duration, n int) float64 { return float64(d) / float64(max(n, 1)) }
+	return tariff{per(common, members), rate{per(decode, decoders), per(context, tokens)}}
 }
 
-func (m *meter) commit() {
+// charge charges a turn's step to its members.
+func (m *meter) charge(t *turn) {
+	price := m.tariff(t)
+	for i := range t.members {
+		if a := t.members[i].Account; a.position != closed {
+			a.engineTime += time.Duration(price.common) + price.added(&t.members[i])
+		}
+	}
+	caused := t.chargeDelay(&price)
 	if m.members == 0 {
 		// Small sums keep their precision.
-		m.sums = meterSums{}
+		m.reading = reading{}
 		return
 	}
-	m.sums.even += m.perMember + m.perDecoder
-	m.sums.perOffset += m.perContextToken
-	m.sums.grown += m.perContextToken * float64(m.sums.steps)
-	m.sums.steps++
+	m.engineTime.add(rate{price.common + price.decoder.flat, price.decoder.perToken}, m.steps)
+	m.caused.add(caused, m.steps)
+	if t.load.Decoders > 1 {
+		m.ownContexts.add(rate{perToken: price.decoder.perToken}, m.steps)
+	}
+	m.steps++
 }
 
-// A Ticket is what the clocks read when a request joined the streak.
-type Ticket struct {
-	clock  clock
-	sums   meterSums
-	offset int
+// added returns the time that a member adds to its step.
+func (p *tariff) added(m *Member) time.Duration {
+	if m.Decodes {
+		return time.Duration(p.decoder.of(m.Context))
+	}
+	return m.took
 }
 
-// CanJoinStreak reports whether the account has nothing to book but coming steps.
-func (a *Account) CanJoinStreak(c *Clocks) bool { return a.reached == c.now && a.reason == NoReason }
+// chargeDelay charges the members outside the streak with the delay that they caused,
+// and returns the rate for those in it. What a member adds to the step delays all who
+// share it. Those outside lose its floor, or all of it if they are blocked, to the
+// members alike.
+func (t *turn) chargeDelay(price *tariff) rate {
+	if t.provisional {
+		return rate{}
+	}
+	others := max(float64(t.size-1), 0) + t.sharers
+	alike := t.blocked * float64(t.end-t.start-t.step[stallShare]-t.step[slowdownShare])
+	if t.ordinary[leftOut] != own {
+		alike += t.sharers * float64(t.step[floorShare])
+	}
+	alike /= float64(max(t.size, 1))
+	for i := range t.members {
+		m := &t.members[i]
+		m.Account.delayOthers(price.added(m), others)
+		m.Account.delayOthers(time.Duration(alike), 1)
+	}
+	return rate{price.decoder.flat*others + alike, price.decoder.perToken * others}
+}
 
-// JoinStreak says that the request, which the last step served, is now booked
-// with the streak. Nothing may be called on the account until LeaveStreak.
-func (a *Account) JoinStreak(c *Clocks, context int, ticket *Ticket) {
-	a.stopReading(c)
-	m := &c.meter
-	*ticket = Ticket{clock: c.running[decoding], sums: m.sums, offset: context - m.sums.steps}
+// delayOthers notes that the request cost a number of others some time each.
+func (a *Account) delayOthers(took time.Duration, others float64) {
+	if a.position != closed {
+		a.caused += time.Duration(float64(took) * others)
+	}
+}
+
+// JoinStreak books the request, which the last step served, with the streak from now on.
+// It reports whether it could. Nothing may then be called on the account until LeaveStreak.
+func (a *Account) JoinStreak(context int) bool {
+	l, m := a.ledger, &a.ledger.meter
+	if a.reached != l.now || a.reason != "" || l.hindsight != nil {
+		return false
+	}
+	a.follow(decoding)
+	a.joined, a.offset = m.reading, context-m.steps
 	m.members++
-	m.offsets += ticket.offset
-	c.readers[decoding]++
+	m.offsets += a.offset
+	return true
 }
 
 // LeaveStreak collects the request's share of the steps since it joined.
-func (a *Account) LeaveStreak(c *Clocks, ticket *Ticket) {
-	m := &c.meter
+func (a *Account) LeaveStreak() {
+	l, m := a.ledger, &a.ledger.meter
 	m.members--
-	m.offsets -= ticket.offset
-	c.readers[decoding]--
-	now, then := &m.sums, &ticket.sums
-	a.engineTime += time.Duration(max(now.even-then.even+float64(ticket.offset)*(now.perOffset-then.perOffset)+now.grown-then.grown, 0))
-
-	passed := c.running[decoding].since(&ticket.clock)
-	a.collect(c, &passed, c.now)
-	a.atLastOutput = a.spent
-	a.read(c)
+	m.offsets -= a.offset
+	a.catchUp(l.now)
+	a.spent.move(m.ownContexts.since(&a.joined.ownContexts, a.offset), own, batch)
+	a.engineTime += m.engineTime.since(&a.joined.engineTime, a.offset)
+	a.caused += m.caused.since(&a.joined.caused, a.offset)
+	a.atLastOutput, a.servedAt = a.spent, l.now
+	a.follow(leftOut)
 }

@@ -10,7 +10,7 @@ import (
 // budget suggests to those for which there is evidence.
 type trial struct {
 	*Visit
-	*Evidence
+	*Observed
 	account *Account
 	// early is the time up to the first output, and late the rest.
 	early, late times
@@ -33,6 +33,7 @@ func (t *trial) keepStatedWaits() {
 		}
 		t.late.move(max(t.account.spent[k]-stated[k], 0), k, own)
 	}
+	early.move(max(t.account.statedUnknown-early[unknown], 0), unknown, own)
 }
 
 // explainGaps gives each unusual gap its cause, and returns the longest.
@@ -70,7 +71,7 @@ func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.
 
 // explainWait finds a wait for a slot in the time before the first output.
 func (t *trial) explainWait() {
-	wait := t.slotWait(t.Evidence, t.now)
+	wait := t.slotWait(t.Observed, t.now)
 	if wait.took <= 0 {
 		return
 	}

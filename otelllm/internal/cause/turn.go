@@ -4,93 +4,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
-	"github.com/otelllm/otelllm-go/spans"
 )
-
-// A Step is what the causes need to know of a step that has ended.
-type Step struct {
-	Start, End time.Duration
-	// WorkSince is when the engine last got work while it had none.
-	WorkSince time.Duration
-	Load      stepmodel.Load
-	// Members counts all of the step's. OpenMembers and OpenDecoders leave out those
-	// that have been aborted, and so can no longer be charged.
-	Members, OpenMembers, Decoders, OpenDecoders int
-	// OtherContext is the context of the open decoders that are not in the streak.
-	OtherContext int
-	// Heaviest and Second are the members with the most prefill.
-	Heaviest, Second Prefiller
-	Profiled         bool
-	// Pressure is needed only if any request waits.
-	Pressure Pressure
-}
-
-// A Prefiller is a member that prefills or recomputes in a step.
-type Prefiller struct {
-	Suspect
-	Chunk stepmodel.Chunk
-}
-
-// Pressure is how close a step came to the engine's limits.
-type Pressure struct {
-	// Stated is the limit that the scheduler says it reached, or NoReason.
-	Stated                   Kind
-	Running, RunningAdapters int
-	// Evicted is true if any request is waiting to be admitted again.
-	Evicted bool
-	KVUsage spans.Optional[float64]
-	// NextPrompt is the size of the prompt that has waited longest.
-	NextPrompt int
-	// SlotHolder is a request of the tenant with the most members, and KVHolder the
-	// member with the longest context.
-	SlotHolder, KVHolder Suspect
-}
-
-const (
-	// kvReserve is the share of the KV cache that a scheduler may keep free for the
-	// requests that are running.
-	kvReserve = 0.05
-	// kvFull is the usage from which a cache of unknown size is taken as full.
-	kvFull = 0.9
-)
-
-// limit returns what kept the step from admitting the requests that were waiting,
-// or unknown if none of the engine's limits explains that.
-func (s *Step) limit(engine *spans.Engine, kvTokens int) Kind {
-	switch p, spentOn := &s.Pressure, s.tokensSpentOn(engine); {
-	case p.Stated != NoReason:
-		return p.Stated
-	case reached(max(p.Running, s.Members), engine.MaxSequences):
-		return slots
-	case spentOn != unknown:
-		return spentOn
-	case p.Evicted || p.kvShort(kvTokens, engine.BlockSize):
-		return kv
-	}
-	return unknown
-}
-
-// tokensSpentOn returns what took most of the step's tokens, or unknown if it had
-// some to spare.
-func (s *Step) tokensSpentOn(engine *spans.Engine) Kind {
-	switch load := &s.Load; {
-	case !reached(load.Prefill.Tokens+load.DecodeTokens, engine.MaxStepTokens):
-		return unknown
-	case load.Prefill.Tokens >= load.DecodeTokens:
-		return prefill
-	}
-	return batch
-}
-
-func reached(n, limit int) bool { return limit > 0 && n >= limit }
-
-func (p *Pressure) kvShort(capacity, blockSize int) bool {
-	usage, known := p.KVUsage.Get()
-	if capacity > 0 {
-		return known && usage+float64(p.NextPrompt+blockSize)/float64(capacity) > 1-kvReserve
-	}
-	return usage >= kvFull
-}
 
 // A standing is where a request stood during a step.
 type standing uint8
@@ -106,65 +20,152 @@ const (
 	standings
 )
 
+// The indexes of shares.
+const (
+	// floorShare is what a step of one decoder takes, and decodeShare what the others add.
+	floorShare = iota
+	decodeShare
+	contextShare
+	prefillShare
+	// launchShare went to launching the next step's prefill.
+	launchShare
+	peerShare
+	stallShare
+	slowdownShare
+	unexplainedShare
+	shareCount
+)
+
+// shares divide a step or a pause, and add up to it.
+type shares [shareCount]time.Duration
+
 // A turn is the time from the end of one step to the end of the next: a pause,
 // and then the step. Time in which the engine had no work is in no turn.
 type turn struct {
 	from, start, end time.Duration
 	// chosen is when the step chose its members. That is before start if it
 	// overlapped the step before.
-	chosen      time.Duration
-	pause, step stepmodel.Shares
-	decoders    int
-	// ordinary is, for each standing, the kind of the turn's time that is neither a
-	// stall nor more precisely placed.
-	ordinary [standings]Kind
-	heaviest charge
+	chosen time.Duration
+	// latency is how long the step took to pass through a pipeline. Without one, it
+	// is from start to end.
+	latency        time.Duration
+	load, upcoming stepmodel.Load
+	size           int
+	members        []Member
+	ordinary       [standings]kind
+	profiled       bool
+	evidence       []sighted
+
+	// The rest follows from dividing the turn.
+	pause, step shares
+	// provisional is true of a first step that may be a cold start's. Then nobody is blamed.
+	provisional bool
+	// launched is the part of this step's prefill that passed in the turn before.
+	// unpaid is the rest of what that turn put down to a launch.
+	launched, unpaid time.Duration
+	// heaviest and second are the members with the most prefill.
+	heaviest, second charge
+
+	// sharers counts the requests outside the step that its contents held up, and
+	// blocked those that could not have been in it. One that was there for part of
+	// the step counts in proportion.
+	sharers, blocked float64
 }
 
-func (t *turn) setOrdinary(s *Step, engine *spans.Engine, kvTokens int) {
-	passedOver, limit := batch, s.limit(engine, kvTokens)
-	if s.Load.Prefill.Tokens > 0 && (s.Decoders == 0 || s.tokensSpentOn(engine) == prefill) {
-		passedOver = prefill
-	}
-	withAdapter := limit
-	if limit == unknown {
-		if passedOver == prefill {
-			limit, withAdapter = prefill, prefill
-		}
-		if engine.MaxAdapters > 0 && s.Pressure.RunningAdapters >= engine.MaxAdapters {
-			withAdapter = adapter
-		}
-	}
-	t.ordinary = [standings]Kind{decoding: own, leftOut: passedOver, waiting: limit, waitingWithAdapter: withAdapter}
+// addPause adds to some times what the turn's pause was to a request of some standing.
+func (t *turn) addPause(to *times, as standing) {
+	to[t.ordinary[as]] += t.pause[floorShare]
+	t.addExcess(to, &t.pause)
 }
 
-// addPause adds to a clock what the turn's pause was to a request of some standing.
-func (t *turn) addPause(c *clock, as standing) {
-	c[t.ordinary[as]] += t.pause.Work()
-	c[stall] += t.pause.Stall
-	c[unknown] += t.pause.Unexplained
-}
-
-// addStep does the same for the turn's step.
-func (t *turn) addStep(c *clock, as standing) {
+// addStep does the same for the turn's step. For a decoder, the cost of all the
+// contexts is batch, until it takes its own back.
+func (t *turn) addStep(to *times, as standing) {
 	s, ordinary := &t.step, t.ordinary[as]
-	decode := s.Decode + s.Context
-	switch {
-	case as == decoding:
-		mine := s.Context
-		if t.decoders > 1 {
-			mine /= time.Duration(t.decoders)
-		}
-		c[own] += s.Floor + mine
-		c[batch] += decode - mine
-		c[prefill] += s.Prefill
-	case ordinary == slots || ordinary == kv || ordinary == adapter:
-		// Whatever the step did, the request could not have been in it.
-		c[ordinary] += s.Floor + decode + s.Prefill
-	default:
-		c[ordinary] += s.Floor + decode
-		c[prefill] += s.Prefill
+	decodeTo, prefillTo := ordinary, prefill
+	if as == decoding && t.load.Decoders > 1 {
+		decodeTo = batch
+	} else if ordinary.blocks() {
+		prefillTo = ordinary
 	}
-	c[stall] += s.Stall
-	c[unknown] += s.Unexplained
+	to[ordinary] += s[floorShare]
+	to[decodeTo] += s[decodeShare] + s[contextShare]
+	to[prefillTo] += s[prefillShare] + s[launchShare]
+	t.addExcess(to, s)
+}
+
+func (t *turn) addExcess(to *times, s *shares) {
+	to[peer] += s[peerShare]
+	to[stall] += s[stallShare]
+	to[slowdown] += s[slowdownShare]
+	to[unknown] += s[unexplainedShare]
+}
+
+// addMember does the same for a member that is not in the streak.
+func (t *turn) addMember(to *times, m *Member) {
+	if m.Decodes {
+		t.addStep(to, decoding)
+		to.move(t.ownContext(m.Context), own, batch)
+		return
+	}
+	s, work := &t.step, own
+	if m.Recomputes {
+		work = kv
+	}
+	mine := scale(m.took, s[prefillShare], s[prefillShare]+t.launched)
+	to[work] += s[floorShare] + mine
+	to[batch] += s[decodeShare] + s[contextShare]
+	to[prefill] += s[prefillShare] - mine + s[launchShare]
+	t.addExcess(to, s)
+}
+
+// ownContext returns the cost of one decoder's context, as far as addStep calls it batch.
+func (t *turn) ownContext(context int) time.Duration {
+	if t.load.Decoders < 2 {
+		return 0
+	}
+	return scale(t.step[contextShare], time.Duration(context), time.Duration(t.load.Context))
+}
+
+// count counts requests outside the step among those that it held up.
+func (t *turn) count(as standing, requests float64) {
+	if t.ordinary[as].blocks() {
+		t.blocked += requests
+	} else {
+		t.sharers += requests
+	}
+}
+
+// A piece is the part of a turn's pause or step that one request was there for.
+type piece struct {
+	period
+	turn    *turn
+	isPause bool
+	as      standing
+	// member is nil for a request that was not in the step.
+	member *Member
+}
+
+// whole returns the period of the pause or step.
+func (p *piece) whole() period {
+	if p.isPause {
+		return period{p.turn.from, p.turn.start}
+	}
+	return period{p.turn.start, p.turn.end}
+}
+
+func (p *piece) times() (passed times) {
+	switch {
+	case p.isPause:
+		p.turn.addPause(&passed, p.as)
+	case p.member != nil:
+		p.turn.addMember(&passed, p.member)
+	default:
+		p.turn.addStep(&passed, p.as)
+	}
+	if p.turn.provisional {
+		passed.move(passed[prefill], unknown, prefill)
+	}
+	prorate(passed[:], p.length(), p.whole().length())
+	return passed
 }

@@ -21,6 +21,8 @@ type Root struct {
 	export spans.Export
 	// linkedBy is the number of the last step that considered a link to the span.
 	linkedBy int64
+	// deferred is the span until that is started. It lives here to save an allocation.
+	deferred deferredSpan
 }
 
 var (
@@ -38,9 +40,11 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 	if ctx = weight.Distrust(ctx); t.sample == nil {
 		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
 	} else {
-		deferred := &deferredSpan{tracer: t, parent: ctx, arrived: arrived, kind: kind}
+		deferred := &r.deferred
+		deferred.tracer, deferred.parent, deferred.arrived, deferred.kind = t, ctx, arrived, kind
 		deferred.promise()
-		if r.span = deferred; deferred.context.IsSampled() {
+		r.span = deferred
+		if deferred.context.IsSampled() {
 			r.span = deferred.started()
 		}
 		ctx = trace.ContextWithSpan(ctx, r.span)

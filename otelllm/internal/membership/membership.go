@@ -3,6 +3,7 @@
 package membership
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -19,8 +20,10 @@ const (
 
 // A History is one request's part in the engine's steps.
 type History struct {
-	// admitting is the number of the step that admitted the request first, or 0.
-	admitting int64
+	// admitting is the number of the step that admitted the request first, or 0, and
+	// readmitting that of the step that did so last.
+	admitting, readmitting int64
+	decodes, recomputes    bool
 	// current is the latest range of consecutive steps.
 	current                   spans.StepRange
 	firstStep, firstTokenStep spans.KeyStep
@@ -36,7 +39,7 @@ type rare struct {
 	preemptions int
 	recovered   int
 	evictions   []spans.Eviction
-	times       spans.StepTimes
+	times       Phases
 }
 
 func (h *History) more() *rare {
@@ -46,12 +49,25 @@ func (h *History) more() *rare {
 	return h.rare
 }
 
-// Admit notes the step that admits the request, unless an earlier one did.
-func (h *History) Admit(step int64) {
-	if h.admitting == 0 {
-		h.admitting = step
+// Admit notes a step that admits the request.
+func (h *History) Admit(step int64) { h.admitting, h.readmitting = cmp.Or(h.admitting, step), step }
+
+// AdmittedBefore reports whether the step that admitted the request last was an earlier one.
+func (h *History) AdmittedBefore(step int64) bool { return h.readmitting > 0 && h.readmitting < step }
+
+// Work returns what the next step would do for the request: prefill, recompute or decode.
+func (h *History) Work() spans.Part {
+	switch {
+	case h.decodes:
+		return spans.PartDecode
+	case h.recomputes:
+		return spans.PartRecompute
 	}
+	return spans.PartPrefill
 }
+
+// StartDecoding notes that the request is past its prefill or recompute.
+func (h *History) StartDecoding() { h.decodes = true }
 
 // Admitting returns the number of the step that admitted the request first, or 0
 // if none has.
@@ -60,8 +76,11 @@ func (h *History) Admitting() int64 { return h.admitting }
 // Last returns the number of the last step that has ended with the request in it, or 0.
 func (h *History) Last() int64 { return h.current.Last }
 
-// Join notes that the request was in a step.
-func (h *History) Join(step int64) {
+// Join notes that the request was in a step, which had the given phases.
+func (h *History) Join(step int64, phases *Phases) {
+	if *phases != (Phases{}) {
+		h.more().times.Add(phases)
+	}
 	switch {
 	case h.current.First == 0:
 		h.current = spans.StepRange{First: step, Last: step}
@@ -75,8 +94,15 @@ func (h *History) Join(step int64) {
 	}
 }
 
-// Stay notes that the request was also in the n steps after its last.
-func (h *History) Stay(n int) { h.current.Last += int64(n) }
+// Stay notes that the request was also in the n steps after its last, which took a
+// running total of phases from one value to another.
+func (h *History) Stay(n int, phases, earlier *Phases) {
+	h.current.Last += int64(n)
+	if *phases != *earlier {
+		gained := phases.Since(earlier)
+		h.more().times.Add(&gained)
+	}
+}
 
 // SetFirstStep describes the step that admitted the request first.
 func (h *History) SetFirstStep(step spans.KeyStep) { h.firstStep = step }
@@ -93,34 +119,32 @@ func (h *History) Computed() int { return h.computed }
 // PrefillTokens returns the tokens of the first prefill.
 func (h *History) PrefillTokens() int { return h.prefillTokens }
 
-// CountPrefill adds to the tokens and the chunks that the record gives for the prefill.
-func (h *History) CountPrefill(tokens, chunks int) {
-	h.prefillTokens += tokens
-	h.prefillChunks += chunks
-}
-
-// AddTimes adds the phases of a step that the request was in.
-func (h *History) AddTimes(step *spans.StepTimes) {
-	add := func(sum *spans.Optional[time.Duration], d spans.Optional[time.Duration]) {
-		sum.Value, sum.Known = sum.Value+d.Value, sum.Known || d.Known
+// CountChunk counts a chunk for the record: its tokens unless they are recomputed,
+// and the chunk itself if it came before the first output.
+func (h *History) CountChunk(tokens int, beforeOutput bool) {
+	if !h.recomputes {
+		h.prefillTokens += tokens
 	}
-	times := &h.more().times
-	add(&times.Schedule, step.Schedule)
-	add(&times.Forward, step.Forward)
-	add(&times.Execute, step.Execute)
+	if beforeOutput {
+		h.prefillChunks++
+	}
 }
 
 // Evict notes an eviction, and returns its number, from 1.
 func (h *History) Evict(on time.Time) int {
 	r := h.more()
-	if r.preemptions++; r.preemptions <= maxEvictions {
+	r.preemptions++
+	if r.preemptions <= maxEvictions {
 		r.evictions = append(r.evictions, spans.Eviction{Preempted: on})
 	}
 	return r.preemptions
 }
 
 // Forget notes that the KV computed so far is gone.
-func (h *History) Forget() { h.computed, h.more().recovered = 0, 0 }
+func (h *History) Forget() {
+	h.computed, h.more().recovered = 0, 0
+	h.decodes, h.recomputes = false, true
+}
 
 // Recover notes the tokens that an evicted request found in the prefix cache again.
 func (h *History) Recover(tokens int) { h.more().recovered = tokens }
@@ -165,7 +189,7 @@ func (h *History) Fill(rec *spans.Request) {
 	}
 	rec.FirstStep, rec.FirstTokenStep = h.firstStep, h.firstTokenStep
 	rec.PrefillTokens, rec.PrefillChunks = h.prefillTokens, h.prefillChunks
-	rec.Preemptions, rec.Evictions, rec.StepTimes = r.preemptions, r.evictions, r.times
+	rec.Preemptions, rec.Evictions, rec.StepTimes = r.preemptions, r.evictions, spans.StepTimes(r.times)
 }
 
 // AppendSteps appends the ranges of steps that the request was in.
@@ -177,4 +201,25 @@ func (h *History) AppendSteps(ranges []spans.StepRange) []spans.StepRange {
 		ranges = append(ranges, h.current)
 	}
 	return ranges
+}
+
+// Phases sums the phases of some steps.
+type Phases spans.StepTimes
+
+// Add adds other steps' phases.
+func (p *Phases) Add(other *Phases) {
+	add := func(sum *spans.Optional[time.Duration], d spans.Optional[time.Duration]) {
+		sum.Value, sum.Known = sum.Value+d.Value, sum.Known || d.Known
+	}
+	add(&p.Schedule, other.Schedule)
+	add(&p.Forward, other.Forward)
+	add(&p.Execute, other.Execute)
+}
+
+// Since returns what was added since the sum had an earlier value.
+func (p *Phases) Since(earlier *Phases) Phases {
+	since := func(now, then spans.Optional[time.Duration]) spans.Optional[time.Duration] {
+		return spans.Optional[time.Duration]{Value: now.Value - then.Value, Known: now != then}
+	}
+	return Phases{since(p.Schedule, earlier.Schedule), since(p.Forward, earlier.Forward), since(p.Execute, earlier.Execute)}
 }

@@ -33,11 +33,14 @@ type requestLine struct {
 }
 
 type delay struct {
-	Cause        spans.Cause `json:"cause"`
-	Seconds      float64     `json:"seconds"`
-	By           *string     `json:"by"`
-	ByTenant     *string     `json:"by_tenant"`
-	ToFirstToken *float64    `json:"ttft_s"`
+	Cause        spans.Cause  `json:"cause"`
+	Seconds      float64      `json:"seconds"`
+	By           *string      `json:"by"`
+	ByTenant     *string      `json:"by_tenant"`
+	ToFirstToken *float64     `json:"ttft_s"`
+	BySeconds    float64      `json:"by_s,omitempty"`
+	Reason       spans.Reason `json:"reason,omitempty"`
+	Where        string       `json:"where,omitempty"`
 }
 
 // seconds rounds once, unlike Duration.Seconds, so that 1.1 s prints as 1.1.
@@ -79,7 +82,10 @@ func newRequestLine(r *spans.Request) requestLine {
 		l.Budget[part.String()] = seconds(spent)
 	}
 	for _, d := range r.Causes {
-		l.Causes = append(l.Causes, delay{d.Cause, seconds(d.Time), text(d.By), text(d.ByTenant), orNull(seconds(d.ToFirstToken), came)})
+		l.Causes = append(l.Causes, delay{
+			d.Cause, seconds(d.Time), text(d.By), text(d.ByTenant), orNull(seconds(d.ToFirstToken), came),
+			seconds(d.ByTime), d.Reason, d.Where,
+		})
 	}
 	if analysis.IsOpen(r) {
 		l.State, l.WaitingFor = analysis.State(r), r.WaitingFor

@@ -25,6 +25,7 @@ func Headline(r *spans.Request) string {
 	}
 	for i := range safe.Causes {
 		clean(&safe.Causes[i].Cause, &safe.Causes[i].By, &safe.Causes[i].ByTenant)
+		safe.Causes[i].Reason, safe.Causes[i].Where = spans.Reason(human.Text(string(safe.Causes[i].Reason))), human.Text(safe.Causes[i].Where)
 	}
 	clean(&safe.WorstGap.Cause, &safe.WorstGap.By, &safe.WorstGap.ByTenant)
 	return safe.Summary()

@@ -1,0 +1,247 @@
+package cause
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// ReasonStack is the reason of evidence that only says where the engine's thread was.
+const ReasonStack spans.Reason = "stack"
+
+const (
+	// leastPause is the least that evidence can prove a step to have lost. Below it lie
+	// the operating system's own hiccups.
+	leastPause = 20 * time.Millisecond
+	// Evidence explains an excess of at most this many times its length.
+	explainsFactor = 3
+	maxEvidence    = 64
+	maxExcesses    = 256
+)
+
+// An explanation says what the engine was doing, for whom, and where in its code.
+type explanation struct {
+	reason spans.Reason
+	by     charge
+	where  string
+}
+
+// pauses reports whether the engine does no other work meanwhile. A throttled device
+// still computes, and may be throttled all day.
+func (e explanation) pauses() bool {
+	return e.reason != "" && e.reason != ReasonStack && e.reason != spans.ReasonDeviceThrottle
+}
+
+// Evidence is an interval in which the engine knows that it did something else.
+type Evidence struct {
+	From, To time.Duration
+	Reason   spans.Reason
+	// By is the request for which it did so, if any, and Account is that request's.
+	By      Suspect
+	Account *Account
+	Where   string
+}
+
+func (e *Evidence) period() period { return period{e.From, e.To} }
+
+// sighted sums the evidence of one reason within a turn.
+type sighted struct {
+	explanation
+	account         *Account
+	inPause, inStep time.Duration
+}
+
+// evidenceLog holds the evidence for turns that have yet to end.
+type evidenceLog struct {
+	list []Evidence
+	// background is the reason that covered the last turn in which nothing was wrong.
+	background spans.Reason
+}
+
+// AddEvidence keeps evidence until the step that it falls in has ended. If that has
+// happened, it may still explain an excess for the requests that are open.
+func (l *Ledger) AddEvidence(e Evidence) {
+	if e.From < l.now {
+		l.stalls.explainLate(&e, l.evidence.background)
+		l.slowdowns.explainLate(&e, "")
+	}
+	if e.To > l.now {
+		l.evidence.add(e)
+	}
+}
+
+func (g *evidenceLog) add(e Evidence) {
+	// Several processes may report one interval, and a hang is reported as it grows.
+	g.list = slices.DeleteFunc(g.list, func(old Evidence) bool {
+		same := old.Reason == e.Reason && old.By == e.By && old.From <= e.To && e.From <= old.To
+		if same {
+			e.From, e.To, e.Where = min(e.From, old.From), max(e.To, old.To), cmp.Or(e.Where, old.Where)
+		}
+		return same
+	})
+	if len(g.list) == maxEvidence {
+		shortest := slices.MinFunc(g.list[:maxEvidence/2], func(a, b Evidence) int { return cmp.Compare(a.To-a.From, b.To-b.From) })
+		i := slices.Index(g.list, shortest)
+		g.list = slices.Delete(g.list, i, i+1)
+	}
+	g.list = append(g.list, e)
+}
+
+// take appends the evidence for a turn, and forgets what no later turn can use.
+func (g *evidenceLog) take(found []sighted, t *turn) []sighted {
+	if len(g.list) == 0 {
+		return found
+	}
+	found = g.sum(found, period{t.from, t.start}, period{t.start, t.end})
+	g.list = slices.DeleteFunc(g.list, func(e Evidence) bool { return e.To <= t.end })
+	return found
+}
+
+func (g *evidenceLog) sum(found []sighted, pause, step period) []sighted {
+	for i := range g.list {
+		e := &g.list[i]
+		inPause, inStep := pause.overlap(e.period()), step.overlap(e.period())
+		if inPause+inStep == 0 {
+			continue
+		}
+		at := slices.IndexFunc(found, func(s sighted) bool { return s.reason == e.Reason })
+		if at < 0 {
+			at, found = len(found), append(found, sighted{explanation: explanation{reason: e.Reason}})
+		}
+		s := &found[at]
+		s.inPause, s.inStep = min(s.inPause+inPause, pause.length()), min(s.inStep+inStep, step.length())
+		s.where = cmp.Or(e.Where, s.where)
+		if inPause+inStep > s.by.took {
+			s.by, s.account = charge{e.By, inPause + inStep}, e.Account
+		}
+	}
+	return found
+}
+
+// explain says what the engine has been doing in a silence that still lasts.
+func (g *evidenceLog) explain(silence period) explanation {
+	return explain(g.sum(nil, period{}, silence), silence.length(), g.background).explanation
+}
+
+// explain picks the evidence whose length is nearest to an excess, by their ratio. It
+// leaves out one reason, which is there also when nothing is wrong.
+func explain(evidence []sighted, excess time.Duration, background spans.Reason) (best sighted) {
+	var where string
+	var nearest float64
+	for _, e := range evidence {
+		length := e.inPause + e.inStep
+		nearness := float64(min(length, excess)) / float64(max(length, excess))
+		switch {
+		case e.reason == ReasonStack:
+			where = e.where
+		case e.reason != background && explainsFactor*length >= excess && nearness > nearest:
+			best, nearest = e, nearness
+		}
+	}
+	best.where, best.by.took = cmp.Or(best.where, where), min(best.by.took, excess)
+	return best
+}
+
+// blameExcess notes a turn's stall and slowdown, and returns what explains the larger.
+func (l *Ledger) blameExcess(t *turn) explanation {
+	during := period{t.from, t.end}
+	stalled, slowed := t.pause[stallShare]+t.step[stallShare], t.pause[slowdownShare]+t.step[slowdownShare]
+	if stalled+slowed == 0 {
+		l.evidence.background = ""
+		for _, e := range t.evidence {
+			if !e.pauses() && e.reason != ReasonStack && 2*e.inStep > t.end-t.start {
+				l.evidence.background = e.reason
+			}
+		}
+		return explanation{}
+	}
+	note := func(log *excesses, took time.Duration, background spans.Reason) explanation {
+		if took == 0 {
+			return explanation{}
+		}
+		why := explain(t.evidence, took, background)
+		log.add(excess{during, took, why.explanation})
+		if why.account != nil {
+			why.account.delayOthers(why.by.took, max(float64(t.size-1), 0)+t.sharers+t.blocked)
+		}
+		return why.explanation
+	}
+	ofStall, ofSlowdown := note(&l.stalls, stalled, l.evidence.background), note(&l.slowdowns, slowed, "")
+	if slowed > stalled {
+		return ofSlowdown
+	}
+	return ofStall
+}
+
+// An excess is what one turn lost to a stall or a slowdown.
+type excess struct {
+	period
+	took time.Duration
+	explanation
+}
+
+// excesses holds at least the latest maxExcesses, oldest first.
+type excesses []excess
+
+func (x *excesses) add(latest excess) {
+	if len(*x) == 2*maxExcesses {
+		*x = slices.Delete(*x, 0, maxExcesses)
+	}
+	*x = append(*x, latest)
+}
+
+// since returns those that ended after a moment.
+func (x excesses) since(at time.Duration) excesses {
+	i, _ := slices.BinarySearchFunc(x, at+1, func(e excess, at time.Duration) int { return cmp.Compare(e.to, at) })
+	return x[i:]
+}
+
+// explainLate applies evidence that came after its turn had ended, as a poll's does.
+func (x excesses) explainLate(late *Evidence, background spans.Reason) {
+	recent := x.since(late.From)
+	for i := range recent {
+		e := &recent[i]
+		length := e.overlap(late.period())
+		if length == 0 {
+			continue
+		}
+		why := explain([]sighted{{explanation: explanation{late.Reason, charge{late.By, length}, late.Where}, inStep: length}}, e.took, background)
+		if e.reason == "" {
+			e.reason, e.by = why.reason, why.by
+		}
+		e.where = cmp.Or(e.where, why.where)
+	}
+}
+
+// explain returns the reason that took the most since a moment, which may be none, with
+// the request other than self that had the largest hand in it.
+func (x excesses) explain(since time.Duration, self string) (why explanation) {
+	recent := x.since(since)
+	after := func(e *excess, d time.Duration) time.Duration { return scale(d, e.to-since, e.length()) }
+	byReason := map[spans.Reason]time.Duration{}
+	for i := range recent {
+		e := &recent[i]
+		byReason[e.reason] += after(e, e.took)
+		if byReason[e.reason] > byReason[why.reason] {
+			why.reason = e.reason
+		}
+	}
+	var by blame
+	var longest time.Duration
+	for i := range recent {
+		e := &recent[i]
+		if e.reason != why.reason {
+			continue
+		}
+		if e.by.ID != self {
+			by.add(charge{e.by.Suspect, after(e, e.by.took)})
+		}
+		if took := after(e, e.took); e.where != "" && took > longest {
+			why.where, longest = e.where, took
+		}
+	}
+	why.by = by.worst
+	return why
+}

@@ -1,0 +1,222 @@
+package cause
+
+import (
+	"math"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A Ledger is what one engine keeps for the causes of all its requests.
+type Ledger struct {
+	engine *spans.Engine
+	model  stepmodel.Model
+	// now is the end of the last turn, and next the turn that is being booked.
+	now        time.Duration
+	last, next *turn
+	// lastShared is the end of the last step that had several members.
+	lastShared time.Duration
+
+	// totals has the running total of each standing, and followers counts the accounts
+	// that follow it. A total without followers stands still.
+	totals    [standings]times
+	followers [standings]int
+	// pending lists the accounts that follow no total, since their standing changed
+	// after the last turn. They are booked one by one.
+	pending []*Account
+	meter   meter
+
+	// These say whom and what to blame.
+	prefills, longContexts, slotHolders, kvHolders spells
+	stalls, slowdowns                              excesses
+	evidence                                       evidenceLog
+
+	// hindsight is nil once the first turns have been booked again.
+	hindsight *hindsight
+}
+
+// never is a moment before all others, from which any other can still be subtracted.
+const never = time.Duration(math.MinInt64 / 2)
+
+// NewLedger returns the ledger of an engine with the given limits.
+func NewLedger(engine *spans.Engine) *Ledger {
+	return &Ledger{
+		engine: engine, now: never, lastShared: never, next: new(turn), hindsight: &hindsight{gaps: map[*Account]gap{}},
+		last: &turn{from: never, start: never, end: never, ordinary: [standings]kind{own, batch, unknown, unknown}},
+	}
+}
+
+// Stepped reports whether any step has ended.
+func (l *Ledger) Stepped() bool { return l.now != never }
+
+// Book divides the time of a step and of the pause before it, books that to every
+// open account, and writes into the step's record what it found.
+func (l *Ledger) Book(s *Step, rec *spans.Step) {
+	t := l.beginTurn(s)
+	l.divide(t, l.last, l.model.Observe)
+	l.blameHolders(t, s)
+
+	for i := range t.members {
+		t.members[i].Account.serve(t, &t.members[i])
+	}
+	for _, a := range l.pending {
+		a.sitOut(t)
+	}
+	for as := range standings {
+		l.addToTotal(t, as)
+	}
+
+	l.meter.charge(t)
+	l.blamePrefills(t)
+	why := l.blameExcess(t)
+
+	rec.Overlap = min(t.start, s.End) - s.Start
+	rec.Stall, rec.Slowdown = t.step[stallShare], t.step[slowdownShare]
+	if rec.Stall+rec.Slowdown > 0 {
+		rec.Reason, rec.Where = why.reason, why.where
+	}
+	l.endTurn(t)
+}
+
+func (l *Ledger) beginTurn(s *Step) *turn {
+	t := l.next
+	*t = turn{
+		chosen: s.Start, start: max(s.Start, l.now), end: max(s.End, l.now),
+		load: s.Load, size: s.Size, ordinary: s.ordinary(l.engine), profiled: s.Profiled,
+		members: append(t.members[:0], s.Others...), evidence: t.evidence[:0],
+	}
+	t.from = min(max(l.now, s.WorkSince), t.start)
+	t.latency = l.latency(t)
+	if s.Start < l.now && !t.ordinary[waiting].blocks() {
+		t.upcoming.Prefill = s.Upcoming
+	}
+	t.evidence = l.evidence.take(t.evidence, t)
+	return t
+}
+
+func (l *Ledger) addToTotal(t *turn, as standing) {
+	if l.followers[as] == 0 {
+		return
+	}
+	t.addPause(&l.totals[as], as)
+	t.addStep(&l.totals[as], as)
+	if as != decoding {
+		t.count(as, float64(l.followers[as]))
+	}
+}
+
+func (l *Ledger) endTurn(t *turn) {
+	l.now, l.last, l.next = t.end, t, l.last
+	if t.size > 1 {
+		l.lastShared = t.end
+	}
+	if l.hindsight != nil && !l.review(t) {
+		return
+	}
+	// Going backwards, a removal moves only an account that has been visited.
+	for i := len(l.pending) - 1; i >= 0; i-- {
+		l.pending[i].followIfCaughtUp()
+	}
+}
+
+// blamePrefills notes each member's prefill so far as a spell.
+func (l *Ledger) blamePrefills(t *turn) {
+	for i := range t.members {
+		m, a := &t.members[i], t.members[i].Account
+		if m.took == 0 || t.provisional {
+			continue
+		}
+		if !m.Continues {
+			a.prefillFrom, a.prefillTook = t.start-t.launched, 0
+		}
+		a.prefillTook += m.took
+		l.prefills.add(spell{charge{*a.self, a.prefillTook}, period{a.prefillFrom, t.end}})
+	}
+}
+
+// blameHolders notes who held the most slots, the most KV blocks, and most of the context.
+func (l *Ledger) blameHolders(t *turn, s *Step) {
+	during := period{t.from, t.end}
+	if p := &s.Pressure; p.SlotHolder.ID != "" {
+		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
+		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, p.KVHolder == l.kvHolders.current.Suspect)
+	}
+	if 2*s.LongestContext > t.load.Context {
+		l.longContexts.extend(spell{charge{s.Longest, t.ownContext(s.LongestContext)}, during}, s.Longest == l.longContexts.current.Suspect)
+	}
+}
+
+// suspect returns who had the largest hand in a kind of delay since a moment.
+func (l *Ledger) suspect(k kind, since time.Duration, self string) charge {
+	switch k {
+	case prefill:
+		return l.prefills.largest(since, self)
+	case slots:
+		return l.slotHolders.largest(since, self)
+	case kv:
+		return l.kvHolders.largest(since, self)
+	}
+	return charge{}
+}
+
+// StreakGap returns the cause of the gap that the last step ended for the members
+// of the streak.
+func (l *Ledger) StreakGap(gap time.Duration) spans.Delay {
+	var passed times
+	t := l.last
+	t.addPause(&passed, decoding)
+	t.addStep(&passed, decoding)
+	passed.move(t.ownContext(t.load.Context/max(t.load.Decoders, 1)), own, batch)
+	delay := gapCause(&passed, gap)
+	if delay.Cause == spans.CausePrefill {
+		delay.By, delay.ByTenant = t.heaviest.ID, t.heaviest.Tenant
+	}
+	return delay
+}
+
+// gapCause picks a gap's cause. Every gap has a little of several, and one is
+// named only if it took a third.
+func gapCause(t *times, gap time.Duration) spans.Delay {
+	k := t.largest()
+	if t[k] == 0 || t[k] < gap/3 {
+		k = own
+	}
+	return spans.Delay{Cause: names[k], Time: min(t[k], gap)}
+}
+
+// leastHang is the shortest silence that is called a hang.
+const leastHang = time.Second
+
+// hung reports whether an engine with work has gone without the end of a step for
+// longer than any step that it could be in would take.
+func (l *Ledger) hung(workSince, now time.Duration) bool {
+	silence := period{max(l.now, workSince), now}
+	switch {
+	case silence.length() < leastHang:
+		return false
+	case l.evidence.explain(silence).pauses():
+		return true
+	}
+	return l.model.Ready() && silence.length() > l.longestStep()
+}
+
+func (l *Ledger) longestStep() time.Duration {
+	tokens := l.engine.MaxStepTokens
+	if tokens == 0 {
+		tokens = l.engine.MaxModelLen
+	}
+	// For a prompt far longer than any so far the fit is a guess, and may be hours.
+	return min(l.model.Longest(tokens), max(l.model.Longest(0), time.Minute))
+}
+
+// FillStatus writes the engine's speed and, if it has stalled, what it is doing.
+func (l *Ledger) FillStatus(status *spans.Status, now time.Duration) {
+	if l.model.Ready() {
+		status.Speed = spans.Known(l.model.Speed())
+	}
+	if status.Stalled >= leastHang {
+		why := l.evidence.explain(period{now - status.Stalled, now})
+		status.Reason, status.Where = why.reason, why.where
+	}
+}

@@ -1,0 +1,97 @@
+package cause
+
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// conclude works out what is judged over a request's whole life. hang is the part of
+// its stall that still lasts.
+func (a *Account) conclude(p *Present, hang time.Duration) {
+	l := a.ledger
+	alone := stepmodel.Load{Decoders: 1, DecodeTokens: 1, Context: p.Context}
+	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.model.Knows(alone)
+
+	var found rareBlame
+	longest := l.longContexts.largest(a.queuedAt, a.self.ID)
+	if 2*longest.took > a.spent[batch] {
+		found.batch.by = longest
+	}
+	if 2*hang > a.spent[stall] {
+		found.stall = l.evidence.explain(period{max(l.now, p.WorkSince), p.Now})
+	} else if a.spent[stall] > 0 {
+		found.stall = l.stalls.explain(a.arrived, a.self.ID)
+	}
+	if a.spent[slowdown] > 0 {
+		found.slowdown = l.slowdowns.explain(a.arrived, a.self.ID)
+	}
+	if found != (rareBlame{}) {
+		a.rare = new(found)
+	}
+}
+
+// Fill writes the causes into a record, reusing its slice. The record must have
+// its times and its worst gap. The request's span has lasted until the given moment.
+func (a *Account) Fill(rec *spans.Request, until time.Duration) {
+	spent, early := a.spent, a.atFirstOutput
+	// What follows the outcome is the frontend's.
+	spent[frontend] += max(until-a.reached, 0)
+	if a.reached > until {
+		ceiling := spent
+		spent.fit(until-a.arrived, &ceiling)
+	}
+	toFirstToken, _ := rec.TimeToFirstToken()
+	early[frontend] += rec.Handover
+	early.fit(toFirstToken, &spent)
+
+	// This is an insertion sort, since there are seldom more than four.
+	var order [kinds]kind
+	n := 0
+	for k := range kinds {
+		if spent[k] == 0 {
+			continue
+		}
+		i := n
+		for n++; i > 0 && spent[order[i-1]] < spent[k]; i-- {
+			order[i] = order[i-1]
+		}
+		order[i] = k
+	}
+	rec.Causes = rec.Causes[:0]
+	for _, k := range order[:n] {
+		rec.Causes = append(rec.Causes, spans.Delay{Cause: names[k], Time: spent[k], ToFirstToken: early[k]})
+		a.fillBlame(&rec.Causes[len(rec.Causes)-1], k)
+	}
+	if g, w := a.reviewedGap, &rec.WorstGap; g != nil && g.length == w.Duration {
+		w.Cause, w.CauseTime, w.By, w.ByTenant = g.cause.Cause, g.cause.Time, g.cause.By, g.cause.ByTenant
+	}
+	rec.CausesEstimated, rec.EngineTime = a.estimated || a.ownGuessed, a.engineTime
+	rec.DelayCaused = spans.Optional[time.Duration]{Value: a.caused, Known: !a.estimated}
+}
+
+func (a *Account) fillBlame(delay *spans.Delay, k kind) {
+	var why explanation
+	switch {
+	case k == prefill:
+		why.by = a.byPrefill.worst
+	case k == slots:
+		// One holder's own part in a wait for what many hold is not known.
+		why.by.Suspect = a.bySlots.Suspect
+	case k == kv:
+		why.by.Suspect = a.byKV.Suspect
+	case a.rare == nil:
+		return
+	case k == batch:
+		why = a.rare.batch
+	case k == stall:
+		why = a.rare.stall
+	case k == slowdown:
+		why = a.rare.slowdown
+	}
+	delay.Reason, delay.Where = why.reason, why.where
+	if why.by.ID != "" && why.by.ID != a.self.ID {
+		delay.By, delay.ByTenant, delay.ByTime = why.by.ID, why.by.Tenant, min(why.by.took, delay.Time)
+	}
+}

@@ -1,0 +1,190 @@
+package otelllm
+
+import (
+	"iter"
+
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file works out, at a step's end, who was in it and what load that made.
+
+// members is a step's members: those of the streak, and the others.
+type members struct {
+	others []row
+	// scheduled sums the tokens computed for all, and streakTokens those that the streak put out.
+	scheduled, streakTokens int
+	// decodePart is the part of the budget that the step is to those that decode in it.
+	decodePart spans.Part
+	// heaviest and second have the most tokens of prefill or recompute.
+	heaviest, second row
+}
+
+// all yields the members, those outside the streak first.
+func (s *step) all() iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for i := range s.members.others {
+			if r := s.members.others[i].request; !r.inStreak && !yield(r) {
+				return
+			}
+		}
+		for r := s.engine.streak.members.first; r != nil && yield(r); {
+			r = r.links.next
+		}
+	}
+}
+
+// sortMembers leaves in the streak only those that the step gives an output, and
+// lists its other members.
+func (s *step) sortMembers() {
+	k, m := &s.engine.streak, &s.members
+	*m = members{others: m.others[:0], decodePart: spans.PartDecode}
+	if s.rec.Number != k.lastStep+1 || s.end < k.end() {
+		// Steps have ended out of order, so the members' gaps need not be alike.
+		k.keep(0, func(*Request) bool { return false })
+	}
+	named, scheduled, tokens := 0, 0, 0
+	for i := range s.rows.list {
+		row := &s.rows.list[i]
+		if row.request.inStreak && row.output > 0 {
+			named, scheduled, tokens = named+1, scheduled+row.scheduled, tokens+row.output
+			continue
+		}
+		row.request.leaveStreak()
+		if row.isMember() {
+			m.add(*row)
+		} else {
+			row.request.life.Hear(s.end)
+		}
+	}
+	if s.decodesRest {
+		s.addRest()
+	} else {
+		k.keep(named, func(r *Request) bool { return s.rows.find(r) != nil })
+	}
+	unnamed := k.members.size - named
+	m.scheduled += scheduled + unnamed
+	m.streakTokens = tokens + unnamed
+}
+
+func (m *members) add(member row) {
+	m.others = append(m.others, member)
+	m.scheduled += member.scheduled
+}
+
+// addRest adds those outside the streak that were running when the step started, and
+// that it has not named.
+func (s *step) addRest() {
+	add := func(r *Request) {
+		if s.rows.find(r) == nil {
+			s.members.add(row{request: r, scheduled: 1, output: 1, isScheduled: true})
+		}
+	}
+	for r := s.engine.roster.stragglers.first; r != nil; r = r.links.next {
+		if r.steps.AdmittedBefore(s.rec.Number) {
+			add(r)
+		}
+	}
+	for _, r := range s.departed {
+		add(r)
+	}
+}
+
+// measure sums up the step's work, for its record and for the causes.
+func (s *step) measure() {
+	k, m, rec, work := &s.engine.streak, &s.members, &s.rec, &s.work
+	*work = cause.Step{Start: s.start, End: s.end, Profiled: rec.Profiled, Others: work.Others[:0]}
+	load := &work.Load
+	load.Decoders, load.Context, rec.Outputs = k.members.size, k.context, k.members.size
+	for i := range m.others {
+		member := &m.others[i]
+		r := member.request
+		part := cause.Member{Account: &r.causes, Until: s.until(member), Decodes: r.steps.Work() == spans.PartDecode}
+		if part.Decodes {
+			part.Context = r.context()
+			load.Decoders++
+			load.Context += part.Context
+		} else {
+			part.Chunk = s.measureChunk(member)
+			part.Recomputes, part.Continues = r.steps.Work() == spans.PartRecompute, r.steps.Computed() > 0
+		}
+		if member.output > 0 {
+			rec.Outputs++
+		}
+		work.Others = append(work.Others, part)
+	}
+	rec.BatchSize, rec.DecodeTokens, rec.ContextTokens = k.members.size+len(m.others), m.scheduled-rec.PrefillTokens, load.Context
+	work.Size, rec.Heaviest = rec.BatchSize, m.heaviest.share()
+	load.DecodeTokens = max(rec.DecodeTokens, load.Decoders)
+	load.Prefill = stepmodel.Chunk{Tokens: rec.PrefillTokens, Attention: rec.PrefillAttention}
+}
+
+// measureChunk counts a member's chunk of prefill or recompute.
+func (s *step) measureChunk(member *row) stepmodel.Chunk {
+	m, rec, r := &s.members, &s.rec, member.request
+	chunk := r.nextChunk(member.scheduled)
+	m.decodePart = spans.PartDecodeShared
+	rec.PrefillTokens += chunk.Tokens
+	rec.PrefillAttention += chunk.Attention
+	if r.steps.Work() == spans.PartRecompute {
+		rec.RecomputeTokens += chunk.Tokens
+	}
+	if chunk.Tokens > m.heaviest.scheduled {
+		m.heaviest, m.second = *member, m.heaviest
+		s.work.Load.Continues = r.steps.Computed() > 0
+	} else if chunk.Tokens > m.second.scheduled {
+		m.second = *member
+	}
+	return chunk
+}
+
+// maxAttention keeps the sum over a step's chunks within an int, whatever their sizes.
+const maxAttention = 1 << 48
+
+// nextChunk returns the work of prefilling the request's next tokens.
+func (r *Request) nextChunk(tokens int) stepmodel.Chunk {
+	attention := float64(tokens) * float64(r.prefilled()+tokens/2)
+	return stepmodel.Chunk{Tokens: tokens, Attention: int(min(attention, maxAttention))}
+}
+
+// prefilled returns how much of its context a request that prefills has in the KV cache.
+func (r *Request) prefilled() int {
+	return max(r.outputs.Reused(), r.steps.Recovered()) + r.steps.Computed()
+}
+
+// context returns the length of a request's context, without the tokens that it has
+// yet to collect from the streak.
+func (r *Request) context() int {
+	log := &r.outputs
+	prompt := log.Prompt()
+	if prompt == 0 {
+		prompt = log.Reused() + r.steps.PrefillTokens()
+	}
+	return prompt + log.Prior() + log.Tokens()
+}
+
+func (r *row) share() spans.Share {
+	if r.request == nil {
+		return spans.Share{}
+	}
+	return spans.Share{ID: r.request.about.ID, Tokens: r.scheduled}
+}
+
+// keyStep describes the step as a member saw it, with the heaviest of the others.
+func (s *step) keyStep(r *Request) spans.KeyStep {
+	key := spans.KeyStep{
+		Number:        s.rec.Number,
+		Duration:      s.end - s.start,
+		BatchSize:     s.rec.BatchSize,
+		PrefillTokens: s.rec.PrefillTokens,
+		Heaviest:      s.rec.Heaviest,
+	}
+	if r == s.members.heaviest.request {
+		key.Heaviest = s.members.second.share()
+	}
+	if s.rec.Exported {
+		key.Span = s.rec.Span
+	}
+	return key
+}

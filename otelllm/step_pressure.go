@@ -1,0 +1,126 @@
+package otelllm
+
+import (
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// measurePressure tells the causes of the requests around the step: who waits, how
+// close the engine was to its limits, and who holds the most.
+func (s *step) measurePressure() {
+	e, roster, p := s.engine, &s.engine.roster, &s.work.Pressure
+	s.work.WorkSince = roster.workSince
+	e.holders.update(s)
+	if r := e.holders.kv; r != nil && r.inStreak {
+		_, tokens := e.streak.gained(r)
+		s.work.Longest, s.work.LongestContext = r.about.Suspect, r.context()+tokens
+	}
+	if s.start < roster.progressed {
+		s.work.Upcoming = s.upcoming()
+	}
+	if roster.waiting() == 0 {
+		return
+	}
+
+	// What counts is the slots that were taken when the step chose its members.
+	p.Running, p.RunningAdapters = roster.running()+roster.freed.after(s.start), len(roster.adapters)
+	for _, open := range e.steps.list {
+		if open.rec.Number > s.rec.Number {
+			p.Running -= open.rec.Admitted
+		}
+	}
+	p.Stated, p.Evicted = s.limit, roster.inState[lifecycle.Preempted] > 0
+	// The usage that a step reports may be from after its finishes freed their blocks.
+	p.KVUsage = spans.Optional[float64]{
+		Value: max(e.kvUsage.Value, s.rec.KVUsage.Value),
+		Known: e.kvUsage.Known || s.rec.KVUsage.Known,
+	}
+	if next := roster.queue.first; next != nil {
+		p.NextPrompt = next.outputs.Prompt()
+	}
+	if e.holders.slots != nil {
+		p.SlotHolder, p.KVHolder = e.holders.slots.about.Suspect, e.holders.kv.about.Suspect
+	}
+}
+
+// lookAhead bounds the requests of a list that upcoming looks at.
+const lookAhead = 8
+
+// upcoming returns the prefill that the next step may hold.
+func (s *step) upcoming() (all stepmodel.Chunk) {
+	roster, limit := &s.engine.roster, s.engine.info.MaxStepTokens
+	for _, r := range [...]*Request{roster.stragglers.last, roster.queue.last} {
+		for seen := 0; r != nil && seen < lookAhead; r, seen = r.links.previous, seen+1 {
+			tokens := r.context() - r.prefilled()
+			if row := s.rows.find(r); row != nil {
+				tokens -= row.scheduled
+			}
+			if limit > 0 {
+				tokens = min(tokens, limit-all.Tokens)
+			}
+			if tokens > 0 && r.steps.Work() != spans.PartDecode {
+				all.Tokens += tokens
+				all.Attention += r.nextChunk(tokens).Attention
+			}
+		}
+	}
+	return all
+}
+
+// holders finds the members that hold the most. That takes a pass over them all, so
+// the larger the batch, the longer an answer is kept.
+type holders struct {
+	// slots is the oldest member of the tenant with the most, and kv has the longest context.
+	slots, kv *Request
+	// dueAt is the number of the step that looks again.
+	dueAt    int64
+	byTenant map[string]int
+}
+
+// membersPerStep is how many members a step looks at, on average.
+const membersPerStep = 4
+
+func (h *holders) update(s *step) {
+	anyWait := s.engine.roster.waiting() > 0
+	if s.rec.BatchSize == 0 || s.rec.Number < h.dueAt && (h.slots != nil || !anyWait) {
+		return
+	}
+	h.dueAt = s.rec.Number + int64(s.rec.BatchSize/membersPerStep)
+	longest := -1
+	for r := range s.all() {
+		_, tokens := s.engine.streak.gained(r)
+		if context := r.context() + tokens; context > longest {
+			h.kv, longest = r, context
+		}
+	}
+	if anyWait {
+		h.slots = h.oldestOfLargestTenant(s)
+	} else {
+		h.slots = nil
+	}
+}
+
+func (h *holders) oldestOfLargestTenant(s *step) (oldest *Request) {
+	if h.byTenant == nil {
+		h.byTenant = map[string]int{}
+	}
+	clear(h.byTenant)
+	// In a tie, the last answer stands.
+	var tenant string
+	if h.slots != nil {
+		tenant = h.slots.about.Tenant
+	}
+	for r := range s.all() {
+		h.byTenant[r.about.Tenant]++
+		if h.byTenant[r.about.Tenant] > h.byTenant[tenant] {
+			tenant = r.about.Tenant
+		}
+	}
+	for r := range s.all() {
+		if r.about.Tenant == tenant && (oldest == nil || r.times.Arrived() < oldest.times.Arrived()) {
+			oldest = r
+		}
+	}
+	return oldest
+}
