@@ -161,6 +161,18 @@ def test_only_the_first_output_and_the_ending_are_told(server, ingest, end, want
     assert (ending["type"], word, ending.get("output_tokens")) == want
 
 
+def test_all_the_requests_of_an_engine_that_dies_end_at_once(server, ingest, monkeypatch):
+    monkeypatch.setattr(_hooks, "MAX_CALLS", 8)
+    processor = server()
+    (stream,) = _stream._sender.streams
+    for id_ in range(20):
+        processor.add_request(fake_vllm.Request(str(id_)))
+        ingest.read(until="arrive")
+    with stream._pumping:
+        processor.propagate_error(RuntimeError())
+    assert [line["type"] for line in sent(ingest)] == ["error"] * 20
+
+
 def test_a_failure_before_any_token_is_no_first_token(server, ingest):
     processor = server()
     processor.add_request(fake_vllm.Request("a"))

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -94,18 +95,15 @@ class _Watcher:
             if self._open.pop(state.request_id, None):
                 failed = str(reason) == "error"
                 error_type = _error_type(state.request_id, engine_core_outputs) if failed else None
-                self._end(state, reason, called, error_type)
+                self._end([state], reason, called, error_type)
         if len(self._open) > len(self._states):
             self._end_the_missing(engine_core_outputs, called)
 
     def aborted(self, called: float, ids: list[str], *_: Any, **__: Any) -> None:
-        for id_ in ids:
-            if state := self._forget(id_):
-                self._end(state, "abort", called)
+        self._end(filter(None, map(self._forget, ids)), "abort", called)
 
     def failed(self, called: float, _result: None, e: Exception) -> None:
-        for id_ in list(self._open):
-            self._end(self._forget(id_), "error", called, type(e).__name__)
+        self._end(map(self._forget, list(self._open)), "error", called, type(e).__name__)
 
     def _follow(self, request: Any, at: float) -> Any:
         """Return the state of a request, if it is new."""
@@ -125,12 +123,18 @@ class _Watcher:
         for id_ in self._open.keys() - self._states.keys():
             # A bad grammar or a paused engine gives an error. A streaming session just ends.
             reason = "reject" if id_ in errors else "stop"
-            self._end(self._forget(id_), reason, at, errors.get(id_))
+            self._end([self._forget(id_)], reason, at, errors.get(id_))
 
-    def _end(self, state: Any, reason: Any, at: float, error_type: str | None = None) -> None:
-        # The state is large, and far cheaper to read and free now than once it has gone cold.
-        id_, corrupted = state.request_id, getattr(state.stats, "is_corrupted", False)
-        self._later((self._reporter.ended, id_, reason, _tokens(state), corrupted, at, error_type))
+    def _end(
+        self, states: Iterable[Any], reason: Any, at: float, error_type: str | None = None
+    ) -> None:
+        """End any number of requests in one call, so that a crash does not overrun the writer."""
+        # A state is large, and far cheaper to read and free now than once it has gone cold.
+        endings = [
+            (state.request_id, _tokens(state), getattr(state.stats, "is_corrupted", False))
+            for state in states
+        ]
+        self._later((self._reporter.ended, endings, reason, at, error_type))
 
     def _forget(self, id_: str) -> Any:
         self._prefilling.pop(id_, None)
@@ -164,24 +168,25 @@ class _Reporter:
         self._engine.request(id_).output(tokens, at=at)
 
     def ended(
-        self, id_: str, reason: Any, tokens: int, corrupted: bool, at: float, error_type: str | None
+        self, endings: list[tuple[str, int, bool]], reason: Any, at: float, error_type: str | None
     ) -> None:
-        request = self._engine.request(id_)
-        if corrupted:
-            request.update(corrupted=True, at=at)
-        match str(reason):
-            case "reject":
-                request.reject(error_type, at=at)
-            case "error":
-                request.fail(error_type, at=at)
-            case "abort":
-                request.abort(output_tokens=tokens, at=at)
-            case "length":
-                request.finish("length", output_tokens=tokens, at=at)
-            case "stop":
-                request.finish(output_tokens=tokens, at=at)
-            case other:
-                request.finish(reason=other, output_tokens=tokens, at=at)
+        for id_, tokens, corrupted in endings:
+            request = self._engine.request(id_)
+            if corrupted:
+                request.update(corrupted=True, at=at)
+            match str(reason):
+                case "reject":
+                    request.reject(error_type, at=at)
+                case "error":
+                    request.fail(error_type, at=at)
+                case "abort":
+                    request.abort(output_tokens=tokens, at=at)
+                case "length":
+                    request.finish("length", output_tokens=tokens, at=at)
+                case "stop":
+                    request.finish(output_tokens=tokens, at=at)
+                case other:
+                    request.finish(reason=other, output_tokens=tokens, at=at)
 
 
 def _tokens(state: Any) -> int:
