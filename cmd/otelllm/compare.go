@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/comparison"
 )
 
@@ -22,34 +23,35 @@ const regressionStatus = 3
 func newCompareCommand() *cobra.Command {
 	var source sourceFlags
 	var asJSON bool
+	var at time.Time
 	over, matters := math.Inf(1), compare.Matters
 	cmd := &cobra.Command{
-		Use:   "compare BEFORE AFTER",
+		Use:   "compare BEFORE AFTER | compare [TRACES...] --at TIME",
 		Short: "Say what changed between two runs, and whether it is more than noise",
 		Long: `Compare marks each latency, the throughput, the goodput and each cause as better,
 worse or within noise, or says that it cannot tell, and warns if the traffic
 differs. BEFORE and AFTER are each TRACES, and two runs even if one process
-wrote both.
+wrote both. With --at, they are what one source has on either side of a moment.
 
 ` + aboutTraces,
-		Example: "  otelllm compare before.jsonl after.jsonl --fail-over 10%",
+		Example: "  otelllm compare before.jsonl after.jsonl --fail-over 10%\n  otelllm compare --at 14:05",
 		Args: func(cmd *cobra.Command, args []string) error {
+			if !at.IsZero() {
+				return nil
+			}
 			if len(args) != 2 {
-				return fmt.Errorf("name two sources, the run before and the run after; see %s --help", cmd.CommandPath())
+				return fmt.Errorf("name two sources, the run before and the run after, or give --at; see %s --help", cmd.CommandPath())
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var sides [2][]*analysis.Run
-			for i, arg := range args {
-				if sides[i], err = source.load(cmd, []string{arg}, false); err != nil {
-					return err
-				}
-				if !slices.ContainsFunc(sides[i], func(r *analysis.Run) bool { return len(r.Requests) > 0 }) {
-					return fmt.Errorf("the run %s has no request to compare", []string{"before", "after"}[i])
-				}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := loadComparison(cmd, &source, args, at, matters)
+			if err != nil {
+				return err
 			}
-			c := compare.Runs(sides[0], sides[1], matters)
+			if none := slices.Index(c.Requests[:], 0); none >= 0 {
+				return fmt.Errorf("the run %s has no request to compare", []string{"before", "after"}[none])
+			}
 			if asJSON {
 				err = comparison.WriteJSON(cmd.OutOrStdout(), c, over)
 			} else {
@@ -64,9 +66,32 @@ wrote both.
 			matters = over
 			return err
 		})
+	cmd.Flags().Func("at", "compare one source's before and after this `time`, such as 14:05", func(text string) (err error) {
+		at, err = sources.ParseTime(text, time.Now())
+		return err
+	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	source.registerWithoutSearch(cmd)
 	return cmd
+}
+
+func loadComparison(cmd *cobra.Command, source *sourceFlags, args []string, at time.Time, matters float64) (*compare.Comparison, error) {
+	if !at.IsZero() {
+		runs, err := source.load(cmd, args, false)
+		if err != nil {
+			return nil, err
+		}
+		return compare.At(runs, at, matters), nil
+	}
+	before, err := source.load(cmd, args[:1], false)
+	if err != nil {
+		return nil, err
+	}
+	after, err := source.load(cmd, args[1:], false)
+	if err != nil {
+		return nil, err
+	}
+	return compare.Runs(before, after, matters), nil
 }
 
 // gate does not let a run pass for being too small to judge.

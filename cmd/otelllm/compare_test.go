@@ -78,6 +78,38 @@ func TestCompareTakesTheLastOfAppendedRuns(t *testing.T) {
 	}
 }
 
+func TestCompareAtAMoment(t *testing.T) {
+	t.Parallel()
+	// From 60 s on, steps take twice as long, and one of two tenants sends longer prompts.
+	events := `{"type":"engine","model":"m","wall_origin":1767225600}` + "\n"
+	for i := range 120 {
+		at, step, prompt := float64(i), 0.1*float64(1+i/60), 9+9*(i/60)*(i%2)
+		events += fmt.Sprintf(`{"type":"arrive","t":%v,"id":"r%d","prompt_tokens":%d,"tenant":"t%d"}
+{"type":"step","t_start":%[1]v,"t_end":%[5]v,"requests":[{"id":"r%[2]d","scheduled":%[3]d,"new":1}]}
+{"type":"step","t_start":%[5]v,"t_end":%[6]v,"requests":[{"id":"r%[2]d","scheduled":1,"new":1,"finish":"stop"}]}
+`, at, i, prompt, i%2, at+step, at+2*step)
+	}
+	path := filepath.Join(t.TempDir(), "events.jsonl")
+	if err := os.WriteFile(path, []byte(events), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	traces, _ := tracesOf(t, path)
+	got := outputOf(t, "compare", traces, "--at", "2026-01-01 00:00:59.1", "--json")
+	for path, want := range map[string]string{
+		"requests": "[59,60]", `figures.#(name=="ttft_p50_s").verdict`: "worse", "tenants.0.tenant": "t1", "tenants.1.mean_prompt_tokens": "[9,9]",
+	} {
+		if found := gjson.Get(got, path).String(); found != want {
+			t.Errorf("%s is %s, want %s", path, found, want)
+		}
+	}
+	if speed := gjson.Get(got, "speed").Num; math.Abs(speed-0.5) > 0.02 {
+		t.Errorf("the speed is %v, want half", speed)
+	}
+	if _, _, err := tryOnTraces(t, "compare", traces, "--at", "2026-01-02"); !strings.Contains(fmt.Sprint(err), "the run after has no request") {
+		t.Errorf("a moment after the source gives %v", err)
+	}
+}
+
 func TestEveryCommandNarrowsItsSource(t *testing.T) {
 	t.Parallel()
 	traces := steadyTraces(t, 30, 0.1)

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -86,6 +87,14 @@ type Step struct {
 
 // End is when the step ended.
 func (s *Step) End() time.Time { return s.Start.Add(s.Duration) }
+
+// Load is what the step contained, for the step model.
+func (s *Step) Load() stepmodel.Load {
+	prefill := stepmodel.Chunk{Tokens: max(int(s.PrefillTokens), 0), Attention: max(s.PrefillAttention, 0)}
+	// A chunk that begins its prompt attends to half of itself, on average.
+	continues := prefill.Attention > prefill.Tokens*prefill.Tokens
+	return stepmodel.Load{DecodeTokens: max(int(s.DecodeTokens), 0), Context: max(s.Context, 0), Prefill: prefill, Continues: continues}
+}
 
 func (r *Run) addRequest(request *spans.Request) {
 	request.Engine = r.Engine

@@ -12,6 +12,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/spans"
@@ -93,15 +94,40 @@ type Comparison struct {
 	Sampled bool
 	// Earlier counts, for each side, the earlier runs of its engines that were left out.
 	Earlier [2]int
+	// Holed is true if a side lost records, so that nothing can be told of the rates.
+	Holed   bool
+	Tenants []Tenant
+	// Speed is the engine's after against before, for the same load, or NaN.
+	Speed float64
 }
 
 // Runs compares what two sources hold. The engines of each count as one. A
 // change matters from the given share.
 func Runs(before, after []*analysis.Run, matters float64) *Comparison {
-	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(latest(before)), after: newSide(latest(after)), draws: newDraws()}
+	return sides(before, after, time.Time{}, matters)
+}
+
+// At compares what came before a moment with what came after it.
+func At(runs []*analysis.Run, at time.Time, matters float64) *Comparison {
+	var before, after []*analysis.Run
+	for _, run := range runs {
+		early, late := run.Cut(at)
+		if early != nil {
+			before = append(before, early)
+		}
+		if late != nil {
+			after = append(after, late)
+		}
+	}
+	return sides(before, after, at, matters)
+}
+
+func sides(before, after []*analysis.Run, cut time.Time, matters float64) *Comparison {
+	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(latest(before), cut), after: newSide(latest(after), cut), draws: newDraws()}
 	p.luck = p.luckFactor()
 	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled || p.after.sampled}
 	c.Earlier = [2]int{len(before) - len(latest(before)), len(after) - len(latest(after))}
+	c.Holed, c.Tenants, c.Speed = p.holed(), tenants(p.before, p.after), speed(p.before, p.after)
 	for _, d := range performance {
 		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
 			c.Figures = append(c.Figures, f)
@@ -113,9 +139,13 @@ func Runs(before, after []*analysis.Run, matters float64) *Comparison {
 		}
 	}
 	for _, d := range traffic {
+		if c.Holed && d.unit == RequestsPerSecond {
+			continue
+		}
 		// A short run is too noisy to prove much, yet a large difference still matters.
 		f := p.judge(d)
-		if size := math.Abs(f.Change); size > 0.3 || size > max(0.1, f.Noise) {
+		size := math.Abs(f.Change)
+		if size > 0.3 && !c.Sampled || size > max(0.1, f.Noise) {
 			c.Traffic = append(c.Traffic, f)
 		}
 	}
@@ -167,6 +197,8 @@ type pair struct {
 	matters float64
 }
 
+func (p *pair) holed() bool { return p.before.holed || p.after.holed }
+
 func (p *pair) luckFactor() float64 {
 	switch {
 	case p.before.sameTraffic(p.after):
@@ -196,7 +228,10 @@ func (p *pair) judge(d definition) Figure {
 		noise = min(noise*p.luck, noise+math.Log(mostLuck))
 	}
 	f.Noise = math.Abs(math.Expm1(math.Copysign(noise, f.Change)))
-	f.Verdict = p.verdict(f, d.moreIsBetter)
+	f.Verdict = p.verdict(f, d.rate)
+	if d.rate && p.holed() {
+		f.Verdict = CannotTell
+	}
 	return f
 }
 

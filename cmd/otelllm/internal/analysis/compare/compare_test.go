@@ -126,6 +126,15 @@ func TestALargeChangeIsNeverWithinNoise(t *testing.T) {
 	}
 }
 
+func TestALossIsNotLowerThroughput(t *testing.T) {
+	before, after := queue{1, 400, 0.5, 1, 1}.runs(t), queue{1, 400, 0.1, 1, 1}.runs(t)
+	after[0].Losses = []spans.Loss{{Reason: spans.LossQueueFull, Count: 1600}}
+	c := Runs(before, after, Matters)
+	if rate := named(c.Figures, "output_tokens_per_s"); rate.Verdict != CannotTell || !c.Holed || len(c.Traffic) > 0 {
+		t.Errorf("got %+v, and the traffic %+v", rate, c.Traffic)
+	}
+}
+
 func TestOtherTrafficIsNoticed(t *testing.T) {
 	for want, after := range map[string]queue{
 		"": {2, 600, 0.5, 1.3, 1}, "mean_prompt_tokens": {2, 600, 0.5, 1, 1.5}, "arrivals_per_s": {2, 600, 0.8, 1, 1},

@@ -13,9 +13,10 @@ import (
 
 // A definition works a figure out from a draw of one side's blocks.
 type definition struct {
-	name, title  string
-	unit         Unit
-	moreIsBetter bool
+	name, title string
+	unit        Unit
+	// More is better of a rate, and less of the rest.
+	rate bool
 	// A tail is a high percentile, and a figure byLuck follows how requests happened to arrive.
 	tail, byLuck bool
 	of           func(*side, *draw) float64
@@ -29,7 +30,7 @@ func percentile(name, title string, p int, of func(*side) *times) definition {
 }
 
 func rate(name, title string, unit Unit, of func(*analysis.Stats) analysis.Total) definition {
-	return definition{name: name, title: title, unit: unit, moreIsBetter: true, byLuck: true, of: func(s *side, d *draw) float64 {
+	return definition{name: name, title: title, unit: unit, rate: true, byLuck: true, of: func(s *side, d *draw) float64 {
 		return d.ratio(func(block int) (amount, seconds float64) {
 			total := of(&s.byTime[block])
 			if total.Untold > 0 && total.Value == 0 {
@@ -74,20 +75,25 @@ var traffic = []definition{
 // A side is one run, in blocks. Those byTime are equally long, and give the rates and the
 // steps' gaps. Those byArrival have equal numbers of requests, and give the rest.
 type side struct {
-	requests          int
-	sampled           bool
+	all      *analysis.Group
+	requests int
+	// A holed side lacks some of what its engine did.
+	sampled, holed    bool
 	byTime, byArrival [Blocks]analysis.Stats
 	// arriving is the seconds over which each block's requests came.
 	arriving                                       [Blocks]float64
 	firstToken, gaps, perToken, worstGap, endToEnd times
 }
 
-func newSide(runs []*analysis.Run) *side {
+// newSide leaves out of the latencies the requests that were under way at the cut, if there is one.
+func newSide(runs []*analysis.Run, cut time.Time) *side {
 	// A request that was exported only for being slow would bias every figure.
 	all := analysis.NewGroup(slices.DeleteFunc(runs, func(r *analysis.Run) bool { return r.Stats.Sampling.OnlyKept() })...)
-	requests := slices.DeleteFunc(all.Members, func(r *spans.Request) bool { return r.Weight <= 0 || analysis.IsOpen(r) })
+	requests := slices.DeleteFunc(slices.Clone(all.Members), func(r *spans.Request) bool {
+		return r.Weight <= 0 || analysis.IsOpen(r) || r.Arrived.Before(cut) && r.Ended.After(cut)
+	})
 	slices.SortStableFunc(requests, func(a, b *spans.Request) int { return a.Arrived.Compare(b.Arrived) })
-	s := &side{requests: len(requests), sampled: all.Sampling.Sampled > 0 || all.Gap.Sampled()}
+	s := &side{all: all, requests: len(requests), sampled: all.Sampling.Sampled > 0 || all.Gap.Sampled()}
 	for i, r := range requests {
 		block := i * Blocks / len(requests)
 		s.byArrival[block].AddRequest(r)
@@ -98,6 +104,7 @@ func newSide(runs []*analysis.Run) *side {
 		for block, period := range run.Split(all.From, all.To, Blocks) {
 			s.byTime[block].Merge(period)
 		}
+		s.holed = s.holed || slices.ContainsFunc(run.Losses, func(l spans.Loss) bool { return l.Hole() })
 		if run.Tenant != "" {
 			gaps = &s.byArrival // The gaps of a step are those of all tenants.
 		}

@@ -184,7 +184,7 @@ func (r *reading) readRange(ctx context.Context, filter sources.Filter) error {
 	if len(r.entries) == 0 {
 		return fmt.Errorf("%s has no request or step%s; %s", r.root, filter.Period(), r.whyMissing())
 	}
-	return nil
+	return r.search(ctx, query{span: semconv.SpanLoss, since: filter.Since, until: filter.Until, limit: maxWindows}, "losses")
 }
 
 // readRelated adds the requests and steps that the ones at hand name.

@@ -3,6 +3,7 @@ package comparison
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -69,7 +70,9 @@ func Warnings(c *compare.Comparison) []string {
 			warnings = append(warnings, fmt.Sprintf("The source %s also holds %s, left out here. --since and --until pick another.", side, human.Of(n, "earlier run")))
 		}
 	}
-	if slices.ContainsFunc(c.Figures, func(f compare.Figure) bool { return f.Verdict == compare.CannotTell }) {
+	if c.Holed {
+		warnings = append(warnings, "A source lost records, so its rates are too low and are not judged.")
+	} else if slices.ContainsFunc(c.Figures, func(f compare.Figure) bool { return f.Verdict == compare.CannotTell }) {
 		warnings = append(warnings, "Some figures are too noisy to tell. Run for longer, and send both runs the same requests at the same times.")
 	}
 	if c.Sampled {
@@ -109,11 +112,47 @@ func Write(w io.Writer, c *compare.Comparison) error {
 		_ = table.Flush() // It writes to memory.
 		fmt.Fprintln(&out)
 	}
+	writeTenants(&out, c.Tenants)
+	if finite(c.Speed) {
+		fmt.Fprintf(&out, "For the same load, the engine ran at %.0f%% of its speed before.\n\n", 100*c.Speed)
+	}
 	for _, warning := range Warnings(c) {
 		fmt.Fprintf(&out, "Warning: %s\n\n", warning)
 	}
 	_, err := w.Write(bytes.TrimSuffix(out.Bytes(), []byte("\n")))
 	return err
+}
+
+func writeTenants(out *bytes.Buffer, tenants []compare.Tenant) {
+	const listed = 8
+	change := func(both [2]float64, format func(float64) string) string {
+		words := []string{"–", "–"}
+		for i, v := range both {
+			if finite(v) {
+				words[i] = format(v)
+			}
+		}
+		return strings.Join(words, " → ")
+	}
+	fmt.Fprintln(out, "Traffic, by tenant")
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintf(table, "%-20s\trequests/s\tmean prompt\tcache hits\t\n", "")
+	for _, t := range tenants[:min(len(tenants), listed)] {
+		fmt.Fprintf(table, "%-20.20s\t%s\t%s\t%s\t\n", cmp.Or(human.Text(t.Name), "(no tenant)"),
+			change(t.RequestsPerSecond, human.Number), change(t.MeanPrompt, human.Number), change(t.HitRate, human.Percent))
+	}
+	_ = table.Flush() // It writes to memory.
+	if len(tenants) > listed {
+		fmt.Fprintf(out, "  and %d more, which changed less; --json has all\n", len(tenants)-listed)
+	}
+	fmt.Fprintln(out)
+}
+
+type tenant struct {
+	Name              string      `json:"tenant"`
+	RequestsPerSecond [2]*float64 `json:"requests_per_s"`
+	MeanPrompt        [2]*float64 `json:"mean_prompt_tokens"`
+	HitRate           [2]*float64 `json:"cache_hit_rate"`
 }
 
 type figure struct {
@@ -138,10 +177,18 @@ func WriteJSON(w io.Writer, c *compare.Comparison, over float64) error {
 	for _, f := range slices.Concat(c.Figures, c.Causes) {
 		figures = append(figures, figure{f.Name, orNull(f.Before), orNull(f.After), orNull(f.Change), orNull(f.Noise), f.Verdict, f.Fails(over)})
 	}
+	both := func(v [2]float64) [2]*float64 { return [2]*float64{orNull(v[0]), orNull(v[1])} }
+	var tenants []tenant
+	for _, t := range c.Tenants {
+		tenants = append(tenants, tenant{t.Name, both(t.RequestsPerSecond), both(t.MeanPrompt), both(t.HitRate)})
+	}
 	return json.NewEncoder(w).Encode(struct {
 		Failed         bool     `json:"failed"`
 		TrafficDiffers bool     `json:"traffic_differs"`
 		Warnings       []string `json:"warnings"`
 		Figures        []figure `json:"figures"`
-	}{len(Failures(c, over)) > 0, len(c.Traffic) > 0, Warnings(c), figures})
+		Requests       [2]int   `json:"requests"`
+		Tenants        []tenant `json:"tenants"`
+		Speed          *float64 `json:"speed"`
+	}{len(Failures(c, over)) > 0, len(c.Traffic) > 0, Warnings(c), figures, c.Requests, tenants, orNull(c.Speed)})
 }
