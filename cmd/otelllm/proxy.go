@@ -67,6 +67,7 @@ Spans go to --traces-out, and by OTLP if OTEL_EXPORTER_OTLP_ENDPOINT is set.`,
 	cmd.Flags().StringVar(&address, "upstream", "", "the server's base `URL`, without /v1")
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:8400", "`address` at which to take requests")
 	cmd.Flags().StringVar(&settings.TenantHeader, "tenant-header", "", "`name` of the header that gives a request's tenant; a credential is recorded as its hash")
+	cmd.Flags().StringSliceVar(&settings.AllowedHosts, "allow-host", nil, "host `name` to serve on loopback besides the local ones, as behind nginx; * is any")
 	cmd.Flags().BoolVar(&settings.ServeMetrics, "metrics-at-listen", false, "serve /metrics at --listen too, in place of the upstream's")
 	cmd.Flags().DurationVar(&settings.DrainTimeout, "drain-timeout", 5*time.Minute, "how long open requests may take to end, after SIGINT or SIGTERM")
 	cmd.Flags().IntVar(&settings.MaxRequests, "max-requests", 2048, "`number` of requests in flight, past which the answer is 503")

@@ -23,9 +23,9 @@ const (
 	responseModelKey attribute.Key = "gen_ai.response.model"
 )
 
-// end reports how the exchange ended, and returns the model that the server is
-// known to have, if any.
-func (x *exchange) end(asked string, panicked bool) (model string) {
+// end reports how the exchange ended, and returns whether the server took the
+// request, and as which model.
+func (x *exchange) end(panicked bool) (named string, served bool) {
 	// A client that has its whole reply may hang up before the handler returns.
 	left := x.unheard || x.ctx.Err() != nil && x.unwritten != 0
 	now := otelllm.At(x.engine.Now())
@@ -36,7 +36,7 @@ func (x *exchange) end(asked string, panicked bool) (model string) {
 		x.reply.End(left || panicked || x.unwritten > 0)
 	}
 	if !x.started && (x.reply == nil || x.succeeded() && x.reply.NoInference && !x.reply.Failed) {
-		return ""
+		return "", false
 	}
 	x.start()
 	defer x.slots.leave(&x.place)
@@ -48,15 +48,15 @@ func (x *exchange) end(asked string, panicked bool) (model string) {
 	switch {
 	case !x.succeeded():
 		x.endUnanswered(now)
-		return ""
+		return "", false
 	case x.handlerReports():
 		if panicked && !left {
 			x.request.Fail(incompleteReply, now)
 		}
-		return asked
+		return x.model.asked, true
 	}
 	x.endAnswered(left, panicked, now)
-	return x.reply.Model
+	return x.reply.Model, !x.reply.Failed
 }
 
 // endAnswered ends a request by what its reply said.
@@ -74,8 +74,9 @@ func (x *exchange) endAnswered(left, panicked bool, now otelllm.CallOption) {
 	x.sequence(len(all) - 1) // start them all before any ends
 	for i, said := range all {
 		s := x.sequence(i)
+		x.recognize(s.visit)
 		x.describe(s, said)
-		x.conclude(s.request, said.Finish, left, panicked, now)
+		x.conclude(s.request, x.finishOf(said), left, panicked, now)
 		s.request.End(now)
 	}
 }
@@ -96,6 +97,14 @@ func (x *exchange) endUnanswered(now otelllm.CallOption) {
 	default:
 		x.request.Reject(strconv.Itoa(x.status), now)
 	}
+}
+
+// finishOf corrects the servers that call a reply of the Responses API completed even at its limit.
+func (x *exchange) finishOf(said llmwire.Sequence) llmwire.Finish {
+	if said.Reason == "completed" && !said.Estimated && x.info.MaxTokens > 0 && said.Usage.Output == x.info.MaxTokens {
+		return llmwire.Length
+	}
+	return said.Finish
 }
 
 // conclude gives a sequence its outcome. What the server said of it comes

@@ -1,6 +1,7 @@
 package llmhttp
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -10,14 +11,20 @@ import (
 	"github.com/felixge/httpsnoop"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // An exchange follows one inference request and its reply. Like the response
 // writer, it is used by one goroutine at a time.
 type exchange struct {
-	ctx     context.Context
-	engine  *otelllm.Engine
+	*handler
+	ctx    context.Context
+	engine *otelllm.Engine
+	// model is what earlier replies have shown, until this one does.
+	model   model
+	single  bool
 	api     *llmwire.API
 	info    otelllm.RequestInfo
 	arrived time.Time
@@ -27,7 +34,7 @@ type exchange struct {
 	started bool
 	request *otelllm.Request
 	ids     ids
-	slots   *slots
+	visit   *cause.Visit
 	place   place
 
 	// parent is set once a reply for n > 1 has begun. Otherwise the only sequence
@@ -47,8 +54,17 @@ type exchange struct {
 type sequence struct {
 	ctx        context.Context
 	request    *otelllm.Request
+	visit      *cause.Visit
 	firstChunk time.Time
+	inCall     bool
+	// calls holds the times of the first outputs, while all of them are tool calls. A
+	// server may have held those back, which only its times at the end can show.
+	calls []time.Time
 }
+
+// maxHeldCalls is more tool calls than a model makes at once. More outputs than that
+// are the pieces of calls that are being streamed.
+const maxHeldCalls = 16
 
 // start reports the request's arrival, unless that has been done.
 func (x *exchange) start() {
@@ -56,10 +72,11 @@ func (x *exchange) start() {
 		return
 	}
 	x.started = true
-	x.ids.sent, x.ids.madeUp = x.info.ID, makeUpID()
+	x.ids.start(x.info.ID)
 	x.info.ID = x.ids.main()
+	x.ctx, x.visit = x.server.Expect(x.ctx, x.model.key())
 	x.ctx, x.request = x.engine.StartRequest(x.ctx, x.info, otelllm.At(x.arrived))
-	x.place = place{engine: x.engine, request: x.request, sequences: x.info.N}
+	x.place = place{engine: x.engine, request: x.request, arrived: x.arrived, sequences: x.info.N}
 	x.slots.enter(&x.place)
 }
 
@@ -72,6 +89,9 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 		x.reply.Now = x.engine.Now() // before a slow client can delay it
 		n, err := w.Write(p)
 		x.onBody(p[:n], err)
+		if len(p) > smallWrite {
+			x.afterSend(x.reply.Now)
+		}
 		return n, err
 	})
 	return httpsnoop.Wrap(w, httpsnoop.Hooks{
@@ -82,10 +102,32 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 			}
 		},
 		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return write.Write },
+		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
+			return func() {
+				began := x.engine.Now()
+				next()
+				x.afterSend(began)
+			}
+		},
 		ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
 			return func(src io.Reader) (int64, error) { return io.Copy(write, src) }
 		},
 	})
+}
+
+// smallWrite is the most that net/http takes without sending any of it.
+const smallWrite = 2 << 10
+
+// afterSend books the time for which a client that reads slowly has held the stream up.
+func (x *exchange) afterSend(began time.Time) {
+	now := x.engine.Now()
+	if now.Sub(began) < cause.UnusualExcess {
+		return
+	}
+	for _, s := range x.sequences {
+		s.request.Waiting(spans.CauseClient, otelllm.At(began))
+		s.request.Waiting("", otelllm.At(now))
+	}
 }
 
 type writerFunc func([]byte) (int, error)
@@ -99,7 +141,7 @@ func (x *exchange) onHeader(status int, header http.Header) {
 	x.status, x.unheard = status, x.ctx.Err() != nil
 	x.ids.readReplyHeader(header)
 	x.reply = x.api.NewDecoder(header, x.onChunk)
-	x.reply.Now = x.engine.Now()
+	x.reply.Now, x.reply.Single = x.engine.Now(), x.single
 	if length, err := strconv.ParseInt(header.Get("Content-Length"), 10, 64); err == nil {
 		x.unwritten = length
 	}
@@ -136,7 +178,39 @@ func (x *exchange) onChunk(choice int, at time.Time) {
 	if isFirst {
 		s.firstChunk = at
 	}
+	inCall := x.reply.InCall()
+	if inCall != s.inCall {
+		s.inCall = inCall
+		s.visit.InCall(inCall)
+	}
+	if inCall && (isFirst || s.calls != nil) && len(s.calls) < maxHeldCalls {
+		s.calls = append(s.calls, at)
+		return
+	}
+	s.reportCalls()
 	s.request.Chunk(otelllm.At(at))
+}
+
+func (s *sequence) reportCalls() {
+	for _, at := range s.calls {
+		s.request.Chunk(otelllm.At(at))
+	}
+	s.calls = nil
+}
+
+// recognize passes on what the reply has shown of its model and its server.
+func (x *exchange) recognize(visit *cause.Visit) {
+	x.model.answered, x.model.server = cmp.Or(x.reply.Model, x.model.answered), cmp.Or(x.reply.Server, x.model.server)
+	queueing := cause.AnyQueueing
+	switch {
+	case x.place.counted:
+		queueing = cause.CountedSlots
+	case x.model.server == llmwire.Ollama:
+		queueing = cause.OneSlotByDefault
+	case x.model.server == llmwire.LlamaCpp:
+		queueing = cause.FixedSlots
+	}
+	visit.Identify(x.model.key(), queueing)
 }
 
 // identify gives the request the ids that the reply has shown so far.
@@ -153,14 +227,16 @@ func (x *exchange) sequence(index int) *sequence {
 		x.identify()
 	}
 	for len(x.sequences) <= index {
-		x.sequences = append(x.sequences, x.startSequence(len(x.sequences)))
+		s := x.startSequence(len(x.sequences))
+		x.recognize(s.visit)
+		x.sequences = append(x.sequences, s)
 	}
 	return x.sequences[index]
 }
 
 func (x *exchange) startSequence(index int) *sequence {
 	if x.info.N == 1 || x.request == nil {
-		return &sequence{ctx: x.ctx, request: x.request}
+		return &sequence{ctx: x.ctx, request: x.request, visit: x.visit}
 	}
 	if index == 0 {
 		x.info.ID = x.ids.main()
@@ -169,6 +245,7 @@ func (x *exchange) startSequence(index int) *sequence {
 	info := x.info
 	info.Parent = x.parent
 	info.ID = strconv.Itoa(index) + "_" + info.ID // as vLLM names them
-	ctx, request := x.engine.StartRequest(x.ctx, info, otelllm.At(x.arrived))
-	return &sequence{ctx: ctx, request: request}
+	ctx, visit := x.server.Expect(x.ctx, x.model.key())
+	ctx, request := x.engine.StartRequest(ctx, info, otelllm.At(x.arrived))
+	return &sequence{ctx: ctx, request: request, visit: visit}
 }

@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -21,13 +22,26 @@ func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
 		estimated = append(estimated, "output_tokens")
 	}
 
-	load := min(x.reply.Load, x.reply.Now.Sub(x.arrived))
-	facts.ModelLoad = load
-	loaded := x.arrived.Add(load)
-	if x.reply.Load > 0 {
+	load := x.reply.Load
+	if load == 0 && !x.reply.LastNotice.IsZero() {
+		load = x.reply.LastNotice.Sub(x.arrived)
+	}
+	facts.ModelLoad = min(load, x.reply.Now.Sub(x.arrived))
+	loaded := x.arrived.Add(facts.ModelLoad)
+	if load > 0 {
 		s.request.StartStage(semconv.StageModelLoad, otelllm.At(x.arrived)).End(otelllm.At(loaded))
 	}
-	estimated = append(estimated, x.layOut(&facts, said, s.firstChunk, loaded)...)
+
+	// A reply of tool calls that were held back is no stream, whatever its framing.
+	if s.calls != nil && x.heldBack(said, s.firstChunk) > said.Decode/4 {
+		s.calls, s.firstChunk = nil, time.Time{}
+	}
+	s.reportCalls()
+	if s.firstChunk.IsZero() {
+		estimated = append(estimated, x.layOutWhole(&facts, said, loaded)...)
+	} else {
+		estimated = append(estimated, x.layOutStream(&facts, said, loaded, s.firstChunk)...)
+	}
 
 	if facts.Estimated = len(estimated) > 0; facts.Estimated {
 		trace.SpanFromContext(s.ctx).SetAttributes(semconv.EstimatedValues.StringSlice(estimated))
@@ -46,44 +60,72 @@ func counts(usage llmwire.Usage) otelllm.Facts {
 	return facts
 }
 
-// layOut sets the times in facts, and names what it had to infer. Servers give
-// durations but no times, so those are laid out backwards from the reply.
-func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, firstChunk, loaded time.Time) (estimated []string) {
+// heldBack returns how long after the server's first token the first chunk came.
+func (x *exchange) heldBack(said llmwire.Sequence, firstChunk time.Time) time.Duration {
+	if said.Decode == 0 {
+		return 0
+	}
+	return max(said.Decode-x.reply.Now.Sub(firstChunk), 0)
+}
+
+// layOutWhole sets the times of an unstreamed reply, and names what it had to infer.
+// Servers give durations but no times, so those are laid out from the reply's ends.
+func (x *exchange) layOutWhole(facts *otelllm.Facts, said llmwire.Sequence, loaded time.Time) (estimated []string) {
 	ended := x.reply.Now
-	if said.Prefill == 0 {
-		if said.Inference > 0 {
-			facts.Scheduled = ended.Add(-said.Inference)
+	if said.Prefill == 0 && said.FirstToken == 0 && said.Decode == 0 {
+		switch {
+		case said.Inference > 0:
+			x.layOutWait(facts, said, loaded, ended.Add(-said.Inference))
+		case said.QueueKnown:
+			x.layOutWait(facts, said, loaded, loaded.Add(said.Queue))
 		}
-		if said.Inference > 0 && said.QueueKnown {
-			facts.Queued = facts.Scheduled.Add(-said.Queue)
-		}
-		if firstChunk.IsZero() && said.Usage.Output > 0 {
+		if said.Usage.Output > 0 {
 			return []string{"budget"} // nothing divides the work, so it is all booked as prefill
 		}
 		return nil
 	}
-
 	first := ended.Add(-said.Decode)
-	var heldBack time.Duration
-	if firstChunk.IsZero() {
-		facts.FirstToken, facts.LastToken = first, ended
-		estimated = append(estimated, "first_token")
-	} else {
-		// Ollama sends nothing until a tool call is whole. That was no queue.
-		first, heldBack = firstChunk, max(firstChunk.Sub(first), 0)
+	soonest := loaded.Add(max(said.FirstToken, said.Queue+said.Prefill))
+	if said.Decode == 0 && said.Usage.Output > 1 || first.Before(soonest) {
+		first = earlier(soonest, ended)
 	}
-	facts.Scheduled = first.Add(-said.Prefill)
+	facts.FirstToken, facts.LastToken = first, ended
+	return append([]string{"first_token"}, x.layOutPrefill(facts, said, loaded, first)...)
+}
+
+// layOutStream is layOutWhole for a reply whose outputs were seen.
+func (x *exchange) layOutStream(facts *otelllm.Facts, said llmwire.Sequence, loaded, first time.Time) (estimated []string) {
+	// A parser or a buffer may have kept the first tokens. That was work, and no queue.
+	if held := x.heldBack(said, first); held >= cause.UnusualExcess {
+		first = first.Add(-held)
+		facts.HiddenTokens = max(facts.HiddenTokens, int(float64(said.Usage.Output)*held.Seconds()/said.Decode.Seconds()))
+	}
+	return x.layOutPrefill(facts, said, loaded, first)
+}
+
+func (x *exchange) layOutPrefill(facts *otelllm.Facts, said llmwire.Sequence, loaded, first time.Time) (estimated []string) {
+	switch {
+	case said.Prefill > 0:
+		return x.layOutWait(facts, said, loaded, first.Add(-said.Prefill))
+	case said.QueueKnown:
+		return x.layOutWait(facts, said, loaded, earlier(loaded.Add(said.Queue), first))
+	}
+	return nil
+}
+
+// layOutWait sets the times up to the start of the request's work.
+func (x *exchange) layOutWait(facts *otelllm.Facts, said llmwire.Sequence, loaded, scheduled time.Time) (estimated []string) {
+	facts.Scheduled = scheduled
 	switch {
 	case said.QueueKnown:
-		facts.Queued = facts.Scheduled.Add(-said.Queue)
-	case x.reply.LoadUnknown:
+		facts.Queued = scheduled.Add(-said.Queue)
+		return nil
+	case x.reply.LoadUnknown, said.Inference > 0:
 		// What is left over was a queue, or the model's load.
-		estimated = append(estimated, "budget")
-	default:
-		facts.Queued = earlier(loaded.Add(heldBack), facts.Scheduled)
-		estimated = append(estimated, "queue")
+		return []string{"budget"}
 	}
-	return estimated
+	facts.Queued = earlier(loaded, scheduled)
+	return []string{"queue"}
 }
 
 func earlier(a, b time.Time) time.Time {

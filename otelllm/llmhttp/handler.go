@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
 )
 
@@ -20,12 +21,10 @@ func Handler(next http.Handler, engine *otelllm.Engine) http.Handler {
 // HandlerByModel is [Handler] for a server with several models. It calls
 // newEngine once for each model that requests name, when the first arrives.
 //
-// Clients choose those names, so their number is bounded. There is room for 64
-// models that replies have named, each under that name and under the one that it
-// was first asked for by, for 16 more that are asked for again, and for 16 names
-// that no reply has confirmed. Further names share the model "other". A request
-// that names no model goes to the one that the server has answered as, if there is
-// just one, and otherwise to "unknown".
+// Clients choose those names, so their number is bounded. There is room for 16 names
+// on trial, and for those that the server answers most often. Further names share
+// the model "other". A request that names no model goes to the one that the server
+// has answered as, if there is just one, and otherwise to "unknown".
 func HandlerByModel(next http.Handler, newEngine func(model string) *otelllm.Engine) http.Handler {
 	return Options{}.HandlerByModel(next, newEngine)
 }
@@ -62,6 +61,7 @@ type handler struct {
 	engines engines
 	tenants tenantHeader
 	slots   *slots
+	server  cause.Server
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -83,12 +83,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	engine := h.engines.forModel(asked.Model)
+	engine, model := h.engines.forModel(asked.Model)
 	if asked.Problem != "" {
 		engine.Dropped("request_"+string(asked.Problem), 1)
 	}
 	x := &exchange{
-		ctx: callersTrace(r), engine: engine, api: api, slots: h.slots, unwritten: -1,
+		handler: h, ctx: callersTrace(r), engine: engine, model: model, api: api, single: asked.Single, unwritten: -1,
 		arrived: engine.Now().Add(-time.Since(began)),
 		info: otelllm.RequestInfo{
 			ID:          r.Header.Get(requestIDHeader),
@@ -107,7 +107,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The panic is not recovered: it is how a handler breaks off a reply, and
 	// net/http must see it.
 	panicked := true
-	defer func() { h.engines.served(asked.Model, x.end(asked.Model, panicked)) }()
+	defer func() {
+		named, served := x.end(panicked)
+		if served {
+			h.engines.served(x.model, named)
+		}
+	}()
 	serve(x.ctx, x.watch(w))
 	panicked = false
 }

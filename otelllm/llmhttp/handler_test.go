@@ -143,7 +143,7 @@ func TestHeldBackOutputIsNotQueueTime(t *testing.T) {
 			answer(200, `{"message":{"tool_calls":[{}]},"done":true,"load_duration":1e9,"prompt_eval_duration":2e9,"eval_duration":4e9}`+"\n",
 				"Content-Type", "application/x-ndjson")(w, r)
 		}), rig.engine("m")), "/api/chat", question)
-		if got, want := phases(rig.requests[0]), "model_load 1s, queue 3s, prefill 2s, ttft 10s, decode 0s"; got != want {
+		if got, want := phases(rig.requests[0]), "model_load 1s, queue 3s, prefill 2s, ttft 6s, decode 4s"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})

@@ -2,135 +2,135 @@ package llmhttp
 
 import (
 	"cmp"
-	"slices"
+	"strings"
 	"sync"
 
+	"github.com/otelllm/otelllm-go/internal/text/heavy"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
 const (
 	maxServedModels = 64
 	maxTrialModels  = 16
-	// SGLang, and llama.cpp on some routes, answer as whatever name they are given. So
-	// that wrong names cannot take all the room, this much more is kept for those that
-	// come again among the last maxTurnedAway.
-	maxReturningModels = 16
-	maxTurnedAway      = 64
-	// maxAliases is the number of other names that are remembered for one model. A
-	// server such as llama.cpp answers to any name at all.
-	maxAliases = 4
+	// maxEngines leaves room for the names that outweigh others, whose engines stay.
+	maxEngines = 128
+
+	// A name is doubtful if its reply names no model, or one that has another name.
+	// llama.cpp answers to any name at all.
+	confirmedWeight, doubtfulWeight = 1, 0.25
 
 	otherModel   = "other"
 	unknownModel = "unknown"
 )
 
+// A model is what is known of the one that a request asks for.
+type model struct {
+	// asked is its name in the request, and answered that in a reply.
+	asked, answered string
+	server          string
+	// only is set if the handler has one engine, whatever the names.
+	only bool
+}
+
+// key is the same for all the names of one model, such as Ollama's m and m:latest.
+func (m model) key() string {
+	if m.only {
+		return ""
+	}
+	name := strings.TrimSuffix(strings.ToLower(cmp.Or(m.answered, m.asked)), ":latest")
+	return strings.TrimPrefix(strings.TrimPrefix(name, "registry.ollama.ai/"), "library/")
+}
+
 // engines finds the engine for a request.
 type engines interface {
-	forModel(name string) *otelllm.Engine
-	// served notes that a request for one name was answered as a model, if any.
-	served(asked, answered string)
+	forModel(name string) (*otelllm.Engine, model)
+	// served notes that the server took a request, and the model that its reply named.
+	served(m model, named string)
 }
 
 type oneEngine struct{ engine *otelllm.Engine }
 
-func (o oneEngine) forModel(string) *otelllm.Engine { return o.engine }
-func (oneEngine) served(_, _ string)                {}
+func (o oneEngine) forModel(string) (*otelllm.Engine, model) { return o.engine, model{only: true} }
+func (oneEngine) served(model, string)                       {}
 
-// models has an engine for each model. A request needs its engine before the
-// server can say whether the name is real, so names on trial have room of their
-// own, and wrong ones cannot crowd out those that the server has.
+// models has an engine for each name. A request needs its engine before the server
+// can say whether the name is real, so names on trial have room of their own, and
+// wrong ones cannot crowd out those that the server has.
 type models struct {
 	newEngine func(model string) *otelllm.Engine
 
 	mu      sync.Mutex
-	engines map[string]*otelllm.Engine // by label
-	// labels has the label for each name that a reply has confirmed.
-	labels map[string]string
-	// aliases has each model that a reply has named, with the other names by which
-	// it was asked for.
-	aliases map[string][]string
-	onTrial map[string]bool
-	// turnedAway has the latest models that were answered as when there was no room.
-	turnedAway []answeredAs
+	labels  map[string]*label
+	onTrial int
+	// asked has the names in requests that were served, and answered those in replies.
+	asked, answered *heavy.Set[string]
 	// unnamed is the label of the requests that name no model.
 	unnamed string
 }
 
-type answeredAs struct{ asked, answered string }
+type label struct {
+	engine  *otelllm.Engine
+	model   model
+	onTrial bool
+}
 
 func newModels(newEngine func(string) *otelllm.Engine) *models {
 	return &models{
-		newEngine: newEngine,
-		engines:   map[string]*otelllm.Engine{},
-		labels:    map[string]string{},
-		aliases:   map[string][]string{},
-		onTrial:   map[string]bool{},
-		unnamed:   unknownModel,
+		newEngine: newEngine, labels: map[string]*label{}, unnamed: unknownModel,
+		asked: heavy.New[string](maxServedModels), answered: heavy.New[string](maxServedModels),
 	}
 }
 
-func (m *models) forModel(name string) *otelllm.Engine {
+func (m *models) forModel(name string) (*otelllm.Engine, model) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if i := slices.IndexFunc(m.turnedAway, func(a answeredAs) bool { return a.asked == name }); i >= 0 {
-		m.admit(m.turnedAway[i], maxServedModels+maxReturningModels)
+	if m.asked.Challenge(name) >= confirmedWeight {
+		m.asked.Add(name, confirmedWeight/2.0) // so that a name's second request can have its label
 	}
-	label := name
+	known := name == "" || m.asked.Has(name) || m.answered.Has(name)
+	name = cmp.Or(name, m.unnamed)
 	switch {
-	case name == "":
-		label = m.unnamed
-	case m.labels[name] != "":
-		label = m.labels[name]
-	case m.onTrial[name]:
-	case len(m.onTrial) < maxTrialModels:
-		m.onTrial[name] = true
-	default:
-		label = otherModel
+	case m.labels[name] != nil:
+	case len(m.labels) >= maxEngines, !known && m.onTrial == maxTrialModels:
+		return m.label(otherModel).engine, model{asked: name}
+	case !known:
+		m.label(name).onTrial = true
+		m.onTrial++
 	}
-	engine, ok := m.engines[label]
-	if !ok {
-		engine = m.newEngine(label)
-		m.engines[label] = engine
-	}
-	return engine
+	l := m.label(name)
+	return l.engine, l.model
 }
 
-func (m *models) served(asked, answered string) {
+func (m *models) label(name string) *label {
+	if m.labels[name] == nil {
+		m.labels[name] = &label{engine: m.newEngine(name), model: model{asked: name}}
+	}
+	return m.labels[name]
+}
+
+func (m *models) served(got model, named string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	reply := answeredAs{asked, answered}
-	if answered != "" && !m.admit(reply, maxServedModels) && asked != "" && !m.onTrial[asked] {
-		m.turnedAway = append(m.turnedAway[max(len(m.turnedAway)+1-maxTurnedAway, 0):], reply)
-	}
-}
-
-// admit confirms both of a reply's names, unless its model would be one too many.
-func (m *models) admit(reply answeredAs, room int) bool {
-	asked, answered := reply.asked, reply.answered
-	aliases, known := m.aliases[answered]
-	if !known && len(m.aliases) >= room {
-		return false
-	}
-	if !known {
-		m.aliases[answered] = nil
-		m.confirm(answered, answered)
-		if m.unnamed = unknownModel; len(m.aliases) == 1 {
-			m.unnamed = answered
+	confirmed := named != "" && (named == got.asked || !m.answered.Has(named))
+	if named != "" {
+		m.answered.Add(named, confirmedWeight)
+		m.unnamed = unknownModel
+		if m.answered.Len() == 1 {
+			m.unnamed = named
 		}
 	}
-	if asked == "" || m.labels[asked] != "" || len(aliases) == maxAliases {
-		return true
+	if confirmed {
+		m.asked.Add(got.asked, confirmedWeight)
+	} else {
+		m.asked.Add(got.asked, doubtfulWeight)
 	}
-	// The first alias is a label too. Later ones share it, unless they have their own.
-	if len(aliases) == 0 || !m.onTrial[asked] {
-		aliases = append(aliases, asked)
-		m.aliases[answered] = aliases
-		m.confirm(asked, aliases[0])
+	l := m.labels[got.asked]
+	if l == nil || got.asked == unknownModel {
+		return
 	}
-	return true
-}
-
-func (m *models) confirm(name, label string) {
-	m.labels[name] = cmp.Or(m.labels[name], label)
-	delete(m.onTrial, name)
+	l.model = got
+	if l.onTrial && confirmed && m.asked.Has(got.asked) {
+		l.onTrial = false
+		m.onTrial--
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
 )
 
@@ -34,6 +35,12 @@ func TestModelLabels(t *testing.T) {
 		}
 		fmt.Fprintf(w, `{"model":"%s-2026"}`, strings.TrimSuffix(asked.Model, ":latest"))
 	}
+	rerank := func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(string(must(io.ReadAll(r.Body))), "wrong") {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		fmt.Fprint(w, "{}")
+	}
 	numbered := func(prefix string, n int) (names []string) {
 		for i := range n {
 			names = append(names, fmt.Sprint(prefix, i))
@@ -50,17 +57,14 @@ func TestModelLabels(t *testing.T) {
 			[]string{"wrong", "real", "real"}, []string{"other", "other", "real"}},
 		{"nor do those that the server overlooks", lax, numbered("wrong", 200),
 			[]string{"wrong199", "real"}, []string{"other", "real"}},
-		{"real ones are bounded too", strict, numbered("real", 200),
-			[]string{"real79", "real80"}, []string{"real79", "other"}},
+		{"a busy one outweighs those that came first", strict, slices.Concat(numbered("real", 90), numbered("real", 64), numbered("real", 64)),
+			slices.Repeat([]string{"real-late"}, 5), []string{"other", "other", "other", "real-late", "real-late"}},
 		{"names that are only echoed leave room", echo, numbered("wrong", 200),
 			[]string{"real", "real", "wrong", "real"}, []string{"other", "real", "other", "real"}},
-		{"but that room is bounded", echo, slices.Concat(numbered("wrong", 100), numbered("wrong", 100)),
-			[]string{"wrong95", "wrong96"}, []string{"wrong95", "other"}},
+		{"a model whose replies name none", rerank, numbered("wrong", 20), []string{"real", "real"}, []string{"other", "real"}},
 		{"an alias is its model's label", dated, numbered("m", 40), []string{"m0", "m16", "m39"}, []string{"m0", "m16", "m39"}},
-		{"a reply without a model confirms no name", dated, numbered("wrong", 100),
+		{"a reply without a model proves little", dated, numbered("wrong", 100),
 			[]string{"wrong99", "m", "m"}, []string{"other", "other", "m"}},
-		{"a second alias shares the label of the first", dated, numbered("wrong", 100),
-			[]string{"m", "m:latest", "m:latest", "m"}, []string{"other", "other", "m", "m"}},
 		{"no name, and one model", lax, nil, []string{"", ""}, []string{"unknown", "real"}},
 		{"no name, and two models", strict, numbered("real", 2), []string{""}, []string{"unknown"}},
 	} {
@@ -78,5 +82,20 @@ func TestModelLabels(t *testing.T) {
 				t.Errorf("asked for %q, got labels %q, want %q", c.ask, got, c.want)
 			}
 		})
+	}
+}
+
+func TestModelLabelsAreBounded(t *testing.T) {
+	rig, made := newRig(t), 0
+	handler := llmhttp.HandlerByModel(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }),
+		func(model string) *otelllm.Engine {
+			made++
+			return rig.engine(model)
+		})
+	for i := range 1500 {
+		post(t.Context(), handler, chatPath, fmt.Sprintf(`{"model":"m%d"}`, i/5))
+	}
+	if made != 129 || len(rig.requests) != 1500 {
+		t.Errorf("got %d engines and %d requests, want 128 and other, and 1500", made, len(rig.requests))
 	}
 }

@@ -25,9 +25,12 @@ type slots struct {
 type place struct {
 	engine    *otelllm.Engine
 	request   *otelllm.Request
+	arrived   time.Time
 	sequences int
 	// hasOutput proves that it runs, whatever its turn.
 	hasOutput, waiting bool
+	// counted says that the slots were known when it arrived.
+	counted bool
 	// released is when it last stopped waiting. After its first output, that is final.
 	released time.Time
 }
@@ -39,7 +42,15 @@ func newSlots(total func() int) *slots {
 	return &slots{total: total}
 }
 
-func (s *slots) enter(p *place) { s.change(func() { s.places = append(s.places, p) }) }
+func (s *slots) enter(p *place) {
+	p.counted = s != nil && s.total() > 0
+	if p.counted {
+		// It passes through the queue, so that the gauge of waiting requests is served.
+		p.request.Waiting(spans.CauseSlots, otelllm.At(p.arrived))
+		p.request.Waiting("", otelllm.At(p.arrived))
+	}
+	s.change(func() { s.places = append(s.places, p) })
+}
 
 func (s *slots) sawOutput(p *place) { s.change(func() { p.hasOutput = true }) }
 

@@ -45,6 +45,7 @@ var apis = []API{
 	{completion, "/v1/completions", readOpenAI, 0},
 	{chat, "/responses", readResponses, 0},
 	{chat, "/v1/messages", readAnthropic, 0},
+	{chat, "/api/v1/chat", readLMStudio, 0},
 	{chat, "/api/chat", readOllama, loadsModels},
 	{completion, "/api/generate", readOllama, loadsModels},
 	{embeddings, "/api/embed", readOllamaEmbeddings, loadsModels},
@@ -102,6 +103,8 @@ func readByContent(r *Reply, doc gjson.Result) {
 		readSGLang(r, doc)
 	case first.Get("generated_text").Exists(), first.Get("token").IsObject():
 		readTGI(r, doc)
+	case first.Get("text_output").Exists():
+		readTriton(r, doc)
 	case first.Get("text").IsArray():
 		readVLLMExample(r, doc)
 	default:

@@ -34,6 +34,8 @@ type Decoder struct {
 	EndUnread bool
 	// Now is the time of the next Write, for the caller to set.
 	Now time.Time
+	// LastNotice is when the reply last said that its model was being loaded.
+	LastNotice time.Time
 
 	api      *API
 	onChunk  func(choice int, at time.Time)
@@ -48,6 +50,12 @@ type Decoder struct {
 func (a *API) NewDecoder(header http.Header, onChunk func(choice int, at time.Time)) *Decoder {
 	d := &Decoder{api: a, onChunk: onChunk}
 	readTGIHeader(&d.Reply, header)
+	switch header.Get("Server") {
+	case LlamaCpp:
+		d.Server = LlamaCpp
+	case "uvicorn":
+		d.python = true
+	}
 	mediaType, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	size, _ := strconv.Atoi(header.Get("Content-Length"))
 	d.framing = &sniffer{to: d, mediaType: mediaType, size: size}
@@ -127,11 +135,14 @@ func (d *Decoder) document(data []byte) bool {
 	// An error is read too, since the tokens that it counts were spent.
 	d.Failed = d.Failed || isError(doc)
 	d.api.read(&d.Reply, doc)
+	if d.notice {
+		d.LastNotice = d.Now
+	}
 	if d.streamed {
 		for _, o := range d.outputs {
 			d.chunk(o.choice)
 		}
-		if len(d.outputs) == 1 {
+		if len(d.outputs) == 1 && !d.addsUp {
 			d.shape.learn(doc, d.outputs[0])
 		}
 	}

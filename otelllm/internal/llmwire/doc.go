@@ -6,5 +6,6 @@
 // prompt or completion text is returned.
 //
 // Each dialect is a file with a function that reads one JSON document into a
-// [Reply]. A new server needs such a file, and its routes in api.go.
+// [Reply]. A new server needs such a file, and its routes in api.go. One that only
+// adds its times to another's API needs a row in times.go.
 package llmwire

@@ -36,9 +36,10 @@ func (r *Reply) finish(index int, reason gjson.Result) {
 		c.Reason = name(reason)
 	}
 	switch strings.ToLower(reason.Str) {
-	case "length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded":
+	case "length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded",
+		"maxpredictedtokensreached", "contextlengthreached":
 		c.Finish = Length
-	case "abort", "aborted", "cancelled":
+	case "abort", "aborted", "cancelled", "canceled", "interrupted", "server_interrupted":
 		c.Finish = Abort
 	case "error", "failed", "insufficient_system_resource":
 		c.Finish = Error

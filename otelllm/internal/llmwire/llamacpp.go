@@ -23,7 +23,7 @@ func readLlamaCpp(r *Reply, doc gjson.Result) {
 			r.finish(index, result.Get("stop_type"))
 			c.Usage.Output = cmp.Or(count(result.Get("tokens_predicted")), c.Usage.Output)
 		}
-		readLlamaCppTimings(c, result.Get("timings"))
+		readLlamaCppTimings(r, index, result.Get("timings"))
 		// Timings without cache_n leave the cached part of the prompt out.
 		c.Usage.Prompt = cmp.Or(count(result.Get("tokens_evaluated")), c.Usage.Prompt)
 	}
@@ -31,11 +31,14 @@ func readLlamaCpp(r *Reply, doc gjson.Result) {
 
 // readLlamaCppTimings reads the object that llama.cpp adds to most of its APIs,
 // and newer Ollama to OpenAI's.
-func readLlamaCppTimings(c *Choice, timings gjson.Result) {
+func readLlamaCppTimings(r *Reply, index int, timings gjson.Result) {
 	if !timings.IsObject() {
 		return
 	}
-	cached := timings.Get("cache_n")
+	c, cached := r.choice(index), timings.Get("cache_n")
+	if cached.Exists() {
+		r.Server = cmp.Or(r.Server, LlamaCpp)
+	}
 	c.Usage.update(count(timings.Get("prompt_n"))+count(cached), cached, count(timings.Get("predicted_n")))
 	c.Prefill = duration(timings.Get("prompt_ms"), time.Millisecond)
 	c.Decode = duration(timings.Get("predicted_ms"), time.Millisecond)

@@ -11,6 +11,10 @@ func readOllama(r *Reply, doc gjson.Result) {
 	r.identify(doc)
 	content := firstFilled(doc, "response", "message.content", "thinking", "message.thinking", "message.tool_calls")
 	r.output(0, content)
+	r.inCall = filled(doc.Get("message.tool_calls"))
+	if !r.python {
+		r.Server = Ollama
+	}
 	done := doc.Get("done")
 	if r.partial = done.Type == gjson.False; r.partial {
 		return
@@ -44,5 +48,7 @@ func readOllamaMetrics(r *Reply, doc gjson.Result) {
 // readOllamaFingerprint knows Ollama on OpenAI's routes, where it loads models
 // too but does not say for how long.
 func readOllamaFingerprint(r *Reply, doc gjson.Result) {
-	r.LoadUnknown = r.LoadUnknown || doc.Get("system_fingerprint").Str == "fp_ollama"
+	if doc.Get("system_fingerprint").Str == "fp_ollama" {
+		r.Server, r.LoadUnknown = Ollama, true
+	}
 }

@@ -1,11 +1,19 @@
 package llmwire
 
-import "github.com/tidwall/gjson"
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
 
 // readOpenAI reads chat completions and completions, with what other servers
 // add to them.
 func readOpenAI(r *Reply, doc gjson.Result) {
 	r.identify(doc)
+	r.notice = isLoadNotice(r, doc)
+	if r.notice {
+		return
+	}
 	choices, timings := doc.Get("choices"), doc.Get("timings")
 	// Groq has a stream's usage under x_groq, and Moonshot in the choice.
 	usage := firstFilled(doc, "usage", "x_groq.usage", "choices.0.usage")
@@ -21,7 +29,7 @@ func readOpenAI(r *Reply, doc gjson.Result) {
 		if first := choices.Get("0"); first.Exists() {
 			subject = count(first.Get("index"))
 		}
-		readLlamaCppTimings(r.choice(subject), timings)
+		readLlamaCppTimings(r, subject, timings)
 		counts = &r.choice(subject).Usage
 	} else if len(r.outputs) == 1 && choices.Get("#").Int() == 1 && !filled(choices.Get("0.finish_reason")) {
 		r.outputs[0].index = choices.Get("0.index")
@@ -30,14 +38,25 @@ func readOpenAI(r *Reply, doc gjson.Result) {
 		}
 	}
 	readOpenAIUsage(counts, usage)
-	readVLLMMetrics(r, doc)
-	readGroq(r, doc, usage)
+	readStatedTimes(r, doc)
+	r.Failed = r.Failed || filled(doc.Get("x_groq.error"))
 	readOllamaFingerprint(r, doc)
 
 	// Some servers give no finish reason, but those count the tokens. With neither,
 	// this is a piece of a generation, or one that broke off.
 	reason := choices.Get("0.finish_reason")
 	r.partial = reason.Exists() && !filled(reason) && counts.Output == 0
+}
+
+// isLoadNotice reports whether doc is one of the lines that llama-swap streams as
+// reasoning while it loads a model. They come first, and have no id or model.
+func isLoadNotice(r *Reply, doc gjson.Result) bool {
+	if r.ID != "" || r.Model != "" || len(r.Choices) > 0 {
+		return false
+	}
+	text := doc.Get("choices.0.delta.reasoning_content").Str
+	isRule := strings.HasPrefix(text, "━━━") || strings.HasPrefix(text, "---")
+	return text != "" && (r.notice || isRule || strings.HasPrefix(text, "llama-swap"))
 }
 
 func readOpenAIChoice(r *Reply, position int, choice gjson.Result) {
@@ -55,6 +74,7 @@ func readOpenAIChoice(r *Reply, position int, choice gjson.Result) {
 		content = choice.Get("token_ids") // vLLM's /inference/v1/generate has no text
 	}
 	r.output(index, content)
+	r.inCall = firstFilled(delta, "tool_calls", "function_call").Exists()
 	r.finish(index, choice.Get("finish_reason"))
 	r.Failed = r.Failed || filled(choice.Get("error"))
 }

@@ -7,9 +7,20 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// The servers that a reply can be known by.
+const (
+	Ollama   = "ollama"
+	LlamaCpp = "llama.cpp"
+)
+
 // A Reply is what a server has said so far, less the text.
 type Reply struct {
 	ID, Model string
+	// Server is [Ollama], [LlamaCpp] or empty.
+	Server string
+	// Single is for the caller to set if one sequence was asked for. A choice's index
+	// is then ignored, since older TGI numbers its tokens there.
+	Single bool
 	// Choices are the sequences, by index.
 	Choices []Choice
 	// Usage and Timings cover all the choices. Some servers report on each instead.
@@ -26,8 +37,12 @@ type Reply struct {
 	// NoInference is set if the server says that it ran no model for this reply.
 	NoInference bool
 
+	python       bool // so it is not Ollama, though SGLang has Ollama's routes
 	partial      bool // the last document says that the generation has not ended
 	endsSilently bool // the stream has no last event
+	// These describe the last document: it had a piece of a tool call, it told of a
+	// model's load, or it had a count that is to be added to the earlier ones.
+	inCall, notice, addsUp bool
 	// reasoned is set if the model is known to have reasoned, and sawReasoning if
 	// some of that was streamed.
 	reasoned, sawReasoning bool
@@ -36,6 +51,9 @@ type Reply struct {
 	latest  int      // the choice last heard of
 	outputs []output // those of the document being read
 }
+
+// InCall reports whether the latest output is a tool call, or a piece of one.
+func (r *Reply) InCall() bool { return r.inCall }
 
 // A Choice is one generated sequence.
 type Choice struct {
@@ -76,6 +94,8 @@ type Timings struct {
 	Queue, Prefill, Decode time.Duration
 	// Inference is the prefill and the decode, from a server that gives only their sum.
 	Inference time.Duration
+	// FirstToken is the time to the first token, with any queue before it.
+	FirstToken time.Duration
 	// QueueKnown tells an empty queue from a server that is silent about it.
 	QueueKnown bool
 }
@@ -100,6 +120,9 @@ type output struct {
 // choice returns the choice with that index, adding it if it is new.
 func (r *Reply) choice(index int) *Choice {
 	r.latest = min(index, maxChoices-1)
+	if r.Single {
+		r.latest = 0
+	}
 	for len(r.Choices) <= r.latest {
 		r.Choices = append(r.Choices, Choice{})
 	}

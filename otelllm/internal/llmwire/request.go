@@ -8,6 +8,7 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -19,14 +20,17 @@ type Request struct {
 	Model     string
 	MaxTokens int
 	N         int
-	// Size is that of the body in bytes, after decompression, as far as it is known.
+	// Single is set if it is known to ask for one sequence, of one prompt.
+	Single bool
+	// Size is that of the body in bytes, after decompression, as far as it is known,
+	// and an allowance for the input that it only refers to.
 	Size int
 	// Intent says whether the call is for inference.
 	Intent Intent
 	// Problem says why the body was not read whole. What came before still counts.
 	Problem Problem
 
-	hasInput, emptyPrompt, background, stream bool
+	hasInput, emptyPrompt, background, stream, batch bool
 }
 
 // An Intent is what a request shows of its purpose.
@@ -63,6 +67,12 @@ func (a *API) ReadRequest(r *http.Request) (Request, *Body) {
 	if !req.read(data, r.Header.Get("Content-Type")) {
 		req.Problem = cmp.Or(problem, Malformed)
 	}
+	if req.Model == "" {
+		if match := tritonPath.FindStringSubmatch(r.URL.Path); match != nil {
+			req.Model = match[1]
+		}
+	}
+	req.Single = req.N <= 1 && !req.batch && req.Problem == ""
 	req.Intent = a.intent(r.URL.Path, &req)
 	return req, body
 }
@@ -130,8 +140,46 @@ func (req *Request) take(key string, value gjson.Result) {
 		req.background = value.Bool()
 	case "stream":
 		req.stream = value.Bool()
-	case "prompt", "messages", "input", "inputs", "text", "texts", "input_ids", "input_embeds", "token_ids", "query", "queries", "text_1", "data_1":
+	case "previous_response_id", "image_data", "video_data", "audio_data":
+		if filled(value) {
+			req.Size += linkedSize
+		}
+	case "text_input", "prompt", "messages", "input", "inputs", "text", "texts", "input_ids", "input_embeds", "token_ids", "query", "queries", "text_1", "data_1":
 		req.hasInput = req.hasInput || filled(value)
 		req.emptyPrompt = req.emptyPrompt || key == "prompt" && !filled(value)
+		if value.IsArray() {
+			req.takeList(value)
+		}
 	}
+}
+
+// takeList reads an input that is a list: of prompts, of messages or of token ids.
+func (req *Request) takeList(list gjson.Result) {
+	first := list.Get("0")
+	req.batch = req.batch || first.Type == gjson.String || first.IsArray()
+	if len(list.Raw) < linkedSize {
+		req.Size += linkedSize * mediaParts(list, 2)
+	}
+}
+
+// linkedSize is the allowance for an image, a video, a file or an earlier reply: the
+// size of a text that takes about as long to prefill.
+const linkedSize = 16 << 10
+
+var mediaKind = regexp.MustCompile(`image|video|audio|file|document`)
+
+// mediaParts counts the media among a list of messages, and in their content down to
+// that depth.
+func mediaParts(list gjson.Result, depth int) (n int) {
+	for _, part := range list.ForEach {
+		if !part.IsObject() {
+			break
+		}
+		if kind := part.Get("type").Str; kind != "" && mediaKind.MatchString(kind) {
+			n++
+		} else if content := part.Get("content"); content.IsArray() && depth > 0 {
+			n += mediaParts(content, depth-1)
+		}
+	}
+	return n
 }

@@ -12,10 +12,11 @@ func readResponses(r *Reply, doc gjson.Result) {
 	if kind := doc.Get("type").Str; strings.HasSuffix(kind, ".delta") {
 		r.sawReasoning = r.sawReasoning || kind == "response.reasoning_text.delta" || kind == "response.reasoning.delta"
 		r.output(0, doc.Get("delta"))
+		r.inCall = strings.Contains(kind, "_call")
 		return
 	}
 	timings := firstFilled(doc, "timings", "response.timings")
-	readLlamaCppTimings(r.choice(0), timings)
+	readLlamaCppTimings(r, 0, timings)
 	if timings.Exists() {
 		// Ollama has no fingerprint here, but only llama.cpp has cache_n.
 		r.LoadUnknown = !timings.Get("cache_n").Exists()
@@ -36,5 +37,5 @@ func readResponses(r *Reply, doc gjson.Result) {
 		r.partial, r.NoInference = true, !isEvent
 	}
 	readOpenAIUsage(&r.Usage, response.Get("usage"))
-	readVLLMMetrics(r, response)
+	readStatedTimes(r, response)
 }

@@ -30,6 +30,8 @@ type Config struct {
 	TenantHeader string
 	// ServeMetrics answers GET /metrics with the proxy's, in place of the upstream's.
 	ServeMetrics bool
+	// AllowedHosts are served on loopback, besides the local names. "*" is any.
+	AllowedHosts []string
 	// MaxRequests is how many may be in flight.
 	MaxRequests int
 	// DrainTimeout is how long they have to end, once the proxy is told to stop.
@@ -87,7 +89,7 @@ func withMetrics(next, metrics http.Handler) http.Handler {
 // aborted by their clients, where the telemetry's shutdown has them abandoned.
 func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
-		Handler:           p,
+		Handler:           p.guardHosts(p, listener.Addr()),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          p.config.ErrorLog,
