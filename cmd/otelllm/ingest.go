@@ -37,9 +37,9 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 			config.Tolerates = func(err error) bool {
 				return errors.Is(err, syscall.EADDRINUSE) && !cmd.Flags().Changed("metrics-addr")
 			}
-			c.DrainUntilIdle = !cmd.Flags().Changed("drain-timeout")
+			c.DrainUntilIdle, c.Hurry = !cmd.Flags().Changed("drain-timeout"), secondSignal()
+			c.OpenOutput = config.OpenOutput
 			return live.Run(cmd.Context(), config, func(ctx context.Context, tel *setup.Telemetry) error {
-				c.OpenOutput = config.OpenOutput
 				return ingest.Run(ctx, tel, c)
 			})
 		},

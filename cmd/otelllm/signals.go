@@ -44,6 +44,20 @@ func stopAtSignal(root *cobra.Command, args []string) context.Context {
 	return ctx
 }
 
+// secondSignal returns a channel that is closed at the second signal to stop, which would
+// otherwise kill. The third does.
+func secondSignal() <-chan struct{} {
+	signals, second := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		<-signals
+		signal.Stop(signals)
+		close(second)
+	}()
+	return second
+}
+
 // exit reports err and ends the process. After a signal, it does not wait long for
 // a standard error that nobody reads.
 func exit(ctx context.Context, err error, status int) {

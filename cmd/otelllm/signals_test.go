@@ -203,6 +203,15 @@ func TestBlockedOutputsStopNeitherTheMetricsNorTheEnd(t *testing.T) {
 
 func TestIngestDrainsItsOpenRequestsAndNoLonger(t *testing.T) {
 	t.Parallel()
+	drainIngest(t, "stop", func(conn net.Conn, _ *os.Process) {
+		fmt.Fprintln(conn, `{"type":"step","t_start":1,"t_end":1.1,"requests":[{"id":"a","scheduled":8,"new":1,"finish":"stop"}]}`)
+	})
+	drainIngest(t, "abandoned", func(_ net.Conn, ingest *os.Process) { _ = ingest.Signal(syscall.SIGTERM) })
+}
+
+// drainIngest stops an ingest that has an open request, and checks the outcome in its file.
+func drainIngest(t *testing.T, outcome string, during func(net.Conn, *os.Process)) {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "") // short enough for a socket's path
 	if err != nil {
 		t.Fatal(err)
@@ -225,11 +234,11 @@ func TestIngestDrainsItsOpenRequestsAndNoLonger(t *testing.T) {
 	})
 	_ = cmd.Process.Signal(syscall.SIGTERM)
 	waitUntil(t, "it has stopped listening", func() bool { _, err := os.Stat(filepath.Join(dir, "s")); return err != nil })
-	fmt.Fprintln(conn, `{"type":"step","t_start":1,"t_end":1.1,"requests":[{"id":"a","scheduled":8,"new":1,"finish":"stop"}]}`)
+	during(conn, cmd.Process)
 	if err := cmd.Wait(); err != nil {
 		t.Errorf("it ended with %v", err)
 	}
-	wantAll(t, outputOf(t, "explain", filepath.Join(dir, "t"), "--json"), `"outcome":"stop"`)
+	wantAll(t, outputOf(t, "explain", filepath.Join(dir, "t"), "--json"), `"outcome":"`+outcome+`"`)
 }
 
 func TestRotationFlagsMustAgree(t *testing.T) {

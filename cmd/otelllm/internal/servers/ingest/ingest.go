@@ -42,7 +42,9 @@ type Config struct {
 	Drain time.Duration
 	// DrainUntilIdle ends that wait once no request is open.
 	DrainUntilIdle bool
-	Log            *slog.Logger
+	// Hurry, if not nil, is closed to end that wait at once.
+	Hurry <-chan struct{}
+	Log   *slog.Logger
 	// Ready, if not nil, starts the engine once that can connect. Its error ends the run.
 	Ready func() error
 }
@@ -93,16 +95,25 @@ func (s *server) warnIfUnused(message string) {
 	})
 }
 
-// awaitIdle returns when no request is open, or when ctx is done.
-func (s *server) awaitIdle(ctx context.Context) {
-	for pause := replay.Wait + tickInterval; ; pause = tickInterval { // at first, for lines that are still held
+// awaitDrain returns when the engines have had their time, or when ctx is done.
+func (s *server) awaitDrain(ctx context.Context, c Config) {
+	ctx, cancel := context.WithTimeout(ctx, c.Drain)
+	defer cancel()
+	tell := sync.OnceFunc(func() { s.log.Info("draining; a second signal abandons the open requests", "at_most", c.Drain) })
+	// The first pause is for lines that are still held.
+	for pause := replay.Wait + tickInterval; ; pause = tickInterval {
 		select {
 		case <-ctx.Done():
 			return
+		case <-c.Hurry:
+			return
 		case <-time.After(pause):
 		}
-		if s.tel.Idle() {
+		if c.DrainUntilIdle && s.tel.Idle() {
 			return
+		}
+		if c.Hurry != nil {
+			tell()
 		}
 	}
 }
@@ -132,12 +143,9 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 	drained, endDrain := context.WithCancel(context.WithoutCancel(ctx))
 	defer endDrain()
 	defer context.AfterFunc(ctx, func() {
-		time.AfterFunc(c.Drain, endDrain)
 		_ = listener.SetDeadline(time.Now())
-		if c.DrainUntilIdle {
-			s.awaitIdle(drained)
-			endDrain()
-		}
+		s.awaitDrain(drained, c)
+		endDrain()
 	})()
 	var connections sync.WaitGroup
 	defer connections.Wait()

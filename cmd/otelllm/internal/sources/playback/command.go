@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -101,26 +100,21 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 	if tel.Disabled() {
 		return summary, nil, errDisabled
 	}
-	path := c.Events
 	if backend != nil {
-		if path == "-" {
-			spool, remove, err := outfile.Temp()
+		if c.Events == "-" {
+			restore, err := spoolStdin()
 			if err != nil {
 				return summary, nil, err
 			}
-			defer remove()
-			if _, err := io.Copy(spool, os.Stdin); err != nil {
-				return summary, nil, err
-			}
-			path = spool.Name()
+			defer restore()
 		}
-		end, err := rehearse(ctx, path)
+		end, err := rehearse(ctx, c.Events)
 		if err != nil {
-			return summary, nil, c.named(err, path)
+			return summary, nil, err
 		}
 		backend.by = time.Since(end)
 	}
-	summary, err = replay.File(ctx, tel, path, func(err error) { fmt.Fprintln(c.Stderr, "warning:", c.named(err, path)) })
+	summary, err = replay.File(ctx, tel, c.Events, func(err error) { fmt.Fprintln(c.Stderr, "warning:", err) })
 	if err != nil {
 		return summary, nil, err
 	}
@@ -137,12 +131,23 @@ type snapshot []metricdata.ScopeMetrics
 
 func (s snapshot) Produce(context.Context) ([]metricdata.ScopeMetrics, error) { return s, nil }
 
-// named keeps the name of a spool file out of a message.
-func (c Command) named(err error, path string) error {
-	if path == c.Events {
-		return err
+// spoolStdin puts a copy in the place of standard input, which can then be read twice.
+func spoolStdin() (restore func(), err error) {
+	spool, remove, err := outfile.Temp()
+	if err != nil {
+		return nil, err
 	}
-	return errors.New(strings.Replace(err.Error(), path, "standard input", 1))
+	_, copyErr := io.Copy(spool, os.Stdin)
+	if _, err := spool.Seek(0, io.SeekStart); err != nil || copyErr != nil {
+		remove()
+		return nil, errors.Join(copyErr, err)
+	}
+	stdin := os.Stdin
+	os.Stdin = spool
+	return func() {
+		os.Stdin = stdin
+		remove()
+	}, nil
 }
 
 // rehearse plays a recording to nobody. That finds its end, and any reason to
@@ -153,5 +158,8 @@ func rehearse(ctx context.Context, path string) (end time.Time, err error) {
 		return end, err
 	}
 	summary, err := replay.File(ctx, off, path, func(error) {})
+	if err == nil && path == "-" {
+		_, err = os.Stdin.Seek(0, io.SeekStart)
+	}
 	return summary.End, err
 }
