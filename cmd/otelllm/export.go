@@ -5,8 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/export"
 )
+
+// nothingStatus lets a script tell an empty range from a source that cannot be read.
+const nothingStatus = 4
 
 func newExportCommand() *cobra.Command {
 	var format, output string
@@ -20,6 +24,8 @@ func newExportCommand() *cobra.Command {
   steps-csv      a row for each scheduler step
   operators-csv  a row for each operator of each profiled step
   perfetto       a timeline for ui.perfetto.dev
+
+It exits with 4 if nothing was under way in the range.
 
 ` + aboutTraces,
 		Example: "  otelllm export traces.jsonl --format requests-csv -o requests.csv",
@@ -35,7 +41,11 @@ func newExportCommand() *cobra.Command {
 				return errors.New("--format must be requests-csv, steps-csv, operators-csv or perfetto")
 			}
 			c.source, c.output = source, output
-			return c.run(cmd, paths)
+			err := c.run(cmd, paths)
+			if _, isEmpty := errors.AsType[sources.Nothing](err); isEmpty {
+				return exitStatus{nothingStatus, err}
+			}
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "", "the `format`: requests-csv, steps-csv, operators-csv or perfetto")

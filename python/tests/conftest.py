@@ -1,7 +1,10 @@
+import math
+from unittest.mock import Mock
+
 import fakes
 import pytest
 
-from otelllm import _link, _log, _stream
+from otelllm import _link, _log, _stream, _watchdog
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +17,9 @@ def _process(tmp_path, monkeypatch):
     monkeypatch.setattr(_link, "_reachable", {})
     monkeypatch.setattr(_log, "_said", set())
     monkeypatch.setattr(_stream, "POLL_SECONDS", 0.001)
+    # Evidence would come at random among the lines that a test expects.
+    monkeypatch.setattr(_stream, "_probes", Mock(poll=list))
+    monkeypatch.setattr(_watchdog, "MIN_HANG_SECONDS", math.inf)
     _stream.send_soon()
     yield
     for stream in _stream._sender.streams.copy():

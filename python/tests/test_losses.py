@@ -1,18 +1,20 @@
 """An engine serves on whatever becomes of ingest, and every loss is told."""
 
+import multiprocessing
 import os
 import threading
 
 import fakes
+import pytest
 from fakes import eventually, warnings
 
 import otelllm
 from otelllm import _link, _roster, _stream
 
 
-def test_restates_after_ingest_restarts(ingest, caplog):
+def test_an_ingest_that_restarts_gets_what_was_open_and_all_since(ingest, caplog):
     engine = otelllm.Engine("m")
-    engine.start_request("a").queued()
+    engine.start_request("a", prior_tokens=100).queued()
     for _ in range(3):
         with engine.start_step() as step:
             step.decode(["a"])
@@ -21,41 +23,110 @@ def test_restates_after_ingest_restarts(ingest, caplog):
     ingest.close()
     eventually(lambda: warnings(caplog))  # the engine is idle, and still notices
     os.remove("ingest.sock")
+    engine.request("a").finish()
 
     again = fakes.Ingest("ingest.sock")
-    first, restate = again.read(until="restate")
+    first, restate, finish = again.read(until="finish")
     again.close()
-    assert first["type"] == "engine"
+    assert first["t"] <= restate["t"] <= finish["t"]
     a, b = restate["requests"]
     assert (a["id"], a["generated"], a["running"]) == ("a", 3, True)
     assert (b["id"], b["generated"], b["running"], b["cause"]) == ("b", 0, False, "grammar")
     assert a["t_arrive"] <= a["t_queued"] <= a["t_scheduled"] <= b["t_arrive"]
 
 
-def test_a_process_warns_once_without_ingest(caplog):
+def test_without_ingest_a_process_warns_at_first_and_at_the_end(caplog):
     for _ in range(3):
         with otelllm.Engine("m") as engine:
             engine.start_request().finish()
-    (warning,) = warnings(caplog)
-    assert "cannot reach `otelllm ingest` at ingest.sock" in warning
+    first, last = warnings(caplog)
+    assert "cannot reach `otelllm ingest` at ingest.sock" in first
+    assert "2 events are lost" in last
 
 
-def test_slow_ingest_gets_each_line_or_its_count(ingest, monkeypatch):
+def make_pass(link, lines=()):
+    link.prepare()
+    link.add(list(lines))
+    link.flush()
+
+
+def test_what_waited_too_long_for_ingest_is_counted(monkeypatch):
+    link = _link.Link({}, lambda t: [{"type": "restate"}])
+    monkeypatch.setattr(_link, "MAX_ABSENCE_SECONDS", -1)
+    monkeypatch.setattr(_link, "RETRY_SECONDS", 0)
+    for _ in range(3):
+        make_pass(link, [{"type": "status"}] * 2)
+    ingest = fakes.Ingest("ingest.sock")
+    make_pass(link)
+    link.close()
+    _, lost, *_ = ingest.read()
+    ingest.close()
+    assert lost["lines"] == 6
+
+
+def test_slow_ingest_gets_each_line_or_its_count(ingest, monkeypatch, caplog):
     monkeypatch.setattr(_link, "MAX_BUFFERED", 1000)
     link = _link.Link({}, lambda t: [{"type": "restate"}])
-    link.pump()
     for i in range(2000):  # far more than a socket holds
-        link.add([{"type": "tick", "t": i, "padding": "x" * 1000}])
-        link.pump()
+        make_pass(link, [{"type": "tick", "t": i, "padding": "x" * 1000}])
     ingest.read(until="restate")
     got = []
     reader = threading.Thread(target=lambda: got.extend(ingest.read(until="restate")))
     reader.start()
-    eventually(lambda: link.pump() or not reader.is_alive())
+    eventually(lambda: make_pass(link) or not reader.is_alive())
     link.close()
     *ticks, lost, _ = got
     assert [tick["t"] for tick in ticks] == list(range(len(ticks)))
     assert 0 < lost["lines"] == 2000 - len(ticks)
+    assert len(warnings(caplog)) == 1
+
+
+def test_a_stuck_ingest_and_the_user_hear_what_an_exit_left(ingest, monkeypatch, caplog):
+    monkeypatch.setattr(_link, "STUCK_SECONDS", 0.05)
+    with otelllm.Engine("m") as engine:
+        for i in range(2000):
+            engine.start_request(f"{i:01000}")
+    with ingest.listener.accept()[0] as first, first.makefile() as text:
+        arrived = sum(line.endswith("\n") and "arrive" in line for line in text)
+    _, lost = ingest.read()
+    assert 0 < lost["lines"] == 2000 - arrived
+    assert warnings(caplog) == [
+        f"otelllm: {lost['lines']} events are lost, since `otelllm ingest` took no more."
+    ]
+
+
+def test_a_loop_that_only_makes_calls_cannot_outrun_the_writer(ingest, monkeypatch):
+    monkeypatch.setattr(_stream, "POLL_SECONDS", 60)
+    monkeypatch.setattr(_stream, "BACKLOG", 100)
+    monkeypatch.setattr(_stream, "MAX_NOTES", 10_000)
+    got = []
+    reader = threading.Thread(target=lambda: got.extend(ingest.read()))
+    reader.start()
+    with otelllm.Engine("m") as engine:
+        for _ in range(10_000):
+            engine.start_request().abort()
+    reader.join()
+    assert [line["type"] for line in got].count("abort") == 10_000
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("late", [False, True])
+def test_a_childs_thread_outlives_its_target(ingest, late):
+    def work(engine):
+        threading.main_thread().join()
+        with (engine or otelllm.Engine("m")).start_request() as request:
+            keep.append(request)
+            request.finish()
+
+    def child():
+        _stream.POLL_SECONDS = 60
+        threading.Thread(target=work, args=(None if late else otelllm.Engine("m"),)).start()
+
+    keep = []
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert ingest.read()[-1]["type"] == "finish"
 
 
 def test_an_ingest_that_keeps_hanging_up_gets_one_warning(ingest, caplog):
@@ -72,12 +143,11 @@ def test_a_restate_larger_than_the_buffer_is_split_and_causes_no_loss(ingest, mo
     for id_ in ids:
         roster.apply({"type": "arrive", "t": 1, "id": id_}, [])
     link = _link.Link({}, roster.restate)
-    link.pump()
-    link.add([{"type": "tick"}])
+    make_pass(link, [{"type": "tick"}])
     got = []
     reader = threading.Thread(target=lambda: got.extend(ingest.read(until="tick")))
     reader.start()
-    eventually(lambda: link.pump() or not reader.is_alive())
+    eventually(lambda: make_pass(link) or not reader.is_alive())
     link.close()
     _engine, *restates, _tick = got
     assert [line.get("more") for line in restates] == [True, True, None]
@@ -85,6 +155,7 @@ def test_a_restate_larger_than_the_buffer_is_split_and_causes_no_loss(ingest, mo
 
 
 def test_a_starved_writer_counts_what_it_had_no_room_for(ingest, monkeypatch):
+    monkeypatch.setattr(_stream, "BACKLOG", 2)
     monkeypatch.setattr(_stream, "MAX_NOTES", 5)
     engine = otelllm.Engine("m")
     ingest.read(until="restate")

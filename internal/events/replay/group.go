@@ -124,6 +124,9 @@ func (g *group) playNext() {
 		g.playFrontend(h.log, h.Event)
 	case isEvidence && !h.stream.schedules():
 		g.forward(e, h.stream)
+	case isEvidence && e.Where != "" && e.Start <= h.stream.workerSeenUntil:
+		e.Where = "" // the scheduler only waits for the worker, whose stack names the code
+		h.stream.play(h.line)
 	default:
 		h.stream.play(h.line)
 	}
@@ -135,6 +138,9 @@ func (g *group) forward(e *events.Evidence, from *Stream) {
 	hasRequest := func(s *Stream) bool { return s.schedules() && s.own.open[e.ID] != nil }
 	if to := cmp.Or(g.find(hasRequest), g.find(from.sameEngine)); to != nil {
 		_ = to.own.evidence(e)
+		if e.Where != "" {
+			to.workerSeenUntil = e.End
+		}
 	}
 }
 

@@ -210,6 +210,7 @@ func TestARequestThatNoSchedulerNames(t *testing.T) {
 		secondRank = `{"type":"engine","format":2,"model":"m","engine":"1","group":"g","t":5000,"wall_origin":0,"stream_id":3}`
 		later      = `{"type":"tick","t":5004}` + "\n" + `{"type":"tick","t":5008}`
 		waiting    = "vllm:num_requests_waiting"
+		started    = "otelllm_requests_started_total"
 	)
 	arrival := frontend(`{"type":"arrive","t":5001,"id":"a"}`)
 	served := frontend(`{"type":"output","t":5002,"id":"a","new":1}` + "\n" + `{"type":"finish","t":5003,"id":"a","output_tokens":9}`)
@@ -219,7 +220,7 @@ func TestARequestThatNoSchedulerNames(t *testing.T) {
 		{"unless it is paused", []string{server, arrival, frontend(`{"type":"waiting","t":5001,"id":"a","cause":"paused"}`), later},
 			rig.Samples{waiting: 1, stalled: 0}, ""},
 		{"counts once when any rank takes it up", []string{server, secondRank, arrival, later, from(3, arrives("a", 5008)+"\n"+finishes("a", 5008, 5009))},
-			rig.Samples{waiting: 0, stalled: 0, stops: 0, abandoned: 0, e2eSum + "{engine=1,model_name=m}": 8}, ""},
+			rig.Samples{waiting: 0, stalled: 0, stops: 0, abandoned: 0, e2eSum + "{engine=1,model_name=m}": 8, started + "{engine=1,model_name=m}": 1}, ""},
 		{"or when its client leaves", []string{server, arrival, later, frontend(`{"type":"abort","t":5008,"id":"a"}`)},
 			rig.Samples{waiting: 0, aborts: 1, abandoned: 0}, ""},
 		{"or when the whole server dies", []string{server, arrival, later, `{"type":"close","t":5008}`,
@@ -230,4 +231,36 @@ func TestARequestThatNoSchedulerNames(t *testing.T) {
 		{"but not if the scheduler here lost lines", []string{server, arrival, served, `{"type":"lost","t":5003,"lines":5}`, later},
 			rig.Samples{stops: 1, tokens: 9, waiting: 0}, ""},
 	})
+
+	alone := replayLines(t, `{"type":"engine","format":2,"model":"m","group":"g","role":"frontend","stream_id":1}`, arrival, served)
+	if cause, _ := alone.requests["a"].MainCause(); cause.Cause != spans.CauseUnknown || cause.Time != time.Second {
+		t.Errorf("with no scheduler, the wait for the first token is %+v", alone.requests["a"].Causes)
+	}
+}
+
+func TestEvidenceReachesItsEngineBeforeItsStep(t *testing.T) {
+	const secondRank = `{"type":"engine","format":2,"model":"m","engine":"1","group":"g","t":5000,"wall_origin":0,"stream_id":3}`
+	runs := func(id string) (lines string) {
+		for i := range 100 {
+			lines += decodes(id, 5000+float64(i)/100, 5000+float64(i+1)/100) + "\n"
+		}
+		return arrives(id, 5000) + "\n" + strings.TrimSpace(lines)
+	}
+	evidence := func(fields string) string { return `{"type":"evidence","t_start":5001,"t_end":5001.9,` + fields + "}" }
+	for name, tt := range map[string]struct {
+		before, after string
+		a, b          string
+	}{
+		"a worker's":                      {"", worker(evidence(`"reason":"gc"`)), "gc", ""},
+		"a frontend's, by its request":    {"", frontend(evidence(`"reason":"encoder","id":"b"`)), "", "encoder"},
+		"a scheduler's stack":             {evidence(`"reason":"stack","where":"wait"`), "", "wait", ""},
+		"gives way to that of its worker": {evidence(`"reason":"stack","where":"wait"`), worker(evidence(`"reason":"stack","where":"sleep"`)), "sleep", ""},
+	} {
+		got := replayLines(t, server, secondRank, runs("a"), from(3, runs("b")), tt.before, finishes("a", 5001, 5002), from(3, finishes("b", 5001, 5002)), tt.after)
+		for id, want := range map[string]string{"a": tt.a, "b": tt.b} {
+			if stall, _ := got.requests[id].MainCause(); stall.Cause != spans.CauseStall || string(stall.Reason)+stall.Where != want {
+				t.Errorf("%s: %s has %+v, want a stall for %q", name, id, stall, want)
+			}
+		}
+	}
 }

@@ -114,9 +114,7 @@ func (p *Player) evidence(e *events.Evidence) error {
 	if s := p.open[e.ID]; s != nil {
 		evidence.Request = s.Request
 	}
-	if !e.Untimed {
-		p.engine.Evidence(evidence)
-	}
+	p.engine.Evidence(evidence)
 	return nil
 }
 

@@ -32,6 +32,8 @@ type Stream struct {
 	closed bool
 	// own is nil for a frontend or a worker, until it needs an engine of its own.
 	own *Player
+	// workerSeenUntil is the end of the latest evidence in which a worker named its code.
+	workerSeenUntil events.Seconds
 }
 
 // A line is an event on its way to a player.

@@ -9,9 +9,10 @@
 
 Start the program with `otelllm run`, which makes traces and metrics of those calls.
 
-A call only takes a note, which a background thread sends. So none but Engine.close waits, and a
-bad value is dropped and counted, not raised. An Engine and a Request are safe from any thread or
-task; a Step is used by one at a time. Times are readings of time.monotonic(), and default to now.
+A call only takes a note, which a background thread sends. So none but Engine.close and window
+waits, and a bad value is dropped and counted, not raised. An Engine and a Request are safe from any
+thread or task; a Step is used by one at a time. Times are readings of time.monotonic(), and default
+to now.
 """
 
 from ._engine import Engine

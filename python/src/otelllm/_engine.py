@@ -1,16 +1,17 @@
 """The handle of an engine."""
 
 import itertools
-import uuid
+import os
 import weakref
 from collections.abc import Mapping, Sequence
+from threading import get_ident
 from time import monotonic
 from typing import Literal
 
-from ._request import Request
+from ._request import Request, id_of
 from ._roster import Line
 from ._step import Step
-from ._stream import FLUSH_SECONDS, Stream
+from ._stream import Stream
 
 
 class Engine:
@@ -39,7 +40,6 @@ class Engine:
         kv_blocks: int | None = None,
         block_size: int | None = None,
         kv_tokens: int | None = None,
-        prefix_caching: bool | None = None,
         max_adapters: int | None = None,
         draft_tokens: int | None = None,
         cache_config: Mapping[str, str] | None = None,
@@ -61,7 +61,6 @@ class Engine:
                 "num_blocks": kv_blocks,
                 "block_size": block_size,
                 "kv_tokens": kv_tokens,
-                "prefix_caching": prefix_caching,
                 "max_loras": max_adapters,
                 "num_spec_tokens": draft_tokens,
                 "cache_config": cache_config,
@@ -100,7 +99,7 @@ class Engine:
         The `n` sequences of one prompt are a request each, and share a `parent` id.
         `prior_tokens` were put out by another engine, as in disaggregated prefill.
         """
-        request = Request(self, uuid.uuid4().hex if id is None else id)
+        request = Request(self, ("" if id is None else str(id)) or os.urandom(16).hex())
         note: Line = {"type": "arrive", "t": monotonic() if at is None else at, "id": request.id}
         # Most of these are None, and a test for each costs far less than a filter of them all.
         if prompt_tokens is not None:
@@ -139,7 +138,10 @@ class Engine:
 
         `number` is what the scheduler and its workers both call the step.
         """
-        self._stream.latest_step = serial = next(self._serials)
+        stream = self._stream
+        stream.latest_step = serial = next(self._serials)
+        if not stream.collect:  # a plugin starts its steps later, on the writer's thread
+            stream.thread = get_ident()
         return Step(self, serial, number, monotonic() if at is None else at)
 
     def kv_usage(self, share: float, *, at: float | None = None) -> None:
@@ -163,15 +165,15 @@ class Engine:
         """
         note: Line = {"type": "evidence", "t_start": start, "t_end": end, "reason": reason}
         if request is not None:
-            note["id"] = request.id if isinstance(request, Request) else str(request)
+            note["id"] = id_of(request)
         if where is not None:
             note["where"] = where
         self._send(note)
 
-    def close(self, timeout: float = FLUSH_SECONDS) -> None:
-        """Send what is left, waiting at most `timeout` seconds. Open requests are abandoned.
+    def close(self, timeout: float | None = None) -> None:
+        """Send what is left. Open requests are abandoned. The end of the program does this too.
 
-        The end of the program closes an engine too.
+        It waits while ingest takes events, or for at most `timeout` seconds.
         """
         self._stream.close(timeout)
 

@@ -134,3 +134,8 @@ class Request:
     def _say(self, note: Line, at: float | None) -> None:
         note["t"], note["id"] = monotonic() if at is None else at, self.id
         self._engine._send(note)
+
+
+def id_of(request: Request | str) -> str:
+    """Return the id of a request that is given either way."""
+    return request.id if isinstance(request, Request) else str(request)

@@ -1,12 +1,14 @@
 """Turns the handles' notes into lines of the event format, and remembers what is open.
 
 A note is a line, with some fields that never leave the process: a step's `rows`, `batch`,
-`vouched` and `serial`, and the `after_step` of an ending that waits for the steps then open.
+`vouched`, `rest`, `passed_over` and `serial`, and the `after_step` of an ending that waits for the
+steps then open. A note's values are the engine's own, and may be of any type.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from time import monotonic
 from typing import Any
 
 Line = dict[str, Any]
@@ -20,6 +22,9 @@ MAX_RESTATED = 4096
 RESTATED_PER_LINE = 1000
 
 _ENDINGS = frozenset(("finish", "abort", "error", "reject", "end"))
+_OF_THE_ENGINE = frozenset(("status", "evidence", "tick"))
+# Ingest's limit on a count.
+_MAX_COUNT = 2**31 - 1
 
 
 def known(fields: Line) -> Line:
@@ -27,10 +32,18 @@ def known(fields: Line) -> Line:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _count(value: Any) -> int:
+    """Return what ingest counts for a value."""
+    try:
+        return int(value) if 0 <= value <= _MAX_COUNT and value == int(value) else 0
+    except Exception:
+        return 0
+
+
 @dataclass(slots=True)
 class _Sequence:
     arrival: Line
-    generated: int  # less Roster._short_steps, while it runs
+    generated: int = 0  # less Roster._short_steps, while it runs
     queued: float | None = None
     scheduled: float | None = None
     cause: str | None = None
@@ -40,6 +53,8 @@ class Roster:
     """Follows every note, sent or not, so that it can restate the open sequences at any time."""
 
     def __init__(self, ended_step: int) -> None:
+        #: Rises with each step and each output.
+        self.progress = 0
         self._open: dict[str, _Sequence] = {}
         self._running: set[str] = set()
         # Each short step gives every running sequence a token. Counting the steps
@@ -56,7 +71,7 @@ class Roster:
             self._step(line, lines)
         elif type_ == "arrive":
             self._arrive(line, lines)
-        elif type_ in ("status", "evidence"):
+        elif type_ in _OF_THE_ENGINE:
             lines.append(line)
         elif (sequence := self._open.get(line["id"])) is None:
             pass  # late and repeated calls are normal
@@ -78,6 +93,15 @@ class Roster:
             yield {"type": "restate", "t": t, "requests": part, "more": True}
         yield {"type": "restate", "t": t, "requests": part}
 
+    def has_work(self, latest_step: int) -> bool:
+        """Return whether a step is open, or the next is due."""
+        # A request with a cause may wait for something outside the scheduler.
+        sequences = islice(self._open.items(), MAX_RESTATED)
+        return latest_step > self._ended_step or (
+            latest_step > 0
+            and any(not s.cause and (s.queued or id_ in self._running) for id_, s in sequences)
+        )
+
     def release_all(self, lines: list[Line]) -> None:
         """Append the endings that still wait for a step."""
         while self._held:
@@ -90,7 +114,7 @@ class Roster:
         if len(self._open) >= MAX_OPEN:
             self._end({"type": "end", "t": line["t"], "id": next(iter(self._open))}, lines)
         if id_ not in self._open:
-            self._open[id_] = _Sequence(line, line.get("prior_tokens", 0))
+            self._open[id_] = _Sequence(line)
         lines.append(line)
 
     def _follow(self, sequence: _Sequence, line: Line) -> None:
@@ -98,8 +122,9 @@ class Roster:
             case "queued":
                 sequence.queued = line["t"]
             case "output":
-                sequence.generated += max(0, line.get("new", 0))
+                sequence.generated += _count(line.get("new", 0))
                 sequence.cause = None
+                self.progress += 1
             case "waiting":
                 sequence.cause = line.get("cause")
             case "scheduled":
@@ -128,11 +153,14 @@ class Roster:
 
     def _step(self, line: Line, lines: list[Line]) -> None:
         rows, batch, serial = line.pop("rows"), line.pop("batch", None), line.pop("serial")
-        vouched = line.pop("vouched", False)
+        vouched, rest = line.pop("vouched", False), line.pop("rest", False)
+        passed_over = line.pop("passed_over", ())
         for id_ in line.get("preempted", ()):
             self._evict(id_)
-        if batch:
-            self._shorten(line, rows, batch, vouched)
+        if rest:
+            self._decode_rest(line, rows, batch or (), passed_over)
+        elif batch:
+            self._decode_batch(line, rows, batch, vouched)
         for id_, row in rows.items():
             if id_ not in self._open:
                 continue
@@ -141,48 +169,63 @@ class Roster:
                 self._running.discard(id_)
             else:
                 self._admit(id_, line["t_start"])
-                self._open[id_].generated += max(0, row.get("new", 0))
+                self._open[id_].generated += _count(row.get("new", 0))
         if rows:
             line["requests"] = list(rows.values())
         lines.append(line)
 
-        t = line["t_end"]
+        self.progress += 1
+        t = line["t_end"] if isinstance(line["t_end"], float | int) else monotonic()
         self._ended_step = max(self._ended_step, serial)
         if self._held:
             for id_ in [id_ for id_, (step, _) in self._held.items() if step <= serial]:
                 ending = self._held.pop(id_)[1]
-                self._end(ending | {"t": max(ending["t"], t)}, lines)
+                if isinstance(ending["t"], float | int):
+                    ending["t"] = max(ending["t"], t)
+                self._end(ending, lines)
         if self._restate_at is None:
             self._restate_at = t + RESTATE_SECONDS
-        elif batch and t >= self._restate_at and len(self._open) <= MAX_RESTATED:
+        elif (batch or rest) and t >= self._restate_at and len(self._open) <= MAX_RESTATED:
             lines.extend(self.restate(t))
 
-    def _shorten(
+    def _decode_batch(
         self, line: Line, rows: dict[str, Line], batch: Collection[str], vouched: bool
     ) -> None:
-        """Say only how the step differs from one in which every running sequence decodes."""
         running, unnamed = self._running, len(batch)
-        others = []  # the running sequences that the short form does not cover
         for id_, row in rows.items():
-            if id_ in running:
-                others.append(id_)
             if id_ in batch:
                 unnamed -= 1
                 row.setdefault("scheduled", 1)
                 row.setdefault("new", 1)
+        named, idle = running.intersection(rows), set()
         # If every member without a row is running, equal counts show that none sits idle.
-        if not vouched or unnamed != len(running) - len(others):
+        if not vouched or unnamed != len(running) - len(named):
             idle = running.difference(batch).difference(rows)
-            others += idle
-            if unnamed > len(running) - len(others):
+            if unnamed > len(running) - len(named) - len(idle):
                 joined = [id_ for id_ in batch if id_ not in running and id_ not in rows]
                 rows.update({id_: {"id": id_, "scheduled": 1, "new": 1} for id_ in joined})
-            if idle and len(others) < len(running):
+        self._shorten(line, named, idle)
+
+    def _decode_rest(
+        self, line: Line, rows: dict[str, Line], batch: Iterable[str], passed_over: Iterable[str]
+    ) -> None:
+        idle = self._running.intersection(passed_over)
+        for id_ in batch:
+            rows[id_] = {"id": id_, "scheduled": 1, "new": 1} | rows.get(id_, {})
+        named = self._running.intersection(rows)
+        for id_ in named - idle:
+            if "scheduled" not in rows[id_] and "new" not in rows[id_]:
+                rows[id_].update(scheduled=1, new=1)
+        self._shorten(line, named, idle - named)
+
+    def _shorten(self, line: Line, named: set[str], idle: set[str]) -> None:
+        """Say that the running sequences decode, but for those that have a row or are idle."""
+        if decoding := len(self._running) - len(named) - len(idle):
+            line["decoding"] = decoding
+            if idle:
                 line["idle"] = list(idle)
-        if len(others) < len(running):
-            line["decoding"] = len(running) - len(others)
             self._short_steps += 1
-            for id_ in others:
+            for id_ in (*named, *idle):
                 self._open[id_].generated -= 1
 
     def _state(self, id_: str) -> Line:
@@ -198,3 +241,41 @@ class Roster:
         if sequence.cause is not None:
             state["cause"] = sequence.cause
         return state
+
+
+class WorkerRoster:
+    """A roster for a worker, which has no requests, and says only its part of each step."""
+
+    def __init__(self, ended_step: int) -> None:
+        self.progress = 0
+        self._ended_step = ended_step
+
+    def apply(self, note: Line, lines: list[Line]) -> None:
+        if "number" in note:
+            self._work(note, lines)
+        elif note["type"] == "evidence":
+            lines.append(note)
+        self._ended_step = note.get("serial", self._ended_step)
+
+    def has_work(self, latest_step: int) -> bool:
+        return latest_step > self._ended_step
+
+    def restate(self, t: float) -> Iterable[Line]:
+        return ()
+
+    def release_all(self, lines: list[Line]) -> None:
+        pass
+
+    def _work(self, note: Line, lines: list[Line]) -> None:
+        self.progress += 1
+        # When steps overlap, the last phase of one comes after the first phases of the next.
+        for line in reversed(lines[-4:]):
+            if line.get("step") == note["number"]:
+                break
+        else:
+            lines.append(line := {"type": "work", "t": note["t_end"], "step": note["number"]})
+        for name in ("phases", "operators"):
+            if name in note:
+                line.setdefault(name, []).extend(note[name])
+        if "profiled" in note:
+            line["profiled"] = True

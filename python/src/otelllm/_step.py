@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._request import Cause, Outcome, Request
+from ._request import Cause, Outcome, Request, id_of
 from ._roster import Line
 
 if TYPE_CHECKING:
@@ -55,6 +55,18 @@ class Step:
         if earlier is not batch:
             earlier.update(batch)
 
+    def decode_rest(self) -> None:
+        """Record that each running request computes one token and puts out one, at no cost each.
+
+        That leaves out those that the step schedules, gives an output, preempts or passes over. A
+        request runs from the step that first schedules it until it is preempted or ends.
+        """
+        self._line["rest"] = True
+
+    def pass_over(self, request: Request | str) -> None:
+        """Record that a running request sits the step out, and so is not among the rest."""
+        self._line.setdefault("passed_over", []).append(id_of(request))
+
     def cached(self, request: Request | str, tokens: int) -> None:
         """Record how much of its prompt the prefix cache held at admission. Report 0 too."""
         self._row(request)["cached"] = tokens
@@ -72,14 +84,13 @@ class Step:
     ) -> None:
         """Record that it ran to its end. `reason` is the engine's own word for that."""
         row = self._row(request)
-        row["finish"] = outcome
+        row["finish"] = outcome if isinstance(outcome, str) and outcome else repr(type(outcome))
         if reason is not None:
             row["finish_reason"] = reason
 
     def preempt(self, request: Request | str) -> None:
         """Record that the step evicted it. Scheduling it again resumes it."""
-        id_ = request.id if isinstance(request, Request) else str(request)
-        self._line.setdefault("preempted", []).append(id_)
+        self._line.setdefault("preempted", []).append(id_of(request))
 
     def limit(self, cause: Cause) -> None:
         """Record what stopped the step from admitting more of the queue: "slots" or "kv"."""
@@ -159,12 +170,12 @@ class Step:
         self._line["batch"], self._line["vouched"] = batch, True
 
     def _row(self, request: Request | str) -> Line:
-        id_ = request.id if isinstance(request, Request) else str(request)
+        id_ = request if type(request) is str else id_of(request)
         return self._rows.setdefault(id_, {"id": id_})
 
     @staticmethod
     def _add(fields: Line, name: str, count: int) -> None:
         try:
             fields[name] = fields.get(name, 0) + count
-        except TypeError:
+        except Exception:
             fields[name] = -1  # ingest refuses this, and counts it

@@ -1,19 +1,25 @@
 """The latest figures of an engine, for a training loop to log."""
 
+import contextlib
 import csv
 import io
 import math
 import os
 import shutil
+import socket
 import subprocess
 import sysconfig
 import time
 from collections import Counter
 from datetime import datetime, timezone
 
+from ._link import encode, socket_path
 from ._log import warn_once
+from ._stream import flush_all
 
 _TIMEOUT_SECONDS = 30
+# The exit status of `otelllm export` when nothing was under way.
+_NOTHING = 4
 _OF_REQUESTS = ("ttft_s", "time_per_token_s", "e2e_s", "queue_s", "output_tokens")
 _OF_STEPS = ("duration_s", "batch_size", "kv_usage")
 
@@ -24,15 +30,18 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
     """Return figures of the requests and steps that ended in the last seconds, as a flat dict.
 
     `source` is the address of an ingest, by default that of `otelllm run`, or a trace file. The
-    call waits for it. A figure that nothing measured is left out. If the source cannot be read, it
-    warns once and returns no figures.
+    call waits until that ingest has caught up. A figure that nothing measured is left out. If the
+    source lacks a part of the time, it warns once and sets "otelllm/incomplete" to 1. If the source
+    cannot be read, it warns once and returns no figures.
     """
     source = source or os.environ.get("OTELLLM_URL") or "http://127.0.0.1:9464"
     try:
         # A date, because a busy machine may take a while to start the command.
         since = datetime.fromtimestamp(max(0, time.time() - seconds), timezone.utc).isoformat()
-        requests = [row for row in _table(source, "requests-csv", since) if row["outcome"]]
-        steps = _table(source, "steps-csv", since)
+        _await_ingest()
+        requests, caveat = _table(source, "requests-csv", since)
+        requests = [row for row in requests if row["outcome"]]
+        steps, _ = _table(source, "steps-csv", since)
     except Exception as error:
         warn_once(
             "otelllm: no figures from %s: %s", source, getattr(error, "stderr", None) or error
@@ -40,6 +49,9 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
         return {}
 
     figures: dict[str, float] = {"requests/count": len(requests), "steps/count": len(steps)}
+    if caveat:
+        warn_once("otelllm: the figures from %s are incomplete: %s", source, caveat)
+        figures["incomplete"] = 1
     for outcome, count in Counter(row["outcome"] for row in requests).items():
         figures[f"requests/outcome/{outcome}"] = count
     for column in ("prompt_tokens", "cached_tokens", "output_tokens", "preemptions"):
@@ -59,7 +71,20 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
     return {f"otelllm/{name}": value for name, value in figures.items()}
 
 
-def _table(source: str, format_: str, since: str) -> list[Row]:
+def _await_ingest() -> None:
+    """Wait until ingest has played all that its engines have done, in any process."""
+    sync = encode([{"type": "sync", "t": time.time()}])
+    flush_all()
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as sock:
+        sock.settimeout(_TIMEOUT_SECONDS)
+        sock.connect(socket_path())
+        sock.sendall(sync)
+        sock.shutdown(socket.SHUT_WR)
+        sock.recv(1)  # ingest answers by closing the connection
+
+
+def _table(source: str, format_: str, since: str) -> tuple[list[Row], str]:
+    """Return a table, and the command's warnings."""
     # The wheel puts the command beside this Python, which need not be on PATH.
     command = shutil.which("otelllm", path=sysconfig.get_path("scripts")) or "otelllm"
     result = subprocess.run(
@@ -69,9 +94,10 @@ def _table(source: str, format_: str, since: str) -> list[Row]:
         errors="replace",
         timeout=_TIMEOUT_SECONDS,
     )
-    if not result.stderr.startswith("otelllm: nothing was under way"):
-        result.check_returncode()
-    return list(csv.DictReader(io.StringIO(result.stdout)))
+    if result.returncode == _NOTHING:
+        return [], ""
+    result.check_returncode()
+    return list(csv.DictReader(io.StringIO(result.stdout))), result.stderr.strip()
 
 
 def _numbers(rows: list[Row], column: str) -> list[float]:

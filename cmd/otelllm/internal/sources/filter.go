@@ -63,7 +63,7 @@ func (s *sieve) whyEmpty() error {
 	case s.first.IsZero():
 		return nil
 	case !s.inRange:
-		return fmt.Errorf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.first), human.Time(s.last))
+		return Nothing(fmt.Sprintf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.first), human.Time(s.last)))
 	case s.Tenant != "" && !s.ofTenant:
 		return fmt.Errorf("no request%s has the tenant %q", s.Period(), s.Tenant)
 	default:

@@ -1,0 +1,42 @@
+"""The compiles of Triton and of torch.compile, if the engine has imported them."""
+
+import math
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+
+class Compiles:
+    """Tells of each compile as it ends, by calling `ended` with a way to get its seconds."""
+
+    def __init__(self, ended: Callable[[Callable[[], float]], None]) -> None:
+        self._ended = ended
+        self._has_triton = False
+        self._dynamo_began = math.inf
+
+    def search(self) -> None:
+        """Hook the compilers that are there. One that is still being imported is left for later."""
+        triton = getattr(sys.modules.get("triton.knobs"), "compilation", None)
+        if triton and not self._has_triton:
+            # Not the JIT's hooks: with one set, Triton fails on a constant that JSON cannot hold.
+            self._has_triton, triton.listener = True, self._before(triton.listener)
+        dynamo = getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None)
+        # torch._dynamo.reset() clears the callbacks.
+        if dynamo and self._begin_dynamo not in dynamo.start_callbacks:
+            dynamo.register_start_callback(self._begin_dynamo)
+            dynamo.register_end_callback(self._end_dynamo)
+
+    def _before(self, theirs: Callable[..., None] | None) -> Callable[..., None]:
+        def listener(*args: Any, **kwargs: Any) -> None:
+            self._ended(lambda: kwargs["times"].total / 1e6)
+            if theirs:
+                theirs(*args, **kwargs)
+
+        return listener
+
+    def _begin_dynamo(self, *_: object) -> None:
+        self._dynamo_began = monotonic()
+
+    def _end_dynamo(self, *_: object) -> None:
+        self._ended(lambda: monotonic() - self._dynamo_began)
