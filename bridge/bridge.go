@@ -64,6 +64,10 @@ func (b *Bridge) Progress(r *spans.Request, p spans.Progress) {
 	switch p.Change {
 	case spans.Started:
 		e.started.add(1)
+	case spans.InFlight:
+		e.outside = true
+	case spans.TakenOver:
+		e.inside = true
 	case spans.FirstOutput:
 		e.firstOutput(r, 1)
 	case spans.Tallied:

@@ -63,7 +63,17 @@ func newEngine(b *Bridge, key engineKey, info *spans.Engine) *engine {
 	e.nameStepSeries()
 	e.causes.name(&e.table)
 	e.presetDrafts(info.DraftTokens)
+	e.nameWitnesses()
 	return e
+}
+
+// nameWitnesses lists what is unknown behind a proxy, and not zero, until a reply says it.
+func (e *engine) nameWitnesses() {
+	e.promptTokens.vouchFor()
+	e.outputTokens.vouchFor()
+	e.prefixQueries.vouchFor(e.prefixHits)
+	e.preemptions.vouchFor(e.preemptionsEach, e.wastedRecompute, e.wastedDrafts)
+	e.stepsOK.vouchFor(e.stepsFailed, e.busy)
 }
 
 // presetDrafts serves the series of speculative decoding from zero, if it is in use.
@@ -112,10 +122,10 @@ func (e *engine) nameRequestSeries() {
 	e.goodput = e.instrument("otelllm_goodput_tokens_total")
 
 	e.adapterRequests = e.family("otelllm_adapter_requests_total")
-	e.adapterPrompt = e.family("otelllm_adapter_prompt_tokens_total")
-	e.adapterOutput = e.family("otelllm_adapter_output_tokens_total")
-	e.adapterTTFT = e.family("otelllm_adapter_time_to_first_token_seconds")
-	e.adapterDuration = e.family("otelllm_adapter_request_duration_seconds")
+	e.adapterPrompt = e.adapterRequests.follower("otelllm_adapter_prompt_tokens_total")
+	e.adapterOutput = e.adapterRequests.follower("otelllm_adapter_output_tokens_total")
+	e.adapterTTFT = e.adapterRequests.follower("otelllm_adapter_time_to_first_token_seconds")
+	e.adapterDuration = e.adapterRequests.follower("otelllm_adapter_request_duration_seconds")
 }
 
 var (

@@ -33,7 +33,8 @@ func (e *engine) startRun(info *spans.Engine, now time.Time) {
 		e.running = e.instrument("vllm:num_requests_running")
 		e.waiting = e.instrument("vllm:num_requests_waiting")
 		e.stalled = e.instrument("otelllm_stalled_seconds")
-		e.kvUsage.get()
+		e.kvUsage.get().vouchFor()
+		e.waiting.vouchFor()
 		e.adapters, e.adaptersChanged = make(map[adapterState]int), now
 	}
 	if e.openRuns == 0 && e.key != overflowKey {
@@ -55,7 +56,7 @@ func (e *engine) endRun(order int) {
 	e.closedAs = order
 	e.stalled.set(0)
 	for _, gauge := range []*family{e.kvUsage, e.swapped, e.swapUsage} {
-		gauge.existing("").set(0)
+		gauge.find(&labelValues{}).set(0)
 	}
 }
 
@@ -78,6 +79,9 @@ func (e *engine) shift(adapter string, state spans.State, by int, at time.Time) 
 		e.running.add(float64(by))
 	case spans.StateWaiting:
 		e.waiting.add(float64(by))
+		for _, s := range e.waiting {
+			s.witness = nil // from now on, a zero is known too
+		}
 	default:
 		return
 	}

@@ -49,8 +49,9 @@ func WithMaxEngines(n int) Option {
 }
 
 // WithMaxLabelValues bounds the values that each engine's tenants, adapters, stages,
-// phases, operators and error types give a metric. Further ones share the value
-// [semconv.Overflow]. The default is 64.
+// phases, operators and error types give a metric. The most used have their own, and
+// the rest share [semconv.Overflow], which takes over the counts of one that is displaced.
+// The default is 64.
 func WithMaxLabelValues(n int) Option {
 	return func(c *config) { c.maxLabelValues = n }
 }

@@ -54,7 +54,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 // the engine for a turn of the garbage collector.
 func (t *table) copy(also func()) []series {
 	t.mu.Lock()
-	live, maxModelLen := t.series, t.maxModelLen
+	live, removals, maxModelLen := t.series, t.removals, t.maxModelLen
 	t.mu.Unlock()
 	tokenBounds := len(semconv.TokenBuckets(min(maxModelLen, math.MaxInt32)))
 	copied := make([]series, len(live))
@@ -66,7 +66,14 @@ func (t *table) copy(also func()) []series {
 	}
 
 	t.mu.Lock()
+	if t.removals != removals { // what a removed series had counted is now in another
+		t.mu.Unlock()
+		return t.copy(also)
+	}
 	for i, s := range live {
+		if t.outside && !t.inside && s.witness != nil && s.witness.value == 0 {
+			copied[i].metric = nil
+		}
 		copied[i].value = s.value
 		copy(copied[i].counts, s.counts)
 		copy(copied[i].exemplars, s.exemplars)
@@ -74,6 +81,7 @@ func (t *table) copy(also func()) []series {
 	also()
 	t.mu.Unlock()
 
+	copied = slices.DeleteFunc(copied, func(s series) bool { return s.metric == nil })
 	for i := range copied {
 		if m := copied[i].metric; m.Kind == semconv.Histogram && m.Buckets == nil {
 			copied[i].keepBounds(tokenBounds)

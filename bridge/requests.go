@@ -49,13 +49,34 @@ func (e *engine) finish(r *spans.Request, w float64) {
 	}
 
 	if r.Adapter != "" {
-		e.adapterRequests.with(r.Adapter).add(w)
-		if promptWasServed(r) {
-			e.adapterPrompt.with(r.Adapter).add(float64(r.PromptTokens.Value) * w)
-		}
-		e.adapterOutput.with(r.Adapter).add(float64(r.OutputTokens.Value) * w)
-		e.timer(e.adapterTTFT.with(r.Adapter), w)(r.TimeToFirstToken())
-		e.timer(e.adapterDuration.with(r.Adapter), w)(total, known && r.Outcome.Success())
+		e.finishAdapter(r, w)
+	}
+}
+
+func (e *engine) finishAdapter(r *spans.Request, w float64) {
+	m := e.adapterRequests.admit(&labelValues{r.Adapter}, usage(r, w))
+	m.add(w)
+	adapter := m.values[0]
+	addTokens(e.adapterPrompt, e.adapterOutput, adapter, r, w)
+	e.timer(e.adapterTTFT.with(adapter), w)(r.TimeToFirstToken())
+	if total, known := r.EndToEnd(); known && total >= 0 && r.Outcome.Success() {
+		e.adapterDuration.with(adapter).observe(float64(total), w)
+	}
+}
+
+// usage is a request's claim on a label for its tenant or its adapter. A few large
+// requests matter as much as many small ones.
+func usage(r *spans.Request, w float64) float64 {
+	const tokensPerRequest = 1000
+	return w * (1 + float64(max(r.PromptTokens.Value+r.OutputTokens.Value, 0))/tokensPerRequest)
+}
+
+func addTokens(prompts, outputs *family, label string, r *spans.Request, w float64) {
+	if r.PromptTokens.Known && r.PromptServed() {
+		prompts.with(label).add(float64(r.PromptTokens.Value) * w)
+	}
+	if r.OutputTokens.Known {
+		outputs.with(label).add(float64(r.OutputTokens.Value) * w)
 	}
 }
 
@@ -79,11 +100,6 @@ func genAILabels(r *spans.Request, errorType string) *labelValues {
 	return &labelValues{r.Engine.Provider, r.Operation, errorType}
 }
 
-// promptWasServed reports whether this engine got through the request's prompt.
-func promptWasServed(r *spans.Request) bool {
-	return r.PriorTokens == 0 && (r.Outcome.Success() || !r.FirstToken.IsZero())
-}
-
 func (e *engine) finishTimes(r *spans.Request, w float64) {
 	// A negative time is counted as dropped once, by vllmTimes.
 	if queue, known := r.QueueTime(); known && queue >= 0 {
@@ -100,9 +116,12 @@ func (e *engine) finishTimes(r *spans.Request, w float64) {
 
 func (e *engine) vllmTimes(r *spans.Request, w float64) {
 	e.timer(e.vllmQueue, w)(r.QueueTime())
+	e.timer(e.inference, w)(r.InferenceTime())
+	if r.Server != "" && r.Outputs == 1 && r.OutputTokens.Value > 1 {
+		return // the server held its tokens back, so where its prefill ended is unknown
+	}
 	e.timer(e.prefill, w)(r.PrefillTime())
 	e.timer(e.decode, w)(r.DecodeTime())
-	e.timer(e.inference, w)(r.InferenceTime())
 	if perToken, known := r.TimePerToken(); known && e.forwards(perToken) {
 		e.vllmPerToken.observe(float64(perToken), w)
 	} else if r.Outputs == 1 && r.OutputTokens.Known || r.OutputTokens.Value == 1 && !r.FirstToken.IsZero() {
@@ -156,6 +175,7 @@ func (e *engine) end(r *spans.Request, w float64) {
 		}
 		return
 	}
+	e.outside, e.inside = e.outside || r.Server != "", e.inside || r.Server == ""
 	for part, spent := range r.Budget {
 		if spent != 0 && e.forwards(spent) {
 			e.budget[part].add(float64(spent) * w)

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -27,6 +28,9 @@ type series struct {
 	metric *semconv.Metric
 	labels attribute.Set
 	bounds []float64
+	// witness is set on a series that a proxy cannot always measure. Behind one, the
+	// series is served only once the witness has left zero.
+	witness *series
 }
 
 type exemplar struct {
@@ -100,6 +104,26 @@ func (in instrument) add(v float64) {
 func (in instrument) count(n int, w float64) {
 	if n != 0 {
 		in.add(float64(n) * w)
+	}
+}
+
+// merge adds what another instrument of the same family has counted.
+func (in instrument) merge(other instrument) {
+	for i, s := range in {
+		s.value += other[i].value
+		for bucket, count := range other[i].counts {
+			s.counts[bucket] += count
+		}
+	}
+}
+
+// vouchFor makes the instrument the witness of itself and of others.
+func (in instrument) vouchFor(others ...instrument) {
+	for _, s := range slices.Concat(append(others, in)...) {
+		s.witness = s
+		if len(in) > 0 {
+			s.witness = in[0]
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 const maxDraftPositions = 256
 
 func (e *engine) step(s *spans.Step, w float64) {
+	e.inside = true
 	if s.ErrorType == "" {
 		e.stepsOK.add(w)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/internal/text/heavy"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
@@ -20,6 +21,11 @@ type table struct {
 	mu sync.Mutex
 	// series is appended to or replaced, so a reader may keep the slice that it saw.
 	series []*series
+	// removals counts the times that series were taken out of it.
+	removals int
+	// outside is set by a request that only middleware saw, and inside by any word
+	// from the engine itself.
+	outside, inside bool
 	// maxModelLen says how many of the token buckets are served.
 	maxModelLen int
 }
@@ -55,6 +61,10 @@ type family struct {
 	members []member
 	// closed is true if the values are ours, and so need no limit.
 	closed bool
+	// heavy ranks the values, once there are more than the limit.
+	heavy *heavy.Set[labelValues]
+	// followers have the values that this family admits.
+	followers []*family
 }
 
 // labelValues are in the order of a metric's labels. Only the gen_ai metrics have
@@ -64,6 +74,8 @@ type labelValues [3]string
 type member struct {
 	values labelValues
 	instrument
+	// weight is how much it was used, until there was a ranking.
+	weight float64
 }
 
 // get is for a family with no label, and with for one with one.
@@ -74,22 +86,7 @@ func (f *family) get() instrument {
 	return f.lookup(&labelValues{})
 }
 
-func (f *family) with(value string) instrument {
-	if in := f.existing(value); in != nil {
-		return in
-	}
-	return f.lookup(&labelValues{value})
-}
-
-// existing is with, for a caller that must not make a series.
-func (f *family) existing(value string) instrument {
-	for i := range f.members {
-		if m := &f.members[i]; m.values[0] == value {
-			return m.instrument
-		}
-	}
-	return nil
-}
+func (f *family) with(value string) instrument { return f.lookup(&labelValues{value}) }
 
 // preset makes the series of a fixed set of values, at zero, and returns them.
 func preset[T ~string](f *family, values ...T) []instrument {
@@ -101,55 +98,123 @@ func preset[T ~string](f *family, values ...T) []instrument {
 	return instruments
 }
 
-func (f *family) find(values *labelValues) instrument {
+// follower returns a family whose values are those that f admits. So at the limit, a
+// tenant does not have its name in one metric and count as others in the next.
+func (f *family) follower(names ...string) *family {
+	follower := f.table.family(names...)
+	follower.closed, f.followers = true, append(f.followers, follower)
+	return follower
+}
+
+func (f *family) member(values *labelValues) *member {
 	for i := range f.members {
 		if m := &f.members[i]; m.values[0] == values[0] && m.values[1] == values[1] && m.values[2] == values[2] {
-			return m.instrument
+			return m
 		}
 	}
 	return nil
 }
 
-func (f *family) lookup(values *labelValues) instrument {
-	if in := f.find(values); in != nil || len(f.metrics) == 0 {
-		return in
+// find is lookup, for a caller that must not make a series.
+func (f *family) find(values *labelValues) instrument {
+	if m := f.member(values); m != nil {
+		return m.instrument
 	}
-	return f.add(*values)
+	return nil
 }
 
-// add makes the series of some values, unless they are bounded to those of others.
-func (f *family) add(values labelValues) instrument {
+func (f *family) lookup(values *labelValues) instrument {
+	if len(f.metrics) == 0 {
+		return nil
+	}
+	return f.admit(values, 1).instrument
+}
+
+// admit notes a use of some values, and returns the member under which it counts.
+// Past the limit, that is the overflow for all but the most used.
+func (f *family) admit(given *labelValues, weight float64) *member {
+	m := f.member(given)
+	if m != nil && f.heavy == nil {
+		m.weight += weight
+		return m
+	}
+	values := *given
 	for i, value := range values {
 		values[i] = bounded.Text(value)
 	}
-	if f.find(&values) == nil && !f.closed && len(f.members) >= f.table.bridge.maxLabelValues {
-		for i, value := range values {
-			if value != "" {
-				values[i] = semconv.Overflow
-			}
+	if f.heavy == nil && !f.closed && len(f.members) >= f.table.bridge.maxLabelValues && f.member(&values) == nil {
+		f.heavy = heavy.New[labelValues](len(f.members))
+		for _, m := range f.members {
+			f.heavy.Add(m.values, m.weight)
 		}
 	}
-	in := f.find(&values)
-	if in == nil {
-		for _, m := range f.metrics {
-			in = append(in, newSeries(m, f.table.labels(m, values[:])))
+	if f.heavy != nil && values != values.overflow() {
+		evicted, ok := f.heavy.Add(values, weight)
+		if ok {
+			f.evict(evicted)
 		}
-		f.table.series = append(f.table.series, in...)
-		f.members = append(f.members, member{values, in})
+		if !f.heavy.Has(values) {
+			values = values.overflow()
+		}
 	}
-	return in
+	m = f.findOrMake(values)
+	m.weight += weight
+	return m
+}
+
+func (values labelValues) overflow() labelValues {
+	for i, value := range values {
+		if value != "" {
+			values[i] = semconv.Overflow
+		}
+	}
+	return values
+}
+
+func (f *family) findOrMake(values labelValues) *member {
+	if m := f.member(&values); m != nil {
+		return m
+	}
+	var in instrument
+	for _, metric := range f.metrics {
+		in = append(in, newSeries(metric, f.table.labels(metric, values[:])))
+	}
+	f.table.series = append(f.table.series, in...)
+	f.members = append(f.members, member{values: values, instrument: in})
+	return &f.members[len(f.members)-1]
+}
+
+// evict moves what some values have counted to the overflow, so that totals stay exact.
+func (f *family) evict(values labelValues) {
+	from := f.find(&values)
+	if f.member(&values) != nil && values != values.overflow() {
+		f.findOrMake(values.overflow()).merge(from)
+		f.remove(func(v labelValues) bool { return v == values })
+	}
+	for _, follower := range f.followers {
+		follower.evict(values)
+	}
+}
+
+func (f *family) remove(unwanted func(labelValues) bool) {
+	t := f.table
+	f.members = slices.DeleteFunc(f.members, func(m member) bool {
+		if !unwanted(m.values) {
+			return false
+		}
+		t.series = slices.DeleteFunc(slices.Clone(t.series), func(s *series) bool { return slices.Contains(m.instrument, s) })
+		t.removals++
+		return true
+	})
 }
 
 // keepOnlyProvider removes a gen_ai family's series of other providers.
 func (f *family) keepOnlyProvider(provider string) {
-	provider = bounded.Text(provider)
-	f.members = slices.DeleteFunc(f.members, func(m member) bool {
-		stale := m.values[0] != provider
-		if stale {
-			f.table.series = slices.DeleteFunc(slices.Clone(f.table.series), func(s *series) bool { return slices.Contains(m.instrument, s) })
-		}
-		return stale
-	})
+	before := len(f.members)
+	f.remove(func(values labelValues) bool { return values[0] != bounded.Text(provider) })
+	if len(f.members) < before {
+		f.heavy = nil
+	}
 }
 
 func (t *table) labels(m *semconv.Metric, values []string) attribute.Set {

@@ -37,6 +37,10 @@ type Facts struct {
 	Tenant string
 	// FinishReason is the server's own word for the outcome, such as "tool_calls".
 	FinishReason string
+	// ResponseID and ResponseModel are the id and the model that the reply gives.
+	ResponseID, ResponseModel string
+	// Server is the kind of server, such as [spans.ServerOllama], of a provisional request.
+	Server string
 	// HiddenTokens is the part of the output tokens that was made before the first
 	// output and never sent. It is left out of the time per token.
 	HiddenTokens int
@@ -61,8 +65,14 @@ func (r *Request) Update(facts Facts) {
 	a.Tenant = cmp.Or(bounded.Text(facts.Tenant), a.Tenant)
 	a.estimated = a.estimated || facts.Estimated
 	a.corrupted = a.corrupted || facts.Corrupted
-	if facts.FinishReason != "" {
-		a.more().finishReason = bounded.Text(facts.FinishReason)
+	if cmp.Or(facts.FinishReason, facts.ResponseID, facts.ResponseModel) != "" {
+		rare := a.more()
+		rare.finishReason = cmp.Or(bounded.Text(facts.FinishReason), rare.finishReason)
+		rare.responseID = cmp.Or(bounded.Text(facts.ResponseID), rare.responseID)
+		rare.responseModel = cmp.Or(bounded.Text(facts.ResponseModel), rare.responseModel)
+	}
+	if facts.Server != "" {
+		a.more().server = bounded.Text(facts.Server)
 	}
 	r.estimate.ModelLoad = max(r.estimate.ModelLoad, facts.ModelLoad)
 	if !facts.FirstTokenSent.IsZero() && !r.times.Passed(timeline.FirstToken) {

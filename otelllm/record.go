@@ -28,8 +28,10 @@ type about struct {
 }
 
 type rareFacts struct {
-	aliases                []string
-	parentID, finishReason string
+	server                    string
+	aliases                   []string
+	parentID, finishReason    string
+	responseID, responseModel string
 }
 
 func (a *about) more() *rareFacts {
@@ -49,6 +51,7 @@ func (a *about) fill(rec *spans.Request, outcome Outcome) {
 	rec.Estimated, rec.Corrupted = a.estimated, a.corrupted
 	rare := cmp.Or(a.rare, &nothingRare)
 	rec.Aliases, rec.ParentID, rec.FinishReason, rec.Role = rare.aliases, rare.parentID, rare.finishReason, spans.Whole
+	rec.ResponseID, rec.ResponseModel = rare.responseID, rare.responseModel
 	if a.isSequence() {
 		rec.Role = spans.Sequence
 	}
@@ -63,6 +66,10 @@ func (r *Request) fillProgress(rec *spans.Request) {
 	rec.Engine = r.engine.info
 	r.life.Fill(rec)
 	r.about.fill(rec, rec.Outcome)
+	rec.Server = ""
+	if r.provisional {
+		rec.Server = cmp.Or(cmp.Or(r.about.rare, &nothingRare).server, spans.ServerUnknown)
+	}
 	r.times.Fill(rec)
 	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
 	r.steps.Fill(rec)

@@ -54,6 +54,8 @@ const (
 	ResponseID attribute.Key = "gen_ai.response.id"
 	// ResponseModel is the model or adapter that answered.
 	ResponseModel attribute.Key = "gen_ai.response.model"
+	// Server is ollama, llama.cpp or unknown, on a request that only the proxy or the middleware saw.
+	Server attribute.Key = "otelllm.server"
 	// Tenant is whose request it is.
 	Tenant attribute.Key = "otelllm.tenant"
 	// ParentID is, on one of n > 1 sequences, the id of their parent.

@@ -59,6 +59,7 @@ func (r *flatRequest) fields(t *table) {
 	addValues(t, "aliases", semconv.Aliases, &r.Aliases)
 	t.add("response_id", semconv.ResponseID, &r.ResponseID)
 	t.add("response_model", semconv.ResponseModel, &r.ResponseModel)
+	t.add("server", semconv.Server, &r.Server)
 	t.add("tenant", semconv.Tenant, &r.Tenant)
 	t.add("role", semconv.Role, (*string)(&r.Role))
 	t.add("parent_id", semconv.ParentID, &r.ParentID)

@@ -34,6 +34,25 @@ func (o Outcome) Success() bool { return o == Stop || o == Length }
 // [Abandoned].
 func (o Outcome) Failure() bool { return o == Error || o == Abandoned }
 
+// The kinds of server that a request can be seen at from outside.
+const (
+	ServerOllama   = "ollama"
+	ServerLlamaCpp = "llama.cpp"
+	ServerUnknown  = "unknown"
+)
+
+// SlotsSetting names the setting that limits how many requests run at once on the
+// request's Server, or returns "".
+func (r *Request) SlotsSetting() string {
+	switch r.Server {
+	case ServerOllama:
+		return "OLLAMA_NUM_PARALLEL"
+	case ServerLlamaCpp:
+		return "--parallel"
+	}
+	return ""
+}
+
 // A Role is a record's place in a request for n > 1 sequences.
 type Role string
 
@@ -58,11 +77,14 @@ type Request struct {
 	Aliases []string
 	// ResponseID and ResponseModel are as in the reply, where that is known.
 	ResponseID, ResponseModel string
-	Tenant                    string
-	Role                      Role
-	ParentID                  string
-	Operation                 string
-	Adapter                   string
+	// Server is set if the request was seen only from outside, as by the proxy. It is
+	// one of the constants, such as [ServerOllama].
+	Server    string
+	Tenant    string
+	Role      Role
+	ParentID  string
+	Operation string
+	Adapter   string
 	// N is the number of sequences that were asked for.
 	N         int
 	MaxTokens Optional[int]

@@ -22,11 +22,11 @@ func (r *Request) Summary() string {
 	own := ", " + percent(r.delay(CauseOwn).Time, total) + " of it its own work"
 	switch delay, kind := r.headline(); kind {
 	case mainDelay:
-		text += ", of which " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + blame(delay)
+		text += ", of which " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + r.blame(delay)
 	case lesserDelay:
-		text += own + ", and " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + blame(delay)
+		text += own + ", and " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + r.blame(delay)
 	case gapDelay:
-		text += own + ", but " + roughly(delay.Time) + " of its worst gap went to " + blame(delay)
+		text += own + ", but " + roughly(delay.Time) + " of its worst gap went to " + r.blame(delay)
 	case noDelay:
 		text += own + ", and nothing held it up much"
 	}
@@ -76,9 +76,12 @@ func (r *Request) delay(cause Cause) Delay {
 	return Delay{}
 }
 
-func blame(d Delay) string {
+func (r *Request) blame(d Delay) string {
 	info := d.Cause.Info()
 	text := info.Phrase
+	if d.Cause == CauseSlots && r.SlotsSetting() != "" {
+		text += " (" + r.SlotsSetting() + " sets how many)"
+	}
 	if d.Reason != "" {
 		text += ": " + d.Reason.Info().Phrase
 	}

@@ -18,10 +18,7 @@ const (
 	incompleteReply = "incomplete_reply"
 )
 
-const (
-	statusKey        attribute.Key = "http.response.status_code"
-	responseModelKey attribute.Key = "gen_ai.response.model"
-)
+const statusKey attribute.Key = "http.response.status_code"
 
 // end reports how the exchange ended, and returns whether the server took the
 // request, and as which model.
@@ -63,9 +60,6 @@ func (x *exchange) end(panicked bool) (named string, served bool) {
 func (x *exchange) endAnswered(left, panicked bool, now otelllm.CallOption) {
 	if x.reply.Problem != "" {
 		x.engine.Dropped("response_"+string(x.reply.Problem), 1)
-	}
-	if x.reply.Model != "" {
-		trace.SpanFromContext(x.ctx).SetAttributes(responseModelKey.String(x.reply.Model))
 	}
 	if len(x.sequences) > 0 && x.ids.inBody != x.reply.ID {
 		x.identify() // the id came after the first output

@@ -205,9 +205,9 @@ func (x *exchange) recognize(visit *cause.Visit) {
 	switch {
 	case x.place.counted:
 		queueing = cause.CountedSlots
-	case x.model.server == llmwire.Ollama:
+	case x.model.server == spans.ServerOllama:
 		queueing = cause.OneSlotByDefault
-	case x.model.server == llmwire.LlamaCpp:
+	case x.model.server == spans.ServerLlamaCpp:
 		queueing = cause.FixedSlots
 	}
 	visit.Identify(x.model.key(), queueing)

@@ -15,7 +15,7 @@ import (
 // describe reports the counts and times that the server gave for a sequence.
 func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
 	facts := counts(said.Usage)
-	facts.FinishReason = said.Reason
+	facts.FinishReason, facts.ResponseID, facts.ResponseModel, facts.Server = said.Reason, x.reply.ID, x.reply.Model, x.model.server
 	facts.HiddenTokens = said.Hidden
 	var estimated []string
 	if said.Estimated {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Problem is a reason that a body, or a part of one, was not inspected.
@@ -51,8 +53,8 @@ func (a *API) NewDecoder(header http.Header, onChunk func(choice int, at time.Ti
 	d := &Decoder{api: a, onChunk: onChunk}
 	readTGIHeader(&d.Reply, header)
 	switch header.Get("Server") {
-	case LlamaCpp:
-		d.Server = LlamaCpp
+	case spans.ServerLlamaCpp:
+		d.Server = spans.ServerLlamaCpp
 	case "uvicorn":
 		d.python = true
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -121,8 +123,8 @@ var replies = []struct {
 	{"error event", "/v1/messages", sse, "event: error\ndata: {\"code\":500}\n\n", Reply{Failed: true}, ""},
 	{"error field", chatPath, sse, "error: {\"code\":500}\n\n", Reply{Failed: true}, ""},
 	{"error object of older vLLM", chatPath, sse, events(`{"object":"error","message":"x"}`), Reply{Failed: true}, ""},
-	{"error line", "/api/chat", ndjson, `{"error":"x"}`, Reply{Choices: []Choice{{}}, Failed: true, LoadUnknown: true, Server: Ollama}, ""},
-	{"a line cut short", "/api/generate", ndjson, "{\"response\":\"a\",\"done\":false}\r\n\r\n{\"resp", Reply{Choices: []Choice{{Chunks: 1}}, Server: Ollama}, ""},
+	{"error line", "/api/chat", ndjson, `{"error":"x"}`, Reply{Choices: []Choice{{}}, Failed: true, LoadUnknown: true, Server: spans.ServerOllama}, ""},
+	{"a line cut short", "/api/generate", ndjson, "{\"response\":\"a\",\"done\":false}\r\n\r\n{\"resp", Reply{Choices: []Choice{{Chunks: 1}}, Server: spans.ServerOllama}, ""},
 	{
 		"impossible numbers", chatPath, whole,
 		`{"choices":[{"index":-1}],"usage":{"prompt_tokens":-3,"completion_tokens":1e99},"timings":{"prompt_ms":-1,"predicted_ms":1e99}}`,
@@ -165,7 +167,7 @@ var replies = []struct {
 		`{"created_at":"1","message":{"content":"","thinking":"a"},"done":false}` + "\n" +
 			`{"created_at":"2","message":{"content":"","tool_calls":[{}]},"done":false}` + "\n" +
 			`{"done":true,"load_duration":3,"prompt_eval_count":4,"prompt_eval_duration":5,"eval_count":6,"eval_duration":7}`,
-		Reply{Choices: []Choice{{Chunks: 2, Finish: Stop, Timings: Timings{Prefill: 5, Decode: 7}}}, Usage: Usage{Prompt: 4, Output: 6}, Load: 3, Server: Ollama}, "",
+		Reply{Choices: []Choice{{Chunks: 2, Finish: Stop, Timings: Timings{Prefill: 5, Decode: 7}}}, Usage: Usage{Prompt: 4, Output: 6}, Load: 3, Server: spans.ServerOllama}, "",
 	},
 	{
 		"llama.cpp with two choices", "/completions", whole,

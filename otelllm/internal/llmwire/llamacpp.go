@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // readLlamaCpp reads llama.cpp's native API, where several unstreamed choices
@@ -37,7 +39,7 @@ func readLlamaCppTimings(r *Reply, index int, timings gjson.Result) {
 	}
 	c, cached := r.choice(index), timings.Get("cache_n")
 	if cached.Exists() {
-		r.Server = cmp.Or(r.Server, LlamaCpp)
+		r.Server = cmp.Or(r.Server, spans.ServerLlamaCpp)
 	}
 	c.Usage.update(count(timings.Get("prompt_n"))+count(cached), cached, count(timings.Get("predicted_n")))
 	c.Prefill = duration(timings.Get("prompt_ms"), time.Millisecond)

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // readOllama reads Ollama's /api/chat and /api/generate.
@@ -13,7 +15,7 @@ func readOllama(r *Reply, doc gjson.Result) {
 	r.output(0, content)
 	r.inCall = filled(doc.Get("message.tool_calls"))
 	if !r.python {
-		r.Server = Ollama
+		r.Server = spans.ServerOllama
 	}
 	done := doc.Get("done")
 	if r.partial = done.Type == gjson.False; r.partial {
@@ -49,6 +51,6 @@ func readOllamaMetrics(r *Reply, doc gjson.Result) {
 // too but does not say for how long.
 func readOllamaFingerprint(r *Reply, doc gjson.Result) {
 	if doc.Get("system_fingerprint").Str == "fp_ollama" {
-		r.Server, r.LoadUnknown = Ollama, true
+		r.Server, r.LoadUnknown = spans.ServerOllama, true
 	}
 }

@@ -7,16 +7,10 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// The servers that a reply can be known by.
-const (
-	Ollama   = "ollama"
-	LlamaCpp = "llama.cpp"
-)
-
 // A Reply is what a server has said so far, less the text.
 type Reply struct {
 	ID, Model string
-	// Server is [Ollama], [LlamaCpp] or empty.
+	// Server is [spans.ServerOllama], [spans.ServerLlamaCpp] or empty.
 	Server string
 	// Single is for the caller to set if one sequence was asked for. A choice's index
 	// is then ignored, since older TGI numbers its tokens there.
