@@ -103,8 +103,8 @@ func (d *Decoder) salvage(span *Span, more func(*Reader)) (record Record, leftOu
 		leftOut = d.engine.read(span.Attributes, more)
 		record = d.engine.row.Record()
 	}
-	switch {
-	case engineOf(record).Run == "":
+	switch engine, _, _ := Extent(record); {
+	case engine.Run == "":
 		return nil, nil, nil
 	case err != nil:
 		return nil, nil, span.malformed(err)

@@ -14,15 +14,18 @@ func (*Request) record() {}
 func (*Step) record()    {}
 func (*Engine) record()  {}
 
-// engineOf returns the engine of a request or step, or the engine itself.
-func engineOf(record Record) *Engine {
+// Extent returns the engine of a record, and when the record began and ended, as far as
+// it has those. An open request ends at the time of its record.
+func Extent(record Record) (engine *Engine, start, end time.Time) {
 	switch r := record.(type) {
 	case *Request:
-		return r.Engine
+		return r.Engine, r.Arrived, r.Arrived.Add(r.Duration())
 	case *Step:
-		return r.Engine
+		return r.Engine, r.Start, r.End
+	case *Loss:
+		return nil, r.Start, r.End
 	default:
-		return r.(*Engine)
+		return r.(*Engine), start, end
 	}
 }
 

@@ -37,17 +37,5 @@ const (
 	Overtaken attribute.Key = "otelllm.recorder.overtaken"
 )
 
-// On the resource of a running engine's scheduler span. They are as in an engine's status,
-// less the counts, which follow from the open requests.
-const (
-	// Now and Started are times in nanoseconds, and Stalled a number of them.
-	Now     attribute.Key = "otelllm.status.now"
-	Started attribute.Key = "otelllm.status.started"
-	Stalled attribute.Key = "otelllm.status.stalled"
-	KVUsage attribute.Key = "otelllm.status.kv_usage"
-	// Steps is the number of the last step that ended.
-	Steps attribute.Key = "otelllm.status.steps"
-)
-
 // TimeLayout is that of [Since] and [Until].
 const TimeLayout = time.RFC3339Nano

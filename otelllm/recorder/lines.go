@@ -13,6 +13,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/text/jsonappend"
+	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -71,19 +72,12 @@ func (l *lineWriter) openRequest(r *spans.Request) {
 }
 
 // status writes an engine's scheduler span, on a line whose resource says how the engine is.
-func (l *lineWriter) status(e *engineState) {
-	now := e.engine.Now()
-	resource := []attribute.KeyValue{
-		recorderwire.Now.Int64(now.UnixNano()), recorderwire.Started.Int64(e.started.UnixNano()), recorderwire.Steps.Int64(e.lastStep),
-		recorderwire.Stalled.Int64(int64(e.stalled(now))),
-	}
-	if usage, known := e.status.KVUsage.Get(); known {
-		resource = append(resource, recorderwire.KVUsage.Float64(usage))
-	}
+func (l *lineWriter) status(e *tap.Engine) {
+	now := e.Status.Now
 	l.endLine()
-	l.beginLine(resource...)
+	l.beginLine(e.Status.Attributes()...)
 	place := rand.Uint64()
-	l.beginSpan(semconv.SpanScheduler, spanRef(new(spans.Export), e.info, place, place), now, now, e.info.AppendAttributes(l.attrs))
+	l.beginSpan(semconv.SpanScheduler, spanRef(new(spans.Export), e.Info, place, place), now, now, e.Info.AppendAttributes(l.attrs))
 	l.endSpan()
 	l.endLine()
 }

@@ -1,12 +1,10 @@
 package recorder
 
 import (
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
+	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -30,13 +28,12 @@ type Options struct {
 // engines. It is safe from any goroutine.
 type Recorder struct {
 	remote bool
+	taps   tap.Taps
 
-	// mu guards all below, and each tap's state. Engines take it while they hold their
-	// own locks, so nothing may call an engine while holding it.
+	// mu guards all below. Engines take it while they hold their own locks,
+	// so nothing may call an engine while holding it.
 	mu   sync.Mutex
 	ring ring
-	// taps are those of the engines that have not been closed.
-	taps []*tap
 	// losses are in order of their starts.
 	losses []spans.Loss
 }
@@ -50,78 +47,10 @@ func New(opts Options) *Recorder {
 }
 
 // EngineOption makes an engine report to the recorder. Give it to each engine once.
-func (r *Recorder) EngineOption() otelllm.Option {
-	return otelllm.WithSinkFor(func(engine *otelllm.Engine) spans.Sink {
-		return frugal.Watcher{Watcher: &tap{recorder: r, state: engineState{engine: engine}}}
-	})
-}
+func (r *Recorder) EngineOption() otelllm.Option { return r.taps.Option(r.add) }
 
-// engines returns a copy of the state of each engine that has not been closed.
-func (r *Recorder) engines() []engineState {
+func (r *Recorder) add(record spans.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	states := make([]engineState, len(r.taps))
-	for i, t := range r.taps {
-		states[i] = t.state
-	}
-	return states
+	r.ring.add(record)
 }
-
-// A tap is the sink of one engine.
-type tap struct {
-	recorder *Recorder
-	state    engineState
-}
-
-type engineState struct {
-	engine *otelllm.Engine
-	// info is nil until the engine's first status.
-	info     *spans.Engine
-	started  time.Time
-	status   spans.Status
-	lastStep int64
-}
-
-// stalled returns how long the engine has made no progress. The last status may be a
-// second old. That time is added for an engine with steps, since a step since then
-// would have cleared Stalled. Of an engine without, the tap does not see the outputs.
-func (e *engineState) stalled(now time.Time) time.Duration {
-	if e.status.Stalled == 0 || e.lastStep == 0 {
-		return e.status.Stalled
-	}
-	return e.status.Stalled + max(now.Sub(e.status.Now), 0)
-}
-
-func (t *tap) Request(rec *spans.Request) {
-	t.recorder.mu.Lock()
-	defer t.recorder.mu.Unlock()
-	t.recorder.ring.addRequest(rec)
-}
-
-func (t *tap) Step(rec *spans.Step) {
-	t.recorder.mu.Lock()
-	defer t.recorder.mu.Unlock()
-	t.recorder.ring.addStep(rec)
-	// A status comes only once a second, and a step is later news.
-	t.state.lastStep, t.state.status.Stalled = rec.Number, 0
-	if rec.KVUsage.Known {
-		t.state.status.KVUsage = rec.KVUsage
-	}
-}
-
-func (t *tap) Status(info *spans.Engine, status spans.Status) {
-	r := t.recorder
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	t.state.status = status
-	if t.state.info == nil {
-		t.state.info, t.state.started = info, status.Now
-		r.taps = append(r.taps, t)
-	}
-	if status.Closed {
-		r.taps = slices.DeleteFunc(r.taps, func(other *tap) bool { return other == t })
-	}
-}
-
-func (*tap) Progress(*spans.Request, spans.Progress) {}
-func (*tap) Fault(spans.Fault)                       {}

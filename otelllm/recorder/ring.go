@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -28,7 +29,7 @@ type ring struct {
 	forgotten time.Time
 	// engine is that of the newest block's last record.
 	engine *spans.Engine
-	codec  *codec
+	codec  *pack.Codec
 	// packed is the record that is being added.
 	packed []byte
 }
@@ -47,27 +48,17 @@ func newRing(bytes int) ring {
 	blockBytes := min(bytes/minBlocks, maxBlockBytes)
 	// The record that is being added counts too.
 	limit := bytes - 2*blockBytes
-	return ring{blockBytes: blockBytes, free: limit, limit: limit, codec: newCodec()}
+	return ring{blockBytes: blockBytes, free: limit, limit: limit, codec: pack.NewCodec()}
 }
 
-func (r *ring) addRequest(rec *spans.Request) {
-	r.packed = r.codec.pack(r.packed[:0], kindRequest, rec)
-	r.add(rec.Engine, rec.Ended)
-}
-
-func (r *ring) addStep(rec *spans.Step) {
-	r.packed = r.codec.pack(r.packed[:0], kindStep, rec)
-	r.add(rec.Engine, rec.End)
-}
-
-// add moves the record that has just been packed into the newest block. The engine's
-// record goes before it if the block is new, or its last record is another engine's.
-func (r *ring) add(engine *spans.Engine, ended time.Time) {
+// add packs a record into the newest block. The engine's record goes before it if the
+// block is new, or its last record is another engine's.
+func (r *ring) add(rec spans.Record) {
+	engine, _, ended := spans.Extent(rec)
+	r.packed = r.codec.Append(r.packed[:0], rec)
 	size := len(r.packed)
 	if engine != r.engine || !r.newest.fits(size) {
-		bare := *engine
-		bare.CacheConfig = nil // Only a scheduler span has that.
-		r.packed = r.codec.pack(r.packed, kindEngine, &bare)
+		r.packed = r.codec.Append(r.packed, engine)
 	}
 	if r.newest.fits(len(r.packed)) || r.grow(len(r.packed)) {
 		b := r.newest
@@ -77,7 +68,7 @@ func (r *ring) add(engine *spans.Engine, ended time.Time) {
 	}
 	// The bound leaves no room to hold on to so large a record.
 	if cap(r.packed) > 2*r.blockBytes {
-		r.packed, r.codec = nil, newCodec()
+		r.packed, r.codec = nil, pack.NewCodec()
 	}
 }
 

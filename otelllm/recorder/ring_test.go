@@ -7,14 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/testkit/records"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // readAll reads from a cursor to the ring's end.
-func readAll(r *ring, c *cursor, u *codec, since time.Time, each func(spans.Record)) {
+func readAll(r *ring, c *cursor, u *pack.Codec, since time.Time, each func(spans.Record)) {
 	for more := true; more; more = c.number < r.numbered {
-		for record := range u.records(r.read(c, since, nil)) {
+		for record := range u.Records(r.read(c, since, nil)) {
 			each(record)
 		}
 	}
@@ -22,17 +23,17 @@ func readAll(r *ring, c *cursor, u *codec, since time.Time, each func(spans.Reco
 
 func TestEveryFieldComesBack(t *testing.T) {
 	engines := []*spans.Engine{records.Request(0).Engine, records.Request(1).Engine}
-	r, c, u := newRing(128<<10), new(cursor), newCodec()
+	r, c, u := newRing(128<<10), new(cursor), pack.NewCodec()
 	for i := range uint64(300) {
 		var want spans.Record
 		if engine := engines[i/3%2]; i%5 < 2 {
 			request := records.Request(i)
 			request.Engine, want = engine, request
-			r.addRequest(request)
+			r.add(request)
 		} else {
 			step := records.Step(i)
 			step.Engine, want = engine, step
-			r.addStep(step)
+			r.add(step)
 		}
 		got := 0
 		readAll(&r, c, u, time.Time{}, func(record spans.Record) {
@@ -62,14 +63,14 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 			if rng.IntN(50) == 0 {
 				step.ErrorType = strings.Repeat("x", rng.IntN(3000))
 			}
-			r.addStep(step)
+			r.add(step)
 		}
 	}
 	for range 200 {
 		add(1 + rng.IntN(100))
 		since := time.Unix(added-rng.Int64N(400), 0)
 		var c cursor
-		u := newCodec()
+		u := pack.NewCodec()
 		// next is the number of the step that is due.
 		next, holes := max(since.Unix(), r.forgotten.Unix()+1, 1), false
 		check := func(record spans.Record) {
@@ -81,7 +82,7 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 				t.Fatalf("step %d came again", step.Number)
 			}
 		}
-		for record := range u.records(r.read(&c, since, nil)) {
+		for record := range u.Records(r.read(&c, since, nil)) {
 			check(record)
 		}
 		add(rng.IntN(250))
@@ -119,7 +120,7 @@ func TestTheBoundHoldsOfTheHeap(t *testing.T) {
 			for rng.IntN(100) == 0 && len(request.Aliases) < 200 {
 				request.Aliases = append(request.Aliases, body[:rng.IntN(4096)], strings.Repeat(body, rng.IntN(20)))
 			}
-			rec.ring.addRequest(request)
+			rec.ring.add(request)
 			written += 768
 		}
 		if held := liveHeap() - before; held > bytes || held < bytes*3/5 {
@@ -130,12 +131,12 @@ func TestTheBoundHoldsOfTheHeap(t *testing.T) {
 }
 
 func TestAFullRingAllocatesNothing(t *testing.T) {
-	request, step, sink := records.Request(0), records.Step(0), &tap{recorder: New(Options{Bytes: 1 << 20})}
+	request, step, sink := records.Request(0), records.Step(0), New(Options{Bytes: 1 << 20})
 	// AllocsPerRun begins with a run that it does not count, which fills the ring.
 	allocations := testing.AllocsPerRun(1, func() {
 		for range 5000 {
-			sink.Request(request)
-			sink.Step(step)
+			sink.add(request)
+			sink.add(step)
 		}
 	})
 	if allocations > 0 {
@@ -147,9 +148,9 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 	for bytes := 1; bytes < 2000; bytes += 7 {
 		r := newRing(bytes)
 		for number := range int64(50) {
-			r.addStep(stepAt(new(spans.Engine), number))
+			r.add(stepAt(new(spans.Engine), number))
 		}
-		if readAll(&r, new(cursor), newCodec(), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
+		if readAll(&r, new(cursor), pack.NewCodec(), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -21,7 +23,7 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, "the recorder can only be read", http.StatusMethodNotAllowed)
 		return
 	}
-	q, err := parseQuery(req.URL.Query(), earliestClock(r.engines()))
+	q, err := parseQuery(req.URL.Query(), earliestClock(r.taps.Engines()))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
@@ -30,17 +32,17 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if req.Method == http.MethodGet {
-		reading := reading{recorder: r, query: q, out: newLineWriter(w), codec: newCodec(), sentOpen: map[identity]bool{}}
+		reading := reading{recorder: r, query: q, out: newLineWriter(w), codec: pack.NewCodec(), sentOpen: map[identity]bool{}}
 		reading.send()
 	}
 }
 
 // earliestClock is what "last" counts back from. An engine's clock need not be the
 // machine's, and the earliest of them cuts no engine's records short.
-func earliestClock(engines []engineState) time.Time {
+func earliestClock(engines []tap.Engine) time.Time {
 	now := time.Now()
 	for i := range engines {
-		if t := engines[i].engine.Now(); i == 0 || t.Before(now) {
+		if t := engines[i].Status.Now; i == 0 || t.Before(now) {
 			now = t
 		}
 	}
@@ -55,7 +57,7 @@ type reading struct {
 
 	cursor   cursor
 	batch    []byte
-	codec    *codec
+	codec    *pack.Codec
 	sentOpen map[identity]bool
 }
 
@@ -75,7 +77,7 @@ func (g *reading) send() {
 	g.recorder.mu.Unlock()
 
 	g.sendRing()
-	engines := g.recorder.engines()
+	engines := g.recorder.taps.Engines()
 	for i := range engines {
 		g.sendOpen(&engines[i])
 	}
@@ -96,7 +98,7 @@ func (g *reading) sendRing() {
 		r.mu.Unlock()
 
 		g.out.overtaken = g.cursor.overtaken
-		for record, after := range g.codec.records(g.batch) {
+		for record, after := range g.codec.Records(g.batch) {
 			place := uint64(g.cursor.number)<<32 | uint64(g.cursor.offset-after)
 			switch rec := record.(type) {
 			case *spans.Step:
@@ -112,9 +114,9 @@ func (g *reading) sendRing() {
 	}
 }
 
-func (g *reading) sendOpen(e *engineState) {
+func (g *reading) sendOpen(e *tap.Engine) {
 	g.out.status(e)
-	for rec := range e.engine.OpenRequests() {
+	for rec := range e.OpenRequests() {
 		if g.out.err != nil {
 			return
 		}

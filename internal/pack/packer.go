@@ -1,9 +1,8 @@
-package recorder
+package pack
 
 import (
 	"bytes"
 	"encoding/binary"
-	"iter"
 	"math"
 	"math/bits"
 	"time"
@@ -11,9 +10,8 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A packer moves fields to bytes, and back. The bytes never leave the process, so they
-// have no names and need no checks. The fields are sorted by type, since a loop over
-// each type is several times as fast as a switch for each field.
+// A packer moves fields to bytes, and back. The fields are sorted by type, since a loop
+// over each type is several times as fast as a switch for each field.
 type packer struct {
 	flags   []*bool
 	counts  []*int
@@ -79,7 +77,7 @@ func (p *packer) pack(data []byte) []byte {
 		data = binary.AppendUvarint(data, uint64(*n))
 	}
 	for _, ratio := range p.ratios {
-		data = binary.AppendUvarint(data, bits.ReverseBytes64(math.Float64bits(*ratio))) // A round number is short so.
+		data = binary.AppendUvarint(data, bits.ReverseBytes64(math.Float64bits(*ratio))) // This way a round number is short.
 	}
 	for _, t := range p.times {
 		data = binary.LittleEndian.AppendUint64(data, uint64(t.UnixNano()))
@@ -151,55 +149,6 @@ func (p *packer) unpack(data *packed) {
 			list.Load(i)
 			list.item.unpack(data)
 			list.Store(i)
-		}
-	}
-}
-
-// Each record begins with its kind.
-const (
-	kindEngine byte = iota
-	kindRequest
-	kindStep
-)
-
-// A codec packs or unpacks records of each kind. Their engine is a record of its own.
-type codec struct {
-	rows    [kindStep + 1]*spans.Row
-	packers [kindStep + 1]*packer
-}
-
-func newCodec() *codec {
-	c := &codec{rows: [...]*spans.Row{
-		kindEngine: spans.NewRow(new(spans.Engine)), kindRequest: spans.NewRow(new(spans.Request)), kindStep: spans.NewRow(new(spans.Step)),
-	}}
-	c.packers = [...]*packer{
-		kindEngine: newPacker(c.rows[kindEngine].Engine), kindRequest: newPacker(c.rows[kindRequest].Fields), kindStep: newPacker(c.rows[kindStep].Fields),
-	}
-	return c
-}
-
-func (c *codec) pack(data []byte, kind byte, record spans.Record) []byte {
-	c.rows[kind].Load(record)
-	return c.packers[kind].pack(append(data, kind))
-}
-
-// records yields each request and step of a batch, with how many bytes follow it. Batches
-// must come in the order of their ring. A record is valid until the next one.
-func (c *codec) records(batch packed) iter.Seq2[spans.Record, int] {
-	return func(yield func(spans.Record, int) bool) {
-		for more := true; more && len(batch) > 0; {
-			kind := batch.take(1)[0]
-			c.rows[kind].Reset()
-			c.packers[kind].unpack(&batch)
-			engine := c.rows[kindEngine].Record().(*spans.Engine)
-			switch record := c.rows[kind].Record().(type) {
-			case *spans.Request:
-				record.Engine = engine
-				more = yield(record, len(batch))
-			case *spans.Step:
-				record.Engine = engine
-				more = yield(record, len(batch))
-			}
 		}
 	}
 }
