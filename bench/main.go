@@ -20,6 +20,7 @@ func main() {
 	short := flag.Bool("short", false, "measure only that size")
 	profile := flag.Float64("profile", -1, "in place of measuring, write cpu.prof for otelllm at this sampling `ratio`")
 	reversed := flag.Bool("reversed", false, "profile with the outputs in reversed order")
+	decodeRest := flag.Bool("decode-rest", false, "profile with Step.DecodeRest")
 	flag.Parse()
 	if *size < 1 || *rounds < 1 || *length <= 0 {
 		log.Fatal("-batch, -rounds and -round must be above zero")
@@ -31,7 +32,7 @@ func main() {
 	if *profile >= 0 {
 		out := must(os.Create("cpu.prof"))
 		check(pprof.StartCPUProfile(out))
-		fmt.Println(measure(newOurs(load{*size, *reversed}, *profile, discard{}), 20**length).cpu)
+		fmt.Println(measure(newOurs(load{*size, *reversed, *decodeRest}, *profile, discard{}), 20**length).cpu)
 		pprof.StopCPUProfile()
 		check(out.Close())
 		return
@@ -45,13 +46,16 @@ func main() {
 		for _, other := range []int{1, 32, 2048} {
 			compareAt(load{size: other}, max(1, *rounds/5), *length)
 			compareAt(load{size: other, reversed: true}, max(1, *rounds/5), *length)
+			compareAt(load{size: other, decodeRest: true}, max(1, *rounds/5), *length)
 		}
 	}
 	sampled, full := compareAt(load{size: *size}, *rounds, *length)
 	sampledReversed, fullReversed := compareAt(load{size: *size, reversed: true}, *rounds, *length)
+	sampledRest, fullRest := compareAt(load{size: *size, decodeRest: true}, *rounds, *length)
 	recorded := recorderCost(load{size: *size}, *rounds, *length)
 	fmt.Printf("\nrecorder_on_vs_off %.2f", recorded)
 	fmt.Printf("\nsampled_vs_client_golang_reversed %.2f\nfull_vs_stock_otel_reversed %.2f\n", sampledReversed, fullReversed)
+	fmt.Printf("sampled_vs_client_golang_decode_rest %.2f\nfull_vs_stock_otel_decode_rest %.2f\n", sampledRest, fullRest)
 	fmt.Printf("sampled_vs_client_golang %.2f\nfull_vs_stock_otel %.2f\n", sampled, full)
 }
 

@@ -16,6 +16,8 @@ type ours struct {
 	engine   *otelllm.Engine
 	requests []*otelllm.Request
 	finished []int
+	// arrived is nil unless steps use DecodeRest. It lists those that have yet to prefill.
+	arrived []int
 }
 
 func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter, opts ...otelllm.Option) *ours {
@@ -29,6 +31,9 @@ func newOurs(l load, ratio float64, exporter sdktrace.SpanExporter, opts ...otel
 	o.engine = o.tel.Engine(info, append(opts, otelllm.WithClock(o.now))...)
 	for i := range o.requests {
 		o.arrive(i)
+		if l.decodeRest {
+			o.arrived = append(o.arrived, i)
+		}
 	}
 	return o
 }
@@ -40,8 +45,43 @@ func (o *ours) arrive(i int) {
 }
 
 func (o *ours) step() {
-	members := o.members
 	step := o.engine.StartStep()
+	o.finished = o.finished[:0]
+	if o.arrived == nil {
+		o.nameAll(step)
+	} else {
+		o.nameNewcomers(step)
+	}
+	step.KVUsage(0.5)
+	step.End()
+	for _, i := range o.finished {
+		o.requests[i].End()
+		o.arrive(i)
+	}
+}
+
+func (o *ours) nameNewcomers(step otelllm.Step) {
+	step.DecodeRest()
+	for _, i := range o.arrived {
+		step.Schedule(o.requests[i], promptTokens)
+		step.Cached(o.requests[i], 0)
+	}
+	o.runModel()
+	for _, i := range o.arrived {
+		step.Output(o.requests[i], 1)
+	}
+	members := o.members
+	for _, i := range o.outputOrder {
+		if members[i].finishes() {
+			step.Finish(o.requests[i], otelllm.Length)
+			o.finished = append(o.finished, i)
+		}
+	}
+	o.arrived = append(o.arrived[:0], o.finished...)
+}
+
+func (o *ours) nameAll(step otelllm.Step) {
+	members := o.members
 	for i, r := range o.requests {
 		if members[i].generated > 0 {
 			step.Schedule(r, 1)
@@ -51,7 +91,6 @@ func (o *ours) step() {
 		}
 	}
 	o.runModel()
-	o.finished = o.finished[:0]
 	for _, i := range o.outputOrder {
 		r := o.requests[i]
 		step.Output(r, 1)
@@ -59,12 +98,6 @@ func (o *ours) step() {
 			step.Finish(r, otelllm.Length)
 			o.finished = append(o.finished, i)
 		}
-	}
-	step.KVUsage(0.5)
-	step.End()
-	for _, i := range o.finished {
-		o.requests[i].End()
-		o.arrive(i)
 	}
 }
 

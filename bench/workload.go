@@ -32,11 +32,16 @@ type load struct {
 	// reversed gives a step's outputs in the opposite order to that in which its
 	// members were scheduled. Engines that sort a batch keep no order either.
 	reversed bool
+	// decodeRest has otelllm name only the members that do more than decode.
+	decodeRest bool
 }
 
 func (l load) String() string {
 	if l.reversed {
 		return fmt.Sprintf("batch %d, reversed", l.size)
+	}
+	if l.decodeRest {
+		return fmt.Sprintf("batch %d, DecodeRest", l.size)
 	}
 	return fmt.Sprintf("batch %d", l.size)
 }
