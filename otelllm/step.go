@@ -55,8 +55,11 @@ func (s Step) End(opts ...CallOption) {
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
 // or its next token and any draft. It admits r if r is not running.
 func (s Step) Schedule(r *Request, tokens int) {
-	if !s.takes(r, tokens) {
-		s.refuse(r, tokens)
+	if row := s.keptRow(r, tokens); row != nil && r.running.Load() {
+		row.schedule(tokens)
+		return
+	}
+	if !s.accepts(r, tokens) {
 		return
 	}
 	if !r.running.Load() && r.lock() {
@@ -69,10 +72,12 @@ func (s Step) Schedule(r *Request, tokens int) {
 // Output records the tokens that r puts out in the step. They count as one
 // output, at the step's end.
 func (s Step) Output(r *Request, tokens int) {
-	if !s.takes(r, tokens) {
-		s.refuse(r, tokens)
-	} else if tokens > 0 {
-		s.state.rows.of(r).output += tokens
+	if tokens == 0 {
+		s.accepts(r, 0)
+	} else if row := s.keptRow(r, tokens); row != nil {
+		row.addOutput(tokens)
+	} else if s.accepts(r, tokens) {
+		s.state.rows.of(r).addOutput(tokens)
 	}
 }
 
@@ -89,7 +94,7 @@ func (s Step) DecodeRest() {
 // PassOver records that r is running, but is not in the step.
 func (s Step) PassOver(r *Request) {
 	if s.accepts(r, 0) {
-		s.state.rows.of(r)
+		s.state.rows.of(r).isNamed = true
 	}
 }
 
@@ -247,27 +252,26 @@ func (s Step) note(n note) {
 
 func (s Step) current() bool { return s.state != nil && s.state.generation.Load() == s.generation }
 
-// takes reports whether a call on a request, with a count, makes sense. It is short
-// enough to be inlined in the calls that are made for every member.
-func (s Step) takes(r *Request, n int) bool {
-	return s.current() && r != nil && r.engine == s.state.engine && n >= 0
-}
-
-// refuse counts the misuse, if any, in a call that the step does not take.
-func (s Step) refuse(r *Request, n int) {
-	if r != nil && s.open() && s.counts(n) {
-		s.state.engine.reportMisuse(misuseOtherEngine)
+// keptRow returns the row that r has already, if the call makes sense. It is the usual
+// case of the calls that are made for every member, and is short enough to be inlined.
+func (s Step) keptRow(r *Request, n int) *row {
+	if r == nil || n < 0 || !s.current() {
+		return nil
 	}
+	return s.state.rows.atSeat(r)
 }
 
 // accepts, open, counts and inRange check a call, and count the misuse if it fails.
 
 func (s Step) accepts(r *Request, n int) bool {
-	taken := s.takes(r, n)
-	if !taken {
-		s.refuse(r, n)
+	if r == nil || !s.open() || !s.counts(n) {
+		return false
 	}
-	return taken
+	if r.engine != s.state.engine {
+		s.state.engine.reportMisuse(misuseOtherEngine)
+		return false
+	}
+	return true
 }
 
 func (s Step) open() bool {

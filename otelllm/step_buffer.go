@@ -60,7 +60,8 @@ const (
 
 // reset empties the step, and keeps the slices' memory.
 func (s *step) reset() {
-	s.rows.list, s.notes, s.departed = s.rows.list[:0], s.notes[:0], s.departed[:0]
+	s.rows.empty()
+	s.notes, s.departed = s.notes[:0], s.departed[:0]
 	s.limit, s.decodesRest, s.ownLookups, s.phaseTimes = "", false, false, membership.Phases{}
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps

@@ -45,17 +45,19 @@ func (s *step) sortMembers() {
 		k.keep(0, func(*Request) bool { return false })
 	}
 	named, scheduled, tokens := 0, 0, 0
-	for i := range s.rows.list {
-		row := &s.rows.list[i]
-		if row.request.inStreak && row.output > 0 {
+	for i := 0; i < len(s.rows.list); i++ {
+		switch row := &s.rows.list[i]; {
+		case row.output > 0 && row.request.inStreak:
 			named, scheduled, tokens = named+1, scheduled+row.scheduled, tokens+row.output
-			continue
-		}
-		row.request.leaveStreak()
-		if row.isMember() {
+		case row.isMember():
+			row.request.leaveStreak()
 			m.add(*row)
-		} else {
+		case row.isNamed:
+			row.request.leaveStreak()
 			row.request.life.Hear(s.end)
+		default:
+			s.rows.remove(i)
+			i--
 		}
 	}
 	if s.decodesRest {
@@ -94,9 +96,9 @@ func (s *step) addRest() {
 // measure sums up the step's work, for its record and for the causes.
 func (s *step) measure() {
 	k, m, rec, work := &s.engine.streak, &s.members, &s.rec, &s.work
-	*work = cause.Step{Start: s.start, End: s.end, Profiled: rec.Profiled, Others: work.Others[:0]}
+	work.Start, work.End, work.Profiled, work.Others = s.start, s.end, rec.Profiled, work.Others[:0]
 	load := &work.Load
-	load.Decoders, load.Context, rec.Outputs = k.members.size, k.context, k.members.size
+	*load, rec.Outputs = stepmodel.Load{Decoders: k.members.size, Context: k.context}, k.members.size
 	for i := range m.others {
 		member := &m.others[i]
 		r := member.request

@@ -2,6 +2,7 @@ package otelllm
 
 import (
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -10,7 +11,7 @@ import (
 // close the engine was to its limits, and who holds the most.
 func (s *step) measurePressure() {
 	e, roster, p := s.engine, &s.engine.roster, &s.work.Pressure
-	s.work.WorkSince = roster.workSince
+	s.work.WorkSince, s.work.LongestContext, s.work.Upcoming, *p = roster.workSince, 0, stepmodel.Chunk{}, cause.Pressure{}
 	e.holders.update(s)
 	if r := e.holders.kv; r != nil && r.inStreak {
 		_, tokens := e.streak.gained(r)
@@ -83,7 +84,7 @@ const membersPerStep = 4
 
 func (h *holders) update(s *step) {
 	anyWait := s.engine.roster.waiting() > 0
-	if s.rec.BatchSize == 0 || s.rec.Number < h.dueAt && (h.slots != nil || !anyWait) {
+	if s.rec.BatchSize == 0 || s.rec.BatchSize == 1 && !anyWait || s.rec.Number < h.dueAt && (h.slots != nil || !anyWait) {
 		return
 	}
 	h.dueAt = s.rec.Number + int64(s.rec.BatchSize/membersPerStep)

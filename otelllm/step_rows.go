@@ -6,51 +6,56 @@ import "slices"
 type row struct {
 	request           *Request
 	scheduled, output int
-	isScheduled       bool
+	// isNamed is false in a row that is left from an earlier step.
+	isNamed, isScheduled bool
 }
 
-func (r *row) schedule(tokens int) { r.scheduled, r.isScheduled = r.scheduled+tokens, true }
+func (r *row) schedule(tokens int) {
+	r.scheduled += tokens
+	r.isNamed, r.isScheduled = true, true
+}
+
+func (r *row) addOutput(tokens int) { r.output, r.isNamed = r.output+tokens, true }
 
 // isMember is false for a request that the step only passed over.
 func (r *row) isMember() bool { return r.isScheduled || r.output > 0 }
 
-// rows finds a request's row in constant time, whatever the order of the calls. It
-// is a sparse set, keyed by seat, and so is emptied without clearing its index.
+// rows finds a request's row in constant time, whatever the order of the calls. It is
+// a sparse set, keyed by seat. The next step has mostly the same members, so the rows
+// are kept for it, and a call has only to find one and add to it.
 type rows struct {
 	list   []row
 	bySeat []uint32
 }
 
-// atSeat returns the row that r's seat leads to, or nil. It may be another request's.
+// atSeat returns r's row, if its seat leads there.
 func (t *rows) atSeat(r *Request) *row {
-	if int(r.seat) < len(t.bySeat) && int(t.bySeat[r.seat]) < len(t.list) {
-		return &t.list[t.bySeat[r.seat]]
+	if int(r.seat) < len(t.bySeat) {
+		if i := int(t.bySeat[r.seat]); i < len(t.list) && t.list[i].request == r {
+			return &t.list[i]
+		}
 	}
 	return nil
 }
 
 // find returns r's row, or nil.
 func (t *rows) find(r *Request) *row {
-	found := t.atSeat(r)
-	if found == nil || found.request == r {
+	if found := t.atSeat(r); found != nil || int(r.seat) >= len(t.bySeat) {
 		return found
 	}
-	if found.request.seat != r.seat {
-		return nil
-	}
-	// The step holds both a request that has ended and the one that took its seat.
-	if i := slices.IndexFunc(t.list, func(row row) bool { return row.request == r }); i >= 0 {
-		return &t.list[i]
+	// A step can hold both a request that has ended and the one that took its seat.
+	if i := int(t.bySeat[r.seat]); i < len(t.list) && t.list[i].isNamed && t.list[i].request.seat == r.seat {
+		if i := slices.IndexFunc(t.list, func(row row) bool { return row.request == r && row.isNamed }); i >= 0 {
+			return &t.list[i]
+		}
 	}
 	return nil
 }
 
 // of returns r's row, which it adds if there is none.
 func (t *rows) of(r *Request) *row {
-	if t.atSeat(r) != nil {
-		if found := t.find(r); found != nil {
-			return found
-		}
+	if found := t.find(r); found != nil {
+		return found
 	}
 	for int(r.seat) >= len(t.bySeat) {
 		t.bySeat = append(t.bySeat, 0)
@@ -58,4 +63,22 @@ func (t *rows) of(r *Request) *row {
 	t.bySeat[r.seat] = uint32(len(t.list))
 	t.list = append(t.list, row{request: r})
 	return &t.list[len(t.list)-1]
+}
+
+// remove puts the last row in the place of another.
+func (t *rows) remove(i int) {
+	last := len(t.list) - 1
+	if seat := t.list[last].request.seat; int(t.bySeat[seat]) == last {
+		t.bySeat[seat] = uint32(i)
+	}
+	t.list[i], t.list[last] = t.list[last], row{}
+	t.list = t.list[:last]
+}
+
+// empty readies the rows for another step.
+func (t *rows) empty() {
+	for i := range t.list {
+		row := &t.list[i]
+		row.scheduled, row.output, row.isNamed, row.isScheduled = 0, 0, false, false
+	}
 }

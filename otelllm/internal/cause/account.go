@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"sync"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -36,18 +37,16 @@ type Account struct {
 	statedUnknown time.Duration
 
 	// An account is booked in one of two ways. Either it follows the ledger's running
-	// total for a standing, and mark is that total as of the moment reached. Or it is
-	// pending, and pendingAt is its index in the ledger's list, plus one.
+	// total for a standing. Or it is pending, and pendingAt is its index in the ledger's
+	// list, plus one.
 	follows   bool
 	followsAs standing
 	pendingAt int32
-	mark      times
-	// joined is the meter's reading from when it joined the streak, with that offset.
-	joined reading
-	offset int
+	// marks is nil once the account is closed.
+	*marks
 
-	// spent is what is booked, and the other two what it was at those outputs.
-	spent, atFirstOutput, atLastOutput times
+	// spent is what is booked, and atFirstOutput what it was then.
+	spent, atFirstOutput times
 	// outputs counts those outside the streak.
 	outputs            int
 	engineTime, caused time.Duration
@@ -62,19 +61,37 @@ type Account struct {
 	rare *rareBlame
 }
 
+// marks are the readings that only an open account needs. They are half of its size,
+// so they are used again.
+type marks struct {
+	// total is the running total that it follows, as of the moment reached.
+	total times
+	// atLastOutput is what was booked then.
+	atLastOutput times
+	// joined is the meter's reading from when it joined the streak, with that offset.
+	joined reading
+	offset int
+}
+
+var spareMarks = sync.Pool{New: func() any { return new(marks) }}
+
 type rareBlame struct {
 	batch, stall, slowdown explanation
 }
 
 // Open starts the account at a request's arrival.
 func (a *Account) Open(l *Ledger, self *Suspect, arrived time.Duration) {
-	*a = Account{ledger: l, self: self, arrived: arrived, reached: arrived, queuedAt: arrived, servedAt: never}
+	a.ledger, a.self, a.arrived, a.reached, a.queuedAt, a.servedAt = l, self, arrived, arrived, arrived, never
+	a.marks = spareMarks.Get().(*marks)
+	a.atLastOutput = times{}
 }
 
 // Restart takes back all that was booked.
 func (a *Account) Restart() {
 	a.detach()
-	a.Open(a.ledger, a.self, a.arrived)
+	l, self, arrived := a.ledger, a.self, a.arrived
+	*a = Account{}
+	a.Open(l, self, arrived)
 }
 
 // Queue says that the request has reached the scheduler, unless it had before.
@@ -182,7 +199,8 @@ func (a *Account) Close(p Present, delivered bool) {
 	a.detach()
 	a.book(frontend, p.Now)
 	a.conclude(&p, hang)
-	a.position, a.reason = closed, ""
+	spareMarks.Put(a.marks)
+	a.position, a.reason, a.marks = closed, "", nil
 }
 
 // SoFar returns a copy of the account of an open request, booked up to now, and
@@ -200,7 +218,7 @@ func (a *Account) SoFar(p Present) (booked Account, waitingFor spans.Cause) {
 		waitingFor = names[a.ledger.last.ordinary[a.standing()]]
 	}
 	booked = *a
-	booked.isCopy = true
+	booked.marks, booked.isCopy = new(*a.marks), true
 	booked.conclude(&p, booked.bookRest(&p))
 	return booked, waitingFor
 }

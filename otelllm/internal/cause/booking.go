@@ -26,7 +26,7 @@ func (a *Account) standing() standing {
 // follow makes the account follow a running total, from the ledger's present on.
 func (a *Account) follow(as standing) {
 	a.detach()
-	a.follows, a.followsAs, a.mark = true, as, a.ledger.totals[as]
+	a.follows, a.followsAs, a.total = true, as, a.ledger.totals[as]
 	a.ledger.followers[as]++
 }
 
@@ -169,9 +169,9 @@ func (a *Account) catchUp(until time.Duration) {
 		a.bookTurn(l.last, leftOut, until)
 		return
 	}
-	passed := l.totals[a.followsAs].since(&a.mark)
+	passed := l.totals[a.followsAs].since(&a.total)
 	prorate(passed[:], until-a.reached, l.now-a.reached)
-	a.mark.add(&passed)
+	a.total.add(&passed)
 	a.spent.add(&passed)
 	// A total leaves out the time in which the engine had no work.
 	a.spent[unknown] += until - a.reached - passed.total()

@@ -13,11 +13,9 @@ import (
 // to the next step's launch or to another rank.
 const toleranceDivisor = 4
 
-// A judgement is the model's Observe, which learns, or its Judge, which does not.
-type judgement func(stepmodel.Step) stepmodel.Shares
-
-// divide fills in the shares of a turn, which followed another.
-func (l *Ledger) divide(t, before *turn, judge judgement) {
+// divide fills in the shares of a turn, which followed another. The model learns from
+// it only if it is told to, and if nothing disturbed the step.
+func (l *Ledger) divide(t, before *turn, learn bool) {
 	t.provisional = !l.model.Ready() && l.hindsight.mayBeCold(t)
 	t.launched = 0
 	if t.load.Prefill.Tokens > 0 && t.chosen < before.end {
@@ -25,26 +23,34 @@ func (l *Ledger) divide(t, before *turn, judge judgement) {
 	}
 	pause, took := t.start-t.from, t.end-t.start
 
-	aside, pauseAside := l.setAside(t)
-	rest := took - aside[stallShare] - aside[launchShare] - aside[peerShare]
-	seen := stepmodel.Step{Load: t.load, Pause: pause - pauseAside, Took: rest + t.latency - took + t.launched}
-	if t.profiled || before.profiled || t.size == 0 || rest == 0 || pauseAside+aside[stallShare]+aside[peerShare] > 0 {
-		judge = l.model.Judge
+	aside := l.setAside(t)
+	rest := took - aside.stall - aside.launch - aside.peer
+	seen := stepmodel.Step{Load: t.load, Pause: pause - aside.inPause, Took: rest + t.latency - took + t.launched}
+	var ofStep stepmodel.Shares
+	if learn && rest > 0 && !t.profiled && !before.profiled && aside.inPause+aside.stall+aside.peer == 0 {
+		ofStep = l.model.Observe(seen)
+	} else {
+		ofStep = l.model.Judge(seen)
 	}
-	ofPause, ofStep := judge(seen).Split(seen.Pause)
-	t.pause, t.step = sharesOf(undivided(ofPause, false)), sharesOf(ofStep)
-	if t.provisional {
-		t.step = sharesOf(undivided(ofStep, t.load.Prefill.Tokens > 0))
+	ofPause, ofStep := ofStep.Split(seen.Pause)
+	t.pause.set(&ofPause)
+	t.pause.gather(floorShare)
+	t.step.set(&ofStep)
+	if t.provisional && t.load.Prefill.Tokens > 0 {
+		t.step.gather(prefillShare)
+	} else if t.provisional {
+		t.step.gather(floorShare)
 	}
 
 	t.launched = min(t.launched, t.step[prefillShare])
 	t.step[prefillShare] -= t.launched
 	t.unpaid = before.step[launchShare] - t.launched
-	t.step.shrink(rest)
-	for i, d := range aside {
-		t.step[i] += d
+	if seen.Took-t.launched > rest {
+		t.step.shrink(rest)
 	}
-	t.pause[stallShare] += pauseAside
+	t.step[stallShare] += aside.stall
+	t.step[launchShare], t.step[peerShare] = aside.launch, aside.peer
+	t.pause[stallShare] += aside.inPause
 
 	switch {
 	case t.profiled:
@@ -59,11 +65,15 @@ func (l *Ledger) divide(t, before *turn, judge judgement) {
 	l.dividePrefill(t)
 }
 
-// setAside returns the parts of the step, and the part of the pause, that went to
-// something else than their load.
-func (l *Ledger) setAside(t *turn) (aside shares, pauseStall time.Duration) {
-	if len(t.evidence) == 0 && t.upcoming.Prefill.Tokens == 0 && !l.engine.Lockstep {
-		return aside, 0
+// asides are the parts of a turn that went to something else than its load. Those of
+// the step come first, and inPause is a stall in the pause.
+type asides struct {
+	stall, launch, peer, inPause time.Duration
+}
+
+func (l *Ledger) setAside(t *turn) (aside asides) {
+	if len(t.evidence) == 0 && t.upcoming.Tokens == 0 && !l.engine.Lockstep {
+		return aside
 	}
 	took, expected := t.end-t.start, l.expected(t.load)
 	excess := min(max(t.latency+t.launched-expected, 0), took)
@@ -72,30 +82,30 @@ func (l *Ledger) setAside(t *turn) (aside shares, pauseStall time.Duration) {
 		// Evidence that spans the whole step does not say how much of it was lost.
 		measures := e.inStep < took || l.model.Knows(t.load)
 		if e.pauses() && e.inPause >= leastPause {
-			pauseStall = max(pauseStall, e.inPause)
+			aside.inPause = max(aside.inPause, e.inPause)
 		}
 		lost := e.inStep
 		if l.model.Ready() {
 			lost = min(lost, excess)
 		}
 		if e.pauses() && measures && lost >= leastPause {
-			aside[stallShare] = max(aside[stallShare], lost)
+			aside.stall = max(aside.stall, lost)
 		}
 	}
-	excess -= aside[stallShare]
+	excess -= aside.stall
 	if expected == 0 || excess <= expected/toleranceDivisor {
-		return aside, pauseStall
+		return aside
 	}
-	if t.upcoming.Prefill.Tokens > 0 {
+	if t.upcoming.Tokens > 0 {
 		// The thread that should have collected this step may have been launching the next.
-		launch := l.model.Judge(stepmodel.Step{Load: t.upcoming, Took: excess})
-		aside[launchShare] = launch.Work()
-		excess -= aside[launchShare]
+		launch := l.model.Judge(stepmodel.Step{Load: stepmodel.Load{Prefill: t.upcoming}, Took: excess})
+		aside.launch = launch.Work()
+		excess -= aside.launch
 	}
 	if l.model.Ready() && l.model.Knows(t.load) && l.mayBePeer(t, excess) {
-		aside[peerShare] = excess
+		aside.peer = excess
 	}
-	return aside, pauseStall
+	return aside
 }
 
 // expected returns the time of a load at the engine's present speed.
@@ -128,21 +138,17 @@ func (l *Ledger) latency(t *turn) time.Duration {
 	return min(max(t.end-free, took), time.Duration(l.engine.PipelineStages)*took)
 }
 
-func sharesOf(s stepmodel.Shares) shares {
-	return shares{
-		floorShare: s.Floor, decodeShare: s.Decode, contextShare: s.Context, prefillShare: s.Prefill,
-		stallShare: s.Stall, slowdownShare: s.Slowdown, unexplainedShare: s.Unexplained,
-	}
+func (s *shares) set(from *stepmodel.Shares) {
+	s[floorShare], s[decodeShare], s[contextShare], s[prefillShare] = from.Floor, from.Decode, from.Context, from.Prefill
+	s[launchShare], s[peerShare] = 0, 0
+	s[stallShare], s[slowdownShare], s[unexplainedShare] = from.Stall, from.Slowdown, from.Unexplained
 }
 
-// undivided makes all the time that a load explains its floor, or its prefill.
-func undivided(s stepmodel.Shares, prefills bool) stepmodel.Shares {
-	work := s.Work()
-	s.Floor, s.Decode, s.Context, s.Prefill = work, 0, 0, 0
-	if prefills {
-		s.Floor, s.Prefill = 0, work
-	}
-	return s
+// gather puts all the time that the load explains into one share.
+func (s *shares) gather(to int) {
+	work := s[floorShare] + s[decodeShare] + s[contextShare] + s[prefillShare]
+	s[floorShare], s[decodeShare], s[contextShare], s[prefillShare] = 0, 0, 0, 0
+	s[to] = work
 }
 
 // shrink scales the shares down to a total. An excess stays whole, as far as it can.

@@ -56,6 +56,8 @@ type sighted struct {
 // evidenceLog holds the evidence for turns that have yet to end.
 type evidenceLog struct {
 	list []Evidence
+	// until is the end of the latest evidence that was ever given.
+	until time.Duration
 	// background is the reason that covered the last turn in which nothing was wrong.
 	background spans.Reason
 }
@@ -63,6 +65,7 @@ type evidenceLog struct {
 // AddEvidence keeps evidence until the step that it falls in has ended. If that has
 // happened, it may still explain an excess for the requests that are open.
 func (l *Ledger) AddEvidence(e Evidence) {
+	l.evidence.until = max(l.evidence.until, e.To)
 	if e.From < l.now {
 		l.stalls.explainLate(&e, l.evidence.background)
 		l.slowdowns.explainLate(&e, "")

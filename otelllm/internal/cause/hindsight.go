@@ -66,7 +66,7 @@ func (l *Ledger) review(t *turn) bool {
 	l.prefills, l.stalls, l.slowdowns = spells{}, nil, nil
 	before := new(turn)
 	for _, t := range h.turns {
-		l.divide(t, before, l.model.Judge)
+		l.divide(t, before, false)
 		// The engine time stays as it was charged, since those that have ended paid their part.
 		price := l.meter.tariff(t)
 		t.chargeDelay(&price)

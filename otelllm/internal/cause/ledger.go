@@ -42,7 +42,8 @@ const never = time.Duration(math.MinInt64 / 2)
 // NewLedger returns the ledger of an engine with the given limits.
 func NewLedger(engine *spans.Engine) *Ledger {
 	return &Ledger{
-		engine: engine, now: never, lastShared: never, next: new(turn), hindsight: &hindsight{gaps: map[*Account]gap{}},
+		engine: engine, now: never, lastShared: never, evidence: evidenceLog{until: never},
+		next: new(turn), hindsight: &hindsight{gaps: map[*Account]gap{}},
 		last: &turn{from: never, start: never, end: never, ordinary: [standings]kind{own, batch, unknown, unknown}},
 	}
 }
@@ -54,7 +55,7 @@ func (l *Ledger) Stepped() bool { return l.now != never }
 // open account, and writes into the step's record what it found.
 func (l *Ledger) Book(s *Step, rec *spans.Step) {
 	t := l.beginTurn(s)
-	l.divide(t, l.last, l.model.Observe)
+	l.divide(t, l.last, true)
 	l.blameHolders(t, s)
 
 	for i := range t.members {
@@ -81,17 +82,15 @@ func (l *Ledger) Book(s *Step, rec *spans.Step) {
 
 func (l *Ledger) beginTurn(s *Step) *turn {
 	t := l.next
-	*t = turn{
-		chosen: s.Start, start: max(s.Start, l.now), end: max(s.End, l.now),
-		load: s.Load, size: s.Size, ordinary: s.ordinary(l.engine), profiled: s.Profiled,
-		members: append(t.members[:0], s.Others...), evidence: t.evidence[:0],
-	}
+	t.chosen, t.start, t.end = s.Start, max(s.Start, l.now), max(s.End, l.now)
+	t.load, t.size, t.ordinary, t.profiled = s.Load, s.Size, s.ordinary(l.engine), s.Profiled
+	t.members, t.upcoming, t.sharers, t.blocked = append(t.members[:0], s.Others...), stepmodel.Chunk{}, 0, 0
 	t.from = min(max(l.now, s.WorkSince), t.start)
 	t.latency = l.latency(t)
 	if s.Start < l.now && !t.ordinary[waiting].blocks() {
-		t.upcoming.Prefill = s.Upcoming
+		t.upcoming = s.Upcoming
 	}
-	t.evidence = l.evidence.take(t.evidence, t)
+	t.evidence = l.evidence.take(t.evidence[:0], t)
 	return t
 }
 
@@ -142,7 +141,7 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
 		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, p.KVHolder == l.kvHolders.current.Suspect)
 	}
-	if 2*s.LongestContext > t.load.Context {
+	if t.load.Decoders > 1 && 2*s.LongestContext > t.load.Context {
 		l.longContexts.extend(spell{charge{s.Longest, t.ownContext(s.LongestContext)}, during}, s.Longest == l.longContexts.current.Suspect)
 	}
 }

@@ -14,22 +14,41 @@ func (a *Account) conclude(p *Present, hang time.Duration) {
 	alone := stepmodel.Load{Decoders: 1, DecodeTokens: 1, Context: p.Context}
 	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.model.Knows(alone)
 
+	if a.spent[stall] > 0 {
+		a.bookBacklog()
+	}
+
 	var found rareBlame
 	longest := l.longContexts.largest(a.queuedAt, a.self.ID)
 	if 2*longest.took > a.spent[batch] {
 		found.batch.by = longest
 	}
+	if a.spent[stall]+a.spent[slowdown] > 0 && l.evidence.until > a.arrived {
+		found.stall, found.slowdown = l.stalls.explain(a.arrived, a.self.ID), l.slowdowns.explain(a.arrived, a.self.ID)
+	}
 	if 2*hang > a.spent[stall] {
 		found.stall = l.evidence.explain(period{max(l.now, p.WorkSince), p.Now})
-	} else if a.spent[stall] > 0 {
-		found.stall = l.stalls.explain(a.arrived, a.self.ID)
-	}
-	if a.spent[slowdown] > 0 {
-		found.slowdown = l.slowdowns.explain(a.arrived, a.self.ID)
 	}
 	if found != (rareBlame{}) {
 		a.rare = new(found)
 	}
+}
+
+// bookBacklog is for a request that arrived during a stall. The prompts that came
+// earlier in that stall would have been done by then, so its wait for them is the
+// stall's doing. They are taken to have come at an even rate.
+func (a *Account) bookBacklog() {
+	later := a.ledger.stalls.since(a.arrived)
+	if len(later) == 0 || later[0].from >= a.arrived {
+		return
+	}
+	during, waited := &later[0], &a.atFirstOutput
+	if a.outputs == 0 {
+		waited = new(a.spent)
+	}
+	backlog := scale(min(waited[prefill], during.took), a.arrived-during.from, during.length())
+	waited.move(backlog, stall, prefill)
+	a.spent.move(backlog, stall, prefill)
 }
 
 // Fill writes the causes into a record, reusing its slice. The record must have

@@ -48,13 +48,14 @@ type turn struct {
 	chosen time.Duration
 	// latency is how long the step took to pass through a pipeline. Without one, it
 	// is from start to end.
-	latency        time.Duration
-	load, upcoming stepmodel.Load
-	size           int
-	members        []Member
-	ordinary       [standings]kind
-	profiled       bool
-	evidence       []sighted
+	latency  time.Duration
+	load     stepmodel.Load
+	upcoming stepmodel.Chunk
+	size     int
+	members  []Member
+	ordinary [standings]kind
+	profiled bool
+	evidence []sighted
 
 	// The rest follows from dividing the turn.
 	pause, step shares
