@@ -1,3 +1,6 @@
+// Package tracefile reads files of OTLP JSON, one export request a line, which is what
+// we and the Collector's file exporter write. It also reads traces as the APIs of Jaeger
+// and Tempo give them.
 package tracefile
 
 import (

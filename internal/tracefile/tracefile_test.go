@@ -19,10 +19,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -49,7 +51,7 @@ func sample(t testing.TB) (file string, records []spans.Record) {
 
 	var out bytes.Buffer
 	tracer := sdktrace.NewTracerProvider(
-		sdktrace.WithSyncer(NewExporter(&out)),
+		sdktrace.WithSyncer(otlptrace.NewUnstarted(otlpjson.NewClient(&out))),
 		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "engine"))),
 	).Tracer("test")
 	start := func(name string, at time.Time, attrs []attribute.KeyValue) (trace.Span, spans.Ref) {

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/trace/noop"
 
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -36,7 +37,7 @@ func runOnce(t *testing.T, id string, opts ...setup.Option) {
 func TestTraceFileHoldsWhatTheCollectorWouldWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "traces.jsonl")
 	var want strings.Builder
-	runOnce(t, "r1", setup.WithTraceFile(path), setup.WithSpanExporter(tracefile.NewExporter(&want)))
+	runOnce(t, "r1", setup.WithTraceFile(path), setup.WithSpanClient(otlpjson.NewClient(&want)))
 
 	written, err := os.ReadFile(path)
 	if err != nil {

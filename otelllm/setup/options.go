@@ -43,9 +43,10 @@ func WithDefaultServiceName(name string) Option {
 }
 
 // WithSampleRatio sets the share of traces that are exported, from 0 to 1. A
-// caller's decision is followed. The default is 1. Metrics do not depend on it.
+// caller's decision is followed, unless OTEL_TRACES_SAMPLER names a sampler that is not
+// parent-based. The default is 1. Metrics do not depend on it.
 func WithSampleRatio(ratio float64) Option {
-	return func(c *config) { c.sampling.requests, c.sampling.ignoreCaller = ratio, false }
+	return func(c *config) { c.sampling.requests = ratio }
 }
 
 // WithStepSampleRatio sets the share of the windows of steps that are exported.

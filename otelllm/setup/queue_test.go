@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -68,7 +69,7 @@ func TestAFailedWriteIsMarkedWithoutAFlushOrALaterSpan(t *testing.T) {
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
 	file := &disk{err: errors.New("the disk is full")}
 	synctest.Test(t, func(t *testing.T) {
-		_, engine := start(t, setup.WithSpanClient(tracefile.NewClient(file)))
+		_, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)))
 		serve(engine, 3)
 		time.Sleep(time.Minute)
 		file.failWith(nil)
@@ -79,7 +80,7 @@ func TestAFailedWriteIsMarkedWithoutAFlushOrALaterSpan(t *testing.T) {
 
 func TestWhatNeverBecameASpanIsMarked(t *testing.T) {
 	file := new(disk)
-	tel, engine := start(t, setup.WithSpanClient(tracefile.NewClient(file)), setup.WithEngineOptions(otelllm.WithMaxOpenRequests(2)))
+	tel, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)), setup.WithEngineOptions(otelllm.WithMaxOpenRequests(2)))
 	caller := trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, Remote: true}
 	direct := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(caller))
 	behindMiddleware, _ := tel.TracerProvider().Tracer("test").Start(direct, "server")

@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
@@ -78,7 +80,11 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 		}
 	}
 	if c.traceFile != "" {
-		if err := add("file", destination{client: &traceFile{path: c.traceFile}}, nil); err != nil {
+		file, err := rotate.Open(c.traceFile, rotate.Config{Kind: rotate.Traces})
+		if err != nil {
+			return fmt.Errorf("trace file: %w", err)
+		}
+		if err := add("file", destination{client: fileClient{otlpjson.NewClient(file), file}}, nil); err != nil {
 			return err
 		}
 	}
@@ -95,6 +101,14 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 	batching.patience = cmp.Or(timeout, batching.patience)
 	return add("otlp", destination{client: client, hint: target.hint}, c.wrapOTLP)
 }
+
+// A fileClient closes the file that it writes.
+type fileClient struct {
+	*otlpjson.Client
+	file *rotate.File
+}
+
+func (c fileClient) Stop(ctx context.Context) error { return c.file.Close(ctx) }
 
 // eachQueue calls the queues side by side, so that an exporter that hangs does
 // not use up the others' time.

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
-	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
@@ -74,7 +74,7 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	}
 	c.Options = append(c.Options, setup.WithBackpressure())
 	if traces != nil {
-		c.Options = append(c.Options, setup.WithSpanClient(tracefile.NewClient(traces)))
+		c.Options = append(c.Options, setup.WithSpanClient(otlpjson.NewClient(traces)))
 		defer OnHangup(traces.Reopen)()
 		defer func() {
 			closing, cancel := context.WithTimeout(flushing, closeTimeout)

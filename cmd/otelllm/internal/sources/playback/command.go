@@ -17,8 +17,8 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/rotate"
-	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
@@ -85,7 +85,7 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 		return backend
 	})}
 	if c.TracesOut != "" {
-		options = append(options, setup.WithSpanClient(tracefile.NewClient(traces)))
+		options = append(options, setup.WithSpanClient(otlpjson.NewClient(traces)))
 	}
 	tel, err := setup.New(ctx, append(options, c.Options...)...)
 	if err != nil {
