@@ -260,7 +260,7 @@ func testCharts(p reportTab) {
 	const gaps = ".lists .card:nth-child(3) "
 	p.holds(`$$("#delayed canvas, .lists canvas").length === 4 && $$("#engine canvas").length === 3`, "a chart over time is missing")
 	p.expect("#delayed .u-legend", "prefill")
-	p.expect(".findings", "The slowest 1% by worst gap", "other requests' prefill")
+	p.expect(".findings", "Not healthy", "other requests' prefill")
 	x, y := p.pointIn(gaps+".u-over", 0.28, 30)
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
 	p.expect(gaps+".u-legend", "00:00:02.", "10 ms")

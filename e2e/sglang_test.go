@@ -26,7 +26,7 @@ func TestSGLangWithTwoRanksOutlivesIngest(t *testing.T) {
 	if got, want := ours.sum("vllm:generation_tokens_total"), theirs.sum("sglang:generation_tokens_total"); got != want {
 		t.Errorf("two ranks put out %v tokens, and SGLang says %v", got, want)
 	}
-	if live := harness.Run(t, harness.Command(r.run.Path, nil, "explain", r.metricsURL)); !regexp.MustCompile(`its 2 ranks|slowest of 2`).MatchString(live) {
+	if live := harness.Run(t, harness.Command(r.run.Path, nil, "explain", "--details", r.metricsURL)); !regexp.MustCompile(`its 2 ranks|slowest of 2`).MatchString(live) {
 		t.Errorf("the second rank is missing from:\n%s", live)
 	}
 

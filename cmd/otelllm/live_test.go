@@ -130,6 +130,7 @@ func TestAnAddressTellsOfItsLosses(t *testing.T) {
 
 func TestAWindowAndItsOpenRequestsDistortNoFigure(t *testing.T) {
 	t.Parallel()
+	// The short requests put out 400 tokens a second, and the long one a token in each of 84 steps.
 	small := runningEngine(t, 64<<10)
 	for _, args := range [][]string{{small}, {runningEngine(t, 0), "--since", "2026-01-01 00:00:55"}} {
 		var run struct {
@@ -142,12 +143,12 @@ func TestAWindowAndItsOpenRequestsDistortNoFigure(t *testing.T) {
 		if err := json.Unmarshal([]byte(line), &run); err != nil {
 			t.Fatal(err, line)
 		}
-		if run.Open < 2 || run.Length > 10 || math.Abs(run.Throughput-400) > 15 || run.EndToEnd.Max == 0 || run.EndToEnd.Max > 1 || strings.Contains(line, "not sampled") {
-			t.Errorf("%v: want a short run with open requests, 400 tokens a second and none that took over 1 s, but got %s", args, line)
+		if run.Open < 2 || run.Length > 10 || math.Abs(run.Throughput-484) > 15 || run.EndToEnd.Max == 0 || run.EndToEnd.Max > 1 || strings.Contains(line, "not sampled") {
+			t.Errorf("%v: want a short run with open requests, 484 tokens a second and none that took over 1 s, but got %s", args, line)
 		}
 	}
-	if table := outputOf(t, "compare", small, small); !regexp.MustCompile(`throughput +(39|40)\d`).MatchString(table) {
-		t.Errorf("want 400 tokens a second in:\n%s", table)
+	if table := outputOf(t, "compare", small, small); !regexp.MustCompile(`throughput +(47|48)\d`).MatchString(table) {
+		t.Errorf("want 484 tokens a second in:\n%s", table)
 	}
 	_, warnings, _ := tryOnTraces(t, "explain", small, "--since", "2026-01-01 00:00:01")
 	wantAll(t, warnings, "the recorder reaches back only to 2026-01-01 00:00:5")

@@ -28,7 +28,7 @@ engine's recorder. The default is $OTELLLM_URL, or http://` + defaultMetricsAddr
 			if err != nil {
 				return err
 			}
-			board, err := top.Read(cmd.Context(), running)
+			board, err := top.Read(cmd.Context(), running, nil)
 			switch out := cmd.OutOrStdout(); {
 			case err != nil:
 				return err

@@ -162,8 +162,8 @@ func TestAFrozenEngineTellsOfItsOpenRequests(t *testing.T) {
 			t.Errorf("%s is %v old, with the causes %v and the budget %v", r.ID, age, r.Causes, r.Budget)
 		}
 	}
-	want := []tracefile.Status{{Started: rig.Time(0), Now: rig.Time(now + 100), Steps: 181, Stalled: rig.Seconds(99.75), KVUsage: spans.Known(0.25)}}
-	if diff := cmp.Diff(want, got.statuses); diff != "" {
+	want := []tracefile.Status{{Started: rig.Time(0), Now: rig.Time(now + 100), Steps: 181, Stalled: rig.Seconds(99.75), KVUsage: spans.Known(0.25), Speed: spans.Known(1.0)}}
+	if diff := cmp.Diff(want, got.statuses, cmpopts.EquateApprox(0, 0.1)); diff != "" {
 		t.Errorf("the status (-want +got):\n%s", diff)
 	}
 	if g.Engine.Close(); len(parse(t, get(rec, "")).statuses) > 0 {

@@ -11,20 +11,15 @@ import (
 
 // Blame returns the delay that the request's summary names another request for,
 // if it names one. So a view's culprit never contradicts its headline.
-func (r *Run) Blame(request *spans.Request) (spans.Delay, bool) {
-	// Only the summary knows what is worth its mention. It names whoever it would
-	// read differently without.
-	summary, without := request.Summary(), *request
-	if without.WorstGap.By = ""; request.WorstGap.Cause != "" && without.Summary() != summary {
-		return WorstGap.Causes(request)[0], true
-	}
-	without.Causes = slices.Clone(request.Causes)
-	for i, delay := range request.Causes {
-		if without.Causes[i].By = ""; delay.By != "" && without.Summary() != summary {
-			return delay, true
+func Blame(r *spans.Request) (spans.Delay, bool) {
+	named, _ := r.Headline()
+	for _, delay := range r.Causes {
+		// A worst gap does not say what it owes to its culprit.
+		if delay.Cause == named.Cause && delay.By == named.By {
+			named.ByTime = min(delay.ByTime, named.Time)
 		}
 	}
-	return spans.Delay{}, false
+	return named, named.By != "" && named.Cause.Info().ByPhrase != ""
 }
 
 // A Culprit is a request that others are blamed on.
@@ -32,31 +27,32 @@ type Culprit struct {
 	ID, Tenant string
 	// Victims counts the requests in the source that name it.
 	Victims int
-	// Total and Longest are of their delays. Worst is the victim of the longest,
-	// and Cause is its cause.
-	Total, Longest time.Duration
-	Worst          *spans.Request
-	Cause          spans.Cause
+	// Total is what it is known to have cost them. Worst is the one that lost most, to Cause.
+	Total time.Duration
+	Worst *spans.Request
+	Cause spans.Cause
+
+	longest time.Duration
 }
 
 // Culprits returns the n culprits behind the most delay.
 func (r *Run) Culprits(n int) []Culprit {
 	byID := map[string]Culprit{}
 	for _, request := range r.All() {
-		blame, ok := r.Blame(request)
+		blame, ok := Blame(request)
 		if !ok {
 			continue
 		}
 		c := byID[blame.By]
-		if blame.Time >= c.Longest {
-			c.ID, c.Tenant, c.Longest, c.Worst, c.Cause = blame.By, blame.ByTenant, blame.Time, request, blame.Cause
+		if blame.Time >= c.longest {
+			c.ID, c.Tenant, c.longest, c.Worst, c.Cause = blame.By, blame.ByTenant, blame.Time, request, blame.Cause
 		}
 		c.Victims++
-		c.Total += blame.Time
+		c.Total += blame.ByTime
 		byID[blame.By] = c
 	}
 	culprits := slices.SortedFunc(maps.Values(byID), func(a, b Culprit) int {
-		return cmp.Or(cmp.Compare(b.Total, a.Total), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(b.Total, a.Total), b.Victims-a.Victims, cmp.Compare(a.ID, b.ID))
 	})
 	return culprits[:min(n, len(culprits))]
 }

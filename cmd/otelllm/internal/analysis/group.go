@@ -54,8 +54,17 @@ func (g *Group) Tenants() []*Group {
 		return nil
 	}
 	tenants := slices.DeleteFunc(g.By(func(r *spans.Request) string { return r.Tenant }), func(t *Group) bool { return t.Key == "" })
-	slices.SortStableFunc(tenants, func(a, b *Group) int { return cmp.Compare(g.Blamed[b.Key].Value, g.Blamed[a.Key].Value) })
+	slices.SortStableFunc(tenants, func(a, b *Group) int { return cmp.Compare(g.Caused(b).Value, g.Caused(a).Value) })
 	return tenants
+}
+
+// Caused is the delay that one of the group's tenants caused: the sum of its requests'
+// own shares or, where records have none, as behind a proxy, what it is named for.
+func (g *Group) Caused(tenant *Group) Total {
+	if g.DelayCaused.Value > 0 {
+		return tenant.DelayCaused
+	}
+	return g.Blamed[tenant.Key]
 }
 
 // Worst returns the requests that measure anything, the worst first.

@@ -82,7 +82,11 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 	case m == Whole:
 		return r.Causes
 	case m == WorstGap && gap.Token > 0:
-		return []spans.Delay{{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}}
+		delay := spans.Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}
+		if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == gap.Cause }); i >= 0 && r.Causes[i].Time < 2*gap.CauseTime {
+			delay.Reason = r.Causes[i].Reason // The reason for most of a cause is that of a gap that is most of it.
+		}
+		return []spans.Delay{delay}
 	case m == WorstGap:
 		return nil
 	}

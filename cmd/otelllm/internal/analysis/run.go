@@ -64,8 +64,9 @@ type Step struct {
 	Number   int64
 	Start    time.Time
 	Duration time.Duration
-	// Busy is as [spans.Step.Busy], and Stall and Slowdown are as in the record.
+	// Busy is as [spans.Step.Busy], and the others are as in the record.
 	Busy, Stall, Slowdown time.Duration
+	Reason                spans.Reason
 	Weight                float64
 	Heaviest              spans.Share
 	KVUsage               spans.Optional[float64]
@@ -110,7 +111,7 @@ func (r *Run) addRequest(request *spans.Request) {
 func (r *Run) addStep(record *spans.Step, whole bool) {
 	step := &Step{
 		Number: record.Number, Start: record.Start, Duration: max(record.Duration(), 0), Busy: record.Busy(), Weight: record.Weight,
-		Heaviest: record.Heaviest, KVUsage: record.KVUsage, Stall: record.Stall, Slowdown: record.Slowdown, Profiled: record.Profiled,
+		Heaviest: record.Heaviest, KVUsage: record.KVUsage, Stall: record.Stall, Slowdown: record.Slowdown, Reason: record.Reason, Profiled: record.Profiled,
 		BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
 		PrefillTokens: int32(record.PrefillTokens), RecomputeTokens: int32(record.RecomputeTokens),
 		OutputTokens: int32(record.Tally.OutputTokens),
@@ -210,9 +211,6 @@ func (r *Run) Until() time.Time {
 	}
 	return r.End
 }
-
-// LongSilence is how long an engine with work may make no progress before that is said.
-const LongSilence = 2 * time.Second
 
 // Duration is the time from the run's first span to the end of its last.
 func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }

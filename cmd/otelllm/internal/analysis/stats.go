@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -27,9 +28,10 @@ type Stats struct {
 	// were doing.
 	Spent [len(Measures)]Breakdown
 	Parts Totals[spans.Part]
-	// Blamed is, by tenant, the delay for which its requests are named. Open requests
-	// add to it too.
-	Blamed Totals[string]
+	// DelayCaused is what the requests' shares of their steps cost all others. Blamed is,
+	// by tenant, what the requests owe to those that they name. Open requests add to both.
+	DelayCaused Total
+	Blamed      Totals[string]
 
 	Open  OpenStats
 	Steps StepStats
@@ -141,9 +143,10 @@ func (s *Stats) addGaps(groups []spans.Gaps, from draw) {
 }
 
 func (s *Stats) addBlame(r *spans.Request, from draw) {
+	s.DelayCaused.add(r.DelayCaused.Value.Seconds(), from)
 	for _, delay := range r.Causes {
 		if delay.ByTenant != "" {
-			s.Blamed.add(delay.ByTenant, delay.Time.Seconds(), from)
+			s.Blamed.add(delay.ByTenant, cmp.Or(delay.ByTime, delay.Time).Seconds(), from)
 		}
 	}
 }
@@ -224,7 +227,7 @@ func (s *Stats) Merge(other *Stats) {
 func (s *Stats) totals() []*Total {
 	return []*Total{
 		&s.Requests, &s.Judged, &s.Met, &s.PromptTokens, &s.OutputTokens, &s.CachedTokens, &s.SoughtTokens, &s.Preemptions, &s.EngineTime,
-		&s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
+		&s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
 	}
 }
 
@@ -260,6 +263,16 @@ func (s *Stats) MetShare() (share, low, high float64, ok bool) {
 // HitRate is the share of the prompts' tokens that the prefix cache held.
 func (s *Stats) HitRate() (float64, bool) {
 	return s.CachedTokens.Value / s.SoughtTokens.Value, s.SoughtTokens.Value > 0
+}
+
+// Failed counts the requests that failed or were refused.
+func (s *Stats) Failed() Total {
+	return s.Outcomes[spans.Error].Plus(s.Outcomes[spans.Abandoned]).Plus(s.Outcomes[spans.Rejected])
+}
+
+// EngineShare is the requests' part in the engine time of a whole.
+func (s *Stats) EngineShare(whole *Stats) (float64, bool) {
+	return s.EngineTime.Value / whole.EngineTime.Value, whole.EngineTime.Value > 0
 }
 
 // Suffered is the requests' time that was not their own work.

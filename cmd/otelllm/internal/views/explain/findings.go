@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,65 +10,103 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
-// A Tail is the slowest requests by one measure.
-type Tail struct {
-	Name string
-	*analysis.Band
-}
-
-// Size is the tail's share of all requests, as in "1%".
-func (t Tail) Size() string { return fmt.Sprintf("%.0f%%", 100*(t.To-t.From)) }
-
-// Tails lists those that are known.
-func (o Overview) Tails() []Tail {
-	return slices.DeleteFunc([]Tail{
-		{"first token", o.Slowest(analysis.FirstToken)}, {"worst gap", o.Slowest(analysis.WorstGap)}, {"whole request", o.Slowest(analysis.Whole)},
-	}, func(t Tail) bool { return !t.Known })
-}
-
-// Findings says what made the slowest requests slow.
-func (o Overview) Findings() []string {
-	var findings []string
-	for _, tail := range o.Tails() {
-		var shares []string
-		for i, cause := range tail.Causes.Largest() {
-			if _, share := tail.Portion(tail.Causes[cause]); i == 0 || share >= notable {
-				shares = append(shares, human.Percent(share)+" to "+Meaning(cause))
-			}
-		}
-		findings = append(findings, fmt.Sprintf("The slowest %s by %s took %s, which went %s.",
-			tail.Size(), tail.Name, o.Mean(tail.Band), english.WordSeries(shares, "and")))
-	}
-	return findings
-}
-
-// InsideSteps says how a step's time divides, and which worker is slowest.
-func InsideSteps(a *analysis.Anatomy) []string {
-	var sentences, shares []string
-	for i, spent := range []time.Duration{a.Scheduler, a.Model} {
-		if spent > 0 {
-			shares = append(shares, fmt.Sprintf("%s (%s) in the %s", human.Duration(spent/time.Duration(a.Steps)),
-				human.Percent(float64(spent)/float64(max(a.Time, 1))), []string{"scheduler", "model"}[i]))
-		}
-	}
-	if len(shares) > 0 {
-		sentences = append(sentences, fmt.Sprintf("The mean step took %s: %s.", human.Duration(a.Time/time.Duration(a.Steps)), strings.Join(shares, " and ")))
-	}
-	if ranks := a.Ranks(); len(ranks) > 0 {
-		slowest, fastest := ranks[0], ranks[len(ranks)-1]
-		if slowest.Mean()-fastest.Mean() <= slowest.Mean()/100 {
-			sentences = append(sentences, fmt.Sprintf("The forward passes of its %s are within 1%% of each other.", human.Of(len(ranks), "rank")))
+// Verdict says in a sentence how the requests fared.
+func (o Overview) Verdict(report *findings.Report) string {
+	var failed float64
+	var lost time.Duration
+	for _, f := range report.Findings {
+		if f.Kind.Failure() {
+			failed += f.Requests
 		} else {
-			sentences = append(sentences, fmt.Sprintf("Rank %d is the slowest of %d: its forward pass took %s against %s on rank %d, and was the longest in %s of steps.",
-				slowest.Number, len(ranks), human.Duration(slowest.Mean()), human.Duration(fastest.Mean()), fastest.Number,
-				human.Percent(float64(slowest.Slowest)/float64(slowest.Steps))))
+			lost += f.Lost
 		}
 	}
-	if a.Profiled > 0 {
-		sentences = append(sentences, fmt.Sprintf("A profiler slowed %s. Only the operators are taken from there, and the time lost counts as unknown.", human.Of(a.Profiled, "step")))
+	var harm []string
+	if failed > 0 {
+		harm = append(harm, human.Of(failed, "request")+" got no proper answer")
+	}
+	if lost > 0 {
+		harm = append(harm, o.shareOfTime(lost)+" of all request time was lost")
+	}
+	switch {
+	case len(report.Findings) > 0:
+		return "Not healthy: " + cmp.Or(strings.Join(harm, ", and "), "see below") + "."
+	case o.Sampling.Records == 0:
+		return "No verdict: no request has ended."
+	case o.Sampling.OnlyKept():
+		return "No verdict: the input has only the requests that went wrong."
+	case o.Met.Value < 0.99*o.Judged.Value:
+		return "Requests miss the SLO, though nothing was found to be wrong: it asks for more than the engine gives at this load."
+	case !o.Requests.Reliable():
+		return "No verdict: the sample is too small."
+	case len(report.Unchecked) > 0 || slices.ContainsFunc(o.Runs, func(r *analysis.Run) bool { return len(r.Incomplete) > 0 }):
+		return "Healthy, as far as the input shows."
+	default:
+		return "Healthy: requests took their own work, and the ordinary price of sharing an engine."
+	}
+}
+
+// Title names a finding and, if there are several engines, those that have it.
+func (o Overview) Title(f *findings.Finding) string {
+	title := human.Text(string(f.Kind))
+	if f.Reason != "" {
+		title += " (" + human.Text(f.Reason) + ")"
+	}
+	if len(o.Runs) > 1 {
+		title += " on " + f.Runs[0].Label
+	}
+	if len(f.Runs) > 1 {
+		title += " and " + human.Of(len(f.Runs)-1, "other engine")
+	}
+	if !f.Since.IsZero() {
+		title += ", since " + human.Time(f.Since)
+	}
+	return title
+}
+
+// Cost says what a finding cost, and names a request to look at.
+func (o Overview) Cost(f *findings.Finding) string {
+	cost := fmt.Sprintf("It hit %s%s and cost %s%s, or %s of all request time",
+		o.roughly(), human.Of(f.Requests, "request"), o.roughly(), human.Duration(f.Lost), o.shareOfTime(f.Lost))
+	if f.Kind.Failure() {
+		cost = "That is " + o.roughly() + human.Percent(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1)) + " of all requests"
+	}
+	if len(f.Examples) > 0 {
+		cost += "; see " + human.Text(analysis.Name(f.Examples[0]))
+	}
+	return cost + "."
+}
+
+func (o Overview) shareOfTime(lost time.Duration) string {
+	all := o.Spent[analysis.Whole].Time.Value + o.Open.Causes.Sum().Value
+	return o.roughly() + human.Percent(min(lost.Seconds()/max(all, 1e-9), 1))
+}
+
+// Checks says what was checked and is fine, and what could not be checked.
+func Checks(report *findings.Report) (sentences []string) {
+	var fine, needs, unchecked []string
+	for _, kind := range report.Fine {
+		fine = append(fine, string(kind))
+	}
+	kinds := map[string][]string{}
+	for _, u := range report.Unchecked {
+		if kinds[u.Needs] == nil {
+			needs = append(needs, u.Needs)
+		}
+		kinds[u.Needs] = append(kinds[u.Needs], string(u.Kind))
+	}
+	for _, need := range needs {
+		unchecked = append(unchecked, english.WordSeries(kinds[need], "and")+", for lack of "+need)
+	}
+	if len(fine) > 0 {
+		sentences = append(sentences, "Checked and fine: "+strings.Join(fine, ", ")+".")
+	}
+	if len(unchecked) > 0 {
+		sentences = append(sentences, "Not checked: "+strings.Join(unchecked, "; ")+".")
 	}
 	return sentences
 }

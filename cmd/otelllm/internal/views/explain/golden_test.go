@@ -25,8 +25,9 @@ func TestTerminalOutput(t *testing.T) {
 	}
 	for name, query := range map[string]Query{
 		"summary.txt":    {},
+		"details.txt":    {Details: true},
 		"slowest.txt":    {Request: "slowest"},
-		"preempted.txt":  {Request: "2_r78"},
+		"preempted.txt":  {Request: "2_r78", Details: true},
 		"sequences.json": {Request: "r78", JSON: true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,6 +30,15 @@ type requestLine struct {
 	// These two are only in the line of an open request.
 	State      string      `json:"state,omitempty"`
 	WaitingFor spans.Cause `json:"waiting_for,omitempty"`
+
+	Start        time.Time `json:"start"`
+	TraceID      *string   `json:"trace_id"`
+	ErrorType    *string   `json:"error_type"`
+	PromptTokens *int      `json:"prompt_tokens"`
+	OutputTokens *int      `json:"output_tokens"`
+	Model        string    `json:"model"`
+	Engine       string    `json:"engine"`
+	Host         *string   `json:"host"`
 }
 
 type delay struct {
@@ -60,7 +69,7 @@ func writeRequestLines(w io.Writer, runs []*analysis.Run) error {
 	out := bufio.NewWriter(w)
 	for _, run := range runs {
 		for _, r := range run.All() {
-			if err := human.WriteJSONLine(out, newRequestLine(r)); err != nil {
+			if err := human.WriteJSONLine(out, newRequestLine(run, r)); err != nil {
 				return err
 			}
 		}
@@ -68,7 +77,7 @@ func writeRequestLines(w io.Writer, runs []*analysis.Run) error {
 	return out.Flush()
 }
 
-func newRequestLine(r *spans.Request) requestLine {
+func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
 	_, wait, came := analysis.FirstToken.Of(r)
 	culprit, _ := r.WorstGap.Culprit()
 	main, _ := r.MainCause()
@@ -77,6 +86,9 @@ func newRequestLine(r *spans.Request) requestLine {
 		WorstGap: orNull(seconds(r.WorstGap.Duration), r.WorstGap.Token > 0), CulpritID: text(culprit.ID),
 		FirstToken: orNull(seconds(wait), came), Tenant: text(r.Tenant), Cause: text(main.Cause), Estimated: r.CausesEstimated,
 		GapCause: text(r.WorstGap.Cause), EngineTime: orNull(seconds(r.EngineTime), r.EngineTime > 0), Summary: text(r.Summary()),
+		Start: r.Arrived.UTC(), TraceID: orNull(r.Span.TraceID.String(), r.Span.TraceID.IsValid()), ErrorType: text(r.ErrorType),
+		PromptTokens: orNull(r.PromptTokens.Get()), OutputTokens: orNull(r.OutputTokens.Get()),
+		Model: run.Engine.Model, Engine: run.Engine.Name, Host: text(run.Host),
 	}
 	for part, spent := range r.Budget.All() {
 		l.Budget[part.String()] = seconds(spent)

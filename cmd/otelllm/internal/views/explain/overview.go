@@ -59,15 +59,15 @@ func (o Overview) roughly() string {
 }
 
 // TenantTable has the headings, and then a row for each of the first n tenants. It is
-// empty without tenants, and for one whose neighbours' requests were left out.
+// empty without tenants.
 func (o Overview) TenantTable(n int) (rows [][]string, more int) {
 	tenants := o.Tenants()
-	if len(tenants) == 0 || o.Runs[0].Tenant != "" {
+	if len(tenants) == 0 {
 		return nil, 0
 	}
 	rows = [][]string{{"", "requests", "output tokens", "engine time", "delay caused", "delay suffered", "most from"}}
 	for _, t := range tenants[:min(len(tenants), n)] {
-		engineTime, mostFrom := "unknown", "–"
+		engineTime, mostFrom := "unknown", absent
 		if t.EngineTime.Value > 0 {
 			engineTime = Seconds(t.EngineTime)
 		}
@@ -75,7 +75,7 @@ func (o Overview) TenantTable(n int) (rows [][]string, more int) {
 			mostFrom = human.Text(t.Blamed.Largest()[0])
 		}
 		rows = append(rows, []string{
-			human.Text(t.Key), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Blamed[t.Key]), Seconds(t.Suffered()), mostFrom,
+			human.Text(t.Key), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Caused(t)), Seconds(t.Suffered()), mostFrom,
 		})
 	}
 	return rows, max(len(tenants)-n, 0)
@@ -184,10 +184,26 @@ func (o Overview) Notes() []string {
 	note(tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(tenant))
 	note(s.MissingSteps > 0, "Of at least %s steps it has %s; the others were not sampled, or were lost. Requests explain themselves without them.",
 		human.Count(steps+s.MissingSteps), human.Count(steps))
-	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.CausesEstimated && r.Served() }),
-		"Some causes are estimates, as they are for requests that were in no step.")
+	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.CausesEstimated && r.Served() && len(r.Steps) == 0 }),
+		"The causes of requests that were in no step, as behind a proxy, are estimates.")
 	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.Estimated }), "Some requests' times or counts are estimates.")
 	return notes
+}
+
+// A Tail is the slowest requests by one measure.
+type Tail struct {
+	Name string
+	*analysis.Band
+}
+
+// Size is the tail's share of all requests, as in "1%".
+func (t Tail) Size() string { return fmt.Sprintf("%.0f%%", 100*(t.To-t.From)) }
+
+// Tails lists those that are known.
+func (o Overview) Tails() []Tail {
+	return slices.DeleteFunc([]Tail{
+		{"first token", o.Slowest(analysis.FirstToken)}, {"worst gap", o.Slowest(analysis.WorstGap)}, {"whole request", o.Slowest(analysis.Whole)},
+	}, func(t Tail) bool { return !t.Known })
 }
 
 // A Latency is a distribution with its name.

@@ -9,12 +9,13 @@ import (
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // Meaning words a cause so that it can follow "went to".
-func Meaning(cause spans.Cause) string { return human.Text(cause.Info().Phrase) }
+func Meaning(cause spans.Cause) string { return findings.Phrase(cause, "") }
 
 // Headline is [spans.Request.Summary], with clients' text made safe to print.
 func Headline(r *spans.Request) string {
@@ -35,6 +36,11 @@ func Headline(r *spans.Request) string {
 // request took as long as it did.
 func Sentences(run *analysis.Run, r *spans.Request) []string {
 	sentences := []string{Headline(r), standing(r), Sentence(run, r, analysis.FirstToken), Sentence(run, r, analysis.WorstGap)}
+	for _, delay := range r.Causes {
+		if delay.Where != "" {
+			sentences = append(sentences, "During its "+human.Text(string(delay.Cause))+" the engine was in "+human.Text(delay.Where)+".")
+		}
+	}
 	for _, stage := range r.Stages {
 		if isNotable(stage.Duration, r.Duration()) {
 			sentences = append(sentences, "Its stage "+human.Text(stage.Name)+" took "+human.Duration(stage.Duration)+".")
@@ -95,9 +101,9 @@ func Sentence(run *analysis.Run, r *spans.Request, m analysis.Measure) string {
 	var shares []string
 	for i, delay := range run.Causes(r, m) {
 		if i == 0 {
-			shares = append(shares, human.Duration(delay.Time)+" went to "+Meaning(delay.Cause)+by(delay))
+			shares = append(shares, human.Duration(delay.Time)+" went to "+findings.Phrase(delay.Cause, delay.Reason)+by(delay))
 		} else if isNotable(delay.Time, length) {
-			shares = append(shares, human.Duration(delay.Time)+" to "+Meaning(delay.Cause)+by(delay))
+			shares = append(shares, human.Duration(delay.Time)+" to "+findings.Phrase(delay.Cause, delay.Reason)+by(delay))
 		}
 	}
 	if len(shares) > 0 {
@@ -120,11 +126,20 @@ func inStep(run *analysis.Run, number int64) string {
 	}
 }
 
+// by names the request with the largest hand in a delay, which need not have caused all of it.
 func by(delay spans.Delay) string {
 	if delay.By == "" {
 		return ""
 	}
-	return " (" + who(delay.By, delay.ByTenant) + ")"
+	return " (above all " + who(delay.By, delay.ByTenant) + ")"
+}
+
+// owed says what a delay owes to the request that it names, if that is known.
+func owed(delay spans.Delay) string {
+	if delay.ByTime == 0 {
+		return "above all " + who(delay.By, delay.ByTenant)
+	}
+	return human.Duration(delay.ByTime) + " of it by " + who(delay.By, delay.ByTenant)
 }
 
 func who(id, tenant string) string {
@@ -140,8 +155,9 @@ func Blame(c analysis.Culprit) string {
 	if c.Tenant != "" {
 		sentence = "Of tenant " + human.Text(c.Tenant) + ", and named by " + human.Of(c.Victims, "request")
 	}
-	if c.Victims == 1 {
-		return fmt.Sprintf("%s, which lost %s to %s.", sentence, human.Duration(c.Total), Meaning(c.Cause))
+	sentence += " for " + Meaning(c.Cause)
+	if c.Total > 0 {
+		sentence += "; it cost them " + human.Duration(c.Total) + " in all"
 	}
-	return fmt.Sprintf("%s, which lost %s to it and to others; one lost %s to %s.", sentence, human.Duration(c.Total), human.Duration(c.Longest), Meaning(c.Cause))
+	return sentence + "."
 }

@@ -2,7 +2,7 @@ package explain
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -62,7 +62,7 @@ func victim() *spans.Request {
 		Engine: someEngine, Export: spans.Export{Weight: 1}, ID: "victim", Tenant: "small", Outcome: spans.Stop, EngineTime: 90 * ms,
 		Arrived: moment(0), Scheduled: moment(290), FirstToken: moment(310), Finished: moment(1000), Ended: moment(1000),
 		Causes: []spans.Delay{
-			{Cause: spans.CausePrefill, Time: 600 * ms, ToFirstToken: 90 * ms, By: "long\n", ByTenant: "big"},
+			{Cause: spans.CausePrefill, Time: 600 * ms, ToFirstToken: 90 * ms, By: "long\n", ByTenant: "big", ByTime: 400 * ms},
 			{Cause: spans.CauseSlots, Time: 200 * ms, ToFirstToken: 200 * ms, By: "holder", ByTenant: "small"},
 			{Cause: spans.CauseOwn, Time: 200 * ms, ToFirstToken: 20 * ms},
 		},
@@ -78,14 +78,14 @@ func TestARequestIsExplainedByItsCauses(t *testing.T) {
 	run := records{r, &spans.Step{Engine: someEngine, Number: 7, Start: moment(310), End: moment(830), Profiled: true}}.runs(t)[0]
 	want := []string{
 		strings.ReplaceAll(r.Summary(), "long\n", `"long\n"`),
-		"310 ms to the first token: 200 ms went to waiting for a free slot (holder of tenant small), 90 ms to other requests' prefill.",
-		`520 ms gap at token 2, ended by step 7, which was profiled: 510 ms went to other requests' prefill ("long\n" of tenant big).`,
+		"310 ms to the first token: 200 ms went to waiting for a free slot (above all holder of tenant small), 90 ms to other requests' prefill.",
+		`520 ms gap at token 2, ended by step 7, which was profiled: 510 ms went to other requests' prefill (above all "long\n" of tenant big).`,
 	}
 	if diff := cmp.Diff(want, Sentences(run, r)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	expect(t, records{r}.answer(t, Query{JSON: true}), `"culprit_id":"long\n","ttft_s":0.31,"tenant":"small","cause":"prefill",`+
-		`"causes":[{"cause":"prefill","seconds":0.6,"by":"long\n","by_tenant":"big","ttft_s":0.09},`, `{"cause":"own","seconds":0.2,"by":null,`)
+		`"causes":[{"cause":"prefill","seconds":0.6,"by":"long\n","by_tenant":"big","ttft_s":0.09,"by_s":0.4},`, `{"cause":"own","seconds":0.2,"by":null,`)
 }
 
 func TestNobodyIsNamedForAFirstTokenThatCameBeforeIt(t *testing.T) {
@@ -93,37 +93,59 @@ func TestNobodyIsNamedForAFirstTokenThatCameBeforeIt(t *testing.T) {
 	expect(t, records{victim(), holder}.answer(t, Query{Request: "victim"}), "200 ms went to waiting for a free slot, 90 ms")
 }
 
-func TestARunSaysWhyItWasSlowAndWhoDelayedWhom(t *testing.T) {
-	expect(t, records{victim()}.answer(t, Query{}),
-		"The slowest 1% by first token took 310 ms, which went 65% to waiting for a free slot and 29% to other requests' prefill.",
-		"The slowest 1% by worst gap took 520 ms, which went 98% to other requests' prefill.",
-		"The slowest 1% by whole request took 1 s, which went 60% to other requests' prefill",
-		"Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms big",
-		`Worst culprits "long\n" Of tenant big, and named by 1 request, which lost 600 ms`)
+func TestDetailsSayWhoDelayedWhom(t *testing.T) {
+	expect(t, records{victim()}.answer(t, Query{Details: true}),
+		"prefill 90 ms 29% 510 ms 98% 600 ms 60%", "Tokens unknown prompt, unknown output", "small 1 unknown 90 ms 200 ms 800 ms big",
+		`Worst culprits "long\n" Of tenant big, and named by 1 request for other requests' prefill; it cost them 400 ms in all.`)
+}
 
-	stalled := victim()
-	stalled.Causes, stalled.WorstGap = []spans.Delay{{Cause: spans.CauseStall, Time: time.Second, ToFirstToken: 310 * ms}}, spans.WorstGap{}
-	if got := (records{stalled}).answer(t, Query{}); strings.Contains(got, "advise") || strings.Contains(got, "culprit") {
-		t.Errorf("no setting cures a stall, and nobody is to blame for it:\n%s", got)
+func TestAStallSaysWhatTheEngineWasDoing(t *testing.T) {
+	r := victim()
+	r.Causes = []spans.Delay{{Cause: spans.CauseStall, Time: time.Second, ToFirstToken: 310 * ms, Reason: spans.ReasonGC, Where: "f (a.py:1)\n"}}
+	expect(t, records{r}.answer(t, Query{Request: "victim"}),
+		"310 ms went to a stall of the engine: the garbage collector.", `During its stall the engine was in "f (a.py:1)\n".`)
+	expect(t, records{r}.answer(t, Query{JSON: true}), `"reason":"gc","where":"f (a.py:1)\n"`)
+	expect(t, records{r}.answer(t, Query{}), "1. stall (gc)", "see victim", spans.ReasonGC.Info().Remedy)
+}
+
+func TestTheDiagnosisFitsOnAScreen(t *testing.T) {
+	for _, models := range []int{1, 40} {
+		var source records
+		for i := range 400 {
+			r := victim()
+			r.Engine = &spans.Engine{Model: fmt.Sprint("m", i%models), Run: fmt.Sprint(i % 80)}
+			r.Causes[1].Cause, r.Causes[1].Time = spans.Causes()[i%spans.NumCauses], time.Second
+			if i%3 == 0 {
+				r.Outcome, r.ErrorType = spans.Rejected, fmt.Sprint("type", i)
+			}
+			source = append(source, r, &spans.Loss{Reason: spans.LossReason(fmt.Sprint(i)), Count: 1, Start: r.Arrived, End: r.Ended})
+		}
+		var out strings.Builder
+		if err := new(Query).Answer(&out, source.runs(t)); err != nil {
+			t.Fatal(err)
+		}
+		if lines := strings.Count(out.String(), "\n"); lines > screenLines || !strings.Contains(out.String(), "Requests lost") {
+			t.Errorf("with %d models, want %d lines, and room for more than failures; got %d:\n%s", models, screenLines, lines, &out)
+		}
 	}
 }
 
-func TestARunAsJSON(t *testing.T) {
-	var got runLine
-	if err := json.Unmarshal([]byte(records{victim()}.answer(t, Query{JSON: true, Summary: true})), &got); err != nil {
-		t.Fatal(err)
-	}
-	if got.Requests != 1 || got.FirstToken.Max != 0.31 || *got.Goodput != 1 || got.OutputTokens != nil || got.Throughput != nil || got.Gap != nil ||
-		got.Slowest["ttft"][0].Cause != spans.CauseSlots || got.Tenants[0].Tenant != "small" || got.Tenants[0].Caused != 0.2 {
-		t.Errorf("got %+v", got)
-	}
+func TestGroupsAsJSON(t *testing.T) {
+	other := victim()
+	other.Tenant, other.Engine, other.EngineTime = "big", &spans.Engine{Model: "m", Name: "1", Run: "other"}, 270*ms
+	source := records{victim(), other}
+	expect(t, source.answer(t, Query{JSON: true, Summary: true}), `"engine":"1","run":"other"`, `"findings":[{"kind":"prefill"`,
+		`"output_tokens":null`, `"goodput_per_s":1,`, `"itl_s":null`, `"ttft":[{"cause":"slots"`)
+	expect(t, source.answer(t, Query{JSON: true, By: "all"}), `"model":"m","engine":null,"run":null`, `"requests":2,"open`, `"engines":["m","m · engine 1"]`)
+	expect(t, source.answer(t, Query{JSON: true, By: "tenant"}), `"tenant":"big","start"`, `"engine_share":0.75`)
+	expect(t, source.answer(t, Query{By: "tenant"}), "big 1 0 310 ms 310 ms 520 ms 1 s – 75%")
 }
 
 func TestWhatIsUnknownOfATenantIsNotZero(t *testing.T) {
 	proxied, counted := victim(), victim()
 	proxied.EngineTime = 0
 	counted.ID, counted.Tenant, counted.PromptTokens, counted.OutputTokens = "other", "counted", spans.Known(7), spans.Known(3)
-	expect(t, records{proxied, counted}.answer(t, Query{}), "small 1 unknown unknown", "counted 1 3 90 ms")
+	expect(t, records{proxied, counted}.answer(t, Query{Details: true}), "small 1 unknown unknown", "counted 1 3 90 ms")
 	expect(t, records{proxied, counted}.answer(t, Query{JSON: true, Summary: true}),
 		`"small","requests":1,"prompt_tokens":null,"output_tokens":null,"engine_s":null`, `"prompt_tokens":7,"output_tokens":3,"engine_s":0.09`)
 }
@@ -136,7 +158,7 @@ func TestAnOpenRequestIsExplainedAsFarAsItHasCome(t *testing.T) {
 	expect(t, source.answer(t, Query{Request: "slowest"}), "Request stuck on m open Open for 45.0 s",
 		"It is waiting; at present its time goes to a shortage of KV cache.", "queue 0 s 45 s")
 	expect(t, source.answer(t, Query{Request: "stuck", JSON: true}), `"e2e_s":45,`, `"state":"waiting","waiting_for":"kv"`)
-	expect(t, source.answer(t, Query{}), "Requests 1 (all ended as stop)", "It has 1 open request", "Slowest requests stuck")
+	expect(t, source.answer(t, Query{Details: true}), "Requests 1 (all ended as stop)", "It has 1 open request", "Slowest requests stuck")
 }
 
 func TestInsideAStep(t *testing.T) {
@@ -153,7 +175,7 @@ func TestInsideAStep(t *testing.T) {
 			Operators: []spans.Operator{{Name: "aten::softmax", Time: 2 * ms}, {Name: "aten::mm", Time: 6 * ms}},
 		},
 		&spans.Step{Engine: someEngine, Number: 3, Start: moment(800), End: moment(910), Profiled: true},
-	}.answer(t, Query{}),
+	}.answer(t, Query{Details: true}),
 		"The mean step took 10 ms: 2 ms (20%) in the scheduler and 7 ms (70%) in the model.",
 		"Rank 1 is the slowest of 2: its forward pass took 5 ms against 4 ms on rank 0, and was the longest in 100% of steps.",
 		"A profiler slowed 2 steps", "forward 5 ms 50%", "profiled step aten::mm 6 ms 75%")
@@ -182,7 +204,4 @@ func TestWhatWasLeftOutIsNotTakenForNothing(t *testing.T) {
 	}
 	o := Overview{analysis.NewGroup(runs...)}
 	expect(t, strings.Join(o.Notes(), " "), "The input is incomplete: the search stopped.")
-	if rows, _ := o.TenantTable(9); len(rows) > 0 {
-		t.Errorf("one tenant's requests give totals for all: %q", rows)
-	}
 }

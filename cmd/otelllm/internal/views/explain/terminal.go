@@ -65,8 +65,8 @@ func bar(share float64) string {
 	return strings.TrimRight("  "+strings.Repeat("█", cells), " ")
 }
 
-// writeRequests prints the explanation, causes, waterfall and budget of each request.
-func writeRequests(w io.Writer, runs []*analysis.Run) error {
+// writeRequests prints the explanation, causes and waterfall of each request.
+func writeRequests(w io.Writer, runs []*analysis.Run, withBudget bool) error {
 	var p page
 	for _, run := range runs {
 		for _, r := range run.All() {
@@ -74,6 +74,9 @@ func writeRequests(w io.Writer, runs []*analysis.Run) error {
 				p.linef("")
 			}
 			p.request(run, r)
+			if withBudget && r.Duration() > 0 {
+				p.budget(r)
+			}
 		}
 	}
 	_, err := p.WriteTo(w)
@@ -100,8 +103,11 @@ func (p *page) request(run *analysis.Run, r *spans.Request) {
 	if r.Duration() > 0 {
 		p.delays(r)
 		p.waterfall(r)
-		p.budget(r)
 	}
+}
+
+func negligible(part time.Duration, r *spans.Request) bool {
+	return part < time.Millisecond && part < r.Duration()/100
 }
 
 func (p *page) delays(r *spans.Request) {
@@ -111,9 +117,15 @@ func (p *page) delays(r *spans.Request) {
 	var rows []string
 	for _, d := range r.Causes {
 		share := float64(d.Time) / float64(r.Duration())
+		if negligible(d.Time, r) {
+			continue
+		}
 		row := human.Text(string(d.Cause)) + "\t" + portion(d.Time, share) + bar(share)
+		if d.Reason != "" {
+			row += "  " + human.Text(d.Reason.Info().Phrase)
+		}
 		if d.By != "" {
-			row += "  by " + who(d.By, d.ByTenant)
+			row += "  " + owed(d)
 		}
 		rows = append(rows, row)
 	}
@@ -137,7 +149,9 @@ func (p *page) waterfall(r *spans.Request) {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t  %s%s", name, human.Duration(offset), human.Duration(d), strings.Repeat(" ", from), bar))
 	}
 	for _, s := range analysis.Segments(r) {
-		add(s.Part.String(), "█", s.Start, s.End.Sub(s.Start))
+		if took := s.End.Sub(s.Start); !negligible(took, r) {
+			add(s.Part.String(), "█", s.Start, took)
+		}
 	}
 	for _, stage := range r.Stages {
 		add(human.Text(stage.Name), "░", stage.Start, stage.Duration)

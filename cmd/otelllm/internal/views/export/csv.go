@@ -115,6 +115,8 @@ func (r *row) causes(q *spans.Request) {
 	}
 	r.seconds("engine_s", q.EngineTime, q.EngineTime > 0)
 	r.text("summary", explain.Headline(q))
+	r.seconds("by_s", main.ByTime, main.ByTime > 0)
+	r.text("cause_reason", string(main.Reason))
 }
 
 // stepRanges uses "..", because a spreadsheet takes "3-12" for a date.
@@ -153,6 +155,9 @@ func (r *row) step(s *spans.Step) {
 	}
 	r.seconds("stall_s", s.Stall, s.Stall > 0)
 	r.text("profiled", strconv.FormatBool(s.Profiled))
+	r.seconds("busy_s", s.Busy(), true)
+	r.seconds("slowdown_s", s.Slowdown, s.Slowdown > 0)
+	r.text("reason", string(s.Reason))
 }
 
 // An operator is one of a profiled step's.
@@ -173,52 +178,49 @@ func (r *row) operator(o operator) {
 
 // RequestsCSV writes a row for each request.
 func RequestsCSV(w io.Writer, runs []*analysis.Run) error {
-	var requests []*spans.Request
-	for _, run := range runs {
-		requests = append(requests, run.All()...)
-	}
-	return writeCSV(w, &spans.Request{Engine: new(spans.Engine)}, requests, (*row).request)
+	return writeCSV(w, runs, (*analysis.Run).All, &spans.Request{Engine: new(spans.Engine)}, (*row).request)
 }
 
 // StepsCSV writes a row for each step. The runs must have whole steps.
 func StepsCSV(w io.Writer, runs []*analysis.Run) error {
-	var steps []*spans.Step
-	for _, run := range runs {
+	return writeCSV(w, runs, func(run *analysis.Run) (steps []*spans.Step) {
 		for _, step := range run.Steps {
 			steps = append(steps, step.Record)
 		}
-	}
-	return writeCSV(w, &spans.Step{Engine: new(spans.Engine)}, steps, (*row).step)
+		return steps
+	}, &spans.Step{Engine: new(spans.Engine)}, (*row).step)
 }
 
 // OperatorsCSV writes a row for each operator of each profiled step. The runs must
 // have whole steps.
 func OperatorsCSV(w io.Writer, runs []*analysis.Run) error {
-	var operators []operator
-	for _, run := range runs {
+	return writeCSV(w, runs, func(run *analysis.Run) (operators []operator) {
 		for _, step := range run.Steps {
 			for _, o := range step.Record.Operators {
 				operators = append(operators, operator{o, step.Record})
 			}
 		}
-	}
-	return writeCSV(w, operator{step: &spans.Step{Engine: new(spans.Engine)}}, operators, (*row).operator)
+		return operators
+	}, operator{step: &spans.Step{Engine: new(spans.Engine)}}, (*row).operator)
 }
 
 // writeCSV takes the header from a blank record, so that there is one even
 // without rows.
-func writeCSV[T any](w io.Writer, blank T, records []T, fill func(*row, T)) error {
+func writeCSV[T any](w io.Writer, runs []*analysis.Run, records func(*analysis.Run) []T, blank T, fill func(*row, T)) error {
 	out := csv.NewWriter(w)
 	var r row
 	fill(&r, blank)
-	if err := out.Write(r.names); err != nil {
+	if err := out.Write(append(r.names, "host")); err != nil {
 		return err
 	}
-	for _, record := range records {
-		r.names, r.cells = r.names[:0], r.cells[:0]
-		fill(&r, record)
-		if err := out.Write(r.cells); err != nil {
-			return err
+	for _, run := range runs {
+		for _, record := range records(run) {
+			r = row{r.names[:0], r.cells[:0]}
+			fill(&r, record)
+			r.text("host", run.Host)
+			if err := out.Write(r.cells); err != nil {
+				return err
+			}
 		}
 	}
 	out.Flush()

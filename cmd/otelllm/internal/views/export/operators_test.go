@@ -23,8 +23,8 @@ func TestAProfiledStepIsMarkedAndListsItsOperators(t *testing.T) {
 		}
 	}
 	for out, wanted := range map[*strings.Builder][]string{
-		&operators: {",operator,time_s,step_duration_s,batch_size,prefill_tokens\n4,m,", ",aten::mm,0.6,1,2,0\n", `,"'=kernel<1, 2>",0.001,`},
-		&steps:     {",profiled\n", ",true\n"},
+		&operators: {",operator,time_s,step_duration_s,batch_size,prefill_tokens,host\n4,m,", ",aten::mm,0.6,1,2,0,\n", `,"'=kernel<1, 2>",0.001,`},
+		&steps:     {",profiled,", ",true,"},
 		&timeline:  {"decode (profiled)"},
 	} {
 		for _, want := range wanted {

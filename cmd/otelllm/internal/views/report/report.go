@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/comparison"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
@@ -48,8 +49,9 @@ type page struct {
 
 type run struct {
 	explain.Overview
-	Run   *analysis.Run
-	Index int
+	Run    *analysis.Run
+	Report *findings.Report
+	Index  int
 }
 
 // Class is the CSS class that gives the run its colour.
@@ -82,8 +84,9 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 		Parts: parts, Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css") + causeStyles()),
 		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
+	diagnosis := findings.Diagnose(analysis.Fleets(runs))
 	for i, r := range runs {
-		p.Runs = append(p.Runs, &run{Overview: explain.Overview{Group: analysis.NewGroup(r)}, Run: r, Index: i})
+		p.Runs = append(p.Runs, &run{Overview: explain.Overview{Group: analysis.NewGroup(r)}, Run: r, Report: diagnosis.Of(r), Index: i})
 	}
 	p.Charted = p.Runs[:min(len(p.Runs), colours)]
 	p.Figures, p.Verdicts, p.Latencies = figures(p.Runs), compareWithFirst(p.Charted), latencies(p.Charted)

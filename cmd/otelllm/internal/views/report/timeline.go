@@ -173,8 +173,8 @@ func (t *timeline) requestData(i int) requestData {
 	for _, steps := range r.Steps {
 		data.Steps = append(data.Steps, [2]int64{steps.First - firstStep, steps.Last - steps.First + 1})
 	}
-	if blame, ok := t.Blame(r); ok {
-		data.Blame = []any{t.refer(blame.By, r), roughly(blame.Time)}
+	if blame, ok := analysis.Blame(r); ok {
+		data.Blame = []any{t.refer(blame.By, r), roughly(blame.ByTime)}
 	}
 	return data
 }

@@ -11,13 +11,18 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// window is how far back the figures look, and all that is fetched of the ring.
+// window is how far back the figures look.
 const window = 5 * time.Second
+
+// The findings look further back, which costs the process more, so they are renewed less often.
+const findingsWindow, findingsRenewal = 2 * time.Minute, 30 * time.Second
 
 // A Board is one reading of a process.
 type Board struct {
@@ -28,6 +33,9 @@ type Board struct {
 	engines []*analysis.Run
 	// open has the oldest first, and ended those of the window.
 	open, ended []request
+	// hangs are as of this reading, and findings as of the time diagnosed.
+	hangs, findings []string
+	diagnosed       time.Time
 }
 
 type request struct {
@@ -40,8 +48,9 @@ func (r request) is(other request) bool {
 	return r.ID == other.ID && r.Arrived.Equal(other.Arrived) && r.Engine.Run == other.Engine.Run
 }
 
-// Read reads a process.
-func Read(ctx context.Context, p *process.Process) (*Board, error) {
+// Read reads a process. It keeps the findings of the last board, if that is not nil and
+// they are recent.
+func Read(ctx context.Context, p *process.Process, last *Board) (*Board, error) {
 	b := &Board{address: p.String(), read: time.Now()}
 	runs, err := analysis.Read(ctx, p.Latest(window), analysis.Options{Idle: true})
 	if err != nil {
@@ -60,32 +69,29 @@ func Read(ctx context.Context, p *process.Process) (*Board, error) {
 	}
 	slices.SortFunc(b.engines, func(a, b *analysis.Run) int { return a.Status.Value.Started.Compare(b.Status.Value.Started) })
 	slices.SortStableFunc(b.open, func(a, b request) int { return a.Arrived.Compare(b.Arrived) })
-	b.took = time.Since(b.read)
-	return b, nil
+	b.hangs, b.took = diagnose(b.engines, true), time.Since(b.read)
+	if last != nil && b.read.Sub(last.diagnosed) < findingsRenewal {
+		b.findings, b.diagnosed = last.findings, last.diagnosed
+		return b, nil
+	}
+	runs, err = analysis.Read(ctx, p.Latest(findingsWindow), analysis.Options{})
+	b.findings, b.diagnosed = diagnose(runs, false), b.read
+	return b, err
 }
 
-// Alarms has a sentence for each engine that has work and makes no progress.
-func (b *Board) Alarms() (alarms []string) {
-	for _, run := range b.engines {
-		status, open := &run.Status.Value, &run.Stats.Open
-		who := "The engine"
-		if len(b.engines) > 1 {
-			who += " " + run.Label
-		}
-		silence := fmt.Sprintf("for %s, with %s running and %s waiting.", human.Duration(status.Stalled), human.Count(open.Running), human.Count(open.Waiting))
-		switch {
-		case open.WaitingFor[spans.CauseStall].Value > 0 && status.Stalled > 0:
-			// The engine's step model knows that no step takes so long.
-			alarms = append(alarms, who+" has stopped stepping: no step "+silence)
-		case status.Stalled < analysis.LongSilence || len(run.Open) == 0:
-		case status.Steps > 0:
-			alarms = append(alarms, who+" has stopped stepping, or is in a very long step: none has ended "+silence)
-		default:
-			alarms = append(alarms, who+" has stopped, or does not stream: no step and no output "+silence)
+// diagnose words either the hangs of some runs, or all their other findings.
+func diagnose(runs []*analysis.Run, hangs bool) (sentences []string) {
+	o := explain.Overview{Group: analysis.NewGroup(runs...)}
+	for _, f := range findings.Diagnose(analysis.Fleets(runs)).Of(runs...).Findings {
+		if hangs == (f.Kind == findings.Hang) {
+			sentences = append(sentences, o.Title(&f)+": "+f.Summary)
 		}
 	}
-	return alarms
+	return sentences
 }
+
+// Alarms has a sentence if an engine has work and makes no progress.
+func (b *Board) Alarms() []string { return b.hangs }
 
 // Write prints the whole board.
 func (b *Board) Write(w io.Writer) error {
@@ -98,14 +104,17 @@ func (b *Board) Write(w io.Writer) error {
 
 // An openLine has null for what is not known, or does not apply.
 type openLine struct {
-	ID     string       `json:"id"`
-	State  string       `json:"state"`
-	Age    float64      `json:"age_s"`
-	Tenant *string      `json:"tenant"`
-	Cause  *spans.Cause `json:"cause"`
-	By     *string      `json:"by"`
-	Model  string       `json:"model"`
-	Engine string       `json:"engine"`
+	ID     string        `json:"id"`
+	State  string        `json:"state"`
+	Age    float64       `json:"age_s"`
+	Tenant *string       `json:"tenant"`
+	Cause  *spans.Cause  `json:"cause"`
+	By     *string       `json:"by"`
+	Model  string        `json:"model"`
+	Engine string        `json:"engine"`
+	Host   *string       `json:"host"`
+	Reason *spans.Reason `json:"reason"`
+	Where  string        `json:"where,omitempty"`
 }
 
 // WriteJSON prints a line for each open request.
@@ -116,6 +125,7 @@ func (b *Board) WriteJSON(w io.Writer) error {
 		err := human.WriteJSONLine(out, openLine{
 			ID: analysis.Name(r.Request), State: analysis.State(r.Request), Age: float64(r.Duration()) / 1e9,
 			Tenant: orNull(r.Tenant), Cause: orNull(holdup.Cause), By: orNull(holdup.By), Model: r.Engine.Model, Engine: r.Engine.Name,
+			Host: orNull(r.run.Host), Reason: orNull(holdup.Reason), Where: holdup.Where,
 		})
 		if err != nil {
 			return err

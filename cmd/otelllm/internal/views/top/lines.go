@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxTenants = 4
+	maxTenants, maxFindings = 4, 3
 	// A tenant's name is cut at tenantWidth, and an engine's at labelWidth.
 	tenantWidth, labelWidth = 20, 32
 	// maxPadding keeps one long id from pushing the last column off every row.
@@ -48,7 +48,7 @@ func (b *Board) summary() []line {
 		return append(lines, line{}, line{text: "No engine has reported yet, or all have closed."}, line{})
 	}
 	all := analysis.NewGroup(b.engines...)
-	for _, section := range [][]line{b.engineTable(), causeLines(all), tenantTable(all)} {
+	for _, section := range [][]line{b.engineTable(), b.findingLines(), causeLines(all), tenantTable(all)} {
 		if len(section) > 0 {
 			lines = append(append(lines, line{}), section...)
 		}
@@ -57,12 +57,12 @@ func (b *Board) summary() []line {
 }
 
 func (b *Board) engineTable() []line {
-	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "KV"}}
+	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "SPEED", "KV"}}
 	for _, run := range b.engines {
 		status := &run.Status.Value
 		from := slices.MaxFunc([]time.Time{status.Now.Add(-window), status.Started, run.From}, time.Time.Compare)
 		s := run.Split(from, status.Now, 1)[0]
-		throughput, batch, step, kv := unknown, unknown, unknown, unknown
+		throughput, batch, step := unknown, unknown, unknown
 		if rate, _, ok := s.Rate(s.Emitted); ok && s.Emitted.Untold == 0 {
 			throughput = human.Number(rate)
 			if rate > 0 && status.Steps == 0 {
@@ -72,16 +72,30 @@ func (b *Board) engineTable() []line {
 		if s.Steps.Count.Value > 0 {
 			batch, step = human.Number(s.Steps.BatchSize.Mean()), human.Duration(s.Steps.Time.Mean())
 		}
-		if usage, known := status.KVUsage.Get(); known {
-			kv = human.Percent(usage)
-		}
 		running := human.Count(s.Open.Running)
 		if slots := run.Engine.MaxSequences; slots > 0 {
 			running += "/" + human.Count(slots)
 		}
-		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, kv})
+		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, percent(status.Speed), percent(status.KVUsage)})
 	}
-	return table("lrrrrrr", rows)
+	return table("lrrrrrrr", rows)
+}
+
+func percent(share spans.Optional[float64]) string {
+	if !share.Known {
+		return unknown
+	}
+	return human.Percent(share.Value)
+}
+
+func (b *Board) findingLines() (lines []line) {
+	for i, finding := range b.findings[:min(len(b.findings), maxFindings)] {
+		if i == 0 {
+			lines = append(lines, line{fmt.Sprintf("FINDINGS of the last %.0f minutes; otelllm explain has their costs and remedies", findingsWindow.Minutes()), heading})
+		}
+		lines = append(lines, line{text: finding})
+	}
+	return lines
 }
 
 func causeLines(all *analysis.Group) (lines []line) {
@@ -101,36 +115,33 @@ func causeLines(all *analysis.Group) (lines []line) {
 		return nil
 	}
 	spent := strings.Join(shares, ", ")
-	if slices.ContainsFunc(all.Members, func(r *spans.Request) bool { return r.CausesEstimated }) {
+	if slices.ContainsFunc(all.Members, func(r *spans.Request) bool { return r.CausesEstimated && !r.DelayCaused.Known }) {
 		spent += " (estimated)"
 	}
 	return []line{{text: "Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing")}, {text: "Requests' time went to   " + spent}}
 }
 
-// tenantTable has the tenants with the most open requests, and the one that is blamed
-// most, which may have few or none.
+// tenantTable has the tenants with the most open requests, and the one that has caused
+// the most delay, which may have few or none.
 func tenantTable(all *analysis.Group) []line {
 	tenants := all.By(func(r *spans.Request) string { return r.Tenant })
 	slices.SortStableFunc(tenants, func(a, b *analysis.Group) int { return b.Open.Count() - a.Open.Count() })
-	if len(all.Blamed) > 0 {
-		blamed := &analysis.Group{Key: all.Blamed.Largest()[0], Stats: new(analysis.Stats)}
-		place := len(tenants)
-		if i := slices.IndexFunc(tenants, func(t *analysis.Group) bool { return t.Key == blamed.Key }); i >= 0 {
-			blamed, place = tenants[i], i
-			tenants = slices.Delete(tenants, i, i+1)
+	if len(tenants) > maxTenants {
+		most := slices.MaxFunc(tenants, func(a, b *analysis.Group) int { return cmp.Compare(all.Caused(a).Value, all.Caused(b).Value) })
+		if i := slices.Index(tenants, most); i >= maxTenants {
+			tenants[maxTenants-1], tenants[i] = most, tenants[maxTenants-1]
 		}
-		tenants = slices.Insert(tenants, min(place, maxTenants-1), blamed)
 	}
 	if !slices.ContainsFunc(tenants, func(t *analysis.Group) bool { return t.Key != "" }) {
 		return nil
 	}
-	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "BLAMED FOR"}}
+	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "DELAY CAUSED"}}
 	for _, t := range tenants[:min(len(tenants), maxTenants)] {
 		oldest := unknown
 		if t.Open.Count() > 0 {
 			oldest = human.Duration(t.Open.Oldest)
 		}
-		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Blamed[t.Key])})
+		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Caused(t))})
 	}
 	lines := table("lrrrr", rows)
 	if more := len(tenants) - maxTenants; more > 0 {
@@ -149,12 +160,16 @@ func (b *Board) requestTable(requests []request) []line {
 	rows := [][]string{{"AGE", "STATE", "CAUSE", "TOKENS", "TENANT", "REQUEST", "HELD UP BY"}}
 	for _, r := range requests {
 		holdup, tokens := analysis.Holdup(r.Request), unknown
+		cause := cmp.Or(human.Text(string(holdup.Cause)), unknown)
+		if holdup.Reason != "" {
+			cause += " (" + human.Text(string(holdup.Reason)) + ")"
+		}
 		if count, known := r.OutputTokens.Get(); known {
 			tokens = human.Count(count)
 		}
 		rows = append(rows, []string{
 			// A fixed width keeps the columns still as the ages grow.
-			fmt.Sprintf("%8s", human.Duration(r.Duration())), analysis.State(r.Request), cmp.Or(human.Text(string(holdup.Cause)), unknown),
+			fmt.Sprintf("%8s", human.Duration(r.Duration())), analysis.State(r.Request), cause,
 			tokens, tenant(r.Tenant), human.Text(analysis.Name(r.Request)), human.Text(holdup.By),
 		})
 	}

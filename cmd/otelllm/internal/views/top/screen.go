@@ -36,7 +36,7 @@ func Watch(ctx context.Context, p *process.Process, first *Board, w io.Writer) e
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	readings := make(chan reading)
-	go poll(ctx, p, first.took, readings)
+	go poll(ctx, p, first, readings)
 	watch(ctx, screen, first, readings)
 	return nil
 }
@@ -46,16 +46,16 @@ type reading struct {
 	err   error
 }
 
-func poll(ctx context.Context, p *process.Process, took time.Duration, readings chan<- reading) {
+func poll(ctx context.Context, p *process.Process, last *Board, readings chan<- reading) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(max(pollInterval, restFactor*took)):
+		case <-time.After(max(pollInterval, restFactor*last.took)):
 		}
-		board, err := Read(ctx, p)
+		board, err := Read(ctx, p, last)
 		if err == nil {
-			took = board.took
+			last = board
 		}
 		select {
 		case <-ctx.Done():

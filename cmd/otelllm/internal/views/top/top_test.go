@@ -40,7 +40,7 @@ func newBench(t *testing.T) *bench {
 		if err != nil {
 			t.Fatal(err)
 		}
-		board, err := Read(t.Context(), p)
+		board, err := Read(t.Context(), p, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -81,6 +81,7 @@ func TestPrinted(t *testing.T) {
 	b := newBench(t).crowd(5)
 	busy := printed(t, b.read())
 	b.Set(40)
+	b.Engine.Evidence(otelllm.Evidence{Start: rig.Time(10), End: rig.Time(40), Reason: "stack", Where: "sleep (worker.py:12) < " + hostile})
 	b.Engine.Tick()
 	golden.Check(t, "testdata/busy_then_frozen.txt", busy+"\n"+printed(t, b.read()))
 }
@@ -95,7 +96,7 @@ func TestWithoutSteps(t *testing.T) {
 	for i := range 201 {
 		r.Output(1, b.At(60+float64(i)/20))
 	}
-	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +- +- +-\n`).MatchString(text) || strings.Contains(text, "stopped") {
+	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +- +- +- +-\n`).MatchString(text) || strings.Contains(text, "stopped") {
 		t.Errorf("20 tokens a second give:\n%s", text)
 	}
 	b.Set(80)
@@ -117,10 +118,11 @@ func TestARequestWithItsOutcomeHoldsNoSlot(t *testing.T) {
 func TestTheTenantThatIsBlamedMostIsShown(t *testing.T) {
 	for _, others := range []int{1, maxTenants + 2} {
 		all := &analysis.Group{Stats: new(analysis.Stats)}
+		all.Members = []*spans.Request{{Tenant: "gone", Outcome: spans.Stop, Ended: rig.Time(0), Export: spans.Export{Weight: 1}, DelayCaused: spans.Known(time.Duration(others) * time.Second)}}
 		for i := range others {
-			all.Members = append(all.Members, &spans.Request{Tenant: fmt.Sprint("t", i), Causes: []spans.Delay{{Time: time.Second, ByTenant: "gone"}}})
-			all.AddRequest(all.Members[i])
+			all.Members = append(all.Members, &spans.Request{Tenant: fmt.Sprint("t", i)})
 		}
+		all.AddRequest(all.Members[0])
 		table := fmt.Sprint(tenantTable(all))
 		if !regexp.MustCompile(fmt.Sprintf(`gone +0 +0 +- +%d s`, others)).MatchString(table) {
 			t.Errorf("beside %d others, the table is %s", others, table)

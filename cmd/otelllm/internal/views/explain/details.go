@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -20,14 +21,17 @@ const (
 	tabled = 10
 )
 
-// writeSummary prints the summary of each run.
-func writeSummary(w io.Writer, runs []*analysis.Run) error {
+// writeDetails prints all the findings and tables of each run.
+func writeDetails(w io.Writer, runs []*analysis.Run) error {
 	var p page
+	diagnosis := findings.Diagnose(analysis.Fleets(runs))
 	for _, run := range runs {
 		o := Overview{analysis.NewGroup(run)}
-		p.linef("%s: %s from %s", run.Label, human.Duration(o.Period()), human.Time(o.From))
+		p.heading(o)
 		p.totals(o)
-		p.sentences("Why it was slow", o.Findings())
+		for i, f := range diagnosis.Of(run).Findings {
+			p.finding(o, i, &f)
+		}
 		p.latencies(o)
 		p.causes(o)
 		p.parts(o)
@@ -51,18 +55,14 @@ func (p *page) sentences(title string, sentences []string) {
 }
 
 func (p *page) totals(o Overview) {
-	row := func(name, text string) { p.paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), text) }
+	p.headline(o)
 	if o.Requests.Value > 0 {
-		row("Requests", Count(o.Requests)+" ("+o.Endings()+")")
-		row("Tokens", Count(o.PromptTokens)+" prompt, "+Count(o.OutputTokens)+" output")
+		p.row("Tokens", Count(o.PromptTokens)+" prompt", Count(o.OutputTokens)+" output")
 	}
 	if o.Preemptions.Value > 0 {
-		row("Preemptions", Count(o.Preemptions))
+		p.row("Preemptions", Count(o.Preemptions))
 	}
-	if share, detail := o.SLO(); share != "" {
-		row("Met the SLO", share+" ("+detail+")")
-	}
-	row("Wasted tokens", o.WastedTokens())
+	p.row("Wasted tokens", o.WastedTokens())
 	if notes := o.Notes(); len(notes) > 0 {
 		p.paragraph("\n  ", "  ", strings.Join(notes, " "))
 	}
@@ -158,12 +158,13 @@ func (p *page) tenants(o Overview) {
 	}
 	p.linef("\nTenants")
 	p.table(rows)
-	p.more(more, "explain --json --summary")
+	p.more(more, "--by tenant")
 }
 
-func (p *page) more(rows int, command string) {
+// more says how to see what was left out of a list.
+func (p *page) more(rows int, how string) {
 	if rows > 0 {
-		p.linef("  and %s more, which `otelllm %s` lists", human.Count(rows), command)
+		p.linef("  and %s more, which %s lists", human.Count(rows), how)
 	}
 }
 
@@ -188,7 +189,7 @@ func (p *page) anatomy(a *analysis.Anatomy) {
 		all += operator.Time
 	}
 	timings("Operators, for the mean profiled step", operators, a.Itemized, all)
-	p.more(len(operators)-tabled, "export --format operators-csv")
+	p.more(len(operators)-tabled, "`otelllm export --format operators-csv`")
 }
 
 func (p *page) worst(run *analysis.Run, o Overview) {

@@ -1,0 +1,188 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A delay hits a request from a floor and a share of its time. The hits are a finding
+// if they took a share of all requests' time, or are enough to move the 99th percentile.
+const (
+	hitFloor              = 50 * time.Millisecond
+	hitShare, gravelyHit  = 0.1, 0.25
+	costlyShare           = 0.02
+	tailShare, fewestHits = 0.01, 5
+)
+
+// A trouble is a cause with its reason.
+type trouble struct {
+	cause  spans.Cause
+	reason spans.Reason
+}
+
+// A hit is a delay that a request noticed. Of its time, queued is in a queue that the cause built up.
+type hit struct {
+	spans.Delay
+	request *spans.Request
+	queued  time.Duration
+}
+
+// delays finds the causes that cost much, by reason.
+func delays(report *Report, run *analysis.Run) {
+	checkedCauses(report, run)
+	hits, roots := map[trouble][]hit{}, newRoots(run)
+	var allTime, allRequests float64
+	for _, r := range run.All() {
+		allTime += weight(run, r) * r.Duration().Seconds()
+		allRequests += weight(run, r)
+		for _, h := range roots.reassign(r) {
+			h.Time = abnormal(h)
+			if h.Time >= hitFloor && h.share() >= hitShare {
+				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)
+			}
+		}
+	}
+	for t, all := range hits {
+		f, grave := Finding{Kind: Kind(t.cause), Reason: string(t.reason)}, 0
+		slices.SortStableFunc(all, func(a, b hit) int { return cmp.Compare(b.Time, a.Time) })
+		for _, h := range all {
+			f.Lost += time.Duration(weight(run, h.request) * float64(h.Time))
+			f.Requests += weight(run, h.request)
+			f.Examples = append(f.Examples, h.request)
+			if h.share() >= gravelyHit && weight(run, h.request) > 0 {
+				grave++
+			}
+		}
+		inTail := grave >= fewestHits && f.Requests*float64(grave)/float64(len(all)) >= tailShare*allRequests
+		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail {
+			f.Since, f.Summary = began(run, t, all), describe(run, t, all)
+			f.Remedy = cmp.Or(t.reason.Info().Remedy, t.cause.Info().Remedy)
+			report.add(run, f)
+		}
+	}
+}
+
+func checkedCauses(report *Report, run *analysis.Run) {
+	stepped := slices.ContainsFunc(run.Requests, func(r *spans.Request) bool { return len(r.Steps) > 0 })
+	for _, cause := range []spans.Cause{spans.CauseStall, spans.CauseSlowdown, spans.CauseSlots, spans.CauseKV, spans.CausePrefill, spans.CauseBatch, spans.CauseFrontend} {
+		switch {
+		case len(run.Requests) == 0:
+			report.cannotCheck(Kind(cause), "requests")
+		case stepped || run.Stats.Spent[analysis.Whole].Causes[cause].Value > 0:
+			report.checked(Kind(cause))
+		default:
+			report.cannotCheck(Kind(cause), "steps")
+		}
+	}
+}
+
+// weight is how many requests one stands for.
+func weight(run *analysis.Run, r *spans.Request) float64 {
+	if analysis.IsOpen(r) || run.Stats.Sampling.OnlyKept() {
+		return 1
+	}
+	return r.Weight
+}
+
+func (h *hit) share() float64 { return h.Time.Seconds() / h.request.Duration().Seconds() }
+
+// abnormal returns the part of a delay that a healthy engine would not have cost. Sharing
+// steps is healthy, unless it broke the SLO, kept the request in the queue, or is owed to
+// one outsized request.
+func abnormal(h hit) time.Duration {
+	r := h.request
+	main, _ := r.MainCause()
+	queued, _ := r.QueueTime()
+	switch {
+	case h.Cause == spans.CauseOwn:
+		return 0
+	case h.Cause == spans.CauseUnknown && analysis.IsOpen(r):
+		return 0 // The step under way is yet to be booked.
+	case !h.Cause.Info().Sharing:
+		return h.Time
+	case main.Cause == h.Cause && (r.Verdict.Result == spans.SLOMissed || min(queued, h.ToFirstToken) > r.Duration()/3):
+		return h.Time
+	case main.Cause == h.Cause && h.By != "" && h.ByTime == 0:
+		return h.Time // The record does not say how much is owed to the one that it names.
+	case min(h.ByTime, h.Time).Seconds() >= gravelyHit*r.Duration().Seconds():
+		return min(h.ByTime, h.Time)
+	default:
+		return 0
+	}
+}
+
+// began dates a trouble by its steps or, failing those, by where its delays fell.
+func began(run *analysis.Run, t trouble, hits []hit) time.Time {
+	var points []point
+	for _, step := range run.Steps {
+		if excess := excessOf(step, t.cause); excess > 0 && (t.reason == "" || step.Reason == t.reason) {
+			points = append(points, point{step.End().Add(-excess), excess.Seconds()})
+		}
+	}
+	if len(points) > 0 && run.Stats.Sampling.MissingSteps == 0 {
+		return onset(points, run.Since(), run.Until())
+	}
+	points = nil
+	for _, h := range hits {
+		culprit := run.Named(h.By, h.request.Arrived, analysis.End(h.request))
+		for _, piece := range analysis.Pieces(h.request, h.Delay) {
+			if culprit != nil && culprit.Arrived.After(piece.Start) {
+				piece.Start = culprit.Arrived
+			}
+			points = append(points, point{piece.Start, piece.Time.Seconds()})
+		}
+	}
+	return onset(points, run.Since(), run.Until())
+}
+
+// describe words a trouble with its evidence. The hits have the worst first.
+func describe(run *analysis.Run, t trouble, hits []hit) string {
+	var all, queued float64
+	by, byTenant, where := tally[string]{}, tally[string]{}, tally[string]{}
+	for _, h := range hits {
+		seconds := h.Time.Seconds()
+		all, queued = all+seconds, queued+h.queued.Seconds()
+		owed := min(h.ByTime, h.Time).Seconds()
+		by[h.By] += owed
+		byTenant[h.ByTenant] += owed
+		where[h.Where] += seconds
+	}
+	text := fmt.Sprintf("Requests lost up to %s each to %s", human.Duration(hits[0].Time), Phrase(t.cause, t.reason))
+	if stack, _ := where.largest(); stack != "" {
+		text += ", in " + human.Text(stack)
+	}
+	id, _ := by.largest()
+	tenant, _ := byTenant.largest()
+	if id != "" && by[id] >= all/2 {
+		text += fmt.Sprintf("; %s of it is owed to request %s", human.Percent(by[id]/all), human.Text(id))
+		if culprit := run.Named(id, run.Start, run.End); culprit != nil && culprit.PromptTokens.Known {
+			text += ", with " + human.Of(culprit.PromptTokens.Value, "prompt token")
+		}
+		if tenant != "" && byTenant[tenant] >= by[id] {
+			text += ", of tenant " + human.Text(tenant)
+		}
+	} else if tenant != "" && byTenant[tenant] >= all/2 {
+		text += fmt.Sprintf("; %s of it is owed to tenant %s", human.Percent(byTenant[tenant]/all), human.Text(tenant))
+	}
+	if queued >= all/10 {
+		text += fmt.Sprintf("; %s of it is the queue that this built up", human.Percent(queued/all))
+	}
+	if worst := hits[0].request; worst.CausesEstimated && !worst.DelayCaused.Known {
+		text += " (estimated)"
+	}
+	return text + "."
+}
+
+// Phrase words a cause with its reason, so that it can follow "went to".
+func Phrase(cause spans.Cause, reason spans.Reason) string {
+	if reason == "" {
+		return human.Text(cause.Info().Phrase)
+	}
+	return human.Text(cause.Info().Phrase) + ": " + human.Text(reason.Info().Phrase)
+}

@@ -1,0 +1,268 @@
+package findings
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const ms = time.Millisecond
+
+func at(seconds float64) time.Time { return time.Unix(1.7e9, 0).Add(analysis.Seconds(seconds)) }
+
+// An engine is the records of a minute. It is healthy until a test changes them.
+type engine struct {
+	requests []*spans.Request
+	steps    []*spans.Step
+}
+
+// newEngine has n requests at even times, and ten steps a second.
+func newEngine(name string, n int) *engine {
+	e, info := new(engine), &spans.Engine{Model: "m", Name: name, Run: name}
+	for i := range n {
+		start := at(59 * float64(i) / float64(n))
+		e.requests = append(e.requests, &spans.Request{
+			Engine: info, Export: spans.Export{Weight: 1}, ID: fmt.Sprint("r", i), Tenant: "chat", Outcome: spans.Stop,
+			Arrived: start, Queued: start, Scheduled: start, FirstToken: start.Add(100 * ms), LastToken: start.Add(time.Second), Ended: start.Add(time.Second),
+			PromptTokens: spans.Known(100), OutputTokens: spans.Known(10), Steps: []spans.StepRange{{First: 1, Last: 1}},
+			Causes: []spans.Delay{{Cause: spans.CauseOwn, Time: 700 * ms}, {Cause: spans.CauseBatch, Time: 300 * ms}},
+		})
+	}
+	for i := range 600 {
+		e.steps = append(e.steps, &spans.Step{
+			Engine: info, Export: spans.Export{Weight: 1}, Number: int64(i + 1), Start: at(float64(i) / 10), End: at(float64(i) / 10).Add(20 * ms),
+			BatchSize: 4, DecodeTokens: 4, Tally: spans.Tally{OutputTokens: 4},
+		})
+	}
+	return e
+}
+
+// delay makes some requests last longer. The part before the first token is in the queue.
+func (e *engine) delay(from, to int, d spans.Delay) {
+	for _, r := range e.requests[from:to] {
+		r.Causes = append(r.Causes, d)
+		r.Scheduled, r.FirstToken = r.Scheduled.Add(d.ToFirstToken), r.FirstToken.Add(d.ToFirstToken)
+		r.LastToken, r.Ended = r.LastToken.Add(d.Time), r.Ended.Add(d.Time)
+	}
+}
+
+func wait(cause spans.Cause, d time.Duration) spans.Delay {
+	return spans.Delay{Cause: cause, Time: d, ToFirstToken: d}
+}
+
+// accept gives the steps from one on drafts, of which a share is accepted.
+func (e *engine) accept(from int, share func() float64) {
+	for _, s := range e.steps[from:] {
+		accepted := int(20 * share())
+		s.Speculation, s.Tally.OutputTokens = spans.Speculation{DraftTokens: 20, AcceptedAt: []int{accepted}}, 4+accepted
+	}
+}
+
+// slow makes the steps longer and their batches larger, by factors.
+func (e *engine) slow(by float64, batch int) {
+	for _, s := range e.steps {
+		s.End, s.DecodeTokens = s.Start.Add(time.Duration(by*float64(s.Duration()))), batch*s.DecodeTokens
+	}
+}
+
+type fleet []*engine
+
+func (f fleet) Read(_ context.Context, _ sources.Filter, _ tracefile.Observer, each func(tracefile.Entry)) error {
+	for _, e := range f {
+		for _, r := range e.requests {
+			each(tracefile.Entry{Record: r})
+		}
+		for _, s := range e.steps {
+			each(tracefile.Entry{Record: s})
+		}
+	}
+	return nil
+}
+
+func (f fleet) runs(t testing.TB) []*analysis.Run {
+	runs, err := analysis.Read(t.Context(), f, analysis.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runs
+}
+
+func reportOn(runs []*analysis.Run) *Report { return Diagnose(analysis.Fleets(runs)).Of(runs...) }
+
+// brief writes each finding as kind/reason@engine, with its second if it has one.
+func brief(report *Report) string {
+	var words []string
+	for _, f := range report.Findings {
+		word := strings.TrimSuffix(string(f.Kind)+"/"+f.Reason, "/")
+		for _, run := range f.Runs {
+			word += "@" + run.Engine.Name
+		}
+		if !f.Since.IsZero() {
+			word += fmt.Sprintf(" since %.0f", f.Since.Sub(at(0)).Seconds())
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, ", ")
+}
+
+func TestRules(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for name, test := range map[string]struct {
+		// change has three healthy replicas, a, b and c, of 118 requests each.
+		change     func(a, b *engine)
+		want, says string
+	}{
+		"healthy": {change: func(_, _ *engine) {}},
+		"errors come first, by type": {func(a, _ *engine) {
+			a.delay(20, 60, wait(spans.CauseSlots, 300*ms))
+			a.requests[80].Outcome, a.requests[80].ErrorType = spans.Error, "oom"
+			a.requests[0].Outcome, a.requests[1].Outcome = spans.Rejected, spans.Rejected
+		}, "errors/rejected@a since 1, errors/oom@a since 41, slots@a since 10", "2 requests got a refusal, 100% of them from tenant chat."},
+		"a client that leaves is no failure": {change: func(a, _ *engine) { a.requests[5].Outcome = spans.Abort }},
+		"crash": {func(a, _ *engine) {
+			for _, r := range a.requests[115:] {
+				r.Outcome, r.Ended = spans.Abandoned, at(60)
+			}
+		}, "crash@a since 60", "with 3 requests unfinished"},
+		"a last error is no crash": {change: func(a, _ *engine) { a.requests[117].Outcome = spans.Error }, want: "errors/error@a since 60"},
+		"stalls, on two engines": {func(a, b *engine) {
+			gc := spans.Delay{Cause: spans.CauseStall, Reason: spans.ReasonGC, Time: 400 * ms, Where: "collect (gc.py:1)"}
+			a.delay(0, 118, gc)
+			b.delay(0, 118, gc)
+		}, "stall/gc@a@b", "a stall of the engine: the garbage collector, in collect (gc.py:1)."},
+		"one hiccup is no finding": {change: func(a, _ *engine) { a.delay(9, 12, spans.Delay{Cause: spans.CauseStall, Time: 200 * ms}) }},
+		"a slowdown is dated by its steps": {change: func(a, _ *engine) {
+			a.delay(58, 118, spans.Delay{Cause: spans.CauseSlowdown, Time: time.Second})
+			for _, s := range a.steps[300:] {
+				s.Slowdown, s.End = 20*ms, s.End.Add(20*ms)
+			}
+		}, want: "slowdown@a since 30"},
+		"the queue behind a stall is the stall's": {func(a, _ *engine) {
+			a.steps[200].Stall, a.steps[200].End = 4*time.Second, at(24)
+			a.delay(39, 44, wait(spans.CauseStall, 3*time.Second))
+			a.delay(44, 70, wait(spans.CauseSlots, 3*time.Second))
+		}, "stall@a since 20", "is the queue that this built up"},
+		"a queue long after a stall is not": {change: func(a, _ *engine) {
+			a.steps[50].Stall = 4 * time.Second
+			a.delay(44, 70, wait(spans.CauseSlots, 3*time.Second))
+		}, want: "slots@a since 22"},
+		"an outsized prompt": {func(a, _ *engine) {
+			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTenant: "big", ByTime: 900 * ms})
+		}, "prefill@a since 20", "is owed to request r41, with 100 prompt tokens, of tenant big."},
+		"many small prompts are ordinary sharing": {change: func(a, _ *engine) {
+			a.delay(0, 118, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 60 * ms})
+		}},
+		"unless they fill the queue": {change: func(a, b *engine) { a.delay(0, 118, wait(spans.CausePrefill, 2*time.Second)) }, want: "prefill@a"},
+		"speculation": {func(a, _ *engine) {
+			a.accept(0, func() float64 { return 0.8 })
+			a.accept(400, func() float64 { return 0.3 })
+		}, "speculation@a since 40", "fell from 80% to 30%"},
+		"noisy acceptance is no fall": {change: func(a, _ *engine) { a.accept(0, random.Float64) }},
+		"nor is a rise": {change: func(a, _ *engine) {
+			a.accept(0, func() float64 { return 0.3 })
+			a.accept(300, func() float64 { return 0.8 })
+		}},
+		"imbalance explains its queue": {func(_, b *engine) {
+			*b = *newEngine("b", 472)
+			b.delay(0, 472, wait(spans.CauseSlots, time.Second))
+		}, "imbalance@b", "times as many requests"},
+		"more traffic that does no harm": {change: func(_, b *engine) { *b = *newEngine("b", 472) }},
+		"a slow replica":                 {func(_, b *engine) { b.slow(2, 1) }, "slow_replica@b", "2 times as long"},
+		"larger steps may take longer":   {change: func(_, b *engine) { b.slow(2, 4) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := fleet{newEngine("a", 118), newEngine("b", 118), newEngine("c", 118)}
+			test.change(f[0], f[1])
+			report := reportOn(f.runs(t))
+			if got := brief(report); got != test.want {
+				t.Fatalf("found %q, want %q", got, test.want)
+			}
+			if test.says != "" && !strings.Contains(report.Findings[0].Summary, test.says) {
+				t.Errorf("%q does not say %q", report.Findings[0].Summary, test.says)
+			}
+			for _, finding := range report.Findings {
+				if finding.Lost <= 0 || finding.Requests == 0 || len(finding.Examples) == 0 || finding.Remedy == "" {
+					t.Errorf("%+v lacks a cost, an example or a remedy", finding)
+				}
+			}
+		})
+	}
+}
+
+func TestOnlyASilentEngineWithWorkHangs(t *testing.T) {
+	for _, test := range []struct {
+		open   bool
+		silent time.Duration
+		want   string
+	}{{true, 30 * time.Second, "hang@a since 60"}, {true, time.Second, ""}, {false, time.Hour, ""}} {
+		e := newEngine("a", 100)
+		if test.open {
+			e.requests[99].Outcome, e.requests[99].Ended = "", time.Time{}
+		}
+		runs := fleet{e}.runs(t)
+		runs[0].Status = spans.Known(tracefile.Status{Now: at(90), Steps: 600, Stalled: test.silent})
+		if got := brief(reportOn(runs)); got != test.want {
+			t.Errorf("%+v: found %q", test, got)
+		}
+	}
+}
+
+func TestWhatWasNotCheckedIsNotCalledFine(t *testing.T) {
+	proxied := newEngine("a", 100)
+	proxied.steps = nil
+	for _, r := range proxied.requests {
+		r.Steps = nil
+	}
+	report := reportOn(fleet{proxied}.runs(t))
+	if fine, unchecked := fmt.Sprint(report.Fine), fmt.Sprint(report.Unchecked); fine != "[errors crash batch]" || !strings.Contains(unchecked, "{stall steps}") {
+		t.Errorf("fine: %s; unchecked: %s", fine, unchecked)
+	}
+}
+
+func TestOnset(t *testing.T) {
+	every := func(period, from, to, amount float64) (points []point) {
+		for s := from; s < to; s += period {
+			points = append(points, point{at(s), amount})
+		}
+		return points
+	}
+	for name, test := range map[string]struct {
+		points []point
+		want   time.Time
+	}{
+		"nothing":                 {},
+		"all along":               {points: every(7, 6, 100, 1)},
+		"once":                    {every(1, 40, 41, 1), at(40)},
+		"from then on":            {every(1, 40, 100, 1), at(40)},
+		"the first of two spells": {append(every(1, 10, 15, 1), every(1, 90, 95, 1)...), at(10)},
+		"over a background":       {append(every(3, 0, 100, 1), every(1, 80, 90, 8)...), at(80)},
+	} {
+		if got := onset(test.points, at(0), at(100)); !got.Equal(test.want) {
+			t.Errorf("%s: %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+// The time for each engine and request should not grow with their numbers.
+func BenchmarkDiagnose(b *testing.B) {
+	for _, size := range [][2]int{{10, 1000}, {100, 1000}, {10, 10000}} {
+		b.Run(fmt.Sprintf("engines=%d/requests=%d", size[0], size[1]), func(b *testing.B) {
+			var f fleet
+			for i := range size[0] {
+				f = append(f, newEngine(fmt.Sprint(i), size[1]))
+				f[i].delay(0, size[1], wait(spans.CauseSlots, 30*time.Second))
+			}
+			for b.Loop() {
+				reportOn(f.runs(b))
+			}
+		})
+	}
+}
