@@ -19,6 +19,7 @@ type Status struct {
 	Reason  spans.Reason            `json:"reason"`
 	Where   string                  `json:"where"`
 	KVUsage spans.Optional[float64] `json:"kv_usage"`
+	Speed   spans.Optional[float64] `json:"speed"`
 }
 
 // A status is on the resource of its engine's scheduler span. Times are in nanoseconds.
@@ -30,6 +31,7 @@ const (
 	keyReason  attribute.Key = "otelllm.status.reason"
 	keyWhere   attribute.Key = "otelllm.status.where"
 	keyKVUsage attribute.Key = "otelllm.status.kv_usage"
+	keySpeed   attribute.Key = "otelllm.status.speed"
 )
 
 // Attributes returns the status as those of a resource.
@@ -41,16 +43,21 @@ func (s *Status) Attributes() []attribute.KeyValue {
 	if s.KVUsage.Known {
 		attrs = append(attrs, keyKVUsage.Float64(s.KVUsage.Value))
 	}
+	if s.Speed.Known {
+		attrs = append(attrs, keySpeed.Float64(s.Speed.Value))
+	}
 	return attrs
 }
 
 // StatusOf returns the status that a resource holds, if it holds one.
 func StatusOf(resource map[attribute.Key]attribute.Value) (status Status, known bool) {
 	usage, hasUsage := resource[keyKVUsage]
+	speed, hasSpeed := resource[keySpeed]
 	status = Status{
 		Now: Time(resource[keyNow]), Started: Time(resource[keyStarted]), Steps: resource[keySteps].AsInt64(),
 		Stalled: time.Duration(resource[keyStalled].AsInt64()), Reason: spans.Reason(resource[keyReason].AsString()),
 		Where: resource[keyWhere].AsString(), KVUsage: spans.Optional[float64]{Value: usage.AsFloat64(), Known: hasUsage},
+		Speed: spans.Optional[float64]{Value: speed.AsFloat64(), Known: hasSpeed},
 	}
 	return status, !status.Now.IsZero()
 }

@@ -79,7 +79,7 @@ func (t *tap) Status(info *spans.Engine, latest spans.Status) {
 	t.all.mu.Lock()
 	defer t.all.mu.Unlock()
 	status := &t.engine.Status
-	status.Now, status.Stalled, status.KVUsage = latest.Now, latest.Stalled, latest.KVUsage
+	status.Now, status.Stalled, status.KVUsage, status.Speed = latest.Now, latest.Stalled, latest.KVUsage, latest.Speed
 	status.Reason, status.Where = latest.Reason, latest.Where
 	if t.engine.Info == nil {
 		t.engine.Info, status.Started = info, latest.Now

@@ -63,6 +63,9 @@ func delays(report *Report, run *analysis.Run) {
 		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail {
 			f.Since, f.Summary = began(run, t, all), describe(run, t, all)
 			f.Remedy = cmp.Or(t.reason.Info().Remedy, t.cause.Info().Remedy)
+			if setting := all[0].request.SlotsSetting(); t.cause == spans.CauseSlots && setting != "" {
+				f.Remedy = "Raise " + setting + " if the memory has room, or add replicas."
+			}
 			report.add(run, f)
 		}
 	}

@@ -227,6 +227,17 @@ func TestWhatWasNotCheckedIsNotCalledFine(t *testing.T) {
 	}
 }
 
+func TestAServersOwnSettingIsNamed(t *testing.T) {
+	e := newEngine("a", 100)
+	e.delay(0, 100, wait(spans.CauseSlots, time.Second))
+	for _, r := range e.requests {
+		r.Server = spans.ServerOllama
+	}
+	if remedy := reportOn(fleet{e}.runs(t)).Findings[0].Remedy; !strings.Contains(remedy, "OLLAMA_NUM_PARALLEL") {
+		t.Errorf("the remedy is %q", remedy)
+	}
+}
+
 func TestOnset(t *testing.T) {
 	every := func(period, from, to, amount float64) (points []point) {
 		for s := from; s < to; s += period {
