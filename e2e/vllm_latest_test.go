@@ -92,6 +92,11 @@ func TestVLLMNamesWhatStalledIt(t *testing.T) {
 	if got := rig.stall(t, responses["adapter_load"]); got.Reason != "adapter_load" {
 		t.Errorf("an adapter's load gave %+v", got)
 	}
+	for _, row := range rig.export(t, "steps-csv") {
+		if row["forward_s"] == "" {
+			t.Fatalf("step %s lacks the worker's phases", row["step"])
+		}
+	}
 }
 
 type explainedCause struct{ Cause, Reason, Where string }

@@ -101,8 +101,8 @@ class FakeWorker:
     disable_extensible_kv_cache = synchronize_device = execute_dummy_batch = _nothing
     get_kv_connector_handshake_metadata = next_kv_transfer_poll_time = _nothing
 
-    def __init__(self, vllm_config, **_):
-        self.config = vllm_config
+    def __init__(self, vllm_config, rank, **_):
+        self.config, self.rank = vllm_config, rank
         self.pools = vllm_config.model_config.runner_type == "pooling"
         self.transfers = {}  # when each load of remote KV will end, and whether well, by id
         self.random = random.Random(0)
