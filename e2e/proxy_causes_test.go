@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/otelllm/otelllm-go/e2e/harness"
@@ -42,10 +43,63 @@ func TestProxyBlamesALongPromptBeforeLlamaCpp(t *testing.T) {
 	p.wantCause("third", "slots")
 }
 
-func TestProxyBlamesALongPromptBeforeOllama(t *testing.T) {
-	p, ollama := startOllama(t)
+func startOllamaWithModel(t *testing.T, settings ...string) *proxyRun {
+	p, ollama := startOllama(t, settings...)
 	modelfile := fmt.Sprintf("FROM %q\nPARAMETER num_thread 1\nPARAMETER num_ctx 2048\n", harness.Path(".tools", "smollm2.gguf"))
 	ollama("create", "smol", "-f", harness.WriteFile(t, "Modelfile", modelfile))
+	return p
+}
+
+func TestProxyNamesTheSlotsOfDefaultOllama(t *testing.T) {
+	const completion = `{"model":"smol","prompt":"Count on: ` + counting + `","temperature":0,"max_tokens":16,"stream":%v}`
+	p := startOllamaWithModel(t)
+	p.readAll("/api/generate", `{"model":"smol","prompt":"Hi","options":{"num_predict":1}}`, "cold", "")
+	p.crowd("native", "/api/generate", `{"model":"smol","prompt":"`+counting+`","raw":true,"options":{"temperature":0,"num_predict":16}}`)
+	p.crowd("streamed", "/v1/completions", fmt.Sprintf(completion, true))
+	p.crowd("whole", "/v1/completions", fmt.Sprintf(completion, false))
+	p.wantSlots("OLLAMA_NUM_PARALLEL", "native", "streamed", "whole")
+}
+
+func TestProxyNamesTheSlotsOfUnstreamedLlamaCpp(t *testing.T) {
+	const body = `{"model":"smol","prompt":"` + counting + `","ignore_eos":true,"max_tokens":16}`
+	p := startProxy(t, startLlamaServer(t, "smollm2.gguf", "--alias", "smol", "--parallel", "1", "--ctx-size", "1024"))
+	p.crowd("whole", "/v1/completions", body)
+	p.wantSlots("--parallel", "whole")
+}
+
+// crowd sends a request from four clients at once.
+func (p *proxyRun) crowd(name, path, body string) {
+	var clients sync.WaitGroup
+	for i := range 4 {
+		clients.Go(func() { p.readAll(path, body, fmt.Sprint(name, i), "") })
+	}
+	clients.Wait()
+}
+
+// wantSlots stops the proxy, and checks that three of each crowd waited for the one
+// slot, and that the overview names the setting.
+func (p *proxyRun) wantSlots(setting string, crowds ...string) {
+	if err := p.Stop(); err != nil {
+		p.t.Errorf("the proxy exited with %v", err)
+	}
+	for _, name := range crowds {
+		var causes []string
+		for i := range 4 {
+			causes = append(causes, p.explain(fmt.Sprint(name, i)).Cause)
+		}
+		slices.Sort(causes)
+		if causes[0] == "slots" || !slices.Equal(causes[1:], []string{"slots", "slots", "slots"}) {
+			p.t.Errorf("%s: got the causes %q, want slots for all but one", name, causes)
+		}
+	}
+	text := harness.Run(p.t, harness.Command(harness.Build(p.t, "cmd/otelllm"), nil, "explain", p.traces))
+	if p.t.Log(text); !strings.Contains(text, setting) {
+		p.t.Errorf("explain does not name %s", setting)
+	}
+}
+
+func TestProxyBlamesALongPromptBeforeOllama(t *testing.T) {
+	p := startOllamaWithModel(t, "OLLAMA_NUM_PARALLEL=4")
 	p.readAll("/api/generate", `{"model":"smol","prompt":"Hi","options":{"num_predict":1}}`, "cold", "")
 	p.readAll("/api/generate", `{"model":"smol"}`, "load", "")
 	long := p.interruptStream("/api/generate",
@@ -110,7 +164,7 @@ type proxyDelay struct {
 }
 
 type proxyExplanation struct {
-	ID        string
+	ID, Cause string
 	Causes    []proxyDelay
 	Estimated bool `json:"causes_estimated"`
 }

@@ -36,10 +36,10 @@ func startLlamaServer(t *testing.T, model string, flags ...string) string {
 
 // startOllama returns a proxy before Ollama, and a function that runs Ollama's
 // own client through that.
-func startOllama(t *testing.T) (p *proxyRun, client func(args ...string)) {
+func startOllama(t *testing.T, settings ...string) (p *proxyRun, client func(args ...string)) {
 	addr, home := harness.FreeAddr(t), t.TempDir()
 	ollama := harness.Tool(t, "ollama")
-	env := []string{"HOME=" + home, "OLLAMA_MODELS=" + home + "/models", "OLLAMA_HOST=" + addr, "OLLAMA_NO_CLOUD=1", "OLLAMA_NUM_PARALLEL=4"}
+	env := append(settings, "HOME="+home, "OLLAMA_MODELS="+home+"/models", "OLLAMA_HOST="+addr, "OLLAMA_NO_CLOUD=1")
 	harness.Start(t, harness.Command(ollama, env, "serve"), "http://"+addr)
 	p = startProxy(t, addr)
 	return p, func(args ...string) {
@@ -74,7 +74,7 @@ func TestProxyBeforeLlamaCpp(t *testing.T) {
 }
 
 func TestProxyBeforeOllama(t *testing.T) {
-	p, ollama := startOllama(t)
+	p, ollama := startOllama(t, "OLLAMA_NUM_PARALLEL=4")
 	modelfile := fmt.Sprintf("FROM %q\nPARAMETER num_thread 1\nPARAMETER num_predict 8\n", harness.Path(".tools", "tiny.gguf"))
 	ollama("create", tinyModel, "-f", harness.WriteFile(t, "Modelfile", modelfile))
 	ollama("run", tinyAlias, "Hello")

@@ -92,6 +92,7 @@ func TestRepliesThatBrokeOff(t *testing.T) {
 		{"a bare error between events", chatPath, "", lines("", "data: "+token+"\n", `{"error":"x"}`), "error ?/?/1 x1 error_in_reply ~"},
 		{"SGLang refuses in a stream", "/generate", "", stream(`{"meta_info":{"finish_reason":{"type":"abort","status_code":400}}}`), "error ?/?/? x0 error_in_reply"},
 		{"DeepSeek cuts a reply off", chatPath, "", stream(token, choice(0, `"finish_reason":"aborted"`), "[DONE]"), "abort ?/?/1 x1 ~"},
+		{"SGLang is interrupted", chatPath, "", stream(token, choice(0, `"finish_reason":"server_interrupted"`), "[DONE]"), "abort ?/?/1 x1 ~"},
 		{"SGLang fails", "/generate", "", late(`{"meta_info":{"finish_reason":{"type":"abort","status_code":500}}}`), "error ?/?/? x0 error_in_reply"},
 	})
 }
@@ -139,8 +140,21 @@ func TestTheServersTimes(t *testing.T) {
 	const vllm = `"metrics":{"queue_time_ms":0,"time_to_first_token_ms":200,"generation_time_ms":300}`
 	const sglang = `{"meta_info":{"finish_reason":{"type":"stop"},"completion_tokens":2,"num_retractions":%d,"queue_time":0.1,` +
 		`"forward_entry_time":1798194375,"prefill_finished_time":1798194375.25,"request_finished_ts":1798194375.75}}`
+	notice := func(text string) string { return `{"choices":[{"delta":{"reasoning_content":"` + text + `"}}]}` }
 	check(t, []dialectCase{
 		{"vLLM streams", chatPath, "", stream(time.Second, token, 300*ms, token, stop, withUsage("{"+vllm+"}", 9, 2)),
+			"stop 9/?/2 x2 | queue 0s, prefill 200ms, ttft 1s, decode 300ms"},
+		{"LM Studio", chatPath, "", late(`{"stats":{"time_to_first_token":0.3,"generation_time":0.6}}`), "stop ?/?/? x0 ~ | queue 100ms, prefill 300ms, ttft 400ms, decode 600ms"},
+		{"whose generation may hold the prefill", chatPath, "", late(`{"stats":{"time_to_first_token":0.3,"generation_time":1}}`),
+			"stop ?/?/? x0 ~ | queue 0s, prefill 300ms, ttft 300ms, decode 700ms"},
+		{"its own API", "/api/v1/chat", "", late(`{"stats":{"input_tokens":9,"total_output_tokens":6,"tokens_per_second":10,"time_to_first_token_seconds":0.2,"model_load_time_seconds":0.3}}`),
+			"stop 9/?/6 x0 ~ | model_load 300ms, queue 0s, prefill 200ms, ttft 500ms, decode 500ms"},
+		{"a first token alone", chatPath, "", late(`{"usage":{"completion_tokens":9,"time_to_first_token":0.3}}`), "stop ?/?/9 x0 ~ | ttft 300ms, decode 700ms"},
+		{"a queue alone", chatPath, "", stream(time.Second, token, withUsage(`{"metrics":{"queue_time_ms":800}}`, 9, 1), "[DONE]"),
+			"stop 9/?/1 x1 | queue 800ms, prefill 200ms, ttft 1s, decode 0s"},
+		{"llama-swap loads", chatPath, "", stream(notice("━━━━━"), notice("llama-swap loading model: m"), time.Second, notice("Done!"), 100*ms, `{"id":"a",`+token[1:], stop),
+			"stop ?/?/1 x1 ~ | model_load 1s, ttft 1.1s, decode 0s"},
+		{"a call that is streamed", chatPath, "", stream(time.Second, toolCall, 300*ms, toolCall, withUsage("{"+vllm+"}", 9, 2), "[DONE]"),
 			"stop 9/?/2 x2 | queue 0s, prefill 200ms, ttft 1s, decode 300ms"},
 		{"vLLM has none", chatPath, "", late(`{"metrics":{"queue_time_ms":null}}`), "stop ?/?/? x0 | "},
 		{"Groq", chatPath, "", late(`{"usage":{"completion_tokens":2,"queue_time":0.1,"prompt_time":0.2,"completion_time":0.3}}`),
@@ -166,6 +180,13 @@ func TestNativeAndOtherRoutes(t *testing.T) {
 		{"SGLang with n", "/generate", twice, late("[" + sglang(0, 2, stopped) + "," + sglang(1, 3, `{"type":"length"}`) + "]"), "stop 9/?/2 x0 ~, length 9/?/3 x0 ~"},
 		{"TGI streams", "/generate_stream", "", stream(`{"index":1,"token":{"text":"a"},"generated_text":null,"details":null}`,
 			`{"index":2,"token":{"text":"b"},"generated_text":"ab","details":{"finish_reason":"eos_token","generated_tokens":2,"input_length":9}}`), "stop 9/?/2 x2"},
+		{"older TGI numbers its tokens", chatPath, "", stream(choice(1, `"text":"a"`), choice(2, `"text":"a"`), choice(3, `"text":"a","finish_reason":"length"`)), "length ?/?/3 x3 ~"},
+		{"Triton", "/v2/models/m/generate_stream", `{"text_input":"a"}`, stream(`{"text_output":"a"}`, `{"text_output":"b"}`), "stop ?/?/2 x2 ~"},
+		{"with counts", "/v2/models/m/generate_stream", `{"text_input":"a"}`, stream(`{"text_output":"a","num_output_tokens":2}`, `{"text_output":"b","num_output_tokens":2}`,
+			`{"text_output":"","finish_reason":"length","num_input_tokens":9}`), "length 9/?/4 x2"},
+		{"unstreamed", "/v2/models/m/generate", `{"text_input":"a"}`, late(`{"text_output":"a"}`), "stop ?/?/? x0"},
+		{"LM Studio", "/api/v1/chat", "", stream(`{"type":"chat.start"}`, `{"type":"message.delta","content":"a"}`,
+			`{"type":"chat.end","result":{"stats":{"input_tokens":9,"total_output_tokens":1}}}`), "stop 9/?/1 x1"},
 		{"vLLM's example server", "/generate", "", lines("", `{"text":["a"]}`, `{"text":["ab"]}`), "stop ?/?/2 x2 ~"},
 		{"vLLM's tokens", "/inference/v1/generate", `{"token_ids":[1]}`, stream(choice(0, `"token_ids":[5]`), withUsage(stop, 9, 1)), "stop 9/?/1 x1"},
 		{"Jina's rerank", "/rerank", "", late(`{"usage":{"total_tokens":9}}`), "stop 9/?/? x0"},

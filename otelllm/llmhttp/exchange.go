@@ -203,8 +203,8 @@ func (x *exchange) recognize(visit *cause.Visit) {
 	x.model.answered, x.model.server = cmp.Or(x.reply.Model, x.model.answered), cmp.Or(x.reply.Server, x.model.server)
 	queueing := cause.AnyQueueing
 	switch {
-	case x.place.counted:
-		queueing = cause.CountedSlots
+	case x.place.spare.Load():
+		queueing = cause.SpareSlots
 	case x.model.server == spans.ServerOllama:
 		queueing = cause.OneSlotByDefault
 	case x.model.server == spans.ServerLlamaCpp:

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 func TestTenants(t *testing.T) {
@@ -104,5 +105,27 @@ func TestChunksThatEndAWaitForASlotAreAllCounted(t *testing.T) {
 		handler.ServeHTTP(slowWriter{httptest.NewRecorder()}, httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(question)))
 		holder.Wait()
 		rig.want("stop ?/?/3 x3 ~, stop ?/?/1 x1 ~")
+	})
+}
+
+func TestTheServersTimesCorrectTheOrderOfTheQueue(t *testing.T) {
+	const timed = `{"choices":[{"finish_reason":"stop"}],"timings":{"cache_n":0,"prompt_n":9,"prompt_ms":100,"predicted_n":9,"predicted_ms":900}}`
+	synctest.Test(t, func(t *testing.T) {
+		rig := newRig(t)
+		handler := llmhttp.Options{Slots: func() int { return 1 }}.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(must(time.ParseDuration(r.URL.RawQuery)))
+			answer(200, timed)(w, r)
+		}), rig.engine("m"))
+		var clients sync.WaitGroup
+		for _, took := range []string{"3s", "2s", "1s"} {
+			clients.Go(func() { post(t.Context(), handler, chatPath+"?"+took, question) })
+			synctest.Wait()
+		}
+		clients.Wait()
+		for i, r := range rig.requests {
+			if delay(r, spans.CauseSlots).Time != time.Duration(i)*time.Second || delay(r, spans.CauseOwn).Time != time.Second {
+				t.Errorf("request %d to end has %+v", i, r.Causes)
+			}
+		}
 	})
 }

@@ -22,6 +22,7 @@ const (
 	chatPath = "/v1/chat/completions"
 	question = `{"model":"m","stream":true}`
 	token    = `{"choices":[{"delta":{"content":"a"}}]}`
+	toolCall = `{"choices":[{"delta":{"tool_calls":[{}]}}]}`
 	stop     = `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
 )
 

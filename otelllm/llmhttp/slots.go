@@ -29,8 +29,9 @@ type place struct {
 	sequences int
 	// hasOutput proves that it runs, whatever its turn.
 	hasOutput, waiting bool
-	// counted says that the slots were known when it arrived.
-	counted bool
+	// spare says that there have been slots for all since it arrived. Otherwise it may
+	// have waited, since requests that are sent together reach the server in any order.
+	spare atomic.Bool
 	// released is when it last stopped waiting. After its first output, that is final.
 	released time.Time
 }
@@ -43,8 +44,8 @@ func newSlots(total func() int) *slots {
 }
 
 func (s *slots) enter(p *place) {
-	p.counted = s != nil && s.total() > 0
-	if p.counted {
+	if s != nil && s.total() > 0 {
+		p.spare.Store(true)
 		// It passes through the queue, so that the gauge of waiting requests is served.
 		p.request.Waiting(spans.CauseSlots, otelllm.At(p.arrived))
 		p.request.Waiting("", otelllm.At(p.arrived))
@@ -87,6 +88,11 @@ func (s *slots) change(edit func()) {
 		p.setWaiting(!p.hasOutput && total > 0 && taken >= total)
 		if !p.hasOutput {
 			taken += p.sequences
+		}
+	}
+	if taken > total {
+		for _, p := range s.places {
+			p.spare.Store(false)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (v *Visit) predecessor(before time.Duration) (last *sighting) {
 func (v *Visit) slotWait(ev *Observed, now time.Duration) charge {
 	crowded := max(v.ahead, 1) >= v.model.peak
 	switch {
-	case v.queueing == CountedSlots:
+	case v.queueing == SpareSlots:
 	case ev.Split:
 		wait := v.Began - v.stay.from
 		if wait < UnusualExcess/2 || v.queueing == AnyQueueing && !crowded {

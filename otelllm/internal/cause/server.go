@@ -92,8 +92,8 @@ const (
 	FixedSlots
 	// OneSlotByDefault is FixedSlots, taken to be one until more are seen in use.
 	OneSlotByDefault
-	// CountedSlots are those that middleware counts itself, so no wait is left to infer.
-	CountedSlots
+	// SpareSlots says that a slot is known to have been free.
+	SpareSlots
 )
 
 // Progress is how far a request has come, in its engine's moments.

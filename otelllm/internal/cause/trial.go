@@ -26,6 +26,9 @@ func (t *trial) keepStatedWaits() {
 			continue
 		case k == modelLoad:
 			early.move(stated[k], k, frontend, unknown, own)
+		case k == slots && t.Outside && t.Split:
+			// Middleware guesses the order of the queue, and the server has since given its times.
+			early.move(max(stated[k]-early[slots], 0), k, unknown)
 		case k == slots:
 			early.move(max(stated[k]-early[slots], 0), k, unknown, own, frontend)
 		default:
@@ -72,7 +75,8 @@ func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.
 // explainWait finds a wait for a slot in the time before the first output.
 func (t *trial) explainWait() {
 	wait := t.slotWait(t.Observed, t.now)
-	if wait.took <= 0 {
+	firstInLine := t.queueing == OneSlotByDefault && t.model.peak <= 1 && !t.Split && t.predecessor(t.prefill(t.now).to) == nil
+	if wait.took <= 0 && !firstInLine {
 		return
 	}
 	t.account.bySlots = wait
@@ -89,10 +93,16 @@ func (t *trial) explainWait() {
 // A server that batches gives each member the time of the whole batch.
 func (t *trial) limitPrefill() {
 	took, size := t.early[own], t.size()
-	if !t.FirstToken.Known || t.Hidden > 0 || took < UnusualExcess || !t.Uncached.Known && t.BodyBytes == 0 {
+	if t.Hidden > 0 || took < UnusualExcess || !t.Uncached.Known && t.BodyBytes == 0 {
 		return
 	}
 	most := slowestStart + time.Duration(max(size, leastTokens/2))*slowestPromptToken
+	if !t.FirstToken.Known {
+		if t.Tokens > 0 { // an unstreamed reply, whose decode is in there too
+			t.early.move(max(took-most-time.Duration(t.Tokens)*slowestOutputToken, 0), unknown, own)
+		}
+		return
+	}
 	mine := period{t.FirstToken.Value - took, t.FirstToken.Value}
 	s := largest(t.suspects(t.now), t.now, func(p period) bool { return p.covers(mine) })
 	// One that has no first token may be past its prefill, if it does not stream.
