@@ -11,12 +11,14 @@ import (
 func newAdviseCommand() *cobra.Command {
 	var flags predictorFlags
 	var slo sloFlags
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "advise TRACES...",
 		Short: "Say which settings to change, and what load they would carry",
 		Long: `Advise searches the settings that whatif knows for those with which 99% of a
-run's requests would meet every --slo limit. Without a limit, it seeks lower
-latencies all round. It advises no change that lies within the noise.
+run's requests would meet every --slo limit, and says how many replicas that
+takes. Without a limit, it seeks lower latencies all round. It advises
+no change that lies within the noise.
 
 ` + aboutTraces,
 		Example: "  otelllm advise traces.jsonl --slo-ttft 1s --slo-itl 50ms",
@@ -33,15 +35,20 @@ latencies all round. It advises no change that lies within the noise.
 			}
 			var found *advice.Advice
 			if predictor.Declined == "" {
-				if found, err = advice.Seek(cmd.Context(), predictor); err != nil {
+				found, err = advice.Seek(cmd.Context(), predictor)
+				if err != nil {
 					return err
 				}
 			}
 			done()
-			return tuning.WriteAdvice(cmd.OutOrStdout(), predictor, found)
+			if asJSON {
+				return tuning.WriteAdviceJSON(cmd.OutOrStdout(), predictor, found, flags.ranks)
+			}
+			return tuning.WriteAdvice(cmd.OutOrStdout(), predictor, found, flags.ranks)
 		},
 	}
 	flags.register(cmd)
 	slo.register(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }

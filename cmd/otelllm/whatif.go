@@ -23,8 +23,10 @@ func newWhatifCommand() *cobra.Command {
 		Short: "Predict how the same traffic would go under other settings",
 		Long: `Whatif learns the engine's step times from a run, and replays the run's own
 requests under other settings: max_num_batched_tokens, max_num_seqs, num_blocks,
-and load, a factor on the arrival rate. It declines a figure that the run cannot
-support. The run needs every request and every step.
+load, a factor on the arrival rate, and replicas, which get the requests in turn.
+It declines a figure that the run cannot support. The run needs every request and
+every step. Engines of one model and the same limits that ran at the same time are
+replayed as one fleet.
 
 ` + aboutTraces,
 		Example: "  otelllm whatif traces.jsonl --set max_num_seqs=128\n  otelllm whatif traces.jsonl --set load=1.5 --set num_blocks=8192",
@@ -44,7 +46,8 @@ support. The run needs every request and every step.
 			if err != nil {
 				return err
 			}
-			if done(); !asJSON {
+			done()
+			if !asJSON {
 				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction)
 			}
 			for _, sentence := range tuning.Declines(prediction) {
@@ -71,12 +74,14 @@ support. The run needs every request and every step.
 type predictorFlags struct {
 	source sourceFlags
 	run    string
+	// ranks counts the engines of the source that ran together with the first one replayed.
+	ranks int
 }
 
 func (f *predictorFlags) register(cmd *cobra.Command) {
 	f.source.register(cmd)
 	cmd.Flag("tenant").Hidden = true
-	cmd.Flags().StringVar(&f.run, "run", "", "of several engines' runs, take the one whose label has this `text`")
+	cmd.Flags().StringVar(&f.run, "run", "", "of several engines' runs, take those whose label has this `text`")
 }
 
 func (f *predictorFlags) load(cmd *cobra.Command, args []string, options whatif.Options) (*whatif.Predictor, error) {
@@ -87,27 +92,35 @@ func (f *predictorFlags) load(cmd *cobra.Command, args []string, options whatif.
 	if err != nil {
 		return nil, err
 	}
-	run, err := pickRun(runs, f.run)
+	picked, err := pickRuns(runs, f.run)
 	if err != nil {
 		return nil, err
 	}
-	return whatif.New(cmd.Context(), run, options)
+	for _, fleet := range analysis.Fleets(runs) {
+		if slices.Contains(fleet.Runs, picked[0]) {
+			f.ranks = len(fleet.Runs)
+		}
+	}
+	return whatif.New(cmd.Context(), picked, options)
 }
 
-func pickRun(runs []*analysis.Run, text string) (*analysis.Run, error) {
+func pickRuns(runs []*analysis.Run, text string) ([]*analysis.Run, error) {
 	if len(runs) == 0 {
 		return nil, errors.New("the input has no request or step to replay")
 	}
 	var labels []string
+	var picked []*analysis.Run
 	for _, run := range runs {
 		if run.Label == text {
-			return run, nil
+			return []*analysis.Run{run}, nil
+		}
+		if strings.Contains(run.Label, text) {
+			picked = append(picked, run)
 		}
 		labels = append(labels, run.Label)
 	}
-	runs = slices.DeleteFunc(runs, func(run *analysis.Run) bool { return !strings.Contains(run.Label, text) })
-	if len(runs) != 1 {
-		return nil, fmt.Errorf("a replay is of one engine's run; pick one of these with --run:\n  %s", strings.Join(labels, "\n  "))
+	if picked == nil || !whatif.Alike(picked) {
+		return nil, fmt.Errorf("a replay is of one engine's run, or of a fleet with the same limits; pick one of these with --run:\n  %s", strings.Join(labels, "\n  "))
 	}
-	return runs[0], nil
+	return picked, nil
 }

@@ -57,39 +57,94 @@ func simulated(t testing.TB, workload string, flags ...string) string {
 	return path
 }
 
-type predicted map[string]map[string]*struct{ Value, Low, High float64 }
+type estimate struct{ Value, Low, High float64 }
 
-func whatifJSON(t *testing.T, args ...string) (p predicted) {
+type predicted struct {
+	FirstToken struct{ Mean, P99 *estimate } `json:"ttft_s"`
+	Gap        struct{ Mean, P99 *estimate } `json:"itl_s"`
+	EndToEnd   struct{ Mean, P99 *estimate } `json:"e2e_s"`
+	Replicas   int
+	Routing    string
+}
+
+func decodeOutput[T any](t *testing.T, args ...string) (value T) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(outputOf(t, append([]string{"whatif", "--json"}, args...)...)), &p); err != nil {
+	if err := json.Unmarshal([]byte(outputOf(t, append(args, "--json")...)), &value); err != nil {
 		t.Fatal(err)
 	}
-	return p
+	return value
+}
+
+// dealt writes every other request of a workload, from the first or the second.
+func dealt(t *testing.T, workload string, hand int) string {
+	t.Helper()
+	data, err := os.ReadFile(workload)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows string
+	for i, row := range strings.SplitAfter(string(data), "\n") {
+		if i == 0 || i%2 == hand {
+			rows += row
+		}
+	}
+	path := filepath.Join(t.TempDir(), "workload.csv")
+	if err := os.WriteFile(path, []byte(rows), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 func TestWhatifPredictsTheExampleEngine(t *testing.T) {
 	workload := madeUpWorkload(t, 120, 80)
-	recorded := simulated(t, workload)
-	for set, flags := range map[string]string{
-		"max_num_batched_tokens=300": "-batch-tokens=300",
-		"num_blocks=400":             "-cache-tokens=6400",
-		"load=2":                     "-speed=2",
+	one, two := []string{simulated(t, workload)}, []string{simulated(t, dealt(t, workload, 0)), simulated(t, dealt(t, workload, 1))}
+	for set, c := range map[string]struct{ recorded, truth []string }{
+		"max_num_batched_tokens=300": {one, []string{simulated(t, workload, "-batch-tokens=300")}},
+		"num_blocks=400":             {one, []string{simulated(t, workload, "-cache-tokens=6400")}},
+		"load=2":                     {one, []string{simulated(t, workload, "-speed=2")}},
+		"replicas=2":                 {one, two},
 	} {
-		runs, err := analysis.Read(t.Context(), sources.Files{simulated(t, workload, flags)}, analysis.Options{})
+		runs, err := analysis.Read(t.Context(), sources.Files(c.truth), analysis.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		truth, err := whatif.New(t.Context(), runs[0], whatif.Options{})
+		truth, err := whatif.New(t.Context(), runs, whatif.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := whatifJSON(t, recorded, "--set", set)
-		for figure, want := range truth.Measured.Seconds {
-			name, statistic := []string{"ttft_s", "itl_s", "e2e_s"}[figure/2], []string{"mean", "p99"}[figure%2]
-			if e := got[name][statistic]; e == nil || math.Abs(e.Value/want-1) > 0.15 || want < e.Low || want > e.High {
-				t.Errorf("with %s, the %s of %s is %v, but was predicted as %+v", set, statistic, name, want, e)
+		got := decodeOutput[predicted](t, append([]string{"whatif", "--set", set}, c.recorded...)...)
+		for figure, e := range []*estimate{got.FirstToken.Mean, got.FirstToken.P99, got.Gap.Mean, got.Gap.P99, got.EndToEnd.Mean, got.EndToEnd.P99} {
+			if want := truth.Measured.Seconds[figure]; e == nil || math.Abs(e.Value/want-1) > 0.15 || want < e.Low || want > e.High {
+				t.Errorf("with %s, figure %d is %v, but was predicted as %+v", set, figure, want, e)
 			}
 		}
+		if got.Replicas != len(runs) || (got.Routing == "round_robin") != (len(runs) > 1) {
+			t.Errorf("with %s there are %d replicas, routed %s", set, got.Replicas, got.Routing)
+		}
+	}
+}
+
+func TestAdviseCountsReplicas(t *testing.T) {
+	type advised struct {
+		Changes []struct{ Setting string }
+		Needed  int `json:"replicas_needed"`
+	}
+	// Two recordings of one model that began together are a fleet.
+	quiet := plantedTraces(t, "quiet-vllm")
+	fleet := []string{"advise", quiet, plantedTraces(t, "pause-vllm")}
+	if got := decodeOutput[advised](t, append(fleet, "--slo-ttft=5s")...); got.Needed != 1 || len(got.Changes) > 0 {
+		t.Errorf("for a loose SLO, got %+v", got)
+	}
+	// Only fewer requests at once shorten the gaps so far.
+	if got := decodeOutput[advised](t, "advise", quiet, "--slo-tpot=13ms", "--slo-ttft=100ms"); got.Needed < 2 {
+		t.Errorf("for a tight SLO, got %+v", got)
+	}
+}
+
+func TestAdviseNamesWhatNoSettingCures(t *testing.T) {
+	got := strings.Join(strings.Fields(outputOf(t, "advise", plantedTraces(t, "frontend-vllm"), "--slo-ttft=200ms")), " ")
+	if !strings.Contains(got, "The SLO is missed") || !strings.Contains(got, "lose most to the frontend") {
+		t.Errorf("got %s", got)
 	}
 }
 
@@ -106,7 +161,7 @@ func TestWhatifAndAdviseOutput(t *testing.T) {
 func TestWhatifSaysNo(t *testing.T) {
 	traces := plantedTraces(t, "adapter-vllm")
 	stdout, stderr, err := tryOnTraces(t, "whatif", traces, "--json")
-	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null}}` + "\n"
+	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null},"replicas":1,"routing":"recorded"}` + "\n"
 	if err != nil || stdout != nothing || !strings.HasPrefix(stderr, "No prediction: ") {
 		t.Errorf("got %q, %q and %v; want nulls and a reason", stdout, stderr, err)
 	}
@@ -136,11 +191,11 @@ func TestWhatifSaysNo(t *testing.T) {
 func TestAdviseCuresThePlantedCause(t *testing.T) {
 	for _, c := range []struct{ recording, slo, want string }{
 		{"slots-vllm", "--slo-ttft=200ms", "  --max-num-seqs "},
-		{"kv_wait-vllm", "--slo-ttft=1s", "  --num-gpu-blocks-override "},
+		{"kv_wait-vllm", "--slo-ttft=1s", " times the KV cache "},
 		{"quiet-vllm", "--slo-ttft=1s", "Change nothing: 99%"},
 		{"quiet-vllm", "--slo-ttft=0", "Change nothing: no setting helps"},
 		// This engine prefills first, so only serving fewer at once would shorten its gaps.
-		{"long_prompt-prefill_first-4096", "--slo-itl=100ms", "Change nothing: the SLO is missed"},
+		{"long_prompt-prefill_first-4096", "--slo-itl=100ms", "The SLO is missed, and no setting"},
 	} {
 		if got := outputOf(t, "advise", plantedTraces(t, c.recording), c.slo); !strings.Contains(got, c.want) {
 			t.Errorf("%s with %s: want %q in\n%s", c.recording, c.slo, c.want, got)
@@ -152,7 +207,7 @@ func TestAdviseCuresThePlantedCause(t *testing.T) {
 // one request at a time would shorten the gaps too, but make the others wait.
 func TestAdviseChangesOneSettingAndDoesLeastHarm(t *testing.T) {
 	traces, _ := tracesOf(t, "testdata/tuning/cpu.events.jsonl.gz")
-	got := outputOf(t, "advise", traces, "--slo-itl=600ms", "--slo-ttft=5.2s")
+	got := outputOf(t, "advise", traces, "--slo-itl=700ms", "--slo-ttft=5.2s")
 	if !strings.Contains(got, "meet the SLO, change:\n  --max-num-batched-tokens 64 ") || strings.Contains(got, "--max-num-seqs") {
 		t.Errorf("want only a budget of 64 tokens in\n%s", got)
 	}

@@ -92,13 +92,18 @@ func (c *curve) triedNear(size int) bool {
 	return false
 }
 
-// setRises shapes the curve. It goes on at the mean slope of its upper half, since
-// the last segment alone may hold little but noise.
-func (c *curve) setRises(rises []float64) {
+// setRises shapes the curve, and returns the mean slopes of its two halves.
+func (c *curve) setRises(rises []float64) (lower, upper float64) {
 	for i, rise := range rises {
 		c.values[i+1] = c.values[i] + rise
 	}
-	if half := c.largest / 2; half > 0 {
-		c.slopeBeyond = (c.between(c.largest) - c.between(half)) / float64(c.largest-half)
+	half := c.largest / 2
+	if half == 0 {
+		return 0, 0
 	}
+	upper = (c.between(c.largest) - c.between(half)) / float64(c.largest-half)
+	if half == 1 {
+		return upper, upper
+	}
+	return c.between(half) / float64(half-1), upper
 }

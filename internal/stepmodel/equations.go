@@ -94,8 +94,11 @@ func (e *equations) solve(f *Fit, typical float64) {
 	solution := e.nonNegative(used)
 	copy(f.costs[:], solution[:])
 	f.tokens.jump, f.decode.jump = solution[termTokenCliff], solution[termDecodeCliff]
-	f.tokens.setRises(solution[firstTokenKnot+1 : firstDecodeKnot])
-	f.decode.setRises(solution[firstDecodeKnot+1:])
+	// The last segment may hold little but noise, so the curves go on as their upper halves
+	// do. A batch is padded, though, and a rise in only one half is more likely a stair.
+	_, f.tokens.slopeBeyond = f.tokens.setRises(solution[firstTokenKnot+1 : firstDecodeKnot])
+	lower, upper := f.decode.setRises(solution[firstDecodeKnot+1:])
+	f.decode.slopeBeyond = min(lower, upper)
 }
 
 // toRises changes a curve's unknowns from its values to its rises from knot to knot,

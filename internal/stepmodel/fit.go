@@ -80,17 +80,17 @@ func (f *Fit) parts(l *Load) parts {
 	return p
 }
 
-// Beyond returns how many times larger a load is than any that was fitted, in its
-// tokens, its decoding and its attention. Each is at least 1.
-func (f *Fit) Beyond(l *Load) (tokens, decode, attention float64) {
-	times := func(size, most int) float64 {
-		if size <= most {
-			return 1
-		}
-		return float64(size) / float64(max(most, 1))
+// Beyond returns how many times larger a load is than any that was fitted: in its
+// tokens, and in its decoding or their context. Each is at least 1.
+func (f *Fit) Beyond(l *Load) (tokens, decode float64) {
+	return timesOver(l.Tokens(), f.tokens.largest), max(timesOver(l.DecodeTokens, f.decode.largest), timesOver(l.Context, f.mostContext))
+}
+
+func timesOver(size, most int) float64 {
+	if size <= most {
+		return 1
 	}
-	return times(l.Tokens(), f.tokens.largest), times(l.DecodeTokens, f.decode.largest),
-		max(times(l.Context, f.mostContext), times(l.pairs(), f.mostPairs))
+	return float64(size) / float64(max(most, 1))
 }
 
 // most returns the longest that a load may rightly take, given its fitted time, and
@@ -98,8 +98,8 @@ func (f *Fit) Beyond(l *Load) (tokens, decode, attention float64) {
 // hidden under the floor in all the smaller steps, so a larger one may take as many
 // times longer as it is larger.
 func (f *Fit) most(l *Load, fitted float64) (most float64, familiar bool) {
-	tokens, decode, attention := f.Beyond(l)
-	beyond := max(tokens, decode, attention)
+	tokens, decode := f.Beyond(l)
+	beyond := max(tokens, decode, timesOver(l.pairs(), f.mostPairs))
 	upTokens, upDecode := f.tokens.roundUp(l.Tokens()), f.decode.roundUp(l.DecodeTokens)
 	if beyond == 1 && upTokens == l.Tokens() && upDecode == l.DecodeTokens {
 		return fitted, true

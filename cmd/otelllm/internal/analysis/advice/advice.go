@@ -3,11 +3,15 @@
 package advice
 
 import (
+	"cmp"
 	"context"
 	"math"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 )
+
+// target is the share of the requests that must meet the SLO.
+const target = 0.99
 
 // Advice is the result of a search.
 type Advice struct {
@@ -16,6 +20,11 @@ type Advice struct {
 	Before, After Option
 	// Worse lists the figures that the change makes worse by more than the noise.
 	Worse []whatif.Figure
+	// Record is how all the requests did against the SLO, even those that no replay covers.
+	Record Record
+	// Replicas is the fewest with which the advised settings meet the SLO, if requests go
+	// to them in turn. It is 0 if that is unknown, or no number that was tried does.
+	Replicas int
 }
 
 // An Option is some settings with what they would give.
@@ -42,22 +51,28 @@ func Seek(ctx context.Context, p *whatif.Predictor) (*Advice, error) {
 		return nil, err
 	}
 	// For the recorded settings there is no need to trust a replay.
-	before.Holds = p.HasSLO() && p.Measured.Strain <= 1
-	advice := &Advice{Before: before, After: before}
-	if before.Holds {
-		return advice, nil
+	advice := &Advice{Record: judge(p)}
+	before.Holds = advice.Record.Met >= target
+	advice.Before, advice.After = before, before
+	if !before.Holds {
+		err = s.advise(advice)
 	}
-	best := s.best()
-	if best == p.Recorded {
-		return advice, context.Cause(ctx)
+	if err == nil && p.HasSLO() && p.CanReroute() == nil {
+		advice.Replicas = s.replicas(advice.After)
+	}
+	return advice, cmp.Or(err, context.Cause(ctx))
+}
+
+// advise fills in the change that helps most, if any clearly does.
+func (s *search) advise(advice *Advice) error {
+	best, before := s.best(), advice.Before
+	if best == before.Settings {
+		return nil
 	}
 	// The search picks the luckiest of many, so more replays have to confirm it.
 	after, err := s.option(best)
-	if err != nil {
-		return nil, err
-	}
-	if after.Outcomes == nil {
-		return advice, nil
+	if err != nil || after.Outcomes == nil {
+		return err
 	}
 	var worse []whatif.Figure
 	for figure := range whatif.NumFigures {
@@ -67,14 +82,14 @@ func Seek(ctx context.Context, p *whatif.Predictor) (*Advice, error) {
 		}
 	}
 	gain := worthwhile
-	if p.HasSLO() && !after.Holds && worse != nil {
+	if s.predictor.HasSLO() && !after.Holds && worse != nil {
 		// A change that does harm, and still misses the SLO, must come much closer to it.
 		gain = 1.5
 	}
 	if clearlyLess(after.Outcomes, before.Outcomes, s.cost, gain) {
 		advice.After, advice.Worse = after, worse
 	}
-	return advice, nil
+	return nil
 }
 
 func (s *search) option(settings whatif.Settings) (Option, error) {
@@ -84,23 +99,23 @@ func (s *search) option(settings whatif.Settings) (Option, error) {
 		return option, err
 	}
 	option.Met = whatif.Spread(option.Outcomes, func(o *whatif.Outcome) float64 { return o.Met })
-	option.Holds = whatif.Strain(option.Outcomes).Value <= 1
+	option.Holds = option.Met.Value >= target
 	option.Capacity = s.capacity(settings)
 	return option, context.Cause(s.ctx)
 }
 
-// clearlyLess reports whether a logarithm is less in a than in b, in 19 pairs of
-// replays out of 20, and in the middle pair by the given factor.
+// clearlyLess reports whether a logarithm is no more in a than in b in 19 pairs of
+// replays out of 20, and less by the given factor in the middle pair.
 func clearlyLess(a, b []whatif.Outcome, logarithm func(*whatif.Outcome) float64, factor float64) bool {
-	pairs, less, muchLess := min(len(a), len(b)), 0, 0
+	pairs, noMore, muchLess := min(len(a), len(b)), 0, 0
 	for i := range pairs {
 		gain := logarithm(&b[i]) - logarithm(&a[i])
-		if gain > 0 {
-			less++
+		if gain >= 0 {
+			noMore++
 		}
 		if gain > math.Log(factor) {
 			muchLess++
 		}
 	}
-	return 20*less >= 19*pairs && 2*muchLess > pairs
+	return 20*noMore >= 19*pairs && 2*muchLess > pairs
 }

@@ -64,3 +64,19 @@ func (s *search) capacity(settings whatif.Settings) Capacity {
 	c.Low, c.High = min(c.Low, c.Value)/loadAt(1), max(c.High, c.Value)*loadAt(1)
 	return c
 }
+
+// mostReplicas is how many times the recorded replicas are tried.
+const mostReplicas = 8
+
+// replicas bisects for the fewest replicas with which an option meets the SLO, or returns 0.
+func (s *search) replicas(o Option) int {
+	holds := func(n int) bool { return s.holds(o.Settings.With(whatif.Replicas, float64(n))) }
+	enough := o.Settings.Replicas
+	if !o.Holds {
+		enough *= mostReplicas
+		if !holds(enough) {
+			return 0
+		}
+	}
+	return 1 + sort.Search(enough-1, func(i int) bool { return holds(1 + i) })
+}

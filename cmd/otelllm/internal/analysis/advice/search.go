@@ -88,7 +88,8 @@ func (s *search) meanCost(settings whatif.Settings) (mean float64) {
 
 // holds reports whether the SLO is met in every replay that the search made.
 func (s *search) holds(settings whatif.Settings) bool {
-	return s.predictor.HasSLO() && s.try(settings) != nil && whatif.Strain(s.try(settings)).High <= 1
+	return s.predictor.HasSLO() && s.try(settings) != nil &&
+		!slices.ContainsFunc(s.try(settings), func(o whatif.Outcome) bool { return o.Met < target })
 }
 
 // best returns the best settings found. More KV blocks cost memory, so they come
@@ -192,5 +193,5 @@ func (s *search) nearest(best whatif.Settings) whatif.Settings {
 // beats reports whether a meets an SLO that b does not, or costs less than b by the
 // given factor and by more than the noise.
 func (s *search) beats(a, b whatif.Settings, gain float64) bool {
-	return s.try(b) == nil || s.holds(a) && whatif.Strain(s.try(b)).Value > 1 || clearlyLess(s.try(a), s.try(b), s.cost, gain)
+	return s.try(b) == nil || s.holds(a) && !s.holds(b) || clearlyLess(s.try(a), s.try(b), s.cost, gain)
 }

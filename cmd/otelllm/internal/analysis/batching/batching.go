@@ -8,7 +8,7 @@ package batching
 import (
 	"slices"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/steptime"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 )
 
 // Limits are what an operator can set.
@@ -67,7 +67,7 @@ type Engine struct {
 	leaving []*Sequence
 
 	// work is that of the step being planned, and speaking its members that get a token.
-	work     steptime.Work
+	work     stepmodel.Load
 	speaking []*Sequence
 	// lastEnd is when the step before it ended.
 	lastEnd float64
@@ -92,14 +92,14 @@ func (e *Engine) RanShort() bool { return e.cache.refused }
 
 // Plan returns the work of the next step, which may be none. Call
 // [Engine.Complete] before planning another.
-func (e *Engine) Plan() steptime.Work {
-	e.work, e.speaking = steptime.Work{}, e.speaking[:0]
+func (e *Engine) Plan() stepmodel.Load {
+	e.work, e.speaking = stepmodel.Load{}, e.speaking[:0]
 	if e.policy.PrefillFirst {
 		// Only the latest to be admitted can be in the middle of its prefill.
 		if last := len(e.running) - 1; last >= 0 && !e.running[last].decoding {
 			e.advance(last)
 		}
-		if e.admit(); e.work.Prefill > 0 {
+		if e.admit(); e.work.Prefill.Tokens > 0 {
 			return e.work
 		}
 	}
@@ -194,11 +194,11 @@ func (p *Policy) BlocksFor(r *Request) int {
 
 func (e *Engine) schedule(s *Sequence, tokens int) {
 	if s.decoding {
-		e.work.Decode += min(e.policy.DecodeTokens, e.budget())
+		e.work.DecodeTokens += min(e.policy.DecodeTokens, e.budget())
 		e.work.Context += s.length
 	} else {
-		e.work.Prefill += tokens
-		e.work.Attention += tokens * (2*s.computed + tokens) / 2
+		e.work.Prefill.Tokens += tokens
+		e.work.Prefill.Attention += tokens * (2*s.computed + tokens) / 2
 	}
 	if s.computed += tokens; s.computed == s.length {
 		e.speaking = append(e.speaking, s)

@@ -22,7 +22,7 @@ func steps(limits Limits, policy Policy, requests ...Request) string {
 	var all []string
 	for engine.Busy() && len(all) < 100 {
 		work := engine.Plan()
-		all = append(all, fmt.Sprintf("%d+%d", work.Decode, work.Prefill))
+		all = append(all, fmt.Sprintf("%d+%d", work.DecodeTokens, work.Prefill.Tokens))
 		engine.Complete(float64(len(all)), func(float64, int) {})
 	}
 	return strings.Join(all, " ")

@@ -66,8 +66,8 @@ func speed(before, after *side) float64 {
 	median := func(steps []stepmodel.Step) float64 {
 		var speeds []float64
 		for _, step := range steps {
-			tokens, decode, attention := fit.Beyond(&step.Load)
-			if max(tokens, decode, attention) <= 1 {
+			tokens, decode := fit.Beyond(&step.Load)
+			if max(tokens, decode) <= 1 {
 				speeds = append(speeds, float64(fit.Time(step.Load))/float64(step.Took))
 			}
 		}

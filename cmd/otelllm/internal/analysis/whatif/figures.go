@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Figure is one of the times that are predicted.
@@ -34,70 +35,66 @@ type Outcome struct {
 	// RanShort is true if a replay ever lacked KV blocks.
 	RanShort bool
 
-	farShare float64
+	usage usage
 }
 
-// A tally gathers an [Outcome], request by request.
-type tally struct {
-	slo                  otelllm.SLO
-	firstToken, endToEnd []float64
-	// ratio holds each request's largest time over its limit in the SLO.
-	ratio               []float64
-	decodeSeconds, gaps float64
+// A summary gathers an [Outcome], request by request.
+type summary struct {
+	analysis.Stats
+	slo     spans.SLO
+	strains []float64
+	// record is where a request's times are put together.
+	record spans.Request
 }
 
-// add takes a request with its times, counted from its arrival.
-func (t *tally) add(r *request, firstToken, lastToken, worstGap float64) {
-	if !r.counted {
-		return
+// add takes a request that was served, with a time for its first token, last token and
+// longest gap. What the frontend took after each stays as it was recorded.
+func (s *summary) add(recorded *spans.Request, firstToken, lastToken time.Time, longestGap time.Duration) {
+	s.record = spans.Request{
+		Arrived: recorded.Arrived, FirstToken: firstToken, LastToken: lastToken, Handover: recorded.Handover,
+		Finished: lastToken.Add(recorded.Finished.Sub(recorded.LastToken)),
+		Outcome:  recorded.Outcome, Outputs: recorded.Outputs, OutputTokens: recorded.OutputTokens, HiddenTokens: recorded.HiddenTokens,
 	}
-	t.firstToken = append(t.firstToken, firstToken)
-	t.decodeSeconds += lastToken - firstToken
-	t.gaps += float64(r.Outputs - 1)
-	if r.record.Outcome.Success() {
-		t.endToEnd = append(t.endToEnd, lastToken)
+	r := &s.record
+	r.Ended, r.Weight, r.WorstGap.Duration, r.WorstGap.Token = r.Finished, 1, longestGap, recorded.WorstGap.Token
+	r.Verdict = s.slo.Judge(r)
+	s.AddRequest(r)
+	s.strains = append(s.strains, s.slo.Strain(r))
+}
+
+// addReplayed takes a request that arrived at some second of a replay.
+func (s *summary) addReplayed(r *request, served *batching.Sequence, arrived float64) {
+	if r.counted {
+		at := func(seconds float64) time.Time { return r.record.Arrived.Add(analysis.Seconds(seconds - arrived)) }
+		s.add(r.record, at(served.FirstToken), at(served.LastToken), analysis.Seconds(served.WorstGap))
 	}
-	against := func(seconds float64, limit time.Duration) float64 {
-		if limit == 0 {
-			return 0
+}
+
+func (s *summary) outcome() Outcome {
+	o := Outcome{Met: s.Met.Value / max(s.Judged.Value, 1), Strain: nearestRank(s.strains, 0.99)}
+	for mean, d := range map[Figure]*analysis.Distribution{FirstTokenMean: &s.FirstToken, GapMean: &s.Gap, EndToEndMean: &s.EndToEnd} {
+		o.Seconds[mean], o.Seconds[mean+1] = d.Mean().Seconds(), d.Quantile(0.99).Seconds()
+		if d.Empty() {
+			o.Seconds[mean], o.Seconds[mean+1] = math.NaN(), math.NaN()
 		}
-		return seconds / limit.Seconds()
 	}
-	perToken := (lastToken - firstToken) / float64(max(r.Tokens-1, 1))
-	t.ratio = append(t.ratio, max(against(firstToken, t.slo.TTFT), against(worstGap, t.slo.WorstGap),
-		against(perToken, t.slo.TimePerToken), against(lastToken, t.slo.EndToEnd)))
-}
-
-func (t *tally) outcome(gaps *analysis.Distribution) Outcome {
-	o := Outcome{Strain: nearestRank(t.ratio, 0.99), Seconds: [NumFigures]float64{
-		FirstTokenMean: mean(t.firstToken), FirstTokenP99: nearestRank(t.firstToken, 0.99),
-		GapMean: math.NaN(), GapP99: math.NaN(),
-		EndToEndMean: mean(t.endToEnd), EndToEndP99: nearestRank(t.endToEnd, 0.99),
-	}}
-	if t.gaps > 0 {
-		o.Seconds[GapMean], o.Seconds[GapP99] = t.decodeSeconds/t.gaps, gaps.Quantile(0.99).Seconds()
-	}
-	met := slices.DeleteFunc(slices.Clone(t.ratio), func(ratio float64) bool { return ratio > 1 })
-	o.Met = float64(len(met)) / float64(len(t.ratio))
 	return o
 }
 
-// measure returns how the real run went.
-func (rec *recording) measure(gaps *analysis.Distribution, slo otelllm.SLO) Outcome {
-	t := tally{slo: slo}
-	for i := range rec.requests {
-		r := &rec.requests[i]
-		arrived := r.record.Arrived
-		t.add(r, r.record.FirstToken.Sub(arrived).Seconds(), r.record.LastToken.Sub(arrived).Seconds(), r.record.WorstGap.Duration.Seconds())
+// measure returns how the real run went, for the requests that a replay counts.
+func (t traffic) measure(slo spans.SLO) Outcome {
+	sum := summary{slo: slo}
+	for r := range t.requests {
+		if r.counted {
+			sum.add(r.record, r.record.FirstToken, r.record.LastToken, r.record.WorstGap.Duration)
+		}
 	}
-	return t.outcome(gaps)
-}
-
-func mean(values []float64) (sum float64) {
-	for _, value := range values {
-		sum += value
+	for step := range t.steps {
+		for _, gaps := range step.Gaps {
+			sum.Gap.Add(gaps.Total/time.Duration(max(gaps.Count, 1)), float64(gaps.Count))
+		}
 	}
-	return sum / float64(len(values))
+	return sum.outcome()
 }
 
 // nearestRank returns the least value that at least the share q of all are within.

@@ -19,14 +19,14 @@ func IsVLLM(engine *spans.Engine) bool {
 }
 
 // candidates returns the policies that the engine may have, the likeliest first.
-func (rec *recording) candidates() (policies []batching.Policy) {
-	base := batching.Policy{BlockTokens: cmp.Or(rec.engine.BlockSize, 16), DecodeTokens: rec.decodeTokens(), Overlaps: rec.overlaps()}
+func (t traffic) candidates(engine *spans.Engine) (policies []batching.Policy) {
+	base := batching.Policy{BlockTokens: cmp.Or(engine.BlockSize, 16), DecodeTokens: t.decodeTokens(), Overlaps: t.overlaps()}
 	orders := []bool{false, true}
 	admissions := []batching.Admission{batching.ChunkFits, batching.PromptFits, batching.PromptHeld, batching.ReplyHeld}
 	recoveries := []bool{true, false}
-	if IsVLLM(rec.engine) {
+	if IsVLLM(engine) {
 		base.SpareBlocks, orders, admissions = 1, orders[:1], admissions[:2]
-		if caching, ok := rec.engine.CacheConfig["enable_prefix_caching"]; ok {
+		if caching, ok := engine.CacheConfig["enable_prefix_caching"]; ok {
 			recoveries = []bool{strings.EqualFold(caching, "true")}
 		}
 	}
@@ -44,20 +44,24 @@ func (rec *recording) candidates() (policies []batching.Policy) {
 }
 
 // overlaps reports whether most steps began well before the previous one ended.
-func (rec *recording) overlaps() bool {
-	count := 0
-	for i := 1; i < len(rec.steps); i++ {
-		if previous := rec.steps[i-1]; previous.End().Sub(rec.steps[i].Start) > previous.Duration/10 {
-			count++
+func (t traffic) overlaps() bool {
+	steps, overlapping := 0, 0
+	for _, rec := range t {
+		steps += len(rec.steps)
+		for i := 1; i < len(rec.steps); i++ {
+			previous := rec.steps[i-1]
+			if previous.End().Sub(rec.steps[i].Start) > previous.Duration/10 {
+				overlapping++
+			}
 		}
 	}
-	return 2*count > len(rec.steps)
+	return 2*overlapping > steps
 }
 
 // decodeTokens returns the usual tokens of a decoding member: 1, and its drafts.
-func (rec *recording) decodeTokens() int {
+func (t traffic) decodeTokens() int {
 	var tokens, members float64
-	for _, s := range rec.steps {
+	for s := range t.steps {
 		if s.PrefillTokens == 0 {
 			tokens, members = tokens+float64(s.DecodeTokens), members+float64(s.BatchSize)
 		}
@@ -68,39 +72,44 @@ func (rec *recording) decodeTokens() int {
 // A match says how well a policy explains the recorded steps.
 type match struct {
 	policy batching.Policy
-	// tokenError and usageError say how far off the steps' tokens and KV usage are, as shares.
-	tokenError, usageError float64
+	// These say how far off the steps' tokens and KV usage are.
+	prefill, decode, usage errorShare
 	// contended counts the requests that waited or sat steps out, in truth or by the
 	// policy, and misplaced those that were served at another step than the policy says.
 	contended, misplaced int
 }
 
-func (m match) distance() float64 { return m.tokenError + m.usageError }
+func (m match) tokenError() float64 { return m.prefill.share() + m.decode.share() }
+
+func (m match) distance() float64 { return m.tokenError() + m.usage.share() }
 
 // bestMatches returns the policies that explain the recording about equally well.
 // There are several if the recording never tried the engine where they differ.
-func (rec *recording) bestMatches(limits batching.Limits) []match {
+func (t traffic) bestMatches(engine *spans.Engine, limits batching.Limits) []match {
 	var matches []match
 	least := math.Inf(1)
-	for _, policy := range rec.candidates() {
-		if rec.fits(limits, policy) {
-			m := rec.follow(limits, policy)
-			matches, least = append(matches, m), min(least, m.distance())
+	for _, policy := range t.candidates(engine) {
+		if !t.fits(limits, policy) {
+			continue
 		}
+		m := match{policy: policy}
+		for _, rec := range t {
+			m.follow(rec, limits)
+		}
+		matches, least = append(matches, m), min(least, m.distance())
 	}
 	return slices.DeleteFunc(matches, func(m match) bool { return m.distance() > 1.05*least+1e-4 })
 }
 
 // fits reports whether each request fits in the KV cache by itself.
-func (rec *recording) fits(limits batching.Limits, policy batching.Policy) bool {
-	return limits.Blocks == 0 || policy.BlocksFor(&rec.largest(policy).Request) <= limits.Blocks
+func (t traffic) fits(limits batching.Limits, policy batching.Policy) bool {
+	return limits.Blocks == 0 || policy.BlocksFor(&t.largest(policy).Request) <= limits.Blocks
 }
 
 // largest returns the request that needs the most KV blocks.
-func (rec *recording) largest(policy batching.Policy) *request {
-	largest := &rec.requests[0]
-	for i := range rec.requests {
-		if r := &rec.requests[i]; policy.BlocksFor(&r.Request) > policy.BlocksFor(&largest.Request) {
+func (t traffic) largest(policy batching.Policy) (largest *request) {
+	for r := range t.requests {
+		if largest == nil || policy.BlocksFor(&r.Request) > policy.BlocksFor(&largest.Request) {
 			largest = r
 		}
 	}
@@ -110,9 +119,8 @@ func (rec *recording) largest(policy batching.Policy) *request {
 // follow replays the requests with each step starting when it really did. No fit
 // or noise has a part in that, so the right policy makes the very same steps.
 // The scheduler's clock counts steps here.
-func (rec *recording) follow(limits batching.Limits, policy batching.Policy) match {
-	engine, sequences := batching.New(limits, policy), rec.sequences(rec.shared)
-	var prefill, decode, usage errorShare
+func (m *match) follow(rec *recording, limits batching.Limits) {
+	engine, sequences := batching.New(limits, m.policy), sequencesOf(rec.requests, 0)
 	next := 0
 	for i, step := range rec.steps {
 		for start := rec.seconds(step.Start); next < len(sequences) && rec.requests[next].ready(1) <= start+1e-10; next++ {
@@ -120,17 +128,15 @@ func (rec *recording) follow(limits batching.Limits, policy batching.Policy) mat
 		}
 		work := engine.Plan()
 		engine.Complete(float64(i+1), func(float64, int) {})
-		prefill.add(float64(work.Prefill), float64(step.PrefillTokens))
-		decode.add(float64(work.Decode), float64(step.DecodeTokens))
+		m.prefill.add(float64(work.Prefill.Tokens), float64(step.PrefillTokens))
+		m.decode.add(float64(work.DecodeTokens), float64(step.DecodeTokens))
 		if step.KVUsage.Known && limits.Blocks > 0 {
-			usage.add(float64(engine.BlocksInUse()), step.KVUsage.Value*float64(limits.Blocks-policy.SpareBlocks))
+			m.usage.add(float64(engine.BlocksInUse()), step.KVUsage.Value*float64(limits.Blocks-m.policy.SpareBlocks))
 		}
 	}
-	m := match{policy: policy, tokenError: prefill.share() + decode.share(), usageError: usage.share()}
-	for i := range rec.requests {
-		m.compare(rec, &rec.requests[i], &sequences[i])
+	for i, r := range rec.requests {
+		m.compare(rec, r, &sequences[i])
 	}
-	return m
 }
 
 // compare counts a request as contended and as misplaced, if it is. Times are in steps.
@@ -165,4 +171,4 @@ func (e *errorShare) add(got, want float64) {
 	e.total += want
 }
 
-func (e *errorShare) share() float64 { return e.off / max(e.total, 1) }
+func (e errorShare) share() float64 { return e.off / max(e.total, 1) }

@@ -15,6 +15,10 @@ type Settings struct {
 	batching.Limits
 	// Load is a factor on the arrival rate.
 	Load float64
+	// Replicas counts the engines. Each serves the requests that it did, unless
+	// RoundRobin deals them out in turn.
+	Replicas   int
+	RoundRobin bool
 }
 
 // A Setting names one of the [Settings].
@@ -26,10 +30,11 @@ const (
 	Sequences  Setting = "max_num_seqs"
 	Blocks     Setting = "num_blocks"
 	Load       Setting = "load"
+	Replicas   Setting = "replicas"
 )
 
 // AllSettings returns every setting.
-func AllSettings() []Setting { return []Setting{StepTokens, Sequences, Blocks, Load} }
+func AllSettings() []Setting { return []Setting{StepTokens, Sequences, Blocks, Load, Replicas} }
 
 // Named returns the setting of a name, in either case, which may be that of vLLM's flag.
 func Named(name string) (Setting, bool) {
@@ -48,13 +53,14 @@ func (s Settings) Get(setting Setting) float64 {
 	return float64(*s.limit(setting))
 }
 
-// With returns the settings with one changed.
+// With returns the settings with one changed. Any number of replicas is routed to in turn.
 func (s Settings) With(setting Setting, value float64) Settings {
 	if setting == Load {
 		s.Load = value
 	} else {
 		*s.limit(setting) = int(value)
 	}
+	s.RoundRobin = s.RoundRobin || setting == Replicas
 	return s
 }
 
@@ -64,6 +70,8 @@ func (s *Settings) limit(setting Setting) *int {
 		return &s.StepTokens
 	case Sequences:
 		return &s.Sequences
+	case Replicas:
+		return &s.Replicas
 	default:
 		return &s.Blocks
 	}
@@ -88,13 +96,14 @@ func ParseChanges(texts []string) (Changes, error) {
 		}
 		setting, ok := Named(name)
 		if !ok {
-			return nil, fmt.Errorf("unknown setting %q; the settings are %s, %s, %s and %s", name, StepTokens, Sequences, Blocks, Load)
+			return nil, fmt.Errorf("unknown setting %q; the settings are %s, %s, %s, %s and %s", name, StepTokens, Sequences, Blocks, Load, Replicas)
 		}
 		value, err := setting.parse(strings.TrimSpace(number))
 		if err != nil {
 			return nil, err
 		}
-		if earlier, repeated := changes[setting]; repeated && earlier != value {
+		earlier, repeated := changes[setting]
+		if repeated && earlier != value {
 			return nil, fmt.Errorf("%s is set twice, to %v and %v", setting, earlier, value)
 		}
 		changes[setting] = value

@@ -9,21 +9,42 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/steptime"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A recording is a run as a replay needs it. Its times are seconds from the start
-// of its first step.
+// traffic is all that can be replayed of some engines' runs.
+type traffic []*recording
+
+func (t traffic) requests(yield func(*request) bool) {
+	for _, part := range t {
+		for _, r := range part.requests {
+			if !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+func (t traffic) steps(yield func(*analysis.Step) bool) {
+	for _, part := range t {
+		for _, s := range part.steps {
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// A recording is an unbroken part of one engine's run, as a replay needs it. Its times
+// are seconds from an origin that all parts share.
 type recording struct {
-	engine *spans.Engine
-	origin time.Time
+	replica int
+	origin  time.Time
 	// steps leave out those that computed nothing.
 	steps []*analysis.Step
 	// requests are in the order in which the scheduler got them.
-	requests []request
-	// shared is the part of the prefix cache's hits that took no more blocks.
-	shared float64
+	requests []*request
 }
 
 type request struct {
@@ -35,30 +56,33 @@ type request struct {
 	// counted is false for a request that only competes with the others, because it
 	// began before the first step, went on after the last, or left before its first token.
 	counted bool
+	// shared is the part of its engine's cache hits that took no more blocks.
+	shared float64
 }
 
 func (r *request) ready(load float64) float64 { return r.arrived/load + r.delay }
 
-func newRecording(run *analysis.Run, window []*analysis.Step) *recording {
-	rec := &recording{engine: run.Engine, origin: window[0].Start, shared: sharedPart(run, window)}
-	rec.steps = slices.DeleteFunc(slices.Clone(window), func(s *analysis.Step) bool { return workOf(s).Tokens() <= 0 })
-	usual := usualDelay(run.Requests, window)
+func newRecording(engine *spans.Engine, w window, origin time.Time) *recording {
+	window, rec := w.steps, &recording{origin: origin}
+	rec.steps = slices.DeleteFunc(slices.Clone(window), func(s *analysis.Step) bool { return s.DecodeTokens+s.PrefillTokens <= 0 })
+	usual, shared := usualDelay(w.requests, window), sharedPart(engine, w)
 	first, last := window[0], window[len(window)-1]
-	for _, record := range run.All() {
+	for _, record := range w.requests {
 		r, ok := requestOf(record)
 		if !ok || record.Arrived.After(last.End()) || lastStepOf(record) < first.Number {
 			continue
 		}
 		r.counted = r.counted && !analysis.IsOpen(record) && lastStepOf(record) <= last.Number
-		if queued := queuedAt(record); queued.Before(first.Start) && !startsRun(first, record) {
-			r.resumeAt(first.Number)
+		r.shared = shared
+		if queuedAt(record).Before(first.Start) && !startsRun(first, record) {
+			r.resumeAt(first.Number, rec.seconds(first.Start))
 		} else {
 			least, most := readyBetween(record, window)
 			r.arrived, r.delay = rec.seconds(record.Arrived), (min(max(usual, least), most) + namedWaits(record)).Seconds()
 		}
-		rec.requests = append(rec.requests, r)
+		rec.requests = append(rec.requests, &r)
 	}
-	slices.SortStableFunc(rec.requests, func(a, b request) int {
+	slices.SortStableFunc(rec.requests, func(a, b *request) int {
 		return cmp.Or(cmp.Compare(a.ready(1), b.ready(1)), queuedAt(a.record).Compare(queuedAt(b.record)))
 	})
 	return rec
@@ -94,10 +118,9 @@ func requestOf(record *spans.Request) (request, bool) {
 }
 
 // resumeAt leaves of a request what it had yet to do at the given step.
-func (r *request) resumeAt(step int64) {
-	r.counted = false
-	// Being ready just before time 0 puts it ahead of every request that came later.
-	r.delay = -1e-9
+func (r *request) resumeAt(step int64, start float64) {
+	// Being ready just before the start puts it ahead of every request that came later.
+	r.counted, r.arrived, r.delay = false, start, -1e-9
 	if r.record.FirstTokenStep.Number == 0 {
 		return
 	}
@@ -158,32 +181,29 @@ func namedWaits(r *spans.Request) (total time.Duration) {
 	return total
 }
 
-func workOf(s *analysis.Step) steptime.Work {
-	return steptime.Work{Decode: int(s.DecodeTokens), Prefill: int(s.PrefillTokens), Context: s.Context, Attention: s.PrefillAttention}
-}
-
-// samples returns the time that each step added to the engine's, which leaves out
-// its overlap with the one before.
-func (rec *recording) samples() []steptime.Sample {
-	samples := make([]steptime.Sample, 0, len(rec.steps))
-	// busyUntil is the latest last token of the requests that have come so far. A pause
-	// before then is one with work at hand.
-	var busyUntil time.Time
-	previousEnd, next := rec.origin, 0
-	for _, s := range rec.steps {
-		for ; next < len(rec.requests) && rec.requests[next].ready(1) <= rec.seconds(previousEnd); next++ {
-			busyUntil = later(busyUntil, rec.requests[next].record.LastToken)
-		}
-		start := later(s.Start, previousEnd)
-		sample := steptime.Sample{Work: workOf(s), Start: rec.seconds(start), Seconds: s.End().Sub(start).Seconds()}
-		if busyUntil.After(start) {
-			sample.Pause = start.Sub(previousEnd).Seconds()
-		}
-		if sample.Seconds > 0 {
-			samples, previousEnd = append(samples, sample), s.End()
+// timedSteps returns one engine's steps as the step model takes them, and when the pause
+// before each began.
+func (t traffic) timedSteps() (steps []stepmodel.Step, starts []float64) {
+	for _, rec := range t {
+		// busyUntil is the latest last token of the requests that have come so far. A pause
+		// before then is one with work at hand.
+		var busyUntil, previousEnd time.Time
+		next := 0
+		for _, s := range rec.steps {
+			for ; next < len(rec.requests) && rec.requests[next].ready(1) <= rec.seconds(previousEnd); next++ {
+				busyUntil = later(busyUntil, rec.requests[next].record.LastToken)
+			}
+			start := later(s.Start, previousEnd)
+			step := stepmodel.Step{Load: s.Load(), Took: s.End().Sub(start)}
+			if busyUntil.After(start) {
+				step.Pause = start.Sub(previousEnd)
+			}
+			if step.Took > 0 {
+				steps, starts, previousEnd = append(steps, step), append(starts, rec.seconds(start.Add(-step.Pause))), s.End()
+			}
 		}
 	}
-	return samples
+	return steps, starts
 }
 
 func later(a, b time.Time) time.Time {
@@ -193,13 +213,14 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// sequences returns the requests as they are before a replay.
-func (rec *recording) sequences(shared float64) []batching.Sequence {
-	sequences := make([]batching.Sequence, len(rec.requests))
-	for i := range rec.requests {
-		r := rec.requests[i]
-		r.Shared = min(int(shared*float64(r.record.CachedTokens.Value)), r.Cached)
-		sequences[i] = batching.NewSequence(r.Request)
+// sequencesOf returns requests as they are before a replay. lean, from -1 to 1, says how
+// much more of the cache's hits are shared than was recorded.
+func sequencesOf(requests []*request, lean float64) []batching.Sequence {
+	sequences := make([]batching.Sequence, len(requests))
+	for i, r := range requests {
+		work, shared := r.Request, r.shared+lean*min(r.shared, 1-r.shared)
+		work.Shared = min(int(shared*float64(r.record.CachedTokens.Value)), r.Cached)
+		sequences[i] = batching.NewSequence(work)
 	}
 	return sequences
 }

@@ -1,12 +1,13 @@
 // Package whatif predicts how a recorded run would have gone under other settings.
 //
-// It learns the device from the run's steps (package steptime), finds the
+// It learns the device from the run's steps (package stepmodel), finds the
 // scheduling policy that explains them (package batching), and replays the run's
 // own requests many times, on equally good fits and with fresh noise. It first
 // replays with nothing changed, and declines what it then gets wrong.
 package whatif
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +15,9 @@ import (
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/steptime"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -24,26 +25,31 @@ const (
 	// farOff is how far outside its interval a measured figure may lie, as a factor.
 	farOff = 1.25
 	// maxSpread is the largest ratio of an interval's ends that is still an answer.
-	maxSpread = 2
+	maxSpread = 3
 	// maxFarShare is how much of a replay's time may go to steps far larger than any seen.
 	maxFarShare = 0.05
 	// maxUsageError is how far off the replay's KV usage may be, if the cache is to run short.
 	maxUsageError = 0.25
-	// leastMargin allows for what no replay shows, such as the curve's shape being a little off.
-	leastMargin = 1.015
+	// An interval grows by leastMargin for what no replay shows, such as the curve's shape
+	// being a little off, and by marginByDistance for each factor of e by which the steps
+	// differ from the recorded ones.
+	leastMargin, marginByDistance = 0.015, 0.035
 )
 
 // Options say how to predict.
 type Options struct {
 	// SLO is what an [Outcome] is judged by.
-	SLO otelllm.SLO
+	SLO spans.SLO
 	// Progress, unless nil, is called after each replay, from any goroutine.
 	Progress func()
 }
 
-// A Predictor answers questions about one run. The same run always gets the same answers.
+// A Predictor answers questions about the runs of one engine or of a fleet. The same
+// runs always get the same answers.
 type Predictor struct {
-	Run *analysis.Run
+	// Runs are [Alike], and Engine is that of the first.
+	Runs   []*analysis.Run
+	Engine *spans.Engine
 	// Recorded are the run's own settings, and Measured is how it went.
 	Recorded Settings
 	Measured Outcome
@@ -52,13 +58,15 @@ type Predictor struct {
 	Unchanged Prediction
 	// Declined, unless empty, says why nothing can be predicted.
 	Declined string
-	// Requests counts those that the figures cover, and Steps those that were fitted.
-	Requests, Steps int
+	// Requests counts those that the figures cover, of the Served that ended with an
+	// output. Steps counts those that can be replayed, and Holes the breaks in them.
+	Requests, Served, Steps, Holes int
 
-	options   Options
-	recording *recording
-	model     *steptime.Model
-	matches   []match
+	options Options
+	traffic traffic
+	// devices has one for each run.
+	devices []*device
+	matches []match
 }
 
 // A Prediction is what some settings would give.
@@ -69,54 +77,87 @@ type Prediction struct {
 	Outcomes []Outcome
 }
 
-// New studies a run. An error says what the run lacks, and what to record.
-func New(ctx context.Context, run *analysis.Run, options Options) (*Predictor, error) {
-	window, err := wholeSteps(run)
-	if err != nil {
-		return nil, err
-	}
+// New studies some runs that are [Alike]. An error says what they lack, and what to record.
+func New(ctx context.Context, runs []*analysis.Run, options Options) (p *Predictor, err error) {
 	if options.Progress == nil {
 		options.Progress = func() {}
 	}
-	rec := newRecording(run, window)
-	p := &Predictor{Run: run, Steps: len(rec.steps), options: options, recording: rec}
-	for _, r := range rec.requests {
-		if r.counted {
-			p.Requests++
-		}
+	engine := runs[0].Engine
+	p = &Predictor{Runs: runs, Engine: engine, options: options}
+	if err := p.study(); err != nil {
+		return nil, err
 	}
-	p.model, err = steptime.Learn(rec.samples())
-	if err != nil || p.Requests < minRequests {
-		return nil, fmt.Errorf("the trace has %s and %s that can be replayed, and a prediction needs at least %d and %d; record for longer",
-			human.Of(p.Requests, "request"), human.Of(p.Steps, "step"), minRequests, steptime.MinSamples)
+	p.Recorded = Settings{Limits: batching.Limits{StepTokens: engine.MaxStepTokens, Sequences: engine.MaxSequences}, Load: 1, Replicas: len(runs)}
+	if engine.BlockSize > 0 {
+		p.Recorded.Blocks = engine.KVBlocks
 	}
-	p.Recorded.Load, p.Recorded.StepTokens, p.Recorded.Sequences = 1, run.Engine.MaxStepTokens, run.Engine.MaxSequences
-	if run.Engine.BlockSize > 0 {
-		p.Recorded.Blocks = run.Engine.KVBlocks
-	}
-	p.Measured = rec.measure(&run.Stats.Gap, options.SLO)
-	p.matches = rec.bestMatches(p.Recorded.Limits)
+	p.Measured = p.traffic.measure(options.SLO)
+	p.matches = p.traffic.bestMatches(engine, p.Recorded.Limits)
 	if len(p.matches) == 0 {
 		p.Declined = "a recorded request is longer than the KV cache, so the engine counts its blocks in another way than the replay does"
 		p.Unchanged = declined(p.Recorded, p.Declined)
 		return p, nil
 	}
-	if p.Unchanged, err = p.spread(ctx, p.Recorded); err != nil {
+	p.Unchanged, err = p.spread(ctx, p.Recorded)
+	if err != nil {
 		return nil, err
 	}
 	p.Declined = p.mismatch()
 	return p, nil
 }
 
+// study finds the traffic and the devices.
+func (p *Predictor) study() error {
+	origin := slices.MinFunc(p.Runs, func(a, b *analysis.Run) int { return a.Start.Compare(b.Start) }).Start
+	for replica, run := range p.Runs {
+		whole, err := windows(run)
+		if err != nil && len(p.Runs) > 1 {
+			return fmt.Errorf("%s: %w", run.Label, err)
+		} else if err != nil {
+			return err
+		}
+		var parts traffic
+		for _, w := range whole {
+			part := newRecording(run.Engine, w, origin)
+			part.replica, parts, p.Steps = replica, append(parts, part), p.Steps+len(part.steps)
+		}
+		p.traffic, p.devices = append(p.traffic, parts...), append(p.devices, learnDevice(parts))
+		p.Holes += len(unbroken(run.Steps)) - 1
+		for _, r := range run.Requests {
+			if r.PromptServed() {
+				p.Served++
+			}
+		}
+	}
+	for r := range p.traffic.requests {
+		if r.counted {
+			p.Requests++
+		}
+	}
+	learned := cmp.Or(p.devices...)
+	if learned == nil || p.Requests < minRequests {
+		return fmt.Errorf("the trace has %s and %s that can be replayed, and a prediction needs at least %d and %d; record for longer",
+			human.Of(p.Requests, "request"), human.Of(p.Steps, "step"), minRequests, minSteps)
+	}
+	// A replica that had too little work to show its speed is taken to be like another.
+	for i := range p.devices {
+		p.devices[i] = cmp.Or(p.devices[i], learned)
+	}
+	return nil
+}
+
 // mismatch says how the replay with nothing changed fails to be the real run, if it does.
 func (p *Predictor) mismatch() string {
+	if p.Holes > 0 && 2*p.Requests < p.Served {
+		return fmt.Sprintf("the holes in the trace leave only %s of %s whole", human.Count(p.Requests), human.Of(p.Served, "request"))
+	}
 	adapters := map[string]bool{}
-	for _, r := range p.recording.requests {
+	for r := range p.traffic.requests {
 		if r.record.Adapter != "" {
 			adapters[r.record.Adapter] = true
 		}
 	}
-	if limit := p.Run.Engine.MaxAdapters; limit > 0 && len(adapters) > limit {
+	if limit := p.Engine.MaxAdapters; limit > 0 && len(adapters) > limit {
 		return fmt.Sprintf("the requests use %d adapters and the engine runs %d at a time, a limit that the replay does not know", len(adapters), limit)
 	}
 	// Under 1% of the requests decide no p99. In a long queue, one that is out of
@@ -133,22 +174,25 @@ func (p *Predictor) mismatch() string {
 }
 
 // SLO returns the limits by which outcomes are judged.
-func (p *Predictor) SLO() otelllm.SLO { return p.options.SLO }
+func (p *Predictor) SLO() spans.SLO { return p.options.SLO }
 
 // HasSLO reports whether there are any.
-func (p *Predictor) HasSLO() bool { return p.options.SLO != otelllm.SLO{} }
+func (p *Predictor) HasSLO() bool { return p.options.SLO != spans.SLO{} }
 
 // check returns an error if some request could never run under the settings.
 func (p *Predictor) check(settings Settings) error {
 	if p.Recorded.Blocks == 0 && settings.Blocks != 0 {
 		return errors.New("the trace does not give the size of the KV cache and of its blocks, so num_blocks cannot be changed")
 	}
+	if err := p.CanReroute(); err != nil && settings.RoundRobin {
+		return fmt.Errorf("%s cannot be changed: %w", Replicas, err)
+	}
 	if len(p.matches) == 0 {
 		return nil
 	}
 	policy := p.matches[0].policy
-	if !p.recording.fits(settings.Limits, policy) {
-		largest := p.recording.largest(policy)
+	if !p.traffic.fits(settings.Limits, policy) {
+		largest := p.traffic.largest(policy)
 		return fmt.Errorf("with %s=%d request %s could never run: its prompt and reply need %d blocks of %d tokens",
 			Blocks, settings.Blocks, human.Text(analysis.Name(largest.record)), policy.BlocksFor(&largest.Request), policy.BlockTokens)
 	}
@@ -163,18 +207,21 @@ func (p *Predictor) Predict(ctx context.Context, settings Settings) (prediction 
 	if p.Declined != "" {
 		return declined(settings, p.Declined), nil
 	}
-	if prediction = p.Unchanged; settings != p.Recorded {
-		if prediction, err = p.spread(ctx, settings); err != nil {
+	prediction = p.Unchanged
+	if settings != p.Recorded {
+		prediction, err = p.spread(ctx, settings)
+		if err != nil {
 			return Prediction{}, err
 		}
 	}
 	if why := p.Unsupported(prediction.Outcomes); why != "" && settings != p.Recorded {
 		return declined(settings, why), nil
 	}
+	doubt := math.Exp(leastMargin + marginByDistance*p.distance(&prediction))
 	for figure := range NumFigures {
 		e, miss := &prediction.Figures[figure], p.miss(figure)
 		// The replay may be as wrong here as it was with nothing changed.
-		margin := miss * leastMargin
+		margin := miss * doubt
 		e.Low, e.High = e.Low/margin, e.High*margin
 		switch {
 		case math.IsNaN(e.Value):
@@ -182,18 +229,36 @@ func (p *Predictor) Predict(ctx context.Context, settings Settings) (prediction 
 		case miss > farOff:
 			*e = Estimate{Declined: fmt.Sprintf("with nothing changed the replay is off by %s", human.Percent(miss-1))}
 		case e.High > maxSpread*e.Low:
-			*e = Estimate{Declined: "equally good fits and fresh noise give values more than twofold apart, as they do near saturation"}
+			*e = Estimate{Declined: "equally good fits and fresh noise give values more than threefold apart, as they do near saturation"}
 		}
 	}
 	return prediction, nil
 }
 
+// distance says how unlike the recorded steps a prediction's are, as the logarithms of
+// the factors between their mean sizes and between their long times.
+func (p *Predictor) distance(to *Prediction) float64 {
+	size := func(o *Outcome) float64 { return o.usage.tokens / o.usage.steps }
+	distance := math.Abs(math.Log(Spread(to.Outcomes, size).Value / Spread(p.Unchanged.Outcomes, size).Value))
+	longer := to.Figures[GapP99].Value / p.Unchanged.Figures[GapP99].Value
+	if longer > 0 {
+		distance += math.Abs(math.Log(longer))
+	}
+	return distance
+}
+
+// LargerBatches returns the share of the time that would go to larger batches than any
+// recorded. No interval allows for a cliff among those.
+func (p *Prediction) LargerBatches() float64 {
+	return Spread(p.Outcomes, func(o *Outcome) float64 { return o.usage.largerBatch / o.usage.seconds }).Value
+}
+
 // Unsupported says why the run is no ground for the outcomes, if it is not.
 func (p *Predictor) Unsupported(outcomes []Outcome) string {
 	switch {
-	case Spread(outcomes, func(o *Outcome) float64 { return o.farShare }).Value > maxFarShare:
+	case Spread(outcomes, func(o *Outcome) float64 { return o.usage.far / o.usage.seconds }).Value > maxFarShare:
 		return "the steps would be far larger than any in the trace; record a run that is nearer to these settings"
-	case p.matches[0].usageError > maxUsageError && slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.RanShort }):
+	case p.matches[0].usage.share() > maxUsageError && slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.RanShort }):
 		return "the KV cache would run short, and the engine fills it in another way than the replay does"
 	}
 	return ""
@@ -203,11 +268,10 @@ func (p *Predictor) Unsupported(outcomes []Outcome) string {
 // fewer if there are many steps, which take longer and over which noise evens out.
 func (p *Predictor) Replays(settings Settings, least, most int) int {
 	outputs, tokens := 0, 0
-	for i := range p.recording.requests {
-		r := &p.recording.requests[i]
+	for r := range p.traffic.requests {
 		outputs, tokens = outputs+r.Outputs, tokens+r.Prompt-r.Cached+r.Tokens
 	}
-	steps := max(p.Steps, outputs/settings.Sequences, tokens/settings.StepTokens)
+	steps := max(p.Steps*min(max(settings.Replicas/len(p.Runs), 1), 1000), outputs/settings.Sequences, tokens/settings.StepTokens)
 	// A step takes about as long to replay as ten outputs. Up to this cost, which is
 	// that of some 500 chats, a prediction gets the most replays.
 	const cheap = 150_000

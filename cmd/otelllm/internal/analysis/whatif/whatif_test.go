@@ -35,7 +35,7 @@ func runOf(t *testing.T, name string) *analysis.Run {
 
 func study(t *testing.T, run *analysis.Run) *Predictor {
 	t.Helper()
-	p, err := New(t.Context(), run, Options{})
+	p, err := New(t.Context(), []*analysis.Run{run}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +85,7 @@ func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 			if got := (batching.Policy{Recovers: m.policy.Recovers, Overlaps: m.policy.Overlaps, PrefillFirst: m.policy.PrefillFirst}); got != want {
 				t.Errorf("got the policy %+v, want %+v", m.policy, want)
 			}
-			if m.tokenError != 0 || m.misplaced != 0 {
+			if m.tokenError() != 0 || m.misplaced != 0 {
 				t.Errorf("the steps differ from the recorded ones: %+v", m)
 			}
 		})
@@ -95,9 +95,9 @@ func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 // These recordings of vLLM have what the model only approximates.
 func TestReplaysHarderTraffic(t *testing.T) {
 	for name, holds := range map[string]func(*Predictor) bool{
-		"aborts":         func(p *Predictor) bool { return p.Requests < len(p.Run.Requests) },
+		"aborts":         func(p *Predictor) bool { return p.Requests < len(p.Runs[0].Requests) },
 		"preemption":     func(p *Predictor) bool { return p.Unchanged.Outcomes[0].RanShort },
-		"prefix_caching": func(p *Predictor) bool { return p.recording.shared > 0.1 },
+		"prefix_caching": func(p *Predictor) bool { return p.traffic[0].requests[0].shared > 0.1 },
 		"spec_decode":    func(p *Predictor) bool { return p.matches[0].policy.DecodeTokens > 1 },
 	} {
 		p := study(t, runOf(t, "recordings/"+name))
@@ -107,7 +107,7 @@ func TestReplaysHarderTraffic(t *testing.T) {
 			}
 		}
 		if !holds(p) {
-			t.Errorf("%s: the replay does not show it: %+v, sharing %v", name, p.matches[0], p.recording.shared)
+			t.Errorf("%s: the replay does not show it: %+v, sharing %v", name, p.matches[0], p.traffic[0].requests[0].shared)
 		}
 	}
 }
@@ -152,11 +152,32 @@ func TestPartsOfARun(t *testing.T) {
 				t.Errorf("%d requests count, of %d in the whole run", p.Requests, len(whole.Requests))
 			}
 			// The requests under way at the start go on from where they were.
-			if off := p.matches[0].tokenError; off > 0.01 {
+			if off := p.matches[0].tokenError(); off > 0.01 {
 				t.Errorf("the steps are off by %v", off)
 			}
 		})
 	}
+	withHole := func(from, until time.Duration) *Predictor {
+		lost := func(end time.Time) bool { return end.Sub(whole.Start) > from && end.Sub(whole.Start) < until }
+		return study(t, changed(func(run *analysis.Run) {
+			run.Steps = slices.DeleteFunc(run.Steps, func(s *analysis.Step) bool { return lost(s.End()) })
+			run.Requests = slices.DeleteFunc(run.Requests, func(r *spans.Request) bool { return lost(r.Ended) })
+		}))
+	}
+	t.Run("both sides of a hole", func(t *testing.T) {
+		p := withHole(6*time.Second, 6300*time.Millisecond)
+		if wantClose(t, p); p.Holes != 1 || len(p.traffic) != 2 || 10*p.Requests < 6*len(whole.Requests) {
+			t.Errorf("%d of %d requests count, in %d parts", p.Requests, len(whole.Requests), len(p.traffic))
+		}
+	})
+	t.Run("holes that cut most requests", func(t *testing.T) {
+		p := study(t, changed(func(run *analysis.Run) {
+			run.Steps = slices.DeleteFunc(run.Steps, func(s *analysis.Step) bool { return s.Number%70 == 0 })
+		}))
+		if !strings.Contains(p.Declined, "holes") {
+			t.Errorf("with %d of %d requests it says %q", p.Requests, p.Served, p.Declined)
+		}
+	})
 	for want, change := range map[string]func(*analysis.Run){
 		"no scheduler steps":               func(run *analysis.Run) { run.Steps = nil },
 		"does not give the engine's limit": func(run *analysis.Run) { run.Engine.MaxSequences = 0 },
@@ -168,7 +189,7 @@ func TestPartsOfARun(t *testing.T) {
 			run.Requests = slices.DeleteFunc(run.Requests, func(r *spans.Request) bool { return r.PromptTokens.Value%2 == 0 })
 		},
 	} {
-		if _, err := New(t.Context(), changed(change), Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(t.Context(), []*analysis.Run{changed(change)}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got the error %v, want %q in it", err, want)
 		}
 	}
@@ -200,8 +221,8 @@ func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 		t.Errorf("got %+v, want it declined", e)
 	}
 
-	p.Unchanged.Figures[EndToEndMean].High *= 2
-	if e := predict(t, p, nil).Figures[EndToEndMean]; !strings.Contains(e.Declined, "twofold") {
+	p.Unchanged.Figures[EndToEndMean].High *= 3
+	if e := predict(t, p, nil).Figures[EndToEndMean]; !strings.Contains(e.Declined, "threefold") {
 		t.Errorf("got %+v, want it declined", e)
 	}
 
@@ -209,5 +230,58 @@ func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 	cancel()
 	if _, err := p.Predict(cancelled, p.Recorded.With(Load, 2)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got the error %v after a cancellation", err)
+	}
+}
+
+func TestIntervalsGrowWithTheDistance(t *testing.T) {
+	p := study(t, runOf(t, "causes/quiet-vllm-a"))
+	width := func(load float64) float64 {
+		e := predict(t, p, Changes{Load: load}).Figures[GapMean]
+		return e.High/e.Low - 1
+	}
+	// However calm the recording, another run differs by a few in a hundred.
+	if same, far := width(1), width(0.1); same < 0.05 || far < same+0.05 {
+		t.Errorf("the width is %v at the recorded load, and %v at a tenth of it", same, far)
+	}
+}
+
+func TestSlowdownIsReplayedWhereItWas(t *testing.T) {
+	run := runOf(t, "causes/quiet-vllm-a")
+	// From half-way on, the clock runs twice as fast.
+	middle := run.Steps[len(run.Steps)/2].Start
+	stretch := func(times ...*time.Time) {
+		for _, at := range times {
+			*at = at.Add(max(at.Sub(middle), 0))
+		}
+	}
+	for _, s := range run.Steps {
+		end := s.End()
+		stretch(&s.Start, &end)
+		s.Duration = end.Sub(s.Start)
+	}
+	for _, r := range run.Requests {
+		stretch(&r.Arrived, &r.Queued, &r.FirstToken, &r.LastToken, &r.Finished, &r.Ended)
+	}
+	p := study(t, run)
+	if got, want := p.Unchanged.Figures[EndToEndP99].Value, p.Measured.Seconds[EndToEndP99]; len(p.devices[0].troubles) < 400 || math.Abs(got/want-1) > 0.05 {
+		t.Errorf("the slowest are replayed as %v and were %v, with %d troubles", got, want, len(p.devices[0].troubles))
+	}
+}
+
+// As explain and the metrics do, it counts what the frontend took after the engine.
+func TestFiguresIncludeTheFrontend(t *testing.T) {
+	run := runOf(t, "causes/quiet-vllm-a")
+	before := study(t, run).Unchanged.Figures
+	for _, r := range run.Requests {
+		r.Handover, r.Finished = r.Handover+time.Second, r.Finished.Add(2*time.Second)
+	}
+	p, err := New(t.Context(), []*analysis.Run{run}, Options{SLO: spans.SLO{TTFT: time.Second}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantClose(t, p)
+	added := func(f Figure) float64 { return math.Round(1000 * (p.Unchanged.Figures[f].Value - before[f].Value)) }
+	if added(FirstTokenMean) != 1000 || added(EndToEndMean) != 2000 || p.Measured.Met > 0 || p.Unchanged.Outcomes[0].Met > 0 {
+		t.Errorf("it adds %v ms and %v ms, and %v meet the SLO", added(FirstTokenMean), added(EndToEndMean), p.Measured.Met)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sort"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/spans"
@@ -12,10 +13,15 @@ import (
 const whatToRecord = "record every request and step (--sample 1 --sample-steps 1), " +
 	"or give the address of the running process, whose recorder keeps them all"
 
-// wholeSteps returns the stretch of a run's steps that can be replayed: none is
-// missing, and the run has the records of their members. A window that was cut
-// from a longer run lacks some of the requests that were under way at its edges.
-func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
+// A window is consecutive steps, with the requests that were in them or waited for them.
+type window struct {
+	steps    []*analysis.Step
+	requests []*spans.Request
+}
+
+// windows returns the stretches of a run that can be replayed: no step is missing, and
+// the run has the records of their members.
+func windows(run *analysis.Run) ([]window, error) {
 	switch {
 	case len(run.Steps) == 0:
 		return nil, errors.New("the trace has no scheduler steps, which a proxy cannot see. In the engine, with the SDK or under otelllm run, " + whatToRecord)
@@ -28,15 +34,47 @@ func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 	case slices.ContainsFunc(run.Requests, func(r *spans.Request) bool { return r.Weight > 1 }):
 		return nil, errors.New("the trace's requests are sampled; " + whatToRecord)
 	}
-	steps := longestUnbroken(run.Steps)
-	if 10*len(steps) < len(run.Steps) {
+	all := unbroken(run.Steps)
+	if len(all) > 1 && len(run.Steps) < minSteps*len(all) {
 		return nil, errors.New("the trace's steps have many holes, as sampling or a full export queue leaves; " + whatToRecord)
 	}
+	for _, r := range run.All() {
+		if len(r.Steps) == 0 {
+			continue
+		}
+		i := sort.Search(len(all), func(i int) bool { return !all[i].steps[len(all[i].steps)-1].End().Before(r.Arrived) })
+		for ; i < len(all) && all[i].steps[0].Number <= lastStepOf(r); i++ {
+			all[i].requests = append(all[i].requests, r)
+		}
+	}
+	var whole []window
+	for _, w := range all {
+		if w.trim() {
+			whole = append(whole, w)
+		}
+	}
+	if whole == nil {
+		return nil, errors.New("the trace lacks many of the requests that its steps served, as sampling, a filter or a short window leaves; " + whatToRecord)
+	}
+	return whole, nil
+}
 
-	known := sumOverMembers(run.All(), steps, func(*spans.Request) int { return 1 })
-	// Trim the steps at each end of which more than one member in 20 has no record.
-	whole := func(i int) bool { return known[i] > 0 && 20*known[i] >= 19*int(steps[i].BatchSize) }
-	first, end := 0, len(steps)
+func unbroken(steps []*analysis.Step) (all []window) {
+	first := 0
+	for i := range steps {
+		if i+1 == len(steps) || steps[i+1].Number != steps[i].Number+1 {
+			all, first = append(all, window{steps: steps[first : i+1]}), i+1
+		}
+	}
+	return all
+}
+
+// trim drops the steps at each end of which more than one member in 20 has no record, as
+// where a window was cut from a longer run. It reports whether the rest have nine in ten.
+func (w *window) trim() bool {
+	known := w.sumOverMembers(func(*spans.Request) int { return 1 })
+	whole := func(i int) bool { return known[i] > 0 && 20*known[i] >= 19*int(w.steps[i].BatchSize) }
+	first, end := 0, len(w.steps)
 	for first < end && !whole(first) {
 		first++
 	}
@@ -45,34 +83,20 @@ func wholeSteps(run *analysis.Run) ([]*analysis.Step, error) {
 	}
 	members, missing := 0, 0
 	for i := first; i < end; i++ {
-		members += int(steps[i].BatchSize)
-		missing += max(int(steps[i].BatchSize)-known[i], 0)
+		members += int(w.steps[i].BatchSize)
+		missing += max(int(w.steps[i].BatchSize)-known[i], 0)
 	}
-	if members == 0 || 10*missing > members {
-		return nil, errors.New("the trace lacks many of the requests that its steps served, as sampling, a filter or a short window leaves; " + whatToRecord)
-	}
-	return steps[first:end], nil
+	w.steps = w.steps[first:end]
+	return members > 0 && 10*missing <= members
 }
 
-func longestUnbroken(steps []*analysis.Step) (longest []*analysis.Step) {
-	first := 0
-	for i := range steps {
-		if i > 0 && steps[i].Number != steps[i-1].Number+1 {
-			first = i
-		}
-		if i+1-first > len(longest) {
-			longest = steps[first : i+1]
-		}
-	}
-	return longest
-}
-
-// sumOverMembers adds up, for each of the consecutive steps, an amount of each
+// sumOverMembers adds up, for each step, an amount of each
 // request that was in it.
-func sumOverMembers(requests []*spans.Request, steps []*analysis.Step, amount func(*spans.Request) int) []int {
+func (w *window) sumOverMembers(amount func(*spans.Request) int) []int {
+	steps := w.steps
 	sums := make([]int, len(steps)+1)
 	place := func(number int64) int64 { return min(max(number-steps[0].Number, 0), int64(len(steps))) }
-	for _, r := range requests {
+	for _, r := range w.requests {
 		for _, stretch := range r.Steps {
 			sums[place(stretch.First)] += amount(r)
 			sums[place(stretch.Last+1)] -= amount(r)
@@ -86,11 +110,10 @@ func sumOverMembers(requests []*spans.Request, steps []*analysis.Step, amount fu
 
 // sharedPart returns how much of the prefix cache's hits lay in blocks that other
 // running requests held too. No record says so, but the KV cache was emptier by that much.
-func sharedPart(run *analysis.Run, steps []*analysis.Step) float64 {
-	engine := run.Engine
-	cached := sumOverMembers(run.All(), steps, func(r *spans.Request) int { return r.CachedTokens.Value })
+func sharedPart(engine *spans.Engine, w window) float64 {
+	cached := w.sumOverMembers(func(r *spans.Request) int { return r.CachedTokens.Value })
 	var saved, hits float64
-	for i, s := range steps {
+	for i, s := range w.steps {
 		// Only when every running request decodes is the step's context all that the
 		// cache holds. On average, each one's last block is half empty.
 		if s.KVUsage.Known && s.PrefillTokens == 0 && s.BatchSize == s.Running {

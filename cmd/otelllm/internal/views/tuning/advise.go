@@ -4,23 +4,25 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/advice"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // WriteAdvice says what to change and what that would give. Advice is nil for a
-// run that the predictor declined.
-func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice) error {
+// run that the predictor declined. ranks counts the engines that step together.
+func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ranks int) error {
 	var p page
 	p.heading(predictor)
 	if a == nil {
 		p.line("No advice: %s.", predictor.Declined)
 		return p.writeTo(w)
 	}
-	p.verdict(predictor, a)
+	p.verdict(predictor, a, ranks)
 	p.table(adviceRows(predictor, a))
 	if a.Changes() {
 		p.line("Gets worse: %s.", worse(a))
@@ -34,20 +36,21 @@ func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice) err
 	default:
 		p.line("The SLO %s.", capacity(a.Before.Capacity))
 	}
+	p.replicas(a)
 	for _, sentence := range Declines(a.After.Prediction) {
 		p.line("%s", sentence)
 	}
-	p.assumptions(predictor, a.After.Settings)
+	p.assumptions(predictor, &a.After.Prediction)
 	return p.writeTo(w)
 }
 
-func (p *page) verdict(predictor *whatif.Predictor, a *advice.Advice) {
+func (p *page) verdict(predictor *whatif.Predictor, a *advice.Advice, ranks int) {
 	switch {
 	case !a.Changes() && a.Before.Holds:
 		p.line("Change nothing: 99%% of the requests meet the SLO.\n")
 		return
 	case !a.Changes() && predictor.HasSLO():
-		p.line("Change nothing: the SLO is missed, but no setting that was tried comes much closer to it.\n")
+		p.line("The SLO is missed, and no setting that was tried comes much closer to it.%s\n", obstacles(a.Record))
 		return
 	case !a.Changes():
 		p.line("Change nothing: no setting helps by more than the noise.\n")
@@ -57,16 +60,43 @@ func (p *page) verdict(predictor *whatif.Predictor, a *advice.Advice) {
 	case a.After.Holds:
 		p.line("To have 99%% of the requests meet the SLO, change:")
 	default:
-		p.line("No setting that was tried has 99%% of the requests meet the SLO. To come closest, change:")
+		p.line("No setting that was tried has 99%% of the requests meet the SLO.%s To come closest, change:", obstacles(a.Record))
 	}
 	var rows [][]string
-	for _, setting := range whatif.AllSettings() {
-		if a.Before.Settings.Get(setting) != a.After.Settings.Get(setting) {
-			engine := predictor.Run.Engine
-			rows = append(rows, []string{spell(engine, setting, a.After.Settings), "was " + spell(engine, setting, a.Before.Settings)})
-		}
+	for _, setting := range changed(a) {
+		now, was := spell(predictor.Engine, ranks, setting, a.Before.Settings, a.After.Settings)
+		rows = append(rows, []string{now, "was " + was})
 	}
 	p.table(rows)
+}
+
+func changed(a *advice.Advice) []whatif.Setting {
+	return slices.DeleteFunc(whatif.AllSettings(), func(s whatif.Setting) bool { return a.Before.Settings.Get(s) == a.After.Settings.Get(s) })
+}
+
+// obstacles says what keeps the SLO out of any setting's reach, each sentence after a space.
+func obstacles(record advice.Record) (sentences string) {
+	if record.Failed > 0 {
+		sentences = fmt.Sprintf(" Of the requests, %s failed.", human.Percent(record.Failed))
+	}
+	switch info := record.Obstacle.Info(); record.Obstacle {
+	case "":
+	case spans.CauseOwn:
+		sentences += " The requests that miss it spend most of that time on their own work."
+	default:
+		sentences += fmt.Sprintf(" The requests that miss it lose most to %s, which no setting governs. %s", info.Phrase, info.Remedy)
+	}
+	return strings.TrimRight(sentences, " ")
+}
+
+func (p *page) replicas(a *advice.Advice) {
+	switch recorded := a.Before.Settings.Replicas; {
+	case a.Replicas == 0 || a.Replicas == 1 && recorded == 1:
+	case a.Changes():
+		p.line("With the change, the SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
+	default:
+		p.line("The SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
+	}
 }
 
 func adviceRows(predictor *whatif.Predictor, a *advice.Advice) [][]string {
@@ -86,7 +116,7 @@ func adviceRows(predictor *whatif.Predictor, a *advice.Advice) [][]string {
 		add(figureNames[figure], seconds(predictor.Measured.Seconds[figure]), value(before), value(after), interval(after), change(before.Value, after.Value))
 	}
 	if met := a.After.Met; predictor.HasSLO() {
-		add("met the SLO", share(predictor.Measured.Met), share(a.Before.Met.Value), share(met.Value), share(met.Low)+" to "+share(met.High), "")
+		add("met the SLO", share(a.Record.Met), share(a.Before.Met.Value), share(met.Value), share(met.Low)+" to "+share(met.High), "")
 	}
 	return rows
 }

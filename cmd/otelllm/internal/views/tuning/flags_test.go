@@ -10,26 +10,31 @@ import (
 )
 
 func TestSpell(t *testing.T) {
-	const vllm = "--max-num-batched-tokens 512 --max-num-seqs 4 --num-gpu-blocks-override 100"
-	settings := whatif.Settings{Limits: batching.Limits{StepTokens: 512, Sequences: 4, Blocks: 100}}
+	const vllm = "--max-num-batched-tokens 512; --max-num-seqs 4"
+	from := whatif.Settings{Limits: batching.Limits{StepTokens: 2048, Sequences: 8, Blocks: 100}}
+	to := whatif.Settings{Limits: batching.Limits{StepTokens: 512, Sequences: 4, Blocks: 150}}
 	for _, c := range []struct {
-		provider string
-		cache    map[string]string
-		want     string
+		engine spans.Engine
+		ranks  int
+		want   string
 	}{
-		{"vllm", nil, vllm},
-		{"self_hosted", map[string]string{"gpu_memory_utilization": "0.9"}, vllm},
-		{"SGLang", nil, "--chunked-prefill-size 512 --max-running-requests 4 --max-total-tokens 1600"},
-		{"llama.cpp", nil, "--batch-size 512 --parallel 4 --ctx-size 1600"},
-		{"ollama", nil, "PARAMETER num_batch 512 OLLAMA_NUM_PARALLEL=4 OLLAMA_CONTEXT_LENGTH=400"},
-		{"self_hosted", map[string]string{"block_size": "16"}, "max_num_batched_tokens=512 max_num_seqs=4 num_blocks=100"},
+		{spans.Engine{Provider: "vllm", Lockstep: true}, 2, vllm},
+		{spans.Engine{Provider: "self_hosted", CacheConfig: map[string]string{"gpu_memory_utilization": "0.9"}}, 1, vllm},
+		{spans.Engine{Provider: "SGLang"}, 2, "--chunked-prefill-size 512; --max-running-requests 4"},
+		{spans.Engine{Provider: "SGLang", Lockstep: true}, 2, "--chunked-prefill-size 1024 (over 2 ranks); --max-running-requests 8 (over 2 ranks)"},
+		{spans.Engine{Provider: "SGLang", Lockstep: true}, 1,
+			"--chunked-prefill-size (512 times the number of ranks); --max-running-requests (4 times the number of ranks)"},
+		{spans.Engine{Provider: "llama.cpp"}, 1, "--batch-size 512; --parallel 4"},
+		{spans.Engine{Provider: "ollama"}, 1, "PARAMETER num_batch 512; OLLAMA_NUM_PARALLEL=4"},
+		{spans.Engine{Provider: "self_hosted"}, 1, "max_num_batched_tokens=512; max_num_seqs=4"},
 	} {
 		var words []string
 		for _, setting := range []whatif.Setting{whatif.StepTokens, whatif.Sequences, whatif.Blocks} {
-			words = append(words, spell(&spans.Engine{Provider: c.provider, CacheConfig: c.cache, BlockSize: 16}, setting, settings))
+			now, _ := spell(&c.engine, c.ranks, setting, from, to)
+			words = append(words, now)
 		}
-		if got := strings.Join(words, " "); got != c.want {
-			t.Errorf("%s with %v: got %s, want %s", c.provider, c.cache, got, c.want)
+		if got, want := strings.Join(words, "; "), c.want+"; 1.5 times the KV cache"; got != want {
+			t.Errorf("%+v: got %s, want %s", c.engine, got, want)
 		}
 	}
 }

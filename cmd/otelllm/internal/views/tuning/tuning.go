@@ -31,7 +31,18 @@ func (p *page) line(format string, args ...any) {
 }
 
 func (p *page) heading(predictor *whatif.Predictor) {
-	p.line("%s: %s and %s replayed\n", predictor.Run.Label, human.Of(predictor.Requests, "request"), human.Of(predictor.Steps, "step"))
+	label, requests := predictor.Runs[0].Label, human.Of(predictor.Requests, "request")
+	if len(predictor.Runs) > 1 {
+		label = fmt.Sprintf("%s on %d engines", human.Text(predictor.Engine.Model), len(predictor.Runs))
+	}
+	if predictor.Requests < predictor.Served {
+		requests = human.Count(predictor.Requests) + " of " + human.Of(predictor.Served, "request")
+	}
+	around := ""
+	if predictor.Holes > 0 {
+		around = ", around " + human.Of(predictor.Holes, "hole") + " in the trace"
+	}
+	p.line("%s: %s and %s replayed%s\n", label, requests, human.Of(predictor.Steps, "step"), around)
 }
 
 func (p *page) table(rows [][]string) {
@@ -48,12 +59,16 @@ func (p *page) table(rows [][]string) {
 	p.line("")
 }
 
-func (p *page) assumptions(predictor *whatif.Predictor, to whatif.Settings) {
-	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that the prefix cache hits as it did.")
-	if to.Blocks > predictor.Recorded.Blocks {
-		p.line("More KV blocks need memory, and a trace does not show whether there is any to spare.")
+func (p *page) assumptions(predictor *whatif.Predictor, prediction *whatif.Prediction) {
+	to := prediction.Settings
+	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that cache hits and stalls stay as they were.")
+	if larger := prediction.LargerBatches(); larger > 0.05 {
+		p.line("%s of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
 	}
-	if whatif.IsVLLM(predictor.Run.Engine) && to.StepTokens < to.Sequences {
+	if to.Blocks > predictor.Recorded.Blocks {
+		p.line("A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %s.", spellingOf(predictor.Engine).moreCache)
+	}
+	if whatif.IsVLLM(predictor.Engine) && to.StepTokens < to.Sequences {
 		p.line("vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
 	}
 }

@@ -1,7 +1,6 @@
 package tuning
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -19,6 +18,9 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 			changes = append(changes, fmt.Sprintf("%s=%s (was %s)", setting, number(to), number(from)))
 		}
 	}
+	if prediction.Settings.RoundRobin {
+		changes = append(changes, "and requests dealt to the replicas in turn")
+	}
 	var p page
 	p.heading(predictor)
 	header := []string{"", "measured", "replayed", "off by", "predicted", "interval", "change"}
@@ -26,7 +28,7 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 		p.line("With nothing changed (try --set NAME=VALUE):\n")
 		header = append(header[:4], "interval")
 	} else {
-		p.line("With %s:\n", strings.Join(changes, ", "))
+		p.line("With %s:\n", strings.TrimPrefix(strings.Join(changes, ", "), "and "))
 	}
 	rows := [][]string{header}
 	for figure, e := range prediction.Figures {
@@ -44,36 +46,7 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 		p.line("%s", sentence)
 	}
 	if slices.ContainsFunc(prediction.Figures[:], func(e whatif.Estimate) bool { return e.Declined == "" }) {
-		p.assumptions(predictor, prediction.Settings)
+		p.assumptions(predictor, &prediction)
 	}
 	return p.writeTo(w)
-}
-
-// WriteJSON writes a prediction as one object, with null for a figure that is declined.
-func WriteJSON(w io.Writer, prediction whatif.Prediction) error {
-	type estimate struct {
-		Value float64 `json:"value"`
-		Low   float64 `json:"low"`
-		High  float64 `json:"high"`
-	}
-	type pair struct {
-		Mean *estimate `json:"mean"`
-		P99  *estimate `json:"p99"`
-	}
-	of := func(figure whatif.Figure) *estimate {
-		e := prediction.Figures[figure]
-		if e.Declined != "" {
-			return nil
-		}
-		return &estimate{e.Value, e.Low, e.High}
-	}
-	return json.NewEncoder(w).Encode(struct {
-		FirstToken pair `json:"ttft_s"`
-		Gap        pair `json:"itl_s"`
-		EndToEnd   pair `json:"e2e_s"`
-	}{
-		pair{of(whatif.FirstTokenMean), of(whatif.FirstTokenP99)},
-		pair{of(whatif.GapMean), of(whatif.GapP99)},
-		pair{of(whatif.EndToEndMean), of(whatif.EndToEndP99)},
-	})
 }

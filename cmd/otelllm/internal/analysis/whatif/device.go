@@ -1,0 +1,194 @@
+package whatif
+
+import (
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
+)
+
+const (
+	// minSteps is the fewest healthy steps from which a device is learned.
+	minSteps = 50
+	// fitsOfADevice is how many equally good fits the replays take turns with.
+	fitsOfADevice = 100
+	// A step is far from those seen if it has this many times their most tokens,
+	// or their most decoding. Decoding gets more room, since it is a few tokens
+	// on a curve that prefill has traced much further.
+	farTokens, farDecode = 4, 8
+	// leastDoubt makes a step four times the largest seen unsure by about 20%.
+	leastDoubt = 0.07
+	// leastWander is how much any device's speed differs from one run to the next, as a
+	// standard deviation.
+	leastWander = 0.01
+	// noiseRun is the mean number of recorded steps whose noise is replayed in a row.
+	noiseRun = 64
+)
+
+// A device is all that an engine's recorded steps say of their times.
+type device struct {
+	fits []stepmodel.Fit
+	// noise holds the ratios of true to fitted time, in their recorded order, for steps
+	// without prefill and with. A hiccup is a larger part of a short step.
+	noise [2][]float64
+	// wander is how much the speed differs between runs. tokenDoubt is the error of a
+	// step's time, for each factor of e by which it has more tokens than any seen.
+	wander, tokenDoubt float64
+	// troubles are in order of time, and have no part in the fits or the noise.
+	troubles []trouble
+}
+
+// A trouble is a stretch of the recording in which steps took some times as long as
+// they should, or one step took some seconds more.
+type trouble struct {
+	from, until  float64
+	times, stall float64
+}
+
+// learnDevice returns nil if too few of the parts' steps were healthy.
+func learnDevice(parts traffic) *device {
+	steps, starts := parts.timedSteps()
+	d, shares := new(device), stepmodel.Review(steps, parts.overlaps())
+	healthy := make([]stepmodel.Step, 0, len(steps))
+	for i, s := range shares {
+		if s.Excess() == 0 {
+			healthy = append(healthy, steps[i])
+		}
+		stall, until := s.Stall+s.Unexplained, starts[i]+(s.Work()+s.Excess()).Seconds()
+		if s.Slowdown > 0 {
+			if i == len(steps)-1 {
+				until = math.Inf(1) // A replay may last longer than the recording did.
+			}
+			d.troubles = append(d.troubles, trouble{starts[i], until, 1 + s.Slowdown.Seconds()/max(s.Work(), 1).Seconds(), stall.Seconds()})
+		} else if stall > 0 {
+			d.troubles = append(d.troubles, trouble{starts[i], until, 1, stall.Seconds()})
+		}
+	}
+	if len(healthy) < minSteps {
+		return nil
+	}
+
+	var best stepmodel.Fit
+	best, d.fits = stepmodel.Bootstrap(healthy, fitsOfADevice)
+	ratios, longest := make([]float64, len(healthy)), time.Duration(1)
+	for i, s := range healthy {
+		fitted, kind := max(best.Time(s.Load), 1), min(s.Prefill.Tokens, 1)
+		ratios[i], longest = float64(s.Pause+s.Took)/float64(fitted), max(longest, fitted)
+		d.noise[kind] = append(d.noise[kind], ratios[i])
+	}
+	for kind := range d.noise {
+		if len(d.noise[kind]) < minSteps/2 {
+			d.noise[kind] = ratios
+		}
+	}
+	d.wander = math.Hypot(leastWander, wanderWithin(ratios))
+	// If even the largest step is mostly floor, the run hardly shows what a token costs.
+	d.tokenDoubt = leastDoubt + 0.25*float64(best.Time(stepmodel.Load{}))/float64(longest)
+	return d
+}
+
+// wanderWithin returns how far the mean of a stretch of the ratios lies from 1, as a
+// standard deviation. A device whose speed drifts within a run will between runs too.
+func wanderWithin(ratios []float64) float64 {
+	var squares, stretches float64
+	for stretch := range slices.Chunk(ratios, (len(ratios)+3)/4) {
+		var off float64
+		for _, ratio := range stretch {
+			off += (ratio - 1) / float64(len(stretch))
+		}
+		squares, stretches = squares+off*off, stretches+1
+	}
+	return math.Sqrt(squares / stretches)
+}
+
+// A usage sums up the steps of a replay.
+type usage struct {
+	steps, tokens, seconds float64
+	// These seconds went to steps with more decoding than any recorded, and to steps far
+	// larger than any in some way.
+	largerBatch, far float64
+}
+
+// A specimen is one way that a device could be in another run: one of its fits, a
+// speed, and a stream of noise. It is for one goroutine.
+type specimen struct {
+	*device
+	fit    *stepmodel.Fit
+	random *rand.Rand
+	// lean says how much slower than the fit it is beyond the steps that were seen, in
+	// standard deviations, and pace is a factor on all its times.
+	lean, pace float64
+	next       [2]int
+	// troubles are those that are not yet over. stalled is true if the first has stalled a step.
+	troubles []trouble
+	stalled  bool
+	usage    *usage
+}
+
+// specimen returns that of the nth replay, for one of its lanes.
+func (d *device) specimen(n, lane int, into *usage) *specimen {
+	s := &specimen{device: d, fit: &d.fits[n%len(d.fits)], random: rand.New(rand.NewPCG(uint64(lane), uint64(n))), troubles: d.troubles, usage: into}
+	// Van der Corput's sequence spreads even a few replays evenly around the middle.
+	quantile := float64(bits.Reverse32(uint32(n+1))) / (1 << 32)
+	s.pace = math.Exp(d.wander * math.Sqrt2 * math.Erfinv(2*quantile-1))
+	s.lean = rand.New(rand.NewPCG(2, uint64(n))).NormFloat64()
+	for kind, ratios := range d.noise {
+		s.next[kind] = s.random.IntN(len(ratios))
+	}
+	return s
+}
+
+// run returns when a step ends. load is the factor on the arrival rate.
+func (s *specimen) run(step stepmodel.Load, start, load float64) (end float64) {
+	seconds := max(s.fit.Time(step), time.Microsecond).Seconds() * s.pace * s.nextNoise(min(step.Prefill.Tokens, 1))
+
+	// Resampling cannot show how wrong the fit is beyond the largest recorded step,
+	// so there the device leans away from it, the further out the more.
+	tokens, decode := s.fit.Beyond(&step)
+	if tokens > 1 || decode > 1 {
+		seconds *= math.Exp(s.lean * max(s.tokenDoubt*math.Log(tokens), leastDoubt*math.Log(decode)))
+	}
+	u := s.usage
+	u.steps, u.tokens, u.seconds = u.steps+1, u.tokens+float64(step.Tokens()), u.seconds+seconds
+	if decode > 1 {
+		u.largerBatch += seconds
+	}
+	if tokens > farTokens || decode > farDecode {
+		u.far += seconds
+	}
+	return start + s.troubled(start, seconds, load)
+}
+
+// troubled lengthens a step by the troubles that it meets. They come at the same point of
+// the traffic as they did, and cost nothing if the engine is idle then.
+func (s *specimen) troubled(start, seconds, load float64) float64 {
+	times, stall := 1.0, 0.0
+	for len(s.troubles) > 0 && s.troubles[0].from/load < start+seconds*times+stall {
+		t := &s.troubles[0]
+		if t.until/load > start {
+			times = t.times
+			if !s.stalled {
+				stall, s.stalled = stall+t.stall, true
+			}
+		}
+		if t.until/load > start+seconds*times+stall {
+			break
+		}
+		s.troubles, s.stalled = s.troubles[1:], false
+	}
+	return seconds*times + stall
+}
+
+// nextNoise returns a ratio of true to fitted time. The recorded ones are taken in
+// runs, since one slow step often follows another.
+func (s *specimen) nextNoise(kind int) float64 {
+	ratios, next := s.noise[kind], &s.next[kind]
+	*next = (*next + 1) % len(ratios)
+	if s.random.IntN(noiseRun) == 0 {
+		*next = s.random.IntN(len(ratios))
+	}
+	return ratios[*next]
+}
