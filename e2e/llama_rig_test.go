@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -112,6 +114,16 @@ func (e *llamaExample) pause(d time.Duration) {
 	if err := e.cmd.Process.Signal(syscall.SIGCONT); err != nil {
 		e.t.Fatal(err)
 	}
+}
+
+// pinToOneCore keeps all the server's threads on the first core that it may use, which it returns.
+func (e *llamaExample) pinToOneCore() string {
+	e.t.Helper()
+	pid := strconv.Itoa(e.cmd.Process.Pid)
+	allowed := harness.Run(e.t, exec.Command("taskset", "--cpu-list", "--pid", pid))
+	core := regexp.MustCompile(`: (\d+)`).FindStringSubmatch(allowed)[1]
+	harness.Run(e.t, exec.Command("taskset", "--all-tasks", "--cpu-list", "--pid", core, pid))
+	return core
 }
 
 // llamaExplanation is a line of explain --json.

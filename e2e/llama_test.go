@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -118,6 +119,35 @@ func TestLlamaExampleNamesWhatWasPlanted(t *testing.T) {
 	}
 	if victim := got["behind-long"]; victim.Culprit != "long" || victim.Outcome != "abort" {
 		t.Errorf("got %+v, want an abort whose culprit is long", victim)
+	}
+}
+
+func TestCPUHogBesideLlamaExampleIsASlowdownAndNoTenantsFault(t *testing.T) {
+	e := startLlamaExample(t)
+	core := e.pinToOneCore()
+	together := func(name string, tokens int64) {
+		streams := []llamaStream{e.stream(name+"-chat", "chat", countingPrompt, 0), e.stream(name+"-search", "search", countingPrompt, 0)}
+		e.awaitTokens(2 * tokens)
+		for _, stream := range streams {
+			stream.leave()
+		}
+		e.awaitIdle()
+	}
+	e.stream("alone", "chat", countingPrompt, 24).readAll()
+	together("before", 40)
+	for range 3 {
+		harness.Start(t, exec.Command("taskset", "--cpu-list", core, "sh", "-c", "while :; do :; done"), "")
+	}
+	together("slowed", 48)
+
+	got := e.stopAndExplain()["slowed-chat"]
+	seconds := map[string]float64{}
+	for _, c := range got.Causes {
+		seconds[c.Cause] = c.Seconds
+	}
+	others := slices.DeleteFunc(got.Causes, func(c llamaCause) bool { return c.Cause == "own" })
+	if others[0].Cause != "slowdown" || others[0].ByTenant != "" || seconds["batch"]+seconds["prefill"] > seconds["slowdown"]/2 {
+		t.Errorf("want mostly a slowdown, by nobody:\n%s", e.explain("--request", "slowed-chat"))
 	}
 }
 

@@ -37,7 +37,8 @@ type Facts struct {
 	Tenant string
 	// FinishReason is the server's own word for the outcome, such as "tool_calls".
 	FinishReason string
-	// ResponseID and ResponseModel are the id and the model that the reply gives.
+	// ResponseID and ResponseModel are the id and the model that the reply gives. That
+	// is by default the adapter, or else the engine's model.
 	ResponseID, ResponseModel string
 	// Server is the kind of server, such as [spans.ServerOllama], of a provisional request.
 	Server string

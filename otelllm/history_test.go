@@ -24,6 +24,8 @@ type history struct {
 	now      float64
 	all      []*simRequest
 	inFlight []*simStep
+	// short has the steps name only the requests that do more than decode one token.
+	short bool
 }
 
 type simRequest struct {
@@ -43,10 +45,10 @@ type simStep struct {
 }
 
 type simRow struct {
-	step            *simStep
-	request         *simRequest
-	prefill, output int
-	evicted, last   bool
+	step                   *simStep
+	request                *simRequest
+	prefill, output        int
+	evicted, last, unnamed bool
 }
 
 func (h *history) advance() otelllm.CallOption {
@@ -70,6 +72,9 @@ func (h *history) startStep() {
 		row := simRow{step: s, request: r}
 		switch dice := h.random.IntN(30); {
 		case r.ended || r.outputsLeft == 0 || dice < 3:
+			if h.short && r.running && !r.ended {
+				s.handle.PassOver(r.handle)
+			}
 			continue
 		case dice == 3 && r.running:
 			s.handle.Preempt(r.handle)
@@ -80,13 +85,19 @@ func (h *history) startStep() {
 				r.chunksLeft--
 				s.handle.Cached(r.handle, h.random.IntN(100))
 			}
-			s.handle.Schedule(r.handle, max(row.prefill, 1))
 			if r.running = true; r.chunksLeft == 0 {
 				r.outputsLeft--
 				r.prefilling, row.output, row.last = false, 1+h.random.IntN(3), r.outputsLeft == 0
 			}
+			row.unnamed = h.short && row.prefill == 0 && row.output == 1
+			if !row.unnamed {
+				s.handle.Schedule(r.handle, max(row.prefill, 1))
+			}
 		}
 		s.rows = append(s.rows, row)
+	}
+	if h.short {
+		s.handle.DecodeRest()
 	}
 	h.inFlight = append(h.inFlight, s)
 }
@@ -99,7 +110,9 @@ func (h *history) endStep() {
 		h.random.Shuffle(len(reported), func(i, j int) { reported[i], reported[j] = reported[j], reported[i] })
 	}
 	for _, row := range reported {
-		s.handle.Output(row.request.handle, row.output)
+		if !row.unnamed {
+			s.handle.Output(row.request.handle, row.output)
+		}
 		if row.last {
 			s.handle.Finish(row.request.handle, otelllm.Stop)
 		}
@@ -218,11 +231,33 @@ func TestRandomHistories(t *testing.T) {
 	}
 }
 
+func TestDecodeRestIsTheSameAsNamingEachMember(t *testing.T) {
+	for seed := range uint64(18) {
+		var records [2]collector
+		for i := range records {
+			g := rig.New(t, setup.WithSinks(&records[i]), setup.WithSampleRatio(0))
+			h := &history{Rig: g, random: rand.New(rand.NewPCG(seed, 0)), short: i == 1}
+			h.play(1 + int(seed%3))
+			g.Shutdown()
+		}
+		// Who is blamed can depend on the order of the members.
+		options := cmp.Options{
+			cmp.AllowUnexported(collector{}), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(spans.Ref{}, new(spans.Engine)),
+			cmpopts.IgnoreFields(spans.Delay{}, "By", "ByTime"), cmpopts.IgnoreFields(spans.WorstGap{}, "By"),
+			cmpopts.SortSlices(func(a, b spans.Gaps) bool { return a.Total*time.Duration(b.Count) < b.Total*time.Duration(a.Count) }),
+		}
+		if diff := cmp.Diff(records[0], records[1], options); diff != "" {
+			t.Fatalf("seed %d (-named +DecodeRest):\n%s", seed, diff)
+		}
+	}
+}
+
 // Any calls in any order, at any times, must leave the books in order.
 func TestRandomCalls(t *testing.T) {
 	for seed := range uint64(15) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			g, random := rig.New(t), rand.New(rand.NewPCG(seed, 1))
+			info := otelllm.EngineInfo{Model: "m", PipelineStages: int(seed % 3), Lockstep: seed%2 == 1}
+			g, random := rig.NewEngine(t, info), rand.New(rand.NewPCG(seed, 1))
 			requests, steps := make([]*otelllm.Request, 6), make([]otelllm.Step, 3)
 			var all []*otelllm.Request
 			var parent *otelllm.Parent
@@ -248,6 +283,10 @@ func TestRandomCalls(t *testing.T) {
 					func() { s.End(at); steps[j] = g.Engine.StartStep(at) },
 					func() { s.End(at); steps[j] = g.Engine.StartStep() },
 					func() { s.Schedule(r, n) }, func() { s.Output(r, n) }, func() { s.Schedule(r, 1); s.Output(r, 1) },
+					func() { s.DecodeRest() }, func() { s.PassOver(r) },
+					func() {
+						g.Engine.Evidence(otelllm.Evidence{Start: when, End: rig.Time(now), Reason: spans.ReasonGC, Request: r})
+					},
 					func() { s.Preempt(r) }, func() { s.Cached(r, n) }, func() { s.Transferred(r, n) },
 					func() { s.StartPhase("forward", at).OnRank(n).End() },
 					func() { r.Queued(at) }, func() { r.Scheduled(at) }, func() { r.Preempted(at) },

@@ -91,10 +91,8 @@ func median(values []float64) float64 {
 	return values[len(values)/2]
 }
 
-// The recordings are of real and modelled schedulers, on a simulated device.
-func TestPlantedCausesAreNamed(t *testing.T) {
-	const folder = "../testdata/causes/"
-	var answers map[string]answer
+func readAnswers[T any](t *testing.T, folder string) (answers map[string]T) {
+	t.Helper()
 	text, err := os.ReadFile(folder + "answers.json")
 	if err == nil {
 		err = json.Unmarshal(text, &answers)
@@ -102,25 +100,38 @@ func TestPlantedCausesAreNamed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return answers
+}
+
+func replayed(t *testing.T, recording string) *collector {
+	t.Helper()
+	got := new(collector)
+	g := rig.New(t, setup.WithSinks(got), setup.WithSampleRatio(0))
+	if _, err := replay.File(t.Context(), g.Tel, recording+".events.jsonl.gz", func(err error) { t.Error(err) }); err != nil {
+		t.Fatal(err)
+	}
+	g.Shutdown()
+	for _, r := range got.requests {
+		checkSums(t, r)
+	}
+	return got
+}
+
+// The recordings are of real and modelled schedulers, on a simulated device.
+func TestPlantedCausesAreNamed(t *testing.T) {
+	const folder = "../testdata/causes/"
+	answers := readAnswers[answer](t, folder)
 	var shares, errors []float64
 	for _, name := range slices.Sorted(maps.Keys(answers)) {
 		t.Run(name, func(t *testing.T) {
-			var got collector
-			g := rig.New(t, setup.WithSinks(&got), setup.WithSampleRatio(0))
-			if _, err := replay.File(t.Context(), g.Tel, folder+name+".events.jsonl.gz", func(err error) { t.Error(err) }); err != nil {
-				t.Fatal(err)
-			}
-			g.Shutdown()
-			for _, r := range got.requests {
-				checkSums(t, r)
-			}
+			got := replayed(t, folder+name)
 			got.checkEngineTime(t, 1e-5)
 			if answers[name].Cause == "" {
 				checkQuiet(t, got.requests)
 				return
 			}
 			right, off := answers[name].score(got.requests)
-			if right < 0.85 {
+			if right < 0.9 {
 				t.Fatalf("%.0f%% of the victims are right", 100*right)
 			}
 			t.Logf("%.0f%% right, seconds off by %.1f%%", 100*right, 100*median(off))
@@ -133,7 +144,7 @@ func TestPlantedCausesAreNamed(t *testing.T) {
 	}
 	score := sum / float64(len(shares))
 	t.Logf("%.1f%% right over %d recordings, seconds off by %.1f%%", 100*score, len(shares), 100*median(errors))
-	if score < 0.98 || median(errors) > 0.1 {
+	if score < 0.99 || median(errors) > 0.1 {
 		t.Errorf("%.1f%% right, seconds off by %.1f%%", 100*score, 100*median(errors))
 	}
 }

@@ -74,6 +74,9 @@ func (r *Request) fillProgress(rec *spans.Request) {
 	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
 	r.steps.Fill(rec)
 	r.span.Fill(rec)
+	if rec.Served() && !r.provisional {
+		rec.ResponseModel = cmp.Or(rec.ResponseModel, rec.Adapter, rec.Engine.Model)
+	}
 	rec.Budget, rec.Stages = *r.budget.Spent(), r.stages.Ended()
 	rec.Steps, rec.Causes = rec.Steps[:0], rec.Causes[:0]
 	rec.Verdict, rec.LongestSequence = spans.Verdict{}, spans.Optional[int]{}

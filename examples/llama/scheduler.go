@@ -26,10 +26,10 @@ type sequence struct {
 	out     chan llama.Token
 	outcome otelllm.Outcome
 
-	slot     int
-	computed int   // how many of the tokens are in the KV cache
-	row      int32 // where its last token is in the batch
-	failed   bool
+	slot             int
+	computed         int   // how many of the tokens are in the KV cache
+	row              int32 // where its last token is in the batch
+	decoding, failed bool
 }
 
 func (seq *sequence) prefilling() bool { return seq.computed < len(seq.tokens) }
@@ -88,9 +88,12 @@ func (s *scheduler) step() {
 	for _, seq := range s.running {
 		chunk := seq.tokens[seq.computed:min(len(seq.tokens), seq.computed+room)]
 		if len(chunk) == 0 {
-			break
+			step.PassOver(seq.req) // otelllm
+			continue
 		}
-		step.Schedule(seq.req, len(chunk)) // otelllm
+		if !seq.decoding {
+			step.Schedule(seq.req, len(chunk)) // otelllm
+		}
 		position := seq.computed
 		seq.computed += len(chunk)
 		seq.row = s.model.add(seq.slot, position, chunk, !seq.prefilling())
@@ -111,12 +114,15 @@ func (s *scheduler) step() {
 		return
 	}
 
+	step.DecodeRest() // otelllm
 	for _, seq := range batch {
 		if seq.prefilling() {
 			continue
 		}
+		if !seq.decoding {
+			step.Output(seq.req, 1) // otelllm
+		}
 		s.extend(seq)
-		step.Output(seq.req, 1) // otelllm
 		if seq.outcome != "" {
 			step.Finish(seq.req, seq.outcome) // otelllm
 		}
@@ -133,7 +139,7 @@ func (s *scheduler) admit(seq *sequence) {
 // extend picks a sequence's next token and hands it to the client.
 func (s *scheduler) extend(seq *sequence) {
 	token := s.model.sample(seq.row)
-	seq.tokens = append(seq.tokens, token)
+	seq.tokens, seq.decoding = append(seq.tokens, token), true
 	switch {
 	case s.model.endsReply(token):
 		seq.outcome = otelllm.Stop
@@ -148,6 +154,9 @@ func (s *scheduler) release() {
 	s.running = slices.DeleteFunc(s.running, func(seq *sequence) bool {
 		if !seq.over() {
 			return false
+		}
+		if seq.outcome == "" {
+			seq.req.Abort() // otelllm: or it would still count as decoding
 		}
 		s.model.forget(seq.slot)
 		s.freeSlots = append(s.freeSlots, seq.slot)

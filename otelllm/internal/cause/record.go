@@ -87,7 +87,9 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 		w.Cause, w.CauseTime, w.By, w.ByTenant = g.cause.Cause, g.cause.Time, g.cause.By, g.cause.ByTenant
 	}
 	rec.CausesEstimated, rec.EngineTime = a.estimated || a.ownGuessed, a.engineTime
-	rec.DelayCaused = spans.Optional[time.Duration]{Value: a.caused, Known: !a.estimated}
+	if !a.estimated {
+		rec.DelayCaused = spans.Known(a.caused)
+	}
 }
 
 func (a *Account) fillBlame(delay *spans.Delay, k kind) {
