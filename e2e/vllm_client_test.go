@@ -100,9 +100,9 @@ func (r *vllmRig) expectResponses(t *testing.T, responses map[string]response) {
 	}
 }
 
-func (r *vllmRig) expectOperation(t *testing.T, operation string) {
-	if traces, err := os.ReadFile(r.traces); err != nil || !strings.Contains(string(traces), `"gen_ai.operation.name","value":{"stringValue":"`+operation+`"`) {
-		t.Errorf("no span has the operation %s (%v)", operation, err)
+func (r *vllmRig) expectAttribute(t *testing.T, key, value string) {
+	if traces, err := os.ReadFile(r.traces); err != nil || !strings.Contains(string(traces), `"`+key+`","value":{"stringValue":"`+value+`"`) {
+		t.Errorf("no span has %s = %s (%v)", key, value, err)
 	}
 }
 
@@ -113,7 +113,9 @@ func TestVLLMWithTheOpenAIClient(t *testing.T) {
 	compareSeries(t, ours, theirs)
 	expectNoLoss(t, ours)
 	rig.expectResponses(t, responses)
-	rig.expectOperation(t, "chat")
+	rig.expectAttribute(t, "gen_ai.operation.name", "chat")
+	rig.expectAttribute(t, "gen_ai.response.id", responses["chat"].ID)
+	rig.expectAttribute(t, "gen_ai.response.model", "tiny-llama")
 }
 
 func TestVLLMOffline(t *testing.T) { runOffline(t) }
@@ -147,7 +149,7 @@ func TestVLLMWithAPoolingModel(t *testing.T) {
 	compareSeries(t, ours, theirs)
 	expectNoLoss(t, ours)
 	rig.expectResponses(t, responses)
-	rig.expectOperation(t, "embeddings")
+	rig.expectAttribute(t, "gen_ai.operation.name", "embeddings")
 }
 
 func TestVLLMNamesItsWaits(t *testing.T) {

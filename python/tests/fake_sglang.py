@@ -88,7 +88,7 @@ class Scheduler:
         self.kv_is_full = self.must_retract = False
         self._chunked, self._prefilled, self._in_flight = None, [], deque()
 
-    def run_event_loop(self):
+    def get_init_info(self):
         pass
 
     def get_max_running_requests(self):

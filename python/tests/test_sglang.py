@@ -32,7 +32,7 @@ class Rig:
 
     def scheduler(self, *args, **kwargs):
         scheduler = self.load().Scheduler(*args, **kwargs)
-        scheduler.run_event_loop()
+        scheduler.get_init_info()
         return scheduler
 
     def post(self, handler, path="/v1/chat/completions", reply=b""):
@@ -181,7 +181,7 @@ def test_a_rank_tells_of_masks_the_encoder_and_adapters(rig, monkeypatch):
     scheduler, pool = parts.Scheduler(), Bag(load_lora_weight_to_buffer=lambda uid, slot: None)
     adapters = Bag(load_lora_adapter=lambda ref: None, memory_pool=pool)
     scheduler.enable_lora, scheduler.tp_worker = True, Bag(model_runner=Bag(lora_manager=adapters))
-    scheduler.run_event_loop()
+    scheduler.get_init_info()
     req.grammar, req.multimodal_inputs, req.lora_id = "json", "image", "x"
     scheduler.submit(req)
     scheduler.turn()
@@ -231,7 +231,7 @@ def test_health_checks_and_the_stubs_of_refusals_are_no_requests(rig):
 @pytest.mark.parametrize(("rank", "roles"), [(0, {"scheduler", "worker"}), (1, {"worker"})])
 def test_one_rank_reports_steps_and_each_its_forward_phase(rig, rank, roles):
     scheduler = rig.load(tp_rank=rank).Scheduler()
-    scheduler.run_event_loop()
+    scheduler.get_init_info()
     scheduler.submit(Req("a", limit=2))
     scheduler.drain()
     streams = rig.streams()
@@ -296,7 +296,9 @@ def test_a_reply_with_an_id_of_its_own_finds_its_request(rig, reply, want):
     manager.accept("a")
     rig.post(lambda: manager.send("a") or manager.receive("a", 3, "stop"), "/v1/messages", reply)
     *updates, finish = of_type(rig.streams()["frontend"], "update", "finish")
-    assert [update["aliases"] for update in updates] == want
+    assert (
+        [[update["response_id"]] for update in updates] == [u["aliases"] for u in updates] == want
+    )
     assert finish["output_tokens"] == 3
 
 
@@ -332,6 +334,7 @@ def test_the_first_samples_id_finds_all_of_them(rig):
         ("s0", "p", 2, None),
         ("s1", "p", 2, ["s0"]),
     ]
+    assert [a.get("response_id") for a in arrivals] == [None, "s0", "s0"]
 
 
 def test_an_empty_list_of_prompts_leaves_the_hooks_on(rig):
@@ -367,7 +370,7 @@ def test_the_plugin_does_nothing_without_a_socket(rig, monkeypatch):
     rig.scheduler()
     rig.parts.TokenizerManager()
     assert not _stream._sender.streams
-    assert "run_event_loop" not in vars(rig.parts.Scheduler)
+    assert "get_init_info" not in vars(rig.parts.Scheduler)
 
 
 @pytest.mark.parametrize("missing", ["request_retirer.abort_retracted", "pool_stats_observer"])
@@ -375,7 +378,7 @@ def test_own_fault_warns_once_and_serving_goes_on(ingest, monkeypatch, caplog, m
     scheduler, req = Rig(ingest, monkeypatch).load().Scheduler(), Req("a")
     owner, _, name = missing.rpartition(".")
     delattr(getattr(scheduler, owner, scheduler), name)
-    scheduler.run_event_loop()
+    scheduler.get_init_info()
     scheduler.submit(req)
     scheduler.drain()
     assert len(req.output_ids) == 3
@@ -386,7 +389,7 @@ def test_own_fault_warns_once_and_serving_goes_on(ingest, monkeypatch, caplog, m
 def test_a_loop_of_another_kind_is_left_alone(ingest, monkeypatch, caplog):
     scheduler = Rig(ingest, monkeypatch).load().Scheduler()
     scheduler.disaggregation_mode = Bag(name="PREFILL")
-    scheduler.run_event_loop()
+    scheduler.get_init_info()
     (warning,) = warnings(caplog)
     assert "with disaggregated prefill, requests are reported, and steps are not" in warning
     assert not _stream._sender.streams

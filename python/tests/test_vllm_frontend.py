@@ -95,6 +95,7 @@ def test_an_arrival_has_what_the_http_request_said(server, ingest, monkeypatch):
     server(accept, headers=[(b"x-team", "é".encode()), (b"traceparent", TRACEPARENT.encode())])
     (arrive,) = sent(ingest)
     assert arrive["aliases"] == ["chatcmpl-x", "chatcmpl-x_0"]
+    assert arrive["response_id"] == "chatcmpl-x"
     assert (arrive["parent"], arrive["n"], arrive["operation"]) == ("chatcmpl-x_0-ab", 3, "chat")
     assert (arrive["tenant"], arrive["traceparent"]) == ("é", TRACEPARENT)
 

@@ -14,7 +14,7 @@ import (
 
 // everything uses each line and field of the format that makes a call.
 const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","provider":"acme","max_model_len":64,"max_loras":2,"num_spec_tokens":3,"max_num_seqs":4,"max_num_batched_tokens":5,"num_blocks":6,"block_size":7,"kv_tokens":40,"cache_config":{"k":"v"}}
-{"type":"arrive","t":1,"id":"a","prompt_tokens":10,"max_tokens":9,"operation":"chat","lora":"sql","tenant":"red","aliases":["x"],"parent":"p","n":2}
+{"type":"arrive","t":1,"id":"a","prompt_tokens":10,"max_tokens":9,"operation":"chat","lora":"sql","tenant":"red","aliases":["x"],"response_id":"x","parent":"p","n":2}
 {"type":"stage","id":"a","name":"tokenize","t_start":1,"t_end":1.25}
 {"type":"queued","t":1.25,"id":"a"}
 {"type":"waiting","t":1.25,"id":"a","cause":"grammar"}
@@ -29,7 +29,7 @@ const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","
 {"type":"update","t":6,"id":"b","missed_tokens":3}
 {"type":"finish","t":7,"t_finish":6.5,"id":"b","finish":"length"}
 {"type":"arrive","t":5,"id":"c"}
-{"type":"update","t":7,"id":"c","new_id":"C","tenant":"blue","prompt_tokens":20,"cached":5,"output_tokens":6,"hidden_tokens":2,"t_queued":5.25,"t_scheduled":6,"t_first_token":6.25,"t_last_token":7,"model_load":0.5,"finish_reason":"eos","estimated":true,"corrupted":true}
+{"type":"update","t":7,"id":"c","new_id":"C","response_id":"y","response_model":"z","tenant":"blue","prompt_tokens":20,"cached":5,"output_tokens":6,"hidden_tokens":2,"t_queued":5.25,"t_scheduled":6,"t_first_token":6.25,"t_last_token":7,"model_load":0.5,"finish_reason":"eos","estimated":true,"corrupted":true}
 {"type":"finish","t":7,"id":"c"}
 {"type":"arrive","t":7,"id":"d"}
 {"type":"output","t":7,"id":"d"}
@@ -113,6 +113,7 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		"Facts.FirstTokenSent": replayLines(t, server, aRuns, frontend(`{"type":"arrive","t":5000,"id":"a"}
 {"type":"output","t":5000.125,"id":"a"}
 {"type":"finish","t":5000.25,"id":"a"}`)).requests["a"].Handover == second/40,
+		"Facts.ResponseID": a.ResponseID == "x" && c.ResponseID == "y", "Facts.ResponseModel": c.ResponseModel == "z",
 		"Facts.FinishReason": c.FinishReason == "eos" && a.FinishReason == "tool_calls", "Facts.Estimated": c.Estimated, "Facts.Corrupted": c.Corrupted,
 
 		"Step.Schedule": s[0].PrefillTokens == 5, "Step.Output": a.OutputTokens.Value == 3, "Step.Cached": a.CachedTokens.Value == 2,

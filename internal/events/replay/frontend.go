@@ -90,6 +90,7 @@ func (f *frontendLog) complete(s events.Sequence, t events.Seconds) (events.Sequ
 	s.Tenant = cmp.Or(e.Tenant, s.Tenant)
 	s.Operation = cmp.Or(e.Operation, s.Operation)
 	s.Aliases = slices.Concat(e.Aliases, s.Aliases)
+	s.ResponseID = cmp.Or(e.ResponseID, s.ResponseID)
 	s.PriorTokens = cmp.Or(e.PriorTokens, s.PriorTokens)
 	s.BodyBytes = cmp.Or(e.BodyBytes, s.BodyBytes)
 	return s, min(e.T, t)

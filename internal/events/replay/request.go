@@ -64,7 +64,7 @@ func (p *Player) update(s *sequence, e *events.Update) {
 		ID: e.NewID, PromptTokens: e.PromptTokens, MissedTokens: e.MissedTokens, HiddenTokens: e.HiddenTokens,
 		Queued: p.optionalTime(e.Queued), Scheduled: p.optionalTime(e.Scheduled),
 		FirstToken: p.optionalTime(e.FirstToken), LastToken: p.optionalTime(e.LastToken),
-		Estimated: e.Estimated, Corrupted: e.Corrupted,
+		Estimated: e.Estimated, Corrupted: e.Corrupted, ResponseID: e.ResponseID, ResponseModel: e.ResponseModel,
 		Tenant: string(e.Tenant), ModelLoad: e.ModelLoad.Duration(), FinishReason: e.FinishReason,
 	}
 	if e.Cached != nil {

@@ -111,6 +111,9 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, f *fron
 	for _, alias := range e.Aliases {
 		s.Alias(alias)
 	}
+	if e.ResponseID != "" {
+		s.Update(otelllm.Facts{ResponseID: e.ResponseID})
+	}
 	s.info, s.arrived, s.seen, s.frontend = e, t, t, f
 	if f != nil {
 		f.player, f.sequence = p, s

@@ -85,6 +85,7 @@ class Engine:
         adapter: str | None = None,
         tenant: str | None = None,
         aliases: Sequence[str] | None = None,
+        response_id: str | None = None,
         traceparent: str | None = None,
         tracestate: str | None = None,
         parent: str | None = None,
@@ -114,6 +115,8 @@ class Engine:
             note["tenant"] = tenant
         if aliases is not None:
             note["aliases"] = aliases
+        if response_id is not None:
+            note["response_id"] = response_id
         if traceparent is not None:
             note["traceparent"] = traceparent
         if tracestate is not None:

@@ -66,6 +66,7 @@ class Request:
         self,
         *,
         aliases: Sequence[str] | None = None,
+        response_id: str | None = None,
         tenant: str | None = None,
         prompt_tokens: int | None = None,
         cached_tokens: int | None = None,
@@ -77,6 +78,7 @@ class Request:
         note = {
             "type": "update",
             "aliases": aliases,
+            "response_id": response_id,
             "tenant": tenant,
             "prompt_tokens": prompt_tokens,
             "cached": cached_tokens,

@@ -24,8 +24,8 @@ def register() -> None:
 @functools.cache
 def _hook_sglang() -> None:
     log_through("sglang.otelllm")
-    # By then it knows its limits.
-    _before("scheduler:Scheduler", "run_event_loop", watch_scheduler)
+    # By then it knows its limits. Not its event loop: a worker inside a hook counts as busy.
+    _before("scheduler:Scheduler", "get_init_info", watch_scheduler)
     # The dispatcher keeps the methods that it finds, so they must be hooked first.
     _before("tokenizer_manager:TokenizerManager", "init_request_dispatcher", watch_frontend)
 

@@ -55,12 +55,12 @@ class _Split:
         index, self._sent = self._sent, self._sent + 1
         if index < 0:
             self.prefill_began = self.prefill_began or now
-            return {}
+            return {"response_id": None}
         facts: dict[str, Any] = {}
         if index == 0:
             self._first = id_
         elif self._one_response:
-            facts["aliases"] = [self._first]
+            facts.update(aliases=[self._first], response_id=self._first)
         if self._n > 1:
             facts.update(parent=self._parents[index // self._n], n=self._n)
         return facts
@@ -91,7 +91,7 @@ class _Watcher:
 
     def sending(self, tokenized_obj: Any) -> None:
         id_, now = tokenized_obj.rid, time.monotonic()
-        facts = dict(call.claim()) if (call := current_call()) else {}
+        facts = call.claim() | {"response_id": id_} if (call := current_call()) else {}
         state = self._states.get(id_)
         if state is None or is_health_check(id_):
             return
@@ -170,7 +170,7 @@ class _Watcher:
 
     def _answered(self, request: Request, reply_id: str | None) -> None:
         if reply_id and reply_id != request.id:
-            request.update(aliases=[reply_id])
+            request.update(aliases=[reply_id], response_id=reply_id)
         if ending := self._unanswered.pop(request.id, None):
             ending()
 

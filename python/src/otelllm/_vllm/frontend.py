@@ -154,7 +154,8 @@ class _Reporter:
         aliases = {given}
         if call:
             facts |= {name: value for name, value in call.claim().items() if value}
-            aliases.add(_response_id(call, given))
+            facts["response_id"] = _response_id(call, given)
+            aliases.add(facts["response_id"])
         self._engine.start_request(
             id_,
             prompt_tokens=state.prompt_len,
