@@ -76,6 +76,7 @@ wrote both. With --at, they are what one source has on either side of a moment.
 }
 
 func loadComparison(cmd *cobra.Command, source *sourceFlags, args []string, at time.Time, matters float64) (*compare.Comparison, error) {
+	source.maySample = true
 	if !at.IsZero() {
 		runs, err := source.load(cmd, args, false)
 		if err != nil {

@@ -34,6 +34,7 @@ sentences, with its causes and a waterfall.
 				query.Trace = source.store.trace(paths)
 			}
 			source.filter.Request = cmp.Or(query.Request, query.Trace)
+			source.maySample = !query.WantsRequests()
 			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
 		},
 	}

@@ -5,12 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/export"
 )
-
-// nothingStatus lets a script tell an empty range from a source that cannot be read.
-const nothingStatus = 4
 
 func newExportCommand() *cobra.Command {
 	var format, output string
@@ -41,11 +37,7 @@ It exits with 4 if nothing was under way in the range.
 				return errors.New("--format must be requests-csv, steps-csv, operators-csv or perfetto")
 			}
 			c.source, c.output = source, output
-			err := c.run(cmd, paths)
-			if _, isEmpty := errors.AsType[sources.Nothing](err); isEmpty {
-				return exitStatus{nothingStatus, err}
-			}
-			return err
+			return c.run(cmd, paths)
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "", "the `format`: requests-csv, steps-csv, operators-csv or perfetto")

@@ -9,7 +9,7 @@ import (
 )
 
 func newReportCommand() *cobra.Command {
-	page := conversion{write: report.Write}
+	page := conversion{write: report.Write, source: sourceFlags{maySample: true}}
 	cmd := &cobra.Command{
 		Use:   "report TRACES...",
 		Short: "Write a web page with charts and a timeline of requests and steps",

@@ -32,6 +32,8 @@ func needTraces(cmd *cobra.Command, paths []string) error {
 type sourceFlags struct {
 	filter sources.Filter
 	store  storeFlags
+	// maySample is true of a command that can do with a sample of a very large source.
+	maySample bool
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
@@ -79,6 +81,9 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	return several, nil
 }
 
+// mostRequests, with their steps, take about half a gigabyte.
+const mostRequests = 150_000
+
 // load returns the runs in the source that a command's arguments name.
 func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) ([]*analysis.Run, error) {
 	source, err := f.open(args)
@@ -87,5 +92,9 @@ func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) (
 	}
 	observer, done := progress.Observe(cmd.ErrOrStderr())
 	defer done()
-	return analysis.Read(cmd.Context(), source, analysis.Options{Observer: observer, Filter: f.filter, WholeSteps: wholeSteps})
+	options := analysis.Options{Observer: observer, Filter: f.filter, WholeSteps: wholeSteps}
+	if f.maySample {
+		options.MostRequests = mostRequests
+	}
+	return analysis.Read(cmd.Context(), source, options)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"runtime/debug"
 
@@ -10,7 +11,11 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 )
+
+// nothingStatus lets a script tell an empty range from a source that cannot be read.
+const nothingStatus = 4
 
 // A conversion reads a source and writes something of its runs.
 type conversion struct {
@@ -31,7 +36,9 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 	}
 	defer out.Discard()
 	runs, err := c.source.load(cmd, paths, c.wholeSteps)
-	if err != nil {
+	if _, isEmpty := errors.AsType[sources.Nothing](err); isEmpty {
+		return exitStatus{nothingStatus, err}
+	} else if err != nil {
 		return err
 	}
 	// An interrupt also ends the input from a pipe, which then looks whole.

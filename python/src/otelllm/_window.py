@@ -1,29 +1,34 @@
 """The latest figures of an engine, for a training loop to log."""
 
 import contextlib
-import csv
-import io
-import math
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sysconfig
 import time
-from collections import Counter
 from datetime import datetime, timezone
+from typing import Any
 
 from ._link import encode, socket_path
 from ._log import warn_once
 from ._stream import flush_all
 
 _TIMEOUT_SECONDS = 30
-# The exit status of `otelllm export` when nothing was under way.
+# The exit status of `otelllm explain` when nothing was under way.
 _NOTHING = 4
-_OF_REQUESTS = ("ttft_s", "time_per_token_s", "e2e_s", "queue_s", "output_tokens")
-_OF_STEPS = ("duration_s", "batch_size", "kv_usage")
-
-Row = dict[str, str]
+# The names of the figures that have a mean and percentiles, by their names in the summary.
+_SPREADS = {
+    "ttft_s": "requests/ttft_s",
+    "time_per_token_s": "requests/time_per_token_s",
+    "e2e_s": "requests/e2e_s",
+    "queue_s": "requests/queue_s",
+    "reply_tokens": "requests/output_tokens",
+    "step_s": "steps/duration_s",
+    "batch_size": "steps/batch_size",
+    "kv_usage": "steps/kv_usage",
+}
 
 
 def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float]:
@@ -39,36 +44,28 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
         # A date, because a busy machine may take a while to start the command.
         since = datetime.fromtimestamp(max(0, time.time() - seconds), timezone.utc).isoformat()
         _await_ingest()
-        requests, caveat = _table(source, "requests-csv", since)
-        requests = [row for row in requests if row["outcome"]]
-        steps, _ = _table(source, "steps-csv", since)
+        summary, caveat = _summary(source, since)
     except Exception as error:
         warn_once(
             "otelllm: no figures from %s: %s", source, getattr(error, "stderr", None) or error
         )
         return {}
 
-    figures: dict[str, float] = {"requests/count": len(requests), "steps/count": len(steps)}
+    count = summary.get("requests", 0)
+    figures = {"requests/count": count, "steps/count": summary.get("steps", 0)}
     if caveat:
         warn_once("otelllm: the figures from %s are incomplete: %s", source, caveat)
         figures["incomplete"] = 1
-    for outcome, count in Counter(row["outcome"] for row in requests).items():
-        figures[f"requests/outcome/{outcome}"] = count
-    for column in ("prompt_tokens", "cached_tokens", "output_tokens", "preemptions"):
-        if values := _numbers(requests, column):
-            figures[f"requests/{column}/sum"] = sum(values)
-    for column in requests[0] if requests else ():
-        is_cause = column.startswith("cause_") and column.endswith("_s")
-        if is_cause and (values := _numbers(requests, column)):
-            figures[f"requests/cause_s/{column[len('cause_') : -len('_s')]}"] = sum(values)
-    for kind, rows, columns in (("requests", requests, _OF_REQUESTS), ("steps", steps, _OF_STEPS)):
-        for column in columns:
-            if values := sorted(_numbers(rows, column)):
-                figures[f"{kind}/{column}/mean"] = sum(values) / len(values)
-                for rank in (50, 99):
-                    index = math.ceil(len(values) * rank / 100) - 1
-                    figures[f"{kind}/{column}/p{rank}"] = values[index]
-    return {f"otelllm/{name}": value for name, value in figures.items()}
+    for outcome, ended in summary.get("outcomes", {}).items():
+        figures[f"requests/outcome/{outcome}"] = ended
+    for name in ("prompt_tokens", "cached_tokens", "output_tokens", "preemptions") if count else ():
+        figures[f"requests/{name}/sum"] = summary[name]
+    for mean in summary.get("causes") or ():
+        figures[f"requests/cause_s/{mean['cause']}"] = mean["seconds"] * count
+    for field, name in _SPREADS.items():
+        for figure in ("mean", "p50", "p99"):
+            figures[f"{name}/{figure}"] = (summary.get(field) or {}).get(figure)
+    return {f"otelllm/{name}": value for name, value in figures.items() if value is not None}
 
 
 def _await_ingest() -> None:
@@ -83,22 +80,18 @@ def _await_ingest() -> None:
         sock.recv(1)  # ingest answers by closing the connection
 
 
-def _table(source: str, format_: str, since: str) -> tuple[list[Row], str]:
-    """Return a table, and the command's warnings."""
+def _summary(source: str, since: str) -> tuple[dict[str, Any], str]:
+    """Return the summary of all engines, and the command's warnings."""
     # The wheel puts the command beside this Python, which need not be on PATH.
     command = shutil.which("otelllm", path=sysconfig.get_path("scripts")) or "otelllm"
     result = subprocess.run(
-        [command, "export", "--format", format_, "--since", since, "--", source],
+        [command, "explain", "--json", "--by", "all", "--since", since, "--", source],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
         timeout=_TIMEOUT_SECONDS,
     )
     if result.returncode == _NOTHING:
-        return [], ""
+        return {}, ""
     result.check_returncode()
-    return list(csv.DictReader(io.StringIO(result.stdout))), result.stderr.strip()
-
-
-def _numbers(rows: list[Row], column: str) -> list[float]:
-    return [float(row[column]) for row in rows if row.get(column)]
+    return json.loads(result.stdout or "{}"), result.stderr.strip()

@@ -21,6 +21,8 @@ type Options struct {
 	WholeSteps bool
 	// Idle makes a run even of a running engine that has no request or step.
 	Idle bool
+	// MostRequests, unless 0, is how many are held. A larger source is sampled.
+	MostRequests int
 }
 
 // Read returns a run for each engine in a source, in the order of the files and
@@ -28,12 +30,15 @@ type Options struct {
 // There may be none.
 func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, error) {
 	l := loader{
-		Options: options, byEngine: map[engineKey]*Run{}, schedulers: map[engineKey]tracefile.Entry{},
+		Options: options, thinner: thinner{mostRequests: options.MostRequests}, byEngine: map[engineKey]*Run{}, schedulers: map[engineKey]tracefile.Entry{},
 		fileOrder: map[string]int{}, parentAliases: map[family][]string{}, losses: map[string][]spans.Loss{},
 	}
 	observer := tracefile.Observer{Warn: l.warn, Progress: options.Progress}
 	if err := sources.Read(ctx, source, options.Filter, observer, l.add); err != nil {
 		return nil, err
+	}
+	if l.thinner.finish(l.runs) {
+		l.warn(sources.Incomplete("it is too large to hold, so a sample was taken; --since and --until give exact figures for a part"))
 	}
 	runs := foldRejected(l.runs)
 	for _, run := range runs {
@@ -50,6 +55,7 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 type loader struct {
 	Options
 	runs      []*Run
+	thinner   thinner
 	byEngine  map[engineKey]*Run
 	fileOrder map[string]int
 	// These may come before or after the records of the runs that they are about.
@@ -84,12 +90,13 @@ func (l *loader) add(entry tracefile.Entry) {
 		if record.Role != spans.Parent {
 			run := l.runOf(record.Engine, entry)
 			*run.Engine = *record.Engine // A step's lacks the limits.
-			run.addRequest(record)
+			l.thinner.addRequest(l.runs, run, record)
 		} else if len(record.Aliases) > 0 {
 			l.parentAliases[family{record.Span.TraceID, record.ID}] = record.Aliases
 		}
 	case *spans.Step:
-		l.runOf(record.Engine, entry).addStep(record, l.WholeSteps)
+		run := l.runOf(record.Engine, entry)
+		l.thinner.addStep(l.runs, run, record, l.WholeSteps)
 	case *spans.Engine:
 		l.schedulers[keyOf(record)] = entry
 		if _, running := entry.Status(); running && l.Idle {

@@ -93,8 +93,8 @@ func TestARequestThatAProxyAndItsEngineSawCountsOnce(t *testing.T) {
 	seen := func(id, run, model string, traceID byte, from, to float64) *spans.Request {
 		r := lasting(id, from, to)
 		r.Engine, r.Span.TraceID[0] = &spans.Engine{Run: run, Model: model}, traceID
-		if id == "engine's" {
-			r.Steps = []spans.StepRange{{First: 1, Last: 1}}
+		if run == "proxy" {
+			r.Server = spans.ServerUnknown
 		}
 		return r
 	}
@@ -121,5 +121,41 @@ func TestAMistypedModelIsARejectedRequestOfTheServer(t *testing.T) {
 	runs, err := Read(t.Context(), requestSource{typo, lasting("a", 0, 1)}, Options{})
 	if err != nil || len(runs) != 1 || runs[0].Stats.Outcomes[spans.Rejected].Value != 1 || runs[0].Engine.Model == "lama" {
 		t.Errorf("got %d runs and error %v, want one with the rejected request", len(runs), err)
+	}
+}
+
+func TestASourceThatIsTooLargeIsSampled(t *testing.T) {
+	var source requestSource
+	for i := range 20_000 {
+		source = append(source, lasting(fmt.Sprint(i), float64(i), float64(i+1+i%7)))
+	}
+	source[500].Ended, source[9000].Outcome = at(509), spans.Error
+	runs, err := Read(t.Context(), source, Options{MostRequests: 2000})
+	if err != nil {
+		t.Fatal(err)
+	}
+	run, s := runs[0], runs[0].Stats
+	if len(run.Requests) > 2000 || len(run.Incomplete) == 0 || math.Abs(s.Requests.Value-20_000) > s.Requests.Margin() || s.Requests.Margin() > 2000 {
+		t.Errorf("%d requests stand for %v ±%v, with the notes %q", len(run.Requests), s.Requests.Value, s.Requests.Margin(), run.Incomplete)
+	}
+	if slowest := NewGroup(run).Worst(Whole)[0].ID; slowest != "500" || s.Failed().Value != 1 {
+		t.Errorf("the slowest is %s, and %v failed; want 500 and 1", slowest, s.Failed().Value)
+	}
+}
+
+func TestTooManyStepsAreSampledInBlocks(t *testing.T) {
+	runs, thinner := []*Run{{Engine: new(spans.Engine)}}, thinner{mostRequests: 2000}
+	for i := range 64_000 {
+		record := step(int64(i+1), float64(i), float64(i)+0.25, 1)
+		if i == 777 {
+			record.Stall = time.Second
+		}
+		thinner.addStep(runs, runs[0], record, false)
+	}
+	thinner.finish(runs)
+	runs[0].finish()
+	s := runs[0].Stats
+	if len(runs[0].Steps) > 6000 || runs[0].Step(778) == nil || math.Abs(s.Steps.Count.Value-64_000) > s.Steps.Count.Margin() || math.Abs(s.Busy.Mean()-0.25) > 0.01 {
+		t.Errorf("%d steps stand for %v ±%v, and are busy %v of the time", len(runs[0].Steps), s.Steps.Count.Value, s.Steps.Count.Margin(), s.Busy.Mean())
 	}
 }

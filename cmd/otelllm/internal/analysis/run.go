@@ -45,6 +45,8 @@ type Run struct {
 	Anatomy Anatomy
 	// Incomplete says why the source gave less than it has, if it did.
 	Incomplete []sources.Incomplete
+	// Thinned is true if the records were sampled as they were read.
+	Thinned bool
 	// Losses mark what the engine's process could not write.
 	Losses []spans.Loss
 
@@ -105,7 +107,6 @@ func (r *Run) addRequest(request *spans.Request) {
 	}
 	r.cover(request.Arrived, End(request))
 	r.Requests = append(r.Requests, request)
-	r.sampling.add(request)
 }
 
 func (r *Run) addStep(record *spans.Step, whole bool) {
@@ -151,6 +152,9 @@ func (r *Run) finish() {
 	r.byID = map[string][]*spans.Request{}
 	for _, request := range r.All() {
 		r.byID[request.ID] = append(r.byID[request.ID], request)
+	}
+	for _, request := range r.Requests {
+		r.sampling.add(request)
 	}
 	r.sampling.MissingSteps = r.missingSteps()
 	r.Stats = r.Split(r.Since(), r.Until(), 1)[0]

@@ -47,14 +47,16 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 			losses.add(*loss)
 		}
 		// Both records may explain the one request that is asked about.
-		if filter.Request != "" || !twins.hold(entry) {
+		if filter.Request != "" {
 			each(entry)
+		} else {
+			twins.add(entry, each)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	twins.release(each)
+	twins.release(len(twins.held), each)
 	if observer.Warn != nil {
 		for _, loss := range losses {
 			observer.Warn(describe(loss))

@@ -1,6 +1,8 @@
 package sources
 
 import (
+	"cmp"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -10,68 +12,73 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// clockSkew is how far the clocks of a proxy and of the engine behind it may differ.
-const clockSkew = time.Second
+const (
+	// clockSkew is how far the clocks of a proxy and of the engine behind it may differ.
+	clockSkew = time.Second
+	// mostHeld bounds the memory of a proxy's records that wait for their engine's.
+	mostHeld = 100_000
+)
 
 // twins finds the requests that both a proxy and the engine behind it recorded. The two
-// records have one trace and one model, the engine's begins during the proxy's, and only
-// the engine has steps. Either may be read first, so records without steps are held back.
+// records have one trace and one model, and the engine's begins during the proxy's. Either
+// may be read first, so the proxy's are held back.
 type twins struct {
 	held []tracefile.Entry
-	// stepped has the runs that have steps, and arrivals the times of their requests.
-	stepped  map[string]bool
-	arrivals map[call][]time.Time
+	// arrivals are those of the engines' requests.
+	arrivals []arrival
 }
 
-type call struct {
-	trace trace.TraceID
-	model string
+// An arrival is small, since there is one for every request of a source.
+type arrival struct {
+	call uint64
+	at   int64
 }
 
-// hold reports whether it has kept the entry for [twins.release].
-func (t *twins) hold(entry tracefile.Entry) bool {
-	r, ok := entry.Record.(*spans.Request)
-	if !ok || !r.Span.TraceID.IsValid() {
-		return false
+var seed = maphash.MakeSeed()
+
+func arrivalOf(id trace.TraceID, model string, at time.Time) arrival {
+	type call struct {
+		id    trace.TraceID
+		model string
 	}
-	if t.stepped == nil {
-		t.stepped, t.arrivals = map[string]bool{}, map[call][]time.Time{}
-	}
-	if len(r.Steps) == 0 && !t.stepped[r.Engine.Run] {
+	return arrival{maphash.Comparable(seed, call{id, model}), at.UnixNano()}
+}
+
+func (a arrival) compare(b arrival) int {
+	return cmp.Or(cmp.Compare(a.call, b.call), cmp.Compare(a.at, b.at))
+}
+
+// add calls each for the entry, now or in a release.
+func (t *twins) add(entry tracefile.Entry, each func(tracefile.Entry)) {
+	r, isRequest := entry.Record.(*spans.Request)
+	switch {
+	case !isRequest || !r.Span.TraceID.IsValid():
+		each(entry)
+	case r.Server == "":
+		// A client asks for an adapter as if it were a model.
+		t.arrivals = append(t.arrivals, arrivalOf(r.Span.TraceID, cmp.Or(r.Adapter, r.Engine.Model), r.Arrived))
+		each(entry)
+	default:
 		t.held = append(t.held, entry)
-		return true
-	}
-	t.stepped[r.Engine.Run] = true
-	t.note(r)
-	return false
-}
-
-func (t *twins) note(r *spans.Request) {
-	// A client asks for an adapter as if it were a model.
-	for _, model := range []string{r.Engine.Model, r.Adapter} {
-		if model != "" {
-			key := call{r.Span.TraceID, model}
-			t.arrivals[key] = append(t.arrivals[key], r.Arrived)
+		if len(t.held) > mostHeld {
+			t.release(mostHeld/2, each)
 		}
 	}
 }
 
-// release calls each for the held entries, but for a proxy's records of an engine's requests.
-func (t *twins) release(each func(tracefile.Entry)) {
-	for _, entry := range t.held {
-		if r := entry.Record.(*spans.Request); t.stepped[r.Engine.Run] {
-			t.note(r)
-		}
+// release calls each for the first n held entries, but for those that an engine has too.
+func (t *twins) release(n int, each func(tracefile.Entry)) {
+	if n > 0 {
+		slices.SortFunc(t.arrivals, arrival.compare)
 	}
-	for _, times := range t.arrivals {
-		slices.SortFunc(times, time.Time.Compare)
-	}
-	for _, entry := range t.held {
+	for _, entry := range t.held[:n] {
 		r := entry.Record.(*spans.Request)
-		times := t.arrivals[call{r.Span.TraceID, r.Engine.Model}]
-		next, _ := slices.BinarySearchFunc(times, r.Arrived.Add(-clockSkew), time.Time.Compare)
-		if t.stepped[r.Engine.Run] || next == len(times) || times[next].After(r.Arrived.Add(r.Duration()+clockSkew)) {
+		first := arrivalOf(r.Span.TraceID, r.Engine.Model, r.Arrived.Add(-clockSkew))
+		last := arrival{first.call, first.at + int64(r.Duration()+2*clockSkew)}
+		next, _ := slices.BinarySearchFunc(t.arrivals, first, arrival.compare)
+		if next == len(t.arrivals) || t.arrivals[next].compare(last) > 0 {
 			each(entry)
 		}
 	}
+	t.held = slices.Delete(t.held, 0, n)
 }

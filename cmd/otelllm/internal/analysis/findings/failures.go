@@ -27,7 +27,7 @@ func failures(report *Report, run *analysis.Run) {
 		byTenant := tally[string]{}
 		for _, r := range failed {
 			weight := 1.0 // Every failure is exported, sampled or not.
-			if r.Outcome == spans.Rejected {
+			if r.Outcome == spans.Rejected || run.Thinned {
 				weight = max(r.Weight, 1)
 			}
 			f.Requests += weight

@@ -39,7 +39,7 @@ func newRoots(run *analysis.Run) *roots {
 	for _, step := range run.Steps {
 		for _, cause := range []spans.Cause{spans.CauseStall, spans.CauseSlowdown} {
 			if excess, t := excessOf(step, cause), (trouble{cause, step.Reason}); excess > 0 {
-				lost[t] = append(lost[t], point{step.End(), excess.Seconds()})
+				lost[t] = append(lost[t], point{step.End(), step.Weight * excess.Seconds()})
 			}
 		}
 	}

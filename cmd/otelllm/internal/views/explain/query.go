@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -34,6 +35,14 @@ var requestKeys = map[string]func(*spans.Request) string{
 
 // Groupings lists the values of [Query.By].
 func Groupings() []string { return append(slices.Sorted(maps.Keys(requestKeys)), "engine", "all") }
+
+// WantsRequests reports whether the answer needs requests that a sample might lack.
+func (q *Query) WantsRequests() bool {
+	if q.Request != "" {
+		return !requestid.IsSlowest(q.Request)
+	}
+	return q.Trace != "" || q.JSON && !q.Summary && q.By == ""
+}
 
 // Answer prints the explanation.
 func (q *Query) Answer(w io.Writer, runs []*analysis.Run) error {
