@@ -75,15 +75,13 @@ func (c *checker) duration(name string, d *Seconds) bool {
 }
 
 func (c *checker) count(name string, n *int) bool {
-	return uint(*n) <= maxCount || c.badCount(name, n)
-}
-
-// badCount is apart from count so that the compiler inlines that, in each row of a step.
-func (c *checker) badCount(name string, n *int) bool {
-	if *n < 0 {
+	switch {
+	case *n < 0:
 		c.note("field %q is negative: %d", name, *n)
-	} else {
+	case *n > maxCount:
 		c.note("field %q is %d, over the limit of %d", name, *n, maxCount)
+	default:
+		return true
 	}
 	*n = 0
 	return false
@@ -128,14 +126,18 @@ func (c *checker) cause(name string, cause *string) {
 
 // sift checks each entry of a list, and removes those that are ruined.
 func sift[T any](c *checker, name string, list *[]T, check func(*T, *checker)) {
-	outer, kept := *c, 0
+	if len(*list) == 0 {
+		return
+	}
+	entry, kept := new(checker), 0
 	for i := range *list {
-		*c = checker{}
-		check(&(*list)[i], c)
-		if c.fault != nil {
-			outer.note("%s[%d]: %w", name, i, c.fault)
+		check(&(*list)[i], entry)
+		ruined := entry.ruined
+		if entry.fault != nil {
+			c.note("%s[%d]: %w", name, i, entry.fault)
+			*entry = checker{}
 		}
-		if c.ruined {
+		if ruined {
 			continue
 		}
 		if kept != i {
@@ -143,7 +145,7 @@ func sift[T any](c *checker, name string, list *[]T, check func(*T, *checker)) {
 		}
 		kept++
 	}
-	*c, *list = outer, (*list)[:kept]
+	*list = (*list)[:kept]
 }
 
 // usable checks an event, and reports whether what is left of it can be played.

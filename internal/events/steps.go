@@ -61,6 +61,10 @@ type Row struct {
 }
 
 func (r *Row) check(c *checker) {
+	// This spares most rows the calls below. A negative count sets the high bits too.
+	if r.ID != "" && r.Finish == "" && r.Cached == nil && r.Transferred == nil && uint(r.Scheduled|r.New|r.Draft|r.Accepted) <= maxCount {
+		return
+	}
 	c.require("id", r.ID != "")
 	if !c.finish(r.Finish) {
 		r.Finish = TypeEnd

@@ -10,7 +10,7 @@ import (
 
 func (p *Player) step(e *events.Step) error {
 	preempted, idle, err := p.name(e)
-	rest, missed := p.running.unnamed(e.Decoding)
+	rest, missed := p.running.rest(e.Decoding, idle)
 	if p.join != nil {
 		p.reportEarlier(e.End, preempted, p.running.rows, rest)
 	}
@@ -53,7 +53,6 @@ func (p *Player) step(e *events.Step) error {
 		}
 	}
 	clear(p.running.rows)
-	clear(p.running.rest)
 	p.ended.age(recentLimit)
 	return cmp.Or(err, missed)
 }
@@ -62,7 +61,6 @@ func (p *Player) step(e *events.Step) error {
 // running set. It leaves the sequence of each row in the set's rows.
 func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error) {
 	running := &p.running
-	running.step++
 	find := func(id string, admits bool) *sequence {
 		s, err := p.find(id)
 		if err == nil {
@@ -80,8 +78,7 @@ func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error)
 		running.remove(s)
 	}
 	for _, id := range e.Idle {
-		s := find(id, false)
-		idle, s.namedIn = append(idle, s), running.step
+		idle = append(idle, find(id, false))
 	}
 	running.rows = running.rows[:0]
 	last := new(sequence)
@@ -94,8 +91,7 @@ func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error)
 			}
 			running.add(s)
 		}
-		s.namedIn, last = running.step, s
-		running.rows = append(running.rows, s)
+		running.rows, last = append(running.rows, s), s
 	}
 	return preempted, idle, first
 }

@@ -83,6 +83,7 @@ class Link:
         # The buffer begins with this many bytes of the link's own lines, which are no loss.
         self._preamble = 0
         self._whole = False  # ingest has had, or will get, every line since the last restate
+        self._busy = False  # the last pass had lines
         self._lost = self._lost_in_preamble = 0
         self._retry_at = self._connected_at = 0.0
         self._restated_at = self._moved_at = time.monotonic()
@@ -106,9 +107,9 @@ class Link:
         if self._socket is None:
             if time.monotonic() > self._restated_at + MAX_ABSENCE_SECONDS:
                 self._discard()
-        elif not self._buffer:
-            # Ingest never writes. Without this read, we would learn that it has
-            # gone only by losing the next lines.
+        elif not (self._buffer or self._busy):
+            # Ingest never writes. Without this read, an idle engine would learn
+            # that it has gone only by losing the next request's first lines.
             try:
                 if not self._socket.recv(1):
                     raise ConnectionResetError("connection closed")
@@ -121,6 +122,7 @@ class Link:
 
     def add(self, lines: list[Line]) -> None:
         """Buffer lines, or count them as lost."""
+        self._busy = bool(lines)
         if not self._buffer:
             self._moved_at = time.monotonic()
         for start in range(0, len(lines), LINES_PER_CALL):

@@ -19,8 +19,8 @@ from .nvml import Devices
 
 # What is briefer explains no slow step.
 MIN_SECONDS = 0.002
-# How often the writer looks for a compiler, a quota or a device that the engine has got since.
-SEARCH_SECONDS = 1.0
+# How often the writer looks for a quota or a device that the engine has got since.
+SEARCH_SECONDS = 5.0
 
 
 class Delay(NamedTuple):
@@ -60,9 +60,9 @@ class Probes:
             return []
         start = self._polled
         now = self._polled = monotonic()
+        self._try("compile", self._compiles.search)
         if now >= self._search_at:
             self._search_at = now + SEARCH_SECONDS
-            self._try("compile", self._compiles.search)
             self._try("cpu", self._quota.search)
             self._try("device_throttle", self._devices.search)
         delays = []

@@ -29,11 +29,16 @@ type connection struct {
 	complaints complaints
 	// stream is set by the reading goroutine alone, under the server's lock.
 	stream *stream
+	// heard takes the connection out of the server's count of those that are unheard.
+	heard func()
 }
 
 // take plays what src sends, until it ends.
 func (s *server) take(src io.Reader) {
 	c := &connection{server: s, lines: lines.NewReader(src, "connection", events.MaxLine), complaints: newComplaints(s.log)}
+	s.locked(func() { s.unheard++ })
+	c.heard = sync.OnceFunc(func() { s.locked(func() { s.unheard-- }) })
+	defer c.heard()
 	done := make(chan struct{})
 	var ticker sync.WaitGroup
 	ticker.Go(func() { c.tickUntil(done) })
@@ -74,6 +79,7 @@ func (c *connection) read() {
 			return
 		}
 		if e, ok := line.Event.(*events.Sync); ok {
+			c.heard()
 			c.awaitPlayed(time.Unix(0, 0).Add(e.Time()))
 			continue
 		}
@@ -82,14 +88,16 @@ func (c *connection) read() {
 				c.refuse(line, err)
 			}
 		})
+		c.heard()
 	}
 }
 
 // awaitPlayed waits until all engines have been played up to t, or for syncTimeout.
 func (s *server) awaitPlayed(t time.Time) {
-	for deadline := time.Now().Add(syncTimeout); time.Now().Before(deadline); time.Sleep(syncInterval) {
+	for deadline := time.Now().Add(syncTimeout); time.Now().Before(deadline); {
+		time.Sleep(syncInterval) // first, so that a connection accepted just before is counted
 		var played bool
-		s.locked(func() { played = s.session.HasPlayed(t) })
+		s.locked(func() { played = s.unheard == 0 && s.session.HasPlayed(t) })
 		if played {
 			return
 		}

@@ -131,6 +131,8 @@ type server struct {
 	recorder *recorder
 	// streams is how many engine lines there have been, and so numbers them.
 	streams int
+	// unheard counts the connections whose first line has not been taken.
+	unheard int
 	// labels counts the connected schedulers of each model and engine.
 	labels map[[2]events.Label]int
 }
