@@ -25,6 +25,7 @@ func NewFactory() connector.Factory {
 
 type tracesToMetrics struct {
 	fleet *fleet
+	twins twins
 	next  consumer.Metrics
 	log   *zap.Logger
 	// collectorID tells this Collector's series from another's.
@@ -53,6 +54,7 @@ func (c *tracesToMetrics) Start(context.Context, component.Host) error {
 			case <-ctx.Done():
 				return
 			case now := <-ticks:
+				c.twins.release(now.Add(-twinWait))
 				if err := c.flush(ctx); err != nil && ctx.Err() == nil {
 					c.log.Warn("Could not pass on metrics. They are cumulative, so the next flush makes up for it.", zap.Error(err))
 				}
@@ -70,6 +72,7 @@ func (c *tracesToMetrics) Shutdown(ctx context.Context) error {
 	c.stopFlushing()
 	c.stopFlushing = nil
 	c.flusher.Wait()
+	c.twins.release(time.Now())
 	return c.flush(ctx)
 }
 
@@ -101,6 +104,9 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 				if malformed != nil {
 					c.log.Warn("Dropped a malformed span.", zap.Error(malformed))
 					from.bridge.Fault(spans.Fault{Reason: "malformed_span", Count: 1})
+					continue
+				}
+				if r, ok := record.(*spans.Request); ok && c.twins.hold(r, !span.ParentSpanID().IsEmpty(), from, now) {
 					continue
 				}
 				if engine := spans.Known(engineOf(record)); engine != noted {
