@@ -104,9 +104,14 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return write.Write },
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() {
-				began := x.engine.Now()
+				defer x.afterSend(x.engine.Now())
 				next()
-				x.afterSend(began)
+			}
+		},
+		FlushError: func(next httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
+			return func() error {
+				defer x.afterSend(x.engine.Now())
+				return next()
 			}
 		},
 		ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {

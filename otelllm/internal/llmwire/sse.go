@@ -32,18 +32,23 @@ func newEventStream(d *Decoder) *eventStream {
 	return s
 }
 
-// write takes whole events that only repeat the one before as they lie in p, and
-// cuts the rest into lines.
+// write takes the events that only repeat the one before as they lie in p, and cuts
+// the others into lines.
 func (s *eventStream) write(p []byte) {
-	for s.atLineStart() && len(s.data.bytes) == 0 && !s.isError && s.problem == "" {
+	for len(p) > 0 {
 		line, rest, _ := bytes.Cut(p, []byte("\n"))
 		data, isData := bytes.CutPrefix(line, []byte("data: "))
-		if !isData || len(rest) == 0 || rest[0] != '\n' || !s.to.repeat(data) {
-			break
+		if isData && len(rest) > 0 && rest[0] == '\n' && s.betweenEvents() && s.to.repeat(data) {
+			p = rest[1:]
+			continue
 		}
-		p = rest[1:]
+		s.lines.write(p[:len(p)-len(rest)])
+		p = rest
 	}
-	s.lines.write(p)
+}
+
+func (s *eventStream) betweenEvents() bool {
+	return s.atLineStart() && len(s.data.bytes) == 0 && !s.isError && s.problem == ""
 }
 
 func (s *eventStream) line(line []byte) {
