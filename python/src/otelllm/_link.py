@@ -127,6 +127,8 @@ class Link:
             self._moved_at = time.monotonic()
         for start in range(0, len(lines), LINES_PER_CALL):
             part = lines[start : start + LINES_PER_CALL]
+            if start and self.connected:  # a socket holds less than a long pass makes
+                self.flush()
             if self._whole and len(self._buffer) < self._room:
                 self._buffer += encode(part)
             else:
