@@ -82,6 +82,16 @@ func (c *curve) roundUp(size int) int {
 	return c.tried[i]
 }
 
+// roundDown returns the largest size, up to this one, as far as which a segment was tried, or 0.
+func (c *curve) roundDown(size int) int {
+	for i := segmentOf(size); i >= 0; i-- {
+		if c.tried[i] > 0 {
+			return min(c.tried[i], size)
+		}
+	}
+	return 0
+}
+
 // triedNear reports whether a size from about half to about twice this one was fitted.
 func (c *curve) triedNear(size int) bool {
 	for i := segmentOf(size / 2); i <= segmentOf(2*size); i++ {

@@ -18,6 +18,10 @@
 //   - If only loads that the model has not seen are slow, and keep being so, the
 //     model is at fault, and learns them.
 //
+// Two things cannot be told apart. A slowdown that begins just as the batch reaches a
+// new size is learned as a cliff, and a cliff that is first met during a slowdown is
+// booked with it, until the batch shrinks again.
+//
 // [Review] applies the same rules to a whole trace, and [Bootstrap] fits it.
 //
 // Nothing here is safe for concurrent use, but a Fit, which never changes.

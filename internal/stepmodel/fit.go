@@ -108,7 +108,13 @@ func (f *Fit) most(l *Load, fitted float64) (most float64, familiar bool) {
 	if l.prefills() {
 		near.Prefill = Chunk{max(upTokens-upDecode, 1), min(l.Prefill.Attention, f.mostPairs)}
 	}
-	return max(fitted, beyond*f.time(&near)), false
+	most = beyond * f.time(&near)
+	below := f.tokens.roundDown(l.Tokens())
+	if l.prefills() && below > 0 {
+		// The next larger step may be far larger, and the next smaller is a bound too.
+		most = min(most, fitted*max(beyond, timesOver(l.Tokens(), below)))
+	}
+	return max(fitted, most), false
 }
 
 // try notes a load that is fitted.
@@ -118,6 +124,9 @@ func (f *Fit) try(l *Load) {
 	f.mostContext, f.mostPairs = max(f.mostContext, l.Context), max(f.mostPairs, l.pairs())
 	f.fewestTokens = min(cmp.Or(f.fewestTokens, l.Tokens()), l.Tokens())
 }
+
+// witnesses is how many steps it takes, on each side, to show a cliff.
+const witnesses = 3
 
 // findCliffs places each curve's cliff. It sorts the steps.
 func (f *Fit) findCliffs(steps []*Step) {
@@ -132,7 +141,6 @@ func (f *Fit) findCliffs(steps []*Step) {
 // out of proportion, or 0 if it never does. A false cliff does no harm, since the fit
 // gives it no height.
 func steepest(steps []*Step) (cliff int) {
-	const witnesses = 3
 	byTime := func(a, b *Step) int { return cmp.Compare(a.time(), b.time()) }
 	highest := 1.05
 	for i := witnesses; i+witnesses <= len(steps); i++ {

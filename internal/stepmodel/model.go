@@ -36,6 +36,9 @@ type Model struct {
 	// gathered are the steps to start afresh from, and seen counts those since the start.
 	gathered []Step
 	seen     int
+	// confirmed is the most decoding at which a step without prefill, in which no cliff
+	// can hide, has agreed with the fit.
+	confirmed int
 	// doubts are slow steps at loads that the fit does not know. slowRun counts those at
 	// loads that it does know, since the last step that was not slow.
 	doubts  []Step
@@ -114,7 +117,10 @@ func (m *Model) gather(s *Step) (restarted bool) {
 // follow takes a step once the model is ready, and reports whether the fit has changed.
 func (m *Model) follow(s *Step, v *verdict) (refitted bool) {
 	stratum := m.sample.stratumOf(&s.Load)
-	unknown := s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > m.fit.decode.largest || s.prefills() && stratum.thin()
+	unknown := s.DecodeTokens > m.confirmed
+	if s.prefills() {
+		unknown = s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > max(m.fit.decode.largest, m.confirmed) || stratum.thin()
+	}
 	switch {
 	case !v.slow:
 		m.slowRun = 0
@@ -154,7 +160,7 @@ func (m *Model) follow(s *Step, v *verdict) (refitted bool) {
 	if m.pace.lagging {
 		healthy.Pause, healthy.Took = 0, duration(v.took/m.pace.ratio)
 	}
-	return m.learn(&healthy, v, !v.familiar || stratum.thin() || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
+	return m.learn(&healthy, v, !v.familiar || unknown || stratum.thin() || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
 }
 
 // refutes reports whether a step that was not slow shows that a doubt's load was not
@@ -180,6 +186,9 @@ func (m *Model) doubt(s *Step) (refitted bool) {
 // learn offers a healthy step to the sample, and reports whether the fit has changed.
 // An instructive step is sure of a place.
 func (m *Model) learn(s *Step, v *verdict, instructive bool) (refitted bool) {
+	if !s.prefills() && v.took <= v.tolerance*v.total() {
+		m.confirmed = max(m.confirmed, s.DecodeTokens)
+	}
 	if m.sample.offer(s, instructive) {
 		m.stale = true
 	}

@@ -63,6 +63,21 @@ func TestSlowdownTeachesNothingAndEnds(t *testing.T) {
 	})
 }
 
+func TestCliffThatALongPrefillHidAtFirstIsLearned(t *testing.T) {
+	m, e := new(Model), newEngine(withCliff(24), 0.02, 1)
+	e.drive(m, 1500, 1)
+	for decoders := 12; decoders <= 25; decoders++ {
+		m.Observe(e.run(Load{DecodeTokens: decoders, Context: 9000, Prefill: Chunk{Tokens: 200 * decoders}}))
+	}
+	m.refit()
+	for range 50 {
+		m.Observe(e.run(Load{DecodeTokens: 25, Context: 9000}))
+	}
+	if got := m.Observe(e.run(Load{DecodeTokens: 25, Context: 9000})); got.Excess() > 0 || got.Decode < 30*ms {
+		t.Errorf("the shares are %+v", got)
+	}
+}
+
 func TestSlowdownThatCreepsUp(t *testing.T) {
 	m, e := trained(gpu, 0.03, 1)
 	for i := range 50 {
