@@ -65,3 +65,17 @@ func TestStatedLimitWinsOverTheGuess(t *testing.T) {
 		t.Errorf("after a step that states no limit of the scheduler, it waits for %q", got)
 	}
 }
+
+func TestFirstTokenHeldByTheFrontendIsNotOwnWork(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 10, 0)
+	g.Step(0, 0.01, func(s otelllm.Step) { s.Output(r, 1); r.Update(otelllm.Facts{FirstTokenSent: rig.Time(0.21)}) })
+	for i := range 49 {
+		g.Decode(float64(i+1)/100, float64(i+2)/100, r)
+	}
+	stats := finish(r)
+	checkSums(t, stats)
+	if got, _ := stats.MainCause(); got.Cause != spans.CauseFrontend || got.ToFirstToken != rig.Seconds(0.2) {
+		t.Errorf("the causes are %v", stats.Causes)
+	}
+}

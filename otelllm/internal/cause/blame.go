@@ -67,9 +67,9 @@ func (s *spells) add(latest spell) {
 	s.stack = append(s.stack[:n], latest)
 }
 
-// extend adds a spell to the one before it, if it is the same one and goes straight on.
+// extend adds a spell to the one before it, if it is the same one.
 func (s *spells) extend(latest spell, same bool) {
-	if same && s.current.to == latest.from {
+	if same {
 		latest.from, latest.took = s.current.from, s.current.took+latest.took
 	}
 	s.current = latest

@@ -138,11 +138,21 @@ func (l *Ledger) blamePrefills(t *turn) {
 func (l *Ledger) blameHolders(t *turn, s *Step) {
 	during := period{t.from, t.end}
 	if p := &s.Pressure; p.SlotHolder.ID != "" {
-		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
-		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, p.KVHolder == l.kvHolders.current.Suspect)
+		goesOn := l.slotHolders.current.to == t.from
+		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, goesOn && p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
+		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, goesOn && p.KVHolder == l.kvHolders.current.Suspect)
 	}
-	if t.load.Decoders > 1 && 2*s.LongestContext > t.load.Context {
-		l.longContexts.extend(spell{charge{s.Longest, t.ownContext(s.LongestContext)}, during}, s.Longest == l.longContexts.current.Suspect)
+	if t.load.Decoders < 2 {
+		return
+	}
+	longest, context := s.Longest, s.LongestContext
+	for i := range t.members {
+		if m := &t.members[i]; m.Context > context {
+			longest, context = *m.Account.self, m.Context
+		}
+	}
+	if 2*context > t.load.Context {
+		l.longContexts.extend(spell{charge{longest, t.ownContext(context)}, during}, longest == l.longContexts.current.Suspect)
 	}
 }
 

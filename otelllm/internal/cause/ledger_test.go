@@ -71,6 +71,7 @@ func (g *rig) step(extra time.Duration, members ...Member) (rec spans.Step) {
 	s.Load.Decoders, s.Upcoming.Tokens = streak, g.upcoming
 	for _, m := range members {
 		s.Load.Prefill.Tokens += m.Chunk.Tokens
+		s.Load.Context += m.Context
 		if m.Decodes {
 			s.Load.Decoders++
 		}
@@ -167,6 +168,16 @@ func TestCulpritIsOwedOnlyItsOwnPrefill(t *testing.T) {
 	if !near(rec.DelayCaused.Value, 100*ms) {
 		t.Errorf("the large prompt caused %v", rec.DelayCaused)
 	}
+}
+
+func TestLongContextIsBlamedAcrossStepsWithoutIt(t *testing.T) {
+	g := warmRig(t, spans.Engine{})
+	short, long, other := g.arrive("short"), g.arrive("long"), g.arrive("other")
+	for range 100 {
+		g.step(20*ms, Member{Account: short, Decodes: true}, Member{Account: long, Decodes: true, Context: 200_000})
+		g.step(0, prefiller(other, 250))
+	}
+	g.want(g.finish(short), spans.Delay{Cause: spans.CauseBatch, Time: 2200 * ms, By: "long", ByTime: 2000 * ms})
 }
 
 func TestWaitGoesToTheLimit(t *testing.T) {

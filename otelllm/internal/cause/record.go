@@ -62,7 +62,13 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 		spent.fit(until-a.arrived, &ceiling)
 	}
 	toFirstToken, _ := rec.TimeToFirstToken()
-	early[frontend] += rec.Handover
+	if rec.Handover > 0 {
+		// While the frontend held the first token, the client gained nothing by the decoding.
+		late := spent.since(&early)
+		held := min(max(rec.Handover-late[frontend], 0), max(late[own], 0))
+		spent.move(held, frontend, own)
+		early[frontend] += rec.Handover
+	}
 	early.fit(toFirstToken, &spent)
 
 	// This is an insertion sort, since there are seldom more than four.

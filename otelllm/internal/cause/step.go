@@ -17,7 +17,7 @@ type Step struct {
 	// Size counts all the members, and Others lists those that are not in the streak.
 	Size   int
 	Others []Member
-	// Longest is the decoder with the longest context, if that is known.
+	// Longest is the member of the streak with the longest context, if that is known.
 	Longest        Suspect
 	LongestContext int
 	// Upcoming is the prefill that the next step may hold. It is needed only if steps overlap.
