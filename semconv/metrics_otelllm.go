@@ -37,7 +37,7 @@ func otelllmMetrics() []Metric {
 		counter("otelllm_steps_total", "Scheduler steps by result: ok or error.", "result"),
 		counter("otelllm_busy_seconds_total", "Time spent in steps. A step that overlaps the one before counts from that one's end."),
 		counter("otelllm_operator_seconds_total", "Time of profiled steps, by operator or kernel.", "operator"),
-		histogram("otelllm_step_duration_seconds", "Duration of a step.", short),
+		histogram("otelllm_step_duration_seconds", "Time of a step, from the end of the one before if they overlap.", short),
 		histogram("otelllm_step_batch_size", "Requests in a step.", sizes[:14]),
 		histogram("otelllm_step_prefill_tokens", "Tokens that a step scheduled for prefill or recompute.", sizes),
 		histogram("otelllm_step_decode_tokens", "Tokens that a step scheduled for decoding.", sizes[:15]),
