@@ -12,8 +12,11 @@ const FirstSteps = 32
 
 const (
 	// Once this many steps were slow at loads that the fit does not know, with no
-	// sign that the engine was, they are learned. No cliff is higher than highestCliff.
-	doubtsToLearn, highestCliff = 6, 10
+	// sign that the engine was, they are learned.
+	doubtsToLearn = 6
+	// A cliff adds at most highestCliff times a step's decoding or, on a fast device,
+	// the slowestLaunch of its kernels one by one.
+	highestCliff, slowestLaunch = 10, float64(60 * time.Millisecond)
 	// A new load is refitted at once if the fit misses it by this share.
 	surprise = 0.1
 	// Refits come at most refitInterval steps apart. Surprises bring more, but
@@ -39,8 +42,8 @@ type Model struct {
 	// confirmed is the most decoding at which a step without prefill, in which no cliff
 	// can hide, has agreed with the fit.
 	confirmed int
-	// doubts are slow steps at loads that the fit does not know. slowRun counts those at
-	// loads that it does know, since the last step that was not slow.
+	// doubts are slow steps at loads that the fit does not know. slowRun counts those that
+	// no cliff can explain, since the last step that was not slow.
 	doubts  []Step
 	slowRun int
 	// stale is true if the sample has changed since the refit at step fittedAt. Each
@@ -125,9 +128,10 @@ func (m *Model) follow(s *Step, v *verdict) (refitted bool) {
 	case !v.slow:
 		m.slowRun = 0
 		m.doubts = slices.DeleteFunc(m.doubts, func(doubt Step) bool { return refutes(s, &doubt) })
-	case !unknown:
+	case !unknown, v.took-v.most > max(highestCliff*v.base(), slowestLaunch):
 		m.slowRun++
-	case m.slowRun < 2 && !m.pace.slowed && v.ratio() < highestCliff:
+	}
+	if v.slow && unknown && m.slowRun < 2 && !m.pace.slowed && v.ratio() < highestCliff {
 		return m.doubt(s)
 	}
 

@@ -78,6 +78,17 @@ func TestCliffThatALongPrefillHidAtFirstIsLearned(t *testing.T) {
 	}
 }
 
+func TestLongDelayInEachStepOfAGrowingBatchIsNoCliff(t *testing.T) {
+	m, e := trained(gpu, 0.05, 1)
+	for i := range 40 {
+		step := e.run(Load{DecodeTokens: 30 + 2*i, Context: 9000, Prefill: Chunk{Tokens: 1200 + 20*i}})
+		step.Took += 300 * ms
+		if got := m.Observe(step); got.Excess() < 280*ms {
+			t.Fatalf("step %d has %+v", i, got)
+		}
+	}
+}
+
 func TestSlowdownThatCreepsUp(t *testing.T) {
 	m, e := trained(gpu, 0.03, 1)
 	for i := range 50 {
