@@ -37,7 +37,9 @@ func busyRig(t *testing.T, opts ...bridge.Option) *rig.Rig {
 		s.Swapped(0, 0)
 		s.Operator("matmul", 1)
 	})
-	g.Decode(1, 2, r)
+	for i := range 60 { // enough for a step model, and so a speed
+		g.Decode(float64(1+i), float64(2+i), r)
+	}
 	r.Finish(otelllm.Stop)
 	r.End()
 	return g

@@ -3,14 +3,17 @@ package bridge
 import (
 	"cmp"
 
+	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // causeSeries is the quantities that say why requests took their time, and whose
 // doing that was.
 type causeSeries struct {
-	// whole and toFirstToken are indexed by [spans.Cause.Index].
-	whole, toFirstToken []instrument
+	// whole and toFirstToken are indexed by [spans.Cause.Index], and have no reason. The
+	// series with one are made as they are needed.
+	whole, toFirstToken                 []instrument
+	wholeByReason, toFirstTokenByReason *family
 
 	// These are by tenant.
 	requests, promptTokens, outputTokens *family
@@ -18,8 +21,9 @@ type causeSeries struct {
 }
 
 func (s *causeSeries) name(t *table) {
-	s.whole = preset(t.family("otelllm_request_cause_seconds_total"), spans.Causes()...)
-	s.toFirstToken = preset(t.family("otelllm_first_token_cause_seconds_total"), spans.Causes()...)
+	s.wholeByReason = t.family("otelllm_request_cause_seconds_total")
+	s.toFirstTokenByReason = t.family("otelllm_first_token_cause_seconds_total")
+	s.whole, s.toFirstToken = preset(s.wholeByReason, allCauses...), preset(s.toFirstTokenByReason, allCauses...)
 	s.requests = t.family("otelllm_tenant_requests_total")
 	s.promptTokens = s.requests.follower("otelllm_tenant_prompt_tokens_total")
 	s.outputTokens = s.requests.follower("otelllm_tenant_output_tokens_total")
@@ -28,15 +32,30 @@ func (s *causeSeries) name(t *table) {
 	s.caused = s.requests.follower("otelllm_tenant_delay_caused_seconds_total")
 }
 
+var allCauses = spans.Causes()
+
+// of returns a delay's series. Past the limit on label values, new reasons share one.
+func (s *causeSeries) of(delay *spans.Delay) (whole, toFirstToken instrument) {
+	index, f := delay.Cause.Index(), s.wholeByReason
+	if delay.Reason == "" {
+		return s.whole[index], s.toFirstToken[index]
+	}
+	values := labelValues{string(allCauses[index]), string(delay.Reason)}
+	if f.member(&values) == nil && len(f.members) >= len(allCauses)+f.table.bridge.maxLabelValues {
+		values[1] = semconv.Overflow
+	}
+	return f.lookup(&values), s.toFirstTokenByReason.lookup(&values)
+}
+
 // add counts a request that has ended, with weight w.
 func (s *causeSeries) add(r *spans.Request, w float64) {
 	suffered := 0.0
 	for i := range r.Causes {
 		delay := &r.Causes[i]
-		index := delay.Cause.Index()
+		whole, toFirstToken := s.of(delay)
 		took := float64(max(delay.Time, 0)) * w
-		s.whole[index].add(took)
-		s.toFirstToken[index].add(float64(max(delay.ToFirstToken, 0)) * w)
+		whole.add(took)
+		toFirstToken.add(float64(max(delay.ToFirstToken, 0)) * w)
 		if delay.Cause != spans.CauseOwn {
 			suffered += took
 		}

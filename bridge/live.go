@@ -10,6 +10,7 @@ import (
 type live struct {
 	watched                   bool
 	running, waiting, stalled instrument
+	speed                     *family
 	// adapters counts the open requests of each adapter in use.
 	adapters        map[adapterState]int
 	adaptersChanged time.Time
@@ -33,6 +34,7 @@ func (e *engine) startRun(info *spans.Engine, now time.Time) {
 		e.running = e.instrument("vllm:num_requests_running")
 		e.waiting = e.instrument("vllm:num_requests_waiting")
 		e.stalled = e.instrument("otelllm_stalled_seconds")
+		e.speed = e.family("otelllm_engine_speed_ratio")
 		e.kvUsage.get().vouchFor()
 		e.waiting.vouchFor()
 		e.adapters, e.adaptersChanged = make(map[adapterState]int), now
@@ -63,6 +65,9 @@ func (e *engine) endRun(order int) {
 func (e *engine) status(info *spans.Engine, status spans.Status) {
 	e.cacheConfig = info.CacheConfig
 	e.stalled.set(float64(status.Stalled))
+	if speed, known := status.Speed.Get(); known {
+		e.speed.get().set(speed)
+	}
 	if usage, known := status.KVUsage.Get(); known {
 		e.kvUsage.get().set(usage)
 	}

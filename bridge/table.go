@@ -67,8 +67,8 @@ type family struct {
 	followers []*family
 }
 
-// labelValues are in the order of a metric's labels. Only the gen_ai metrics have
-// more than one: the provider, the operation and the error type.
+// labelValues are in the order of a metric's labels. The gen_ai metrics have
+// the most: the provider, the operation and the error type.
 type labelValues [3]string
 
 type member struct {

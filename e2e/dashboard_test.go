@@ -16,10 +16,11 @@ import (
 	"github.com/otelllm/otelllm-go/e2e/harness"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // notFromSpans matches the series that only a scrape of an engine gives.
-var notFromSpans = regexp.MustCompile(`vllm:num_requests_(running|waiting)|otelllm_stalled_seconds|otelllm_sdk_`)
+var notFromSpans = regexp.MustCompile(`vllm:num_requests_(running|waiting)|otelllm_stalled_seconds|otelllm_engine_speed_ratio|otelllm_sdk_`)
 
 func TestDashboardAndRulesFindTheirData(t *testing.T) {
 	g := newGateway(t)
@@ -86,6 +87,9 @@ func reportWhatRecordingsLack(t *testing.T, e *fleetEngine) {
 	r.Queued()
 	step := engine.StartStep()
 	step.StartPhase(semconv.PhaseForward).End()
+	began := time.Now()
+	time.Sleep(50 * time.Millisecond)
+	engine.Evidence(otelllm.Evidence{Start: began, End: time.Now(), Reason: spans.ReasonCompile})
 	step.Schedule(r, 8)
 	step.Output(r, 1)
 	step.Finish(r, otelllm.Stop)

@@ -17,8 +17,8 @@ func otelllmMetrics() []Metric {
 		counter("otelllm_requests_started_total", "Requests that arrived."),
 		counter("otelllm_requests_total", "Requests by how they ended: stop, length, abort, error, rejected or abandoned.", "outcome"),
 		counter("otelllm_request_time_seconds_total", "Time of ended requests, by part of the time budget.", "part"),
-		counter("otelllm_request_cause_seconds_total", "Time of ended requests, by cause.", "cause"),
-		counter("otelllm_first_token_cause_seconds_total", "Time of ended requests up to their first output, by cause.", "cause"),
+		counter("otelllm_request_cause_seconds_total", "Time of ended requests, by cause and, where one is known, reason.", "cause", "reason"),
+		counter("otelllm_first_token_cause_seconds_total", "Time of ended requests up to their first output, likewise.", "cause", "reason"),
 		counter("otelllm_wasted_tokens_total", "Tokens computed in vain: for a request that did not finish (abort), after an eviction (recompute), or in a draft (rejected_draft).", "cause"),
 
 		histogram("otelllm_time_to_first_token_seconds", "Time from arrival to the first output, observed at that output.", long),
@@ -43,13 +43,14 @@ func otelllmMetrics() []Metric {
 		histogram("otelllm_step_decode_tokens", "Tokens that a step scheduled for decoding.", sizes[:15]),
 		histogram("otelllm_step_phase_duration_seconds", "Duration of the phases of a step, with a sample for each worker rank.", short, "phase"),
 		gauge("otelllm_stalled_seconds", "Time since the last step, output or finish while requests wait or run; 0 when idle."),
+		gauge("otelllm_engine_speed_ratio", "Speed of the latest steps against the engine's own normal for their load, which is 1."),
 
 		counter("otelllm_tenant_requests_total", "A tenant's requests that ended.", "tenant"),
 		counter("otelllm_tenant_prompt_tokens_total", "Prompt tokens of those requests, if they had an output or finished.", "tenant"),
 		counter("otelllm_tenant_output_tokens_total", "Tokens put out by those requests.", "tenant"),
 		counter("otelllm_tenant_engine_seconds_total", "Those requests' share of the time of their steps.", "tenant"),
 		counter("otelllm_tenant_delay_suffered_seconds_total", "Time of those requests under any cause but own.", "tenant"),
-		counter("otelllm_tenant_delay_caused_seconds_total", "Time of any ended request under causes in which the tenant had the largest hand.", "tenant"),
+		counter("otelllm_tenant_delay_caused_seconds_total", "What those requests' shares of their steps cost all others. Without steps, the delay that names the tenant.", "tenant"),
 
 		counter("otelllm_adapter_requests_total", "Requests for a LoRA adapter that ended.", "adapter"),
 		counter("otelllm_adapter_prompt_tokens_total", "Prompt tokens of those requests, if they had an output.", "adapter"),

@@ -16,6 +16,11 @@ func causes() row {
 			queries:     []query{perRequest("cause", "otelllm_first_token_cause_seconds_total", delay)},
 		},
 		{
+			title: "Delay by reason", unit: "s", style: stacked,
+			description: "What lay behind the mean request's delay, where that is known, such as the garbage collector.",
+			queries:     []query{perRequest("reason", "otelllm_request_cause_seconds_total", `reason!=""`)},
+		},
+		{
 			title: "Time in steps", unit: "percentunit",
 			description: "The share of the time in which an engine was running a step. Only for engines that report steps.",
 			queries: []query{

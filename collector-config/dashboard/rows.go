@@ -150,6 +150,11 @@ func scheduler() row {
 			}},
 		},
 		{
+			title: "Speed", unit: "percentunit",
+			description: "How fast the latest steps ran, against the engine's own normal for their load. Spans cannot tell this.",
+			queries:     []query{{legend: "slowest engine", expr: "min(" + selected("otelllm_engine_speed_ratio") + ")"}},
+		},
+		{
 			title: "Longest stall", unit: "s",
 			description: "Time without a step, an output or a finish while requests wait or run. Spans cannot tell this.",
 			queries:     []query{{legend: "worst engine", expr: "max(" + selected("otelllm_stalled_seconds") + ")"}},

@@ -47,6 +47,50 @@ groups:
         annotations:
           summary: "The KV cache of {{ $labels.instance }} is {{ $value | humanizePercentage }} full."
 
+  # These are the findings of otelllm explain, as far as metrics can tell them.
+  - name: otelllm-findings
+    rules:
+      - alert: LLMRequestsFailing
+        expr: |
+          sum by (job, instance, model_name, engine) (rate(otelllm_requests_total{outcome=~"error|abandoned|rejected"}[5m]))
+          / sum by (job, instance, model_name, engine) (rate(otelllm_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests to {{ $labels.instance }} fail or are refused."
+      # Sharing steps is a healthy engine's price, which only the SLO can call too high.
+      - alert: LLMTimeLost
+        expr: |
+          sum by (job, instance, model_name, engine, cause, reason) (rate(otelllm_request_cause_seconds_total{cause!~"own|prefill|batch|peer"}[5m]))
+          / ignoring (cause, reason) group_left sum by (job, instance, model_name, engine) (rate(otelllm_request_cause_seconds_total[5m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the request time on {{ $labels.instance }} goes to {{ $labels.cause }}."
+      - alert: LLMEngineSlowedDown
+        expr: otelllm_engine_speed_ratio < 0.75 and on (job, instance, model_name, engine) vllm:num_requests_running > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} runs at {{ $value | humanizePercentage }} of its own normal speed."
+      - alert: LLMDraftsRejected
+        expr: |
+          rate(vllm:spec_decode_num_accepted_tokens_total[10m]) / rate(vllm:spec_decode_num_draft_tokens_total[10m])
+          < 0.75 * rate(vllm:spec_decode_num_accepted_tokens_total[6h]) / rate(vllm:spec_decode_num_draft_tokens_total[6h])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The share of draft tokens that {{ $labels.instance }} accepts has fallen to {{ $value | humanizePercentage }}."
+      - alert: LLMReplicaOverloaded
+        expr: |
+          sum by (job, instance, model_name, engine) (rate(otelllm_requests_total[10m]))
+          > on (job, model_name) group_left 1.5 * avg by (job, model_name) (sum by (job, instance, model_name, engine) (rate(otelllm_requests_total[10m])))
+          and on (job, instance, model_name, engine) avg_over_time(vllm:num_requests_waiting[10m]) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets far more than its share of the requests for {{ $labels.model_name }}, and has a queue."
+
   - name: otelllm-telemetry-loss
     rules:
       - alert: LLMSpansLost

@@ -179,3 +179,51 @@ tests:
           - {labels: "vllm:spec_decode_draft_acceptance_rate", value: 0.75}
           - {labels: "vllm:spec_decode_num_emitted_tokens_total", value: 2400}
           - {labels: "vllm:spec_decode_efficiency", value: 0.8}
+
+  - name: each finding's alert fires for the engine that has it
+    interval: 1m
+    input_series:
+      - {series: 'otelllm_requests_total{model_name="m",instance="bad",outcome="stop"}', values: 0+540x120}
+      - {series: 'otelllm_requests_total{model_name="m",instance="bad",outcome="error"}', values: 0+60x120}
+      - {series: 'otelllm_requests_total{model_name="m",instance="good",outcome="stop"}', values: 0+60x120}
+      - {series: 'otelllm_requests_total{model_name="m",instance="good",outcome="abort"}', values: 0+30x120}
+      - {series: 'vllm:num_requests_waiting{model_name="m",instance="bad"}', values: 9x120}
+      - {series: 'vllm:num_requests_waiting{model_name="m",instance="good"}', values: 9x120}
+      - {series: 'otelllm_request_cause_seconds_total{instance="bad",cause="own"}', values: 0+60x120}
+      - {series: 'otelllm_request_cause_seconds_total{instance="bad",cause="stall",reason="gc"}', values: 0+60x120}
+      - {series: 'otelllm_request_cause_seconds_total{instance="good",cause="batch"}', values: 0+600x120}
+      - {series: 'otelllm_request_cause_seconds_total{instance="good",cause="stall"}', values: 0+6x120}
+      - {series: 'otelllm_engine_speed_ratio{instance="bad"}', values: 0.5x120}
+      - {series: 'vllm:num_requests_running{instance="bad"}', values: 4x120}
+      - {series: 'otelllm_engine_speed_ratio{instance="idle"}', values: 0.5x120}
+      - {series: 'vllm:num_requests_running{instance="idle"}', values: 0x120}
+      - {series: 'vllm:spec_decode_num_draft_tokens_total{instance="bad"}', values: 0+100x120}
+      - {series: 'vllm:spec_decode_num_accepted_tokens_total{instance="bad"}', values: 0+80x90 7220+20x29}
+      - {series: 'vllm:spec_decode_num_draft_tokens_total{instance="good"}', values: 0+100x120}
+      - {series: 'vllm:spec_decode_num_accepted_tokens_total{instance="good"}', values: 0+20x120}
+    alert_rule_test:
+      - eval_time: 120m
+        alertname: LLMRequestsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, model_name: m}
+            exp_annotations: {summary: "10% of the requests to bad fail or are refused."}
+      - eval_time: 120m
+        alertname: LLMTimeLost
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, cause: stall, reason: gc}
+            exp_annotations: {summary: "50% of the request time on bad goes to stall."}
+      - eval_time: 120m
+        alertname: LLMEngineSlowedDown
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad runs at 50% of its own normal speed."}
+      - eval_time: 120m
+        alertname: LLMDraftsRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "The share of draft tokens that bad accepts has fallen to 20%."}
+      - eval_time: 120m
+        alertname: LLMReplicaOverloaded
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, model_name: m}
+            exp_annotations: {summary: "bad gets far more than its share of the requests for m, and has a queue."}

@@ -43,6 +43,11 @@ type Finding struct {
 	// Examples are a few of those, the worst first.
 	Examples        []*spans.Request
 	Summary, Remedy string
+	// Gain is nil unless [Report.Replay] has set it.
+	Gain *Gain
+
+	// replicas are all those that an imbalance is among.
+	replicas []*analysis.Run
 }
 
 // The rules look at one engine, or at the replicas that share a load. The latter come

@@ -29,7 +29,7 @@ func writeDetails(w io.Writer, runs []*analysis.Run) error {
 		o := Overview{analysis.NewGroup(run)}
 		p.heading(o)
 		p.totals(o)
-		for i, f := range diagnosis.Of(run).Findings {
+		for i, f := range replayed(diagnosis, run).Findings {
 			p.finding(o, i, &f)
 		}
 		p.latencies(o)

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,13 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
+
+// replayed is the report on some runs, with the gain of a remedy.
+func replayed(diagnosis findings.Diagnosis, runs ...*analysis.Run) *findings.Report {
+	report := diagnosis.Of(runs...)
+	report.Replay(context.Background()) // It is too short to need interrupting.
+	return report
+}
 
 // Verdict says in a sentence how the requests fared.
 func (o Overview) Verdict(report *findings.Report) string {

@@ -68,15 +68,16 @@ type diagnosis struct {
 }
 
 type finding struct {
-	Kind     findings.Kind `json:"kind"`
-	Reason   *string       `json:"reason"`
-	Since    *time.Time    `json:"since"`
-	Lost     float64       `json:"lost_s"`
-	Requests float64       `json:"requests"`
-	Examples []string      `json:"examples"`
-	Engines  []string      `json:"engines"`
-	Summary  string        `json:"summary"`
-	Remedy   *string       `json:"remedy"`
+	Kind     findings.Kind  `json:"kind"`
+	Reason   *string        `json:"reason"`
+	Since    *time.Time     `json:"since"`
+	Lost     float64        `json:"lost_s"`
+	Requests float64        `json:"requests"`
+	Examples []string       `json:"examples"`
+	Engines  []string       `json:"engines"`
+	Summary  string         `json:"summary"`
+	Remedy   *string        `json:"remedy"`
+	Gain     *findings.Gain `json:"gain"`
 }
 
 type spread struct {
@@ -116,7 +117,7 @@ func writeGroupLines(w io.Writer, runs []*analysis.Run, by string) error {
 			l.Tenant = &g.Key
 		}
 		if diagnosed != nil {
-			l.diagnosis = newDiagnosis(Overview{g}, diagnosed.Of(g.Runs...))
+			l.diagnosis = newDiagnosis(Overview{g}, replayed(diagnosed, g.Runs...))
 		}
 		if err := human.WriteJSONLine(out, l); err != nil {
 			return err
@@ -170,7 +171,7 @@ func newDiagnosis(o Overview, report *findings.Report) *diagnosis {
 	for _, f := range report.Findings {
 		line := finding{
 			Kind: f.Kind, Reason: text(f.Reason), Since: orNull(f.Since.UTC(), !f.Since.IsZero()), Lost: seconds(f.Lost), Requests: f.Requests,
-			Examples: []string{}, Summary: f.Summary, Remedy: text(f.Remedy),
+			Examples: []string{}, Summary: f.Summary, Remedy: text(f.Remedy), Gain: f.Gain,
 		}
 		for _, r := range f.Examples {
 			line.Examples = append(line.Examples, analysis.Name(r))

@@ -25,7 +25,7 @@ const (
 // writeScreen prints the diagnosis of all the runs.
 func writeScreen(w io.Writer, runs []*analysis.Run) error {
 	fleets, o := analysis.Fleets(runs), Overview{analysis.NewGroup(runs...)}
-	report := findings.Diagnose(fleets).Of(runs...)
+	report := replayed(findings.Diagnose(fleets), runs...)
 	var p, foot page
 	p.heading(o)
 	p.paragraph("", "", o.Verdict(report))
