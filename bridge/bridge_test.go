@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -203,4 +204,28 @@ func TestDecodedRecordsCountByWeightInAnyOrder(t *testing.T) {
 	})
 	b.Forget(engine)
 	rig.Read(t, b).Want(t, rig.Samples{"otelllm_requests_started_total": rig.Absent})
+}
+
+func TestReasonsAreBounded(t *testing.T) {
+	g := rig.New(t, setup.WithBridgeOptions(bridge.WithMaxLabelValues(2)))
+	for i, reason := range []spans.Reason{spans.ReasonCompile, "b", "c", "d"} {
+		r := g.Queue("r", 8, float64(i))
+		g.Step(float64(i), float64(i)+0.0501, func(s otelllm.Step) {
+			g.Engine.Evidence(otelllm.Evidence{Start: rig.Time(float64(i)), End: rig.Time(float64(i) + 0.05), Reason: reason})
+			s.Schedule(r, 8)
+			s.Output(r, 1)
+			s.Finish(r, otelllm.Stop)
+		})
+		r.End()
+	}
+	var reasons []string
+	for series := range rig.Read(t, g.Tel).Matching("otelllm_request_cause_seconds_total") {
+		if _, reason, has := strings.Cut(series, "reason="); has {
+			reasons = append(reasons, strings.TrimSuffix(reason, "}"))
+		}
+	}
+	slices.Sort(reasons)
+	if want := []string{"_other", "b", "compile"}; !slices.Equal(reasons, want) {
+		t.Errorf("the reasons are %q, want %q", reasons, want)
+	}
 }
