@@ -194,6 +194,8 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	}
 	r.budget.SetIdle(spans.PartFrontend)
 	r.closeCauses(at, delivered)
+	r.closeLookup(at, outcome)
+	r.causes.BookMiss(r.miss())
 	if outcome == spans.Error || outcome == spans.Rejected {
 		errorType = cmp.Or(bounded.Text(errorType), otherError)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
+	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -98,6 +99,7 @@ type Engine struct {
 	streak  streak
 	ledger  *cause.Ledger
 	holders holders
+	cache   prefix.Cache
 	// server is where the requests that are in no step see each other.
 	server  cause.Server
 	kvUsage spans.Optional[float64]
@@ -114,6 +116,7 @@ type Engine struct {
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
 	e := &Engine{config: newConfig(opts), info: info.record()}
 	e.tracer, e.ledger, e.epoch = export.NewTracer(e.provider), cause.NewLedger(e.info), e.clock()
+	e.cache = prefix.Cache{Index: e.index, Engine: e.info, Emptied: e.epoch}
 	for _, newSink := range e.sinksFor {
 		WithSinks(newSink(e))(&e.config)
 	}

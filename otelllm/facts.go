@@ -35,6 +35,10 @@ type Facts struct {
 	Corrupted bool
 	// Tenant replaces the request's tenant.
 	Tenant string
+	// Session and Fingerprint are as in [RequestInfo]. A fingerprint is ignored after
+	// another, or after the request's first step.
+	Session     string
+	Fingerprint Fingerprint
 	// FinishReason is the server's own word for the outcome, such as "tool_calls".
 	FinishReason string
 	// ResponseID and ResponseModel are the id and the model that the reply gives. That
@@ -64,6 +68,7 @@ func (r *Request) Update(facts Facts) {
 	defer e.unlock()
 	a.ID = cmp.Or(bounded.Text(facts.ID), a.ID)
 	a.Tenant = cmp.Or(bounded.Text(facts.Tenant), a.Tenant)
+	r.describePrompt(facts.Session, facts.Fingerprint)
 	a.estimated = a.estimated || facts.Estimated
 	a.corrupted = a.corrupted || facts.Corrupted
 	if cmp.Or(facts.FinishReason, facts.ResponseID, facts.ResponseModel) != "" {

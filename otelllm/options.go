@@ -8,6 +8,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
+	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -26,12 +27,13 @@ type config struct {
 	idleLimit time.Duration
 	maxOpen   int
 	keep      export.KeepLimit
+	index     *prefix.Index
 	// fullProgress is true if any watcher may read all of an open request's record.
 	fullProgress bool
 }
 
 func newConfig(opts []Option) config {
-	c := config{provider: otel.GetTracerProvider(), clock: time.Now, idleLimit: time.Hour, maxOpen: 100_000}
+	c := config{provider: otel.GetTracerProvider(), clock: time.Now, idleLimit: time.Hour, maxOpen: 100_000, index: prefix.NewIndex(defaultIndexBytes)}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&c)

@@ -83,6 +83,8 @@ func (p *Parent) adopt(r *Request) {
 	parent := &p.own.about
 	r.about.more().parentID = parent.ID
 	r.about.Tenant = cmp.Or(r.about.Tenant, parent.Tenant)
+	r.about.inCallersTrace = parent.inCallersTrace
+	r.about.rare.session = cmp.Or(r.about.rare.session, cmp.Or(parent.rare, &nothingRare).session)
 	if p.announce(r); !p.open() {
 		r.parent = nil
 		return

@@ -22,7 +22,8 @@ type about struct {
 	n, maxTokens, bodyBytes int
 	estimated, corrupted    bool
 	// unnamed is true if the id was made up.
-	unnamed bool
+	unnamed        bool
+	inCallersTrace bool
 	// rare is nil for most requests.
 	rare *rareFacts
 }
@@ -32,6 +33,8 @@ type rareFacts struct {
 	aliases                   []string
 	parentID, finishReason    string
 	responseID, responseModel string
+	session                   string
+	lookup                    *lookup
 }
 
 func (a *about) more() *rareFacts {
@@ -52,6 +55,10 @@ func (a *about) fill(rec *spans.Request, outcome Outcome) {
 	rare := cmp.Or(a.rare, &nothingRare)
 	rec.Aliases, rec.ParentID, rec.FinishReason, rec.Role = rare.aliases, rare.parentID, rare.finishReason, spans.Whole
 	rec.ResponseID, rec.ResponseModel = rare.responseID, rare.responseModel
+	rec.Session, rec.InCallersTrace, rec.Cache = rare.session, a.inCallersTrace, spans.Cache{}
+	if rare.lookup != nil {
+		rec.Cache = rare.lookup.Cache
+	}
 	if a.isSequence() {
 		rec.Role = spans.Sequence
 	}
@@ -122,6 +129,7 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
 	}
 	rec.WaitingFor = waitingFor
+	account.BookMiss(r.miss())
 	account.Fill(rec, now)
 }
 

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
@@ -53,6 +55,11 @@ type RequestInfo struct {
 	// BodyBytes is the size of the request as it was sent. It stands in for the
 	// prompt's where that is not known, when a gap is blamed without steps.
 	BodyBytes int
+	// Session is the conversation that the request is a turn of. Without one, the
+	// caller's trace is the session. A sequence has its parent's by default.
+	Session string
+	// Fingerprint gives a miss in the prefix cache its reason. See [FingerprintTokens].
+	Fingerprint Fingerprint
 }
 
 // A Request is the handle of one request. It is safe from any goroutine, and a
@@ -149,6 +156,7 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 	if p := info.Parent; p != nil && p.own.engine == e {
 		r.parent, parentSpan = p, &p.own.span
 	}
+	r.about.inCallersTrace = trace.SpanContextFromContext(ctx).IsValid()
 	r.ctx = requestContext{Context: r.span.Start(ctx, e.tracer, on, parentSpan), request: r}
 	r.life.Open(arrived)
 	r.times.Open(on, arrived)
@@ -206,6 +214,7 @@ func (r *Request) describe(info *RequestInfo) {
 	a.n = cmp.Or(e.count(info.N), a.n, 1)
 	a.maxTokens = cmp.Or(e.count(info.MaxTokens), a.maxTokens)
 	a.bodyBytes = cmp.Or(e.count(info.BodyBytes), a.bodyBytes)
+	r.describePrompt(info.Session, info.Fingerprint)
 	if e.count(info.PromptTokens) > 0 {
 		r.outputs.SetPrompt(spans.Known(info.PromptTokens))
 	}

@@ -226,6 +226,7 @@ func (r *Request) firstOutput(at moment, t *spans.Tally) {
 		r.tell(spans.FirstOutput, nil)
 		r.showProgress()
 	}
+	r.markComputed(at)
 	r.countPrompt(t)
 }
 

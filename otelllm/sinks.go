@@ -31,6 +31,7 @@ const (
 	dropOpenRequests     = "open_request_limit"
 	dropKeepLimit        = "keep_rate_limit"
 	dropStages           = "stage_limit"
+	dropFingerprint      = "bad_fingerprint"
 	dropAliases          = "alias_limit"
 	dropOperators        = "operator_limit"
 	dropNegativeDuration = "negative_duration"
@@ -80,6 +81,9 @@ func (e *Engine) tellStatus(now time.Time) {
 		Stalled: e.stalled(e.moment(now)),
 		KVUsage: e.kvUsage,
 		Closed:  e.closed,
+	}
+	if e.cache.InUse() {
+		status.IndexReach = spans.Known(max(now.Sub(e.index.Reach()), 0))
 	}
 	e.ledger.FillStatus(&status, e.moment(now))
 	for _, watcher := range e.watchers {

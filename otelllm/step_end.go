@@ -77,6 +77,9 @@ func (s *step) placeInWindow() {
 
 // applyStart applies what happened at the step's start.
 func (s *step) applyStart() {
+	if s.rec.CacheReset {
+		s.engine.cache.Emptied = s.rec.Start
+	}
 	for i := range s.notes {
 		n, r := &s.notes[i], s.notes[i].request
 		// Cache hits count only at a request's first admission, not after an eviction.
@@ -168,6 +171,7 @@ func (s *step) serveFirst(r *Request) {
 		r.outputs.SkipLookup()
 	}
 	r.outputs.CountLookup(&s.rec.Tally.PrefixCache)
+	r.lookUp(s.start)
 }
 
 func (s *step) output(r *Request, tokens int) {

@@ -58,6 +58,10 @@ const (
 	Server attribute.Key = "otelllm.server"
 	// Tenant is whose request it is.
 	Tenant attribute.Key = "otelllm.tenant"
+	// Session is the conversation that the request is a turn of.
+	Session attribute.Key = "gen_ai.conversation.id"
+	// InCallersTrace is true if the span has a parent. That trace is the default session.
+	InCallersTrace attribute.Key = "otelllm.in_callers_trace"
 	// ParentID is, on one of n > 1 sequences, the id of their parent.
 	ParentID attribute.Key = "otelllm.parent_id"
 	// Role is parent or sequence where n > 1, and otherwise absent.
@@ -128,6 +132,26 @@ const (
 	Preemptions attribute.Key = "otelllm.preemptions"
 	// Steps lists the steps that the request was in, as in "12-40,55,57-60".
 	Steps attribute.Key = "otelllm.steps"
+)
+
+// On request spans with a fingerprint: the prefix cache.
+const (
+	// CacheMissedTokens could have been found in a cache, and were not.
+	CacheMissedTokens attribute.Key = "otelllm.cache.missed_tokens"
+	// CacheReason is evicted, changed or other_replica.
+	CacheReason attribute.Key = "otelllm.cache.reason"
+	// CacheAtToken is about where a changed prompt differs.
+	CacheAtToken attribute.Key = "otelllm.cache.at_token"
+	// CachePart is the message in which it differs.
+	CachePart attribute.Key = "otelllm.cache.part"
+	// CacheReplica is the other engine that had the tokens.
+	CacheReplica attribute.Key = "otelllm.cache.replica"
+	// CacheEstimated is true if the tokens were reckoned from text.
+	CacheEstimated attribute.Key = "otelllm.cache.estimated"
+	// CacheSharedWith is the earlier request with the longest common prefix.
+	CacheSharedWith attribute.Key = "otelllm.cache.shared_with"
+	// CacheSharedTokens is that prefix's length.
+	CacheSharedTokens attribute.Key = "otelllm.cache.shared_tokens"
 )
 
 // On request spans: times.

@@ -11,6 +11,7 @@ const (
 	CauseBatch     Cause = "batch"
 	CauseSlots     Cause = "slots"
 	CauseKV        Cause = "kv"
+	CauseCacheMiss Cause = "cache_miss"
 	CauseAdapter   Cause = "adapter"
 	CauseStall     Cause = "stall"
 	CauseSlowdown  Cause = "slowdown"
@@ -81,6 +82,11 @@ var causeTable = [...]CauseInfo{
 		Stated: true, Tunable: true,
 		Meaning: "waiting for KV blocks, preempted, or recomputing",
 		Remedy:  "Give the cache more memory, or allow fewer sequences or shorter contexts.",
+	},
+	{
+		Name: CauseCacheMiss, Phrase: "a miss in the prefix cache", ByPhrase: "pushed out most by", Colour: "#a8481c",
+		Meaning: "prefilling what the prefix cache could have held",
+		Remedy:  "Keep the start of prompts the same, route a session to one replica, and give the cache more memory.",
 	},
 	{
 		Name: CauseAdapter, Phrase: "waiting for a LoRA slot", Colour: "#2fa88a",

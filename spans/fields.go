@@ -61,6 +61,8 @@ func (r *flatRequest) fields(t *table) {
 	t.add("response_model", semconv.ResponseModel, &r.ResponseModel)
 	t.add("server", semconv.Server, &r.Server)
 	t.add("tenant", semconv.Tenant, &r.Tenant)
+	t.add("session", semconv.Session, &r.Session)
+	t.add("in_callers_trace", semconv.InCallersTrace, &r.InCallersTrace)
 	t.add("role", semconv.Role, (*string)(&r.Role))
 	t.add("parent_id", semconv.ParentID, &r.ParentID)
 	t.add("operation", semconv.Operation, &r.Operation)
@@ -78,6 +80,7 @@ func (r *flatRequest) fields(t *table) {
 	addList(t, "slo_missed", &r.Verdict.Missed, func(t *table, o *Objective) { t.add(Element, semconv.SLOMissed, (*string)(o)).always() })
 	r.timeFields(t)
 	r.tokenFields(t)
+	r.Cache.fields(t)
 	r.causeFields(t)
 	r.stepFields(t)
 	r.Tally.fields(t)
@@ -120,6 +123,17 @@ func (r *flatRequest) tokenFields(t *table) {
 	t.add("outputs", semconv.Outputs, &r.Outputs)
 	t.add("prefill_tokens", semconv.PrefillTokens, &r.PrefillTokens)
 	t.add("prefill_chunks", semconv.PrefillChunks, &r.PrefillChunks)
+}
+
+func (c *Cache) fields(t *table) {
+	t.add("cache_missed_tokens", semconv.CacheMissedTokens, &c.MissedTokens)
+	t.add("cache_reason", semconv.CacheReason, (*string)(&c.Reason))
+	t.add("cache_at_token", semconv.CacheAtToken, &c.AtToken)
+	t.add("cache_part", semconv.CachePart, &c.Part)
+	t.add("cache_replica", semconv.CacheReplica, &c.Replica)
+	t.add("cache_estimated", semconv.CacheEstimated, &c.Estimated)
+	t.add("cache_shared_with", semconv.CacheSharedWith, &c.SharedWith)
+	t.add("cache_shared_tokens", semconv.CacheSharedTokens, &c.SharedTokens)
 }
 
 func (r *flatRequest) causeFields(t *table) {

@@ -15,6 +15,13 @@ const (
 	ReasonDeviceThrottle Reason = "device_throttle"
 )
 
+// The reasons for a miss in the prefix cache.
+const (
+	ReasonEvicted      Reason = "evicted"
+	ReasonChanged      Reason = "changed"
+	ReasonOtherReplica Reason = "other_replica"
+)
+
 // A ReasonInfo is a row of the table of reasons.
 type ReasonInfo struct {
 	Name Reason
@@ -32,6 +39,9 @@ var reasonTable = [...]ReasonInfo{
 	{ReasonAdapterLoad, "loading an adapter", "Keep more adapters in memory, or route each adapter to its own replicas."},
 	{ReasonCPU, "the container's CPU quota", "Raise or remove the CPU limit, or run fewer threads."},
 	{ReasonDeviceThrottle, "a throttled device", "Check the device's temperature and power limit."},
+	{ReasonEvicted, "the prefix had been evicted", "Give the cache more memory, offload it to the CPU, or give the tenant that floods it its own replicas."},
+	{ReasonChanged, "the prompt changed", "Move what varies, such as the time of day, to the end of the prompt."},
+	{ReasonOtherReplica, "the prefix was on another replica", "Route the turns of a session to one replica, or route by prefix."},
 }
 
 // Reasons returns the usual reasons.

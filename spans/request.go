@@ -79,8 +79,13 @@ type Request struct {
 	ResponseID, ResponseModel string
 	// Server is set if the request was seen only from outside, as by the proxy. It is
 	// one of the constants, such as [ServerOllama].
-	Server    string
-	Tenant    string
+	Server string
+	Tenant string
+	// Session is the conversation, if that was given. InCallersTrace is true if the
+	// request's span has a parent. See [Request.SessionID].
+	Session        string
+	InCallersTrace bool
+
 	Role      Role
 	ParentID  string
 	Operation string
@@ -114,6 +119,7 @@ type Request struct {
 	// CachedTokens and TransferredTokens are as of the first admission.
 	CachedTokens      Optional[int]
 	TransferredTokens int
+	Cache             Cache
 	// PriorTokens had been put out before this engine took the request over.
 	// They, the prompt and the first token's latency were counted elsewhere.
 	PriorTokens int

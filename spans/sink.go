@@ -96,6 +96,8 @@ type Status struct {
 	Speed Optional[float64]
 	// KVUsage is the latest that the engine has reported, in a step or outside one.
 	KVUsage Optional[float64]
+	// IndexReach is how far back the index of prompts has forgotten nothing.
+	IndexReach Optional[time.Duration]
 	// Closed is true in the last call.
 	Closed bool
 }

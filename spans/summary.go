@@ -20,7 +20,8 @@ func (r *Request) Summary() string {
 		text = "Open for " + roughly(total)
 	}
 	own := ", " + percent(r.delay(CauseOwn).Time, total) + " of it its own work"
-	switch delay, kind := r.headline(); kind {
+	delay, kind := r.headline()
+	switch kind {
 	case mainDelay:
 		text += ", of which " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + r.blame(delay)
 	case lesserDelay:
@@ -30,7 +31,7 @@ func (r *Request) Summary() string {
 	case noDelay:
 		text += own + ", and nothing held it up much"
 	}
-	if r.CausesEstimated {
+	if r.CausesEstimated || delay.Cause == CauseCacheMiss && r.Cache.Estimated {
 		text += " (estimated)"
 	}
 	return text + "."
@@ -84,6 +85,9 @@ func (r *Request) blame(d Delay) string {
 	}
 	if d.Reason != "" {
 		text += ": " + d.Reason.Info().Phrase
+	}
+	if d.Cause == CauseCacheMiss {
+		text += r.Cache.Place()
 	}
 	if innermost, _, _ := strings.Cut(d.Where, " < "); innermost != "" {
 		text += ", in " + innermost

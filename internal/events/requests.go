@@ -23,20 +23,22 @@ func (a *About) check(c *checker) {
 
 // Sequence is what is known of a sequence from its arrival on.
 type Sequence struct {
-	ID           string   `json:"id"`
-	PromptTokens *int     `json:"prompt_tokens,omitempty"`
-	MaxTokens    int      `json:"max_tokens,omitempty"`
-	N            int      `json:"n,omitempty"`
-	Parent       string   `json:"parent,omitempty"`
-	LoRA         string   `json:"lora,omitempty"`
-	Traceparent  string   `json:"traceparent,omitempty"`
-	Tracestate   string   `json:"tracestate,omitempty"`
-	Tenant       Label    `json:"tenant,omitempty"`
-	Operation    string   `json:"operation,omitempty"`
-	Aliases      []string `json:"aliases,omitempty"`
-	ResponseID   string   `json:"response_id,omitempty"`
-	PriorTokens  int      `json:"prior_tokens,omitempty"`
-	BodyBytes    int      `json:"body_bytes,omitempty"`
+	ID           string      `json:"id"`
+	PromptTokens *int        `json:"prompt_tokens,omitempty"`
+	MaxTokens    int         `json:"max_tokens,omitempty"`
+	N            int         `json:"n,omitempty"`
+	Parent       string      `json:"parent,omitempty"`
+	LoRA         string      `json:"lora,omitempty"`
+	Traceparent  string      `json:"traceparent,omitempty"`
+	Tracestate   string      `json:"tracestate,omitempty"`
+	Tenant       Label       `json:"tenant,omitempty"`
+	Operation    string      `json:"operation,omitempty"`
+	Aliases      []string    `json:"aliases,omitempty"`
+	ResponseID   string      `json:"response_id,omitempty"`
+	PriorTokens  int         `json:"prior_tokens,omitempty"`
+	BodyBytes    int         `json:"body_bytes,omitempty"`
+	Session      Label       `json:"session,omitempty"`
+	Fingerprint  Fingerprint `json:"fingerprint,omitempty"`
 }
 
 // SequenceID implements [OfSequence].
@@ -112,24 +114,26 @@ func (s *Stage) check(c *checker) {
 // Update gives what became known of a sequence after its arrival.
 type Update struct {
 	About
-	NewID         string   `json:"new_id,omitempty"`
-	Aliases       []string `json:"aliases,omitempty"`
-	ResponseID    string   `json:"response_id,omitempty"`
-	ResponseModel string   `json:"response_model,omitempty"`
-	Tenant        Label    `json:"tenant,omitempty"`
-	PromptTokens  int      `json:"prompt_tokens,omitempty"`
-	Cached        *int     `json:"cached,omitempty"`
-	OutputTokens  *int     `json:"output_tokens,omitempty"`
-	MissedTokens  int      `json:"missed_tokens,omitempty"`
-	HiddenTokens  int      `json:"hidden_tokens,omitempty"`
-	Queued        *Seconds `json:"t_queued,omitempty"`
-	Scheduled     *Seconds `json:"t_scheduled,omitempty"`
-	FirstToken    *Seconds `json:"t_first_token,omitempty"`
-	LastToken     *Seconds `json:"t_last_token,omitempty"`
-	ModelLoad     Seconds  `json:"model_load,omitempty"`
-	FinishReason  string   `json:"finish_reason,omitempty"`
-	Estimated     bool     `json:"estimated,omitempty"`
-	Corrupted     bool     `json:"corrupted,omitempty"`
+	NewID         string      `json:"new_id,omitempty"`
+	Aliases       []string    `json:"aliases,omitempty"`
+	ResponseID    string      `json:"response_id,omitempty"`
+	ResponseModel string      `json:"response_model,omitempty"`
+	Tenant        Label       `json:"tenant,omitempty"`
+	PromptTokens  int         `json:"prompt_tokens,omitempty"`
+	Cached        *int        `json:"cached,omitempty"`
+	OutputTokens  *int        `json:"output_tokens,omitempty"`
+	MissedTokens  int         `json:"missed_tokens,omitempty"`
+	HiddenTokens  int         `json:"hidden_tokens,omitempty"`
+	Queued        *Seconds    `json:"t_queued,omitempty"`
+	Scheduled     *Seconds    `json:"t_scheduled,omitempty"`
+	FirstToken    *Seconds    `json:"t_first_token,omitempty"`
+	LastToken     *Seconds    `json:"t_last_token,omitempty"`
+	ModelLoad     Seconds     `json:"model_load,omitempty"`
+	FinishReason  string      `json:"finish_reason,omitempty"`
+	Estimated     bool        `json:"estimated,omitempty"`
+	Corrupted     bool        `json:"corrupted,omitempty"`
+	Session       Label       `json:"session,omitempty"`
+	Fingerprint   Fingerprint `json:"fingerprint,omitempty"`
 }
 
 func (u *Update) check(c *checker) {

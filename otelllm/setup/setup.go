@@ -84,7 +84,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
-	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(frugal.Watcher{Watcher: watcher{t.bridge, t}}), otelllm.WithSinks(c.sinks...)}
+	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(frugal.Watcher{Watcher: watcher{t.bridge, t}}), otelllm.WithSinks(c.sinks...), otelllm.WithPromptIndex(0)}
 	t.engineOptions = slices.Concat(defaults, t.engineOptions, c.engine)
 	return nil
 }

@@ -88,6 +88,8 @@ func (f *frontendLog) complete(s events.Sequence, t events.Seconds) (events.Sequ
 	s.MaxTokens = cmp.Or(e.MaxTokens, s.MaxTokens)
 	s.LoRA = cmp.Or(e.LoRA, s.LoRA)
 	s.Tenant = cmp.Or(e.Tenant, s.Tenant)
+	s.Session = cmp.Or(e.Session, s.Session)
+	s.Fingerprint = cmp.Or(s.Fingerprint, e.Fingerprint)
 	s.Operation = cmp.Or(e.Operation, s.Operation)
 	s.Aliases = slices.Concat(e.Aliases, s.Aliases)
 	s.ResponseID = cmp.Or(e.ResponseID, s.ResponseID)

@@ -59,12 +59,12 @@ func (p *Player) update(s *sequence, e *events.Update) {
 	for _, alias := range e.Aliases {
 		s.Alias(alias)
 	}
-	s.info.Tenant = cmp.Or(e.Tenant, s.info.Tenant)
+	s.info.Tenant, s.info.Session = cmp.Or(e.Tenant, s.info.Tenant), cmp.Or(e.Session, s.info.Session)
 	facts := otelllm.Facts{
 		ID: e.NewID, PromptTokens: e.PromptTokens, MissedTokens: e.MissedTokens, HiddenTokens: e.HiddenTokens,
 		Queued: p.optionalTime(e.Queued), Scheduled: p.optionalTime(e.Scheduled),
 		FirstToken: p.optionalTime(e.FirstToken), LastToken: p.optionalTime(e.LastToken),
-		Estimated: e.Estimated, Corrupted: e.Corrupted, ResponseID: e.ResponseID, ResponseModel: e.ResponseModel,
+		Estimated: e.Estimated, Corrupted: e.Corrupted, Session: string(e.Session), Fingerprint: e.Fingerprint.Pieces(), ResponseID: e.ResponseID, ResponseModel: e.ResponseModel,
 		Tenant: string(e.Tenant), ModelLoad: e.ModelLoad.Duration(), FinishReason: e.FinishReason,
 	}
 	if e.Cached != nil {

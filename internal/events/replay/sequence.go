@@ -106,7 +106,8 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, f *fron
 		s.parent = p.adopt(ctx, e.Parent, info, t)
 		info.Parent = s.parent.Parent
 	}
-	info.PriorTokens = e.PriorTokens + s.generated
+	info.PriorTokens, info.Fingerprint = e.PriorTokens+s.generated, e.Fingerprint.Pieces()
+	e.Fingerprint = "" // too large to keep, or to restate
 	_, s.Request = p.engine.StartRequest(ctx, info, p.at(t))
 	for _, alias := range e.Aliases {
 		s.Alias(alias)
@@ -124,7 +125,7 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, f *fron
 func requestInfo(e *events.Sequence) otelllm.RequestInfo {
 	info := otelllm.RequestInfo{
 		ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
-		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes,
+		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes, Session: string(e.Session),
 	}
 	if e.PromptTokens != nil {
 		info.PromptTokens = *e.PromptTokens

@@ -76,7 +76,7 @@ type marks struct {
 var spareMarks = sync.Pool{New: func() any { return new(marks) }}
 
 type rareBlame struct {
-	batch, stall, slowdown explanation
+	batch, stall, slowdown, miss explanation
 }
 
 // Open starts the account at a request's arrival.

@@ -20,6 +20,7 @@ var (
 	batch     = kindOf(spans.CauseBatch)
 	slots     = kindOf(spans.CauseSlots)
 	kv        = kindOf(spans.CauseKV)
+	cacheMiss = kindOf(spans.CauseCacheMiss)
 	adapter   = kindOf(spans.CauseAdapter)
 	stall     = kindOf(spans.CauseStall)
 	slowdown  = kindOf(spans.CauseSlowdown)

@@ -114,6 +114,8 @@ func (a *Account) fillBlame(delay *spans.Delay, k kind) {
 		why = a.rare.batch
 	case k == stall:
 		why = a.rare.stall
+	case k == cacheMiss:
+		why = a.rare.miss
 	case k == slowdown:
 		why = a.rare.slowdown
 	}

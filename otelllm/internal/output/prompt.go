@@ -23,6 +23,9 @@ func (l *Log) Prompt() int { return l.prompt.size }
 // Reused returns how much of the prompt is known not to need computing.
 func (l *Log) Reused() int { return l.prompt.cached + l.prompt.transferred }
 
+// ReusedKnown reports whether the engine has said so.
+func (l *Log) ReusedKnown() bool { return l.prompt.cachedKnown }
+
 // SetCached gives the prompt's hit in the prefix cache, unless that has been counted.
 func (l *Log) SetCached(tokens int) {
 	if p := &l.prompt; !p.sourcesCounted {

@@ -28,8 +28,10 @@ func Facts(r *spans.Request) string {
 	}
 	if tokens, known := r.PromptTokens.Get(); known {
 		prompt := human.Of(tokens, "prompt token")
-		if cached := r.CachedTokens.Value; cached > 0 {
-			prompt += " (" + human.Count(cached) + " cached)"
+		if missed := r.Cache.MissedTokens.Value; missed > 0 {
+			prompt += " (" + human.Count(r.CachedTokens.Value) + " cached, " + human.Count(missed) + " missed)"
+		} else if r.CachedTokens.Known {
+			prompt += " (" + human.Count(r.CachedTokens.Value) + " cached)"
 		}
 		facts = append(facts, prompt)
 	}
@@ -38,6 +40,9 @@ func Facts(r *spans.Request) string {
 	}
 	if r.Tenant != "" {
 		facts = append(facts, "tenant "+human.Text(r.Tenant))
+	}
+	if r.Session != "" {
+		facts = append(facts, "session "+human.Text(r.Session))
 	}
 	if r.Adapter != "" {
 		facts = append(facts, "adapter "+human.Text(r.Adapter))

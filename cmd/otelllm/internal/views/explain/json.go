@@ -39,6 +39,18 @@ type requestLine struct {
 	Model        string    `json:"model"`
 	Engine       string    `json:"engine"`
 	Host         *string   `json:"host"`
+	Session      *string   `json:"session"`
+	Cache        *cache    `json:"cache"`
+}
+
+type cache struct {
+	CachedTokens int          `json:"cached_tokens"`
+	MissedTokens *int         `json:"missed_tokens"`
+	AtToken      *int         `json:"at_token"`
+	Reason       spans.Reason `json:"reason,omitempty"`
+	Part         string       `json:"part,omitempty"`
+	Replica      string       `json:"replica,omitempty"`
+	Estimated    bool         `json:"estimated,omitempty"`
 }
 
 type delay struct {
@@ -88,7 +100,10 @@ func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
 		GapCause: text(r.WorstGap.Cause), EngineTime: orNull(seconds(r.EngineTime), r.EngineTime > 0), Summary: text(r.Summary()),
 		Start: r.Arrived.UTC(), TraceID: orNull(r.Span.TraceID.String(), r.Span.TraceID.IsValid()), ErrorType: text(r.ErrorType),
 		PromptTokens: orNull(r.PromptTokens.Get()), OutputTokens: orNull(r.OutputTokens.Get()),
-		Model: run.Engine.Model, Engine: run.Engine.Name, Host: text(run.Host),
+		Model: run.Engine.Model, Engine: run.Engine.Name, Host: text(run.Host), Session: text(r.SessionID()),
+	}
+	if c := &r.Cache; r.CachedTokens.Known {
+		l.Cache = &cache{r.CachedTokens.Value, orNull(c.MissedTokens.Get()), orNull(c.AtToken.Get()), c.Reason, c.Part, c.Replica, c.Estimated}
 	}
 	for part, spent := range r.Budget.All() {
 		l.Budget[part.String()] = seconds(spent)

@@ -1,0 +1,79 @@
+package prefix
+
+const (
+	// leastChange is the fewest tokens that must follow a change, for it to be one.
+	leastChange = 128
+	// maxGap is how many new pieces in a row end what follows a change.
+	maxGap = 3
+	// maxTwins bounds the earlier prompts that one is compared with.
+	maxTwins = 8
+)
+
+// A change is a place where a prompt differs from an earlier one, and then goes on as that did.
+type change struct {
+	// tokens follow it that were computed before.
+	at, tokens int
+	part       string
+}
+
+// findChange looks beyond the pieces of a path that are known as a prefix. A piece that merely
+// occurs in some other prompt, as a quoted file may, is no sign of a change. That prompt must have
+// had the same start, or have led up to the piece in the same way.
+func (x *Index) findChange(path []link, known, reused int, by int64) change {
+	start := func(i int) int {
+		if i == 0 {
+			return 0
+		}
+		return path[i-1].end
+	}
+	twinOf := func(i int) *node {
+		if twin := x.content(path[i].hash); twin != nil && twin != path[i].node {
+			if _, computed := twin.computed("", by); computed {
+				return twin
+			}
+		}
+		return nil
+	}
+	for i, tried := known, 0; i < len(path) && tried < maxTwins; i++ {
+		twin := twinOf(i)
+		if twin == nil {
+			continue
+		}
+		tried++
+		fork := commonPieces(twin, path[:known])
+		repeats := fork > 0 && twin == path[fork-1].node
+		resumes := i == known && i > 0 && twin.parent != nil && twin.parent.hash == path[i-1].hash
+		if repeats || fork < known && !resumes {
+			continue
+		}
+		found := change{at: start(fork), part: path[fork].part}
+		for j, gap := i, 0; j < len(path) && gap < maxGap; j++ {
+			if gap++; twinOf(j) != nil {
+				found.tokens, gap = found.tokens+max(path[j].end-max(start(j), reused), 0), 0
+			}
+		}
+		if found.tokens < max(leastChange, start(i)-start(known)) {
+			continue
+		}
+		if reused > found.at && reused < path[fork].end {
+			found.at = reused // the engine's blocks are finer than the pieces
+		}
+		return found
+	}
+	return change{}
+}
+
+// commonPieces returns how many pieces of a path the prompt that leads to n begins with.
+func commonPieces(n *node, path []link) int {
+	for n != nil && len(path) > 0 {
+		switch last := path[len(path)-1].node; {
+		case n == last:
+			return len(path)
+		case n.size > last.size:
+			n = n.parent
+		default:
+			path = path[:len(path)-1]
+		}
+	}
+	return 0
+}
