@@ -20,6 +20,9 @@ const (
 	tailShare, fewestHits = 0.01, 5
 )
 
+// outsized is how many times the median prompt makes a request unlike the engine's traffic.
+const outsized = 5
+
 // A trouble is a cause with its reason.
 type trouble struct {
 	cause  spans.Cause
@@ -37,12 +40,15 @@ type hit struct {
 func delays(report *Report, run *analysis.Run) {
 	checkedCauses(report, run)
 	hits, roots := map[trouble][]hit{}, newRoots(run)
+	usualPrompt := run.Stats.PromptSize.Quantile(0.5)
 	var allTime, allRequests float64
 	for _, r := range run.All() {
 		allTime += weight(run, r) * r.Duration().Seconds()
 		allRequests += weight(run, r)
 		for _, h := range roots.reassign(r) {
-			h.Time = abnormal(h)
+			// A culprit that the source lacks may have been of any size.
+			culprit := run.Named(h.By, r.Arrived, analysis.End(r))
+			h.Time = abnormal(h, culprit == nil || float64(culprit.PromptTokens.Value) >= outsized*usualPrompt)
 			if h.Time >= hitFloor && h.share() >= hitShare {
 				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)
 			}
@@ -98,7 +104,7 @@ func (h *hit) share() float64 { return h.Time.Seconds() / h.request.Duration().S
 // abnormal returns the part of a delay that a healthy engine would not have cost. Sharing
 // steps is healthy, unless it broke the SLO, kept the request in the queue, or is owed to
 // one outsized request.
-func abnormal(h hit) time.Duration {
+func abnormal(h hit, byOutsized bool) time.Duration {
 	r := h.request
 	main, _ := r.MainCause()
 	queued, _ := r.QueueTime()
@@ -111,6 +117,8 @@ func abnormal(h hit) time.Duration {
 		return h.Time
 	case main.Cause == h.Cause && (r.Verdict.Result == spans.SLOMissed || min(queued, h.ToFirstToken) > r.Duration()/3):
 		return h.Time
+	case !byOutsized:
+		return 0
 	case main.Cause == h.Cause && h.By != "" && h.ByTime == 0:
 		return h.Time // The record does not say how much is owed to the one that it names.
 	case min(h.ByTime, h.Time).Seconds() >= gravelyHit*r.Duration().Seconds():
@@ -147,7 +155,7 @@ func began(run *analysis.Run, t trouble, hits []hit) time.Time {
 // describe words a trouble with its evidence. The hits have the worst first.
 func describe(run *analysis.Run, t trouble, hits []hit) string {
 	var all, queued float64
-	by, byTenant, where := tally[string]{}, tally[string]{}, tally[string]{}
+	by, byTenant, where, victims := tally[string]{}, tally[string]{}, tally[string]{}, tally[string]{}
 	for _, h := range hits {
 		seconds := h.Time.Seconds()
 		all, queued = all+seconds, queued+h.queued.Seconds()
@@ -155,6 +163,7 @@ func describe(run *analysis.Run, t trouble, hits []hit) string {
 		by[h.By] += owed
 		byTenant[h.ByTenant] += owed
 		where[h.Where] += seconds
+		victims[h.request.Tenant] += seconds
 	}
 	text := fmt.Sprintf("Requests lost up to %s each to %s", human.Duration(hits[0].Time), Phrase(t.cause, t.reason))
 	if stack, _ := where.largest(); stack != "" {
@@ -170,7 +179,7 @@ func describe(run *analysis.Run, t trouble, hits []hit) string {
 		if tenant != "" && byTenant[tenant] >= by[id] {
 			text += ", of tenant " + human.Text(tenant)
 		}
-	} else if tenant != "" && byTenant[tenant] >= all/2 {
+	} else if tenant != "" && byTenant[tenant] >= all/2 && (len(victims) > 1 || victims[tenant] == 0) {
 		text += fmt.Sprintf("; %s of it is owed to tenant %s", human.Percent(byTenant[tenant]/all), human.Text(tenant))
 	}
 	if queued >= all/10 {

@@ -154,9 +154,13 @@ func TestRules(t *testing.T) {
 			a.steps[50].Stall = 4 * time.Second
 			a.delay(44, 70, wait(spans.CauseSlots, 3*time.Second))
 		}, want: "slots@a since 22"},
+		"an ordinary prompt, however much it costs": {change: func(a, _ *engine) {
+			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 900 * ms})
+		}},
 		"an outsized prompt": {func(a, _ *engine) {
+			a.requests[41].PromptTokens.Value = 9000
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTenant: "big", ByTime: 900 * ms})
-		}, "prefill@a since 20", "is owed to request r41, with 100 prompt tokens, of tenant big."},
+		}, "prefill@a since 20", "is owed to request r41, with 9,000 prompt tokens, of tenant big."},
 		"many small prompts are ordinary sharing": {change: func(a, _ *engine) {
 			a.delay(0, 118, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 60 * ms})
 		}},
