@@ -67,6 +67,29 @@ func TestProxyNamesTheSlotsOfUnstreamedLlamaCpp(t *testing.T) {
 	p.wantSlots("--parallel", "whole")
 }
 
+func TestProxyFindsAClockInTheSystemMessageBeforeLlamaCpp(t *testing.T) {
+	p := startProxy(t, startLlamaServer(t, "smollm2.gguf", "--alias", "smol", "--parallel", "1", "--ctx-size", "1024"))
+	var story strings.Builder
+	for i := range 20 {
+		fmt.Fprintf(&story, "On day %d the river ran past the old mill and under the bridge. ", i)
+	}
+	for id, clock := range []string{"10:00", "10:00", "10:01"} {
+		p.readAll("/v1/chat/completions", fmt.Sprintf(`{"model":"smol","max_tokens":2,"messages":[{"role":"system","content":"It is %s."},{"role":"user","content":%q}]}`,
+			clock, story.String()), fmt.Sprint("turn", id), "")
+	}
+	if err := p.Stop(); err != nil {
+		t.Errorf("the proxy exited with %v", err)
+	}
+	missed := func(d proxyDelay) bool { return d.Cause == "cache_miss" }
+	if first, same := p.explain("turn0"), p.explain("turn1"); slices.ContainsFunc(append(first.Causes, same.Causes...), missed) {
+		t.Errorf("got a miss in %+v or %+v", first, same)
+	}
+	got := p.explain("turn2")
+	if t.Log(got.Summary); got.Cause != "cache_miss" || !got.Estimated || !strings.Contains(got.Summary, "the system message") {
+		t.Errorf("got %+v, want an estimated miss in the system message", got)
+	}
+}
+
 // crowd sends a request from four clients at once.
 func (p *proxyRun) crowd(name, path, body string) {
 	var clients sync.WaitGroup
@@ -164,9 +187,9 @@ type proxyDelay struct {
 }
 
 type proxyExplanation struct {
-	ID, Cause string
-	Causes    []proxyDelay
-	Estimated bool `json:"causes_estimated"`
+	ID, Cause, Summary string
+	Causes             []proxyDelay
+	Estimated          bool `json:"causes_estimated"`
 }
 
 func (p *proxyRun) explain(id string) (e proxyExplanation) {

@@ -67,6 +67,7 @@ Spans go to --traces-out, and by OTLP if OTEL_EXPORTER_OTLP_ENDPOINT is set.`,
 	cmd.Flags().StringVar(&address, "upstream", "", "the server's base `URL`, without /v1")
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:8400", "`address` at which to take requests")
 	cmd.Flags().StringVar(&settings.TenantHeader, "tenant-header", "", "`name` of the header that gives a request's tenant; a credential is recorded as its hash")
+	cmd.Flags().StringVar(&settings.SessionHeader, "session-header", "X-Session-ID", "`name` of the header that gives a request's session")
 	cmd.Flags().StringSliceVar(&settings.AllowedHosts, "allow-host", nil, "host `name` to serve on loopback besides the local ones, as behind nginx; * is any")
 	cmd.Flags().BoolVar(&settings.ServeMetrics, "metrics-at-listen", false, "serve /metrics at --listen too, in place of the upstream's")
 	cmd.Flags().DurationVar(&settings.DrainTimeout, "drain-timeout", 5*time.Minute, "how long open requests may take to end, after SIGINT or SIGTERM")
@@ -80,6 +81,8 @@ func checkProxyFlags(c proxy.Config) error {
 	case c.TenantHeader != "" && !httpguts.ValidHeaderFieldName(c.TenantHeader):
 		// The value is not echoed, since it may be a whole header with a key.
 		return errors.New("--tenant-header takes only a header's name, such as X-Tenant")
+	case !httpguts.ValidHeaderFieldName(c.SessionHeader):
+		return errors.New("--session-header takes only a header's name, such as X-Session-ID")
 	case c.DrainTimeout < 0:
 		return errors.New("--drain-timeout cannot be negative")
 	case c.MaxRequests < 1 || c.MaxRequests > 1_000_000:

@@ -5,7 +5,7 @@
 // It continues the caller's W3C trace, and makes an [otelllm.Request] of each
 // POST to an inference route: those of OpenAI's and Anthropic's APIs, rerank and
 // score, and the native ones of Ollama, llama.cpp, vLLM, SGLang and TGI. Other
-// requests pass untouched. [Options] adds tenants.
+// requests pass untouched. [Options] adds tenants and sessions.
 //
 // # Who reports
 //

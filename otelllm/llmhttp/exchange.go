@@ -28,6 +28,8 @@ type exchange struct {
 	api     *llmwire.API
 	info    otelllm.RequestInfo
 	arrived time.Time
+	// fingerprint is given at the end, so that a handler that reports can give its own.
+	fingerprint otelllm.Fingerprint
 
 	// A call that seems to be no inference is not started until its reply shows
 	// that it was, since a request that has started must be counted.

@@ -17,6 +17,7 @@ func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
 	facts := counts(said.Usage)
 	facts.FinishReason, facts.ResponseID, facts.ResponseModel, facts.Server = said.Reason, x.reply.ID, x.reply.Model, x.model.server
 	facts.HiddenTokens = said.Hidden
+	facts.Fingerprint, x.fingerprint = x.fingerprint, nil // the first sequence has the prefill
 	var estimated []string
 	if said.Estimated {
 		estimated = append(estimated, "output_tokens")

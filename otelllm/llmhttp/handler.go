@@ -11,6 +11,7 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
+	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 )
 
 // Handler reports the inference requests that next serves to engine.
@@ -36,6 +37,8 @@ type Options struct {
 	// replaced by a hash if it, or the header's name, looks like a credential's,
 	// or if it is too long or not printable.
 	TenantHeader string
+	// SessionHeader does the same for the session. The default is X-Session-ID.
+	SessionHeader string
 	// Slots returns how many sequences the server runs at once, or 0 while that is
 	// unknown. Requests beyond that many count as waiting, in their order of
 	// arrival. It is called for every write, and must not block.
@@ -53,15 +56,21 @@ func (o Options) HandlerByModel(next http.Handler, newEngine func(model string) 
 }
 
 func (o Options) handler(next http.Handler, engines engines) *handler {
-	return &handler{next: next, engines: engines, tenants: newTenantHeader(o.TenantHeader), slots: newSlots(o.Slots)}
+	return &handler{
+		next: next, engines: engines, slots: newSlots(o.Slots),
+		tenants: newNameHeader(o.TenantHeader), sessions: newSessionHeader(o.SessionHeader),
+	}
 }
 
+// pieceBytes is the memory of a piece of a fingerprint.
+const pieceBytes = 40
+
 type handler struct {
-	next    http.Handler
-	engines engines
-	tenants tenantHeader
-	slots   *slots
-	server  cause.Server
+	next              http.Handler
+	engines           engines
+	tenants, sessions nameHeader
+	slots             *slots
+	server            cause.Server
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -71,8 +80,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	began := time.Now()
-	asked, body := api.ReadRequest(r)
+	var fingerprint otelllm.Fingerprint
+	asked, body := api.ReadRequest(r, func(part, salt string, text []byte) {
+		fingerprint = fingerprint.AppendText(part, salt, text)
+	})
 	defer body.Free()
+	// One that was cut off would be scaled to the wrong number of tokens.
+	if len(fingerprint) >= prefix.MaxPieces || !body.Keep(cap(fingerprint)*pieceBytes) {
+		fingerprint = nil
+	}
 	serve := func(ctx context.Context, w http.ResponseWriter) {
 		r = r.WithContext(ctx)
 		r.Body = body
@@ -88,7 +104,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		engine.Dropped("request_"+string(asked.Problem), 1)
 	}
 	x := &exchange{
-		handler: h, ctx: callersTrace(r), engine: engine, model: model, api: api, single: asked.Single, unwritten: -1,
+		handler: h, ctx: callersTrace(r), engine: engine, model: model, api: api, single: asked.Single, fingerprint: fingerprint, unwritten: -1,
 		arrived: engine.Now().Add(-time.Since(began)),
 		info: otelllm.RequestInfo{
 			ID:          r.Header.Get(requestIDHeader),
@@ -96,6 +112,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			MaxTokens:   asked.MaxTokens,
 			N:           max(asked.N, 1),
 			Tenant:      h.tenants.of(r),
+			Session:     h.sessions.of(r),
 			BodyBytes:   asked.Size,
 			Provisional: true,
 		},

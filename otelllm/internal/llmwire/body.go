@@ -17,6 +17,8 @@ type Body struct {
 	head  buffer
 	given int // of head
 	err   error
+	// derived is the memory of what the caller has made of the body, and keeps.
+	derived claim
 }
 
 // readAhead reads as much of body as may be held. Its size is -1 if unknown.
@@ -62,6 +64,9 @@ func (b *Body) replay(p []byte) (int, error) {
 	return n, nil
 }
 
+// Keep reports whether there is room to keep that many bytes until the body is freed.
+func (b *Body) Keep(size int) bool { return b.derived.resize(size) }
+
 // Close closes the original body.
 func (b *Body) Close() error { return b.rest.Close() }
 
@@ -74,6 +79,7 @@ func (b *Body) Free() {
 	if len(b.head.bytes) > 0 {
 		b.err = errFreed
 	}
+	b.derived.resize(0)
 	b.drop()
 }
 

@@ -31,6 +31,7 @@ type Request struct {
 	Problem Problem
 
 	hasInput, emptyPrompt, background, stream, batch bool
+	prompt                                           promptParts
 }
 
 // An Intent is what a request shows of its purpose.
@@ -46,8 +47,9 @@ const (
 )
 
 // ReadRequest reads r's parameters. It returns a body that still has every byte,
-// which the caller must free.
-func (a *API) ReadRequest(r *http.Request) (Request, *Body) {
+// which the caller must free. If the request has one whole prompt to generate from,
+// take gets its parts.
+func (a *API) ReadRequest(r *http.Request, take PartFunc) (Request, *Body) {
 	body, problem := readAhead(r.Body, r.ContentLength)
 	data := body.head.bytes
 	if encoding := encodingOf(r.Header); encoding != "" {
@@ -74,6 +76,10 @@ func (a *API) ReadRequest(r *http.Request) (Request, *Body) {
 	}
 	req.Single = req.N <= 1 && !req.batch && req.Problem == ""
 	req.Intent = a.intent(r.URL.Path, &req)
+	if generates := a.Operation == chat || a.Operation == completion; generates && req.Problem == "" && !req.batch && !req.prompt.opaque {
+		req.prompt.each(req.Model, take)
+	}
+	req.prompt = promptParts{}
 	return req, body
 }
 
@@ -103,6 +109,7 @@ func (req *Request) read(data []byte, contentType string) bool {
 	}
 	for key, value := range parse(data).ForEach {
 		req.take(key.Str, value)
+		req.prompt.take(key.Str, value)
 	}
 	return bytes.HasSuffix(data, []byte("}"))
 }

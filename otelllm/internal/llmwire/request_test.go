@@ -40,7 +40,7 @@ func readRequest(path, body string, header ...string) (Request, *Body) {
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
-	return Match(r).ReadRequest(r)
+	return Match(r).ReadRequest(r, func(string, string, []byte) {})
 }
 
 // parameters returns what is read of a request, as "model/max tokens/n problem".

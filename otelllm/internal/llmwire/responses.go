@@ -1,10 +1,15 @@
 package llmwire
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
+
+var ollamaResponseID = regexp.MustCompile(`^resp_\d{1,6}$`)
 
 // readResponses reads OpenAI's Responses API. Its events wrap the object that
 // an unstreamed reply consists of.
@@ -38,4 +43,8 @@ func readResponses(r *Reply, doc gjson.Result) {
 	}
 	readOpenAIUsage(&r.Usage, response.Get("usage"))
 	readStatedTimes(r, response)
+	if ollamaResponseID.MatchString(r.ID) {
+		// Its count of cached tokens may be a 0 that only fills the field.
+		r.Server, r.Usage.CacheKnown = spans.ServerOllama, r.Usage.Cached > 0
+	}
 }

@@ -23,11 +23,14 @@ const (
 	idleTimeout = 11 * time.Minute
 )
 
+// indexBytes holds the prompts of some ten million tokens, within the proxy's bound on memory.
+const indexBytes = 32 << 20
+
 // Config describes a proxy.
 type Config struct {
 	Upstream *url.URL
-	// TenantHeader names the header that gives a request's tenant, if any.
-	TenantHeader string
+	// These name the headers that give a request's tenant and its session, if any.
+	TenantHeader, SessionHeader string
 	// ServeMetrics answers GET /metrics with the proxy's, in place of the upstream's.
 	ServeMetrics bool
 	// AllowedHosts are served on loopback, besides the local names. "*" is any.
@@ -61,7 +64,7 @@ func New(c Config, tel *setup.Telemetry) *Proxy {
 	slots := &llamaSlots{upstream: c.Upstream, transport: forwarder.Transport}
 	forwarder.ModifyResponse = slots.sawReply
 
-	traced := llmhttp.Options{TenantHeader: c.TenantHeader, Slots: slots.total}.HandlerByModel(forwarder, engines(tel))
+	traced := llmhttp.Options{TenantHeader: c.TenantHeader, SessionHeader: c.SessionHeader, Slots: slots.total}.HandlerByModel(forwarder, engines(tel))
 	p.Handler = p.limitRequests(limitStalls(traced))
 	if c.ServeMetrics {
 		p.Handler = withMetrics(p.Handler, tel.MetricsHandler())
@@ -70,7 +73,8 @@ func New(c Config, tel *setup.Telemetry) *Proxy {
 }
 
 func engines(tel *setup.Telemetry) func(model string) *otelllm.Engine {
-	return func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}) }
+	index := otelllm.WithPromptIndex(indexBytes)
+	return func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}, index) }
 }
 
 // withMetrics uses no ServeMux, which would redirect paths that must pass as sent.
