@@ -55,6 +55,7 @@ test-vllm:
 bench-vllm:
 	tools/install/vllm.sh $(VLLM)
 	.tools/$(VLLM)/bin/python python/rig/bench.py
+	.tools/$(VLLM)/bin/python python/rig/bench_fingerprint.py
 	go test ./cmd/otelllm/internal/servers/ingest -run '^$$' -bench . -cpu 1
 
 # Nothing can be downloaded in the test's network namespace, so the command is built first.

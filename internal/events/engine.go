@@ -128,6 +128,12 @@ type Close struct{ Instant }
 // what all engines did before T, which is a Unix time. It belongs to no stream.
 type Sync struct{ Instant }
 
+// Key asks ingest for the key with which all its engines make their fingerprints.
+// It belongs to no stream, and has no time.
+type Key struct{ Instant }
+
+func (*Key) check(*checker) {}
+
 // A Recap is where a recording goes on in a new file, or after a hole. It belongs
 // to no stream, and has no time. The lines that follow it say again all that is
 // open, and a reader that has missed nothing skips them.

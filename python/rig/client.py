@@ -4,6 +4,7 @@ usage: client.py URL SCENARIO
 """
 
 import json
+import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -95,6 +96,34 @@ def trouble():
     return results | {"gc": planted("collect")}
 
 
+def text(seed, letters):
+    """Return words of which each letter is a token."""
+    return "".join(random.Random(seed).choices("abcdefghijklmnopqrstuvwxyz", k=letters))
+
+
+def ask(system, headers=None):
+    messages = [{"role": "system", "content": system}, *HELLO]
+    return summary(
+        client.chat.completions.create(
+            model=MODEL, messages=messages, max_tokens=1, extra_headers=headers
+        )
+    )
+
+
+def misses():
+    def on(rank, **headers):
+        return {"X-data-parallel-rank": str(rank), **headers}
+
+    ask(text(1, 1000) + "the time is nine" + text(2, 1500), on(0))
+    results = {"changed": ask(text(1, 1000) + "the time is ten" + text(2, 1500), on(0))}
+    ask(text(3, 2500), on(0))
+    results["hit"] = ask(text(3, 2500), on(0, **{"X-Session-ID": "chat-7"}))
+    results["other_replica"] = ask(text(3, 2500), on(1))
+    for seed in range(10, 14):
+        ask(text(seed, 2500), on(1, **{"X-Tenant": "flood"}))
+    return results | {"evicted": ask(text(3, 2500), on(1))}
+
+
 def embeddings():
     return {"embedding": summary(client.embeddings.create(model=MODEL, input="hello"))}
 
@@ -120,5 +149,5 @@ def waits():
     return results
 
 
-scenarios = (calls, endings, lost_kv, trouble, embeddings, waits)
+scenarios = (calls, endings, lost_kv, trouble, misses, embeddings, waits)
 json.dump({f.__name__: f for f in scenarios}[scenario](), sys.stdout)

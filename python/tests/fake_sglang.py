@@ -46,6 +46,9 @@ class Req:
         self.to_finish = self.finished_reason = self.finished_len = None
         self.computed, self.needs_grammar = cached, False
         self.grammar = self.multimodal_inputs = self.lora_id = None
+        self.session = self.session_id = self.cache_salt = self.extra_key = None
+        self.return_logprob = False
+        self.input_embeds = self.positional_embed_overrides = None
 
     def put_out(self, tokens):
         self.output_ids += [7] * tokens
@@ -71,7 +74,7 @@ class Scheduler:
     """Prefills first, in chunks of 16 tokens. A test calls `turn` for each pass of the loop."""
 
     disaggregation_mode, dllm_config, enable_overlap_mlx = Bag(name="NULL"), None, False
-    model_config, enable_lora = Bag(context_len=2048), False
+    model_config, enable_lora, disable_radix_cache = Bag(context_len=2048), False, True
     max_prefill_tokens, chunked_prefill_size, max_total_num_tokens, page_size = 999, 16, 640, 4
 
     def __init__(self, device="cuda", overlap=False, slots=4, speculates=False):

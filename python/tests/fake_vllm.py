@@ -24,7 +24,9 @@ PARALLEL = {
 def config(**parallel):
     return Bag(
         model_config=Bag(served_model_name="m", max_model_len=64),
-        cache_config=Bag(block_size=16, num_gpu_blocks=8, metrics_info=dict),
+        cache_config=Bag(
+            block_size=16, num_gpu_blocks=8, enable_prefix_caching=False, metrics_info=dict
+        ),
         parallel_config=Bag(**PARALLEL | parallel),
         lora_config=None,
         speculative_config=Bag(num_speculative_tokens=4),
@@ -44,10 +46,15 @@ class Request:
     lora_request: Bag | None = None
     structured_output_request: Bag | None = None
     has_encoder_inputs: bool = False
+    prompt_token_ids: range = range(10)
+    cache_salt: str | None = None
+    session_id: str | None = None
+    mm_features: tuple = ()
+    prompt_logprobs: int | None = None
 
     @property
     def sampling_params(self):
-        return Bag(max_tokens=self.max_tokens)
+        return Bag(max_tokens=self.max_tokens, prompt_logprobs=self.prompt_logprobs)
 
     def is_finished(self):
         return self.status.name.startswith("FINISHED")

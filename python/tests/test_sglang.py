@@ -11,7 +11,7 @@ import pytest
 from fake_sglang import Req, reason
 from fakes import full_rows, warnings
 
-from otelllm import _hooks, _sglang, _stream
+from otelllm import _fingerprint, _hooks, _sglang, _stream
 from otelllm._sglang import frontend
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -79,6 +79,20 @@ def test_the_limits_are_in_the_terms_that_advise_spells_out(rig):
     want = {"provider": "sglang", "group": "sglang/m", "max_num_seqs": 4}
     want |= {"max_num_batched_tokens": 16, "num_blocks": 160, "block_size": 4}
     assert rig.streams()["scheduler"][0].items() >= want.items()
+
+
+def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(rig, monkeypatch):
+    monkeypatch.setattr(_fingerprint, "fetch_key", lambda: b"key")
+    scheduler = rig.load().Scheduler()
+    scheduler.disable_radix_cache = False
+    scheduler.get_init_info()
+    plain, salted, keyed, scored = reqs = [Req(id_) for id_ in "abcd"]
+    plain.session_id, salted.cache_salt, keyed.extra_key = "s", "x", "x"
+    scored.return_logprob, scored.logprob_start_len = True, 0
+    scheduler.submit(*reqs)
+    *cached, last = of_type(rig.streams()["scheduler"], "arrive")
+    assert [line["fingerprint"][0][1:] for line in cached] == [[10]] * 3
+    assert (cached[0]["session"], last.get("fingerprint")) == ("s", None)
 
 
 def test_a_chunked_prefill_after_a_cached_prefix(rig):

@@ -9,7 +9,7 @@ import pytest
 from fake_vllm import Pause, Request, Status, complete, step
 from fakes import full_rows
 
-from otelllm import _hooks
+from otelllm import _fingerprint, _hooks
 from otelllm._vllm.scheduler import watch_scheduler
 
 
@@ -70,6 +70,22 @@ def test_the_limits_are_those_that_the_scheduler_goes_by(ingest):
 def test_older_vllm_shares_a_hybrid_models_blocks_among_its_groups(ingest):
     start(fake_vllm.config(), kv_cache_config=Bag(kv_cache_groups=["full", "window"])).shutdown()
     assert ingest.read()[0]["kv_tokens"] == 64
+
+
+def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(ingest, monkeypatch):
+    monkeypatch.setattr(_fingerprint, "fetch_key", lambda: b"key")
+    config = fake_vllm.config()
+    config.cache_config.enable_prefix_caching = True
+    scheduler = start(config)
+    image = Bag(mm_position=Bag(offset=2, length=3), identifier="cat")
+    scheduler.add_request(Request("plain", session_id="s"))
+    scheduler.add_request(Request("salted", cache_salt="x"))
+    scheduler.add_request(Request("image", mm_features=(image,)))
+    scheduler.add_request(Request("scored", prompt_logprobs=0))
+    scheduler.shutdown()
+    *cached, scored = (line for line in ingest.read() if line["type"] == "arrive")
+    assert [line["fingerprint"][0][1:] for line in cached] == [[10]] * 3
+    assert (cached[0]["session"], scored.get("fingerprint")) == ("s", None)
 
 
 def test_a_step_says_what_stopped_its_admissions(scheduler, sent):

@@ -45,6 +45,7 @@ func init() { // not an initializer, since playing a line can look up another
 		"engine": ofEngine[events.Engine](nobody, nil),
 		"recap":  ofEngine[events.Recap](nobody, nil),
 		"sync":   ofEngine[events.Sync](nobody, nil),
+		"key":    ofEngine[events.Key](nobody, nil),
 	}
 }
 

@@ -16,8 +16,9 @@ to now.
 """
 
 from ._engine import Engine
+from ._fingerprint import Fingerprint
 from ._request import Request
 from ._step import Step
 from ._window import window
 
-__all__ = ["Engine", "Request", "Step", "window"]
+__all__ = ["Engine", "Fingerprint", "Request", "Step", "window"]

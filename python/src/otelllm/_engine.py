@@ -8,6 +8,7 @@ from threading import get_ident
 from time import monotonic
 from typing import Literal
 
+from ._fingerprint import Fingerprint
 from ._request import Request, id_of
 from ._roster import Line
 from ._step import Step
@@ -84,6 +85,8 @@ class Engine:
         operation: str | None = None,
         adapter: str | None = None,
         tenant: str | None = None,
+        session: str | None = None,
+        fingerprint: Fingerprint | None = None,
         aliases: Sequence[str] | None = None,
         response_id: str | None = None,
         traceparent: str | None = None,
@@ -97,6 +100,7 @@ class Engine:
         """Record a request's arrival. Without an id, one is made up.
 
         `operation` is "chat", "embeddings" or the like. `aliases` are other ids to find it by.
+        `session` names its conversation. Give a `fingerprint` if it may use the prefix cache.
         The `n` sequences of one prompt are a request each, and share a `parent` id.
         `prior_tokens` were put out by another engine, as in disaggregated prefill.
         """
@@ -113,6 +117,10 @@ class Engine:
             note["lora"] = adapter
         if tenant is not None:
             note["tenant"] = tenant
+        if session is not None:
+            note["session"] = session
+        if fingerprint is not None:
+            note["fingerprint"] = fingerprint
         if aliases is not None:
             note["aliases"] = aliases
         if response_id is not None:

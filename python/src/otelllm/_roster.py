@@ -232,6 +232,7 @@ class Roster:
         sequence, running = self._open[id_], id_ in self._running
         state = sequence.arrival.copy()
         del state["type"]
+        state.pop("fingerprint", None)  # it is large, and of use only once
         state["t_arrive"], state["running"] = state.pop("t"), running
         state["generated"] = sequence.generated + (self._short_steps if running else 0)
         if sequence.queued is not None:

@@ -10,6 +10,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from ._fingerprint import Fingerprinter
 from ._link import Link
 from ._log import warn_once
 from ._probes import Delay, Probes, place
@@ -107,6 +108,7 @@ class Stream:
         self._pumped_by = 0
         self._roster = self._new_roster()
         self._watchdog = Watchdog()
+        self._fingerprinter = Fingerprinter()
         self._link = Link(self._engine, lambda t: self._roster.restate(t))
 
     def _new_roster(self) -> Roster | WorkerRoster:
@@ -159,6 +161,8 @@ class Stream:
         if closing:
             self._room = 0
         link.prepare()
+        if not link.connected:
+            self._fingerprinter.forget()
         progress, lines = roster.progress, self._take_lines()
         if closing:
             roster.release_all(lines)
@@ -187,7 +191,10 @@ class Stream:
         # Not until it is empty: the engine may add notes as fast as they are taken.
         for _ in range(len(self._notes)):
             try:
-                apply(take(), lines)
+                note = take()
+                if "fingerprint" in note:
+                    self._fingerprinter.fill_in(note)
+                apply(note, lines)
             except Exception as fault:
                 warn_once("otelllm: dropped a call with a bad value: %r.", fault)
                 lines.append({"type": "lost", "t": time.monotonic(), "lines": 1})

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._engine import Engine
 from .._request import Cause, Request
-from .requests import end, is_health_check
+from .requests import end, fingerprint, is_health_check
 
 
 class Ending(NamedTuple):
@@ -17,14 +17,14 @@ class Ending(NamedTuple):
 class Roster:
     """Keeps requests by SGLang's Req, since a client may use an id again."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, caches: bool) -> None:
         self.open: dict[Any, Request] = {}
         #: The ids of those that are admitted.
         self.running: dict[Any, str] = {}
         #: Those that were refused or aborted while their grammar compiled.
         self.stubs: set[Any] = set()
         self.paused = False
-        self._engine = engine
+        self._engine, self._caches = engine, caches
         self._compiling: set[Any] = set()
 
     def queued(self, req: Any, prompt_tokens: int, compiling: bool, at: float) -> None:
@@ -32,9 +32,13 @@ class Roster:
         if req not in self.open:
             if is_health_check(req.rid):
                 return
-            limit = req.sampling_params.max_new_tokens
             self.open[req] = self._engine.start_request(
-                req.rid, prompt_tokens=prompt_tokens, max_tokens=limit, at=at
+                req.rid,
+                prompt_tokens=prompt_tokens,
+                max_tokens=req.sampling_params.max_new_tokens,
+                session=req.session.session_id if req.session else req.session_id,
+                fingerprint=fingerprint(req) if self._caches else None,
+                at=at,
             )
             self.open[req].queued(at=at)
         self._note_wait(req, compiling, at)

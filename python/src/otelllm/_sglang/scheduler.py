@@ -33,7 +33,7 @@ def watch_scheduler(scheduler: Any) -> None:
             return
         identity, limits = identify(settings().get_parallel().dp_rank), _limits(scheduler)
         hooks.engine = engine = Engine(**identity, **limits)
-        roster = Roster(engine)
+        roster = Roster(engine, caches=not scheduler.disable_radix_cache)
         steps = Steps(engine, roster, limits["draft_tokens"], blocking=scheduler.device == "cpu")
         watcher = _Watcher(scheduler, roster, steps, hooks.later)
         hooks.wrap(scheduler.grammar_manager, "process_req_with_grammar", watcher.grammar_sought)

@@ -32,7 +32,8 @@ def watch_scheduler(scheduler: Any) -> None:
         hooks.engine = engine = Engine(**identify(config), **limits)
         hooks.close_with(scheduler)
         waits = Waits(scheduler, engine, hooks.later, limits["max_sequences"])
-        watcher = _Watcher(scheduler, Steps(engine), waits, hooks.later)
+        steps = Steps(engine, bool(config.cache_config.enable_prefix_caching))
+        watcher = _Watcher(scheduler, steps, waits, hooks.later)
         drafts = config.speculative_config or getattr(config, "diffusion_config", None)
         before_update = watcher.count_drafts if drafts else None
         hooks.wrap(scheduler, "add_request", watcher.added)

@@ -7,7 +7,7 @@ from .._engine import Engine
 from .._profiler import Profiler
 from .._request import Cause
 from .._step import Step
-from .requests import describe, guess_parent
+from .requests import describe, fingerprint, guess_parent
 
 # Far more than any pipeline holds; bounds the steps whose results never come.
 _MAX_IN_FLIGHT = 256
@@ -20,8 +20,8 @@ Outcome = tuple[list[Any], Iterable[str], dict[str, tuple[int, int]], Container[
 class Steps:
     """Makes the API's calls for one scheduler."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, caches: bool) -> None:
+        self._engine, self._caches = engine, caches
         self._profiler = Profiler()
         self._profiled = 0  # the number of the latest step that a worker profiles
         # Async scheduling and pipelines plan several steps before the first one ends.
@@ -37,6 +37,8 @@ class Steps:
     def queued(self, request: Any, at: float) -> None:
         id_, facts = request.request_id, describe(request, at)
         facts |= guess_parent(id_)
+        if self._caches:
+            facts["fingerprint"] = fingerprint(request)
         self._open[id_] = 0
         handle = self._engine.start_request(id_, prompt_tokens=request.num_prompt_tokens, **facts)
         handle.queued(at=at)

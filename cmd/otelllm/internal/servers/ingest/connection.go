@@ -25,6 +25,8 @@ const (
 type connection struct {
 	*server
 	lines *lines.Reader
+	// answers is where the connection is written to.
+	answers io.Writer
 	// complaints is for the lines outside a stream.
 	complaints complaints
 	// stream is set by the reading goroutine alone, under the server's lock.
@@ -35,7 +37,10 @@ type connection struct {
 
 // take plays what src sends, until it ends.
 func (s *server) take(src io.Reader) {
-	c := &connection{server: s, lines: lines.NewReader(src, "connection", events.MaxLine), complaints: newComplaints(s.log)}
+	c := &connection{server: s, lines: lines.NewReader(src, "connection", events.MaxLine), answers: io.Discard, complaints: newComplaints(s.log)}
+	if w, ok := src.(io.Writer); ok {
+		c.answers = w
+	}
 	s.locked(func() { s.unheard++ })
 	c.heard = sync.OnceFunc(func() { s.locked(func() { s.unheard-- }) })
 	defer c.heard()
@@ -81,6 +86,11 @@ func (c *connection) read() {
 		if e, ok := line.Event.(*events.Sync); ok {
 			c.heard()
 			c.awaitPlayed(time.Unix(0, 0).Add(e.Time()))
+			continue
+		}
+		if _, ok := line.Event.(*events.Key); ok {
+			c.heard()
+			_, _ = io.WriteString(c.answers, c.fingerprintKey+"\n") // the next read finds a broken connection
 			continue
 		}
 		c.locked(func() {

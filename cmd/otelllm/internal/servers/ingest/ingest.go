@@ -4,6 +4,7 @@ package ingest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"log/slog"
@@ -124,6 +125,8 @@ type server struct {
 	log *slog.Logger
 	// panics limits the logging of our own faults.
 	panics rate.Sometimes
+	// fingerprintKey is never stored, so that no file lets a reader test a guess at a prompt.
+	fingerprintKey string
 
 	// mu makes the order of the recording the order in which lines were taken.
 	mu       sync.Mutex
@@ -138,7 +141,10 @@ type server struct {
 }
 
 func newServer(tel *setup.Telemetry, log *slog.Logger) *server {
-	return &server{tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{}, panics: rate.Sometimes{Interval: time.Minute}}
+	return &server{
+		tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{},
+		panics: rate.Sometimes{Interval: time.Minute}, fingerprintKey: rand.Text(),
+	}
 }
 
 func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config) {
@@ -187,7 +193,7 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 
 // A pacedReader reads no faster than the recording is written, so that a burst leaves no hole in it.
 type pacedReader struct {
-	io.Reader
+	io.ReadWriter
 	recorder *recorder
 }
 
@@ -195,5 +201,5 @@ func (r pacedReader) Read(p []byte) (int, error) {
 	if r.recorder != nil {
 		r.recorder.queue.WaitForRoom()
 	}
-	return r.Reader.Read(p)
+	return r.ReadWriter.Read(p)
 }

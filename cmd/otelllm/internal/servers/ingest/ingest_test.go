@@ -372,3 +372,18 @@ func TestASyncWaitsForAGroupsHeldLines(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIngestGivesAllItsEnginesOneKeyOfItsOwn(t *testing.T) {
+	ask := func(f *fixture) string {
+		var answer strings.Builder
+		f.take(struct {
+			io.Reader
+			io.Writer
+		}{strings.NewReader(`{"type":"key"}`), &answer})
+		return answer.String()
+	}
+	f := newFixture(t)
+	if first, second, other := ask(f), ask(f), ask(newFixture(t)); len(first) < 20 || second != first || other == first {
+		t.Errorf("one ingest gave %q and %q, and another %q", first, second, other)
+	}
+}
