@@ -83,13 +83,13 @@ func TestVLLMNamesWhatStalledIt(t *testing.T) {
 	ours, _ := rig.settle(t)
 	expectNoLoss(t, ours)
 	_ = rig.server.Stop()
-	if got := rig.stall(t, responses["gc"]); got.Reason != "gc" {
+	if got := rig.explained(t, responses["gc"]).cause("stall"); got.Reason != "gc" {
 		t.Errorf("a collection gave %+v", got)
 	}
-	if got := rig.stall(t, responses["nap"]); !strings.HasPrefix(got.Where, "nap_in_the_worker ") {
+	if got := rig.explained(t, responses["nap"]).cause("stall"); !strings.HasPrefix(got.Where, "nap_in_the_worker ") {
 		t.Errorf("a sleep gave %+v", got)
 	}
-	if got := rig.stall(t, responses["adapter_load"]); got.Reason != "adapter_load" {
+	if got := rig.explained(t, responses["adapter_load"]).cause("stall"); got.Reason != "adapter_load" {
 		t.Errorf("an adapter's load gave %+v", got)
 	}
 	for _, row := range rig.export(t, "steps-csv") {
@@ -99,19 +99,62 @@ func TestVLLMNamesWhatStalledIt(t *testing.T) {
 	}
 }
 
-type explainedCause struct{ Cause, Reason, Where string }
-
-// stall returns what explain says of a response's stall.
-func (r *vllmRig) stall(t *testing.T, of response) explainedCause {
-	r.explain(t, of.ID)
-	var request struct{ Causes []explainedCause }
-	if err := json.Unmarshal([]byte(harness.Run(t, otelllmCommand(t, "explain", r.traces, "--json", "--request", of.ID))), &request); err != nil {
-		t.Fatal(err)
+func TestVLLMSaysWhyItsCacheMissed(t *testing.T) {
+	_, rpcPort, _ := strings.Cut(harness.FreeAddr(t), ":")
+	rig := runVLLM(t, nil, "--data-parallel-size=2", "--data-parallel-rpc-port="+rpcPort, "--distributed-executor-backend=uni",
+		"--api-server-count=1", "--max-model-len=4096", "--num-gpu-blocks-override=400", "--max-num-batched-tokens=512")
+	responses := rig.call(t, "misses", 6)
+	ours, _ := rig.settle(t)
+	expectNoLoss(t, ours)
+	_ = rig.server.Stop()
+	if got := rig.explained(t, responses["hit"]); got.Cache.Missed != 0 || got.Cache.Cached < 2500 || got.Session != "chat-7" {
+		t.Errorf("a hit in a session gave %+v", got)
 	}
-	for _, cause := range request.Causes {
-		if cause.Cause == "stall" {
+	for reason, missed := range map[string]int{"changed": 500, "evicted": 2000, "other_replica": 2000} {
+		got := rig.explained(t, responses[reason])
+		if got.Cache.Reason != reason || got.Cache.Missed < missed {
+			t.Errorf("%s gave %+v", reason, got)
+		}
+		// The time of day differs at token 1,020, and the engine's blocks have 16.
+		if reason == "changed" && (got.Cache.At <= 1020-16 || got.Cache.At > 1020) {
+			t.Errorf("the prompt is said to change at token %d", got.Cache.At)
+		}
+		if reason == "evicted" && got.cause("cache_miss").Tenant != "flood" {
+			t.Errorf("the flood is not blamed in %+v", got)
+		}
+	}
+}
+
+// An explanation is a line of explain --json.
+type explanation struct {
+	Session string
+	Causes  []explainedCause
+	Cache   struct {
+		Reason string
+		Cached int `json:"cached_tokens"`
+		Missed int `json:"missed_tokens"`
+		At     int `json:"at_token"`
+	}
+}
+
+type explainedCause struct {
+	Cause, Reason, Where string
+	Tenant               string `json:"by_tenant"`
+}
+
+func (e explanation) cause(name string) explainedCause {
+	for _, cause := range e.Causes {
+		if cause.Cause == name {
 			return cause
 		}
 	}
 	return explainedCause{}
+}
+
+func (r *vllmRig) explained(t *testing.T, of response) (e explanation) {
+	r.explain(t, of.ID)
+	if err := json.Unmarshal([]byte(harness.Run(t, otelllmCommand(t, "explain", r.traces, "--json", "--request", of.ID))), &e); err != nil {
+		t.Fatal(err)
+	}
+	return e
 }
