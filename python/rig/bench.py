@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import time
+import timeit
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -87,6 +88,28 @@ def time_vllms_stats():
     OutputProcessor._update_stats_from_output = lambda *args: calls.append(args)
     PrometheusStatLogger.record = update_and_record
     timed(PrometheusStatLogger, "record", STATS)
+
+
+def time_chunk_hook():
+    """Return what the server's hook adds to sending one chunk for each member of a step."""
+    from otelllm._asgi import Call
+    from otelllm._hooks import Hooks
+
+    def send(message):
+        pass
+
+    calls = [Call({"path": "/v1/chat/completions", "headers": []}, b"") for _ in range(BATCH)]
+    for call in calls:
+        call.claim()
+    hooked = [call.watch(send, Hooks("the server", "")) for call in calls]
+    chunk = {"type": "http.response.body", "body": b'data: {"id":"a"}', "more_body": True}
+
+    def median_step(senders):
+        return statistics.median(
+            timeit.repeat(lambda: [f(chunk) for f in senders], number=1, repeat=STEPS)
+        )
+
+    return median_step(hooked) - median_step([send] * BATCH)
 
 
 def drain(listener, lines):
@@ -171,6 +194,7 @@ def main(folder):
     print(f"{timers * 1e6:6.0f}  the timers around the hooks, which are not counted above")
     print(f"The writer took about {steps_a_pass:.0f} steps in each pass.")
     print(f"plugin_vs_vllm_stats {(cost[HOOKS] + cost[WRITER]) / cost[STATS]:.3f}")
+    print(f"chunk_hook_vs_vllm_stats {time_chunk_hook() / cost[STATS]:.3f}")
 
 
 if __name__ == "__main__":
