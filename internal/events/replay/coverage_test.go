@@ -52,6 +52,7 @@ var needNoEvent = []string{
 	"Engine.Shutdown", // a Close with a deadline, which is ingest's to set
 	"RequestInfo.StandIn",
 	"Request.Withdraw",        // ends the stand-in for a request that no scheduler has named
+	"Facts.Server",            // for middleware alone
 	"RequestInfo.Provisional", // a frontend's arrival is taken over in the same way
 }
 

@@ -38,8 +38,8 @@ type group struct {
 
 	// blindUntil is the latest time before which a scheduler's lines may be missing.
 	blindUntil time.Duration
-	// partial is true once a scheduler that is not connected has served a request.
-	partial bool
+	// partialUntil is how long the group is taken to have schedulers that are not connected.
+	partialUntil time.Duration
 	// noticed holds the notices that have been given.
 	noticed []Notice
 

@@ -228,6 +228,9 @@ func TestARequestThatNoSchedulerNames(t *testing.T) {
 			rig.Samples{waiting: 0, abandoned: 1}, ""},
 		{"is left to the node that served it", []string{server, arrival, served, frontend(`{"type":"arrive","t":5003.5,"id":"b"}`), later},
 			rig.Samples{stops: 0, tokens: 0, waiting: 0, stalled: 0}, "schedulers that are not connected"},
+		{"which does not hide a later hang", []string{server, arrival, served, later, `{"type":"tick","t":6000,"by_ingest":true}`,
+			frontend(`{"type":"arrive","t":6000,"id":"b"}`)},
+			rig.Samples{waiting: 1}, "schedulers that are not connected"},
 		{"but not if the scheduler here lost lines", []string{server, arrival, served, `{"type":"lost","t":5003,"lines":5}`, later},
 			rig.Samples{stops: 1, tokens: 9, waiting: 0}, ""},
 	})

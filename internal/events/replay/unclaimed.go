@@ -8,11 +8,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )
+
+// partialFor is how long one request that was served elsewhere speaks for the others.
+// It is not for good, since a scheduler whose lines are late looks the same.
+const partialFor = 10 * time.Minute
 
 // A Notice says what a group's connected processes cannot show. No line was lost.
 type Notice string
@@ -50,7 +55,7 @@ func (g *group) playFrontend(f *frontendLog, event events.Event) {
 func (g *group) showWaiting(f *frontendLog, event events.Event) {
 	switch e := event.(type) {
 	case *events.Arrive:
-		if scheduler := g.longestSilent(); scheduler != nil && !g.partial && f.end() == nil {
+		if scheduler := g.longestSilent(); scheduler != nil && !g.isPartial() && f.end() == nil {
 			f.player = scheduler.own
 			f.player.advance(e.Time() + f.player.shift)
 			info := requestInfo(&e.Sequence)
@@ -98,13 +103,15 @@ func (g *group) servedElsewhere(f *frontendLog) bool {
 	if f.output.Event == nil || f.opened < g.blindUntil || g.find((*Stream).schedules) == nil {
 		return false
 	}
-	if !g.partial {
-		g.partial = true
+	if !g.isPartial() {
 		g.withdraw(func(*frontendLog) bool { return true })
 		g.notify(f.output, noticeElsewhere)
 	}
+	g.partialUntil = g.clock + partialFor
 	return true
 }
+
+func (g *group) isPartial() bool { return g.partialUntil != 0 && g.clock < g.partialUntil }
 
 func (g *group) notify(l line, notice Notice) {
 	if !slices.Contains(g.noticed, notice) {
@@ -145,7 +152,7 @@ func (g *group) endUnclaimed(f *frontendLog, ending *events.End, from *Stream) {
 // remove takes a stream out of the group. The last one abandons the unclaimed requests.
 func (g *group) remove(s *Stream) {
 	g.withdraw(func(f *frontendLog) bool { return f.player == s.own })
-	if len(g.streams) == 1 && !g.partial {
+	if len(g.streams) == 1 && !g.isPartial() {
 		for _, f := range g.join.all() {
 			if arrival, ok := f.arrival.Event.(*events.Arrive); ok && f.sequence == nil && !f.over {
 				now := max(arrival.T, events.Seconds((g.clock - g.shift).Seconds()))
