@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import time
 
 import fakes
 import pytest
@@ -48,6 +49,14 @@ def make_pass(link, lines=()):
     link.prepare()
     link.add(list(lines))
     link.flush()
+
+
+def test_a_stream_is_dated_before_its_first_note(ingest):
+    link, noted = _link.Link({}, lambda t: [{"type": "restate", "t": t}]), time.monotonic()
+    make_pass(link)
+    link.close()
+    engine, restate = ingest.read()
+    assert engine["t"] <= restate["t"] <= noted
 
 
 def test_what_waited_too_long_for_ingest_is_counted(monkeypatch):

@@ -86,7 +86,7 @@ class Link:
         self._busy = False  # the last pass had lines
         self._lost = self._lost_in_preamble = 0
         self._retry_at = self._connected_at = 0.0
-        self._restated_at = self._moved_at = time.monotonic()
+        self._prepared_at = self._restated_at = self._moved_at = time.monotonic()
 
     @property
     def connected(self) -> bool:
@@ -104,8 +104,9 @@ class Link:
 
     def prepare(self) -> None:
         """Notice that ingest has gone, and restate if that is due."""
+        last_pass, self._prepared_at = self._prepared_at, time.monotonic()
         if self._socket is None:
-            if time.monotonic() > self._restated_at + MAX_ABSENCE_SECONDS:
+            if self._prepared_at > self._restated_at + MAX_ABSENCE_SECONDS:
                 self._discard()
         elif not (self._buffer or self._busy):
             # Ingest never writes. Without this read, an idle engine would learn
@@ -118,7 +119,7 @@ class Link:
             except OSError as error:
                 self._disconnect(error)
         if not self._whole and not self._buffer:
-            self._catch_up()
+            self._catch_up(last_pass)  # so that no note that follows is dated before it
 
     def add(self, lines: list[Line]) -> None:
         """Buffer lines, or count them as lost."""
@@ -207,11 +208,11 @@ class Link:
             del self._buffer[:sent]
             self._preamble, self._moved_at = max(0, self._preamble - sent), time.monotonic()
 
-    def _catch_up(self) -> None:
-        now = self._restated_at = time.monotonic()
+    def _catch_up(self, t: float) -> None:
+        self._restated_at = t
         if self._lost:
-            self._buffer += encode([self._loss(now)])
-        for line in self._restate(now):
+            self._buffer += encode([self._loss(t)])
+        for line in self._restate(t):
             self._buffer += encode([line])
         self._whole, self._lost, self._lost_in_preamble = True, 0, self._lost
         self._preamble = len(self._buffer)
