@@ -23,7 +23,8 @@ def _process(tmp_path, monkeypatch):
     _stream.send_soon()
     yield
     for stream in _stream._sender.streams.copy():
-        stream._stop()
+        with stream._pumping:
+            stream._stop()
 
 
 @pytest.fixture

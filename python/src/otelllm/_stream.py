@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from ._fingerprint import Fingerprinter
-from ._link import Link
+from ._link import STUCK_SECONDS, Link
 from ._log import warn_once
 from ._probes import Delay, Probes, place
 from ._roster import Line, Roster, WorkerRoster
@@ -77,7 +77,7 @@ class Stream:
             self._pump_until(lambda: False, timeout)
             return
         self._pump_until(lambda: self._link.stuck, PATIENCE_SECONDS)
-        if self._pumping.acquire(timeout=RETRY_SEND_SECONDS + POLL_SECONDS):
+        if self._pumping.acquire(timeout=STUCK_SECONDS):
             self._stop()
             self._pumping.release()
 
