@@ -165,3 +165,43 @@ func ExampleStep_Operator() {
 	step.End()
 	// Output: true [{matmul 8ms} {attention 3ms}]
 }
+
+// A step need name only the requests that do more than decode one token.
+func ExampleStep_DecodeRest() {
+	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"})
+	defer engine.Close()
+	_, req := engine.StartRequest(context.Background(), otelllm.RequestInfo{PromptTokens: 512})
+	defer req.End()
+
+	step := engine.StartStep()
+	step.Schedule(req, 512)
+	step.Output(req, 1)
+	step.End()
+	for range 9 {
+		step = engine.StartStep()
+		step.DecodeRest()
+		step.End()
+	}
+
+	fmt.Println(req.Stats().OutputTokens.Value)
+	// Output: 10
+}
+
+// Evidence gives a slow step its reason, even the very first.
+func ExampleEngine_Evidence() {
+	engine, start := otelllm.NewEngine(otelllm.EngineInfo{Model: "llama-3-8b"}), time.Now()
+	defer engine.Close()
+	_, req := engine.StartRequest(context.Background(), otelllm.RequestInfo{PromptTokens: 512}, otelllm.At(start))
+
+	step := engine.StartStep(otelllm.At(start))
+	step.Schedule(req, 512)
+	engine.Evidence(otelllm.Evidence{Start: start, End: start.Add(1800 * time.Millisecond), Reason: spans.ReasonCompile})
+	step.Output(req, 1)
+	step.Finish(req, otelllm.Stop)
+	end := otelllm.At(start.Add(2 * time.Second))
+	step.End(end)
+	req.End(end)
+
+	fmt.Println(req.Stats().Summary())
+	// Output: Took 2.00 s, of which 1.80 s (90%) went to a stall of the engine: compiling a kernel.
+}

@@ -204,7 +204,7 @@ func (r *Request) fillUnended(rec *spans.Request, now moment) {
 }
 
 func (r *Request) present(now moment) cause.Present {
-	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince, Context: r.context()}
+	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
 	if r.steps.Admitting() > 0 && r.life.State() == lifecycle.Running {
 		p.Admitted = spans.Known(r.life.Changed())
 	}

@@ -185,8 +185,6 @@ type Present struct {
 	Now, WorkSince time.Duration
 	// Admitted is when a step admitted the request, if that is running.
 	Admitted spans.Optional[time.Duration]
-	// Context is the length of the request's context.
-	Context int
 }
 
 // Close books the rest of the time up to the request's outcome. If the request had

@@ -17,6 +17,9 @@ type Ledger struct {
 	last, next *turn
 	// lastShared is the end of the last step that had several members.
 	lastShared time.Duration
+	// decoders is how many each step has had, until that has varied.
+	decoders    int
+	batchVaried bool
 
 	// totals has the running total of each standing, and followers counts the accounts
 	// that follow it. A total without followers stands still.
@@ -110,6 +113,9 @@ func (l *Ledger) endTurn(t *turn) {
 	if t.size > 1 {
 		l.lastShared = t.end
 	}
+	if n := t.load.Decoders; n > 0 {
+		l.decoders, l.batchVaried = n, l.batchVaried || n == 1 || l.decoders > 0 && n != l.decoders
+	}
 	if l.hindsight != nil && !l.review(t) {
 		return
 	}
@@ -154,6 +160,11 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 	if 2*context > t.load.Context {
 		l.longContexts.extend(spell{charge{longest, t.ownContext(context)}, during}, longest == l.longContexts.current.Suspect)
 	}
+}
+
+// knowsAlone reports whether the model can tell what one decoder takes from what others add.
+func (l *Ledger) knowsAlone() bool {
+	return l.batchVaried && l.model.Knows(stepmodel.Load{DecodeTokens: 1})
 }
 
 // suspect returns who had the largest hand in a kind of delay since a moment.

@@ -146,11 +146,16 @@ func TestOthersDecodingIsBatch(t *testing.T) {
 }
 
 func TestOwnIsAnEstimateIfTheBatchNeverVaries(t *testing.T) {
-	g := coldRig(t, spans.Engine{})
-	batch := []*Account{g.arrive("a"), g.arrive("b"), g.arrive("c"), g.arrive("d"), g.arrive("e"), g.arrive("f")}
-	g.steps(100, 0, batch...)
-	if !g.finish(batch[0]).CausesEstimated {
-		t.Error("own is not marked as estimated")
+	for _, size := range []int{1, 2, 6} {
+		g := coldRig(t, spans.Engine{})
+		var batch []*Account
+		for range size {
+			batch = append(batch, g.arrive("r"))
+		}
+		g.steps(100, 0, batch...)
+		if got := g.finish(batch[0]).CausesEstimated; got != (size > 1) {
+			t.Errorf("in batches of %d, estimated is %v", size, got)
+		}
 	}
 }
 

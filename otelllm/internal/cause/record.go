@@ -3,7 +3,6 @@ package cause
 import (
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -11,8 +10,7 @@ import (
 // its stall that still lasts.
 func (a *Account) conclude(p *Present, hang time.Duration) {
 	l := a.ledger
-	alone := stepmodel.Load{Decoders: 1, DecodeTokens: 1, Context: p.Context}
-	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.model.Knows(alone)
+	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.knowsAlone()
 
 	if a.spent[stall] > 0 {
 		a.bookBacklog()

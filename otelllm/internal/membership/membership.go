@@ -25,21 +25,24 @@ type History struct {
 	admitting, readmitting int64
 	decodes, recomputes    bool
 	// current is the latest range of consecutive steps.
-	current                   spans.StepRange
-	firstStep, firstTokenStep spans.KeyStep
+	current   spans.StepRange
+	firstStep spans.KeyStep
+	// firstTokenInFirstStep saves most requests the room for a second key step.
+	firstTokenInFirstStep bool
 	// prefillTokens and prefillChunks are of the first prefill. computed is of the
 	// prefill or recompute that is under way, and so starts again at an eviction.
 	prefillTokens, prefillChunks, computed int
-	// rare is nil for a request that ran in one range of steps without phases.
+	// rare is nil for a request that ran in one range of steps, without phases or chunks.
 	rare *rare
 }
 
 type rare struct {
-	earlier     []spans.StepRange
-	preemptions int
-	recovered   int
-	evictions   []spans.Eviction
-	times       Phases
+	earlier        []spans.StepRange
+	firstTokenStep spans.KeyStep
+	preemptions    int
+	recovered      int
+	evictions      []spans.Eviction
+	times          Phases
 }
 
 func (h *History) more() *rare {
@@ -108,7 +111,12 @@ func (h *History) Stay(n int, phases, earlier *Phases) {
 func (h *History) SetFirstStep(step spans.KeyStep) { h.firstStep = step }
 
 // SetFirstTokenStep describes the step that gave its first output.
-func (h *History) SetFirstTokenStep(step spans.KeyStep) { h.firstTokenStep = step }
+func (h *History) SetFirstTokenStep(step spans.KeyStep) {
+	h.firstTokenInFirstStep = step == h.firstStep
+	if !h.firstTokenInFirstStep {
+		h.more().firstTokenStep = step
+	}
+}
 
 // Compute notes a chunk of prefill or recompute.
 func (h *History) Compute(tokens int) { h.computed += tokens }
@@ -187,7 +195,10 @@ func (h *History) Fill(rec *spans.Request) {
 	if r == nil {
 		r = &nothingRare
 	}
-	rec.FirstStep, rec.FirstTokenStep = h.firstStep, h.firstTokenStep
+	rec.FirstStep, rec.FirstTokenStep = h.firstStep, r.firstTokenStep
+	if h.firstTokenInFirstStep {
+		rec.FirstTokenStep = h.firstStep
+	}
 	rec.PrefillTokens, rec.PrefillChunks = h.prefillTokens, h.prefillChunks
 	rec.Preemptions, rec.Evictions, rec.StepTimes = r.preemptions, r.evictions, spans.StepTimes(r.times)
 }
