@@ -32,7 +32,8 @@ func newPlainMetrics(l load) *plainMetrics {
 	labels := prometheus.Labels{"model_name": model, "engine": "0"}
 	buckets := map[string][]float64{}
 	for _, m := range semconv.Metrics() {
-		if buckets[m.Name] = m.Buckets; m.Buckets == nil {
+		buckets[m.Name] = m.Buckets
+		if m.Buckets == nil {
 			buckets[m.Name] = semconv.TokenBuckets(maxModelLen)
 		}
 	}

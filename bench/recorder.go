@@ -75,7 +75,8 @@ func stepsWhilePolled(length time.Duration) {
 		for deadline := time.Now().Add(length); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
 			start := time.Now()
 			c.step()
-			if took = append(took, time.Since(start)); polled && len(took)%stepsBetweenPolls == 0 {
+			took = append(took, time.Since(start))
+			if polled && len(took)%stepsBetweenPolls == 0 {
 				select {
 				case due <- struct{}{}:
 				default:

@@ -83,7 +83,8 @@ func newBatch(l load) *batch {
 
 // finishes counts a member's output, and reports whether that was its last.
 func (m *member) finishes() bool {
-	if m.generated++; m.generated < m.length {
+	m.generated++
+	if m.generated < m.length {
 		return false
 	}
 	*m = member{length: outputTokens}

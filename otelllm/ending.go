@@ -154,7 +154,8 @@ func (e *Engine) settle() {
 		if !r.life.Done() && oldest != nil && oldest.rec.Number <= p.afterStep {
 			return false
 		}
-		if r.decide(p.outcome, "", p.decided); p.ended.Known {
+		r.decide(p.outcome, "", p.decided)
+		if p.ended.Known {
 			r.end(p.ended.Value)
 		}
 		return true
@@ -173,7 +174,8 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	}
 	e := r.engine
 	r.leaveStreak()
-	if at = max(at, r.latest()); r.times.Handover() > 0 {
+	at = max(at, r.latest())
+	if r.times.Handover() > 0 {
 		sent, _ := r.times.At(timeline.FirstTokenSent)
 		at = max(at, sent)
 	}
@@ -245,7 +247,8 @@ func (r *Request) end(at moment) {
 	r.apply(lifecycle.End, at)
 	e.roster.remove(r)
 
-	if r.fill(rec); r.asParent == nil && (rec.Outcome.Failure() || rec.Verdict.Result == spans.SLOMissed) {
+	r.fill(rec)
+	if r.asParent == nil && (rec.Outcome.Failure() || rec.Verdict.Result == spans.SLOMissed) {
 		r.keepIfAllowed()
 		r.span.Fill(rec)
 	}

@@ -85,7 +85,8 @@ func (p *Parent) adopt(r *Request) {
 	r.about.Tenant = cmp.Or(r.about.Tenant, parent.Tenant)
 	r.about.inCallersTrace = parent.inCallersTrace
 	r.about.rare.session = cmp.Or(r.about.rare.session, cmp.Or(parent.rare, &nothingRare).session)
-	if p.announce(r); !p.open() {
+	p.announce(r)
+	if !p.open() {
 		r.parent = nil
 		return
 	}

@@ -124,7 +124,8 @@ func (r *Request) fillOpen(rec *spans.Request, now moment) {
 	account, waitingFor := r.causes.SoFar(r.present(now))
 	book := r.budget
 	r.bookRest(&book, now, false)
-	if rec.Budget = *book.Spent(); r.needsEstimate() {
+	rec.Budget = *book.Spent()
+	if r.needsEstimate() {
 		r.estimate.Apply(&account, r.observed(&book, false))
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
 	}
@@ -218,7 +219,8 @@ func (r *Request) needsEstimate() bool {
 
 // closeCauses books the request's causes up to its outcome, as its budget has been.
 func (r *Request) closeCauses(at moment, delivered bool) {
-	if r.causes.Close(r.present(at), delivered); !r.needsEstimate() {
+	r.causes.Close(r.present(at), delivered)
+	if !r.needsEstimate() {
 		return
 	}
 	gap, delay := r.estimate.Apply(&r.causes, r.observed(&r.budget, true))

@@ -177,7 +177,8 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 		e.drop(dropOpenRequests, 1)
 		return false
 	}
-	if r.describe(info); r.about.ID == "" {
+	r.describe(info)
+	if r.about.ID == "" {
 		e.roster.unnamed++
 		r.about.ID, r.about.unnamed = "request-"+strconv.Itoa(e.roster.unnamed), true
 	}
@@ -197,7 +198,8 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 			r.tell(spans.Started, nil)
 		}
 	}
-	if r.provisional = info.Provisional; r.provisional {
+	r.provisional = info.Provisional
+	if r.provisional {
 		r.enterServer()
 		r.apply(lifecycle.StartProvisional, arrived)
 	}
@@ -218,7 +220,8 @@ func (r *Request) describe(info *RequestInfo) {
 	if e.count(info.PromptTokens) > 0 {
 		r.outputs.SetPrompt(spans.Known(info.PromptTokens))
 	}
-	if r.outputs.SetPrior(e.count(info.PriorTokens)); r.outputs.Prior() > 0 {
+	r.outputs.SetPrior(e.count(info.PriorTokens))
+	if r.outputs.Prior() > 0 {
 		r.steps.StartDecoding()
 	}
 }
@@ -234,7 +237,8 @@ func (r *Request) takeOver(info *RequestInfo) bool {
 	// The state changes first, since watchers count it under the old adapter.
 	r.apply(lifecycle.TakeOver, r.times.Arrived())
 	middlewareID := r.about.ID
-	if r.describe(info); !r.about.unnamed {
+	r.describe(info)
+	if !r.about.unnamed {
 		r.alias(middlewareID)
 	}
 	return true

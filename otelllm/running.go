@@ -71,7 +71,8 @@ func (r *Request) Scheduled(opts ...CallOption) {
 	}
 	defer r.engine.unlock()
 	at := max(r.engine.at(opts), r.latest())
-	if r.runAlone(at); r.life.Allows(lifecycle.Admit) {
+	r.runAlone(at)
+	if r.life.Allows(lifecycle.Admit) {
 		r.schedule(at)
 		r.budget.Enter(r.steps.Work(), at)
 	}
@@ -170,7 +171,8 @@ func (r *Request) outputAlone(tokens int, at moment) {
 	backwards := at < r.latest()
 	at = max(at, r.latest())
 	e.roster.progress(at)
-	if r.runAlone(at); r.life.Allows(lifecycle.Admit) {
+	r.runAlone(at)
+	if r.life.Allows(lifecycle.Admit) {
 		// Nobody said when it began to run, so that stays unknown, and all the
 		// time that is not yet booked counts as work.
 		r.admit(at)

@@ -24,7 +24,8 @@ func tokenize(c *call, blockTokens int) *scheduler.Sequence {
 	hash := fnv.New64a()
 	for token := range strings.FieldsSeq(c.text()) {
 		hash.Write([]byte(token + " "))
-		if seq.PromptTokens++; seq.PromptTokens%blockTokens == 0 {
+		seq.PromptTokens++
+		if seq.PromptTokens%blockTokens == 0 {
 			seq.BlockHashes = append(seq.BlockHashes, hash.Sum64())
 		}
 	}

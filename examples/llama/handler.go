@@ -80,7 +80,8 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 func (s *server) newSequence(ctx context.Context, c *call) (seq *sequence, err error) {
 	prompt := c.Prompt
 	if c.chat {
-		if prompt, err = s.model.chatPrompt(c.Messages); err != nil {
+		prompt, err = s.model.chatPrompt(c.Messages)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -56,10 +56,12 @@ func loadModel(c config) (*model, error) {
 		sampler:  llama.SamplerInitGreedy(),
 		batch:    llama.BatchInit(int32(c.batchTokens), 0, 1),
 	}
-	if m.context, err = llama.InitFromModel(weights, params); err != nil {
+	m.context, err = llama.InitFromModel(weights, params)
+	if err != nil {
 		return nil, fmt.Errorf("cannot run %s with %d slots of %d tokens", c.model, c.slots, c.context)
 	}
-	if m.memory, _ = llama.GetMemory(m.context); m.memory == 0 || llama.ModelHasEncoder(weights) {
+	m.memory, _ = llama.GetMemory(m.context)
+	if m.memory == 0 || llama.ModelHasEncoder(weights) {
 		return nil, fmt.Errorf("-model: %s is not a decoder-only language model", c.model)
 	}
 	// A first pass reads the weights from disk, which no request should wait for.

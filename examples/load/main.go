@@ -43,7 +43,8 @@ func run() (err error) {
 	}
 	requests := workload.Builtin(*seed)
 	if *file != "" {
-		if requests, err = workload.Read(*file, func(err error) { log.Print("warning: ", err) }); err != nil {
+		requests, err = workload.Read(*file, func(err error) { log.Print("warning: ", err) })
+		if err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,8 @@ func replaceFile(path, input string, write func(path string) error) error {
 		if in, err := os.Stat(input); err == nil && os.SameFile(in, earlier) {
 			return fmt.Errorf("%s is an input, so it cannot be the output", path)
 		}
-		if path, err = filepath.EvalSymlinks(path); err != nil {
+		path, err = filepath.EvalSymlinks(path)
+		if err != nil {
 			return err
 		}
 	}

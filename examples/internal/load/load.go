@@ -109,7 +109,8 @@ func readStream(stream io.Reader, start time.Time) (r reply, err error) {
 		if string(bytes.TrimSpace(data)) == "[DONE]" {
 			return r, nil
 		}
-		if r.chunks++; r.chunks == 1 {
+		r.chunks++
+		if r.chunks == 1 {
 			r.firstChunk = r.total
 		}
 	}

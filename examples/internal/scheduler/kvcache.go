@@ -91,7 +91,8 @@ func (c *kvCache) share(h *holding, b *block) {
 func (c *kvCache) release(h *holding) {
 	// Backward, so that a prompt's end is evicted before its start, without which it is useless.
 	for _, b := range slices.Backward(h.shared) {
-		if b.holders--; b.holders == 0 {
+		b.holders--
+		if b.holders == 0 {
 			b.idle = c.idle.PushBack(b)
 			c.used--
 		}

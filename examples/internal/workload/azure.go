@@ -79,10 +79,12 @@ func (t *azureTable) parse(line []byte) (request Request, ok bool, err error) {
 		}
 		cell[i] = strings.TrimSpace(fields[column])
 	}
-	if request.Arrival, err = t.arrival(cell[0]); err != nil {
+	request.Arrival, err = t.arrival(cell[0])
+	if err != nil {
 		return request, false, err
 	}
-	if request.PromptTokens, err = tokenCount(azureColumns[1], cell[1]); err != nil {
+	request.PromptTokens, err = tokenCount(azureColumns[1], cell[1])
+	if err != nil {
 		return request, false, err
 	}
 	request.OutputTokens, err = tokenCount(azureColumns[2], cell[2])

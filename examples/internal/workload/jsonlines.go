@@ -63,10 +63,12 @@ func (d dialect) parse(line []byte) (request Request, ok bool, err error) {
 		return request, false, fmt.Errorf("timestamp is %.40s; want units of %v, within a century of 0", row.Time, d.timeUnit)
 	}
 	request.Arrival = time.Duration(math.Round(units * float64(d.timeUnit)))
-	if request.PromptTokens, err = tokenCount("input_length", row.Input.String()); err != nil {
+	request.PromptTokens, err = tokenCount("input_length", row.Input.String())
+	if err != nil {
 		return request, false, err
 	}
-	if request.OutputTokens, err = tokenCount("output_length", row.Output.String()); err != nil {
+	request.OutputTokens, err = tokenCount("output_length", row.Output.String())
+	if err != nil {
 		return request, false, err
 	}
 	// The spare id is for files that round differently.

@@ -50,7 +50,8 @@ func read(src io.Reader, name string, warn func(error)) ([]Request, error) {
 	for in.Scan() {
 		line := bytes.TrimSpace(in.Bytes())
 		if parse == nil {
-			if parse, err = recognize(line); err != nil {
+			parse, err = recognize(line)
+			if err != nil {
 				return nil, in.at(err)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 const toleranceDivisor = 4
 
 // divide fills in the shares of a turn, which followed another. The model learns from
-// it only if it is told to, and if nothing disturbed the step.
+// it only if it is told to, and neither a profiler nor a peer disturbed the step.
 func (l *Ledger) divide(t, before *turn, learn bool) {
 	t.provisional = !l.model.Ready() && l.hindsight.mayBeCold(t)
 	t.launched = 0
@@ -27,7 +27,7 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 	rest := took - aside.stall - aside.launch - aside.peer
 	seen := stepmodel.Step{Load: t.load, Pause: pause - aside.inPause, Took: rest + t.latency - took + t.launched}
 	var ofStep stepmodel.Shares
-	if learn && rest > 0 && !t.profiled && !before.profiled && aside.inPause+aside.stall+aside.peer == 0 {
+	if learn && rest > 0 && !t.profiled && !before.profiled && aside.peer == 0 {
 		ofStep = l.model.Observe(seen)
 	} else {
 		ofStep = l.model.Judge(seen)

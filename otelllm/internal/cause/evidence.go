@@ -29,9 +29,9 @@ type explanation struct {
 }
 
 // pauses reports whether the engine does no other work meanwhile. A throttled device
-// still computes, and may be throttled all day.
+// or CPU still computes, and may be throttled all day.
 func (e explanation) pauses() bool {
-	return e.reason != "" && e.reason != ReasonStack && e.reason != spans.ReasonDeviceThrottle
+	return e.reason != "" && e.reason != ReasonStack && e.reason != spans.ReasonDeviceThrottle && e.reason != spans.ReasonCPU
 }
 
 // Evidence is an interval in which the engine knows that it did something else.

@@ -65,7 +65,7 @@ func prefiller(a *Account, tokens int) Member {
 }
 
 // step runs a step that takes so much longer than it should, and gives each member an output.
-func (g *rig) step(extra time.Duration, members ...Member) (rec spans.Step) {
+func (g *rig) step(extra time.Duration, members ...Member) {
 	streak := g.meter.members
 	s := Step{Start: g.now - g.overlap, Size: len(members) + streak, Others: members, Pressure: g.pressure}
 	s.Load.Decoders, s.Upcoming.Tokens = streak, g.upcoming
@@ -82,11 +82,10 @@ func (g *rig) step(extra time.Duration, members ...Member) (rec spans.Step) {
 	for i := range members {
 		members[i].Until = g.now
 	}
-	g.Book(&s, &rec)
+	g.Book(&s, new(spans.Step))
 	for _, m := range members {
 		m.Account.Output()
 	}
-	return rec
 }
 
 func (g *rig) steps(n int, extra time.Duration, accounts ...*Account) {
@@ -253,6 +252,24 @@ func TestEvidenceGivesAStallItsReason(t *testing.T) {
 			g.steps(3, 0, a)
 			g.want(g.finish(a), c.want)
 		})
+	}
+}
+
+func TestEngineWithEvidenceInEveryStepStillGetsAModel(t *testing.T) {
+	for reason, want := range map[spans.Reason]spans.Delay{
+		spans.ReasonGrammar: {Cause: spans.CauseStall, Time: 3 * time.Second, Reason: spans.ReasonGrammar},
+		spans.ReasonCPU:     {Cause: spans.CauseOwn, Time: 4 * time.Second},
+	} {
+		g := coldRig(t, spans.Engine{})
+		a := g.arrive("a")
+		for range 100 {
+			g.evidence(reason, 30*ms)
+			g.steps(1, 30*ms, a)
+		}
+		g.want(g.finish(a), want)
+		if !g.model.Ready() {
+			t.Errorf("with %s in every step, the model is never ready", reason)
+		}
 	}
 }
 

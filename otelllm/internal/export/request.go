@@ -37,7 +37,8 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 	if parent != nil {
 		ctx, kind = trace.ContextWithSpan(ctx, parent.span), internalSpan
 	}
-	if ctx = weight.Distrust(ctx); t.sample == nil {
+	ctx = weight.Distrust(ctx)
+	if t.sample == nil {
 		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
 	} else {
 		deferred := &r.deferred
@@ -177,7 +178,8 @@ func (c *children) add(kv attribute.KeyValue, wanted bool) {
 func (c *children) child(name string, start, end time.Time, steps ...spans.Ref) {
 	attrs := c.attrs
 	c.attrs = c.attrs[:0]
-	if c.count++; c.tracer == nil {
+	c.count++
+	if c.tracer == nil {
 		return
 	}
 	_, span := c.tracer.start(c.ctx, name, trace.WithTimestamp(start))

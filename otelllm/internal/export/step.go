@@ -91,7 +91,8 @@ func (s *StepSpan) Link(rec *spans.Step, member *Root) {
 	if member.export.Weight <= 0 || member.linkedBy == rec.Number {
 		return
 	}
-	if member.linkedBy = rec.Number; len(s.links) < maxLinks {
+	member.linkedBy = rec.Number
+	if len(s.links) < maxLinks {
 		s.links = append(s.links, member.export.Span)
 	} else {
 		rec.LinksOmitted++

@@ -120,11 +120,13 @@ func (l *Log) Fill(rec *spans.Request, provisional bool) {
 	rec.PromptTokens = spans.Optional[int]{Value: p.size, Known: p.sizeKnown}
 	rec.CachedTokens = spans.Optional[int]{Value: p.cached, Known: p.cachedKnown}
 	rec.TransferredTokens, rec.PriorTokens, rec.Outputs = p.transferred, l.prior, l.outputs
-	if rec.OutputTokens = (spans.Optional[int]{}); l.totalGiven || !l.uncounted && !provisional {
+	rec.OutputTokens = (spans.Optional[int]{})
+	if l.totalGiven || !l.uncounted && !provisional {
 		rec.OutputTokens = spans.Known(l.tokens)
 	}
 	rec.HiddenTokens, rec.WorstGap = l.hidden, l.worst
-	if rec.Tally = (spans.Tally{}); l.alone != nil {
+	rec.Tally = (spans.Tally{})
+	if l.alone != nil {
 		rec.Tally = *l.alone
 	}
 }
