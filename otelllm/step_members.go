@@ -79,8 +79,12 @@ func (m *members) add(member row) {
 // that it has not named.
 func (s *step) addRest() {
 	add := func(r *Request) {
-		if s.rows.find(r) == nil {
-			s.members.add(row{request: r, scheduled: 1, output: 1, isScheduled: true})
+		if !r.inStreak && s.rows.find(r) == nil {
+			// With a row, one that has departed and come back is added only once.
+			member := s.rows.of(r)
+			member.schedule(1)
+			member.addOutput(1)
+			s.members.add(*member)
 		}
 	}
 	for r := s.engine.roster.stragglers.first; r != nil; r = r.links.next {

@@ -13,8 +13,8 @@ import (
 // to the next step's launch or to another rank.
 const toleranceDivisor = 4
 
-// divide fills in the shares of a turn, which followed another. The model learns from
-// it only if it is told to, and neither a profiler nor a peer disturbed the step.
+// divide fills in the shares of a turn, which followed another. In hindsight the model
+// does not learn from it again.
 func (l *Ledger) divide(t, before *turn, learn bool) {
 	t.provisional = !l.model.Ready() && l.hindsight.mayBeCold(t)
 	t.launched = 0
@@ -27,7 +27,9 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 	rest := took - aside.stall - aside.launch - aside.peer
 	seen := stepmodel.Step{Load: t.load, Pause: pause - aside.inPause, Took: rest + t.latency - took + t.launched}
 	var ofStep stepmodel.Shares
-	if learn && rest > 0 && !t.profiled && !before.profiled && aside.peer == 0 {
+	// What is left of a disturbed step is a poor lesson, but an engine may have no others.
+	disturbed := aside.stall+aside.peer > 0 && l.model.Ready()
+	if learn && rest > 0 && !t.profiled && !before.profiled && !disturbed {
 		ofStep = l.model.Observe(seen)
 	} else {
 		ofStep = l.model.Judge(seen)
@@ -88,7 +90,7 @@ func (l *Ledger) setAside(t *turn) (aside asides) {
 		if l.model.Ready() {
 			lost = min(lost, excess)
 		}
-		if e.pauses() && measures && lost >= leastPause {
+		if e.pauses() && measures && e.inStep >= leastPause && lost >= min(e.inStep/2, leastPause) {
 			aside.stall = max(aside.stall, lost)
 		}
 	}
