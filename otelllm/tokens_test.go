@@ -340,3 +340,16 @@ func TestDisaggregatedPrefillCountsNothingTwice(t *testing.T) {
 	g.Span("prefill")
 	g.CheckInvariant()
 }
+
+func TestRequestThatLeavesAStepsRestAndComesBackCountsOnce(t *testing.T) {
+	g := rig.New(t)
+	r := g.Queue("r", 10, 0)
+	g.Decode(0, 1, r)
+	earlier, short, later := g.Engine.StartStep(g.At(1)), g.Engine.StartStep(), g.Engine.StartStep()
+	later.Preempt(r)
+	earlier.Schedule(r, 1)
+	earlier.End(g.At(2))
+	short.DecodeRest()
+	short.End(g.At(3))
+	g.Want(rig.Samples{"vllm:generation_tokens_total": 2})
+}
