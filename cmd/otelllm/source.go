@@ -81,8 +81,8 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	return several, nil
 }
 
-// mostRequests, with their steps, take about half a gigabyte.
-const mostRequests = 150_000
+// mostRequests, with their steps, stay well under a gigabyte.
+const mostRequests = 100_000
 
 // load returns the runs in the source that a command's arguments name.
 func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) ([]*analysis.Run, error) {

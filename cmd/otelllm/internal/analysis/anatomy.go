@@ -26,8 +26,10 @@ type Anatomy struct {
 	// that have operators. The others only overlapped one that has.
 	Profiled, Itemized int
 
-	phases, operators map[string]time.Duration
-	ranks             map[int]*Rank
+	// Phases and Operators have the seconds under each name.
+	Phases, Operators Totals[string]
+
+	ranks map[int]*Rank
 }
 
 // A Rank is one worker's part in the steps in which several ran.
@@ -40,12 +42,6 @@ type Rank struct {
 
 // Mean is the rank's time in one step.
 func (r *Rank) Mean() time.Duration { return r.Time / time.Duration(max(r.Steps, 1)) }
-
-// A Timing is the time under one name, over all steps.
-type Timing struct {
-	Name string
-	Time time.Duration
-}
 
 // PhaseTime runs from the first start to the last end of a step's phases with some
 // names, on any worker.
@@ -66,13 +62,10 @@ func PhaseTime(s *spans.Step, names ...string) (time.Duration, bool) {
 }
 
 func (a *Anatomy) add(s *spans.Step) {
-	if a.phases == nil {
-		a.phases, a.operators, a.ranks = map[string]time.Duration{}, map[string]time.Duration{}, map[int]*Rank{}
-	}
 	if s.Profiled || len(s.Operators) > 0 {
 		a.Profiled, a.Itemized = a.Profiled+1, a.Itemized+min(len(s.Operators), 1)
 		for _, operator := range s.Operators {
-			a.operators[operator.Name] += operator.Time
+			a.Operators.add(operator.Name, operator.Time.Seconds(), certain)
 		}
 		return
 	}
@@ -81,12 +74,14 @@ func (a *Anatomy) add(s *spans.Step) {
 	}
 	scheduler, _ := PhaseTime(s, semconv.PhaseSchedule)
 	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait)
-	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Busy(), a.Scheduler+scheduler, a.Model+model
+	// A step that overlaps the one before spends its first part waiting for that one.
+	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Busy(), a.Scheduler+scheduler, a.Model+min(model, s.Busy())
 	seen, byRank := map[string]bool{}, map[int]time.Duration{}
 	for _, phase := range s.Phases {
 		if !seen[phase.Name] {
 			took, _ := PhaseTime(s, phase.Name)
-			seen[phase.Name], a.phases[phase.Name] = true, a.phases[phase.Name]+took
+			seen[phase.Name] = true
+			a.Phases.add(phase.Name, min(took, s.Busy()).Seconds(), certain)
 		}
 		// Often one rank alone schedules or samples, which does not make it slow.
 		if rank, known := phase.Rank.Get(); known && phase.Name == semconv.PhaseForward {
@@ -99,6 +94,9 @@ func (a *Anatomy) add(s *spans.Step) {
 }
 
 func (a *Anatomy) addRanks(times map[int]time.Duration) {
+	if a.ranks == nil {
+		a.ranks = map[int]*Rank{}
+	}
 	longest := slices.Max(slices.Collect(maps.Values(times)))
 	for number, took := range times {
 		if a.ranks[number] == nil {
@@ -115,24 +113,10 @@ func (a *Anatomy) addRanks(times map[int]time.Duration) {
 // Ranks lists the workers by their time in forward, the slowest first. It lists
 // none if the engine waits for a device: forward then only launches the work.
 func (a *Anatomy) Ranks() []*Rank {
-	if _, launches := a.phases[phaseDeviceWait]; launches {
+	if _, launches := a.Phases[phaseDeviceWait]; launches {
 		return nil
 	}
 	return slices.SortedFunc(maps.Values(a.ranks), func(x, y *Rank) int {
 		return cmp.Or(cmp.Compare(y.Mean(), x.Mean()), cmp.Compare(x.Number, y.Number))
 	})
-}
-
-// Phases lists the phases, the longest first.
-func (a *Anatomy) Phases() []Timing { return longestFirst(a.phases) }
-
-// Operators lists the operators of the profiled steps, the longest first.
-func (a *Anatomy) Operators() []Timing { return longestFirst(a.operators) }
-
-func longestFirst(times map[string]time.Duration) (timings []Timing) {
-	for name, took := range times {
-		timings = append(timings, Timing{name, took})
-	}
-	slices.SortFunc(timings, func(a, b Timing) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Name, b.Name)) })
-	return timings
 }

@@ -20,9 +20,6 @@ func (r *Run) Cut(at time.Time) (before, after *Run) {
 		if len(p.Requests) == 0 {
 			return nil
 		}
-		for _, request := range p.Requests {
-			p.sampling.add(request)
-		}
 		p.finish()
 		return &p
 	}

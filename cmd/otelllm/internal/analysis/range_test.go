@@ -159,3 +159,10 @@ func TestTooManyStepsAreSampledInBlocks(t *testing.T) {
 		t.Errorf("%d steps stand for %v ±%v, and are busy %v of the time", len(runs[0].Steps), s.Steps.Count.Value, s.Steps.Count.Margin(), s.Busy.Mean())
 	}
 }
+
+func TestTheHalvesOfACutRunCountTheirOwnRequests(t *testing.T) {
+	before, after := runOf([]*spans.Request{lasting("a", 0, 1), lasting("b", 2, 3), lasting("c", 6, 7)}).Cut(at(5))
+	if got := [2]int{before.Stats.Sampling.Records, after.Stats.Sampling.Records}; got != [2]int{2, 1} {
+		t.Errorf("the halves have %v requests, want 2 and 1", got)
+	}
+}

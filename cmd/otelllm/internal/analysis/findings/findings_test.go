@@ -164,7 +164,7 @@ func TestRules(t *testing.T) {
 		"many small prompts are ordinary sharing": {change: func(a, _ *engine) {
 			a.delay(0, 118, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 60 * ms})
 		}},
-		"unless they fill the queue": {change: func(a, b *engine) { a.delay(0, 118, wait(spans.CausePrefill, 2*time.Second)) }, want: "prefill@a"},
+		"unless they fill the queue": {change: func(a, _ *engine) { a.delay(0, 118, wait(spans.CausePrefill, 2*time.Second)) }, want: "prefill@a"},
 		"speculation": {func(a, _ *engine) {
 			a.accept(0, func() float64 { return 0.8 })
 			a.accept(400, func() float64 { return 0.3 })

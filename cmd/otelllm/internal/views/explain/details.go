@@ -170,26 +170,22 @@ func (p *page) more(rows int, how string) {
 
 func (p *page) anatomy(a *analysis.Anatomy) {
 	p.sentences("Inside a step", InsideSteps(a))
-	timings := func(title string, timings []analysis.Timing, steps int, whole time.Duration) {
+	timings := func(title string, times analysis.Totals[string], steps int, whole float64) {
 		var rows []string
-		for _, t := range timings[:min(len(timings), tabled)] {
-			share := float64(t.Time) / float64(max(whole, 1))
-			rows = append(rows, human.Text(t.Name)+"\t"+portion(t.Time/time.Duration(steps), share)+bar(share))
+		for _, name := range times.Largest()[:min(len(times), tabled)] {
+			share := times[name].Value / max(whole, 1e-9)
+			rows = append(rows, human.Text(name)+"\t"+portion(analysis.Seconds(times[name].Value/float64(steps)), share)+bar(share))
 		}
 		if len(rows) > 0 {
 			p.linef("\n%s", title)
 			p.table(rows)
 		}
 	}
-	if phases := a.Phases(); len(phases) > 1 {
-		timings("Phases, for the mean step", phases, a.Steps, a.Time)
+	if len(a.Phases) > 1 {
+		timings("Phases, for the mean step", a.Phases, a.Steps, a.Time.Seconds())
 	}
-	operators, all := a.Operators(), time.Duration(0)
-	for _, operator := range operators {
-		all += operator.Time
-	}
-	timings("Operators, for the mean profiled step", operators, a.Itemized, all)
-	p.more(len(operators)-tabled, "`otelllm export --format operators-csv`")
+	timings("Operators, for the mean profiled step", a.Operators, a.Itemized, a.Operators.Sum().Value)
+	p.more(len(a.Operators)-tabled, "`otelllm export --format operators-csv`")
 }
 
 func (p *page) worst(run *analysis.Run, o Overview) {

@@ -205,3 +205,9 @@ func TestWhatWasLeftOutIsNotTakenForNothing(t *testing.T) {
 	o := Overview{analysis.NewGroup(runs...)}
 	expect(t, strings.Join(o.Notes(), " "), "The input is incomplete: the search stopped.")
 }
+
+func TestOverlappingStepsAreNotMoreThanAllInTheModel(t *testing.T) {
+	forward := spans.Interval{Name: "forward", Start: moment(0), Duration: 20 * ms}
+	step := &spans.Step{Engine: someEngine, Number: 2, Start: moment(0), End: moment(20), Overlap: 10 * ms, Phases: []spans.Interval{forward}}
+	expect(t, records{step}.answer(t, Query{Details: true}), "The mean step took 10 ms: 10 ms (100%) in the model.")
+}
