@@ -46,10 +46,15 @@ replayed as one fleet.
 			if err != nil {
 				return err
 			}
-			done()
 			if !asJSON {
-				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction)
+				sizes, err := predictor.Sizes(cmd.Context(), prediction.Settings)
+				if err != nil {
+					return err
+				}
+				done()
+				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction, sizes)
 			}
+			done()
 			for _, sentence := range tuning.Declines(prediction) {
 				cmd.PrintErrln(sentence)
 			}

@@ -158,10 +158,15 @@ func TestWhatifAndAdviseOutput(t *testing.T) {
 	}
 }
 
+func TestWhatifShowsTheCacheBySize(t *testing.T) {
+	traces, _ := tracesOf(t, "../../testdata/cache/flushed-a.events.jsonl.gz")
+	golden.Check(t, "testdata/tuning/whatif-cache.txt", outputOf(t, "whatif", traces, "--set", "replicas=2"))
+}
+
 func TestWhatifSaysNo(t *testing.T) {
 	traces := plantedTraces(t, "adapter-vllm")
 	stdout, stderr, err := tryOnTraces(t, "whatif", traces, "--json")
-	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null},"replicas":1,"routing":"recorded"}` + "\n"
+	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null},"cache_hit_rate":null,"replicas":1,"routing":"recorded"}` + "\n"
 	if err != nil || stdout != nothing || !strings.HasPrefix(stderr, "No prediction: ") {
 		t.Errorf("got %q, %q and %v; want nulls and a reason", stdout, stderr, err)
 	}

@@ -25,6 +25,8 @@ type Advice struct {
 	// Replicas is the fewest with which the advised settings meet the SLO, if requests go
 	// to them in turn. It is 0 if that is unknown, or no number that was tried does.
 	Replicas int
+	// Sizes are those of the KV cache, with the other settings as advised.
+	Sizes []whatif.Size
 }
 
 // An Option is some settings with what they would give.
@@ -59,6 +61,9 @@ func Seek(ctx context.Context, p *whatif.Predictor) (*Advice, error) {
 	}
 	if err == nil && p.HasSLO() && p.CanReroute() == nil {
 		advice.Replicas = s.replicas(advice.After)
+	}
+	if err == nil {
+		advice.Sizes, err = p.Sizes(ctx, advice.After.Settings)
 	}
 	return advice, cmp.Or(err, context.Cause(ctx))
 }

@@ -29,7 +29,9 @@ func judge(p *whatif.Predictor) (record Record) {
 				results[verdict.Result]++
 			}
 			if verdict.Result == spans.SLOMissed {
-				addCauses(spent, r, verdict)
+				for _, delay := range missed(verdict).Causes(r) {
+					spent[delay.Cause] += delay.Time
+				}
 			}
 		}
 	}
@@ -49,22 +51,13 @@ func judge(p *whatif.Predictor) (record Record) {
 	return record
 }
 
-// addCauses adds those of the stretch of a request that took too long.
-func addCauses(spent map[spans.Cause]time.Duration, r *spans.Request, verdict spans.Verdict) {
-	measure, handover := analysis.Whole, time.Duration(0)
+// missed returns the stretch of a request that took too long.
+func missed(verdict spans.Verdict) analysis.Measure {
 	switch {
 	case slices.Contains(verdict.Missed, spans.ObjectiveTTFT):
-		measure, handover = analysis.FirstToken, r.Handover
+		return analysis.FirstToken
 	case slices.Contains(verdict.Missed, spans.ObjectiveWorstGap):
-		measure = analysis.WorstGap
+		return analysis.WorstGap
 	}
-	for _, delay := range measure.Causes(r) {
-		spent[delay.Cause] += delay.Time
-		if delay.Cause == spans.CauseFrontend {
-			handover = max(handover-delay.Time, 0)
-		}
-	}
-	// While the frontend held the first token the engine went on, and booked that as work.
-	spent[spans.CauseFrontend] += handover
-	spent[spans.CauseOwn] -= handover
+	return analysis.Whole
 }

@@ -93,12 +93,13 @@ func (s *search) holds(settings whatif.Settings) bool {
 }
 
 // best returns the best settings found. More KV blocks cost memory, so they come
-// last, and only if the cache ran short and the SLO needs them.
+// last, and only if the cache may lack room and the SLO needs them.
 func (s *search) best() whatif.Settings {
 	recorded := s.predictor.Recorded
 	best := s.descend(recorded)
 	for _, factor := range moreBlocks {
-		if s.holds(best) || !slices.ContainsFunc(s.try(best), func(o whatif.Outcome) bool { return o.RanShort }) {
+		ranShort := slices.ContainsFunc(s.try(best), func(o whatif.Outcome) bool { return o.RanShort })
+		if s.holds(best) || !ranShort && (!s.predictor.ReplaysCache || recorded.Blocks == 0) {
 			break
 		}
 		larger := s.descend(best.With(whatif.Blocks, min(factor*float64(recorded.Blocks), math.MaxInt32)))

@@ -24,8 +24,8 @@ type Policy struct {
 	// does. Otherwise prefill gets the tokens that decoding leaves, as in vLLM.
 	PrefillFirst bool
 	Admission    Admission
-	// Recovers is true if an evicted sequence finds its blocks in the prefix cache
-	// again, as far as nobody has taken them.
+	// Recovers is true if a sequence finds its blocks in the prefix cache, as far as
+	// nobody has taken them: its own after an eviction, and those of earlier prompts.
 	Recovers bool
 	// Overlaps is true if a step is planned while the one before it runs. A finished
 	// sequence then keeps its slot and its blocks for one more step.
@@ -132,7 +132,7 @@ func (e *Engine) advance(first int) {
 func (e *Engine) evictLatest() *Sequence {
 	s := e.running[len(e.running)-1]
 	e.running = e.running[:len(e.running)-1]
-	e.cache.evict(s)
+	e.cache.release(s)
 	s.decoding = false
 	e.evicted = append(e.evicted, s)
 	return s
@@ -150,17 +150,18 @@ func (e *Engine) admit() {
 			return
 		}
 		// The last token is computed even if it is cached, since it gives the next.
-		cached := min(max(s.Cached, e.cache.recoverable(s)), s.length-1)
+		cached := min(max(s.Cached, e.cache.find(s)), s.length-1)
 		tokens := min(s.length-cached, e.budget())
 		wanted, taken := e.policy.room(s, cached+tokens)
 		if !e.cache.fits(s, wanted) {
 			return
 		}
+		e.cache.claim(s)
 		e.cache.grow(s, taken)
 		if len(e.evicted) > 0 {
 			e.evicted = e.evicted[:len(e.evicted)-1]
 		} else {
-			e.waiting = e.waiting[1:]
+			e.waiting, s.Found = e.waiting[1:], cached
 		}
 		s.computed = cached
 		e.running = append(e.running, s)
@@ -200,7 +201,11 @@ func (e *Engine) schedule(s *Sequence, tokens int) {
 		e.work.Prefill.Tokens += tokens
 		e.work.Prefill.Attention += tokens * (2*s.computed + tokens) / 2
 	}
-	if s.computed += tokens; s.computed == s.length {
+	s.computed += tokens
+	if !s.decoding {
+		e.cache.publish(s)
+	}
+	if s.computed == s.length {
 		e.speaking = append(e.speaking, s)
 	}
 }

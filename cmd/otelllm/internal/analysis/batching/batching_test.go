@@ -30,6 +30,9 @@ func steps(limits Limits, policy Policy, requests ...Request) string {
 
 func TestSteps(t *testing.T) {
 	roomy, tight := Limits{StepTokens: 10, Sequences: 4}, Limits{StepTokens: 100, Sequences: 4, Blocks: 5}
+	// Two prompts have their first 8 tokens in common.
+	common, one := new(Node), Limits{StepTokens: 100, Sequences: 1, Blocks: 5}
+	a, b := Request{Prompt: 12, Leaf: &Node{common, 2}, Tokens: 1, Outputs: 1}, Request{Prompt: 11, Leaf: &Node{common, 2}, Tokens: 1, Outputs: 1}
 	for name, c := range map[string]struct{ got, want string }{
 		"prefill gets what decoding leaves": {steps(roomy, Policy{}, reply(4, 4), reply(20, 1)), "0+10 1+9 1+5 1+0"},
 		"prefill first":                     {steps(roomy, Policy{PrefillFirst: true, Admission: PromptHeld}, reply(4, 3), reply(20, 1)), "0+10 0+10 0+4 1+0 1+0"},
@@ -42,6 +45,9 @@ func TestSteps(t *testing.T) {
 		"but for those that were taken":     {steps(tight, Policy{Recovers: true}, reply(8, 6), reply(8, 2)), "0+16 1+0 1+0 1+0 1+0 1+0 0+5"},
 		"room for the reply":                {steps(tight, Policy{Admission: ReplyHeld}, reply(8, 3), reply(8, 2)), "0+8 1+0 1+0 0+8 1+0"},
 		"shared blocks take no room":        {steps(tight, Policy{}, reply(12, 1), Request{Prompt: 12, Cached: 8, Shared: 8, Tokens: 1, Outputs: 1}), "0+16"},
+		"a common prefix is held once":      {steps(tight, Policy{Recovers: true}, a, b), "0+15"},
+		"and found later":                   {steps(one, Policy{Recovers: true}, a, reply(12, 1), b), "0+12 0+12 0+3"},
+		"but for its end, which goes first": {steps(one, Policy{Recovers: true}, a, reply(16, 1), b), "0+12 0+16 0+7"},
 		"a chunk fits":                      {steps(Limits{StepTokens: 12, Sequences: 4, Blocks: 4}, Policy{}, reply(8, 1), reply(12, 1)), "0+12 0+8"},
 		"its prompt does not":               {steps(Limits{StepTokens: 12, Sequences: 4, Blocks: 4}, Policy{Admission: PromptFits}, reply(8, 1), reply(12, 1)), "0+8 0+12"},
 	} {
@@ -64,11 +70,17 @@ func TestEveryRequestFinishes(t *testing.T) {
 		policy.PrefillFirst = coin() && policy.Admission != ChunkFits
 		limits := Limits{StepTokens: 1 + random.IntN(100), Sequences: 1 + random.IntN(8)}
 		sequences, gaps := make([]Sequence, 20), 0
+		root := new(Node)
+		prefixes := []*Node{{root, 2}, {root, 2}}
 		for i := range sequences {
 			r := reply(1+random.IntN(100), 1+random.IntN(30))
 			r.Tokens += random.IntN(2) * random.IntN(30)
 			r.Cached = random.IntN(r.Prompt)
 			r.Shared, r.MaxTokens = random.IntN(r.Cached+1), random.IntN(60)
+			if coin() {
+				r.Prompt += 5 * policy.BlockTokens
+				r.Leaf = &Node{prefixes[random.IntN(2)], 5}
+			}
 			sequences[i] = NewSequence(r)
 			limits.Blocks = max(limits.Blocks, policy.BlocksFor(&r))
 			gaps += r.Outputs - 1

@@ -2,13 +2,23 @@ package batching
 
 import "math"
 
-// A cache counts KV blocks. Free blocks are taken in the order in which they were
-// freed, so those of an evicted sequence last until all earlier ones are gone.
-// Without that, a short cache looks several times as slow as it is.
+// A Node is some consecutive KV blocks that all the same requests have in common. A
+// request's are those from its leaf up to the root of the tree of prompts. Engines
+// only read it.
+type Node struct {
+	Parent *Node
+	// Start counts the blocks before its first.
+	Start int
+}
+
+// A cache counts KV blocks. Free blocks keep what they hold until they are taken, which
+// is in the order in which they were freed. A sequence frees its last blocks first,
+// so what remains of it is always its start.
 type cache struct {
 	size, free  int
 	blockTokens int
 	recovers    bool
+	copies      map[*Node]*nodeCopy
 	// queue holds the free blocks, next to be taken first.
 	queue []*freeRun
 	// refused is true once a sequence has found too few blocks.
@@ -16,19 +26,23 @@ type cache struct {
 }
 
 // A freeRun is free blocks that follow each other in the queue.
-type freeRun struct {
-	blocks int
-	// evicted is true if they hold one evicted sequence. Its last blocks are taken first,
-	// so what remains is always its start.
-	evicted bool
+type freeRun struct{ blocks int }
+
+// A nodeCopy is what one cache has of a node.
+type nodeCopy struct {
+	parent *nodeCopy
+	start  int
+	// While any sequence uses the copy it has blocks, of which the first are computed.
+	// Otherwise left is what remains of those.
+	users, blocks, computed int
+	left                    *freeRun
 }
 
 // A holding is a sequence's part of the cache.
 type holding struct {
-	// blocks counts its own, and room the tokens that fit in those and the shared ones.
-	blocks, room int
-	// left is what remains of its blocks since it was evicted.
-	left *freeRun
+	leaf *nodeCopy
+	// room is the tokens that fit in its blocks, which is 0 while it has none.
+	room int
 }
 
 func newCache(blocks int, policy Policy) cache {
@@ -36,20 +50,76 @@ func newCache(blocks int, policy Policy) cache {
 	if blocks == 0 {
 		size = math.MaxInt
 	}
-	return cache{size: size, free: size, blockTokens: policy.BlockTokens, recovers: policy.Recovers, queue: []*freeRun{{blocks: size}}}
+	return cache{
+		size: size, free: size, blockTokens: policy.BlockTokens, recovers: policy.Recovers,
+		copies: map[*Node]*nodeCopy{}, queue: []*freeRun{{blocks: size}},
+	}
 }
 
-func (c *cache) shared(s *Sequence) int { return s.Shared / c.blockTokens }
-
-// lacks returns the blocks that a sequence must add to hold so many tokens.
-func (c *cache) lacks(s *Sequence, tokens int) int {
-	return max((tokens+c.blockTokens-1)/c.blockTokens-c.shared(s)-s.blocks, 0)
+func (c *cache) copyOf(n *Node) *nodeCopy {
+	if n != nil && c.copies[n] == nil {
+		c.copies[n] = &nodeCopy{parent: c.copyOf(n.Parent), start: n.Start}
+	}
+	return c.copies[n]
 }
 
+// path yields the copies of a sequence's nodes from the last, each with how many of the
+// sequence's first so many blocks lie in it.
+func (s *Sequence) path(blocks int) func(yield func(*nodeCopy, int) bool) {
+	return func(yield func(*nodeCopy, int) bool) {
+		for n := s.leaf; n != nil && yield(n, max(blocks-n.start, 0)); n = n.parent {
+			blocks = min(blocks, n.start)
+		}
+	}
+}
+
+func (c *cache) blocksFor(tokens int) int { return (tokens + c.blockTokens - 1) / c.blockTokens }
+
+// find returns the tokens of a waiting sequence that the cache has.
+func (c *cache) find(s *Sequence) (tokens int) {
+	if s.leaf == nil {
+		s.leaf = c.copyOf(s.Leaf)
+	}
+	if s.leaf == nil {
+		s.leaf = &nodeCopy{start: s.Shared / c.blockTokens}
+	}
+	for n, blocks := range s.path(math.MaxInt) {
+		has := n.computed
+		if n.left != nil {
+			has = n.left.blocks
+		}
+		if has < blocks {
+			tokens = (n.start + has) * c.blockTokens
+		}
+	}
+	return tokens
+}
+
+// fits reports whether there are enough free blocks for a sequence to hold so many tokens.
 func (c *cache) fits(s *Sequence, tokens int) bool {
-	fits := c.lacks(s, tokens) <= c.free
-	c.refused = c.refused || !fits
-	return fits
+	lacking := 0
+	for n, blocks := range s.path(c.blocksFor(tokens)) {
+		if n.left != nil {
+			blocks = max(blocks, n.left.blocks)
+		}
+		lacking += max(blocks-n.blocks, 0)
+		if n.start*c.blockTokens < s.room {
+			break
+		}
+	}
+	c.refused = c.refused || lacking > c.free
+	return lacking <= c.free
+}
+
+// claim makes a sequence a user of its nodes, which takes what is left of them off the queue.
+func (c *cache) claim(s *Sequence) {
+	for n := range s.path(0) {
+		n.users++
+		if n.left != nil {
+			n.blocks, n.computed, c.free = n.left.blocks, n.left.blocks, c.free-n.left.blocks
+			n.left.blocks, n.left = 0, nil
+		}
+	}
 }
 
 // grow gives a sequence room for so many tokens, if there is enough.
@@ -57,16 +127,14 @@ func (c *cache) grow(s *Sequence, tokens int) bool {
 	if !c.fits(s, tokens) {
 		return false
 	}
-	lacking := c.lacks(s, tokens)
-	c.free -= lacking
-	s.blocks += lacking
-	s.room = (s.blocks + c.shared(s)) * c.blockTokens
-	if s.left != nil {
-		own := min(s.left.blocks, lacking)
-		s.left.blocks -= own
-		lacking -= own
-		s.left = nil
+	lacking := 0
+	for n, blocks := range s.path(c.blocksFor(tokens)) {
+		lacking, n.blocks = lacking+max(blocks-n.blocks, 0), max(blocks, n.blocks)
+		if n.start*c.blockTokens < s.room {
+			break
+		}
 	}
+	c.free, s.room = c.free-lacking, c.blocksFor(tokens)*c.blockTokens
 	for lacking > c.queue[0].blocks {
 		lacking -= c.queue[0].blocks
 		c.queue[0].blocks = 0
@@ -76,34 +144,26 @@ func (c *cache) grow(s *Sequence, tokens int) bool {
 	return true
 }
 
-// recoverable returns the tokens that an evicted sequence would find again.
-func (c *cache) recoverable(s *Sequence) int {
-	if s.left == nil {
-		return 0
-	}
-	return (c.shared(s) + s.left.blocks) * c.blockTokens
-}
-
-func (c *cache) release(s *Sequence) {
-	if last := c.queue[len(c.queue)-1]; !last.evicted {
-		last.blocks += s.blocks
-	} else if s.blocks > 0 {
-		c.queue = append(c.queue, &freeRun{blocks: s.blocks})
-	}
-	c.free += s.blocks
-	s.holding = holding{}
-}
-
-// evict frees a sequence's blocks, and notes where its full ones are.
-func (c *cache) evict(s *Sequence) {
-	full := min(s.computed/c.blockTokens-c.shared(s), s.blocks)
-	if !c.recovers || full <= 0 {
-		c.release(s)
+// publish lets others find the full blocks that a sequence has computed.
+func (c *cache) publish(s *Sequence) {
+	if !c.recovers {
 		return
 	}
-	s.blocks -= full
-	c.release(s)
-	s.left = &freeRun{blocks: full, evicted: true}
-	c.queue = append(c.queue, s.left)
-	c.free += full
+	for n, blocks := range s.path(s.computed / c.blockTokens) {
+		n.computed = min(max(n.computed, blocks), n.blocks)
+	}
+}
+
+// release frees the blocks that no other sequence uses.
+func (c *cache) release(s *Sequence) {
+	c.publish(s)
+	for n := range s.path(0) {
+		n.users--
+		if n.users == 0 {
+			n.left = &freeRun{n.computed}
+			c.queue = append(c.queue, &freeRun{n.blocks - n.computed}, n.left)
+			c.free, n.blocks, n.computed = c.free+n.blocks, 0, 0
+		}
+	}
+	s.room = 0
 }

@@ -2,9 +2,12 @@ package batching
 
 // A Request is what the scheduler needs to know of one.
 type Request struct {
-	// Prompt counts tokens, of which Cached are found in the prefix cache. Of those,
-	// Shared are in blocks that others hold too, and so take no more room.
-	Prompt, Cached, Shared int
+	// Prompt counts tokens, of which Cached are found whatever the prefix cache holds.
+	Prompt, Cached int
+	// Leaf is its place in the tree of prompts. If that is not known, Shared of the cached
+	// tokens are taken to be in blocks that others hold too, and so take no more room.
+	Leaf   *Node
+	Shared int
 	// The reply has Tokens, in Outputs steps; both are at least 1. Only speculation
 	// makes them differ. MaxTokens is the longest reply allowed, or 0.
 	Tokens, Outputs, MaxTokens int
@@ -17,6 +20,8 @@ type Sequence struct {
 	Request
 	// These are in the units of [Engine.Complete].
 	FirstToken, LastToken, WorstGap float64
+	// Found counts the prompt's tokens that were cached when it was first admitted.
+	Found int
 
 	// Of its length in tokens, computed are in the KV cache.
 	length, computed int

@@ -32,6 +32,8 @@ type Outcome struct {
 	// Met is the share of requests that met the SLO. Strain is the factor by which
 	// its limits would have to grow for 99% to meet it, so at most 1 if they do.
 	Met, Strain float64
+	// HitRate is the share of the prompts' tokens that the prefix cache held.
+	HitRate float64
 	// RanShort is true if a replay ever lacked KV blocks.
 	RanShort bool
 
@@ -49,11 +51,12 @@ type summary struct {
 
 // add takes a request that was served, with a time for its first token, last token and
 // longest gap. What the frontend took after each stays as it was recorded.
-func (s *summary) add(recorded *spans.Request, firstToken, lastToken time.Time, longestGap time.Duration) {
+func (s *summary) add(recorded *spans.Request, firstToken, lastToken time.Time, longestGap time.Duration, cached int) {
 	s.record = spans.Request{
 		Arrived: recorded.Arrived, FirstToken: firstToken, LastToken: lastToken, Handover: recorded.Handover,
-		Finished: lastToken.Add(recorded.Finished.Sub(recorded.LastToken)),
-		Outcome:  recorded.Outcome, Outputs: recorded.Outputs, OutputTokens: recorded.OutputTokens, HiddenTokens: recorded.HiddenTokens,
+		Finished:     lastToken.Add(recorded.Finished.Sub(recorded.LastToken)),
+		PromptTokens: recorded.PromptTokens, CachedTokens: spans.Known(cached),
+		Outcome: recorded.Outcome, Outputs: recorded.Outputs, OutputTokens: recorded.OutputTokens, HiddenTokens: recorded.HiddenTokens,
 	}
 	r := &s.record
 	r.Ended, r.Weight, r.WorstGap.Duration, r.WorstGap.Token = r.Finished, 1, longestGap, recorded.WorstGap.Token
@@ -66,12 +69,13 @@ func (s *summary) add(recorded *spans.Request, firstToken, lastToken time.Time, 
 func (s *summary) addReplayed(r *request, served *batching.Sequence, arrived float64) {
 	if r.counted {
 		at := func(seconds float64) time.Time { return r.record.Arrived.Add(analysis.Seconds(seconds - arrived)) }
-		s.add(r.record, at(served.FirstToken), at(served.LastToken), analysis.Seconds(served.WorstGap))
+		s.add(r.record, at(served.FirstToken), at(served.LastToken), analysis.Seconds(served.WorstGap), max(served.Found-r.record.TransferredTokens, 0))
 	}
 }
 
 func (s *summary) outcome() Outcome {
 	o := Outcome{Met: s.Met.Value / max(s.Judged.Value, 1), Strain: nearestRank(s.strains, 0.99)}
+	o.HitRate, _ = s.HitRate()
 	for mean, d := range map[Figure]*analysis.Distribution{FirstTokenMean: &s.FirstToken, GapMean: &s.Gap, EndToEndMean: &s.EndToEnd} {
 		o.Seconds[mean], o.Seconds[mean+1] = d.Mean().Seconds(), d.Quantile(0.99).Seconds()
 		if d.Empty() {
@@ -86,7 +90,7 @@ func (t traffic) measure(slo spans.SLO) Outcome {
 	sum := summary{slo: slo}
 	for r := range t.requests {
 		if r.counted {
-			sum.add(r.record, r.record.FirstToken, r.record.LastToken, r.record.WorstGap.Duration)
+			sum.add(r.record, r.record.FirstToken, r.record.LastToken, r.record.WorstGap.Duration, r.record.CachedTokens.Value)
 		}
 	}
 	for step := range t.steps {

@@ -18,9 +18,11 @@ func IsVLLM(engine *spans.Engine) bool {
 	return strings.EqualFold(engine.Provider, "vllm") || hasField && engine.Provider == "self_hosted"
 }
 
+func blockTokens(engine *spans.Engine) int { return cmp.Or(engine.BlockSize, 16) }
+
 // candidates returns the policies that the engine may have, the likeliest first.
 func (t traffic) candidates(engine *spans.Engine) (policies []batching.Policy) {
-	base := batching.Policy{BlockTokens: cmp.Or(engine.BlockSize, 16), DecodeTokens: t.decodeTokens(), Overlaps: t.overlaps()}
+	base := batching.Policy{BlockTokens: blockTokens(engine), DecodeTokens: t.decodeTokens(), Overlaps: t.overlaps()}
 	orders := []bool{false, true}
 	admissions := []batching.Admission{batching.ChunkFits, batching.PromptFits, batching.PromptHeld, batching.ReplyHeld}
 	recoveries := []bool{true, false}

@@ -56,6 +56,9 @@ type Predictor struct {
 	// Unchanged is what the replays give for the recorded settings, however far from
 	// Measured that is. [Predictor.Predict] would widen or decline it.
 	Unchanged Prediction
+	// ReplaysCache is true if a replay decides what the prefix cache holds. Otherwise each
+	// request finds what it did.
+	ReplaysCache bool
 	// Declined, unless empty, says why nothing can be predicted.
 	Declined string
 	// Requests counts those that the figures cover, of the Served that ended with an
@@ -73,15 +76,25 @@ type Predictor struct {
 type Prediction struct {
 	Settings Settings
 	Figures  [NumFigures]Estimate
+	HitRate  Estimate
 	// Outcomes are the replays from which the figures come.
 	Outcomes []Outcome
 }
 
 // New studies some runs that are [Alike]. An error says what they lack, and what to record.
-func New(ctx context.Context, runs []*analysis.Run, options Options) (p *Predictor, err error) {
+func New(ctx context.Context, runs []*analysis.Run, options Options) (*Predictor, error) {
 	if options.Progress == nil {
 		options.Progress = func() {}
 	}
+	p, err := newPredictor(ctx, runs, options, true)
+	if err == nil && p.ReplaysCache && p.Declined != "" {
+		// The engine's prefix cache may work in another way than the replay's.
+		return newPredictor(ctx, runs, options, false)
+	}
+	return p, err
+}
+
+func newPredictor(ctx context.Context, runs []*analysis.Run, options Options, replayCache bool) (p *Predictor, err error) {
 	engine := runs[0].Engine
 	p = &Predictor{Runs: runs, Engine: engine, options: options}
 	if err := p.study(); err != nil {
@@ -91,6 +104,7 @@ func New(ctx context.Context, runs []*analysis.Run, options Options) (p *Predict
 	if engine.BlockSize > 0 {
 		p.Recorded.Blocks = engine.KVBlocks
 	}
+	p.ReplaysCache = replayCache && p.traffic.linkPrefixes(runs, blockTokens(engine))
 	p.Measured = p.traffic.measure(options.SLO)
 	p.matches = p.traffic.bestMatches(engine, p.Recorded.Limits)
 	if len(p.matches) == 0 {
@@ -217,6 +231,7 @@ func (p *Predictor) Predict(ctx context.Context, settings Settings) (prediction 
 	if why := p.Unsupported(prediction.Outcomes); why != "" && settings != p.Recorded {
 		return declined(settings, why), nil
 	}
+	prediction.HitRate = p.predictHitRate(prediction.Outcomes)
 	doubt := math.Exp(leastMargin + marginByDistance*p.distance(&prediction))
 	for figure := range NumFigures {
 		e, miss := &prediction.Figures[figure], p.miss(figure)
@@ -293,7 +308,7 @@ func (p *Predictor) miss(figure Figure) float64 {
 }
 
 func declined(settings Settings, why string) Prediction {
-	prediction := Prediction{Settings: settings}
+	prediction := Prediction{Settings: settings, HitRate: Estimate{Declined: why}}
 	for figure := range NumFigures {
 		prediction.Figures[figure].Declined = why
 	}

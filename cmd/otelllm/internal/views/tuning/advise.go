@@ -24,6 +24,7 @@ func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ran
 	}
 	p.verdict(predictor, a, ranks)
 	p.table(adviceRows(predictor, a))
+	p.sizes(a.Sizes)
 	if a.Changes() {
 		p.line("Gets worse: %s.", worse(a))
 	}

@@ -44,8 +44,9 @@ func figuresOf[T any](of func(whatif.Figure) *T) figuresJSON[T] {
 
 type predictionJSON struct {
 	figuresJSON[estimateJSON]
-	Replicas int    `json:"replicas"`
-	Routing  string `json:"routing"`
+	HitRate  *estimateJSON `json:"cache_hit_rate"`
+	Replicas int           `json:"replicas"`
+	Routing  string        `json:"routing"`
 }
 
 func predictionOf(p whatif.Prediction) predictionJSON {
@@ -53,7 +54,8 @@ func predictionOf(p whatif.Prediction) predictionJSON {
 	if p.Settings.RoundRobin {
 		routing = "round_robin"
 	}
-	return predictionJSON{figuresOf(func(f whatif.Figure) *estimateJSON { return estimateOf(p.Figures[f]) }), p.Settings.Replicas, routing}
+	figures := figuresOf(func(f whatif.Figure) *estimateJSON { return estimateOf(p.Figures[f]) })
+	return predictionJSON{figures, estimateOf(p.HitRate), p.Settings.Replicas, routing}
 }
 
 // WriteJSON writes a prediction as one object, with null for a figure that is declined.
@@ -84,6 +86,13 @@ type changeJSON struct {
 	How     string         `json:"how"`
 }
 
+type sizeJSON struct {
+	Times      float64 `json:"times"`
+	HitRate    float64 `json:"cache_hit_rate"`
+	FirstToken float64 `json:"ttft_mean_s"`
+	Enough     bool    `json:"enough"`
+}
+
 // WriteAdviceJSON writes what [WriteAdvice] does, as one object.
 func WriteAdviceJSON(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ranks int) error {
 	var out struct {
@@ -99,6 +108,7 @@ func WriteAdviceJSON(w io.Writer, predictor *whatif.Predictor, a *advice.Advice,
 		Worse    []string     `json:"worse,omitempty"`
 		Obstacle spans.Cause  `json:"obstacle,omitempty"`
 		Replicas int          `json:"replicas_needed,omitempty"`
+		Sizes    []sizeJSON   `json:"cache_sizes,omitempty"`
 	}
 	out.Declined, out.Changes = predictor.Declined, []changeJSON{}
 	out.Measured.figuresJSON = figuresOf(func(f whatif.Figure) *float64 {
@@ -118,6 +128,9 @@ func WriteAdviceJSON(w io.Writer, predictor *whatif.Predictor, a *advice.Advice,
 	for _, setting := range changed(a) {
 		how, _ := spell(predictor.Engine, ranks, setting, a.Before.Settings, a.After.Settings)
 		out.Changes = append(out.Changes, changeJSON{setting, a.Before.Settings.Get(setting), a.After.Settings.Get(setting), how})
+	}
+	for _, size := range a.Sizes {
+		out.Sizes = append(out.Sizes, sizeJSON(size))
 	}
 	for _, figure := range a.Worse {
 		out.Worse = append(out.Worse, [...]string{"ttft_s", "itl_s", "e2e_s"}[figure/2]+[...]string{".mean", ".p99"}[figure%2])

@@ -59,9 +59,34 @@ func (p *page) table(rows [][]string) {
 	p.line("")
 }
 
+func (p *page) sizes(sizes []whatif.Size) {
+	if len(sizes) < 2 {
+		return
+	}
+	if sizes[0].Enough && sizes[0].Times <= 1 {
+		p.line("A larger KV cache would not bring the first token sooner.")
+		return
+	}
+	rows := [][]string{{"KV cache"}, {"cache hit rate"}, {figureNames[whatif.FirstTokenMean]}}
+	verdict := "More memory still pays at the largest of these."
+	for _, size := range sizes {
+		for i, cell := range []string{number(size.Times) + "×", human.Percent(size.HitRate), seconds(size.FirstToken)} {
+			rows[i] = append(rows[i], cell)
+		}
+		if size.Enough {
+			verdict = fmt.Sprintf("More memory stops paying at %s× the recorded KV cache.", number(size.Times))
+		}
+	}
+	p.table(rows)
+	p.line("%s", verdict)
+}
+
 func (p *page) assumptions(predictor *whatif.Predictor, prediction *whatif.Prediction) {
-	to := prediction.Settings
-	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that cache hits and stalls stay as they were.")
+	to, fixed := prediction.Settings, "cache hits and stalls"
+	if predictor.ReplaysCache {
+		fixed = "stalls"
+	}
+	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %s stay as they were.", fixed)
 	if larger := prediction.LargerBatches(); larger > 0.05 {
 		p.line("%s of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
 	}

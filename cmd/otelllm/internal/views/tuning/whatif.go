@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
 // WritePrediction shows how close the replay comes with nothing changed, and beside
 // that what the prediction's settings would give.
-func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif.Prediction) error {
+func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif.Prediction, sizes []whatif.Size) error {
 	var changes []string
 	for _, setting := range whatif.AllSettings() {
 		if from, to := predictor.Recorded.Get(setting), prediction.Settings.Get(setting); from != to {
@@ -42,6 +43,10 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 		rows = append(rows, row)
 	}
 	p.table(rows)
+	if hits := prediction.HitRate; hits.Declined == "" && changes != nil {
+		p.line("The cache's hit rate goes from %s to %s.\n", human.Percent(predictor.Measured.HitRate), human.Percent(hits.Value))
+	}
+	p.sizes(sizes)
 	for _, sentence := range Declines(prediction) {
 		p.line("%s", sentence)
 	}
