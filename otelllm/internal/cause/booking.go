@@ -232,7 +232,8 @@ func (a *Account) bookPiece(p piece, until time.Duration) time.Duration {
 		a.blame(kv, passed[kv])
 	}
 	a.reached = p.to
-	if h := l.hindsight; h != nil && !a.isCopy {
+	// Hindsight would change nothing in a short pause.
+	if h := l.hindsight; h != nil && !a.isCopy && (!p.isPause || whole.length() >= leastPause) {
 		h.pieces = append(h.pieces, firstPiece{p, a, a.outputs})
 	}
 	return p.length()
