@@ -24,7 +24,7 @@ import (
 func busyRig(t *testing.T, opts ...bridge.Option) *rig.Rig {
 	info := otelllm.EngineInfo{Model: "m", MaxAdapters: 1, DraftTokens: 2, CacheConfig: map[string]string{"block_size": "16", "no good": "x"}}
 	g := rig.NewEngine(t, info, setup.WithBridgeOptions(opts...))
-	r := g.Start(otelllm.RequestInfo{PromptTokens: 10, Adapter: "a", Tenant: "t"}, 0)
+	r := g.Start(otelllm.RequestInfo{PromptTokens: 10, Adapter: "a", Tenant: "t", Fingerprint: otelllm.Fingerprint{{Tokens: 10}}}, 0)
 	r.StartStage("tokenize").End()
 	r.Update(otelllm.Facts{Corrupted: true, PromptTokens: -1})
 	g.Engine.Dropped("test", 1)

@@ -15,7 +15,10 @@ type causeSeries struct {
 	whole, toFirstToken                 []instrument
 	wholeByReason, toFirstTokenByReason *family
 
+	missed *family
+
 	// These are by tenant.
+	tenantCached, tenantMissed           *family
 	requests, promptTokens, outputTokens *family
 	engineTime, suffered, caused         *family
 }
@@ -24,15 +27,22 @@ func (s *causeSeries) name(t *table) {
 	s.wholeByReason = t.family("otelllm_request_cause_seconds_total")
 	s.toFirstTokenByReason = t.family("otelllm_first_token_cause_seconds_total")
 	s.whole, s.toFirstToken = preset(s.wholeByReason, allCauses...), preset(s.toFirstTokenByReason, allCauses...)
+	s.missed = t.family("otelllm_cache_missed_tokens_total")
+	s.missed.closed = true
 	s.requests = t.family("otelllm_tenant_requests_total")
 	s.promptTokens = s.requests.follower("otelllm_tenant_prompt_tokens_total")
 	s.outputTokens = s.requests.follower("otelllm_tenant_output_tokens_total")
+	s.tenantCached = s.requests.follower("otelllm_tenant_cached_tokens_total")
+	s.tenantMissed = s.requests.follower("otelllm_tenant_missed_tokens_total")
 	s.engineTime = s.requests.follower("otelllm_tenant_engine_seconds_total")
 	s.suffered = s.requests.follower("otelllm_tenant_delay_suffered_seconds_total")
 	s.caused = s.requests.follower("otelllm_tenant_delay_caused_seconds_total")
 }
 
-var allCauses = spans.Causes()
+var (
+	allCauses   = spans.Causes()
+	missReasons = []spans.Reason{spans.ReasonEvicted, spans.ReasonChanged, spans.ReasonOtherReplica}
+)
 
 // of returns a delay's series. Past the limit on label values, new reasons share one.
 func (s *causeSeries) of(delay *spans.Delay) (whole, toFirstToken instrument) {
@@ -64,6 +74,15 @@ func (s *causeSeries) add(r *spans.Request, w float64) {
 			s.caused.with(s.requests.admit(&labelValues{delay.ByTenant}, w).values[0]).add(float64(max(cmp.Or(delay.ByTime, delay.Time), 0)) * w)
 		}
 	}
+	missed := float64(max(r.Cache.MissedTokens.Value, 0)) * w
+	fingerprinted := r.Cache.MissedTokens.Known && r.PromptServed()
+	if fingerprinted {
+		for _, reason := range missReasons {
+			if series := s.missed.with(string(reason)); reason == r.Cache.Reason {
+				series.add(missed)
+			}
+		}
+	}
 	if r.Tenant == "" {
 		return
 	}
@@ -71,6 +90,12 @@ func (s *causeSeries) add(r *spans.Request, w float64) {
 	m.add(w)
 	tenant := m.values[0]
 	addTokens(s.promptTokens, s.outputTokens, tenant, r, w)
+	if r.CachedTokens.Known && r.PromptTokens.Known && r.PromptServed() {
+		s.tenantCached.with(tenant).add(float64(max(r.CachedTokens.Value, 0)) * w)
+	}
+	if fingerprinted {
+		s.tenantMissed.with(tenant).add(missed)
+	}
 	if r.EngineTime > 0 || r.DelayCaused.Known {
 		s.engineTime.with(tenant).add(float64(max(r.EngineTime, 0)) * w)
 	}

@@ -10,7 +10,7 @@ import (
 type live struct {
 	watched                   bool
 	running, waiting, stalled instrument
-	speed                     *family
+	speed, indexReach         *family
 	// adapters counts the open requests of each adapter in use.
 	adapters        map[adapterState]int
 	adaptersChanged time.Time
@@ -34,6 +34,7 @@ func (e *engine) startRun(info *spans.Engine, now time.Time) {
 		e.running = e.instrument("vllm:num_requests_running")
 		e.waiting = e.instrument("vllm:num_requests_waiting")
 		e.stalled = e.instrument("otelllm_stalled_seconds")
+		e.indexReach = e.family("otelllm_cache_index_reach_seconds")
 		e.speed = e.family("otelllm_engine_speed_ratio")
 		e.kvUsage.get().vouchFor()
 		e.waiting.vouchFor()
@@ -65,6 +66,9 @@ func (e *engine) endRun(order int) {
 func (e *engine) status(info *spans.Engine, status spans.Status) {
 	e.cacheConfig = info.CacheConfig
 	e.stalled.set(float64(status.Stalled))
+	if reach, known := status.IndexReach.Get(); known {
+		e.indexReach.get().set(float64(reach))
+	}
 	if speed, known := status.Speed.Get(); known {
 		e.speed.get().set(speed)
 	}

@@ -81,7 +81,8 @@ func TestDashboardAndRulesFindTheirData(t *testing.T) {
 // that no panel has to be excused.
 func reportWhatRecordingsLack(t *testing.T, e *fleetEngine) {
 	engine := e.Engine(otelllm.EngineInfo{Model: "swapping"})
-	_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{ID: strconv.Itoa(e.requests), PromptTokens: 8, Tenant: "acme"})
+	_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{ID: strconv.Itoa(e.requests), PromptTokens: 8, Tenant: "acme",
+		Fingerprint: otelllm.FingerprintTokens(make([]int, 8), "")})
 	e.requests++
 	r.StartStage(semconv.StageTokenize).End()
 	r.Queued()
@@ -91,6 +92,7 @@ func reportWhatRecordingsLack(t *testing.T, e *fleetEngine) {
 	time.Sleep(50 * time.Millisecond)
 	engine.Evidence(otelllm.Evidence{Start: began, End: time.Now(), Reason: spans.ReasonCompile})
 	step.Schedule(r, 8)
+	step.Cached(r, 0)
 	step.Output(r, 1)
 	step.Finish(r, otelllm.Stop)
 	step.Swapped(1, 0.5)

@@ -82,8 +82,8 @@ func (e *Engine) tellStatus(now time.Time) {
 		KVUsage: e.kvUsage,
 		Closed:  e.closed,
 	}
-	if e.cache.InUse() {
-		status.IndexReach = spans.Known(max(now.Sub(e.index.Reach()), 0))
+	if since := e.index.Reach(); !since.IsZero() {
+		status.IndexReach = spans.Known(max(now.Sub(since), 0))
 	}
 	e.ledger.FillStatus(&status, e.moment(now))
 	for _, watcher := range e.watchers {

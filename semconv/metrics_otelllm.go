@@ -19,6 +19,8 @@ func otelllmMetrics() []Metric {
 		counter("otelllm_request_time_seconds_total", "Time of ended requests, by part of the time budget.", "part"),
 		counter("otelllm_request_cause_seconds_total", "Time of ended requests, by cause and, where one is known, reason.", "cause", "reason"),
 		counter("otelllm_first_token_cause_seconds_total", "Time of ended requests up to their first output, likewise.", "cause", "reason"),
+		counter("otelllm_cache_missed_tokens_total", "Tokens of ended requests that the prefix cache could have held: evicted, changed or other_replica. Needs fingerprints.", "reason"),
+		gauge("otelllm_cache_index_reach_seconds", "How far back the index of prompts reaches. A miss of anything older is not seen."),
 		counter("otelllm_wasted_tokens_total", "Tokens computed in vain: for a request that did not finish (abort), after an eviction (recompute), or in a draft (rejected_draft).", "cause"),
 
 		histogram("otelllm_time_to_first_token_seconds", "Time from arrival to the first output, observed at that output.", long),
@@ -47,7 +49,9 @@ func otelllmMetrics() []Metric {
 
 		counter("otelllm_tenant_requests_total", "A tenant's requests that ended.", "tenant"),
 		counter("otelllm_tenant_prompt_tokens_total", "Prompt tokens of those requests, if they had an output or finished.", "tenant"),
-		counter("otelllm_tenant_output_tokens_total", "Tokens put out by those requests.", "tenant"),
+		counter("otelllm_tenant_cached_tokens_total", "Of those, the tokens found in the prefix cache.", "tenant"),
+		counter("otelllm_tenant_missed_tokens_total", "Of those, the tokens that it could also have held.", "tenant"),
+		counter("otelllm_tenant_output_tokens_total", "Tokens put out by the tenant's requests.", "tenant"),
 		counter("otelllm_tenant_engine_seconds_total", "Those requests' share of the time of their steps.", "tenant"),
 		counter("otelllm_tenant_delay_suffered_seconds_total", "Time of those requests under any cause but own.", "tenant"),
 		counter("otelllm_tenant_delay_caused_seconds_total", "What those requests' shares of their steps cost all others. Without steps, the delay that names the tenant.", "tenant"),

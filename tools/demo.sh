@@ -25,11 +25,13 @@ wait $engine
 trap - EXIT
 
 echo
+out/bin/otelllm explain out/traces.jsonl
+echo
 out/bin/otelllm explain out/traces.jsonl --request slowest
 out/bin/otelllm report out/traces.jsonl -o out/report.html
 cat <<'END'
 
 out/report.html    open it in a browser
-out/traces.jsonl   try: out/bin/otelllm explain out/traces.jsonl
+out/traces.jsonl   try: out/bin/otelllm explain out/traces.jsonl --request r110
 out/metrics.txt    what Prometheus would have scraped
 END

@@ -30,21 +30,23 @@ sentences, with its causes and a waterfall.
 			if query.By != "" && !slices.Contains(explain.Groupings(), query.By) {
 				return errors.New("--by must be " + groupings)
 			}
-			if !query.Summary && query.By == "" {
+			if !query.Summary && query.By == "" && query.Session == "" {
 				query.Trace = source.store.trace(paths)
 			}
 			source.filter.Request = cmp.Or(query.Request, query.Trace)
+			source.filter.Session = query.Session
 			source.maySample = !query.WantsRequests()
 			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
 		},
 	}
 	cmd.Flags().StringVar(&query.Request, "request", "", "explain the request with this `id`, of any kind, or the \"slowest\"")
+	cmd.Flags().StringVar(&query.Session, "session", "", "show the turns of the session, or the caller's trace, with this `id`")
 	cmd.Flags().BoolVar(&query.JSON, "json", false, "print a line of JSON for each sequence")
 	cmd.Flags().BoolVar(&query.Summary, "summary", false, "sum up each run, even at a trace's address; with --json, as a line of figures")
 	cmd.Flags().BoolVar(&query.Details, "details", false, "print each engine's tables, or a request's time budget")
 	cmd.Flags().StringVar(&query.By, "by", "", "give the figures of each `group`: "+groupings)
-	cmd.MarkFlagsMutuallyExclusive("summary", "request")
-	cmd.MarkFlagsMutuallyExclusive("by", "request")
+	cmd.MarkFlagsMutuallyExclusive("summary", "request", "session")
+	cmd.MarkFlagsMutuallyExclusive("by", "request", "session")
 	cmd.MarkFlagsMutuallyExclusive("by", "details")
 	source.register(cmd)
 	return cmd

@@ -34,6 +34,35 @@ func causes() row {
 // An engine whose spans go to several gateways has a series from each.
 var busyByEngine = rateBy("instance, model_name, engine", "otelllm_busy_seconds_total")
 
+func cache() row {
+	const missed = "otelllm_cache_missed_tokens_total"
+	hits, sought := rate("vllm:prefix_cache_hits_total"), rate("vllm:prefix_cache_queries_total")
+	ofTenant := func(tokens string) string { return rateBy("tenant", "otelllm_tenant_"+tokens+"_tokens_total") }
+	return row{"Prefix cache", []panel{
+		{
+			title: "Prefix cache hit rate", unit: "percentunit",
+			description: "Tokens found, of those looked up, and the rate if nothing had been missed. That needs fingerprints.",
+			queries: []query{
+				{legend: "hit rate", expr: hits + " / " + sought},
+				{legend: "possible", expr: "clamp_max((" + hits + " + " + rate(missed) + ") / " + sought + ", 1)"},
+			},
+		},
+		{
+			title: "Hit rate by tenant", unit: "percentunit",
+			description: "The same for each tenant's requests that ended. Needs tenants.",
+			queries: []query{
+				{legend: "{{tenant}}", expr: ofTenant("cached") + " / " + ofTenant("prompt")},
+				{legend: "{{tenant}}, possible", expr: "(" + ofTenant("cached") + " + " + ofTenant("missed") + ") / " + ofTenant("prompt")},
+			},
+		},
+		{
+			title: "Missed tokens by reason", unit: "short", style: stacked,
+			description: "Tokens a second that were computed although a cache could have held them. Delay by reason has their time. Needs fingerprints.",
+			queries:     []query{each("reason", missed)},
+		},
+	}}
+}
+
 func tenants() row {
 	return row{"Tenants", []panel{
 		{

@@ -1,7 +1,7 @@
 package main
 
 func rows() []row {
-	return []row{latency(), causes(), tenants(), traffic(), timeBudget(), goodput(), scheduler(), steps(), lengths(), health()}
+	return []row{latency(), causes(), cache(), tenants(), traffic(), timeBudget(), goodput(), scheduler(), steps(), lengths(), health()}
 }
 
 func latency() row {
@@ -135,11 +135,6 @@ func scheduler() row {
 			title: "Preemptions", unit: "cps",
 			description: "Requests evicted to make room in the KV cache.",
 			queries:     []query{{legend: "preemptions", expr: rate("vllm:num_preemptions_total")}},
-		},
-		{
-			title: "Prefix cache hit rate", unit: "percentunit",
-			description: "Tokens found, of those looked up.",
-			queries:     []query{{legend: "hit rate", expr: rate("vllm:prefix_cache_hits_total") + " / " + rate("vllm:prefix_cache_queries_total")}},
 		},
 		{
 			title: "Draft acceptance", unit: "percentunit",

@@ -35,7 +35,7 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	call, err := readCall(w, r)
 
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-	info := otelllm.RequestInfo{ID: call.id, Operation: call.operation(), MaxTokens: call.limit()}
+	info := otelllm.RequestInfo{ID: call.id, Operation: call.operation(), MaxTokens: call.limit(), Session: r.Header.Get("X-Session-ID")}
 	ctx, req := s.engine.StartRequest(ctx, info, otelllm.At(arrived))
 	defer req.End() // an abort, if the client has left
 	if err != nil {
@@ -45,9 +45,9 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	}
 
 	stage := req.StartStage(semconv.StageTokenize)
-	seq := tokenize(call, s.config.BlockTokens)
+	seq, prompt := tokenize(call, s.config.BlockTokens)
 	stage.End()
-	req.Update(otelllm.Facts{PromptTokens: seq.PromptTokens})
+	req.Update(otelllm.Facts{PromptTokens: seq.PromptTokens, Fingerprint: otelllm.FingerprintTokens(prompt, "")})
 
 	// With room for every token, so that a slow client cannot stall the scheduler.
 	tokens := make(chan struct{}, seq.OutputTokens)

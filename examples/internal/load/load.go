@@ -124,6 +124,7 @@ func prompt(i int, request workload.Request) string {
 	for token := range request.PromptTokens {
 		if token < len(request.Prefix)*request.BlockTokens {
 			text = strconv.AppendInt(append(text, 'p'), request.Prefix[token/request.BlockTokens], 36)
+			text = strconv.AppendInt(append(text, '.'), int64(token%request.BlockTokens), 36)
 		} else {
 			text = strconv.AppendInt(append(text, 'r'), int64(i), 36)
 		}

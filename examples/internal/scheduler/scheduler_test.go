@@ -123,13 +123,16 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestBuiltinWorkloadShowsPreemptionAndPrefixHits(t *testing.T) {
-	preemptions, cached := 0, 0
+	preemptions, cached, changed := 0, 0, 0
 	for _, request := range play(t, DefaultConfig(), workload.Builtin(1), nil).requests {
 		preemptions += request.Preemptions
 		cached += request.CachedTokens.Value
+		if request.Cache.AtToken.Value == 192 {
+			changed++
+		}
 	}
-	if preemptions == 0 || cached == 0 {
-		t.Errorf("got %d preemptions and %d cached tokens, want some of each", preemptions, cached)
+	if preemptions == 0 || cached == 0 || changed == 0 {
+		t.Errorf("got %d preemptions, %d cached tokens and %d changed prompts, want some of each", preemptions, cached, changed)
 	}
 }
 

@@ -57,7 +57,7 @@ func TestSoak(t *testing.T) {
 	clock := &Clock{Origin: time.Unix(1e9, 0)}
 	const idleLimit = 2 * time.Minute
 	engine := tel.Engine(config.EngineInfo(), otelllm.WithClock(clock.Now), otelllm.WithIdleLimit(idleLimit),
-		otelllm.WithSLO(otelllm.SLO{TTFT: 2 * time.Second}))
+		otelllm.WithPromptIndex(128<<10), otelllm.WithSLO(otelllm.SLO{TTFT: 2 * time.Second}))
 
 	var heapKiB []uint64
 	New(config, engine).Play(t.Context(), clock, workload.Loop(requests, n), func(i int, seq *Sequence) {

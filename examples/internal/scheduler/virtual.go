@@ -70,13 +70,23 @@ func (s *Scheduler) arrive(ctx context.Context, i int, request workload.Request)
 		OutputTokens: max(request.OutputTokens, 1),
 		Ending:       otelllm.Stop,
 	}
-	_, seq.Request = s.engine.StartRequest(ctx, otelllm.RequestInfo{ID: "r" + strconv.Itoa(i), PromptTokens: seq.PromptTokens})
+	_, seq.Request = s.engine.StartRequest(ctx, otelllm.RequestInfo{ID: "r" + strconv.Itoa(i), PromptTokens: seq.PromptTokens, Fingerprint: fingerprint(request)})
 	seq.OnToken = func(number int) {
 		if number == seq.OutputTokens {
 			seq.Request.End()
 		}
 	}
 	return seq
+}
+
+// fingerprint takes the prefix ids as pieces, since a workload has no tokens to cut.
+func fingerprint(request workload.Request) (pieces otelllm.Fingerprint) {
+	for i, id := range request.Prefix {
+		if tokens := min(request.BlockTokens, request.PromptTokens-i*request.BlockTokens); tokens > 0 {
+			pieces = append(pieces, otelllm.Piece{Hash: uint64(id), Tokens: tokens})
+		}
+	}
+	return pieces
 }
 
 // blockHashes covers the part of a prompt that its prefix ids describe.

@@ -7,8 +7,9 @@ import (
 )
 
 // Builtin returns about ten seconds of chat traffic, the same for the same seed.
-// It holds the two things that most often make a request slow: one long prompt
-// among short ones, and later a burst that overflows a KV cache of 16,384 tokens.
+// It holds the things that most often make a request slow: one long prompt among
+// short ones, a burst that overflows a KV cache of 16,384 tokens, and a client with
+// the time of day in its system prompt.
 func Builtin(seed uint64) []Request {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var requests []Request
@@ -32,5 +33,14 @@ func Builtin(seed uint64) []Request {
 	chat(20, 120*time.Millisecond, 200, 60)
 	chat(36, 10*time.Millisecond, 400, 150)
 	chat(24, 200*time.Millisecond, 200, 60)
+	for i := range int64(12) {
+		system := make([]int64, 40)
+		for block := range system {
+			system[block] = 100 + int64(block)
+		}
+		system[3] = 1000 + i // the time, at token 192
+		requests = append(requests, Request{Arrival: now, PromptTokens: 40*64 + around(50), OutputTokens: around(10), Prefix: system, BlockTokens: 64})
+		now += 150 * time.Millisecond
+	}
 	return requests
 }

@@ -24,7 +24,9 @@ type Cache struct {
 	Engine *spans.Engine
 	// Emptied is when the engine's cache last held nothing. Nobody pushed out what went before.
 	Emptied time.Time
-	writes  []write
+	// writes is a ring, of which written counts the uses.
+	writes  *[maxWrites]write
+	written int
 }
 
 // A write is what one prompt added to the engine's cache.
@@ -101,12 +103,17 @@ func (c *Cache) judge(q *Query, path []link, r *Result) {
 	beyondHit := func(tokens int) int { return max(min(tokens, q.Tokens-1)/block*block-reused, 0) }
 	var here, anywhere use
 	var evicted, elsewhere, known int
-	for ; known < len(path); known++ {
-		u, found := path[known].computed(c.Engine.Name, q.At.UnixNano())
+	for i, l := range path {
+		u, found := l.computed(c.Engine.Name, q.At.UnixNano())
 		if !found {
-			break
+			continue // it may have been computed as part of a shared piece
 		}
-		anywhere, elsewhere = u, beyondHit(path[known].end)
+		end := l.end
+		known = i + 1
+		if known < len(path) && beyondHit(end) > 0 && !r.Estimated && len(path[known].uses) == 0 {
+			end += l.tailInto(path[known].node, 1)
+		}
+		anywhere, elsewhere = u, beyondHit(end)
 		if u.engine == c.Engine.Name {
 			here, evicted = u, elsewhere
 		}
@@ -149,10 +156,11 @@ func (c *Cache) InUse() bool { return c.writes != nil }
 
 // Wrote notes what a request adds to the engine's cache, with a fingerprint or without.
 func (c *Cache) Wrote(q *Query) {
-	if len(c.writes) == 2*maxWrites {
-		c.writes = append(c.writes[:0], c.writes[maxWrites:]...)
+	if c.writes == nil {
+		c.writes = new([maxWrites]write)
 	}
-	c.writes = append(c.writes, write{q.ID, q.Tenant, q.At.UnixNano(), max(q.Tokens-q.Reused.Value, 0)})
+	c.writes[c.written%maxWrites] = write{q.ID, q.Tenant, q.At.UnixNano(), max(q.Tokens-q.Reused.Value, 0)}
+	c.written++
 }
 
 // largestWriter returns the largest request of the tenant that has written most since some time.
@@ -161,9 +169,12 @@ func (c *Cache) largestWriter(since int64) (id, tenant string) {
 		tokens  int
 		largest write
 	}
+	if c.writes == nil {
+		return "", ""
+	}
 	var most writer
 	tenants := map[string]writer{}
-	for _, w := range c.writes {
+	for _, w := range c.writes[:min(c.written, maxWrites)] {
 		if w.at < since {
 			continue
 		}

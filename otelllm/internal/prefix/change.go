@@ -48,8 +48,11 @@ func (x *Index) findChange(path []link, known, reused int, by int64) change {
 		}
 		found := change{at: start(fork), part: path[fork].part}
 		for j, gap := i, 0; j < len(path) && gap < maxGap; j++ {
-			if gap++; twinOf(j) != nil {
+			gap++
+			if twinOf(j) != nil {
 				found.tokens, gap = found.tokens+max(path[j].end-max(start(j), reused), 0), 0
+			} else if gap == 1 && path[j].part == "" {
+				found.tokens += twinOf(j-1).tailInto(path[j].node, 0)
 			}
 		}
 		if found.tokens < max(leastChange, start(i)-start(known)) {

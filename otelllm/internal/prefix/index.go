@@ -31,7 +31,7 @@ const (
 	// maxEngines is how many engines a node remembers.
 	maxEngines = 64
 	// These are measured, and include the maps' spare room.
-	nodeBytes, useBytes = 200, 48
+	nodeBytes, useBytes = 220, 48
 )
 
 // A key names a prefix. The size in it makes a node longer than its parent, so that no
@@ -50,6 +50,18 @@ type node struct {
 	latest string
 	tokens int
 	uses   []use
+	// tail is the size of a child with which a prompt ended.
+	children, tail int
+}
+
+// tailInto returns how much of a next piece was computed as the end of an earlier prompt. The
+// hashes cannot tell, since that end cut the piece short. So it is a guess, for a prefix that
+// only the earlier prompt and so many others have gone on from, as the turns of a conversation do.
+func (n *node) tailInto(next *node, others int) int {
+	if n.children > 1+others || next.size-next.parent.size <= n.tail {
+		return 0
+	}
+	return n.tail
 }
 
 // A use says when an engine first and last got through a prefix, in Unix nanoseconds.
@@ -151,8 +163,10 @@ func (x *Index) walk(pieces []Piece, scope uint64) []link {
 	for _, piece := range pieces[:min(len(pieces), max(MaxPieces-len(path), 0))] {
 		at = key{chain(at.chain, piece.Hash), at.size + piece.Tokens}
 		n := x.keep(key{at.chain ^ scope, at.size})
-		if n.hash = piece.Hash ^ scope; len(path) > 0 {
+		n.hash = piece.Hash ^ scope
+		if len(path) > 0 && n.parent != path[len(path)-1].node {
 			n.parent = path[len(path)-1].node
+			n.parent.children++
 		}
 		path = append(path, link{node: n, part: piece.Part})
 	}
@@ -163,6 +177,9 @@ func (x *Index) walk(pieces []Piece, scope uint64) []link {
 func (x *Index) markComputed(last *node, engine string, at int64) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if last.parent != nil {
+		last.parent.tail = last.size - last.parent.size
+	}
 	for n := last; n != nil; n = n.parent {
 		x.young.contents[n.hash] = n
 		switch i := slices.IndexFunc(n.uses, func(u use) bool { return u.engine == engine }); {

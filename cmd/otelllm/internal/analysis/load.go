@@ -41,6 +41,7 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 		l.warn(sources.Incomplete("it is too large to hold, so a sample was taken; --since and --until give exact figures for a part"))
 	}
 	runs := foldRejected(l.runs)
+	estimateReplicaMisses(runs)
 	for _, run := range runs {
 		l.finish(run)
 	}
@@ -112,7 +113,7 @@ func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
 	run := l.byEngine[keyOf(engine)]
 	if run == nil {
 		run = &Run{
-			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
+			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant, Session: l.Filter.Session,
 			From: later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until,
 			file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
 		}

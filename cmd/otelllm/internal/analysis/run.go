@@ -25,8 +25,8 @@ type Run struct {
 	Engine *spans.Engine
 	// Host is the pod or the host, if the source says.
 	Host string
-	// Tenant is set if the requests of all other tenants were left out.
-	Tenant string
+	// Tenant or Session is set if the requests of all others were left out.
+	Tenant, Session string
 	// Requests are in order of arrival. They leave out the parents of n > 1
 	// sequences, which own no time or tokens.
 	Requests []*spans.Request

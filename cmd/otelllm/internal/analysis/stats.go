@@ -20,7 +20,10 @@ type Stats struct {
 	PromptTokens, OutputTokens Total
 	// CachedTokens were found in the prefix cache, of the SoughtTokens.
 	CachedTokens, SoughtTokens Total
-	Preemptions, EngineTime    Total
+	// MissedTokens could have been found too, by what is known of the Fingerprinted requests.
+	MissedTokens            Totals[spans.Reason]
+	Fingerprinted           Total
+	Preemptions, EngineTime Total
 	// PerToken, EndToEnd and ReplySize leave out the requests that did not run to their end.
 	Queue, FirstToken, Gap, WorstGap, PerToken, EndToEnd Distribution
 	PromptSize, ReplySize                                DistributionOf[float64]
@@ -104,6 +107,12 @@ func (s *Stats) addTokens(r *spans.Request, from draw) {
 	if r.PromptServed() && r.CachedTokens.Known && r.PromptTokens.Known {
 		s.CachedTokens.addOptional(r.CachedTokens, from)
 		s.SoughtTokens.addOptional(r.PromptTokens, from)
+		if missed, known := r.Cache.MissedTokens.Get(); known {
+			s.Fingerprinted.add(1, from)
+			if missed > 0 {
+				s.MissedTokens.add(r.Cache.Reason, float64(missed), from)
+			}
+		}
 	}
 	if r.Served() || r.OutputTokens.Known {
 		s.OutputTokens.addOptional(r.OutputTokens, from)
@@ -209,6 +218,7 @@ func (s *Stats) Merge(other *Stats) {
 	s.Steps.KVUsage.merge(&other.Steps.KVUsage)
 	s.Outcomes.Merge(other.Outcomes)
 	s.Parts.Merge(other.Parts)
+	s.MissedTokens.Merge(other.MissedTokens)
 	s.Blamed.Merge(other.Blamed)
 	for m := range s.Spent {
 		mine, theirs := &s.Spent[m], &other.Spent[m]
@@ -227,7 +237,7 @@ func (s *Stats) Merge(other *Stats) {
 func (s *Stats) totals() []*Total {
 	return []*Total{
 		&s.Requests, &s.Judged, &s.Met, &s.PromptTokens, &s.OutputTokens, &s.CachedTokens, &s.SoughtTokens, &s.Preemptions, &s.EngineTime,
-		&s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
+		&s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
 	}
 }
 
@@ -263,6 +273,11 @@ func (s *Stats) MetShare() (share, low, high float64, ok bool) {
 // HitRate is the share of the prompts' tokens that the prefix cache held.
 func (s *Stats) HitRate() (float64, bool) {
 	return s.CachedTokens.Value / s.SoughtTokens.Value, s.SoughtTokens.Value > 0
+}
+
+// PossibleRate is the hit rate if nothing had been missed.
+func (s *Stats) PossibleRate() (float64, bool) {
+	return (s.CachedTokens.Value + s.MissedTokens.Sum().Value) / s.SoughtTokens.Value, s.Fingerprinted.Value > 0 && s.SoughtTokens.Value > 0
 }
 
 // Failed counts the requests that failed or were refused.

@@ -24,7 +24,7 @@ func randomRun(random *rand.Rand) *Run {
 		r.Outcome, r.Verdict.Result, r.Tenant = spans.Outcomes()[i%3], spans.SLOMet, fmt.Sprint(i%4)
 		r.PromptTokens, r.CachedTokens, r.OutputTokens = spans.Known(100+i), spans.Known(i), spans.Known(2+i)
 		r.Preemptions, r.EngineTime, r.Budget[spans.PartDecode] = i%2, time.Second, r.Duration()
-		r.DelayCaused = spans.Known(time.Second)
+		r.DelayCaused, r.Cache = spans.Known(time.Second), spans.Cache{MissedTokens: spans.Known(i % 5), Reason: spans.ReasonEvicted}
 		r.WorstGap = spans.WorstGap{Token: 2, Duration: time.Duration(i+1) * time.Millisecond, Ended: r.Ended, Cause: spans.CauseOwn, CauseTime: 1}
 		r.Causes = append(r.Causes, spans.Delay{Cause: spans.CauseSlots, Time: 1e8, ToFirstToken: 1e8, ByTenant: "0", ByTime: 1e7})
 		if i < 6 {

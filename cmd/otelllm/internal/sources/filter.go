@@ -15,6 +15,8 @@ type Filter struct {
 	Since, Until time.Time
 	// Tenant leaves that tenant's requests. Steps serve all tenants, so they stay.
 	Tenant string
+	// Session leaves the requests of a session or a trace, and no step.
+	Session string
 	// Request is the id that a person asked about. It is for a source that
 	// searches, and leaves out nothing: other requests may be the cause.
 	Request string
@@ -23,8 +25,8 @@ type Filter struct {
 // A sieve applies a filter, and remembers enough to say why nothing passed.
 type sieve struct {
 	Filter
-	first, last       time.Time
-	inRange, ofTenant bool
+	first, last                  time.Time
+	inRange, ofTenant, ofSession bool
 }
 
 func (s *sieve) passes(record spans.Record) bool {
@@ -36,9 +38,11 @@ func (s *sieve) passes(record spans.Record) bool {
 		}
 		passes := s.overlaps(r.Arrived, end) && (s.Tenant == "" || r.Tenant == s.Tenant)
 		s.ofTenant = s.ofTenant || passes
+		passes = passes && (s.Session == "" || r.Session == s.Session || r.Span.TraceID.String() == s.Session)
+		s.ofSession = s.ofSession || passes
 		return passes
 	case *spans.Step:
-		return s.overlaps(r.Start, r.End)
+		return s.overlaps(r.Start, r.End) && s.Session == ""
 	case *spans.Loss:
 		return s.overlaps(r.Start, r.End)
 	default:
@@ -66,6 +70,8 @@ func (s *sieve) whyEmpty() error {
 		return Nothing(fmt.Sprintf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.first), human.Time(s.last)))
 	case s.Tenant != "" && !s.ofTenant:
 		return fmt.Errorf("no request%s has the tenant %q", s.Period(), s.Tenant)
+	case s.Session != "" && !s.ofSession:
+		return fmt.Errorf("no request%s has the session or trace id %q", s.Period(), s.Session)
 	default:
 		return nil
 	}

@@ -49,7 +49,7 @@ func delays(report *Report, run *analysis.Run) {
 			// A culprit that the source lacks may have been of any size.
 			culprit := run.Named(h.By, r.Arrived, analysis.End(r))
 			h.Time = abnormal(h, culprit == nil || float64(culprit.PromptTokens.Value) >= outsized*usualPrompt)
-			if h.Time >= hitFloor && h.share() >= hitShare {
+			if h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss {
 				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)
 			}
 		}
@@ -66,7 +66,7 @@ func delays(report *Report, run *analysis.Run) {
 			}
 		}
 		inTail := grave >= fewestHits && f.Requests*float64(grave)/float64(len(all)) >= tailShare*allRequests
-		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail {
+		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail || t.cause == spans.CauseCacheMiss && missesMatter(run, f.Lost, len(all)) {
 			f.Since, f.Summary = began(run, t, all), describe(run, t, all)
 			f.Remedy = cmp.Or(t.reason.Info().Remedy, t.cause.Info().Remedy)
 			if setting := all[0].request.SlotsSetting(); t.cause == spans.CauseSlots && setting != "" {
@@ -88,6 +88,11 @@ func checkedCauses(report *Report, run *analysis.Run) {
 		default:
 			report.cannotCheck(Kind(cause), "steps")
 		}
+	}
+	if run.Stats.Fingerprinted.Value > 0 {
+		report.checked(Kind(spans.CauseCacheMiss))
+	} else if run.Stats.SoughtTokens.Value > 0 {
+		report.cannotCheck(Kind(spans.CauseCacheMiss), "fingerprints")
 	}
 }
 
@@ -166,6 +171,9 @@ func describe(run *analysis.Run, t trouble, hits []hit) string {
 		victims[h.request.Tenant] += seconds
 	}
 	text := fmt.Sprintf("Requests lost up to %s each to %s", human.Duration(hits[0].Time), Phrase(t.cause, t.reason))
+	if t.cause == spans.CauseCacheMiss {
+		text += describeMisses(run, hits)
+	}
 	if stack, _ := where.largest(); stack != "" {
 		text += ", in " + human.Text(stack)
 	}
@@ -185,7 +193,7 @@ func describe(run *analysis.Run, t trouble, hits []hit) string {
 	if queued >= all/10 {
 		text += fmt.Sprintf("; %s of it is the queue that this built up", human.Percent(queued/all))
 	}
-	if worst := hits[0].request; worst.CausesEstimated && !worst.DelayCaused.Known {
+	if worst := hits[0].request; worst.CausesEstimated && !worst.DelayCaused.Known && !worst.Cache.Estimated {
 		text += " (estimated)"
 	}
 	return text + "."

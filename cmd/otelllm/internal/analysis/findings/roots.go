@@ -43,6 +43,13 @@ func newRoots(run *analysis.Run) *roots {
 			}
 		}
 	}
+	for _, r := range run.Requests {
+		for _, delay := range r.Causes {
+			if t := (trouble{delay.Cause, delay.Reason}); t.cause == spans.CauseCacheMiss {
+				lost[t] = append(lost[t], missPoints(r, delay)...)
+			}
+		}
+	}
 	for _, points := range lost {
 		slices.SortFunc(points, func(a, b point) int { return a.at.Compare(b.at) })
 		for i := 1; i < len(points); i++ {
@@ -76,7 +83,10 @@ func (q *roots) reassign(r *spans.Request) (hits []hit) {
 	if at < 0 {
 		at, hits = len(hits), append(hits, hit{Delay: spans.Delay{Cause: root.cause, Reason: root.reason}, request: r})
 	}
-	unexplained := min(lost, waited) - hits[at].ToFirstToken
+	unexplained := min(lost, waited)
+	if root.cause != spans.CauseCacheMiss { // whose own time comes after the queue
+		unexplained -= hits[at].ToFirstToken
+	}
 	for i := range hits {
 		if moved := min(hits[i].ToFirstToken, unexplained); moved > 0 && isCrowding(hits[i].Cause) {
 			hits[i].shift(-moved)

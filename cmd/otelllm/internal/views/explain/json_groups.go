@@ -19,7 +19,8 @@ type groupLine struct {
 	Engine *string `json:"engine"`
 	Run    *string `json:"run"`
 	Host   *string `json:"host"`
-	// Tenant is only in the lines of tenants.
+	// Tenant is only in the lines of tenants, and Session in those of sessions.
+	Session  *string   `json:"session,omitempty"`
 	Tenant   *string   `json:"tenant,omitempty"`
 	Start    time.Time `json:"start"`
 	Duration float64   `json:"duration_s"`
@@ -36,6 +37,8 @@ type groupLine struct {
 	OutputTokens *float64                  `json:"output_tokens"`
 	Wasted       map[string]float64        `json:"wasted_tokens"`
 	HitRate      *float64                  `json:"cache_hit_rate"`
+	PossibleRate *float64                  `json:"cache_possible_rate"`
+	Missed       map[spans.Reason]float64  `json:"missed_tokens,omitempty"`
 	Throughput   *float64                  `json:"output_tokens_per_s"`
 	Goodput      *float64                  `json:"goodput_per_s"`
 	Met          *float64                  `json:"slo_met"`
@@ -101,6 +104,8 @@ type tenant struct {
 	EngineTime   *float64 `json:"engine_s"`
 	Caused       float64  `json:"delay_caused_s"`
 	Suffered     float64  `json:"delay_suffered_s"`
+	HitRate      *float64 `json:"cache_hit_rate"`
+	PossibleRate *float64 `json:"cache_possible_rate"`
 }
 
 // writeGroupLines prints a line of JSON for each group.
@@ -113,9 +118,7 @@ func writeGroupLines(w io.Writer, runs []*analysis.Run, by string) error {
 	for _, g := range split(whole, by) {
 		l := newGroupLine(Overview{g})
 		l.EngineShare = orNull(g.EngineShare(whole.Stats))
-		if by == "tenant" {
-			l.Tenant = &g.Key
-		}
+		l.Tenant, l.Session = orNull(g.Key, by == "tenant"), orNull(g.Key, by == "session")
 		if diagnosed != nil {
 			l.diagnosis = newDiagnosis(Overview{g}, replayed(diagnosed, g.Runs...))
 		}
@@ -143,7 +146,8 @@ func newGroupLine(o Overview) groupLine {
 		Wasted: map[string]float64{
 			"unfinished": o.Waste.Unfinished.Value, "recomputed": o.Waste.Recomputed.Value, "rejected_drafts": o.Waste.RejectedDrafts.Value,
 		},
-		HitRate: orNull(o.HitRate()), Throughput: rate(o.Emitted), Goodput: rate(o.Good), Met: orNull(met, judged),
+		HitRate: orNull(o.HitRate()), PossibleRate: orNull(o.PossibleRate()), Missed: map[spans.Reason]float64{},
+		Throughput: rate(o.Emitted), Goodput: rate(o.Good), Met: orNull(met, judged),
 		Busy: orNull(o.Busy.Mean(), !math.IsNaN(o.Busy.Mean())), Steps: o.Steps.Count.Value,
 		Queue: newSpread(&o.Queue, 1e9), FirstToken: newSpread(&o.FirstToken, 1e9), Gap: newSpread(&o.Gap, 1e9),
 		WorstGap: newSpread(&o.WorstGap, 1e9), PerToken: newSpread(&o.PerToken, 1e9), EndToEnd: newSpread(&o.EndToEnd, 1e9),
@@ -154,6 +158,9 @@ func newGroupLine(o Overview) groupLine {
 	for m, name := range map[analysis.Measure]string{analysis.FirstToken: "ttft", analysis.WorstGap: "worst_gap", analysis.Whole: "e2e"} {
 		l.Slowest[name] = meanDelays(o.Bands(m, 0.99, 1)[0])
 	}
+	for reason, tokens := range o.MissedTokens {
+		l.Missed[reason] = tokens.Value
+	}
 	for outcome, n := range o.Outcomes {
 		l.Outcomes[outcome] = n.Value
 	}
@@ -161,6 +168,7 @@ func newGroupLine(o Overview) groupLine {
 		l.Tenants = append(l.Tenants, tenant{
 			Tenant: t.Key, Requests: t.Requests.Value, Caused: o.Caused(t).Value, Suffered: t.Suffered().Value,
 			PromptTokens: told(t.PromptTokens), OutputTokens: told(t.OutputTokens), EngineTime: orNull(t.EngineTime.Value, t.EngineTime.Value > 0),
+			HitRate: orNull(t.HitRate()), PossibleRate: orNull(t.PossibleRate()),
 		})
 	}
 	return l

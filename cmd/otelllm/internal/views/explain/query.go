@@ -20,6 +20,8 @@ type Query struct {
 	// Trace is the id of a trace whose requests, if it has any, are explained in
 	// place of whole runs.
 	Trace string
+	// Session is set if the runs hold only the requests of that session.
+	Session string
 	// By is one of the [Groupings], and asks for the figures of each such group.
 	By string
 	// JSON gives a line for each request or, with Summary, for each run.
@@ -30,7 +32,8 @@ type Query struct {
 
 // requestKeys are the groupings that split a run's requests.
 var requestKeys = map[string]func(*spans.Request) string{
-	"tenant": func(r *spans.Request) string { return r.Tenant },
+	"tenant":  func(r *spans.Request) string { return r.Tenant },
+	"session": (*spans.Request).SessionID,
 }
 
 // Groupings lists the values of [Query.By].
@@ -41,7 +44,7 @@ func (q *Query) WantsRequests() bool {
 	if q.Request != "" {
 		return !requestid.IsSlowest(q.Request)
 	}
-	return q.Trace != "" || q.JSON && !q.Summary && q.By == ""
+	return q.Trace != "" || q.Session != "" || q.JSON && !q.Summary && q.By == ""
 }
 
 // Answer prints the explanation.
@@ -67,6 +70,8 @@ func (q *Query) Answer(w io.Writer, runs []*analysis.Run) error {
 		return writeRequestLines(w, runs)
 	case q.JSON:
 		return writeGroupLines(w, runs, q.By)
+	case q.Session != "":
+		return writeSession(w, q.Session, runs)
 	case q.By != "":
 		whole := analysis.NewGroup(runs...)
 		return writeGroups(w, whole, split(whole, q.By))

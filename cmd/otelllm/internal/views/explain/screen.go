@@ -100,7 +100,8 @@ func (p *page) headline(o Overview) {
 	for _, l := range []Latency{{"First token", &o.FirstToken}, {"Token gap", &o.Gap}, {"End to end", &o.EndToEnd}} {
 		p.row(l.Name, quantile(l.Distribution, 0.5)+" at the median", quantile(l.Distribution, 0.99)+" at p99")
 	}
-	p.row("Load", o.throughput()+" tokens a second", "busy "+o.busy()+" of the time", o.hitRate()+" of prompt tokens cached")
+	p.row("Load", o.throughput()+" tokens a second", "busy "+o.busy()+" of the time")
+	p.cache(o)
 }
 
 // absent stands for a figure that is not known.
@@ -130,7 +131,13 @@ func (o Overview) busy() string {
 	}
 }
 
-func (o Overview) hitRate() string { return o.share(o.HitRate()) }
+// Cached gives the hit rate and, in brackets, the rate that was possible.
+func (o Overview) Cached() string {
+	if possible := o.share(o.PossibleRate()); possible != absent {
+		return o.share(o.HitRate()) + " (" + possible + ")"
+	}
+	return o.share(o.HitRate())
+}
 
 func (o Overview) share(share float64, known bool) string {
 	if !known {
@@ -141,12 +148,12 @@ func (o Overview) share(share float64, known bool) string {
 
 // groups prints a row for each of the first n groups of a whole.
 func (p *page) groups(whole Overview, groups []*analysis.Group, n int) {
-	rows := []string{"\t\t\tfirst token\t\tworst gap\tend to end\tcache\tengine\t", "\trequests\tfailed\tp50\tp99\tp99\tp99\thits\ttime\t"}
+	rows := []string{"\t\t\tfirst token\t\tworst gap\tend to end\tcache hits\tengine\t", "\trequests\tfailed\tp50\tp99\tp99\tp99\t(possible)\ttime\t"}
 	for _, g := range groups[:min(len(groups), n)] {
 		o := Overview{g}
 		rows = append(rows, strings.Join([]string{
 			cmp.Or(human.Text(g.Key), "(none)"), Count(g.Requests), Count(g.Failed()), quantile(&g.FirstToken, 0.5), quantile(&g.FirstToken, 0.99),
-			quantile(&g.WorstGap, 0.99), quantile(&g.EndToEnd, 0.99), o.hitRate(), o.share(g.EngineShare(whole.Stats)), "",
+			quantile(&g.WorstGap, 0.99), quantile(&g.EndToEnd, 0.99), o.Cached(), o.share(g.EngineShare(whole.Stats)), "",
 		}, "\t"))
 	}
 	p.table(rows)

@@ -29,6 +29,7 @@ func Headline(r *spans.Request) string {
 		safe.Causes[i].Reason, safe.Causes[i].Where = spans.Reason(human.Text(string(safe.Causes[i].Reason))), human.Text(safe.Causes[i].Where)
 	}
 	clean(&safe.WorstGap.Cause, &safe.WorstGap.By, &safe.WorstGap.ByTenant)
+	safe.Cache.Part, safe.Cache.Replica = human.Text(r.Cache.Part), human.Text(r.Cache.Replica)
 	return safe.Summary()
 }
 
@@ -40,6 +41,13 @@ func Sentences(run *analysis.Run, r *spans.Request) []string {
 		if delay.Where != "" {
 			sentences = append(sentences, "During its "+human.Text(string(delay.Cause))+" the engine was in "+human.Text(delay.Where)+".")
 		}
+	}
+	if c := &r.Cache; c.MissedTokens.Value > 0 {
+		sentence := human.Of(c.MissedTokens.Value, "token") + " could have been cached, but " + human.Text(c.Reason.Info().Phrase+c.Place())
+		if c.Estimated {
+			sentence += " (estimated)"
+		}
+		sentences = append(sentences, sentence+".")
 	}
 	for _, stage := range r.Stages {
 		if isNotable(stage.Duration, r.Duration()) {

@@ -57,7 +57,7 @@ func (b *Board) summary() []line {
 }
 
 func (b *Board) engineTable() []line {
-	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "SPEED", "KV"}}
+	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "SPEED", "KV", "CACHE HITS"}}
 	for _, run := range b.engines {
 		status := &run.Status.Value
 		from := slices.MaxFunc([]time.Time{status.Now.Add(-window), status.Started, run.From}, time.Time.Compare)
@@ -76,9 +76,16 @@ func (b *Board) engineTable() []line {
 		if slots := run.Engine.MaxSequences; slots > 0 {
 			running += "/" + human.Count(slots)
 		}
-		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, percent(status.Speed), percent(status.KVUsage)})
+		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, percent(status.Speed), percent(status.KVUsage), cached(s)})
 	}
-	return table("lrrrrrrr", rows)
+	return table("lrrrrrrrr", rows)
+}
+
+func cached(s *analysis.Stats) string {
+	if s.SoughtTokens.Value == 0 {
+		return unknown
+	}
+	return explain.Overview{Group: &analysis.Group{Stats: s}}.Cached()
 }
 
 func percent(share spans.Optional[float64]) string {
@@ -135,15 +142,15 @@ func tenantTable(all *analysis.Group) []line {
 	if !slices.ContainsFunc(tenants, func(t *analysis.Group) bool { return t.Key != "" }) {
 		return nil
 	}
-	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "DELAY CAUSED"}}
+	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "DELAY CAUSED", "CACHE HITS"}}
 	for _, t := range tenants[:min(len(tenants), maxTenants)] {
 		oldest := unknown
 		if t.Open.Count() > 0 {
 			oldest = human.Duration(t.Open.Oldest)
 		}
-		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Caused(t))})
+		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Caused(t)), cached(t.Stats)})
 	}
-	lines := table("lrrrr", rows)
+	lines := table("lrrrrr", rows)
 	if more := len(tenants) - maxTenants; more > 0 {
 		lines = append(lines, line{text: "and " + human.Of(more, "more tenant")})
 	}

@@ -96,7 +96,7 @@ func TestWithoutSteps(t *testing.T) {
 	for i := range 201 {
 		r.Output(1, b.At(60+float64(i)/20))
 	}
-	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +- +- +- +-\n`).MatchString(text) || strings.Contains(text, "stopped") {
+	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +- +- +- +- +-\n`).MatchString(text) || strings.Contains(text, "stopped") {
 		t.Errorf("20 tokens a second give:\n%s", text)
 	}
 	b.Set(80)

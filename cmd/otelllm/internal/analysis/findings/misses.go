@@ -1,0 +1,61 @@
+package findings
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// This file has what the rule for delays needs for a miss in the prefix cache.
+
+// missesMatter judges misses by the time to the first token, since each is small beside a long reply.
+func missesMatter(run *analysis.Run, lost time.Duration, hits int) bool {
+	return hits >= fewestHits && lost.Seconds() >= costlyShare*run.Stats.Spent[analysis.FirstToken].Time.Value
+}
+
+// missPoints spreads the engine's time that a miss took over the request's prefill.
+func missPoints(r *spans.Request, miss spans.Delay) (points []point) {
+	took, known := r.PrefillTime()
+	chunks := min(r.PrefillChunks, 64)
+	for i := 0; known && i < chunks; i++ {
+		middle := r.Scheduled.Add(took * time.Duration(2*i+1) / time.Duration(2*chunks))
+		points = append(points, point{middle, r.Weight * miss.Time.Seconds() / float64(chunks)})
+	}
+	return points
+}
+
+// describeMisses says whose doing most of some misses are, or where most prompts differ.
+func describeMisses(run *analysis.Run, hits []hit) (text string) {
+	pushers, senders, places := tally[string]{}, tally[string]{}, tally[string]{}
+	var all, estimated float64
+	for _, h := range hits {
+		if c := &h.request.Cache; c.Reason == h.Reason {
+			tokens := weight(run, h.request) * float64(c.MissedTokens.Value)
+			all += tokens
+			pushers[h.ByTenant] += tokens
+			senders[h.request.Tenant] += tokens
+			places[c.Place()] += tokens
+			if c.Estimated {
+				estimated += tokens
+			}
+		}
+	}
+	changed := hits[0].Reason == spans.ReasonChanged
+	if place, share := places.largest(); changed && share >= 0.25 {
+		text += human.Text(place)
+	}
+	if estimated > all/2 {
+		text += " (estimated)"
+	}
+	text += fmt.Sprintf("; %s were computed again", human.Of(all, "token"))
+	if tenant, share := senders.largest(); changed && tenant != "" && share >= 0.5 {
+		text += fmt.Sprintf(", %s of them for tenant %s", human.Percent(share), human.Text(tenant))
+	}
+	if tenant, share := pushers.largest(); tenant != "" && share >= 0.5 {
+		text += ", pushed out most by tenant " + human.Text(tenant)
+	}
+	return text
+}
