@@ -19,6 +19,7 @@ test-integration: collector
 	tools/install/jaeger.sh
 	tools/install/prometheus.sh
 	tools/install/chromium.sh
+	tools/install/duckdb.sh
 	tools/install/llama.sh
 	tools/install/ollama.sh
 	tools/install/model.sh
@@ -99,6 +100,10 @@ dashboard:
 test-fleet:
 	go test -C bridge/connector -race ./...
 	go test -C collector-config/dashboard ./...
+
+.PHONY: bench-history
+bench-history:
+	go test ./cmd/otelllm -run '^$$' -bench History -benchtime 1x -timeout 30m
 
 .PHONY: bench-connector
 bench-connector:

@@ -34,6 +34,8 @@ const (
 	LossProxyRequests    LossReason = "proxy_request_limit"
 	LossProxyConnections LossReason = "proxy_connection_limit"
 	LossCallerUnsampled  LossReason = "caller_unsampled"
+	// LossHistory counts requests and steps.
+	LossHistory LossReason = "history_unwritten"
 )
 
 // Hole reports whether the engine did work at that time that the output does not show,

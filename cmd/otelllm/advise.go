@@ -13,7 +13,7 @@ func newAdviseCommand() *cobra.Command {
 	var slo sloFlags
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "advise TRACES...",
+		Use:   "advise [TRACES...]",
 		Short: "Say which settings to change, and what load they would carry",
 		Long: `Advise searches the settings that whatif knows for those with which 99% of a
 run's requests would meet every --slo limit, and says how many replicas that
@@ -22,7 +22,6 @@ no change that lies within the noise.
 
 ` + aboutTraces,
 		Example: "  otelllm advise traces.jsonl --slo-ttft 1s --slo-itl 50ms",
-		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := slo.check(); err != nil {
 				return err

@@ -16,7 +16,7 @@ func newExplainCommand() *cobra.Command {
 	var source sourceFlags
 	groupings := english.WordSeries(explain.Groupings(), "or")
 	cmd := &cobra.Command{
-		Use:   "explain TRACES...",
+		Use:   "explain [TRACES...]",
 		Short: "Say what is wrong with a service, or why one request was slow",
 		Long: `Explain says on one screen what is wrong with an engine or a fleet: since when, at
 what cost, and what to do. With --request it explains one request, in plain
@@ -25,7 +25,6 @@ sentences, with its causes and a waterfall.
 ` + aboutTraces,
 		Example: "  otelllm explain traces.jsonl\n  otelllm explain traces.jsonl --request r41\n  otelllm explain traces.jsonl --request slowest\n" +
 			"  otelllm explain http://localhost:16686/trace/4bf92f3577b34da6\n  otelllm explain --tempo http://localhost:3200 --request r41",
-		Args: needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if query.By != "" && !slices.Contains(explain.Groupings(), query.By) {
 				return errors.New("--by must be " + groupings)

@@ -14,6 +14,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/history"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
@@ -66,6 +67,8 @@ type telemetryFlags struct {
 	sample, sampleSteps float64
 	slo                 sloFlags
 	tracesOut           string
+	history             string
+	historySize         byteSize
 }
 
 func (f *telemetryFlags) register(cmd *cobra.Command) {
@@ -76,11 +79,25 @@ func (f *telemetryFlags) register(cmd *cobra.Command) {
 	f.slo.register(cmd)
 	flags.Lookup("slo-ttft").Usage += "; a request that misses a limit is exported even if not sampled"
 	flags.StringVar(&f.tracesOut, "traces-out", "", "write spans to this `file`, as OTLP JSON")
+	flags.StringVar(&f.history, "history", "", "keep every request and step in this `folder`, as Parquet")
+	f.historySize = history.DefaultBytes
+	flags.Var(&f.historySize, "history-size", "delete the history's oldest files to stay within this `size`")
+}
+
+// historyOptions are nil if the history is off. An empty folder is the default one.
+func (f *telemetryFlags) historyOptions(cmd *cobra.Command) *history.Options {
+	if f.history == "off" {
+		return nil
+	}
+	return &history.Options{Dir: f.history, Bytes: int64(f.historySize), Service: "otelllm-" + cmd.Name()}
 }
 
 func (f *telemetryFlags) setupOptions(cmd *cobra.Command) ([]setup.Option, error) {
 	if err := f.slo.check(); err != nil {
 		return nil, err
+	}
+	if f.historySize < minHistorySize {
+		return nil, errors.New("--history-size must be at least 1MB; --history off turns the history off")
 	}
 	// Checked here, since run goes on without telemetry that cannot start.
 	if _, err := bridge.New(f.bridgeOptions()...); err != nil {
@@ -111,6 +128,8 @@ const (
 	defaultMetricsAddr = "127.0.0.1:9464"
 	// minRecorderSize holds a few dozen records.
 	minRecorderSize = 16_000
+	// minHistorySize holds a few files of each table.
+	minHistorySize = 1_000_000
 )
 
 // liveFlags are those of every command that runs until it is stopped.
@@ -125,6 +144,7 @@ type liveFlags struct {
 func (f *liveFlags) register(cmd *cobra.Command) {
 	f.telemetryFlags.register(cmd)
 	cmd.Flags().Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
+	cmd.Flags().Lookup("history").Usage += ", or off (default: $XDG_STATE_HOME/otelllm, or ~/.local/state/otelllm)"
 	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", defaultMetricsAddr, "`address` at which to serve /metrics, /healthz and the recorder")
 	f.recorderSize = 32 << 20
 	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps in memory of this `size`, for top and explain; 0 turns that off")
@@ -157,6 +177,7 @@ func (f *liveFlags) config(cmd *cobra.Command) (live.Config, error) {
 		// A file that is not ours is a mistake in the command, and no passing trouble.
 		Tolerates: func(err error) bool { return !errors.Is(err, rotate.ErrNotOurs) },
 		Recorder:  recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
+		History:   f.historyOptions(cmd),
 		Options:   options, Log: rotation.Log, Stderr: stderr,
 	}, nil
 }

@@ -11,14 +11,13 @@ func newMetricsCommand() *cobra.Command {
 	var flags metricFlags
 	var input sourceFlags
 	cmd := &cobra.Command{
-		Use:   "metrics TRACES...",
+		Use:   "metrics [TRACES...]",
 		Short: "Print the metrics that follow from a trace file",
 		Long: `Metrics prints Prometheus text derived from spans alone. Sampled spans are scaled
 by their weights. Gauges that need the open requests are left out.
 
 ` + aboutTraces,
 		Example: "  otelllm metrics traces.jsonl",
-		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			source, err := input.open(paths)
 			if err != nil {

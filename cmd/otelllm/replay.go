@@ -13,7 +13,7 @@ func newReplayCommand() *cobra.Command {
 		Use:   "replay EVENTS",
 		Short: "Play a recording of engine events through the SDK",
 		Long: `Replay plays a recording at full speed, and writes the metrics and spans that it
-gives. With neither output named, the metrics go to standard output. EVENTS may
+gives. With no output named, the metrics go to standard output. EVENTS may
 be gzipped, or - for standard input. Files that were rotated from it come first.
 
 If OTEL_EXPORTER_OTLP_ENDPOINT is set, the spans also go there, moved in time so
@@ -25,10 +25,14 @@ that the recording ends now.`,
 			if err != nil {
 				return err
 			}
-			return playback.Command{
+			c := playback.Command{
 				Events: args[0], MetricsOut: metricsOut, TracesOut: flags.tracesOut, Options: options,
 				Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
-			}.Run(cmd.Context())
+			}
+			if flags.history != "" {
+				c.History = flags.historyOptions(cmd)
+			}
+			return c.Run(cmd.Context())
 		},
 	}
 	flags.register(cmd)

@@ -11,14 +11,13 @@ import (
 func newReportCommand() *cobra.Command {
 	page := conversion{write: report.Write, source: sourceFlags{maySample: true}}
 	cmd := &cobra.Command{
-		Use:   "report TRACES...",
+		Use:   "report [TRACES...]",
 		Short: "Write a web page with charts and a timeline of requests and steps",
 		Long: `Report writes one HTML page that opens offline. Several files, or several engines
 in one, are compared side by side.
 
 ` + aboutTraces,
 		Example: "  otelllm report before.jsonl after.jsonl -o report.html",
-		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if trace := page.source.store.trace(paths); trace != "" {
 				page.source.filter.Request, page.write = trace, report.WriteTrace

@@ -30,6 +30,12 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	state, err := os.MkdirTemp("", "otelllm-state-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(state)
+	os.Setenv("XDG_STATE_HOME", state) // so that no test writes or reads the user's history
 	m.Run()
 }
 
@@ -43,7 +49,7 @@ func asProcess(t *testing.T, dir, args string) *exec.Cmd {
 		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Dir, cmd.Env = dir, []string{childArgs + "=" + args, "TMPDIR=" + dir, "OTEL_BSP_SCHEDULE_DELAY=3600000"}
+	cmd.Dir, cmd.Env = dir, []string{childArgs + "=" + args, "TMPDIR=" + dir, "XDG_STATE_HOME=" + t.TempDir(), "OTEL_BSP_SCHEDULE_DELAY=3600000"}
 	return cmd
 }
 

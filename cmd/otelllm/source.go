@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,21 +11,18 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
+	"github.com/otelllm/otelllm-go/otelllm/history"
 )
 
-const aboutTraces = `TRACES is OTLP JSON, one export request a line, as --traces-out and the
-Collector's file exporter write it. It may be gzipped, or - for standard input.
-Its rotated files are read with it. A trace's address in Jaeger or Tempo will do
-too, or their reply in a file. The address of a running process, such as
-http://127.0.0.1:9464, gives its latest requests and steps, whether sampled or
-not, and the requests that are still open.`
+const aboutTraces = `Without TRACES, the source is this machine's history, which run, proxy and ingest
+keep, with the requests that are open now. TRACES may be:
 
-func needTraces(cmd *cobra.Command, paths []string) error {
-	if len(paths) == 0 && cmd.Flag("jaeger").Value.String()+cmd.Flag("tempo").Value.String() == "" {
-		return fmt.Errorf("name a trace file, or - for standard input; see %s --help", cmd.CommandPath())
-	}
-	return nil
-}
+  a folder     a history, or any number of them below it
+  a file       OTLP JSON, as --traces-out and the Collector's file exporter write
+               it, with its rotated files; gzipped, or - for standard input
+  an address   of a trace in Jaeger or Tempo, or of a running process, such as
+               http://127.0.0.1:9464, for its latest records and open requests`
 
 // sourceFlags are those of every command that reads records.
 type sourceFlags struct {
@@ -64,19 +60,33 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	if store, err := f.store.open(args); store != nil || err != nil {
 		return store, err
 	}
-	var several sources.Several
-	if files := slices.DeleteFunc(slices.Clone(args), process.IsAddress); len(files) > 0 {
-		several = append(several, sources.Files(files))
+	if len(args) == 0 {
+		dir, err := history.DefaultDir()
+		return stored.Histories{dir}, err
 	}
+	var files sources.Files
+	var histories stored.Histories
+	var several sources.Several
 	for i, arg := range args {
-		if !process.IsAddress(arg) || slices.Contains(args[:i], arg) {
-			continue
+		switch {
+		case slices.Contains(args[:i], arg):
+		case stored.IsHistory(arg):
+			histories = append(histories, arg)
+		case process.IsAddress(arg):
+			running, err := process.At(arg)
+			if err != nil {
+				return nil, err
+			}
+			several = append(several, running)
+		default:
+			files = append(files, arg)
 		}
-		running, err := process.At(arg)
-		if err != nil {
-			return nil, err
-		}
-		several = append(several, running)
+	}
+	if len(histories) > 0 {
+		several = slices.Insert(several, 0, sources.Source(histories))
+	}
+	if len(files) > 0 {
+		several = slices.Insert(several, 0, sources.Source(files))
 	}
 	return several, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,8 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 	// Nearly all that survives the reading is kept to the end, so the usual room for
 	// garbage would double the memory that a large input takes.
 	defer debug.SetGCPercent(debug.SetGCPercent(50))
+	// A ballast, which is never touched and so takes no memory, spares a small heap most collections.
+	defer runtime.KeepAlive(make([]byte, 192<<20))
 	// The output comes first, so that a wrong path is found before a long read.
 	out, err := outfile.Create(c.output, cmd.OutOrStdout(), paths...)
 	if err != nil {

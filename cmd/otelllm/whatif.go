@@ -19,7 +19,7 @@ func newWhatifCommand() *cobra.Command {
 	var set []string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "whatif TRACES...",
+		Use:   "whatif [TRACES...]",
 		Short: "Predict how the same traffic would go under other settings",
 		Long: `Whatif learns the engine's step times from a run, and replays the run's own
 requests under other settings: max_num_batched_tokens, max_num_seqs, num_blocks,
@@ -30,7 +30,6 @@ replayed as one fleet.
 
 ` + aboutTraces,
 		Example: "  otelllm whatif traces.jsonl --set max_num_seqs=128\n  otelllm whatif traces.jsonl --set load=1.5 --set num_blocks=8192",
-		Args:    needTraces,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			changes, err := whatif.ParseChanges(set)
 			if err != nil {

@@ -37,8 +37,7 @@ spec:
             - --upstream=http://127.0.0.1:8000
             - --listen=:8400
             - --metrics-addr=:9464
-            - --traces-out=/traces/traces.jsonl
-            - --rotate-total=1GiB
+            - --history=/history
             - --drain-timeout=5m
           ports:
             - {name: http, containerPort: 8400}
@@ -55,9 +54,9 @@ spec:
             limits: {memory: 512Mi}
           securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
           volumeMounts:
-            - {name: traces, mountPath: /traces}
+            - {name: history, mountPath: /history}
       volumes:
-        - name: traces
+        - name: history
           emptyDir: {sizeLimit: 2Gi}
 ---
 apiVersion: v1

@@ -30,11 +30,12 @@ func FreeAddr(t testing.TB) string {
 }
 
 // Command is [exec.Command] with env added to the environment. The developer's
-// own OTEL_* variables are left out, lest a test export to their backend.
+// own OTEL_* variables are left out, lest a test export to their backend,
+// and their history is left alone.
 func Command(program string, env []string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OTEL_") })
-	cmd.Env = slices.Concat(inherited, env)
+	cmd.Env = slices.Concat(inherited, []string{"XDG_STATE_HOME=" + Path("out", "state")}, env)
 	return cmd
 }
 

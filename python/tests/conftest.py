@@ -13,6 +13,7 @@ def _process(tmp_path, monkeypatch):
     # A relative path, because a socket's must be short.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OTELLLM_SOCKET", "ingest.sock")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setattr(_link, "RETRY_SECONDS", 0.001)
     monkeypatch.setattr(_link, "_reachable", {})
     monkeypatch.setattr(_log, "_said", set())

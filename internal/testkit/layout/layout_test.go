@@ -125,12 +125,13 @@ func TestInternalHoldsOnlyWhatIsShared(t *testing.T) {
 func TestTheSDKStaysLight(t *testing.T) {
 	const (
 		tools     = `go.opentelemetry.io/collector|github.com/spf13`
-		exporters = tools + `|go.opentelemetry.io/otel/exporters|google.golang.org/|github.com/prometheus`
+		parquet   = `|github.com/parquet-go`
+		exporters = tools + parquet + `|go.opentelemetry.io/otel/exporters|google.golang.org/|github.com/prometheus`
 		sdk       = exporters + `|go.opentelemetry.io/otel/sdk`
 	)
 	for pkg, banned := range map[string]string{
 		"semconv": sdk, "spans": sdk, "otelllm": sdk, "otelllm/llmhttp": sdk, "otelllm/logs": sdk, "otelllm/recorder": sdk,
-		"bridge": exporters, "otelllm/setup": tools,
+		"otelllm/history": tools + `|go.opentelemetry.io/otel/exporters`, "bridge": exporters, "otelllm/setup": tools + parquet,
 	} {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+pkg).CombinedOutput()
 		if err != nil {

@@ -13,6 +13,7 @@ var lossWords = map[spans.LossReason]struct{ unit, why string }{
 	spans.LossQueueFull:        {"span", "dropped because the export queue was full"},
 	spans.LossExportFailed:     {"span", "lost because a write or an export failed"},
 	spans.LossShutdownDeadline: {"span", "dropped because a shutdown ran out of time"},
+	spans.LossHistory:          {"record", "lost because the history could not be written"},
 	spans.LossLostEvent:        {"event", "lost on the way from the engine"},
 	spans.LossBadEvent:         {"event", "malformed, and dropped in whole or in part"},
 	spans.LossOpenRequests:     {"request", "dropped at the limit on open requests"},

@@ -57,6 +57,8 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 		return nil
 	})
 
+	last := &lastWords{byRun: map[string]*lastMoments{}}
+	c.Live.Options = append(c.Live.Options, setup.WithSinks(last))
 	failure := c.observe(ctx, func(env []string) error {
 		cmd.Env = env
 		return start()
@@ -70,6 +72,7 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 		fmt.Fprintln(os.Stderr, "otelllm: warning: the command goes on without telemetry:", failure)
 	}
 	<-ctx.Done()
+	last.write(os.Stderr, !cmd.ProcessState.Success() && !relay.signalled.Load())
 	if s, ok := fatalSignal(cmd.ProcessState); ok {
 		return statusSignalled + int(s), nil
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -19,6 +20,8 @@ type relay struct {
 	signals chan os.Signal
 	// nohup is true if this process was started with SIGHUP ignored.
 	nohup bool
+	// signalled is true once the command has been told to stop.
+	signalled atomic.Bool
 }
 
 func newRelay() *relay {
@@ -42,6 +45,9 @@ func (r *relay) start(cmd *exec.Cmd) error {
 	go func() {
 		defer func() { b.dismiss() }()
 		for s := range r.signals {
+			if s == os.Interrupt || s == syscall.SIGTERM {
+				r.signalled.Store(true)
+			}
 			var endedBy os.Signal
 			if b != nil && !b.survived() {
 				endedBy, b = b.dismiss(), newBystander()

@@ -14,6 +14,7 @@ import (
 	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
+	"github.com/otelllm/otelllm-go/otelllm/history"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
@@ -36,8 +37,10 @@ type Config struct {
 	Rotation  rotate.Config
 	// Recorder is served at the metrics address, unless its size is 0.
 	Recorder recorder.Options
-	Options  []setup.Option
-	Log      *slog.Logger
+	// History is nil if there is none.
+	History *history.Options
+	Options []setup.Option
+	Log     *slog.Logger
 	// Stderr, if not nil, is where Log writes.
 	Stderr *Stderr
 	// Tolerates, if not nil, says which failures to get a port or a file cost only a warning.
@@ -87,6 +90,8 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		rec := recorder.New(c.Recorder)
 		records, c.Options = rec, append(c.Options, setup.WithEngineOptions(rec.EngineOption()), setup.WithLossHandler(rec.AddLoss))
 	}
+	explain, closeHistory := c.openHistory(url)
+	defer closeHistory()
 	tel, err := setup.New(ctx, c.Options...)
 	if err != nil {
 		return err
@@ -115,7 +120,9 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	c.Log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 	if c.Recorder.Bytes > 0 {
 		c.Log.Info("to watch requests as they run", "type", "otelllm top "+url)
-		c.Log.Info("to find out why some were slow", "type", "otelllm explain "+url)
+	}
+	if explain != "" {
+		c.Log.Info("to find out why some were slow", "type", explain)
 	}
 
 	drained := make(chan struct{})

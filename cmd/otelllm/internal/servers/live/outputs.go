@@ -1,12 +1,18 @@
 package live
 
 import (
+	"cmp"
 	"fmt"
 	"net"
+	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/otelllm/otelllm-go/internal/rotate"
+	"github.com/otelllm/otelllm-go/otelllm/history"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
 func (c Config) tolerates(err error) bool {
@@ -52,6 +58,41 @@ func (c Config) OpenOutput(flag, path string, kind rotate.Kind) (file *rotate.Fi
 	}
 	return file, nil
 }
+
+// openHistory adds the history to the options, and returns the command that explains this process's requests.
+func (c *Config) openHistory(url string) (explain string, done func()) {
+	if c.History == nil {
+		if c.Recorder.Bytes > 0 {
+			explain = "otelllm explain " + url
+		}
+		return explain, func() {}
+	}
+	opts := *c.History
+	var warned atomic.Bool
+	opts.Warn = func(err error) {
+		warned.Store(true)
+		c.Log.Warn(err.Error())
+	}
+	defaultDir, _ := history.DefaultDir() // Open tells if there is none.
+	c.Log.Info("keeping a history of requests and steps, without their text", "folder", cmp.Or(opts.Dir, defaultDir), "up_to", limit(opts.Bytes), "to_turn_off", "--history off")
+	past := history.Open(opts)
+	c.Options = append(c.Options, setup.WithEngineOptions(past.EngineOption()), setup.WithLossHandler(past.AddLoss))
+	return strings.TrimSpace("otelllm explain " + opts.Dir), func() {
+		closed := make(chan error, 1)
+		go func() { closed <- past.Close() }()
+		select {
+		case err := <-closed:
+			if err != nil && !warned.Load() {
+				c.Log.Warn("the history lacks its last records", "error", err)
+			}
+		case <-time.After(historyTimeout):
+			c.Log.Warn("the history lacks its last records, since its disk does not answer")
+		}
+	}
+}
+
+// historyTimeout is how long a stop waits for the history's last files.
+const historyTimeout = 8 * time.Second
 
 func limit(bytes int64) string {
 	if bytes == 0 {

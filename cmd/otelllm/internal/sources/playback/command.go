@@ -3,6 +3,7 @@
 package playback
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,16 @@ import (
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/rotate"
+	"github.com/otelllm/otelllm-go/otelllm/history"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
 // A Command is one run of otelllm replay.
 type Command struct {
 	Events string
-	// With neither output, the metrics go to Stdout.
+	// With no output, the metrics go to Stdout.
 	MetricsOut, TracesOut string
+	History               *history.Options
 	Options               []setup.Option
 	Stdout, Stderr        io.Writer
 }
@@ -35,10 +38,10 @@ var errDisabled = errors.New("OTEL_SDK_DISABLED is true, so there are no metrics
 
 // Run plays the recording. Its outputs appear only if all of it succeeds.
 func (c Command) Run(ctx context.Context) error {
-	if c.MetricsOut == "" && c.TracesOut == "" {
+	if c.MetricsOut == "" && c.TracesOut == "" && c.History == nil {
 		c.MetricsOut = "-"
 	}
-	if filepath.Clean(c.MetricsOut) == filepath.Clean(c.TracesOut) {
+	if c.MetricsOut != "" && filepath.Clean(c.MetricsOut) == filepath.Clean(c.TracesOut) {
 		return fmt.Errorf("the metrics and the traces cannot both go to %s", c.MetricsOut)
 	}
 	if earlier := rotate.Earlier(c.TracesOut); c.TracesOut != "" && len(earlier) > 0 {
@@ -87,6 +90,12 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 	if c.TracesOut != "" {
 		options = append(options, setup.WithSpanClient(otlpjson.NewClient(traces)))
 	}
+	if c.History != nil {
+		c.History.Offline = true
+		past := history.Open(*c.History)
+		defer func() { err = cmp.Or(err, past.Close()) }()
+		options = append(options, setup.WithEngineOptions(past.EngineOption()), setup.WithLossHandler(past.AddLoss))
+	}
 	tel, err := setup.New(ctx, append(options, c.Options...)...)
 	if err != nil {
 		return summary, nil, err
@@ -100,7 +109,8 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 	if tel.Disabled() {
 		return summary, nil, errDisabled
 	}
-	if backend != nil {
+	// What has gone to a backend or a history cannot be taken back.
+	if backend != nil || c.History != nil {
 		if c.Events == "-" {
 			restore, err := spoolStdin()
 			if err != nil {
@@ -112,7 +122,9 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 		if err != nil {
 			return summary, nil, err
 		}
-		backend.by = time.Since(end)
+		if backend != nil {
+			backend.by = time.Since(end)
+		}
 	}
 	summary, err = replay.File(ctx, tel, c.Events, func(err error) { fmt.Fprintln(c.Stderr, "warning:", err) })
 	if err != nil {

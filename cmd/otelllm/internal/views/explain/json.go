@@ -115,7 +115,8 @@ func newRequestLine(run *analysis.Run, r *spans.Request) requestLine {
 		})
 	}
 	if analysis.IsOpen(r) {
-		l.State, l.WaitingFor = analysis.State(r), r.WaitingFor
+		l.State = analysis.State(r)
 	}
+	l.WaitingFor = r.WaitingFor
 	return l
 }

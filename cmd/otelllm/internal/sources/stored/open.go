@@ -1,0 +1,71 @@
+package stored
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// openRequests holds the open tables until the others have been read, since those may
+// have been written a moment later.
+type openRequests struct {
+	tables []contents
+	still  map[identity]bool
+}
+
+type identity struct {
+	run, id string
+	arrived int64
+}
+
+func identify(record spans.Record) identity {
+	r := record.(*spans.Request)
+	return identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()}
+}
+
+func (o *openRequests) add(table contents) {
+	if o.still == nil {
+		o.still = map[identity]bool{}
+	}
+	o.tables = append(o.tables, table)
+	for _, record := range table.records {
+		o.still[identify(record)] = true
+	}
+}
+
+func (o *openRequests) removeEnded(records []spans.Record) {
+	for _, record := range records {
+		if _, isRequest := record.(*spans.Request); isRequest && len(o.still) > 0 {
+			delete(o.still, identify(record))
+		}
+	}
+}
+
+// remaining abandons the requests of a process that has died, as it would have itself.
+func (o *openRequests) remaining(warn func(error)) []contents {
+	for i := range o.tables {
+		table := &o.tables[i]
+		table.records = slices.DeleteFunc(table.records, func(r spans.Record) bool { return !o.still[identify(r)] })
+		if !table.Died(table.Path) {
+			continue
+		}
+		for _, record := range table.records {
+			r := record.(*spans.Request)
+			r.Ended = r.Arrived.Add(r.Duration())
+			if r.Outcome == "" {
+				r.Outcome, r.Finished = spans.Abandoned, r.Ended
+			}
+		}
+		for _, engine := range table.Engines {
+			if status := engine.Status; status.Where != "" || status.Reason != "" {
+				warn(fmt.Errorf("%s died at %s, when %s had been stalled for %s: %s", human.Text(table.Service), human.Time(status.Now),
+					human.Text(engine.Record().Model), human.Duration(status.Stalled), human.Text(cmp.Or(status.Where, status.Reason.Info().Phrase))))
+			}
+		}
+		table.Engines = nil
+	}
+	return o.tables
+}

@@ -1,0 +1,225 @@
+package historyfile
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A File is one that is being read.
+type File struct {
+	Notes
+	table *parquet.File
+}
+
+// Read opens a file for the time of a call. Whatever is wrong with it is an error, and no panic.
+func Read(path string, use func(*File) error) (err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	defer func() {
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("its columns do not fit together: %v", problem)
+		}
+	}()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	var f File
+	if f.table, err = parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true)); err != nil {
+		return fmt.Errorf("not whole Parquet: %w", err)
+	}
+	notes, _ := f.table.Lookup(notesKey)
+	switch err := json.Unmarshal([]byte(notes), &f.Notes); {
+	case f.Format > format:
+		return fmt.Errorf("a later release wrote it, in format %d", f.Format)
+	case err != nil || !slices.Contains([]Table{Requests, Steps, Open}, f.Table):
+		return errors.New("its footer does not say that otelllm wrote it")
+	}
+	return use(&f)
+}
+
+// Texts returns the values of a column of texts, or of lists of them, in no relation to the rows.
+func (f *File) Texts(name string) ([]string, error) {
+	for _, path := range [][]string{{name}, {name, "list", spans.Element}} {
+		if v, err := f.vector(path); v != nil || err != nil {
+			return v.texts, err
+		}
+	}
+	return nil, nil
+}
+
+// Records returns the rows that are wanted. The test is lent each record.
+func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, err error) {
+	row, fields := newRow(f.Table)
+	groups, _ := layOut(fields)
+	var readers []groupReader
+	for _, g := range groups {
+		r := groupReader{list: g.list}
+		for _, c := range g.columns {
+			v, err := f.vector(c.path)
+			if err != nil {
+				return nil, fmt.Errorf("column %s: %w", c.path[0], err)
+			}
+			// An earlier release's file may lack a column, and most files have some that say nothing.
+			if v != nil && (g.list != nil || c.Known != nil || c.Column == weightColumn || !v.isBlank()) {
+				v.column = c
+				r.vectors = append(r.vectors, v)
+			}
+		}
+		if len(r.vectors) > 0 {
+			readers = append(readers, r)
+		}
+	}
+	for range f.table.NumRows() {
+		row.Reset()
+		for i := range readers {
+			readers[i].next()
+		}
+		if record := row.Record(); wanted(record) {
+			records = append(records, spans.Detach(record))
+		}
+	}
+	return records, nil
+}
+
+type groupReader struct {
+	list    *spans.List
+	vectors []*vector
+}
+
+func (r *groupReader) next() {
+	first := r.vectors[0]
+	if r.list == nil {
+		first.next()
+		return
+	}
+	if first.definitions[first.at] == 0 {
+		for _, v := range r.vectors {
+			v.at++
+		}
+		return
+	}
+	items := 1
+	for first.at+items < len(first.repetitions) && first.repetitions[first.at+items] > 0 {
+		items++
+	}
+	r.list.Resize(items)
+	for i := range items {
+		r.list.Load(i)
+		for _, v := range r.vectors {
+			v.next()
+		}
+		r.list.Store(i)
+	}
+}
+
+// A vector is all of a column. Its values, which leave out the nulls, are used up as they are read.
+type vector struct {
+	column
+	definitions, repetitions []byte
+	numbers                  []int64
+	texts                    []string
+	at                       int
+}
+
+func (f *File) vector(path []string) (v *vector, err error) {
+	leaf, found := f.table.Schema().Lookup(path...)
+	if !found || !leaf.Node.Leaf() {
+		return v, nil
+	}
+	v = new(vector)
+	for _, rows := range f.table.RowGroups() {
+		pages := rows.ColumnChunks()[leaf.ColumnIndex].Pages()
+		for err == nil {
+			var page parquet.Page
+			if page, err = pages.ReadPage(); err == nil {
+				v.add(page)
+				parquet.Release(page)
+			}
+		}
+		_ = pages.Close() // It only frees buffers.
+		if !errors.Is(err, io.EOF) {
+			return v, err
+		}
+		err = nil
+	}
+	return v, nil
+}
+
+func (v *vector) add(page parquet.Page) {
+	v.definitions = append(v.definitions, page.DefinitionLevels()...)
+	v.repetitions = append(v.repetitions, page.RepetitionLevels()...)
+	data, n := page.Data(), int(page.NumValues()-page.NumNulls())
+	switch page.Type().Kind() {
+	case parquet.ByteArray:
+		bytes, offsets := data.ByteArray()
+		all := string(bytes)
+		v.texts = slices.Grow(v.texts, n)
+		for i := range n {
+			v.texts = append(v.texts, all[offsets[i]:offsets[i+1]])
+		}
+	case parquet.Boolean:
+		for i := range n {
+			v.numbers = append(v.numbers, int64(data.Boolean()[i/8]>>(i%8)&1))
+		}
+	case parquet.Double:
+		for _, x := range data.Double() {
+			v.numbers = append(v.numbers, int64(math.Float64bits(x)))
+		}
+	default:
+		v.numbers = append(v.numbers, data.Int64()...)
+	}
+}
+
+func (v *vector) isBlank() bool {
+	return len(v.texts) == 0 && !slices.ContainsFunc(v.numbers, func(n int64) bool { return n != 0 })
+}
+
+// next gives the field its value in the next row or item.
+func (v *vector) next() {
+	v.at++
+	if v.nullable && int(v.definitions[v.at-1]) < v.present {
+		return
+	}
+	if v.Known != nil {
+		*v.Known = true
+	}
+	switch p := v.Value.(type) {
+	case *string:
+		*p, v.texts = v.texts[0], v.texts[1:]
+		return
+	case []byte:
+		_, _ = hex.Decode(p, []byte(v.texts[0])) // An id that is no id finds no trace.
+		v.texts = v.texts[1:]
+		return
+	case *int:
+		*p = int(v.numbers[0])
+	case *int64:
+		*p = v.numbers[0]
+	case *time.Duration:
+		*p = time.Duration(v.numbers[0])
+	case *time.Time:
+		*p = time.UnixMicro(v.numbers[0]).UTC()
+	case extraNanos:
+		*p.Time = p.Add(time.Duration(v.numbers[0]))
+	case *float64:
+		*p = math.Float64frombits(uint64(v.numbers[0]))
+	case *bool:
+		*p = v.numbers[0] != 0
+	}
+	v.numbers = v.numbers[1:]
+}

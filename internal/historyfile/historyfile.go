@@ -1,0 +1,105 @@
+// Package historyfile writes and reads the history: a folder of Parquet files.
+//
+//	requests/day=2026-01-31/140501-PROCESS-7.parquet   a segment's requests
+//	steps/day=2026-01-31/140501-PROCESS-7.parquet      its steps
+//	open/000000-PROCESS-0.parquet, .lock               what a process has under way
+//
+// A Parquet file cannot be read before its footer is written. So the newest segment is written
+// whole again and again, and renamed over itself, until it is full. A file is never
+// half there, and no record is in two. Nothing in a file ended after its day, by UTC.
+package historyfile
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// format rises only for a change that earlier releases would misread. A new column is none.
+const format = 1
+
+// A Table is a kind of file, and the name of its folder.
+type Table string
+
+// The tables.
+const (
+	Requests Table = "requests"
+	Steps    Table = "steps"
+	Open     Table = "open"
+)
+
+// A Process says whose records a file has.
+type Process struct {
+	// Host is the pod or the host.
+	Host     string `json:"host"`
+	Service  string `json:"service"`
+	Instance string `json:"instance"`
+}
+
+// notesKey is where a file's footer has its Notes.
+const notesKey = "otelllm"
+
+// Notes are what a file says beside its rows.
+type Notes struct {
+	Format int   `json:"format"`
+	Table  Table `json:"table"`
+	Process
+	// First and Last bound the time of the rows and losses, and Longest is that of one row.
+	First   time.Time     `json:"first"`
+	Last    time.Time     `json:"last"`
+	Longest time.Duration `json:"longest_ns"`
+	// Engines are those of the steps or, in the open table, all that were running.
+	Engines []Engine `json:"engines,omitempty"`
+	Losses  []Loss   `json:"losses,omitempty"`
+	// Lock is the inode of the process's lock. It differs in a copy of the folder.
+	Lock uint64 `json:"lock,omitempty"`
+}
+
+func (n *Notes) cover(record spans.Record) {
+	_, start, end := spans.Extent(record)
+	if n.First.IsZero() || start.Before(n.First) {
+		n.First = start
+	}
+	if end.After(n.Last) {
+		n.Last = end
+	}
+	n.Longest = max(n.Longest, end.Sub(start))
+}
+
+// A Loss is a [spans.Loss], as it is stored.
+type Loss struct {
+	Reason spans.LossReason `json:"reason"`
+	Count  int64            `json:"count"`
+	Start  time.Time        `json:"start"`
+	End    time.Time        `json:"end"`
+}
+
+// An Engine has what the columns do not say of one.
+type Engine struct {
+	Fields      map[string]json.RawMessage `json:"fields"`
+	CacheConfig map[string]string          `json:"cache_config,omitempty"`
+	Status      *recorderwire.Status       `json:"status,omitempty"`
+}
+
+// NewEngine returns the notes on an engine. The status may be nil.
+func NewEngine(engine *spans.Engine, status *recorderwire.Status) Engine {
+	e, row := Engine{map[string]json.RawMessage{}, engine.CacheConfig, status}, spans.NewRow(engine)
+	row.Load(engine)
+	for _, f := range row.Engine {
+		e.Fields[f.Column], _ = json.Marshal(f.Value) // It cannot fail for plain values.
+	}
+	return e
+}
+
+// Record returns the engine.
+func (e *Engine) Record() *spans.Engine {
+	row := spans.NewRow(new(spans.Engine))
+	for _, f := range row.Engine {
+		_ = json.Unmarshal(e.Fields[f.Column], f.Value) // An earlier release may lack the field.
+	}
+	engine := row.Record().(*spans.Engine)
+	engine.CacheConfig = e.CacheConfig
+	return engine
+}

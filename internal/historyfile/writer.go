@@ -1,0 +1,235 @@
+package historyfile
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"iter"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/otelllm/otelllm-go/internal/pack"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+const (
+	// A larger segment has less footer for each row, but costs more to write again.
+	segmentRequests = 5000
+	segmentSteps    = 15000
+	segmentBytes    = 4 << 20
+	// segmentsInBound keeps small the share of a small history that is deleted at once.
+	segmentsInBound = 16
+	// backlogBytes bounds the segments that wait for a disk that is slow or full.
+	backlogBytes = 64 << 20
+)
+
+// A Writer adds one process's records to a history.
+type Writer struct {
+	dir     string
+	bound   int64
+	process Process
+	// id is in the names of its files.
+	id string
+	// sampled keeps the records' weights. A live history has every record, so each stands for itself.
+	sampled bool
+
+	// mu guards what Add changes, and is never held during I/O.
+	mu sync.Mutex
+	// segments are yet to be written for good. Only the last can be unsealed.
+	segments []*segment
+	numbered int
+	packer   *pack.Codec
+
+	// flushing guards the rest.
+	flushing sync.Mutex
+	unpacker *pack.Codec
+	encoders map[Table]*encoder
+	// untrimmed counts the bytes that were written since the folder was last measured.
+	untrimmed int64
+	lock      *os.File
+}
+
+// A segment is the records of some minutes.
+type segment struct {
+	day    time.Time
+	name   string
+	packed []byte
+	// engine is that of the last record.
+	engine          *spans.Engine
+	engines         map[string]*spans.Engine
+	losses          []spans.Loss
+	requests, steps int
+	// changes counts all that was added, and saved is how much of that is on disk.
+	changes, saved int
+	firstEnd, last time.Time
+	sealed         bool
+}
+
+// NewWriter returns a writer that keeps the folder within a bound, unless that is 0.
+func NewWriter(dir string, bound int64, process Process) *Writer {
+	id := strings.ToLower(rand.Text()[:16])
+	process.Instance = cmp.Or(process.Instance, id)
+	return &Writer{
+		dir: dir, bound: bound, process: process, id: id, untrimmed: bound,
+		packer: pack.NewCodec(), unpacker: pack.NewCodec(), encoders: map[Table]*encoder{},
+	}
+}
+
+// Add keeps a record for the next [Writer.Flush], and reports whether it has filled a
+// segment. It does no I/O, and is safe from any goroutine.
+func (w *Writer) Add(record spans.Record) (filled bool) {
+	engine, _, end := spans.Extent(record)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s := w.segmentFor(end)
+	s.changes++
+	switch r := record.(type) {
+	case *spans.Loss:
+		s.addLoss(*r)
+		return false
+	case *spans.Engine:
+		s.engines[r.Run] = r
+		return false
+	case *spans.Request:
+		s.requests++
+	case *spans.Step:
+		s.steps++
+		if s.engines[engine.Run] == nil {
+			s.engines[engine.Run] = engine
+		}
+	}
+	if engine != s.engine {
+		s.packed, s.engine = w.packer.Append(s.packed, engine), engine
+	}
+	s.packed = w.packer.Append(s.packed, record)
+	s.sealed = s.requests >= segmentRequests || s.steps >= segmentSteps || len(s.packed) >= segmentBytes ||
+		w.bound > 0 && int64(len(s.packed)) >= w.bound/segmentsInBound
+	return s.sealed
+}
+
+func (w *Writer) segmentFor(end time.Time) *segment {
+	const day = 24 * time.Hour
+	if n := len(w.segments); n > 0 {
+		s := w.segments[n-1]
+		s.sealed = s.sealed || end.Sub(s.day) >= day
+		if !s.sealed {
+			s.last = slices.MaxFunc([]time.Time{s.last, end}, time.Time.Compare)
+			return s
+		}
+	}
+	if end.IsZero() {
+		end = time.Now()
+	}
+	w.numbered++
+	end = end.UTC()
+	s := &segment{
+		day: end.Truncate(day), name: fmt.Sprintf("%s-%s-%d", end.Format("150405"), w.id, w.numbered),
+		engines: map[string]*spans.Engine{}, firstEnd: end, last: end,
+	}
+	waiting := 0
+	for _, earlier := range w.segments {
+		waiting += len(earlier.packed)
+	}
+	for waiting > backlogBytes {
+		oldest := w.segments[0]
+		w.segments, waiting = slices.Delete(w.segments, 0, 1), waiting-len(oldest.packed)
+		unsaved := min(oldest.changes-oldest.saved, oldest.requests+oldest.steps)
+		for _, loss := range append(oldest.losses, spans.Loss{Reason: spans.LossHistory, Count: int64(unsaved), Start: oldest.firstEnd, End: oldest.last}) {
+			s.addLoss(loss)
+		}
+	}
+	w.segments = append(w.segments, s)
+	return s
+}
+
+func (s *segment) addLoss(loss spans.Loss) {
+	if i := slices.IndexFunc(s.losses, func(l spans.Loss) bool { return l.Reason == loss.Reason }); i >= 0 {
+		s.losses[i].Add(loss)
+	} else {
+		s.losses = append(s.losses, loss)
+	}
+}
+
+// Flush writes all that was added before it. What it cannot write waits for the next call.
+func (w *Writer) Flush() error {
+	w.flushing.Lock()
+	defer w.flushing.Unlock()
+	w.mu.Lock()
+	due := slices.Clone(w.segments)
+	w.mu.Unlock()
+	for _, s := range due {
+		w.mu.Lock()
+		// The packed bytes are only ever appended to, so they can be shared.
+		now := *s
+		now.engines, now.losses = maps.Clone(s.engines), slices.Clone(s.losses)
+		w.mu.Unlock()
+		if now.saved < now.changes {
+			if err := w.writeSegment(&now); err != nil {
+				return err
+			}
+		}
+		w.mu.Lock()
+		s.saved = now.changes
+		w.segments = slices.DeleteFunc(w.segments, func(other *segment) bool { return other == s && now.sealed })
+		w.mu.Unlock()
+	}
+	return nil
+}
+
+func (w *Writer) writeSegment(s *segment) error {
+	requests, steps := Notes{Table: Requests}, Notes{Table: Steps}
+	for _, loss := range s.losses {
+		requests.cover(&loss)
+		requests.Losses = append(requests.Losses, Loss(loss))
+	}
+	for _, run := range slices.Sorted(maps.Keys(s.engines)) {
+		steps.Engines = append(steps.Engines, NewEngine(s.engines[run], nil))
+	}
+	for _, notes := range []Notes{requests, steps} {
+		if notes.Table == Requests && s.requests+len(s.losses) == 0 || notes.Table == Steps && len(s.engines) == 0 {
+			continue
+		}
+		path := filepath.Join(w.dir, string(notes.Table), s.day.Format(dayLayout), s.name+extension)
+		err := w.write(path, notes, s.sealed, func(yield func(spans.Record) bool) {
+			for record := range w.unpacker.Records(s.packed) {
+				if _, isStep := record.(*spans.Step); isStep == (notes.Table == Steps) && !yield(record) {
+					return
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) write(path string, notes Notes, durable bool, records iter.Seq[spans.Record]) error {
+	// Open requests have the columns of any other.
+	table := Requests
+	if notes.Table == Steps {
+		table = Steps
+	}
+	if w.encoders[table] == nil {
+		w.encoders[table] = newEncoder(table)
+	}
+	notes.Format, notes.Process = format, w.process
+	file, err := w.encoders[table].encode(notes, records, w.sampled)
+	if err != nil {
+		return err
+	}
+	// Measuring a large folder is slow, so each writer does it only once it has written
+	// a little of the bound. The room that is left free holds that little of many writers.
+	const little, free = 512, 16
+	w.untrimmed += int64(len(file))
+	if w.bound > 0 && w.untrimmed > w.bound/little {
+		trim(w.dir, w.bound-w.bound/free-int64(len(file)))
+		w.untrimmed = 0
+	}
+	return replace(path, file, durable)
+}
