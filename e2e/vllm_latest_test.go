@@ -47,11 +47,13 @@ func TestVLLMUnderTorchrunCountsEachRequestOnce(t *testing.T) {
 
 func TestVLLMSaysWhichLimitHoldsItsQueue(t *testing.T) {
 	for _, c := range []struct {
-		cause  string
-		prompt int
-	}{{"slots", 5}, {"kv", 300}} {
+		cause, slidingLayers string
+		prompt               int
+	}{{"slots", "0", 5}, {"kv", "5", 300}} {
 		t.Run(c.cause, func(t *testing.T) {
-			rig := runVLLM(t, nil, "--max-num-active-seqs=4", "--no-enable-prefix-caching", "--max-num-batched-tokens=512")
+			// The blocks would hold ten of the long prompts, but a hybrid model's layers leave room for one.
+			t.Setenv("SLIDING_LAYERS", c.slidingLayers)
+			rig := runVLLM(t, nil, "--max-num-active-seqs=4", "--no-enable-prefix-caching", "--max-num-batched-tokens=512", "--num-gpu-blocks-override=210")
 			var clients sync.WaitGroup
 			for range 24 {
 				clients.Go(func() {

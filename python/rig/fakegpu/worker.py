@@ -20,6 +20,8 @@ EOS = 2
 P_EOS, P_ACCEPT = 0.01, 0.7
 STEP_SECONDS, TOKEN_SECONDS, SEQUENCE_SECONDS = 7e-3, 60e-6, 250e-6
 TRANSFER_SECONDS = 1.0
+# Of each of the $SLIDING_LAYERS, which make the model a hybrid.
+SLIDING_WINDOW = 256
 SLOW_ADAPTER, SLOW_ADAPTER_SECONDS = "slow", 0.6
 
 
@@ -146,10 +148,15 @@ class FakeWorker:
         return {"layer0": kv_cache_interface.FullAttentionSpec(**self.layer(), use_mla=False)}
 
     def get_kv_cache_layer_configs(self):
-        from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
+        from vllm.v1.core import single_type_kv_cache_manager as managers
 
         spec = kv_cache_interface.AttentionSpec(**self.layer())
-        return {"layer0": FullAttentionManager.layer_config(spec)}
+        layers = {"layer0": managers.FullAttentionManager.layer_config(spec)}
+        for i in range(int(os.environ.get("SLIDING_LAYERS", 0))):
+            layers[f"sliding{i}"] = managers.SlidingWindowManager.layer_config(
+                spec, sliding_window=SLIDING_WINDOW
+            )
+        return layers
 
     def execute_model(self, plan):
         for new in plan.scheduled_new_reqs:
