@@ -20,9 +20,6 @@ const (
 	tailShare, fewestHits = 0.01, 5
 )
 
-// outsized is how many times the median prompt makes a request unlike the engine's traffic.
-const outsized = 5
-
 // A trouble is a cause with its reason.
 type trouble struct {
 	cause  spans.Cause
@@ -40,15 +37,13 @@ type hit struct {
 func delays(report *Report, run *analysis.Run) {
 	checkedCauses(report, run)
 	hits, roots := map[trouble][]hit{}, newRoots(run)
-	usualPrompt := run.Stats.PromptSize.Quantile(0.5)
+	byOutsized := outsizedIn(run)
 	var allTime, allRequests float64
 	for _, r := range run.All() {
 		allTime += weight(run, r) * r.Duration().Seconds()
 		allRequests += weight(run, r)
 		for _, h := range roots.reassign(r) {
-			// A culprit that the source lacks may have been of any size.
-			culprit := run.Named(h.By, r.Arrived, analysis.End(r))
-			h.Time = abnormal(h, culprit == nil || float64(culprit.PromptTokens.Value) >= outsized*usualPrompt)
+			h.Time = abnormal(h, byOutsized(h))
 			if h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss {
 				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)
 			}
@@ -105,6 +100,18 @@ func weight(run *analysis.Run, r *spans.Request) float64 {
 }
 
 func (h *hit) share() float64 { return h.Time.Seconds() / h.request.Duration().Seconds() }
+
+// outsizedIn returns a test of whether a delay's culprit is unlike the engine's traffic: five
+// times the median prompt or, if a sample lacks it, costing twice a slow first token.
+func outsizedIn(run *analysis.Run) func(hit) bool {
+	prompt, firstToken := run.Stats.PromptSize.Quantile(0.5), run.Stats.FirstToken.Quantile(0.9)
+	return func(h hit) bool {
+		if culprit := run.Named(h.By, h.request.Arrived, analysis.End(h.request)); culprit != nil {
+			return float64(culprit.PromptTokens.Value) >= 5*prompt
+		}
+		return cmp.Or(h.ByTime, h.Time) >= 2*firstToken
+	}
+}
 
 // abnormal returns the part of a delay that a healthy engine would not have cost. Sharing
 // steps is healthy, unless it broke the SLO, kept the request in the queue, or is owed to

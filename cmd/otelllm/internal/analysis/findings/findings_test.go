@@ -157,6 +157,15 @@ func TestRules(t *testing.T) {
 		"an ordinary prompt, however much it costs": {change: func(a, _ *engine) {
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 900 * ms})
 		}},
+		"a culprit that the source lacks, at a large cost": {change: func(a, _ *engine) {
+			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "absent", ByTime: 900 * ms})
+		}, want: "prefill@a since 20"},
+		"and where any first token takes as long": {change: func(a, _ *engine) {
+			for _, r := range a.requests {
+				r.FirstToken = r.Arrived.Add(600 * ms)
+			}
+			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "absent", ByTime: 900 * ms})
+		}},
 		"an outsized prompt": {func(a, _ *engine) {
 			a.requests[41].PromptTokens.Value = 9000
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTenant: "big", ByTime: 900 * ms})

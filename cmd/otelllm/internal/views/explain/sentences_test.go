@@ -134,7 +134,7 @@ func TestGroupsAsJSON(t *testing.T) {
 	other := victim()
 	other.Tenant, other.Engine, other.EngineTime = "big", &spans.Engine{Model: "m", Name: "1", Run: "other"}, 270*ms
 	source := records{victim(), other}
-	expect(t, source.answer(t, Query{JSON: true, Summary: true}), `"engine":"1","run":"other"`, `"findings":[{"kind":"prefill"`,
+	expect(t, source.answer(t, Query{JSON: true, Summary: true}), `"engine":"1","run":"other"`, `"findings":[{"kind":"slots"`,
 		`"output_tokens":null`, `"goodput_per_s":1,`, `"itl_s":null`, `"ttft":[{"cause":"slots"`)
 	expect(t, source.answer(t, Query{JSON: true, By: "all"}), `"model":"m","engine":null,"run":null`, `"requests":2,"open`, `"engines":["m","m · engine 1"]`)
 	expect(t, source.answer(t, Query{JSON: true, By: "tenant"}), `"tenant":"big","start"`, `"engine_share":0.75`)
