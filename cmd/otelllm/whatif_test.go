@@ -159,7 +159,7 @@ func TestWhatifAndAdviseOutput(t *testing.T) {
 }
 
 func TestWhatifShowsTheCacheBySize(t *testing.T) {
-	traces, _ := tracesOf(t, "../../testdata/cache/flushed-a.events.jsonl.gz")
+	traces, _ := tracesOf(t, "../../testdata/cache/flushed.events.jsonl.gz")
 	golden.Check(t, "testdata/tuning/whatif-cache.txt", outputOf(t, "whatif", traces, "--set", "replicas=2"))
 }
 

@@ -11,7 +11,7 @@ import (
 
 // The recording is of vLLM's real cache, which long prompts flush now and then.
 func TestReplaysThePrefixCache(t *testing.T) {
-	run := runOf(t, "cache/flushed-a")
+	run := runOf(t, "cache/flushed")
 	var possible, prompts float64
 	for _, r := range run.Requests {
 		possible, prompts = possible+float64(r.CachedTokens.Value+r.Cache.MissedTokens.Value), prompts+float64(r.PromptTokens.Value)
