@@ -135,7 +135,7 @@ func TestReasonsOfAMiss(t *testing.T) {
 
 func TestWhoseMissItIs(t *testing.T) {
 	b := newCacheBench(t)
-	b.run(b.Engine, otelllm.RequestInfo{ID: "before", Tenant: "early", PromptTokens: 90_000}, 0)
+	b.run(b.Engine, otelllm.RequestInfo{ID: "before", Tenant: "early", Fingerprint: otelllm.Fingerprint{{Tokens: 90_000}}}, 0)
 	b.run(b.Engine, prompt("first", "abc"), 0)
 	b.run(b.Engine, otelllm.RequestInfo{ID: "largest", Tenant: "one", PromptTokens: 5000}, 0)
 	b.run(b.Engine, otelllm.RequestInfo{ID: "small", Tenant: "flood", PromptTokens: 2000}, 0)
@@ -148,7 +148,7 @@ func TestWhoseMissItIs(t *testing.T) {
 		"otelllm_cache_missed_tokens_total{reason=evicted}": 480,
 		"otelllm_cache_missed_tokens_total{reason=changed}": 0,
 		"otelllm_tenant_missed_tokens_total{tenant=second}": 480,
-		"otelllm_cache_index_reach_seconds":                 5,
+		"otelllm_cache_index_reach_seconds":                 6,
 	})
 
 	other := b.Tel.Engine(otelllm.EngineInfo{Model: "m", Name: "1"})
