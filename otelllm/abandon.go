@@ -27,7 +27,7 @@ func (e *Engine) sweep(now moment) {
 const awaitedFactor = 24
 
 func (e *Engine) forgot(r *Request, now moment) bool {
-	silence, clientLeft := now-max(r.life.Heard(), r.latest()), r.ctx.Err() != nil
+	silence, clientLeft := now-max(r.life.Heard, r.latest()), r.ctx.Err() != nil
 	inStep := e.steps.underWay() != nil
 	holdsRequests := e.roster.running()+e.roster.waiting() > 0
 	standsStill := now-e.roster.lastNews() > e.idleLimit/2 && (inStep || holdsRequests && !clientLeft)
@@ -35,7 +35,7 @@ func (e *Engine) forgot(r *Request, now moment) bool {
 	case r.provisional && r.ctx.Done() != nil && !clientLeft:
 		// Middleware hears nothing of an unstreamed reply until it is whole.
 		return silence/awaitedFactor > e.idleLimit
-	case r.provisional || r.life.State() == lifecycle.Decided:
+	case r.provisional || r.life.State == lifecycle.Decided:
 		return silence > e.idleLimit
 	case standsStill:
 		// The silence starts anew, since the first step after a hang need not hold every request.
@@ -45,7 +45,7 @@ func (e *Engine) forgot(r *Request, now moment) bool {
 		// At the limit, requests that may have leaked must not keep new ones out.
 		return silence > e.idleLimit
 	}
-	waits := r.life.State().Public() == spans.StateWaiting || r.causes.Reason() != ""
+	waits := r.life.State.Public() == spans.StateWaiting || r.causes.Reason() != ""
 	return silence > e.idleLimit && !waits
 }
 
@@ -59,7 +59,7 @@ func (e *Engine) abandon(due func(*Request) (moment, bool)) {
 	var endings []ending
 	for r := range e.roster.all {
 		if at, ok := due(r); ok {
-			endings = append(endings, ending{r, r.times.Arrived(), at})
+			endings = append(endings, ending{r, r.times.Arrived, at})
 		}
 	}
 	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Compare(a.arrived, b.arrived) })
@@ -69,7 +69,7 @@ func (e *Engine) abandon(due func(*Request) (moment, bool)) {
 		}
 	}
 	for _, x := range endings {
-		if x.request.life.State() == lifecycle.Parent {
+		if x.request.life.State == lifecycle.Parent {
 			x.request.asParent.abandon(x.at)
 		}
 	}

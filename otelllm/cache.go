@@ -7,7 +7,6 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // This file takes a request's fingerprint to the index of prompts, and its miss to the causes.
@@ -36,17 +35,12 @@ func (r *Request) describePrompt(session string, f Fingerprint) {
 	if session != "" {
 		r.about.more().session = bounded.Text(session)
 	}
-	if len(f) > 0 && r.lookup() == nil && r.asParent == nil && r.steps.Last() == 0 {
+	if len(f) > 0 && r.lookup() == nil && r.asParent == nil && r.steps.Latest.Last == 0 {
 		r.about.more().lookup = &lookup{pieces: slices.Clone(f[:min(len(f), prefix.MaxPieces)])}
 	}
 }
 
-func (r *Request) lookup() *lookup {
-	if r.about.rare == nil {
-		return nil
-	}
-	return r.about.rare.lookup
-}
+func (r *Request) lookup() *lookup { return r.about.seldom().lookup }
 
 // lookUp asks the index, once the engine has said what its cache had at the request's admission.
 func (r *Request) lookUp(admitted moment) {
@@ -56,7 +50,7 @@ func (r *Request) lookUp(admitted moment) {
 	}
 	q := prefix.Query{
 		ID: r.about.ID, Tenant: r.about.Tenant, Adapter: r.about.adapter, At: r.times.Time(admitted),
-		Tokens: r.outputs.Prompt(), Reused: spans.Optional[int]{Value: r.outputs.Reused(), Known: r.outputs.ReusedKnown()},
+		Tokens: r.outputs.Prompt(), Reused: r.outputs.Reused(),
 	}
 	if l != nil && l.pieces != nil {
 		var fits bool
@@ -81,9 +75,9 @@ func (r *Request) closeLookup(at moment, outcome Outcome) {
 	if !served {
 		firstToken, served = at, outcome.Success()
 	}
-	if served && r.steps.Last() == 0 {
+	if served && r.steps.Latest.Last == 0 {
 		admitted, _ := r.times.At(timeline.Scheduled)
-		r.lookUp(max(admitted, r.times.Arrived()))
+		r.lookUp(max(admitted, r.times.Arrived))
 	}
 	if l := r.lookup(); l != nil {
 		if served {
@@ -97,8 +91,8 @@ func (r *Request) closeLookup(at moment, outcome Outcome) {
 // miss returns what the request's prefill owes to a miss.
 func (r *Request) miss() (m cause.Miss) {
 	if l := r.lookup(); l != nil && l.MissedTokens.Value > 0 {
-		m = cause.Miss{From: r.outputs.Reused(), Tokens: l.MissedTokens.Value, Reason: l.Reason, By: cause.Suspect{ID: l.By, Tenant: l.ByTenant}}
-		if m.Prefilled = r.steps.PrefillTokens(); m.Prefilled == 0 {
+		m = cause.Miss{From: r.outputs.Reused().Value, Tokens: l.MissedTokens.Value, Reason: l.Reason, By: cause.Suspect{ID: l.By, Tenant: l.ByTenant}}
+		if m.Prefilled = r.steps.PrefillTokens; m.Prefilled == 0 {
 			m.Prefilled = r.outputs.Prompt() - m.From
 		}
 	}

@@ -92,7 +92,7 @@ func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 		r.Finish(otelllm.Stop)
 		r.End()
 	})
-	if allocs > 3 {
-		t.Errorf("a request makes %v allocations, want at most 3", allocs)
+	if allocs > 2 {
+		t.Errorf("a request makes %v allocations, want at most 2", allocs)
 	}
 }

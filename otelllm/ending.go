@@ -50,7 +50,7 @@ func (r *Request) Finish(outcome Outcome, opts ...CallOption) {
 	switch {
 	case !outcome.Success():
 		e.misuse(misuseUnknownOutcome)
-	case r.steps.Admitting() == 0 || e.steps.oldest() == nil:
+	case r.steps.Admitting == 0 || e.steps.oldest() == nil:
 		r.decide(outcome, "", e.at(opts))
 		e.settle()
 	case !r.postponed.isFinish():
@@ -105,7 +105,7 @@ func (r *Request) End(opts ...CallOption) {
 	e := r.engine
 	e.mu.Lock()
 	defer e.unlock()
-	state := r.life.State()
+	state := r.life.State
 	if state == lifecycle.Ended || r.postponed != nil && r.postponed.ended.Known {
 		return
 	}
@@ -186,7 +186,7 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 		r.tallyAlone(t)
 		e.roster.progress(at)
 	}
-	if !outcome.Success() && r.life.State() == lifecycle.Running {
+	if !outcome.Success() && r.life.State == lifecycle.Running {
 		e.steps.noteDeparture(r, math.MaxInt64)
 	}
 	// After its last output, a finished request is the frontend's.
@@ -194,14 +194,14 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	if !delivered {
 		r.bookRest(&r.budget, at, outcome == spans.Rejected)
 	}
-	r.budget.SetIdle(spans.PartFrontend)
+	r.budget.Idle = spans.PartFrontend
 	r.closeCauses(at, delivered)
 	r.closeLookup(at, outcome)
 	r.causes.BookMiss(r.miss())
 	if outcome == spans.Error || outcome == spans.Rejected {
 		errorType = cmp.Or(bounded.Text(errorType), otherError)
 	}
-	r.life.SetOutcome(outcome, errorType)
+	r.life.Outcome, r.life.ErrorType = outcome, errorType
 	r.times.Set(timeline.Finished, at)
 	r.apply(lifecycle.Decide, at)
 }
@@ -209,12 +209,12 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 // bookRest gives the time that a budget has not booked to the part that the request
 // was in. Open steps have not booked their changes yet.
 func (r *Request) bookRest(b *budget.Book, until moment, rejected bool) {
-	switch state := r.life.State(); {
-	case r.provisional && b.Idle() == spans.PartFrontend && !rejected:
+	switch state := r.life.State; {
+	case r.provisional && b.Idle == spans.PartFrontend && !rejected:
 		// All that is known is that it was in flight, with no output yet.
-		b.SetIdle(spans.PartPrefill)
+		b.Idle = spans.PartPrefill
 	case state == lifecycle.Preempted:
-		b.Enter(spans.PartPreempted, r.life.Changed())
+		b.Enter(spans.PartPreempted, r.life.Changed)
 	case state == lifecycle.Running:
 		r.enterOpenStep(b, until)
 	}
@@ -224,34 +224,30 @@ func (r *Request) bookRest(b *budget.Book, until moment, rejected bool) {
 // enterOpenStep takes a running request to be in the oldest open step, if any.
 // That step's rows are its own until it ends, so they cannot be asked.
 func (r *Request) enterOpenStep(b *budget.Book, now moment) {
-	if oldest := r.engine.steps.oldest(); oldest != nil && r.steps.Admitting() > 0 {
-		b.Enter(r.steps.Work(), min(max(oldest.start, r.life.Changed()), now))
+	if oldest := r.engine.steps.oldest(); oldest != nil && r.steps.Admitting > 0 {
+		b.Enter(r.steps.Work, min(max(oldest.start, r.life.Changed), now))
 	}
 }
 
-// end closes the record of a request that has its outcome. From here on the
-// record does not change, so it can be exported without the lock.
+// end closes the record of a request that has its outcome, and hands it on.
 func (r *Request) end(at moment) {
 	if !r.life.Allows(lifecycle.End) {
 		return
 	}
-	e, rec := r.engine, &r.engine.lent
+	e := r.engine
 	at = max(at, r.latest())
 	r.times.Set(timeline.Ended, at)
-	if r.asParent == nil {
-		r.budget.Spend(spans.PartFrontend, at)
-	}
-	if arrived := r.times.Arrived(); len(r.stages) > 0 {
+	if arrived := r.times.Arrived; len(r.stages) > 0 {
 		e.drop(dropNegativeDuration, r.stages.Close(r.times.Time(arrived), at-arrived))
 	}
 	r.apply(lifecycle.End, at)
 	e.roster.remove(r)
 
-	r.fill(rec)
+	rec := r.decidedRecord()
 	if r.asParent == nil && (rec.Outcome.Failure() || rec.Verdict.Result == spans.SLOMissed) {
 		r.keepIfAllowed()
-		r.span.Fill(rec)
 	}
+	r.fillEnd(rec, at)
 	e.tellRequest(rec)
 	e.outbox.requests.add(r)
 	r.parent.sequenceEnded(r, rec, at)
@@ -259,8 +255,8 @@ func (r *Request) end(at moment) {
 
 func (r *Request) keepIfAllowed() {
 	switch e := r.engine; {
-	case !e.keep.On() || !r.span.CanKeep():
-	case e.keep.Allow(e.moment(e.clock())):
+	case e.keep == nil || !r.span.CanKeep():
+	case e.keep.AllowN(e.clock(), 1):
 		r.span.Keep()
 	default:
 		e.drop(dropKeepLimit, 1)

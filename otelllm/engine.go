@@ -90,7 +90,7 @@ type Engine struct {
 	epoch  time.Time
 	tracer *export.Tracer
 
-	// mu guards all below, the keep limit, and every open request. Release it with
+	// mu guards all below, and every open request. Release it with
 	// unlock, which then makes the spans of what has ended.
 	mu      sync.Mutex
 	closed  bool
@@ -106,8 +106,8 @@ type Engine struct {
 	window  export.Window
 	outbox  outbox
 	ticker  ticker
-	// lent is the record, and tally the tally, that sinks borrow.
-	lent  spans.Request
+	// Watchers borrow these for a change in an open request.
+	brief spans.Request
 	tally spans.Tally
 }
 

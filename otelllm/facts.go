@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
@@ -88,10 +89,10 @@ func (r *Request) Update(facts Facts) {
 	t := e.emptyTally()
 	r.updateTokens(&facts, t)
 	times := [...]time.Time{facts.Queued, facts.Scheduled, facts.FirstToken, facts.LastToken}
-	if times != [len(times)]time.Time{} && r.steps.Admitting() == 0 && r.steps.Preemptions() == 0 {
+	if times != [len(times)]time.Time{} && r.steps.Admitting == 0 && r.steps.Preemptions == 0 {
 		r.retime(times)
 	}
-	if r.times.Passed(timeline.FirstToken) || r.outputs.Tokens() > 0 {
+	if r.times.Passed(timeline.FirstToken) || r.outputs.Tokens > 0 {
 		r.countPrompt(t)
 	}
 	r.tallyAlone(t)
@@ -107,23 +108,22 @@ func (r *Request) updateTokens(facts *Facts, t *spans.Tally) {
 		log.SetCached(n)
 	}
 	if n, known := facts.OutputTokens.Get(); known && e.count(n) == n {
-		t.OutputTokens += log.SetTotal(n)
+		t.OutputTokens += max(n-log.Tokens, 0)
+		log.Tokens, log.TotalGiven = max(n, log.Tokens), true
 	}
-	if e.count(facts.HiddenTokens) > 0 {
-		log.SetHidden(facts.HiddenTokens)
-	}
+	log.Hidden = cmp.Or(e.count(facts.HiddenTokens), log.Hidden)
 	missed := e.count(facts.MissedTokens)
 	if missed == 0 {
 		return
 	}
 	r.countPrompt(t)
 	t.OutputTokens += missed
-	r.steps.StartDecoding()
+	r.steps.Work = spans.PartDecode
 	if r.times.Passed(timeline.FirstToken) {
-		log.AddMissed(missed)
+		log.Tokens, log.Interrupted = log.Tokens+missed, true
 	} else {
 		// The first token was among them, so this engine has no time for it.
-		log.SetPrior(log.Prior() + missed)
+		log.Prior += missed
 	}
 }
 
@@ -139,7 +139,7 @@ func (r *Request) retime(given [timeline.LastToken + 1]time.Time) {
 	if hadFirstToken {
 		given[timeline.FirstToken] = time.Time{}
 	}
-	if r.outputs.Outputs() > 0 || !hadFirstToken && given[timeline.FirstToken].IsZero() {
+	if r.outputs.Outputs > 0 || !hadFirstToken && given[timeline.FirstToken].IsZero() {
 		given[timeline.LastToken] = time.Time{}
 	}
 	queueKnown := !given[timeline.Queued].IsZero() || t.Passed(timeline.Queued)
@@ -147,7 +147,7 @@ func (r *Request) retime(given [timeline.LastToken + 1]time.Time) {
 		before[timeline.Scheduled] = spans.PartQueue
 	}
 
-	r.budget.Restart(t.Arrived())
+	r.budget = budget.Book{Reached: t.Arrived, Idle: spans.PartFrontend}
 	for i, on := range given {
 		m := timeline.Milestone(i)
 		at, known := t.At(m)
@@ -161,12 +161,12 @@ func (r *Request) retime(given [timeline.LastToken + 1]time.Time) {
 			at = min(at, firstToken)
 		}
 		r.budget.Spend(before[m], at)
-		r.budget.SetIdle(after[m])
-		t.Set(m, r.budget.Reached())
+		r.budget.Idle = after[m]
+		t.Set(m, r.budget.Reached)
 	}
 	r.ranAlone, r.estimate.QueueUnseen = true, !queueKnown && t.Passed(timeline.Scheduled)
 	if !hadFirstToken && t.Passed(timeline.FirstToken) {
-		r.steps.StartDecoding()
+		r.steps.Work = spans.PartDecode
 		r.tell(spans.FirstOutput, nil)
 	}
 }
@@ -182,7 +182,7 @@ func (r *Request) Alias(id string) {
 	}
 	r.engine.mu.Lock()
 	defer r.engine.unlock()
-	if r.life.State() != lifecycle.Ended {
+	if r.life.State != lifecycle.Ended {
 		r.alias(bounded.Text(id))
 	}
 }

@@ -37,14 +37,14 @@ func (r *Request) StartStage(name string, opts ...CallOption) Stage {
 	e := r.engine
 	e.mu.Lock()
 	defer e.unlock()
-	if r.life.State() == lifecycle.Ended {
+	if r.life.State == lifecycle.Ended {
 		return Stage{}
 	}
 	if len(r.stages) == maxStages {
 		e.drop(dropStages, 1)
 		return Stage{}
 	}
-	at := max(e.at(opts), r.times.Arrived())
+	at := max(e.at(opts), r.times.Arrived)
 	r.life.Hear(at)
 	return Stage{request: r, index: r.stages.Start(name, r.times.Time(at))}
 }
@@ -57,7 +57,7 @@ func (s Stage) End(opts ...CallOption) {
 	}
 	r.engine.mu.Lock()
 	defer r.engine.unlock()
-	if r.life.State() != lifecycle.Ended {
+	if r.life.State != lifecycle.Ended {
 		r.stages.End(s.index, r.times.Time(r.engine.at(opts)))
 	}
 }

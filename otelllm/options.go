@@ -5,9 +5,8 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/export"
-	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
 	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -26,10 +25,10 @@ type config struct {
 	slo       SLO
 	idleLimit time.Duration
 	maxOpen   int
-	keep      export.KeepLimit
-	index     *prefix.Index
-	// fullProgress is true if any watcher may read all of an open request's record.
-	fullProgress bool
+	// keep is nil, or limits the kept requests. In an overload every request misses its
+	// SLO, and keeping them all would flood the backend.
+	keep  *rate.Limiter
+	index *prefix.Index
 }
 
 func newConfig(opts []Option) config {
@@ -55,15 +54,11 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 func WithSinks(sinks ...spans.Sink) Option {
 	return func(c *config) {
 		for _, sink := range sinks {
-			marked, isFrugal := sink.(frugal.Watcher)
-			if isFrugal {
-				sink = marked.Watcher
-			}
 			if sink != nil {
 				c.sinks = append(c.sinks, sink)
 			}
 			if watcher, ok := sink.(spans.Watcher); ok {
-				c.watchers, c.fullProgress = append(c.watchers, watcher), c.fullProgress || !isFrugal
+				c.watchers = append(c.watchers, watcher)
 			}
 		}
 	}
@@ -128,7 +123,12 @@ func WithMaxOpenRequests(n int) Option {
 // The tracer provider must have the sampler and the span processor of package
 // setup. So this is off by default, and setup turns it on for its own provider.
 func WithTailKeep(perSecond float64, burst int) Option {
-	return func(c *config) { c.keep = export.NewKeepLimit(perSecond, burst) }
+	return func(c *config) {
+		c.keep = nil
+		if perSecond > 0 {
+			c.keep = rate.NewLimiter(rate.Limit(perSecond), burst)
+		}
+	}
 }
 
 // A CallOption changes one call.

@@ -56,7 +56,7 @@ func (p *Parent) takeOver(r *Request, info *RequestInfo) bool {
 	}
 	p.own, p.announced, r.asParent = r, true, p
 	r.outputs.SetPrompt(spans.Optional[int]{})
-	r.apply(lifecycle.Branch, r.life.Changed())
+	r.apply(lifecycle.Branch, r.life.Changed)
 	return true
 }
 
@@ -69,7 +69,7 @@ func (p *Parent) End(opts ...CallOption) {
 }
 
 // open is false once the parent has ended, or has become an ordinary request.
-func (p *Parent) open() bool { return p.own.life.State() == lifecycle.Parent }
+func (p *Parent) open() bool { return p.own.life.State == lifecycle.Parent }
 
 // announce counts a start, unless the parent has one to pass on.
 func (p *Parent) announce(r *Request) {
@@ -84,7 +84,7 @@ func (p *Parent) adopt(r *Request) {
 	r.about.more().parentID = parent.ID
 	r.about.Tenant = cmp.Or(r.about.Tenant, parent.Tenant)
 	r.about.inCallersTrace = parent.inCallersTrace
-	r.about.rare.session = cmp.Or(r.about.rare.session, cmp.Or(parent.rare, &nothingRare).session)
+	r.about.rare.session = cmp.Or(r.about.rare.session, parent.seldom().session)
 	p.announce(r)
 	if !p.open() {
 		r.parent = nil
@@ -100,12 +100,12 @@ func (p *Parent) sequenceEnded(r *Request, rec *spans.Request, at moment) {
 	}
 	own := p.own
 	p.ended++
-	own.life.Postdate(at)
+	own.life.Changed = max(own.life.Changed, at)
 	p.worsen(rec.Outcome, rec.ErrorType)
 	if tokens, known := rec.OutputTokens.Get(); known {
 		p.longest = spans.Known(max(tokens, p.longest.Value))
 	}
-	if r.span.Exported() && own.span.CanKeep() {
+	if r.span.Exported && own.span.CanKeep() {
 		own.span.Keep()
 	}
 	if p.ended >= own.about.n || p.sealed {
@@ -115,8 +115,8 @@ func (p *Parent) sequenceEnded(r *Request, rec *spans.Request, at moment) {
 
 // worsen keeps the first outcome that is not a finish.
 func (p *Parent) worsen(outcome Outcome, errorType string) {
-	if soFar, _ := p.own.life.Outcome(); soFar == "" || soFar.Success() {
-		p.own.life.SetOutcome(outcome, errorType)
+	if life := &p.own.life; life.Outcome == "" || life.Outcome.Success() {
+		life.Outcome, life.ErrorType = outcome, errorType
 	}
 }
 
@@ -130,7 +130,7 @@ func (p *Parent) seal(outcome Outcome, errorType string, at moment) {
 	}
 	own := p.own
 	own.asParent = nil
-	own.apply(lifecycle.Unbranch, own.life.Changed())
+	own.apply(lifecycle.Unbranch, own.life.Changed)
 	p.announce(own)
 	own.endAs(outcome, errorType, at)
 }

@@ -3,6 +3,7 @@ package otelllm
 import (
 	"cmp"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
@@ -44,15 +45,18 @@ func (a *about) more() *rareFacts {
 	return a.rare
 }
 
-func (a *about) isSequence() bool { return a.rare != nil && a.rare.parentID != "" }
-
 var nothingRare rareFacts
 
-func (a *about) fill(rec *spans.Request, outcome Outcome) {
+// seldom is more, for a caller that only reads.
+func (a *about) seldom() *rareFacts { return cmp.Or(a.rare, &nothingRare) }
+
+func (a *about) isSequence() bool { return a.seldom().parentID != "" }
+
+func (a *about) fill(rec *spans.Request) {
 	rec.ID, rec.Operation, rec.Adapter, rec.Tenant = a.ID, cmp.Or(a.operation, "text_completion"), a.adapter, a.Tenant
 	rec.N, rec.MaxTokens = a.n, spans.Optional[int]{Value: a.maxTokens, Known: a.maxTokens > 0}
 	rec.Estimated, rec.Corrupted = a.estimated, a.corrupted
-	rare := cmp.Or(a.rare, &nothingRare)
+	rare := a.seldom()
 	rec.Aliases, rec.ParentID, rec.FinishReason, rec.Role = rare.aliases, rare.parentID, rare.finishReason, spans.Whole
 	rec.ResponseID, rec.ResponseModel = rare.responseID, rare.responseModel
 	rec.Session, rec.InCallersTrace, rec.Cache = rare.session, a.inCallersTrace, spans.Cache{}
@@ -62,74 +66,78 @@ func (a *about) fill(rec *spans.Request, outcome Outcome) {
 	if a.isSequence() {
 		rec.Role = spans.Sequence
 	}
-	if rec.FinishReason == string(outcome) {
+	if rec.FinishReason == string(rec.Outcome) {
 		rec.FinishReason = ""
 	}
 }
 
-// fillProgress writes every field of rec, but leaves out what is costly and matters
-// only once there is an outcome. The record may share slices with the request.
-func (r *Request) fillProgress(rec *spans.Request) {
-	rec.Engine = r.engine.info
-	r.life.Fill(rec)
-	r.about.fill(rec, rec.Outcome)
-	rec.Server = ""
-	if r.provisional {
-		rec.Server = cmp.Or(cmp.Or(r.about.rare, &nothingRare).server, spans.ServerUnknown)
-	}
+// fillBrief writes the little that a watcher gets at a change before the outcome.
+func (r *Request) fillBrief(rec *spans.Request) {
+	rec.Engine, rec.ID, rec.Adapter, rec.PriorTokens = r.engine.info, r.about.ID, r.about.adapter, r.outputs.Prior
+	rec.Arrived, rec.FirstToken, rec.Handover = r.times.ArrivedOn, r.times.TimeOf(timeline.FirstToken), r.times.Handover()
+}
+
+// fill writes every field of rec, but leaves the causes empty. The record may share
+// slices with the request.
+func (r *Request) fill(rec *spans.Request) {
+	rec.Engine, rec.Export = r.engine.info, r.span.Export
+	rec.State, rec.Outcome, rec.ErrorType = r.life.State.Public(), r.life.Outcome, r.life.ErrorType
+	r.about.fill(rec)
 	r.times.Fill(rec)
-	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
 	r.steps.Fill(rec)
-	r.span.Fill(rec)
-	if rec.Served() && !r.provisional {
+	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
+	rec.Budget, rec.Stages, rec.Causes = r.budget.Spent, r.stages.Ended(), rec.Causes[:0]
+	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime, rec.DelayCaused = "", false, 0, spans.Optional[time.Duration]{}
+	rec.Server, rec.WorstGap.Ended, rec.Verdict, rec.LongestSequence = "", time.Time{}, spans.Verdict{}, spans.Optional[int]{}
+	if rec.WorstGap.Token > 0 {
+		rec.WorstGap.Ended = r.times.Time(r.outputs.Worst.Ended)
+	}
+	if r.provisional {
+		rec.Server = cmp.Or(r.about.seldom().server, spans.ServerUnknown)
+	} else if rec.Served() {
 		rec.ResponseModel = cmp.Or(rec.ResponseModel, rec.Adapter, rec.Engine.Model)
 	}
-	rec.Budget, rec.Stages = *r.budget.Spent(), r.stages.Ended()
-	rec.Steps, rec.Causes = rec.Steps[:0], rec.Causes[:0]
-	rec.Verdict, rec.LongestSequence = spans.Verdict{}, spans.Optional[int]{}
-	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime, rec.DelayCaused = "", false, 0, spans.Optional[time.Duration]{}
-}
-
-// fillFrugally writes what a frugal watcher reads at a change, and no more.
-func (r *Request) fillFrugally(rec *spans.Request, change spans.Change) {
-	rec.Engine, rec.Adapter = r.engine.info, r.about.adapter
-	switch change {
-	case spans.FirstOutput:
-		r.times.Fill(rec)
-		rec.PriorTokens = r.outputs.Prior()
-	case spans.Finished:
-		r.fillProgress(rec)
-		rec.Verdict = r.engine.slo.Judge(rec)
-	default:
-	}
-}
-
-// fill writes the record of a request that is done.
-func (r *Request) fill(rec *spans.Request) {
-	r.fillProgress(rec)
 	if p := r.asParent; p != nil {
 		rec.Role, rec.LongestSequence = spans.Parent, p.longest
-		return
+	} else if r.life.Done() {
+		rec.Verdict = r.engine.slo.Judge(rec)
 	}
-	rec.Steps, rec.Verdict = r.steps.AppendSteps(rec.Steps), r.engine.slo.Judge(rec)
-	r.causes.Fill(rec, r.life.Changed())
 }
 
-// fillOpen writes the record of a request that is not done, as of now.
-func (r *Request) fillOpen(rec *spans.Request, now moment) {
-	r.leaveStreak()
-	r.fillProgress(rec)
-	rec.Steps, now = r.steps.AppendSteps(rec.Steps), max(now, r.latest())
+var spareRecords = sync.Pool{New: func() any { return new(spans.Request) }}
 
+// decidedRecord returns the record as of the outcome. It is filled once, for the
+// watchers, the sinks and the span.
+func (r *Request) decidedRecord() *spans.Request {
+	if r.record == nil {
+		r.record = spareRecords.Get().(*spans.Request)
+		r.fill(r.record)
+	}
+	return r.record
+}
+
+// fillEnd adds to such a record all that can change after the outcome, and the causes.
+// The time from the outcome until the given moment is the frontend's.
+func (r *Request) fillEnd(rec *spans.Request, until moment) {
+	rec.Ended, rec.Export, rec.Aliases, rec.Stages = r.times.TimeOf(timeline.Ended), r.span.Export, r.about.seldom().aliases, r.stages.Ended()
+	if r.asParent == nil {
+		book := r.budget
+		book.Spend(spans.PartFrontend, until)
+		rec.Budget = book.Spent
+		r.causes.Fill(rec, until)
+	}
+}
+
+// fillOpen adds the budget and the causes of a request that has no outcome, as of now.
+func (r *Request) fillOpen(rec *spans.Request, now moment) {
 	account, waitingFor := r.causes.SoFar(r.present(now))
 	book := r.budget
 	r.bookRest(&book, now, false)
-	rec.Budget = *book.Spent()
 	if r.needsEstimate() {
 		r.estimate.Apply(&account, r.observed(&book, false))
-		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State() == lifecycle.Queued, r.life.State() == lifecycle.Preempted)
+		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State == lifecycle.Queued, r.life.State == lifecycle.Preempted)
 	}
-	rec.WaitingFor = waitingFor
+	rec.Budget, rec.WaitingFor = book.Spent, waitingFor
 	account.BookMiss(r.miss())
 	account.Fill(rec, now)
 }
@@ -151,10 +159,12 @@ func (r *Request) Stats() *spans.Request {
 
 func (r *Request) copyRecord(now moment) *spans.Request {
 	var rec spans.Request
+	r.leaveStreak()
+	r.fill(&rec)
 	if r.life.Done() {
-		r.fill(&rec)
+		r.fillEnd(&rec, r.life.Changed)
 	} else {
-		r.fillOpen(&rec, now)
+		r.fillOpen(&rec, max(now, r.latest()))
 	}
 	return rec.Clone()
 }
@@ -187,8 +197,9 @@ func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
 	for _, r := range seats[:min(len(seats), openBatch)] {
 		if r != nil {
 			rec := r.copyRecord(now)
-			if r.life.State() == lifecycle.Decided {
-				r.fillUnended(rec, now)
+			if r.life.State == lifecycle.Decided {
+				r.fillEnd(rec, max(now, r.latest()))
+				rec.WaitingFor = spans.CauseFrontend
 			}
 			batch = append(batch, rec)
 		}
@@ -196,25 +207,17 @@ func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
 	return batch, len(seats) > openBatch
 }
 
-// fillUnended gives the frontend the time since a request's outcome, as its end will.
-func (r *Request) fillUnended(rec *spans.Request, now moment) {
-	book, now := r.budget, max(now, r.latest())
-	book.Spend(spans.PartFrontend, now)
-	rec.Budget, rec.WaitingFor = *book.Spent(), spans.CauseFrontend
-	r.causes.Fill(rec, now)
-}
-
 func (r *Request) present(now moment) cause.Present {
 	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
-	if r.steps.Admitting() > 0 && r.life.State() == lifecycle.Running {
-		p.Admitted = spans.Known(r.life.Changed())
+	if r.steps.Admitting > 0 && r.life.State == lifecycle.Running {
+		p.Admitted = spans.Known(r.life.Changed)
 	}
 	return p
 }
 
 // needsEstimate reports whether steps say nothing of the request's time.
 func (r *Request) needsEstimate() bool {
-	return r.steps.Admitting() == 0 && (r.ranAlone || r.provisional || !r.engine.ledger.Stepped())
+	return r.steps.Admitting == 0 && (r.ranAlone || r.provisional || !r.engine.ledger.Stepped())
 }
 
 // closeCauses books the request's causes up to its outcome, as its budget has been.
@@ -224,16 +227,16 @@ func (r *Request) closeCauses(at moment, delivered bool) {
 		return
 	}
 	gap, delay := r.estimate.Apply(&r.causes, r.observed(&r.budget, true))
-	if gap == r.outputs.Worst() && gap > 0 {
-		r.outputs.Reblame(&delay)
+	if gap == r.outputs.Worst.Length && gap > 0 {
+		r.outputs.Worst.Blame(&delay)
 	}
 }
 
 func (r *Request) observed(b *budget.Book, final bool) *cause.Observed {
 	ev := &cause.Observed{
-		Arrived: r.times.Arrived(), Budget: b.Spent(), ToFirstToken: b.Spent().Total(),
+		Arrived: r.times.Arrived, Budget: &b.Spent, ToFirstToken: b.Spent.Total(),
 		Split: r.times.Passed(timeline.Scheduled), Outside: r.provisional, Final: final,
-		Tokens: r.outputs.Tokens(), Hidden: r.outputs.Hidden(), Outputs: r.outputs.Outputs(), Gaps: r.outputs.GapsAlone(),
+		Tokens: r.outputs.Tokens, Hidden: r.outputs.Hidden, Outputs: r.outputs.Outputs, Gaps: r.outputs.GapsAlone(),
 	}
 	if first, passed := r.times.At(timeline.FirstToken); passed {
 		ev.ToFirstToken = first - ev.Arrived
@@ -243,7 +246,7 @@ func (r *Request) observed(b *budget.Book, final bool) *cause.Observed {
 
 // enterServer lets a request that is in no step see its neighbours, and be seen.
 func (r *Request) enterServer() {
-	if arrived := r.times.Arrived(); !r.estimate.Entered() && r.steps.Admitting() == 0 {
+	if arrived := r.times.Arrived; !r.estimate.Entered() && r.steps.Admitting == 0 {
 		r.estimate.Enter(r.ctx.Context, &r.engine.server, r.times.Time(arrived), arrived)
 	}
 }
@@ -253,20 +256,20 @@ func (r *Request) showProgress() {
 	if !r.estimate.Entered() {
 		return
 	}
-	if outcome, _ := r.life.Outcome(); r.life.Done() {
-		r.estimate.Leave(r.life.Changed(), outcome.Success() || r.times.Passed(timeline.FirstToken))
+	if r.life.Done() {
+		r.estimate.Leave(r.life.Changed, r.life.Outcome.Success() || r.times.Passed(timeline.FirstToken))
 		return
 	}
 	p := cause.Progress{
-		Suspect: r.about.Suspect, Began: r.times.Arrived() + r.estimate.Released,
-		Running: r.life.State().Public() == spans.StateRunning, BodyBytes: r.about.bodyBytes,
+		Suspect: r.about.Suspect, Began: r.times.Arrived + r.estimate.Released,
+		Running: r.life.State.Public() == spans.StateRunning, BodyBytes: r.about.bodyBytes,
 	}
 	p.FirstToken.Value, p.FirstToken.Known = r.times.At(timeline.FirstToken)
 	if scheduled, passed := r.times.At(timeline.Scheduled); passed {
 		p.Began = scheduled
 	}
 	if size := r.outputs.Prompt(); size > 0 {
-		p.Uncached = spans.Known(max(size-r.outputs.Reused(), 0))
+		p.Uncached = spans.Known(max(size-r.outputs.Reused().Value, 0))
 	}
 	r.estimate.Show(&p)
 }

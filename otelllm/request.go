@@ -95,6 +95,8 @@ type parts struct {
 	countsAsWork bool
 	links        listLinks
 	postponed    *postponedEnd
+	// record is borrowed from the outcome until the span is made.
+	record *spans.Request
 	// parent is set on a sequence, and asParent on the request that a Parent wraps.
 	parent, asParent *Parent
 	ctx              requestContext
@@ -158,9 +160,9 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 	}
 	r.about.inCallersTrace = trace.SpanContextFromContext(ctx).IsValid()
 	r.ctx = requestContext{Context: r.span.Start(ctx, e.tracer, on, parentSpan), request: r}
-	r.life.Open(arrived)
-	r.times.Open(on, arrived)
-	r.budget.Restart(arrived)
+	r.life.State, r.life.Changed, r.life.Heard = lifecycle.Arrived, arrived, arrived
+	r.times.ArrivedOn, r.times.Arrived = on, arrived
+	r.budget.Reached, r.budget.Idle, r.steps.Work = arrived, spans.PartFrontend, spans.PartPrefill
 	r.causes.Open(e.ledger, &r.about.Suspect, arrived)
 	if len(opts) > 0 {
 		// A time from the past must not make the request look idle.
@@ -220,9 +222,9 @@ func (r *Request) describe(info *RequestInfo) {
 	if e.count(info.PromptTokens) > 0 {
 		r.outputs.SetPrompt(spans.Known(info.PromptTokens))
 	}
-	r.outputs.SetPrior(e.count(info.PriorTokens))
-	if r.outputs.Prior() > 0 {
-		r.steps.StartDecoding()
+	r.outputs.Prior = e.count(info.PriorTokens)
+	if r.outputs.Prior > 0 {
+		r.steps.Work = spans.PartDecode
 	}
 }
 
@@ -235,7 +237,7 @@ func (r *Request) takeOver(info *RequestInfo) bool {
 	// What middleware guessed of the request's wait gives way to what the handler says.
 	r.causes.Restart()
 	// The state changes first, since watchers count it under the old adapter.
-	r.apply(lifecycle.TakeOver, r.times.Arrived())
+	r.apply(lifecycle.TakeOver, r.times.Arrived)
 	middlewareID := r.about.ID
 	r.describe(info)
 	if !r.about.unnamed {
@@ -262,17 +264,17 @@ func (r *Request) lock() bool {
 // latest is the last moment that the request is known to have reached.
 func (r *Request) latest() moment {
 	if r.inStreak {
-		return max(r.engine.streak.end(), r.life.Changed())
+		return max(r.engine.streak.end(), r.life.Changed)
 	}
-	return max(r.budget.Reached(), r.life.Changed())
+	return max(r.budget.Reached, r.life.Changed)
 }
 
 // apply makes a call that the request's state allows, and tells all who count states.
 func (r *Request) apply(call lifecycle.Call, at moment) {
 	r.leaveStreak()
-	roster, from := &r.engine.roster, r.life.State()
+	roster, from := &r.engine.roster, r.life.State
 	r.life.Apply(call, at)
-	to := r.life.State()
+	to := r.life.State
 	roster.change(r, from, to)
 	roster.recount(r, at)
 	r.showProgress()
@@ -280,6 +282,6 @@ func (r *Request) apply(call lifecycle.Call, at moment) {
 		r.running.Store(to == lifecycle.Running)
 	}
 	if change, told := call.Change(); told {
-		r.tellProgress(&spans.Progress{Change: change, From: from.Public(), To: to.Public(), At: r.times.Time(at)})
+		r.tellProgress(spans.Progress{Change: change, From: from.Public(), To: to.Public(), At: r.times.Time(at)})
 	}
 }

@@ -41,11 +41,11 @@ func (o *roster) add(r *Request) {
 		r.seat = uint32(len(o.seats))
 		o.seats = append(o.seats, r)
 	}
-	o.inState[r.life.State()]++
+	o.inState[r.life.State]++
 }
 
 func (o *roster) remove(r *Request) {
-	o.inState[r.life.State()]--
+	o.inState[r.life.State]--
 	o.seats[r.seat] = nil
 	o.free = append(o.free, r.seat)
 }
@@ -69,7 +69,7 @@ func (o *roster) change(r *Request, from, to lifecycle.State) {
 		o.stragglers.remove(r)
 		o.countAdapter(r.about.adapter, -1)
 		if to == lifecycle.Decided {
-			o.freed.add(r.life.Changed())
+			o.freed.add(r.life.Changed)
 		}
 	default:
 	}
@@ -99,7 +99,7 @@ func (o *roster) countAdapter(name string, change int) {
 // recount counts a request as work or not, after a change of its state or of its
 // reason for waiting.
 func (o *roster) recount(r *Request, at moment) {
-	state := r.life.State().Public()
+	state := r.life.State.Public()
 	isWork := (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.WaitsOutside()
 	switch {
 	case isWork == r.countsAsWork:

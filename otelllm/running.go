@@ -5,6 +5,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/output"
 	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -56,7 +57,7 @@ func (r *Request) Waiting(reason spans.Cause, opts ...CallOption) {
 	case reason != "" && r.life.Allows(lifecycle.Hold):
 		r.apply(lifecycle.Hold, at)
 	case reason == "" && r.life.Allows(lifecycle.Release):
-		r.estimate.Released = at - r.times.Arrived()
+		r.estimate.Released = at - r.times.Arrived
 		r.apply(lifecycle.Release, at)
 	default:
 		e.roster.recount(r, at)
@@ -74,7 +75,7 @@ func (r *Request) Scheduled(opts ...CallOption) {
 	r.runAlone(at)
 	if r.life.Allows(lifecycle.Admit) {
 		r.schedule(at)
-		r.budget.Enter(r.steps.Work(), at)
+		r.budget.Enter(r.steps.Work, at)
 	}
 }
 
@@ -96,8 +97,8 @@ func (r *Request) schedule(at moment) {
 }
 
 func (r *Request) admit(at moment) {
-	if r.life.State() == lifecycle.Preempted {
-		r.steps.Resume(r.times.Time(at))
+	if r.life.State == lifecycle.Preempted {
+		r.steps.Eviction(r.steps.Preemptions).Resumed = r.times.Time(at)
 	}
 	r.apply(lifecycle.Admit, at)
 }
@@ -109,22 +110,22 @@ func (r *Request) Preempted(opts ...CallOption) {
 		return
 	}
 	defer r.engine.unlock()
-	if r.evict(r.engine.at(opts)) > 0 {
-		r.bookEviction(r.life.Changed())
+	if r.evict(r.engine.at(opts)) {
+		r.bookEviction(r.life.Changed)
 	}
 }
 
-// evict returns the number of the eviction, or 0 if the request was not running.
-func (r *Request) evict(at moment) int {
+// evict reports whether the request was running.
+func (r *Request) evict(at moment) bool {
 	if !r.life.Allows(lifecycle.Evict) {
 		r.engine.misuse(misuseNotRunning)
-		return 0
+		return false
 	}
 	at = max(at, r.latest())
 	r.provisional = false
-	n := r.steps.Evict(r.times.Time(at))
+	r.steps.Evict(r.times.Time(at))
 	r.apply(lifecycle.Evict, at)
-	return n
+	return true
 }
 
 // bookEviction starts the time that an eviction costs. A step does so at its end,
@@ -132,9 +133,9 @@ func (r *Request) evict(at moment) int {
 func (r *Request) bookEviction(at moment) {
 	r.leaveStreak()
 	r.budget.Enter(spans.PartPreempted, at)
-	r.outputs.NoteEviction()
-	r.steps.Forget()
-	if r.steps.Admitting() == 0 {
+	r.outputs.Evicted = true
+	r.steps.Work, r.steps.Computed, r.steps.Recovered = spans.PartRecompute, 0, 0
+	if r.steps.Admitting == 0 {
 		r.ranAlone = true
 		return
 	}
@@ -161,7 +162,7 @@ func (r *Request) Chunk(opts ...CallOption) {
 		return
 	}
 	defer r.engine.unlock()
-	r.outputs.NoteUncounted()
+	r.outputs.Uncounted = true
 	r.outputAlone(0, r.engine.at(opts))
 }
 
@@ -179,14 +180,14 @@ func (r *Request) outputAlone(tokens int, at moment) {
 	} else {
 		r.enterOpenStep(&r.budget, at)
 	}
-	r.budget.Spend(r.steps.Work(), at)
-	r.budget.SetIdle(spans.PartDecode)
+	r.budget.Spend(r.steps.Work, at)
+	r.budget.Idle = spans.PartDecode
 
 	t := e.emptyTally()
 	t.OutputTokens = tokens
 	var unexplained time.Duration
 	switch gap, measured := r.outputs.Gap(at); {
-	case r.outputs.Outputs() == 0:
+	case r.outputs.Outputs == 0:
 		r.firstOutput(at, t)
 	case !measured:
 	case backwards:
@@ -202,22 +203,23 @@ func (r *Request) outputAlone(tokens int, at moment) {
 
 // noteGapAlone returns the gap, unless its cause is known.
 func (r *Request) noteGapAlone(gap time.Duration, at moment) (unexplained time.Duration) {
-	if gap <= r.outputs.Worst() && gap < cause.UnusualExcess {
+	if !r.outputs.IsWorst(gap) && gap < cause.UnusualExcess {
 		return gap
 	}
 	delay := r.causes.StatedGap(gap)
 	switch {
-	case r.outputs.Evicted():
+	case r.outputs.Evicted:
 		delay = spans.Delay{Cause: spans.CauseKV, Time: gap}
 	case delay.Cause != spans.CauseOwn:
-	case r.steps.Admitting() > 0:
+	case r.steps.Admitting > 0:
 		// The step that made this output has not ended, so its time is not divided yet.
 		delay = spans.Delay{Cause: spans.CauseUnknown}
 	default:
 		unexplained = gap
 	}
-	if gap > r.outputs.Worst() {
-		r.outputs.SetWorst(gap, r.outputs.NextToken(), r.times.Time(at), &spans.KeyStep{}, &delay)
+	if r.outputs.IsWorst(gap) {
+		r.outputs.SetWorst(&output.Gap{Length: gap, Ended: at}, 0, 0)
+		r.outputs.Worst.Blame(&delay)
 	}
 	return unexplained
 }
@@ -236,13 +238,13 @@ func (r *Request) addOutput(tokens int, at moment) {
 	r.causes.Output()
 	r.outputs.Add(1, tokens, at)
 	r.times.Set(timeline.LastToken, at)
-	r.steps.StartDecoding()
+	r.steps.Work = spans.PartDecode
 }
 
 func (r *Request) countPrompt(t *spans.Tally) {
 	r.outputs.CountPrompt(t)
 	// A first step that is still open may yet report its own lookups.
-	if r.steps.Admitting() == 0 || r.steps.Last() > 0 {
+	if r.steps.Admitting == 0 || r.steps.Latest.Last > 0 {
 		r.outputs.CountLookup(&t.PrefixCache)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -49,28 +48,26 @@ func (e *Engine) tellStep(rec *spans.Step) {
 	}
 }
 
-func (r *Request) tellProgress(progress *spans.Progress) {
+func (r *Request) tellProgress(progress spans.Progress) {
 	e := r.engine
 	if len(e.watchers) == 0 {
 		return
 	}
-	switch {
-	case !e.fullProgress:
-		r.fillFrugally(&e.lent, progress.Change)
-	case progress.Change == spans.Finished:
-		r.fill(&e.lent)
-	default:
-		r.fillProgress(&e.lent)
+	rec := &e.brief
+	if progress.Change == spans.Finished {
+		rec = r.decidedRecord()
+	} else {
+		r.fillBrief(rec)
 	}
 	for _, watcher := range e.watchers {
-		e.safely(func() { watcher.Progress(&e.lent, *progress) })
+		e.safely(func() { watcher.Progress(rec, progress) })
 	}
 }
 
 // tell reports a change that leaves the request's state as it is.
 func (r *Request) tell(change spans.Change, tally *spans.Tally) {
-	state := r.life.State().Public()
-	r.tellProgress(&spans.Progress{Change: change, From: state, To: state, Tally: tally})
+	state := r.life.State.Public()
+	r.tellProgress(spans.Progress{Change: change, From: state, To: state, Tally: tally})
 }
 
 func (e *Engine) tellStatus(now time.Time) {
@@ -210,24 +207,15 @@ func (e *Engine) unlockUntil(ctx context.Context) (lostSpans int) {
 	return lostSpans
 }
 
-var exportRecords = sync.Pool{New: func() any { return new(spans.Request) }}
-
 // export makes the spans of a request that has ended or, if it is too late for
-// that, returns their number. It needs no lock: what it reads no longer changes.
+// that, returns their number. It needs no lock, since nothing else uses the record now.
 func (r *Request) export(tooLate bool) (lostSpans int) {
-	if !r.span.Exported() {
-		if ended, _ := r.times.At(timeline.Ended); !tooLate {
-			r.span.Discard(r.engine.tracer, r.times.Time(ended))
-		}
-		return 0
+	if !tooLate {
+		r.span.End(r.engine.tracer, r.record)
+	} else if r.record.Exported {
+		lostSpans = export.SpanCount(r.record)
 	}
-	rec := exportRecords.Get().(*spans.Request)
-	defer exportRecords.Put(rec)
-	if tooLate {
-		r.fillProgress(rec)
-		return export.SpanCount(rec)
-	}
-	r.fill(rec)
-	r.span.Export(r.engine.tracer, rec)
-	return 0
+	spareRecords.Put(r.record)
+	r.record = nil
+	return lostSpans
 }

@@ -115,16 +115,14 @@ func (s Step) Preempt(r *Request) {
 	s.state.engine.mu.Lock()
 	defer s.state.engine.unlock()
 	st := s.state
-	if outcome, _ := r.life.Outcome(); outcome == spans.Abort {
+	if r.life.Outcome == spans.Abort {
 		// The scheduler had not heard yet, and the request's record is closed.
 		st.rec.Preempted++
 		st.rec.PreemptedAborted++
-	} else if !r.life.Done() {
-		if n := r.evict(st.start); n > 0 {
-			st.rec.Preempted++
-			st.engine.steps.noteDeparture(r, st.rec.Number)
-			st.notes = append(st.notes, note{request: r, kind: noteEvicted, n: n})
-		}
+	} else if !r.life.Done() && r.evict(st.start) {
+		st.rec.Preempted++
+		st.engine.steps.noteDeparture(r, st.rec.Number)
+		st.notes = append(st.notes, note{request: r, kind: noteEvicted, n: r.steps.Preemptions})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
+	"github.com/otelllm/otelllm-go/otelllm/internal/output"
 	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -83,11 +84,11 @@ func (s *step) applyStart() {
 	for i := range s.notes {
 		n, r := &s.notes[i], s.notes[i].request
 		// Cache hits count only at a request's first admission, not after an eviction.
-		first := r.steps.Admitting() == s.rec.Number || r.steps.Admitting() == 0
+		first := r.steps.Admitting == s.rec.Number || r.steps.Admitting == 0
 		switch {
 		case r.life.Done():
 			// The lookup for a request that was aborted is still the step's work.
-			if outcome, _ := r.life.Outcome(); n.kind == noteCached && first && !s.ownLookups && outcome == spans.Abort {
+			if n.kind == noteCached && first && !s.ownLookups && r.life.Outcome == spans.Abort {
 				r.outputs.CountLookupOf(n.n, &s.rec.Tally.PrefixCache)
 			}
 		case n.kind == noteAdmitted:
@@ -100,7 +101,7 @@ func (s *step) applyStart() {
 			r.leaveStreak()
 			r.outputs.SetCached(n.n)
 		case n.kind == noteCached:
-			r.steps.Recover(n.n)
+			r.steps.Recovered = n.n
 		case n.kind == noteTransferred && first:
 			r.leaveStreak()
 			r.outputs.SetTransferred(n.n)
@@ -121,31 +122,34 @@ func (s *step) until(m *row) moment {
 // serve books the step for a member that is not in the streak, which it may then join.
 func (s *step) serve(m *row) {
 	r, number := m.request, s.rec.Number
-	work := r.steps.Work()
+	work := r.steps.Work
 	if work != spans.PartDecode {
-		r.steps.Compute(m.scheduled)
+		r.steps.Computed += m.scheduled
 	}
 	if r.life.Done() {
 		// An aborted member holds up the others only until its prefill is over.
 		if m.output > 0 {
-			r.steps.StartDecoding()
+			r.steps.Work = spans.PartDecode
 		}
 		return
 	}
-	if r.steps.Admitting() == 0 {
+	if r.steps.Admitting == 0 {
 		// It has an output but was never scheduled, or it said itself that it runs.
 		r.steps.Admit(number)
 		s.admit(r)
 	}
 	s.engine.roster.recount(r, s.start)
-	if r.steps.Admitting() == number {
+	if r.steps.Admitting == number {
 		s.serveFirst(r)
 	}
 	r.steps.Join(number, &s.phaseTimes)
+	if work == spans.PartPrefill {
+		r.steps.PrefillTokens += m.scheduled
+	}
 	if work == spans.PartDecode {
 		work = s.members.decodePart
-	} else {
-		r.steps.CountChunk(m.scheduled, r.outputs.Outputs() == 0)
+	} else if r.outputs.Outputs == 0 {
+		r.steps.PrefillChunks++
 	}
 	until := s.until(m)
 	r.budget.Step(min(s.start, until), until, work)
@@ -157,7 +161,7 @@ func (s *step) serve(m *row) {
 		s.rec.Outputs++ // the frontend got a result with no token, such as an embedding
 	}
 	s.output(r, m.output)
-	if r.outputs.Last() == s.end && r.life.State() == lifecycle.Running && r.steps.Last() == number && r.postponed == nil {
+	if r.outputs.Last == s.end && r.life.State == lifecycle.Running && r.steps.Latest.Last == number && r.postponed == nil {
 		r.joinStreak()
 	}
 }
@@ -165,27 +169,25 @@ func (s *step) serve(m *row) {
 // serveFirst is the part of serve for the step that admits a request for the first time.
 func (s *step) serveFirst(r *Request) {
 	if r.times.Passed(timeline.Scheduled) {
-		r.steps.SetFirstStep(s.keyStep(r))
+		r.steps.First = s.keyStep(r)
 	}
-	if s.ownLookups {
-		r.outputs.SkipLookup()
-	}
+	r.outputs.LookupCounted = r.outputs.LookupCounted || s.ownLookups
 	r.outputs.CountLookup(&s.rec.Tally.PrefixCache)
 	r.lookUp(s.start)
 }
 
 func (s *step) output(r *Request, tokens int) {
-	at, tally := r.budget.Reached(), &s.rec.Tally
+	at, tally := r.budget.Reached, &s.rec.Tally
 	tally.OutputTokens += tokens
 	if gap, measured := r.outputs.Gap(at); measured {
 		s.addGap(gap)
-		if gap > r.outputs.Worst() {
-			key, delay := s.keyStep(r), r.causes.WorstGap(at-gap, at)
-			r.outputs.SetWorst(gap, r.outputs.NextToken(), r.times.Time(at), &key, &delay)
+		if r.outputs.IsWorst(gap) {
+			r.outputs.SetWorst(&output.Gap{Length: gap, Ended: at, Step: s.keyStep(r)}, 0, 0)
+			r.outputs.Worst.Blame(new(r.causes.WorstGap(at-gap, at)))
 		}
-	} else if r.outputs.Outputs() == 0 {
+	} else if r.outputs.Outputs == 0 {
 		at = r.latest()
-		r.budget.Spend(r.steps.Work(), at)
+		r.budget.Spend(r.steps.Work, at)
 		r.steps.SetFirstTokenStep(s.keyStep(r))
 		r.firstOutput(at, tally)
 	}
@@ -212,7 +214,7 @@ func (s *step) applyEnd() {
 		switch n, r := &s.notes[i], s.notes[i].request; {
 		case r.life.Done():
 		case n.kind == noteEvicted:
-			r.steps.SetEvictingStep(n.n, s.keyStep(r))
+			r.steps.Eviction(n.n).Step = s.keyStep(r)
 		case n.kind == noteFinished:
 			s.rec.Finished++
 			at := s.end
@@ -233,16 +235,7 @@ func (s *step) publish() {
 		e.kvUsage = rec.KVUsage
 	}
 	if rec.Exported {
-		// A span has room for few links, and the members that changed state come first.
-		for i := range s.notes {
-			s.span.Link(rec, &s.notes[i].request.span)
-		}
-		for i := range s.members.others {
-			s.span.Link(rec, &s.members.others[i].request.span)
-		}
-		for r := range s.all() {
-			s.span.Link(rec, &r.span)
-		}
+		s.linkMembers()
 		e.outbox.step = s
 	}
 	e.tellStep(rec)
@@ -251,4 +244,25 @@ func (s *step) publish() {
 	if !rec.Exported {
 		e.steps.recycle(s)
 	}
+}
+
+// linkMembers fills the span's few links, first with the members that changed state.
+func (s *step) linkMembers() {
+	k := &s.engine.streak
+	unvisited := k.sampled
+	link := func(r *Request) {
+		if s.span.Link(&s.rec, &r.span) && r.inStreak {
+			unvisited--
+		}
+	}
+	for i := range s.notes {
+		link(s.notes[i].request)
+	}
+	for i := range s.members.others {
+		link(s.members.others[i].request)
+	}
+	for r := k.members.first; unvisited > 0 && s.rec.LinksOmitted == 0; r = r.links.next {
+		link(r)
+	}
+	s.rec.LinksOmitted += unvisited
 }

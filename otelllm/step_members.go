@@ -106,14 +106,14 @@ func (s *step) measure() {
 	for i := range m.others {
 		member := &m.others[i]
 		r := member.request
-		part := cause.Member{Account: &r.causes, Until: s.until(member), Decodes: r.steps.Work() == spans.PartDecode}
+		part := cause.Member{Account: &r.causes, Until: s.until(member), Decodes: r.steps.Work == spans.PartDecode}
 		if part.Decodes {
 			part.Context = r.context()
 			load.Decoders++
 			load.Context += part.Context
 		} else {
 			part.Chunk = s.measureChunk(member)
-			part.Recomputes, part.Continues = r.steps.Work() == spans.PartRecompute, r.steps.Computed() > 0
+			part.Recomputes, part.Continues = r.steps.Work == spans.PartRecompute, r.steps.Computed > 0
 		}
 		if member.output > 0 {
 			rec.Outputs++
@@ -133,12 +133,12 @@ func (s *step) measureChunk(member *row) stepmodel.Chunk {
 	m.decodePart = spans.PartDecodeShared
 	rec.PrefillTokens += chunk.Tokens
 	rec.PrefillAttention += chunk.Attention
-	if r.steps.Work() == spans.PartRecompute {
+	if r.steps.Work == spans.PartRecompute {
 		rec.RecomputeTokens += chunk.Tokens
 	}
 	if chunk.Tokens > m.heaviest.scheduled {
 		m.heaviest, m.second = *member, m.heaviest
-		s.work.Load.Continues = r.steps.Computed() > 0
+		s.work.Load.Continues = r.steps.Computed > 0
 	} else if chunk.Tokens > m.second.scheduled {
 		m.second = *member
 	}
@@ -156,7 +156,7 @@ func (r *Request) nextChunk(tokens int) stepmodel.Chunk {
 
 // prefilled returns how much of its context a request that prefills has in the KV cache.
 func (r *Request) prefilled() int {
-	return max(r.outputs.Reused(), r.steps.Recovered()) + r.steps.Computed()
+	return max(r.outputs.Reused().Value, r.steps.Recovered) + r.steps.Computed
 }
 
 // context returns the length of a request's context, without the tokens that it has
@@ -165,9 +165,9 @@ func (r *Request) context() int {
 	log := &r.outputs
 	prompt := log.Prompt()
 	if prompt == 0 {
-		prompt = log.Reused() + r.steps.PrefillTokens()
+		prompt = log.Reused().Value + r.steps.PrefillTokens
 	}
-	return prompt + log.Prior() + log.Tokens()
+	return prompt + log.Prior + log.Tokens
 }
 
 func (r *row) share() spans.Share {

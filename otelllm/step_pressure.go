@@ -60,7 +60,7 @@ func (s *step) upcoming() (all stepmodel.Chunk) {
 			if limit > 0 {
 				tokens = min(tokens, limit-all.Tokens)
 			}
-			if tokens > 0 && r.steps.Work() != spans.PartDecode {
+			if tokens > 0 && r.steps.Work != spans.PartDecode {
 				all.Tokens += tokens
 				all.Attention += r.nextChunk(tokens).Attention
 			}
@@ -119,7 +119,7 @@ func (h *holders) oldestOfLargestTenant(s *step) (oldest *Request) {
 		}
 	}
 	for r := range s.all() {
-		if r.about.Tenant == tenant && (oldest == nil || r.times.Arrived() < oldest.times.Arrived()) {
+		if r.about.Tenant == tenant && (oldest == nil || r.times.Arrived < oldest.times.Arrived) {
 			oldest = r
 		}
 	}

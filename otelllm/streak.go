@@ -5,6 +5,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
+	"github.com/otelllm/otelllm-go/otelllm/internal/output"
 	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -20,8 +21,8 @@ type streak struct {
 	marks []streakMark
 	// lastStep is the number of the last step that was booked.
 	lastStep int64
-	// context sums the members' contexts.
-	context int
+	// context sums the members' contexts, and sampled counts those that a step may link to.
+	context, sampled int
 
 	// These are the running totals.
 	steps  int
@@ -42,7 +43,7 @@ type streakMark struct {
 }
 
 // end returns the end of the streak's last step.
-func (k *streak) end() moment { return k.budget.Reached() }
+func (k *streak) end() moment { return k.budget.Reached }
 
 // gained returns the outputs and tokens that a request has yet to collect.
 func (k *streak) gained(r *Request) (outputs, tokens int) {
@@ -63,11 +64,18 @@ func (r *Request) joinStreak() {
 	if missing := int(r.seat) + 1 - len(k.marks); missing > 0 {
 		k.marks = append(k.marks, make([]streakMark, missing)...)
 	}
-	k.marks[r.seat] = streakMark{steps: k.steps, budget: *k.budget.Spent(), phases: k.phases, worstGap: -1}
-	k.context += r.context()
+	k.marks[r.seat] = streakMark{steps: k.steps, budget: k.budget.Spent, phases: k.phases, worstGap: -1}
+	k.count(r, 1)
 	r.engine.roster.stragglers.remove(r)
 	k.members.add(r)
 	r.inStreak = true
+}
+
+func (k *streak) count(r *Request, sign int) {
+	k.context += sign * r.context()
+	if r.span.Sampled() {
+		k.sampled += sign
+	}
 }
 
 func (r *Request) leaveStreak() {
@@ -81,11 +89,11 @@ func (k *streak) remove(r *Request) {
 	outputs, tokens := k.gained(r)
 	r.outputs.Add(outputs, tokens, k.end())
 	r.times.Set(timeline.LastToken, k.end())
-	r.steps.Stay(outputs, &k.phases, &mark.phases)
+	r.steps.Stay(outputs, k.phases.Since(&mark.phases))
 	r.budget.Collect(&k.budget, &mark.budget)
 	r.causes.LeaveStreak()
 
-	k.context -= r.context()
+	k.count(r, -1)
 	r.inStreak = false
 	k.members.remove(r)
 	r.engine.roster.stragglers.add(r)
@@ -106,8 +114,7 @@ func (k *streak) keep(size int, stays func(*Request) bool) {
 func (k *streak) extend(s *step) {
 	size, tokens := k.members.size, s.members.streakTokens
 	if size == 0 {
-		k.budget.Restart(s.end)
-		k.budget.SetIdle(spans.PartBetweenSteps)
+		k.budget.Reached, k.budget.Idle = s.end, spans.PartBetweenSteps
 	} else {
 		gap := s.end - k.end()
 		s.rec.Tally.OutputTokens += tokens
@@ -131,16 +138,17 @@ func (k *streak) extend(s *step) {
 // noteGap gives a gap to the members whose worst it is. One that joined earlier has
 // seen all the gaps that a later one has, so only the latest few need be visited.
 func (k *streak) noteGap(s *step, gap time.Duration) {
-	var key spans.KeyStep
-	var delay spans.Delay
+	var worst output.Gap
 	for r := k.members.last; r != nil && gap > k.marks[r.seat].worstGap; r = r.links.previous {
 		k.marks[r.seat].worstGap = gap
-		if gap <= r.outputs.Worst() {
+		if !r.outputs.IsWorst(gap) {
 			continue
 		}
-		if key.Number == 0 {
-			key, delay = s.keyStep(r), s.engine.ledger.StreakGap(gap)
+		if worst.Step.Number == 0 {
+			worst = output.Gap{Length: gap, Ended: s.end, Step: s.keyStep(r)}
+			worst.Blame(new(s.engine.ledger.StreakGap(gap)))
 		}
-		r.outputs.SetWorst(gap, r.outputs.NextTokenAfter(k.gained(r)), r.times.Time(s.end), &key, &delay)
+		outputs, tokens := k.gained(r)
+		r.outputs.SetWorst(&worst, outputs, tokens)
 	}
 }

@@ -19,8 +19,9 @@ type Sink interface {
 // same rules. It should ignore events that it does not know.
 type Watcher interface {
 	Sink
-	// Progress reports a change in an open request. The record is as complete as
-	// the event needs; at [Finished], all but its end is there.
+	// Progress reports a change in an open request. The record has only its Engine, ID
+	// and Adapter, and what [Request.TimeToFirstToken] needs. At [Finished] it lacks only
+	// its end and its causes.
 	Progress(*Request, Progress)
 	// Status is called when an engine starts, about once a second by its clock,
 	// when it reports its KV usage outside a step, and when it closes.

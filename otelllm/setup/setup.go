@@ -15,7 +15,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -84,7 +83,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
-	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(frugal.Watcher{Watcher: watcher{t.bridge, t}}), otelllm.WithSinks(c.sinks...), otelllm.WithPromptIndex(0)}
+	defaults := []otelllm.Option{otelllm.WithTracerProvider(t.provider), otelllm.WithSinks(watcher{t.bridge, t}), otelllm.WithSinks(c.sinks...), otelllm.WithPromptIndex(0)}
 	t.engineOptions = slices.Concat(defaults, t.engineOptions, c.engine)
 	return nil
 }

@@ -17,8 +17,8 @@ import (
 // A Root is a request's own span, and whether it will be exported. It starts at
 // the arrival, so that it can be a parent. Its children are made at its end.
 type Root struct {
-	span   trace.Span
-	export spans.Export
+	spans.Export
+	span trace.Span
 	// linkedBy is the number of the last step that considered a link to the span.
 	linkedBy int64
 	// deferred is the span until that is started. It lives here to save an allocation.
@@ -42,40 +42,40 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
 	} else {
 		deferred := &r.deferred
-		deferred.tracer, deferred.parent, deferred.arrived, deferred.kind = t, ctx, arrived, kind
+		deferred.tracer, deferred.Context, deferred.arrived, deferred.kind = t, ctx, arrived, kind
 		deferred.promise()
-		r.span = deferred
+		r.span, ctx = deferred, spanHolder{deferred}
 		if deferred.context.IsSampled() {
 			r.span = deferred.started()
+			ctx = trace.ContextWithSpan(deferred.Context, r.span)
 		}
-		ctx = trace.ContextWithSpan(ctx, r.span)
 	}
-	r.export = decision(r.span)
+	r.Export = decision(r.span)
 	return ctx
 }
 
-// Exported reports whether the span was sampled or is kept.
-func (r *Root) Exported() bool { return r.export.Exported }
+// Sampled reports whether the span has been sure to be exported from its start.
+func (r *Root) Sampled() bool { return r.Weight > 0 }
 
 // CanKeep reports whether the span was not sampled, and can still be exported.
-func (r *Root) CanKeep() bool { return !r.export.Exported && r.span.IsRecording() }
+func (r *Root) CanKeep() bool { return !r.Exported && r.span.IsRecording() }
 
 // Keep exports the span after all. Its weight is 0, because the sampled ones
 // already stand for it.
-func (r *Root) Keep() { r.export.Exported, r.export.Weight = true, 0 }
+func (r *Root) Keep() { r.Exported, r.Weight = true, 0 }
 
-// Fill writes the span's fate into a record.
-func (r *Root) Fill(rec *spans.Request) { rec.Export = r.export }
-
-// Discard ends a span that is not exported.
-func (r *Root) Discard(t *Tracer, ended time.Time) {
+// End ends the span. If that is exported, it first fills it from the request's record,
+// and makes its children.
+func (r *Root) End(t *Tracer, rec *spans.Request) {
+	if rec.Exported {
+		r.fill(t, rec)
+	}
 	if deferred, ok := r.span.(*deferredSpan); !ok || deferred.end() != nil {
-		t.end(r.span, ended)
+		t.end(r.span, rec.Ended)
 	}
 }
 
-// Export fills the span from the request's record, makes its children, and ends it.
-func (r *Root) Export(t *Tracer, rec *spans.Request) {
+func (r *Root) fill(t *Tracer, rec *spans.Request) {
 	buf := attributeBuffers.Get().(*attributeBuffer)
 	defer attributeBuffers.Put(buf)
 	r.span.SetAttributes(rec.AppendAttributes(buf[:0])...)
@@ -93,10 +93,9 @@ func (r *Root) Export(t *Tracer, rec *spans.Request) {
 	}
 	all := children{tracer: t, ctx: ctx, rec: rec, attrs: buf[:0]}
 	all.make()
-	t.end(r.span, rec.Ended)
 }
 
-// SpanCount returns how many spans [Root.Export] would make for a record.
+// SpanCount returns how many spans [Root.End] would make for a record.
 func SpanCount(rec *spans.Request) int {
 	var room [3]attribute.KeyValue
 	all := children{rec: rec, attrs: room[:0]}

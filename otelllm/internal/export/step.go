@@ -85,18 +85,19 @@ type StepSpan struct {
 	links []spans.Ref
 }
 
-// Link links the span to a member's, once, or counts in the record that it has too
-// many. Only a sampled span is sure to be exported, so only that is linked to.
-func (s *StepSpan) Link(rec *spans.Step, member *Root) {
-	if member.export.Weight <= 0 || member.linkedBy == rec.Number {
-		return
+// Link links the span to a member's, or counts in the record that it has too many. It
+// reports whether it did either: it does so once for each member that is sampled.
+func (s *StepSpan) Link(rec *spans.Step, member *Root) bool {
+	if !member.Sampled() || member.linkedBy == rec.Number {
+		return false
 	}
 	member.linkedBy = rec.Number
 	if len(s.links) < maxLinks {
-		s.links = append(s.links, member.export.Span)
+		s.links = append(s.links, member.Span)
 	} else {
 		rec.LinksOmitted++
 	}
+	return true
 }
 
 // Export fills the span from the step's record, makes its phases, and ends it.

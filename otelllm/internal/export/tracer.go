@@ -83,31 +83,3 @@ func linkTo(ref spans.Ref) trace.Link {
 type attributeBuffer [128]attribute.KeyValue
 
 var attributeBuffers = sync.Pool{New: func() any { return new(attributeBuffer) }}
-
-// A KeepLimit is a token bucket on the engine's clock. In an overload every
-// request misses its SLO, and keeping them all would flood the backend.
-type KeepLimit struct {
-	perSecond, burst, tokens float64
-	filled                   time.Duration
-}
-
-// NewKeepLimit returns a full bucket.
-func NewKeepLimit(perSecond float64, burst int) KeepLimit {
-	return KeepLimit{perSecond: perSecond, burst: float64(burst), tokens: float64(burst)}
-}
-
-// On reports whether any request may ever be kept.
-func (l *KeepLimit) On() bool { return l.perSecond > 0 }
-
-// Allow reports whether a request may be kept now, and counts it if so.
-func (l *KeepLimit) Allow(now time.Duration) bool {
-	if now > l.filled {
-		l.tokens = min(l.burst, l.tokens+l.perSecond*(now-l.filled).Seconds())
-		l.filled = now
-	}
-	if l.tokens < 1 {
-		return false
-	}
-	l.tokens--
-	return true
-}

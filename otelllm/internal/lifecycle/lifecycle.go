@@ -96,49 +96,23 @@ func (s State) Public() spans.State { return public[s] }
 
 // A Life is one request's state and outcome.
 type Life struct {
-	state State
-	// changed is when the state last changed, and heard when there was other news.
-	changed, heard time.Duration
-	outcome        spans.Outcome
-	errorType      string
+	State State
+	// Changed is when the state last changed, and Heard when there was other news,
+	// which shows that the request has not been forgotten.
+	Changed, Heard time.Duration
+	// Outcome is empty until it is decided.
+	Outcome   spans.Outcome
+	ErrorType string
 }
-
-// Open starts the life at a request's arrival.
-func (l *Life) Open(arrived time.Duration) { l.state, l.changed, l.heard = Arrived, arrived, arrived }
-
-// State returns the present state.
-func (l *Life) State() State { return l.state }
 
 // Done reports whether reports on the request are now ignored.
-func (l *Life) Done() bool { return l.state >= Parent }
+func (l *Life) Done() bool { return l.State >= Parent }
 
 // Allows reports whether a call changes the present state.
-func (l *Life) Allows(call Call) bool { return next[l.state][call] != 0 }
+func (l *Life) Allows(call Call) bool { return next[l.State][call] != 0 }
 
 // Apply makes a call that the present state allows.
-func (l *Life) Apply(call Call, at time.Duration) { l.state, l.changed = next[l.state][call], at }
+func (l *Life) Apply(call Call, at time.Duration) { l.State, l.Changed = next[l.State][call], at }
 
-// Changed returns when the state last changed.
-func (l *Life) Changed() time.Duration { return l.changed }
-
-// Postdate moves that moment forwards, as a parent's is by its sequences.
-func (l *Life) Postdate(at time.Duration) { l.changed = max(l.changed, at) }
-
-// Hear notes news that shows that the request has not been forgotten.
-func (l *Life) Hear(at time.Duration) { l.heard = max(l.heard, at) }
-
-// Heard returns the moment of the latest such news.
-func (l *Life) Heard() time.Duration { return l.heard }
-
-// Outcome returns the outcome, which is empty until it is set, and its error type.
-func (l *Life) Outcome() (spans.Outcome, string) { return l.outcome, l.errorType }
-
-// SetOutcome sets the outcome.
-func (l *Life) SetOutcome(outcome spans.Outcome, errorType string) {
-	l.outcome, l.errorType = outcome, errorType
-}
-
-// Fill writes the state and the outcome into a record.
-func (l *Life) Fill(rec *spans.Request) {
-	rec.State, rec.Outcome, rec.ErrorType = l.state.Public(), l.outcome, l.errorType
-}
+// Hear notes news of the request.
+func (l *Life) Hear(at time.Duration) { l.Heard = max(l.Heard, at) }

@@ -9,124 +9,80 @@ import (
 
 // A Log is what one request has taken in and put out.
 type Log struct {
-	prompt prompt
-	// prior tokens were put out, and counted, before this engine had the request.
-	prior           int
-	tokens, outputs int
-	// hidden tokens are among the tokens, but were made before the first output and never sent.
-	hidden int
-	last   time.Duration
-	// evicted and interrupted describe the gap that is under way: whether the request
+	prompt
+	// Prior tokens were put out, and counted, before this engine had the request.
+	Prior int
+	// Tokens were put out on this engine, in so many Outputs. The Hidden ones among
+	// them were made before the first output and never sent.
+	Tokens, Outputs, Hidden int
+	// Last is the moment of the last output.
+	Last time.Duration
+	// Evicted and Interrupted describe the gap that is under way: whether the request
 	// was evicted in it, and whether reports were lost, so that its length is unknown.
-	evicted, interrupted bool
-	// uncounted is true after an output of unknown size, and totalGiven once the
+	Evicted, Interrupted bool
+	// Uncounted is true after an output of unknown size, and TotalGiven once the
 	// total has been given all the same.
-	uncounted, totalGiven bool
-	worst                 spans.WorstGap
+	Uncounted, TotalGiven bool
+	Worst                 Gap
 	// alone is nil until the request reports something outside a step.
 	alone *spans.Tally
 }
 
-// SetPrior gives the tokens that were put out before this engine had the request.
-func (l *Log) SetPrior(tokens int) { l.prior = tokens }
+// A Gap is a [spans.WorstGap] that ends at a moment. Its Token is 0 if there is none.
+type Gap struct {
+	Length, Ended time.Duration
+	Token         int
+	Preempted     bool
+	Step          spans.KeyStep
+	cause         spans.Cause
+	causeTime     time.Duration
+	by, byTenant  string
+}
 
-// Prior returns those tokens.
-func (l *Log) Prior() int { return l.prior }
-
-// Tokens returns the tokens put out on this engine.
-func (l *Log) Tokens() int { return l.tokens }
-
-// Outputs returns how many times the request has put out tokens.
-func (l *Log) Outputs() int { return l.outputs }
-
-// Last returns the moment of the last output.
-func (l *Log) Last() time.Duration { return l.last }
+// Blame gives the gap its cause.
+func (g *Gap) Blame(cause *spans.Delay) {
+	g.cause, g.causeTime, g.by, g.byTenant = cause.Cause, cause.Time, cause.By, cause.ByTenant
+}
 
 // Blank reports whether nothing has been put out or counted.
-func (l *Log) Blank() bool { return !l.prompt.sizeCounted && l.tokens+l.prior == 0 }
+func (l *Log) Blank() bool { return !l.sizeCounted && l.Tokens+l.Prior == 0 }
 
 // Gap returns the time from the last output to one at the given moment, if that
 // is a gap that can be measured.
 func (l *Log) Gap(at time.Duration) (time.Duration, bool) {
-	return at - l.last, l.outputs > 0 && !l.interrupted
+	return at - l.Last, l.Outputs > 0 && !l.Interrupted
 }
 
-// Worst returns the worst gap so far, or a negative time if there has been none.
-func (l *Log) Worst() time.Duration {
-	if l.worst.Token == 0 {
-		return -1
-	}
-	return l.worst.Duration
-}
+// IsWorst reports whether a gap is longer than any so far.
+func (l *Log) IsWorst(gap time.Duration) bool { return l.Worst.Token == 0 || gap > l.Worst.Length }
 
-// NextToken returns the number of the token that comes next.
-func (l *Log) NextToken() int { return l.NextTokenAfter(0, 0) }
-
-// NextTokenAfter is NextToken after outputs and tokens that are yet to be added. An
-// output of unknown size is taken as one token.
-func (l *Log) NextTokenAfter(outputs, tokens int) int {
-	return l.prior + max(l.tokens+tokens, l.outputs+outputs) + 1
-}
-
-// SetWorst records a gap that is worse than any before it.
-func (l *Log) SetWorst(gap time.Duration, token int, ended time.Time, step *spans.KeyStep, cause *spans.Delay) {
-	w := &l.worst
-	w.Duration, w.Token, w.Ended, w.Preempted, w.Step = gap, token, ended, l.evicted, *step
-	l.Reblame(cause)
-}
-
-// Reblame gives the worst gap another cause.
-func (l *Log) Reblame(cause *spans.Delay) {
-	w := &l.worst
-	w.Cause, w.CauseTime, w.By, w.ByTenant = cause.Cause, cause.Time, cause.By, cause.ByTenant
+// SetWorst records the gap before the next output. So many outputs and tokens before that
+// one are yet to be added. An output of unknown size is taken as one token.
+func (l *Log) SetWorst(gap *Gap, outputs, tokens int) {
+	l.Worst = *gap
+	l.Worst.Token, l.Worst.Preempted = l.Prior+max(l.Tokens+tokens, l.Outputs+outputs)+1, l.Evicted
 }
 
 // Add records a number of outputs, their tokens in all, and the moment of the last.
 func (l *Log) Add(outputs, tokens int, at time.Duration) {
-	l.outputs += outputs
-	l.tokens += tokens
-	l.last, l.evicted, l.interrupted = at, false, false
+	l.Outputs += outputs
+	l.Tokens += tokens
+	l.Last, l.Evicted, l.Interrupted = at, false, false
 }
 
-// NoteUncounted says that an output was of unknown size.
-func (l *Log) NoteUncounted() { l.uncounted = true }
-
-// NoteEviction says that the request was evicted in the gap that is under way.
-func (l *Log) NoteEviction() { l.evicted = true }
-
-// Evicted reports whether it was.
-func (l *Log) Evicted() bool { return l.evicted }
-
-// SetTotal gives the tokens put out so far, and returns how many of them are news.
-func (l *Log) SetTotal(tokens int) int {
-	added := max(tokens-l.tokens, 0)
-	l.tokens, l.totalGiven = l.tokens+added, true
-	return added
-}
-
-// SetHidden gives how many of the tokens were never sent.
-func (l *Log) SetHidden(tokens int) { l.hidden = tokens }
-
-// Hidden returns those tokens.
-func (l *Log) Hidden() int { return l.hidden }
-
-// AddMissed adds tokens that were put out while reports were being lost.
-func (l *Log) AddMissed(tokens int) { l.tokens, l.interrupted = l.tokens+tokens, true }
-
-// Fill writes the log into a record. provisional says that only middleware has
-// reported on the request, so that having seen no token does not mean none.
+// Fill writes the log into a record, but for the end of the worst gap. provisional says that
+// only middleware has reported on the request, so that having seen no token does not mean none.
 func (l *Log) Fill(rec *spans.Request, provisional bool) {
-	p := &l.prompt
-	rec.PromptTokens = spans.Optional[int]{Value: p.size, Known: p.sizeKnown}
-	rec.CachedTokens = spans.Optional[int]{Value: p.cached, Known: p.cachedKnown}
-	rec.TransferredTokens, rec.PriorTokens, rec.Outputs = p.transferred, l.prior, l.outputs
-	rec.OutputTokens = (spans.Optional[int]{})
-	if l.totalGiven || !l.uncounted && !provisional {
-		rec.OutputTokens = spans.Known(l.tokens)
+	rec.PromptTokens, rec.CachedTokens, rec.TransferredTokens = l.size, l.cached, l.transferred
+	rec.PriorTokens, rec.HiddenTokens, rec.Outputs = l.Prior, l.Hidden, l.Outputs
+	rec.OutputTokens, rec.Tally = spans.Optional[int]{}, spans.Tally{}
+	if l.TotalGiven || !l.Uncounted && !provisional {
+		rec.OutputTokens = spans.Known(l.Tokens)
 	}
-	rec.HiddenTokens, rec.WorstGap = l.hidden, l.worst
-	rec.Tally = (spans.Tally{})
 	if l.alone != nil {
 		rec.Tally = *l.alone
 	}
+	w, gap := &rec.WorstGap, &l.Worst
+	w.Duration, w.Token, w.Preempted, w.Step = gap.Length, gap.Token, gap.Preempted, gap.Step
+	w.Cause, w.CauseTime, w.By, w.ByTenant = gap.cause, gap.causeTime, gap.by, gap.byTenant
 }

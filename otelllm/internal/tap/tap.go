@@ -8,7 +8,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/otelllm/internal/frugal"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -23,7 +22,7 @@ type Taps struct {
 // Option makes an engine give its records to store, under the rules of a [spans.Sink].
 func (t *Taps) Option(store func(spans.Record)) otelllm.Option {
 	return otelllm.WithSinkFor(func(engine *otelllm.Engine) spans.Sink {
-		return frugal.Watcher{Watcher: &tap{all: t, store: store, engine: Engine{Engine: engine}}}
+		return &tap{all: t, store: store, engine: Engine{Engine: engine}}
 	})
 }
 

@@ -28,17 +28,12 @@ const (
 
 // A Timeline is one request's milestones.
 type Timeline struct {
-	arrivedOn time.Time
-	arrived   time.Duration
+	// The arrival is given as a time and as a moment.
+	ArrivedOn time.Time
+	Arrived   time.Duration
 	at        [milestones]time.Duration
 	passed    [milestones]bool
 }
-
-// Open starts the timeline at an arrival, given as a time and as a moment.
-func (t *Timeline) Open(on time.Time, at time.Duration) { t.arrivedOn, t.arrived = on, at }
-
-// Arrived returns the moment of the arrival.
-func (t *Timeline) Arrived() time.Duration { return t.arrived }
 
 // Set records a milestone.
 func (t *Timeline) Set(m Milestone, at time.Duration) { t.at[m], t.passed[m] = at, true }
@@ -51,10 +46,10 @@ func (t *Timeline) At(m Milestone) (time.Duration, bool) { return t.at[m], t.pas
 
 // Time returns the time of a moment. It counts from the arrival, so that a
 // change of the wall clock cannot move a child span out of its parent.
-func (t *Timeline) Time(at time.Duration) time.Time { return t.arrivedOn.Add(at - t.arrived) }
+func (t *Timeline) Time(at time.Duration) time.Time { return t.ArrivedOn.Add(at - t.Arrived) }
 
 // Moment is the inverse of Time.
-func (t *Timeline) Moment(on time.Time) time.Duration { return t.arrived + on.Sub(t.arrivedOn) }
+func (t *Timeline) Moment(on time.Time) time.Duration { return t.Arrived + on.Sub(t.ArrivedOn) }
 
 // Handover returns how long the first token took from its step to the frontend.
 func (t *Timeline) Handover() time.Duration {
@@ -66,12 +61,13 @@ func (t *Timeline) Handover() time.Duration {
 
 // Fill writes the timeline into a record.
 func (t *Timeline) Fill(rec *spans.Request) {
-	rec.Arrived, rec.Handover = t.arrivedOn, t.Handover()
-	rec.Queued, rec.Scheduled, rec.FirstToken = t.timeOf(Queued), t.timeOf(Scheduled), t.timeOf(FirstToken)
-	rec.LastToken, rec.Finished, rec.Ended = t.timeOf(LastToken), t.timeOf(Finished), t.timeOf(Ended)
+	rec.Arrived, rec.Handover = t.ArrivedOn, t.Handover()
+	rec.Queued, rec.Scheduled, rec.FirstToken = t.TimeOf(Queued), t.TimeOf(Scheduled), t.TimeOf(FirstToken)
+	rec.LastToken, rec.Finished, rec.Ended = t.TimeOf(LastToken), t.TimeOf(Finished), t.TimeOf(Ended)
 }
 
-func (t *Timeline) timeOf(m Milestone) time.Time {
+// TimeOf returns the time of a milestone, or the zero time.
+func (t *Timeline) TimeOf(m Milestone) time.Time {
 	if !t.passed[m] {
 		return time.Time{}
 	}
