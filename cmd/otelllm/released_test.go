@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/csv"
 	"os"
 	"regexp"
 	"slices"
@@ -34,16 +33,13 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 		})
 		golden.Promise(t, released+name, samples)
 	}
-	// Later releases add fields after those that were released, and columns anywhere.
+	// Later releases add fields and columns after those that were released.
 	startsAlike := func(name, end, traces string, args ...string) {
 		file, err := os.ReadFile(released + name)
 		if err != nil {
 			t.Fatal(err)
 		}
 		output := outputOf(t, append(args, traces)...)
-		if strings.HasSuffix(name, ".csv") {
-			output = onlyColumnsOf(t, string(file), output)
-		}
 		want, got := strings.Split(string(file), "\n"), strings.Split(output, "\n")
 		if !slices.EqualFunc(got, want, func(got, want string) bool {
 			return got == want || strings.HasPrefix(got, strings.TrimSuffix(want, end)+",")
@@ -61,26 +57,4 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 		startsAlike(name+".steps.csv", "", released+file, "export", "--format", "steps-csv")
 	}
 	startsAlike("recorder.explain.jsonl", "}", released+"v2.recorder.jsonl.gz", "explain", "--json")
-}
-
-// onlyColumnsOf leaves of a table the columns that another has.
-func onlyColumnsOf(t *testing.T, other, table string) string {
-	header, _, _ := strings.Cut(other, "\n")
-	rows, err := csv.NewReader(strings.NewReader(table)).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
-	narrowed := make([][]string, len(rows))
-	for column, name := range rows[0] {
-		if slices.Contains(strings.Split(header, ","), name) {
-			for i, row := range rows {
-				narrowed[i] = append(narrowed[i], row[column])
-			}
-		}
-	}
-	var out strings.Builder
-	if err := csv.NewWriter(&out).WriteAll(narrowed); err != nil {
-		t.Fatal(err)
-	}
-	return out.String()
 }

@@ -17,8 +17,12 @@ import (
 )
 
 // A row gathers cells with the names of their columns, so that the header
-// cannot drift from them. What was not measured is an empty cell.
-type row struct{ names, cells []string }
+// cannot drift from them. What was not measured is an empty cell. Scripts read
+// columns by position, so a new one goes at the end.
+type row struct {
+	names, cells []string
+	host         string
+}
 
 func (r *row) add(name, cell string, known bool) {
 	if !known {
@@ -63,7 +67,6 @@ func (r *row) request(q *spans.Request) {
 	r.text("id", analysis.Name(q))
 	r.text("parent_id", q.ParentID)
 	r.origin(q.Engine, q.Export, q.Arrived)
-	r.text("session", q.SessionID())
 	r.text("adapter", q.Adapter)
 	r.text("outcome", string(analysis.Outcome(q)))
 	r.text("error_type", q.ErrorType)
@@ -71,7 +74,6 @@ func (r *row) request(q *spans.Request) {
 	r.text("estimated", strconv.FormatBool(q.Estimated))
 	r.optional("prompt_tokens", q.PromptTokens)
 	r.optional("cached_tokens", q.CachedTokens)
-	r.optional("missed_tokens", q.Cache.MissedTokens)
 	r.optional("output_tokens", q.OutputTokens)
 	r.count("preemptions", q.Preemptions)
 	r.seconds("e2e_s", q.Duration(), true)
@@ -94,6 +96,10 @@ func (r *row) request(q *spans.Request) {
 	r.text("tenant", q.Tenant)
 	r.text("aliases", strings.Join(q.Aliases, " "))
 	r.causes(q)
+	r.text("session", q.SessionID())
+	r.optional("missed_tokens", q.Cache.MissedTokens)
+	r.text("miss_reason", string(q.Cache.Reason))
+	r.text("host", r.host)
 }
 
 func (r *row) causes(q *spans.Request) {
@@ -112,11 +118,16 @@ func (r *row) causes(q *spans.Request) {
 		}
 		times[delay.Cause] += delay.Time
 	}
-	for _, cause := range spans.Causes() {
-		r.seconds("cause_"+string(cause)+"_s", times[cause], explained)
+	spent := func(causes ...spans.Cause) {
+		for _, cause := range causes {
+			r.seconds("cause_"+string(cause)+"_s", times[cause], explained)
+		}
 	}
+	spent(spans.CauseOwn, spans.CausePrefill, spans.CauseBatch, spans.CauseSlots, spans.CauseKV, spans.CauseAdapter, spans.CauseStall,
+		spans.CauseFrontend, spans.CauseRemoteKV, spans.CauseGrammar, spans.CauseModelLoad, spans.CausePaused, spans.CauseClient, spans.CauseUnknown)
 	r.seconds("engine_s", q.EngineTime, q.EngineTime > 0)
 	r.text("summary", explain.Headline(q))
+	spent(spans.CauseCacheMiss, spans.CauseSlowdown, spans.CausePeer)
 	r.seconds("by_s", main.ByTime, main.ByTime > 0)
 	r.text("cause_reason", string(main.Reason))
 }
@@ -160,6 +171,7 @@ func (r *row) step(s *spans.Step) {
 	r.seconds("busy_s", s.Busy(), true)
 	r.seconds("slowdown_s", s.Slowdown, s.Slowdown > 0)
 	r.text("reason", string(s.Reason))
+	r.text("host", r.host)
 }
 
 // An operator is one of a profiled step's.
@@ -176,6 +188,7 @@ func (r *row) operator(o operator) {
 	r.seconds("step_duration_s", o.step.Duration(), o.step.Duration() >= 0)
 	r.count("batch_size", o.step.BatchSize)
 	r.count("prefill_tokens", o.step.PrefillTokens)
+	r.text("host", r.host)
 }
 
 // RequestsCSV writes a row for each request.
@@ -212,14 +225,13 @@ func writeCSV[T any](w io.Writer, runs []*analysis.Run, records func(*analysis.R
 	out := csv.NewWriter(w)
 	var r row
 	fill(&r, blank)
-	if err := out.Write(append(r.names, "host")); err != nil {
+	if err := out.Write(r.names); err != nil {
 		return err
 	}
 	for _, run := range runs {
 		for _, record := range records(run) {
-			r = row{r.names[:0], r.cells[:0]}
+			r = row{r.names[:0], r.cells[:0], run.Host}
 			fill(&r, record)
-			r.text("host", run.Host)
 			if err := out.Write(r.cells); err != nil {
 				return err
 			}
