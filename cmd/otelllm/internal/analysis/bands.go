@@ -8,11 +8,10 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Band is the requests between two quantiles of a measure. From a sample it describes
-// only that sample: a few requests that it missed can make most of a tail's mean.
+// A Band is the requests between two quantiles of a measure.
 type Band struct {
 	From, To float64
-	// Known is false if there are no such requests, or too few were sampled.
+	// Known is false if there are no such requests, or their time is not [Total.Precise].
 	Known bool
 	Breakdown
 	// Parts are of the whole span, whatever the measure.
@@ -29,19 +28,11 @@ func (b *Breakdown) Portion(part Total) (time.Duration, float64) {
 
 // All is the band of all requests.
 func (s *Stats) All() *Band {
-	return &Band{To: 1, Known: s.Spent[Whole].Time.Value > 0 && s.Requests.Reliable(), Breakdown: s.Spent[Whole], Parts: s.Parts}
+	return &Band{To: 1, Known: s.Spent[Whole].Time.Value > 0 && s.Spent[Whole].Time.Precise(), Breakdown: s.Spent[Whole], Parts: s.Parts}
 }
 
-// Slowest returns the slowest 1% by a measure or, if the sample is too small for that,
-// the slowest tenth or half.
-func (g *Group) Slowest(m Measure) *Band {
-	for _, from := range []float64{0.99, 0.9} {
-		if (1-from)*g.Spent[m].Count.effectiveSize() >= smallestSample {
-			return g.Bands(m, from, 1)[0]
-		}
-	}
-	return g.Bands(m, 0.5, 1)[0]
-}
+// Slowest returns the slowest 1% by a measure.
+func (g *Group) Slowest(m Measure) *Band { return g.Bands(m, 0.99, 1)[0] }
 
 // Bands returns the bands between rising quantiles. A request that straddles one counts
 // in part on each side, so that even the last hundredth of ten requests has a mean.
@@ -64,7 +55,7 @@ func (g *Group) Bands(m Measure, quantiles ...float64) (bands []*Band) {
 			}
 			below += weight
 		}
-		band.Known = band.Time.Value > 0 && (band.To-band.From)*count.effectiveSize() >= smallestSample
+		band.Known = band.Time.Value > 0 && band.Time.Precise() && (band.To-band.From)*count.effectiveSize() >= smallestSample
 		bands = append(bands, band)
 	}
 	return bands

@@ -99,3 +99,30 @@ func Fleets(runs []*Run) (fleets []*Group) {
 	}
 	return fleets
 }
+
+// Experiments returns the runs of each source, under its name. Sources that have the
+// replicas of a fleet are one experiment, unless two have the same engine of one host.
+func Experiments(runs []*Run) (experiments []*Group) {
+	spread, repeated, fileOf := false, false, map[[3]string]string{}
+	for _, fleet := range Fleets(runs) {
+		for _, run := range fleet.Runs {
+			engine := [3]string{run.Host, run.Engine.Model, run.Engine.Name}
+			other, seen := fileOf[engine]
+			fileOf[engine], repeated = run.file, repeated || seen && other != run.file
+			spread = spread || run.file != fleet.Runs[0].file
+		}
+	}
+	if spread && !repeated {
+		return []*Group{NewGroup(runs...)}
+	}
+	names := fileNames(runs)
+	for len(runs) > 0 {
+		n := 1
+		for n < len(runs) && runs[n].file == runs[0].file {
+			n++
+		}
+		g := NewGroup(runs[:n]...)
+		g.Key, experiments, runs = names[runs[0].file], append(experiments, g), runs[n:]
+	}
+	return experiments
+}

@@ -113,6 +113,18 @@ func (t Total) Reliable() bool { return t.effectiveSize() >= smallestSample }
 // second term is for a small sample, whose variance is lowest just when its sum is too low.
 func (t Total) Margin() float64 { return 2*math.Sqrt(t.variance) + 2*t.Value/t.effectiveSize() }
 
+// Precise reports whether the margin is within 5%. Only then is a sample large enough to
+// say how a time divides: a few requests that a small one missed can make most of a mean.
+func (t Total) Precise() bool { return t.Margin() <= 0.05*t.Value }
+
+// ShareOf returns the total's share of a whole, with a 95% interval that holds even if
+// each record is all in the share or all out of it.
+func (t Total) ShareOf(whole Total) (share, low, high float64, ok bool) {
+	share = t.Value / whole.Value
+	low, high = wilsonInterval(share, whole)
+	return share, low, high, whole.Value > 0 && whole.Reliable()
+}
+
 // Totals hold a total for each of some keys. The zero value is ready.
 type Totals[K cmp.Ordered] map[K]Total
 

@@ -52,8 +52,8 @@ func TestMarginsHoldTheTruth(t *testing.T) {
 			judge("share", ok, low <= trueShare && trueShare <= high)
 			least, most, ok := s.EndToEnd.Bounds(0.5)
 			judge("median", ok, least <= truth.EndToEnd.Quantile(0.5) && truth.EndToEnd.Quantile(0.5) <= most)
-			if _, _, ok := s.EndToEnd.Bounds(0.99); ok || s.Slowest(Whole).From == 0.99 {
-				t.Fatalf("%d requests gave a p99 or a slowest 1%%", len(sample))
+			if _, _, ok := s.EndToEnd.Bounds(0.99); ok || s.Slowest(Whole).Known || s.All().Known {
+				t.Fatalf("%d requests gave a p99 or a mean", len(sample))
 			}
 		}
 		for _, name := range []string{"requests", "rate", "share", "median"} {

@@ -37,6 +37,8 @@ type Finding struct {
 	Runs []*analysis.Run
 	// Since is zero unless it began within the source.
 	Since time.Time
+	// From and To are the time in which it hit requests.
+	From, To time.Time
 	// Lost is the requests' time that it cost, and Requests how many it hit.
 	Lost     time.Duration
 	Requests float64
@@ -142,6 +144,16 @@ func (f *Finding) merge(other Finding) {
 	if other.Since.Before(f.Since) {
 		f.Since = other.Since
 	}
+	f.cover(other.From, other.To)
+}
+
+func (f *Finding) cover(from, to time.Time) {
+	if f.From.IsZero() || from.Before(f.From) {
+		f.From = from
+	}
+	if to.After(f.To) {
+		f.To = to
+	}
 }
 
 func worstFirst(a, b Finding) int {
@@ -159,6 +171,10 @@ const examples = 3
 
 // add takes a finding with all its examples, the worst first.
 func (r *Report) add(run *analysis.Run, f Finding) {
+	for _, hit := range f.Examples {
+		f.cover(hit.Arrived, analysis.End(hit))
+	}
+	f.From, f.To = cmp.Or(f.Since, f.From, run.Start), cmp.Or(f.To, run.End)
 	f.Runs, f.Examples = []*analysis.Run{run}, slices.Clone(f.Examples[:min(len(f.Examples), examples)])
 	r.Findings, r.notFine = append(r.Findings, f), append(r.notFine, f.Kind)
 }

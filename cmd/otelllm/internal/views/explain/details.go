@@ -133,7 +133,7 @@ func (p *page) causes(o Overview) {
 		names = append(names, human.Text(string(cause)))
 	}
 	if len(tails) > 0 {
-		title = "Causes, for the mean of the slowest " + tails[0].Size() + " by each measure (of a gap, its largest), and of all"
+		title = "Causes, for the mean of the slowest 1% by each measure (of a gap, its largest), and of all"
 	}
 	p.columns(o, title, append(tails, Tail{"all", o.All()}), names, func(b *analysis.Band, i int) analysis.Total { return b.Causes[causes[i]] })
 }
@@ -143,7 +143,7 @@ func (p *page) parts(o Overview) {
 	for part := range spans.Part(len(spans.Budget{})) {
 		names = append(names, part.String())
 	}
-	p.columns(o, "Where the time went, for the mean request", []Tail{{"slowest 1%", o.Bands(analysis.Whole, 0.99, 1)[0]}, {"all requests", o.All()}}, names,
+	p.columns(o, "Where the time went, for the mean request", []Tail{{"slowest 1%", o.Slowest(analysis.Whole)}, {"all requests", o.All()}}, names,
 		func(b *analysis.Band, i int) analysis.Total { return b.Parts[spans.Part(i)] })
 }
 

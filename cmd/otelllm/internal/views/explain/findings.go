@@ -37,7 +37,7 @@ func (o Overview) Verdict(report *findings.Report) string {
 	if failed > 0 {
 		harm = append(harm, human.Of(failed, "request")+" got no proper answer")
 	}
-	if lost > 0 {
+	if lost > 0 && o.Spent[analysis.Whole].Time.Precise() {
 		harm = append(harm, o.shareOfTime(lost)+" of all request time was lost")
 	}
 	switch {
@@ -78,15 +78,23 @@ func (o Overview) Title(f *findings.Finding) string {
 
 // Cost says what a finding cost, and names a request to look at.
 func (o Overview) Cost(f *findings.Finding) string {
-	cost := fmt.Sprintf("It hit %s%s and cost %s%s, or %s of all request time",
-		o.roughly(), human.Of(f.Requests, "request"), o.roughly(), human.Duration(f.Lost), o.shareOfTime(f.Lost))
-	if f.Kind.Failure() {
-		cost = "That is " + o.roughly() + human.Percent(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1)) + " of all requests"
+	if len(f.Examples) == 0 {
+		return o.Harm(f) + "."
 	}
-	if len(f.Examples) > 0 {
-		cost += "; see " + human.Text(analysis.Name(f.Examples[0]))
+	return o.Harm(f) + "; see " + human.Text(analysis.Name(f.Examples[0])) + "."
+}
+
+// Harm is the start of [Overview.Cost], before the request.
+func (o Overview) Harm(f *findings.Finding) string {
+	switch {
+	case !o.Spent[analysis.Whole].Time.Precise():
+		return "The sample is too small to say what it cost"
+	case f.Kind.Failure():
+		return "That is " + o.roughly() + human.Percent(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1)) + " of all requests"
+	default:
+		return fmt.Sprintf("It hit %s%s and cost %s%s, or %s of all request time",
+			o.roughly(), human.Of(f.Requests, "request"), o.roughly(), human.Duration(f.Lost), o.shareOfTime(f.Lost))
 	}
-	return cost + "."
 }
 
 func (o Overview) shareOfTime(lost time.Duration) string {

@@ -41,13 +41,13 @@ func total(t analysis.Total, write func(float64) string) string {
 func Count(t analysis.Total) string { return total(t, human.Count) }
 
 // Seconds writes a total of seconds.
-func Seconds(t analysis.Total) string {
-	return total(t, func(s float64) string { return human.Duration(analysis.Seconds(s)) })
-}
+func Seconds(t analysis.Total) string { return total(t, inSeconds) }
 
-// Mean writes the mean length of some requests, marked if they are a sample.
+func inSeconds(s float64) string { return human.Duration(analysis.Seconds(s)) }
+
+// Mean writes the mean length of some requests, with a margin if they are a sample.
 func (o Overview) Mean(band *analysis.Band) string {
-	return o.roughly() + human.Duration(band.Length())
+	return Estimate(band.Length().Seconds(), band.Time.Margin()/band.Count.Value, inSeconds)
 }
 
 // roughly is the mark of a figure that is from a sample, and has no margin.
@@ -172,7 +172,7 @@ func (o Overview) Notes() []string {
 	}
 	s, tenant := o.Sampling, o.Runs[0].Tenant
 	note(s.Sampled > 0, "The input was sampled: it has %s of about %s. Totals and percentiles are weighted estimates, "+
-		"within their margins about 19 times in 20. Means, shares, lists and maxima are those of the sample.",
+		"within their margins about 19 times in 20. Lists and maxima are those of the sample, and what it is too small for is left out.",
 		human.Of(s.Records-s.Kept, "request"), human.Count(o.Requests.Value))
 	note(s.Kept > 0 && !s.OnlyKept(), "The input also has %s kept only for failing or missing an SLO; these count in lists and maxima, not in totals or percentiles.",
 		human.Of(s.Kept, "request"))
@@ -190,14 +190,11 @@ func (o Overview) Notes() []string {
 	return notes
 }
 
-// A Tail is the slowest requests by one measure.
+// A Tail is the slowest 1% by one measure.
 type Tail struct {
 	Name string
 	*analysis.Band
 }
-
-// Size is the tail's share of all requests, as in "1%".
-func (t Tail) Size() string { return fmt.Sprintf("%.0f%%", 100*(t.To-t.From)) }
 
 // Tails lists those that are known.
 func (o Overview) Tails() []Tail {

@@ -34,7 +34,7 @@ func writeScreen(w io.Writer, runs []*analysis.Run) error {
 		p.headline(o)
 	} else {
 		for _, fleet := range fleets {
-			fleet.Key = name(fleet)
+			fleet.Key = Name(fleet)
 		}
 		p.groups(o, fleets, mostFleets)
 	}
@@ -51,8 +51,8 @@ func writeScreen(w io.Writer, runs []*analysis.Run) error {
 
 func (p *page) lines() int { return bytes.Count(p.Bytes(), []byte{'\n'}) }
 
-// name is a run's label, or says how many engines there are, and of what.
-func name(g *analysis.Group) string {
+// Name is a run's label, or says how many engines there are, and of what.
+func Name(g *analysis.Group) string {
 	if len(g.Runs) == 1 {
 		return g.Runs[0].Label
 	}
@@ -74,7 +74,7 @@ func common(runs []*analysis.Run, of func(*analysis.Run) string) string {
 }
 
 func (p *page) heading(o Overview) {
-	p.linef("%s: %s from %s", name(o.Group), human.Duration(o.Period()), human.Time(o.From))
+	p.linef("%s: %s from %s", Name(o.Group), human.Duration(o.Period()), human.Time(o.From))
 }
 
 // row prints a name and those of some facts that are known.

@@ -55,7 +55,7 @@ func (r *run) CauseBars() (bars []bar) {
 		bars = append(bars, b)
 	}
 	for _, tail := range r.Tails() {
-		add("Slowest "+tail.Size()+" by "+tail.Name, tail.Band)
+		add("Slowest 1% by "+tail.Name, tail.Band)
 	}
 	if r.All().Known {
 		add("All requests", r.All())
