@@ -37,7 +37,7 @@ func readAnthropicBlock(r *Reply, block gjson.Result) {
 		content = firstFilled(block, "text", "partial_json", "name", "content")
 	}
 	r.output(0, content)
-	r.inCall = firstFilled(block, "partial_json", "name").Exists()
+	r.InCall = firstFilled(block, "partial_json", "name").Exists()
 }
 
 // anthropicPrompt holds the three counts that add up to the prompt. A later event

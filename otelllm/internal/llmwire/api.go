@@ -88,26 +88,3 @@ func Match(r *http.Request) *API {
 }
 
 func (a *API) has(t traits) bool { return a.traits&t != 0 }
-
-// readByContent reads a route that several servers have, each with a reply of
-// its own. A batch is an array of such replies.
-func readByContent(r *Reply, doc gjson.Result) {
-	first := doc
-	if doc.IsArray() {
-		first = doc.Get("0")
-	}
-	switch {
-	case first.Get("choices").Exists(), first.Get("usage").Exists():
-		readOpenAI(r, doc)
-	case first.Get("meta_info").Exists():
-		readSGLang(r, doc)
-	case first.Get("generated_text").Exists(), first.Get("token").IsObject():
-		readTGI(r, doc)
-	case first.Get("text_output").Exists():
-		readTriton(r, doc)
-	case first.Get("text").IsArray():
-		readVLLMExample(r, doc)
-	default:
-		readLlamaCpp(r, doc)
-	}
-}

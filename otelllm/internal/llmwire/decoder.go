@@ -39,10 +39,9 @@ type Decoder struct {
 	// LastNotice is when the reply last said that its model was being loaded.
 	LastNotice time.Time
 
-	api      *API
-	onChunk  func(choice int, at time.Time)
-	framing  framing // nil once no more is of use
-	streamed bool    // the body is a series of events or lines
+	api     *API
+	onChunk func(choice int, at time.Time)
+	framing
 	inflater *inflater
 	shape    shape
 }
@@ -58,9 +57,8 @@ func (a *API) NewDecoder(header http.Header, onChunk func(choice int, at time.Ti
 	case "uvicorn":
 		d.python = true
 	}
-	mediaType, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	size, _ := strconv.Atoi(header.Get("Content-Length"))
-	d.framing = &sniffer{to: d, mediaType: mediaType, size: size}
+	d.mediaType, _, _ = mime.ParseMediaType(header.Get("Content-Type"))
+	d.held.expected, _ = strconv.Atoi(header.Get("Content-Length"))
 	if encoding := encodingOf(header); encoding != "" {
 		d.inflater = newInflater(encoding, d.feed)
 	}
@@ -88,29 +86,15 @@ func (d *Decoder) End(cutShort bool) {
 			d.EndUnread = !d.streamed || !errors.Is(err, io.ErrUnexpectedEOF)
 		}
 	}
-	if d.framing != nil {
-		d.framing.end()
+	d.endUnits()
+	d.held.reset()
+	if !d.streamed && d.documents > 0 && d.Problem == "" {
+		d.Done = !d.partial
 	}
-	d.stop()
 	if cutShort {
 		d.Problem = before
 	} else if d.endsSilently {
 		d.Done = true
-	}
-}
-
-// feed takes decompressed bytes, and reports whether more are of any use.
-func (d *Decoder) feed(p []byte) bool {
-	if d.framing != nil {
-		d.framing.write(p)
-	}
-	return d.framing != nil
-}
-
-func (d *Decoder) stop() {
-	if d.framing != nil {
-		d.framing.free()
-		d.framing = nil
 	}
 }
 
@@ -119,12 +103,15 @@ func (d *Decoder) note(p Problem) { d.Problem, d.EndUnread = cmp.Or(d.Problem, p
 // abandon gives up on the rest of the body.
 func (d *Decoder) abandon(p Problem) {
 	d.note(p)
-	d.stop()
+	d.held.reset()
+	d.form = unread
 }
 
 // document reads one JSON document, and reports whether it was one.
 func (d *Decoder) document(data []byte) bool {
-	if d.repeat(data) {
+	if choice, total, repeats := d.shape.match(data); repeats {
+		d.Usage.Output = cmp.Or(total, d.Usage.Output)
+		d.chunk(choice, d.Now)
 		return true
 	}
 	d.shape.forget()
@@ -137,34 +124,31 @@ func (d *Decoder) document(data []byte) bool {
 	// An error is read too, since the tokens that it counts were spent.
 	d.Failed = d.Failed || isError(doc)
 	d.api.read(&d.Reply, doc)
+	d.documents++
 	if d.notice {
 		d.LastNotice = d.Now
 	}
-	if d.streamed {
-		for _, o := range d.outputs {
-			d.chunk(o.choice)
-		}
-		if len(d.outputs) == 1 && !d.addsUp {
-			d.shape.learn(doc, d.outputs[0])
-		}
+	if !d.streamed {
+		d.firstAt = d.Now
+		return true
 	}
-	clear(d.outputs)
-	d.outputs = d.outputs[:0]
+	if len(d.outputs) == 1 && !d.addsUp {
+		d.shape.learn(doc, d.outputs[0])
+	}
+	d.tellOutputs(d.Now)
 	return true
 }
 
-// repeat reads a document if it has the shape of the one before.
-func (d *Decoder) repeat(data []byte) bool {
-	choice, total, ok := d.shape.match(data)
-	if ok {
-		d.Usage.Output = cmp.Or(total, d.Usage.Output)
-		d.chunk(choice)
+func (d *Decoder) tellOutputs(at time.Time) {
+	for _, o := range d.outputs {
+		d.chunk(o.choice, at)
 	}
-	return ok
+	clear(d.outputs)
+	d.outputs = d.outputs[:0]
 }
 
-func (d *Decoder) chunk(choice int) {
+func (d *Decoder) chunk(choice int, at time.Time) {
 	d.choice(choice).Chunks++
 	d.EndUnread = false
-	d.onChunk(d.latest, d.Now)
+	d.onChunk(d.latest, at)
 }

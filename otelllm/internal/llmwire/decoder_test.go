@@ -38,7 +38,7 @@ type decoded struct {
 	Problem Problem
 }
 
-var exportedOnly = cmp.Options{cmpopts.IgnoreUnexported(Reply{}, Choice{}), cmpopts.EquateEmpty()}
+var exportedOnly = cmp.Options{cmpopts.IgnoreUnexported(Reply{}, Choice{}), cmpopts.IgnoreFields(Reply{}, "InCall"), cmpopts.EquateEmpty()}
 
 func newDecoder(path, contentType, encoding string) *Decoder {
 	encoding, _, _ = strings.Cut(encoding, ",")

@@ -5,7 +5,7 @@
 // reply as it passes, in pieces of any size. Nothing here reads a clock, and no
 // prompt or completion text is kept.
 //
-// Each dialect is a file with a function that reads one JSON document into a
-// [Reply]. A new server needs such a file, and its routes in api.go. One that only
+// Each dialect has a function that reads one JSON document into a [Reply]. A new
+// server needs such a function, and its routes in api.go. One that only
 // adds its times to another's API needs a row in times.go.
 package llmwire

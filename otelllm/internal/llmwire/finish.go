@@ -28,7 +28,7 @@ func (r *Reply) finish(index int, reason gjson.Result) {
 	if reason.IsObject() {
 		reason = reason.Get("type")
 	}
-	if reason.Str == "" {
+	if reason.Str == "" || reason.Str == "None" { // Triton's vLLM backend prints Python's
 		return
 	}
 	c := r.choice(index)

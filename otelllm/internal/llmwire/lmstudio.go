@@ -10,13 +10,13 @@ import (
 // readLMStudio reads LM Studio's /api/v1/chat. Its last event wraps the object that
 // an unstreamed reply consists of.
 func readLMStudio(r *Reply, doc gjson.Result) {
-	r.inCall = false
+	r.InCall = false
 	switch doc.Get("type").Str {
 	case "message.delta", "reasoning.delta":
 		r.output(0, doc.Get("content"))
 	case "tool_call.start", "tool_call.arguments":
 		r.output(0, doc)
-		r.inCall = true
+		r.InCall = true
 	case "model_load.end":
 		r.Load = duration(doc.Get("load_time_seconds"), time.Second)
 	case "chat.end":

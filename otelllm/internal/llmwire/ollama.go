@@ -13,7 +13,7 @@ func readOllama(r *Reply, doc gjson.Result) {
 	r.identify(doc)
 	content := firstFilled(doc, "response", "message.content", "thinking", "message.thinking", "message.tool_calls")
 	r.output(0, content)
-	r.inCall = filled(doc.Get("message.tool_calls"))
+	r.InCall = filled(doc.Get("message.tool_calls"))
 	if !r.python {
 		r.Server = spans.ServerOllama
 	}
@@ -45,12 +45,4 @@ func readOllamaMetrics(r *Reply, doc gjson.Result) {
 	c := r.choice(0)
 	c.Prefill = duration(doc.Get("prompt_eval_duration"), time.Nanosecond)
 	c.Decode = duration(doc.Get("eval_duration"), time.Nanosecond)
-}
-
-// readOllamaFingerprint knows Ollama on OpenAI's routes, where it loads models
-// too but does not say for how long.
-func readOllamaFingerprint(r *Reply, doc gjson.Result) {
-	if doc.Get("system_fingerprint").Str == "fp_ollama" {
-		r.Server, r.LoadUnknown = spans.ServerOllama, true
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // readOpenAI reads chat completions and completions, with what other servers
@@ -40,7 +42,12 @@ func readOpenAI(r *Reply, doc gjson.Result) {
 	readOpenAIUsage(counts, usage)
 	readStatedTimes(r, doc)
 	r.Failed = r.Failed || filled(doc.Get("x_groq.error"))
-	readOllamaFingerprint(r, doc)
+	switch build := doc.Get("system_fingerprint"); {
+	case build.Str == "fp_ollama": // it loads models on these routes too, but does not say for how long
+		r.Server, r.LoadUnknown = spans.ServerOllama, true
+	case strings.HasPrefix(build.Str, "vllm-") && !strings.HasSuffix(build.Str, "-nohash"):
+		r.Engine = name(build)
+	}
 
 	// Some servers give no finish reason, but those count the tokens. With neither,
 	// this is a piece of a generation, or one that broke off.
@@ -74,7 +81,7 @@ func readOpenAIChoice(r *Reply, position int, choice gjson.Result) {
 		content = choice.Get("token_ids") // vLLM's /inference/v1/generate has no text
 	}
 	r.output(index, content)
-	r.inCall = firstFilled(delta, "tool_calls", "function_call").Exists()
+	r.InCall = firstFilled(delta, "tool_calls", "function_call").Exists()
 	r.finish(index, choice.Get("finish_reason"))
 	r.Failed = r.Failed || filled(choice.Get("error"))
 }
@@ -100,4 +107,34 @@ func readOpenAIUsage(u *Usage, usage gjson.Result) {
 func reasoningTokens(usage gjson.Result) int {
 	return count(firstNumber(usage,
 		"completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens", "reasoning_tokens"))
+}
+
+// readAudio reads the JSON forms of OpenAI's transcriptions, translations and
+// speech. A usage in seconds leaves the tokens unknown.
+func readAudio(r *Reply, doc gjson.Result) {
+	switch doc.Get("type").Str {
+	case "transcript.text.delta", "transcript.text.segment", "speech.audio.delta":
+		r.output(0, firstFilled(doc, "delta", "text", "audio"))
+	case "transcript.text.done", "speech.audio.done":
+		r.Done = true
+		readOpenAIUsage(&r.Usage, doc.Get("usage"))
+	default: // a whole reply, or vLLM's stream, which is in the form of a chat
+		readOpenAI(r, doc)
+	}
+}
+
+// readPooling reads the replies that have a prompt and generate nothing:
+// embeddings, reranks, scores and classes.
+func readPooling(r *Reply, doc gjson.Result) {
+	if doc.IsArray() { // SGLang reports on each document; the others' arrays say nothing
+		for _, result := range doc.ForEach {
+			r.Usage.Prompt += count(result.Get("meta_info.prompt_tokens"))
+		}
+		return
+	}
+	r.identify(doc)
+	// Jina and older vLLM give only a total, and Cohere has its count under meta.
+	prompt := firstNumber(doc, "usage.prompt_tokens", "usage.input_tokens", "usage.total_tokens",
+		"meta.tokens.input_tokens", "meta.billed_units.input_tokens", "meta_info.prompt_tokens")
+	r.Usage.update(count(prompt), doc.Get("usage.prompt_tokens_details.cached_tokens"), 0)
 }

@@ -2,6 +2,7 @@ package llmwire
 
 import (
 	"crypto/sha256"
+	"regexp"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -13,102 +14,88 @@ import (
 // different salts share nothing in a cache. It must not keep or change the text.
 type PartFunc func(part, salt string, text []byte)
 
-// promptParts are the members of a request that a server makes its prompt of. They
-// point into the body.
-type promptParts struct {
+// A promptWalk goes once through the members that a server makes its prompt of, which
+// may be many megabytes. They point into the body.
+type promptWalk struct {
 	system, tools, input gjson.Result
-	salt                 string
-	// opaque is set if the server holds some of the prompt, or is not to use its cache.
-	opaque bool
+	give                 func(part, text string)
+	// media counts the images, videos and files that it has passed.
+	media int
 }
 
-func (p *promptParts) take(key string, value gjson.Result) {
-	switch key {
-	case "system", "instructions":
-		p.system = value
-	case "tools":
-		p.tools = value
-	case "messages", "input", "prompt", "text", "inputs", "text_input":
-		if filled(value) && !value.IsObject() {
-			p.input = value
-		}
-	case "cache_salt", "extra_key", "lora", "lora_path":
-		if filled(value) && len(p.salt) < keptBuffer {
-			p.salt += value.Raw
-		}
-	case "previous_response_id", "conversation", "context", "images", "image_data", "video_data", "audio_data":
-		p.opaque = p.opaque || filled(value)
-	case "cache_prompt":
-		p.opaque = p.opaque || value.Type == gjson.False
-	}
-}
+var mediaKind = regexp.MustCompile(`image|video|audio|file|document`)
 
-// each gives the parts in the order of most chat templates, which put the tools
+// run gives the parts in the order of most chat templates, which put the tools
 // after the system message.
-func (p *promptParts) each(model string, take PartFunc) {
-	salt := model + "\x00" + p.salt
-	if len(salt) > maxName {
-		salt = string(digest(salt))
-	}
-	give := func(part, text string) { take(part, salt, bytesOf(text)) }
-	giveContent(p.system, "the system message", give)
-	if !hasObjects(p.input) {
-		give("the tools", p.tools.Raw)
-		giveContent(p.input, "the prompt", give)
+func (w *promptWalk) run() {
+	w.content("the system message", w.system)
+	if firstByte(w.input) != '{' {
+		w.give("the tools", w.tools.Raw)
+		w.content("the prompt", w.input)
 		return
 	}
-	tools, number := p.tools.Raw, 0
-	for _, message := range p.input.ForEach {
+	tools, number := w.tools.Raw, 0
+	for _, message := range w.input.ForEach {
 		number++
+		var role, content, calls, images gjson.Result
+		for key, value := range message.ForEach {
+			switch key.Str {
+			case "role":
+				role = value
+			case "content":
+				content = value
+			case "tool_calls":
+				calls = value
+			case "images":
+				images = value
+			}
+		}
 		part := "the system message"
-		if role := message.Get("role").Str; number > 1 || role != "system" && role != "developer" {
-			give("the tools", tools)
+		if number > 1 || role.Str != "system" && role.Str != "developer" {
+			w.give("the tools", tools)
 			tools, part = "", "message "+strconv.Itoa(number)
 		}
-		content := message.Get("content")
-		if !content.Exists() {
-			content = message // such as a call's result in the Responses API
+		if content.Exists() {
+			w.content(part, content)
+		} else {
+			w.block(part, message) // such as a call's result in the Responses API
 		}
-		giveContent(content, part, give)
-		if calls := message.Get("tool_calls"); filled(calls) {
-			give(part, calls.Raw)
+		if filled(calls) {
+			w.give(part, calls.Raw)
 		}
-		if images := message.Get("images"); filled(images) {
-			give(part, string(digest(images.Raw)))
+		if filled(images) {
+			w.give(part, digest(images.Raw))
 		}
 	}
-	give("the tools", tools)
+	w.give("the tools", tools)
 }
 
-// giveContent leaves out what clients move from turn to turn, such as cache_control.
-// The bytes of a picture say nothing of its tokens, so a digest stands for them.
-func giveContent(content gjson.Result, part string, give func(part, text string)) {
-	if !hasObjects(content) {
-		give(part, textOf(content))
+// content gives a text as it was sent, or each of a list of blocks.
+func (w *promptWalk) content(part string, content gjson.Result) {
+	switch {
+	case firstByte(content) == '{':
+		for _, block := range content.ForEach {
+			w.block(part, block)
+		}
+	case content.Type != gjson.Null:
+		w.give(part, strings.Trim(content.Raw, `"`))
+	}
+}
+
+// block leaves out what clients move from turn to turn, such as cache_control. The
+// bytes of a picture say nothing of its tokens, so a digest stands for them.
+func (w *promptWalk) block(part string, block gjson.Result) {
+	if mediaKind.MatchString(block.Get("type").Str) {
+		w.media++
+		w.give(part, digest(firstFilled(block, "source", "image_url", "video_url", "audio_url", "input_audio", "file", "@this").Raw))
 		return
 	}
-	for _, block := range content.ForEach {
-		if mediaKind.MatchString(block.Get("type").Str) {
-			give(part, string(digest(firstFilled(block, "source", "image_url", "video_url", "audio_url", "input_audio", "file", "@this").Raw)))
-		} else {
-			give(part, textOf(firstFilled(block, "text", "thinking", "content", "input", "@this")))
-		}
-	}
+	w.give(part, strings.Trim(firstFilled(block, "text", "thinking", "content", "input", "@this").Raw, `"`))
 }
 
-func hasObjects(v gjson.Result) bool { return v.IsArray() && v.Get("0").IsObject() }
-
-// textOf returns a value as it was sent, without a string's quotes.
-func textOf(v gjson.Result) string {
-	if v.Type == gjson.Null {
-		return ""
-	}
-	return strings.TrimSuffix(strings.TrimPrefix(v.Raw, `"`), `"`)
-}
-
-func digest(s string) []byte {
+func digest(s string) string {
 	sum := sha256.Sum256(bytesOf(s))
-	return sum[:]
+	return string(sum[:])
 }
 
 // bytesOf does not copy s, which may be many megabytes.

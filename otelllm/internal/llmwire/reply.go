@@ -12,6 +12,8 @@ type Reply struct {
 	ID, Model string
 	// Server is [spans.ServerOllama], [spans.ServerLlamaCpp] or empty.
 	Server string
+	// Engine is vLLM's hash of its configuration, which a model's adapters share.
+	Engine string
 	// Single is for the caller to set if one sequence was asked for. A choice's index
 	// is then ignored, since older TGI numbers its tokens there.
 	Single bool
@@ -30,13 +32,15 @@ type Reply struct {
 	Failed bool
 	// NoInference is set if the server says that it ran no model for this reply.
 	NoInference bool
+	// InCall is set if the latest output is a tool call, or a piece of one.
+	InCall bool
 
-	python       bool // so it is not Ollama, though SGLang has Ollama's routes
+	python       bool // so it is not Ollama, though SGLang has its routes
 	partial      bool // the last document says that the generation has not ended
 	endsSilently bool // the stream has no last event
-	// These describe the last document: it had a piece of a tool call, it told of a
-	// model's load, or it had a count that is to be added to the earlier ones.
-	inCall, notice, addsUp bool
+	// These describe the last document: it told of a model's load, or it had a count
+	// that is to be added to the earlier ones.
+	notice, addsUp bool
 	// reasoned is set if the model is known to have reasoned, and sawReasoning if
 	// some of that was streamed.
 	reasoned, sawReasoning bool
@@ -45,9 +49,6 @@ type Reply struct {
 	latest  int      // the choice last heard of
 	outputs []output // those of the document being read
 }
-
-// InCall reports whether the latest output is a tool call, or a piece of one.
-func (r *Reply) InCall() bool { return r.inCall }
 
 // A Choice is one generated sequence.
 type Choice struct {

@@ -8,7 +8,6 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -29,9 +28,16 @@ type Request struct {
 	Intent Intent
 	// Problem says why the body was not read whole. What came before still counts.
 	Problem Problem
+}
 
-	hasInput, emptyPrompt, background, stream, batch bool
-	prompt                                           promptParts
+// parameters is a request while it is being read.
+type parameters struct {
+	Request
+	prompt promptWalk
+	salt   string
+	// opaque is set if the server holds some of the prompt, or is not to use its cache.
+	opaque                          bool
+	emptyPrompt, background, stream bool
 }
 
 // An Intent is what a request shows of its purpose.
@@ -65,7 +71,7 @@ func (a *API) ReadRequest(r *http.Request, take PartFunc) (Request, *Body) {
 		}
 	}
 
-	req := Request{Size: max(len(data), int(r.ContentLength)), Problem: problem}
+	req := parameters{Request: Request{Size: max(len(data), int(r.ContentLength)), Problem: problem}}
 	if !req.read(data, r.Header.Get("Content-Type")) {
 		req.Problem = cmp.Or(problem, Malformed)
 	}
@@ -74,20 +80,32 @@ func (a *API) ReadRequest(r *http.Request, take PartFunc) (Request, *Body) {
 			req.Model = match[1]
 		}
 	}
-	req.Single = req.N <= 1 && !req.batch && req.Problem == ""
+	// A list of texts, or of lists of tokens, is several prompts.
+	batch := firstByte(req.prompt.input) == '"' || firstByte(req.prompt.input) == '['
+	req.Single = req.N <= 1 && !batch && req.Problem == ""
 	req.Intent = a.intent(r.URL.Path, &req)
-	if generates := a.Operation == chat || a.Operation == completion; generates && req.Problem == "" && !req.batch && !req.prompt.opaque {
-		req.prompt.each(req.Model, take)
+	if a.Operation == chat || a.Operation == completion {
+		salt := digest(req.Model + "\x00" + req.salt)
+		req.prompt.give = func(part, text string) {
+			if req.Problem == "" && !batch && !req.opaque {
+				take(part, salt, bytesOf(text))
+			}
+		}
+		req.prompt.run()
 	}
-	req.prompt = promptParts{}
-	return req, body
+	req.Size += linkedSize * req.prompt.media
+	return req.Request, body
 }
 
-func (a *API) intent(path string, req *Request) Intent {
+// linkedSize is the allowance for an image, a video, a file or an earlier reply: the
+// size of a text that takes about as long to prefill.
+const linkedSize = 16 << 10
+
+func (a *API) intent(path string, req *parameters) Intent {
 	switch {
 	case req.background && !req.stream:
 		return Doubtful
-	case req.hasInput:
+	case req.prompt.input.Exists():
 		return Inference
 	case a.has(commonWord) && strings.TrimPrefix(path, "/v1") != a.path:
 		return Unrelated
@@ -99,7 +117,7 @@ func (a *API) intent(path string, req *Request) Intent {
 
 // read reports whether data was whole. It is not validated: the request waits
 // for this call, and the server is about to do that anyway.
-func (req *Request) read(data []byte, contentType string) bool {
+func (req *parameters) read(data []byte, contentType string) bool {
 	if mediaType, params, _ := mime.ParseMediaType(contentType); mediaType == "multipart/form-data" {
 		return req.readForm(multipart.NewReader(bytes.NewReader(data), params["boundary"]))
 	}
@@ -109,12 +127,11 @@ func (req *Request) read(data []byte, contentType string) bool {
 	}
 	for key, value := range parse(data).ForEach {
 		req.take(key.Str, value)
-		req.prompt.take(key.Str, value)
 	}
 	return bytes.HasSuffix(data, []byte("}"))
 }
 
-func (req *Request) readForm(form *multipart.Reader) bool {
+func (req *parameters) readForm(form *multipart.Reader) bool {
 	var start [maxName + 1]byte
 	for {
 		part, err := form.NextRawPart()
@@ -130,7 +147,7 @@ func (req *Request) readForm(form *multipart.Reader) bool {
 }
 
 // take reads one parameter, by its name in any of the APIs.
-func (req *Request) take(key string, value gjson.Result) {
+func (req *parameters) take(key string, value gjson.Result) {
 	switch key {
 	case "model":
 		req.Model = name(value)
@@ -147,46 +164,28 @@ func (req *Request) take(key string, value gjson.Result) {
 		req.background = value.Bool()
 	case "stream":
 		req.stream = value.Bool()
-	case "previous_response_id", "image_data", "video_data", "audio_data":
+	case "cache_salt", "extra_key", "lora", "lora_path":
+		if filled(value) && len(req.salt) < keptBuffer {
+			req.salt += value.Raw
+		}
+	case "cache_prompt":
+		req.opaque = req.opaque || value.Type == gjson.False
+	case "context":
+		req.opaque = req.opaque || filled(value)
+	case "previous_response_id", "conversation", "images", "image_data", "video_data", "audio_data":
 		if filled(value) {
-			req.Size += linkedSize
+			req.opaque = true
+			req.prompt.media++
 		}
+	case "system", "instructions":
+		req.prompt.system = value
+	case "tools":
+		req.prompt.tools = value
 	case "text_input", "prompt", "messages", "input", "inputs", "text", "texts", "input_ids", "input_embeds", "token_ids", "query", "queries", "text_1", "data_1":
-		req.hasInput = req.hasInput || filled(value)
+		// The Responses API has settings in objects under two of these names.
+		if filled(value) && (!value.IsObject() || !req.prompt.input.Exists()) {
+			req.prompt.input = value
+		}
 		req.emptyPrompt = req.emptyPrompt || key == "prompt" && !filled(value)
-		if value.IsArray() {
-			req.takeList(value)
-		}
 	}
-}
-
-// takeList reads an input that is a list: of prompts, of messages or of token ids.
-func (req *Request) takeList(list gjson.Result) {
-	first := list.Get("0")
-	req.batch = req.batch || first.Type == gjson.String || first.IsArray()
-	if len(list.Raw) < linkedSize {
-		req.Size += linkedSize * mediaParts(list, 2)
-	}
-}
-
-// linkedSize is the allowance for an image, a video, a file or an earlier reply: the
-// size of a text that takes about as long to prefill.
-const linkedSize = 16 << 10
-
-var mediaKind = regexp.MustCompile(`image|video|audio|file|document`)
-
-// mediaParts counts the media among a list of messages, and in their content down to
-// that depth.
-func mediaParts(list gjson.Result, depth int) (n int) {
-	for _, part := range list.ForEach {
-		if !part.IsObject() {
-			break
-		}
-		if kind := part.Get("type").Str; kind != "" && mediaKind.MatchString(kind) {
-			n++
-		} else if content := part.Get("content"); content.IsArray() && depth > 0 {
-			n += mediaParts(content, depth-1)
-		}
-	}
-	return n
 }

@@ -43,8 +43,8 @@ func readRequest(path, body string, header ...string) (Request, *Body) {
 	return Match(r).ReadRequest(r, func(string, string, []byte) {})
 }
 
-// parameters returns what is read of a request, as "model/max tokens/n problem".
-func parameters(body string, header ...string) string {
+// summarize returns what is read of a request, as "model/max tokens/n problem".
+func summarize(body string, header ...string) string {
 	req, held := readRequest(chatPath, body, header...)
 	defer held.Free()
 	if again, _ := io.ReadAll(held); string(again) != body {
@@ -72,12 +72,12 @@ var requests = []struct{ name, body, want string }{
 func TestReadRequestHoweverCompressed(t *testing.T) {
 	for _, c := range requests {
 		t.Run(c.name, func(t *testing.T) {
-			if got := parameters(c.body); got != c.want {
+			if got := summarize(c.body); got != c.want {
 				t.Errorf("%q: got %s, want %s", c.body, got, c.want)
 			}
 			for name, newWriter := range compressors {
 				encoding, _, _ := strings.Cut(name, ",")
-				if got := parameters(compressed(newWriter, c.body), "Content-Encoding", strings.ToUpper(encoding)); got != c.want {
+				if got := summarize(compressed(newWriter, c.body), "Content-Encoding", strings.ToUpper(encoding)); got != c.want {
 					t.Errorf("%q in %s: got %s, want %s", c.body, name, got, c.want)
 				}
 			}
@@ -91,7 +91,7 @@ func TestReadForm(t *testing.T) {
 	}
 	form := field("file", strings.Repeat("x", 1<<16)) + field("model", "m") + field("max_completion_tokens", "8")
 	for body, want := range map[string]string{form + "--b--\r\n": "m/8/0", form[:1000]: "/0/0 body_malformed"} {
-		if got := parameters(body, "Content-Type", "multipart/form-data; boundary=b"); got != want {
+		if got := summarize(body, "Content-Type", "multipart/form-data; boundary=b"); got != want {
 			t.Errorf("a form of %d bytes: got %s, want %s", len(body), got, want)
 		}
 	}
@@ -104,18 +104,18 @@ func prompt(size int) string {
 
 func TestRequestsAtTheSizeLimit(t *testing.T) {
 	const tooLarge = "m/0/0 body_too_large"
-	if at, past := parameters(prompt(MaxBody)), parameters(prompt(MaxBody+1)); at != "m/0/0" || past != tooLarge {
+	if at, past := summarize(prompt(MaxBody)), summarize(prompt(MaxBody+1)); at != "m/0/0" || past != tooLarge {
 		t.Errorf("got %s at the limit and %s past it", at, past)
 	}
 	// These would each expand to a gigabyte.
 	for _, encoding := range []string{"gzip", "zstd"} {
 		body := strings.Repeat(compressed(compressors[encoding], prompt(1<<20)), 1000)
-		if got := parameters(body, "Content-Encoding", encoding); got != tooLarge {
+		if got := summarize(body, "Content-Encoding", encoding); got != tooLarge {
 			t.Errorf("%s: got %s, want %s", encoding, got, tooLarge)
 		}
 	}
 	const hugeWindow = "\x28\xb5\x2f\xfd\x00\xa0\x09\x00\x00{"
-	if got, want := parameters(hugeWindow, "Content-Encoding", "zstd"), "/0/0 body_encoding"; got != want {
+	if got, want := summarize(hugeWindow, "Content-Encoding", "zstd"), "/0/0 body_encoding"; got != want {
 		t.Errorf("a zstd window of a gigabyte: got %s, want %s", got, want)
 	}
 }
@@ -134,13 +134,13 @@ func TestLargeBodiesShareABoundAndLeaveRoomForOrdinaryOnes(t *testing.T) {
 	if inspected != 4 || held.Load() > maxHeld {
 		t.Errorf("got %d inspected and %d bytes held, want 4 and at most %d", inspected, held.Load(), maxHeld)
 	}
-	if got, want := parameters(large), "m/0/0 body_memory_limit"; got != want {
+	if got, want := summarize(large), "m/0/0 body_memory_limit"; got != want {
 		t.Errorf("another large one: got %s, want %s", got, want)
 	}
 	if got := decode(newDecoder(chatPath, whole, ""), large, 1<<20); got.Problem != NoMemory {
 		t.Errorf("a large reply: got %+v, want %s", got, NoMemory)
 	}
-	if got, want := parameters(prompt(500<<10)), "m/0/0"; got != want {
+	if got, want := summarize(prompt(500<<10)), "m/0/0"; got != want {
 		t.Errorf("an ordinary one: got %s, want %s", got, want)
 	}
 }

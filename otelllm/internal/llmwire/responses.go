@@ -17,7 +17,7 @@ func readResponses(r *Reply, doc gjson.Result) {
 	if kind := doc.Get("type").Str; strings.HasSuffix(kind, ".delta") {
 		r.sawReasoning = r.sawReasoning || kind == "response.reasoning_text.delta" || kind == "response.reasoning.delta"
 		r.output(0, doc.Get("delta"))
-		r.inCall = strings.Contains(kind, "_call")
+		r.InCall = strings.Contains(kind, "_call")
 		return
 	}
 	timings := firstFilled(doc, "timings", "response.timings")
@@ -44,7 +44,11 @@ func readResponses(r *Reply, doc gjson.Result) {
 	readOpenAIUsage(&r.Usage, response.Get("usage"))
 	readStatedTimes(r, response)
 	if ollamaResponseID.MatchString(r.ID) {
-		// Its count of cached tokens may be a 0 that only fills the field.
-		r.Server, r.Usage.CacheKnown = spans.ServerOllama, r.Usage.Cached > 0
+		r.Server = spans.ServerOllama
+	}
+	// The API requires a count of cached tokens, so Ollama and SGLang give 0 if they have none.
+	isVLLM := response.Get("usage.output_tokens_details.tool_output_tokens").Exists()
+	if r.Server == spans.ServerOllama || r.python && !isVLLM {
+		r.Usage.CacheKnown = r.Usage.Cached > 0
 	}
 }

@@ -1,6 +1,7 @@
 package llmwire
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -33,11 +34,11 @@ const (
 	runningTotal
 )
 
-// maxDigits keeps a number in a hole within what count accepts.
-const maxDigits = 9
+// maxDigits keeps a number in a hole from overflowing.
+const maxDigits = 18
 
 // changing lists the members that differ from chunk to chunk and are not read.
-var changing = []string{"created_at", "sequence_number", "obfuscation", "tokens.0", "tokens_predicted", "usage.total_tokens"}
+var changing = []string{"created", "created_at", "sequence_number", "obfuscation", "tokens.0", "tokens_predicted", "usage.total_tokens"}
 
 func (s *shape) forget() { s.holes, s.tail = s.holes[:0], "" }
 
@@ -101,7 +102,7 @@ func (s *shape) match(doc []byte) (choice, total int, ok bool) {
 		}
 		doc = doc[size:]
 	}
-	return choice, total, len(s.holes) > 0 && string(doc) == s.tail
+	return choice, total, len(s.holes) > 0 && string(doc) == s.tail && max(choice, total) <= math.MaxInt32
 }
 
 // scanText returns the size of the JSON string whose inside starts p, or 0 if it

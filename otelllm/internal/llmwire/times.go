@@ -26,10 +26,13 @@ var statedTimes = []struct {
 	{object: "usage", unit: time.Second, load: "model_load_duration", firstToken: "time_to_first_token", decode: "generation_duration"},
 	// mistral.rs.
 	{object: "usage", unit: time.Second, prefill: "total_prompt_time_sec", decode: "total_completion_time_sec"},
+	// LocalAI and FastFlowLM.
+	{object: "usage", unit: time.Millisecond, prefill: "timing_prompt_processing", decode: "timing_token_generation"},
+	{object: "usage", unit: time.Second, prefill: "prefill_duration_ttft", decode: "decoding_duration"},
 	// Fireworks.
 	{object: "perf_metrics", unit: time.Second, queue: "prefill-queue-duration", firstToken: "server-time-to-first-token"},
-	// NVIDIA Dynamo.
-	{object: "nvext.timing", unit: time.Millisecond, queue: "prefill_wait_time_ms", prefill: "prefill_time_ms", firstToken: "ttft_ms"},
+	// NVIDIA Dynamo. Its prefill time holds the wait at the worker, so only the sum is read.
+	{object: "nvext.timing", unit: time.Millisecond, firstToken: "ttft_ms"},
 }
 
 func readStatedTimes(r *Reply, doc gjson.Result) {

@@ -59,10 +59,19 @@ func filled(v gjson.Result) bool {
 	if v.Type != gjson.JSON {
 		return v.Str != ""
 	}
-	for range v.ForEach {
-		return true
+	return inside(v) != "" && inside(v)[0] != ']' && inside(v)[0] != '}'
+}
+
+// inside returns what follows the opening of an array or object. Unlike gjson's
+// accessors, it does not scan the first member.
+func inside(v gjson.Result) string { return strings.TrimLeft(v.Raw[1:], " \t\r\n") }
+
+// firstByte returns that of an array's first element, which tells its type, or else 0.
+func firstByte(v gjson.Result) byte {
+	if !v.IsArray() || !filled(v) {
+		return 0
 	}
-	return false
+	return inside(v)[0]
 }
 
 // firstFilled returns the first of the object's members that is filled.
