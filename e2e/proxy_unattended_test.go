@@ -81,7 +81,7 @@ func TestProxyServesOthersBesideStalledBodies(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer conn.Close()
-		fmt.Fprintf(conn, "POST /v1/completions HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", len(body), body[:14<<20])
+		fmt.Fprintf(conn, "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), body[:14<<20])
 	}
 	p.readAll("/v1/completions", `{"prompt":"`+strings.Repeat("a", 500<<10)+`","model":"last"}`, "", "")
 	p.await("otelllm_requests_total", "last", 1)

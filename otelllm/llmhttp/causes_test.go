@@ -1,6 +1,7 @@
 package llmhttp_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -116,6 +117,7 @@ func TestWhoIsBlamedForAGap(t *testing.T) {
 		{"a parser holds a call", script(words(10, token), []any{time.Second, toolCall, withUsage(stop, 9, 60)}), []call{long}, " "},
 		{"and no usage shows it", script(words(10, token), []any{time.Second, toolCall, stop}), []call{long}, "unknown "},
 		{"a buffer makes bursts", script(slices.Repeat([]any{200 * ms, token, token, token, token, token, token, 800 * ms}, 5), []any{stop}), []call{long}, " "},
+		{"with a moment between its tokens", script(slices.Repeat([]any{200 * ms, token, ms, token, ms, token, ms, token, 800 * ms}, 5), []any{stop}), []call{long}, " "},
 		{"or pairs", script(slices.Repeat([]any{200 * ms, token, token}, 9), []any{stop}), []call{long}, " "},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -181,6 +183,73 @@ func TestAWaitThatEndsWithAnotherRequestIsForItsSlot(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestVLLMsAdaptersHoldEachOtherUp(t *testing.T) {
+	for config, want := range map[string]string{"vllm-0.36.0-1f00": "long", "vllm-0.36.0-2e11": ""} {
+		synctest.Test(t, func(t *testing.T) {
+			end := func(config string) string { return `{"system_fingerprint":"` + config + `",` + stop[1:] }
+			base := end("vllm-0.36.0-1f00")
+			got := play(t,
+				call{"base", 0, question, stream(token, base)},
+				call{"adapter", ms, asking("sql", 9), stream(token, end(config))},
+				call{"victim", time.Second, question, script(words(10, token), []any{time.Second}, words(10, token), []any{base})},
+				call{"long", 1210 * ms, asking("sql", 9000), stream(990*ms, token, time.Minute, end(config))},
+			)["victim"]
+			if delay(got, spans.CausePrefill).By != want {
+				t.Errorf("beside %s: got %+v, want %q blamed", config, got.Causes, want)
+			}
+		})
+	}
+}
+
+func TestUnstreamedOllamaIsSeenToTakeTurnsOrNot(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		// Each request makes 50 tokens.
+		arrivals, ends, waits []time.Duration
+	}{
+		{"staggered, side by side", []time.Duration{0, 500, 1000, 1500}, []time.Duration{1200, 1700, 2200, 2700}, []time.Duration{0, 0, 0, 0}},
+		{"together, side by side", []time.Duration{0, 1, 2}, []time.Duration{2000, 2040, 2080}, []time.Duration{0, 0, 0}},
+		{"by turns, after a load", []time.Duration{0, 10, 6000, 7000}, []time.Duration{6000, 7000, 8000, 9000}, []time.Duration{0, 5990, 1000, 1000}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var calls []call
+			for i, arrival := range c.arrivals {
+				calls = append(calls, call{fmt.Sprint(i), arrival * ms, question, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					time.Sleep((c.ends[i] - arrival) * ms)
+					answer(200, withUsage(`{"system_fingerprint":"fp_ollama",`+stop[1:], 9, 50))(w, r)
+				})})
+			}
+			got := play(t, calls...)
+			for i, wait := range c.waits {
+				if r := got[fmt.Sprint(i)]; delay(r, spans.CauseSlots).Time != wait*ms {
+					t.Errorf("%s: request %d has %+v, want a wait of %v", c.name, i, r.Causes, wait*ms)
+				}
+			}
+		})
+	}
+}
+
+func TestAClientGivesUpInOllamasQueue(t *testing.T) {
+	for first, want := range map[string]time.Duration{`{"system_fingerprint":"fp_ollama",` + token[1:]: time.Second, token: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			rig, mux := newRig(t), http.NewServeMux()
+			mux.Handle("/holder/", script(words(100, first), []any{stop}))
+			mux.HandleFunc("/", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+			handler := llmhttp.HandlerByModel(mux, rig.engine)
+			var holder sync.WaitGroup
+			holder.Go(func() { post(t.Context(), handler, "/holder"+chatPath, question) })
+			time.Sleep(100 * ms)
+			impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			post(impatient, handler, chatPath, question)
+			holder.Wait()
+			if got := rig.requests[0]; got.Outcome != "abort" || delay(got, spans.CauseSlots).Time != want {
+				t.Errorf("behind %s: got %s with %+v, want a wait of %v", first, got.Outcome, got.Causes, want)
+			}
+		})
 	}
 }
 

@@ -129,6 +129,9 @@ func TestUsageInOddPlaces(t *testing.T) {
 		{"Anthropic repeats a part", messages, "", end(`"input_tokens":4`), "stop 19/10/3 x0 ~"},
 		{"or resets one", messages, "", end(`"input_tokens":4,"cache_creation_input_tokens":0`), "stop 14/10/3 x0 ~"},
 		{"or a gateway sends zeros", messages, "", end(`"input_tokens":0,"cache_read_input_tokens":0`), "stop 17/10/3 x0 ~"},
+		{"SGLang fills a required field", responses, "", late(`{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":0}}}`, "Server", "uvicorn"), "stop 9/?/? x0"},
+		{"where vLLM means it", responses, "", late(`{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":0},"output_tokens_details":{"tool_output_tokens":0}}}`,
+			"Server", "uvicorn"), "stop 9/0/? x0"},
 		{"in an error event", chatPath, "", lines("", "event: error\ndata: "+withUsage(`{"code":1}`, 9, 2)+"\n"), "error 9/?/2 x0 error_in_reply ~"},
 		{"in a failed response", responses, "", late(`{"status":"failed","error":{"code":"x"},"usage":{"input_tokens":9,"output_tokens":2}}`), "error 9/?/2 x0 error_in_reply ~"},
 		{"in Ollama's error", "/api/chat", "", late(`{"error":"x","prompt_eval_count":9,"eval_count":2}`), "error 9/?/2 x0 error_in_reply ~"},
@@ -140,6 +143,7 @@ func TestTheServersTimes(t *testing.T) {
 	const vllm = `"metrics":{"queue_time_ms":0,"time_to_first_token_ms":200,"generation_time_ms":300}`
 	const sglang = `{"meta_info":{"finish_reason":{"type":"stop"},"completion_tokens":2,"num_retractions":%d,"queue_time":0.1,` +
 		`"forward_entry_time":1798194375,"prefill_finished_time":1798194375.25,"request_finished_ts":1798194375.75}}`
+	const split = "stop ?/?/? x0 ~ | queue 100ms, prefill 200ms, ttft 300ms, decode 700ms"
 	notice := func(text string) string { return `{"choices":[{"delta":{"reasoning_content":"` + text + `"}}]}` }
 	check(t, []dialectCase{
 		{"vLLM streams", chatPath, "", stream(time.Second, token, 300*ms, token, stop, withUsage("{"+vllm+"}", 9, 2)),
@@ -156,6 +160,15 @@ func TestTheServersTimes(t *testing.T) {
 			"stop ?/?/1 x1 ~ | model_load 1s, ttft 1.1s, decode 0s"},
 		{"a call that is streamed", chatPath, "", stream(time.Second, toolCall, 300*ms, toolCall, withUsage("{"+vllm+"}", 9, 2), "[DONE]"),
 			"stop 9/?/2 x2 | queue 0s, prefill 200ms, ttft 1s, decode 300ms"},
+		{"one that is held, with no times", chatPath, "", stream(time.Second, toolCall, withUsage(stop, 9, 50)), "stop 9/?/50 x0 ~ | "},
+		{"Dynamo", chatPath, "", late(`{"usage":{"completion_tokens":9},"nvext":{"timing":{"prefill_wait_time_ms":1,"prefill_time_ms":299,"ttft_ms":300}}}`),
+			"stop ?/?/9 x0 ~ | ttft 300ms, decode 700ms"},
+		{"Fireworks", chatPath, "", late(`{"usage":{"completion_tokens":9},"perf_metrics":{"prefill-queue-duration":0.1,"server-time-to-first-token":0.3}}`),
+			"stop ?/?/9 x0 ~ | queue 100ms, prefill 200ms, ttft 300ms, decode 700ms"},
+		{"mistral.rs", chatPath, "", late(`{"usage":{"total_prompt_time_sec":0.2,"total_completion_time_sec":0.7}}`), split},
+		{"LocalAI", chatPath, "", late(`{"usage":{"timing_prompt_processing":200,"timing_token_generation":700}}`), split},
+		{"FastFlowLM", chatPath, "", late(`{"usage":{"prefill_duration_ttft":0.2,"decoding_duration":0.7}}`), split},
+		{"Cerebras", chatPath, "", late(`{"time_info":{"queue_time":0.1,"prompt_time":0.2,"completion_time":0.7}}`), split},
 		{"vLLM has none", chatPath, "", late(`{"metrics":{"queue_time_ms":null}}`), "stop ?/?/? x0 | "},
 		{"Groq", chatPath, "", late(`{"usage":{"completion_tokens":2,"queue_time":0.1,"prompt_time":0.2,"completion_time":0.3}}`),
 			"stop ?/?/2 x0 ~ | queue 100ms, prefill 200ms, ttft 700ms, decode 300ms"},
@@ -238,6 +251,7 @@ func TestTheServersOwnReasonIsKept(t *testing.T) {
 	for _, c := range []struct{ path, reply, want string }{
 		{responses, `{"status":"incomplete","incomplete_details":{"reason":"content_filter"}}`, "stop content_filter"},
 		{chatPath, choice(0, `"finish_reason":"MAX_TOKENS"`), "length MAX_TOKENS"},
+		{"/generate", `{"text_output":"a","finish_reason":"None"}`, "stop "},
 		{"/completion", `{"stop":true,"stop_type":"word"}`, "stop word"},
 		{"/generate", `{"generated_text":"","details":{"finish_reason":"stop_sequence"}}`, "stop stop_sequence"},
 		{"/generate", `{"meta_info":{"finish_reason":"FINISH_MATCHED_STR: the user's text"}}`, "stop "},

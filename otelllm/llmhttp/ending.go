@@ -61,8 +61,8 @@ func (x *exchange) endAnswered(left, panicked bool, now otelllm.CallOption) {
 	if x.reply.Problem != "" {
 		x.engine.Dropped("response_"+string(x.reply.Problem), 1)
 	}
-	if len(x.sequences) > 0 && x.ids.inBody != x.reply.ID {
-		x.identify() // the id came after the first output
+	if len(x.sequences) > 0 {
+		x.identify() // the id may have come after the first output
 	}
 	all := x.reply.Sequences(x.info.N)
 	x.sequence(len(all) - 1) // start them all before any ends
@@ -81,6 +81,7 @@ func (x *exchange) endUnanswered(now otelllm.CallOption) {
 		x.identify()
 		x.request.Update(counts(x.reply.Usage)) // an error may say what it has spent
 	}
+	x.request.Update(otelllm.Facts{Server: x.model.server})
 	switch {
 	case x.ctx.Err() != nil && (x.status == 0 || x.unheard):
 		// The client left first, which End makes an abort.

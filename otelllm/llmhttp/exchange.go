@@ -3,7 +3,9 @@ package llmhttp
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -35,9 +37,13 @@ type exchange struct {
 	// that it was, since a request that has started must be counted.
 	started bool
 	request *otelllm.Request
-	ids     ids
 	visit   *cause.Visit
 	place   place
+
+	// The client may know the request by the id in the reply's header, and top or others'
+	// causes by firstID, which it had on arrival. named is set if the client gave that.
+	firstID, headerID string
+	named             bool
 
 	// parent is set once a reply for n > 1 has begun. Otherwise the only sequence
 	// is the request itself.
@@ -58,7 +64,6 @@ type sequence struct {
 	request    *otelllm.Request
 	visit      *cause.Visit
 	firstChunk time.Time
-	inCall     bool
 	// calls holds the times of the first outputs, while all of them are tool calls. A
 	// server may have held those back, which only its times at the end can show.
 	calls []time.Time
@@ -68,14 +73,20 @@ type sequence struct {
 // are the pieces of calls that are being streamed.
 const maxHeldCalls = 16
 
+// leastCallTokens is fewer than a whole tool call has, and more than a piece of one.
+const leastCallTokens = 8
+
 // start reports the request's arrival, unless that has been done.
 func (x *exchange) start() {
 	if x.started {
 		return
 	}
 	x.started = true
-	x.ids.start(x.info.ID)
-	x.info.ID = x.ids.main()
+	if !x.named {
+		// An engine's own numbering would repeat across models and restarts.
+		x.info.ID = fmt.Sprintf("req-%012x", rand.Uint64()>>16)
+	}
+	x.firstID = x.info.ID
 	x.ctx, x.visit = x.server.Expect(x.ctx, x.model.key())
 	x.ctx, x.request = x.engine.StartRequest(x.ctx, x.info, otelllm.At(x.arrived))
 	x.place = place{engine: x.engine, request: x.request, arrived: x.arrived, sequences: x.info.N}
@@ -146,7 +157,7 @@ func (x *exchange) onHeader(status int, header http.Header) {
 		return
 	}
 	x.status, x.unheard = status, x.ctx.Err() != nil
-	x.ids.readReplyHeader(header)
+	x.headerID = cmp.Or(header.Get(requestIDHeader), header.Get("Request-Id"))
 	x.reply = x.api.NewDecoder(header, x.onChunk)
 	x.reply.Now, x.reply.Single = x.engine.Now(), x.single
 	if length, err := strconv.ParseInt(header.Get("Content-Length"), 10, 64); err == nil {
@@ -185,12 +196,8 @@ func (x *exchange) onChunk(choice int, at time.Time) {
 	if isFirst {
 		s.firstChunk = at
 	}
-	inCall := x.reply.InCall()
-	if inCall != s.inCall {
-		s.inCall = inCall
-		s.visit.InCall(inCall)
-	}
-	if inCall && (isFirst || s.calls != nil) && len(s.calls) < maxHeldCalls {
+	s.visit.InCall = x.reply.InCall
+	if x.reply.InCall && (isFirst || s.calls != nil) && len(s.calls) < maxHeldCalls {
 		s.calls = append(s.calls, at)
 		return
 	}
@@ -217,13 +224,25 @@ func (x *exchange) recognize(visit *cause.Visit) {
 	case x.model.server == spans.ServerLlamaCpp:
 		queueing = cause.FixedSlots
 	}
-	visit.Identify(x.model.key(), queueing)
+	visit.Identify(x.model.key(), x.reply.Engine, queueing)
 }
 
-// identify gives the request the ids that the reply has shown so far.
+const requestIDHeader = "X-Request-Id"
+
+// minReplyID is the length below which a reply's id may not be unique: Ollama's
+// "chatcmpl-123" is one of a thousand.
+const minReplyID = 16
+
+// identify names the request, if possible by an id that its client knows, and makes
+// aliases of the others that the reply has shown so far.
 func (x *exchange) identify() {
-	x.ids.inBody = x.reply.ID
-	x.ids.give(x.request)
+	if !x.named && len(x.reply.ID) >= minReplyID {
+		x.info.ID = x.reply.ID
+		x.request.Update(otelllm.Facts{ID: x.info.ID})
+	}
+	for _, id := range [...]string{x.reply.ID, x.headerID, x.firstID} {
+		x.request.Alias(id)
+	}
 }
 
 // sequence returns the sequence with that index. They are started as the reply
@@ -246,7 +265,6 @@ func (x *exchange) startSequence(index int) *sequence {
 		return &sequence{ctx: x.ctx, request: x.request, visit: x.visit}
 	}
 	if index == 0 {
-		x.info.ID = x.ids.main()
 		_, x.parent = x.engine.StartParent(x.ctx, x.info)
 	}
 	info := x.info

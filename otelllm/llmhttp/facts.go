@@ -1,6 +1,7 @@
 package llmhttp
 
 import (
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -34,18 +35,14 @@ func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
 	}
 
 	// A reply of tool calls that were held back is no stream, whatever its framing.
-	if s.calls != nil && x.heldBack(said, s.firstChunk) > said.Decode/4 {
+	whole := said.Decode == 0 && said.Usage.Output > leastCallTokens*len(s.calls)
+	if s.calls != nil && (whole || x.heldBack(said, s.firstChunk) > said.Decode/4) {
 		s.calls, s.firstChunk = nil, time.Time{}
 	}
 	s.reportCalls()
-	if s.firstChunk.IsZero() {
-		estimated = append(estimated, x.layOutWhole(&facts, said, loaded)...)
-	} else {
-		estimated = append(estimated, x.layOutStream(&facts, said, loaded, s.firstChunk)...)
-	}
-
+	estimated = append(estimated, x.layOut(&facts, said, loaded, s.firstChunk)...)
 	if facts.Estimated = len(estimated) > 0; facts.Estimated {
-		trace.SpanFromContext(s.ctx).SetAttributes(semconv.EstimatedValues.StringSlice(estimated))
+		trace.SpanFromContext(s.ctx).SetAttributes(semconv.EstimatedValues.StringSlice(slices.Compact(estimated)))
 	}
 	s.request.Update(facts)
 }
@@ -63,70 +60,52 @@ func counts(usage llmwire.Usage) otelllm.Facts {
 
 // heldBack returns how long after the server's first token the first chunk came.
 func (x *exchange) heldBack(said llmwire.Sequence, firstChunk time.Time) time.Duration {
-	if said.Decode == 0 {
-		return 0
-	}
 	return max(said.Decode-x.reply.Now.Sub(firstChunk), 0)
 }
 
-// layOutWhole sets the times of an unstreamed reply, and names what it had to infer.
-// Servers give durations but no times, so those are laid out from the reply's ends.
-func (x *exchange) layOutWhole(facts *otelllm.Facts, said llmwire.Sequence, loaded time.Time) (estimated []string) {
+// layOut sets a sequence's times, and names what it had to infer. Servers give durations
+// but no times, so those are laid out from the first chunk, if any, or else from the reply's ends.
+func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, loaded, first time.Time) (estimated []string) {
 	ended := x.reply.Now
-	if said.Prefill == 0 && said.FirstToken == 0 && said.Decode == 0 {
-		switch {
-		case said.Inference > 0:
-			x.layOutWait(facts, said, loaded, ended.Add(-said.Inference))
-		case said.QueueKnown:
-			x.layOutWait(facts, said, loaded, loaded.Add(said.Queue))
+	switch {
+	case !first.IsZero():
+		// A parser or a buffer may have kept the first tokens. That was work, and no queue.
+		if held := x.heldBack(said, first); held >= cause.UnusualExcess {
+			first = first.Add(-held)
+			facts.HiddenTokens = max(facts.HiddenTokens, int(float64(said.Usage.Output)*held.Seconds()/said.Decode.Seconds()))
 		}
-		if said.Usage.Output > 0 {
-			return []string{"budget"} // nothing divides the work, so it is all booked as prefill
+	case said.Prefill > 0 || said.FirstToken > 0 || said.Decode > 0:
+		first = ended.Add(-said.Decode)
+		soonest := loaded.Add(max(said.FirstToken, said.Queue+said.Prefill))
+		if said.Decode == 0 && said.Usage.Output > 1 || first.Before(soonest) {
+			first = earlier(soonest, ended)
 		}
-		return nil
+		facts.FirstToken, facts.LastToken, estimated = first, ended, []string{"first_token"}
+	case said.Usage.Output > 0:
+		first, estimated = ended, []string{"budget"} // nothing divides the work, so it is all booked as prefill
+	default:
+		first = ended
 	}
-	first := ended.Add(-said.Decode)
-	soonest := loaded.Add(max(said.FirstToken, said.Queue+said.Prefill))
-	if said.Decode == 0 && said.Usage.Output > 1 || first.Before(soonest) {
-		first = earlier(soonest, ended)
-	}
-	facts.FirstToken, facts.LastToken = first, ended
-	return append([]string{"first_token"}, x.layOutPrefill(facts, said, loaded, first)...)
-}
 
-// layOutStream is layOutWhole for a reply whose outputs were seen.
-func (x *exchange) layOutStream(facts *otelllm.Facts, said llmwire.Sequence, loaded, first time.Time) (estimated []string) {
-	// A parser or a buffer may have kept the first tokens. That was work, and no queue.
-	if held := x.heldBack(said, first); held >= cause.UnusualExcess {
-		first = first.Add(-held)
-		facts.HiddenTokens = max(facts.HiddenTokens, int(float64(said.Usage.Output)*held.Seconds()/said.Decode.Seconds()))
-	}
-	return x.layOutPrefill(facts, said, loaded, first)
-}
-
-func (x *exchange) layOutPrefill(facts *otelllm.Facts, said llmwire.Sequence, loaded, first time.Time) (estimated []string) {
 	switch {
 	case said.Prefill > 0:
-		return x.layOutWait(facts, said, loaded, first.Add(-said.Prefill))
+		facts.Scheduled = first.Add(-said.Prefill)
+	case said.Inference > 0:
+		facts.Scheduled = ended.Add(-said.Inference)
 	case said.QueueKnown:
-		return x.layOutWait(facts, said, loaded, earlier(loaded.Add(said.Queue), first))
+		facts.Scheduled = earlier(loaded.Add(said.Queue), first)
+	default:
+		return estimated
 	}
-	return nil
-}
-
-// layOutWait sets the times up to the start of the request's work.
-func (x *exchange) layOutWait(facts *otelllm.Facts, said llmwire.Sequence, loaded, scheduled time.Time) (estimated []string) {
-	facts.Scheduled = scheduled
 	switch {
 	case said.QueueKnown:
-		facts.Queued = scheduled.Add(-said.Queue)
-		return nil
+		facts.Queued = facts.Scheduled.Add(-said.Queue)
+		return estimated
 	case x.reply.LoadUnknown, said.Inference > 0:
-		// What is left over was a queue, or the model's load.
-		return []string{"budget"}
+		return append(estimated, "budget") // what is left over was a queue, or the model's load
 	}
-	facts.Queued = earlier(loaded, scheduled)
-	return []string{"queue"}
+	facts.Queued = earlier(loaded, facts.Scheduled)
+	return append(estimated, "queue")
 }
 
 func earlier(a, b time.Time) time.Time {

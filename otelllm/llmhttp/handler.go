@@ -47,7 +47,7 @@ type Options struct {
 
 // Handler is the function [Handler], with these options.
 func (o Options) Handler(next http.Handler, engine *otelllm.Engine) http.Handler {
-	return o.handler(next, oneEngine{engine})
+	return o.handler(next, &models{only: engine})
 }
 
 // HandlerByModel is the function [HandlerByModel], with these options.
@@ -55,9 +55,9 @@ func (o Options) HandlerByModel(next http.Handler, newEngine func(model string) 
 	return o.handler(next, newModels(newEngine))
 }
 
-func (o Options) handler(next http.Handler, engines engines) *handler {
+func (o Options) handler(next http.Handler, models *models) *handler {
 	return &handler{
-		next: next, engines: engines, slots: newSlots(o.Slots),
+		next: next, models: models, slots: newSlots(o.Slots),
 		tenants: newNameHeader(o.TenantHeader), sessions: newSessionHeader(o.SessionHeader),
 	}
 }
@@ -67,7 +67,7 @@ const pieceBytes = 40
 
 type handler struct {
 	next              http.Handler
-	engines           engines
+	models            *models
 	tenants, sessions nameHeader
 	slots             *slots
 	server            cause.Server
@@ -99,13 +99,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	engine, model := h.engines.forModel(asked.Model)
+	engine, model := h.models.forModel(asked.Model)
 	if asked.Problem != "" {
 		engine.Dropped("request_"+string(asked.Problem), 1)
 	}
 	x := &exchange{
 		handler: h, ctx: callersTrace(r), engine: engine, model: model, api: api, single: asked.Single, fingerprint: fingerprint, unwritten: -1,
-		arrived: engine.Now().Add(-time.Since(began)),
+		named: r.Header.Get(requestIDHeader) != "", arrived: engine.Now().Add(-time.Since(began)),
 		info: otelllm.RequestInfo{
 			ID:          r.Header.Get(requestIDHeader),
 			Operation:   api.Operation,
@@ -127,7 +127,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() {
 		named, served := x.end(panicked)
 		if served {
-			h.engines.served(x.model, named)
+			h.models.served(x.model, named)
 		}
 	}()
 	serve(x.ctx, x.watch(w))

@@ -41,22 +41,12 @@ func (m model) key() string {
 	return strings.TrimPrefix(strings.TrimPrefix(name, "registry.ollama.ai/"), "library/")
 }
 
-// engines finds the engine for a request.
-type engines interface {
-	forModel(name string) (*otelllm.Engine, model)
-	// served notes that the server took a request, and the model that its reply named.
-	served(m model, named string)
-}
-
-type oneEngine struct{ engine *otelllm.Engine }
-
-func (o oneEngine) forModel(string) (*otelllm.Engine, model) { return o.engine, model{only: true} }
-func (oneEngine) served(model, string)                       {}
-
 // models has an engine for each name. A request needs its engine before the server
 // can say whether the name is real, so names on trial have room of their own, and
 // wrong ones cannot crowd out those that the server has.
 type models struct {
+	// only serves all the names if there is no newEngine.
+	only      *otelllm.Engine
 	newEngine func(model string) *otelllm.Engine
 
 	mu      sync.Mutex
@@ -82,6 +72,9 @@ func newModels(newEngine func(string) *otelllm.Engine) *models {
 }
 
 func (m *models) forModel(name string) (*otelllm.Engine, model) {
+	if m.newEngine == nil {
+		return m.only, model{only: true}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.asked.Challenge(name) >= confirmedWeight {
@@ -108,7 +101,11 @@ func (m *models) label(name string) *label {
 	return m.labels[name]
 }
 
+// served notes that the server took a request, and the model that its reply named.
 func (m *models) served(got model, named string) {
+	if got.only {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	confirmed := named != "" && (named == got.asked || !m.answered.Has(named))

@@ -17,8 +17,8 @@ const (
 	unusualFactor = 5
 	// maxLongGaps is how many of its longest gaps a request keeps.
 	maxLongGaps = 32
-	// sameDelivery is shorter than any model's step.
-	sameDelivery = 250 * time.Microsecond
+	// sameDelivery is shorter than any model's step, and fastestStep than most models'.
+	sameDelivery, fastestStep = 250 * time.Microsecond, 3 * time.Millisecond
 
 	// Even a large model on a CPU is seldom slower than this, so a request's size
 	// explains no more.
@@ -82,9 +82,11 @@ func (e *Estimate) Show(p *Progress) {
 // Output notes an output, and the gap before it if that is among the request's
 // longest. The gap is 0 if there is none, or its cause is known.
 func (e *Estimate) Output(at, gap time.Duration) {
-	if e.visit == nil {
+	// Outputs that come together spare the server's lock.
+	if e.visit == nil || e.visit.lastOutput == spans.Known(at) {
 		return
 	}
+	e.visit.lastOutput = spans.Known(at)
 	latest := e.visit.output(at, gap)
 	switch {
 	case gap < UnusualExcess:
@@ -165,6 +167,7 @@ func (e *Estimate) Apply(a *Account, ev *Observed) (longest time.Duration, cause
 		v.server.mu.Lock()
 		t.now = a.reached + v.offset
 		v.model.noteStreams(t.now)
+		v.queueing = cmp.Or(v.queueing, v.model.queueing)
 		longest, cause = t.explainGaps(e.gaps)
 		if ev.Outside && ev.Final {
 			t.explainWait()

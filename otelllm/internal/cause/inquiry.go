@@ -111,6 +111,13 @@ func (v *Visit) slotWait(ev *Observed, now time.Duration) charge {
 		}
 	case v.queueing == OneSlotByDefault && ev.Tokens > 0:
 		return v.unstreamedSlotWait(ev.Tokens, now)
+	case v.queueing == OneSlotByDefault && v.model.peak <= 1 && now-v.stay.from >= UnusualExcess:
+		// It has ended with nothing, while an earlier one still has the slot.
+		for _, other := range v.server.open {
+			if other.model == v.model && other.stay.from < v.stay.from && (other.streaming || v.model.oneByOne) {
+				return charge{other.Suspect, now - v.stay.from}
+			}
+		}
 	}
 	return charge{}
 }
@@ -127,11 +134,20 @@ func (v *Visit) unstreamedSlotWait(tokens int, now time.Duration) charge {
 		m.notePace(now-v.stay.from, tokens)
 		return charge{}
 	}
-	// The pace may include a model's load, so only a far shorter turn shows an overlap.
-	if m.peak > 1 || 4*(now-s.stay.to) < time.Duration(tokens)*m.pace {
+	wait, turn := s.stay.to-v.stay.from, now-s.stay.to
+	needed := time.Duration(tokens) * m.pace
+	// Beside its predecessor, it would have taken about as long for each token.
+	excess := now - v.stay.from - time.Duration(tokens)*s.perToken
+	switch {
+	case m.peak > 1:
+		return charge{}
+	case s.perToken > 0 && 2*excess >= max(min(wait, turn), UnusualExcess) && 8*turn >= needed:
+		m.notePace(turn, tokens) // until now it may have included the model's load
+	case !m.oneByOne || 2*turn < needed:
+		m.oneByOne = false
 		return charge{}
 	}
-	return charge{s.Suspect, s.stay.to - v.stay.from}
+	return charge{s.Suspect, wait}
 }
 
 func (m *model) notePace(took time.Duration, tokens int) {

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -47,6 +48,8 @@ func (r *ring) add(s *sighting) {
 
 // A model is what the requests for one model have shown together.
 type model struct {
+	// name is the first of its names.
+	name string
 	open int
 	// streams[k] is since when more than k requests have been putting out tokens.
 	streams []time.Duration
@@ -58,6 +61,10 @@ type model struct {
 	lastOutput time.Duration
 	// pace is the shortest time per token that a request has had, or 0.
 	pace time.Duration
+	// queueing is as the latest reply has shown it, and oneByOne is set while requests
+	// are seen to take turns.
+	queueing Queueing
+	oneByOne bool
 }
 
 type period struct{ from, to time.Duration }
@@ -114,13 +121,20 @@ type sighting struct {
 	// stay lasts from the arrival, and is open until the request ends.
 	stay period
 	left bool
+	// perToken is the whole stay over the output tokens, once those are known.
+	perToken time.Duration
 }
 
-// A Visit is one request's stay at a [Server]. A nil one does nothing.
+// A Visit is one request's stay at a [Server].
 type Visit struct {
 	server *Server
 	// offset turns a moment of the request's engine into one of the server.
 	offset time.Duration
+	// lastOutput is in the moments of the request's engine.
+	lastOutput spans.Optional[time.Duration]
+	// InCall is for the caller to set before the outputs of a tool call, which a server
+	// may hold back until it is whole.
+	InCall bool
 
 	// The server's lock guards the rest.
 	sighting
@@ -129,8 +143,6 @@ type Visit struct {
 	seat, ahead        int
 	entered, streaming bool
 	queueing           Queueing
-	// inCall says that the outputs are now those of a tool call.
-	inCall bool
 }
 
 type visitKey struct{}
@@ -145,37 +157,38 @@ func (s *Server) Expect(ctx context.Context, modelName string) (context.Context,
 }
 
 func (s *Server) model(name string) *model {
+	if s.models == nil {
+		s.models = map[string]*model{}
+	}
+	if len(s.models) >= maxModels+2*len(s.open) {
+		maps.DeleteFunc(s.models, func(known string, m *model) bool { return m.open == 0 || known != m.name })
+	}
 	if s.models[name] == nil {
-		if s.models == nil {
-			s.models = map[string]*model{}
-		}
-		if len(s.models) >= maxModels+len(s.open) {
-			maps.DeleteFunc(s.models, func(_ string, m *model) bool { return m.open == 0 })
-		}
-		s.models[name] = new(model)
+		s.models[name] = &model{name: name}
 	}
 	return s.models[name]
 }
 
-// Identify gives what a reply has shown: the model that serves the request, and how
-// its server queues.
-func (v *Visit) Identify(modelName string, queueing Queueing) {
-	v.server.mu.Lock()
-	defer v.server.mu.Unlock()
+// Identify gives what a reply has shown: the model that serves the request, the engine
+// if that is known to run several names of models in one batch, and how it queues.
+func (v *Visit) Identify(modelName, engine string, queueing Queueing) {
+	s := v.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.model(modelName)
+	if engine != "" {
+		m = cmp.Or(s.models[engine], m)
+		s.models[engine], s.models[modelName] = m, m
+	}
+	if queueing == FixedSlots || queueing == OneSlotByDefault {
+		m.queueing = queueing
+	}
 	v.queueing = queueing
 	if v.entered && !v.left && !v.streaming {
 		v.model.open--
-		v.model = v.server.model(modelName)
-		v.model.open++
+		v.model = m
+		m.open++
 	}
-}
-
-// InCall says whether the next outputs are those of a tool call, which a server may
-// hold back until it is whole.
-func (v *Visit) InCall(inCall bool) {
-	v.server.mu.Lock()
-	defer v.server.mu.Unlock()
-	v.inCall = inCall
 }
 
 // enter reports whether the visit was free for a request that arrived at that time.
@@ -214,9 +227,9 @@ func (v *Visit) output(at, gap time.Duration) longGap {
 	}
 	m.lastOutput = max(m.lastOutput, at)
 
-	g := longGap{period: period{at - gap, at}, inCall: v.inCall}
+	g := longGap{period: period{at - gap, at}, inCall: v.InCall}
 	witnessed := len(m.streams) > 1 && m.streams[1] <= g.from
-	g.allPaused = m.silence.covers(g.period) && (witnessed || !v.inCall)
+	g.allPaused = m.silence.covers(g.period) && (witnessed || !v.InCall)
 	return g
 }
 

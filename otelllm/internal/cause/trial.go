@@ -42,12 +42,15 @@ func (t *trial) keepStatedWaits() {
 // explainGaps gives each unusual gap its cause, and returns the longest.
 func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.Delay) {
 	usual := t.usual.Value
+	if !t.usual.Known || t.inBursts(gaps) {
+		return 0, cause
+	}
 	// unsent is the time that it took to make the tokens that had no output of their own.
 	unsent := time.Duration(max(t.Tokens-t.Hidden-t.Outputs, 0)) * usual
 	var suspects []*sighting
 	for _, gap := range gaps {
 		excess := gap.length() - usual
-		if !t.usual.Known || gap.length() < unusualFactor*usual || excess < UnusualExcess {
+		if gap.length() < unusualFactor*usual || excess < UnusualExcess {
 			continue
 		}
 		if (gap.inCall || !gap.allPaused) && 2*unsent >= excess {
@@ -72,9 +75,20 @@ func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.
 	return longest, cause
 }
 
+// inBursts reports whether a buffer paces the stream: from the first token on, outputs
+// come faster than models make them, with long gaps between.
+func (t *trial) inBursts(gaps []longGap) bool {
+	return t.usual.Value < fastestStep && len(gaps) > 1 && gaps[1].from > gaps[0].to &&
+		gaps[0].from-t.FirstToken.Value < gaps[0].length()/4 && gaps[1].from-gaps[0].to < gaps[1].length()/4
+}
+
 // explainWait finds a wait for a slot in the time before the first output.
 func (t *trial) explainWait() {
+	if t.Tokens > 0 {
+		t.perToken = (t.now - t.stay.from) / time.Duration(t.Tokens)
+	}
 	wait := t.slotWait(t.Observed, t.now)
+	t.model.oneByOne = t.model.peak <= 1 && (t.model.oneByOne || wait.took > 0)
 	firstInLine := t.queueing == OneSlotByDefault && t.model.peak <= 1 && !t.Split && t.predecessor(t.prefill(t.now).to) == nil
 	if wait.took <= 0 && !firstInLine {
 		return

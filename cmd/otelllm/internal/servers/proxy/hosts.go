@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// localDomains are those that nobody can register, as nobody can a name without a dot.
+// localDomains are those that nobody can register.
 var localDomains = []string{"localhost", "local", "internal"}
 
 // guardHosts refuses, on loopback, the host names that a web page could point at this
@@ -38,5 +38,5 @@ func isLocal(host string) bool {
 	if err == nil {
 		return ip.IsLoopback() || ip.IsPrivate() || ip.IsUnspecified()
 	}
-	return !strings.Contains(host, ".") || slices.ContainsFunc(localDomains, func(domain string) bool { return strings.HasSuffix(host, "."+domain) })
+	return host == "" || slices.ContainsFunc(localDomains, func(domain string) bool { return strings.HasSuffix("."+host, "."+domain) })
 }

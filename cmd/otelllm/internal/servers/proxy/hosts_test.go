@@ -17,6 +17,7 @@ func TestForeignHostsAreRefusedOnLoopback(t *testing.T) {
 		{loopback, "", "page.example:8400", http.StatusForbidden},
 		{net.IPv6loopback, "", "localhost.page.example", http.StatusForbidden},
 		{loopback, "", "127.0.0.1.page.example", http.StatusForbidden},
+		{loopback, "", "wiki:8400", http.StatusForbidden},
 		{loopback, "llm.example", "page.example", http.StatusForbidden},
 		{loopback, "", "LocalHost.:8400", http.StatusOK},
 		{loopback, "", "[::1]:8400", http.StatusOK},

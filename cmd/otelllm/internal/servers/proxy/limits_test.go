@@ -49,7 +49,7 @@ func readUntil(r *bufio.Reader, want string) (text string) {
 	return text
 }
 
-const rawQuestion = "POST " + chatPath + " HTTP/1.1\r\nHost: a\r\nContent-Length: 27\r\n\r\n" + question
+const rawQuestion = "POST " + chatPath + " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 27\r\n\r\n" + question
 
 // pausing returns an upstream that sends a chunk, and the rest once resume is closed.
 func pausing(resume <-chan struct{}) http.HandlerFunc {
