@@ -74,8 +74,8 @@ func TestSystemdUnits(t *testing.T) {
 			if allowed, _ := time.ParseDuration(setting("TimeoutStopSec")); allowed < timeToStop(t, args[1:]) {
 				t.Errorf("TimeoutStopSec is %v, but a stop may take %v", allowed, timeToStop(t, args[1:]))
 			}
-			if dir := filepath.Dir(flagOf(t, args[1:], "traces-out")); dir != "/var/lib/"+setting("StateDirectory") {
-				t.Errorf("the traces go to %s, which is not the unit's to write", dir)
+			if dir := flagOf(t, args[1:], "history"); dir != "/var/lib/"+setting("StateDirectory") {
+				t.Errorf("the history goes to %s, which is not the unit's to write", dir)
 			}
 		})
 	}
@@ -122,9 +122,9 @@ func TestKubernetesSidecar(t *testing.T) {
 	if need := timeToStop(t, proxy.Args); grace < need {
 		t.Errorf("the proxy has %v to stop, but may take %v", grace, need)
 	}
-	total, err := humanize.ParseBytes(flag("rotate-total"))
-	if err != nil || int64(total) > pod.Spec.Volumes[0].EmptyDir.SizeLimit.Value() || filepath.Dir(flag("traces-out")) != proxy.VolumeMounts[0].MountPath {
-		t.Errorf("%s of traces at %s do not fit the volume (%v)", flag("rotate-total"), flag("traces-out"), err)
+	total, err := humanize.ParseBytes(flag("history-size"))
+	if err != nil || int64(total) > pod.Spec.Volumes[0].EmptyDir.SizeLimit.Value() || flag("history") != proxy.VolumeMounts[0].MountPath {
+		t.Errorf("%s of history at %s do not fit the volume (%v)", flag("history-size"), flag("history"), err)
 	}
 }
 
