@@ -88,12 +88,30 @@ type cost struct{ wall, cpu, megabytes float64 }
 
 func costOf(b *testing.B, dir string, args ...string) cost {
 	b.Helper()
+	var log strings.Builder
 	cmd, began := command(dir, args...), time.Now()
-	if out, err := cmd.CombinedOutput(); err != nil {
-		b.Fatalf("%v: %v\n%s", args, err, out)
+	cmd.Stderr = &log
+	must(0, cmd.Start())
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	for megabytes := 0.0; ; megabytes = max(megabytes, peakMegabytes(cmd)) {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case err := <-done:
+			if err != nil {
+				b.Fatalf("%v: %v\n%s", args, err, &log)
+			}
+			return cost{time.Since(began).Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), megabytes}
+		}
 	}
-	state := cmd.ProcessState
-	return cost{time.Since(began).Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1000}
+}
+
+// peakMegabytes asks a running process, since getrusage would count this one's memory too.
+func peakMegabytes(cmd *exec.Cmd) (kilobytes float64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, _ = fmt.Sscan(rest, &kilobytes)
+	return kilobytes * 1024 / 1e6
 }
 
 func bytesIn(path string) (total float64) {
@@ -217,6 +235,7 @@ func BenchmarkHistoryInIngest(b *testing.B) {
 			time.Sleep(time.Until(began.Add(at)))
 			must(0, out.Flush())
 		})
+		b.ReportMetric(peakMegabytes(ingests[0])-peakMegabytes(ingests[1]), "MB-more")
 		var cpu [2]time.Duration
 		for i, cmd := range ingests {
 			must(0, conns[i].(net.Conn).Close())
@@ -225,7 +244,6 @@ func BenchmarkHistoryInIngest(b *testing.B) {
 			cpu[i] = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 		}
 		b.ReportMetric(100*float64(cpu[0]-cpu[1])/float64(time.Since(began)), "%core-more")
-		b.ReportMetric(float64(ingests[0].ProcessState.SysUsage().(*syscall.Rusage).Maxrss-ingests[1].ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1000, "MB-more")
 		must(0, os.RemoveAll(dir))
 	}
 }

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/otelllm/otelllm-go/internal/historyfile"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 func TestEveryCommandAnswersFromTheHistoryAsFromTheTraces(t *testing.T) {
@@ -167,4 +170,26 @@ func TestRunSaysWhatItsEngineWasDoingWhenItDied(t *testing.T) {
 	_ = cmd.Wait()
 	wantAll(t, log.String(), "keeping a history", "up_to=\"1.0 GiB\"", "--history off",
 		"2 requests unfinished, 1 of them still queued", "Its last step, 50,", "90% full", "all_reduce (worker.py:12)")
+}
+
+func TestAProxyAndItsEngineInOneHistoryCountARequestOnceWithoutTraces(t *testing.T) {
+	dir, start := t.TempDir(), time.Unix(1767225000, 0)
+	copier := historyfile.NewCopier(dir)
+	for _, r := range []spans.Request{
+		{ID: "engine's", ResponseID: "chatcmpl-1", Session: "chat"},
+		{ID: "twin", ResponseID: "chatcmpl-1", Server: "unknown"},
+		{ID: "only the proxy's", ResponseID: "chatcmpl-2", Server: "unknown"},
+	} {
+		r.Engine, r.Weight, r.Outcome, r.Arrived, r.Ended = &spans.Engine{Model: "m", Run: "run" + r.Server}, 1, spans.Stop, start, start.Add(time.Second)
+		if err := copier.Add(historyfile.Process{Service: r.Server}, &r); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := copier.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	if out := outputOf(t, "explain", dir, "--json"); strings.Count(out, "\n") != 2 || strings.Contains(out, "twin") {
+		t.Errorf("got\n%s", out)
+	}
+	wantAll(t, outputOf(t, "explain", dir, "--session", "chat"), "engine's")
 }

@@ -31,7 +31,11 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 	// garbage would double the memory that a large input takes.
 	defer debug.SetGCPercent(debug.SetGCPercent(50))
 	// A ballast, which is never touched and so takes no memory, spares a small heap most collections.
-	defer runtime.KeepAlive(make([]byte, 192<<20))
+	const ballast = 192 << 20
+	defer runtime.KeepAlive(make([]byte, ballast))
+	if c.source.maySample {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(ballast + 800<<20))
+	}
 	// The output comes first, so that a wrong path is found before a long read.
 	out, err := outfile.Create(c.output, cmd.OutOrStdout(), paths...)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -20,6 +22,8 @@ import (
 type File struct {
 	Notes
 	table *parquet.File
+	// vectors are given back once the file has been read.
+	vectors []*vector
 }
 
 // Read opens a file for the time of a call. Whatever is wrong with it is an error, and no panic.
@@ -39,6 +43,7 @@ func Read(path string, use func(*File) error) (err error) {
 		return err
 	}
 	var f File
+	defer f.release()
 	if f.table, err = parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true)); err != nil {
 		return fmt.Errorf("not whole Parquet: %w", err)
 	}
@@ -52,7 +57,18 @@ func Read(path string, use func(*File) error) (err error) {
 	return use(&f)
 }
 
-// Texts returns the values of a column of texts, or of lists of them, in no relation to the rows.
+var spareVectors = sync.Pool{New: func() any { return new(vector) }}
+
+func (f *File) release() {
+	for _, v := range f.vectors {
+		clear(v.texts)
+		*v = vector{definitions: v.definitions[:0], repetitions: v.repetitions[:0], numbers: v.numbers[:0], texts: v.texts[:0]}
+		spareVectors.Put(v)
+	}
+}
+
+// Texts returns the values of a column of texts, or of lists of them, in no relation to
+// the rows. The list is valid while the file is open.
 func (f *File) Texts(name string) ([]string, error) {
 	for _, path := range [][]string{{name}, {name, "list", spans.Element}} {
 		if v, err := f.vector(path); v != nil || err != nil {
@@ -75,8 +91,12 @@ func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, 
 				return nil, fmt.Errorf("column %s: %w", c.path[0], err)
 			}
 			// An earlier release's file may lack a column, and most files have some that say nothing.
-			if v != nil && (g.list != nil || c.Known != nil || c.Column == weightColumn || !v.isBlank()) {
-				v.column = c
+			if v == nil {
+				continue
+			}
+			v.column = c
+			givesLength := g.list != nil && len(r.vectors) == 0 && slices.ContainsFunc(v.definitions, func(level byte) bool { return level > 0 })
+			if givesLength || !v.isBlank() {
 				r.vectors = append(r.vectors, v)
 			}
 		}
@@ -127,13 +147,15 @@ func (r *groupReader) next() {
 	}
 }
 
-// A vector is all of a column. Its values, which leave out the nulls, are used up as they are read.
+// A vector is all of a column. Its values leave out the nulls.
 type vector struct {
 	column
 	definitions, repetitions []byte
 	numbers                  []int64
 	texts                    []string
-	at                       int
+	// at counts the levels that have been read, and used the values.
+	at, used int
+	recent   [16]string
 }
 
 func (f *File) vector(path []string) (v *vector, err error) {
@@ -141,7 +163,8 @@ func (f *File) vector(path []string) (v *vector, err error) {
 	if !found || !leaf.Node.Leaf() {
 		return v, nil
 	}
-	v = new(vector)
+	v = spareVectors.Get().(*vector)
+	f.vectors = append(f.vectors, v)
 	for _, rows := range f.table.RowGroups() {
 		pages := rows.ColumnChunks()[leaf.ColumnIndex].Pages()
 		for err == nil {
@@ -186,7 +209,10 @@ func (v *vector) add(page parquet.Page) {
 }
 
 func (v *vector) isBlank() bool {
-	return len(v.texts) == 0 && !slices.ContainsFunc(v.numbers, func(n int64) bool { return n != 0 })
+	if v.nullable || v.Column == weightColumn {
+		return len(v.texts)+len(v.numbers) == 0
+	}
+	return !slices.ContainsFunc(v.numbers, func(n int64) bool { return n != 0 })
 }
 
 // next gives the field its value in the next row or item.
@@ -200,26 +226,32 @@ func (v *vector) next() {
 	}
 	switch p := v.Value.(type) {
 	case *string:
-		*p, v.texts = v.texts[0], v.texts[1:]
-		return
+		*p = v.own(v.texts[v.used])
 	case []byte:
-		_, _ = hex.Decode(p, []byte(v.texts[0])) // An id that is no id finds no trace.
-		v.texts = v.texts[1:]
-		return
+		_, _ = hex.Decode(p, []byte(v.texts[v.used])) // An id that is no id finds no trace.
 	case *int:
-		*p = int(v.numbers[0])
+		*p = int(v.numbers[v.used])
 	case *int64:
-		*p = v.numbers[0]
+		*p = v.numbers[v.used]
 	case *time.Duration:
-		*p = time.Duration(v.numbers[0])
+		*p = time.Duration(v.numbers[v.used])
 	case *time.Time:
-		*p = time.UnixMicro(v.numbers[0]).UTC()
+		*p = time.UnixMicro(v.numbers[v.used]).UTC()
 	case extraNanos:
-		*p.Time = p.Add(time.Duration(v.numbers[0]))
+		*p.Time = p.Add(time.Duration(v.numbers[v.used]))
 	case *float64:
-		*p = math.Float64frombits(uint64(v.numbers[0]))
+		*p = math.Float64frombits(uint64(v.numbers[v.used]))
 	case *bool:
-		*p = v.numbers[0] != 0
+		*p = v.numbers[v.used] != 0
 	}
-	v.numbers = v.numbers[1:]
+	v.used++
+}
+
+// own copies a text out of its page, lest one record that is kept hold on to all of that.
+func (v *vector) own(text string) string {
+	recent := &v.recent[(len(text)+int(text[len(text)-1]))%len(v.recent)]
+	if *recent != text {
+		*recent = strings.Clone(text)
+	}
+	return *recent
 }

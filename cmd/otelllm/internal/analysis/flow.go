@@ -89,6 +89,9 @@ func newPeriods(from, to time.Time, n int) periods {
 
 // index returns that of the period of a moment, or of the nearest.
 func (p periods) index(t time.Time) int {
+	if len(p) == 1 {
+		return 0
+	}
 	return int(min(max(t.Sub(p[0].From)/max(p[0].Period(), 1), 0), time.Duration(len(p)-1)))
 }
 
@@ -99,6 +102,10 @@ func (p periods) over(start, end time.Time) iter.Seq2[*Stats, float64] {
 			if s := p[p.index(end)]; !end.Before(s.From) && !end.After(s.To) {
 				yield(s, 1)
 			}
+			return
+		}
+		if len(p) == 1 && !start.Before(p[0].From) && !end.After(p[0].To) {
+			yield(p[0], 1) // This is the usual case, and far quicker.
 			return
 		}
 		length := end.Sub(start)

@@ -130,7 +130,11 @@ type Piece struct {
 // Pieces places a request's delay in time as well as its record allows: the part before
 // the first token, that in the worst gap, and the rest.
 func Pieces(r *spans.Request, delay spans.Delay) []Piece {
-	pieces, rest := make([]Piece, 0, 3), Piece{r.Arrived, End(r), delay.Time}
+	return appendPieces(make([]Piece, 0, 3), r, delay) // This is inlined, and so allocates nothing.
+}
+
+func appendPieces(pieces []Piece, r *spans.Request, delay spans.Delay) []Piece {
+	rest := Piece{r.Arrived, End(r), delay.Time}
 	take := func(start time.Time, length, most time.Duration) {
 		if part := min(most, rest.Time); part > 0 {
 			pieces, rest.Time = append(pieces, Piece{start, start.Add(length), part}), rest.Time-part

@@ -222,7 +222,9 @@ func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }
 // All returns the requests, ended or open, in order of arrival.
 func (r *Run) All() []*spans.Request {
 	all := slices.Concat(r.Requests, r.Open)
-	slices.SortStableFunc(all, byArrival)
+	if len(r.Open) > 0 {
+		slices.SortStableFunc(all, byArrival)
+	}
 	return all
 }
 
@@ -250,7 +252,10 @@ func (r *Run) Named(id string, from, to time.Time) (found *spans.Request) {
 }
 
 func byArrival(a, b *spans.Request) int {
-	return cmp.Or(a.Arrived.Compare(b.Arrived), cmp.Compare(a.ID, b.ID))
+	if order := a.Arrived.Compare(b.Arrived); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.ID, b.ID)
 }
 
 // Step returns the step with a number, or nil if the source lacks it.

@@ -180,6 +180,14 @@ func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
 	}
 	b.Count.add(1, from)
 	b.Time.add(length.Seconds(), from)
+	if m == FirstToken { // This spares making and sorting a list for each request.
+		for i := range r.Causes {
+			if early := r.Causes[i].ToFirstToken; early > 0 {
+				b.Causes.add(r.Causes[i].Cause, early.Seconds(), from)
+			}
+		}
+		return
+	}
 	for _, delay := range m.Causes(r) {
 		b.Causes.add(delay.Cause, delay.Time.Seconds(), from)
 	}

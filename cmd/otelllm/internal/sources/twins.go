@@ -20,8 +20,8 @@ const (
 )
 
 // twins finds the requests that both a proxy and the engine behind it recorded. The two
-// records have one trace and one model, and the engine's begins during the proxy's. Either
-// may be read first, so the proxy's are held back.
+// records have one model and one trace or reply's id, and the engine's begins during the
+// proxy's. Either may be read first, so the proxy's are held back.
 type twins struct {
 	held []tracefile.Entry
 	// arrivals are those of the engines' requests.
@@ -36,12 +36,19 @@ type arrival struct {
 
 var seed = maphash.MakeSeed()
 
-func arrivalOf(id trace.TraceID, model string, at time.Time) arrival {
+// calls returns what a request's twin would have too. Without an exporter there may be no trace.
+func calls(r *spans.Request, model string) (keys []uint64) {
 	type call struct {
-		id    trace.TraceID
-		model string
+		trace        trace.TraceID
+		reply, model string
 	}
-	return arrival{maphash.Comparable(seed, call{id, model}), at.UnixNano()}
+	for _, c := range []call{{trace: r.Span.TraceID}, {reply: r.ResponseID}} {
+		if c != (call{}) {
+			c.model = model
+			keys = append(keys, maphash.Comparable(seed, c))
+		}
+	}
+	return keys
 }
 
 func (a arrival) compare(b arrival) int {
@@ -52,11 +59,13 @@ func (a arrival) compare(b arrival) int {
 func (t *twins) add(entry tracefile.Entry, each func(tracefile.Entry)) {
 	r, isRequest := entry.Record.(*spans.Request)
 	switch {
-	case !isRequest || !r.Span.TraceID.IsValid():
+	case !isRequest:
 		each(entry)
 	case r.Server == "":
 		// A client asks for an adapter as if it were a model.
-		t.arrivals = append(t.arrivals, arrivalOf(r.Span.TraceID, cmp.Or(r.Adapter, r.Engine.Model), r.Arrived))
+		for _, call := range calls(r, cmp.Or(r.Adapter, r.Engine.Model)) {
+			t.arrivals = append(t.arrivals, arrival{call, r.Arrived.UnixNano()})
+		}
 		each(entry)
 	default:
 		t.held = append(t.held, entry)
@@ -73,10 +82,13 @@ func (t *twins) release(n int, each func(tracefile.Entry)) {
 	}
 	for _, entry := range t.held[:n] {
 		r := entry.Record.(*spans.Request)
-		first := arrivalOf(r.Span.TraceID, r.Engine.Model, r.Arrived.Add(-clockSkew))
-		last := arrival{first.call, first.at + int64(r.Duration()+2*clockSkew)}
-		next, _ := slices.BinarySearchFunc(t.arrivals, first, arrival.compare)
-		if next == len(t.arrivals) || t.arrivals[next].compare(last) > 0 {
+		hasTwin := func(call uint64) bool {
+			first := arrival{call, r.Arrived.Add(-clockSkew).UnixNano()}
+			last := arrival{call, first.at + int64(r.Duration()+2*clockSkew)}
+			next, _ := slices.BinarySearchFunc(t.arrivals, first, arrival.compare)
+			return next < len(t.arrivals) && t.arrivals[next].compare(last) <= 0
+		}
+		if !slices.ContainsFunc(calls(r, r.Engine.Model), hasTwin) {
 			each(entry)
 		}
 	}

@@ -62,6 +62,7 @@ func newRoots(run *analysis.Run) *roots {
 // reassign returns a request's delays, with its wait in the queue given to the root, as
 // far as that explains it. Requests must come in order of arrival.
 func (q *roots) reassign(r *spans.Request) (hits []hit) {
+	hits = make([]hit, 0, len(r.Causes))
 	for _, delay := range r.Causes {
 		hits = append(hits, hit{Delay: delay, request: r})
 	}

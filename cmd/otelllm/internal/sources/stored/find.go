@@ -85,6 +85,19 @@ func mentions(opened *historyfile.File, id string, extended func(*spans.Request)
 	return false, nil
 }
 
+// mayHaveSession is true of every file if no session is asked for.
+func mayHaveSession(opened *historyfile.File, session string) (bool, error) {
+	if session == "" || opened.Table == historyfile.Steps {
+		return session == "", nil
+	}
+	for _, column := range []string{"session", "trace_id"} {
+		if texts, err := opened.Texts(column); err != nil || slices.Contains(texts, session) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // findSlowest reads the files in the order of their longest rows, while one could hold a longer request.
 func (r *reading) findSlowest(ctx context.Context, files []file) error {
 	type candidate struct {

@@ -89,6 +89,8 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 		return sources.Nothing(place + " is empty; otelllm run, proxy and ingest write one, or else name a source")
 	case len(r.damaged) == len(r.files):
 		return errors.New(place + " has no file that can be read")
+	case filter.Session != "":
+		return sources.Nothing(fmt.Sprintf("no request%s has the session or trace id %q in %s%s", filter.Period(), filter.Session, place, r.reach()))
 	}
 	return sources.Nothing(fmt.Sprintf("nothing was under way%s in %s%s", filter.Period(), place, r.reach()))
 }
@@ -191,6 +193,9 @@ type contents struct {
 func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) (found bool, err error) {
 	var open openRequests
 	err = scan(ctx, r, r.files, func(f file, opened *historyfile.File) (contents, error) {
+		if found, err := mayHaveSession(opened, r.Session); !found {
+			return contents{}, err
+		}
 		records, err := opened.Records(r.wants)
 		return contents{f, opened.Notes, records}, err
 	}, func(c contents) {
