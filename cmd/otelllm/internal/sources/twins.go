@@ -59,7 +59,7 @@ func (a arrival) compare(b arrival) int {
 func (t *twins) add(entry tracefile.Entry, each func(tracefile.Entry)) {
 	r, isRequest := entry.Record.(*spans.Request)
 	switch {
-	case !isRequest:
+	case !isRequest || !r.Span.TraceID.IsValid() && r.ResponseID == "":
 		each(entry)
 	case r.Server == "":
 		// A client asks for an adapter as if it were a model.
