@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/otelllm/otelllm-go/internal/text/heavy"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -18,13 +19,15 @@ type Bridge struct {
 
 	mu      sync.RWMutex
 	engines map[engineKey]*engine
-	// runs has the series of each live engine that is open.
-	runs map[string]*engine
+	runs    map[*spans.Engine]*run
 	// latest is one of those runs. Most processes have only one, and it saves them
 	// a lock and a lookup for each record.
-	latest atomic.Pointer[liveRun]
-	// closes counts the runs that have ended.
-	closes int
+	latest atomic.Pointer[run]
+	// closed lists the engines whose last run has ended, in that order.
+	closed []engineKey
+	// crowded is set once an engine has found no room. ranking is nil until it is next needed.
+	crowded atomic.Bool
+	ranking *heavy.Set[engineKey]
 
 	health          table
 	dropped, misuse *family
@@ -37,7 +40,7 @@ func New(opts ...Option) (*Bridge, error) {
 	b := &Bridge{
 		config:  config{vocabularies: allVocabularies, buckets: map[string][]float64{}, maxEngines: 256, maxLabelValues: 64},
 		engines: make(map[engineKey]*engine),
-		runs:    make(map[string]*engine),
+		runs:    make(map[*spans.Engine]*run),
 	}
 	for _, opt := range opts {
 		if opt != nil {
@@ -56,10 +59,12 @@ func New(opts ...Option) (*Bridge, error) {
 
 // Progress implements [spans.Watcher].
 func (b *Bridge) Progress(r *spans.Request, p spans.Progress) {
-	e := b.lockRun(r.Engine)
+	run := b.runOf(r.Engine)
+	e := b.lock(r.Engine, run)
 	defer e.mu.Unlock()
-	if p.From != p.To {
-		e.move(r.Adapter, p)
+	if p.From != p.To && run != nil {
+		e.shift(run, adapterState{r.Adapter, p.From}, -1, p.At)
+		e.shift(run, adapterState{r.Adapter, p.To}, +1, p.At)
 	}
 	switch p.Change {
 	case spans.Started:
@@ -82,15 +87,20 @@ func (b *Bridge) Progress(r *spans.Request, p spans.Progress) {
 // Request implements [spans.Sink]. It adds what [Bridge.Progress] has not, so
 // it is for live engines only; see [Bridge.Add].
 func (b *Bridge) Request(r *spans.Request) {
-	e := b.lockRun(r.Engine)
+	b.rank(r.Engine, usage(r, 1))
+	e := b.lock(r.Engine, b.runOf(r.Engine))
 	defer e.mu.Unlock()
 	e.end(r, 1)
 }
 
 // Step implements [spans.Sink].
 func (b *Bridge) Step(s *spans.Step) {
-	e := b.lockRun(s.Engine)
+	run := b.runOf(s.Engine)
+	e := b.lock(s.Engine, run)
 	defer e.mu.Unlock()
+	if run != nil {
+		run.stalled = 0
+	}
 	e.step(s, 1)
 }
 
@@ -111,7 +121,8 @@ func (b *Bridge) Fault(f spans.Fault) {
 func (b *Bridge) Add(record spans.Record) {
 	switch r := record.(type) {
 	case *spans.Request:
-		e := b.lockNamed(r.Engine)
+		b.rank(r.Engine, usage(r, r.Weight))
+		e := b.lock(r.Engine, nil)
 		defer e.mu.Unlock()
 		if r.Role != spans.Parent {
 			e.started.add(r.Weight)
@@ -122,11 +133,11 @@ func (b *Bridge) Add(record spans.Record) {
 		}
 		e.end(r, r.Weight)
 	case *spans.Step:
-		e := b.lockNamed(r.Engine)
+		e := b.lock(r.Engine, nil)
 		defer e.mu.Unlock()
 		e.step(r, r.Weight)
 	case *spans.Engine:
-		e := b.lockNamed(r)
+		e := b.lock(r, nil)
 		defer e.mu.Unlock()
 		e.cacheConfig = r.CacheConfig
 	}

@@ -202,7 +202,10 @@ func TestDecodedRecordsCountByWeightInAnyOrder(t *testing.T) {
 		"otelllm_requests_total{outcome=stop}": 102.5, "vllm:e2e_request_latency_seconds_count": 103,
 		"otelllm_step_duration_seconds_sum": 60, "vllm:kv_cache_usage_perc": 0.3,
 	})
-	b.Forget(engine)
+	b.ForgetIdle(rig.Time(0), time.Minute)
+	b.ForgetIdle(rig.Time(59), time.Minute)
+	rig.Read(t, b).Want(t, rig.Samples{"otelllm_requests_started_total": 102.5})
+	b.ForgetIdle(rig.Time(60), time.Minute)
 	rig.Read(t, b).Want(t, rig.Samples{"otelllm_requests_started_total": rig.Absent})
 }
 

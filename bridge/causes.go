@@ -3,7 +3,6 @@ package bridge
 import (
 	"cmp"
 
-	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -25,8 +24,10 @@ type causeSeries struct {
 
 func (s *causeSeries) name(t *table) {
 	s.wholeByReason = t.family("otelllm_request_cause_seconds_total")
-	s.toFirstTokenByReason = t.family("otelllm_first_token_cause_seconds_total")
+	s.wholeByReason.ours = 1
+	s.toFirstTokenByReason = s.wholeByReason.follower("otelllm_first_token_cause_seconds_total")
 	s.whole, s.toFirstToken = preset(s.wholeByReason, allCauses...), preset(s.toFirstTokenByReason, allCauses...)
+	s.wholeByReason.closed, s.wholeByReason.presets = false, len(allCauses)
 	s.missed = t.family("otelllm_cache_missed_tokens_total")
 	s.missed.closed = true
 	s.requests = t.family("otelllm_tenant_requests_total")
@@ -44,17 +45,14 @@ var (
 	missReasons = []spans.Reason{spans.ReasonEvicted, spans.ReasonChanged, spans.ReasonOtherReplica}
 )
 
-// of returns a delay's series. Past the limit on label values, new reasons share one.
-func (s *causeSeries) of(delay *spans.Delay) (whole, toFirstToken instrument) {
-	index, f := delay.Cause.Index(), s.wholeByReason
+// of returns a delay's series.
+func (s *causeSeries) of(delay *spans.Delay, w float64) (whole, toFirstToken instrument) {
+	index := delay.Cause.Index()
 	if delay.Reason == "" {
 		return s.whole[index], s.toFirstToken[index]
 	}
-	values := labelValues{string(allCauses[index]), string(delay.Reason)}
-	if f.member(&values) == nil && len(f.members) >= len(allCauses)+f.table.bridge.maxLabelValues {
-		values[1] = semconv.Overflow
-	}
-	return f.lookup(&values), s.toFirstTokenByReason.lookup(&values)
+	m := s.wholeByReason.admit(&labelValues{string(allCauses[index]), string(delay.Reason)}, w*max(delay.Time, 0).Seconds())
+	return m.instrument, s.toFirstTokenByReason.lookup(&m.values)
 }
 
 // add counts a request that has ended, with weight w.
@@ -62,7 +60,7 @@ func (s *causeSeries) add(r *spans.Request, w float64) {
 	suffered := 0.0
 	for i := range r.Causes {
 		delay := &r.Causes[i]
-		whole, toFirstToken := s.of(delay)
+		whole, toFirstToken := s.of(delay, w)
 		took := float64(max(delay.Time, 0)) * w
 		whole.add(took)
 		toFirstToken.add(float64(max(delay.ToFirstToken, 0)) * w)

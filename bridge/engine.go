@@ -40,6 +40,7 @@ type engine struct {
 	externalQueries, externalHits              *family
 	multimodalQueries, multimodalHits          *family
 	drafts, draftTokens, accepted, acceptedAt  *family
+	draftPositions                             int
 	wastedAbort, wastedRecompute, wastedDrafts instrument
 
 	stepsOK, stepsFailed, stepDuration instrument
@@ -53,16 +54,21 @@ type engine struct {
 
 	live
 	cacheConfig map[string]string
+
+	// usage is the engine's claim on series of its own, and displaced is set once it has lost them.
+	usage     float64
+	displaced bool
+	// idleSince is zero if a decoded record has come since [Bridge.ForgetIdle] last looked.
+	idleSince time.Time
 }
 
-func newEngine(b *Bridge, key engineKey, info *spans.Engine) *engine {
+func newEngine(b *Bridge, key engineKey) *engine {
 	e := new(engine)
 	e.init(b, key)
 	e.nameRequestSeries()
 	e.nameTokenSeries()
 	e.nameStepSeries()
 	e.causes.name(&e.table)
-	e.presetDrafts(info.DraftTokens)
 	e.nameWitnesses()
 	return e
 }
@@ -78,8 +84,10 @@ func (e *engine) nameWitnesses() {
 
 // presetDrafts serves the series of speculative decoding from zero, if it is in use.
 func (e *engine) presetDrafts(positions int) {
-	if positions > 0 {
-		e.speculation(&spans.Speculation{AcceptedAt: make([]int, min(positions, maxDraftPositions))}, 0)
+	positions = min(positions, maxDraftPositions)
+	if positions > e.draftPositions {
+		e.draftPositions = positions
+		e.speculation(&spans.Speculation{AcceptedAt: make([]int, positions)}, 0)
 	}
 }
 
@@ -166,6 +174,11 @@ func (e *engine) nameStepSeries() {
 	e.phases = e.family("otelllm_step_phase_duration_seconds")
 	e.iteration = e.instrument("vllm:iteration_tokens_total")
 
+	e.running = e.family("vllm:num_requests_running")
+	e.waiting = e.family("vllm:num_requests_waiting")
+	e.stalled = e.family("otelllm_stalled_seconds")
+	e.indexReach = e.family("otelllm_cache_index_reach_seconds")
+	e.speed = e.family("otelllm_engine_speed_ratio")
 	e.kvUsage = e.family("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc")
 	e.swapped = e.family("vllm:num_requests_swapped")
 	e.swapUsage = e.family("vllm:cpu_cache_usage_perc")

@@ -3,7 +3,9 @@ package bridge_test
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/otelllm/otelllm-go/bridge"
@@ -56,17 +58,66 @@ func TestClosedEnginesMakeRoomOldestFirst(t *testing.T) {
 	})
 }
 
-func TestRunStaysInTheOverflowWhenRoomIsMade(t *testing.T) {
+func gauge(name, model string) string {
+	return strings.Replace(started(model), "otelllm_requests_started_total", name, 1)
+}
+
+func TestRunLeavesTheOverflowWithItsOpenRequests(t *testing.T) {
 	g := rig.New(t, setup.WithBridgeOptions(bridge.WithMaxEngines(1)))
-	_, r := g.Tel.Engine(otelllm.EngineInfo{Model: "late"}).StartRequest(t.Context(), otelllm.RequestInfo{})
+	late := g.Tel.Engine(otelllm.EngineInfo{Model: "late"})
+	_, r := late.StartRequest(t.Context(), otelllm.RequestInfo{})
 	r.Queued()
 	g.Engine.Close()
-	servePrompt(t, g.Tel.Engine(otelllm.EngineInfo{Model: "late"}), 1)
+	late.Tick()
+	const waiting = "vllm:num_requests_waiting"
+	g.Want(rig.Samples{started("_other"): 1, gauge(waiting, "_other"): 0, gauge(waiting, "late"): 1})
 	r.Abort()
+	g.Want(rig.Samples{gauge(waiting, "_other"): 0, gauge(waiting, "late"): 0})
+}
+
+func TestBusyEngineDisplacesAnIdleOne(t *testing.T) {
+	g := rig.NewEngine(t, otelllm.EngineInfo{Model: "idle"}, setup.WithBridgeOptions(bridge.WithMaxEngines(1)))
+	g.Start(otelllm.RequestInfo{Tenant: "t", PromptTokens: 7}, 0).Reject("busy")
+	hung := g.Queue("hung", 1, 0)
+	busy := g.Tel.Engine(otelllm.EngineInfo{Model: "busy"})
+	for range 10 {
+		servePrompt(t, busy, 1)
+		busy.Tick()
+	}
+	g.Set(100)
+	g.Engine.Tick()
+	// Another engine's step must not hide the hang.
+	g.Tel.Engine(otelllm.EngineInfo{Model: "third"}).StartStep().End()
 	g.Want(rig.Samples{
-		started("_other"): 1, "vllm:num_requests_waiting{engine=_other,model_name=_other}": 0,
-		started("late"): 1, "vllm:num_requests_waiting{engine=0,model_name=late}": 0,
+		started("idle"): rig.Absent, started("busy"): 8, started("_other"): 4,
+		gauge("vllm:num_requests_waiting", "_other"): 1, gauge("otelllm_stalled_seconds", "_other"): 100,
+		"otelllm_tenant_requests_total{engine=_other,model_name=_other,tenant=t}": 1,
 	})
+	hung.Abort()
+	g.Want(rig.Samples{gauge("vllm:num_requests_waiting", "_other"): 0})
+}
+
+func TestTotalsStayExactWhileEnginesDisplaceEachOther(t *testing.T) {
+	b, err := bridge.New(bridge.WithMaxEngines(3))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var feeders sync.WaitGroup
+	for i := range 8 {
+		feeders.Go(func() {
+			for range 1 << i {
+				b.Add(finished(&spans.Engine{Model: strconv.Itoa(i), Name: "0"}))
+			}
+		})
+	}
+	feeders.Wait()
+	samples, total := rig.Read(t, b), 0.0
+	for _, n := range samples.Matching("otelllm_requests_started_total") {
+		total += n
+	}
+	if total != 255 || samples[started("7")] == 0 {
+		t.Errorf("want 255 requests, and the busiest engine apart, in %v", samples.Matching("otelllm_requests_started_total"))
+	}
 }
 
 func TestRestartedEngineHasItsNewFacts(t *testing.T) {

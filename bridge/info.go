@@ -25,8 +25,8 @@ type infoSeries struct {
 }
 
 type adapterUse struct {
-	running, waiting []string
-	changed          time.Time
+	names   [spans.StateDone][]string
+	changed time.Time
 }
 
 // A setting whose name is no label name would spoil the whole series.
@@ -42,11 +42,9 @@ func (s *infoSeries) addAdapters(e *engine) {
 		use = new(adapterUse)
 		s.adapters[e.maxAdapters] = use
 	}
-	for key := range e.adapters {
-		if key.state == spans.StateRunning {
-			use.running = append(use.running, key.adapter)
-		} else {
-			use.waiting = append(use.waiting, key.adapter)
+	for _, r := range e.runs {
+		for key := range r.adapters {
+			use.names[key.state] = append(use.names[key.state], key.adapter)
 		}
 	}
 	if e.adaptersChanged.After(use.changed) {
@@ -82,8 +80,8 @@ func (s *infoSeries) series(b *Bridge) []series {
 			use := s.adapters[maxAdapters]
 			all = append(all, series{metric: m, value: float64(use.changed.UnixMicro()) / 1e6, labels: attribute.NewSet(
 				attribute.String("max_lora", strconv.Itoa(maxAdapters)),
-				attribute.String("running_lora_adapters", joinNames(use.running, b.maxLabelValues)),
-				attribute.String("waiting_lora_adapters", joinNames(use.waiting, b.maxLabelValues)),
+				attribute.String("running_lora_adapters", joinNames(use.names[spans.StateRunning], b.maxLabelValues)),
+				attribute.String("waiting_lora_adapters", joinNames(use.names[spans.StateWaiting], b.maxLabelValues)),
 			)})
 		}
 	}

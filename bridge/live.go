@@ -1,25 +1,23 @@
 package bridge
 
 import (
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// live is what only a watcher can know, since it comes from the open requests.
-type live struct {
-	watched                   bool
-	running, waiting, stalled instrument
-	speed, indexReach         *family
-	// adapters counts the open requests of each adapter in use.
-	adapters        map[adapterState]int
-	adaptersChanged time.Time
-	maxAdapters     int
+// A run is the life of one live engine, from its first status to the one that says it has
+// closed. It has the state of that engine's open requests, so several runs can share their series.
+type run struct {
+	info *spans.Engine
+	// The lock of series guards all below.
+	series atomic.Pointer[engine]
 
-	openRuns int
-	// closedAs orders the engines that have no open run by when their last one ended,
-	// and is 0 for the others. It changes only under the bridge's lock too.
-	closedAs int
+	inState  [spans.StateDone + 1]int
+	adapters map[adapterState]int
+	stalled  time.Duration
 }
 
 type adapterState struct {
@@ -27,45 +25,63 @@ type adapterState struct {
 	state   spans.State
 }
 
+// live is what only a watcher can know, since it comes from the open requests.
+type live struct {
+	runs                      []*run
+	watched                   bool
+	running, waiting, stalled *family
+	speed, indexReach         *family
+	adaptersChanged           time.Time
+	maxAdapters               int
+}
+
 // startRun goes on counting where earlier runs stopped, under the new run's facts.
-func (e *engine) startRun(info *spans.Engine, now time.Time) {
+func (e *engine) startRun(r *run, now time.Time) {
 	if !e.watched {
-		e.watched = true
-		e.running = e.instrument("vllm:num_requests_running")
-		e.waiting = e.instrument("vllm:num_requests_waiting")
-		e.stalled = e.instrument("otelllm_stalled_seconds")
-		e.indexReach = e.family("otelllm_cache_index_reach_seconds")
-		e.speed = e.family("otelllm_engine_speed_ratio")
+		e.watched, e.adaptersChanged = true, now
 		e.kvUsage.get().vouchFor()
-		e.waiting.vouchFor()
-		e.adapters, e.adaptersChanged = make(map[adapterState]int), now
+		e.waiting.get().vouchFor()
+		e.sumRuns()
 	}
-	if e.openRuns == 0 && e.key != overflowKey {
+	if len(e.runs) == 0 && e.key != overflowKey {
 		for _, f := range []*family{e.genAIDuration, e.genAITTFT, e.genAITPOT} {
-			f.keepOnlyProvider(info.Provider)
+			f.keepOnlyProvider(r.info.Provider)
 		}
 	}
-	e.openRuns, e.closedAs = e.openRuns+1, 0
-	e.maxModelLen, e.maxAdapters = info.MaxModelLen, info.MaxAdapters
-	e.presetDrafts(info.DraftTokens)
+	e.runs, e.maxModelLen, e.maxAdapters = append(e.runs, r), r.info.MaxModelLen, r.info.MaxAdapters
+	e.presetDrafts(r.info.DraftTokens)
+	r.series.Store(e)
 }
 
 // endRun clears the gauges with the last run, so that no autoscaler acts on the
-// final state of an engine that has gone. order is how many runs have ended.
-func (e *engine) endRun(order int) {
-	if e.openRuns--; e.openRuns > 0 {
+// final state of an engine that has gone.
+func (e *engine) endRun(r *run) {
+	e.runs = slices.DeleteFunc(e.runs, func(other *run) bool { return other == r })
+	if len(e.runs) > 0 {
 		return
 	}
-	e.closedAs = order
-	e.stalled.set(0)
 	for _, gauge := range []*family{e.kvUsage, e.swapped, e.swapUsage} {
 		gauge.find(&labelValues{}).set(0)
 	}
 }
 
-func (e *engine) status(info *spans.Engine, status spans.Status) {
-	e.cacheConfig = info.CacheConfig
-	e.stalled.set(float64(status.Stalled))
+// sumRuns sets the gauges of the open requests, as they are about to be read.
+func (e *engine) sumRuns() {
+	if !e.watched {
+		return
+	}
+	var running, waiting int
+	var stalled time.Duration
+	for _, r := range e.runs {
+		running, waiting, stalled = running+r.inState[spans.StateRunning], waiting+r.inState[spans.StateWaiting], max(stalled, r.stalled)
+	}
+	e.running.get().set(float64(running))
+	e.waiting.get().set(float64(waiting))
+	e.stalled.get().set(float64(stalled))
+}
+
+func (e *engine) status(r *run, status spans.Status) {
+	e.cacheConfig, r.stalled = r.info.CacheConfig, status.Stalled
 	if reach, known := status.IndexReach.Get(); known {
 		e.indexReach.get().set(float64(reach))
 	}
@@ -77,30 +93,24 @@ func (e *engine) status(info *spans.Engine, status spans.Status) {
 	}
 }
 
-func (e *engine) move(adapter string, p spans.Progress) {
-	e.shift(adapter, p.From, -1, p.At)
-	e.shift(adapter, p.To, +1, p.At)
-}
-
-func (e *engine) shift(adapter string, state spans.State, by int, at time.Time) {
-	switch state {
-	case spans.StateRunning:
-		e.running.add(float64(by))
-	case spans.StateWaiting:
-		e.waiting.add(float64(by))
-		for _, s := range e.waiting {
+// shift counts a request into a state, or out of it.
+func (e *engine) shift(r *run, key adapterState, by int, at time.Time) {
+	if key.state != spans.StateRunning && key.state != spans.StateWaiting {
+		return
+	}
+	r.inState[key.state] += by
+	if key.state == spans.StateWaiting {
+		for _, s := range e.waiting.get() {
 			s.witness = nil // from now on, a zero is known too
 		}
-	default:
+	}
+	if key.adapter == "" {
 		return
 	}
-	if adapter == "" || !e.watched {
-		return
-	}
-	key := adapterState{adapter, state}
-	before := e.adapters[key]
-	if e.adapters[key] += by; before+by == 0 {
-		delete(e.adapters, key)
+	before := r.adapters[key]
+	r.adapters[key] += by
+	if before+by == 0 {
+		delete(r.adapters, key)
 	}
 	if (before == 0 || before+by == 0) && at.After(e.adaptersChanged) {
 		e.adaptersChanged = at

@@ -42,8 +42,8 @@ func WithBuckets(metric string, bounds ...float64) Option {
 	return func(c *config) { c.buckets[metric] = slices.Clone(bounds) }
 }
 
-// WithMaxEngines bounds the pairs of model and engine labels. Closed engines make
-// room, and then further engines share the value [semconv.Overflow]. The default is 256.
+// WithMaxEngines bounds the pairs of model and engine labels. Closed engines make room.
+// Then the most used have their own, and the rest share [semconv.Overflow]. The default is 256.
 func WithMaxEngines(n int) Option {
 	return func(c *config) { c.maxEngines = n }
 }

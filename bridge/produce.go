@@ -33,6 +33,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	for _, e := range engines {
 		var cacheConfig map[string]string
 		copied := e.copy(func() {
+			e.sumRuns()
 			cacheConfig = e.cacheConfig
 			info.addAdapters(e)
 		})
@@ -49,7 +50,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	return []metricdata.ScopeMetrics{scope}, nil
 }
 
-// copy returns the table's series as of one moment, at which it also calls also.
+// copy returns the table's series as of one moment, at which it first calls also.
 // The room for them is made first: an allocation under the lock could hold up
 // the engine for a turn of the garbage collector.
 func (t *table) copy(also func()) []series {
@@ -70,6 +71,7 @@ func (t *table) copy(also func()) []series {
 		t.mu.Unlock()
 		return t.copy(also)
 	}
+	also()
 	for i, s := range live {
 		if t.outside && !t.inside && s.witness != nil && s.witness.value == 0 {
 			copied[i].metric = nil
@@ -78,7 +80,6 @@ func (t *table) copy(also func()) []series {
 		copy(copied[i].counts, s.counts)
 		copy(copied[i].exemplars, s.exemplars)
 	}
-	also()
 	t.mu.Unlock()
 
 	copied = slices.DeleteFunc(copied, func(s series) bool { return s.metric == nil })

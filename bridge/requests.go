@@ -64,7 +64,7 @@ func (e *engine) finishAdapter(r *spans.Request, w float64) {
 	}
 }
 
-// usage is a request's claim on a label for its tenant or its adapter. A few large
+// usage is a request's claim on a label for its engine, tenant or adapter. A few large
 // requests matter as much as many small ones.
 func usage(r *spans.Request, w float64) float64 {
 	const tokensPerRequest = 1000
@@ -175,6 +175,7 @@ func (e *engine) end(r *spans.Request, w float64) {
 		}
 		return
 	}
+	e.usage += usage(r, w)
 	e.outside, e.inside = e.outside || r.Server != "", e.inside || r.Server == ""
 	for part, spent := range r.Budget {
 		if spent != 0 && e.forwards(spent) {

@@ -54,7 +54,6 @@ func (e *engine) stepGauges(s *spans.Step) {
 		return
 	}
 	e.lastStep = s.End
-	e.stalled.set(0)
 	if usage, known := s.KVUsage.Get(); known {
 		e.kvUsage.get().set(usage)
 	}

@@ -19,6 +19,8 @@ type table struct {
 	created time.Time
 
 	mu sync.Mutex
+	// families leaves out the followers. It is in the same order for every engine.
+	families []*family
 	// series is appended to or replaced, so a reader may keep the slice that it saw.
 	series []*series
 	// removals counts the times that series were taken out of it.
@@ -39,6 +41,31 @@ func (t *table) instrument(names ...string) instrument { return t.family(names..
 
 // family makes series as they are first used.
 func (t *table) family(names ...string) *family {
+	t.families = append(t.families, t.newFamily(names))
+	return t.families[len(t.families)-1]
+}
+
+// absorb adds what another engine has counted.
+func (t *table) absorb(other *table) {
+	t.inside, t.outside = t.inside || other.inside, t.outside || other.outside
+	for i, f := range t.families {
+		if len(f.metrics) > 0 && f.metrics[0].Kind == semconv.Gauge {
+			continue
+		}
+		from := other.families[i]
+		for _, m := range from.members {
+			into := f.admit(&m.values, m.weight)
+			into.merge(m.instrument)
+			for j, follower := range from.followers {
+				if counted := follower.find(&m.values); counted != nil {
+					f.followers[j].lookup(&into.values).merge(counted)
+				}
+			}
+		}
+	}
+}
+
+func (t *table) newFamily(names []string) *family {
 	f := &family{table: t}
 	for _, name := range names {
 		m, exists := t.bridge.metrics[name]
@@ -61,6 +88,8 @@ type family struct {
 	members []member
 	// closed is true if the values are ours, and so need no limit.
 	closed bool
+	// Of another family, so many of the first labels, and of the first members, are ours.
+	ours, presets int
 	// heavy ranks the values, once there are more than the limit.
 	heavy *heavy.Set[labelValues]
 	// followers have the values that this family admits.
@@ -101,8 +130,8 @@ func preset[T ~string](f *family, values ...T) []instrument {
 // follower returns a family whose values are those that f admits. So at the limit, a
 // tenant does not have its name in one metric and count as others in the next.
 func (f *family) follower(names ...string) *family {
-	follower := f.table.family(names...)
-	follower.closed, f.followers = true, append(f.followers, follower)
+	follower := f.table.newFamily(names)
+	follower.closed, follower.ours, f.followers = true, f.ours, append(f.followers, follower)
 	return follower
 }
 
@@ -142,19 +171,19 @@ func (f *family) admit(given *labelValues, weight float64) *member {
 	for i, value := range values {
 		values[i] = bounded.Text(value)
 	}
-	if f.heavy == nil && !f.closed && len(f.members) >= f.table.bridge.maxLabelValues && f.member(&values) == nil {
-		f.heavy = heavy.New[labelValues](len(f.members))
-		for _, m := range f.members {
+	if f.heavy == nil && !f.closed && len(f.members)-f.presets >= f.table.bridge.maxLabelValues && f.member(&values) == nil {
+		f.heavy = heavy.New[labelValues](len(f.members) - f.presets)
+		for _, m := range f.members[f.presets:] {
 			f.heavy.Add(m.values, m.weight)
 		}
 	}
-	if f.heavy != nil && values != values.overflow() {
+	if f.heavy != nil && values != f.overflow(values) {
 		evicted, ok := f.heavy.Add(values, weight)
 		if ok {
 			f.evict(evicted)
 		}
 		if !f.heavy.Has(values) {
-			values = values.overflow()
+			values = f.overflow(values)
 		}
 	}
 	m = f.findOrMake(values)
@@ -162,9 +191,9 @@ func (f *family) admit(given *labelValues, weight float64) *member {
 	return m
 }
 
-func (values labelValues) overflow() labelValues {
+func (f *family) overflow(values labelValues) labelValues {
 	for i, value := range values {
-		if value != "" {
+		if value != "" && i >= f.ours {
 			values[i] = semconv.Overflow
 		}
 	}
@@ -187,8 +216,8 @@ func (f *family) findOrMake(values labelValues) *member {
 // evict moves what some values have counted to the overflow, so that totals stay exact.
 func (f *family) evict(values labelValues) {
 	from := f.find(&values)
-	if f.member(&values) != nil && values != values.overflow() {
-		f.findOrMake(values.overflow()).merge(from)
+	if f.member(&values) != nil && values != f.overflow(values) {
+		f.findOrMake(f.overflow(values)).merge(from)
 		f.remove(func(v labelValues) bool { return v == values })
 	}
 	for _, follower := range f.followers {

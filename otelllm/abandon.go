@@ -17,27 +17,60 @@ func (e *Engine) sweep(now moment) {
 	for s := e.steps.oldest(); s != nil && s.rec.Number < e.steps.lastEnded && now-s.start > e.idleLimit; s = e.steps.oldest() {
 		e.forgetOldestStep()
 	}
+	held := e.roster.running() + e.roster.waiting()
+	for r := range e.roster.all {
+		if e.leftBehind(r, now) {
+			// The next news of the request makes it count as work again.
+			e.roster.countAsWork(r, false, now)
+			held--
+		}
+	}
+	still, underWay := now-e.roster.lastNews(), e.steps.underWay()
+	activity := working
+	switch {
+	case still > e.idleLimit/2 && (held > 0 || underWay != nil && underWay.hadWork):
+		activity = standingStill
+	case still > e.idleLimit:
+		activity = idle
+	}
 	// A span ends at the last news of its request. The idle time after that would
 	// swamp the time budget of all the others.
-	e.abandon(func(r *Request) (moment, bool) { return r.latest(), e.forgot(r, now) })
+	e.abandon(func(r *Request) (moment, bool) { return r.latest(), e.forgot(r, now, activity) })
 }
+
+// leftBehind reports whether a silent request is no sign of a hang, although it waits or
+// runs: a request that came after its last news has finished, or its client has gone. A
+// leaked request with neither sign cannot be told from one in a hang between two steps.
+func (e *Engine) leftBehind(r *Request, now moment) bool {
+	if !r.isWork() || now-r.latest() < sweepInterval {
+		return false
+	}
+	return r.latest() < e.roster.lastServedArrival || r.ctx.Err() != nil && e.steps.underWay() == nil
+}
+
+// An activity is what an engine has long been doing. It stands still if it holds
+// requests, and is hung or paused.
+type activity uint8
+
+const (
+	working activity = iota
+	standingStill
+	idle
+)
 
 // awaitedFactor times the idle limit is how long a provisional request may be silent
 // while its client still waits for it.
 const awaitedFactor = 24
 
-func (e *Engine) forgot(r *Request, now moment) bool {
+func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
 	silence, clientLeft := now-max(r.life.Heard, r.latest()), r.ctx.Err() != nil
-	inStep := e.steps.underWay() != nil
-	holdsRequests := e.roster.running()+e.roster.waiting() > 0
-	standsStill := now-e.roster.lastNews() > e.idleLimit/2 && (inStep || holdsRequests && !clientLeft)
 	switch {
 	case r.provisional && r.ctx.Done() != nil && !clientLeft:
 		// Middleware hears nothing of an unstreamed reply until it is whole.
 		return silence/awaitedFactor > e.idleLimit
 	case r.provisional || r.life.State == lifecycle.Decided:
 		return silence > e.idleLimit
-	case standsStill:
+	case engine == standingStill:
 		// The silence starts anew, since the first step after a hang need not hold every request.
 		r.life.Hear(now)
 		return false
@@ -45,8 +78,9 @@ func (e *Engine) forgot(r *Request, now moment) bool {
 		// At the limit, requests that may have leaked must not keep new ones out.
 		return silence > e.idleLimit
 	}
+	// An idle engine starves nobody.
 	waits := r.life.State.Public() == spans.StateWaiting || r.causes.Reason() != ""
-	return silence > e.idleLimit && !waits
+	return silence > e.idleLimit && (!waits || engine == idle && !r.causes.WaitsOutside())
 }
 
 // abandon ends the open requests for which due gives a moment, in the order of

@@ -25,6 +25,13 @@ func serveOthers(g *rig.Rig, from, to float64) {
 	}
 }
 
+func overtake(g *rig.Rig, at float64) {
+	r := g.Queue("", 10, at)
+	g.Decode(at, at+1, r)
+	r.Finish(otelllm.Stop, g.At(at+1))
+	r.End()
+}
+
 func standStill(g *rig.Rig, from, to float64) {
 	for at := from; at <= to; at += 300 {
 		g.Set(at)
@@ -86,6 +93,15 @@ func TestOnlyAForgottenRequestIsAbandoned(t *testing.T) {
 		r.Queued()
 		return r
 	}
+	overtakeThenIdle := func(g *rig.Rig, from, to float64) {
+		overtake(g, from)
+		standStill(g, from+100, to)
+	}
+	overtakeThenHang := func(g *rig.Rig, from, to float64) {
+		overtake(g, from)
+		g.Queue("hung", 10, from+50)
+		standStill(g, from+100, to)
+	}
 	for _, c := range []struct {
 		name      string
 		request   func(*rig.Rig) *otelllm.Request
@@ -99,6 +115,12 @@ func TestOnlyAForgottenRequestIsAbandoned(t *testing.T) {
 		{"paused alone", paused, serveOthers, ""},
 		{"starved", queued, serveOthers, ""},
 		{"preempted for long", preempted, serveOthers, ""},
+		{"starved, and then in a hang", queued, overtakeThenHang, ""},
+		{"paused alone in an idle engine", paused, overtakeThenIdle, ""},
+		{"leaked from the queue", queued, overtakeThenIdle, spans.Abandoned},
+		{"leaked while running", running, overtakeThenIdle, spans.Abandoned},
+		{"leaked while preempted", preempted, overtakeThenIdle, spans.Abandoned},
+		{"leaked after its client left", deserted, standStill, spans.Abandoned},
 		{"never queued by an idle engine", arrived, standStill, spans.Abandoned},
 		{"never queued by a working engine", arrived, serveOthers, spans.Abandoned},
 		{"queued after its client left", deserted, serveOthers, spans.Abandoned},
@@ -137,4 +159,32 @@ func TestHungStepStaysAStallWhenItsClientsLeave(t *testing.T) {
 	step.End()
 	g.Engine.Tick()
 	g.Want(rig.Samples{"otelllm_stalled_seconds": 0, "otelllm_steps_total{result=ok}": 1})
+}
+
+func TestLeakedRequestIsNoStall(t *testing.T) {
+	const stalled, waiting = "otelllm_stalled_seconds", "vllm:num_requests_waiting"
+	g := rig.New(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, deserted := g.Engine.StartRequest(ctx, otelllm.RequestInfo{}, g.At(0))
+	deserted.Queued()
+	standStill(g, 60, 60)
+	g.Want(rig.Samples{stalled: 60})
+	cancel()
+	standStill(g, 100, 100)
+	g.Want(rig.Samples{stalled: 0, waiting: 1})
+
+	leaked := g.Queue("leaked", 10, 100)
+	for at := range 50 {
+		overtake(g, float64(101+at))
+	}
+	standStill(g, 300, 600)
+	g.Want(rig.Samples{stalled: 0, waiting: 2})
+	if stats := leaked.Stats(); stats.WaitingFor == spans.CauseStall {
+		t.Errorf("the leaked request is said to be in a stall: %v", stats.Causes)
+	}
+
+	// It was only starved after all, and the step that takes it hangs.
+	g.Engine.StartStep(g.At(600)).Schedule(leaked, 10)
+	standStill(g, 900, 900)
+	g.Want(rig.Samples{stalled: 300})
 }

@@ -11,7 +11,8 @@
 // In the scheduler's loop:
 //
 //	step := engine.StartStep()
-//	step.Schedule(req, tokens)
+//	step.DecodeRest() // for all that only decode
+//	step.Schedule(req, promptTokens)
 //	step.Output(req, 1)
 //	step.Finish(req, otelllm.Stop)
 //	step.End()

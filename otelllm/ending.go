@@ -185,6 +185,7 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 		r.countPrompt(t)
 		r.tallyAlone(t)
 		e.roster.progress(at)
+		e.roster.lastServedArrival = max(e.roster.lastServedArrival, r.times.Arrived)
 	}
 	if !outcome.Success() && r.life.State == lifecycle.Running {
 		e.steps.noteDeparture(r, math.MaxInt64)

@@ -26,6 +26,8 @@ type history struct {
 	inFlight []*simStep
 	// short has the steps name only the requests that do more than decode one token.
 	short bool
+	// wild adds calls that expect knows nothing of, and ends steps in any order.
+	wild bool
 }
 
 type simRequest struct {
@@ -72,7 +74,7 @@ func (h *history) startStep() {
 		row := simRow{step: s, request: r}
 		switch dice := h.random.IntN(30); {
 		case r.ended || r.outputsLeft == 0 || dice < 3:
-			if h.short && r.running && !r.ended {
+			if h.short && r.running {
 				s.handle.PassOver(r.handle)
 			}
 			continue
@@ -103,8 +105,12 @@ func (h *history) startStep() {
 }
 
 func (h *history) endStep() {
-	s := h.inFlight[0]
-	h.inFlight = h.inFlight[1:]
+	i := 0
+	if h.wild && h.random.IntN(8) == 0 {
+		i = h.random.IntN(len(h.inFlight))
+	}
+	s := h.inFlight[i]
+	h.inFlight = slices.Delete(h.inFlight, i, i+1)
 	reported := slices.Clone(s.rows)
 	if h.random.IntN(4) == 0 {
 		h.random.Shuffle(len(reported), func(i, j int) { reported[i], reported[j] = reported[j], reported[i] })
@@ -129,6 +135,33 @@ func (h *history) endStep() {
 	}
 }
 
+// disturb makes a call that a handler might, at any point of the steps.
+func (h *history) disturb(r *simRequest) {
+	at := h.advance()
+	h.Set(h.now)
+	switch h.random.IntN(12) {
+	case 0:
+		r.handle.End(at)
+		r.ended = true
+	case 1:
+		r.handle.Finish(otelllm.Length, at)
+		r.ended = true
+	case 2:
+		r.handle.Fail("oom", at)
+		r.ended = true
+	case 3:
+		r.handle.Waiting(spans.CauseGrammar, at)
+	case 4:
+		r.handle.Update(otelllm.Facts{MissedTokens: 2})
+	case 5:
+		if r.running {
+			r.handle.Output(1, at)
+		}
+	default:
+		r.handle.Stats()
+	}
+}
+
 func (h *history) play(depth int) {
 	for range 300 {
 		switch dice := h.random.IntN(20); {
@@ -138,6 +171,8 @@ func (h *history) play(depth int) {
 			r := h.all[max(0, len(h.all)-1-h.random.IntN(4))]
 			r.handle.Abort(h.advance())
 			r.ended = true
+		case dice < 7 && h.wild && len(h.all) > 0:
+			h.disturb(h.all[max(0, len(h.all)-1-h.random.IntN(4))])
 		case len(h.inFlight) < depth:
 			h.startStep()
 		default:
@@ -231,23 +266,38 @@ func TestRandomHistories(t *testing.T) {
 	}
 }
 
-func TestDecodeRestIsTheSameAsNamingEachMember(t *testing.T) {
-	for seed := range uint64(18) {
+func FuzzDecodeRestIsTheSameAsNamingEachMember(f *testing.F) {
+	for seed := range uint64(36) {
+		f.Add(seed)
+	}
+	f.Add(uint64(341)) // two chunks of one size
+	f.Fuzz(func(t *testing.T, seed uint64) {
 		var records [2]collector
 		for i := range records {
 			g := rig.New(t, setup.WithSinks(&records[i]), setup.WithSampleRatio(0))
-			h := &history{Rig: g, random: rand.New(rand.NewPCG(seed, 0)), short: i == 1}
+			h := &history{Rig: g, random: rand.New(rand.NewPCG(seed, 0)), short: i == 1, wild: seed%4 > 0}
 			h.play(1 + int(seed%3))
 			g.Shutdown()
 		}
 		// Who is blamed can depend on the order of the members.
 		options := cmp.Options{
-			cmp.AllowUnexported(collector{}), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(spans.Ref{}, new(spans.Engine)),
+			cmpopts.IgnoreFields(spans.Share{}, "ID"), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(spans.Ref{}, new(spans.Engine)),
 			cmpopts.IgnoreFields(spans.Delay{}, "By", "ByTime"), cmpopts.IgnoreFields(spans.WorstGap{}, "By"),
 			cmpopts.SortSlices(func(a, b spans.Gaps) bool { return a.Total*time.Duration(b.Count) < b.Total*time.Duration(a.Count) }),
 		}
-		if diff := cmp.Diff(records[0], records[1], options); diff != "" {
-			t.Fatalf("seed %d (-named +DecodeRest):\n%s", seed, diff)
+		sameRecords(t, records[0].steps, records[1].steps, options)
+		sameRecords(t, records[0].requests, records[1].requests, options)
+	})
+}
+
+func sameRecords[R any](t *testing.T, named, short []R, options cmp.Options) {
+	t.Helper()
+	if len(named) != len(short) {
+		t.Fatalf("%d records with each member named, and %d with DecodeRest", len(named), len(short))
+	}
+	for i := range named {
+		if diff := cmp.Diff(named[i], short[i], options); diff != "" {
+			t.Fatalf("record %d (-named +DecodeRest):\n%s", i, diff)
 		}
 	}
 }

@@ -96,9 +96,9 @@ func WithSLO(slo SLO) Option {
 // before it ends as abandoned. The default is an hour.
 //
 // No request is forgotten while the engine stands still. Nor is one that is queued,
-// preempted or waiting for a stated reason, unless its context is done or the limit
-// on open requests is reached. A provisional request gets 24 times as long while its
-// context can be cancelled and is not, since its client is still there.
+// preempted or waiting for a stated reason, unless its context is done, the limit on open
+// requests is reached, or the engine has served later ones and then idled for as long. A
+// provisional request gets 24 times as long while its context can be cancelled and is not.
 func WithIdleLimit(limit time.Duration) Option {
 	return func(c *config) {
 		if limit > 0 {

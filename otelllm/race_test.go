@@ -24,14 +24,13 @@ type racer struct {
 	tokens chan struct{}
 	// The rest is the scheduler's.
 	sent       int
-	prefilled  bool
 	finishedBy string
 }
 
 // schedule sends each token to its handler before the step that made it has ended,
 // so that the handler's Finish and End race with the step's.
 func schedule(engine *otelllm.Engine, arrivals <-chan *racer, random *rand.Rand) {
-	var batch []*racer
+	var batch, all []*racer
 	for {
 		if len(batch) == 0 {
 			r, open := <-arrivals
@@ -45,17 +44,28 @@ func schedule(engine *otelllm.Engine, arrivals <-chan *racer, random *rand.Rand)
 		}
 		step := engine.StartStep()
 		batch = slices.DeleteFunc(batch, func(r *racer) bool { return r.ctx.Err() != nil })
-		for _, r := range batch {
-			if r.prefilled {
-				step.Schedule(r.handle, 1)
-			} else {
-				step.Schedule(r.handle, r.prompt)
+		short := random.IntN(2) == 0
+		if short {
+			step.DecodeRest()
+			for _, r := range all {
+				if !slices.Contains(batch, r) {
+					step.PassOver(r.handle)
+				}
 			}
-			r.prefilled = true
+		}
+		for _, r := range batch {
+			if r.sent == 0 {
+				step.Schedule(r.handle, r.prompt)
+				all = append(all, r)
+			} else if !short {
+				step.Schedule(r.handle, 1)
+			}
 		}
 		random.Shuffle(len(batch), func(i, j int) { batch[i], batch[j] = batch[j], batch[i] })
 		batch = slices.DeleteFunc(batch, func(r *racer) bool {
-			step.Output(r.handle, 1)
+			if r.sent == 0 || !short {
+				step.Output(r.handle, 1)
+			}
 			r.tokens <- struct{}{}
 			if r.sent++; r.sent < r.want {
 				return false

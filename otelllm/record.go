@@ -209,6 +209,9 @@ func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
 
 func (r *Request) present(now moment) cause.Present {
 	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
+	if r.engine.roster.work == 0 {
+		p.WorkSince = now // an engine without work does not hang
+	}
 	if r.steps.Admitting > 0 && r.life.State == lifecycle.Running {
 		p.Admitted = spans.Known(r.life.Changed)
 	}

@@ -21,14 +21,16 @@ type roster struct {
 	stragglers requestList
 	// adapters counts the running requests of each adapter.
 	adapters map[string]int
-	// work counts the requests that wait or run, but for those that wait for
-	// something outside the scheduler. workSince is when it last rose from zero.
+	// work counts the requests that wait or run, but for those that wait for something
+	// outside the scheduler or were left behind. workSince is when it last rose from zero.
 	work      int
 	workSince moment
 	// progressed is the last end of a step, output or finish.
 	progressed moment
-	freed      freedSlots
-	unnamed    int
+	// lastServedArrival is the latest arrival of a request that has run to its end.
+	lastServedArrival moment
+	freed             freedSlots
+	unnamed           int
 }
 
 func (o *roster) size() int { return len(o.seats) - len(o.free) }
@@ -98,9 +100,14 @@ func (o *roster) countAdapter(name string, change int) {
 
 // recount counts a request as work or not, after a change of its state or of its
 // reason for waiting.
-func (o *roster) recount(r *Request, at moment) {
+func (o *roster) recount(r *Request, at moment) { o.countAsWork(r, r.isWork(), at) }
+
+func (r *Request) isWork() bool {
 	state := r.life.State.Public()
-	isWork := (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.WaitsOutside()
+	return (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.WaitsOutside()
+}
+
+func (o *roster) countAsWork(r *Request, isWork bool, at moment) {
 	switch {
 	case isWork == r.countsAsWork:
 	case !isWork:

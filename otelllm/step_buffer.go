@@ -29,8 +29,8 @@ type step struct {
 
 	// hadWork is true if any request waited or ran when the step started.
 	hadWork bool
-	// departed lists the requests that were running then, and have since been aborted or
-	// evicted by a later step. It needs the engine's lock.
+	// departed lists the requests that were running then, and have since been aborted, or
+	// evicted or finished by a later step. It needs the engine's lock.
 	departed []*Request
 
 	// These are worked out at the step's end.

@@ -221,6 +221,9 @@ func (s *step) applyEnd() {
 			if r.postponed.isFinish() {
 				at = min(at, r.postponed.decided)
 			}
+			if r.life.State == lifecycle.Running {
+				s.engine.steps.noteDeparture(r, s.rec.Number)
+			}
 			r.decide(n.outcome, "", at)
 		}
 	}

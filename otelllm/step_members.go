@@ -136,13 +136,19 @@ func (s *step) measureChunk(member *row) stepmodel.Chunk {
 	if r.steps.Work == spans.PartRecompute {
 		rec.RecomputeTokens += chunk.Tokens
 	}
-	if chunk.Tokens > m.heaviest.scheduled {
+	if member.outweighs(&m.heaviest) {
 		m.heaviest, m.second = *member, m.heaviest
 		s.work.Load.Continues = r.steps.Computed > 0
-	} else if chunk.Tokens > m.second.scheduled {
+	} else if member.outweighs(&m.second) {
 		m.second = *member
 	}
 	return chunk
+}
+
+// outweighs breaks a tie by arrival, so that the order of the calls makes no difference.
+func (r *row) outweighs(other *row) bool {
+	tied := r.scheduled == other.scheduled && other.request != nil
+	return r.scheduled > other.scheduled || tied && r.request.times.Arrived < other.request.times.Arrived
 }
 
 // maxAttention keeps the sum over a step's chunks within an int, whatever their sizes.

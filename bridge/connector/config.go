@@ -63,7 +63,7 @@ func (c *Config) Validate() error {
 }
 
 func (c *Config) newBridge() (*bridge.Bridge, error) {
-	opts := []bridge.Option{bridge.WithMaxEngines(maxEngines)}
+	var opts []bridge.Option
 	if len(c.Vocabularies) > 0 {
 		opts = append(opts, bridge.WithVocabularies(c.Vocabularies...))
 	}

@@ -87,8 +87,6 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 	for _, resourceSpans := range traces.ResourceSpans().All() {
 		// It is looked up at the first span of ours, so other services get none.
 		var from *replica
-		// The spans of a batch share their time, and mostly their engine.
-		var noted spans.Optional[engineKey]
 		for _, scope := range resourceSpans.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
 				record, malformed := decode(decoder, span)
@@ -108,10 +106,6 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 				}
 				if r, ok := record.(*spans.Request); ok && c.twins.hold(r, !span.ParentSpanID().IsEmpty(), from, now) {
 					continue
-				}
-				if engine := spans.Known(engineOf(record)); engine != noted {
-					noted = engine
-					from.note(engine.Value, now)
 				}
 				from.bridge.Add(record)
 			}

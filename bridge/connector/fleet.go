@@ -10,7 +10,17 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
+
+	"github.com/otelllm/otelllm-go/bridge"
 )
+
+// A replica is one process, or several that are added together, with the series
+// of its engines.
+type replica struct {
+	resource pcommon.Resource
+	bridge   *bridge.Bridge
+	heard    time.Time // under the fleet's lock
+}
 
 // overflowAttribute is OpenTelemetry's mark for what went past a limit on
 // cardinality. As a key of replicas, it is unlike any that identity returns.
@@ -42,7 +52,7 @@ func (f *fleet) heardFrom(resource pcommon.Resource, now time.Time) (*replica, e
 		if err != nil {
 			return nil, err
 		}
-		r = newReplica(b)
+		r = &replica{resource: pcommon.NewResource(), bridge: b}
 		if key == overflowAttribute {
 			r.resource.Attributes().PutBool(overflowAttribute, true)
 		} else {
@@ -90,6 +100,6 @@ func (f *fleet) expire(now time.Time) {
 	maps.DeleteFunc(f.replicas, func(_ string, r *replica) bool { return r.heard.Before(cutoff) })
 	f.mu.Unlock()
 	for _, r := range f.all() {
-		r.expire(cutoff)
+		r.bridge.ForgetIdle(now, f.config.Expiration)
 	}
 }

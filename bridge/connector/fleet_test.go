@@ -92,7 +92,7 @@ func TestSilentEnginesExpireAndStartAgainFromZero(t *testing.T) {
 }
 
 func TestEnginesPastTheLimitShareALabelThatExpiresToo(t *testing.T) {
-	const extra = 50
+	const maxEngines, extra = 256, 50
 	flood, busy := ptrace.NewTraces(), oneRequest(t, "a", "busy")
 	for i := range maxEngines - 1 + extra {
 		batch := ptrace.NewTraces()

@@ -79,7 +79,6 @@ func (t *twins) release(by time.Time) {
 func (t *twins) count(n int) {
 	for _, h := range t.held[:n] {
 		if key := (call{h.Span.TraceID, h.Engine.Model}); !t.calls[key] && !t.olderCalls[key] {
-			h.from.note(engineOf(h.Request), h.since)
 			h.from.bridge.Add(h.Request)
 		}
 	}

@@ -6,7 +6,7 @@ import "slices"
 type plan struct {
 	batch     []work
 	preempted []*Sequence
-	outputs   []*Sequence
+	outputs   []work
 	budget    int // tokens left
 }
 
@@ -14,6 +14,7 @@ type plan struct {
 type work struct {
 	seq      *Sequence
 	tokens   int
+	decodes  bool // it computes one token, and puts out the next
 	admitted bool // it was waiting until now
 	cached   int  // if admitted, the tokens found in the prefix cache
 }
@@ -40,7 +41,7 @@ func (s *Scheduler) continueRunning(p *plan) {
 				return
 			}
 		}
-		p.add(work{seq: seq, tokens: tokens})
+		p.add(work{seq: seq, tokens: tokens, decodes: seq.length()-seq.computed == 1})
 	}
 }
 
@@ -78,8 +79,8 @@ func (p *plan) add(w work) {
 	p.budget -= w.tokens
 }
 
-// advance records that p was computed, and returns the sequences that gained a token.
-func (s *Scheduler) advance(p *plan) []*Sequence {
+// advance records that p was computed, and returns the work that gained a token.
+func (s *Scheduler) advance(p *plan) []work {
 	for _, w := range p.batch {
 		seq := w.seq
 		seq.computed += w.tokens
@@ -88,7 +89,7 @@ func (s *Scheduler) advance(p *plan) []*Sequence {
 			continue // more of its prompt is to come
 		}
 		seq.generated++
-		p.outputs = append(p.outputs, seq)
+		p.outputs = append(p.outputs, w)
 		if seq.finished() {
 			s.cache.release(&seq.held)
 		}
@@ -101,6 +102,9 @@ func (s *Scheduler) retire() {
 	over := func(seq *Sequence) bool {
 		if !seq.finished() && !seq.cancelled.Load() {
 			return false
+		}
+		if !seq.finished() {
+			seq.Request.Abort() // or the next steps would take it to decode on
 		}
 		s.cache.release(&seq.held)
 		return true

@@ -2,8 +2,8 @@
 // a token budget, with chunked prefill, a paged KV cache, prefix caching,
 // preemption and cancellation. The scheduling is real. The [Model] is simulated.
 //
-// The calls that report to otelllm are in step.go and [Scheduler.Submit]. The
-// policy and the cache know nothing of telemetry.
+// The calls that report to otelllm are in step.go, but for those that queue,
+// reject or abort a request.
 package scheduler
 
 import (

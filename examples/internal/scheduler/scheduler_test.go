@@ -156,7 +156,7 @@ func TestRandomWorkloadsKeepTheLimitsAndLoseNoToken(t *testing.T) {
 			wantTokens[id] = seq.OutputTokens
 			if random.IntN(5) == 0 {
 				wantTokens[id] = 1 + random.IntN(seq.OutputTokens)
-				leaveAfter(seq, wantTokens[id], true)
+				leaveAfter(seq, wantTokens[id])
 			}
 		})
 
@@ -174,15 +174,11 @@ func TestRandomWorkloadsKeepTheLimitsAndLoseNoToken(t *testing.T) {
 	}
 }
 
-// leaveAfter makes a sequence's client leave after so many tokens. The request is
-// then aborted, or else forgotten by a handler that never ends it.
-func leaveAfter(seq *Sequence, tokens int, abort bool) {
+// leaveAfter makes a sequence's client leave after so many tokens.
+func leaveAfter(seq *Sequence, tokens int) {
 	seq.OnToken = func(number int) {
 		if number == tokens {
 			seq.Cancel()
-			if abort {
-				seq.Request.Abort()
-			}
 		}
 	}
 }

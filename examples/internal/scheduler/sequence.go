@@ -30,7 +30,7 @@ type Sequence struct {
 	held      holding
 }
 
-// Cancel drops the sequence before the next step. It is safe from any goroutine.
+// Cancel drops the sequence, and aborts its request, before the next step. It is safe from any goroutine.
 func (seq *Sequence) Cancel() { seq.cancelled.Store(true) }
 
 func (seq *Sequence) length() int    { return seq.PromptTokens + seq.generated }

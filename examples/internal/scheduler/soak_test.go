@@ -37,8 +37,8 @@ func fateOf(i int, request workload.Request) fate {
 		return fate{"abort", 0}
 	case i%31 == 0 && all > 1:
 		return fate{"abort", all / 2}
-	case i%101 == 0 && all > 1:
-		return fate{"abandoned", all / 2}
+	case i%101 == 0:
+		return fate{"abandoned", 0}
 	}
 	return fate{"stop", all}
 }
@@ -62,11 +62,13 @@ func TestSoak(t *testing.T) {
 	var heapKiB []uint64
 	New(config, engine).Play(t.Context(), clock, workload.Loop(requests, n), func(i int, seq *Sequence) {
 		switch f := fateOf(i, requests[i%len(requests)]); {
+		case f.outcome == "abandoned": // its handler forgets it
+			seq.Request = nil
+			seq.Cancel()
 		case f.tokens == 0:
 			seq.Cancel()
-			seq.Request.Abort()
 		case f.outcome != "stop":
-			leaveAfter(seq, f.tokens, f.outcome == "abort")
+			leaveAfter(seq, f.tokens)
 		}
 		if (i+1)%max(n/20, 1) == 0 {
 			heapKiB = append(heapKiB, liveHeap(t, tel)>>10)

@@ -15,8 +15,15 @@ func (s *Scheduler) step(sleep func(time.Duration)) {
 	for _, seq := range plan.preempted {
 		step.Preempt(seq.Request)
 	}
+	// Most sequences compute one token and put out one. Only the others need naming.
+	step.DecodeRest()
+	for _, seq := range s.running[len(plan.batch):] {
+		step.PassOver(seq.Request)
+	}
 	for _, w := range plan.batch {
-		step.Schedule(w.seq.Request, w.tokens)
+		if !w.decodes {
+			step.Schedule(w.seq.Request, w.tokens)
+		}
 		if w.admitted {
 			step.Cached(w.seq.Request, w.cached)
 		}
@@ -27,17 +34,19 @@ func (s *Scheduler) step(sleep func(time.Duration)) {
 	forward.End()
 
 	outputs := s.advance(plan)
-	for _, seq := range outputs {
-		step.Output(seq.Request, 1)
-		if seq.finished() {
-			step.Finish(seq.Request, seq.Ending)
+	for _, w := range outputs {
+		if !w.decodes {
+			step.Output(w.seq.Request, 1)
+		}
+		if w.seq.finished() {
+			step.Finish(w.seq.Request, w.seq.Ending)
 		}
 	}
 	step.KVUsage(s.cache.usage())
 	step.End()
 
 	// After End, so that a request's stats are complete when its last token is sent.
-	for _, seq := range outputs {
-		seq.OnToken(seq.generated)
+	for _, w := range outputs {
+		w.seq.OnToken(w.seq.generated)
 	}
 }
