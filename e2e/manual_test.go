@@ -115,7 +115,7 @@ func TestManualsCommandsWork(t *testing.T) {
 				"go run ./examples/simulate", simulate,
 			)
 			shell := func(line string) *exec.Cmd {
-				cmd := harness.Command("bash", []string{"PATH=" + filepath.Dir(otelllm) + ":" + os.Getenv("PATH")}, "-o", "pipefail", "-c", line)
+				cmd := harness.Command("bash", []string{"PATH=" + filepath.Dir(otelllm) + ":" + os.Getenv("PATH"), "XDG_STATE_HOME=" + dir}, "-o", "pipefail", "-c", line)
 				cmd.Dir = dir
 				return cmd
 			}

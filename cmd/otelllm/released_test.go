@@ -10,9 +10,8 @@ import (
 	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 )
 
-// These tests hold later releases to the files of earlier ones. The
-// files named v1 and v2, and those in rotated/, are what a user of the first and the second release may have
-// stored, so nothing rewrites them.
+// These tests hold later releases to the files of earlier ones. The files named v1 and v2,
+// and the folders, are what users may have stored, so nothing rewrites them.
 
 const released = "testdata/released/"
 
@@ -52,6 +51,8 @@ func TestReleasedFilesOpenWhole(t *testing.T) {
 	startsAlike("requests.csv", "", traces, "export", "--format", "requests-csv")
 	startsAlike("steps.csv", "", traces, "export", "--format", "steps-csv")
 	startsAlike("v2.requests.csv", "", released+"v2.traces.jsonl", "export", "--format", "requests-csv")
+	startsAlike("v2.requests.csv", "", released+"history1", "export", "--format", "requests-csv")
+	startsAlike("v2.explain.jsonl", "}", released+"history1", "explain", "--json")
 	for name, file := range map[string]string{"rotated": "rotated/traces.jsonl", "recorder": "v2.recorder.jsonl.gz"} {
 		startsAlike(name+".requests.csv", "", released+file, "export", "--format", "requests-csv")
 		startsAlike(name+".steps.csv", "", released+file, "export", "--format", "steps-csv")

@@ -31,7 +31,7 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 	// garbage would double the memory that a large input takes.
 	defer debug.SetGCPercent(debug.SetGCPercent(50))
 	// A ballast, which is never touched and so takes no memory, spares a small heap most collections.
-	const ballast = 192 << 20
+	const ballast = 128 << 20
 	defer runtime.KeepAlive(make([]byte, ballast))
 	if c.source.maySample {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(ballast + 800<<20))
