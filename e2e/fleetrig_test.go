@@ -177,7 +177,7 @@ func recordingFile(name string) string {
 // the Collector has taken its spans.
 func (e *fleetEngine) replay(t testing.TB, recording string) {
 	t.Helper()
-	reader, err := events.Open(recordingFile(recording), replay.NewEvent, func(err error) { t.Error(err) })
+	reader, err := events.Open(recordingFile(recording), replay.Types, func(err error) { t.Error(err) })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,8 @@ package events
 import (
 	"fmt"
 	"math"
+	"reflect"
+	"strings"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -15,141 +17,141 @@ const (
 	maxCount = math.MaxInt32
 	// A line's other times lie at most maxPast before its own and maxAhead after
 	// it. One that does not was read from another clock.
-	maxPast  Seconds = 30 * 24 * 60 * 60
-	maxAhead Seconds = 5
+	maxPast, maxAhead = 30 * 24 * 60 * 60, 5
 )
 
-// A checker validates a line, and clears each field that is wrong.
+// A checker holds a line to the rules, and clears each field that is wrong.
 type checker struct {
-	// fault is the first thing that was wrong, and ruined is true if the line, or
-	// the entry of a list that is being checked, is of no use without it.
-	fault  error
-	ruined bool
-	// untimed is true if the line's own time is wrong.
-	untimed bool
+	// fault is the first thing that was wrong.
+	fault error
+	// A line's other times must lie from earliest to latest.
+	earliest, latest Seconds
 }
 
-func (c *checker) note(format string, args ...any) {
+// note always returns false.
+func (c *checker) note(format string, args ...any) bool {
 	if c.fault == nil {
 		c.fault = fmt.Errorf(format, args...)
 	}
+	return false
 }
 
-func (c *checker) require(name string, given bool) {
-	if !given {
-		c.note("missing field %q", name)
-		c.ruined = true
+// A rule reports whether the value of a field, which is not zero, is right.
+type rule func(c *checker, name string, v reflect.Value) bool
+
+// rules has one for each type of field that does not take every value.
+var rules = map[reflect.Type]rule{
+	reflect.TypeFor[int](): func(c *checker, name string, v reflect.Value) bool {
+		return uint64(v.Int()) <= maxCount || c.note("field %q is %d, not a count from 0 to %d", name, v.Int(), maxCount)
+	},
+	reflect.TypeFor[float64](): within(0, 1, "between 0 and 1"),
+	reflect.TypeFor[Length]():  within(0, maxPast, "a duration in seconds"),
+	reflect.TypeFor[*Seconds](): func(c *checker, name string, v reflect.Value) bool {
+		t := Seconds(v.Elem().Float())
+		return t >= c.earliest && t <= c.latest || c.note("field %q is %g, too far from the line's time to be on the same clock", name, t)
+	},
+	reflect.TypeFor[spans.Cause](): func(c *checker, name string, v reflect.Value) bool {
+		return spans.Cause(v.String()).Info().Stated || c.note("field %q is %.40q, which is not a reason to wait", name, v)
+	},
+	reflect.TypeFor[Finish](): func(c *checker, name string, v reflect.Value) bool {
+		if f := Finish(v.String()); f != FinishStop && f != FinishLength {
+			c.note("field %q is %.40q, not %q or %q", name, f, FinishStop, FinishLength)
+			v.SetString(string(FinishUnknown))
+		}
+		return true
+	},
+}
+
+func within(least, most float64, want string) rule {
+	return func(c *checker, name string, v reflect.Value) bool {
+		return v.Float() >= least && v.Float() <= most || c.note("field %q is %v, not %s", name, v, want)
 	}
 }
 
-func (c *checker) validTime(name string, t Seconds) bool {
-	switch {
-	case math.IsNaN(float64(t)):
-		c.note("missing field %q", name)
-	case math.Abs(float64(t)) > maxSeconds:
-		c.note("field %q is %g, too large for a time in seconds", name, t)
-	default:
+// ruleFor returns nil for a type whose every value is right.
+func ruleFor(t reflect.Type) rule {
+	switch kind := t.Kind(); {
+	case rules[t] != nil:
+		return rules[t]
+	case kind == reflect.Struct:
+		return fieldsRule(t)
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Struct:
+		return entriesRule(fieldsRule(t.Elem()))
+	case kind == reflect.Pointer && rules[t.Elem()] != nil:
+		target := rules[t.Elem()]
+		return func(c *checker, name string, v reflect.Value) bool { return target(c, name, v.Elem()) }
+	}
+	return nil
+}
+
+// fieldsRule holds a struct to be right if it has the fields that are required.
+func fieldsRule(t reflect.Type) rule {
+	type field struct {
+		rule       rule
+		index      int
+		name, with string
+		required   bool
+	}
+	var fields []field
+	for f := range t.Fields() {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if rule, required := ruleFor(f.Type), f.Tag.Get("is") == "required"; rule != nil || required {
+			fields = append(fields, field{rule, f.Index[0], name, f.Tag.Get("with"), required})
+		}
+	}
+	if fields == nil {
+		return nil
+	}
+	return func(c *checker, _ string, object reflect.Value) bool {
+		for i := range fields {
+			f := &fields[i]
+			v := object.Field(f.index)
+			switch embedded := f.name == ""; {
+			case !embedded && v.IsZero():
+				if f.required {
+					return c.note("missing field %q", f.name)
+				}
+			case f.rule == nil || f.rule(c, f.name, v):
+			case f.required || embedded:
+				return false
+			case f.with != "":
+				object.FieldByName(f.with).SetZero()
+				fallthrough
+			default:
+				v.SetZero()
+			}
+		}
 		return true
 	}
-	return false
+}
+
+// entriesRule removes the entries of a list that are not right.
+func entriesRule(entry rule) rule {
+	return func(c *checker, name string, list reflect.Value) bool {
+		kept := 0
+		rows, _ := reflect.TypeAssert[[]Row](list)
+		for i := range list.Len() {
+			faultless, v := c.fault == nil, list.Index(i)
+			if i < len(rows) && rows[i].isPlain() || entry(c, name, v) {
+				if kept < i {
+					list.Index(kept).Set(v)
+				}
+				kept++
+			}
+			if faultless && c.fault != nil {
+				c.fault = fmt.Errorf("%s[%d]: %w", name, i, c.fault)
+			}
+		}
+		list.SetLen(kept)
+		return true
+	}
 }
 
 // ownTime checks a time that the line must have.
-func (c *checker) ownTime(name string, t Seconds) { c.untimed = !c.validTime(name, t) || c.untimed }
-
-// near checks a time that lies at most past before the line's own.
-func (c *checker) near(name string, t **Seconds, own, past Seconds) {
-	if *t != nil && !(**t >= own-past && **t <= own+maxAhead) {
-		c.note("field %q is %g, too far from the line's time %g to be on the same clock", name, **t, own)
-		*t = nil
+func (c *checker) ownTime(name string, t Seconds) bool {
+	if math.IsNaN(float64(t)) {
+		return c.note("missing field %q", name)
 	}
-}
-
-func (c *checker) duration(name string, d *Seconds) bool {
-	if *d >= 0 && *d <= maxPast {
-		return true
-	}
-	c.note("field %q is %g, not a duration in seconds", name, *d)
-	*d = 0
-	return false
-}
-
-func (c *checker) count(name string, n *int) bool {
-	switch {
-	case *n < 0:
-		c.note("field %q is negative: %d", name, *n)
-	case *n > maxCount:
-		c.note("field %q is %d, over the limit of %d", name, *n, maxCount)
-	default:
-		return true
-	}
-	*n = 0
-	return false
-}
-
-func (c *checker) optionalCount(name string, n **int) bool {
-	if *n != nil && !c.count(name, *n) {
-		*n = nil
-		return false
-	}
-	return true
-}
-
-// lookups checks a pair of counts, of which one alone would give a false rate.
-func (c *checker) lookups(queriesName, hitsName string, queries, hits **int) {
-	if !c.optionalCount(queriesName, queries) || !c.optionalCount(hitsName, hits) {
-		*queries, *hits = nil, nil
-	}
-}
-
-func (c *checker) share(name string, f **float64) {
-	if *f != nil && (**f < 0 || **f > 1) {
-		c.note("field %q is %v, not between 0 and 1", name, **f)
-		*f = nil
-	}
-}
-
-func (c *checker) finish(value string) bool {
-	if value == "" || value == FinishStop || value == FinishLength {
-		return true
-	}
-	c.note(`field "finish" is %.40q, not %q or %q`, value, FinishStop, FinishLength)
-	return false
-}
-
-func (c *checker) cause(name string, cause *string) {
-	if *cause != "" && !spans.Cause(*cause).Info().Stated {
-		c.note("field %q is %.40q, which is not a reason to wait", name, *cause)
-		*cause = ""
-	}
-}
-
-// sift checks each entry of a list, and removes those that are ruined.
-func sift[T any](c *checker, name string, list *[]T, check func(*T, *checker)) {
-	if len(*list) == 0 {
-		return
-	}
-	entry, kept := new(checker), 0
-	for i := range *list {
-		check(&(*list)[i], entry)
-		ruined := entry.ruined
-		if entry.fault != nil {
-			c.note("%s[%d]: %w", name, i, entry.fault)
-			*entry = checker{}
-		}
-		if ruined {
-			continue
-		}
-		if kept != i {
-			(*list)[kept] = (*list)[i]
-		}
-		kept++
-	}
-	*list = (*list)[:kept]
-}
-
-// usable checks an event, and reports whether what is left of it can be played.
-func (c *checker) usable(event Event) bool {
-	event.check(c)
-	return !c.ruined && (!c.untimed || Untime(event))
+	c.earliest, c.latest = t-maxPast, t+maxAhead
+	return math.Abs(float64(t)) <= maxSeconds || c.note("field %q is %g, not a time in seconds", name, t)
 }

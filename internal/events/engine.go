@@ -2,16 +2,18 @@ package events
 
 import (
 	"cmp"
-	"math"
+	"time"
 )
 
-// Engine opens a stream and describes its engine. Its T is optional, and 0 says nothing.
+// Engine opens a stream and describes its engine.
 type Engine struct {
-	Instant
-	Format   int    `json:"format,omitempty"`
-	Model    Label  `json:"model"`
-	Engine   Label  `json:"engine"`
-	Provider string `json:"provider,omitempty"`
+	Undated
+	// T is the time now, and 0 says nothing.
+	T        Seconds `json:"t,omitempty"`
+	Format   int     `json:"format,omitempty"`
+	Model    Label   `json:"model" is:"required"`
+	Engine   Label   `json:"engine"`
+	Provider string  `json:"provider,omitempty"`
 	// WallOrigin is the Unix time at which the engine's clock read zero.
 	WallOrigin *Seconds `json:"wall_origin"`
 
@@ -47,38 +49,24 @@ const (
 // Schedules reports whether the process is a scheduler.
 func (e *Engine) Schedules() bool { return e.Role == Scheduler }
 
-func (e *Engine) check(c *checker) {
-	if e.Format < 0 || e.Format > Format {
-		c.note("unknown format version %d: this release reads versions 1 to %d", e.Format, Format)
-		c.ruined = true
-	}
-	c.require("model", e.Model != "")
+// Time implements [Event].
+func (e *Engine) Time() time.Duration { return e.T.Duration() }
+
+func (e *Engine) check(c *checker) bool {
 	e.Engine = cmp.Or(e.Engine, "0")
-	switch {
-	case e.Role == Frontend || e.Role == Worker:
-		c.require("group", e.Group != "")
-	case e.Role == "" || e.Format < 2: // in format 1, "role" was the writer's own field
-		e.Role = Scheduler
-	case e.Role != Scheduler:
-		c.note(`field "role" is %.40q, not %q, %q or %q`, e.Role, Scheduler, Frontend, Worker)
-		c.ruined = true
-	}
-	if math.IsNaN(float64(e.T)) || !c.validTime("t", e.T) {
+	if !c.ownTime("t", e.T) {
 		e.T = 0
 	}
-	if e.WallOrigin != nil && !c.validTime("wall_origin", *e.WallOrigin) {
-		e.WallOrigin = nil
+	c.earliest, c.latest = -maxSeconds, maxSeconds // its origin is on the wall clock
+	switch {
+	case e.Format < 0 || e.Format > Format:
+		return c.note("unknown format version %d: this release reads versions 1 to %d", e.Format, Format)
+	case e.Role == Frontend || e.Role == Worker:
+		return e.Group != "" || c.note(`missing field "group"`)
+	case e.Role == "" || e.Format < 2: // in format 1, "role" was the writer's own field
+		e.Role = Scheduler
 	}
-	c.count("max_model_len", &e.MaxModelLen)
-	c.count("block_size", &e.BlockSize)
-	c.count("num_blocks", &e.NumBlocks)
-	c.count("kv_tokens", &e.KVTokens)
-	c.count("max_num_seqs", &e.MaxNumSeqs)
-	c.count("max_num_batched_tokens", &e.MaxNumBatchedTokens)
-	c.count("max_loras", &e.MaxLoRAs)
-	c.count("num_spec_tokens", &e.NumSpecTokens)
-	c.count("pipeline_stages", &e.PipelineStages)
-	c.optionalCount("rank", &e.Rank)
+	return e.Schedules() || c.note(`field "role" is %.40q, not %q, %q or %q`, e.Role, Scheduler, Frontend, Worker)
 }
 
 // Status tells the state of the engine outside a step.
@@ -87,23 +75,13 @@ type Status struct {
 	KVUsage *float64 `json:"kv_usage,omitempty"`
 }
 
-func (s *Status) check(c *checker) {
-	s.Instant.check(c)
-	c.share("kv_usage", &s.KVUsage)
-}
-
 // Evidence is an interval in which the engine knows that it did something else.
 type Evidence struct {
 	Interval
-	Reason string `json:"reason"`
+	Reason string `json:"reason" is:"required"`
 	// ID is the request to blame, and Where the functions and files of a stack.
 	ID    string `json:"id,omitempty"`
 	Where string `json:"where,omitempty"`
-}
-
-func (e *Evidence) check(c *checker) {
-	c.require("reason", e.Reason != "")
-	e.Interval.check(c)
 }
 
 // Lost says that lines were dropped.
@@ -111,11 +89,6 @@ type Lost struct {
 	Instant
 	Lines  int    `json:"lines"`
 	Reason string `json:"reason,omitempty"`
-}
-
-func (l *Lost) check(c *checker) {
-	l.Instant.check(c)
-	c.count("lines", &l.Lines)
 }
 
 // Tick says only that the engine's clock has reached T.
@@ -129,26 +102,18 @@ type Close struct{ Instant }
 type Sync struct{ Instant }
 
 // Key asks ingest for the key with which all its engines make their fingerprints.
-// It belongs to no stream, and has no time.
-type Key struct{ Instant }
-
-func (*Key) check(*checker) {}
+// It belongs to no stream.
+type Key struct{ Undated }
 
 // A Recap is where a recording goes on in a new file, or after a hole. It belongs
-// to no stream, and has no time. The lines that follow it say again all that is
+// to no stream. The lines that follow it say again all that is
 // open, and a reader that has missed nothing skips them.
 type Recap struct {
-	Instant
+	Undated
 	// Number counts the recaps of one run, from 1, so that a missing file shows.
 	Number int `json:"number"`
 	// Lines is how many lines follow as part of the recap.
 	Lines int `json:"lines"`
 	// Missing is how many lines could not be written before it.
 	Missing int `json:"missing,omitempty"`
-}
-
-func (r *Recap) check(c *checker) {
-	r.T = 0
-	c.count("lines", &r.Lines)
-	c.count("missing", &r.Missing)
 }

@@ -6,6 +6,10 @@
 //
 // Each version of the format has only added types and fields, so one set of
 // structs reads them all. The table of the types is in package replay.
+//
+// A field's Go type says which values it takes: see the rules in checker.go. A line or a
+// list's entry is of no use without a field tagged is:"required". A wrong field takes with
+// it the one that its tag "with" names.
 package events
 
 import (
@@ -25,7 +29,9 @@ type Event interface {
 	// Head returns the fields that any line may have.
 	Head() *Header
 
-	check(*checker)
+	// check comes before the rules of the fields, and reports whether the line can be
+	// played as it is. Some that cannot are played without their times: see [Untime].
+	check(*checker) bool
 }
 
 // Seconds is a time as the format writes it.
@@ -37,11 +43,17 @@ func (s Seconds) Duration() time.Duration {
 	return time.Duration(whole)*time.Second + time.Duration(math.Round(fraction*1e9))
 }
 
+// A Length is a duration in seconds.
+type Length Seconds
+
+// Duration returns l rounded to nanoseconds.
+func (l Length) Duration() time.Duration { return Seconds(l).Duration() }
+
 // Header holds the fields that any line may have.
 type Header struct {
 	Type string `json:"type"`
 	// Stream tells apart the processes of a recording that holds several.
-	Stream int `json:"stream_id,omitempty"` // not "stream", which is a parameter of requests
+	Stream int64 `json:"stream_id,omitempty"` // not "stream", which is a parameter of requests
 	// ByIngest marks a line that ingest added, whose time is beyond doubt.
 	ByIngest bool `json:"by_ingest,omitempty"`
 	// Untimed marks a line whose times are wrong. See [Untime].
@@ -68,6 +80,17 @@ func Untime(event Event) bool {
 	return true
 }
 
+// Undated is the header of a line that needs no time.
+type Undated struct{ Header }
+
+// Time implements [Event].
+func (*Undated) Time() time.Duration { return 0 }
+
+// SetTime implements [Event].
+func (*Undated) SetTime(Seconds) {}
+
+func (*Undated) check(*checker) bool { return true }
+
 // Instant is the header of a line about one moment.
 type Instant struct {
 	Header
@@ -80,7 +103,7 @@ func (i *Instant) Time() time.Duration { return i.T.Duration() }
 // SetTime implements [Event].
 func (i *Instant) SetTime(t Seconds) { i.T = t }
 
-func (i *Instant) check(c *checker) { c.ownTime("t", i.T) }
+func (i *Instant) check(c *checker) bool { return c.ownTime("t", i.T) }
 
 // Interval is the header of a line about a stretch of time.
 type Interval struct {
@@ -95,15 +118,16 @@ func (i *Interval) Time() time.Duration { return i.End.Duration() }
 // SetTime implements [Event].
 func (i *Interval) SetTime(t Seconds) { i.Start, i.End = t, t }
 
-func (i *Interval) check(c *checker) {
-	c.ownTime("t_start", i.Start)
-	c.ownTime("t_end", i.End)
+func (i *Interval) check(c *checker) bool {
 	switch {
+	case !c.ownTime("t_start", i.Start) || !c.ownTime("t_end", i.End):
 	case i.End < i.Start:
 		c.note("it ends (t_end %g) before it starts (t_start %g)", i.End, i.Start)
-		c.untimed = true
 	case i.End-i.Start > maxPast:
 		c.note("t_start %g and t_end %g are too far apart to be on the same clock", i.Start, i.End)
-		c.untimed = true
+	default:
+		c.earliest = i.Start - maxAhead
+		return true
 	}
+	return false
 }

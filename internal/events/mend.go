@@ -77,7 +77,10 @@ func (c *checker) decode(name string, value gjson.Result, field reflect.Value) b
 		field.SetInt(int64(value.Num)) // a count that is written 10.0
 	default:
 		c.note("field %q must be %s, not %s", name, jsonKinds[t.Kind()], describe(value))
-		return false
+		if t.Kind() != reflect.Int {
+			return false
+		}
+		field.SetInt(-1) // which no count is, so its partner goes too
 	}
 	return true
 }

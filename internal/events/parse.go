@@ -2,6 +2,7 @@ package events
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -20,53 +21,76 @@ var (
 	ErrUnknownType = errors.New("unknown event type")
 )
 
-// usualRows is more than a real batch holds.
-const usualRows = 4096
-
 // missing stands in a required time until the line sets it. JSON has no NaN.
 var missing = Seconds(math.NaN())
 
-// Types returns a new event for a line of the given type, or nil if there is no such type.
-type Types func(lineType string) Event
+// A Type is the struct of one type of line, with the rules of its fields.
+type Type struct {
+	new  func() Event
+	rule rule
+}
+
+// A Pointer is the [Event] whose struct is E.
+type Pointer[E any] interface {
+	*E
+	Event
+}
+
+// TypeOf returns the type of line that the struct E describes.
+func TypeOf[E any, P Pointer[E]]() *Type {
+	return &Type{func() Event { return P(new(E)) }, fieldsRule(reflect.TypeFor[E]())}
+}
+
+// Types returns the type with the given name, or nil.
+type Types func(name string) *Type
 
 // Parse decodes and checks one line. With an error it returns what can still be
 // used of the line, or nil. The event does not refer to line.
 func Parse(line []byte, types Types) (Event, error) {
-	lineType := gjson.GetBytes(line, "type").Str
-	if event := types(lineType); event != nil {
+	var c checker
+	// The type nearly always comes first, and is then found at no cost.
+	rest, first := bytes.CutPrefix(line, []byte(`{"type":"`))
+	name, _, _ := bytes.Cut(rest, []byte(`"`))
+	if !first {
+		name = []byte(gjson.GetBytes(line, "type").Str)
+	}
+	if t := types(string(name)); t != nil {
+		event := t.new()
 		event.SetTime(missing)
 		if step, ok := event.(*Step); ok {
-			// Each row has a brace, so the rows need not be copied as they grow.
-			step.Requests = emptyRows(min(bytes.Count(line[1:], []byte("{")), usualRows))
+			step.Requests = emptyRows(bytes.Count(line[1:], []byte("{"))) // each row has one
 		}
-		var c checker
-		if json.Unmarshal(line, event) == nil && event.Head().Type == lineType && c.usable(event) && c.fault == nil {
-			return event, nil
+		if json.Unmarshal(line, event) == nil && event.Head().Type == string(name) {
+			return c.usable(t, event)
 		}
 	}
-	return parseFaulty(line, types)
+	return c.mend(line, types)
 }
 
-// parseFaulty is the slow way, which finds out what is wrong and keeps the rest.
-func parseFaulty(line []byte, types Types) (Event, error) {
+// mend is the slow way, which finds out what is wrong and keeps the rest.
+func (c *checker) mend(line []byte, types Types) (Event, error) {
 	object, err := parseObject(string(line))
 	if err != nil {
 		return nil, diagnose(line, err)
 	}
-	var c checker
 	var head Header
 	c.decodeFields(object, reflect.ValueOf(&head).Elem())
-	c.require("type", head.Type != "")
-	if c.fault != nil {
-		return nil, diagnose(line, c.fault)
-	}
-	event := types(head.Type)
-	if event == nil {
+	t := types(head.Type)
+	switch {
+	case c.fault != nil || head.Type == "":
+		return nil, diagnose(line, cmp.Or(c.fault, errors.New(`missing field "type"`)))
+	case t == nil:
 		return nil, fmt.Errorf("%w %.40q", ErrUnknownType, head.Type)
 	}
+	event := t.new()
 	event.SetTime(missing)
 	c.decodeFields(object, reflect.ValueOf(event).Elem())
-	if !c.usable(event) {
+	return c.usable(t, event)
+}
+
+// usable checks an event, and returns what is left of it if that can be played.
+func (c *checker) usable(t *Type, event Event) (Event, error) {
+	if !event.check(c) && !Untime(event) || t.rule != nil && !t.rule(c, "", reflect.ValueOf(event).Elem()) {
 		return nil, c.fault
 	}
 	return event, c.fault

@@ -17,20 +17,22 @@ func at(kind string, t events.Seconds) events.Instant {
 	return events.Instant{Header: events.Header{Type: kind}, T: t}
 }
 
-func parse(line string) (events.Event, error) { return events.Parse([]byte(line), replay.NewEvent) }
+func parse(line string) (events.Event, error) { return events.Parse([]byte(line), replay.Types) }
 
-func step(stream int, start, end events.Seconds) events.Interval {
+func step(stream int64, start, end events.Seconds) events.Interval {
 	return events.Interval{Header: events.Header{Type: "step", Stream: stream}, Start: start, End: end}
 }
+
+var undated = events.Undated{Header: events.Header{Type: "engine"}}
 
 var good = []struct {
 	name, line string
 	want       events.Event
 }{
 	{"engine with defaults", `{"type":"engine","model":"m","other":[1]}`,
-		&events.Engine{Instant: at("engine", 0), Role: events.Scheduler, Model: "m", Engine: "0"}},
+		&events.Engine{Undated: undated, Role: events.Scheduler, Model: "m", Engine: "0"}},
 	{"labels written as numbers", `{"type":"engine","model":"m","engine":3,"cache_config":{"a":16,"b":"x"},"wall_origin":0}`,
-		&events.Engine{Instant: at("engine", 0), Role: events.Scheduler, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
+		&events.Engine{Undated: undated, Role: events.Scheduler, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
 	{"arrive", `{"t":1.5, "id":"a", "prompt_tokens":0, "parent":null, "lora":"sql", "type":"arrive"}`,
 		&events.Arrive{Instant: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: new(0), LoRA: "sql"}}},
 	{"a step's field on another line is unknown", `{"type":"abort","t":0,"id":"a","swapped":"yes"}`,
@@ -45,6 +47,7 @@ var good = []struct {
 	{"restate", `{"type":"restate","t":2,"requests":[{"id":"a","t_arrive":1,"generated":3,"running":true}]}`,
 		&events.Restate{Instant: at("restate", 2), Requests: []events.OpenSequence{
 			{Sequence: events.Sequence{ID: "a"}, Arrived: new(events.Seconds(1)), Generated: 3, Running: true}}}},
+	{"a type that is given twice", `{"type":"step","t":1,"type":"tick"}`, &events.Tick{Instant: at("tick", 1)}},
 	{"error", `{"type":"error","t":2,"id":"a","reason":"oom"}`,
 		&events.End{About: events.About{Instant: at("error", 2), ID: "a"}, Reason: "oom"}},
 }
@@ -58,7 +61,8 @@ var bad = []struct{ name, line, want string }{
 	{"a list", `[1]`, "each line must be one JSON object"},
 	{"the start of a list", `[`, "each line must be one JSON object"},
 	{"old Mac line ends", "{}\r{}", "CR alone"},
-	{"count too large", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","draft":2147483648}]}`, "over the limit"},
+	{"count too large", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","draft":2147483648}]}`, "not a count from 0 to 2147483647"},
+	{"a start after the end", `{"type":"tick","t":1}{`, "bad JSON"},
 	{"no type", `{"t":1}`, `missing field "type"`},
 	{"unknown type", `{"type":"\u001b"}`, `unknown event type "\x1b"`},
 	{"no time", `{"type":"queued","id":"a"}`, `missing field "t"`},
@@ -66,9 +70,9 @@ var bad = []struct{ name, line, want string }{
 	{"no id", `{"type":"arrive","t":1}`, `missing field "id"`},
 	{"no model", `{"type":"engine"}`, `missing field "model"`},
 	{"time as text", `{"type":"queued","id":"a","t":"1"}`, `field "t" must be a number, not string`},
-	{"time in nanoseconds", `{"type":"tick","t":1700000000000000000}`, "too large for a time in seconds"},
+	{"time in nanoseconds", `{"type":"tick","t":1700000000000000000}`, "not a time in seconds"},
 	{"fractional count", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","new":1.5}]}`, `field "new" must be a whole number, not 1.5`},
-	{"negative count", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","new":-3}]}`, `requests[0]: field "new" is negative: -3`},
+	{"negative count", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","new":-3}]}`, `requests[0]: field "new" is -3, not a count`},
 	{"step backwards", `{"type":"step","t_start":2,"t_end":1}`, "before it starts"},
 	{"usage in percent", `{"type":"step","t_start":1,"t_end":2,"kv_usage":25}`, "not between 0 and 1"},
 	{"unknown finish", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","finish":"eos"}]}`, `field "finish" is "eos"`},
@@ -98,6 +102,15 @@ func TestParseNamesTheCause(t *testing.T) {
 				t.Errorf("%.100s: got error %v, want %q", tt.line, err, tt.want)
 			}
 		})
+	}
+}
+
+func TestAWrongCountTakesItsPartnerWithIt(t *testing.T) {
+	got, _ := parse(`{"type":"step","t_start":1,"t_end":2,"prefix_hits":"1","prefix_queries":4,"mm_queries":2,"mm_hits":null,` +
+		`"requests":[{"new":7},{"id":"a","draft":3,"accepted":-1}]}`)
+	want := &events.Step{Interval: step(0, 1, 2), MediaQueries: new(2), Requests: []events.Row{{ID: "a"}}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
@@ -147,8 +160,25 @@ func BenchmarkParseStep(b *testing.B) {
 	line := []byte(`{"type":"step","t_start":1,"t_end":2,"requests":[` + strings.Join(rows, ",") + `]}`)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		if _, err := events.Parse(line, replay.NewEvent); err != nil {
+		if _, err := events.Parse(line, replay.Types); err != nil {
 			b.Fatal(err)
+		}
+	}
+}
+
+func BenchmarkParseShortLines(b *testing.B) {
+	const id = `"id":"chatcmpl-0123456789abcdef0123456789abcdef"`
+	lines := [][]byte{
+		[]byte(`{"type":"arrive","t":5000.123456,` + id + `,"prompt_tokens":100,"max_tokens":256}`),
+		[]byte(`{"type":"queued","t":5000.123456,` + id + `}`),
+		[]byte(`{"type":"step","t_start":5000.123456,"t_end":5000.234567,"decoding":254,"requests":[{` + id + `,"scheduled":1,"new":1,"finish":"length"},{` +
+			id + `,"scheduled":100,"cached":0,"new":1}],"kv_usage":0.5}`),
+	}
+	for b.Loop() {
+		for _, line := range lines {
+			if _, err := events.Parse(line, replay.Types); err != nil {
+				b.Fatal(err)
+			}
 		}
 	}
 }

@@ -38,7 +38,7 @@ func TestReader(t *testing.T) {
 				t.Fatal(err)
 			}
 			var said []string
-			r, err := events.Open("f", replay.NewEvent, func(err error) { said = append(said, "warning: "+err.Error()) })
+			r, err := events.Open("f", replay.Types, func(err error) { said = append(said, "warning: "+err.Error()) })
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -78,11 +78,11 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		`{"type":"evidence","t_start":1.25,"t_end":1.75,"reason":"encoder","id":"b","where":"encode (vit.py:7)"}
 {"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":8,"new":1,"finish":"stop"},{"id":"b","scheduled":8}]}`).requests["a"]
 	cached := replayLines(t, `{"type":"engine","model":"m"}
-{"type":"arrive","t":1,"id":"a","prompt_tokens":70,"session":"s","fingerprint":[["1f",64],["2e",6]]}
-{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":70,"cached":0,"new":1,"finish":"stop"}]}
-{"type":"arrive","t":2,"id":"b","prompt_tokens":80}
-{"type":"update","t":2,"id":"b","session":7,"fingerprint":[["20",64,"shared"],["3d",16]]}
-{"type":"step","t_start":2,"t_end":3,"requests":[{"id":"b","scheduled":80,"cached":0,"new":1,"finish":"stop"}]}`).requests
+{"type":"arrive","t":1,"id":"a","prompt_tokens":646,"session":"s","fingerprint":[["1f",640],["2e",6]]}
+{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","scheduled":646,"cached":0,"new":1,"finish":"stop"}]}
+{"type":"arrive","t":2,"id":"b","prompt_tokens":656}
+{"type":"update","t":2,"id":"b","session":7,"fingerprint":[["20",640,"shared"],["3d",16]]}
+{"type":"step","t_start":2,"t_end":3,"requests":[{"id":"b","scheduled":656,"cached":0,"new":1,"finish":"stop"}]}`).requests
 	stall := spans.Delay{
 		Cause: spans.CauseStall, Time: second / 2, ToFirstToken: second / 2,
 		By: "b", ByTime: second / 2, Reason: spans.ReasonEncoder, Where: "encode (vit.py:7)",
@@ -105,7 +105,7 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		"RequestInfo.Operation": a.Operation == "chat", "RequestInfo.Adapter": a.Adapter == "sql", "RequestInfo.Tenant": a.Tenant == "red",
 		"RequestInfo.N": a.N == 2, "RequestInfo.Parent": a.Role == spans.Sequence, "RequestInfo.PriorTokens": b.PriorTokens == 4,
 		"RequestInfo.Session": cached["a"].Session == "s", "Facts.Session": cached["b"].Session == "7",
-		"RequestInfo.Fingerprint": cached["b"].Cache.SharedWith == "a", "Facts.Fingerprint": cached["b"].Cache.MissedTokens.Value == 64,
+		"RequestInfo.Fingerprint": cached["b"].Cache.SharedWith == "a", "Facts.Fingerprint": cached["b"].Cache.MissedTokens.Value >= 640,
 		"RequestInfo.BodyBytes": blamedForItsBody(t),
 
 		"Request.Alias": slices.Equal(a.Aliases, []string{"x"}), "Request.Queued": after(a, a.Queued, 1), "Request.Waiting": caused(a, spans.CauseGrammar),

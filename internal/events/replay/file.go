@@ -63,11 +63,11 @@ type recording struct {
 	// are yet to be read. recapped is nil if those are skipped, and otherwise holds
 	// the streams that they have named.
 	recap, recapLeft int
-	recapped         map[int]bool
+	recapped         map[int64]bool
 }
 
 func (r *recording) read(ctx context.Context, path string) error {
-	reader, err := events.Open(path, NewEvent, r.warn)
+	reader, err := events.Open(path, Types, r.warn)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (r *recording) beginRecap(l events.Line, e *events.Recap) {
 	case r.lines > 1:
 		r.warn(l.Locate(errors.New("the recording has a hole here: an earlier part of it is missing")))
 	}
-	r.recapped = map[int]bool{}
+	r.recapped = map[int64]bool{}
 	r.session.forget()
 }
 
@@ -180,7 +180,7 @@ func (r *recording) play(l events.Line) error {
 	return nil
 }
 
-func (r *recording) closeAllBut(keep map[int]bool) {
+func (r *recording) closeAllBut(keep map[int64]bool) {
 	for _, stream := range r.session.inOrder() {
 		if !keep[stream.id] {
 			closeUntimed(stream)

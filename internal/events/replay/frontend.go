@@ -41,7 +41,7 @@ func (f *frontendLog) take(l line) error {
 			return nil
 		}
 		f.output = l
-		if f.sequence != nil && f.sequence.generated > 0 {
+		if f.sequence != nil && f.sequence.generated() > 0 {
 			return late(f.id)
 		}
 	case *events.End:
@@ -49,6 +49,9 @@ func (f *frontendLog) take(l line) error {
 			return fmt.Errorf("request %.100q has ended already", f.id)
 		}
 		f.ending = l
+		if f.sequence != nil {
+			f.sequence.watch()
+		}
 	default:
 		if update, ok := e.(*events.Update); ok {
 			// The steps that are still held would count these tokens again.
@@ -154,7 +157,7 @@ func (f *frontendLog) lines(isLatestUse bool) []line {
 	if f.sequence != nil && isLatestUse {
 		arrival = line{} // the sequence is restated with all that this said
 	}
-	if f.sequence != nil && f.sequence.generated > 0 {
+	if f.sequence != nil && f.sequence.generated() > 0 {
 		output = line{}
 	}
 	all := slices.Concat([]line{arrival}, f.notes, []line{output, f.ending})

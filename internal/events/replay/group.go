@@ -122,25 +122,10 @@ func (g *group) playNext() {
 	switch e, isEvidence := h.Event.(*events.Evidence); {
 	case h.log != nil:
 		g.playFrontend(h.log, h.Event)
-	case isEvidence && !h.stream.schedules():
-		g.forward(e, h.stream)
-	case isEvidence && e.Where != "" && e.Start <= h.stream.workerSeenUntil:
-		e.Where = "" // the scheduler only waits for the worker, whose stack names the code
-		h.stream.play(h.line)
+	case isEvidence:
+		g.playEvidence(e, h.line)
 	default:
 		h.stream.play(h.line)
-	}
-}
-
-// forward gives a frontend's or a worker's evidence to the engine that has its
-// request or, failing that, the sender's labels.
-func (g *group) forward(e *events.Evidence, from *Stream) {
-	hasRequest := func(s *Stream) bool { return s.schedules() && s.own.open[e.ID] != nil }
-	if to := cmp.Or(g.find(hasRequest), g.find(from.sameEngine)); to != nil {
-		_ = to.own.evidence(e)
-		if e.Where != "" {
-			to.workerSeenUntil = e.End
-		}
 	}
 }
 

@@ -192,6 +192,12 @@ func TestShortSteps(t *testing.T) {
 			rig.Samples{tokens: 5, abandoned: 1, running: 1, badLines: 1}, `"finish" is "eos"`},
 		{"nor a wrong time", []string{twoRun, `{"type":"preempted","t":"now","id":"a"}`, step(2, `"decoding":1`)},
 			rig.Samples{tokens: 3, running: 1, badLines: 1}, `"t" must be a number`},
+		{"nor a step's", []string{twoRun, step(2, `"decoding":2`), `{"type":"step","t_start":4,"t_end":3,"decoding":2}`, step(4, `"decoding":2`), step(5, `"decoding":2`),
+			`{"type":"restate","t":6,"requests":[{"id":"a","generated":5,"running":true},{"id":"b","generated":6,"running":true}]}`},
+			rig.Samples{tokens: 11, badLines: 1}, "before it starts"},
+		{"a stream that begins midway has lost the arrivals", []string{`{"type":"engine","model":"m"}`,
+			`{"type":"restate","t":2,"requests":[{"id":"a","generated":1,"running":true},{"id":"b"}]}`, step(2, `"decoding":1`)},
+			rig.Samples{tokens: 1, "otelllm_sdk_dropped_total{reason=lost_event}": 2}, ""},
 		{"one that no step admitted", []string{twoRun, `{"type":"arrive","t":2,"id":"c"}`, `{"type":"scheduled","t":2,"id":"c"}`,
 			step(2, `"decoding":3`), step(3, `"decoding":3`)},
 			rig.Samples{tokens: 8}, ""},
@@ -228,6 +234,9 @@ func TestARequestThatNoSchedulerNames(t *testing.T) {
 			rig.Samples{waiting: 0, abandoned: 1}, ""},
 		{"is left to the node that served it", []string{server, arrival, served, frontend(`{"type":"arrive","t":5003.5,"id":"b"}`), later},
 			rig.Samples{stops: 0, tokens: 0, waiting: 0, stalled: 0}, "schedulers that are not connected"},
+		{"as is one whose client left before its first output", []string{server, arrival, served,
+			frontend(`{"type":"arrive","t":5003.5,"id":"b"}` + "\n" + `{"type":"abort","t":5003.75,"id":"b"}`), later},
+			rig.Samples{stops: 0, aborts: 0}, "schedulers that are not connected"},
 		{"which does not hide a later hang", []string{server, arrival, served, later, `{"type":"tick","t":6000,"by_ingest":true}`,
 			frontend(`{"type":"arrive","t":6000,"id":"b"}`)},
 			rig.Samples{waiting: 1}, "schedulers that are not connected"},
@@ -250,12 +259,20 @@ func TestEvidenceReachesItsEngineBeforeItsStep(t *testing.T) {
 		return arrives(id, 5000) + "\n" + strings.TrimSpace(lines)
 	}
 	evidence := func(fields string) string { return `{"type":"evidence","t_start":5001,"t_end":5001.9,` + fields + "}" }
+	workers := func(stacks ...string) (lines string) {
+		for i, where := range stacks {
+			lines += from(4+i, `{"type":"engine","format":2,"model":"m","group":"g","role":"worker"}`+"\n"+evidence(`"reason":"stack","where":"`+where+`"`))
+		}
+		return lines
+	}
 	for name, tt := range map[string]struct {
 		before, after string
 		a, b          string
 	}{
 		"a worker's":                      {"", worker(evidence(`"reason":"gc"`)), "gc", ""},
 		"a frontend's, by its request":    {"", frontend(evidence(`"reason":"encoder","id":"b"`)), "", "encoder"},
+		"the worker that others wait for": {"", workers("sleep", "all_reduce"), "sleep", ""},
+		"or the odd one out":              {"", workers("forward", "load", "forward"), "load", ""},
 		"a scheduler's stack":             {evidence(`"reason":"stack","where":"wait"`), "", "wait", ""},
 		"gives way to that of its worker": {evidence(`"reason":"stack","where":"wait"`), worker(evidence(`"reason":"stack","where":"sleep"`)), "sleep", ""},
 	} {

@@ -16,7 +16,6 @@ import (
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Player plays the events of one engine, on that engine's clock. It is not
@@ -37,6 +36,8 @@ type Player struct {
 	open map[string]*sequence
 	// listed holds the entries of a restate that goes on in a later line.
 	listed []events.OpenSequence
+	// midway is true until a line tells of a request's arrival, or of a loss.
+	midway bool
 	// purgeAt is the size of open at which it is next searched for idle requests.
 	purgeAt int
 	ended   recent
@@ -48,7 +49,7 @@ type Player struct {
 
 // NewPlayer returns a player for the engine that header describes.
 func NewPlayer(tel *setup.Telemetry, header *events.Engine) *Player {
-	p := &Player{tel: tel, header: header, open: map[string]*sequence{}, parents: map[string]*parent{}}
+	p := &Player{tel: tel, header: header, midway: true, open: map[string]*sequence{}, parents: map[string]*parent{}}
 	if header.T != 0 {
 		p.advance(header.Time())
 	}
@@ -57,16 +58,16 @@ func NewPlayer(tel *setup.Telemetry, header *events.Engine) *Player {
 
 // EngineInfo puts an engine line in the SDK's terms.
 func EngineInfo(header *events.Engine) otelllm.EngineInfo {
-	info := otelllm.EngineInfo{
-		Model: string(header.Model), Name: string(header.Engine), Provider: header.Provider, CacheConfig: map[string]string{},
+	config := map[string]string{}
+	for name, value := range header.CacheConfig {
+		config[name] = string(value)
+	}
+	return otelllm.EngineInfo{
+		Model: string(header.Model), Name: string(header.Engine), Provider: header.Provider, CacheConfig: config,
 		MaxModelLen: header.MaxModelLen, MaxAdapters: header.MaxLoRAs, DraftTokens: header.NumSpecTokens,
 		MaxSequences: header.MaxNumSeqs, MaxStepTokens: header.MaxNumBatchedTokens, KVBlocks: header.NumBlocks, BlockSize: header.BlockSize,
 		KVTokens: header.KVTokens, PipelineStages: header.PipelineStages, Lockstep: header.Lockstep,
 	}
-	for name, value := range header.CacheConfig {
-		info.CacheConfig[name] = string(value)
-	}
-	return info
 }
 
 // Now returns the time of the latest event.
@@ -109,16 +110,8 @@ func (p *Player) status(e *events.Status) error {
 	return nil
 }
 
-func (p *Player) evidence(e *events.Evidence) error {
-	evidence := otelllm.Evidence{Start: p.time(e.Start), End: p.time(e.End), Reason: spans.Reason(e.Reason), Where: e.Where}
-	if s := p.open[e.ID]; s != nil {
-		evidence.Request = s.Request
-	}
-	p.engine.Evidence(evidence)
-	return nil
-}
-
 func (p *Player) lost(e *events.Lost) error {
+	p.midway = false
 	countLost(p.tel, e)
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 
 // Recap calls say with the lines that bring a new session to where this one is:
 // each stream's engine line and open requests, and then what is held.
-func (s *Session) Recap(say func(stream int, event events.Event)) {
+func (s *Session) Recap(say func(stream int64, event events.Event)) {
 	repeat := func(l line) {
 		if s.streams[l.stream.id] == l.stream {
 			say(l.stream.id, l.Event)

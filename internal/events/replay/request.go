@@ -39,7 +39,7 @@ func (p *Player) preempted(s *sequence, e *events.Preempted) {
 
 func (p *Player) waiting(s *sequence, e *events.Waiting) {
 	s.cause = e.Cause
-	s.Waiting(spans.Cause(e.Cause), p.at(e.T))
+	s.Waiting(e.Cause, p.at(e.T))
 }
 
 func (p *Player) output(s *sequence, e *events.Output) {
@@ -71,29 +71,29 @@ func (p *Player) update(s *sequence, e *events.Update) {
 		facts.CachedTokens = spans.Known(*e.Cached)
 	}
 	facts.OutputTokens = s.totalToCount(e.OutputTokens)
-	s.generated += e.MissedTokens
+	s.tokens += e.MissedTokens
 	s.Update(facts)
 }
 
 // totalToCount takes a total of tokens, and returns it without those that an earlier
 // ingest counted. The result is unknown if the total is no news.
 func (s *sequence) totalToCount(total *int) spans.Optional[int] {
-	if total == nil || *total < s.generated || *total == s.generated && *total > 0 {
+	if total == nil || *total < s.generated() || *total == s.generated() && *total > 0 {
 		return spans.Optional[int]{}
 	}
 	counted := *total
-	if s.generated > 0 {
+	if s.generated() > 0 {
 		counted -= s.Stats().PriorTokens - s.info.PriorTokens
 	}
-	s.generated = *total
+	s.tokens += *total - s.generated()
 	return spans.Known(counted)
 }
 
 // deliver notes that the scheduler put out tokens at t, and returns how many of
 // them reached the client.
 func (p *Player) deliver(s *sequence, tokens int, t events.Seconds) int {
-	before := s.generated
-	s.generated += tokens
+	before := s.generated()
+	s.tokens += tokens
 	if before == 0 && tokens > 0 {
 		if first := s.frontend.firstToken(t); first != nil {
 			s.Update(otelllm.Facts{FirstTokenSent: p.time(*first)})
@@ -137,7 +137,7 @@ func (p *Player) conclude(s *sequence, e *events.End) {
 func (p *Player) reportEarlier(t events.Seconds, members ...[]*sequence) {
 	for _, list := range members {
 		for _, s := range list {
-			if e := s.frontend.end(); e != nil && e.T < t && (e.OutputTokens == nil || *e.OutputTokens <= s.generated) {
+			if e := s.frontend.end(); e != nil && e.T < t && (e.OutputTokens == nil || *e.OutputTokens <= s.generated()) {
 				p.report(s, e)
 			}
 		}
@@ -151,7 +151,7 @@ func (p *Player) report(s *sequence, e *events.End) {
 	}
 	s.over = true
 	// Only the frontend may have told of a result with no token.
-	if s.frontend != nil && s.generated == 0 && e.OutputTokens != nil && *e.OutputTokens == 0 {
+	if s.frontend != nil && s.generated() == 0 && e.OutputTokens != nil && *e.OutputTokens == 0 {
 		if first := s.frontend.output.Event; first != nil && s.Stats().Outputs == 0 {
 			s.Chunk(p.at(first.(*events.Output).T))
 		}
@@ -161,7 +161,9 @@ func (p *Player) report(s *sequence, e *events.End) {
 	}
 	switch at := p.at(e.T); e.Type {
 	case events.TypeFinish:
-		s.Finish(otelllm.Outcome(cmp.Or(e.Finish, events.FinishStop)), p.at(*cmp.Or(e.Finished, &e.T)))
+		if e.Finish != events.FinishUnknown {
+			s.Finish(otelllm.Outcome(cmp.Or(e.Finish, events.FinishStop)), p.at(*cmp.Or(e.Finished, &e.T)))
+		}
 		s.End(at)
 	case events.TypeAbort:
 		s.Abort(at)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // restatedPerLine keeps a line of a recap far below the limit on its size.
@@ -25,6 +24,11 @@ func (p *Player) restate(e *events.Restate) error {
 		p.listed = listed
 		return nil
 	}
+	if p.midway && !e.ByIngest {
+		// Their arrivals went to an earlier ingest, as did lines that it may not have saved.
+		p.tel.Dropped(dropLost, len(listed))
+	}
+	p.midway = false
 	gone := maps.Clone(p.open)
 	for i := range listed {
 		state := &listed[i]
@@ -37,13 +41,13 @@ func (p *Player) restate(e *events.Restate) error {
 		if !known {
 			s = p.start(state.Sequence, state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
 		}
-		if !known || s.generated != state.Generated || s.running() != state.Running || !s.wasQueued && state.Queued != nil {
+		if !known || s.generated() != state.Generated || s.running() != state.Running || !s.wasQueued && state.Queued != nil {
 			p.catchUp(s, state, e.T)
 		}
 		s.seen = e.T
 		if s.cause != state.Cause {
 			s.cause = state.Cause
-			s.Waiting(spans.Cause(state.Cause), p.at(e.T))
+			s.Waiting(state.Cause, p.at(e.T))
 		}
 	}
 	p.abandon(gone, e.T)
@@ -57,8 +61,9 @@ func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Sec
 		s.Queued(p.at(*cmp.Or(state.Queued, &now)))
 		s.wasQueued = true
 	}
-	facts := otelllm.Facts{MissedTokens: s.frontend.reachedClient(s.generated, max(0, state.Generated-s.generated)), Estimated: true}
-	s.generated = max(s.generated, state.Generated)
+	missed := max(0, state.Generated-s.generated())
+	facts := otelllm.Facts{MissedTokens: s.frontend.reachedClient(s.generated(), missed), Estimated: true}
+	s.tokens += missed
 	admitted := now
 	if s.Stats().Scheduled.IsZero() && state.Scheduled != nil {
 		admitted = *state.Scheduled
@@ -103,7 +108,7 @@ func (p *Player) state() (list []events.OpenSequence) {
 			continue
 		}
 		list = append(list, events.OpenSequence{
-			Sequence: s.info, Generated: s.generated, Running: s.running(), Cause: s.cause,
+			Sequence: s.info, Generated: s.generated(), Running: s.running(), Cause: s.cause,
 			Arrived: p.seconds(rec.Arrived), Queued: p.seconds(rec.Queued), Scheduled: p.seconds(rec.Scheduled),
 		})
 	}

@@ -60,7 +60,7 @@ func (s *sequence) during(t events.Seconds) *sequence {
 // awaitEnd keeps an arrival under the id of the open sequence s, if a step that
 // is under way may have ended s.
 func (s *sequence) awaitEnd(e *events.Arrive) error {
-	if !s.running() || e.T <= s.seen || s.next != nil {
+	if !s.running() || e.T <= s.lastStep() || s.next != nil {
 		return stillOpen(e.ID)
 	}
 	s.next = []events.Event{e}

@@ -1,82 +1,132 @@
 package replay
 
-import "fmt"
+import (
+	"fmt"
 
-// A runningSet is the sequences that run, by the scheduler's own lines. It gives
-// the members of a short step, which names only those that did more than decode.
+	"github.com/otelllm/otelllm-go/internal/events"
+)
+
+// A runningSet is the sequences that run, by the scheduler's own lines. A short step
+// names only those that did more than decode, and costs nothing for each of the rest:
+// their tokens follow from the number of short steps.
 type runningSet struct {
-	sequences []*sequence
+	size       int
+	shortSteps int
+	// lastShort is the end of the latest short step.
+	lastShort events.Seconds
+	// watched holds every member that is not [sequence.plain], and some that are.
+	watched []*sequence
 	// outOfSync is true from when a step's count showed that a line was missed, until
 	// the next restate.
 	outOfSync bool
-	// rows holds the sequence of each row of the current step.
+	// step numbers the steps, and rows holds the sequence of each row of the current one.
+	step int
 	rows []*sequence
 }
 
-// A member is a sequence's place in the running set.
+// A member is a sequence's part in the running set.
 type member struct {
-	// place is its index in the set, plus one. It is 0 if it does not run.
+	// set is nil if it does not run.
+	set *runningSet
+	// place is its index among the watched, plus one, or else 0.
 	place int
+	// namedIn is the number of the last short step that it was not among the rest of.
+	namedIn int
 	// admittedByStep is true if the SDK counts it in [otelllm.Step.DecodeRest].
 	admittedByStep bool
 	// follower came after it in the last step, and most likely does in the next.
 	follower *sequence
 }
 
-func (m *member) running() bool { return m.place > 0 }
+func (m *member) running() bool { return m.set != nil }
+
+// generated returns the tokens that the scheduler has said it put out.
+func (s *sequence) generated() int {
+	if s.running() {
+		return s.tokens + s.set.shortSteps
+	}
+	return s.tokens
+}
+
+// lastStep returns the time of its arrival or of its last step.
+func (s *sequence) lastStep() events.Seconds {
+	if s.running() && s.place == 0 {
+		return max(s.seen, s.set.lastShort)
+	}
+	return s.seen
+}
+
+// plain reports whether a short step is one more token to s, and nothing else.
+func (s *sequence) plain() bool {
+	return s.admittedByStep && s.Request != nil && s.generated() > 0 && s.frontend.end() == nil
+}
 
 func (r *runningSet) add(s *sequence) {
 	if !s.running() && !s.retired {
-		r.sequences = append(r.sequences, s)
-		s.place, s.cause = len(r.sequences), ""
+		r.size++
+		s.set, s.tokens, s.cause = r, s.tokens-r.shortSteps, ""
+		s.watch()
 	}
 }
 
 func (r *runningSet) remove(s *sequence) {
 	if s.running() {
-		last := len(r.sequences) - 1
-		r.move(s, last)
-		r.sequences[last], r.sequences = nil, r.sequences[:last]
+		r.size--
+		s.tokens, s.seen = s.generated(), s.lastStep()
+		r.unwatch(s)
 	}
 	s.member = member{}
 }
 
-// move swaps s with the sequence at an index.
-func (r *runningSet) move(s *sequence, to int) {
-	if other := r.sequences[to]; other != s {
-		r.sequences[s.place-1], r.sequences[to] = other, s
-		s.place, other.place = other.place, s.place
+// watch must be called when s may have ceased to be plain.
+func (s *sequence) watch() {
+	if s.running() && s.place == 0 {
+		s.seen, s.set.watched = s.lastStep(), append(s.set.watched, s)
+		s.place = len(s.set.watched)
 	}
 }
 
-// rest returns the sequences that have no row in the current step and are not
-// idle, if there are as many as it says. Its cost does not grow with their number.
-func (r *runningSet) rest(count int, idle []*sequence) ([]*sequence, error) {
-	if count == 0 {
-		return nil, nil
+func (r *runningSet) unwatch(s *sequence) {
+	if s.place > 0 {
+		last := len(r.watched) - 1
+		r.watched[s.place-1], r.watched[last].place = r.watched[last], s.place
+		r.watched[last], r.watched, s.place = nil, r.watched[:last], 0
 	}
-	named := 0
-	moveToFront := func(s *sequence) {
-		if s.place > named {
-			r.move(s, named)
-			named++
+}
+
+// decodeRest gives a token to each member that has no row in the step and is not idle, if
+// there are as many as the step says. It returns those that are not plain, without theirs.
+func (r *runningSet) decodeRest(e *events.Step, idle []*sequence) (special []*sequence, err error) {
+	r.step++
+	left := make([]*sequence, 0, 16)
+	leaveOut := func(s *sequence) {
+		if s.running() && s.namedIn != r.step {
+			s.namedIn, left = r.step, append(left, s)
 		}
 	}
 	for _, list := range [...][]*sequence{r.rows, idle} {
 		for _, s := range list {
-			moveToFront(s)
+			leaveOut(s)
 		}
 	}
-	// A row may have had a wrong id, which the writer does not count as running.
-	for i := named; len(r.sequences)-named > count && i < len(r.sequences); i++ {
-		if r.sequences[i].neverArrived() {
-			moveToFront(r.sequences[i])
+	for i := len(r.watched) - 1; i >= 0; i-- {
+		switch s := r.watched[i]; {
+		case s.namedIn == r.step:
+		case s.plain():
+			r.unwatch(s)
+		case s.neverArrived() && r.size-len(left) > e.Decoding:
+			leaveOut(s) // a row may have had a wrong id, which the writer does not count as running
+		default:
+			special = append(special, s)
 		}
 	}
-	rest := r.sequences[named:]
-	r.outOfSync = r.outOfSync || len(rest) != count
+	r.outOfSync = r.outOfSync || r.size-len(left) != e.Decoding
 	if r.outOfSync {
-		return nil, fmt.Errorf(`field "decoding" is %d, with %d other sequences running: a line was missed, so their tokens are unknown until a "restate"`, count, len(rest))
+		return nil, fmt.Errorf(`field "decoding" is %d, with %d other sequences running: a line was missed, so their tokens are unknown until a "restate"`, e.Decoding, r.size-len(left))
 	}
-	return rest, nil
+	r.shortSteps, r.lastShort = r.shortSteps+1, e.End
+	for _, s := range append(left, special...) {
+		s.tokens--
+	}
+	return special, nil
 }

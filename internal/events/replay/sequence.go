@@ -11,6 +11,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -30,16 +31,15 @@ type sequence struct {
 	// that run: its arrival was lost, or the frontend has ended it already.
 	*otelllm.Request
 	member
-	// generated counts the tokens that the scheduler has said it put out.
-	generated int
-	// seen is the time of its arrival or of its last step.
-	seen events.Seconds
+	// These are behind generated and lastStep, which allow for short steps.
+	tokens int
+	seen   events.Seconds
 	// frontend is what the frontend says of it, and is nil outside a group.
 	frontend *frontendLog
 
 	info      events.Sequence
 	parent    *parent
-	cause     string
+	cause     spans.Cause
 	wasQueued bool
 	// over is true once the SDK has been told its ending, which the frontend may do
 	// first. retired is true once the scheduler has ended it.
@@ -59,6 +59,7 @@ func (p *Player) idledOut(s *sequence) bool {
 }
 
 func (p *Player) arrive(e *events.Arrive) error {
+	p.midway = false
 	if s, open := p.open[e.ID]; open {
 		if s.Request != nil && !p.idledOut(s) {
 			return s.awaitEnd(e)
@@ -80,7 +81,7 @@ func (p *Player) start(info events.Sequence, generated int, t events.Seconds) *s
 		return s
 	}
 	info, t = f.complete(info, t)
-	s.generated = generated
+	s.tokens = generated
 	p.begin(s, info, t, f)
 	return s
 }
@@ -106,7 +107,7 @@ func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, f *fron
 		s.parent = p.adopt(ctx, e.Parent, info, t)
 		info.Parent = s.parent.Parent
 	}
-	info.PriorTokens, info.Fingerprint = e.PriorTokens+s.generated, e.Fingerprint.Pieces()
+	info.PriorTokens, info.Fingerprint = e.PriorTokens+s.generated(), e.Fingerprint.Pieces()
 	e.Fingerprint = "" // too large to keep, or to restate
 	_, s.Request = p.engine.StartRequest(ctx, info, p.at(t))
 	for _, alias := range e.Aliases {

@@ -17,7 +17,7 @@ const MaxStreams = 1024
 type Session struct {
 	tel *setup.Telemetry
 	// streams holds those that are open, or whose close is still held.
-	streams map[int]*Stream
+	streams map[int64]*Stream
 	groups  map[events.Label]*group
 	// end is the latest time of an engine that has been closed or flushed.
 	end time.Time
@@ -25,13 +25,13 @@ type Session struct {
 
 // NewSession returns a session with no streams.
 func NewSession(tel *setup.Telemetry) *Session {
-	return &Session{tel: tel, streams: map[int]*Stream{}, groups: map[events.Label]*group{}}
+	return &Session{tel: tel, streams: map[int64]*Stream{}, groups: map[events.Label]*group{}}
 }
 
 // Open begins the stream with the given number, at its engine line. complain is
 // told of each line that is counted as dropped, which may be after later ones came,
 // and of each [Notice].
-func (s *Session) Open(id int, header *events.Engine, complain func(events.Line, error)) *Stream {
+func (s *Session) Open(id int64, header *events.Engine, complain func(events.Line, error)) *Stream {
 	stream := &Stream{session: s, id: id, header: header, complain: complain}
 	stream.guard.pass, stream.guard.refuse = stream.pass, line.refuse
 	if header.T != 0 {

@@ -2,17 +2,18 @@ package replay
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 func (p *Player) step(e *events.Step) error {
 	preempted, idle, err := p.name(e)
-	rest, missed := p.running.rest(e.Decoding, idle)
+	special, missed := p.rest(e, idle)
 	if p.join != nil {
-		p.reportEarlier(e.End, preempted, p.running.rows, rest)
+		p.reportEarlier(e.End, preempted, p.running.rows, special)
 	}
 
 	var step otelllm.Step // does nothing, for a step whose times are wrong
@@ -28,11 +29,17 @@ func (p *Player) step(e *events.Step) error {
 	for i, s := range p.running.rows {
 		p.playRow(step, e, s, &e.Requests[i])
 	}
-	if len(rest) > 0 {
-		p.decodeRest(step, e, rest, idle)
+	if e.Decoding > 0 && missed == nil {
+		step.DecodeRest()
+		for _, s := range idle {
+			step.PassOver(s.Request)
+		}
+		for _, s := range special {
+			p.decode(step, e, s)
+		}
 	}
 	if e.Limit != "" {
-		step.Limit(spans.Cause(e.Limit))
+		step.Limit(e.Limit)
 	}
 	playCaches(step, e)
 	p.playInside(step, &e.Inside, p.header.Rank)
@@ -96,33 +103,43 @@ func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error)
 	return preempted, idle, first
 }
 
-// decodeRest plays the members that a short step does not name. Only a member whose
-// token is its first, or never reached the client, needs a row of its own.
-func (p *Player) decodeRest(step otelllm.Step, e *events.Step, rest, idle []*sequence) {
-	step.DecodeRest()
-	for _, s := range idle {
-		step.PassOver(s.Request)
+// rest books the members that a short step does not name, and returns those that are not plain.
+func (p *Player) rest(e *events.Step, idle []*sequence) ([]*sequence, error) {
+	if e.Decoding == 0 {
+		return nil, nil
 	}
-	for _, s := range rest {
-		if s.admittedByStep && s.generated > 0 && !e.Untimed && s.frontend.reachedClient(s.generated, 1) == 1 {
-			s.generated++
-			s.seen = e.End
-		} else {
-			p.playRow(step, e, s, &events.Row{Scheduled: 1, New: 1})
+	if e.Untimed { // The SDK does not see such a step.
+		for _, id := range slices.Sorted(maps.Keys(p.open)) {
+			p.open[id].admittedByStep = false
+			p.open[id].watch()
 		}
+	}
+	return p.running.decodeRest(e, idle)
+}
+
+// decode plays a member of a short step. It needs a row of its own only if its token is
+// its first, or never reached the client.
+func (p *Player) decode(step otelllm.Step, e *events.Step, s *sequence) {
+	if s.admittedByStep && s.generated() > 0 && s.frontend.reachedClient(s.generated(), 1) == 1 {
+		s.tokens, s.seen = s.tokens+1, e.End
+	} else {
+		p.playRow(step, e, s, &events.Row{Scheduled: 1, New: 1})
 	}
 }
 
 func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *events.Row) {
 	s.seen, s.admittedByStep = e.End, s.running() && !e.Untimed
+	if e.Untimed {
+		s.watch()
+	}
 	step.Schedule(s.Request, row.Scheduled)
 	// After steps that were missed, the gap before an output is not known.
-	if e.Untimed || p.running.outOfSync && s.generated > 0 {
+	if e.Untimed || p.running.outOfSync && s.generated() > 0 {
 		s.Update(otelllm.Facts{MissedTokens: p.deliver(s, row.New, e.End), Estimated: true})
 	} else {
 		step.Output(s.Request, p.deliver(s, row.New, e.End))
 		// A request such as an embedding has a result, and no token.
-		if row.Finish != "" && s.generated == 0 {
+		if row.Finish != "" && s.generated() == 0 {
 			s.Update(otelllm.Facts{FirstTokenSent: p.time(*cmp.Or(s.frontend.firstToken(e.End), &e.End))})
 		}
 	}
@@ -135,7 +152,7 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 	if row.Draft > 0 {
 		step.Draft(s.Request, row.Draft, row.Accepted)
 	}
-	if row.Finish != "" && row.Finish != events.TypeEnd && s.frontend.endFor(e.End) == nil {
+	if row.Finish != "" && row.Finish != events.FinishUnknown && s.frontend.endFor(e.End) == nil {
 		if row.FinishReason != nil {
 			s.Update(otelllm.Facts{FinishReason: *row.FinishReason})
 		}
@@ -147,7 +164,7 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 func (p *Player) finishRow(e *events.Step, s *sequence, row *events.Row) {
 	end := ending(e.End)
 	// The time of the step before is near enough only if the sequence was in it.
-	if e.Untimed && row.Finish != events.TypeEnd && !s.Stats().FirstToken.IsZero() {
+	if e.Untimed && row.Finish != events.FinishUnknown && !s.Stats().FirstToken.IsZero() {
 		end.Type, end.Finish = events.TypeFinish, row.Finish
 	}
 	s.finishedInStep = s.finishedInStep || !s.retired

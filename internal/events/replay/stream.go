@@ -21,7 +21,7 @@ const (
 // A Stream is the lines of one process, from its engine line to its close.
 type Stream struct {
 	session *Session
-	id      int
+	id      int64
 	header  *events.Engine
 	// complain is told of each line that is counted as dropped.
 	complain func(events.Line, error)
@@ -32,8 +32,8 @@ type Stream struct {
 	closed bool
 	// own is nil for a frontend or a worker, until it needs an engine of its own.
 	own *Player
-	// workerSeenUntil is the end of the latest evidence in which a worker named its code.
-	workerSeenUntil events.Seconds
+	// stack is the latest that the process gave as evidence.
+	stack events.Evidence
 }
 
 // A line is an event on its way to a player.

@@ -6,8 +6,8 @@ import (
 	"github.com/otelllm/otelllm-go/internal/events"
 )
 
-// table has a row for each type of line: who may send it, the struct that holds
-// and checks its fields, and how it is played.
+// table has a row for each type of line: who may send it, the struct whose
+// fields say how it is checked, and how it is played.
 var table map[string]kind
 
 func init() { // not an initializer, since playing a line can look up another
@@ -49,19 +49,14 @@ func init() { // not an initializer, since playing a line can look up another
 	}
 }
 
-// NewEvent is the [events.Types] of the table.
-func NewEvent(lineType string) events.Event {
-	if row, ok := table[lineType]; ok {
-		return row.newEvent()
-	}
-	return nil
-}
+// Types is the [events.Types] of the table.
+func Types(name string) *events.Type { return table[name].Type }
 
 // A kind is a row of the table.
 type kind struct {
-	senders  []events.Role
-	newEvent func() events.Event
-	play     func(*Player, events.Event) error
+	*events.Type
+	senders []events.Role
+	play    func(*Player, events.Event) error
 	// apply is set for a line about one open sequence, and plays it once that is found.
 	apply func(*Player, *sequence, events.Event)
 }
@@ -70,20 +65,15 @@ func kindOf(event events.Event) kind { return table[event.Head().Type] }
 
 func (k kind) allows(role events.Role) bool { return slices.Contains(k.senders, role) }
 
-type pointerTo[E any] interface {
-	*E
-	events.Event
-}
-
-func ofEngine[E any, P pointerTo[E]](senders []events.Role, play func(*Player, P) error) kind {
-	k := kind{senders: senders, newEvent: func() events.Event { return P(new(E)) }}
+func ofEngine[E any, P events.Pointer[E]](senders []events.Role, play func(*Player, P) error) kind {
+	k := kind{Type: events.TypeOf[E, P](), senders: senders}
 	if play != nil {
 		k.play = func(p *Player, e events.Event) error { return play(p, e.(P)) }
 	}
 	return k
 }
 
-func ofSequence[E any, P pointerTo[E]](senders []events.Role, apply func(*Player, *sequence, P)) kind {
+func ofSequence[E any, P events.Pointer[E]](senders []events.Role, apply func(*Player, *sequence, P)) kind {
 	k := ofEngine[E, P](senders, nil)
 	k.play = (*Player).tell
 	k.apply = func(p *Player, s *sequence, e events.Event) { apply(p, s, e.(P)) }

@@ -64,7 +64,7 @@ func (g *group) showWaiting(f *frontendLog, event events.Event) {
 			f.standIn.Queued()
 		}
 	case *events.Waiting:
-		f.standIn.Waiting(spans.Cause(e.Cause))
+		f.standIn.Waiting(e.Cause)
 	case *events.Output:
 		f.withdraw()
 		g.servedElsewhere(f)
@@ -122,7 +122,8 @@ func (g *group) notify(l line, notice Notice) {
 
 // endUnclaimed plays the whole of a request from the frontend's lines alone.
 func (g *group) endUnclaimed(f *frontendLog, ending *events.End, from *Stream) {
-	if g.servedElsewhere(f) {
+	// An abort reaches the scheduler that has the request, here or elsewhere, which counts it.
+	if g.servedElsewhere(f) || g.isPartial() && ending.Type == events.TypeAbort {
 		g.join.release(f)
 		return
 	}
