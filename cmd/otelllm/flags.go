@@ -149,7 +149,7 @@ func (f *liveFlags) register(cmd *cobra.Command) {
 	f.recorderSize = 32 << 20
 	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps in memory of this `size`, for top and explain; 0 turns that off")
 	cmd.Flags().BoolVar(&f.recorderRemote, "recorder-remote", false, "serve the recorder, with its ids and tenants, to other machines too")
-	f.rotateSize, f.rotateTotal = 64<<20, 1<<30
+	f.rotateSize, f.rotateTotal = rotate.DefaultSize, rotate.DefaultTotal
 	cmd.Flags().Var(&f.rotateSize, "rotate-size", "rotate and compress an output file at this `size`; 0 turns that off")
 	cmd.Flags().Var(&f.rotateTotal, "rotate-total", "delete an output's oldest rotated files to stay within this `size`; 0 keeps all")
 	stopsItself(cmd)
@@ -174,11 +174,9 @@ func (f *liveFlags) config(cmd *cobra.Command) (live.Config, error) {
 	rotation.Log = slog.New(slog.NewTextHandler(stderr, nil))
 	return live.Config{
 		MetricsAddr: f.metricsAddr, TracesOut: f.tracesOut, Rotation: rotation,
-		// A file that is not ours is a mistake in the command, and no passing trouble.
-		Tolerates: func(err error) bool { return !errors.Is(err, rotate.ErrNotOurs) },
-		Recorder:  recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
-		History:   f.historyOptions(cmd),
-		Options:   options, Log: rotation.Log, Stderr: stderr,
+		Recorder: recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
+		History:  f.historyOptions(cmd),
+		Options:  options, Log: rotation.Log, Stderr: stderr,
 	}, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,10 +31,6 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 			config, c, err := flags.configs(cmd)
 			if err != nil {
 				return err
-			}
-			// No serving depends on ingest, so it fails where it cannot do as it was told.
-			config.Tolerates = func(err error) bool {
-				return errors.Is(err, syscall.EADDRINUSE) && !cmd.Flags().Changed("metrics-addr")
 			}
 			c.DrainUntilIdle, c.Hurry = !cmd.Flags().Changed("drain-timeout"), secondSignal()
 			c.OpenOutput = config.OpenOutput

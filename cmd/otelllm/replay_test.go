@@ -15,10 +15,12 @@ const smallRecording = `{"type":"engine","model":"m","engine":"0","wall_origin":
 {"type":"step","t_start":1,"t_end":3,"requests":[{"id":"r0","scheduled":10,"new":1,"finish":"stop"}]}
 `
 
+const earlierMetrics, earlierTraces = "# HELP earlier\n", `{"resourceSpans":[]}`
+
 // replayIn replays events in a folder that holds earlier outputs.
 func replayIn(t *testing.T, events string, args ...string) (files map[string]string, err error) {
 	t.Chdir(t.TempDir())
-	files = map[string]string{"run.jsonl": events, "metrics": "earlier", "traces": "earlier"}
+	files = map[string]string{"run.jsonl": events, "metrics": earlierMetrics, "traces": earlierTraces}
 	for name, content := range files {
 		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -56,7 +58,7 @@ func TestFailedReplayNamesTheCauseAndLeavesEarlierOutputs(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q %v: got %v, want an error with %q", c.line, c.args, err, c.want)
 		}
-		if files["metrics"] != "earlier" || files["traces"] != "earlier" || files["run.jsonl"] != smallRecording+c.line {
+		if files["metrics"] != earlierMetrics || files["traces"] != earlierTraces || files["run.jsonl"] != smallRecording+c.line {
 			t.Errorf("%q %v: the files are now %q", c.line, c.args, files)
 		}
 	}
@@ -76,7 +78,7 @@ func TestReplayKeepsWhatMissesItsSLOWithTheRecordingsOwnTimes(t *testing.T) {
 
 func TestDisabledReplayLeavesEarlierOutputs(t *testing.T) {
 	t.Setenv("OTEL_SDK_DISABLED", "true")
-	if files, err := replayIn(t, smallRecording); err != nil || files["metrics"] != "earlier" || files["traces"] != "earlier" {
+	if files, err := replayIn(t, smallRecording); err != nil || files["metrics"] != earlierMetrics || files["traces"] != earlierTraces {
 		t.Errorf("got %v and files %q", err, files)
 	}
 }
@@ -102,7 +104,7 @@ func TestEveryCommandTellsOfALoss(t *testing.T) {
 	}
 }
 
-func TestOutputsLeaveRotatedFilesAlone(t *testing.T) {
+func TestOutputsLeaveOtherFilesAlone(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const rotated = "t-2026-01-01T00-00-00.000-size"
 	if err := os.WriteFile("run.jsonl", []byte(smallRecording), 0o600); err != nil {
@@ -114,7 +116,13 @@ func TestOutputsLeaveRotatedFilesAlone(t *testing.T) {
 	if info, err := os.Stat(rotated); err != nil || runtime.GOOS != "windows" && info.Mode() != 0o600 {
 		t.Errorf("got %v, %v; want a file that is its owner's alone", info, err)
 	}
+	if err := os.WriteFile("notes", []byte("mine\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for args, want := range map[string]string{
+		"replay run.jsonl --traces-out notes":          "is not a plain trace file",
+		"replay run.jsonl --metrics-out notes":         "is not a plain file of metrics",
+		"report t -o run.jsonl":                        "holds traces or events",
 		"replay run.jsonl --traces-out t":              "the files of another run",
 		"export t --format requests-csv -o " + rotated: "is an input",
 	} {

@@ -37,7 +37,7 @@ const shutdownGrace = 5 * time.Second
 var (
 	listen     = flag.String("listen", "127.0.0.1:8000", "the `address` of the API and of /metrics")
 	debugAddr  = flag.String("recorder", "127.0.0.1:0", "the `address` of the recorder, for otelllm top; port 0 is any free one")
-	tracesOut  = flag.String("traces-out", "", "also write spans to this `file`, as OTLP JSON")
+	tracesOut  = flag.String("traces-out", "", "also append spans to this `file`, as OTLP JSON")
 	metricsOut = flag.String("metrics-out", "", "write the metrics to this `file` on exit")
 )
 
@@ -71,10 +71,6 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 		return err
 	}
 
-	// WithTraceFile appends, and this flag is for the spans of one run.
-	if *tracesOut != "" && *tracesOut != "-" {
-		_ = os.Truncate(*tracesOut, 0) // setup.New reports a path that cannot be written
-	}
 	registry := prometheus.NewRegistry()
 	tel, err := setup.New(ctx, setup.WithDefaultServiceName("example-engine"), setup.WithRegisterer(registry), setup.WithTraceFile(*tracesOut))
 	if err != nil {

@@ -36,10 +36,20 @@ type Kind struct {
 
 // The kinds.
 var (
-	Traces = Kind{name: "trace file", starts: []string{`{"resourceSpans"`}}
+	Traces  = Kind{name: "trace file", starts: []string{`{"resourceSpans"`}}
+	Metrics = Kind{name: "file of metrics", starts: []string{"# HELP "}}
 	// A recording begins afresh, since a run that was killed leaves its streams open.
 	Recording = Kind{name: "recording", starts: []string{`{"type":"engine"`, `{"type":"recap"`}, marker: `"stream_id":`, fresh: true}
 )
+
+// CheckNoData returns an error if the file at path holds traces or events.
+func CheckNoData(path string) error {
+	first := firstLine(path, strings.HasSuffix(path, ".gz"))
+	if len(first) > len(`{"type":`) && (Traces.holds(first) || Recording.holds(first)) {
+		return fmt.Errorf("%s holds traces or events, so %w", path, ErrNotOurs)
+	}
+	return nil
+}
 
 // holds allows for a first line that a crash has cut short.
 func (k Kind) holds(first []byte) bool {
@@ -51,14 +61,18 @@ func (k Kind) holds(first []byte) bool {
 	return k.starts == nil || k.marker != "" && bytes.Contains(first, []byte(k.marker))
 }
 
-// claim makes sure that lines at the end of the open file harm nobody. Writers that only
-// append can share a file. One that may rename it needs it alone.
+// claim makes sure that lines at the end of the open file harm nobody.
 func (f *File) claim(file *os.File) error {
-	if !lock(file, f.config.Size > 0 || f.config.Kind.fresh) {
+	if !lock(file, !f.config.Shared) {
 		return inUse(f.path)
 	}
-	if !f.config.Kind.holds(firstLine(f.path, false)) {
-		return fmt.Errorf("%s exists and is not a plain %s, so %w", f.path, f.config.Kind.name, ErrNotOurs)
+	return f.config.Kind.Check(f.path)
+}
+
+// Check returns an error if the file at path holds anything of another kind.
+func (k Kind) Check(path string) error {
+	if !k.holds(firstLine(path, false)) {
+		return fmt.Errorf("%s exists and is not a plain %s, so %w", path, k.name, ErrNotOurs)
 	}
 	return nil
 }

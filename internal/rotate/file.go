@@ -2,7 +2,7 @@
 // the disk that they take, and finds the files again for a reader.
 //
 // A [File] rotates by size, compresses what it has rotated, and deletes the
-// oldest. A [Queue] stands before a File for writers that must never wait.
+// oldest.
 package rotate
 
 import (
@@ -16,6 +16,9 @@ import (
 	"sync"
 )
 
+// The limits of an output, unless its user gives others.
+const DefaultSize, DefaultTotal = 64 << 20, 1 << 30
+
 // Config says how a [File] is rotated.
 type Config struct {
 	// Kind is what an earlier file must be.
@@ -25,6 +28,8 @@ type Config struct {
 	// Total bounds the bytes of the file and its rotated files together, and should
 	// be at least three times Size. With 0 nothing is deleted.
 	Total int64
+	// Shared lets other processes append to the file too. It is not rotated while they do.
+	Shared bool
 	// Log is told of trouble with rotation. It may be nil.
 	Log *slog.Logger
 }
@@ -52,16 +57,14 @@ type File struct {
 }
 
 // Stream returns a File that only writes to w, and does not close it.
-func Stream(w io.Writer) *File {
-	return &File{out: w, config: Config{Log: slog.New(slog.DiscardHandler)}}
-}
+func Stream(w io.Writer) *File { return &File{out: w} }
 
 // Open opens the output at path, which is standard output if path is "-". A new file
 // is its owner's alone.
 func Open(path string, c Config) (*File, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler)).With("file", path)
 	if path == "-" {
-		return &File{config: c, out: os.Stdout}, nil
+		return Stream(os.Stdout), nil
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		mode := os.O_WRONLY
@@ -127,8 +130,10 @@ func (f *File) stat() (size int64, moved bool) {
 func (f *File) Write(lines []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.advance(len(lines)); err != nil {
-		return 0, err
+	if f.due(len(lines)) {
+		if err := f.next(len(lines)); err != nil {
+			return 0, err
+		}
 	}
 	if err := f.append(lines); err != nil {
 		return 0, err
@@ -137,32 +142,51 @@ func (f *File) Write(lines []byte) (int, error) {
 }
 
 // Reopen lets go of a file that has been moved, without waiting for the next line.
-func (f *File) Reopen() {
+func (f *File) Reopen() { _, _ = f.Write(nil) } // the next write meets the same error
+
+// Due reports whether it is time for a new file. It is for a writer whose files each begin
+// with lines of their own, which calls [File.Append] and [File.Begin] in place of Write.
+func (f *File) Due() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.advance(0); err != nil {
-		f.config.Log.Error("cannot reopen", "error", err)
+	return f.due(0)
+}
+
+// Truncated reports whether another program has cut the file short since the last write.
+func (f *File) Truncated() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	size, moved := f.stat()
+	return size < f.size && !moved
+}
+
+// Append is Write to the same file.
+func (f *File) Append(lines []byte) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.append(lines)
+}
+
+// Begin is Write to a new file.
+func (f *File) Begin(lines []byte) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.next(len(lines)); err != nil {
+		return err
 	}
+	if int64(len(lines)) > f.config.Size/2 {
+		f.uncounted += int64(len(lines)) // or else files would hold little but their first lines
+	}
+	return f.append(lines)
 }
 
 // due reports whether n more bytes belong in a new file.
 func (f *File) due(n int) bool {
-	if f.path == "" {
+	if f.path == "" || f.closed {
 		return false
 	}
 	size, moved := f.stat()
 	return moved || f.config.Size > 0 && size > f.uncounted && size-f.uncounted+int64(n) > f.config.Size
-}
-
-// advance goes on to a new file if one is due.
-func (f *File) advance(n int) error {
-	if f.closed {
-		return os.ErrClosed
-	}
-	if !f.due(n) {
-		return nil
-	}
-	return f.next(n)
 }
 
 // next goes on to a new file, of which n bytes are known to come.
@@ -171,7 +195,7 @@ func (f *File) next(n int) error {
 		return f.open()
 	}
 	if err := f.rotate("size", n); err != nil {
-		// A file that is mounted by itself cannot be renamed, but can be written.
+		// A file that is shared, or mounted by itself, cannot be renamed, but can be written.
 		f.config.Log.Error("cannot rotate, so the file grows past its limit", "error", err)
 		if err := f.open(); err != nil {
 			return err

@@ -159,6 +159,19 @@ func TestFilesFollowsAWriter(t *testing.T) {
 	}
 }
 
+func TestFilesKeepTheirOrderThoughTheClockWasSetBack(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	must(t, os.WriteFile(path+"-2200-01-01T00-00-00.000-size", []byte("a\n"), 0o600))
+	f := open(t, path, Config{Size: 3})
+	for _, line := range []string{"b", "c", "d"} {
+		write(t, f, line)
+	}
+	must(t, f.Close(t.Context()))
+	if got := linesOf(t, slices.Collect(Files(path))...); !slices.Equal(got, []string{"a", "b", "c", "d"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestDistinct(t *testing.T) {
 	const rotated = "-2026-01-01T00-00-00.000-size"
 	got := Distinct([]string{"a" + rotated + ".gz", "./a", "a", "a.1", "b" + rotated, "b" + rotated + ".gz", "-"})

@@ -44,3 +44,15 @@ func TestAFileThatRotatesHasOneWriterAndOneReader(t *testing.T) {
 		}
 	}
 }
+
+func TestASharedFileIsRotatedOnlyByItsLastWriter(t *testing.T) {
+	path, c := filepath.Join(t.TempDir(), "out"), Config{Size: 3, Shared: true}
+	first, second := open(t, path, c), open(t, path, c)
+	write(t, first, "a")
+	write(t, second, "b")
+	wantLines(t, path, "a", "b")
+	must(t, second.Close(t.Context()))
+	write(t, first, "c")
+	must(t, first.Close(t.Context()))
+	wantLines(t, path, "c")
+}

@@ -13,6 +13,9 @@ import (
 
 // rotate moves the file away and opens a new one, which will hold at least n bytes.
 func (f *File) rotate(reason string, n int) error {
+	if !lock(f.file, true) {
+		return inUse(f.path)
+	}
 	f.release()
 	info, err := os.Stat(f.path)
 	if err != nil {
@@ -20,7 +23,10 @@ func (f *File) rotate(reason string, n int) error {
 	}
 	f.mode = info.Mode().Perm() // so that a group that was let in stays in
 	if f.config.Size == 0 || !f.began(f.path) {
-		aside := unused(info.ModTime(), func(t time.Time) string { return f.path + "." + t.Format(asideLayout) })
+		var aside string
+		for t := info.ModTime().UTC(); aside == "" || slices.Contains(SetAside(f.path), aside); t = t.Add(time.Millisecond) {
+			aside = f.path + "." + t.Format(asideLayout)
+		}
 		if err := os.Rename(f.path, aside); err != nil {
 			return err
 		}
@@ -33,7 +39,14 @@ func (f *File) rotate(reason string, n int) error {
 		// Room for this file, for its compressed copy, and for the next file.
 		f.prune(f.config.Total - 2*info.Size() - max(f.config.Size, int64(n)))
 	}
-	rotated := unused(time.Now(), func(t time.Time) string { return f.path + "-" + t.Format(rotatedLayout) + "-" + reason })
+	// Readers and prune go by the order of the names, also if the clock was set back.
+	at := time.Now()
+	for _, name := range siblings(f.path, rotatedName) {
+		if t, err := time.Parse(rotatedLayout, name[len(f.path)+1:][:len(rotatedLayout)]); err == nil && at.Sub(t) < time.Millisecond {
+			at = t.Add(time.Millisecond)
+		}
+	}
+	rotated := f.path + "-" + at.UTC().Format(rotatedLayout) + "-" + reason
 	if err := os.Rename(f.path, rotated); err != nil {
 		return err
 	}
@@ -47,21 +60,7 @@ func (f *File) rotate(reason string, n int) error {
 			}
 		}
 	})
-	time.Sleep(time.Millisecond) // so that the next name sorts after this one
 	return f.open()
-}
-
-// unused returns the first name, from a time on, that no file has.
-func unused(t time.Time, name func(time.Time) string) string {
-	for t = t.UTC(); exists(name(t)) || exists(name(t)+".gz"); {
-		t = t.Add(time.Millisecond)
-	}
-	return name(t)
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // compress replaces a file with its .gz, which appears only once it is whole.

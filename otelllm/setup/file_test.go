@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/otelllm/otelllm-go/internal/otlpjson"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -80,6 +81,18 @@ func TestTraceFileKeepsEarlierRuns(t *testing.T) {
 	}
 }
 
+func TestTraceFileIsRotated(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "traces.jsonl")
+	runOnce(t, "first", setup.WithTraceFile(path))
+	if err := os.Truncate(path, rotate.DefaultSize); err != nil { // which takes no space
+		t.Fatal(err)
+	}
+	runOnce(t, "second", setup.WithTraceFile(path))
+	if earlier := rotate.Earlier(path); len(earlier) != 1 {
+		t.Errorf("got the rotated files %q", earlier)
+	}
+}
+
 func TestBadTraceFileIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	model := filepath.Join(dir, "model.gguf")
@@ -87,8 +100,13 @@ func TestBadTraceFileIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, path := range []string{dir, filepath.Join(dir, "missing", "traces.jsonl"), model} {
-		if _, err := setup.New(t.Context(), setup.WithTraceFile(path)); err == nil || !strings.Contains(err.Error(), path) {
+		if _, err := setup.New(t.Context(), setup.WithTraceFile(path), setup.WithOffline()); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want an error that names the path", path, err)
+		}
+		if path != model {
+			runOnce(t, "served all the same", setup.WithTraceFile(path))
+		} else if _, err := setup.New(t.Context(), setup.WithTraceFile(path)); err == nil {
+			t.Error("a file of another kind was taken")
 		}
 	}
 	if got, _ := os.ReadFile(model); string(got) != "GGUF" {

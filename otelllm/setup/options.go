@@ -21,7 +21,7 @@ type config struct {
 	provider     trace.TracerProvider
 	destinations []destination
 	traceFile    string
-	wrapOTLP     func(sdktrace.SpanExporter) sdktrace.SpanExporter
+	wrapOTLP     func(otlptrace.Client) otlptrace.Client
 	pressure     pressure
 	registerer   prometheus.Registerer
 	lossHandlers []func(spans.Loss)
@@ -85,17 +85,17 @@ func WithSpanClient(client otlptrace.Client) Option {
 // WithTraceFile writes the exported spans to a file that `otelllm explain` reads,
 // besides any OTLP endpoint. The path "-" is standard output, and "" is no file.
 // Spans reach it within a second, or at [Telemetry.Flush] or [Telemetry.Shutdown].
-// Its size has no bound.
 //
-// An earlier trace file is appended to. [New] fails if the path cannot be written,
-// or is a file of another kind.
+// An earlier trace file is appended to. Unless [WithOffline] is given, it is rotated at
+// 64 MiB, and the newest 1 GiB is kept; a path that cannot be written is then only logged.
+// [New] fails if the path is a file of another kind.
 func WithTraceFile(path string) Option {
 	return func(c *config) { c.traceFile = path }
 }
 
-// WithOTLPWrapper wraps the OTLP span exporter, if the environment asks for one,
+// WithOTLPWrapper wraps the OTLP client for spans, if the environment asks for one,
 // so that a program can filter or change what leaves it.
-func WithOTLPWrapper(wrap func(sdktrace.SpanExporter) sdktrace.SpanExporter) Option {
+func WithOTLPWrapper(wrap func(otlptrace.Client) otlptrace.Client) Option {
 	return func(c *config) { c.wrapOTLP = wrap }
 }
 

@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
+	"io/fs"
 	"maps"
+	"net/url"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -67,7 +71,7 @@ func (d *disk) want(t *testing.T, requests int, losses map[spans.LossReason]int6
 
 func TestAFailedWriteIsMarkedWithoutAFlushOrALaterSpan(t *testing.T) {
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
-	file := &disk{err: errors.New("the disk is full")}
+	file := &disk{err: errors.New("refused")}
 	synctest.Test(t, func(t *testing.T) {
 		_, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)))
 		serve(engine, 3)
@@ -76,6 +80,21 @@ func TestAFailedWriteIsMarkedWithoutAFlushOrALaterSpan(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		file.want(t, 0, map[spans.LossReason]int64{spans.LossExportFailed: 6})
 	})
+}
+
+func TestSpansOutlastAFullDiskAndABrokenConnection(t *testing.T) {
+	for _, trouble := range []error{&fs.PathError{Op: "write", Err: syscall.ENOSPC}, &url.Error{Op: "Post", Err: io.EOF}} {
+		file := &disk{err: trouble}
+		synctest.Test(t, func(t *testing.T) {
+			tel, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)))
+			serve(engine, 3)
+			_ = tel.Flush(t.Context())
+			time.Sleep(time.Minute)
+			file.failWith(nil)
+			time.Sleep(time.Second)
+			file.want(t, 3, nil)
+		})
+	}
 }
 
 func TestWhatNeverBecameASpanIsMarked(t *testing.T) {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/url"
 	"reflect"
 	"slices"
+	"syscall"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -192,11 +195,13 @@ func (q *queue) sendLastMarks() {
 	}
 }
 
-// isTransient reports whether OTLP lets an export be repeated after a gRPC error. Over
-// HTTP the client repeats those itself, until it times out.
+// isTransient reports whether an export may work later: after a full disk, a broken
+// connection, or a status that OTLP lets be repeated. The HTTP client repeats its own.
 func isTransient(err error) bool {
+	_, ofFile := errors.AsType[*fs.PathError](err)
+	_, ofConnection := errors.AsType[*url.Error](err)
 	retryable := []codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss}
-	return slices.Contains(retryable, status.Code(err))
+	return ofFile && !errors.Is(err, syscall.EPIPE) || ofConnection || slices.Contains(retryable, status.Code(err))
 }
 
 // rejected returns how many of n spans an export lost.

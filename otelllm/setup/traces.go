@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
@@ -58,7 +59,7 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 // startQueues gives each destination its own, so that one that hangs does not starve another.
 func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Resource) error {
 	batching := batchingFromEnv()
-	add := func(name string, to destination, wrap func(sdktrace.SpanExporter) sdktrace.SpanExporter) error {
+	add := func(name string, to destination) error {
 		q := &queue{batching: batching, name: name, to: to, pressure: c.pressure, resource: res}
 		q.to.faults = t.bridge
 		if to.client != nil {
@@ -67,25 +68,27 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 			}
 			q.to.exporter = otlptrace.NewUnstarted(&q.to.converter)
 		}
-		if wrap != nil {
-			q.to.exporter = wrap(q.to.exporter)
-		}
 		q.start()
 		t.queues = append(t.queues, q)
 		return nil
 	}
 	for i, to := range c.destinations {
-		if err := add("custom_"+strconv.Itoa(i), to, nil); err != nil {
+		if err := add("custom_"+strconv.Itoa(i), to); err != nil {
 			return err
 		}
 	}
 	if c.traceFile != "" {
-		file, err := rotate.Open(c.traceFile, rotate.Config{Kind: rotate.Traces})
-		if err != nil {
-			return fmt.Errorf("trace file: %w", err)
+		rotation, offline := rotate.Config{Kind: rotate.Traces, Shared: true}, c.pressure == waitForDestination
+		if !offline {
+			rotation.Size, rotation.Total = rotate.DefaultSize, rotate.DefaultTotal
 		}
-		if err := add("file", destination{client: fileClient{otlpjson.NewClient(file), file}}, nil); err != nil {
-			return err
+		switch file, err := rotate.Open(c.traceFile, rotation); {
+		case err == nil:
+			_ = add("file", destination{client: fileClient{otlpjson.NewClient(file), file}}) // it needs no start
+		case offline || errors.Is(err, rotate.ErrNotOurs):
+			return fmt.Errorf("trace file: %w", err)
+		default:
+			otel.Handle(fmt.Errorf("otelllm: going on without a trace file: %w", err))
 		}
 	}
 	target := targetFromEnv("TRACES", true)
@@ -99,7 +102,10 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 	timeout := millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT", 0))
 	batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
 	batching.patience = cmp.Or(timeout, batching.patience)
-	return add("otlp", destination{client: client, hint: target.hint}, c.wrapOTLP)
+	if c.wrapOTLP != nil {
+		client = c.wrapOTLP(client)
+	}
+	return add("otlp", destination{client: client, hint: target.hint})
 }
 
 // A fileClient closes the file that it writes.

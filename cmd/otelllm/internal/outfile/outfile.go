@@ -3,6 +3,7 @@
 package outfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,10 +20,15 @@ type File struct {
 	commit, discard func() error
 }
 
-// Create starts the output at path, or on stdout if path is "-". It refuses to
-// write over any of the inputs or their rotated files, and over a running server's output.
-// A new file is its owner's alone.
+// Create starts the output at path, or on stdout if path is "-". It replaces any earlier
+// file but one of traces or events, which could not be had again.
 func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
+	return CreateChecked(path, rotate.CheckNoData, stdout, inputs...)
+}
+
+// CreateChecked replaces an earlier file only if check allows it, and never an input, its
+// rotated files or a running server's output. A new file is its owner's alone.
+func CreateChecked(path string, check func(path string) error, stdout io.Writer, inputs ...string) (*File, error) {
 	if path == "-" {
 		nothing := func() error { return nil }
 		return &File{Writer: stdout, commit: nothing, discard: nothing}, nil
@@ -39,7 +45,7 @@ func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
 		if slices.ContainsFunc(inputs, func(input string) bool { return isPartOf(input, existing) }) {
 			return nil, fmt.Errorf("%s is an input, so it cannot be the output", path)
 		}
-		if err := rotate.CheckIdle(path); err != nil {
+		if err := cmp.Or(rotate.CheckIdle(path), check(path)); err != nil {
 			return nil, err
 		}
 		if path, err = filepath.EvalSymlinks(path); err != nil {

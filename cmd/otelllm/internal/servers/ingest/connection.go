@@ -24,9 +24,8 @@ const (
 // A connection carries one stream at a time.
 type connection struct {
 	*server
+	conn  io.ReadWriter
 	lines *lines.Reader
-	// answers is where the connection is written to.
-	answers io.Writer
 	// complaints is for the lines outside a stream.
 	complaints complaints
 	// stream is set by the reading goroutine alone, under the server's lock.
@@ -35,14 +34,21 @@ type connection struct {
 	heard func()
 }
 
-// take plays what src sends, until it ends.
-func (s *server) take(src io.Reader) {
-	c := &connection{server: s, lines: lines.NewReader(src, "connection", events.MaxLine), answers: io.Discard, complaints: newComplaints(s.log)}
-	if w, ok := src.(io.Writer); ok {
-		c.answers = w
-	}
-	s.locked(func() { s.unheard++ })
-	c.heard = sync.OnceFunc(func() { s.locked(func() { s.unheard-- }) })
+func (s *server) connect(conn io.ReadWriter) *connection {
+	s.unheard.Add(1)
+	c := &connection{server: s, conn: conn, complaints: newComplaints(s.log), heard: sync.OnceFunc(func() { s.unheard.Add(-1) })}
+	c.lines = lines.NewReader(c, "connection", events.MaxLine)
+	return c
+}
+
+// Read goes no faster than the recording is written.
+func (c *connection) Read(p []byte) (int, error) {
+	c.recorder.awaitRoom()
+	return c.conn.Read(p)
+}
+
+// run plays what the connection sends, until it ends.
+func (c *connection) run() {
 	defer c.heard()
 	done := make(chan struct{})
 	var ticker sync.WaitGroup
@@ -50,7 +56,7 @@ func (s *server) take(src io.Reader) {
 	c.read()
 	close(done)
 	ticker.Wait()
-	s.locked(c.closeStream)
+	c.locked(c.closeStream)
 }
 
 // locked calls f with the lock held. A fault of ours costs only that call, since
@@ -74,7 +80,7 @@ func (c *connection) read() {
 		switch {
 		case err == nil:
 			// Most of the work is here, where connections do not wait for each other.
-			line.Event, line.Fault = events.Parse(text, replay.NewEvent)
+			line.Event, line.Fault = events.Parse(text, replay.Types)
 		case errors.Is(err, lines.ErrTooLong):
 			line.Fault = errors.Unwrap(err)
 		case errors.Is(err, io.EOF):
@@ -83,34 +89,28 @@ func (c *connection) read() {
 			c.log.Warn("cannot read from an engine", "error", err)
 			return
 		}
-		if e, ok := line.Event.(*events.Sync); ok {
+		switch e := line.Event.(type) {
+		case *events.Sync:
 			c.heard()
 			c.awaitPlayed(time.Unix(0, 0).Add(e.Time()))
-			continue
+		case *events.Key:
+			_, _ = io.WriteString(c.conn, c.fingerprintKey+"\n") // the next read finds a broken connection
+		default:
+			c.locked(func() {
+				if err := c.play(line, text); err != nil {
+					c.refuse(line, err)
+				}
+			})
 		}
-		if _, ok := line.Event.(*events.Key); ok {
-			c.heard()
-			_, _ = io.WriteString(c.answers, c.fingerprintKey+"\n") // the next read finds a broken connection
-			continue
-		}
-		c.locked(func() {
-			if err := c.play(line, text); err != nil {
-				c.refuse(line, err)
-			}
-		})
 		c.heard()
 	}
 }
 
 // awaitPlayed waits until all engines have been played up to t, or for syncTimeout.
 func (s *server) awaitPlayed(t time.Time) {
-	for deadline := time.Now().Add(syncTimeout); time.Now().Before(deadline); {
-		time.Sleep(syncInterval) // first, so that a connection accepted just before is counted
-		var played bool
-		s.locked(func() { played = s.unheard == 0 && s.session.HasPlayed(t) })
-		if played {
-			return
-		}
+	for played, deadline := false, time.Now().Add(syncTimeout); !played && time.Now().Before(deadline); {
+		time.Sleep(syncInterval)
+		s.locked(func() { played = s.unheard.Load() == 0 && s.session.HasPlayed(t) })
 	}
 }
 

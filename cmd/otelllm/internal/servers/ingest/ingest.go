@@ -6,11 +6,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -69,7 +69,7 @@ func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
 	}
 	if file != nil {
 		s.record(file)
-		defer live.OnHangup(s.recorder.queue.Reopen)()
+		defer live.OnHangup(s.recorder.nudge)()
 		defer func() {
 			if err := s.recorder.close(); err != nil {
 				c.Log.Warn("the recording is incomplete", "error", err)
@@ -127,15 +127,15 @@ type server struct {
 	panics rate.Sometimes
 	// fingerprintKey is never stored, so that no file lets a reader test a guess at a prompt.
 	fingerprintKey string
+	// unheard counts the connections whose first line has not been taken.
+	unheard atomic.Int64
 
 	// mu makes the order of the recording the order in which lines were taken.
 	mu       sync.Mutex
 	session  *replay.Session
 	recorder *recorder
 	// streams is how many engine lines there have been, and so numbers them.
-	streams int
-	// unheard counts the connections whose first line has not been taken.
-	unheard int
+	streams int64
 	// labels counts the connected schedulers of each model and engine.
 	labels map[[2]events.Label]int
 }
@@ -181,25 +181,13 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 			conn.Close()
 			continue
 		}
+		accepted := s.connect(conn) // here, so that a later connection's sync waits for it
 		connections.Go(func() {
 			defer func() { <-slots }()
 			defer conn.Close()
 			// Unlike Close, this leaves what the engine has sent to be read.
 			defer context.AfterFunc(drained, func() { _ = conn.CloseRead() })()
-			s.take(pacedReader{conn, s.recorder})
+			accepted.run()
 		})
 	}
-}
-
-// A pacedReader reads no faster than the recording is written, so that a burst leaves no hole in it.
-type pacedReader struct {
-	io.ReadWriter
-	recorder *recorder
-}
-
-func (r pacedReader) Read(p []byte) (int, error) {
-	if r.recorder != nil {
-		r.recorder.queue.WaitForRoom()
-	}
-	return r.ReadWriter.Read(p)
 }

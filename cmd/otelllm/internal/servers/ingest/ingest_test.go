@@ -75,6 +75,16 @@ func newRotatingFixture(t *testing.T, rotation rotate.Config, options ...setup.O
 	return f
 }
 
+// take plays what src sends, and returns the answers.
+func (s *server) take(src io.Reader) string {
+	var answers strings.Builder
+	s.connect(struct {
+		io.Reader
+		io.Writer
+	}{src, &answers}).run()
+	return answers.String()
+}
+
 // connect sends lines on a new connection, and leaves it open. It needs a synctest bubble.
 func (f *fixture) connect(text ...string) net.Conn {
 	engine, ours := net.Pipe()
@@ -374,14 +384,7 @@ func TestASyncWaitsForAGroupsHeldLines(t *testing.T) {
 }
 
 func TestAnIngestGivesAllItsEnginesOneKeyOfItsOwn(t *testing.T) {
-	ask := func(f *fixture) string {
-		var answer strings.Builder
-		f.take(struct {
-			io.Reader
-			io.Writer
-		}{strings.NewReader(`{"type":"key"}`), &answer})
-		return answer.String()
-	}
+	ask := func(f *fixture) string { return f.take(strings.NewReader(`{"type":"key"}`)) }
 	f := newFixture(t)
 	if first, second, other := ask(f), ask(f), ask(newFixture(t)); len(first) < 20 || second != first || other == first {
 		t.Errorf("one ingest gave %q and %q, and another %q", first, second, other)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -146,14 +147,56 @@ func TestAFileReplaysAloneWithMoreOpenThanALineHolds(t *testing.T) {
 // A valve is an output that fails while it is shut.
 type valve struct {
 	bytes.Buffer
-	shut bool
+	shut atomic.Bool
+	// delay is how long each write takes.
+	delay time.Duration
 }
 
 func (v *valve) Write(p []byte) (int, error) {
-	if v.shut {
+	time.Sleep(v.delay)
+	if v.shut.Load() {
 		return 0, io.ErrShortWrite
 	}
 	return v.Buffer.Write(p)
+}
+
+func padding(bytes int) string {
+	return `{"type":"tick","t":100,"padding":"` + strings.Repeat("x", bytes) + `"}`
+}
+
+func TestARecordingOutlastsAFileThatFailsOrIsSlow(t *testing.T) {
+	for _, slow := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			f, out := &fixture{t: t, server: newServer(newTelemetry(t), slog.New(slog.DiscardHandler))}, new(valve)
+			text := twoOpen + "\n" + finishA + "\n"
+			if out.shut.Store(!slow); slow {
+				out.delay, text = blockedAfter/2, text+strings.Repeat(padding(maxUnwritten/8)+"\n", 11)
+			}
+			f.record(rotate.Stream(out))
+			f.take(strings.NewReader(text))
+			time.Sleep(time.Minute)
+			out.shut.Store(false)
+			if err := f.recorder.close(); err != nil || strings.Count(out.String(), "\n") <= strings.Count(text, "\n") {
+				t.Errorf("slow %v: got %d lines, and %v", slow, strings.Count(out.String(), "\n"), err)
+			}
+		})
+	}
+}
+
+func TestARecordingThatWasTruncatedBeginsAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		conn := f.connect(twoOpen)
+		if err := os.Truncate(f.recording, 0); err != nil {
+			t.Fatal(err)
+		}
+		send(conn, `{"type":"tick","t":2}`)
+		send(conn, finishA)
+		got, warnings := replayFile(t, f.recording)
+		if got[stops] != 1 || !strings.Contains(warnings, "could not write 1 lines") {
+			t.Errorf("got %v stops, and warnings %q", got[stops], warnings)
+		}
+	})
 }
 
 func TestARecordingWithAHoleSaysSoAndGoesOn(t *testing.T) {
@@ -162,7 +205,10 @@ func TestARecordingWithAHoleSaysSoAndGoesOn(t *testing.T) {
 		f.record(rotate.Stream(out))
 		server := f.busyServer()
 		for _, shut := range []bool{false, true, false} {
-			f.locked(func() { out.shut = shut })
+			out.shut.Store(shut)
+			if shut {
+				send(server.worker, padding(maxUnwritten/2), padding(maxUnwritten/2))
+			}
 			server.run(40)
 		}
 		server.stop()
@@ -190,8 +236,8 @@ func TestAnOutputThatNobodyReadsDoesNotStopTheCounting(t *testing.T) {
 		unread, out := io.Pipe()
 		defer unread.Close()
 		s.record(rotate.Stream(out))
-		padding := `{"type":"tick","t":1,"padding":"` + strings.Repeat("x", maxUnwritten/8) + `"}` + "\n"
-		s.take(strings.NewReader(twoOpen + "\n" + strings.Repeat(padding, 17) + finishA))
+		line := strings.Replace(padding(maxUnwritten/8), "100", "1", 1) + "\n"
+		s.take(strings.NewReader(twoOpen + "\n" + strings.Repeat(line, 19) + finishA))
 		got := rig.Read(t, s.tel)
 		if got[stops] != 1 || got["otelllm_sdk_dropped_total{reason=recording_line}"] == 0 {
 			t.Errorf("got %v and %v", got[stops], got.Matching("otelllm_sdk_dropped"))

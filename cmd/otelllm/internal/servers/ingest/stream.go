@@ -27,7 +27,7 @@ const (
 type stream struct {
 	*server
 	complaints
-	number int
+	number int64
 	header *events.Engine
 	// played is nil until a line has given the time.
 	played *replay.Stream

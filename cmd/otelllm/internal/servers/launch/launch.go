@@ -99,7 +99,7 @@ func (c Config) observe(ctx context.Context, start func(env []string) error) err
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=") })
 	env = append(append(env, c.Env...), "OTELLLM_SOCKET="+socket)
 	c.Live.Listening = func(url string) { env = append(env, "OTELLLM_URL="+url) }
-	c.Live.Tolerates = func(error) bool { return true }
+	c.Live.Optional = true
 	c.Ingest.OpenOutput, c.Ingest.Ready = c.Live.OpenOutput, func() error { return start(env) }
 	return live.Run(ctx, c.Live, func(ctx context.Context, tel *setup.Telemetry) error {
 		return ingest.Run(ctx, tel, c.Ingest)

@@ -43,8 +43,8 @@ type Config struct {
 	Log     *slog.Logger
 	// Stderr, if not nil, is where Log writes.
 	Stderr *Stderr
-	// Tolerates, if not nil, says which failures to get a port or a file cost only a warning.
-	Tolerates func(error) bool
+	// Optional makes a file that is not ours cost only a warning, as one that cannot be written does.
+	Optional bool
 	// Listening, if not nil, is told the metrics address's URL before serve is called.
 	Listening func(url string)
 }

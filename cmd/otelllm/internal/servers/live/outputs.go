@@ -2,6 +2,7 @@ package live
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -15,14 +16,10 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
-func (c Config) tolerates(err error) bool {
-	return err != nil && c.Tolerates != nil && c.Tolerates(err)
-}
-
-// listen takes the metrics address or, if that failure is tolerated, any port of this machine's own.
+// listen takes the metrics address or, failing that, any port of this machine's own.
 func (c Config) listen() (net.Listener, error) {
 	listener, err := net.Listen("tcp", c.MetricsAddr)
-	if c.tolerates(err) {
+	if err != nil {
 		c.Log.Warn("metrics go to another port; for one that can be scraped, give a free --metrics-addr", "error", err)
 		listener, err = net.Listen("tcp", "127.0.0.1:0")
 	}
@@ -40,8 +37,8 @@ func localURL(addr net.Addr) string {
 	return "http://" + addr.String()
 }
 
-// OpenOutput opens the file that a flag names. That is nil if it names none, or after a
-// failure that is tolerated.
+// OpenOutput opens the file that a flag names. That is nil if it names none, or
+// cannot be written.
 func (c Config) OpenOutput(flag, path string, kind rotate.Kind) (file *rotate.File, err error) {
 	if path == "" {
 		return file, nil
@@ -49,10 +46,10 @@ func (c Config) OpenOutput(flag, path string, kind rotate.Kind) (file *rotate.Fi
 	c.Rotation.Kind = kind
 	file, err = rotate.Open(path, c.Rotation)
 	switch {
-	case c.tolerates(err):
-		c.Log.Warn("going on without "+flag, "error", err)
-	case err != nil:
+	case errors.Is(err, rotate.ErrNotOurs) && !c.Optional: // a mistake in the command, and no passing trouble
 		return nil, fmt.Errorf("%s: %w", flag, err)
+	case err != nil:
+		c.Log.Warn("going on without "+flag, "error", err)
 	case file.IsRegular():
 		c.Log.Info("writing "+flag, "file", path, "rotate_at", limit(c.Rotation.Size), "delete_oldest_past", limit(c.Rotation.Total))
 	}

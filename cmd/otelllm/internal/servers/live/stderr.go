@@ -1,47 +1,61 @@
 package live
 
 import (
-	"context"
+	"bytes"
 	"fmt"
 	"io"
 	"log"
 	"sync/atomic"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
 const (
-	// maxLogWaiting is about a thousand lines.
-	maxLogWaiting   = 128 << 10
+	maxLogLines     = 1024
 	logCloseTimeout = time.Second
-	// logLine is the reason label of a line of the log that was dropped.
-	logLine = "log_line"
 )
 
 // A Stderr is the way to a log that never makes its writers wait.
 type Stderr struct {
-	io.Writer
-	queue *rotate.Queue
-	tel   atomic.Pointer[setup.Telemetry]
+	// lines ends with nil, after which done is closed.
+	lines chan []byte
+	done  chan struct{}
+	// untold counts the dropped lines that the log has yet to mention.
+	untold atomic.Int64
+	tel    atomic.Pointer[setup.Telemetry]
 }
 
 // NewStderr returns a Stderr that writes to w until [Run] returns.
 func NewStderr(w io.Writer) *Stderr {
-	s := new(Stderr)
-	s.queue = rotate.NewQueue(rotate.Stream(w), maxLogWaiting, rotate.Hooks{
-		Resume: func(b rotate.Break) []byte {
-			return fmt.Appendf(nil, "level=WARN msg=\"log lines were dropped here\" count=%d\n", b.Lost)
-		},
-		Dropped: func(lines int) {
-			if tel := s.tel.Load(); tel != nil {
-				tel.Dropped(logLine, lines)
+	s := &Stderr{lines: make(chan []byte, maxLogLines), done: make(chan struct{})}
+	go func() {
+		defer close(s.done)
+		for line := <-s.lines; line != nil; line = <-s.lines {
+			if _, err := w.Write(line); err != nil {
+				s.drop()
+			} else if len(s.lines) == 0 && s.untold.Load() > 0 {
+				fmt.Fprintf(w, "level=WARN msg=\"log lines were dropped here\" count=%d\n", s.untold.Swap(0))
 			}
-		},
-	})
-	s.Writer = s.queue
+		}
+	}()
 	return s
+}
+
+func (s *Stderr) Write(line []byte) (int, error) {
+	select {
+	case s.lines <- bytes.Clone(line):
+	default:
+		s.drop()
+	}
+	return len(line), nil
+}
+
+func (s *Stderr) drop() {
+	s.untold.Add(1)
+	if tel := s.tel.Load(); tel != nil {
+		tel.Dropped("log_line", 1)
+	}
 }
 
 // takeOver also gives s the standard logger's lines, where OpenTelemetry and
@@ -51,8 +65,10 @@ func (s *Stderr) takeOver() (release func()) {
 	log.SetOutput(s)
 	return func() {
 		log.SetOutput(before)
-		ctx, cancel := context.WithTimeout(context.Background(), logCloseTimeout)
-		defer cancel()
-		_ = s.queue.Close(ctx) // there is nowhere left to say what was lost
+		go func() { s.lines <- nil }()
+		select {
+		case <-s.done:
+		case <-time.After(logCloseTimeout): // there is nowhere left to say what was lost
+		}
 	}
 }

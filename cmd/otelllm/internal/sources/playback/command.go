@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
@@ -49,11 +49,11 @@ func (c Command) Run(ctx context.Context) error {
 	}
 	var outputs []*outfile.File
 	writers := map[string]io.Writer{"": io.Discard}
-	for _, path := range []string{c.MetricsOut, c.TracesOut} {
+	for path, kind := range map[string]rotate.Kind{c.MetricsOut: rotate.Metrics, c.TracesOut: rotate.Traces} {
 		if path == "" {
 			continue
 		}
-		out, err := outfile.Create(path, c.Stdout, c.Events)
+		out, err := outfile.CreateChecked(path, kind.Check, c.Stdout, c.Events)
 		if err != nil {
 			return err
 		}
@@ -83,8 +83,8 @@ func (c Command) Run(ctx context.Context) error {
 
 func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Summary, metrics snapshot, err error) {
 	var backend *shifter
-	options := []setup.Option{setup.WithOffline(), setup.WithOTLPWrapper(func(otlp sdktrace.SpanExporter) sdktrace.SpanExporter {
-		backend = &shifter{SpanExporter: otlp}
+	options := []setup.Option{setup.WithOffline(), setup.WithOTLPWrapper(func(otlp otlptrace.Client) otlptrace.Client {
+		backend = &shifter{Client: otlp}
 		return backend
 	})}
 	if c.TracesOut != "" {
@@ -123,7 +123,7 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 			return summary, nil, err
 		}
 		if backend != nil {
-			backend.by = time.Since(end)
+			backend.by = uint64(time.Since(end))
 		}
 	}
 	summary, err = replay.File(ctx, tel, c.Events, func(err error) { fmt.Fprintln(c.Stderr, "warning:", err) })

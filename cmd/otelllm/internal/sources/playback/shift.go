@@ -2,40 +2,30 @@ package playback
 
 import (
 	"context"
-	"slices"
-	"time"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 )
 
 // A shifter moves spans in time on their way to a backend, whose searches look
-// only at the recent past.
+// only at the recent past. Offline, it is given each span once.
 type shifter struct {
-	sdktrace.SpanExporter
-	// by is set before the first span is made.
-	by time.Duration
+	otlptrace.Client
+	// by is in nanoseconds, modulo 2⁶⁴, and is set before the first span is made.
+	by uint64
 }
 
-func (s *shifter) ExportSpans(ctx context.Context, batch []sdktrace.ReadOnlySpan) error {
-	moved := make([]sdktrace.ReadOnlySpan, len(batch))
-	for i, span := range batch {
-		moved[i] = shiftedSpan{ReadOnlySpan: span, by: s.by}
+func (s *shifter) UploadTraces(ctx context.Context, batch []*tracepb.ResourceSpans) error {
+	for _, resource := range batch {
+		for _, scope := range resource.ScopeSpans {
+			for _, span := range scope.Spans {
+				span.StartTimeUnixNano += s.by
+				span.EndTimeUnixNano += s.by
+				for _, event := range span.Events {
+					event.TimeUnixNano += s.by
+				}
+			}
+		}
 	}
-	return s.SpanExporter.ExportSpans(ctx, moved)
-}
-
-type shiftedSpan struct {
-	sdktrace.ReadOnlySpan
-	by time.Duration
-}
-
-func (s shiftedSpan) StartTime() time.Time { return s.ReadOnlySpan.StartTime().Add(s.by) }
-func (s shiftedSpan) EndTime() time.Time   { return s.ReadOnlySpan.EndTime().Add(s.by) }
-
-func (s shiftedSpan) Events() []sdktrace.Event {
-	events := slices.Clone(s.ReadOnlySpan.Events())
-	for i := range events {
-		events[i].Time = events[i].Time.Add(s.by)
-	}
-	return events
+	return s.Client.UploadTraces(ctx, batch)
 }
