@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 )
 
 func TestTheFirstFindingIsWhatWasPlanted(t *testing.T) {
@@ -29,7 +27,10 @@ func TestTheFirstFindingIsWhatWasPlanted(t *testing.T) {
 			var line struct {
 				Findings []struct {
 					Kind, Reason string
-					Gain         *findings.Gain
+					Gain         *struct {
+						Figure         string
+						Measured, High float64
+					}
 				}
 			}
 			if err := json.Unmarshal([]byte(outputOf(t, "explain", traces, "--json", "--summary")), &line); err != nil {

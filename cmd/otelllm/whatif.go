@@ -45,19 +45,18 @@ replayed as one fleet.
 			if err != nil {
 				return err
 			}
-			if !asJSON {
-				sizes, err := predictor.Sizes(cmd.Context(), prediction.Settings)
-				if err != nil {
-					return err
-				}
-				done()
-				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction, sizes)
+			sizes, err := predictor.Sizes(cmd.Context(), prediction.Settings)
+			if err != nil {
+				return err
 			}
 			done()
+			if !asJSON {
+				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction, sizes)
+			}
 			for _, sentence := range tuning.Declines(prediction) {
 				cmd.PrintErrln(sentence)
 			}
-			return tuning.WriteJSON(cmd.OutOrStdout(), prediction)
+			return tuning.WriteJSON(cmd.OutOrStdout(), predictor, prediction, sizes)
 		},
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

@@ -166,8 +166,8 @@ func TestWhatifShowsTheCacheBySize(t *testing.T) {
 func TestWhatifSaysNo(t *testing.T) {
 	traces := plantedTraces(t, "adapter-vllm")
 	stdout, stderr, err := tryOnTraces(t, "whatif", traces, "--json")
-	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null},"cache_hit_rate":null,"replicas":1,"routing":"recorded"}` + "\n"
-	if err != nil || stdout != nothing || !strings.HasPrefix(stderr, "No prediction: ") {
+	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null},"cache_hit_rate":null,"replicas":1,"routing":"recorded","declined":"the requests use`
+	if err != nil || !strings.HasPrefix(stdout, nothing) || !strings.HasPrefix(stderr, "No prediction: ") {
 		t.Errorf("got %q, %q and %v; want nulls and a reason", stdout, stderr, err)
 	}
 	if got := outputOf(t, "advise", traces); !strings.Contains(got, "No advice: ") {

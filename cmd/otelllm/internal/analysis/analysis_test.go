@@ -67,7 +67,7 @@ func TestKeptRequestsBiasNothing(t *testing.T) {
 		"p50":          {s.EndToEnd.Quantile(0.5), time.Second},
 		"p99":          {s.EndToEnd.Quantile(0.99), 3 * time.Second},
 		"max":          {s.EndToEnd.Max, 90 * time.Second},
-		"mean":         {s.All().Length(), 2 * time.Second},
+		"mean":         {s.Spent[Whole].Length(), 2 * time.Second},
 		"fastest half": {s.Bands(Whole, 0, 0.5)[0].Length(), time.Second},
 		"slowest 1%":   {s.Bands(Whole, 0.99, 1)[0].Length(), 3 * time.Second},
 	} {
@@ -79,8 +79,8 @@ func TestKeptRequestsBiasNothing(t *testing.T) {
 
 func TestOnlyKeptRequestsDescribeThemselves(t *testing.T) {
 	s := runOf([]*spans.Request{queued(60, 0), queued(90, 0)}).Stats
-	if !s.Sampling.OnlyKept() || s.Requests.Value != 2 || !near(s.All().Length(), 75*time.Second) {
-		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.All().Length())
+	if !s.Sampling.OnlyKept() || s.Requests.Value != 2 || !near(s.Spent[Whole].Length(), 75*time.Second) {
+		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.Spent[Whole].Length())
 	}
 }
 

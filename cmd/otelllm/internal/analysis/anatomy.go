@@ -65,7 +65,7 @@ func (a *Anatomy) add(s *spans.Step) {
 	if s.Profiled || len(s.Operators) > 0 {
 		a.Profiled, a.Itemized = a.Profiled+1, a.Itemized+min(len(s.Operators), 1)
 		for _, operator := range s.Operators {
-			a.Operators.add(operator.Name, operator.Time.Seconds(), certain)
+			a.Operators.Add(operator.Name, operator.Time.Seconds())
 		}
 		return
 	}
@@ -81,7 +81,7 @@ func (a *Anatomy) add(s *spans.Step) {
 		if !seen[phase.Name] {
 			took, _ := PhaseTime(s, phase.Name)
 			seen[phase.Name] = true
-			a.Phases.add(phase.Name, min(took, s.Busy()).Seconds(), certain)
+			a.Phases.Add(phase.Name, min(took, s.Busy()).Seconds())
 		}
 		// Often one rank alone schedules or samples, which does not make it slow.
 		if rank, known := phase.Rank.Get(); known && phase.Name == semconv.PhaseForward {

@@ -27,9 +27,7 @@ func (b *Breakdown) Portion(part Total) (time.Duration, float64) {
 }
 
 // All is the band of all requests.
-func (s *Stats) All() *Band {
-	return &Band{To: 1, Known: s.Spent[Whole].Time.Value > 0 && s.Spent[Whole].Time.Precise(), Breakdown: s.Spent[Whole], Parts: s.Parts}
-}
+func (g *Group) All() *Band { return g.Bands(Whole, 0, 1)[0] }
 
 // Slowest returns the slowest 1% by a measure.
 func (g *Group) Slowest(m Measure) *Band { return g.Bands(m, 0.99, 1)[0] }

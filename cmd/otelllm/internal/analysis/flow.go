@@ -28,7 +28,7 @@ func (f *Flow) merge(other *Flow) {
 	if f.From.IsZero() || !other.From.IsZero() && other.From.Before(f.From) {
 		f.From = other.From
 	}
-	f.To = later(f.To, other.To)
+	f.To = Later(f.To, other.To)
 	f.Emitted, f.Good = f.Emitted.Plus(other.Emitted), f.Good.Plus(other.Good)
 	f.Busy.merge(other.Busy)
 	f.Running.merge(other.Running)
@@ -63,7 +63,7 @@ func (r *Run) Split(from, to time.Time, n int) []*Stats {
 		// Between consecutive steps the engine was idle; between others, unsampled.
 		idleUntil := step.End()
 		if i+1 < len(r.Steps) && r.Steps[i+1].Number == step.Number+1 {
-			idleUntil = later(idleUntil, r.Steps[i+1].Start)
+			idleUntil = Later(idleUntil, r.Steps[i+1].Start)
 		}
 		p.addStep(step, idleUntil, tokensBySteps)
 	}
@@ -139,7 +139,7 @@ func (p periods) addRequest(r *spans.Request, from draw, tokensBySteps bool) {
 	for _, delay := range r.Causes {
 		for _, piece := range Pieces(r, delay) {
 			for s, share := range p.over(piece.Start, piece.End) {
-				s.Held.add(delay.Cause, share*piece.Time.Seconds(), certain)
+				s.Held.Add(delay.Cause, share*piece.Time.Seconds())
 			}
 		}
 	}
@@ -192,7 +192,8 @@ func (p periods) addLevelsOf(requests []*spans.Request) {
 	}
 }
 
-func later(a, b time.Time) time.Time {
+// Later returns the later of two moments.
+func Later(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b
 	}

@@ -15,7 +15,7 @@ type Group struct {
 	// Key is what [Group.By] grouped by.
 	Key  string
 	Runs []*Run
-	// Members are ended or open.
+	// Members are ended or open, in order of arrival.
 	Members []*spans.Request
 	*Stats
 }
@@ -24,9 +24,10 @@ type Group struct {
 func NewGroup(runs ...*Run) *Group {
 	g := &Group{Runs: runs, Stats: new(Stats)}
 	for _, run := range runs {
-		g.Members = append(g.Members, run.All()...)
+		g.Members = append(append(g.Members, run.Requests...), run.Open...)
 		g.Merge(run.Stats)
 	}
+	slices.SortStableFunc(g.Members, byArrival)
 	return g
 }
 
@@ -87,7 +88,7 @@ func Fleets(runs []*Run) (fleets []*Group) {
 		if f == nil || run.Start.After(f.until) {
 			f = new(fleet)
 		}
-		f.until, latest[run.Engine.Model], fleetOf[run] = later(f.until, run.End), f, f
+		f.until, latest[run.Engine.Model], fleetOf[run] = Later(f.until, run.End), f, f
 	}
 	for _, run := range runs {
 		fleetOf[run].runs = append(fleetOf[run].runs, run)

@@ -113,8 +113,8 @@ func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
 	run := l.byEngine[keyOf(engine)]
 	if run == nil {
 		run = &Run{
-			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant, Session: l.Filter.Session,
-			From: later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until,
+			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
+			From: Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until,
 			file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
 		}
 		l.runs, l.byEngine[keyOf(engine)] = append(l.runs, run), run

@@ -161,7 +161,8 @@ func TestTooManyStepsAreSampledInBlocks(t *testing.T) {
 }
 
 func TestTheHalvesOfACutRunCountTheirOwnRequests(t *testing.T) {
-	before, after := runOf([]*spans.Request{lasting("a", 0, 1), lasting("b", 2, 3), lasting("c", 6, 7)}).Cut(at(5))
+	run := runOf([]*spans.Request{lasting("a", 0, 1), lasting("b", 2, 3), lasting("c", 6, 7)})
+	before, after := run.Between(at(0), at(5)), run.Between(at(5), at(9))
 	if got := [2]int{before.Stats.Sampling.Records, after.Stats.Sampling.Records}; got != [2]int{2, 1} {
 		t.Errorf("the halves have %v requests, want 2 and 1", got)
 	}

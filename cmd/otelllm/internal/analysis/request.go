@@ -114,7 +114,7 @@ func (r *Run) Causes(request *spans.Request, m Measure) []spans.Delay {
 	}
 	for i, delay := range delays {
 		by := r.Named(delay.By, request.Arrived, End(request))
-		if by != nil && !later(by.Arrived, by.Scheduled).Before(request.FirstToken) {
+		if by != nil && !Later(by.Arrived, by.Scheduled).Before(request.FirstToken) {
 			delays[i].By, delays[i].ByTenant = "", ""
 		}
 	}

@@ -25,8 +25,8 @@ type Run struct {
 	Engine *spans.Engine
 	// Host is the pod or the host, if the source says.
 	Host string
-	// Tenant or Session is set if the requests of all others were left out.
-	Tenant, Session string
+	// Tenant is set if the requests of all others were left out.
+	Tenant string
 	// Requests are in order of arrival. They leave out the parents of n > 1
 	// sequences, which own no time or tokens.
 	Requests []*spans.Request
@@ -137,7 +137,7 @@ func (r *Run) cover(start, end time.Time) {
 	if r.Start.IsZero() || start.Before(r.Start) {
 		r.Start = start
 	}
-	r.End = later(r.End, later(start, end))
+	r.End = Later(r.End, Later(start, end))
 }
 
 // finish is called once all records are in.
@@ -227,6 +227,28 @@ func (r *Run) All() []*spans.Request {
 	}
 	return all
 }
+
+// Between returns what was under way from one moment until before another, or nil if no
+// request was.
+func (r *Run) Between(from, to time.Time) *Run {
+	outside := func(start, end time.Time) bool { return end.Before(from) || !start.Before(to) }
+	p := *r
+	p.From, p.to, p.Open, p.sampling = Later(from, r.Since()), to, nil, Sampling{}
+	if to.After(r.Until()) {
+		p.to = r.Until().Add(1)
+	}
+	p.Requests = slices.DeleteFunc(slices.Clone(r.Requests), func(q *spans.Request) bool { return outside(q.Arrived, End(q)) })
+	p.Steps = slices.DeleteFunc(slices.Clone(r.Steps), func(s *Step) bool { return outside(s.End(), s.End()) })
+	p.Losses = slices.DeleteFunc(slices.Clone(r.Losses), func(l spans.Loss) bool { return outside(l.Start, l.End) })
+	if len(p.Requests) == 0 {
+		return nil
+	}
+	p.finish()
+	return &p
+}
+
+// Weight is how many requests one of the run's stands for.
+func (r *Run) Weight(request *spans.Request) float64 { return r.sampling.draw(request).weight }
 
 // latestUses is how many uses of one id are searched, so that a search takes bounded time.
 const latestUses = 64

@@ -128,6 +128,9 @@ func (t Total) ShareOf(whole Total) (share, low, high float64, ok bool) {
 // Totals hold a total for each of some keys. The zero value is ready.
 type Totals[K cmp.Ordered] map[K]Total
 
+// Add adds an amount that is certain.
+func (all *Totals[K]) Add(key K, amount float64) { all.add(key, amount, certain) }
+
 func (all *Totals[K]) add(key K, amount float64, from draw) {
 	var one Total
 	one.add(amount, from)
@@ -151,6 +154,15 @@ func (all *Totals[K]) Merge(other Totals[K]) {
 // Largest lists the keys, those with the largest totals first.
 func (all Totals[K]) Largest() []K {
 	return slices.SortedFunc(maps.Keys(all), func(a, b K) int { return cmp.Or(cmp.Compare(all[b].Value, all[a].Value), cmp.Compare(a, b)) })
+}
+
+// Top returns the key with the largest total, and its share of all.
+func (all Totals[K]) Top() (key K, share float64) {
+	if sum := all.Sum().Value; sum > 0 {
+		key = all.Largest()[0]
+		share = all[key].Value / sum
+	}
+	return key, share
 }
 
 // Sum is the total over all keys.

@@ -8,23 +8,10 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Turn is a request of a session, with the run that served it.
-type Turn struct {
+// A turn is a request of a session, with the run that served it.
+type turn struct {
 	*spans.Request
-	Run *Run
-}
-
-// Turns returns the requests that have a session, in order of arrival.
-func Turns(runs []*Run) (turns []Turn) {
-	for _, run := range runs {
-		for _, r := range slices.Concat(run.Requests, run.Open) {
-			if r.Session != "" || r.InCallersTrace || run.Session != "" {
-				turns = append(turns, Turn{r, run})
-			}
-		}
-	}
-	slices.SortStableFunc(turns, func(a, b Turn) int { return byArrival(a.Request, b.Request) })
-	return turns
+	run *Run
 }
 
 // estimateReplicaMisses is for engines that share no index of prompts. A turn that is longer
@@ -33,28 +20,37 @@ func estimateReplicaMisses(runs []*Run) {
 	if len(runs) < 2 {
 		return
 	}
-	type session struct{ id, model, adapter string }
-	latest := map[session]Turn{}
-	for _, turn := range Turns(runs) {
-		key := session{turn.SessionID(), turn.Engine.Model, turn.Adapter}
-		last, found := latest[key]
-		if found && turn.follows(last) && turn.movedFrom(last) {
-			turn.estimateMiss(last)
+	var turns []turn
+	for _, run := range runs {
+		for _, r := range slices.Concat(run.Requests, run.Open) {
+			if r.Session != "" || r.InCallersTrace {
+				turns = append(turns, turn{r, run})
+			}
 		}
-		if turn.PromptServed() {
-			latest[key] = turn
+	}
+	slices.SortStableFunc(turns, func(a, b turn) int { return byArrival(a.Request, b.Request) })
+	type session struct{ id, model, adapter string }
+	latest := map[session]turn{}
+	for _, t := range turns {
+		key := session{t.SessionID(), t.Engine.Model, t.Adapter}
+		last, found := latest[key]
+		if found && t.follows(last) && t.movedFrom(last) {
+			t.estimateMiss(last)
+		}
+		if t.PromptServed() {
+			latest[key] = t
 		}
 	}
 }
 
-func (t Turn) follows(last Turn) bool {
+func (t turn) follows(last turn) bool {
 	return !IsOpen(last.Request) && !t.Arrived.Before(last.Finished) && t.PromptTokens.Value > last.PromptTokens.Value
 }
 
 // movedFrom reports whether the last turn ran on another engine, and no index has told of that.
 // An engine of the same name and host that began later is the same one, restarted.
-func (t Turn) movedFrom(last Turn) bool {
-	a, b := last.Run, t.Run
+func (t turn) movedFrom(last turn) bool {
+	a, b := last.run, t.run
 	indexed := a.instance == b.instance && t.Cache.MissedTokens.Known
 	return a != b && !indexed && (a.Host != b.Host || a.Engine.Name != b.Engine.Name || b.Start.Before(a.End))
 }
@@ -62,7 +58,7 @@ func (t Turn) movedFrom(last Turn) bool {
 // leastEstimatedMiss leaves out what rounding to blocks explains.
 const leastEstimatedMiss = 128
 
-func (t Turn) estimateMiss(last Turn) {
+func (t turn) estimateMiss(last turn) {
 	reused, block := t.CachedTokens.Value+t.TransferredTokens, max(t.Engine.BlockSize, 1)
 	missed, known := last.PromptTokens.Value/block*block-reused, t.Cache.MissedTokens.Value
 	own := slices.IndexFunc(t.Causes, func(d spans.Delay) bool { return d.Cause == spans.CauseOwn })
@@ -71,8 +67,8 @@ func (t Turn) estimateMiss(last Turn) {
 	}
 	t.Cache.MissedTokens, t.Cache.Reason, t.Cache.Estimated = spans.Known(missed), spans.ReasonOtherReplica, true
 	t.Cache.Replica = last.Engine.Name
-	if last.Run.Host != "" {
-		t.Cache.Replica += " on " + last.Run.Host
+	if last.run.Host != "" {
+		t.Cache.Replica += " on " + last.run.Host
 	}
 	share := float64(missed-known) / float64(t.PromptTokens.Value-reused-known)
 	lost := time.Duration(share * float64(t.Causes[own].ToFirstToken))

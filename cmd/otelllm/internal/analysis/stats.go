@@ -27,10 +27,8 @@ type Stats struct {
 	// PerToken, EndToEnd and ReplySize leave out the requests that did not run to their end.
 	Queue, FirstToken, Gap, WorstGap, PerToken, EndToEnd Distribution
 	PromptSize, ReplySize                                DistributionOf[float64]
-	// Spent says where the time of each measure went, and Parts what the requests
-	// were doing.
+	// Spent says where the time of each measure went.
 	Spent [len(Measures)]Breakdown
-	Parts Totals[spans.Part]
 	// DelayCaused is what the requests' shares of their steps cost all others. Blamed is,
 	// by tenant, what the requests owe to those that they name. Open requests add to both.
 	DelayCaused Total
@@ -94,9 +92,6 @@ func (s *Stats) addRequest(r *spans.Request, from draw) {
 	s.addBlame(r, from)
 	for _, m := range Measures {
 		s.Spent[m].add(r, m, from)
-	}
-	for part, spent := range r.Budget.All() {
-		s.Parts.add(part, spent.Seconds(), from)
 	}
 }
 
@@ -201,10 +196,10 @@ func (o *OpenStats) add(r *spans.Request) {
 	}
 	o.Oldest = max(o.Oldest, r.Duration())
 	if r.WaitingFor != "" {
-		o.WaitingFor.add(r.WaitingFor, 1, certain)
+		o.WaitingFor.Add(r.WaitingFor, 1)
 	}
 	for _, delay := range r.Causes {
-		o.Causes.add(delay.Cause, delay.Time.Seconds(), certain)
+		o.Causes.Add(delay.Cause, delay.Time.Seconds())
 	}
 }
 
@@ -225,7 +220,6 @@ func (s *Stats) Merge(other *Stats) {
 	s.Steps.BatchSize.merge(&other.Steps.BatchSize)
 	s.Steps.KVUsage.merge(&other.Steps.KVUsage)
 	s.Outcomes.Merge(other.Outcomes)
-	s.Parts.Merge(other.Parts)
 	s.MissedTokens.Merge(other.MissedTokens)
 	s.Blamed.Merge(other.Blamed)
 	for m := range s.Spent {

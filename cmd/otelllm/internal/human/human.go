@@ -1,4 +1,5 @@
-// Package human writes numbers, times and untrusted text for people to read.
+// Package human writes numbers, times and untrusted text for people to read, and lines
+// of JSON that are as safe on a terminal.
 package human
 
 import (
@@ -48,11 +49,22 @@ func Duration(d time.Duration) string {
 	}
 }
 
+// Seconds is [Duration] for a number of seconds, which may be NaN.
+func Seconds(s float64) string {
+	if !Finite(s) {
+		return Unknown
+	}
+	return Duration(time.Duration(math.Round(s * 1e9)))
+}
+
 // Time writes a moment to the second, in UTC.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") }
 
 // Number writes v to three significant digits, or whole if it has more.
 func Number(v float64) string {
+	if !Finite(v) {
+		return Unknown
+	}
 	if math.Abs(v) >= 100 {
 		return Count(v)
 	}
@@ -77,6 +89,8 @@ func Of[N int | int32 | int64 | float64](n N, noun string) string {
 // Percent writes a share from 0 to 1. Only none is "0%", and only all is "100%".
 func Percent(share float64) string {
 	switch {
+	case !Finite(share):
+		return Unknown
 	case share > 0 && share < 0.01:
 		return "<1%"
 	case share > 0.99 && share < 1:

@@ -111,7 +111,7 @@ func Runs(before, after []*analysis.Run, matters float64) *Comparison {
 func At(runs []*analysis.Run, at time.Time, matters float64) *Comparison {
 	var before, after []*analysis.Run
 	for _, run := range runs {
-		early, late := run.Cut(at)
+		early, late := run.Between(run.Since(), at), run.Between(at, run.Until().Add(1))
 		if early != nil {
 			before = append(before, early)
 		}

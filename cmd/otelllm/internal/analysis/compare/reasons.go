@@ -56,7 +56,8 @@ func (t Tenant) prefill(side int) float64 {
 }
 
 // speed fits the step model to the side before, and returns the median speed of the side
-// after against it, at the loads that the fit has seen. It is NaN without enough steps.
+// after against it. A slower engine has larger batches, so those up to twice the largest
+// before count too. It is NaN unless such steps are half of all.
 func speed(before, after *side) float64 {
 	known := before.usualSteps()
 	if len(known) < stepmodel.FirstSteps {
@@ -66,12 +67,11 @@ func speed(before, after *side) float64 {
 	median := func(steps []stepmodel.Step) float64 {
 		var speeds []float64
 		for _, step := range steps {
-			tokens, decode := fit.Beyond(&step.Load)
-			if max(tokens, decode) <= 1 {
+			if tokens, decode := fit.Beyond(&step.Load); max(tokens, decode) <= 2 {
 				speeds = append(speeds, float64(fit.Time(step.Load))/float64(step.Took))
 			}
 		}
-		if len(speeds) < stepmodel.FirstSteps {
+		if len(speeds) < max(stepmodel.FirstSteps, len(steps)/2) {
 			return math.NaN()
 		}
 		slices.Sort(speeds)

@@ -31,6 +31,8 @@ type hit struct {
 	spans.Delay
 	request *spans.Request
 	queued  time.Duration
+	// backlog is true of a long wait behind ordinary requests' work.
+	backlog bool
 }
 
 // delays finds the causes that cost much, by reason.
@@ -40,10 +42,10 @@ func delays(report *Report, run *analysis.Run) {
 	byOutsized := outsizedIn(run)
 	var allTime, allRequests float64
 	for _, r := range run.All() {
-		allTime += weight(run, r) * r.Duration().Seconds()
-		allRequests += weight(run, r)
+		allTime += run.Weight(r) * r.Duration().Seconds()
+		allRequests += run.Weight(r)
 		for _, h := range roots.reassign(r) {
-			h.Time = abnormal(h, byOutsized(h))
+			h.keepAbnormal(byOutsized(h))
 			if h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss {
 				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)
 			}
@@ -53,20 +55,17 @@ func delays(report *Report, run *analysis.Run) {
 		f, grave := Finding{Kind: Kind(t.cause), Reason: string(t.reason)}, 0
 		slices.SortStableFunc(all, func(a, b hit) int { return cmp.Compare(b.Time, a.Time) })
 		for _, h := range all {
-			f.Lost += time.Duration(weight(run, h.request) * float64(h.Time))
-			f.Requests += weight(run, h.request)
+			f.Lost += time.Duration(run.Weight(h.request) * float64(h.Time))
+			f.Requests += run.Weight(h.request)
 			f.Examples = append(f.Examples, h.request)
-			if h.share() >= gravelyHit && weight(run, h.request) > 0 {
+			if h.share() >= gravelyHit && run.Weight(h.request) > 0 {
 				grave++
 			}
 		}
 		inTail := grave >= fewestHits && f.Requests*float64(grave)/float64(len(all)) >= tailShare*allRequests
 		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail || t.cause == spans.CauseCacheMiss && missesMatter(run, f.Lost, len(all)) {
-			f.Since, f.Summary = began(run, t, all), describe(run, t, all)
-			f.Remedy = cmp.Or(t.reason.Info().Remedy, t.cause.Info().Remedy)
-			if setting := all[0].request.SlotsSetting(); t.cause == spans.CauseSlots && setting != "" {
-				f.Remedy = "Raise " + setting + " if the memory has room, or add replicas."
-			}
+			f.Since, f.Summary = began(run, pointsOf(run, t, all)), describe(run, t, all)
+			f.Remedy, f.trial = remedy(t, all)
 			report.add(run, f)
 		}
 	}
@@ -81,22 +80,14 @@ func checkedCauses(report *Report, run *analysis.Run) {
 		case stepped || run.Stats.Spent[analysis.Whole].Causes[cause].Value > 0:
 			report.checked(Kind(cause))
 		default:
-			report.cannotCheck(Kind(cause), "steps")
+			report.cannotCheck(Kind(cause), "the engine's steps")
 		}
 	}
 	if run.Stats.Fingerprinted.Value > 0 {
 		report.checked(Kind(spans.CauseCacheMiss))
 	} else if run.Stats.SoughtTokens.Value > 0 {
-		report.cannotCheck(Kind(spans.CauseCacheMiss), "fingerprints")
+		report.cannotCheck(Kind(spans.CauseCacheMiss), "fingerprints of the prompts")
 	}
-}
-
-// weight is how many requests one stands for.
-func weight(run *analysis.Run, r *spans.Request) float64 {
-	if analysis.IsOpen(r) || run.Stats.Sampling.OnlyKept() {
-		return 1
-	}
-	return r.Weight
 }
 
 func (h *hit) share() float64 { return h.Time.Seconds() / h.request.Duration().Seconds() }
@@ -113,43 +104,59 @@ func outsizedIn(run *analysis.Run) func(hit) bool {
 	}
 }
 
-// abnormal returns the part of a delay that a healthy engine would not have cost. Sharing
-// steps is healthy, unless it broke the SLO, kept the request in the queue, or is owed to
-// one outsized request.
-func abnormal(h hit, byOutsized bool) time.Duration {
+// keepAbnormal leaves of a delay what a healthy engine would not have cost. Sharing steps
+// is healthy, unless it broke the SLO, kept the request in the queue, or is owed to one
+// outsized request.
+func (h *hit) keepAbnormal(byOutsized bool) {
 	r := h.request
 	main, _ := r.MainCause()
 	queued, _ := r.QueueTime()
-	switch {
+	switch owed := min(h.ByTime, h.Time); {
 	case h.Cause == spans.CauseOwn:
-		return 0
+		h.Time = 0
 	case h.Cause == spans.CauseUnknown && analysis.IsOpen(r):
-		return 0 // The step under way is yet to be booked.
+		h.Time = 0 // The step under way is yet to be booked.
 	case !h.Cause.Info().Sharing:
-		return h.Time
-	case main.Cause == h.Cause && (r.Verdict.Result == spans.SLOMissed || min(queued, h.ToFirstToken) > r.Duration()/3):
-		return h.Time
-	case !byOutsized:
-		return 0
-	case main.Cause == h.Cause && h.By != "" && h.ByTime == 0:
-		return h.Time // The record does not say how much is owed to the one that it names.
-	case min(h.ByTime, h.Time).Seconds() >= gravelyHit*r.Duration().Seconds():
-		return min(h.ByTime, h.Time)
+	case main.Cause == h.Cause && min(queued, h.ToFirstToken) > r.Duration()/3:
+		h.backlog = !byOutsized
+	case main.Cause == h.Cause && r.Verdict.Result == spans.SLOMissed:
+	case byOutsized && main.Cause == h.Cause && h.By != "" && h.ByTime == 0:
+		// The record does not say how much is owed to the one that it names.
+	case byOutsized && owed.Seconds() >= gravelyHit*r.Duration().Seconds():
+		h.Time = owed
 	default:
-		return 0
+		h.Time = 0
 	}
 }
 
-// began dates a trouble by its steps or, failing those, by where its delays fell.
-func began(run *analysis.Run, t trouble, hits []hit) time.Time {
-	var points []point
+// remedy says what to do about a trouble, and how to replay that. The hits have the worst first.
+func remedy(t trouble, hits []hit) (string, trial) {
+	var all, backlog time.Duration
+	for _, h := range hits {
+		all += h.Time
+		if h.backlog {
+			backlog += h.Time
+		}
+	}
+	switch setting := hits[0].request.SlotsSetting(); {
+	case backlog > all/2:
+		return "The engine got more than it could compute, so a queue built up. Add replicas, or send fewer or shorter prompts.", moreReplicas
+	case t.cause == spans.CauseSlots && setting != "":
+		return "Raise " + setting + " if the memory has room, or add replicas.", trial{}
+	default:
+		return cmp.Or(t.reason.Info().Remedy, t.cause.Info().Remedy), trials[t]
+	}
+}
+
+// pointsOf places a trouble in time by its steps or, failing those, by where its delays fell.
+func pointsOf(run *analysis.Run, t trouble, hits []hit) (points []point) {
 	for _, step := range run.Steps {
 		if excess := excessOf(step, t.cause); excess > 0 && (t.reason == "" || step.Reason == t.reason) {
 			points = append(points, point{step.End().Add(-excess), excess.Seconds()})
 		}
 	}
 	if len(points) > 0 && run.Stats.Sampling.MissingSteps == 0 {
-		return onset(points, run.Since(), run.Until())
+		return points
 	}
 	points = nil
 	for _, h := range hits {
@@ -161,41 +168,41 @@ func began(run *analysis.Run, t trouble, hits []hit) time.Time {
 			points = append(points, point{piece.Start, piece.Time.Seconds()})
 		}
 	}
-	return onset(points, run.Since(), run.Until())
+	return points
 }
 
 // describe words a trouble with its evidence. The hits have the worst first.
 func describe(run *analysis.Run, t trouble, hits []hit) string {
 	var all, queued float64
-	by, byTenant, where, victims := tally[string]{}, tally[string]{}, tally[string]{}, tally[string]{}
+	var by, byTenant, where, victims analysis.Totals[string]
 	for _, h := range hits {
 		seconds := h.Time.Seconds()
 		all, queued = all+seconds, queued+h.queued.Seconds()
 		owed := min(h.ByTime, h.Time).Seconds()
-		by[h.By] += owed
-		byTenant[h.ByTenant] += owed
-		where[h.Where] += seconds
-		victims[h.request.Tenant] += seconds
+		by.Add(h.By, owed)
+		byTenant.Add(h.ByTenant, owed)
+		where.Add(h.Where, seconds)
+		victims.Add(h.request.Tenant, seconds)
 	}
 	text := fmt.Sprintf("Requests lost up to %s each to %s", human.Duration(hits[0].Time), Phrase(t.cause, t.reason))
 	if t.cause == spans.CauseCacheMiss {
 		text += describeMisses(run, hits)
 	}
-	if stack, _ := where.largest(); stack != "" {
+	if stack, _ := where.Top(); stack != "" {
 		text += ", in " + human.Text(stack)
 	}
-	id, _ := by.largest()
-	tenant, _ := byTenant.largest()
-	if id != "" && by[id] >= all/2 {
-		text += fmt.Sprintf("; %s of it is owed to request %s", human.Percent(by[id]/all), human.Text(id))
+	id, _ := by.Top()
+	tenant, _ := byTenant.Top()
+	if id != "" && by[id].Value >= all/2 {
+		text += fmt.Sprintf("; %s of it is owed to request %s", human.Percent(by[id].Value/all), human.Text(id))
 		if culprit := run.Named(id, run.Start, run.End); culprit != nil && culprit.PromptTokens.Known {
 			text += ", with " + human.Of(culprit.PromptTokens.Value, "prompt token")
 		}
-		if tenant != "" && byTenant[tenant] >= by[id] {
+		if tenant != "" && byTenant[tenant].Value >= by[id].Value {
 			text += ", of tenant " + human.Text(tenant)
 		}
-	} else if tenant != "" && byTenant[tenant] >= all/2 && (len(victims) > 1 || victims[tenant] == 0) {
-		text += fmt.Sprintf("; %s of it is owed to tenant %s", human.Percent(byTenant[tenant]/all), human.Text(tenant))
+	} else if tenant != "" && byTenant[tenant].Value >= all/2 && (len(victims) > 1 || victims[tenant].Value == 0) {
+		text += fmt.Sprintf("; %s of it is owed to tenant %s", human.Percent(byTenant[tenant].Value/all), human.Text(tenant))
 	}
 	if queued >= all/10 {
 		text += fmt.Sprintf("; %s of it is the queue that this built up", human.Percent(queued/all))

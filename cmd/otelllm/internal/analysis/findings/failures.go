@@ -24,7 +24,7 @@ func failures(report *Report, run *analysis.Run) {
 	for name, failed := range byType {
 		f := Finding{Kind: Errors, Reason: name, Examples: failed}
 		var points []point
-		byTenant := tally[string]{}
+		var byTenant analysis.Totals[string]
 		for _, r := range failed {
 			weight := 1.0 // Every failure is exported, sampled or not.
 			if r.Outcome == spans.Rejected || run.Thinned {
@@ -32,15 +32,15 @@ func failures(report *Report, run *analysis.Run) {
 			}
 			f.Requests += weight
 			f.Lost += time.Duration(weight * float64(r.Duration()))
-			byTenant[r.Tenant] += weight
+			byTenant.Add(r.Tenant, weight)
 			points = append(points, point{r.Ended, weight})
 		}
 		words := failureWords[failed[0].Outcome]
-		f.Summary, f.Remedy, f.Since = human.Of(f.Requests, "request")+" "+words.what, words.remedy, onset(points, run.Since(), run.Until())
+		f.Summary, f.Remedy, f.Since = human.Of(f.Requests, "request")+" "+words.what, words.remedy, began(run, points)
 		if name != string(failed[0].Outcome) {
 			f.Summary += " (" + human.Text(name) + ")"
 		}
-		if tenant, share := byTenant.largest(); tenant != "" {
+		if tenant, share := byTenant.Top(); tenant != "" {
 			f.Summary += fmt.Sprintf(", %s of them from tenant %s", human.Percent(share), human.Text(tenant))
 		}
 		f.Summary += "."

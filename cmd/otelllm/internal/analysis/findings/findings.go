@@ -48,7 +48,8 @@ type Finding struct {
 	// Gain is nil unless [Report.Replay] has set it.
 	Gain *Gain
 
-	// replicas are all those that an imbalance is among.
+	// trial replays the remedy, and replicas are all that share the first run's load.
+	trial    trial
 	replicas []*analysis.Run
 }
 
@@ -75,9 +76,9 @@ type Report struct {
 
 // Unchecked is a kind that the source does not allow to check for.
 type Unchecked struct {
-	Kind Kind `json:"kind"`
-	// Needs is what the source lacks, as in "steps".
-	Needs string `json:"needs"`
+	Kind Kind
+	// Needs is what the source lacks, as in "more steps".
+	Needs string
 }
 
 // Diagnose applies every rule.
@@ -98,6 +99,11 @@ func Diagnose(fleets []*analysis.Group) Diagnosis {
 			for _, rule := range fleetRules {
 				if len(replicas) > 1 {
 					rule(d, replicas)
+				}
+			}
+			for _, run := range replicas {
+				for i := range d[run].Findings {
+					d[run].Findings[i].replicas = replicas
 				}
 			}
 		}
@@ -151,9 +157,7 @@ func (f *Finding) cover(from, to time.Time) {
 	if f.From.IsZero() || from.Before(f.From) {
 		f.From = from
 	}
-	if to.After(f.To) {
-		f.To = to
-	}
+	f.To = analysis.Later(f.To, to)
 }
 
 func worstFirst(a, b Finding) int {

@@ -235,7 +235,7 @@ func TestWhatWasNotCheckedIsNotCalledFine(t *testing.T) {
 		r.Steps = nil
 	}
 	report := reportOn(fleet{proxied}.runs(t))
-	if fine, unchecked := fmt.Sprint(report.Fine), fmt.Sprint(report.Unchecked); fine != "[errors crash batch]" || !strings.Contains(unchecked, "{stall steps}") {
+	if fine, unchecked := fmt.Sprint(report.Fine), fmt.Sprint(report.Unchecked); fine != "[errors crash batch]" || !strings.Contains(unchecked, "{stall the engine's steps}") {
 		t.Errorf("fine: %s; unchecked: %s", fine, unchecked)
 	}
 }
@@ -269,7 +269,7 @@ func TestOnset(t *testing.T) {
 		"the first of two spells": {append(every(1, 10, 15, 1), every(1, 90, 95, 1)...), at(10)},
 		"over a background":       {append(every(3, 0, 100, 1), every(1, 80, 90, 8)...), at(80)},
 	} {
-		if got := onset(test.points, at(0), at(100)); !got.Equal(test.want) {
+		if got := onset(test.points, at(0), at(100), 4); !got.Equal(test.want) {
 			t.Errorf("%s: %v, want %v", name, got, test.want)
 		}
 	}

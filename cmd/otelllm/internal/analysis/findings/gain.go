@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
@@ -11,80 +12,92 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Gain is what a replay predicts for a remedy. Times are in seconds.
+// A Gain is what a replay predicts for a figure, in seconds, if a setting is given a value.
 type Gain struct {
-	Setting whatif.Setting `json:"setting"`
-	Value   float64        `json:"value"`
-	// Figure is "e2e_s.mean" or "itl_s.p99".
-	Figure   string  `json:"figure"`
-	Measured float64 `json:"measured"`
-	// Predicted has a 95% interval from Low to High.
-	Predicted float64 `json:"predicted"`
-	Low       float64 `json:"low"`
-	High      float64 `json:"high"`
+	Setting         whatif.Setting
+	Value, Measured float64
+	Figure          whatif.Figure
+	Predicted       whatif.Estimate
 }
 
 // A trial multiplies a setting, and is judged by one figure.
 type trial struct {
-	setting     whatif.Setting
-	factor      float64
-	figure      whatif.Figure
-	name, words string
+	setting whatif.Setting
+	factor  float64
+	figure  whatif.Figure
+	words   string
 }
 
-var trials = map[Kind]trial{
-	Kind(spans.CauseSlots):   {whatif.Sequences, 2, whatif.EndToEndMean, "e2e_s.mean", "the mean request"},
-	Kind(spans.CauseKV):      {whatif.Blocks, 2, whatif.EndToEndMean, "e2e_s.mean", "the mean request"},
-	Kind(spans.CausePrefill): {whatif.StepTokens, 0.25, whatif.GapP99, "itl_s.p99", "the p99 gap"},
-	Imbalance:                {whatif.Replicas, 1, whatif.EndToEndMean, "e2e_s.mean", "routed in turn, the mean request"},
-}
+var (
+	trials = map[trouble]trial{
+		{cause: spans.CauseSlots}:                   {whatif.Sequences, 2, whatif.EndToEndMean, "the mean request"},
+		{cause: spans.CauseKV}:                      {whatif.Blocks, 2, whatif.EndToEndMean, "the mean request"},
+		{cause: spans.CausePrefill}:                 {whatif.StepTokens, 0.25, whatif.GapP99, "the p99 gap"},
+		{spans.CauseCacheMiss, spans.ReasonEvicted}: {whatif.Blocks, 2, whatif.FirstTokenMean, "the mean first token"},
+	}
+	evenRouting  = trial{whatif.Replicas, 1, whatif.EndToEndMean, "routed in turn, the mean request"}
+	moreReplicas = trial{whatif.Replicas, 2, whatif.EndToEndMean, "routed in turn, the mean request"}
+)
 
-// mostReplayedSteps keeps a diagnosis to a second or so. Beyond it, advise is the tool.
-const mostReplayedSteps = 30_000
+// These keep a diagnosis to a second or two.
+const mostTrials, mostReplayedSteps = 2, 20_000
 
-// Replay gives the worst finding whose remedy can be replayed its predicted gain, if the
-// source supports a prediction and it is a gain.
+// Replay gives the worst findings whose remedies can be replayed their predicted gain, if
+// the source supports a prediction and it is a gain.
 func (r *Report) Replay(ctx context.Context) {
-	i := slices.IndexFunc(r.Findings, func(f Finding) bool { return trials[f.Kind].factor > 0 })
-	if i < 0 {
-		return
-	}
-	f, t, steps := &r.Findings[i], trials[r.Findings[i].Kind], 0
-	runs := f.Runs[:1]
-	if f.Kind == Imbalance {
-		runs = f.replicas
-	}
-	for _, run := range runs {
-		steps += len(run.Steps)
-	}
-	if steps > mostReplayedSteps {
-		f.Remedy += ` "otelllm advise" replays this input under other settings.`
-		return
-	}
-	f.Gain = t.run(ctx, runs)
-	if g := f.Gain; g != nil {
-		seconds := func(s float64) string { return human.Duration(analysis.Seconds(s)) }
-		f.Remedy += fmt.Sprintf(" Replayed with %s=%.0f, %s goes from %s to %s (%s to %s).",
-			g.Setting, g.Value, t.words, seconds(g.Measured), seconds(g.Predicted), seconds(g.Low), seconds(g.High))
+	tried := 0
+	for i := range r.Findings {
+		if f := &r.Findings[i]; f.trial.factor > 0 && tried < mostTrials {
+			f.replay(ctx)
+			tried++
+		}
 	}
 }
 
-func (t trial) run(ctx context.Context, runs []*analysis.Run) *Gain {
-	if !whatif.Alike(runs) {
-		return nil
+func (f *Finding) replay(ctx context.Context) {
+	t := f.trial
+	runs, where := f.stretch()
+	if len(runs) == 0 || !whatif.Alike(runs) {
+		return
 	}
 	p, err := whatif.New(ctx, runs, whatif.Options{})
-	if err != nil || p.Declined != "" || t.setting == whatif.Replicas && p.CanReroute() != nil {
-		return nil
+	if err != nil {
+		return
 	}
 	value := float64(int(t.factor * p.Recorded.Get(t.setting)))
 	if value == 0 {
-		return nil // The engine did not state this limit.
+		return // The engine did not state this limit.
 	}
 	prediction, err := p.Predict(ctx, p.Recorded.With(t.setting, value))
-	estimate, measured := prediction.Figures[t.figure], p.Measured.Seconds[t.figure]
-	if err != nil || estimate.Declined != "" || !(estimate.High < measured) {
-		return nil
+	e, measured := prediction.Figures[t.figure], p.Measured.Seconds[t.figure]
+	if err == nil && e.Declined == "" && e.High < measured {
+		f.Gain = &Gain{t.setting, value, measured, t.figure, e}
+		f.Remedy += fmt.Sprintf(" Replayed%s with %s=%.0f, %s goes from %s to %s (%s to %s).",
+			where, t.setting, value, t.words, human.Seconds(measured), human.Seconds(e.Value), human.Seconds(e.Low), human.Seconds(e.High))
 	}
-	return &Gain{t.setting, value, t.name, measured, estimate.Value, estimate.Low, estimate.High}
+}
+
+// stretch returns the runs that the trial is of. Of long ones it takes the time around the
+// worst example, and says so.
+func (f *Finding) stretch() (runs []*analysis.Run, where string) {
+	all, steps := f.Runs[:1], f.Runs[0].Steps
+	if f.trial.setting == whatif.Replicas {
+		all = f.replicas
+	}
+	most := mostReplayedSteps / len(all)
+	if !slices.ContainsFunc(all, func(run *analysis.Run) bool { return len(run.Steps) > most }) {
+		return all, ""
+	}
+	if len(steps) == 0 {
+		return nil, ""
+	}
+	middle := sort.Search(len(steps), func(i int) bool { return steps[i].Start.After(f.Examples[0].Arrived) })
+	first := max(min(middle-most/2, len(steps)-most), 0)
+	from, to := steps[first].Start, steps[min(first+most, len(steps)-1)].End()
+	for _, run := range all {
+		if part := run.Between(from, to); part != nil {
+			runs = append(runs, part)
+		}
+	}
+	return runs, " over " + human.Duration(to.Sub(from)) + " around the example"
 }

@@ -59,7 +59,7 @@ func imbalance(d Diagnosis, replicas []*analysis.Run) {
 		if ratio >= overloadRatio && lost >= overloadShare*run.Stats.Spent[analysis.Whole].Time.Value {
 			d[run].addRoot(run, Finding{
 				Kind: Imbalance, Lost: analysis.Seconds(lost), Requests: mine.requests, Examples: analysis.NewGroup(run).Worst(analysis.Whole),
-				replicas: replicas, Since: onset(arrivals(run), run.Since(), run.Until()),
+				trial: evenRouting, Since: began(run, arrivals(run)),
 				Summary: fmt.Sprintf("This replica got %s times as many %s as the mean of the other %s.", human.Number(ratio), what, human.Count(len(replicas)-1)),
 				Remedy:  "Check the router's policy, its health checks, and what pins sessions or prefixes to one replica.",
 			}, isCrowding)

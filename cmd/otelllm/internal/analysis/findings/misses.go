@@ -29,32 +29,32 @@ func missPoints(r *spans.Request, miss spans.Delay) (points []point) {
 
 // describeMisses says whose doing most of some misses are, or where most prompts differ.
 func describeMisses(run *analysis.Run, hits []hit) (text string) {
-	pushers, senders, places := tally[string]{}, tally[string]{}, tally[string]{}
+	var pushers, senders, places analysis.Totals[string]
 	var all, estimated float64
 	for _, h := range hits {
 		if c := &h.request.Cache; c.Reason == h.Reason {
-			tokens := weight(run, h.request) * float64(c.MissedTokens.Value)
+			tokens := run.Weight(h.request) * float64(c.MissedTokens.Value)
 			all += tokens
-			pushers[h.ByTenant] += tokens
-			senders[h.request.Tenant] += tokens
-			places[c.Place()] += tokens
+			pushers.Add(h.ByTenant, tokens)
+			senders.Add(h.request.Tenant, tokens)
+			places.Add(c.Place(), tokens)
 			if c.Estimated {
 				estimated += tokens
 			}
 		}
 	}
 	changed := hits[0].Reason == spans.ReasonChanged
-	if place, share := places.largest(); changed && share >= 0.25 {
+	if place, share := places.Top(); changed && share >= 0.25 {
 		text += human.Text(place)
 	}
 	if estimated > all/2 {
 		text += " (estimated)"
 	}
 	text += fmt.Sprintf("; %s were computed again", human.Of(all, "token"))
-	if tenant, share := senders.largest(); changed && tenant != "" && share >= 0.5 {
+	if tenant, share := senders.Top(); changed && tenant != "" && share >= 0.5 {
 		text += fmt.Sprintf(", %s of them for tenant %s", human.Percent(share), human.Text(tenant))
 	}
-	if tenant, share := pushers.largest(); tenant != "" && share >= 0.5 {
+	if tenant, share := pushers.Top(); tenant != "" && share >= 0.5 {
 		text += ", pushed out most by tenant " + human.Text(tenant)
 	}
 	return text

@@ -3,6 +3,8 @@ package findings
 import (
 	"slices"
 	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 )
 
 // A point is an amount of trouble at a moment.
@@ -11,9 +13,19 @@ type point struct {
 	amount float64
 }
 
+// began dates some trouble of a run. In a sample its rate must rise far more, since a few
+// sampled requests that met one hiccup look like a change.
+func began(run *analysis.Run, points []point) time.Time {
+	if run.Stats.Sampling.Complete() {
+		return onset(points, run.Since(), run.Until(), 4)
+	}
+	return onset(points, run.Since(), run.Until(), 16)
+}
+
 // onset returns when trouble began, or zero if there was as much from the start. That is
-// the change point at which the CUSUM of the amounts lies furthest below an even rate.
-func onset(points []point, from, to time.Time) time.Time {
+// the change point at which the CUSUM of the amounts lies furthest below an even rate,
+// if the rate then rises so many times.
+func onset(points []point, from, to time.Time, rise float64) time.Time {
 	slices.SortFunc(points, func(a, b point) int { return a.at.Compare(b.at) })
 	var total float64
 	for _, p := range points {
@@ -32,7 +44,6 @@ func onset(points []point, from, to time.Time) time.Time {
 	}
 	at, after := points[change].at, points[change:]
 	calm, trouble := at.Sub(from).Seconds(), after[len(after)-1].at.Sub(at).Seconds()
-	const rise = 4
 	// Trouble that recurs has its calm spells too, so the first must be far longer than those.
 	if calm < max(rise*trouble/float64(len(after)), 1) {
 		return time.Time{}
@@ -42,7 +53,7 @@ func onset(points []point, from, to time.Time) time.Time {
 		return time.Time{}
 	}
 	if before > total/5 {
-		if earlier := onset(points[:change], from, at); !earlier.IsZero() {
+		if earlier := onset(points[:change], from, at, rise); !earlier.IsZero() {
 			return earlier
 		}
 	}

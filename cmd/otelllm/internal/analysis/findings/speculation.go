@@ -69,8 +69,8 @@ func speculation(report *Report, run *analysis.Run) {
 	}
 	for _, r := range run.All() {
 		if decodedSince(r) > 0 {
-			f.Lost += time.Duration(wasted * weight(run, r) * float64(decodedSince(r)))
-			f.Requests += weight(run, r)
+			f.Lost += time.Duration(wasted * run.Weight(r) * float64(decodedSince(r)))
+			f.Requests += run.Weight(r)
 			f.Examples = append(f.Examples, r)
 		}
 	}

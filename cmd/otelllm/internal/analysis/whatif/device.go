@@ -30,6 +30,7 @@ const (
 
 // A device is all that an engine's recorded steps say of their times.
 type device struct {
+	best stepmodel.Fit
 	fits []stepmodel.Fit
 	// noise holds the ratios of true to fitted time, in their recorded order, for steps
 	// without prefill and with. A hiccup is a larger part of a short step.
@@ -48,8 +49,9 @@ type trouble struct {
 	times, stall float64
 }
 
-// learnDevice returns nil if too few of the parts' steps were healthy.
-func learnDevice(parts traffic) *device {
+// learnDevice returns nil if too few of the parts' steps were healthy. If like is not nil
+// the device has that one's curves, and its own steps give only its speed and its troubles.
+func learnDevice(parts traffic, like *device) *device {
 	steps, starts := parts.timedSteps()
 	d, shares := new(device), stepmodel.Review(steps, parts.overlaps())
 	healthy := make([]stepmodel.Step, 0, len(steps))
@@ -71,11 +73,14 @@ func learnDevice(parts traffic) *device {
 		return nil
 	}
 
-	var best stepmodel.Fit
-	best, d.fits = stepmodel.Bootstrap(healthy, fitsOfADevice)
+	if like != nil {
+		d.best, d.fits = like.best, like.fits
+	} else {
+		d.best, d.fits = stepmodel.Bootstrap(healthy, fitsOfADevice)
+	}
 	ratios, longest := make([]float64, len(healthy)), time.Duration(1)
 	for i, s := range healthy {
-		fitted, kind := max(best.Time(s.Load), 1), min(s.Prefill.Tokens, 1)
+		fitted, kind := max(d.best.Time(s.Load), 1), min(s.Prefill.Tokens, 1)
 		ratios[i], longest = float64(s.Pause+s.Took)/float64(fitted), max(longest, fitted)
 		d.noise[kind] = append(d.noise[kind], ratios[i])
 	}
@@ -86,7 +91,7 @@ func learnDevice(parts traffic) *device {
 	}
 	d.wander = math.Hypot(leastWander, wanderWithin(ratios))
 	// If even the largest step is mostly floor, the run hardly shows what a token costs.
-	d.tokenDoubt = leastDoubt + 0.25*float64(best.Time(stepmodel.Load{}))/float64(longest)
+	d.tokenDoubt = leastDoubt + 0.25*float64(d.best.Time(stepmodel.Load{}))/float64(longest)
 	return d
 }
 

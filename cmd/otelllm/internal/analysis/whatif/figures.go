@@ -25,6 +25,11 @@ const (
 	NumFigures
 )
 
+// String is the figure's path in JSON.
+func (f Figure) String() string {
+	return [...]string{"ttft_s.mean", "ttft_s.p99", "itl_s.mean", "itl_s.p99", "e2e_s.mean", "e2e_s.p99"}[f]
+}
+
 // An Outcome is how one run went, whether real or replayed.
 type Outcome struct {
 	// Seconds is NaN for a figure of which the run had no case.
@@ -40,43 +45,49 @@ type Outcome struct {
 	usage usage
 }
 
-// A summary gathers an [Outcome], request by request.
-type summary struct {
-	analysis.Stats
-	slo     spans.SLO
-	strains []float64
-	// record is where a request's times are put together.
-	record spans.Request
+// A score gathers an [Outcome], request by request. It has only the parts of
+// [analysis.Stats] that are predicted, since a search scores thousands of replays.
+type score struct {
+	slo                       spans.SLO
+	firstToken, gap, endToEnd analysis.Distribution
+	judged, met               float64
+	prompt, cached            int
+	strains                   []float64
 }
 
-// add takes a request that was served, with a time for its first token, last token and
-// longest gap. What the frontend took after each stays as it was recorded.
-func (s *summary) add(recorded *spans.Request, firstToken, lastToken time.Time, longestGap time.Duration, cached int) {
-	s.record = spans.Request{
-		Arrived: recorded.Arrived, FirstToken: firstToken, LastToken: lastToken, Handover: recorded.Handover,
-		Finished:     lastToken.Add(recorded.Finished.Sub(recorded.LastToken)),
-		PromptTokens: recorded.PromptTokens, CachedTokens: spans.Known(cached),
-		Outcome: recorded.Outcome, Outputs: recorded.Outputs, OutputTokens: recorded.OutputTokens, HiddenTokens: recorded.HiddenTokens,
+// add takes a request that was served.
+func (s *score) add(r *spans.Request) {
+	if took, known := r.TimeToFirstToken(); known {
+		s.firstToken.Add(took, 1)
 	}
-	r := &s.record
-	r.Ended, r.Weight, r.WorstGap.Duration, r.WorstGap.Token = r.Finished, 1, longestGap, recorded.WorstGap.Token
-	r.Verdict = s.slo.Judge(r)
-	s.AddRequest(r)
+	if took, known := r.EndToEnd(); known && r.Outcome.Success() {
+		s.endToEnd.Add(took, 1)
+	}
+	if result := s.slo.Judge(r).Result; result.Judged() {
+		s.judged++
+		if result == spans.SLOMet {
+			s.met++
+		}
+	}
+	s.prompt, s.cached = s.prompt+r.PromptTokens.Value, s.cached+r.CachedTokens.Value
 	s.strains = append(s.strains, s.slo.Strain(r))
 }
 
-// addReplayed takes a request that arrived at some second of a replay.
-func (s *summary) addReplayed(r *request, served *batching.Sequence, arrived float64) {
-	if r.counted {
-		at := func(seconds float64) time.Time { return r.record.Arrived.Add(analysis.Seconds(seconds - arrived)) }
-		s.add(r.record, at(served.FirstToken), at(served.LastToken), analysis.Seconds(served.WorstGap), max(served.Found-r.record.TransferredTokens, 0))
-	}
+// addReplayed takes a request that arrived at some second of a replay. What the frontend
+// took after its first and last tokens stays as it was recorded.
+func (s *score) addReplayed(recorded *spans.Request, served *batching.Sequence, arrived float64) {
+	r := *recorded
+	r.FirstToken = r.Arrived.Add(analysis.Seconds(served.FirstToken - arrived))
+	r.LastToken = r.Arrived.Add(analysis.Seconds(served.LastToken - arrived))
+	r.Finished = r.LastToken.Add(recorded.Finished.Sub(recorded.LastToken))
+	r.WorstGap.Duration = analysis.Seconds(served.WorstGap)
+	r.CachedTokens.Value = max(served.Found-r.TransferredTokens, 0)
+	s.add(&r)
 }
 
-func (s *summary) outcome() Outcome {
-	o := Outcome{Met: s.Met.Value / max(s.Judged.Value, 1), Strain: nearestRank(s.strains, 0.99)}
-	o.HitRate, _ = s.HitRate()
-	for mean, d := range map[Figure]*analysis.Distribution{FirstTokenMean: &s.FirstToken, GapMean: &s.Gap, EndToEndMean: &s.EndToEnd} {
+func (s *score) outcome() Outcome {
+	o := Outcome{Met: s.met / max(s.judged, 1), Strain: nearestRank(s.strains, 0.99), HitRate: float64(s.cached) / float64(max(s.prompt, 1))}
+	for mean, d := range map[Figure]*analysis.Distribution{FirstTokenMean: &s.firstToken, GapMean: &s.gap, EndToEndMean: &s.endToEnd} {
 		o.Seconds[mean], o.Seconds[mean+1] = d.Mean().Seconds(), d.Quantile(0.99).Seconds()
 		if d.Empty() {
 			o.Seconds[mean], o.Seconds[mean+1] = math.NaN(), math.NaN()
@@ -87,15 +98,15 @@ func (s *summary) outcome() Outcome {
 
 // measure returns how the real run went, for the requests that a replay counts.
 func (t traffic) measure(slo spans.SLO) Outcome {
-	sum := summary{slo: slo}
+	sum := score{slo: slo}
 	for r := range t.requests {
 		if r.counted {
-			sum.add(r.record, r.record.FirstToken, r.record.LastToken, r.record.WorstGap.Duration, r.record.CachedTokens.Value)
+			sum.add(r.record)
 		}
 	}
 	for step := range t.steps {
 		for _, gaps := range step.Gaps {
-			sum.Gap.Add(gaps.Total/time.Duration(max(gaps.Count, 1)), float64(gaps.Count))
+			sum.gap.Add(gaps.Total/time.Duration(max(gaps.Count, 1)), float64(gaps.Count))
 		}
 	}
 	return sum.outcome()

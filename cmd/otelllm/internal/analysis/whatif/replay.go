@@ -4,8 +4,8 @@ import (
 	"context"
 	"math"
 	"runtime"
-	"sync"
-	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
@@ -19,22 +19,16 @@ const maxWorkers = 8
 // under different settings can be compared in pairs.
 func (p *Predictor) Replay(ctx context.Context, settings Settings, count int) ([]Outcome, error) {
 	lanes, outcomes := p.route(settings), make([]Outcome, count)
-	var taken atomic.Int64
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), count, maxWorkers) {
-		workers.Go(func() {
-			for ctx.Err() == nil {
-				n := int(taken.Add(1)) - 1
-				if n >= count {
-					return
-				}
-				outcomes[n] = p.replay(ctx, settings, lanes, n)
-				p.options.Progress()
-			}
+	var workers errgroup.Group
+	workers.SetLimit(min(runtime.GOMAXPROCS(0), maxWorkers))
+	for n := range count {
+		workers.Go(func() error {
+			outcomes[n] = p.replay(ctx, settings, lanes, n)
+			p.options.Progress()
+			return context.Cause(ctx)
 		})
 	}
-	workers.Wait()
-	return outcomes, context.Cause(ctx)
+	return outcomes, workers.Wait()
 }
 
 // policy returns the nth replay's. Two replays in three get the likeliest, so that
@@ -52,12 +46,12 @@ func (p *Predictor) policy(n int, limits batching.Limits) batching.Policy {
 func sharingLean(n int) float64 { return [...]float64{0, 1, 0, 0, -1, 0}[n%6] }
 
 func (p *Predictor) replay(ctx context.Context, settings Settings, lanes []lane, n int) Outcome {
-	policy, sum := p.policy(n, settings.Limits), summary{slo: p.options.SLO}
+	policy, sum := p.policy(n, settings.Limits), score{slo: p.options.SLO}
 	var used usage
 	ranShort := false
 	for i, l := range lanes {
 		engine, device, sequences := batching.New(settings.Limits, policy), l.device.specimen(n, i, &used), sequencesOf(l.requests, sharingLean(n))
-		addGaps := func(seconds float64, count int) { sum.Gap.Add(analysis.Seconds(seconds), float64(count)) }
+		addGaps := func(seconds float64, count int) { sum.gap.Add(analysis.Seconds(seconds), float64(count)) }
 
 		// A step is planned at now, and the device is done with the earlier ones at end.
 		now, end, next := math.Inf(-1), math.Inf(-1), 0
@@ -84,7 +78,9 @@ func (p *Predictor) replay(ctx context.Context, settings Settings, lanes []lane,
 		}
 
 		for j, r := range l.requests {
-			sum.addReplayed(r, &sequences[j], r.arrived/settings.Load)
+			if r.counted {
+				sum.addReplayed(r.record, &sequences[j], r.arrived/settings.Load)
+			}
 		}
 		ranShort = ranShort || engine.RanShort()
 	}

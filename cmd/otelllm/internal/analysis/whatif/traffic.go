@@ -142,7 +142,7 @@ func stepsBetween(r *spans.Request, first, end int64) (count int) {
 
 func lastStepOf(r *spans.Request) int64 { return r.Steps[len(r.Steps)-1].Last }
 
-func queuedAt(r *spans.Request) time.Time { return later(r.Arrived, r.Queued) }
+func queuedAt(r *spans.Request) time.Time { return analysis.Later(r.Arrived, r.Queued) }
 
 // readyBetween returns the least and the most time after its arrival at which a
 // request can have reached the scheduler. An engine such as vLLM queues requests
@@ -191,9 +191,9 @@ func (t traffic) timedSteps() (steps []stepmodel.Step, starts []float64) {
 		next := 0
 		for _, s := range rec.steps {
 			for ; next < len(rec.requests) && rec.requests[next].ready(1) <= rec.seconds(previousEnd); next++ {
-				busyUntil = later(busyUntil, rec.requests[next].record.LastToken)
+				busyUntil = analysis.Later(busyUntil, rec.requests[next].record.LastToken)
 			}
-			start := later(s.Start, previousEnd)
+			start := analysis.Later(s.Start, previousEnd)
 			step := stepmodel.Step{Load: s.Load(), Took: s.End().Sub(start)}
 			if busyUntil.After(start) {
 				step.Pause = start.Sub(previousEnd)
@@ -204,13 +204,6 @@ func (t traffic) timedSteps() (steps []stepmodel.Step, starts []float64) {
 		}
 	}
 	return steps, starts
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // sequencesOf returns requests as they are before a replay. lean, from -1 to 1, says how

@@ -123,6 +123,7 @@ func newPredictor(ctx context.Context, runs []*analysis.Run, options Options, re
 // study finds the traffic and the devices.
 func (p *Predictor) study() error {
 	origin := slices.MinFunc(p.Runs, func(a, b *analysis.Run) int { return a.Start.Compare(b.Start) }).Start
+	byReplica := make([]traffic, len(p.Runs))
 	for replica, run := range p.Runs {
 		whole, err := windows(run)
 		if err != nil && len(p.Runs) > 1 {
@@ -130,12 +131,11 @@ func (p *Predictor) study() error {
 		} else if err != nil {
 			return err
 		}
-		var parts traffic
 		for _, w := range whole {
 			part := newRecording(run.Engine, w, origin)
-			part.replica, parts, p.Steps = replica, append(parts, part), p.Steps+len(part.steps)
+			part.replica, byReplica[replica], p.Steps = replica, append(byReplica[replica], part), p.Steps+len(part.steps)
 		}
-		p.traffic, p.devices = append(p.traffic, parts...), append(p.devices, learnDevice(parts))
+		p.traffic = append(p.traffic, byReplica[replica]...)
 		p.Holes += len(unbroken(run.Steps)) - 1
 		for _, r := range run.Requests {
 			if r.PromptServed() {
@@ -148,14 +148,21 @@ func (p *Predictor) study() error {
 			p.Requests++
 		}
 	}
-	learned := cmp.Or(p.devices...)
+	busiest := slices.MaxFunc(p.Runs, func(a, b *analysis.Run) int { return len(a.Requests) - len(b.Requests) })
+	learned := learnDevice(byReplica[slices.Index(p.Runs, busiest)], nil)
 	if learned == nil || p.Requests < minRequests {
 		return fmt.Errorf("the trace has %s and %s that can be replayed, and a prediction needs at least %d and %d; record for longer",
 			human.Of(p.Requests, "request"), human.Of(p.Steps, "step"), minRequests, minSteps)
 	}
-	// A replica that had too little work to show its speed is taken to be like another.
-	for i := range p.devices {
-		p.devices[i] = cmp.Or(p.devices[i], learned)
+	for replica, run := range p.Runs {
+		d := learned
+		// A replica with little work has shown only small steps, or not even its speed.
+		if 4*len(run.Requests) < len(busiest.Requests) {
+			d = learnDevice(byReplica[replica], learned)
+		} else if run != busiest {
+			d = learnDevice(byReplica[replica], nil)
+		}
+		p.devices = append(p.devices, cmp.Or(d, learned))
 	}
 	return nil
 }

@@ -2,40 +2,30 @@
 package comparison
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
-func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
-
 // Amount writes one of a figure's values with its unit.
 func Amount(v float64, unit compare.Unit) string {
-	switch {
-	case !finite(v):
-		return "–"
-	case unit == compare.Seconds:
-		return human.Duration(time.Duration(v * 1e9))
-	default:
-		return human.Number(v) + " " + string(unit)
+	if unit == compare.Seconds || !human.Finite(v) {
+		return human.Seconds(v)
 	}
+	return human.Number(v) + " " + string(unit)
 }
 
 // Change writes a figure's change, as in "+31%".
 func Change(f compare.Figure) string {
 	switch percent := math.Round(100 * f.Change); {
-	case !finite(percent):
-		return "–"
+	case !human.Finite(percent):
+		return human.Unknown
 	case percent == 0:
 		return "0%"
 	default:
@@ -47,7 +37,7 @@ func Change(f compare.Figure) string {
 func Noise(f compare.Figure) string {
 	switch {
 	case math.IsNaN(f.Noise):
-		return "–"
+		return human.Unknown
 	case f.Noise > 9.99:
 		return ">999%"
 	default:
@@ -90,105 +80,68 @@ func Failures(c *compare.Comparison, over float64) []compare.Figure {
 	return slices.DeleteFunc(slices.Concat(c.Figures, c.Causes), func(f compare.Figure) bool { return !f.Fails(over) })
 }
 
-// Write prints a table of the figures, and one of the causes.
+// listedTenants is how many the text has room for.
+const listedTenants = 8
+
+// Write prints tables of the figures, the causes and the tenants.
 func Write(w io.Writer, c *compare.Comparison) error {
-	var out bytes.Buffer
-	for _, section := range []struct {
-		title   string
-		figures []compare.Figure
-	}{
-		{fmt.Sprintf("%s before, %s after", human.Of(c.Requests[0], "request"), human.Count(c.Requests[1])), c.Figures},
-		{"Causes, for the mean request; a change is a share of its whole time before", c.Causes},
-	} {
-		if len(section.figures) == 0 {
-			continue
+	var p human.Page
+	figures := func(title string, figures []compare.Figure) {
+		rows := [][]string{{"", "before", "after", "change", "noise"}}
+		for _, f := range figures {
+			rows = append(rows, []string{f.Title, Amount(f.Before, f.Unit), Amount(f.After, f.Unit), Change(f), Noise(f), string(f.Verdict)})
 		}
-		fmt.Fprintln(&out, section.title)
-		table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', tabwriter.AlignRight)
-		fmt.Fprintf(table, "%-20s\tbefore\tafter\tchange\tnoise\t\n", "")
-		for _, f := range section.figures {
-			fmt.Fprintf(table, "%-20s\t%s\t%s\t%s\t%s\t  %s\n", f.Title, Amount(f.Before, f.Unit), Amount(f.After, f.Unit), Change(f), Noise(f), f.Verdict)
+		if len(figures) > 0 {
+			p.Table(title, "lrrrrl", rows)
 		}
-		_ = table.Flush() // It writes to memory.
-		fmt.Fprintln(&out)
 	}
-	writeTenants(&out, c.Tenants)
-	if finite(c.Speed) {
-		fmt.Fprintf(&out, "For the same load, the engine ran at %.0f%% of its speed before.\n\n", 100*c.Speed)
+	p.Linef("%s before, %s after", human.Of(c.Requests[0], "request"), human.Count(c.Requests[1]))
+	figures("", c.Figures)
+	figures("Causes, for the mean request; a change is a share of its whole time before", c.Causes)
+
+	change := func(both [2]float64, write func(float64) string) string {
+		return write(both[0]) + " → " + write(both[1])
+	}
+	rows := [][]string{{"", "requests/s", "mean prompt", "cache hits"}}
+	for _, t := range c.Tenants[:min(len(c.Tenants), listedTenants)] {
+		rows = append(rows, []string{
+			cmp.Or(human.Short(t.Name, 32), "(no tenant)"),
+			change(t.RequestsPerSecond, human.Number), change(t.MeanPrompt, human.Number), change(t.HitRate, human.Percent),
+		})
+	}
+	p.Table("Traffic, by tenant, with the largest change first", "lr", rows)
+	p.More(len(c.Tenants)-listedTenants, "--json")
+	if human.Finite(c.Speed) {
+		p.Linef("\nFor the same load, the engine ran at %.0f%% of its speed before.", 100*c.Speed)
 	}
 	for _, warning := range Warnings(c) {
-		fmt.Fprintf(&out, "Warning: %s\n\n", warning)
+		p.Linef("\nWarning: %s", warning)
 	}
-	_, err := w.Write(bytes.TrimSuffix(out.Bytes(), []byte("\n")))
+	_, err := p.WriteTo(w)
 	return err
-}
-
-func writeTenants(out *bytes.Buffer, tenants []compare.Tenant) {
-	const listed = 8
-	change := func(both [2]float64, format func(float64) string) string {
-		words := []string{"–", "–"}
-		for i, v := range both {
-			if finite(v) {
-				words[i] = format(v)
-			}
-		}
-		return strings.Join(words, " → ")
-	}
-	fmt.Fprintln(out, "Traffic, by tenant")
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(table, "%-20s\trequests/s\tmean prompt\tcache hits\t\n", "")
-	for _, t := range tenants[:min(len(tenants), listed)] {
-		fmt.Fprintf(table, "%-20.20s\t%s\t%s\t%s\t\n", cmp.Or(human.Text(t.Name), "(no tenant)"),
-			change(t.RequestsPerSecond, human.Number), change(t.MeanPrompt, human.Number), change(t.HitRate, human.Percent))
-	}
-	_ = table.Flush() // It writes to memory.
-	if len(tenants) > listed {
-		fmt.Fprintf(out, "  and %d more, which changed less; --json has all\n", len(tenants)-listed)
-	}
-	fmt.Fprintln(out)
-}
-
-type tenant struct {
-	Name              string      `json:"tenant"`
-	RequestsPerSecond [2]*float64 `json:"requests_per_s"`
-	MeanPrompt        [2]*float64 `json:"mean_prompt_tokens"`
-	HitRate           [2]*float64 `json:"cache_hit_rate"`
-}
-
-type figure struct {
-	Name    string          `json:"name"`
-	Before  *float64        `json:"before"`
-	After   *float64        `json:"after"`
-	Change  *float64        `json:"change"`
-	Noise   *float64        `json:"noise"`
-	Verdict compare.Verdict `json:"verdict"`
-	Failed  bool            `json:"failed"`
 }
 
 // WriteJSON prints one object. A figure has failed as in [Failures].
 func WriteJSON(w io.Writer, c *compare.Comparison, over float64) error {
-	orNull := func(v float64) *float64 {
-		if !finite(v) {
-			return nil
+	figure := func(f compare.Figure) human.Object {
+		return human.Object{
+			{"name", f.Name}, {"before", f.Before}, {"after", f.After}, {"change", f.Change}, {"noise", f.Noise},
+			{"verdict", f.Verdict}, {"failed", f.Fails(over)},
 		}
-		return &v
 	}
-	figures := []figure{}
-	for _, f := range slices.Concat(c.Figures, c.Causes) {
-		figures = append(figures, figure{f.Name, orNull(f.Before), orNull(f.After), orNull(f.Change), orNull(f.Noise), f.Verdict, f.Fails(over)})
+	tenant := func(t compare.Tenant) human.Object {
+		both := func(v [2]float64) []any { return []any{v[0], v[1]} }
+		return human.Object{
+			{"tenant", t.Name}, {"requests_per_s", both(t.RequestsPerSecond)}, {"mean_prompt_tokens", both(t.MeanPrompt)}, {"cache_hit_rate", both(t.HitRate)},
+		}
 	}
-	both := func(v [2]float64) [2]*float64 { return [2]*float64{orNull(v[0]), orNull(v[1])} }
-	var tenants []tenant
-	for _, t := range c.Tenants {
-		tenants = append(tenants, tenant{t.Name, both(t.RequestsPerSecond), both(t.MeanPrompt), both(t.HitRate)})
-	}
-	return json.NewEncoder(w).Encode(struct {
-		Failed         bool     `json:"failed"`
-		TrafficDiffers bool     `json:"traffic_differs"`
-		Warnings       []string `json:"warnings"`
-		Figures        []figure `json:"figures"`
-		Requests       [2]int   `json:"requests"`
-		Tenants        []tenant `json:"tenants"`
-		Speed          *float64 `json:"speed"`
-	}{len(Failures(c, over)) > 0, len(c.Traffic) > 0, Warnings(c), figures, c.Requests, tenants, orNull(c.Speed)})
+	return human.Object{
+		{"failed", len(Failures(c, over)) > 0},
+		{"traffic_differs", len(c.Traffic) > 0},
+		{"warnings", Warnings(c)},
+		{"figures", human.Each(slices.Concat(c.Figures, c.Causes), figure)},
+		{"requests", c.Requests},
+		{"tenants", human.Each(c.Tenants, tenant)},
+		{"speed", c.Speed},
+	}.WriteLine(w)
 }

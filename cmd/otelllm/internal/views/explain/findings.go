@@ -3,7 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,11 +15,20 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
-// replayed is the report on some runs, with the gain of a remedy.
-func replayed(diagnosis findings.Diagnosis, runs ...*analysis.Run) *findings.Report {
-	report := diagnosis.Of(runs...)
-	report.Replay(context.Background()) // It is too short to need interrupting.
-	return report
+// diagnose returns a function that reports on some of the runs. A replay takes long, so only
+// the engines that have a finding worst get the gains of their remedies.
+func diagnose(all []*analysis.Run) func(...*analysis.Run) *findings.Report {
+	diagnosis, worst := findings.Diagnose(analysis.Fleets(all)), map[*analysis.Run]bool{}
+	for _, f := range diagnosis.Of(all...).Findings {
+		worst[f.Runs[0]] = true
+	}
+	return func(runs ...*analysis.Run) *findings.Report {
+		report := diagnosis.Of(runs...)
+		if slices.ContainsFunc(runs, func(run *analysis.Run) bool { return worst[run] }) {
+			report.Replay(context.Background()) // It is too short to need interrupting.
+		}
+		return report
+	}
 }
 
 // Verdict says in a sentence how the requests fared.
@@ -86,14 +95,17 @@ func (o Overview) Cost(f *findings.Finding) string {
 
 // Harm is the start of [Overview.Cost], before the request.
 func (o Overview) Harm(f *findings.Finding) string {
+	hit := "It hit " + o.roughly() + human.Of(f.Requests, "request")
+	if len(f.Runs) > 1 {
+		hit += " on these engines" // The summary before it is of the first alone.
+	}
 	switch {
 	case !o.Spent[analysis.Whole].Time.Precise():
 		return "The sample is too small to say what it cost"
 	case f.Kind.Failure():
-		return "That is " + o.roughly() + human.Percent(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1)) + " of all requests"
+		return hit + ", or " + o.share(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1), true) + " of all"
 	default:
-		return fmt.Sprintf("It hit %s%s and cost %s%s, or %s of all request time",
-			o.roughly(), human.Of(f.Requests, "request"), o.roughly(), human.Duration(f.Lost), o.shareOfTime(f.Lost))
+		return hit + " and cost " + o.roughly() + human.Duration(f.Lost) + ", or " + o.shareOfTime(f.Lost) + " of all request time"
 	}
 }
 
@@ -102,21 +114,25 @@ func (o Overview) shareOfTime(lost time.Duration) string {
 	return o.roughly() + human.Percent(min(lost.Seconds()/max(all, 1e-9), 1))
 }
 
+// kindWords are for the kinds whose names do not say enough by themselves.
+var kindWords = map[findings.Kind]string{
+	findings.Crash: "crashes", findings.Hang: "hangs", findings.Imbalance: "the replicas' load", findings.SlowReplica: "the replicas' speed",
+	"stall": "stalls", "slowdown": "slowdowns", "slots": "waits for a slot", "kv": "KV memory", "prefill": "long prompts",
+	"batch": "long contexts", "frontend": "the frontend", "cache_miss": "misses in the prefix cache",
+}
+
 // Checks says what was checked and is fine, and what could not be checked.
 func Checks(report *findings.Report) (sentences []string) {
-	var fine, needs, unchecked []string
+	var fine, unchecked []string
 	for _, kind := range report.Fine {
-		fine = append(fine, string(kind))
+		fine = append(fine, cmp.Or(kindWords[kind], string(kind)))
 	}
 	kinds := map[string][]string{}
 	for _, u := range report.Unchecked {
-		if kinds[u.Needs] == nil {
-			needs = append(needs, u.Needs)
-		}
-		kinds[u.Needs] = append(kinds[u.Needs], string(u.Kind))
+		kinds[u.Needs] = append(kinds[u.Needs], cmp.Or(kindWords[u.Kind], string(u.Kind)))
 	}
-	for _, need := range needs {
-		unchecked = append(unchecked, english.WordSeries(kinds[need], "and")+", for lack of "+need)
+	for _, need := range slices.Sorted(maps.Keys(kinds)) {
+		unchecked = append(unchecked, english.WordSeries(kinds[need], "and")+", which would take "+need)
 	}
 	if len(fine) > 0 {
 		sentences = append(sentences, "Checked and fine: "+strings.Join(fine, ", ")+".")

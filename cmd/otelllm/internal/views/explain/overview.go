@@ -41,13 +41,11 @@ func total(t analysis.Total, write func(float64) string) string {
 func Count(t analysis.Total) string { return total(t, human.Count) }
 
 // Seconds writes a total of seconds.
-func Seconds(t analysis.Total) string { return total(t, inSeconds) }
-
-func inSeconds(s float64) string { return human.Duration(analysis.Seconds(s)) }
+func Seconds(t analysis.Total) string { return total(t, human.Seconds) }
 
 // Mean writes the mean length of some requests, with a margin if they are a sample.
 func (o Overview) Mean(band *analysis.Band) string {
-	return Estimate(band.Length().Seconds(), band.Time.Margin()/band.Count.Value, inSeconds)
+	return Estimate(band.Length().Seconds(), band.Time.Margin()/band.Count.Value, human.Seconds)
 }
 
 // roughly is the mark of a figure that is from a sample, and has no margin.
@@ -67,7 +65,7 @@ func (o Overview) TenantTable(n int) (rows [][]string, more int) {
 	}
 	rows = [][]string{{"", "requests", "output tokens", "engine time", "delay caused", "delay suffered", "most from"}}
 	for _, t := range tenants[:min(len(tenants), n)] {
-		engineTime, mostFrom := "unknown", absent
+		engineTime, mostFrom := "unknown", human.Unknown
 		if t.EngineTime.Value > 0 {
 			engineTime = Seconds(t.EngineTime)
 		}
@@ -75,7 +73,7 @@ func (o Overview) TenantTable(n int) (rows [][]string, more int) {
 			mostFrom = human.Text(t.Blamed.Largest()[0])
 		}
 		rows = append(rows, []string{
-			human.Text(t.Key), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Caused(t)), Seconds(t.Suffered()), mostFrom,
+			human.Short(t.Key, widestName), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Caused(t)), Seconds(t.Suffered()), mostFrom,
 		})
 	}
 	return rows, max(len(tenants)-n, 0)
@@ -166,8 +164,8 @@ func (o Overview) Notes() []string {
 			note(true, "The input is incomplete: %s.", why)
 		}
 		steps += int64(len(run.Steps))
-		if run.From.After(run.Start) && run.From.After(from) {
-			from = run.From
+		if run.From.After(run.Start) {
+			from = analysis.Later(from, run.From)
 		}
 	}
 	s, tenant := o.Sampling, o.Runs[0].Tenant

@@ -37,7 +37,9 @@ var requestKeys = map[string]func(*spans.Request) string{
 }
 
 // Groupings lists the values of [Query.By].
-func Groupings() []string { return append(slices.Sorted(maps.Keys(requestKeys)), "engine", "all") }
+func Groupings() []string {
+	return append(slices.Sorted(maps.Keys(requestKeys)), "engine", "fleet", "all")
+}
 
 // WantsRequests reports whether the answer needs requests that a sample might lack.
 func (q *Query) WantsRequests() bool {
@@ -54,46 +56,54 @@ func (q *Query) Answer(w io.Writer, runs []*analysis.Run) error {
 	} else if len(runs) == 0 {
 		return errors.New("the input has no request or step to explain")
 	}
+	oneRequest := false
 	if q.Request != "" || q.Trace != "" {
 		found, err := analysis.Find(runs, cmp.Or(q.Request, q.Trace))
-		switch {
-		case err == nil && q.JSON:
-			return writeRequestLines(w, found)
-		case err == nil:
-			return writeRequests(w, found, q.Details)
-		case q.Request != "":
+		if err != nil && q.Request != "" {
 			return err
+		} else if err == nil {
+			runs, oneRequest = found, true
 		}
 	}
+	var p page
 	switch {
-	case q.JSON && !q.Summary && q.By == "":
+	case q.JSON && (oneRequest || !q.Summary && q.By == ""):
 		return writeRequestLines(w, runs)
 	case q.JSON:
-		return writeGroupLines(w, runs, q.By)
+		return writeGroupLines(w, runs, q.By, q.Details)
+	case oneRequest:
+		p.requests(runs, q.Details)
+	case q.Session != "" && !slices.ContainsFunc(runs, func(r *analysis.Run) bool { return len(r.Requests)+len(r.Open) > 0 }):
+		return errors.New("the input has no request of that session")
 	case q.Session != "":
-		return writeSession(w, q.Session, runs)
+		p.session(q.Session, runs)
 	case q.By != "":
-		whole := analysis.NewGroup(runs...)
-		return writeGroups(w, whole, split(whole, q.By))
+		p.groupScreen(runs, q.By)
 	case q.Details:
-		return writeDetails(w, runs)
+		p.details(runs)
 	default:
-		return writeScreen(w, runs)
+		p.screen(runs)
 	}
+	_, err := p.WriteTo(w)
+	return err
 }
 
 // split groups by one of the [Groupings], or else by engine.
 func split(whole *analysis.Group, by string) (groups []*analysis.Group) {
-	if key := requestKeys[by]; key != nil {
-		return whole.By(key)
+	switch {
+	case requestKeys[by] != nil:
+		return whole.By(requestKeys[by])
+	case by == "all":
+		groups = append(groups, whole)
+	case by == "fleet":
+		groups = analysis.Fleets(whole.Runs)
+	default:
+		for _, run := range whole.Runs {
+			groups = append(groups, analysis.NewGroup(run))
+		}
 	}
-	if by == "all" {
-		whole.Key = by
-		return []*analysis.Group{whole}
-	}
-	for _, run := range whole.Runs {
-		g := analysis.NewGroup(run)
-		g.Key, groups = run.Label, append(groups, g)
+	for _, g := range groups {
+		g.Key = Name(g)
 	}
 	return groups
 }

@@ -1,11 +1,10 @@
 package explain
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -22,34 +21,26 @@ const (
 	notesRoom   = 7
 )
 
-// writeScreen prints the diagnosis of all the runs.
-func writeScreen(w io.Writer, runs []*analysis.Run) error {
-	fleets, o := analysis.Fleets(runs), Overview{analysis.NewGroup(runs...)}
-	report := replayed(findings.Diagnose(fleets), runs...)
-	var p, foot page
+// screen adds the diagnosis of all the runs.
+func (p *page) screen(runs []*analysis.Run) {
+	o, report := Overview{analysis.NewGroup(runs...)}, diagnose(runs)(runs...)
 	p.heading(o)
-	p.paragraph("", "", o.Verdict(report))
-	p.linef("")
-	if len(fleets) == 1 {
+	p.Sayf("%s\n", o.Verdict(report))
+	if fleets := split(o.Group, "fleet"); len(fleets) == 1 {
 		p.headline(o)
 	} else {
-		for _, fleet := range fleets {
-			fleet.Key = Name(fleet)
-		}
-		p.groups(o, fleets, mostFleets)
+		p.groups(o, fleets, mostFleets, "--by fleet")
 	}
-	foot.linef("")
+	var foot page
+	foot.Linef("")
 	for _, sentence := range Checks(report) {
-		foot.paragraph("", "  ", sentence)
+		foot.Paragraph("", "  ", sentence)
 	}
 	foot.notes(o)
-	foot.linef("Add --request ID to see one request, or --details for the tables.")
-	p.findings(o, report, screenLines-p.lines()-foot.lines())
-	_, err := io.Copy(w, io.MultiReader(&p, &foot))
-	return err
+	foot.Linef("Add --request ID to see one request, or --details for the tables.")
+	p.findings(o, report, screenLines-p.Lines()-foot.Lines())
+	p.Write(foot.Bytes())
 }
-
-func (p *page) lines() int { return bytes.Count(p.Bytes(), []byte{'\n'}) }
 
 // Name is a run's label, or says how many engines there are, and of what.
 func Name(g *analysis.Group) string {
@@ -74,19 +65,14 @@ func common(runs []*analysis.Run, of func(*analysis.Run) string) string {
 }
 
 func (p *page) heading(o Overview) {
-	p.linef("%s: %s from %s", Name(o.Group), human.Duration(o.Period()), human.Time(o.From))
+	p.Linef("%s: %s from %s", Name(o.Group), human.Duration(o.Period()), human.Time(o.From))
 }
 
 // row prints a name and those of some facts that are known.
 func (p *page) row(name string, facts ...string) {
-	var known []string
-	for _, fact := range facts {
-		if !strings.Contains(fact, absent) {
-			known = append(known, fact)
-		}
-	}
-	if len(known) > 0 {
-		p.paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), strings.Join(known, ", "))
+	facts = slices.DeleteFunc(facts, func(fact string) bool { return strings.Contains(fact, human.Unknown) })
+	if len(facts) > 0 {
+		p.Paragraph(fmt.Sprintf("  %-15s", name), strings.Repeat(" ", 17), strings.Join(facts, ", "))
 	}
 }
 
@@ -104,18 +90,15 @@ func (p *page) headline(o Overview) {
 	p.cache(o)
 }
 
-// absent stands for a figure that is not known.
-const absent = "–"
-
 func quantile(d *analysis.Distribution, q float64) string {
 	value, _ := Quantile(d, q)
-	return cmp.Or(value, absent)
+	return cmp.Or(value, human.Unknown)
 }
 
 func (o Overview) throughput() string {
 	rate, margin, ok := o.Rate(o.Emitted)
 	if !ok || o.Emitted.Untold > 0 {
-		return absent
+		return human.Unknown
 	}
 	return Estimate(rate, margin, human.Number)
 }
@@ -123,7 +106,7 @@ func (o Overview) throughput() string {
 func (o Overview) busy() string {
 	switch share := o.Busy.Mean(); {
 	case math.IsNaN(share):
-		return absent
+		return human.Unknown
 	case o.Sampling.MissingSteps > 0:
 		return "~" + human.Percent(share)
 	default:
@@ -132,76 +115,87 @@ func (o Overview) busy() string {
 }
 
 // Cached gives the hit rate and, in brackets, the rate that was possible.
-func (o Overview) Cached() string {
-	if possible := o.share(o.PossibleRate()); possible != absent {
-		return o.share(o.HitRate()) + " (" + possible + ")"
+func Cached(s *analysis.Stats) string {
+	o := Overview{&analysis.Group{Stats: s}}
+	if possible := o.share(s.PossibleRate()); possible != human.Unknown {
+		return o.share(s.HitRate()) + " (" + possible + ")"
 	}
-	return o.share(o.HitRate())
+	return o.share(s.HitRate())
+}
+
+// cache prints the hit rate and, with fingerprints, the rate that was possible and what was missed.
+func (p *page) cache(o Overview) {
+	facts := []string{o.share(o.HitRate()) + " of prompt tokens cached", o.share(o.PossibleRate()) + " possible"}
+	for _, reason := range o.MissedTokens.Largest() {
+		facts = append(facts, Count(o.MissedTokens[reason])+" missed ("+human.Text(string(reason))+")")
+	}
+	p.row("Prefix cache", facts...)
 }
 
 func (o Overview) share(share float64, known bool) string {
 	if !known {
-		return absent
+		return human.Unknown
 	}
 	return o.roughly() + human.Percent(share)
 }
 
-// groups prints a row for each of the first n groups of a whole.
-func (p *page) groups(whole Overview, groups []*analysis.Group, n int) {
-	rows := []string{"\t\t\tfirst token\t\tworst gap\tend to end\tcache hits\tengine\t", "\trequests\tfailed\tp50\tp99\tp99\tp99\t(possible)\ttime\t"}
-	for _, g := range groups[:min(len(groups), n)] {
-		o := Overview{g}
-		rows = append(rows, strings.Join([]string{
-			cmp.Or(human.Text(g.Key), "(none)"), Count(g.Requests), Count(g.Failed()), quantile(&g.FirstToken, 0.5), quantile(&g.FirstToken, 0.99),
-			quantile(&g.WorstGap, 0.99), quantile(&g.EndToEnd, 0.99), o.Cached(), o.share(g.EngineShare(whole.Stats)), "",
-		}, "\t"))
+// groups prints a row for each of the first n groups of a whole, and how to see the others.
+func (p *page) groups(whole Overview, groups []*analysis.Group, n int, how string) {
+	rows := [][]string{
+		{"", "", "", "first token", "", "worst gap", "end to end", "cache hits", "engine"},
+		{"", "requests", "failed", "p50", "p99", "p99", "p99", "(possible)", "time"},
 	}
-	p.table(rows)
-	p.more(len(groups)-n, "--json")
+	for _, g := range groups[:min(len(groups), n)] {
+		rows = append(rows, []string{
+			cmp.Or(human.Short(g.Key, widestName), "(none)"), Count(g.Requests), Count(g.Failed()), quantile(&g.FirstToken, 0.5), quantile(&g.FirstToken, 0.99),
+			quantile(&g.WorstGap, 0.99), quantile(&g.EndToEnd, 0.99), Cached(g.Stats), Overview{g}.share(g.EngineShare(whole.Stats)),
+		})
+	}
+	p.Table("", "lr", rows)
+	p.More(len(groups)-n, how)
 }
 
 func (p *page) notes(o Overview) {
-	start := p.lines()
-	for i, note := range o.Notes() {
-		if p.lines()-start >= notesRoom {
-			p.more(len(o.Notes())-i, "--details")
+	start := p.Lines()
+	notes := o.Notes()
+	for i, note := range notes {
+		if p.Lines()-start >= notesRoom {
+			p.More(len(notes)-i, "--details")
 			return
 		}
-		p.paragraph("", "  ", note)
+		p.Paragraph("", "  ", note)
 	}
 }
 
 // findings prints as many as fit in so many lines.
 func (p *page) findings(o Overview, report *findings.Report, room int) {
-	start, left := p.lines(), 0
+	start, left := p.Lines(), 0
 	for i := range report.Findings {
 		var one page
 		f := &report.Findings[i]
 		one.finding(o, i, f)
-		if used := p.lines() - start + one.lines(); used >= room || f.Kind.Failure() && i > 0 && used > failureRoom {
+		if used := p.Lines() - start + one.Lines(); used >= room || f.Kind.Failure() && i > 0 && used > failureRoom {
 			left++
 			continue
 		}
 		p.Write(one.Bytes())
 	}
-	p.more(left, "--details")
+	p.More(left, "--details")
 }
 
 func (p *page) finding(o Overview, i int, f *findings.Finding) {
-	p.paragraph(fmt.Sprintf("\n%d. ", i+1), "   ", o.Title(f))
-	p.paragraph("   ", "   ", f.Summary+" "+o.Cost(f))
+	p.Paragraph(fmt.Sprintf("\n%d. ", i+1), "   ", o.Title(f))
+	p.Paragraph("   ", "   ", f.Summary+" "+o.Cost(f))
 	if f.Remedy != "" {
-		p.paragraph("   → ", "     ", f.Remedy)
+		p.Paragraph("   → ", "     ", f.Remedy)
 	}
 }
 
-// writeGroups prints a row for each group.
-func writeGroups(w io.Writer, whole *analysis.Group, groups []*analysis.Group) error {
-	var p page
-	p.heading(Overview{whole})
-	p.linef("")
-	p.groups(Overview{whole}, groups, screenLines-notesRoom-10)
-	p.notes(Overview{whole})
-	_, err := p.WriteTo(w)
-	return err
+// groupScreen adds a row for each group.
+func (p *page) groupScreen(runs []*analysis.Run, by string) {
+	o := Overview{analysis.NewGroup(runs...)}
+	p.heading(o)
+	p.Linef("")
+	p.groups(o, split(o.Group, by), screenLines-notesRoom-10, "--json")
+	p.notes(o)
 }

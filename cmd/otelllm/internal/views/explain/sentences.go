@@ -142,8 +142,11 @@ func by(delay spans.Delay) string {
 	return " (above all " + who(delay.By, delay.ByTenant) + ")"
 }
 
-// owed says what a delay owes to the request that it names, if that is known.
+// owed says what a delay owes to the request that it names, if it names one.
 func owed(delay spans.Delay) string {
+	if delay.By == "" {
+		return ""
+	}
 	if delay.ByTime == 0 {
 		return "above all " + who(delay.By, delay.ByTenant)
 	}

@@ -2,9 +2,7 @@ package explain
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -17,96 +15,74 @@ import (
 // mostTurns is how many rows a session has room for on a screen.
 const mostTurns = screenLines - 14
 
-// writeSession prints the requests of some runs as the turns of one session.
-func writeSession(w io.Writer, id string, runs []*analysis.Run) error {
-	turns, o := analysis.Turns(runs), Overview{analysis.NewGroup(runs...)}
-	if len(turns) == 0 {
-		return errors.New("the input has no request of that session")
-	}
-	var rows []string
-	var between time.Duration
+// pauses returns the time before each of a session's turns, and how the session's time
+// divides. Turns may overlap, and only the time with none in an engine is between them.
+func pauses(turns []*spans.Request) (before []time.Duration, inEngine, between time.Duration) {
 	reached := turns[0].Arrived
-	for i, turn := range turns {
-		// Turns may overlap, and only the time with none in an engine is between them.
+	for _, turn := range turns {
 		pause := max(turn.Arrived.Sub(reached), 0)
-		between += pause
-		if end := analysis.End(turn.Request); end.After(reached) {
-			reached = end
-		}
-		rows = append(rows, turnRow(i, turn, pause))
+		before, between, reached = append(before, pause), between+pause, analysis.Later(reached, analysis.End(turn))
 	}
-	length := reached.Sub(turns[0].Arrived)
+	return before, reached.Sub(turns[0].Arrived) - between, between
+}
 
-	var p page
-	p.linef("Session %s: %s over %s from %s", human.Text(id), human.Of(len(turns), "turn"), human.Duration(length), human.Time(turns[0].Arrived))
-	p.row("Time", human.Duration(length-between)+" in the engine", human.Duration(between)+" between turns")
+// session adds the requests of some runs as the turns of one session.
+func (p *page) session(id string, runs []*analysis.Run) {
+	o := Overview{analysis.NewGroup(runs...)}
+	turns, spent := o.Members, o.Spent[analysis.Whole]
+	before, inEngine, between := pauses(turns)
+	p.Linef("Session %s: %s over %s from %s", human.Text(id), human.Of(len(turns), "turn"), human.Duration(inEngine+between), human.Time(turns[0].Arrived))
+	p.row("Time", human.Duration(inEngine)+" in the engine", human.Duration(between)+" between turns")
 	var causes []string
-	for _, cause := range o.Spent[analysis.Whole].Causes.Largest() {
-		if spent := o.Spent[analysis.Whole].Causes[cause]; spent.Value >= o.Spent[analysis.Whole].Time.Value/100 {
-			causes = append(causes, human.Text(string(cause))+" "+Seconds(spent))
+	for _, cause := range spent.Causes.Largest() {
+		if spent.Causes[cause].Value >= spent.Time.Value/100 {
+			causes = append(causes, human.Text(string(cause))+" "+Seconds(spent.Causes[cause]))
 		}
 	}
 	p.row("Sum of turns", causes...)
 	p.cache(o)
-	p.linef("")
-	p.table(append([]string{"turn\tpause\tprompt\tcached\tfirst token\ttook\t  held up by"}, slowestRows(turns, rows)...))
-	if left := len(turns) - mostTurns; left > 0 {
-		p.linef("  These are the slowest turns. --json lists the other %s too.", human.Count(left))
+	p.Linef("")
+
+	slowest := o.Worst(analysis.Whole)
+	slowest = slowest[:min(len(slowest), mostTurns)]
+	rows := [][]string{{"turn", "pause", "prompt", "cached", "first token", "took", "held up by"}}
+	for i, turn := range turns {
+		if len(turns) <= mostTurns || slices.Contains(slowest, turn) {
+			rows = append(rows, turnRow(i, turn, before[i]))
+		}
 	}
-	if slices.ContainsFunc(turns, func(t analysis.Turn) bool { return t.Weight != 1 && !analysis.IsOpen(t.Request) }) {
-		p.linef("  The input was sampled, so turns may be missing, and totals are estimates.")
+	p.Table("", "lrrrrrl", rows)
+	if len(turns) > mostTurns {
+		p.Linef("  These are the slowest turns. --json lists the other %s too.", human.Count(len(turns)-len(slowest)))
 	}
-	_, err := p.WriteTo(w)
-	return err
+	if !o.Sampling.Complete() {
+		p.Linef("  The input was sampled, so turns may be missing, and totals are estimates.")
+	}
 }
 
-func turnRow(i int, t analysis.Turn, pause time.Duration) string {
-	paused, prompt, cached, first := absent, absent, absent, absent
+func turnRow(i int, r *spans.Request, pause time.Duration) []string {
+	paused, prompt, cached, first := human.Unknown, human.Unknown, human.Unknown, human.Unknown
 	if i > 0 {
 		paused = human.Duration(pause)
 	}
-	if tokens := t.PromptTokens.Value; tokens > 0 {
+	if tokens := r.PromptTokens.Value; tokens > 0 {
 		prompt = human.Count(tokens)
-		if t.CachedTokens.Known {
-			cached = human.Percent(float64(t.CachedTokens.Value) / float64(tokens))
+		if r.CachedTokens.Known {
+			cached = human.Percent(float64(r.CachedTokens.Value) / float64(tokens))
 		}
 	}
-	if wait, known := t.TimeToFirstToken(); known {
+	if wait, known := r.TimeToFirstToken(); known {
 		first = human.Duration(wait)
 	}
 	var why []string
-	if !t.Outcome.Success() {
-		why = append(why, human.Text(string(analysis.Outcome(t.Request))))
+	if !r.Outcome.Success() {
+		why = append(why, human.Text(cmp.Or(string(analysis.Outcome(r)), "open")))
 	}
-	headline, _ := t.Headline()
-	for _, d := range t.Causes {
-		if d.Cause == spans.CauseCacheMiss && isNotable(d.Time, t.Duration()/4) || d.Cause == headline.Cause {
+	headline, _ := r.Headline()
+	for _, d := range r.Causes {
+		if d.Cause == spans.CauseCacheMiss && isNotable(d.Time, r.Duration()/4) || d.Cause == headline.Cause {
 			why = append(why, human.Text(cmp.Or(string(d.Reason), string(d.Cause)))+" "+human.Duration(d.Time))
 		}
 	}
-	row := fmt.Sprintf("%d %s\t%s\t%s\t%s\t%s\t%s\t  %s", i+1, human.Text(analysis.Name(t.Request)), paused, prompt, cached, first,
-		human.Duration(t.Duration()), strings.Join(why, ", "))
-	return strings.TrimRight(row, " ")
-}
-
-// slowestRows returns the rows that fit, in their order.
-func slowestRows(turns []analysis.Turn, rows []string) (kept []string) {
-	order := make([]int, len(turns))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(turns[b].Duration(), turns[a].Duration()) })
-	for _, i := range slices.Sorted(slices.Values(order[:min(len(order), mostTurns)])) {
-		kept = append(kept, rows[i])
-	}
-	return kept
-}
-
-// cache prints the hit rate and, with fingerprints, the rate that was possible and what was missed.
-func (p *page) cache(o Overview) {
-	facts := []string{o.share(o.HitRate()) + " of prompt tokens cached", o.share(o.PossibleRate()) + " possible"}
-	for _, reason := range o.MissedTokens.Largest() {
-		facts = append(facts, Count(o.MissedTokens[reason])+" missed ("+human.Text(string(reason))+")")
-	}
-	p.row("Prefix cache", facts...)
+	return []string{fmt.Sprint(i+1, " ", human.Short(analysis.Name(r), widestName)), paused, prompt, cached, first, human.Duration(r.Duration()), strings.Join(why, ", ")}
 }

@@ -1,18 +1,11 @@
 package explain
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode/utf8"
-
-	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
@@ -20,58 +13,33 @@ import (
 )
 
 const (
-	// The output has one width everywhere, so that it can be pasted into a ticket.
-	pageWidth      = 100
-	waterfallWidth = 56
-	shareWidth     = 30
+	waterfallWidth, shareWidth = 56, 30
 	// The first column of a table has names, of which a kernel's can fill lines.
-	nameWidth, widestName = 15, 48
+	widestName = 48
 )
 
-// A page gathers the output, so that there is one write to check.
-type page struct{ bytes.Buffer }
+type page struct{ human.Page }
 
-func (p *page) linef(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
-
-// paragraph wraps text, with lead before its first line and indent before the rest.
-func (p *page) paragraph(lead, indent, text string) {
-	wrapped := wordwrap.WrapString(unit.ReplaceAllString(text, "$1\u00a0$2"), uint(pageWidth-len(indent)))
-	p.linef("%s%s", lead, strings.NewReplacer("\n", "\n"+indent, "\u00a0", " ").Replace(wrapped))
-}
-
-// unit matches the space in a time, at which a line should not break.
-var unit = regexp.MustCompile(`(\d) (µs|ms|s|min|h)\b`)
-
-// table aligns rows of tab-ended cells: the first to the left, the rest to the right.
-func (p *page) table(rows []string) {
-	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', tabwriter.AlignRight)
-	width := nameWidth
-	for _, row := range rows {
-		name, _, _ := strings.Cut(row, "\t")
-		width = max(width, min(utf8.RuneCountInString(name), widestName))
-	}
-	for _, row := range rows {
-		name, rest, _ := strings.Cut(row, "\t")
-		if runes := []rune(name); len(runes) > width {
-			name = string(runes[:width-1]) + "…"
-		}
-		fmt.Fprintf(table, "%-*s\t%s\n", width, name, rest)
-	}
-	_ = table.Flush() // It writes to memory.
-}
+// rowName is padded, so that the tables of one page line up.
+func rowName(name string) string { return fmt.Sprintf("%-15s", human.Short(name, widestName)) }
 
 func bar(share float64) string {
-	cells := int(math.Round(min(max(share, 0), 1) * shareWidth))
-	return strings.TrimRight("  "+strings.Repeat("█", cells), " ")
+	return strings.Repeat("█", int(math.Round(min(max(share, 0), 1)*shareWidth)))
 }
 
-// writeRequests prints the explanation, causes and waterfall of each request.
-func writeRequests(w io.Writer, runs []*analysis.Run, withBudget bool) error {
-	var p page
+// shareRow has a name, a time, its share of a whole, and a bar that a remark follows.
+func shareRow(name string, spent, whole time.Duration, remarks ...string) []string {
+	share := float64(spent) / float64(max(whole, 1))
+	remarks = slices.DeleteFunc(slices.Insert(remarks, 0, bar(share)), func(s string) bool { return s == "" })
+	return []string{rowName(name), human.Duration(spent), human.Percent(share), strings.Join(remarks, "  ")}
+}
+
+// requests adds the explanation, causes and waterfall of each request.
+func (p *page) requests(runs []*analysis.Run, withBudget bool) {
 	for _, run := range runs {
 		for _, r := range run.All() {
 			if p.Len() > 0 {
-				p.linef("")
+				p.Linef("")
 			}
 			p.request(run, r)
 			if withBudget && r.Duration() > 0 {
@@ -79,8 +47,6 @@ func writeRequests(w io.Writer, runs []*analysis.Run, withBudget bool) error {
 			}
 		}
 	}
-	_, err := p.WriteTo(w)
-	return err
 }
 
 // Request returns what is printed of one request.
@@ -91,14 +57,14 @@ func Request(run *analysis.Run, r *spans.Request) string {
 }
 
 func (p *page) request(run *analysis.Run, r *spans.Request) {
-	p.linef("Request %s on %s", human.Text(analysis.Name(r)), run.Label)
-	p.paragraph("  ", "  ", Facts(r))
+	p.Linef("Request %s on %s", human.Text(analysis.Name(r)), run.Label)
+	p.Paragraph("  ", "  ", Facts(r))
 	if r.Span.TraceID.IsValid() {
-		p.linef("  trace %s", r.Span.TraceID)
+		p.Linef("  trace %s", r.Span.TraceID)
 	}
-	p.linef("")
+	p.Linef("")
 	for _, sentence := range Sentences(run, r) {
-		p.linef("  %s", sentence) // Not wrapped, so that grep finds it whole.
+		p.Linef("  %s", sentence) // Not wrapped, so that grep finds it whole.
 	}
 	if r.Duration() > 0 {
 		p.delays(r)
@@ -111,31 +77,18 @@ func negligible(part time.Duration, r *spans.Request) bool {
 }
 
 func (p *page) delays(r *spans.Request) {
-	if len(r.Causes) == 0 {
-		return
-	}
-	var rows []string
+	var rows [][]string
 	for _, d := range r.Causes {
-		share := float64(d.Time) / float64(r.Duration())
-		if negligible(d.Time, r) {
-			continue
+		if !negligible(d.Time, r) {
+			rows = append(rows, shareRow(string(d.Cause), d.Time, r.Duration(), human.Text(d.Reason.Info().Phrase), owed(d)))
 		}
-		row := human.Text(string(d.Cause)) + "\t" + portion(d.Time, share) + bar(share)
-		if d.Reason != "" {
-			row += "  " + human.Text(d.Reason.Info().Phrase)
-		}
-		if d.By != "" {
-			row += "  " + owed(d)
-		}
-		rows = append(rows, row)
 	}
-	p.linef("\nCauses")
-	p.table(rows)
+	p.Table("Causes", "lrrl", rows)
 }
 
 func (p *page) waterfall(r *spans.Request) {
 	length := r.Duration()
-	var rows []string
+	rows := [][]string{{"", "start", "length"}}
 	add := func(name, ink string, start time.Time, d time.Duration) {
 		column := func(d time.Duration) int {
 			return int(math.Round(min(max(float64(d)/float64(length), 0), 1) * waterfallWidth))
@@ -146,7 +99,7 @@ func (p *page) waterfall(r *spans.Request) {
 		if bar == "" {
 			bar = "▏"
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t  %s%s", name, human.Duration(offset), human.Duration(d), strings.Repeat(" ", from), bar))
+		rows = append(rows, []string{rowName(name), human.Duration(offset), human.Duration(d), strings.Repeat(" ", from) + bar})
 	}
 	for _, s := range analysis.Segments(r) {
 		if took := s.End.Sub(s.Start); !negligible(took, r) {
@@ -154,23 +107,20 @@ func (p *page) waterfall(r *spans.Request) {
 		}
 	}
 	for _, stage := range r.Stages {
-		add(human.Text(stage.Name), "░", stage.Start, stage.Duration)
+		add(stage.Name, "░", stage.Start, stage.Duration)
 	}
 	if gap := r.WorstGap; gap.Token > 0 && !gap.Ended.IsZero() {
 		add("worst gap", "░", gap.Ended.Add(-gap.Duration), gap.Duration)
 	}
-	p.linef("\nWaterfall")
-	p.table(slices.Insert(rows, 0, "\tstart\tlength\t"))
+	p.Table("Waterfall", "lrrl", rows)
 }
 
 func (p *page) budget(r *spans.Request) {
-	var rows []string
-	length := r.Duration()
+	var rows [][]string
 	for part, spent := range r.Budget.All() {
-		if share := float64(spent) / float64(length); spent > 0 {
-			rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s", part, human.Duration(spent), human.Percent(share), bar(share)))
+		if spent > 0 {
+			rows = append(rows, shareRow(part.String(), spent, r.Duration()))
 		}
 	}
-	p.linef("\nBudget")
-	p.table(append(rows, "total\t"+human.Duration(length)+"\t"))
+	p.Table("Budget", "lrrl", append(rows, []string{"total", human.Duration(r.Duration())}))
 }

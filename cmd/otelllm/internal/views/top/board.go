@@ -102,41 +102,19 @@ func (b *Board) Write(w io.Writer) error {
 	return out.Flush()
 }
 
-// An openLine has null for what is not known, or does not apply.
-type openLine struct {
-	ID     string        `json:"id"`
-	State  string        `json:"state"`
-	Age    float64       `json:"age_s"`
-	Tenant *string       `json:"tenant"`
-	Cause  *spans.Cause  `json:"cause"`
-	By     *string       `json:"by"`
-	Model  string        `json:"model"`
-	Engine string        `json:"engine"`
-	Host   *string       `json:"host"`
-	Reason *spans.Reason `json:"reason"`
-	Where  string        `json:"where,omitempty"`
-}
-
-// WriteJSON prints a line for each open request.
+// WriteJSON prints a line for each open request, with null for what is not known.
 func (b *Board) WriteJSON(w io.Writer) error {
-	out := bufio.NewWriter(w)
 	for _, r := range b.open {
 		holdup := analysis.Holdup(r.Request)
-		err := human.WriteJSONLine(out, openLine{
-			ID: analysis.Name(r.Request), State: analysis.State(r.Request), Age: float64(r.Duration()) / 1e9,
-			Tenant: orNull(r.Tenant), Cause: orNull(holdup.Cause), By: orNull(holdup.By), Model: r.Engine.Model, Engine: r.Engine.Name,
-			Host: orNull(r.run.Host), Reason: orNull(holdup.Reason), Where: holdup.Where,
-		})
+		err := human.Object{
+			{"id", analysis.Name(r.Request)}, {"state", analysis.State(r.Request)}, {"age_s", r.Duration()}, {"tenant", human.OrNull(r.Tenant)},
+			{"cause", human.OrNull(holdup.Cause)}, {"by", human.OrNull(holdup.By)},
+			{"model", r.Engine.Model}, {"engine", r.Engine.Name}, {"host", human.OrNull(r.run.Host)},
+			{"reason", human.OrNull(holdup.Reason)}, {"where", human.IfSet(holdup.Where)},
+		}.WriteLine(w)
 		if err != nil {
 			return err
 		}
 	}
-	return out.Flush()
-}
-
-func orNull[T ~string](text T) *T {
-	if text == "" {
-		return nil
-	}
-	return &text
+	return nil
 }

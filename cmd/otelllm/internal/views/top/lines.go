@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rivo/uniseg"
-
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
@@ -19,9 +17,7 @@ const (
 	maxTenants, maxFindings = 4, 3
 	// A tenant's name is cut at tenantWidth, and an engine's at labelWidth.
 	tenantWidth, labelWidth = 20, 32
-	// maxPadding keeps one long id from pushing the last column off every row.
-	maxPadding = 48
-	unknown    = "-"
+	unknown                 = human.Unknown
 )
 
 type line struct {
@@ -76,16 +72,9 @@ func (b *Board) engineTable() []line {
 		if slots := run.Engine.MaxSequences; slots > 0 {
 			running += "/" + human.Count(slots)
 		}
-		rows = append(rows, []string{shorten(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, percent(status.Speed), percent(status.KVUsage), cached(s)})
+		rows = append(rows, []string{human.Short(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, percent(status.Speed), percent(status.KVUsage), explain.Cached(s)})
 	}
-	return table("lrrrrrrrr", rows)
-}
-
-func cached(s *analysis.Stats) string {
-	if s.SoughtTokens.Value == 0 {
-		return unknown
-	}
-	return explain.Overview{Group: &analysis.Group{Stats: s}}.Cached()
+	return table("lr", rows)
 }
 
 func percent(share spans.Optional[float64]) string {
@@ -148,16 +137,16 @@ func tenantTable(all *analysis.Group) []line {
 		if t.Open.Count() > 0 {
 			oldest = human.Duration(t.Open.Oldest)
 		}
-		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Caused(t)), cached(t.Stats)})
+		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Caused(t)), explain.Cached(t.Stats)})
 	}
-	lines := table("lrrrrr", rows)
+	lines := table("lr", rows)
 	if more := len(tenants) - maxTenants; more > 0 {
 		lines = append(lines, line{text: "and " + human.Of(more, "more tenant")})
 	}
 	return lines
 }
 
-func tenant(name string) string { return cmp.Or(shorten(human.Text(name), tenantWidth), unknown) }
+func tenant(name string) string { return cmp.Or(human.Short(name, tenantWidth), unknown) }
 
 // requestTable has a line for each of some open requests, after one of headings.
 func (b *Board) requestTable(requests []request) []line {
@@ -180,36 +169,14 @@ func (b *Board) requestTable(requests []request) []line {
 			tokens, tenant(r.Tenant), human.Text(analysis.Name(r.Request)), human.Text(holdup.By),
 		})
 	}
-	return table("rllrlll", rows)
+	return table("rllrl", rows)
 }
 
-// table sets each column to the left or the right. The first row has the headings.
-func table(sides string, rows [][]string) []line {
-	widths := make([]int, len(sides))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = min(max(widths[i], uniseg.StringWidth(cell)), maxPadding)
-		}
-	}
-	lines := make([]line, len(rows))
-	for n, row := range rows {
-		for i, cell := range row {
-			if padding := strings.Repeat(" ", max(widths[i]-uniseg.StringWidth(cell), 0)); sides[i] == 'r' {
-				row[i] = padding + cell
-			} else {
-				row[i] = cell + padding
-			}
-		}
-		lines[n].text = strings.TrimRight(strings.Join(row, "  "), " ")
+// table is [human.Columns], whose first row has the headings.
+func table(sides string, rows [][]string) (lines []line) {
+	for _, text := range human.Columns(sides, rows) {
+		lines = append(lines, line{text: text})
 	}
 	lines[0].tone = heading
 	return lines
-}
-
-// shorten cuts out the middle, since names often differ only at one of their ends.
-func shorten(text string, most int) string {
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most/2]) + "…" + string(runes[len(runes)-(most-1)/2:])
-	}
-	return text
 }

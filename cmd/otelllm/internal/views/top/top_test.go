@@ -96,7 +96,7 @@ func TestWithoutSteps(t *testing.T) {
 	for i := range 201 {
 		r.Output(1, b.At(60+float64(i)/20))
 	}
-	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +- +- +- +- +-\n`).MatchString(text) || strings.Contains(text, "stopped") {
+	if text := printed(t, b.read()); !regexp.MustCompile(`~20(\.1)? +– +– +– +– +–\n`).MatchString(text) || strings.Contains(text, "stopped") {
 		t.Errorf("20 tokens a second give:\n%s", text)
 	}
 	b.Set(80)
@@ -124,7 +124,7 @@ func TestTheTenantThatIsBlamedMostIsShown(t *testing.T) {
 		}
 		all.AddRequest(all.Members[0])
 		table := fmt.Sprint(tenantTable(all))
-		if !regexp.MustCompile(fmt.Sprintf(`gone +0 +0 +- +%d s`, others)).MatchString(table) {
+		if !regexp.MustCompile(fmt.Sprintf(`gone +0 +0 +– +%d s`, others)).MatchString(table) {
 			t.Errorf("beside %d others, the table is %s", others, table)
 		}
 	}

@@ -19,49 +19,46 @@ func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ran
 	var p page
 	p.heading(predictor)
 	if a == nil {
-		p.line("No advice: %s.", predictor.Declined)
-		return p.writeTo(w)
+		p.Sayf("No advice: %s.", predictor.Declined)
+		_, err := p.WriteTo(w)
+		return err
 	}
 	p.verdict(predictor, a, ranks)
 	p.table(adviceRows(predictor, a))
-	p.sizes(a.Sizes)
 	if a.Changes() {
-		p.line("Gets worse: %s.", worse(a))
+		p.Sayf("Gets worse: %s.", worse(a))
 	}
 	switch {
 	case !predictor.HasSLO():
-		p.line("Give an SLO, such as --slo-ttft 1s, to aim at it and to learn the load at which it would break.")
+		p.Sayf("Give an SLO, such as --slo-ttft 1s, to aim at it and to learn the load at which it would break.")
 	case a.Changes():
-		p.line("With the change, the SLO %s.", capacity(a.After.Capacity))
-		p.line("Without it, the SLO %s.", capacity(a.Before.Capacity))
+		p.Sayf("With the change, the SLO %s.", capacity(a.After.Capacity))
+		p.Sayf("Without it, the SLO %s.", capacity(a.Before.Capacity))
 	default:
-		p.line("The SLO %s.", capacity(a.Before.Capacity))
+		p.Sayf("The SLO %s.", capacity(a.Before.Capacity))
 	}
 	p.replicas(a)
-	for _, sentence := range Declines(a.After.Prediction) {
-		p.line("%s", sentence)
-	}
-	p.assumptions(predictor, &a.After.Prediction)
-	return p.writeTo(w)
+	p.Linef("")
+	return p.finish(w, predictor, &a.After.Prediction, a.Sizes)
 }
 
 func (p *page) verdict(predictor *whatif.Predictor, a *advice.Advice, ranks int) {
 	switch {
 	case !a.Changes() && a.Before.Holds:
-		p.line("Change nothing: 99%% of the requests meet the SLO.\n")
+		p.Sayf("Change nothing: 99%% of the requests meet the SLO.\n")
 		return
 	case !a.Changes() && predictor.HasSLO():
-		p.line("The SLO is missed, and no setting that was tried comes much closer to it.%s\n", obstacles(a.Record))
+		p.Sayf("The SLO is missed, and no setting that was tried comes much closer to it.%s\n", obstacles(a.Record))
 		return
 	case !a.Changes():
-		p.line("Change nothing: no setting helps by more than the noise.\n")
+		p.Sayf("Change nothing: no setting helps by more than the noise.\n")
 		return
 	case !predictor.HasSLO():
-		p.line("Change:")
+		p.Sayf("Change:")
 	case a.After.Holds:
-		p.line("To have 99%% of the requests meet the SLO, change:")
+		p.Sayf("To have 99%% of the requests meet the SLO, change:")
 	default:
-		p.line("No setting that was tried has 99%% of the requests meet the SLO.%s To come closest, change:", obstacles(a.Record))
+		p.Sayf("No setting that was tried has 99%% of the requests meet the SLO.%s To come closest, change:", obstacles(a.Record))
 	}
 	var rows [][]string
 	for _, setting := range changed(a) {
@@ -94,9 +91,9 @@ func (p *page) replicas(a *advice.Advice) {
 	switch recorded := a.Before.Settings.Replicas; {
 	case a.Replicas == 0 || a.Replicas == 1 && recorded == 1:
 	case a.Changes():
-		p.line("With the change, the SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
+		p.Sayf("With the change, the SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
 	default:
-		p.line("The SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
+		p.Sayf("The SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
 	}
 }
 
@@ -114,7 +111,7 @@ func adviceRows(predictor *whatif.Predictor, a *advice.Advice) [][]string {
 	}
 	for figure, after := range a.After.Figures {
 		before := predictor.Unchanged.Figures[figure]
-		add(figureNames[figure], seconds(predictor.Measured.Seconds[figure]), value(before), value(after), interval(after), change(before.Value, after.Value))
+		add(figureNames[figure], human.Seconds(predictor.Measured.Seconds[figure]), value(before), value(after), interval(after), change(before.Value, after.Value))
 	}
 	if met := a.After.Met; predictor.HasSLO() {
 		add("met the SLO", share(a.Record.Met), share(a.Before.Met.Value), share(met.Value), share(met.Low)+" to "+share(met.High), "")

@@ -1,139 +1,81 @@
 package tuning
 
 import (
-	"encoding/json"
 	"io"
-	"math"
+	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/advice"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
-	"github.com/otelllm/otelllm-go/spans"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
-type estimateJSON struct {
-	Value float64 `json:"value"`
-	Low   float64 `json:"low"`
-	High  float64 `json:"high"`
+func estimateJSON(e whatif.Estimate) any {
+	return human.Known(human.Object{{"value", e.Value}, {"low", e.Low}, {"high", e.High}}, e.Declined == "")
 }
 
-func estimateOf(e whatif.Estimate) *estimateJSON {
-	if e.Declined != "" {
-		return nil
+// figuresJSON takes a value for each [whatif.Figure].
+func figuresJSON(values []any) human.Object {
+	pair := func(mean whatif.Figure) human.Object {
+		return human.Object{{"mean", values[mean]}, {"p99", values[mean+1]}}
 	}
-	return &estimateJSON{e.Value, e.Low, e.High}
+	return human.Object{{"ttft_s", pair(whatif.FirstTokenMean)}, {"itl_s", pair(whatif.GapMean)}, {"e2e_s", pair(whatif.EndToEndMean)}}
 }
 
-type pairJSON[T any] struct {
-	Mean *T `json:"mean"`
-	P99  *T `json:"p99"`
-}
-
-type figuresJSON[T any] struct {
-	FirstToken pairJSON[T] `json:"ttft_s"`
-	Gap        pairJSON[T] `json:"itl_s"`
-	EndToEnd   pairJSON[T] `json:"e2e_s"`
-}
-
-func figuresOf[T any](of func(whatif.Figure) *T) figuresJSON[T] {
-	return figuresJSON[T]{
-		pairJSON[T]{of(whatif.FirstTokenMean), of(whatif.FirstTokenP99)},
-		pairJSON[T]{of(whatif.GapMean), of(whatif.GapP99)},
-		pairJSON[T]{of(whatif.EndToEndMean), of(whatif.EndToEndP99)},
-	}
-}
-
-type predictionJSON struct {
-	figuresJSON[estimateJSON]
-	HitRate  *estimateJSON `json:"cache_hit_rate"`
-	Replicas int           `json:"replicas"`
-	Routing  string        `json:"routing"`
-}
-
-func predictionOf(p whatif.Prediction) predictionJSON {
+func predictionJSON(p *whatif.Prediction) human.Object {
 	routing := "recorded"
 	if p.Settings.RoundRobin {
 		routing = "round_robin"
 	}
-	figures := figuresOf(func(f whatif.Figure) *estimateJSON { return estimateOf(p.Figures[f]) })
-	return predictionJSON{figures, estimateOf(p.HitRate), p.Settings.Replicas, routing}
+	return append(figuresJSON(human.Each(p.Figures[:], estimateJSON)),
+		human.Object{{"cache_hit_rate", estimateJSON(p.HitRate)}, {"replicas", p.Settings.Replicas}, {"routing", routing}}...)
 }
 
-// WriteJSON writes a prediction as one object, with null for a figure that is declined.
-func WriteJSON(w io.Writer, prediction whatif.Prediction) error {
-	return json.NewEncoder(w).Encode(predictionOf(prediction))
-}
-
-type optionJSON struct {
-	predictionJSON
-	Met         *estimateJSON `json:"slo_met,omitempty"`
-	Holds       *bool         `json:"slo_holds,omitempty"`
-	HighestLoad *estimateJSON `json:"highest_load,omitempty"`
-	AtLeast     bool          `json:"highest_load_is_lower_bound,omitempty"`
-}
-
-func optionOf(o *advice.Option, hasSLO bool) *optionJSON {
-	option := &optionJSON{predictionJSON: predictionOf(o.Prediction)}
-	if hasSLO {
-		option.Met, option.Holds, option.HighestLoad, option.AtLeast = estimateOf(o.Met), &o.Holds, estimateOf(o.Capacity.Estimate), o.Capacity.AtLeast
+// groundsJSON has what both commands say of the run, and of the cache's sizes. more goes among what was measured.
+func groundsJSON(p *whatif.Predictor, sizes []whatif.Size, more human.Object) human.Object {
+	measured := figuresJSON(human.Each(p.Measured.Seconds[:], func(s float64) float64 { return s }))
+	size := func(s whatif.Size) human.Object {
+		return human.Object{{"times", s.Times}, {"cache_hit_rate", s.HitRate}, {"ttft_mean_s", s.FirstToken}, {"enough", s.Enough}}
 	}
-	return option
+	return human.Object{
+		{"declined", human.IfSet(p.Declined)},
+		{"requests", p.Requests}, {"steps", p.Steps}, {"holes", p.Holes},
+		{"measured", slices.Concat(measured, human.Object{{"cache_hit_rate", p.Measured.HitRate}}, more)},
+		{"replayed", figuresJSON(human.Each(p.Unchanged.Figures[:], estimateJSON))},
+		{"cache_sizes", human.Each(sizes, size)},
+	}
 }
 
-type changeJSON struct {
-	Setting whatif.Setting `json:"setting"`
-	From    float64        `json:"from"`
-	To      float64        `json:"to"`
-	How     string         `json:"how"`
-}
-
-type sizeJSON struct {
-	Times      float64 `json:"times"`
-	HitRate    float64 `json:"cache_hit_rate"`
-	FirstToken float64 `json:"ttft_mean_s"`
-	Enough     bool    `json:"enough"`
+// WriteJSON writes what [WritePrediction] does as one object, with null for a figure that is declined.
+func WriteJSON(w io.Writer, predictor *whatif.Predictor, prediction whatif.Prediction, sizes []whatif.Size) error {
+	return slices.Concat(predictionJSON(&prediction), groundsJSON(predictor, sizes, nil), human.Object{{"notes", notes(predictor, &prediction)}}).WriteLine(w)
 }
 
 // WriteAdviceJSON writes what [WriteAdvice] does, as one object.
 func WriteAdviceJSON(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ranks int) error {
-	var out struct {
-		Declined string `json:"declined,omitempty"`
-		Measured struct {
-			figuresJSON[float64]
-			Met    *float64 `json:"slo_met,omitempty"`
-			Failed *float64 `json:"failed,omitempty"`
-		} `json:"measured"`
-		Changes  []changeJSON `json:"changes"`
-		Before   *optionJSON  `json:"before"`
-		After    *optionJSON  `json:"after"`
-		Worse    []string     `json:"worse,omitempty"`
-		Obstacle spans.Cause  `json:"obstacle,omitempty"`
-		Replicas int          `json:"replicas_needed,omitempty"`
-		Sizes    []sizeJSON   `json:"cache_sizes,omitempty"`
-	}
-	out.Declined, out.Changes = predictor.Declined, []changeJSON{}
-	out.Measured.figuresJSON = figuresOf(func(f whatif.Figure) *float64 {
-		if math.IsNaN(predictor.Measured.Seconds[f]) {
-			return nil
-		}
-		return &predictor.Measured.Seconds[f]
-	})
 	if a == nil {
-		return json.NewEncoder(w).Encode(out)
+		return append(groundsJSON(predictor, nil, nil), [2]any{"changes", []any{}}).WriteLine(w)
 	}
-	if predictor.HasSLO() {
-		out.Measured.Met, out.Measured.Failed = &a.Record.Met, &a.Record.Failed
+	withSLO := func(value any) any { return human.Only(predictor.HasSLO(), value) }
+	option := func(o *advice.Option) human.Object {
+		return append(predictionJSON(&o.Prediction), human.Object{
+			{"slo_met", withSLO(estimateJSON(o.Met))},
+			{"slo_holds", withSLO(o.Holds)},
+			{"highest_load", withSLO(estimateJSON(o.Capacity.Estimate))},
+			{"highest_load_is_lower_bound", withSLO(o.Capacity.AtLeast)},
+		}...)
 	}
-	out.Before, out.After = optionOf(&a.Before, predictor.HasSLO()), optionOf(&a.After, predictor.HasSLO())
-	out.Obstacle, out.Replicas = a.Record.Obstacle, a.Replicas
-	for _, setting := range changed(a) {
-		how, _ := spell(predictor.Engine, ranks, setting, a.Before.Settings, a.After.Settings)
-		out.Changes = append(out.Changes, changeJSON{setting, a.Before.Settings.Get(setting), a.After.Settings.Get(setting), how})
+	change := func(s whatif.Setting) human.Object {
+		how, _ := spell(predictor.Engine, ranks, s, a.Before.Settings, a.After.Settings)
+		return human.Object{{"setting", s}, {"from", a.Before.Settings.Get(s)}, {"to", a.After.Settings.Get(s)}, {"how", how}}
 	}
-	for _, size := range a.Sizes {
-		out.Sizes = append(out.Sizes, sizeJSON(size))
-	}
-	for _, figure := range a.Worse {
-		out.Worse = append(out.Worse, [...]string{"ttft_s", "itl_s", "e2e_s"}[figure/2]+[...]string{".mean", ".p99"}[figure%2])
-	}
-	return json.NewEncoder(w).Encode(out)
+	grounds := groundsJSON(predictor, a.Sizes, human.Object{{"slo_met", withSLO(a.Record.Met)}, {"failed", withSLO(a.Record.Failed)}})
+	return append(grounds, human.Object{
+		{"changes", human.Each(changed(a), change)},
+		{"before", option(&a.Before)},
+		{"after", option(&a.After)},
+		{"worse", human.Each(a.Worse, whatif.Figure.String)},
+		{"obstacle", human.IfSet(a.Record.Obstacle)},
+		{"replicas_needed", human.IfSet(a.Replicas)},
+		{"notes", notes(predictor, &a.After.Prediction)},
+	}...).WriteLine(w)
 }

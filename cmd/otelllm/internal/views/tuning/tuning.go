@@ -4,14 +4,11 @@ package tuning
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
-
-	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
@@ -23,12 +20,7 @@ var figureNames = [whatif.NumFigures]string{
 	whatif.EndToEndMean: "end to end, mean", whatif.EndToEndP99: "end to end, p99",
 }
 
-// A page gathers an answer, so that only its last write can fail.
-type page struct{ strings.Builder }
-
-func (p *page) line(format string, args ...any) {
-	p.WriteString(wordwrap.WrapString(fmt.Sprintf(format, args...), 100) + "\n")
-}
+type page struct{ human.Page }
 
 func (p *page) heading(predictor *whatif.Predictor) {
 	label, requests := predictor.Runs[0].Label, human.Of(predictor.Requests, "request")
@@ -42,21 +34,13 @@ func (p *page) heading(predictor *whatif.Predictor) {
 	if predictor.Holes > 0 {
 		around = ", around " + human.Of(predictor.Holes, "hole") + " in the trace"
 	}
-	p.line("%s: %s and %s replayed%s\n", label, requests, human.Of(predictor.Steps, "step"), around)
+	p.Sayf("%s: %s and %s replayed%s\n", label, requests, human.Of(predictor.Steps, "step"), around)
 }
 
+// table adds rows, and an empty line.
 func (p *page) table(rows [][]string) {
-	var aligned strings.Builder
-	columns := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
-	for _, row := range rows {
-		fmt.Fprintln(columns, "  "+strings.Join(row, "\t"))
-	}
-	// A strings.Builder does not fail.
-	_ = columns.Flush()
-	for line := range strings.Lines(aligned.String()) {
-		p.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	p.line("")
+	p.Table("", "l", rows)
+	p.Linef("")
 }
 
 func (p *page) sizes(sizes []whatif.Size) {
@@ -64,13 +48,13 @@ func (p *page) sizes(sizes []whatif.Size) {
 		return
 	}
 	if sizes[0].Enough && sizes[0].Times <= 1 {
-		p.line("A larger KV cache would not bring the first token sooner.")
+		p.Sayf("A larger KV cache would not bring the first token sooner.")
 		return
 	}
 	rows := [][]string{{"KV cache"}, {"cache hit rate"}, {figureNames[whatif.FirstTokenMean]}}
 	verdict := "More memory still pays at the largest of these."
 	for _, size := range sizes {
-		for i, cell := range []string{number(size.Times) + "×", human.Percent(size.HitRate), seconds(size.FirstToken)} {
+		for i, cell := range []string{number(size.Times) + "×", human.Percent(size.HitRate), human.Seconds(size.FirstToken)} {
 			rows[i] = append(rows[i], cell)
 		}
 		if size.Enough {
@@ -78,45 +62,47 @@ func (p *page) sizes(sizes []whatif.Size) {
 		}
 	}
 	p.table(rows)
-	p.line("%s", verdict)
+	p.Sayf("%s", verdict)
 }
 
-func (p *page) assumptions(predictor *whatif.Predictor, prediction *whatif.Prediction) {
-	to, fixed := prediction.Settings, "cache hits and stalls"
+// notes says what a prediction lacks, and what it rests on.
+func notes(predictor *whatif.Predictor, prediction *whatif.Prediction) []string {
+	notes, to, fixed := Declines(*prediction), prediction.Settings, "cache hits and stalls"
+	note := func(when bool, format string, args ...any) {
+		if when && slices.ContainsFunc(prediction.Figures[:], func(e whatif.Estimate) bool { return e.Declined == "" }) {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
 	if predictor.ReplaysCache {
 		fixed = "stalls"
 	}
-	p.line("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %s stay as they were.", fixed)
-	if larger := prediction.LargerBatches(); larger > 0.05 {
-		p.line("%s of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
-	}
-	if to.Blocks > predictor.Recorded.Blocks {
-		p.line("A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %s.", spellingOf(predictor.Engine).moreCache)
-	}
-	if whatif.IsVLLM(predictor.Engine) && to.StepTokens < to.Sequences {
-		p.line("vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
-	}
+	larger := prediction.LargerBatches()
+	note(true, "These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %s stay as they were.", fixed)
+	note(larger > 0.05, "%s of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
+	note(to.Blocks > predictor.Recorded.Blocks, "A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %s.",
+		spellingOf(predictor.Engine).moreCache)
+	note(whatif.IsVLLM(predictor.Engine) && to.StepTokens < to.Sequences, "vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
+	return notes
 }
 
-func (p *page) writeTo(w io.Writer) error {
-	_, err := io.WriteString(w, p.String())
+// finish adds the sizes of the cache and the notes, and writes the page.
+func (p *page) finish(w io.Writer, predictor *whatif.Predictor, prediction *whatif.Prediction, sizes []whatif.Size) error {
+	p.sizes(sizes)
+	for _, note := range notes(predictor, prediction) {
+		p.Sayf("%s", note)
+	}
+	_, err := p.WriteTo(w)
 	return err
 }
 
 // Declines returns a sentence for each reason for which a prediction lacks figures.
 func Declines(prediction whatif.Prediction) (sentences []string) {
-	var reasons []string
 	figures := map[string][]string{}
 	for figure, e := range prediction.Figures {
-		if e.Declined == "" {
-			continue
-		}
-		if !slices.Contains(reasons, e.Declined) {
-			reasons = append(reasons, e.Declined)
-		}
 		figures[e.Declined] = append(figures[e.Declined], figureNames[figure])
 	}
-	for _, reason := range reasons {
+	delete(figures, "")
+	for _, reason := range slices.Sorted(maps.Keys(figures)) {
 		if len(figures[reason]) == len(figureNames) {
 			return []string{"No prediction: " + reason + "."}
 		}
@@ -125,25 +111,18 @@ func Declines(prediction whatif.Prediction) (sentences []string) {
 	return sentences
 }
 
-func seconds(s float64) string {
-	if math.IsNaN(s) {
-		return "none"
-	}
-	return human.Duration(time.Duration(s * 1e9))
-}
-
 func value(e whatif.Estimate) string {
 	if e.Declined != "" {
 		return "declined"
 	}
-	return seconds(e.Value)
+	return human.Seconds(e.Value)
 }
 
 func interval(e whatif.Estimate) string {
 	if e.Declined != "" {
 		return ""
 	}
-	return seconds(e.Low) + " to " + seconds(e.High)
+	return human.Seconds(e.Low) + " to " + human.Seconds(e.High)
 }
 
 // change writes how to differs from from, as in "-12%" or "4.5×".

@@ -3,7 +3,6 @@ package tuning
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
@@ -26,15 +25,15 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 	p.heading(predictor)
 	header := []string{"", "measured", "replayed", "off by", "predicted", "interval", "change"}
 	if changes == nil {
-		p.line("With nothing changed (try --set NAME=VALUE):\n")
+		p.Sayf("With nothing changed (try --set NAME=VALUE):\n")
 		header = append(header[:4], "interval")
 	} else {
-		p.line("With %s:\n", strings.TrimPrefix(strings.Join(changes, ", "), "and "))
+		p.Sayf("With %s:\n", strings.TrimPrefix(strings.Join(changes, ", "), "and "))
 	}
 	rows := [][]string{header}
 	for figure, e := range prediction.Figures {
 		measured, replayed := predictor.Measured.Seconds[figure], predictor.Unchanged.Figures[figure]
-		row := []string{figureNames[figure], seconds(measured), value(replayed), change(measured, replayed.Value)}
+		row := []string{figureNames[figure], human.Seconds(measured), value(replayed), change(measured, replayed.Value)}
 		if changes == nil {
 			row = append(row, interval(e))
 		} else {
@@ -44,14 +43,7 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 	}
 	p.table(rows)
 	if hits := prediction.HitRate; hits.Declined == "" && changes != nil {
-		p.line("The cache's hit rate goes from %s to %s.\n", human.Percent(predictor.Measured.HitRate), human.Percent(hits.Value))
+		p.Sayf("The cache's hit rate goes from %s to %s.\n", human.Percent(predictor.Measured.HitRate), human.Percent(hits.Value))
 	}
-	p.sizes(sizes)
-	for _, sentence := range Declines(prediction) {
-		p.line("%s", sentence)
-	}
-	if slices.ContainsFunc(prediction.Figures[:], func(e whatif.Estimate) bool { return e.Declined == "" }) {
-		p.assumptions(predictor, &prediction)
-	}
-	return p.writeTo(w)
+	return p.finish(w, predictor, &prediction, sizes)
 }
