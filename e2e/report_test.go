@@ -134,6 +134,20 @@ func (p reportTab) expectPicked(want string) {
 	}
 }
 
+// expectOnScreen wants the top of each element in view.
+func (p reportTab) expectOnScreen(selectors ...string) {
+	p.t.Helper()
+	for _, selector := range selectors {
+		p.holds(fmt.Sprintf(`[$(%q).getBoundingClientRect().top].every((top) => top >= -1 && top < innerHeight - 100)`, selector), "it is off the screen")
+	}
+}
+
+// noteLabels gathers in labels all the text that is drawn from now on.
+func (p reportTab) noteLabels() {
+	p.text(`(window.labels = [], CanvasRenderingContext2D.prototype.fillText = new Proxy(CanvasRenderingContext2D.prototype.fillText,
+		{apply: (fill, pen, args) => (labels.push(args[0]), fill.apply(pen, args))}))`)
+}
+
 func (p reportTab) back() {
 	before := p.text(`location.hash`)
 	p.text(`void setTimeout(() => history.back())`)
@@ -152,17 +166,25 @@ func TestReport(t *testing.T) {
 	browser := startBrowser(t)
 	mixed := replayedTraces(t, recording("mixed"))
 	spiked := madeEngine{requests: 400, apart: 0.02, step: 0.01, long: 400, ids: 400}.traces(t)
+	lopsided := replayedTraces(t, filepath.Join("testdata", "fleet_imbalance.events.jsonl.gz"))
 	for name, test := range map[string]func(*testing.T){
 		"links":      func(t *testing.T) { testLinks(openReport(t, browser, desktop, spiked, mixed)) },
 		"search":     func(t *testing.T) { testSearch(t, browser, mixed) },
 		"culprits":   func(t *testing.T) { testCulprits(openReport(t, browser, desktop, spiked, mixed)) },
 		"charts":     func(t *testing.T) { testCharts(openReport(t, browser, desktop, spiked)) },
-		"phone":      func(t *testing.T) { testPhone(openReport(t, browser, phone, spiked, mixed)) },
+		"phone":      func(t *testing.T) { testPhone(openReport(t, browser, phone, lopsided, spiked)) },
 		"keys":       func(t *testing.T) { testKeys(openReport(t, browser, desktop, mixed)) },
 		"sampled":    func(t *testing.T) { testSampled(t, browser) },
 		"crowd":      func(t *testing.T) { testCrowd(t, browser) },
 		"comparison": func(t *testing.T) { testComparison(t, browser) },
 		"hostile":    func(t *testing.T) { testHostileText(t, browser) },
+		"findings":   func(t *testing.T) { testFindings(t, browser) },
+		"reasons":    func(t *testing.T) { testReasonsAndLosses(t, browser) },
+		"fleet":      func(t *testing.T) { testFleet(t, browser, lopsided) },
+		"pods":       func(t *testing.T) { testManyPods(t, browser) },
+		"bars":       func(t *testing.T) { testBars(t, browser, lopsided) },
+		"victims":    func(t *testing.T) { testVictims(t, browser, lopsided) },
+		"theme":      func(t *testing.T) { testTheme(openReport(t, browser, desktop, spiked)) },
 		"old file":   func(t *testing.T) { testFileWithoutCauses(t, browser) },
 	} {
 		t.Run(name, test)
@@ -183,7 +205,7 @@ func testLinks(p reportTab) {
 	p.do(chromedp.Reload())
 	p.await()
 	p.expectPicked("r10")
-	p.expect(`#runs [aria-current="true"]`, "mixed")
+	p.expect(`#fleets [aria-current="true"]`, "mixed")
 	if p.timeline() != zoomed {
 		p.t.Errorf("a reload of %s lost the zoom", p.text("location.hash"))
 	}
@@ -196,7 +218,16 @@ func testLinks(p reportTab) {
 	p.back()
 	p.expectPicked(slowest)
 
-	p.text(`new Promise((done) => { addEventListener("hashchange", done); location.hash = "run=7&request=gone&zoom=x~1"; })`)
+	// As when a link is pasted into a new tab, and into this one.
+	address := p.text(`location.href.split("#")[0]`)
+	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(address+"#request=r10"))
+	p.await()
+	p.expectPicked("r10")
+	p.expectOnScreen("#inspector .lead", "#timeline")
+	p.text(`new Promise((done) => { scrollTo(0, 0); addEventListener("hashchange", done); location.hash = "request=r11"; })`)
+	p.expectOnScreen("#inspector .lead")
+
+	p.text(`new Promise((done) => { addEventListener("hashchange", done); location.hash = "fleet=7&request=gone&zoom=x~1"; })`)
 	p.expect("#matches", "No request here has the id “gone”")
 	p.expectPicked("")
 }
@@ -233,16 +264,13 @@ func testCulprits(p reportTab) {
 	p.expect("#inspector .lead a", "long")
 	p.expect("#inspector .blame", "Culprit long")
 	// The culprit is pinned in the second row under the steps.
-	p.clickAt(p.pointIn("#timeline", 0.5, 138))
+	p.clickAt(p.pointIn("#timeline", 0.5, 112))
 	p.expectPicked("long")
 	p.expect("#inspector .victims a", victim)
-	p.expect(".findings:not([hidden]) .culprits a", "long")
-	p.click("#inspector details:last-of-type summary")
-	p.expect("#inspector .companions", victim+"\t")
 
 	// Of 150 in a real recording, none has a culprit that its headline does not link
 	// to, or an id in a sentence that is no link.
-	p.click("#runs a:nth-child(2)")
+	p.click("#fleets a:nth-child(2)")
 	p.search("r0")
 	faults := p.text(`Array.from({length: 150}, () => {
 		$("#timeline").dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowDown"}));
@@ -258,9 +286,9 @@ func testCulprits(p reportTab) {
 
 func testCharts(p reportTab) {
 	const gaps = ".lists .card:nth-child(3) "
-	p.holds(`$$("#delayed canvas, .lists canvas").length === 4 && $$("#engine canvas").length === 3`, "a chart over time is missing")
+	p.holds(`$$("#delayed canvas, .lists canvas").length === 4 && $$("#gauges canvas").length === 3`, "a chart over time is missing")
 	p.expect("#delayed .u-legend", "prefill")
-	p.expect(".findings", "Not healthy", "other requests' prefill")
+	p.expect("#diagnosis", "Not healthy", "other requests' prefill")
 	x, y := p.pointIn(gaps+".u-over", 0.28, 30)
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
 	p.expect(gaps+".u-legend", "00:00:02.", "10 ms")
@@ -275,12 +303,18 @@ func testCharts(p reportTab) {
 	p.expect(gaps+"ol", "1.01 s gap", "long")
 	p.drag(gaps+".u-over", 0.45, 0.6)
 	p.expect("#inspector .blame", "long")
-	p.holds(`$$(".pickable .u-select").every((s) => s.offsetWidth > 10)`, "a chart does not show the range")
+	p.holds(`$$(".plot .u-select").every((s) => s.offsetWidth > 10)`, "a chart does not show the range")
+	p.drag("#gauges .card:last-child .u-over", 0.45, 0.6)
+	p.expectOnScreen("#range", gaps+"ol", "#timeline")
 	p.click("#range a")
 	p.expect("#range", "The whole run")
 }
 
 func testPhone(p reportTab) {
+	p.holds(`($(".engines .scroll").scrollLeft = 1000, $(".engines .scroll").scrollLeft > 100)`, "the table is not wide")
+	p.holds(`$(".engines th[scope=row]").getBoundingClientRect().left >= $(".engines .scroll").getBoundingClientRect().left`, "a row has lost its name")
+	p.drag(".lists .card:nth-child(3) .u-over", 0.2, 0.4)
+	p.expectOnScreen(".lists .card:nth-child(3) ol")
 	p.search(madeID(200))
 	p.expectPicked(madeID(200))
 	p.holds(`[$("#inspector .lead").getBoundingClientRect()].every((r) => r.top >= 0 && r.bottom <= innerHeight)`, "the result is off the screen")
@@ -323,7 +357,7 @@ func testSampled(t *testing.T, browser chromium) {
 	for _, name := range []string{"Requests", "Output tokens/s"} {
 		truths[name] = numbers(figure(twin, name))[0]
 	}
-	twin.holds(`!/[~±]/.test($(".figures").innerText) && $$("#engine canvas").length === 3`, "the whole run is estimated")
+	twin.holds(`!/[~±]/.test($(".figures").innerText) && $$("#gauges canvas").length === 3`, "the whole run is estimated")
 
 	p := openReport(t, browser, desktop, engine.traces(t, "--slo-ttft", "1s", "--sample", "0.1", "--sample-steps", "0"))
 	for name, truth := range truths {
@@ -334,13 +368,20 @@ func testSampled(t *testing.T, browser chromium) {
 			t.Errorf("%s reads %q, where the truth is %v", name, text, truth)
 		}
 	}
-	for name, want := range map[string]string{"Met the SLO": "% to 100%", "First token, p99": "–\nthe sample cannot tell; median ~"} {
+	for name, want := range map[string]string{"Met the SLO": "% to 100%", "First token, p99": "–\nmedian ~"} {
 		if got := figure(p, name); !strings.Contains(got, want) {
 			t.Errorf("%s reads %q, want %q in it", name, got, want)
 		}
 	}
+	p.holds(`$$("[data-fleet] :is(dd, td)").every((e) => !e.innerText.includes("~") || /±| to /.test(e.innerText))`, "an estimate has no margin")
+	p.holds(`$$(".latency tr + tr td:last-child").every((e) => e.innerText.startsWith("≥"))`, "the sample's maximum passes for the run's")
+	p.holds(`!$(".bars") && !$("#diagnosis").innerText.includes("~")`, "a small sample gives means or shares")
 	p.expect(".note", "The input was sampled", "it has 0; the others were not sampled", "These charts are left out")
-	p.holds(`$$("#engine canvas").length === 0`, "the batch is drawn from a sample")
+	p.holds(`$$("#gauges canvas").length === 0`, "the batch is drawn from a sample")
+
+	p = openReport(t, browser, desktop, engine.traces(t), engine.traces(t, "--sample", "0.1"))
+	p.expect(".verdicts", "A run was sampled", "noise")
+	p.holds(`!/traffic differs|before/.test($(".verdicts").innerText)`, "a run differs from its sample, or that has figures without margins")
 
 	p = openReport(t, browser, desktop, engine.traces(t, "--slo-ttft", "15ms", "--slo-e2e", "1ms", "--sample", "0"))
 	if got := figure(p, "Met the SLO"); strings.Contains(got, "%") {
@@ -350,13 +391,12 @@ func testSampled(t *testing.T, browser chromium) {
 
 func testCrowd(t *testing.T, browser chromium) {
 	p := openReport(t, browser, desktop, madeEngine{requests: 917, step: 0.01, ids: 917}.traces(t))
-	p.text(`(window.labels = [], CanvasRenderingContext2D.prototype.fillText = new Proxy(CanvasRenderingContext2D.prototype.fillText,
-		{apply: (fill, pen, args) => (labels.push(args[0]), fill.apply(pen, args))}))`)
+	p.noteLabels()
 	p.text(`new Promise((done) => { addEventListener("hashchange", done); location.hash = "zoom=0.01~0.09"; })`)
 	p.holds(`["running", "30 rows", "waiting ↓", "887 rows"].every((label) => labels.includes(label))`, "the running requests have no rows of their own")
 	picked := map[string]bool{}
 	for row := range 20 {
-		p.clickAt(p.pointIn("#timeline", 0.3, 165+15*float64(row)))
+		p.clickAt(p.pointIn("#timeline", 0.3, 139+15*float64(row)))
 		id := p.picked()
 		picked[id] = true
 		p.holds(fmt.Sprintf(`labels.some((label) => label.endsWith(%q))`, id[len(id)-10:]), "a running request has no label")

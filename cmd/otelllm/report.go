@@ -13,8 +13,8 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [TRACES...]",
 		Short: "Write a web page with charts and a timeline of requests and steps",
-		Long: `Report writes one HTML page that opens offline. Several files, or several engines
-in one, are compared side by side.
+		Long: `Report writes one HTML page that opens offline, with the findings of explain. A
+fleet is one page. Other files are compared with the first, as by compare.
 
 ` + aboutTraces,
 		Example: "  otelllm report before.jsonl after.jsonl -o report.html",

@@ -102,21 +102,26 @@ func Fleets(runs []*Run) (fleets []*Group) {
 }
 
 // Experiments returns the runs of each source, under its name. Sources that have the
-// replicas of a fleet are one experiment, unless two have the same engine of one host.
+// replicas of a fleet are one experiment, unless they look like replays: two have the
+// same engine of one host, and either the same first request or no third beside them.
 func Experiments(runs []*Run) (experiments []*Group) {
-	spread, repeated, fileOf := false, false, map[[3]string]string{}
+	type engine struct{ host, model, name, firstRequest string }
+	names, fileOf := fileNames(runs), map[engine]string{}
+	spread, repeated := false, false
 	for _, fleet := range Fleets(runs) {
 		for _, run := range fleet.Runs {
-			engine := [3]string{run.Host, run.Engine.Model, run.Engine.Name}
-			other, seen := fileOf[engine]
-			fileOf[engine], repeated = run.file, repeated || seen && other != run.file
+			e := engine{host: run.Host, model: run.Engine.Model, name: run.Engine.Name}
+			if len(names) > 2 && len(run.Requests) > 0 {
+				e.firstRequest = Name(run.Requests[0])
+			}
+			other, seen := fileOf[e]
+			fileOf[e], repeated = run.file, repeated || seen && other != run.file
 			spread = spread || run.file != fleet.Runs[0].file
 		}
 	}
 	if spread && !repeated {
 		return []*Group{NewGroup(runs...)}
 	}
-	names := fileNames(runs)
 	for len(runs) > 0 {
 		n := 1
 		for n < len(runs) && runs[n].file == runs[0].file {

@@ -1,113 +1,187 @@
 package report
 
 import (
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 )
 
-// A figure is one headline number, with a cell for each run.
+// A cell has no Value if the figure is not known. Within is the interval of an estimate.
+// Detail is shown only where there is room.
+type cell struct{ Value, Within, Detail string }
+
+var tooFew = cell{Detail: "the sample cannot tell"}
+
+// A figure is one number of any group of requests.
 type figure struct {
-	Name  string
-	Cells []cell
+	name string
+	of   func(explain.Overview) cell
 }
 
-// A cell has no Value if its run does not have the figure. Detail may say why.
-type cell struct{ Value, Detail string }
+var (
+	requests   = figure{"Requests", func(o explain.Overview) cell { return cell{Value: explain.Count(o.Requests), Detail: o.Endings()} }}
+	firstToken = figure{"First token, p99", func(o explain.Overview) cell { return tail(&o.FirstToken) }}
+	gap        = figure{"Token gap, p99", func(o explain.Overview) cell { return tail(&o.Gap) }}
+	endToEnd   = figure{"End to end, p99", func(o explain.Overview) cell { return tail(&o.EndToEnd) }}
+	metSLO     = figure{"Met the SLO", func(o explain.Overview) cell { return share(o.Met, o.Judged) }}
+	cacheHits  = figure{"Cache hits", hitRate}
+	headline   = []figure{requests, {"Output tokens/s", throughput}, firstToken, gap, endToEnd, metSLO, cacheHits, {"Wasted tokens", waste}}
+)
 
-const tooFew = "the sample cannot tell"
-
-func figures(runs []*run) []figure {
-	var all []figure
-	add := func(name string, of func(*run) cell) {
-		f := figure{Name: name}
-		for _, r := range runs {
-			c := of(r)
-			if r.Sampling.OnlyKept() && c != (cell{}) {
-				c = cell{Detail: tooFew}
-			}
-			f.Cells = append(f.Cells, c)
-		}
-		if slices.ContainsFunc(f.Cells, func(c cell) bool { return c != cell{} }) {
-			all = append(all, f)
-		}
-	}
-	add("Requests", func(r *run) cell { return cell{explain.Count(r.Requests), r.Endings()} })
-	add("Output tokens/s", throughput)
-	add("First token, p99", func(r *run) cell { return tail(&r.FirstToken) })
-	add("Inter-token gap, p99", func(r *run) cell { return tail(&r.Gap) })
-	add("Worst gap, p99", func(r *run) cell { return tail(&r.WorstGap) })
-	add("End to end, p99", func(r *run) cell { return tail(&r.EndToEnd) })
-	add("Met the SLO", func(r *run) cell {
-		share, detail := r.SLO()
-		if share == "" && r.Judged.Value > 0 {
-			detail = tooFew
-		}
-		return cell{share, detail}
-	})
-	add("Wasted tokens", func(r *run) cell {
-		waste := r.Waste
-		total := waste.Unfinished.Plus(waste.Recomputed).Plus(waste.RejectedDrafts)
-		if total.Value == 0 && (len(r.Run.Steps) == 0 || r.Sampling.MissingSteps > 0 || !r.Sampling.Complete()) {
-			return cell{}
-		}
-		return cell{r.Wasted(total), r.WastedTokens()}
-	})
-	return all
-}
-
-func throughput(r *run) cell {
-	rate, margin, ok := r.Rate(r.Emitted)
+func throughput(o explain.Overview) cell {
+	rate, margin, ok := o.Rate(o.Emitted)
 	switch {
-	case r.Emitted.Value == 0 || r.Period() <= 0:
+	case o.Emitted.Value == 0 || o.Period() <= 0:
 		return cell{}
 	case !ok:
-		return cell{Detail: tooFew}
+		return tooFew
 	}
-	c := cell{explain.Estimate(rate, margin, human.Number), explain.Count(r.Emitted) + " in " + human.Duration(r.Period())}
-	if r.Emitted.Untold > 0 {
+	c := cell{Value: explain.Estimate(rate, margin, human.Number)}
+	if o.Emitted.Untold > 0 {
 		c.Value = "≥ " + c.Value
 	}
-	return c
-}
-
-func tail(d *analysis.Distribution) cell {
-	if d.Empty() {
-		return cell{}
-	}
-	c, median := quantile(d, 0.99), quantile(d, 0.5)
-	if c.Value == "" {
-		c.Detail = tooFew
-	}
-	if c.Detail != "" && median.Value != "" {
-		c.Detail += "; "
-	}
-	if median.Value != "" {
-		c.Detail += "median " + median.Value
-	}
-	if median.Detail != "" {
-		c.Detail += " (" + median.Detail + ")"
+	if busy := o.Busy.Mean(); !math.IsNaN(busy) && o.Sampling.MissingSteps == 0 {
+		c.Detail = "busy " + human.Percent(busy) + " of the time"
 	}
 	return c
 }
 
 func quantile(d *analysis.Distribution, q float64) cell {
 	value, within := explain.Quantile(d, q)
-	return cell{value, within}
+	return cell{Value: value, Within: within}
 }
 
-// verdicts judge a run against the first.
-type verdicts struct {
-	Run *run
-	*compare.Comparison
-}
-
-func compareWithFirst(runs []*run) (all []verdicts) {
-	for _, r := range runs[1:] {
-		all = append(all, verdicts{r, compare.Runs([]*analysis.Run{runs[0].Run}, []*analysis.Run{r.Run}, compare.Matters)})
+func tail(d *analysis.Distribution) cell {
+	c := quantile(d, 0.99)
+	switch median := quantile(d, 0.5); {
+	case median.Within != "":
+		c.Detail = "median " + median.Value + " (" + median.Within + ")"
+	case median.Value != "":
+		c.Detail = "median " + median.Value
+	case !d.Empty():
+		return tooFew
 	}
-	return all
+	return c
+}
+
+func share(part, whole analysis.Total) cell {
+	switch value, low, high, ok := part.ShareOf(whole); {
+	case whole.Value == 0:
+		return cell{}
+	case !ok:
+		return tooFew
+	case low < high:
+		return cell{Value: "~" + human.Percent(value), Within: human.Percent(low) + " to " + human.Percent(high)}
+	default:
+		return cell{Value: human.Percent(value)}
+	}
+}
+
+func hitRate(o explain.Overview) cell {
+	c := share(o.CachedTokens, o.SoughtTokens)
+	if possible, known := o.PossibleRate(); known && o.Sampling.Complete() {
+		c.Within = human.Percent(possible) + " possible"
+	}
+	var missed []string
+	for _, reason := range o.MissedTokens.Largest() {
+		missed = append(missed, explain.Count(o.MissedTokens[reason])+" tokens missed ("+human.Text(string(reason))+")")
+	}
+	c.Detail += strings.Join(missed, ", ")
+	return c
+}
+
+func waste(o explain.Overview) cell {
+	total := o.Waste.Unfinished.Plus(o.Waste.Recomputed).Plus(o.Waste.RejectedDrafts)
+	if total.Value == 0 || o.Sampling.MissingSteps > 0 {
+		return cell{}
+	}
+	return cell{Value: explain.Count(total), Detail: o.WastedTokens()}
+}
+
+// A table has a heading for each cell of a row.
+type table struct {
+	Headings []string
+	Rows     []row
+}
+
+type row struct {
+	link
+	// Class gives the colour that the row has in the charts.
+	Class string
+	Cells []cell
+}
+
+// tabulate has a row for each group, and leaves out the figures that none of them has.
+func tabulate(figures []figure, groups ...*analysis.Group) *table {
+	t := &table{Rows: make([]row, len(groups))}
+	for _, f := range figures {
+		cells := make([]cell, len(groups))
+		for i, g := range groups {
+			cells[i] = f.of(explain.Overview{Group: g})
+		}
+		if !slices.ContainsFunc(cells, func(c cell) bool { return c != cell{} }) {
+			continue
+		}
+		t.Headings = append(t.Headings, f.name)
+		for i, g := range groups {
+			if g.Sampling.OnlyKept() {
+				cells[i] = tooFew
+			}
+			t.Rows[i].Text, t.Rows[i].Cells = human.Text(g.Key), append(t.Rows[i].Cells, cells[i])
+		}
+	}
+	return t
+}
+
+// Headline has one row.
+func (f *fleet) Headline() *table { return tabulate(headline, f.Group) }
+
+// Engines links each to its slowest request.
+func (f *fleet) Engines() *table {
+	var groups []*analysis.Group
+	for _, run := range f.slowestFirst {
+		groups = append(groups, &analysis.Group{Key: run.Label, Members: run.All(), Stats: run.Stats})
+	}
+	t := tabulate(headline, groups...)
+	for i, g := range groups {
+		if worst := g.Worst(analysis.Whole); len(worst) > 0 {
+			t.Rows[i].Address = f.linkTo(worst[0]).Address
+		}
+		t.Rows[i].Class = engineClass(i)
+	}
+	return t
+}
+
+// TopTenants are those that caused the most delay. It is nil without tenants.
+func (f *fleet) TopTenants() *table {
+	const listed = 20
+	tenants := f.Tenants()
+	if len(tenants) == 0 {
+		return nil
+	}
+	return tabulate([]figure{
+		requests, firstToken, endToEnd, metSLO, cacheHits,
+		{"Engine time", func(o explain.Overview) cell { return share(o.EngineTime, f.EngineTime) }},
+		{"Delay caused", func(o explain.Overview) cell { return cell{Value: explain.Seconds(f.Caused(o.Group))} }},
+		{"Delay suffered", func(o explain.Overview) cell { return cell{Value: explain.Seconds(o.Suffered())} }},
+	}, tenants[:min(len(tenants), listed)]...)
+}
+
+// Percentiles has a row for each latency that is known.
+func (f *fleet) Percentiles() *table {
+	t := &table{Headings: []string{"p50", "p90", "p99", "max"}}
+	for _, l := range f.Latencies() {
+		longest := cell{Value: human.Duration(l.Max)}
+		if l.Sampled() {
+			longest.Value = "≥ " + longest.Value
+		}
+		if d := l.Distribution; !d.Empty() && !f.Sampling.OnlyKept() {
+			t.Rows = append(t.Rows, row{link: link{Text: l.Name}, Cells: []cell{quantile(d, 0.5), quantile(d, 0.9), quantile(d, 0.99), longest}})
+		}
+	}
+	return t
 }

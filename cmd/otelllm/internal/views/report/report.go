@@ -2,11 +2,11 @@
 package report
 
 import (
+	"context"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"html/template"
 	"io"
 	"regexp"
@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/comparison"
@@ -27,19 +28,17 @@ var files embed.FS
 // modules are the page's own scripts, each after those that it imports.
 var modules = []string{"format", "data", "address", "dom", "search", "inspector", "lists", "charts", "painter", "timeline", "main"}
 
-// colours is how many runs the style sheet can tell apart.
-const colours = 8
+// mostCompared bounds the sources that are set against the first.
+const mostCompared = 7
 
-// A page is what the template shows.
+// A page is what the template shows. Its Overview is of the whole input.
 type page struct {
-	Runs []*run
-	// Charted are the runs that the charts of latencies have colours for.
-	Charted   []*run
-	Figures   []figure
-	Verdicts  []verdicts
-	Latencies []latency
-	Parts     []part
-	Titles    [len(analysis.Measures)]string
+	explain.Overview
+	Report   *findings.Report
+	Findings []finding
+	Changes  []change
+	Fleets   []*fleet
+	Titles   [len(analysis.Measures)]string
 
 	Style      template.CSS
 	Script     template.JS
@@ -47,31 +46,14 @@ type page struct {
 	Data       template.JS
 }
 
-type run struct {
-	explain.Overview
-	Run    *analysis.Run
-	Report *findings.Report
-	Index  int
+// A change is from one source to another.
+type change struct {
+	Before, After string
+	*compare.Comparison
 }
 
-// Class is the CSS class that gives the run its colour.
-func (r *run) Class() string { return fmt.Sprintf("run%d", min(r.Index, colours)) }
-
-type part struct {
-	Part    spans.Part
-	Meaning string
-}
-
-var parts = []part{
-	{spans.PartFrontend, "before being queued, and after the last token"},
-	{spans.PartQueue, "waiting for the first step"},
-	{spans.PartPrefill, "in steps up to the first token"},
-	{spans.PartDecode, "in later steps"},
-	{spans.PartDecodeShared, "in later steps that also prefilled for others"},
-	{spans.PartPreempted, "evicted, and waiting to resume"},
-	{spans.PartRecompute, "catching up after an eviction"},
-	{spans.PartBetweenSteps, "admitted, but in no step"},
-}
+// Tables has the figures, and then the causes.
+func (c change) Tables() [][]compare.Figure { return [][]compare.Figure{c.Figures, c.Causes} }
 
 // Write writes the page.
 func Write(w io.Writer, runs []*analysis.Run) error {
@@ -81,24 +63,35 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	script := bundle()
 	hash := sha256.Sum256([]byte(script))
 	p := page{
-		Parts: parts, Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css") + causeStyles()),
+		Overview: explain.Overview{Group: analysis.NewGroup(runs...)}, Report: findings.Diagnose(analysis.Fleets(runs)).Of(runs...),
+		Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css")),
 		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
-	diagnosis := findings.Diagnose(analysis.Fleets(runs))
-	for i, r := range runs {
-		p.Runs = append(p.Runs, &run{Overview: explain.Overview{Group: analysis.NewGroup(r)}, Run: r, Report: diagnosis.Of(r), Index: i})
+	p.Report.Replay(context.Background()) // It is too short to need interrupting.
+	sources := analysis.Experiments(runs)
+	for i, source := range sources {
+		for _, g := range analysis.Fleets(source.Runs) {
+			f := newFleet(g, len(p.Fleets))
+			if len(sources) > 1 && len(g.Runs) > 1 {
+				f.Name += " · " + human.Text(source.Key)
+			}
+			p.Fleets = append(p.Fleets, f)
+		}
+		if i > 0 && i <= mostCompared {
+			p.Changes = append(p.Changes, change{sources[0].Key, source.Key, compare.Runs(sources[0].Runs, source.Runs, compare.Matters)})
+		}
 	}
-	p.Charted = p.Runs[:min(len(p.Runs), colours)]
-	p.Figures, p.Verdicts, p.Latencies = figures(p.Runs), compareWithFirst(p.Charted), latencies(p.Charted)
+	p.Findings = placeFindings(p.Report, p.Fleets)
 	var err error
-	if p.Data, err = pack(p.Runs, p.Latencies); err != nil {
+	p.Data, err = pack(p.Fleets)
+	if err != nil {
 		return err
 	}
 	html, err := template.New("report").Funcs(template.FuncMap{
 		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "time": human.Time,
-		"meaning": explain.Meaning,
-		"amount":  comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
-		"causeClass": causeClass, "insideSteps": explain.InsideSteps,
+		"meaning": explain.Meaning, "name": explain.Name, "checks": explain.Checks,
+		"amount": comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
+		"causes": spans.Causes, "causeClass": causeClass, "insideSteps": explain.InsideSteps,
 	}).Parse(embedded("report.html"))
 	if err != nil {
 		return err

@@ -1,47 +1,38 @@
-// Draws the charts, with uPlot.
+// Draws a fleet's charts against the clock, with uPlot.
 
+import { barsOf, MEASURES } from "./data.js";
 import { byId, colourOf, element, themeColour } from "./dom.js";
 import { CLOCK_STEPS, clamp, clock, duration, number } from "./format.js";
 
+// Each finding is marked in a row above the chart, and more would dwarf it.
+const MOST_MARKS = 4, MARK_HEIGHT = 16;
+
 const orDash = (write) => (_, value) => (value == null ? "–" : write(value));
-const inSeconds = (seconds) => duration(seconds * 1e6);
 
 function axis(options) {
   const rule = { stroke: () => themeColour("rule"), width: 1 };
   return { stroke: () => themeColour("quiet"), font: "12px system-ui, sans-serif", grid: rule, ticks: { ...rule, size: 4 }, gap: 2, ...options };
 }
 
-const valueAxis = (write) => axis({ size: 56, space: 26, values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : write(tick))) });
-
-// plot draws a chart that keeps the width of its box.
-function plot(box, options, data) {
-  const resizing = new ResizeObserver(() => chart.setSize({ width: box.clientWidth, height: options.height }));
-  // uPlot's own drag would zoom the one chart, and clear the range that is shaded.
-  const cursor = { bind: { mousedown: () => null, dblclick: () => null }, y: false };
-  const chart = new uPlot({ width: box.clientWidth, cursor, hooks: { destroy: [() => resizing.disconnect()] }, ...options }, data, box);
-  resizing.observe(box);
-  return chart;
-}
-
-// RunCharts are those of one run against the clock. A drag across any of them calls
-// onRange with the range and, for a chart of a measure, that measure's index.
-export class RunCharts {
-  constructor(run, onRange) {
-    Object.assign(this, { run, onRange, charts: [] });
-    const { worst, delayed, engine } = run.overTime;
-    byId("delayed").hidden = !delayed.length;
-    if (delayed.length) this.addDelayed(delayed);
+export class Charts {
+  // onRange is called after a drag, with the index of the chart's measure if it has one.
+  // onPick is called with the request of a bar that was clicked.
+  constructor(fleet, onRange, onPick) {
+    Object.assign(this, { fleet, onRange, onPick, charts: [], bin: (fleet.length + 1) / fleet.bins });
+    byId("delayed").hidden = !fleet.delayed.lines;
+    if (fleet.delayed.lines) this.addDelayed(fleet.delayed.lines);
     document.querySelectorAll(".lists .plot").forEach((box, measure) => {
-      const bars = { label: "worst", fill: colourOf("run0"), width: 0, paths: uPlot.paths.bars({ size: [1, 8] }), points: { show: false } };
-      this.add(box, 120, inSeconds, [bars], [worst[measure]], measure);
+      const bars = barsOf(fleet, MEASURES[measure]), value = (_chart, time, _series, i) => (time == null ? "–" : `${duration(time)}, ${bars[i].id.slice(-16)}`);
+      const series = { label: "worst", value, fill: colourOf("engine0"), width: 0, paths: uPlot.paths.bars({ size: [1, 8] }), points: { show: false } };
+      this.add(box, 120, duration, [series], [bars.map((request) => request && MEASURES[measure].of(request)[1])], measure, bars);
     });
-    byId("engine").replaceChildren();
-    for (const line of engine) {
+    byId("gauges").replaceChildren();
+    for (const { title, lines } of fleet.engines) {
       const box = element("div", "plot");
-      byId("engine").append(element("figure", "card", element("h3", "", line.label), box));
+      byId("gauges").append(element("figure", "card", element("h3", "", title), box));
       // Dots show the values that stand alone between breaks.
-      const points = { show: line.values.includes(null), size: 3 };
-      this.add(box, 150, number, [{ label: "mean", stroke: colourOf(line.class), width: 2, points }], [line.values]);
+      const series = lines.map(({ label, values, class: className }) => ({ label, stroke: colourOf(className), width: 1.5, points: { show: values.includes(null), size: 3 } }));
+      this.add(box, 150, number, series, lines.map(({ values }) => values));
     }
   }
 
@@ -61,74 +52,70 @@ export class RunCharts {
     chart.root.querySelector(".u-legend").inert = true;
   }
 
-  add(box, height, write, series, values, measure) {
-    const { origin, length, overTime: { bin } } = this.run;
+  add(box, plotHeight, write, series, values, measure, bars) {
+    const { origin, length } = this.fleet, { bin } = this, marks = this.fleet.marks?.slice(0, MOST_MARKS) ?? [];
     // The axis counts from a midnight, so that its ticks are round on the clock.
     const offset = origin % 864e8, time = (x, step) => clock(origin - offset + x, step);
-    const chart = plot(box, {
-      height, padding: [8, 30, 0, 0],
-      scales: { x: { time: false, range: [offset, offset + Math.max(length, 1)] }, y: { range: (_chart, _low, high) => [0, high || 1] } },
-      axes: [axis({ size: 24, space: 90, incrs: CLOCK_STEPS, values: (_chart, ticks, _axis, _space, step) => ticks.map((x) => time(x, step)) }), valueAxis(write)],
+    const above = 8 + MARK_HEIGHT * marks.length, height = plotHeight + above;
+    const resizing = new ResizeObserver(() => chart.setSize({ width: box.clientWidth, height }));
+    const chart = new uPlot({
+      width: box.clientWidth, height, padding: [above, 30, 0, 0],
+      // uPlot's own drag would zoom the one chart, and clear the range that is shaded.
+      cursor: { bind: { mousedown: () => null, dblclick: () => null }, y: false },
+      hooks: { destroy: [() => resizing.disconnect()], setSize: [() => this.shade()] },
+      scales: { x: { time: false, range: [offset, offset + length + 1] }, y: { range: (_chart, _low, high) => [0, high || 1] } },
+      axes: [
+        axis({ size: 24, space: 90, incrs: CLOCK_STEPS, values: (_chart, ticks, _axis, _space, step) => ticks.map((x) => time(x, step)) }),
+        axis({ size: 56, space: 26, values: (_chart, ticks) => ticks.map((tick) => (tick == null ? "" : write(tick))) }),
+      ],
       series: [{ label: "UTC", value: orDash((x) => time(x, bin)) }, ...series.map((one) => ({ value: orDash(write), ...one }))],
-    }, [values[0].map((_, i) => offset + (i + 0.5) * bin), ...values]);
-    box.classList.add("pickable");
-    chart.hooks.setSize = [() => this.highlight(this.range)];
-    this.listen(chart, measure);
+    }, [values[0].map((_, i) => offset + (i + 0.5) * bin), ...values], box);
+    resizing.observe(box);
+    marks.forEach(({ number, kind, range: [from, to] }, i) => {
+      const mark = chart.over.appendChild(element("div", "mark", element("b", "badge", `${number} ${kind}`)));
+      mark.style.cssText = `top: ${MARK_HEIGHT * i + 14 - above}px; left: ${(100 * from) / length}%; right: ${100 - (100 * to) / length}%`;
+      // A late mark's name would run off the chart.
+      if (from > length / 2) mark.firstChild.style.right = 0;
+    });
+    this.listen(chart, measure, bars);
     this.charts.push(chart);
     return chart;
   }
 
   // listen uses pointer events, since uPlot's own selection knows no touch.
-  listen({ over }, measure) {
-    const { length, overTime: { bin } } = this.run;
+  listen({ over }, measure, bars = []) {
     let start = null;
     // A range takes in whole bins, so that it holds the bars that it touches.
-    const binAt = (event) => Math.floor((clamp((event.clientX - over.getBoundingClientRect().left) / over.clientWidth, 0, 0.9999) * length) / bin);
-    const rangeTo = (event) => [Math.min(start, binAt(event)) * bin, (Math.max(start, binAt(event)) + 1) * bin];
+    const binAt = (event) => Math.floor(clamp((event.clientX - over.getBoundingClientRect().left) / over.clientWidth, 0, 0.9999) * this.fleet.bins);
+    const rangeTo = (event) => [Math.min(start, binAt(event)) * this.bin, (Math.max(start, binAt(event)) + 1) * this.bin];
     over.onpointerdown = (event) => {
       over.setPointerCapture(event.pointerId);
       start = binAt(event);
     };
     over.onpointermove = (event) => start !== null && this.shade(rangeTo(event));
     over.onpointerup = (event) => {
-      if (start !== null) this.onRange(rangeTo(event), measure);
+      if (start === binAt(event) && bars[start]) this.onPick(bars[start]);
+      else if (start !== null) this.onRange(rangeTo(event), measure);
       start = null;
     };
     over.onpointercancel = () => {
       start = null;
-      this.shade(this.range);
+      this.shade();
     };
   }
 
-  highlight(range) {
-    this.range = range;
-    this.shade(range);
-  }
-
-  shade(range = [0, 0]) {
+  shade(range = this.range ?? [0, 0]) {
     for (const chart of this.charts) {
-      const [left, right] = range.map((time) => clamp(time / Math.max(this.run.length, 1), 0, 1) * chart.over.clientWidth);
+      const [left, right] = range.map((time) => clamp(time / (this.fleet.length + 1), 0, 1) * chart.over.clientWidth);
       chart.setSelect({ left, width: right - left, top: 0, height: chart.over.clientHeight }, false);
     }
+  }
+
+  redraw() {
+    for (const chart of this.charts) chart.redraw();
   }
 
   destroy() {
     for (const chart of this.charts) chart.destroy();
   }
-}
-
-// drawLatencies draws each latency against its percentile, for all runs.
-export function drawLatencies(latencies) {
-  document.querySelectorAll("#latencies .plot").forEach((box, i) => {
-    const { percentiles, lines } = latencies[i], percentile = (p) => `p${p}`;
-    const series = lines.map((line) => ({
-      label: line.label, value: orDash(inSeconds), stroke: colourOf(line.class), width: line.bound ? 1 : 2, dash: line.bound ? [3, 3] : [], points: { show: false },
-    }));
-    plot(box, {
-      height: 150, padding: [8, 16, 0, 0],
-      scales: { x: { time: false, range: [0, 100] }, y: { range: (_chart, _low, high) => [0, high || 1] } },
-      axes: [axis({ size: 24, values: (_, ticks) => ticks.map(percentile) }), valueAxis(inSeconds)],
-      series: [{ label: "at", value: orDash(percentile) }, ...series],
-    }, [percentiles, ...lines.map(({ values }) => values)]);
-  });
 }

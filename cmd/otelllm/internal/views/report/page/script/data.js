@@ -1,34 +1,37 @@
 // Unpacks the page's data, and works out what was left out of it to keep it small.
 
-const MAP_COLUMNS = 400;
+// With more lanes than this, waits move to lanes of their own, so that a long queue does
+// not hide the requests that are running.
+const MOST_SHARED_LANES = 48;
+
+const lengthOf = (segments) => segments.reduce((sum, [, length]) => sum + length, 0);
 
 // MEASURES give the start and the length of the stretch of a request that each list
 // ranks. Requests that tell the same story are listed once.
 export const MEASURES = [
   { of: (request) => [request.start, request.end - request.start], story: (request) => request.parent || request },
   { of: (request) => [request.start, request.firstToken ?? 0], story: (request) => request.parent || request },
-  { of: ({ start, gap = [0, 0] }) => [start + gap[0], gap[1]], story: ({ start, gap }) => Math.round((start + gap[0] + gap[1]) / 100) },
+  { of: ({ start, gap }) => [gap?.start ?? start, gap?.length ?? 0], story: ({ gap, run }) => `${Math.round((gap.start + gap.length) / 100)} ${run.label}` },
 ];
 
-// unpack returns the first line of the data, with the runs that follow it.
+// unpack returns the first line of the data, with the steps and requests that follow it.
 export async function unpack(base64) {
   const text = atob(base64), bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   const unzipped = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-  const lines = unzipped.trimEnd().split("\n").map((line) => JSON.parse(line));
-  const runs = [];
-  for (let i = 1; i < lines.length; i += lines[i].count + 1) {
-    const run = Object.assign(lines[i], { index: runs.length, requests: lines.slice(i + 1, i + 1 + lines[i].count) });
-    expandSteps(run.steps);
-    expandRequests(run);
-    run.load = loadOf(run);
-    runs.push(run);
-  }
-  return { ...lines[0], runs };
+  const lines = unzipped.trimEnd().split("\n").values(), next = () => JSON.parse(lines.next().value);
+  const report = next();
+  report.fleets.forEach((fleet, index) => {
+    for (const run of fleet.runs) Object.assign(run, { fleet, steps: expandSteps(next()), requests: Array.from({ length: run.count }, next) });
+    Object.assign(fleet, { index, requests: fleet.runs.flatMap((run) => run.requests) });
+    for (const [index, request] of fleet.requests.entries()) request.index = index;
+    fleet.runs.forEach(expandRequests);
+  });
+  return report;
 }
 
-function expandSteps(steps) {
-  steps.count = steps.length?.length ?? 0;
+function expandSteps({ columns, remarks }) {
+  const steps = { ...columns, remarks, count: columns.skip?.length ?? 0 };
   [steps.number, steps.start] = [0, 1].map(() => new Float64Array(steps.count));
   for (let i = 0, last = 0, end = 0; i < steps.count; i++) {
     last += steps.skip[i] + 1;
@@ -36,57 +39,57 @@ function expandSteps(steps) {
     steps.start[i] = end + steps.pause[i];
     end = steps.start[i] + steps.length[i];
   }
+  return steps;
 }
 
 // expandRequests turns each reference into its request. One that the input lacks stays an id.
 function expandRequests(run) {
-  const resolve = (reference) => (typeof reference === "number" ? run.requests[reference] : reference);
-  run.namesakes = Map.groupBy(run.requests, (request) => request.id);
-  run.requests.forEach((request, index) => {
-    const { segments = [], steps = [], causes = [], named = [], waits = 0, blame = [] } = request, before = run.requests[index - 1];
-    Object.assign(request, { run, index, segments, steps, culprit: resolve(blame[0]), blamed: blame[1] });
-    request.start = (before?.start ?? 0) + request.after;
-    [request.served, request.end] = [segments.slice(0, waits), segments].map((some) => some.reduce((end, [, length]) => end + length, request.start));
-    for (const range of steps) range[0] += before?.steps[0]?.[0] ?? 0;
-    request.causes = causes.map(([name, time, by]) => ({ name, time, by: resolve(by) }));
-    request.named = [...named.map(resolve), ...request.causes.map(({ by }) => by)].filter((other) => other?.id);
-  });
-  for (const culprit of run.culprits) culprit.who = resolve(culprit.who);
+  const resolve = (reference) => (typeof reference === "number" ? run.fleet.requests[reference] : reference);
+  for (const request of run.requests) {
+    const { start, segments = [], causes = [], gap } = request, delays = gap ? [gap, ...causes] : causes;
+    for (const delay of delays) delay.by = resolve(delay.by);
+    const named = delays.map(({ by }) => by).filter((other) => other.id);
+    Object.assign(request, { run, segments, causes, named, culprit: resolve(request.culprit), end: start + lengthOf(segments) });
+  }
 }
 
-// loadOf gives the mean number of open requests in each column of the map of a run.
-function loadOf(run) {
-  const load = new Array(MAP_COLUMNS).fill(0), column = (time) => (MAP_COLUMNS * time) / Math.max(run.length, 1);
-  for (const request of run.requests) {
-    const from = column(request.start), to = Math.min(column(request.end), MAP_COLUMNS);
-    for (let i = Math.floor(from); i < to; i++) load[i] += Math.min(to, i + 1) - Math.max(from, i);
+// place gives each stretch a lane that is free for its time, and returns how many it took.
+function place(stretches) {
+  const edges = stretches.flatMap((stretch) => [[stretch.start, 1, stretch], [stretch.end, 0, stretch]]), free = [];
+  let lanes = 0;
+  for (const [, begins, stretch] of edges.sort((a, b) => a[0] - b[0] || a[1] - b[1])) {
+    if (begins) stretch.lane = free.pop() ?? lanes++;
+    else free.push(stretch.lane);
   }
-  return load;
+  return lanes;
+}
+
+// layOut returns the stretches of a run's requests that are served and that wait, with their lanes.
+export function layOut({ requests }) {
+  const stretches = (of) => requests.map((request) => ({ request, ...of(request) })).filter(({ start, end }) => start < end);
+  const whole = stretches(({ start, end }) => ({ start, end }));
+  if (place(whole) <= MOST_SHARED_LANES) return [whole, []];
+  const servedAt = ({ start, end, segments }) => {
+    const first = segments.findIndex(([part]) => part !== "frontend" && part !== "queue");
+    return first < 0 ? end : start + lengthOf(segments.slice(0, first));
+  };
+  const apart = [stretches((r) => ({ start: servedAt(r), end: r.end })), stretches((r) => ({ start: r.start, end: servedAt(r) }))];
+  apart.forEach(place);
+  return apart;
 }
 
 // worstOf lists the requests whose measured stretch touches a range, the worst first.
-export function worstOf(run, measure, [from, to] = [0, run.length]) {
-  const touching = run.requests.map((request) => [request, ...measure.of(request)])
+export function worstOf(fleet, measure, [from, to] = [0, fleet.length]) {
+  const touching = fleet.requests.map((request) => [request, ...measure.of(request)])
     .filter(([, start, length]) => length > 0 && start <= to && start + length >= from);
   return touching.sort((a, b) => b[2] - a[2]).map(([request]) => request);
 }
 
-// sharedSteps counts the steps in both of two ascending lists of ranges.
-function sharedSteps(ours, theirs) {
-  let shared = 0;
-  for (let i = 0, j = 0; i < ours.length && j < theirs.length; ) {
-    const ourEnd = ours[i][0] + ours[i][1], theirEnd = theirs[j][0] + theirs[j][1];
-    shared += Math.max(Math.min(ourEnd, theirEnd) - Math.max(ours[i][0], theirs[j][0]), 0);
-    if (ourEnd < theirEnd) i++;
-    else j++;
-  }
-  return shared;
-}
-
-// companionsOf maps the requests that shared a request's steps to how many they shared.
-export function companionsOf(request) {
-  const others = request.run.requests.filter((other) => other !== request && other.start <= request.end && other.end >= request.start);
-  return new Map(others.map((other) => [other, sharedSteps(request.steps, other.steps)]).filter(([, shared]) => shared > 0));
+// barsOf has, for each bin, the worst of the requests whose measured stretch began in it.
+export function barsOf(fleet, measure) {
+  const bars = new Array(fleet.bins).fill(null);
+  for (const request of worstOf(fleet, measure)) bars[Math.floor((measure.of(request)[0] * fleet.bins) / (fleet.length + 1))] ??= request;
+  return bars;
 }
 
 // firstIndex finds where a test turns true, in a list of that length.

@@ -22,12 +22,13 @@ export const themeColour = (name) => getComputedStyle(document.body).getProperty
 
 export const escapePattern = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
+export const link = (className, text, view) => Object.assign(element("a", className, text), { href: addressOf(view) });
+
 // linkTo keeps the range that is picked. A request that the input lacks is only an id.
 export function linkTo(request, find) {
   if (!request.id) return Object.assign(element("span", "id", request), { title: "The input does not have this request, or has several" });
-  const { run, range } = readAddress();
-  const href = addressOf({ request, find, range: run === request.run.index ? range : undefined });
-  return Object.assign(element("a", "id", request.id), { href });
+  const { fleet = 0, range } = readAddress();
+  return link("id", request.id, { request, find, range: Number(fleet) === request.run.fleet.index ? range : undefined });
 }
 
 // withLinks splits one of a request's sentences so that each id in it is a link. An id

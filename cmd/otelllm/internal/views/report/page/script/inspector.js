@@ -1,76 +1,60 @@
 // Explains the request that is picked.
 
-import { addressOf } from "./address.js";
-import { byId, element, linkTo, withLinks } from "./dom.js";
-import { clock, count, countOf, duration, percent } from "./format.js";
-
-const LISTED_OTHERS = 500;
-
-export const PARTS = [...document.querySelectorAll("[data-part]")].map((swatch) => swatch.dataset.part);
+import { byId, element, link, linkTo, withLinks } from "./dom.js";
+import { around, clock, countOf, duration, percent } from "./format.js";
 
 const tableRow = (name, ...numbers) => element("tr", "", element("td", "", ...name), ...numbers.map((text) => element("td", "number", text)));
 
-// breakdown draws a bar and a table of some times that add up to a request's.
-function breakdown(times) {
-  const total = times.reduce((sum, { time }) => sum + time, 0);
-  const bar = element("div", "bar"), table = element("table", "");
-  for (const { name, className, time, after = [] } of times.filter(({ time }) => time > 0)) {
-    bar.appendChild(element("span", className)).style.flexGrow = (100 * time) / total;
-    table.append(tableRow([element("i", className), name, ...after], duration(time), percent(time / total)));
-  }
-  return [bar, table];
-}
-
 function causesOf({ causes }) {
-  const times = causes.map(({ name, time, by }) => ({ name, time, className: `cause-${name.replace(/\W/g, "")}`, after: by && [" by ", linkTo(by)] }));
-  return causes.length ? [element("h4", "", "Causes"), ...breakdown(times)] : [];
+  const total = causes.reduce((sum, { time }) => sum + time, 0);
+  const bar = element("div", "bar"), table = element("table", "causes");
+  for (const { name, time, reason, by, owed } of causes.filter(({ time }) => time >= Math.min(1e3, total / 100))) {
+    const className = `cause-${name.replace(/\W/g, "")}`;
+    const whose = by ? element("small", "", owed ? `${duration(owed)} of it by ` : "above all ", linkTo(by)) : "";
+    bar.appendChild(element("span", className)).style.flexGrow = (100 * time) / total;
+    table.append(tableRow([element("i", className), name, element("small", "", reason ?? ""), whose], duration(time), percent(time / total)));
+  }
+  return total ? [element("h4", "", "Causes"), bar, table] : [];
 }
 
-function budgetOf(request) {
-  const times = request.budget.map((time, part) => ({ name: PARTS[part], className: PARTS[part], time }));
-  return request.end > request.start ? [element("h4", "", "What it was doing"), ...breakdown(times)] : [];
+// harmTo says what a culprit cost a request that names it. That is only bounded where the
+// record lacks the culprit's own share, or names it for the worst gap alone.
+function harmTo(victim, culprit) {
+  const causes = victim.causes.filter(({ by }) => by === culprit);
+  const time = causes.length ? causes.reduce((sum, { owed, time }) => sum + (owed ?? time), 0) : (victim.gap.most ?? 0);
+  return { victim, time, exact: causes.length > 0 && causes.every(({ owed }) => owed) };
 }
 
-// others lists pairs of a request and its amount, the largest first.
-function others(className, pairs, write) {
-  const listed = pairs.sort((a, b) => b[1] - a[1]).slice(0, LISTED_OTHERS), rest = pairs.length - listed.length;
-  const rows = listed.map(([other, amount]) => tableRow([linkTo(other)], write(amount)));
-  return [element("table", className, ...rows), element("small", "", rest ? `and ${count(rest)} more` : "")];
+// whenHarmed links to the victim's worst gap, or else to the longest of the culprit's
+// prefills that it lived through, or else to the time that they shared.
+function whenHarmed({ gap, start, end }, culprit, prefills) {
+  const { steps } = culprit.run, to = (text, from, length) => link("step", text, { request: culprit, zoom: around(from, length, 1) });
+  if (gap?.by === culprit) return to(gap.step ? `step ${gap.step}` : "its gap", gap.start, gap.length);
+  const i = prefills.find((i) => steps.start[i] < end && steps.start[i] + steps.length[i] > start), from = Math.max(start, culprit.start);
+  return i === undefined ? to("when", from, Math.max(Math.min(end, culprit.end) - from, 0)) : to(`step ${steps.number[i]}`, steps.start[i], steps.length[i]);
 }
 
-function victimsOf(request) {
-  const victims = request.run.requests.filter((other) => other.culprit === request).map((other) => [other, other.blamed]);
-  if (!victims.length) return [];
-  const title = element("summary", "", `It is the culprit of ${countOf(victims.length, "request")}`);
-  return [Object.assign(element("details", "", title, ...others("victims", victims, duration)), { open: true })];
+function victimsOf(culprit) {
+  const { steps, requests } = culprit.run;
+  const prefills = [...steps.number.keys()].filter((i) => steps.heaviest[i] === culprit.index).sort((a, b) => steps.length[b] - steps.length[a]);
+  const harms = requests.filter(({ named }) => named.includes(culprit)).map((victim) => harmTo(victim, culprit)).sort((a, b) => b.time - a.time);
+  const table = element("table", "victims");
+  for (const { victim, time, exact } of harms) table.append(tableRow([linkTo(victim)], (exact ? "" : "up to ") + duration(time), whenHarmed(victim, culprit, prefills)));
+  return harms.length ? [element("h4", "", `Named by ${countOf(harms.length, "request")}, with what it cost each`), table] : [];
 }
 
-function companionList(companions) {
-  const title = element("summary", "", `${countOf(companions.size, "request")} here shared its steps`);
-  return companions.size ? [element("details", "", title, ...others("companions", [...companions], (n) => countOf(n, "step")))] : [];
-}
-
-function factsOf({ facts, parent, run }) {
-  const lead = "a sequence of ", at = parent ? facts.indexOf(lead + parent) + lead.length : -1;
-  if (at < lead.length) return [facts];
-  const link = Object.assign(element("a", "", parent), { href: addressOf({ run, find: parent }) });
-  return [facts.slice(0, at), link, facts.slice(at + parent.length)];
-}
-
-export function inspect(request, companions) {
+export function inspect(request) {
   const inspector = byId("inspector");
   if (!request) return inspector.replaceChildren(element("p", "quiet", "No request is picked."));
   const { culprit, trace } = request;
   inspector.replaceChildren(
     Object.assign(element("h3", "", request.id), { tabIndex: -1 }),
-    element("small", "", ...factsOf(request)),
-    element("small", "", `arrived ${clock(request.run.origin + request.start, 1e3)}${trace ? ` · trace ${trace}` : ""}`),
+    element("small", "", request.facts),
+    element("small", "", `arrived ${clock(request.run.fleet.origin + request.start, 1e3)}${trace ? ` · trace ${trace}` : ""}`),
     ...request.sentences.map((sentence, i) => element("p", i ? "sentence" : "lead", ...withLinks(sentence, request))),
     ...(culprit ? [element("p", "sentence blame", element("span", "culprit", "Culprit "), linkTo(culprit))] : []),
     ...causesOf(request),
     ...victimsOf(request),
-    ...budgetOf(request),
-    ...companionList(companions),
   );
   inspector.scrollTop = 0;
 }

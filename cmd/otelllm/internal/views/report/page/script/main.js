@@ -1,9 +1,10 @@
 // Shows what the address says, and turns what a person does into a new address.
 
 import { addressOf, readAddress } from "./address.js";
-import { drawLatencies, RunCharts } from "./charts.js";
-import { companionsOf, MEASURES, unpack, worstOf } from "./data.js";
+import { Charts } from "./charts.js";
+import { MEASURES, unpack, worstOf } from "./data.js";
 import { byId } from "./dom.js";
+import { around } from "./format.js";
 import { inspect } from "./inspector.js";
 import { showLists } from "./lists.js";
 import { search, showMatches } from "./search.js";
@@ -17,9 +18,7 @@ const timeline = new Timeline((request) => go({ ...shown, request, zoom: timelin
   clearTimeout(resting);
   resting = setTimeout(writeZoom, REST_MS);
 });
-let shown = {}, runCharts, resting;
-
-const around = (start, length, margin) => [start - margin * length, start + (1 + margin) * length];
+let shown = {}, charts, resting;
 
 function writeZoom() {
   if (resting) history.replaceState(null, "", addressOf({ ...shown, zoom: timeline.zoom }));
@@ -37,71 +36,96 @@ const go = (view) => visit(addressOf(view));
 
 // requested opens on the slowest request, but never in place of one that was asked for.
 function requested(address) {
-  const run = report.runs[address.run] ?? report.runs[0], { range } = address;
-  const named = run.namesakes.get(address.request)?.[address.nth - 1];
-  const find = address.find ?? (named ? undefined : address.request), matches = find ? search(report, run, find) : [];
-  const request = named ?? (find ? matches[0] : worstOf(run, MEASURES[0], range)[0]);
-  return { run: request?.run ?? run, request, range, find, matches };
+  const fleet = report.fleets[address.fleet] ?? report.fleets[0], { range } = address;
+  const numbered = fleet.requests[address.n], named = numbered?.id === address.request ? numbered : undefined;
+  const find = address.find ?? (named ? undefined : address.request), matches = find ? search(report, fleet, find) : [];
+  const request = named ?? (find ? matches[0] : worstOf(fleet, MEASURES[0], range)[0]);
+  return { fleet: request?.run.fleet ?? fleet, request, range, find, matches };
 }
 
-function showRun(run) {
-  for (const part of document.querySelectorAll("[data-run]")) part.hidden = Number(part.dataset.run) !== run.index;
-  for (const [i, tab] of [...byId("runs").children].entries()) tab.ariaCurrent = i === run.index;
-  runCharts?.destroy();
-  runCharts = new RunCharts(run, (range, measure = 0) => go({ run, range, zoom: range, request: worstOf(run, MEASURES[measure], range)[0] }));
+function showFleet(fleet) {
+  for (const part of document.querySelectorAll("[data-fleet]")) part.hidden = Number(part.dataset.fleet) !== fleet.index;
+  for (const [i, tab] of [...byId("fleets").children].entries()) tab.ariaCurrent = i === fleet.index;
+  charts?.destroy();
+  charts = new Charts(fleet, (range, measure = 0) => {
+    go({ fleet, range, zoom: range, request: worstOf(fleet, MEASURES[measure], range)[0] });
+    // On a phone the lists are one above another.
+    const list = document.querySelector(".lists").children[measure];
+    (list.offsetTop > list.parentElement.offsetTop ? list : byId("range")).scrollIntoView();
+  }, (request) => {
+    go({ request, range: shown.range });
+    reveal();
+  });
 }
 
 function show() {
   const address = readAddress(), before = shown;
   shown = requested(address);
-  const { run, request, range, find, matches } = shown;
-  const companions = request ? companionsOf(request) : new Map();
-  const newRange = run !== before.run || String(range) !== String(before.range);
-  if (run !== before.run) showRun(run);
-  if (newRange) showLists(run, range);
-  if (newRange || request !== before.request) inspect(request, companions);
-  runCharts.highlight(range);
+  const { fleet, request, range, find, matches } = shown, run = request?.run ?? fleet.runs[0];
+  const newRange = fleet !== before.fleet || String(range) !== String(before.range);
+  if (fleet !== before.fleet) showFleet(fleet);
+  if (newRange) showLists(fleet, range);
+  if (newRange || request !== before.request) inspect(request);
+  charts.range = range;
+  charts.shade();
   showMatches(report, find, matches, request);
-  timeline.show(run, request, companions, address.zoom ?? (request ? around(...MEASURES[0].of(request), 0.15) : [0, run.length]));
+  timeline.show(run, request, address.zoom ?? (request ? around(...MEASURES[0].of(request), 0.15) : [0, fleet.length]));
+  byId("engine").textContent = run.label;
   byId("zoom-request").disabled = !request;
   byId("zoom-gap").disabled = !request?.gap;
 }
 
-// reveal brings the answer into view, and gives it the focus that the link had.
+function bringOnScreen(part) {
+  const { top, height } = part.getBoundingClientRect();
+  if (top < 0 || top + Math.min(height, 600) > innerHeight) part.scrollIntoView();
+}
+
+// reveal brings what the address asks for into view. A request gets the focus that the link had.
 function reveal() {
-  document.querySelector("#inspector h3")?.focus({ preventScroll: true });
-  const { top, height } = document.querySelector("aside").getBoundingClientRect();
-  if (top < 0 || top + Math.min(height, 400) > innerHeight) document.querySelector(".explorer").scrollIntoView();
+  const { request, find, range } = readAddress();
+  if (request || find) {
+    document.querySelector("#inspector h3")?.focus({ preventScroll: true });
+    bringOnScreen(document.querySelector(".explorer"));
+  } else if (range) {
+    byId("why").scrollIntoView();
+  }
 }
 
 document.onclick = (event) => {
   const link = event.target.closest("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  const toRequest = link.matches(".id, aside a");
   visit(link.getAttribute("href"));
-  if (toRequest) reveal();
-  else if (!link.isConnected) document.querySelector(".lists a")?.focus({ preventScroll: true });
+  if (link.matches(".step")) return bringOnScreen(document.querySelector(".view"));
+  if (!link.isConnected) document.querySelector(".lists a")?.focus({ preventScroll: true });
+  reveal();
 };
 
 byId("search").onsubmit = (event) => {
   event.preventDefault();
-  const find = event.target[0].value.trim(), [request] = find ? search(report, shown.run, find) : [];
+  const find = event.target[0].value.trim(), [request] = find ? search(report, shown.fleet, find) : [];
   if (!request) return showMatches(report, find, []);
   go({ request, find });
   reveal();
 };
 
 const zooms = {
-  "zoom-gap": () => around(...MEASURES[2].of(shown.request), 1.5), "zoom-request": () => undefined, "zoom-run": () => [0, shown.run.length],
+  "zoom-gap": () => around(...MEASURES[2].of(shown.request), 1.5), "zoom-request": () => undefined, "zoom-run": () => [0, shown.fleet.length],
   "zoom-in": () => timeline.zoomedBy(0.5), "zoom-out": () => timeline.zoomedBy(2),
 };
 for (const [id, zoom] of Object.entries(zooms)) byId(id).onclick = () => go({ ...shown, zoom: zoom() });
 
-addEventListener("popstate", () => {
+matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+  charts.redraw();
+  timeline.redraw();
+};
+
+function arrive() {
   clearTimeout(resting);
   resting = undefined;
   show();
-});
-show();
-drawLatencies(report.latencies);
+  // The charts get their heights once this task is over.
+  queueMicrotask(reveal);
+}
+addEventListener("popstate", arrive);
+arrive();

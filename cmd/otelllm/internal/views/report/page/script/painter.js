@@ -3,16 +3,14 @@
 import { firstIndex } from "./data.js";
 import { colourOf, themeColour } from "./dom.js";
 import { CLOCK_STEPS, clamp, clock, count, duration } from "./format.js";
-import { PARTS } from "./inspector.js";
 
-const [PREFILL, DECODE, SHARED, PREEMPTED, RECOMPUTE] = ["prefill", "decode", "decode_shared", "preempted", "recompute"].map((name) => PARTS.indexOf(name));
+const PARTS = ["frontend", "queue", "prefill", "decode", "shared", "preempted", "recompute"];
 
 // The canvas, from the top. The lanes scroll under the rest.
-const MAP = { top: 0, height: 22 };
-export const AXIS = { top: 26, height: 20 };
-export const STEPS = { top: 50, height: 44 };
-const PINS = { top: 104, height: 20 };
-export const LANES_TOP = 158;
+const AXIS = { top: 0, height: 20 };
+export const STEPS = { top: 24, height: 44 };
+const PINS = { top: 78, height: 20 };
+export const LANES_TOP = 132;
 export const GUTTER = 62;
 // A lane is always high enough to click, and to hold an id.
 const LANE = { least: 15, most: 22 };
@@ -20,12 +18,12 @@ const LANE = { least: 15, most: 22 };
 const STEP_GRAIN = 10;
 
 export class Painter {
-  // view holds run, picked, companions, from, to and scrolled. Afterwards, rows says
+  // view holds run, picked, from, to and scrolled. Afterwards, rows says
   // where each request is, and overflow how far the lanes can scroll.
   constructor(canvas, view) {
     Object.assign(this, view, { pen: canvas.getContext("2d"), right: canvas.clientWidth, bottom: canvas.clientHeight, rows: [] });
-    this.ink = Object.fromEntries(["ink", "quiet", "rule", "wash", "card", "alarm", "link"].map((name) => [name, themeColour(name)]));
-    this.colours = PARTS.map(colourOf);
+    this.ink = Object.fromEntries(["ink", "quiet", "rule", "card", "alarm"].map((name) => [name, themeColour(name)]));
+    this.colours = Object.fromEntries(PARTS.map((part) => [part, colourOf(part)]));
     this.width = Math.max(this.right - GUTTER, 1);
     this.scale = this.width / (this.to - this.from);
     const { steps } = this.run;
@@ -41,10 +39,8 @@ export class Painter {
 
   paint() {
     const { pen, picked } = this;
-    this.drawMap();
     this.drawAxis();
     this.drawSteps();
-    this.label("whole run", 0, MAP.top + MAP.height / 2);
     this.label("steps", 0, STEPS.top + STEPS.height / 2);
     [["picked", picked, this.ink.ink], ["culprit", picked?.culprit, this.ink.alarm]].forEach(([name, request, colour], i) => {
       const top = PINS.top + i * (PINS.height + 4);
@@ -59,7 +55,7 @@ export class Painter {
     pen.clip();
     this.drawLanes();
     pen.restore();
-    if (picked?.gap) this.drawGap(picked.start + picked.gap[0], picked.gap[1]);
+    if (picked?.gap) this.drawGap(picked.gap.start, picked.gap.length);
   }
 
   x(time) {
@@ -86,23 +82,8 @@ export class Painter {
     if (right - left > 0.05) this.box(this.colours[part], left, top, right - left, height);
   }
 
-  // drawMap shows the open requests over the whole run, and the part in view.
-  drawMap() {
-    const { pen, run, width } = this;
-    this.box(this.ink.wash, GUTTER, MAP.top, width, MAP.height);
-    const peak = Math.max(...run.load, 1), column = width / run.load.length;
-    pen.beginPath();
-    for (const [i, open] of run.load.entries()) pen.rect(GUTTER + i * column, MAP.top + MAP.height, column, (-(MAP.height - 2) * open) / peak);
-    pen.fillStyle = `${this.ink.quiet}55`;
-    pen.fill();
-    const perTime = width / Math.max(run.length, this.to);
-    pen.strokeStyle = this.ink.link;
-    pen.lineWidth = 1.5;
-    pen.strokeRect(GUTTER + this.from * perTime, MAP.top + 1, Math.max((this.to - this.from) * perTime - 1, 2), MAP.height - 2);
-  }
-
   drawAxis() {
-    const { origin } = this.run, step = CLOCK_STEPS.find((step) => step * this.scale >= 110) ?? this.to - this.from;
+    const { origin } = this.run.fleet, step = CLOCK_STEPS.find((step) => step * this.scale >= 110) ?? this.to - this.from;
     const first = Math.ceil((origin + this.from) / step) * step - origin;
     for (let i = 0; i * 110 < this.width; i++) {
       const time = first + i * step, x = Math.round(this.x(time)), text = clock(origin + time, step);
@@ -124,33 +105,31 @@ export class Painter {
       const [left, right] = this.edges(steps.start[i], steps.start[i] + steps.length[i]);
       const height = 4 + ((STEPS.height - 4) * steps.batch[i]) / peak, prefills = steps.prefill[i] > 0;
       if (right <= left) continue;
-      if (steps.remarks[i]) this.box(steps.remarks[i] === "stalled" ? this.ink.alarm : this.ink.ink, left, bottom + 1, Math.max(right - left, 1), 3);
+      if (steps.remarks[i]) this.box(steps.remarks[i] === "profiled" ? this.ink.ink : this.ink.alarm, left, bottom + 1, Math.max(right - left, 1), 3);
       if (thin) {
         const columns = prefills ? prefilling : decoding;
         for (let x = Math.floor(left); x < right; x++) columns[x] += height * (Math.min(right, x + 1) - Math.max(left, x));
         continue;
       }
       const width = right - left > 3 ? right - left - 1 : Math.max(right - left, 0.5), text = `${steps.number[i]} ${steps.remarks[i] ?? ""}`.trim();
-      this.box(this.colours[prefills ? PREFILL : DECODE], left, bottom, width, -height);
+      this.box(this.colours[prefills ? "prefill" : "decode"], left, bottom, width, -height);
       if (width > 7 * text.length + 8 && height > 13) this.label(text, left + 4, bottom - 7, prefills ? "#fff" : "#1a2230");
     }
     for (let x = GUTTER; thin && x < this.right; x++) {
       const prefill = Math.min(prefilling[x], STEPS.height);
-      this.box(this.colours[PREFILL], x, bottom, 1, -prefill);
-      this.box(this.colours[DECODE], x, bottom - prefill, 1, -Math.min(decoding[x], STEPS.height - prefill));
+      this.box(this.colours.prefill, x, bottom, 1, -prefill);
+      this.box(this.colours.decode, x, bottom - prefill, 1, -Math.min(decoding[x], STEPS.height - prefill));
     }
   }
 
   // lanesOf groups the stretches that are in view by their lanes, leaving out empty lanes.
-  lanesOf(stretchOf) {
-    const stretches = this.run.requests.filter(({ start, end }) => start <= this.to && end >= this.from).map(stretchOf)
-      .filter(({ lane, start, end }) => lane >= 0 && start <= this.to && end >= this.from);
-    return [...Map.groupBy(stretches, ({ lane }) => lane)].sort(([a], [b]) => a - b).map(([, lane]) => lane);
+  lanesOf(stretches) {
+    const inView = stretches.filter(({ start, end }) => start <= this.to && end >= this.from);
+    return [...Map.groupBy(inView, ({ lane }) => lane)].sort(([a], [b]) => a - b).map(([, lane]) => lane);
   }
 
   drawLanes() {
-    const served = this.lanesOf((request) => ({ request, lane: request.lane, start: request.served, end: request.end }));
-    const waiting = this.lanesOf((request) => ({ request, lane: request.waitLane, start: request.start, end: request.served }));
+    const [served, waiting] = this.run.layout.map((stretches) => this.lanesOf(stretches));
     const lanes = waiting.length ? [...served, [], ...waiting] : served, room = this.bottom - LANES_TOP - 2;
     const pitch = clamp(room / lanes.length, LANE.least, LANE.most), topOf = (i) => LANES_TOP + i * pitch - this.scrolled;
     this.overflow = Math.max(lanes.length * pitch - room, 0);
@@ -169,13 +148,9 @@ export class Painter {
 
   drawLane(stretches, top, height) {
     const { pen, picked } = this;
-    // Fading the others helps only while the picked request can be seen.
-    const [left, right] = picked?.steps.length ? this.edges(picked.start, picked.end) : [0, 0];
     for (const { request, start, end } of stretches) {
       const outline = request === picked ? this.ink.ink : request === picked?.culprit && this.ink.alarm;
-      pen.globalAlpha = right - left > 30 && !outline && !this.companions.has(request) ? 0.45 : 1;
       this.drawRequest(request, start, end, top, height);
-      pen.globalAlpha = 1;
       if (!outline) continue;
       const [from, to] = this.edges(start, end);
       pen.strokeStyle = outline;
@@ -190,10 +165,10 @@ export class Painter {
     let start = request.start, resumed = false;
     for (const [part, length] of request.segments) {
       const begin = Math.max(start, from), end = Math.min(start + length, to);
-      if (part === DECODE && right - left > 8 && begin < end) this.drawDecode(request, begin, end, top, height, resumed);
+      if (part === "decode" && right - left > 8 && begin < end) this.drawDecode(request, begin, end, top, height, resumed);
       else this.stretch(part, begin, end, top, height);
       start += length;
-      resumed = part === PREEMPTED;
+      resumed = part === "preempted";
     }
     if (!request.finished && !request.open && to === request.end && right < this.right) this.box(this.ink.ink, right - 2, top, 2, height);
     const text = this.fit(request.open ? `${request.id} (open)` : request.id, right - left - 12);
@@ -213,25 +188,23 @@ export class Painter {
     return kept >= 4 ? `…${id.slice(-kept)}` : "";
   }
 
-  // drawDecode shows the request's steps that prefilled for another, once steps
-  // are wide enough to see.
+  // drawDecode shows the steps that prefilled for another, once steps are wide enough to see.
   drawDecode(request, start, end, top, height, resumed) {
     const { steps } = this.run;
     let drawn = start;
     if (this.endStep - this.firstStep < 3 * this.width) {
       const from = Math.max(firstIndex(steps.count, (i) => steps.start[i] > start - STEP_GRAIN), this.firstStep);
       for (let i = from; i < this.endStep && steps.start[i] < end; i++) {
-        const isMember = ([first, n]) => steps.number[i] >= first && steps.number[i] < first + n;
-        if (!steps.prefill[i] || !request.steps.some(isMember)) continue;
+        if (!steps.prefill[i]) continue;
         const begin = Math.max(steps.start[i], drawn);
-        this.stretch(DECODE, drawn, begin, top, height);
+        this.stretch("decode", drawn, begin, top, height);
         drawn = Math.max(Math.min(steps.start[i] + steps.length[i], end), begin);
         // Past its first token, a request prefills only to recompute, as it does on resuming.
         const recomputes = steps.heaviest[i] === request.index || (resumed && steps.start[i] <= start);
-        this.stretch(recomputes ? RECOMPUTE : SHARED, begin, drawn, top, height);
+        this.stretch(recomputes ? "recompute" : "shared", begin, drawn, top, height);
       }
     }
-    this.stretch(DECODE, drawn, end, top, height);
+    this.stretch("decode", drawn, end, top, height);
   }
 
   drawGap(start, length) {

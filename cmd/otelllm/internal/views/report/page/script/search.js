@@ -8,25 +8,24 @@ const LISTED_MATCHES = 500;
 
 const idsOf = ({ id, parent, aliases = [] }) => [id, parent, ...aliases].filter(Boolean);
 
-// search returns every match, those of the run on show first.
-export function search({ runs, added: [prefix, suffix] }, shown, text) {
-  const requests = [shown, ...runs.filter((run) => run !== shown)].flatMap((run) => run.requests);
+// search returns every match, those of the fleet on show first.
+export function search({ fleets, added: [prefix, suffix] }, shown, text) {
+  const requests = [shown, ...fleets.filter((fleet) => fleet !== shown)].flatMap((fleet) => fleet.requests);
   const trace = text.toLowerCase().padStart(32, "0"), extended = new RegExp(prefix + escapePattern(text) + suffix);
   const exact = requests.filter((request) => idsOf(request).includes(text) || request.trace === trace);
   if (exact.length) return exact;
-  if (text.toLowerCase() === "slowest") return worstOf(shown, MEASURES[0]).slice(0, 1);
+  if (text.toLowerCase() === "slowest") return worstOf({ requests, length: Infinity }, MEASURES[0]).slice(0, 1);
   return requests.filter((request) => idsOf(request).some((id) => extended.test(id)));
 }
 
 // showMatches says nothing of a single match, which is already on show.
-export function showMatches({ runs }, text, matches, picked) {
+export function showMatches({ fleets }, text, matches, picked) {
   const item = (request) => {
-    const link = Object.assign(linkTo(request, text), { ariaCurrent: request === picked });
-    const where = runs.length > 1 ? ` in ${request.run.label}` : "";
-    return element("li", "", link, element("small", "", ` at ${clock(request.run.origin + request.start, 1e3)}${where}`));
+    const where = element("small", "", ` at ${clock(request.run.fleet.origin + request.start, 1e3)} on ${request.run.label}`);
+    return element("li", "", Object.assign(linkTo(request, text), { ariaCurrent: request === picked }), where);
   };
   if (text && !matches.length) {
-    const sampled = runs.some((run) => run.sampled) ? " The input was sampled, so it may have been left out." : "";
+    const sampled = fleets.some((fleet) => fleet.sampled) ? " The input was sampled, so it may have been left out." : "";
     byId("matches").replaceChildren(element("p", "absent", `No request here has the id “${text}”.${sampled}`));
   } else if (matches.length > 1) {
     const some = matches.length > LISTED_MATCHES ? `; the first ${LISTED_MATCHES}` : "";

@@ -1,24 +1,24 @@
 // The timeline's view of a run, and what the pointer and the keys do to it.
 
-import { firstIndex } from "./data.js";
+import { firstIndex, layOut } from "./data.js";
 import { byId } from "./dom.js";
 import { clamp, count, countOf, duration } from "./format.js";
-import { AXIS, GUTTER, LANES_TOP, Painter, STEPS } from "./painter.js";
+import { GUTTER, LANES_TOP, Painter, STEPS } from "./painter.js";
 
 export class Timeline {
   // onPick is called with a request that a person picks, and onMove after they zoom or pan.
   constructor(onPick, onMove) {
     Object.assign(this, { onPick, onMove, canvas: byId("timeline"), lanes: byId("lanes"), tip: byId("tip") });
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
     this.lanes.onscroll = () => this.redraw();
     this.listenToPointer();
     this.listenToKeys();
   }
 
-  // show draws a run, with one request picked and those that shared its steps.
-  show(run, picked, companions, zoom) {
-    Object.assign(this, { run, picked, companions });
+  // show draws a run, with one request picked.
+  show(run, picked, zoom) {
+    run.layout ??= layOut(run);
+    Object.assign(this, { run, picked });
     this.zoomTo(...zoom);
   }
 
@@ -28,8 +28,8 @@ export class Timeline {
   timeAt(x) { return this.from + (x - GUTTER) / this.scale; }
 
   zoomTo(from, to) {
-    const length = Math.round(clamp(to - from, 100, Math.max(this.run.length, 100)));
-    this.from = Math.round(clamp((from + to - length) / 2, 0, Math.max(this.run.length - length, 0)));
+    const length = Math.round(clamp(to - from, 100, Math.max(this.run.fleet.length, 100)));
+    this.from = Math.round(clamp((from + to - length) / 2, 0, Math.max(this.run.fleet.length - length, 0)));
     this.to = this.from + length;
     this.redraw();
   }
@@ -50,9 +50,9 @@ export class Timeline {
   redraw() {
     this.frame ??= requestAnimationFrame(() => {
       this.frame = null;
-      const { run, picked, companions, from, to, lanes } = this;
+      const { run, picked, from, to, lanes } = this;
       if (!run) return;
-      this.painted = new Painter(this.canvas, { run, picked, companions, from, to, scrolled: lanes.scrollTop });
+      this.painted = new Painter(this.canvas, { run, picked, from, to, scrolled: lanes.scrollTop });
       lanes.lastElementChild.style.height = `${this.painted.overflow}px`;
     });
   }
@@ -60,19 +60,13 @@ export class Timeline {
   listenToPointer() {
     const { canvas } = this;
     let drag = null;
-    const steer = (event) => {
-      const middle = ((event.offsetX - GUTTER) / this.width) * this.run.length, half = (this.to - this.from) / 2;
-      this.move([middle - half, middle + half]);
-    };
     canvas.onpointerdown = (event) => {
       canvas.setPointerCapture(event.pointerId);
-      drag = { x: event.offsetX, moved: false, onMap: event.offsetY < AXIS.top };
-      if (drag.onMap) steer(event);
+      drag = { x: event.offsetX, moved: false };
     };
     canvas.onpointermove = (event) => {
       if (!drag) return this.hover(event.offsetX, event.offsetY);
       this.tip.hidden = true;
-      if (drag.onMap) return steer(event);
       if (!drag.moved && Math.abs(event.offsetX - drag.x) < 4) return;
       this.panBy(drag.x - event.offsetX);
       drag = { x: event.offsetX, moved: true };
@@ -109,7 +103,7 @@ export class Timeline {
   // pickNext goes through the requests in order of arrival, and keeps each in view.
   pickNext(direction) {
     const { requests } = this.run, inView = ({ start, end }) => start <= this.to && end >= this.from;
-    const request = this.picked && inView(this.picked) ? requests[this.picked.index + direction] : (requests.find(inView) ?? this.picked);
+    const request = this.picked && inView(this.picked) ? requests[this.picked.index - requests[0].index + direction] : (requests.find(inView) ?? this.picked);
     if (!request) return;
     if (!inView(request)) this.panBy((request.start - this.from) * this.scale - this.width / 4);
     this.onPick(request);
@@ -134,7 +128,7 @@ export class Timeline {
   }
 
   describeStep(time) {
-    const { steps, requests } = this.run;
+    const { steps, fleet: { requests } } = this.run;
     const i = firstIndex(steps.count, (i) => steps.start[i] > time) - 1;
     if (i < 0 || time > steps.start[i] + steps.length[i] + 1 / this.scale) return "";
     const heaviest = requests[steps.heaviest[i]], remark = steps.remarks[i] ? ` (${steps.remarks[i]})` : "";
