@@ -406,7 +406,7 @@ func testCrowd(t *testing.T, browser chromium) {
 	}
 	p.text(`$("#lanes").scrollTop = 1e6`)
 	p.clickAt(p.pointIn("#timeline", 0.3, 530))
-	p.expect("#inspector", "queue")
+	p.holds(`/\d s to the first token/.test($("#inspector").innerText)`, "the last row's request did not wait")
 	p.holds(`$("#lanes").scrollTop > 10000`, "a click moved the lanes")
 	if picked[p.picked()] {
 		t.Error("the last of the waiting requests cannot be reached")
