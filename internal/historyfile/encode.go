@@ -27,7 +27,7 @@ type encoder struct {
 	host, service, mainCause string
 
 	out    bytes.Buffer
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	// values has a batch for each column, and texts the bytes that they point to.
 	values [][]parquet.Value
 	texts  []byte
@@ -43,7 +43,7 @@ func newEncoder(table Table) *encoder {
 	groups, root := layOut(fields)
 	e.row, e.groups = row, groups
 	e.weight = fields[slices.IndexFunc(fields, func(f spans.Field) bool { return f.Column == weightColumn })].Value.(*float64)
-	e.writer = parquet.NewWriter(&e.out, parquet.NewSchema(string(table), root), parquet.Compression(&parquet.Zstd),
+	e.writer = parquet.NewGenericWriter[any](&e.out, parquet.NewSchema(string(table), root), parquet.Compression(&parquet.Zstd),
 		parquet.PageBufferSize(pageBytes), parquet.DataPageStatistics(false))
 	e.values = make([][]parquet.Value, len(e.writer.ColumnWriters()))
 	return e

@@ -35,7 +35,7 @@ type Listed struct {
 // List returns the files of a history, or of any number of them below one folder. It
 // tells warn of the folders that it cannot read.
 func List(dir string, warn func(error)) (files []Listed) {
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			warn(&fs.PathError{Op: "read", Path: filepath.Join(dir, path), Err: errors.Unwrap(err)})
 		}

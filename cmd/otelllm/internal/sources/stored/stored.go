@@ -199,7 +199,7 @@ func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) (found b
 		records, err := opened.Records(r.wants)
 		return contents{f, opened.Notes, records}, err
 	}, func(c contents) {
-		if c.Notes.Table == historyfile.Open {
+		if c.Table == historyfile.Open {
 			open.add(c)
 			return
 		}
