@@ -39,8 +39,7 @@ func main() {
 	}
 	if !*short {
 		concurrentOutputs(64)
-		slowestSteps(false, 8**length)
-		slowestSteps(true, 8**length)
+		stepsWhileScraped(8 * *length)
 		stepsWhilePolled(8 * *length)
 		exportedBytes()
 		for _, other := range []int{1, 32, 2048} {
@@ -60,16 +59,13 @@ func main() {
 }
 
 func compareAt(l load, rounds int, length time.Duration) (sampled, full float64) {
-	fmt.Printf("\n%-24v %10s %12s %10s\n", l, "CPU/step", "allocations", "bytes")
-	report := func(ratio float64, name, baselineName string, baseline func() contender) float64 {
-		const line = "  %-22s %10v %12.1f %10.0f"
-		r := compare(rounds, length, func() contender { return newOurs(l, ratio, discard{}) }, baseline)
-		fmt.Printf(line+"  %.2f of the next\n", name, r.ours.cpu, r.ours.allocations, r.ours.bytes, r.ratio())
-		fmt.Printf(line+"\n", baselineName, r.baseline.cpu, r.baseline.allocations, r.baseline.bytes)
-		return r.ratio()
-	}
-	sampled = report(0.01, "otelllm, 1% sampled", "client_golang", func() contender { return newPlainMetrics(l) })
-	full = report(1, "otelllm, all exported", "stock OpenTelemetry", func() contender { return newStockOTel(l) })
+	printHeading(l)
+	sampled = compare(rounds, length,
+		entrant{"otelllm, 1% sampled", func() contender { return newOurs(l, 0.01, discard{}) }},
+		entrant{"client_golang", func() contender { return newPlainMetrics(l) }})
+	full = compare(rounds, length,
+		entrant{"otelllm, all exported", func() contender { return newOurs(l, 1, discard{}) }},
+		entrant{"stock OpenTelemetry", func() contender { return newStockOTel(l) }})
 	return sampled, full
 }
 

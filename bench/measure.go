@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 	"slices"
 	"syscall"
@@ -50,19 +51,29 @@ func measure(c contender, length time.Duration) cost {
 	}
 }
 
+// An entrant makes a contender for each round.
+type entrant struct {
+	name string
+	new  func() contender
+}
+
+func printHeading(l load) {
+	fmt.Printf("\n%-24v %10s %12s %10s\n", l, "CPU/step", "allocations", "bytes")
+}
+
 // compare runs two contenders back to back, many times, so that a slow spell of
-// the machine falls on both. It returns the round with the median ratio.
-func compare(rounds int, length time.Duration, ours, baseline func() contender) round {
+// the machine falls on both. It prints the round with the median ratio, and returns that.
+func compare(rounds int, length time.Duration, ours, baseline entrant) float64 {
+	type round struct{ ours, baseline cost }
+	ratio := func(r round) float64 { return float64(r.ours.cpu) / float64(r.baseline.cpu) }
 	results := make([]round, rounds)
 	for i := range results {
-		results[i] = round{ours: measure(ours(), length), baseline: measure(baseline(), length)}
+		results[i] = round{measure(ours.new(), length), measure(baseline.new(), length)}
 	}
-	slices.SortFunc(results, func(a, b round) int { return cmp.Compare(a.ratio(), b.ratio()) })
-	return results[rounds/2]
+	slices.SortFunc(results, func(a, b round) int { return cmp.Compare(ratio(a), ratio(b)) })
+	const line = "  %-22s %10v %12.1f %10.0f"
+	r := results[rounds/2]
+	fmt.Printf(line+"  %.2f of the next\n", ours.name, r.ours.cpu, r.ours.allocations, r.ours.bytes, ratio(r))
+	fmt.Printf(line+"\n", baseline.name, r.baseline.cpu, r.baseline.allocations, r.baseline.bytes)
+	return ratio(r)
 }
-
-type round struct {
-	ours, baseline cost
-}
-
-func (r round) ratio() float64 { return float64(r.ours.cpu) / float64(r.baseline.cpu) }

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
@@ -61,31 +60,35 @@ func concurrentOutputs(goroutines int) {
 	fmt.Printf("%d goroutines without steps, CPU for each output: otelllm %v, client_golang %v\n", goroutines, ourCost, plainCost)
 }
 
-// slowestSteps times each step on the scheduler's goroutine, by the wall clock.
-func slowestSteps(scraped bool, length time.Duration) {
+func stepsWhileScraped(length time.Duration) {
 	o := newOurs(load{size: 256}, 0.01, discard{})
 	defer o.close()
-	var done atomic.Bool
-	var scraper sync.WaitGroup
-	scrapes := 0
-	if scraped {
-		scraper.Go(func() {
-			for ; !done.Load(); scrapes++ {
-				o.tel.MetricsHandler().ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
-			}
-		})
-	}
+	timeSteps("a step's calls", o, length, 0, nil)
+	timeSteps("the same, while scraped", o, length, 0, func() {
+		o.tel.MetricsHandler().ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	})
+}
+
+// timeSteps times each step on the scheduler's goroutine, by the wall clock, while
+// another calls read over and over, unless that is nil.
+func timeSteps(name string, o *ours, length, pause time.Duration, read func()) {
+	deadline, readings := time.Now().Add(length), 0
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for ; read != nil && time.Now().Before(deadline); readings++ {
+			read()
+		}
+	})
 	took := make([]time.Duration, 0, 1<<20)
-	for deadline := time.Now().Add(length); len(took) < cap(took) && time.Now().Before(deadline); {
+	for ; len(took) < cap(took) && time.Now().Before(deadline); time.Sleep(pause) {
 		start := time.Now()
 		o.step()
 		took = append(took, time.Since(start))
 	}
-	done.Store(true)
-	scraper.Wait()
+	reader.Wait()
 	slices.Sort(took)
 	at := func(q float64) time.Duration { return took[int(q*float64(len(took)-1))].Round(100 * time.Nanosecond) }
-	fmt.Printf("a step's calls, during %d scrapes: median %v, p99 %v, p99.9 %v, slowest %v\n", scrapes, at(0.5), at(0.99), at(0.999), at(1))
+	fmt.Printf("%s (%d readings): median %v, p99 %v, p99.9 %v, slowest %v\n", name, readings, at(0.5), at(0.99), at(0.999), at(1))
 }
 
 // exportedBytes weighs what goes on the wire, as uncompressed OTLP protobuf.

@@ -20,9 +20,11 @@ func (e *engine) step(s *spans.Step, w float64) {
 	} else {
 		e.stepsFailed.add(w)
 	}
-	// A step that ran backwards stays negative here, and so is counted as dropped.
-	e.timer(e.stepDuration, w)(min(s.Duration(), s.Busy()), true)
-	e.busy.add(float64(s.Busy()) * w)
+	// A step that ran backwards is counted as dropped.
+	if busy := s.Busy(); busy > 0 || e.forwards(s.Duration()) {
+		e.stepDuration.observe(float64(busy), w)
+		e.busy.add(float64(busy) * w)
+	}
 	for _, operator := range s.Operators {
 		e.operators.with(operator.Name).add(float64(max(operator.Time, 0)) * w)
 	}

@@ -12,7 +12,7 @@ import (
 // Silence alone does not show that: they may be hung, paused or starved.
 func (e *Engine) sweep(now moment) {
 	if now-e.roster.progressed > sweepInterval {
-		e.steps.dropSpares()
+		e.steps.spares = nil // their memory still points to ended requests
 	}
 	for s := e.steps.oldest(); s != nil && s.rec.Number < e.steps.lastEnded && now-s.start > e.idleLimit; s = e.steps.oldest() {
 		e.forgetOldestStep()

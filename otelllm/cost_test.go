@@ -3,6 +3,8 @@ package otelllm_test
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
@@ -28,6 +30,12 @@ func TestNoAllocationForATokenOrAnUnsampledStep(t *testing.T) {
 				step.Draft(r, 2, 1)
 			}
 			step.KVUsage(0.5)
+			now += 0.01
+			step.End(g.At(now))
+		},
+		"a step with DecodeRest": func() {
+			step := g.Engine.StartStep(g.At(now))
+			step.DecodeRest()
 			now += 0.01
 			step.End(g.At(now))
 		},
@@ -84,15 +92,29 @@ func TestMemoryLevelsOffWithNobodyReading(t *testing.T) {
 
 func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	g := rig.New(t, setup.WithSampleRatio(0))
-	// Most runs come after the first steps, which are kept for hindsight.
-	allocs := testing.AllocsPerRun(2000, func() {
+	request := func() {
 		_, r := g.Engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "r", PromptTokens: 10})
 		r.Queued()
 		g.Decode(0, 0, r)
 		r.Finish(otelllm.Stop)
 		r.End()
-	})
-	if allocs > 2 {
-		t.Errorf("a request makes %v allocations, want at most 2", allocs)
+	}
+	// The first steps are kept for hindsight.
+	for range 2000 {
+		request()
+	}
+	const runs = 2000
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	allocs := testing.AllocsPerRun(runs, request)
+	runtime.ReadMemStats(&after)
+	// The race detector makes pools drop a quarter of what they are given.
+	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 2 || bytes > 2200) {
+		t.Errorf("a request makes %v allocations of %d bytes in all, want its handle and its parts", allocs, bytes)
 	}
 }
+
+var raceDetector = func() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}()

@@ -73,10 +73,9 @@ func (r *Request) Reject(errorType string, opts ...CallOption) {
 }
 
 func (r *Request) endNow(outcome Outcome, errorType string, opts []CallOption) {
-	if r == nil {
+	if !r.lockBefore(lifecycle.Ended) {
 		return
 	}
-	r.engine.mu.Lock()
 	defer r.engine.unlock()
 	switch at := r.engine.at(opts); {
 	case r.asParent != nil:
@@ -95,21 +94,16 @@ func (r *Request) endNow(outcome Outcome, errorType string, opts []CallOption) {
 // a finish in one of them wins. So a handler that races with the scheduler loses
 // no token.
 func (r *Request) End(opts ...CallOption) {
-	if r == nil {
+	if !r.lockBefore(lifecycle.Ended) {
 		return
 	}
-	outcome := spans.Abandoned
-	if r.ctx.Err() != nil {
+	e, state, outcome := r.engine, r.life.State, spans.Abandoned
+	defer e.unlock()
+	if state != lifecycle.Decided && r.ctx.Err() != nil {
 		outcome = spans.Abort
 	}
-	e := r.engine
-	e.mu.Lock()
-	defer e.unlock()
-	state := r.life.State
-	if state == lifecycle.Ended || r.postponed != nil && r.postponed.ended.Known {
-		return
-	}
 	switch at := e.at(opts); {
+	case r.postponed != nil && r.postponed.ended.Known:
 	case r.asParent != nil:
 		r.asParent.seal(outcome, "", at)
 	case state == lifecycle.Decided || state == lifecycle.Arrived || r.provisional || e.steps.oldest() == nil:
@@ -134,7 +128,6 @@ func (r *Request) Reported() bool {
 }
 
 func (r *Request) postpone(outcome Outcome, at moment) {
-	r.leaveStreak()
 	steps := &r.engine.steps
 	if r.postponed == nil {
 		r.postponed = new(postponedEnd)

@@ -116,6 +116,7 @@ type Engine struct {
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
 	e := &Engine{config: newConfig(opts), info: info.record()}
 	e.tracer, e.ledger, e.epoch = export.NewTracer(e.provider), cause.NewLedger(e.info), e.clock()
+	e.roster.adapters, e.holders.byTenant = map[string]int{}, map[string]int{}
 	e.cache = prefix.Cache{Index: e.index, Engine: e.info, Emptied: e.epoch}
 	for _, newSink := range e.sinksFor {
 		WithSinks(newSink(e))(&e.config)
@@ -140,7 +141,7 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 	e.mu.Lock()
 	if !e.closed {
 		now := e.clock()
-		e.steps.forgetAll()
+		e.steps.list = nil
 		e.settle()
 		e.abandon(func(*Request) (moment, bool) { return e.moment(now), true })
 		e.closeWindow()
@@ -153,17 +154,29 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 	return lostSpans
 }
 
+// lock takes the lock if the engine takes reports. The caller then unlocks it.
+func (e *Engine) lock() bool {
+	if e == nil {
+		return false
+	}
+	e.mu.Lock()
+	if e.closed {
+		e.unlock()
+		return false
+	}
+	return true
+}
+
 // KVUsage records the share of the KV cache in use, from 0 to 1, outside a step.
 // An engine that frees its blocks after its last step calls it as it goes idle.
 func (e *Engine) KVUsage(share float64) {
-	if e == nil {
+	if !e.lock() {
 		return
 	}
-	e.mu.Lock()
 	defer e.unlock()
 	if !isShare(share) {
 		e.misuse(misuseOutOfRange)
-	} else if !e.closed {
+	} else {
 		e.kvUsage = spans.Known(share)
 		e.tellStatus(e.clock())
 	}

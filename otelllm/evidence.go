@@ -28,10 +28,9 @@ type Evidence struct {
 //
 // An engine on the real clock needs no call for Go's collector or its cgroup's CPU quota.
 func (e *Engine) Evidence(evidence Evidence) {
-	if e == nil {
+	if !e.lock() {
 		return
 	}
-	e.mu.Lock()
 	defer e.unlock()
 	r := evidence.Request
 	switch {

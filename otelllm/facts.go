@@ -177,12 +177,8 @@ const maxAliases = 8
 // reply or in an X-Request-Id header. A request holds 8; more are counted as
 // dropped. It may be called until the request ends.
 func (r *Request) Alias(id string) {
-	if r == nil {
-		return
-	}
-	r.engine.mu.Lock()
-	defer r.engine.unlock()
-	if r.life.State != lifecycle.Ended {
+	if r.lockBefore(lifecycle.Ended) {
+		defer r.engine.unlock()
 		r.alias(bounded.Text(id))
 	}
 }

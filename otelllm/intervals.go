@@ -31,15 +31,11 @@ type Stage struct {
 // the engine's own. A request holds 64 stages; more are counted as dropped. One
 // that is still open ends with the request.
 func (r *Request) StartStage(name string, opts ...CallOption) Stage {
-	if r == nil {
+	if !r.lockBefore(lifecycle.Ended) {
 		return Stage{}
 	}
 	e := r.engine
-	e.mu.Lock()
 	defer e.unlock()
-	if r.life.State == lifecycle.Ended {
-		return Stage{}
-	}
 	if len(r.stages) == maxStages {
 		e.drop(dropStages, 1)
 		return Stage{}
@@ -51,13 +47,8 @@ func (r *Request) StartStage(name string, opts ...CallOption) Stage {
 
 // End ends the stage.
 func (s Stage) End(opts ...CallOption) {
-	r := s.request
-	if r == nil {
-		return
-	}
-	r.engine.mu.Lock()
-	defer r.engine.unlock()
-	if r.life.State != lifecycle.Ended {
+	if r := s.request; r.lockBefore(lifecycle.Ended) {
+		defer r.engine.unlock()
 		r.stages.End(s.index, r.times.Time(r.engine.at(opts)))
 	}
 }

@@ -163,22 +163,21 @@ func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts 
 	r.life.State, r.life.Changed, r.life.Heard = lifecycle.Arrived, arrived, arrived
 	r.times.ArrivedOn, r.times.Arrived = on, arrived
 	r.budget.Reached, r.budget.Idle, r.steps.Work = arrived, spans.PartFrontend, spans.PartPrefill
-	r.causes.Open(e.ledger, &r.about.Suspect, arrived)
 	if len(opts) > 0 {
 		// A time from the past must not make the request look idle.
 		r.life.Hear(e.moment(e.clock()))
 	}
 
-	e.mu.Lock()
-	defer e.unlock()
-	if e.closed {
+	if !e.lock() {
 		return false
 	}
+	defer e.unlock()
 	e.tickIfDue(arrived)
 	if e.roster.size() >= e.maxOpen {
 		e.drop(dropOpenRequests, 1)
 		return false
 	}
+	r.causes.Open(e.ledger, &r.about.Suspect, arrived)
 	r.describe(info)
 	if r.about.ID == "" {
 		e.roster.unnamed++
@@ -246,20 +245,23 @@ func (r *Request) takeOver(info *RequestInfo) bool {
 	return true
 }
 
-// lock takes the engine's lock if the request still takes reports. The caller
+// lockBefore takes the engine's lock unless the request has reached a state. The caller
 // then unlocks it.
-func (r *Request) lock() bool {
+func (r *Request) lockBefore(state lifecycle.State) bool {
 	if r == nil {
 		return false
 	}
 	r.engine.mu.Lock()
-	if r.life.Done() {
+	if r.life.State >= state {
 		r.engine.unlock()
 		return false
 	}
 	r.leaveStreak()
 	return true
 }
+
+// lock is for the reports that need a request with no outcome, which is no parent.
+func (r *Request) lock() bool { return r.lockBefore(lifecycle.Parent) }
 
 // latest is the last moment that the request is known to have reached.
 func (r *Request) latest() moment {

@@ -1,8 +1,6 @@
 package otelllm
 
 import (
-	"time"
-
 	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -89,9 +87,6 @@ func (o *roster) countAdapter(name string, change int) {
 	if name == "" {
 		return
 	}
-	if o.adapters == nil {
-		o.adapters = map[string]int{}
-	}
 	o.adapters[name] += change
 	if o.adapters[name] == 0 {
 		delete(o.adapters, name)
@@ -131,13 +126,6 @@ func (o *roster) progress(at moment) { o.progressed = max(o.progressed, at) }
 
 // lastNews is when the engine last made progress, or got work while it had none.
 func (o *roster) lastNews() moment { return max(o.progressed, o.workSince) }
-
-func (o *roster) stalled(now moment) time.Duration {
-	if o.work == 0 {
-		return 0
-	}
-	return max(now-o.lastNews(), 0)
-}
 
 // freedSlots remembers the latest moments at which running requests ended, and how
 // many did. A step that was chosen before then did not have their slots.

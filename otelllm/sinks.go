@@ -117,13 +117,6 @@ func (e *Engine) misuse(reason string) {
 	e.tellFault(spans.Fault{Misuse: true, Reason: reason, Count: 1})
 }
 
-// reportMisuse is misuse for a caller that does not hold the lock.
-func (e *Engine) reportMisuse(reason string) {
-	e.mu.Lock()
-	defer e.unlock()
-	e.misuse(reason)
-}
-
 // count returns n, or 0 if that is no count.
 func (e *Engine) count(n int) int {
 	if n < 0 {
@@ -145,6 +138,8 @@ type mail struct {
 	windows  []export.Window
 	step     *step
 }
+
+func (m *mail) empty() bool { return m.requests.first == nil && m.step == nil && m.windows == nil }
 
 func (e *Engine) closeWindow() {
 	if window, due := e.window.Close(); due {
@@ -168,7 +163,7 @@ func (o *outbox) wait(ctx context.Context) {
 // unlock releases the lock and then empties the outbox. Making spans is the
 // costly part, and runs the user's span processors.
 func (e *Engine) unlock() {
-	if o := &e.outbox; o.requests.first == nil && o.step == nil && o.windows == nil && !e.tracer.Panicked() {
+	if e.outbox.empty() && !e.tracer.Panicked() {
 		e.mu.Unlock()
 		return
 	}
@@ -180,7 +175,7 @@ func (e *Engine) unlock() {
 func (e *Engine) unlockUntil(ctx context.Context) (lostSpans int) {
 	out := e.outbox.mail
 	e.outbox.mail = mail{}
-	if out.requests.first != nil || out.step != nil || out.windows != nil {
+	if !out.empty() {
 		e.outbox.exporting.Add(1)
 		defer e.outbox.exporting.Done()
 	}

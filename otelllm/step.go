@@ -24,16 +24,12 @@ type Step struct {
 
 // StartStep starts a scheduler step. The caller must call [Step.End].
 func (e *Engine) StartStep(opts ...CallOption) Step {
-	if e == nil {
+	if !e.lock() {
 		return Step{}
 	}
-	on := e.time(opts)
-	e.mu.Lock()
 	defer e.unlock()
-	if e.closed {
-		return Step{}
-	}
-	if e.steps.full() {
+	on := e.time(opts)
+	if len(e.steps.list) == maxOpenSteps {
 		e.forgetOldestStep()
 	}
 	if e.steps.started == 0 && !e.ownClock {
@@ -100,10 +96,8 @@ func (s Step) PassOver(r *Request) {
 
 // Finish records that r ran to its end in the step, with [Stop] or [Length].
 func (s Step) Finish(r *Request, outcome Outcome) {
-	if outcome.Success() {
+	if s.accepts(r, 0) && s.valid(outcome.Success(), misuseUnknownOutcome) {
 		s.note(note{request: r, kind: noteFinished, outcome: outcome})
-	} else if s.open() {
-		s.state.engine.reportMisuse(misuseUnknownOutcome)
 	}
 }
 
@@ -189,7 +183,7 @@ const (
 // none for the prefix cache, they are taken from [Step.Cached], for the requests
 // that it admits for the first time.
 func (s Step) Lookups(cache Cache, queries, hits int) {
-	if !s.open() || !s.counts(queries, hits) || !s.inRange(cache <= MultimodalCache) {
+	if !s.open() || !s.counts(min(queries, hits)) || !s.inRange(cache <= MultimodalCache) {
 		return
 	}
 	rec := &s.state.rec
@@ -217,14 +211,10 @@ func (s Step) KVUsage(share float64) {
 // scheduler knows: slots, kv, adapter, or prefill or batch for the step's tokens. It
 // wins over what the limits in [EngineInfo] suggest.
 func (s Step) Limit(reason spans.Cause) {
-	if !s.open() {
-		return
+	info := reason.Info()
+	if s.open() && s.valid(reason == "" || info.Stated && !info.External, misuseUnknownCause) {
+		s.state.limit = reason
 	}
-	if info := reason.Info(); reason != "" && (!info.Stated || info.External) {
-		s.state.engine.reportMisuse(misuseUnknownCause)
-		return
-	}
-	s.state.limit = reason
 }
 
 // Swapped records how many requests are swapped out to CPU memory, and the share
@@ -259,40 +249,21 @@ func (s Step) keptRow(r *Request, n int) *row {
 	return s.state.rows.atSeat(r)
 }
 
-// accepts, open, counts and inRange check a call, and count the misuse if it fails.
-
-func (s Step) accepts(r *Request, n int) bool {
-	if r == nil || !s.open() || !s.counts(n) {
-		return false
-	}
-	if r.engine != s.state.engine {
-		s.state.engine.reportMisuse(misuseOtherEngine)
-		return false
-	}
-	return true
-}
-
-func (s Step) open() bool {
-	if s.state != nil && !s.current() {
-		s.state.engine.reportMisuse(misuseStepEnded)
-		return false
-	}
-	return s.state != nil
-}
-
-func (s Step) counts(ns ...int) bool {
-	for _, n := range ns {
-		if n < 0 {
-			s.state.engine.reportMisuse(misuseNegativeCount)
-			return false
-		}
-	}
-	return true
-}
-
-func (s Step) inRange(ok bool) bool {
+// valid reports whether a condition of a call holds, and counts the misuse if not.
+func (s Step) valid(ok bool, misuse string) bool {
 	if !ok {
-		s.state.engine.reportMisuse(misuseOutOfRange)
+		e := s.state.engine
+		e.mu.Lock()
+		defer e.unlock()
+		e.misuse(misuse)
 	}
 	return ok
+}
+
+func (s Step) open() bool           { return s.state != nil && s.valid(s.current(), misuseStepEnded) }
+func (s Step) counts(n int) bool    { return s.valid(n >= 0, misuseNegativeCount) }
+func (s Step) inRange(ok bool) bool { return s.valid(ok, misuseOutOfRange) }
+
+func (s Step) accepts(r *Request, n int) bool {
+	return r != nil && s.open() && s.counts(n) && s.valid(r.engine == s.state.engine, misuseOtherEngine)
 }

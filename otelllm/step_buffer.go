@@ -87,8 +87,6 @@ type openSteps struct {
 	awaitedBy []*Request
 }
 
-func (o *openSteps) full() bool { return len(o.list) == maxOpenSteps }
-
 func (o *openSteps) oldest() *step {
 	if len(o.list) == 0 {
 		return nil
@@ -124,11 +122,6 @@ func (o *openSteps) remove(s *step) {
 	}
 }
 
-func (o *openSteps) end(s *step) {
-	o.remove(s)
-	o.lastEnded = max(o.lastEnded, s.rec.Number)
-}
-
 // noteDeparture tells the open steps before a given one that a request which was
 // running at their start no longer is.
 func (o *openSteps) noteDeparture(r *Request, before int64) {
@@ -139,8 +132,6 @@ func (o *openSteps) noteDeparture(r *Request, before int64) {
 	}
 }
 
-func (o *openSteps) forgetAll() { o.list = nil }
-
 // recycle keeps an ended step, if there is one, for a later one to use.
 func (o *openSteps) recycle(s *step) {
 	if s != nil && len(o.spares) < maxSpareSteps {
@@ -148,9 +139,6 @@ func (o *openSteps) recycle(s *step) {
 		o.spares = append(o.spares, s)
 	}
 }
-
-// dropSpares lets go of the ended requests that the spare steps' memory still points to.
-func (o *openSteps) dropSpares() { o.spares = nil }
 
 // forgetOldestStep stops waiting for a step. It still counts if it ever ends.
 func (e *Engine) forgetOldestStep() {

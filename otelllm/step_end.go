@@ -15,11 +15,10 @@ import (
 // finish applies all that the step has buffered, in one pass under the engine's lock.
 func (s *step) finish(end moment) {
 	e := s.engine
-	e.mu.Lock()
-	defer e.unlock()
-	if e.closed {
+	if !e.lock() {
 		return
 	}
+	defer e.unlock()
 	s.setEnd(end)
 
 	// What was in the step?
@@ -49,7 +48,8 @@ func (s *step) setEnd(end moment) {
 	s.end = max(end, s.start)
 	s.placeInWindow()
 	s.rec.End = s.time(end)
-	e.steps.end(s)
+	e.steps.remove(s)
+	e.steps.lastEnded = max(e.steps.lastEnded, s.rec.Number)
 	if phases := s.phases(); len(*phases) > 0 {
 		e.drop(dropNegativeDuration, phases.Close(s.rec.Start, s.end-s.start))
 		s.phaseTimes = membership.Phases{

@@ -103,9 +103,6 @@ func (h *holders) update(s *step) {
 }
 
 func (h *holders) oldestOfLargestTenant(s *step) (oldest *Request) {
-	if h.byTenant == nil {
-		h.byTenant = map[string]int{}
-	}
 	clear(h.byTenant)
 	// In a tie, the last answer stands.
 	var tenant string

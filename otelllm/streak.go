@@ -28,6 +28,20 @@ type streak struct {
 	steps  int
 	budget budget.Book
 	phases membership.Phases
+
+	// gaps is a monotonic stack: each is at least as long as all later ones. So the worst
+	// gap since any step is on it. seenByAll is the worst since a member last joined.
+	gaps      []streakGap
+	seenByAll time.Duration
+}
+
+// maxGaps bounds that stack. In random traffic its depth is about the logarithm of the steps.
+const maxGaps = 64
+
+type streakGap struct {
+	output.Gap
+	// steps is the streak's total before the step that ended the gap.
+	steps int
 }
 
 // A streakMark has the streak's totals from when a member joined, and the little that
@@ -38,8 +52,6 @@ type streakMark struct {
 	phases membership.Phases
 	// extraTokens is what the member has put out beyond one token a step.
 	extraTokens int
-	// worstGap is the longest of the streak's gaps since it joined.
-	worstGap time.Duration
 }
 
 // end returns the end of the streak's last step.
@@ -64,7 +76,8 @@ func (r *Request) joinStreak() {
 	if missing := int(r.seat) + 1 - len(k.marks); missing > 0 {
 		k.marks = append(k.marks, make([]streakMark, missing)...)
 	}
-	k.marks[r.seat] = streakMark{steps: k.steps, budget: k.budget.Spent, phases: k.phases, worstGap: -1}
+	k.marks[r.seat] = streakMark{steps: k.steps, budget: k.budget.Spent, phases: k.phases}
+	k.seenByAll = -1
 	k.count(r, 1)
 	r.engine.roster.stragglers.remove(r)
 	k.members.add(r)
@@ -86,6 +99,7 @@ func (r *Request) leaveStreak() {
 
 func (k *streak) remove(r *Request) {
 	mark := &k.marks[r.seat]
+	k.collectGap(r)
 	outputs, tokens := k.gained(r)
 	r.outputs.Add(outputs, tokens, k.end())
 	r.times.Set(timeline.LastToken, k.end())
@@ -125,7 +139,8 @@ func (k *streak) extend(s *step) {
 	}
 	if tokens > size {
 		for _, row := range s.rows.list {
-			if row.request.inStreak {
+			if row.request.inStreak && row.output > 1 {
+				k.collectGap(row.request)
 				k.marks[row.request.seat].extraTokens += row.output - 1
 			}
 		}
@@ -135,20 +150,36 @@ func (k *streak) extend(s *step) {
 	k.context += tokens
 }
 
-// noteGap gives a gap to the members whose worst it is. One that joined earlier has
-// seen all the gaps that a later one has, so only the latest few need be visited.
+// noteGap keeps a gap that may be a member's worst.
 func (k *streak) noteGap(s *step, gap time.Duration) {
-	var worst output.Gap
-	for r := k.members.last; r != nil && gap > k.marks[r.seat].worstGap; r = r.links.previous {
-		k.marks[r.seat].worstGap = gap
-		if !r.outputs.IsWorst(gap) {
-			continue
+	if gap <= k.seenByAll {
+		return
+	}
+	k.seenByAll = gap
+	n := len(k.gaps)
+	for n > 0 && k.gaps[n-1].Length < gap {
+		n--
+	}
+	if n == maxGaps {
+		for r := k.members.first; r != nil; r = r.links.next {
+			k.collectGap(r)
 		}
-		if worst.Step.Number == 0 {
-			worst = output.Gap{Length: gap, Ended: s.end, Step: s.keyStep(r)}
-			worst.Blame(new(s.engine.ledger.StreakGap(gap)))
-		}
-		outputs, tokens := k.gained(r)
-		r.outputs.SetWorst(&worst, outputs, tokens)
+		n = 0
+	}
+	k.gaps = append(k.gaps[:n], streakGap{output.Gap{Length: gap, Ended: s.end, Step: s.keyStep(k.members.last)}, k.steps})
+	k.gaps[n].Blame(new(s.engine.ledger.StreakGap(gap)))
+}
+
+// collectGap gives a member its worst gap so far. That names the token which it came
+// before, so it is due before the member's extra tokens change.
+func (k *streak) collectGap(r *Request) {
+	mark := &k.marks[r.seat]
+	var worst *streakGap
+	for i := len(k.gaps) - 1; i >= 0 && k.gaps[i].steps >= mark.steps; i-- {
+		worst = &k.gaps[i]
+	}
+	if worst != nil && r.outputs.IsWorst(worst.Length) {
+		outputs := worst.steps - mark.steps
+		r.outputs.SetWorst(&worst.Gap, outputs, outputs+mark.extraTokens)
 	}
 }

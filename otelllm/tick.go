@@ -2,6 +2,7 @@ package otelllm
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -30,8 +31,10 @@ func (t *ticker) start(e *Engine) {
 	engine := new(atomic.Pointer[Engine])
 	engine.Store(e)
 	t.engine, t.timer = engine, time.AfterFunc(tickInterval, func() {
-		if e := engine.Load(); e != nil {
-			e.tickAgain()
+		if e := engine.Load(); e.lock() {
+			defer e.unlock()
+			e.tick(e.clock())
+			e.ticker.timer.Reset(tickInterval)
 		}
 	})
 }
@@ -58,24 +61,10 @@ func (e *Engine) startProbe() {
 // does this by itself, so Tick is for a test or a replay that has just moved a
 // clock of its own.
 func (e *Engine) Tick() {
-	if e == nil {
-		return
-	}
-	e.mu.Lock()
-	defer e.unlock()
-	if !e.closed {
-		now := e.clock()
-		e.ticker.nextSweep = e.moment(now)
-		e.tick(now)
-	}
-}
-
-func (e *Engine) tickAgain() {
-	e.mu.Lock()
-	defer e.unlock()
-	if !e.closed {
+	if e.lock() {
+		defer e.unlock()
+		e.ticker.nextSweep = math.MinInt64
 		e.tick(e.clock())
-		e.ticker.timer.Reset(tickInterval)
 	}
 }
 
@@ -105,8 +94,10 @@ func (e *Engine) tick(now time.Time) {
 
 // stalled returns how long the engine has had work without making progress. A step
 // that hangs stays work when its requests' clients have given up.
-func (e *Engine) stalled(now moment) time.Duration {
-	stalled := e.roster.stalled(now)
+func (e *Engine) stalled(now moment) (stalled time.Duration) {
+	if e.roster.work > 0 {
+		stalled = max(now-e.roster.lastNews(), 0)
+	}
 	if s := e.steps.underWay(); s != nil && s.hadWork {
 		stalled = max(stalled, now-max(s.start, e.roster.progressed))
 	}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -352,4 +354,24 @@ func TestRequestThatLeavesAStepsRestAndComesBackCountsOnce(t *testing.T) {
 	short.DecodeRest()
 	short.End(g.At(3))
 	g.Want(rig.Samples{"vllm:generation_tokens_total": 2})
+}
+
+// Falling gaps are the worst case for the streak, which keeps each until a longer one comes.
+func TestWorstGapWhileStepsKeepGettingShorter(t *testing.T) {
+	g := rig.New(t, setup.WithSampleRatio(0))
+	const steps = 200
+	var all []*otelllm.Request
+	now := 0.0
+	for i := range steps {
+		all = append(all, g.Queue("", 10, now))
+		end := now + float64(steps-i)/1000
+		g.Decode(now, end, all...)
+		now = end
+	}
+	for i, r := range all[:steps-1] {
+		gap, want := r.Stats().WorstGap, time.Duration(steps-i-1)*time.Millisecond
+		if gap.Duration.Round(time.Microsecond) != want || gap.Token != 2 || gap.Step.Number != int64(i+2) {
+			t.Fatalf("request %d has the worst gap %+v, want its first, of %v", i, gap, want)
+		}
+	}
 }
