@@ -66,7 +66,7 @@ var causeTable = [...]CauseInfo{
 		Remedy:  "Lower the tokens in a step, for shorter gaps at the price of long prompts' first token, or give long prompts their own replicas.",
 	},
 	{
-		Name: CauseBatch, Phrase: "other requests' decoding", ByPhrase: "most of it the long context of", Colour: "#4f94d4",
+		Name: CauseBatch, Phrase: "other requests' decoding", ByPhrase: "above all the long context of", Colour: "#4f94d4",
 		Stated: true, Sharing: true, Tunable: true,
 		Meaning: "others' decoding, and steps that passed it over",
 		Remedy:  "Run fewer sequences at once, or add replicas.",

@@ -11,16 +11,17 @@
 // A [Model] follows a running engine. It keeps a bounded sample of healthy steps,
 // refits them ever more seldom, and has three rules for a step that took too long:
 //
-//   - A step larger than any seen may cost more in proportion, and no more.
+//   - A step larger than any seen may cost more in proportion, and no more. Just after
+//     a stall, it may cost only what the fit says.
 //   - Beyond that, a step that took far too long is a stall. While steps keep taking
 //     too long, their excess is a slowdown. Neither teaches anything, until the
 //     slowdown has lasted for [NewNormalAfter].
 //   - If only loads that the model has not seen are slow, and keep being so, the
-//     model is at fault, and learns them.
+//     model is at fault, and learns them. It unlearns them if smaller batches or the
+//     prefill then prove to be slower too.
 //
-// Two things cannot be told apart. A slowdown that begins just as the batch reaches a
-// new size is learned as a cliff, and a cliff that is first met during a slowdown is
-// booked with it, until the batch shrinks again.
+// A fixed delay in each step that begins just as the batch reaches a new size looks like
+// a cliff, and a cliff that is first met during a slowdown looks like part of it.
 //
 // [Review] applies the same rules to a whole trace, and [Bootstrap] fits it.
 //

@@ -83,7 +83,7 @@ func (f *Fit) parts(l *Load) parts {
 // Beyond returns how many times larger a load is than any that was fitted: in its
 // tokens, and in its decoding or their context. Each is at least 1.
 func (f *Fit) Beyond(l *Load) (tokens, decode float64) {
-	return timesOver(l.Tokens(), f.tokens.largest), max(timesOver(l.DecodeTokens, f.decode.largest), timesOver(l.Context, f.mostContext))
+	return timesOver(l.Tokens(), f.tokens.largest), max(timesOver(l.DecodeTokens, f.decode.largest), timesOver(l.Context, cmp.Or(f.mostContext, f.tokens.largest)))
 }
 
 func timesOver(size, most int) float64 {
@@ -93,13 +93,16 @@ func timesOver(size, most int) float64 {
 	return float64(size) / float64(max(most, 1))
 }
 
+// Up to this context, the attention of a prefill costs less than its tokens do.
+const cheapContext = 256
+
 // most returns the longest that a load may rightly take, given its fitted time, and
 // whether the load is familiar, in which case that is the fitted time. A cost may have
 // hidden under the floor in all the smaller steps, so a larger one may take as many
 // times longer as it is larger.
 func (f *Fit) most(l *Load, fitted float64) (most float64, familiar bool) {
 	tokens, decode := f.Beyond(l)
-	beyond := max(tokens, decode, timesOver(l.pairs(), f.mostPairs))
+	beyond := max(tokens, decode, timesOver(l.pairs(), max(f.mostPairs, cheapContext*l.Prefill.Tokens)))
 	upTokens, upDecode := f.tokens.roundUp(l.Tokens()), f.decode.roundUp(l.DecodeTokens)
 	if beyond == 1 && upTokens == l.Tokens() && upDecode == l.DecodeTokens {
 		return fitted, true
@@ -150,7 +153,8 @@ func steepest(steps []*Step) (cliff int) {
 		}
 		before, after := slices.MaxFunc(steps[i-witnesses:i], byTime), slices.MinFunc(steps[i:i+witnesses], byTime)
 		jump := after.time() / before.time() * float64(below) / float64(above)
-		if jump > highest {
+		// A very long context that joins the batch makes a jump too.
+		if jump > highest && (after.prefills() || after.Context/4 <= before.Context*above/below) {
 			highest, cliff = jump, below
 		}
 	}

@@ -24,6 +24,17 @@ type verdict struct {
 	// tolerance is the factor within which noise explains a time.
 	tolerance               float64
 	familiar, slow, stalled bool
+	// wary is true if the step got no benefit of the doubt.
+	wary bool
+}
+
+// warning is how wary the step makes the model. The steps after a stall are the largest
+// yet, and may well be held up as it was: by a compiler, or a cold cache.
+func (v *verdict) warning() float64 {
+	if !v.stalled || v.wary {
+		return 0
+	}
+	return 2 * (v.took - v.total())
 }
 
 // ratio is how many times as long as its load explains the step took.
@@ -48,6 +59,9 @@ func (m *Model) judge(s *Step) verdict {
 	}
 	// However new the load, it does not explain the pause before it.
 	v.most = max(min(v.most, float64(s.Took)+v.base()), fitted)
+	if s.prefills() && v.took-fitted < m.wary && v.took <= v.tolerance*v.most {
+		v.most, v.wary = fitted, true
+	}
 
 	pace := m.pace.stallsFrom()
 	v.slow = v.took > v.tolerance*v.most
@@ -60,9 +74,13 @@ func (m *Model) divide(s *Step, v *verdict) Shares {
 	whole := s.Pause + s.Took
 	if v.stalled || m.pace.slowed {
 		work := v.parts
-		if s.prefills() && !v.familiar && !m.pace.slowed && float64(s.Took) <= v.tolerance*v.most {
-			// Only the pause was long.
-			work.prefill = max(work.prefill, float64(s.Took)-work.base())
+		if s.prefills() && !v.familiar && !m.pace.slowed {
+			// The fit is a guess here, and gets its margin. Or only the pause was long.
+			took := float64(s.Took)
+			if took > v.tolerance*v.most {
+				took = min(v.most, (1+surprise)*v.total())
+			}
+			work.prefill = max(work.prefill, took-work.base())
 		}
 		shares := work.scaledTo(min(duration(work.total()), whole))
 		excess := whole - shares.Work()

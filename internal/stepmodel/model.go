@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// FirstSteps is how many steps the model must see before it is ready.
-const FirstSteps = 32
+// FirstSteps is how many steps the model must see before it is ready. A cold start
+// takes at most the first ColdSteps.
+const FirstSteps, ColdSteps = 32, 8
 
 const (
 	// Once this many steps were slow at loads that the fit does not know, with no
@@ -16,7 +17,7 @@ const (
 	doubtsToLearn = 6
 	// A cliff adds at most highestCliff times a step's decoding or, on a fast device,
 	// the slowestLaunch of its kernels one by one.
-	highestCliff, slowestLaunch = 10, float64(60 * time.Millisecond)
+	highestCliff, slowestLaunch = 4, float64(60 * time.Millisecond)
 	// A new load is refitted at once if the fit misses it by this share.
 	surprise = 0.1
 	// Refits come at most refitInterval steps apart. Surprises bring more, but
@@ -28,9 +29,10 @@ const (
 
 // A Model is one engine's. The zero Model has seen nothing.
 type Model struct {
-	fit    Fit
-	sample *sample
-	pace   pace
+	fit       Fit
+	sample    *sample
+	pace      pace
+	probation probation
 	// noise is the mean relative error of late, in steps without prefill and with.
 	noise [2]float64
 	// lastPrefill is the time that the load explained of the last step with prefill.
@@ -43,9 +45,13 @@ type Model struct {
 	// can hide, has agreed with the fit.
 	confirmed int
 	// doubts are slow steps at loads that the fit does not know. slowRun counts those that
-	// no cliff can explain, since the last step that was not slow.
-	doubts  []Step
-	slowRun int
+	// no cliff can explain, since decoding last took its normal time, and runExcess is the
+	// least that one of them lost.
+	doubts    []Step
+	slowRun   int
+	runExcess float64
+	// wary is the excess up to which a new load is no excuse, just after a stall.
+	wary float64
 	// stale is true if the sample has changed since the refit at step fittedAt. Each
 	// surprise adds to debt, and each step pays one off.
 	stale          bool
@@ -64,16 +70,15 @@ func (m *Model) Observe(s Step) Shares {
 	if m.sample == nil {
 		m.sample, m.pace.ratio, m.noise = new(sample), 1, [...]float64{firstNoise, firstNoise}
 	}
-	m.debt = max(m.debt-1, 0)
-	v := m.judge(&s)
-	var refitted bool
-	if m.Ready() {
-		m.seen++
-		refitted = m.follow(&s, &v)
-	} else {
-		refitted = m.begin(&s, &v)
+	m.debt, m.seen = max(m.debt-1, 0), m.seen+1
+	s.number = m.seen
+	v, fittedAt := m.judge(&s), m.fittedAt
+	if m.seen > FirstSteps {
+		m.follow(&s, &v)
+	} else if !m.gather(&s) && !v.stalled {
+		m.learn(&s, &v, true)
 	}
-	if refitted {
+	if m.fittedAt != fittedAt || m.seen == FirstSteps {
 		familiar := v.familiar
 		v = m.judge(&s)
 		v.familiar = familiar
@@ -85,24 +90,20 @@ func (m *Model) Observe(s Step) Shares {
 	return shares
 }
 
-// begin takes one of the first steps, and reports whether the fit has changed.
-func (m *Model) begin(s *Step, v *verdict) (refitted bool) {
-	m.seen++
-	return m.gather(s) || !v.stalled && m.learn(s, v, true)
-}
-
 // gather keeps a step, and reports whether it has started afresh from the last
-// [FirstSteps]. It fits their faster half, and judges each of the others by those that
-// were faster. So a cold start's slow steps teach nothing.
+// [FirstSteps]. It fits the faster ones, and judges each of the others by those before it,
+// with the earliest last. So a cold start's slow steps teach nothing.
 func (m *Model) gather(s *Step) (restarted bool) {
 	m.gathered = append(m.gathered, *s)
 	if len(m.gathered) < FirstSteps {
 		return false
 	}
-	steps := m.gathered
-	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.time(), b.time()) })
-	m.sample.clear()
-	*m = Model{sample: m.sample, pace: pace{ratio: 1}, noise: m.noise, gathered: steps[:0], seen: FirstSteps}
+	steps := slices.Concat(m.gathered[ColdSteps:], m.gathered[:ColdSteps])
+	slices.SortStableFunc(steps[:FirstSteps-ColdSteps], func(a, b Step) int { return cmp.Compare(a.time(), b.time()) })
+	for i := range steps {
+		steps[i].number = 0
+	}
+	*m = Model{sample: new(sample), pace: pace{ratio: 1}, noise: m.noise, seen: FirstSteps}
 	for i := range FirstSteps / 2 {
 		m.sample.offer(&steps[i], true)
 	}
@@ -111,60 +112,89 @@ func (m *Model) gather(s *Step) (restarted bool) {
 		v := m.judge(&steps[i])
 		if !v.stalled {
 			m.learn(&steps[i], &v, true)
+		} else if i >= FirstSteps-ColdSteps {
+			m.wary = max(m.wary, v.warning())
 		}
 	}
 	m.refit()
 	return true
 }
 
-// follow takes a step once the model is ready, and reports whether the fit has changed.
-func (m *Model) follow(s *Step, v *verdict) (refitted bool) {
-	stratum := m.sample.stratumOf(&s.Load)
+// follow takes a step once the model is ready.
+func (m *Model) follow(s *Step, v *verdict) {
+	m.wary = max(m.wary/2, v.warning())
+	m.examine(s, v)
+	thin := m.sample.stratumOf(&s.Load).thin()
 	unknown := s.DecodeTokens > m.confirmed
 	if s.prefills() {
-		unknown = s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > max(m.fit.decode.largest, m.confirmed) || stratum.thin()
+		unknown = s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > max(m.fit.decode.largest, m.confirmed) || thin
 	}
-	switch {
-	case !v.slow:
-		m.slowRun = 0
-		m.doubts = slices.DeleteFunc(m.doubts, func(doubt Step) bool { return refutes(s, &doubt) })
-	case !unknown, v.took-v.most > max(highestCliff*v.base(), slowestLaunch):
-		m.slowRun++
+	if m.doubt(s, v, unknown) {
+		return
 	}
-	if v.slow && unknown && m.slowRun < 2 && !m.pace.slowed && v.ratio() < highestCliff {
-		return m.doubt(s)
-	}
-
 	ratio := v.ratio()
 	if m.pace.slowed {
 		// The batch grows as an engine slows down, and that is no excuse for it.
 		ratio = v.took / max(v.total(), 1)
 	}
-	limit := slowFactor + m.noise[0]
 	if v.familiar || v.slow || m.pace.slowed {
-		m.pace.follow(ratio, limit, s.Pause+s.Took)
+		m.pace.follow(ratio, m.slowPace(), s.Pause+s.Took)
 	}
+
 	// An engine that stays faster than its normal had been slow while that was learned.
-	if m.pace.lagged < NewNormalAfter && m.pace.ratio*limit > 1 {
+	if m.pace.lagged < NewNormalAfter && m.pace.ratio*m.slowPace() > 1 {
 		m.gathered = m.gathered[:0]
 	} else if m.gather(s) {
-		return true
+		return
 	}
-	if v.stalled || m.pace.slowed || m.pace.lagging && v.familiar {
-		return false
+	if v.stalled || s.Disturbed || m.pace.slowed || m.pace.lagging && v.familiar {
+		return
 	}
 	if v.familiar {
 		noise := &m.noise[min(s.Prefill.Tokens, 1)]
 		*noise += (min(math.Abs(ratio/m.pace.ratio-1), v.tolerance-1) - *noise) / noiseSteps
 	}
 	if v.slow {
-		return false
+		return
 	}
 	healthy := *s
 	if m.pace.lagging {
 		healthy.Pause, healthy.Took = 0, duration(v.took/m.pace.ratio)
 	}
-	return m.learn(&healthy, v, !v.familiar || unknown || stratum.thin() || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
+	m.learn(&healthy, v, !v.familiar || unknown || thin || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
+}
+
+// doubt holds back a slow step whose unknown load may be to blame, and reports whether it did.
+func (m *Model) doubt(s *Step, v *verdict, unknown bool) bool {
+	excess := v.took - v.total()
+	switch {
+	case !v.slow:
+		if s.DecodeTokens > 0 && excess <= (v.tolerance-1)*v.base() {
+			m.slowRun = 0
+		}
+		if len(m.doubts) > 0 {
+			m.doubts = slices.DeleteFunc(m.doubts, func(doubt Step) bool { return refutes(s, &doubt) })
+		}
+		return false
+	case !unknown, s.Disturbed, v.took-v.most > max(highestCliff*v.base(), slowestLaunch):
+		if m.slowRun == 0 || excess < m.runExcess {
+			m.runExcess = excess
+		}
+		m.slowRun++
+		return false
+	case m.slowRun > 1 && excess > m.runExcess/2, m.pace.slowed:
+		// The batch has grown because steps were slow, and this is more of the same.
+		return false
+	}
+	m.doubts = append(m.doubts, *s)
+	if len(m.doubts) == doubtsToLearn {
+		for i := range m.doubts {
+			m.sample.offer(&m.doubts[i], true)
+		}
+		m.doubts, m.stale = m.doubts[:0], true
+		m.refitForSurprise()
+	}
+	return true
 }
 
 // refutes reports whether a step that was not slow shows that a doubt's load was not
@@ -173,43 +203,25 @@ func refutes(s, doubt *Step) bool {
 	return s.DecodeTokens >= doubt.DecodeTokens/2 && s.Tokens() >= doubt.Tokens() && s.prefills() == doubt.prefills()
 }
 
-// doubt holds back a slow step whose load may be to blame, and reports whether the
-// fit has changed.
-func (m *Model) doubt(s *Step) (refitted bool) {
-	m.doubts = append(m.doubts, *s)
-	if len(m.doubts) < doubtsToLearn {
-		return false
-	}
-	for i := range m.doubts {
-		m.sample.offer(&m.doubts[i], true)
-	}
-	m.doubts, m.stale = m.doubts[:0], true
-	return m.refitForSurprise()
-}
-
-// learn offers a healthy step to the sample, and reports whether the fit has changed.
-// An instructive step is sure of a place.
-func (m *Model) learn(s *Step, v *verdict, instructive bool) (refitted bool) {
+// learn offers a healthy step to the sample. An instructive step is sure of a place.
+func (m *Model) learn(s *Step, v *verdict, instructive bool) {
 	if !s.prefills() && v.took <= v.tolerance*v.total() {
 		m.confirmed = max(m.confirmed, s.DecodeTokens)
 	}
-	if m.sample.offer(s, instructive) {
-		m.stale = true
+	m.stale = m.sample.offer(s, instructive) || m.stale
+	if instructive && math.Abs(v.took-v.total()) > max(surprise, v.tolerance-slowFactor)*v.took {
+		m.refitForSurprise()
 	}
 	if m.stale && m.seen-m.fittedAt >= min(m.seen/4, refitInterval) {
 		m.refit()
-		return true
 	}
-	return instructive && math.Abs(v.took-v.total()) > max(surprise, v.tolerance-slowFactor)*v.took && m.refitForSurprise()
 }
 
-func (m *Model) refitForSurprise() (refitted bool) {
-	if m.debt >= surpriseBurst*surpriseInterval {
-		return false
+func (m *Model) refitForSurprise() {
+	if m.debt < surpriseBurst*surpriseInterval {
+		m.debt += surpriseInterval
+		m.refit()
 	}
-	m.debt += surpriseInterval
-	m.refit()
-	return true
 }
 
 func (m *Model) refit() { m.fit, m.fittedAt, m.stale = m.sample.fit(), m.seen, false }
@@ -220,9 +232,22 @@ func (m *Model) Predict(l Load) Shares {
 	return Shares{Floor: duration(p.floor), Decode: duration(p.decode), Context: duration(p.context), Prefill: duration(p.prefill)}
 }
 
+// Most returns the longest that a load may take at that speed. It is more than
+// predicted if the load is a new one.
+func (m *Model) Most(l Load) time.Duration {
+	most, _ := m.fit.most(&l, m.fit.time(&l))
+	return duration(most)
+}
+
 // Knows reports whether the model has seen steps of about a load's size. If not, what
 // it predicts for that load is an estimate.
 func (m *Model) Knows(l Load) bool { return m.fit.tokens.triedNear(l.Tokens()) }
+
+// KnowsAlone reports whether the model can tell what one decoder takes from what others add.
+func (m *Model) KnowsAlone() bool {
+	fewest := m.fit.fewestTokens
+	return fewest == 1 || fewest < m.fit.decode.largest && m.fit.tokens.triedNear(1)
+}
 
 // PrefillShare returns one chunk's share, from 0 to 1, of all the prefill in a step.
 func (m *Model) PrefillShare(chunk, all Chunk) float64 {

@@ -172,6 +172,18 @@ func TestFirstStepsAreJudgedInHindsight(t *testing.T) {
 	})
 }
 
+func TestLargestStepYetIsNoExcuseJustAfterAStall(t *testing.T) {
+	for _, before := range []time.Duration{0, 2 * time.Second} {
+		m, e := trained(gpu, 0.02, 1)
+		first, pileUp := e.run(Load{DecodeTokens: 8, Context: 5000}), e.run(Load{Prefill: Chunk{8000, 32_000_000}})
+		first.Took, pileUp.Took = first.Took+before, pileUp.Took+600*ms
+		m.Observe(first)
+		if got := m.Observe(pileUp); (got.Stall > 500*ms) != (before > 0) {
+			t.Errorf("after a stall of %v, the shares are %+v", before, got)
+		}
+	}
+}
+
 func TestNothingIsAStallUntilTheModelIsReady(t *testing.T) {
 	m, e := new(Model), newEngine(gpu, 0, 1)
 	e.drive(m, 10, 1)
@@ -205,9 +217,10 @@ func TestSharesAddUpToAnyStep(t *testing.T) {
 	for range 10 {
 		var m Model
 		for range 300 {
-			step := Step{Load{size(), size(), size(), Chunk{size(), size()}, size() > 0}, time.Duration(size()), time.Duration(size())}
+			step := Step{Load{size(), size(), size(), Chunk{size(), size()}, size() > 0}, time.Duration(size()), time.Duration(size()), size() > 0, 0}
 			s := m.Observe(step)
-			before, during := s.Split(step.Pause)
+			during := s
+			before := during.Cut(step.Pause)
 			share := m.PrefillShare(Chunk{step.Prefill.Tokens / 2, step.Prefill.Attention / 3}, step.Prefill)
 			if !check(s, step.Pause+step.Took) || !check(before, step.Pause) || !check(during, step.Took) || !(share >= 0 && share <= 1) {
 				t.Fatalf("%+v was divided into %+v, with a share of %v", step, s, share)

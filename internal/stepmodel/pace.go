@@ -34,6 +34,9 @@ func (p *pace) follow(ratio, limit float64, took time.Duration) {
 	}
 }
 
+// slowPace is the ratio from which an engine is slowed.
+func (m *Model) slowPace() float64 { return slowFactor + m.noise[0] }
+
 // stallsFrom returns the ratio from which a stall must stand out.
 func (p *pace) stallsFrom() float64 {
 	if p.slowed {

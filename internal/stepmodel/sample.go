@@ -3,6 +3,7 @@ package stepmodel
 import (
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -71,9 +72,10 @@ func (s *sample) offer(step *Step, surely bool) bool {
 	return true
 }
 
-func (s *sample) clear() {
+// forget removes the steps from one on.
+func (s *sample) forget(from int) {
 	for i := range s.strata {
-		s.strata[i] = stratum{steps: s.strata[i].steps[:0]}
+		s.strata[i].steps = slices.DeleteFunc(s.strata[i].steps, func(step Step) bool { return step.number >= from })
 	}
 }
 
@@ -104,8 +106,9 @@ func (e *equations) fitSteps(steps []*Step) Fit {
 
 	*e = equations{}
 	for _, s := range steps {
-		fitted := first.time(&s.Load)
-		if s.time() < stallFactor*fitted+stallFloor {
+		p := first.parts(&s.Load)
+		fitted := p.total()
+		if s.time() < 2*fitted+(stallFactor-2)*p.base()+stallFloor {
 			second.try(&s.Load)
 			e.add(&second, s, max(fitted, typical/8))
 		}

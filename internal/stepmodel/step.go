@@ -33,6 +33,11 @@ type Step struct {
 	// it, whichever is later. Pause is the time before that in which the engine had
 	// work but ran no step.
 	Pause, Took time.Duration
+	// Disturbed is true if something else than the load is known to have taken time.
+	Disturbed bool
+
+	// number is how many steps the model had seen with it.
+	number int
 }
 
 func (s *Step) time() float64 { return float64(s.Pause + s.Took) }
@@ -53,23 +58,31 @@ func (s *Shares) Work() time.Duration { return s.Floor + s.Decode + s.Context + 
 // Excess is the rest.
 func (s *Shares) Excess() time.Duration { return s.Stall + s.Slowdown + s.Unexplained }
 
-// Split cuts the shares into those of the step's pause and those of the rest. An
-// ordinary pause is part of the floor, and a longer one is first of all the excess.
-func (s Shares) Split(pause time.Duration) (before, during Shares) {
+// Cut takes a pause out of the shares, and returns its own. An ordinary pause is part of
+// the floor, and a longer one is first of all the excess.
+func (s *Shares) Cut(pause time.Duration) (cut Shares) {
 	if pause <= s.Floor {
 		s.Floor -= pause
-		return Shares{Floor: pause}, s
+		return Shares{Floor: pause}
 	}
 	take := func(share *time.Duration) time.Duration {
 		taken := min(*share, pause)
 		*share, pause = *share-taken, pause-taken
 		return taken
 	}
-	before = Shares{
+	return Shares{
 		Stall: take(&s.Stall), Slowdown: take(&s.Slowdown), Unexplained: take(&s.Unexplained),
-		Floor: take(&s.Floor), Decode: take(&s.Decode), Context: take(&s.Context), Prefill: take(&s.Prefill),
+		Floor: take(&s.Floor) + take(&s.Decode) + take(&s.Context) + take(&s.Prefill),
 	}
-	return before, s
+}
+
+// Shrink takes some time out of the work, in proportion, and only then out of the excess.
+func (s *Shares) Shrink(by time.Duration) {
+	work := s.Work()
+	p := parts{float64(s.Floor), float64(s.Decode), float64(s.Context), float64(s.Prefill)}
+	rest := p.scaledTo(max(work-by, 0))
+	s.Floor, s.Decode, s.Context, s.Prefill = rest.Floor, rest.Decode, rest.Context, rest.Prefill
+	s.Cut(max(by-work, 0))
 }
 
 // parts are a fit's times for a load, in nanoseconds. They mean what [Shares] do.

@@ -57,8 +57,8 @@ type Account struct {
 	bySlots, byKV charge
 	// reviewedGap is what hindsight made of the worst gap among the first steps.
 	reviewedGap *reviewedGap
-	// rare is nil for most requests, and until the account is closed.
-	rare *rareBlame
+	// explained is empty for most requests, and until the account is closed.
+	explained []explained
 }
 
 // marks are the readings that only an open account needs. They are half of its size,
@@ -75,15 +75,11 @@ type marks struct {
 
 var spareMarks = sync.Pool{New: func() any { return new(marks) }}
 
-type rareBlame struct {
-	batch, stall, slowdown, miss explanation
-}
-
 // Open starts the account at a request's arrival.
 func (a *Account) Open(l *Ledger, self *Suspect, arrived time.Duration) {
 	a.ledger, a.self, a.arrived, a.reached, a.queuedAt, a.servedAt = l, self, arrived, arrived, arrived, never
 	a.marks = spareMarks.Get().(*marks)
-	a.atLastOutput = times{}
+	a.atLastOutput, l.crowd.lastArrival = times{}, arrived
 }
 
 // Restart takes back all that was booked.

@@ -86,7 +86,7 @@ func (a *Account) serve(t *turn, m *Member) {
 	a.bookPiece(piece{turn: t, member: m}, m.Until)
 	if t.launched > 0 && a.ledger.hindsight == nil {
 		// It sat through the launch of its own chunk, which was booked as another's.
-		a.spent.move(scale(m.took, t.launched, t.launched+t.step[prefillShare]), own, prefill)
+		a.spent.move(scale(m.took, t.launched, t.launched+t.step.Prefill), own, prefill)
 	}
 	a.position, a.servedAt = admitted, t.end
 	a.makePending()
@@ -170,7 +170,7 @@ func (a *Account) catchUp(until time.Duration) {
 		return
 	}
 	passed := l.totals[a.followsAs].since(&a.total)
-	prorate(passed[:], until-a.reached, l.now-a.reached)
+	passed.prorate(until-a.reached, l.now-a.reached)
 	a.total.add(&passed)
 	a.spent.add(&passed)
 	// A total leaves out the time in which the engine had no work.
@@ -212,7 +212,7 @@ func (a *Account) book(k kind, until time.Duration) {
 func (a *Account) bookTurn(t *turn, as standing, until time.Duration) float64 {
 	a.bookPiece(piece{turn: t, isPause: true, as: as}, until)
 	booked := a.bookPiece(piece{turn: t, as: as}, until)
-	return float64(booked) / float64(max(t.end-t.start, 1))
+	return float64(booked) / float64(max(t.length(), 1))
 }
 
 // bookPiece books what is left of a pause or a step, up to a moment, and returns how

@@ -9,173 +9,132 @@ import (
 // This file divides a turn into shares. The step model does most of that. But some
 // time is known not to be the step's own doing, and is set aside before it judges.
 
-// A step may take longer than expected by this fraction, before its excess is put down
-// to the next step's launch or to another rank.
-const toleranceDivisor = 4
+// tolerance is how many times its expected time a step may take, before its excess is put
+// down to the next step's launch or to another rank.
+const tolerance = 1.25
 
 // divide fills in the shares of a turn, which followed another. In hindsight the model
 // does not learn from it again.
 func (l *Ledger) divide(t, before *turn, learn bool) {
-	t.provisional = !l.model.Ready() && l.hindsight.mayBeCold(t)
-	t.launched = 0
+	t.provisional = l.hindsight.mayBeCold(t)
+	t.launch, t.peer, t.launched = 0, 0, 0
 	if t.load.Prefill.Tokens > 0 && t.chosen < before.end {
-		t.launched = before.step[launchShare]
+		t.launched = before.launch
 	}
-	pause, took := t.start-t.from, t.end-t.start
-
-	aside := l.setAside(t)
-	rest := took - aside.stall - aside.launch - aside.peer
-	seen := stepmodel.Step{Load: t.load, Pause: pause - aside.inPause, Took: rest + t.latency - took + t.launched}
-	var ofStep stepmodel.Shares
-	// What is left of a disturbed step is a poor lesson, but an engine may have no others.
-	disturbed := aside.stall+aside.peer > 0 && l.model.Ready()
-	if learn && rest > 0 && !t.profiled && !before.profiled && !disturbed {
-		ofStep = l.model.Observe(seen)
+	var inPause, inStep time.Duration
+	if len(t.evidence) > 0 || t.upcoming.Tokens > 0 || l.engine.Lockstep {
+		inPause, inStep = l.setAside(t)
+	}
+	aside := inStep + t.launch + t.peer
+	seen := stepmodel.Step{
+		Load: t.load, Pause: t.start - t.from - inPause, Took: t.latency + t.launched - aside,
+		Disturbed: inStep+t.peer > 0 || l.rank.witnesses > 0 || l.evidence.newlyThrottled(t),
+	}
+	if learn && aside < t.length() && !t.profiled && !before.profiled {
+		t.step = l.model.Observe(seen)
 	} else {
-		ofStep = l.model.Judge(seen)
+		t.step = l.model.Judge(seen)
 	}
-	ofPause, ofStep := ofStep.Split(seen.Pause)
-	t.pause.set(&ofPause)
-	t.pause.gather(floorShare)
-	t.step.set(&ofStep)
-	if t.provisional && t.load.Prefill.Tokens > 0 {
-		t.step.gather(prefillShare)
+	t.pause = t.step.Cut(seen.Pause)
+	if s := &t.step; t.provisional && t.load.Prefill.Tokens > 0 {
+		*s = stepmodel.Shares{Prefill: s.Work(), Unexplained: s.Excess()}
 	} else if t.provisional {
-		t.step.gather(floorShare)
+		*s = stepmodel.Shares{Floor: s.Work(), Unexplained: s.Excess()}
 	}
 
-	t.launched = min(t.launched, t.step[prefillShare])
-	t.step[prefillShare] -= t.launched
-	t.unpaid = before.step[launchShare] - t.launched
-	if seen.Took-t.launched > rest {
-		t.step.shrink(rest)
+	// The model has seen more time than passed in this turn, after a launch or in a pipeline.
+	t.launched = min(t.launched, t.step.Prefill)
+	t.step.Prefill -= t.launched
+	t.unpaid = before.launch - t.launched
+	if over := seen.Took - t.launched + aside - t.length(); over > 0 {
+		t.step.Shrink(over)
 	}
-	t.step[stallShare] += aside.stall
-	t.step[launchShare], t.step[peerShare] = aside.launch, aside.peer
-	t.pause[stallShare] += aside.inPause
+	t.pause.Stall += inPause
+	t.step.Stall += inStep
 
-	switch {
-	case t.profiled:
-		t.step.relabel(unexplainedShare)
-		t.pause.relabel(unexplainedShare)
-	case before.profiled:
-		// A profiler takes its time to sum up.
-		t.pause.relabel(unexplainedShare)
-	case l.mayBePeer(t, t.step[stallShare]+t.step[slowdownShare]):
-		t.step.relabel(peerShare)
+	// A profiler slows its step, and takes its time to sum up.
+	if t.profiled {
+		t.step.Unexplained, t.step.Stall, t.step.Slowdown = t.step.Excess(), 0, 0
+	}
+	if t.profiled || before.profiled {
+		t.pause = stepmodel.Shares{Floor: t.pause.Floor, Unexplained: t.pause.Excess()}
+	}
+	if lost := t.step.Stall + t.step.Slowdown; l.rank.slowness() == 1 && l.mayBePeer(t, lost) {
+		t.peer, t.step.Stall, t.step.Slowdown = t.peer+lost, 0, 0
 	}
 	l.dividePrefill(t)
 }
 
-// asides are the parts of a turn that went to something else than its load. Those of
-// the step come first, and inPause is a stall in the pause.
-type asides struct {
-	stall, launch, peer, inPause time.Duration
-}
-
-func (l *Ledger) setAside(t *turn) (aside asides) {
-	if len(t.evidence) == 0 && t.upcoming.Tokens == 0 && !l.engine.Lockstep {
-		return aside
+// setAside returns the stalls that evidence proves, and fills in the turn's launch and its
+// wait for a peer.
+func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
+	normal, took := l.model.Predict(t.load), t.latency+t.launched
+	slowness := l.rank.slowness()
+	if l.model.Slowed() && !l.engine.Lockstep {
+		slowness = 1 / l.model.Speed()
 	}
-	took, expected := t.end-t.start, l.expected(t.load)
-	excess := min(max(t.latency+t.launched-expected, 0), took)
+	expected := time.Duration(slowness * float64(normal.Work()))
+	excess := min(max(took-expected, 0), t.length())
 	for i := range t.evidence {
 		e := &t.evidence[i]
-		// Evidence that spans the whole step does not say how much of it was lost.
-		measures := e.inStep < took || l.model.Knows(t.load)
 		if e.pauses() && e.inPause >= leastPause {
-			aside.inPause = max(aside.inPause, e.inPause)
+			inPause = max(inPause, e.inPause)
 		}
 		lost := e.inStep
 		if l.model.Ready() {
 			lost = min(lost, excess)
 		}
-		if e.pauses() && measures && e.inStep >= leastPause && lost >= min(e.inStep/2, leastPause) {
-			aside.stall = max(aside.stall, lost)
+		// Evidence that spans the whole step does not say how much of it was lost.
+		measures := e.inStep < t.length() || l.model.Knows(t.load)
+		// What is done for one request in each of its steps adds up, however short it is.
+		strong := e.inStep >= leastPause || e.account != nil && 4*e.inStep > normal.Work()-normal.Prefill
+		if e.pauses() && measures && strong && lost >= min(e.inStep/2, leastPause) {
+			inStep = max(inStep, lost)
 		}
 	}
-	excess -= aside.stall
-	if expected == 0 || excess <= expected/toleranceDivisor {
-		return aside
+	most := float64(l.model.Most(t.load))
+	if l.engine.Lockstep && l.model.Ready() && most < tolerance*tolerance*float64(normal.Work()) {
+		l.rank.follow(took-inStep, &normal)
+	}
+	excess -= inStep
+	if expected == 0 || float64(expected+excess) <= max(tolerance*float64(expected), slowness*most) {
+		return inPause, inStep
 	}
 	if t.upcoming.Tokens > 0 {
 		// The thread that should have collected this step may have been launching the next.
 		launch := l.model.Judge(stepmodel.Step{Load: stepmodel.Load{Prefill: t.upcoming}, Took: excess})
-		aside.launch = launch.Work()
-		excess -= aside.launch
+		t.launch = launch.Work()
 	}
-	if l.model.Ready() && l.model.Knows(t.load) && l.mayBePeer(t, excess) {
-		aside.peer = excess
+	if l.model.Ready() && l.mayBePeer(t, excess-t.launch) {
+		t.peer = excess - t.launch
 	}
-	return aside
-}
-
-// expected returns the time of a load at the engine's present speed.
-func (l *Ledger) expected(load stepmodel.Load) time.Duration {
-	normal := l.model.Predict(load)
-	if l.model.Slowed() {
-		return time.Duration(float64(normal.Work()) / l.model.Speed())
-	}
-	return normal.Work()
+	return inPause, inStep
 }
 
 // mayBePeer reports whether an excess was a wait for another rank: there is no evidence
 // of anything else, and that rank's step could have taken so long.
 func (l *Ledger) mayBePeer(t *turn, excess time.Duration) bool {
-	return l.engine.Lockstep && excess > 0 && excess <= l.longestStep() && explain(t.evidence, excess, l.evidence.background).reason == ""
+	return l.engine.Lockstep && excess > 0 && excess <= l.longestStep() && explain(t.evidence, excess, l.evidence.background()).reason == ""
 }
 
 // latency returns how long a step took from when its members were free to run. In a
 // pipeline, the time since the step before it ended is only that of one stage.
 func (l *Ledger) latency(t *turn) time.Duration {
-	took := t.end - t.start
 	if l.engine.PipelineStages < 2 || l.followers[decoding] > 0 {
-		return took
+		return t.length()
 	}
 	free := t.chosen
 	for i := range t.members {
 		free = max(free, t.members[i].Account.servedAt)
 	}
 	// Beyond this it was queued behind a slower step.
-	return min(max(t.end-free, took), time.Duration(l.engine.PipelineStages)*took)
-}
-
-func (s *shares) set(from *stepmodel.Shares) {
-	s[floorShare], s[decodeShare], s[contextShare], s[prefillShare] = from.Floor, from.Decode, from.Context, from.Prefill
-	s[launchShare], s[peerShare] = 0, 0
-	s[stallShare], s[slowdownShare], s[unexplainedShare] = from.Stall, from.Slowdown, from.Unexplained
-}
-
-// gather puts all the time that the load explains into one share.
-func (s *shares) gather(to int) {
-	work := s[floorShare] + s[decodeShare] + s[contextShare] + s[prefillShare]
-	s[floorShare], s[decodeShare], s[contextShare], s[prefillShare] = 0, 0, 0, 0
-	s[to] = work
-}
-
-// shrink scales the shares down to a total. An excess stays whole, as far as it can.
-func (s *shares) shrink(total time.Duration) {
-	var ordinary, excess time.Duration
-	for _, d := range s[:peerShare] {
-		ordinary += d
-	}
-	for _, d := range s[peerShare:] {
-		excess += d
-	}
-	prorate(s[:peerShare], max(total-excess, 0), ordinary)
-	prorate(s[peerShare:], total, excess)
-}
-
-// relabel moves a stall and a slowdown to another share.
-func (s *shares) relabel(to int) {
-	s[to] += s[stallShare] + s[slowdownShare]
-	s[stallShare], s[slowdownShare] = 0, 0
+	return min(max(t.end-free, t.length()), time.Duration(l.engine.PipelineStages)*t.length())
 }
 
 // dividePrefill gives each member its part of the step's time for prefill.
 func (l *Ledger) dividePrefill(t *turn) {
 	t.heaviest, t.second = charge{}, charge{}
-	all := t.step[prefillShare] + t.launched
+	all := t.step.Prefill + t.launched
 	for i := range t.members {
 		m := &t.members[i]
 		if m.Chunk.Tokens == 0 {

@@ -17,8 +17,12 @@ const (
 	leastPause = 20 * time.Millisecond
 	// Evidence explains an excess of at most this many times its length.
 	explainsFactor = 3
-	maxEvidence    = 64
-	maxExcesses    = 256
+	// Throttling under which so many turns lost nothing explains no stall.
+	calmTurns = 8
+	// An excess is extended by the next one like it, up to about the period of a poll.
+	longestExcess = 100 * time.Millisecond
+	maxEvidence   = 64
+	maxExcesses   = 256
 )
 
 // An explanation says what the engine was doing, for whom, and where in its code.
@@ -28,10 +32,14 @@ type explanation struct {
 	where  string
 }
 
-// pauses reports whether the engine does no other work meanwhile. A throttled device
-// or CPU still computes, and may be throttled all day.
+// throttles reports whether the engine still computes meanwhile, as it may all day.
+func (e explanation) throttles() bool {
+	return e.reason == spans.ReasonDeviceThrottle || e.reason == spans.ReasonCPU
+}
+
+// pauses reports whether the engine does no other work meanwhile.
 func (e explanation) pauses() bool {
-	return e.reason != "" && e.reason != ReasonStack && e.reason != spans.ReasonDeviceThrottle && e.reason != spans.ReasonCPU
+	return e.reason != "" && e.reason != ReasonStack && !e.throttles()
 }
 
 // Evidence is an interval in which the engine knows that it did something else.
@@ -56,18 +64,38 @@ type sighted struct {
 // evidenceLog holds the evidence for turns that have yet to end.
 type evidenceLog struct {
 	list []Evidence
-	// until is the end of the latest evidence that was ever given.
-	until time.Duration
-	// background is the reason that covered the last turn in which nothing was wrong.
-	background spans.Reason
+	// throttle covered each of the last calm turns in which nothing was lost.
+	throttle spans.Reason
+	calm     int
+}
+
+// background returns the reason that is there also when nothing is wrong, if any.
+func (g *evidenceLog) background() spans.Reason {
+	if g.calm < calmTurns {
+		return ""
+	}
+	return g.throttle
+}
+
+// newlyThrottled reports whether a turn was throttled, and the engine's normal was not.
+func (g *evidenceLog) newlyThrottled(t *turn) bool {
+	return t.throttle() != g.background() && t.throttle() != ""
+}
+
+func (t *turn) throttle() spans.Reason {
+	for i := range t.evidence {
+		if t.evidence[i].throttles() {
+			return t.evidence[i].reason
+		}
+	}
+	return ""
 }
 
 // AddEvidence keeps evidence until the step that it falls in has ended. If that has
 // happened, it may still explain an excess for the requests that are open.
 func (l *Ledger) AddEvidence(e Evidence) {
-	l.evidence.until = max(l.evidence.until, e.To)
 	if e.From < l.now {
-		l.stalls.explainLate(&e, l.evidence.background)
+		l.stalls.explainLate(&e, l.evidence.background())
 		l.slowdowns.explainLate(&e, "")
 	}
 	if e.To > l.now {
@@ -125,7 +153,7 @@ func (g *evidenceLog) sum(found []sighted, pause, step period) []sighted {
 
 // explain says what the engine has been doing in a silence that still lasts.
 func (g *evidenceLog) explain(silence period) explanation {
-	return explain(g.sum(nil, period{}, silence), silence.length(), g.background).explanation
+	return explain(g.sum(nil, period{}, silence), silence.length(), g.background()).explanation
 }
 
 // explain picks the evidence whose length is nearest to an excess, by their ratio. It
@@ -150,13 +178,13 @@ func explain(evidence []sighted, excess time.Duration, background spans.Reason) 
 // blameExcess notes a turn's stall and slowdown, and returns what explains the larger.
 func (l *Ledger) blameExcess(t *turn) explanation {
 	during := period{t.from, t.end}
-	stalled, slowed := t.pause[stallShare]+t.step[stallShare], t.pause[slowdownShare]+t.step[slowdownShare]
-	if stalled+slowed == 0 {
-		l.evidence.background = ""
-		for _, e := range t.evidence {
-			if !e.pauses() && e.reason != ReasonStack && 2*e.inStep > t.end-t.start {
-				l.evidence.background = e.reason
-			}
+	stalled, slowed := t.pause.Stall+t.step.Stall, t.pause.Slowdown+t.step.Slowdown
+	if g := &l.evidence; stalled+slowed == 0 {
+		if g.throttle != t.throttle() {
+			g.throttle, g.calm = t.throttle(), 0
+		}
+		if t.peer == 0 {
+			g.calm++
 		}
 		return explanation{}
 	}
@@ -171,7 +199,7 @@ func (l *Ledger) blameExcess(t *turn) explanation {
 		}
 		return why.explanation
 	}
-	ofStall, ofSlowdown := note(&l.stalls, stalled, l.evidence.background), note(&l.slowdowns, slowed, "")
+	ofStall, ofSlowdown := note(&l.stalls, stalled, l.evidence.background()), note(&l.slowdowns, slowed, "")
 	if slowed > stalled {
 		return ofSlowdown
 	}
@@ -189,6 +217,13 @@ type excess struct {
 type excesses []excess
 
 func (x *excesses) add(latest excess) {
+	if n := len(*x); n > 0 {
+		last := &(*x)[n-1]
+		if last.to == latest.from && latest.to-last.from <= longestExcess && last.reason == latest.reason && last.by.Suspect == latest.by.Suspect {
+			last.to, last.took, last.by.took = latest.to, last.took+latest.took, last.by.took+latest.by.took
+			return
+		}
+	}
 	if len(*x) == 2*maxExcesses {
 		*x = slices.Delete(*x, 0, maxExcesses)
 	}

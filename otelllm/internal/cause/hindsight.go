@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -40,11 +41,11 @@ type firstPiece struct {
 }
 
 // mayBeCold reports whether a step may owe its time to a cold start, whose slow steps
-// come first. One that took several times as long as an earlier step does not.
+// come first. A short one does not, nor one that took several times as long as an earlier.
 func (h *hindsight) mayBeCold(t *turn) bool {
-	const several = 3
-	took := func(t *turn) time.Duration { return t.end - t.start }
-	return h == nil || !slices.ContainsFunc(h.turns, func(earlier *turn) bool { return earlier.size > 0 && several*took(earlier) < took(t) })
+	const several, short = 3, 50 * time.Millisecond
+	wasFaster := func(earlier *turn) bool { return earlier.size > 0 && several*earlier.length() < t.length() }
+	return h != nil && len(h.turns) < stepmodel.ColdSteps && t.length() > short && !slices.ContainsFunc(h.turns, wasFaster)
 }
 
 // review keeps a turn that has ended. Once there is a model, it books them all again,
@@ -63,7 +64,7 @@ func (l *Ledger) review(t *turn) bool {
 	for i := range h.pieces {
 		h.book(&h.pieces[i], -1)
 	}
-	l.prefills, l.stalls, l.slowdowns = spells{}, nil, nil
+	l.prefills, l.stalls, l.slowdowns, l.crowd = spells{}, nil, nil, crowd{wakeUntil: never, lastArrival: l.crowd.lastArrival}
 	before := new(turn)
 	for _, t := range h.turns {
 		l.divide(t, before, false)
@@ -72,6 +73,7 @@ func (l *Ledger) review(t *turn) bool {
 		t.chargeDelay(&price)
 		l.blamePrefills(t)
 		l.blameExcess(t)
+		l.crowd.follow(t)
 		before = t
 	}
 	for i := range h.pieces {

@@ -110,24 +110,19 @@ func (t *times) fit(total time.Duration, ceiling *times) {
 	}
 }
 
-// prorate scales durations by part over whole. If they added up to the whole, they
+// prorate scales the times by part over whole. If they added up to the whole, they
 // then add up to the part exactly.
-func prorate(durations []time.Duration, part, whole time.Duration) {
+func (t *times) prorate(part, whole time.Duration) {
 	if part >= whole {
 		return
 	}
 	var sum, given time.Duration
-	for i, d := range durations {
-		if d == 0 {
-			continue
+	for k, d := range t {
+		if d != 0 {
+			sum += d
+			t[k] = scale(part, sum, whole) - given
+			given += t[k]
 		}
-		sum += d
-		upToHere := scale(sum, part, whole)
-		if sum == whole {
-			upToHere = part
-		}
-		durations[i] = min(upToHere, part) - given
-		given += durations[i]
 	}
 }
 

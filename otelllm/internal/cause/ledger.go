@@ -17,9 +17,8 @@ type Ledger struct {
 	last, next *turn
 	// lastShared is the end of the last step that had several members.
 	lastShared time.Duration
-	// decoders is how many each step has had, until that has varied.
-	decoders    int
-	batchVaried bool
+	rank       rank
+	crowd      crowd
 
 	// totals has the running total of each standing, and followers counts the accounts
 	// that follow it. A total without followers stands still.
@@ -45,7 +44,7 @@ const never = time.Duration(math.MinInt64 / 2)
 // NewLedger returns the ledger of an engine with the given limits.
 func NewLedger(engine *spans.Engine) *Ledger {
 	return &Ledger{
-		engine: engine, now: never, lastShared: never, evidence: evidenceLog{until: never},
+		engine: engine, now: never, lastShared: never, crowd: crowd{wakeUntil: never},
 		next: new(turn), hindsight: &hindsight{gaps: map[*Account]gap{}},
 		last: &turn{from: never, start: never, end: never, ordinary: [standings]kind{own, batch, unknown, unknown}},
 	}
@@ -68,15 +67,20 @@ func (l *Ledger) Book(s *Step, rec *spans.Step) {
 		a.sitOut(t)
 	}
 	for as := range standings {
-		l.addToTotal(t, as)
+		if l.followers[as] > 0 {
+			t.addPause(&l.totals[as], as)
+			t.addStep(&l.totals[as], as)
+			t.count(as, float64(l.followers[as]))
+		}
 	}
 
 	l.meter.charge(t)
 	l.blamePrefills(t)
 	why := l.blameExcess(t)
+	l.crowd.follow(t)
 
 	rec.Overlap = min(t.start, s.End) - s.Start
-	rec.Stall, rec.Slowdown = t.step[stallShare], t.step[slowdownShare]
+	rec.Stall, rec.Slowdown = t.step.Stall, t.step.Slowdown
 	if rec.Stall+rec.Slowdown > 0 {
 		rec.Reason, rec.Where = why.reason, why.where
 	}
@@ -97,24 +101,10 @@ func (l *Ledger) beginTurn(s *Step) *turn {
 	return t
 }
 
-func (l *Ledger) addToTotal(t *turn, as standing) {
-	if l.followers[as] == 0 {
-		return
-	}
-	t.addPause(&l.totals[as], as)
-	t.addStep(&l.totals[as], as)
-	if as != decoding {
-		t.count(as, float64(l.followers[as]))
-	}
-}
-
 func (l *Ledger) endTurn(t *turn) {
 	l.now, l.last, l.next = t.end, t, l.last
 	if t.size > 1 {
 		l.lastShared = t.end
-	}
-	if n := t.load.Decoders; n > 0 {
-		l.decoders, l.batchVaried = n, l.batchVaried || n == 1 || l.decoders > 0 && n != l.decoders
 	}
 	if l.hindsight != nil && !l.review(t) {
 		return
@@ -148,7 +138,7 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, goesOn && p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
 		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, goesOn && p.KVHolder == l.kvHolders.current.Suspect)
 	}
-	if t.load.Decoders < 2 {
+	if t.load.Decoders < 2 || t.provisional {
 		return
 	}
 	longest, context := s.Longest, s.LongestContext
@@ -160,11 +150,6 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 	if 2*context > t.load.Context {
 		l.longContexts.extend(spell{charge{longest, t.ownContext(context)}, during}, longest == l.longContexts.current.Suspect)
 	}
-}
-
-// knowsAlone reports whether the model can tell what one decoder takes from what others add.
-func (l *Ledger) knowsAlone() bool {
-	return l.batchVaried && l.model.Knows(stepmodel.Load{DecodeTokens: 1})
 }
 
 // suspect returns who had the largest hand in a kind of delay since a moment.

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -233,7 +234,7 @@ func TestEvidenceGivesAStallItsReason(t *testing.T) {
 		}, stall(30*ms, "adapter_load")},
 		"that is there all day": {func(g *rig, a *Account) {
 			g.evidence(spans.ReasonDeviceThrottle, time.Hour)
-			g.steps(5, 0, a)
+			g.steps(20, 0, a)
 			g.steps(1, 500*ms, a)
 		}, stall(500*ms, "")},
 		"a stack": {func(g *rig, a *Account) {
@@ -346,4 +347,36 @@ func TestFirstStepsAreBookedInHindsight(t *testing.T) {
 	stays.Wait(spans.CausePaused, g.now)
 	g.warmUp(1, 2, 3)
 	g.want(g.finish(stays), spans.Delay{Cause: spans.CauseStall, Time: 3 * time.Second})
+}
+
+func TestPileUpIsTheStallsDoingOnlyIfOthersCameMeanwhile(t *testing.T) {
+	for _, othersCome := range []bool{true, false} {
+		g := warmRig(t, spans.Engine{})
+		victim, others := g.arrive("victim"), make([]*Account, 8)
+		for i := range others {
+			if othersCome {
+				g.now += 100 * ms
+			}
+			others[i] = g.arrive("other" + strconv.Itoa(i))
+		}
+		g.now = victim.arrived
+		g.steps(1, time.Second, victim)
+		for _, other := range others {
+			g.step(0, append(decoders(victim), prefiller(other, 500))...)
+			g.finish(other)
+		}
+		rec := g.finish(victim)
+		if stalled := rec.Causes[0]; stalled.Cause != spans.CauseStall || othersCome != (stalled.Time > 1250*ms) || stalled.Time > 1400*ms {
+			t.Errorf("othersCome=%v gives %v", othersCome, rec.Causes)
+		}
+	}
+}
+
+func TestHealthyFirstStepsAreNotUnknown(t *testing.T) {
+	g := coldRig(t, spans.Engine{})
+	a := g.arrive("a")
+	for range 20 {
+		g.step(0, append(decoders(a), prefiller(g.arrive("other"), 30))...)
+	}
+	g.want(g.finish(a), spans.Delay{Cause: spans.CauseUnknown})
 }

@@ -57,7 +57,7 @@ func (m *meter) tariff(t *turn) tariff {
 		}
 	}
 	s := &t.step
-	decode, context := s[decodeShare], s[contextShare]
+	decode, context := s.Decode, s.Context
 	if tokens == 0 {
 		decode, context = decode+context, 0
 	}
@@ -65,7 +65,7 @@ func (m *meter) tariff(t *turn) tariff {
 		decode = 0
 	}
 	// The next step's members pay for its launch.
-	common := t.end - t.start + t.unpaid - decode - context - s[prefillShare] - s[launchShare]
+	common := t.length() + t.unpaid - decode - context - s.Prefill - t.launch
 	per := func(d time.Duration, n int) float64 { return float64(d) / float64(max(n, 1)) }
 	return tariff{per(common, members), rate{per(decode, decoders), per(context, tokens)}}
 }
@@ -109,9 +109,9 @@ func (t *turn) chargeDelay(price *tariff) rate {
 		return rate{}
 	}
 	others := max(float64(t.size-1), 0) + t.sharers
-	alike := t.blocked * float64(t.end-t.start-t.step[stallShare]-t.step[slowdownShare])
+	alike := t.blocked * float64(t.length()-t.step.Stall-t.step.Slowdown)
 	if t.ordinary[leftOut] != own {
-		alike += t.sharers * float64(t.step[floorShare])
+		alike += t.sharers * float64(t.step.Floor)
 	}
 	alike /= float64(max(t.size, 1))
 	for i := range t.members {

@@ -32,11 +32,5 @@ func (a *Account) BookMiss(m Miss) {
 	share := model.PrefillShare(chunk(min(m.Tokens, m.Prefilled)), chunk(m.Prefilled))
 	lost := time.Duration(share * float64(max(a.atFirstOutput[own]-floor, 0)))
 	a.atFirstOutput.move(a.spent.move(lost, cacheMiss, own), cacheMiss, own)
-
-	var found rareBlame
-	if a.rare != nil {
-		found = *a.rare
-	}
-	found.miss = explanation{reason: m.Reason, by: charge{Suspect: m.By}}
-	a.rare = new(found)
+	a.explain(cacheMiss, explanation{reason: m.Reason, by: charge{Suspect: m.By}})
 }

@@ -1,52 +1,46 @@
 package cause
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
+// explained is what lay behind one kind of a request's time.
+type explained struct {
+	kind kind
+	explanation
+}
+
+func (a *Account) explain(k kind, why explanation) {
+	if why != (explanation{}) {
+		// Copies of the account share the list.
+		a.explained = append(slices.Clip(a.explained), explained{k, why})
+	}
+}
+
 // conclude works out what is judged over a request's whole life. hang is the part of
 // its stall that still lasts.
 func (a *Account) conclude(p *Present, hang time.Duration) {
 	l := a.ledger
-	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.knowsAlone()
+	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.model.KnowsAlone()
 
-	if a.spent[stall] > 0 {
-		a.bookBacklog()
-	}
-
-	var found rareBlame
 	longest := l.longContexts.largest(a.queuedAt, a.self.ID)
-	if 2*longest.took > a.spent[batch] {
-		found.batch.by = longest
+	if 2*longest.took > min(a.spent[batch], a.spent[own]) {
+		a.explain(batch, explanation{by: longest})
 	}
-	if a.spent[stall]+a.spent[slowdown] > 0 && l.evidence.until > a.arrived {
-		found.stall, found.slowdown = l.stalls.explain(a.arrived, a.self.ID), l.slowdowns.explain(a.arrived, a.self.ID)
-	}
-	if 2*hang > a.spent[stall] {
-		found.stall = l.evidence.explain(period{max(l.now, p.WorkSince), p.Now})
-	}
-	if found != (rareBlame{}) {
-		a.rare = new(found)
-	}
-}
-
-// bookBacklog is for a request that arrived during a stall. The prompts that came
-// earlier in that stall would have been done by then, so its wait for them is the
-// stall's doing. They are taken to have come at an even rate.
-func (a *Account) bookBacklog() {
-	later := a.ledger.stalls.since(a.arrived)
-	if len(later) == 0 || later[0].from >= a.arrived {
+	if a.spent[stall]+a.spent[slowdown] == 0 {
 		return
 	}
-	during, waited := &later[0], &a.atFirstOutput
-	if a.outputs == 0 {
-		waited = new(a.spent)
+	if 2*hang > a.spent[stall] {
+		a.explain(stall, l.evidence.explain(period{max(l.now, p.WorkSince), p.Now}))
+	} else {
+		a.explain(stall, l.stalls.explain(a.arrived, a.self.ID))
 	}
-	backlog := scale(min(waited[prefill], during.took), a.arrived-during.from, during.length())
-	waited.move(backlog, stall, prefill)
-	a.spent.move(backlog, stall, prefill)
+	a.explain(slowdown, l.slowdowns.explain(a.arrived, a.self.ID))
+	a.bookPileUp(hang, longest.took)
 }
 
 // Fill writes the causes into a record, reusing its slice. The record must have
@@ -69,21 +63,15 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 	}
 	early.fit(toFirstToken, &spent)
 
-	// This is an insertion sort, since there are seldom more than four.
-	var order [kinds]kind
-	n := 0
-	for k := range kinds {
-		if spent[k] == 0 {
-			continue
-		}
-		i := n
-		for n++; i > 0 && spent[order[i-1]] < spent[k]; i-- {
-			order[i] = order[i-1]
-		}
-		order[i] = k
-	}
 	rec.Causes = rec.Causes[:0]
-	for _, k := range order[:n] {
+	order := make([]kind, 0, kinds)
+	for k := range kinds {
+		if spent[k] != 0 {
+			order = append(order, k)
+		}
+	}
+	slices.SortStableFunc(order, func(j, k kind) int { return cmp.Compare(spent[k], spent[j]) })
+	for _, k := range order {
 		rec.Causes = append(rec.Causes, spans.Delay{Cause: names[k], Time: spent[k], ToFirstToken: early[k]})
 		a.fillBlame(&rec.Causes[len(rec.Causes)-1], k)
 	}
@@ -98,24 +86,19 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 
 func (a *Account) fillBlame(delay *spans.Delay, k kind) {
 	var why explanation
-	switch {
-	case k == prefill:
+	switch k {
+	case prefill:
 		why.by = a.byPrefill.worst
-	case k == slots:
+	case slots:
 		// One holder's own part in a wait for what many hold is not known.
 		why.by.Suspect = a.bySlots.Suspect
-	case k == kv:
+	case kv:
 		why.by.Suspect = a.byKV.Suspect
-	case a.rare == nil:
-		return
-	case k == batch:
-		why = a.rare.batch
-	case k == stall:
-		why = a.rare.stall
-	case k == cacheMiss:
-		why = a.rare.miss
-	case k == slowdown:
-		why = a.rare.slowdown
+	}
+	for i := range a.explained {
+		if a.explained[i].kind == k {
+			why = a.explained[i].explanation
+		}
 	}
 	delay.Reason, delay.Where = why.reason, why.where
 	if why.by.ID != "" && why.by.ID != a.self.ID {

@@ -125,5 +125,5 @@ func (s *Step) ordinary(engine *spans.Engine) [standings]kind {
 		// A request that this step leaves out is in another, at another stage.
 		passedOver = own
 	}
-	return [standings]kind{decoding: own, leftOut: passedOver, waiting: limit, waitingWithAdapter: withAdapter}
+	return [standings]kind{decoding: own, prefilling: own, leftOut: passedOver, waiting: limit, waitingWithAdapter: withAdapter}
 }

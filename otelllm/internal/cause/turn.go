@@ -17,27 +17,10 @@ const (
 	// waiting was in the queue when the step started, and stayed there.
 	waiting
 	waitingWithAdapter
+	// prefilling is a member that is not decoding. It has no running total.
+	prefilling
 	standings
 )
-
-// The indexes of shares.
-const (
-	// floorShare is what a step of one decoder takes, and decodeShare what the others add.
-	floorShare = iota
-	decodeShare
-	contextShare
-	prefillShare
-	// launchShare went to launching the next step's prefill.
-	launchShare
-	peerShare
-	stallShare
-	slowdownShare
-	unexplainedShare
-	shareCount
-)
-
-// shares divide a step or a pause, and add up to it.
-type shares [shareCount]time.Duration
 
 // A turn is the time from the end of one step to the end of the next: a pause,
 // and then the step. Time in which the engine had no work is in no turn.
@@ -57,8 +40,10 @@ type turn struct {
 	profiled bool
 	evidence []sighted
 
-	// The rest follows from dividing the turn.
-	pause, step shares
+	// The rest follows from dividing the turn. The step's time is its shares, the launch of
+	// the next step's prefill, and the wait for a peer.
+	pause, step  stepmodel.Shares
+	launch, peer time.Duration
 	// provisional is true of a first step that may be a cold start's. Then nobody is blamed.
 	provisional bool
 	// launched is the part of this step's prefill that passed in the turn before.
@@ -73,10 +58,13 @@ type turn struct {
 	sharers, blocked float64
 }
 
+// length is the time of the step, without its pause.
+func (t *turn) length() time.Duration { return t.end - t.start }
+
 // addPause adds to some times what the turn's pause was to a request of some standing.
 func (t *turn) addPause(to *times, as standing) {
-	to[t.ordinary[as]] += t.pause[floorShare]
-	t.addExcess(to, &t.pause)
+	to[t.ordinary[as]] += t.pause.Floor
+	to.addExcess(&t.pause)
 }
 
 // addStep does the same for the turn's step. For a decoder, the cost of all the
@@ -84,22 +72,22 @@ func (t *turn) addPause(to *times, as standing) {
 func (t *turn) addStep(to *times, as standing) {
 	s, ordinary := &t.step, t.ordinary[as]
 	decodeTo, prefillTo := ordinary, prefill
-	if as == decoding && t.load.Decoders > 1 {
+	if as == decoding && t.load.Decoders > 1 || as == prefilling {
 		decodeTo = batch
 	} else if ordinary.blocks() {
 		prefillTo = ordinary
 	}
-	to[ordinary] += s[floorShare]
-	to[decodeTo] += s[decodeShare] + s[contextShare]
-	to[prefillTo] += s[prefillShare] + s[launchShare]
-	t.addExcess(to, s)
+	to[ordinary] += s.Floor
+	to[decodeTo] += s.Decode + s.Context
+	to[prefillTo] += s.Prefill + t.launch
+	to[peer] += t.peer
+	to.addExcess(s)
 }
 
-func (t *turn) addExcess(to *times, s *shares) {
-	to[peer] += s[peerShare]
-	to[stall] += s[stallShare]
-	to[slowdown] += s[slowdownShare]
-	to[unknown] += s[unexplainedShare]
+func (t *times) addExcess(s *stepmodel.Shares) {
+	t[stall] += s.Stall
+	t[slowdown] += s.Slowdown
+	t[unknown] += s.Unexplained
 }
 
 // addMember does the same for a member that is not in the streak.
@@ -109,15 +97,11 @@ func (t *turn) addMember(to *times, m *Member) {
 		to.move(t.ownContext(m.Context), own, batch)
 		return
 	}
-	s, work := &t.step, own
+	t.addStep(to, prefilling)
+	mine := to.move(scale(m.took, t.step.Prefill, t.step.Prefill+t.launched), own, prefill)
 	if m.Recomputes {
-		work = kv
+		to.move(t.step.Floor+mine, kv, own)
 	}
-	mine := scale(m.took, s[prefillShare], s[prefillShare]+t.launched)
-	to[work] += s[floorShare] + mine
-	to[batch] += s[decodeShare] + s[contextShare]
-	to[prefill] += s[prefillShare] - mine + s[launchShare]
-	t.addExcess(to, s)
 }
 
 // ownContext returns the cost of one decoder's context, as far as addStep calls it batch.
@@ -125,14 +109,14 @@ func (t *turn) ownContext(context int) time.Duration {
 	if t.load.Decoders < 2 {
 		return 0
 	}
-	return scale(t.step[contextShare], time.Duration(context), time.Duration(t.load.Context))
+	return scale(t.step.Context, time.Duration(context), time.Duration(t.load.Context))
 }
 
 // count counts requests outside the step among those that it held up.
 func (t *turn) count(as standing, requests float64) {
 	if t.ordinary[as].blocks() {
 		t.blocked += requests
-	} else {
+	} else if as != decoding {
 		t.sharers += requests
 	}
 }
@@ -167,6 +151,6 @@ func (p *piece) times() (passed times) {
 	if p.turn.provisional {
 		passed.move(passed[prefill], unknown, prefill)
 	}
-	prorate(passed[:], p.length(), p.whole().length())
+	passed.prorate(p.length(), p.whole().length())
 	return passed
 }
