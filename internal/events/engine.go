@@ -49,6 +49,11 @@ const (
 // Schedules reports whether the process is a scheduler.
 func (e *Engine) Schedules() bool { return e.Role == Scheduler }
 
+// SameEngine reports whether other is a scheduler with the labels of e.
+func (e *Engine) SameEngine(other *Engine) bool {
+	return other.Schedules() && e.Model == other.Model && e.Engine == other.Engine
+}
+
 // Time implements [Event].
 func (e *Engine) Time() time.Duration { return e.T.Duration() }
 

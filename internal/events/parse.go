@@ -42,7 +42,7 @@ func TypeOf[E any, P Pointer[E]]() *Type {
 }
 
 // Types returns the type with the given name, or nil.
-type Types func(name string) *Type
+type Types func(name []byte) *Type
 
 // Parse decodes and checks one line. With an error it returns what can still be
 // used of the line, or nil. The event does not refer to line.
@@ -54,7 +54,7 @@ func Parse(line []byte, types Types) (Event, error) {
 	if !first {
 		name = []byte(gjson.GetBytes(line, "type").Str)
 	}
-	if t := types(string(name)); t != nil {
+	if t := types(name); t != nil {
 		event := t.new()
 		event.SetTime(missing)
 		if step, ok := event.(*Step); ok {
@@ -75,7 +75,7 @@ func (c *checker) mend(line []byte, types Types) (Event, error) {
 	}
 	var head Header
 	c.decodeFields(object, reflect.ValueOf(&head).Elem())
-	t := types(head.Type)
+	t := types([]byte(head.Type))
 	switch {
 	case c.fault != nil || head.Type == "":
 		return nil, diagnose(line, cmp.Or(c.fault, errors.New(`missing field "type"`)))

@@ -14,14 +14,19 @@ type Client struct {
 	line []byte
 }
 
-// NewClient returns a client that writes to w, and does not close it.
+// NewClient returns a client that writes to w.
 func NewClient(w io.Writer) *Client { return &Client{w: w} }
 
 // Start does nothing.
 func (*Client) Start(context.Context) error { return nil }
 
-// Stop does nothing.
-func (*Client) Stop(context.Context) error { return nil }
+// Stop closes the writer if that takes a context, as a rotating file does.
+func (c *Client) Stop(ctx context.Context) error {
+	if file, ok := c.w.(interface{ Close(context.Context) error }); ok {
+		return file.Close(ctx)
+	}
+	return nil
+}
 
 // UploadTraces writes a line.
 func (c *Client) UploadTraces(_ context.Context, batch []*tracepb.ResourceSpans) error {

@@ -101,7 +101,7 @@ func TestAFileOfTheFirstReleaseIsNeverDeleted(t *testing.T) {
 			write(t, f, "ten bytes")
 		}
 		must(t, f.Close(t.Context()))
-		aside := SetAside(path)
+		aside := siblings(path, asideName)
 		if len(aside) != 1 {
 			t.Fatalf("set aside: %q", aside)
 		}
@@ -174,7 +174,7 @@ func TestFilesKeepTheirOrderThoughTheClockWasSetBack(t *testing.T) {
 
 func TestDistinct(t *testing.T) {
 	const rotated = "-2026-01-01T00-00-00.000-size"
-	got := Distinct([]string{"a" + rotated + ".gz", "./a", "a", "a.1", "b" + rotated, "b" + rotated + ".gz", "-"})
+	got := Distinct([]string{"a" + rotated + ".gz", "./a", "a", "a.20260101T000000.000Z", "a.1", "b" + rotated, "b" + rotated + ".gz", "-"})
 	if want := []string{"./a", "a.1", "b" + rotated, "-"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -49,28 +49,25 @@ func Files(path string) iter.Seq[string] {
 	}
 }
 
-// SetAside returns the files that were found at path and moved out of the way,
-// oldest first.
-func SetAside(path string) []string { return siblings(path, asideName) }
+// All is [Files], after those that were found at path and set aside.
+func All(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, name := range siblings(path, asideName) {
+			if !yield(name) {
+				return
+			}
+		}
+		Files(path)(yield)
+	}
+}
 
 // Earlier returns the files that were set aside or rotated from path, which a reader
 // takes with it.
 func Earlier(path string) []string {
-	return slices.DeleteFunc(slices.AppendSeq(SetAside(path), Files(path)), func(name string) bool { return name == path })
+	return slices.DeleteFunc(slices.Collect(All(path)), func(name string) bool { return name == path })
 }
 
-// Origin returns the path that a file was rotated or set aside from, or else
-// the file's own path.
-func Origin(path string) string {
-	for _, pattern := range []*regexp.Regexp{rotatedName, asideName} {
-		if match := pattern.FindStringSubmatch(path); match != nil {
-			return match[2]
-		}
-	}
-	return path
-}
-
-// Distinct leaves out the paths that [Files] yields for another of them, as
+// Distinct leaves out the paths that [All] yields for another of them, as
 // when a shell has expanded FILE*, and those that are named twice.
 func Distinct(paths []string) []string {
 	named := map[string]bool{}
@@ -81,10 +78,14 @@ func Distinct(paths []string) []string {
 	seen := map[string]bool{}
 	for _, path := range paths {
 		id := identity(path)
-		if match := rotatedName.FindStringSubmatch(id); match != nil {
-			if id = match[1]; named[match[2]] || strings.HasSuffix(path, ".tmp") && named[id] {
-				continue
+		for _, pattern := range []*regexp.Regexp{rotatedName, asideName} {
+			if match := pattern.FindStringSubmatch(id); match != nil {
+				id = match[1]
+				seen[id] = seen[id] || named[match[2]]
 			}
+		}
+		if strings.HasSuffix(path, ".gz.tmp") && named[id] {
+			continue
 		}
 		if !seen[id] {
 			distinct, seen[id] = append(distinct, path), true

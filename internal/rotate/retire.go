@@ -24,7 +24,7 @@ func (f *File) rotate(reason string, n int) error {
 	f.mode = info.Mode().Perm() // so that a group that was let in stays in
 	if f.config.Size == 0 || !f.began(f.path) {
 		var aside string
-		for t := info.ModTime().UTC(); aside == "" || slices.Contains(SetAside(f.path), aside); t = t.Add(time.Millisecond) {
+		for t := info.ModTime().UTC(); aside == "" || slices.Contains(siblings(f.path, asideName), aside); t = t.Add(time.Millisecond) {
 			aside = f.path + "." + t.Format(asideLayout)
 		}
 		if err := os.Rename(f.path, aside); err != nil {

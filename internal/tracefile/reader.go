@@ -71,19 +71,8 @@ func (o Observer) warn(err error) {
 func ReadAll(ctx context.Context, paths []string, observer Observer, each func(Entry)) error {
 	r := reader{observer: observer, each: each, seen: map[spans.Ref]struct{}{}}
 	for _, path := range rotate.Distinct(paths) {
-		if origin := rotate.Origin(path); slices.Contains(paths, origin) && slices.Contains(rotate.SetAside(origin), path) {
-			continue
-		}
-		files := func(yield func(string) bool) {
-			for _, name := range rotate.SetAside(path) {
-				if !yield(name) {
-					return
-				}
-			}
-			rotate.Files(path)(yield)
-		}
 		r.begin(path)
-		for name := range files {
+		for name := range rotate.All(path) {
 			if err := r.readFile(ctx, name, func() (*lines.Reader, error) { return lines.Open(name, MaxLine) }); err != nil {
 				return err
 			}

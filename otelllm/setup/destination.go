@@ -30,7 +30,6 @@ const maxMessageBytes = 3 << 20
 // A destination is where a queue's spans go: to an exporter as they are, or to a
 // client as OTLP's messages, which can wait in a twentieth of the room.
 type destination struct {
-	// exporter only converts if there is a client.
 	exporter sdktrace.SpanExporter
 	client   otlptrace.Client
 	// hint follows the error of an export.
@@ -38,7 +37,6 @@ type destination struct {
 	// faults counts the panics of a user's exporter.
 	faults spans.Watcher
 
-	converter  converter
 	compressor *flate.Writer
 }
 
@@ -62,12 +60,10 @@ func (d *destination) pack(b *batch, compress bool) {
 }
 
 func (d *destination) packPart(b *batch, part []sdktrace.ReadOnlySpan, compress bool) {
-	err := safely(d.faults, func() error { return d.exporter.ExportSpans(context.Background(), part) })
-	data := &tracepb.TracesData{ResourceSpans: d.converter.converted}
-	d.converter.converted = nil
+	var converted converter
+	_ = otlptrace.NewUnstarted(&converted).ExportSpans(context.Background(), part) // a converter never fails
+	data := &converted.data
 	switch {
-	case err != nil || data.ResourceSpans == nil:
-		d.add(b, len(part), func(context.Context) error { return err })
 	case len(part) > 1 && proto.Size(data) > maxMessageBytes:
 		for half := range slices.Chunk(part, (len(part)+1)/2) {
 			d.packPart(b, half, compress)
@@ -117,21 +113,21 @@ func (d *destination) uploadCompressed(ctx context.Context, compressed []byte) e
 }
 
 func (d *destination) shutdown(ctx context.Context) error {
-	err := safely(d.faults, func() error { return d.exporter.Shutdown(ctx) })
 	if d.client != nil {
-		err = errors.Join(err, d.client.Stop(ctx))
+		return d.client.Stop(ctx)
 	}
-	return err
+	return safely(d.faults, func() error { return d.exporter.Shutdown(ctx) })
 }
 
 // A converter stands where the OTLP exporter expects a connection, and keeps its message.
-type converter struct{ converted []*tracepb.ResourceSpans }
-
-func (*converter) Start(context.Context) error { return nil }
-func (*converter) Stop(context.Context) error  { return nil }
+// Without a start, the exporter calls nothing else.
+type converter struct {
+	otlptrace.Client
+	data tracepb.TracesData
+}
 
 func (c *converter) UploadTraces(_ context.Context, converted []*tracepb.ResourceSpans) error {
-	c.converted = append(c.converted, converted...)
+	c.data.ResourceSpans = converted
 	return nil
 }
 

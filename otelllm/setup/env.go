@@ -129,6 +129,10 @@ func targetFromEnv(signal string, onByDefault bool) otlpTarget {
 	if target.protocol == "" {
 		target.guessProtocol()
 	}
+	if target.endpoint != "" && target.bare() && target.protocol != protocolGRPC {
+		otel.Handle(fmt.Errorf("otelllm: ignoring the endpoint %q: for OTLP over HTTP it must start with http:// or https://", target.endpoint))
+		return otlpTarget{}
+	}
 	return target
 }
 

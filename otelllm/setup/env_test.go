@@ -107,8 +107,11 @@ func TestEndpointWithoutAScheme(t *testing.T) {
 		t.Errorf("over gRPC, got %d spans, %v", receiver.received(), err)
 	}
 	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
-	if _, err := setup.New(t.Context()); err == nil || !strings.Contains(err.Error(), "http://") {
-		t.Errorf("over HTTP, New returned %v", err)
+	var logged error
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logged = err }))
+	defer otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
+	if start(t); logged == nil || !strings.Contains(logged.Error(), "http://") {
+		t.Errorf("over HTTP, New logged %v", logged)
 	}
 }
 

@@ -58,8 +58,6 @@ func newMetricExporter(ctx context.Context, target otlpTarget) (sdkmetric.Export
 		return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpoint(target.endpoint))
 	case grpc:
 		return otlpmetricgrpc.New(ctx)
-	case target.bare():
-		return nil, errNoScheme
 	default:
 		return otlpmetrichttp.New(ctx)
 	}

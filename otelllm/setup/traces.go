@@ -66,7 +66,6 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 			if err := to.client.Start(ctx); err != nil {
 				return fmt.Errorf("span exporter %s: %w", name, err)
 			}
-			q.to.exporter = otlptrace.NewUnstarted(&q.to.converter)
 		}
 		q.start()
 		t.queues = append(t.queues, q)
@@ -84,7 +83,7 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 		}
 		switch file, err := rotate.Open(c.traceFile, rotation); {
 		case err == nil:
-			_ = add("file", destination{client: fileClient{otlpjson.NewClient(file), file}}) // it needs no start
+			_ = add("file", destination{client: otlpjson.NewClient(file)}) // it needs no start
 		case offline || errors.Is(err, rotate.ErrNotOurs):
 			return fmt.Errorf("trace file: %w", err)
 		default:
@@ -95,10 +94,7 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 	if target.endpoint == "" {
 		return nil
 	}
-	client, err := newSpanClient(target)
-	if err != nil {
-		return err
-	}
+	client := newSpanClient(target)
 	timeout := millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT", 0))
 	batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
 	batching.patience = cmp.Or(timeout, batching.patience)
@@ -107,14 +103,6 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 	}
 	return add("otlp", destination{client: client, hint: target.hint})
 }
-
-// A fileClient closes the file that it writes.
-type fileClient struct {
-	*otlpjson.Client
-	file *rotate.File
-}
-
-func (c fileClient) Stop(ctx context.Context) error { return c.file.Close(ctx) }
 
 // eachQueue calls the queues side by side, so that an exporter that hangs does
 // not use up the others' time.
@@ -133,13 +121,10 @@ func (t *Telemetry) eachQueue(call func(*queue, context.Context) error) func(con
 // newSpanClient returns one that notices within seconds that a receiver is back. By
 // default gRPC would pause for up to two minutes. The timeout is left to the queue,
 // which could not tell the client's own from a refusal.
-func newSpanClient(target otlpTarget) (otlptrace.Client, error) {
+func newSpanClient(target otlpTarget) otlptrace.Client {
 	retry := otlptracegrpc.RetryConfig{Enabled: true, InitialInterval: retryPause, MaxInterval: 2 * retryPause}
 	if target.protocol != protocolGRPC {
-		if target.bare() {
-			return nil, errNoScheme
-		}
-		return otlptracehttp.NewClient(otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)), otlptracehttp.WithTimeout(0)), nil
+		return otlptracehttp.NewClient(otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)), otlptracehttp.WithTimeout(0))
 	}
 	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
 	reconnect.Backoff.MaxDelay = reconnect.Backoff.BaseDelay
@@ -147,7 +132,5 @@ func newSpanClient(target otlpTarget) (otlptrace.Client, error) {
 	if target.bare() {
 		options = append(options, otlptracegrpc.WithEndpoint(target.endpoint))
 	}
-	return otlptracegrpc.NewClient(options...), nil
+	return otlptracegrpc.NewClient(options...)
 }
-
-var errNoScheme = errors.New("an endpoint for OTLP over HTTP must start with http:// or https://")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/events"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -33,11 +34,6 @@ var errWrongTime = errors.New("wrong time")
 // is in doubt, and waits with those that follow it for the next step or output:
 // those are written as they happen, so they are witnesses of the true time.
 type guard struct {
-	// pass takes the lines in order, with their times shifted, and refuse those
-	// whose times are wrong.
-	pass   func(line)
-	refuse func(line, error)
-
 	started bool
 	// clock is the latest time that has passed, and written the latest that did not
 	// come from ingest. lastStart and lastEnd are those of the last witness.
@@ -45,6 +41,8 @@ type guard struct {
 	// writtenByTick is true if a tick or a loss gave the time in written. Recordings of
 	// format 1 do not mark ingest's own ticks, whose times may be ahead of the engine's.
 	writtenByTick bool
+	// paused is true if a request was said to be paused since the last witness. A long silence is then no surprise.
+	paused bool
 	// shift is added to times, to make up for a clock that was set back.
 	shift time.Duration
 
@@ -129,7 +127,7 @@ func (g *guard) settle() {
 	for len(g.doubted) > 0 {
 		l, limit := g.next(), maxLoneJump
 		_, isTick := l.Event.(*events.Tick)
-		if isTick || len(g.doubted) > 0 && !g.fits(g.doubted[0].Event) {
+		if isTick || g.paused || len(g.doubted) > 0 && !g.fits(g.doubted[0].Event) {
 			limit = maxAgreedJump
 		}
 		switch {
@@ -160,7 +158,9 @@ func (g *guard) jump(l line) {
 	case *events.Tick, *events.Close, *events.Restate:
 	default:
 		start, _ := witness(l.Event)
-		l.jumpAhead = start + g.shift - g.clock
+		if ahead := start + g.shift - g.clock; !g.paused || ahead > maxAgreedJump {
+			l.jumpAhead = ahead
+		}
 	}
 	g.accept(l)
 }
@@ -170,8 +170,8 @@ func (g *guard) reject(l line) {
 	if g.ahead(l.Event) {
 		start = l.Event.Time()
 	}
-	g.refuse(l, fmt.Errorf("%w: %.3f, when the engine's clock reads %.3f; times are seconds on one clock",
-		errWrongTime, start.Seconds(), (g.clock-g.shift).Seconds()))
+	l.refuse(fmt.Errorf("%w: %.3f, when the engine's clock reads %.3f; times are seconds on one clock",
+		errWrongTime, start.Seconds(), (g.clock - g.shift).Seconds()))
 	if events.Untime(l.Event) {
 		g.accept(l)
 	}
@@ -182,15 +182,22 @@ func (g *guard) accept(l line) {
 	if head := l.Event.Head(); !head.Untimed {
 		t := l.Event.Time() + g.shift
 		if start, ok := witness(l.Event); ok {
-			g.lastStart, g.lastEnd = start+g.shift, t
+			g.lastStart, g.lastEnd, g.paused = start+g.shift, t, false
 			if t < g.written-maxJump && !g.writtenByTick {
 				l.overshoot, g.clock, g.written = g.written-t, t, t
 			}
+		}
+		if e, ok := l.Event.(*events.Waiting); ok && e.Cause == spans.CausePaused {
+			g.paused = true
 		}
 		g.clock = max(g.clock, t)
 		if !head.ByIngest && t > g.written {
 			g.written, g.writtenByTick = t, head.Type == "tick" || head.Type == "lost"
 		}
 	}
-	g.pass(l)
+	if s := l.stream; s.group != nil {
+		s.group.hold(l)
+	} else {
+		s.play(l)
+	}
 }

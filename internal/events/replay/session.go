@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -33,7 +34,6 @@ func NewSession(tel *setup.Telemetry) *Session {
 // and of each [Notice].
 func (s *Session) Open(id int64, header *events.Engine, complain func(events.Line, error)) *Stream {
 	stream := &Stream{session: s, id: id, header: header, complain: complain}
-	stream.guard.pass, stream.guard.refuse = stream.pass, line.refuse
 	if header.T != 0 {
 		stream.guard.start(header.Time())
 	}
@@ -89,11 +89,7 @@ func (s *Session) flush() {
 }
 
 func (s *Session) inOrder() []*Stream {
-	streams := make([]*Stream, 0, len(s.streams))
-	for _, id := range slices.Sorted(maps.Keys(s.streams)) {
-		streams = append(streams, s.streams[id])
-	}
-	return streams
+	return slices.SortedFunc(maps.Values(s.streams), func(a, b *Stream) int { return cmp.Compare(a.id, b.id) })
 }
 
 func (s *Session) reach(p *Player) {

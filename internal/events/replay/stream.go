@@ -108,10 +108,7 @@ func (s *Stream) heard(t time.Duration) {
 
 func (s *Stream) schedules() bool { return s.header.Schedules() }
 
-// sameEngine reports whether other is a scheduler with the labels of s.
-func (s *Stream) sameEngine(other *Stream) bool {
-	return other.schedules() && s.header.Model == other.header.Model && s.header.Engine == other.header.Engine
-}
+func (s *Stream) sameEngine(other *Stream) bool { return s.header.SameEngine(other.header) }
 
 func (s *Stream) player() *Player {
 	if s.own == nil {
@@ -121,15 +118,6 @@ func (s *Stream) player() *Player {
 		}
 	}
 	return s.own
-}
-
-// pass takes a line whose time the guard believes.
-func (s *Stream) pass(l line) {
-	if s.group != nil {
-		s.group.hold(l)
-	} else {
-		s.play(l)
-	}
 }
 
 func (s *Stream) play(l line) {

@@ -50,7 +50,7 @@ func init() { // not an initializer, since playing a line can look up another
 }
 
 // Types is the [events.Types] of the table.
-func Types(name string) *events.Type { return table[name].Type }
+func Types(name []byte) *events.Type { return table[string(name)].Type }
 
 // A kind is a row of the table.
 type kind struct {

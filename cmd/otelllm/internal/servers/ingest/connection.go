@@ -3,9 +3,12 @@ package ingest
 import (
 	"errors"
 	"io"
+	"log/slog"
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
@@ -26,8 +29,11 @@ type connection struct {
 	*server
 	conn  io.ReadWriter
 	lines *lines.Reader
-	// complaints is for the lines outside a stream.
-	complaints complaints
+	// log names the engine, once that is known.
+	log *slog.Logger
+	// complaints keeps an engine that gets every line wrong from flooding the log.
+	complaints rate.Sometimes
+	badLines   int
 	// stream is set by the reading goroutine alone, under the server's lock.
 	stream *stream
 	// heard takes the connection out of the server's count of those that are unheard.
@@ -36,7 +42,8 @@ type connection struct {
 
 func (s *server) connect(conn io.ReadWriter) *connection {
 	s.unheard.Add(1)
-	c := &connection{server: s, conn: conn, complaints: newComplaints(s.log), heard: sync.OnceFunc(func() { s.unheard.Add(-1) })}
+	c := &connection{server: s, conn: conn, log: s.log, complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+	c.heard = sync.OnceFunc(func() { s.unheard.Add(-1) })
 	c.lines = lines.NewReader(c, "connection", events.MaxLine)
 	return c
 }
@@ -129,7 +136,7 @@ func (c *connection) play(line events.Line, text []byte) error {
 		return errors.New("a rotated recording is for otelllm replay")
 	case *events.Engine:
 		c.closeStream()
-		c.stream = c.openStream(e, c.complaints)
+		c.openStream(e)
 		return line.Fault
 	}
 	head := line.Event.Head()
@@ -148,14 +155,23 @@ func (c *connection) play(line events.Line, text []byte) error {
 	return nil
 }
 
+// refuse counts a line that cannot be saved, in a way that a replay repeats.
 func (c *connection) refuse(line events.Line, cause error) {
-	if c.stream == nil {
-		c.complaints.complain(line, cause)
+	c.complain(line, cause)
+	if s := c.stream; s != nil && s.played != nil {
+		s.take(events.Line{Event: &events.Lost{Instant: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
+	} else {
 		c.tel.Dropped(replay.DropBad, 1)
+	}
+}
+
+func (c *connection) complain(line events.Line, cause error) {
+	if notice, ok := errors.AsType[replay.Notice](cause); ok {
+		c.log.Warn(string(notice))
 		return
 	}
-	c.stream.complain(line, cause)
-	c.stream.countBadLine()
+	c.badLines++
+	c.complaints.Do(func() { c.log.Warn("bad line", "line", line.Number, "cause", cause, "so_far", c.badLines) })
 }
 
 func (c *connection) tickUntil(done <-chan struct{}) {
@@ -172,12 +188,5 @@ func (c *connection) tickUntil(done <-chan struct{}) {
 				c.stream.tick()
 			}
 		})
-	}
-}
-
-func (c *connection) closeStream() {
-	if c.stream != nil {
-		c.stream.close()
-		c.stream = nil
 	}
 }

@@ -136,15 +136,12 @@ type server struct {
 	recorder *recorder
 	// streams is how many engine lines there have been, and so numbers them.
 	streams int64
-	// labels counts the connected schedulers of each model and engine.
-	labels map[[2]events.Label]int
+	// schedulers has the engine lines of those that are connected.
+	schedulers []*events.Engine
 }
 
 func newServer(tel *setup.Telemetry, log *slog.Logger) *server {
-	return &server{
-		tel: tel, log: log, session: replay.NewSession(tel), labels: map[[2]events.Label]int{},
-		panics: rate.Sometimes{Interval: time.Minute}, fingerprintKey: rand.Text(),
-	}
+	return &server{tel: tel, log: log, session: replay.NewSession(tel), panics: rate.Sometimes{Interval: time.Minute}, fingerprintKey: rand.Text()}
 }
 
 func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config) {

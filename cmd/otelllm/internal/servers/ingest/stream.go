@@ -1,11 +1,8 @@
 package ingest
 
 import (
-	"errors"
-	"log/slog"
+	"slices"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
@@ -25,8 +22,7 @@ const (
 // it gives the session is saved, so a replay gives the same result. The server's
 // lock guards it.
 type stream struct {
-	*server
-	complaints
+	*connection
 	number int64
 	header *events.Engine
 	// played is nil until a line has given the time.
@@ -39,51 +35,23 @@ type stream struct {
 	closed          bool
 }
 
-// complaints logs bad lines, and keeps an engine that gets every line wrong from
-// flooding the log.
-type complaints struct {
-	to    *slog.Logger
-	limit *rate.Sometimes
-	count int
-}
-
-func newComplaints(log *slog.Logger) complaints {
-	return complaints{to: log, limit: &rate.Sometimes{First: 10, Interval: 10 * time.Second}}
-}
-
-func (c *complaints) complain(line events.Line, cause error) {
-	if notice, ok := errors.AsType[replay.Notice](cause); ok {
-		c.to.Warn(string(notice))
-		return
-	}
-	c.count++
-	c.limit.Do(func() { c.to.Warn("bad line", "line", line.Number, "cause", cause, "so_far", c.count) })
-}
-
-// openStream begins a stream of the connection that has made the given complaints.
-func (s *server) openStream(header *events.Engine, earlier complaints) *stream {
-	s.streams++
-	st := &stream{server: s, complaints: earlier, header: header, number: s.streams}
-	st.to = s.log.With("model", bounded.Text(string(header.Model)), "engine", bounded.Text(string(header.Engine)))
-	if !header.Schedules() {
-		st.to = st.to.With("role", header.Role)
-	}
-	st.to.Info("engine connected")
+func (c *connection) openStream(header *events.Engine) {
+	c.streams++
+	c.stream = &stream{connection: c, header: header, number: c.streams}
+	c.log = c.server.log.With("model", bounded.Text(string(header.Model)), "engine", bounded.Text(string(header.Engine)), "role", header.Role)
+	c.log.Info("engine connected")
 	if header.Schedules() {
-		s.labels[st.key()]++
-		if s.labels[st.key()] > 1 {
-			st.to.Warn("another connected engine has the same labels, so their series are merged")
+		if slices.ContainsFunc(c.schedulers, header.SameEngine) {
+			c.log.Warn("another connected engine has the same labels, so their series are merged")
 		}
+		c.schedulers = append(c.schedulers, header)
 	}
 	if header.T != 0 {
-		st.begin(header.Time())
+		c.stream.begin(header.Time())
 	} else if header.Schedules() {
-		s.tel.Engine(replay.EngineInfo(header)).Close() // so that its series exist, at zero
+		c.tel.Engine(replay.EngineInfo(header)).Close() // so that its series exist, at zero
 	}
-	return st
 }
-
-func (s *stream) key() [2]events.Label { return [2]events.Label{s.header.Model, s.header.Engine} }
 
 // begin dates the process's clock, which reads t.
 func (s *stream) begin(t time.Duration) {
@@ -135,27 +103,17 @@ func (s *stream) tick() {
 	s.take(events.Line{Event: &events.Tick{Instant: s.now("tick")}}, nil)
 }
 
-// countBadLine counts a line that cannot be saved, in a way that a replay repeats.
-func (s *stream) countBadLine() {
-	if s.played == nil {
-		s.tel.Dropped(replay.DropBad, 1)
+func (c *connection) closeStream() {
+	s := c.stream
+	if s == nil {
 		return
 	}
-	s.take(events.Line{Event: &events.Lost{Instant: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
-}
-
-func (s *stream) close() {
 	if s.played == nil {
 		s.begin(0)
 	}
 	if !s.closed {
 		s.take(events.Line{Event: &events.Close{Instant: s.now("close")}}, nil)
 	}
-	if s.header.Schedules() {
-		s.labels[s.key()]--
-		if s.labels[s.key()] == 0 {
-			delete(s.labels, s.key())
-		}
-	}
-	s.to.Info("engine disconnected")
+	c.stream, c.schedulers = nil, slices.DeleteFunc(c.schedulers, func(e *events.Engine) bool { return e == s.header })
+	c.log.Info("engine disconnected")
 }

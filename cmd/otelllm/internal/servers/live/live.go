@@ -23,8 +23,6 @@ const (
 	// flushTimeout bounds the last flush, which goes on only while an output takes spans.
 	// Kubernetes allows 30 s.
 	flushTimeout = 20 * time.Second
-	// closeTimeout is how long a stop waits for a file's last write or compression.
-	closeTimeout = 2 * time.Second
 	// drainFlushInterval is the most that a kill in the middle of a drain loses.
 	drainFlushInterval = 250 * time.Millisecond
 )
@@ -79,11 +77,6 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	if traces != nil {
 		c.Options = append(c.Options, setup.WithSpanClient(otlpjson.NewClient(traces)))
 		defer OnHangup(traces.Reopen)()
-		defer func() {
-			closing, cancel := context.WithTimeout(flushing, closeTimeout)
-			defer cancel()
-			_ = traces.Close(closing) // a compression that is cut short is redone at the next rotation
-		}()
 	}
 	var records http.Handler = http.HandlerFunc(recorderIsOff)
 	if c.Recorder.Bytes > 0 {
