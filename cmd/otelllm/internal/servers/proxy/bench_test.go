@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ const (
 // turns. The upstream and the clients are in this process, and the upstream
 // flushes each chunk as fast as it can. Every request is sampled.
 func BenchmarkProxy(b *testing.B) {
-	for _, name := range []string{"usage_at_end", "usage_in_every_chunk"} {
+	for _, name := range []string{"usage_at_end", "usage_in_every_chunk", "long_prompts"} {
 		b.Run(name, func(b *testing.B) {
 			var chunks [][]byte
 			for i := 1; i <= chunksPerStream; i++ {
@@ -42,18 +43,31 @@ func BenchmarkProxy(b *testing.B) {
 				}
 				chunks = append(chunks, fmt.Appendf(nil, chunkFormat, i, usage))
 			}
-			compare(b, append(chunks, []byte("data: [DONE]\n\n")))
+			prompt := `{"model":"m","stream":true,"prompt":"` + strings.Repeat("word ", 500) + `"}`
+			if name == "long_prompts" {
+				prompt = longChat()
+			}
+			compare(b, prompt, append(chunks, []byte("data: [DONE]\n\n")))
 		})
 	}
 }
 
-func compare(b *testing.B, chunks [][]byte) {
+// longChat returns a request of about 128,000 tokens.
+func longChat() string {
+	var text strings.Builder
+	for i := range 64_000 {
+		fmt.Fprintf(&text, "%d %s", i, [...]string{"the ", "a ", `\n`, "of "}[i%4])
+	}
+	return `{"model":"m","stream":true,"messages":[{"role":"system","content":"` + text.String() + `"},{"role":"user","content":"Why?"}]}`
+}
+
+func compare(b *testing.B, prompt string, chunks [][]byte) {
 	tel := must(setup.New(b.Context(), setup.WithSpanExporter(tracetest.NewNoopExporter())))
 	defer func() { _ = tel.Shutdown(context.Background()) }()
 
 	var bare, traced cost
 	for b.Loop() {
-		bare.add(b, chunks, func(upstream string) http.Handler {
+		bare.add(b, prompt, chunks, func(upstream string) http.Handler {
 			proxy := httputil.NewSingleHostReverseProxy(must(ParseUpstream(upstream)))
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				// Without this it breaks off some of the replies that start at once.
@@ -61,7 +75,7 @@ func compare(b *testing.B, chunks [][]byte) {
 				proxy.ServeHTTP(w, r)
 			})
 		})
-		traced.add(b, chunks, func(upstream string) http.Handler {
+		traced.add(b, prompt, chunks, func(upstream string) http.Handler {
 			return New(Config{Upstream: must(ParseUpstream(upstream)), MaxRequests: openStreams, ErrorLog: log.Default()}, tel)
 		})
 	}
@@ -70,18 +84,20 @@ func compare(b *testing.B, chunks [][]byte) {
 	b.ReportMetric(streams*chunksPerStream/bare.time.Seconds(), "bare_chunks/s")
 	b.ReportMetric(streams*chunksPerStream/traced.time.Seconds(), "chunks/s")
 	b.ReportMetric(bare.time.Seconds()/traced.time.Seconds(), "vs_bare")
+	b.ReportMetric(bare.cpu.Seconds()/traced.cpu.Seconds(), "vs_bare_by_cpu")
+	b.ReportMetric(float64((traced.openingCPU-bare.openingCPU).Microseconds())/streams, "extra_us/request")
 	b.ReportMetric(float64(traced.memory-bare.memory)/streams/1000, "extra_KB/stream")
 }
 
 // A cost sums the rounds of one proxy.
 type cost struct {
-	time   time.Duration
-	memory int64
+	time, cpu, openingCPU time.Duration
+	memory                int64
 }
 
 // add runs a round. It opens every stream up to its first chunk, measures the
 // memory, and then times the rest.
-func (c *cost) add(b *testing.B, chunks [][]byte, newProxy func(upstream string) http.Handler) {
+func (c *cost) add(b *testing.B, prompt string, chunks [][]byte, newProxy func(upstream string) http.Handler) {
 	start := make(chan struct{})
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -100,8 +116,7 @@ func (c *cost) add(b *testing.B, chunks [][]byte, newProxy func(upstream string)
 	for _, chunk := range chunks {
 		rest += int64(len(chunk))
 	}
-	prompt := `{"model":"m","stream":true,"prompt":"` + strings.Repeat("word ", 500) + `"}`
-	before := memoryInUse()
+	before, opened := memoryInUse(), cpuTime()
 	var clients sync.WaitGroup
 	for range openStreams {
 		response := must(proxy.Client().Post(proxy.URL+chatPath, "application/json", strings.NewReader(prompt))) //nolint:bodyclose // closed below
@@ -113,12 +128,20 @@ func (c *cost) add(b *testing.B, chunks [][]byte, newProxy func(upstream string)
 			}
 		})
 	}
+	c.openingCPU += cpuTime() - opened
 	c.memory += memoryInUse() - before
 
-	began := time.Now()
+	began, cpu := time.Now(), cpuTime()
 	close(start)
 	clients.Wait()
 	c.time += time.Since(began)
+	c.cpu += cpuTime() - cpu
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func memoryInUse() int64 {

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -24,10 +23,6 @@ const (
 	// llama.cpp and uvicorn close a connection that has idled for 5 s. A POST
 	// sent into that close cannot be retried, so the proxy closes first.
 	idleConnTimeout = 3 * time.Second
-	// relaySize is the most of a reply that is read, and then written, at once. A
-	// stream that has fallen behind catches up in a quarter of the system calls that
-	// net/http's 4 KiB would take.
-	relaySize = 16 << 10
 )
 
 // ParseUpstream reads a server's address. The scheme defaults to http.
@@ -67,12 +62,10 @@ func forward(upstream *url.URL, errorLog *log.Logger) *httputil.ReverseProxy {
 	transport.DisableCompression = true // or it would ask for gzip and undo it
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxIdleConns, maxIdleConns
 	transport.IdleConnTimeout = idleConnTimeout
-	transport.ReadBufferSize = relaySize
 
 	return &httputil.ReverseProxy{
 		Transport:     transport,
 		FlushInterval: -1,
-		BufferPool:    new(relayBuffers),
 		ErrorLog:      errorLog,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery // as sent, even if Go cannot parse it
@@ -98,18 +91,6 @@ func forward(upstream *url.URL, errorLog *log.Logger) *httputil.ReverseProxy {
 		},
 	}
 }
-
-// relayBuffers stands in for the 32 KiB that a ReverseProxy makes for each reply.
-type relayBuffers struct{ free sync.Pool }
-
-func (b *relayBuffers) Get() []byte {
-	if buffer, ok := b.free.Get().(*[relaySize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, relaySize)
-}
-
-func (b *relayBuffers) Put(buffer []byte) { b.free.Put((*[relaySize]byte)(buffer)) }
 
 // passTrace makes the request's span, if it has one, the upstream's parent.
 func passTrace(r *http.Request) {
