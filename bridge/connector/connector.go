@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
+	"github.com/otelllm/otelllm-go/internal/twins"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -23,9 +24,13 @@ func NewFactory() connector.Factory {
 		connector.WithTracesToMetrics(newConnector, component.StabilityLevelBeta))
 }
 
+// A proxy's record waits for its engine's for longer than the 5 s in which an exporter
+// gathers a batch, and an engine's is remembered for well over both.
+const twinWait, twinMemory = 7 * time.Second, 30 * time.Second
+
 type tracesToMetrics struct {
 	fleet *fleet
-	twins twins
+	twins twins.Filter
 	next  consumer.Metrics
 	log   *zap.Logger
 	// collectorID tells this Collector's series from another's.
@@ -49,12 +54,16 @@ func (c *tracesToMetrics) Start(context.Context, component.Host) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.stopFlushing = cancel
 	c.flusher.Go(func() {
-		for ticks := time.Tick(c.fleet.config.FlushInterval); ; {
+		flushes, ages := time.Tick(c.fleet.config.FlushInterval), time.Tick(twinMemory)
+		for {
 			select {
 			case <-ctx.Done():
 				return
-			case now := <-ticks:
-				c.twins.release(now.Add(-twinWait))
+			case now := <-ages:
+				c.twins.Release(now.Add(-twinWait))
+				c.twins.Age()
+			case now := <-flushes:
+				c.twins.Release(now.Add(-twinWait))
 				if err := c.flush(ctx); err != nil && ctx.Err() == nil {
 					c.log.Warn("Could not pass on metrics. They are cumulative, so the next flush makes up for it.", zap.Error(err))
 				}
@@ -72,7 +81,7 @@ func (c *tracesToMetrics) Shutdown(ctx context.Context) error {
 	c.stopFlushing()
 	c.stopFlushing = nil
 	c.flusher.Wait()
-	c.twins.release(time.Now())
+	c.twins.Release(time.Now())
 	return c.flush(ctx)
 }
 
@@ -104,7 +113,7 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 					from.bridge.Fault(spans.Fault{Reason: "malformed_span", Count: 1})
 					continue
 				}
-				if r, ok := record.(*spans.Request); ok && c.twins.hold(r, !span.ParentSpanID().IsEmpty(), from, now) {
+				if r, ok := record.(*spans.Request); ok && c.holds(r, from, now) {
 					continue
 				}
 				from.bridge.Add(record)
@@ -112,6 +121,17 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 		}
 	}
 	return nil
+}
+
+// holds reports whether r is a proxy's record, which counts later if it has no twin.
+func (c *tracesToMetrics) holds(r *spans.Request, from *replica, now time.Time) bool {
+	if r.Server == "" {
+		c.twins.Note(r)
+		return false
+	}
+	kept := spans.Detach(r).(*spans.Request)
+	c.twins.Hold(kept, now, func() { from.bridge.Add(kept) })
+	return true
 }
 
 // flush sends each replica's metrics by themselves, so that the size of a batch

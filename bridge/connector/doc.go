@@ -3,8 +3,9 @@
 //
 // It has no rules of its own. It decodes request and step spans, gives each
 // replica's to a [bridge.Bridge], and passes on the bridges' snapshots as
-// cumulative metrics. Other spans are ignored. It holds no span back, so the
-// spans of a trace may come in any order, or go to different Collectors.
+// cumulative metrics. Other spans are ignored. The spans of a trace may come in
+// any order, or go to different Collectors. Only a proxy's wait for their engine's,
+// so that a request that both saw counts once.
 //
 // Its counters and histograms equal the engines' own if it gets every span once.
 // Spans are scaled by their weight if otelllm or another consistent probability

@@ -1,90 +1,66 @@
 package connector
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
-
-	"github.com/otelllm/otelllm-go/internal/text/bounded"
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/bridge"
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 )
 
 // A replica is one process, or several that are added together, with the series
 // of its engines.
 type replica struct {
-	resource pcommon.Resource
+	resource attribute.Set
 	bridge   *bridge.Bridge
 	heard    time.Time // under the fleet's lock
 }
 
-// overflowAttribute is OpenTelemetry's mark for what went past a limit on
-// cardinality. As a key of replicas, it is unlike any that identity returns.
-const overflowAttribute = "otel.metric.overflow"
+// overflow is OpenTelemetry's mark for what went past a limit on cardinality.
+var overflow = attribute.NewSet(attribute.Bool("otel.metric.overflow", true))
 
 // A fleet is the replicas that have been heard from lately.
 type fleet struct {
 	config *Config
 
 	mu       sync.Mutex
-	replicas map[string]*replica
+	replicas map[attribute.Distinct]*replica
 }
 
 func newFleet(config *Config) *fleet {
-	return &fleet{config: config, replicas: make(map[string]*replica)}
+	return &fleet{config: config, replicas: make(map[attribute.Distinct]*replica)}
 }
 
 // heardFrom returns the replica with a resource, which it makes at first sight.
 func (f *fleet) heardFrom(resource pcommon.Resource, now time.Time) (*replica, error) {
-	key := f.identity(resource)
+	var labels []attribute.KeyValue
+	for _, name := range f.config.ResourceAttributes {
+		if value, ok := resource.Attributes().Get(name); ok {
+			labels = append(labels, attribute.String(name, bounded.Text(value.AsString())))
+		}
+	}
+	identity := attribute.NewSet(labels...)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.replicas[key] == nil && len(f.replicas) >= f.config.MaxReplicas {
-		key = overflowAttribute
+	if f.replicas[identity.Equivalent()] == nil && len(f.replicas) >= f.config.MaxReplicas {
+		identity = overflow
 	}
-	r := f.replicas[key]
+	r := f.replicas[identity.Equivalent()]
 	if r == nil {
 		b, err := f.config.newBridge()
 		if err != nil {
 			return nil, err
 		}
-		r = &replica{resource: pcommon.NewResource(), bridge: b}
-		if key == overflowAttribute {
-			r.resource.Attributes().PutBool(overflowAttribute, true)
-		} else {
-			for name, value := range f.attributes(resource) {
-				r.resource.Attributes().PutStr(name, value)
-			}
-		}
-		f.replicas[key] = r
+		r = &replica{resource: identity, bridge: b}
+		f.replicas[identity.Equivalent()] = r
 	}
 	r.heard = now
 	return r, nil
-}
-
-// attributes yields those of a resource that tell replicas apart.
-func (f *fleet) attributes(resource pcommon.Resource) iter.Seq2[string, string] {
-	return func(yield func(string, string) bool) {
-		for _, name := range f.config.ResourceAttributes {
-			if value, ok := resource.Attributes().Get(name); ok && !yield(name, bounded.Text(value.AsString())) {
-				return
-			}
-		}
-	}
-}
-
-func (f *fleet) identity(resource pcommon.Resource) string {
-	const separator = "\xff" // which valid UTF-8 never holds
-	key := make([]byte, 0, 256)
-	for name, value := range f.attributes(resource) {
-		key = append(append(key, name...), separator...)
-		key = append(append(key, value...), separator...)
-	}
-	return string(key)
 }
 
 func (f *fleet) all() []*replica {
@@ -97,7 +73,7 @@ func (f *fleet) all() []*replica {
 func (f *fleet) expire(now time.Time) {
 	cutoff := now.Add(-f.config.Expiration)
 	f.mu.Lock()
-	maps.DeleteFunc(f.replicas, func(_ string, r *replica) bool { return r.heard.Before(cutoff) })
+	maps.DeleteFunc(f.replicas, func(_ attribute.Distinct, r *replica) bool { return r.heard.Before(cutoff) })
 	f.mu.Unlock()
 	for _, r := range f.all() {
 		r.bridge.ForgetIdle(now, f.config.Expiration)

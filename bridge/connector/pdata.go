@@ -15,10 +15,10 @@ import (
 const collectorAttribute = "collector.instance.id"
 
 // toPdata converts a bridge's snapshot, which is all cumulative and of float64.
-func toPdata(snapshot []metricdata.ScopeMetrics, resource pcommon.Resource, collectorID string) pmetric.Metrics {
+func toPdata(snapshot []metricdata.ScopeMetrics, resource attribute.Set, collectorID string) pmetric.Metrics {
 	out := pmetric.NewMetrics()
 	resourceMetrics := out.ResourceMetrics().AppendEmpty()
-	resource.CopyTo(resourceMetrics.Resource())
+	putAll(resourceMetrics.Resource().Attributes(), resource)
 	convert := converter{collectorID}
 	for _, scope := range snapshot {
 		scopeMetrics := resourceMetrics.ScopeMetrics().AppendEmpty()
@@ -88,12 +88,15 @@ type dataPoint interface {
 func (c converter) identify(point dataPoint, labels attribute.Set, start, now time.Time) {
 	point.SetStartTimestamp(pcommon.NewTimestampFromTime(start))
 	point.SetTimestamp(pcommon.NewTimestampFromTime(now))
-	attrs := point.Attributes()
-	attrs.EnsureCapacity(labels.Len() + 1)
-	for _, label := range labels.ToSlice() {
-		attrs.PutStr(string(label.Key), label.Value.AsString())
-	}
+	putAll(point.Attributes(), labels)
 	if c.collectorID != "" {
-		attrs.PutStr(collectorAttribute, c.collectorID)
+		point.Attributes().PutStr(collectorAttribute, c.collectorID)
+	}
+}
+
+func putAll(to pcommon.Map, labels attribute.Set) {
+	to.EnsureCapacity(labels.Len() + 1)
+	for _, label := range labels.ToSlice() {
+		_ = to.PutEmpty(string(label.Key)).FromRaw(label.Value.AsInterface()) // strings and booleans cannot fail
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestARequestThatAProxyAndAnEngineSawCountsOnce(t *testing.T) {
-	engine, proxy, untraced := oneRequest(t, "engine", "m"), oneRequest(t, "proxy", "m"), oneRequest(t, "proxy", "m")
+	engine, proxy, untraced := oneRequest(t, "engine", "its own name"), oneRequest(t, "proxy", "m"), oneRequest(t, "proxy", "m")
 	for _, batch := range []ptrace.Traces{proxy, untraced} {
 		requestSpan(batch).Attributes().PutStr(string(semconv.Server), "unknown")
 	}

@@ -62,7 +62,7 @@ func within(dir string, trees ...string) bool {
 var mayImport = []struct{ tree, others string }{
 	{"semconv", ""},
 	{"spans", "semconv"},
-	{"bridge/connector", "semconv spans bridge internal/text"},
+	{"bridge/connector", "semconv spans bridge internal/text internal/twins"},
 	{"bridge", "semconv spans internal/text"},
 	{"otelllm/setup", "semconv spans bridge otelllm internal/text internal/rotate internal/otlpjson"},
 	{"otelllm/recorder", "semconv spans otelllm internal/recorderwire internal/pack internal/text"},

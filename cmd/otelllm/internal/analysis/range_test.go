@@ -94,7 +94,7 @@ func TestARequestThatAProxyAndItsEngineSawCountsOnce(t *testing.T) {
 		r := lasting(id, from, to)
 		r.Engine, r.Span.TraceID[0] = &spans.Engine{Run: run, Model: model}, traceID
 		if run == "proxy" {
-			r.Server = spans.ServerUnknown
+			r.Server, r.InCallersTrace = spans.ServerUnknown, true
 		}
 		return r
 	}

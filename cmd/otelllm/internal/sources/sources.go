@@ -4,8 +4,10 @@ package sources
 
 import (
 	"context"
+	"time"
 
 	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/internal/twins"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -38,7 +40,7 @@ func (f Files) Read(ctx context.Context, _ Filter, observer tracefile.Observer, 
 func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	sieve := sieve{Filter: filter}
 	var losses lossTotals
-	var twins twins
+	var proxied twins.Filter
 	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
 		if !sieve.passes(entry.Record) {
 			return
@@ -46,17 +48,20 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 		if loss, ok := entry.Record.(*spans.Loss); ok {
 			losses.add(*loss)
 		}
-		// Both records may explain the one request that is asked about.
-		if filter.Request != "" {
+		switch r, isRequest := entry.Record.(*spans.Request); {
+		case !isRequest, filter.Request != "": // both twins may explain the one request that is asked about
 			each(entry)
-		} else {
-			twins.add(entry, each)
+		case r.Server == "":
+			proxied.Note(r)
+			each(entry)
+		default:
+			proxied.Hold(r, time.Time{}, func() { each(entry) })
 		}
 	})
 	if err != nil {
 		return err
 	}
-	twins.release(len(twins.held), each)
+	proxied.Release(time.Time{})
 	if observer.Warn != nil {
 		for _, loss := range losses {
 			observer.Warn(describe(loss))
