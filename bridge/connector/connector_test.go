@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/otel/attribute"
 	"go.uber.org/goleak"
 
 	testrig "github.com/otelllm/otelllm-go/internal/testkit/rig"
@@ -41,7 +42,7 @@ func TestMetricsEqualTheEnginesOwnInAnyOrder(t *testing.T) {
 			}
 			senders.Wait()
 
-			got, want := samplesOf(r.finish()...), samplesOf(toPdata(e.live, pcommon.NewResource(), ""))
+			got, want := samplesOf(r.finish()...), samplesOf(toPdata(e.live, *attribute.EmptySet(), ""))
 			maps.DeleteFunc(want, func(series string, _ float64) bool { return strings.HasPrefix(series, "otelllm_sdk_") })
 			if want.total("vllm:generation_tokens_total") == 0 || want.total("otelllm_request_cause_seconds_total", "cause=prefill") == 0 ||
 				want.total("otelllm_tenant_delay_caused_seconds_total", "tenant=t1") == 0 {
