@@ -71,18 +71,7 @@ func (r *Request) tell(change spans.Change, tally *spans.Tally) {
 }
 
 func (e *Engine) tellStatus(now time.Time) {
-	status := spans.Status{
-		Now:     now,
-		Running: e.roster.running(),
-		Waiting: e.roster.waiting(),
-		Stalled: e.stalled(e.moment(now)),
-		KVUsage: e.kvUsage,
-		Closed:  e.closed,
-	}
-	if since := e.index.Reach(); !since.IsZero() {
-		status.IndexReach = spans.Known(max(now.Sub(since), 0))
-	}
-	e.ledger.FillStatus(&status, e.moment(now))
+	status := e.status(now)
 	for _, watcher := range e.watchers {
 		e.safely(func() { watcher.Status(e.info, status) })
 	}

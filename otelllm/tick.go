@@ -103,3 +103,30 @@ func (e *Engine) stalled(now moment) (stalled time.Duration) {
 	}
 	return stalled
 }
+
+// Status returns the engine's state as of now.
+func (e *Engine) Status() spans.Status {
+	if e == nil {
+		return spans.Status{Closed: true}
+	}
+	e.mu.Lock()
+	defer e.unlock()
+	return e.status(e.clock())
+}
+
+func (e *Engine) status(now time.Time) spans.Status {
+	status := spans.Status{
+		Now:     now,
+		Running: e.roster.running(),
+		Waiting: e.roster.waiting(),
+		Stalled: e.stalled(e.moment(now)),
+		KVUsage: e.kvUsage,
+		Steps:   e.steps.lastEnded,
+		Closed:  e.closed,
+	}
+	if since := e.index.Reach(); !since.IsZero() {
+		status.IndexReach = spans.Known(max(now.Sub(since), 0))
+	}
+	e.ledger.FillStatus(&status, e.moment(now))
+	return status
+}

@@ -87,6 +87,8 @@ type Progress struct {
 type Status struct {
 	Now              time.Time
 	Running, Waiting int
+	// Steps is the number of the last step that ended.
+	Steps int64
 	// Stalled is how long requests have waited or run without a step, an output or
 	// a finish.
 	Stalled time.Duration

@@ -31,7 +31,6 @@ type engineStats struct {
 	// These four are for the current interval.
 	promptTokens, outputTokens, draftTokens, acceptedTokens int
 	queries, hits                                           float64
-	kvUsage                                                 spans.Optional[float64]
 }
 
 // NewEngines returns a sink that writes to logger, or to the default if it is
@@ -47,9 +46,6 @@ func (l *Engines) Step(step *spans.Step) {
 	s := l.stats(step.Engine, step.Start)
 	if step.CacheReset {
 		s.queries, s.hits = 0, 0
-	}
-	if step.KVUsage.Known {
-		s.kvUsage = step.KVUsage
 	}
 	s.draftTokens += step.Speculation.DraftTokens
 	s.acceptedTokens += step.Speculation.AcceptedTokens()
@@ -70,9 +66,6 @@ func (l *Engines) Status(engine *spans.Engine, status spans.Status) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.stats(engine, status.Now)
-	if status.KVUsage.Known {
-		s.kvUsage = status.KVUsage
-	}
 	if status.Closed {
 		delete(l.engines, engine)
 	}
@@ -83,7 +76,7 @@ func (l *Engines) Status(engine *spans.Engine, status spans.Status) {
 	if s.promptTokens+s.outputTokens+status.Running+status.Waiting > 0 && l.out.enabled(slog.LevelInfo) {
 		l.out.write(s.line(engine, status, elapsed))
 	}
-	*s = engineStats{since: status.Now, kvUsage: s.kvUsage, queries: s.queries * hitRateMemory, hits: s.hits * hitRateMemory}
+	*s = engineStats{since: status.Now, queries: s.queries * hitRateMemory, hits: s.hits * hitRateMemory}
 }
 
 // Request implements [spans.Sink], and does nothing.
@@ -120,8 +113,8 @@ func (s *engineStats) line(engine *spans.Engine, status spans.Status, elapsed ti
 	line.AddAttrs(slog.String("model", engine.Model), slog.String("engine", engine.Name),
 		rate("prompt_tokens_per_s", s.promptTokens), rate("output_tokens_per_s", s.outputTokens),
 		slog.Int("running", status.Running), slog.Int("waiting", status.Waiting))
-	if s.kvUsage.Known {
-		line.AddAttrs(share("kv_usage", s.kvUsage.Value))
+	if status.KVUsage.Known {
+		line.AddAttrs(share("kv_usage", status.KVUsage.Value))
 	}
 	if s.queries > 0 {
 		line.AddAttrs(share("prefix_hit_rate", s.hits/s.queries))

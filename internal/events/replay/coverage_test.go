@@ -48,7 +48,7 @@ const everything = `{"type":"engine","format":2,"t":1,"model":"m","engine":"e","
 
 // needNoEvent lists what says nothing of an engine's work.
 var needNoEvent = []string{
-	"Engine.Now", "Engine.OpenRequests", "Request.Stats", "Request.Reported", // they read
+	"Engine.Now", "Engine.Status", "Engine.OpenRequests", "Request.Stats", "Request.Reported", // they read
 	"Engine.Shutdown", // a Close with a deadline, which is ingest's to set
 	"RequestInfo.StandIn",
 	"Request.Withdraw",        // ends the stand-in for a request that no scheduler has named

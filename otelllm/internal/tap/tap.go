@@ -5,6 +5,7 @@ package tap
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -22,7 +23,7 @@ type Taps struct {
 // Option makes an engine give its records to store, under the rules of a [spans.Sink].
 func (t *Taps) Option(store func(spans.Record)) otelllm.Option {
 	return otelllm.WithSinkFor(func(engine *otelllm.Engine) spans.Sink {
-		return &tap{all: t, store: store, engine: Engine{Engine: engine}}
+		return &tap{all: t, store: store, engine: engine}
 	})
 }
 
@@ -34,60 +35,40 @@ type Engine struct {
 }
 
 // Engines returns each engine with its status as of now.
-func (t *Taps) Engines() []Engine {
+func (t *Taps) Engines() (engines []Engine) {
 	t.mu.Lock()
-	engines := make([]Engine, len(t.open))
-	for i, open := range t.open {
-		engines[i] = open.engine
-	}
+	open := slices.Clone(t.open)
 	t.mu.Unlock()
-	for i := range engines {
-		// The last status may be a second old. That time is added for an engine with steps,
-		// since a step since then would have cleared Stalled. Of an engine without, the tap
-		// does not see the outputs.
-		status, now := &engines[i].Status, engines[i].Now()
-		if status.Stalled > 0 && status.Steps > 0 {
-			status.Stalled += max(now.Sub(status.Now), 0)
-		}
-		status.Now = now
+	for _, e := range open {
+		s := e.engine.Status()
+		engines = append(engines, Engine{e.engine, e.info, recorderwire.Status{
+			Started: e.started, Now: s.Now, Steps: s.Steps, Stalled: s.Stalled, Reason: s.Reason, Where: s.Where, KVUsage: s.KVUsage, Speed: s.Speed,
+		}})
 	}
 	return engines
 }
 
 type tap struct {
-	all    *Taps
-	store  func(spans.Record)
-	engine Engine
+	all     *Taps
+	store   func(spans.Record)
+	engine  *otelllm.Engine
+	info    *spans.Engine
+	started time.Time
 }
 
-func (t *tap) Request(rec *spans.Request) { t.store(rec) }
-
-func (t *tap) Step(rec *spans.Step) {
-	t.store(rec)
+func (t *tap) Status(info *spans.Engine, status spans.Status) {
 	t.all.mu.Lock()
 	defer t.all.mu.Unlock()
-	// A status comes only once a second, and a step is later news.
-	status := &t.engine.Status
-	status.Steps, status.Stalled, status.Reason, status.Where = rec.Number, 0, "", ""
-	if rec.KVUsage.Known {
-		status.KVUsage = rec.KVUsage
-	}
-}
-
-func (t *tap) Status(info *spans.Engine, latest spans.Status) {
-	t.all.mu.Lock()
-	defer t.all.mu.Unlock()
-	status := &t.engine.Status
-	status.Now, status.Stalled, status.KVUsage, status.Speed = latest.Now, latest.Stalled, latest.KVUsage, latest.Speed
-	status.Reason, status.Where = latest.Reason, latest.Where
-	if t.engine.Info == nil {
-		t.engine.Info, status.Started = info, latest.Now
+	if t.info == nil {
+		t.info, t.started = info, status.Now
 		t.all.open = append(t.all.open, t)
 	}
-	if latest.Closed {
+	if status.Closed {
 		t.all.open = slices.DeleteFunc(t.all.open, func(other *tap) bool { return other == t })
 	}
 }
 
+func (t *tap) Request(rec *spans.Request)            { t.store(rec) }
+func (t *tap) Step(rec *spans.Step)                  { t.store(rec) }
 func (*tap) Progress(*spans.Request, spans.Progress) {}
 func (*tap) Fault(spans.Fault)                       {}
