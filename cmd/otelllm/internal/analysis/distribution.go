@@ -86,7 +86,8 @@ func (d *DistributionOf[T]) Bounds(q float64) (low, high T, ok bool) {
 	from, to := wilsonInterval(q, d.count)
 	// The continuity correction allows for a quantile between two values of the sample.
 	one := 1 / d.count.effectiveSize()
-	ok = !d.Empty() && (!d.Sampled() || from > one && to < 1-one)
+	// With fewer than 4 values expected beyond the quantile, too many samples have none there.
+	ok = !d.Empty() && (!d.Sampled() || from > one && to < 1-one && min(q, 1-q) >= 4*one)
 	return d.Quantile(math.Max(from-one/2, 0)), d.Quantile(to + one/2), ok
 }
 

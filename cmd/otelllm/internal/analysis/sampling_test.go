@@ -64,6 +64,39 @@ func TestMarginsHoldTheTruth(t *testing.T) {
 	}
 }
 
+// One request in 200 is caught in a stall, and takes 20 times as long.
+func TestALongTailGivesNoMeanOrOneThatHolds(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for size, wantFigures := range map[int]bool{600: false, 6000: false, 100_000: true} {
+		lengths, truth := make([]float64, size), 0.0
+		for i := range lengths {
+			lengths[i] = random.ExpFloat64()
+			if i%200 == 0 {
+				lengths[i] *= 20
+			}
+			truth += lengths[i]
+		}
+		given, wrong := 0, 0
+		for range 40 {
+			var sample Total
+			for _, length := range lengths {
+				if random.IntN(10) == 0 {
+					sample.add(length, draw{10, 1})
+				}
+			}
+			if sample.Precise() {
+				given++
+			}
+			if sample.Precise() && math.Abs(sample.Value-truth) > sample.Margin() {
+				wrong++
+			}
+		}
+		if given > 0 != wantFigures || wrong > given/10 {
+			t.Errorf("of 40 samples from %d, %d gave a figure and %d of those missed the truth", size, given, wrong)
+		}
+	}
+}
+
 func TestTheStepsOfOneTraceAreOneDraw(t *testing.T) {
 	for traces, want := range map[int]bool{1: false, 50: true} {
 		var steps []*spans.Step

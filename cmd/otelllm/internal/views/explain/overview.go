@@ -40,8 +40,13 @@ func total(t analysis.Total, write func(float64) string) string {
 // Count writes a total of requests or tokens.
 func Count(t analysis.Total) string { return total(t, human.Count) }
 
-// Seconds writes a total of seconds.
-func Seconds(t analysis.Total) string { return total(t, human.Seconds) }
+// Seconds writes a total of seconds, of which a few requests can make most.
+func Seconds(t analysis.Total) string {
+	if !t.Precise() {
+		return "some"
+	}
+	return total(t, human.Seconds)
+}
 
 // Mean writes the mean length of some requests, with a margin if they are a sample.
 func (o Overview) Mean(band *analysis.Band) string {

@@ -88,7 +88,11 @@ func hitRate(o explain.Overview) cell {
 	}
 	var missed []string
 	for _, reason := range o.MissedTokens.Largest() {
-		missed = append(missed, explain.Count(o.MissedTokens[reason])+" tokens missed ("+human.Text(string(reason))+")")
+		tokens := "some"
+		if o.MissedTokens[reason].Precise() {
+			tokens = explain.Count(o.MissedTokens[reason])
+		}
+		missed = append(missed, tokens+" tokens missed ("+human.Text(string(reason))+")")
 	}
 	c.Detail += strings.Join(missed, ", ")
 	return c
@@ -96,7 +100,7 @@ func hitRate(o explain.Overview) cell {
 
 func waste(o explain.Overview) cell {
 	total := o.Waste.Unfinished.Plus(o.Waste.Recomputed).Plus(o.Waste.RejectedDrafts)
-	if total.Value == 0 || o.Sampling.MissingSteps > 0 {
+	if total.Value == 0 || o.Sampling.MissingSteps > 0 || !total.Precise() {
 		return cell{}
 	}
 	return cell{Value: explain.Count(total), Detail: o.WastedTokens()}

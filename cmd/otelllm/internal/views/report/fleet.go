@@ -79,7 +79,8 @@ func placeFindings(report *findings.Report, fleets []*fleet) (all []finding) {
 		for _, run := range found.Runs {
 			f := fleetOf[run]
 			if len(f.marks) == 0 || f.marks[len(f.marks)-1].Number != found.Number {
-				f.marks = append(f.marks, mark{found.Number, human.Text(string(found.Kind)), [2]int64{max(f.at(found.From), 0), min(f.at(found.To), f.at(f.end))}})
+				from := min(max(f.at(found.From), 0), f.at(f.end))
+				f.marks = append(f.marks, mark{found.Number, human.Text(string(found.Kind)), [2]int64{from, min(max(f.at(found.To), from), f.at(f.end))}})
 			}
 		}
 		worst := fleetOf[found.Runs[0]]

@@ -75,7 +75,7 @@ export class Charts {
       const mark = chart.over.appendChild(element("div", "mark", element("b", "badge", `${number} ${kind}`)));
       mark.style.cssText = `top: ${MARK_HEIGHT * i + 14 - above}px; left: ${(100 * from) / length}%; right: ${100 - (100 * to) / length}%`;
       // A late mark's name would run off the chart.
-      if (from > length / 2) mark.firstChild.style.right = 0;
+      if (from > 0.7 * length) mark.firstChild.style.right = 0;
     });
     this.listen(chart, measure, bars);
     this.charts.push(chart);
