@@ -98,7 +98,7 @@ func TestVLLMOnTwoNodesCountsEachRequestOnce(t *testing.T) {
 		}
 		return nil
 	})
-	if !strings.Contains(head.server.Log(), "ranks 1 are on other nodes") {
+	if !strings.Contains(head.server.Log(), "as on another node") {
 		t.Error("the head does not say what it cannot see")
 	}
 }

@@ -6,6 +6,7 @@ scheduler and the worker, and the plugin's part in each, are all in this process
 
 import itertools
 import json
+import multiprocessing
 import os
 import socket
 import statistics
@@ -101,7 +102,7 @@ def time_chunk_hook():
     calls = [Call({"path": "/v1/chat/completions", "headers": []}, b"") for _ in range(BATCH)]
     for call in calls:
         call.claim()
-    hooked = [call.watch(send, Hooks("the server", "")) for call in calls]
+    hooked = [call.watch(send, Hooks("vllm", "the server")) for call in calls]
     chunk = {"type": "http.response.body", "body": b'data: {"id":"a"}', "more_body": True}
 
     def median_step(senders):
@@ -112,10 +113,25 @@ def time_chunk_hook():
     return median_step(hooked) - median_step([send] * BATCH)
 
 
-def drain(listener, lines):
-    with listener.accept()[0].makefile() as stream:
-        for line in stream:
-            lines.append(line)
+def start_ingest(path, events):
+    """Stand in for ingest, in a process of its own as that is, and save the events in a file."""
+    listener = socket.create_server(path, family=socket.AF_UNIX)
+
+    def drain(connection):
+        with connection, connection.makefile("rb") as lines, open(events, "ab", 0) as file:
+            for line in lines:
+                if line == b'{"type":"key"}\n':
+                    connection.sendall(b"key\n")
+                else:
+                    file.write(line)
+
+    def serve():
+        while True:
+            threading.Thread(target=drain, args=(listener.accept()[0],)).start()
+
+    process = multiprocessing.get_context("fork").Process(target=serve, daemon=True)
+    process.start()
+    return process
 
 
 def check(lines):
@@ -123,7 +139,8 @@ def check(lines):
     events = [json.loads(line) for line in lines]
     counts = Counter(event["type"] for event in events)
     full = sum(e.get("decoding", 0) + len(e.get("requests", ())) >= BATCH - 2 for e in events)
-    if min(full, counts["finish"], counts["work"]) < STEPS or counts["lost"]:
+    fingerprints = sum("fingerprint" in event for event in events)
+    if min(full, fingerprints, counts["finish"], counts["work"]) < STEPS or counts["lost"]:
         sys.exit(f"only {full} full steps reached the socket, among {dict(counts)}")
 
 
@@ -139,15 +156,13 @@ def main(folder):
         VLLM_USE_V1="1",
         HF_HUB_OFFLINE="1",
     )
+    events = Path(folder, "events.jsonl")
+    ingest = start_ingest(os.environ["OTELLLM_SOCKET"], events)
     import vllm
     from fakegpu import worker
 
     from otelllm._stream import POLL_SECONDS
 
-    listener = socket.create_server(os.environ["OTELLLM_SOCKET"], family=socket.AF_UNIX)
-    lines = []
-    for _ in ("frontend", "scheduler", "worker"):
-        threading.Thread(target=drain, args=(listener, lines), daemon=True).start()
     worker.STEP_SECONDS, worker.TOKEN_SECONDS, worker.SEQUENCE_SECONDS = 0.01, 0, 0
     remove_hooks = time_hooks()
     time_vllms_stats()
@@ -184,9 +199,10 @@ def main(folder):
     steps_a_pass = STEPS * POLL_SECONDS / (time.monotonic() - start)
 
     time.sleep(2 * POLL_SECONDS)
-    check(lines)
+    check(events.read_text().splitlines())
     remove_hooks()
     timers = median_costs(step)[HOOKS]
+    ingest.kill()
     cost[HOOKS] -= timers
     print(f"vLLM {vllm.__version__}, batch {BATCH}, {STEPS} steps; microseconds of CPU a step")
     for part in (HOOKS, WRITER, STATS):

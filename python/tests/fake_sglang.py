@@ -47,7 +47,7 @@ class Req:
         self.computed, self.needs_grammar = cached, False
         self.grammar = self.multimodal_inputs = self.lora_id = None
         self.session = self.session_id = self.cache_salt = self.extra_key = None
-        self.return_logprob = False
+        self.return_logprob, self.bidir_prefix_len = False, -1
         self.input_embeds = self.positional_embed_overrides = None
 
     def put_out(self, tokens):
@@ -91,8 +91,7 @@ class Scheduler:
         self.kv_is_full = self.must_retract = False
         self._chunked, self._prefilled, self._in_flight = None, [], deque()
 
-    def get_init_info(self):
-        pass
+    get_init_info = forward = _nothing
 
     def get_max_running_requests(self):
         return self._slots
@@ -157,6 +156,7 @@ class Scheduler:
         return None
 
     def run_batch(self, batch):
+        self.forward()
         batch.forward_iter = self.forward_ct = self.forward_ct + 1
         drafts = batch.forward_mode.is_decode() and not self.spec_algorithm.is_none()
         accepted = [2] * len(batch.reqs) if drafts else None

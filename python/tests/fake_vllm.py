@@ -72,6 +72,8 @@ class Scheduler:
         self.requests, self.running = {}, []
         self.kv_cache_manager = Bag(usage=0.25)
         self.connector = Bag(update_state_after_alloc=lambda request, blocks, tokens: None)
+        self.structured_output_manager = Bag(grammar_bitmask=lambda *_: "masks")
+        self.finished_req_ids = set()
         self.is_shut_down = False
 
     @property
@@ -83,7 +85,7 @@ class Scheduler:
 
     def get_grammar_bitmask(self, scheduler_output):
         ids = [r.request_id for r in self.running if r.structured_output_request]
-        return Bag(structured_output_request_ids=ids) if ids else None
+        return ids and self.structured_output_manager.grammar_bitmask(self.requests, ids, {})
 
     def add_request(self, request):
         self.requests.setdefault(request.request_id, request)
@@ -92,6 +94,7 @@ class Scheduler:
         ids = [request_ids] if isinstance(request_ids, str) else request_ids
         ended = [self.requests.pop(i) for i in ids or list(self.requests) if i in self.requests]
         self.running = [r for r in self.running if r not in ended]
+        self.finished_req_ids.update(r.request_id for r in ended)
         return ended
 
     def schedule(self, preempt=(), skip=(), drafts=None):

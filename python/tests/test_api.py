@@ -11,7 +11,6 @@ from fakes import full_rows
 
 import otelllm
 from otelllm import _roster
-from otelllm._rank import Rank
 
 
 @pytest.fixture
@@ -235,18 +234,3 @@ def test_a_worker_says_only_its_part_of_a_step(ingest):
         "step": 7,
         "operators": [{"name": "mm", "seconds": 0.5}],
     }
-
-
-def test_a_workers_overlapping_steps_are_a_line_each(ingest):
-    with otelllm.Engine("m", group="g", role="worker") as engine, engine._stream._pumping:
-        for t, number in enumerate([2, 1, 3, 2, 4, 3]):
-            Rank(engine, profiles=False).report(
-                number, "device_wait" if t % 2 else "forward", t, t + 1
-            )
-    _, *works = ingest.read()
-    assert [(w["step"], w["t"], [p["t_start"] for p in w["phases"]]) for w in works] == [
-        (2, 1, [0, 3]),
-        (1, 2, [1]),
-        (3, 3, [2, 5]),
-        (4, 5, [4]),
-    ]

@@ -188,7 +188,8 @@ def test_a_hang_names_its_code_while_it_lasts(ingest, monkeypatch, place):
             engine.start_request().queued()
             worker = SimpleNamespace(execute=planted)
             if place == "worker":
-                Hooks("the worker", "").wrap(worker, "execute")
+                engine._stream.hooks = hooks = Hooks("vllm", "the worker")
+                hooks.wrap(worker, "execute")
             elif place == "step":
                 engine.start_step()
             else:
@@ -208,8 +209,9 @@ def test_a_hang_names_its_code_while_it_lasts(ingest, monkeypatch, place):
     assert second["t_end"] - first["t_start"] >= 1.5 * (first["t_end"] - first["t_start"])
 
 
-def test_an_idle_or_paused_engine_does_not_hang(ingest, monkeypatch):
+def test_an_idle_or_paused_engine_does_not_hang(ingest, monkeypatch, caplog):
     monkeypatch.setattr(_watchdog, "MIN_HANG_SECONDS", 0.02)
+    monkeypatch.delattr(sys, "_current_frames")  # it takes a lock that every new thread needs
     with otelllm.Engine("m") as engine, otelllm.Engine("m", group="g", role="worker"):
         with engine._stream._pumping:
             engine.start_step().end()
@@ -219,4 +221,4 @@ def test_an_idle_or_paused_engine_does_not_hang(ingest, monkeypatch):
         time.sleep(0.1)
     lines = ingest.read()
     ingest.next_connection()
-    assert evidence(lines + ingest.read()) == []
+    assert evidence(lines + ingest.read()) == warnings(caplog) == []

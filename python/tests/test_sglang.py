@@ -86,13 +86,18 @@ def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(r
     scheduler = rig.load().Scheduler()
     scheduler.disable_radix_cache = False
     scheduler.get_init_info()
-    plain, salted, keyed, scored = reqs = [Req(id_) for id_ in "abcd"]
+    plain, salted, keyed, scored, question = reqs = [Req(id_) for id_ in "abcde"]
     plain.session_id, salted.cache_salt, keyed.extra_key = "s", "x", "x"
     scored.return_logprob, scored.logprob_start_len = True, 0
+    question.bidir_prefix_len = 4
     scheduler.submit(*reqs)
-    *cached, last = of_type(rig.streams()["scheduler"], "arrive")
+    *cached, one, other = of_type(rig.streams()["scheduler"], "arrive")
     assert [line["fingerprint"][0][1:] for line in cached] == [[10]] * 3
-    assert (cached[0]["session"], last.get("fingerprint")) == ("s", None)
+    assert (cached[0]["session"], one.get("fingerprint"), other.get("fingerprint")) == (
+        "s",
+        None,
+        None,
+    )
 
 
 def test_a_chunked_prefill_after_a_cached_prefix(rig):
@@ -198,12 +203,16 @@ def test_a_rank_tells_of_masks_the_encoder_and_adapters(rig, monkeypatch):
     scheduler.get_init_info()
     req.grammar, req.multimodal_inputs, req.lora_id = "json", "image", "x"
     scheduler.submit(req)
-    scheduler.turn()
+
+    def forward():
+        pool.load_lora_weight_to_buffer("x", 0)
+        parts.embed_mm_inputs()
+        parts.build_grammar_mask([None])
+        parts.build_grammar_mask([req.grammar])
+
     adapters.load_lora_adapter("x")
-    pool.load_lora_weight_to_buffer("x", 0)
-    parts.embed_mm_inputs()
-    parts.build_grammar_mask([None])
-    parts.build_grammar_mask([req.grammar])
+    scheduler.forward = forward
+    scheduler.turn()
     evidence = of_type(rig.streams()["worker"], "evidence")
     assert [(line["reason"], line.get("id")) for line in evidence] == [
         ("adapter_load", None),

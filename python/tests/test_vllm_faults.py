@@ -11,7 +11,6 @@ from fakes import warnings
 from otelllm import _hooks, _stream, _vllm
 from otelllm._vllm.frontend import watch_frontend
 from otelllm._vllm.scheduler import watch_scheduler
-from otelllm._vllm.steps import Steps
 from otelllm._vllm.worker import watch_worker
 
 
@@ -44,17 +43,16 @@ def test_the_schedulers_own_exception_passes_through(ingest):
         Watched(fake_vllm.config()).schedule(nonsense=1)
 
 
-def test_a_fault_in_finding_evidence_turns_off_only_that(ingest, monkeypatch, caplog):
-    monkeypatch.setattr(fake_vllm.Scheduler, "get_grammar_bitmask", lambda *_: "a new form")
+def test_a_fault_in_finding_evidence_turns_off_only_that(ingest, caplog):
     scheduler = Watched(fake_vllm.config())
     scheduler.add_request(Request("a"))
     for _ in range(2):
-        assert scheduler.get_grammar_bitmask(None) == "a new form"
+        assert scheduler.structured_output_manager.grammar_bitmask("a new form") == "masks"
         step(scheduler)
     scheduler.shutdown()
     assert [line["type"] for line in ingest.read()].count("step") == 2
     (warning,) = warnings(caplog)
-    assert "the evidence for grammar is off, and serving goes on: AttributeError" in warning
+    assert "the evidence for grammar is off, and serving goes on: TypeError" in warning
 
 
 @pytest.fixture
@@ -118,9 +116,9 @@ def test_a_worker_on_another_node_than_its_scheduler_says_that_it_is_not_watched
 @pytest.mark.parametrize("fault", ["raises", "falls behind"])
 def test_a_fault_on_the_writers_thread_warns_once(ingest, monkeypatch, caplog, fault):
     if fault == "raises":
-        monkeypatch.setattr(Steps, "started", lambda *_: 1 / 0)
+        monkeypatch.setattr(_vllm.scheduler, "complete", lambda *_: 1 / 0)
     else:
-        monkeypatch.setattr(_hooks, "MAX_CALLS", 3)
+        monkeypatch.setattr(_hooks, "MAX_DEFERRED", 3)
     scheduler = Watched(fake_vllm.config())
     (stream,) = _stream._sender.streams
     with stream._pumping:

@@ -62,12 +62,11 @@ def server(ingest, monkeypatch):
         async def __call__(self, scope, receive, send):
             await self.handler(scope, send)
 
-    def server(handler=None, path="/v1/chat/completions", headers=(), client=None):
+    def server(handler=None, path="/v1/chat/completions", headers=()):
         """Start a frontend, have the handler serve one request, and return the processor."""
         processor, app = OutputProcessor(), FastAPI()
         frontend = Bag(output_processor=processor, vllm_config=fake_vllm.config())
-        frontend.engine_core = client
-        watch_frontend(frontend, serves_http=True)
+        watch_frontend(frontend, http=True)
         if handler:
             app.handler = lambda scope, send: handler(processor, scope, send)
             scope = {"method": "POST", "path": path, "headers": headers}
@@ -163,7 +162,7 @@ def test_only_the_first_output_and_the_ending_are_told(server, ingest, end, want
 
 
 def test_all_the_requests_of_an_engine_that_dies_end_at_once(server, ingest, monkeypatch):
-    monkeypatch.setattr(_hooks, "MAX_CALLS", 8)
+    monkeypatch.setattr(_hooks, "MAX_DEFERRED", 8)
     processor = server()
     (stream,) = _stream._sender.streams
     for id_ in range(20):
@@ -180,25 +179,6 @@ def test_a_failure_before_any_token_is_no_first_token(server, ingest):
     processor.process_outputs([output("a", "error", tokens=0, mm_cache_miss_hashes=["x"])])
     _, failure = sent(ingest)
     assert (failure["type"], failure["reason"]) == ("error", "multimodal_cache_miss")
-
-
-def test_a_request_for_another_nodes_rank_is_left_to_that_node(server, ingest, caplog):
-    def route(request):
-        return int(request.request_id == "far").to_bytes(2, "little")
-
-    async def serve(processor, scope, send):
-        for id_ in ("far", "near"):
-            processor.add_request(request := fake_vllm.Request(id_))
-            client.get_core_engine_for_request(request)
-            processor.process_outputs([output(id_, "stop")])
-
-    client = Bag(engine_ranks_managed=[0, 1], get_core_engine_for_request=route)
-    server(serve, client=client)
-    assert [(line["type"], line["id"]) for line in sent(ingest)] == [
-        (type_, "near") for type_ in ("arrive", "output", "finish")
-    ]
-    (warning,) = warnings(caplog)
-    assert "ranks 1 are on other nodes" in warning
 
 
 def test_a_worker_tells_of_adapter_loads_and_compiles(ingest, monkeypatch):

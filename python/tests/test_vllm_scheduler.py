@@ -10,6 +10,7 @@ from fake_vllm import Pause, Request, Status, complete, step
 from fakes import full_rows
 
 from otelllm import _fingerprint, _hooks
+from otelllm._vllm.requests import fingerprint
 from otelllm._vllm.scheduler import watch_scheduler
 
 
@@ -86,6 +87,18 @@ def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(i
     *cached, scored = (line for line in ingest.read() if line["type"] == "arrive")
     assert [line["fingerprint"][0][1:] for line in cached] == [[10]] * 3
     assert (cached[0]["session"], scored.get("fingerprint")) == ("s", None)
+
+
+@pytest.mark.parametrize("newer_vllm", [False, True])
+def test_an_adapter_that_is_loaded_again_has_other_fingerprints(newer_vllm):
+    def pieces(number, path):
+        request = Request("a", lora_request=Bag(lora_name="x", lora_int_id=number, lora_path=path))
+        if newer_vllm:
+            request.get_prefix_cache_hit_limit, request.prompt_embeds = lambda: None, None
+        return list(fingerprint(request)._pieces(b"key"))
+
+    assert (pieces(1, "/v1") == pieces(2, "/v1")) == newer_vllm
+    assert pieces(1, "/v1") != pieces(2, "/v2")
 
 
 def test_a_step_says_what_stopped_its_admissions(scheduler, sent):
@@ -224,7 +237,7 @@ def test_endings_outside_a_step(scheduler, sent, ids, status, want):
     scheduler.add_request(Request("b"))
     ended = scheduler.finish_requests(ids, status)
     assert [r.request_id for r in ended] == [id_ for _, id_ in want]
-    assert [(line["type"], line["id"]) for line in sent("abort", "error")] == want
+    assert sorted((line["type"], line["id"]) for line in sent("abort", "error")) == want
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ class Call:
         # Not a coroutine, which would cost several times as much for each streamed token.
         def watched(message: Message) -> Awaitable[None]:
             if self._listeners or not self._claimed:
-                with hooks.guard():
+                with hooks:
                     self._read(message)
             return send(message)
 
@@ -143,7 +143,7 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
     async def serve(app: Any, scope: Message, receive: Any, send: Send) -> None:
         call = None
         if hooks.on and scope.get("method") == "POST" and "otelllm" not in scope:
-            with hooks.guard():
+            with hooks:
                 call = Call(scope, tenant_header)
         if call is None:
             await inner(app, scope, receive, send)
@@ -158,7 +158,7 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
         finally:
             with contextlib.suppress(ValueError):  # closed by the garbage collector, elsewhere
                 _current.reset(token)
-            with hooks.guard():
+            with hooks:
                 call.answered()
                 if call.operation and hooks.engine:
                     call.report_refusal(hooks.engine)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ._fingerprint import Fingerprint
 from ._request import Request, id_of
-from ._roster import Line
+from ._roster import known
 from ._step import Step
 from ._stream import Stream
 
@@ -105,39 +105,27 @@ class Engine:
         `prior_tokens` were put out by another engine, as in disaggregated prefill.
         """
         request = Request(self, ("" if id is None else str(id)) or os.urandom(16).hex())
-        note: Line = {"type": "arrive", "t": monotonic() if at is None else at, "id": request.id}
-        # Most of these are None, and a test for each costs far less than a filter of them all.
-        if prompt_tokens is not None:
-            note["prompt_tokens"] = prompt_tokens
-        if max_tokens is not None:
-            note["max_tokens"] = max_tokens
-        if operation is not None:
-            note["operation"] = operation
-        if adapter is not None:
-            note["lora"] = adapter
-        if tenant is not None:
-            note["tenant"] = tenant
-        if session is not None:
-            note["session"] = session
-        if fingerprint is not None:
-            note["fingerprint"] = fingerprint
-        if aliases is not None:
-            note["aliases"] = aliases
-        if response_id is not None:
-            note["response_id"] = response_id
-        if traceparent is not None:
-            note["traceparent"] = traceparent
-        if tracestate is not None:
-            note["tracestate"] = tracestate
-        if parent is not None:
-            note["parent"] = parent
-        if n is not None:
-            note["n"] = n
-        if prior_tokens is not None:
-            note["prior_tokens"] = prior_tokens
-        if body_bytes is not None:
-            note["body_bytes"] = body_bytes
-        self._send(note)
+        note = {
+            "type": "arrive",
+            "t": monotonic() if at is None else at,
+            "id": request.id,
+            "prompt_tokens": prompt_tokens,
+            "max_tokens": max_tokens,
+            "operation": operation,
+            "lora": adapter,
+            "tenant": tenant,
+            "session": session,
+            "fingerprint": fingerprint,
+            "aliases": aliases,
+            "response_id": response_id,
+            "traceparent": traceparent,
+            "tracestate": tracestate,
+            "parent": parent,
+            "n": n,
+            "prior_tokens": prior_tokens,
+            "body_bytes": body_bytes,
+        }
+        self._send(known(note))
         return request
 
     def request(self, id: str) -> Request:
@@ -151,7 +139,7 @@ class Engine:
         """
         stream = self._stream
         stream.latest_step = serial = next(self._serials)
-        if not stream.collect:  # a plugin starts its steps later, on the writer's thread
+        if not stream.hooks:  # a plugin starts its steps later, on the writer's thread
             stream.thread = get_ident()
         return Step(self, serial, number, monotonic() if at is None else at)
 
@@ -174,12 +162,10 @@ class Engine:
         label of your own. `request` is the one to blame, and `where` names code, never values.
         Call it before the step ends.
         """
-        note: Line = {"type": "evidence", "t_start": start, "t_end": end, "reason": reason}
-        if request is not None:
-            note["id"] = id_of(request)
-        if where is not None:
-            note["where"] = where
-        self._send(note)
+        note = {"type": "evidence", "t_start": start, "t_end": end, "reason": reason}
+        self._send(
+            known(note | {"id": None if request is None else id_of(request), "where": where})
+        )
 
     def close(self, timeout: float | None = None) -> None:
         """Send what is left. Open requests are abandoned. The end of the program does this too.

@@ -1,5 +1,6 @@
 """Fingerprints of prompts, which show what two prompts share and nothing of their text."""
 
+import functools
 import hashlib
 import socket
 from array import array
@@ -46,16 +47,13 @@ class Fingerprint:
 
     def _pieces(self, key: bytes) -> Iterator[tuple[bytes, int]]:
         """Yield the hash and the size of each piece. No loop here runs once for each token."""
-        # The cuts are keyed too, or the sizes of the pieces would let a reader test a guess.
-        secret = hashlib.shake_256(key + repr(self._salt).encode()).digest(256 + _WINDOW + 32)
-        table, factor, hash_key = secret[:256], secret[256:-32], secret[-32:]
+        table, factor, keyed = _secrets(key, repr(self._salt))
         data = self._bytes()
         count = len(data) // _TOKEN_BYTES
         # A rolling hash, as one long multiplication: each byte of the product mixes a window.
-        mixed = int.from_bytes(data[::_TOKEN_BYTES].translate(table), "little")
-        mixed *= int.from_bytes(factor, "little") | 1
+        mixed = int.from_bytes(data[::_TOKEN_BYTES].translate(table), "little") * factor
         cuts = mixed.to_bytes(count + _WINDOW, "little").translate(_IS_CUT)
-        keyed, start = hashlib.blake2b(key=hash_key, digest_size=8), 0
+        start = 0
         while start < count:
             limit = min(start + MAX_PIECE, count)
             end = cuts.find(1, start + MIN_PIECE - 1, limit) + 1 or limit
@@ -77,6 +75,15 @@ class Fingerprint:
             place = slice(offset * _TOKEN_BYTES, (offset + length) * _TOKEN_BYTES)
             data[place] = hashlib.shake_128(str(identity).encode()).digest(len(data[place]))
         return data
+
+
+@functools.lru_cache(maxsize=16)
+def _secrets(key: bytes, salt: str) -> tuple[bytes, int, "hashlib.blake2b"]:
+    """Return the table and the factor that decide the cuts, and the hash of the pieces."""
+    # The cuts are keyed too, or the sizes of the pieces would let a reader test a guess.
+    secret = hashlib.shake_256(key + salt.encode()).digest(256 + _WINDOW + 32)
+    factor = int.from_bytes(secret[256:-32], "little") | 1
+    return secret[:256], factor, hashlib.blake2b(key=secret[-32:], digest_size=8)
 
 
 class Fingerprinter:

@@ -121,7 +121,7 @@ class Link:
         if not self._whole and not self._buffer:
             self._catch_up(last_pass)  # so that no note that follows is dated before it
 
-    def add(self, lines: list[Line]) -> None:
+    def add(self, lines: list[Line], encoder: Callable[[list[Line]], bytes] = encode) -> None:
         """Buffer lines, or count them as lost."""
         self._busy = bool(lines)
         if not self._buffer:
@@ -130,10 +130,13 @@ class Link:
             part = lines[start : start + LINES_PER_CALL]
             if start and self.connected:  # a socket holds less than a long pass makes
                 self.flush()
-            if self._whole and len(self._buffer) < self._room:
-                self._buffer += encode(part)
-            else:
+            if not self._whole or len(self._buffer) >= self._room:
                 self.lose(len(part), "`otelllm ingest` is too far behind")
+                continue
+            try:
+                self._buffer += encoder(part)
+            except Exception:  # a plugin's encoder refuses an odd value
+                self._buffer += encode(part)
 
     def lose(self, lines: int, why: str) -> None:
         """Count lines that will never be sent."""

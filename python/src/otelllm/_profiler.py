@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from ._log import warn_once
-from ._step import Step
+from ._roster import Line
 
 # The rest of a step's time is reported as "other".
 MAX_OPERATORS = 30
@@ -23,12 +23,14 @@ class Profiler:
         self.every = int(every) if every.isdecimal() else 0
         self._profile: Any = None
 
-    def is_due(self, number: int) -> bool:
-        """Return whether the step with this number, counted from 1, is one to profile."""
-        return self.every > 0 and number % self.every == 0
+    def is_due(self, first: int, last: int) -> bool:
+        """Return whether one of the steps with these numbers, counted from 1, is to be profiled."""
+        return self.every > 0 and last // self.every > (first - 1) // self.every
 
-    def start(self) -> None:
-        """Start to profile, unless this or another profiler is running."""
+    def start_if_due(self, number: int) -> None:
+        """Start to profile a step, unless this or another profiler is running."""
+        if not self.is_due(number, number):
+            return
         try:
             torch = importlib.import_module("torch")
             if not torch.autograd._profiler_enabled():
@@ -40,23 +42,20 @@ class Profiler:
         except Exception as fault:
             self._give_up(fault)
 
-    def stop(self, step: Step) -> None:
-        """Report the time by kernel, or by operator if no device ran any, on an open step."""
+    def stop(self) -> Line:
+        """Return fields of a worker's line: the time by kernel, or else by operator."""
         profile, self._profile = self._profile, None
         if profile is None:
-            return
-        step.profiled()
+            return {}
         try:
             profile.stop()
-            times = _microseconds(profile.key_averages())
+            ranked = _microseconds(profile.key_averages()).most_common()
         except Exception as fault:
             self._give_up(fault)
-            return
-        ranked = times.most_common()
-        for name, microseconds in ranked[:MAX_OPERATORS]:
-            step.operator(name, microseconds / 1e6)
+            ranked = []
         if rest := ranked[MAX_OPERATORS:]:
-            step.operator("other", sum(microseconds for _, microseconds in rest) / 1e6)
+            ranked[MAX_OPERATORS:] = [("other", sum(microseconds for _, microseconds in rest))]
+        return {"profiled": True, "operators": [{"name": n, "seconds": t / 1e6} for n, t in ranked]}
 
     def _give_up(self, fault: Exception) -> None:
         self.every, self._profile = 0, None

@@ -3,6 +3,9 @@
 A note is a line, with some fields that never leave the process: a step's `rows`, `batch`,
 `vouched`, `rest`, `passed_over` and `serial`, and the `after_step` of an ending that waits for the
 steps then open. A note's values are the engine's own, and may be of any type.
+
+A step that is `vouched` for has a row for each member of its batch that is not running: one that
+is new, back from preemption, or ended. That spares it any work for each of the others.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -52,9 +55,10 @@ class _Sequence:
 class Roster:
     """Follows every note, sent or not, so that it can restate the open sequences at any time."""
 
-    def __init__(self, ended_step: int) -> None:
+    def __init__(self, ended_step: int, is_worker: bool = False) -> None:
         #: Rises with each step and each output.
         self.progress = 0
+        self._is_worker = is_worker
         self._open: dict[str, _Sequence] = {}
         self._running: set[str] = set()
         # Each short step gives every running sequence a token. Counting the steps
@@ -67,7 +71,9 @@ class Roster:
     def apply(self, line: Line, lines: list[Line]) -> None:
         """Take a note in, and append its lines."""
         type_ = line["type"]
-        if type_ == "step":
+        if self._is_worker:
+            self._work(line, lines)
+        elif type_ == "step":
             self._step(line, lines)
         elif type_ == "arrive":
             self._arrive(line, lines)
@@ -91,7 +97,8 @@ class Roster:
         states = map(self._state, self._open)
         while len(part := list(islice(states, RESTATED_PER_LINE))) == RESTATED_PER_LINE:
             yield {"type": "restate", "t": t, "requests": part, "more": True}
-        yield {"type": "restate", "t": t, "requests": part}
+        if not self._is_worker:
+            yield {"type": "restate", "t": t, "requests": part}
 
     def has_work(self, latest_step: int) -> bool:
         """Return whether a step is open, or the next is due."""
@@ -106,6 +113,18 @@ class Roster:
         """Append the endings that still wait for a step."""
         while self._held:
             self._end(self._held.popitem()[1][1], lines)
+
+    def _work(self, line: Line, lines: list[Line]) -> None:
+        """Take a worker's note. It has no requests, and says only its part of each step."""
+        if line["type"] == "step":
+            self._ended_step = line["serial"]
+            inside = {n: line[n] for n in ("phases", "operators", "profiled") if n in line}
+            line = {"type": "work", "t": line["t_end"], "step": line.get("number")} | inside
+        if line.get("step") is not None:
+            self.progress += 1
+            lines.append(line)
+        elif line["type"] == "evidence":
+            lines.append(line)
 
     def _arrive(self, line: Line, lines: list[Line]) -> None:
         id_ = line["id"]
@@ -162,14 +181,12 @@ class Roster:
         elif batch:
             self._decode_batch(line, rows, batch, vouched)
         for id_, row in rows.items():
-            if id_ not in self._open:
-                continue
             if "finish" in row:
-                del self._open[id_]
+                self._open.pop(id_, None)
                 self._running.discard(id_)
-            else:
+            elif sequence := self._open.get(id_):
                 self._admit(id_, line["t_start"])
-                self._open[id_].generated += _count(row.get("new", 0))
+                sequence.generated += _count(row.get("new", 0))
         if rows:
             line["requests"] = list(rows.values())
         lines.append(line)
@@ -242,41 +259,3 @@ class Roster:
         if sequence.cause is not None:
             state["cause"] = sequence.cause
         return state
-
-
-class WorkerRoster:
-    """A roster for a worker, which has no requests, and says only its part of each step."""
-
-    def __init__(self, ended_step: int) -> None:
-        self.progress = 0
-        self._ended_step = ended_step
-
-    def apply(self, note: Line, lines: list[Line]) -> None:
-        if "number" in note:
-            self._work(note, lines)
-        elif note["type"] == "evidence":
-            lines.append(note)
-        self._ended_step = note.get("serial", self._ended_step)
-
-    def has_work(self, latest_step: int) -> bool:
-        return latest_step > self._ended_step
-
-    def restate(self, t: float) -> Iterable[Line]:
-        return ()
-
-    def release_all(self, lines: list[Line]) -> None:
-        pass
-
-    def _work(self, note: Line, lines: list[Line]) -> None:
-        self.progress += 1
-        # When steps overlap, the last phase of one comes after the first phases of the next.
-        for line in reversed(lines[-4:]):
-            if line.get("step") == note["number"]:
-                break
-        else:
-            lines.append(line := {"type": "work", "t": note["t_end"], "step": note["number"]})
-        for name in ("phases", "operators"):
-            if name in note:
-                line.setdefault(name, []).extend(note[name])
-        if "profiled" in note:
-            line["profiled"] = True

@@ -161,14 +161,6 @@ class Step:
             self._line.setdefault("error", kind.__name__)
         self.end()
 
-    def _decode_vouched(self, batch: dict[str, Any]) -> None:
-        """Do as decode does, with no work for each member.
-
-        The caller vouches that nobody will change the dict, and that another call on this step
-        names each member that is not running: one that is new, back from preemption, or ended.
-        """
-        self._line["batch"], self._line["vouched"] = batch, True
-
     def _row(self, request: Request | str) -> Line:
         id_ = request if type(request) is str else id_of(request)
         return self._rows.setdefault(id_, {"id": id_})

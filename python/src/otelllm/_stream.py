@@ -9,13 +9,17 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ._fingerprint import Fingerprinter
-from ._link import STUCK_SECONDS, Link
+from ._link import STUCK_SECONDS, Link, encode
 from ._log import warn_once
 from ._probes import Delay, Probes, place
-from ._roster import Line, Roster, WorkerRoster
+from ._roster import Line, Roster
 from ._watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from ._hooks import Hooks
 
 # The thread polls, because waking it would cost the engine a system call at each step. Each pass
 # starts with the processor's caches cold, so it polls just often enough to tell within 0.1 s.
@@ -34,6 +38,7 @@ class Stream:
 
     def __init__(self, engine: Line) -> None:
         self._engine = engine
+        self._is_worker = engine["role"] == "worker"
         self._closing = False
         #: The serial number of the step that started last. An ending may have to wait for it.
         self.latest_step = 0
@@ -41,10 +46,9 @@ class Stream:
         self.thread = threading.get_ident()
         #: A frontend's pauses hold up no step, so it gets no evidence from the probes.
         self.has_steps = engine["role"] != "frontend"
-        #: Runs on the writer's thread before each pass, and may send notes.
-        self.collect: Callable[[], None] | None = None
-        #: Runs once the stream has ended.
-        self.stopped: Callable[[], None] | None = None
+        #: A plugin's hooks, whose work for later is done at the start of each pass.
+        self.hooks: Hooks | None = None
+        self.encode: Callable[[list[Line]], bytes] = encode
         self._reset()
         _streams.add(self)
         self._start()
@@ -62,8 +66,8 @@ class Stream:
     def flush(self) -> None:
         """Send the notes so far and then the time, unless ingest is stuck."""
         with self._pumping:  # so that what is collected comes before the tick
-            if self.collect:
-                self.collect()
+            if self.hooks:
+                self.hooks.collect(self._notes.extend)
             self.send({"type": "tick", "t": time.monotonic()})
         self._pump_until(lambda: self._link.sent_all or self._link.stuck, PATIENCE_SECONDS)
 
@@ -106,13 +110,10 @@ class Stream:
         self._room = self._dropped = self._passes = 0
         self._pumping = threading.Lock()
         self._pumped_by = 0
-        self._roster = self._new_roster()
+        self._roster = Roster(self.latest_step, self._is_worker)
         self._watchdog = Watchdog()
         self._fingerprinter = Fingerprinter()
         self._link = Link(self._engine, lambda t: self._roster.restate(t))
-
-    def _new_roster(self) -> Roster | WorkerRoster:
-        return (WorkerRoster if self._engine["role"] == "worker" else Roster)(self.latest_step)
 
     def _start(self) -> None:
         self._room = BACKLOG
@@ -128,8 +129,8 @@ class Stream:
         _sender.streams.discard(self)
         self._link.close()
         self._notes.clear()
-        if self.stopped:
-            self.stopped()
+        if self.hooks:
+            self.hooks.stop()
         if fault:
             warn_once("otelllm: telemetry is off, and serving goes on: %r.", fault)
         else:
@@ -156,8 +157,8 @@ class Stream:
 
     def _pump(self, delays: Sequence[Delay]) -> bool:
         link, roster, closing = self._link, self._roster, self._closing
-        if self.collect:
-            self.collect()
+        if self.hooks:
+            self.hooks.collect(self._notes.extend)
         if closing:
             self._room = 0
         link.prepare()
@@ -172,18 +173,23 @@ class Stream:
                 lines[:0] = place(delays, lines)
             if roster.progress != progress:
                 self._watchdog.reset()
-            elif stack := self._watchdog.check(self.thread, roster.has_work(self.latest_step)):
+            elif stack := self._watchdog.check(self._thread_at_work()):
                 lines.append(stack)
-        link.add(lines)
+        link.add(lines, self.encode)
         if self._dropped:
             # Endings may be among the dropped notes, so no request is known to be open.
             link.lose(self._dropped, "its thread is too far behind")
-            self._roster, self._dropped = self._new_roster(), 0
+            self._roster, self._dropped = Roster(self.latest_step, self._is_worker), 0
         link.flush(last_chance=closing)
         self._passes += 1
         if closing and (link.sent_all or not link.connected):
             self._stop()
         return len(self._notes) >= BACKLOG or not (link.sent_all or link.stuck)
+
+    def _thread_at_work(self) -> int:
+        if self.hooks and self._is_worker:  # it tells of a step only afterwards
+            return self.hooks.inside
+        return self.thread if self._roster.has_work(self.latest_step) else 0
 
     def _take_lines(self) -> list[Line]:
         lines: list[Line] = []

@@ -1,5 +1,6 @@
 """Names the code in which an engine hangs, while it still does."""
 
+import gc
 import os
 import sys
 from time import monotonic
@@ -27,36 +28,31 @@ class Watchdog:
         self._usual += (now - self._since - self._usual) / 8
         self._since, self._due = now, max(MIN_HANG_SECONDS, HANG_FACTOR * self._usual)
 
-    def check(self, thread: int, has_work: bool) -> Line | None:
-        """Return the evidence of a hang, if that is due."""
-        now, frames = monotonic(), _frames(thread)
-        # A plugin's worker tells of a step only afterwards, but is inside a hook during it.
-        if not has_work and not any(_module(frame) == "otelllm._hooks" for frame in frames):
+    def check(self, thread: int) -> Line | None:
+        """Return the evidence of a hang, if that is due. `thread` has work, or is 0."""
+        now = monotonic()
+        if not thread:
             self._since = now
         lasted = now - self._since
         if lasted < self._due:
             return None
         self._due = lasted + min(lasted / 2, MAX_INTERVAL_SECONDS)
-        names = [_name(frame) for frame in frames if not _module(frame).startswith("otelllm.")]
-        if not names:
-            return None
+        names, frame = list[str](), _innermost_frame(thread)
+        while frame and len(names) < MAX_FRAMES:
+            if not str(frame.f_globals.get("__name__")).startswith("otelllm."):
+                file = os.path.basename(frame.f_code.co_filename)
+                names.append(f"{frame.f_code.co_name} ({file}:{frame.f_lineno})")
+            frame = frame.f_back
         evidence = {"type": "evidence", "t_start": self._since, "t_end": now, "reason": "stack"}
-        return evidence | {"where": " < ".join(names[:MAX_FRAMES])}
+        return evidence | {"where": " < ".join(names)} if names else None
 
 
-def _frames(thread: int) -> list[FrameType]:
-    """Return a thread's stack, innermost first. One that has ended has none."""
-    frames, frame = [], sys._current_frames().get(thread)
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
-
-
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
-def _name(frame: FrameType) -> str:
-    code = frame.f_code
-    return f"{code.co_name} ({os.path.basename(code.co_filename)}:{frame.f_lineno})"
+def _innermost_frame(thread: int) -> FrameType | None:
+    # In Python 3.11 before 3.11.9, a collection inside this call can deadlock (gh-106883).
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return sys._current_frames().get(thread)
+    finally:
+        if collects:
+            gc.enable()

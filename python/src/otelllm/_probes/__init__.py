@@ -74,18 +74,16 @@ class Probes:
         return delays
 
     def _collecting(self, phase: str, _info: object) -> None:
+        now = monotonic()
         if phase == "start":
-            self._collection_began = monotonic()
-        else:
-            self._ended("gc", monotonic() - self._collection_began)
+            self._collection_began = now
+        elif now - self._collection_began >= MIN_SECONDS:  # most are brief, and cost only this
+            self._try("gc", self._report, "gc", self._collection_began, now)
 
     def _compiled(self, seconds: Callable[[], float]) -> None:
-        self._ended("compile", self._try("compile", seconds) or 0)
-
-    def _ended(self, reason: str, seconds: float) -> None:
-        if seconds >= MIN_SECONDS:
-            end = monotonic()
-            self._try(reason, self._report, reason, end - seconds, end)
+        end, took = monotonic(), self._try("compile", seconds) or 0
+        if took >= MIN_SECONDS:
+            self._try("compile", self._report, "compile", end - took, end)
 
     def _try(self, reason: str, probe: Callable[..., Any], *arguments: object) -> Any:
         if reason in self._off:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
+from .._hooks import Hooks
 from .._log import log_through
 from .frontend import watch_frontend
-from .identity import new_hooks
 from .scheduler import watch_scheduler
 
 
@@ -31,6 +31,5 @@ def _hook_sglang() -> None:
 
 
 def _before(manager: str, method: str, watch: Callable[[Any], None]) -> None:
-    hooks = new_hooks(manager)
-    with hooks.guard():
+    with Hooks("sglang", manager) as hooks:
         hooks.wrap(resolve_name(f"sglang.srt.managers.{manager}"), method, before=watch)

@@ -10,16 +10,15 @@ from typing import Any
 
 from .._asgi import current_call, watch_http
 from .._engine import Engine
+from .._hooks import Hooks
 from .._request import Request
-from .identity import identify, new_hooks
-from .requests import end, is_health_check
+from .common import connect, end, is_health_check
 
 
 def watch_frontend(manager: Any) -> None:
     """Hook a TokenizerManager. It has no steps to delay, so the hooks report at once."""
-    hooks = new_hooks("the frontend")
-    with hooks.guard():
-        hooks.engine = engine = Engine(**identify(), role="frontend")
+    with Hooks("sglang", "the frontend") as hooks:
+        engine = connect(hooks, 0, role="frontend")
         hooks.close_with(manager)
         watcher = _Watcher(manager.rid_to_state, engine)
         hooks.wrap(manager, "_handle_batch_request", before=watcher.splitting)

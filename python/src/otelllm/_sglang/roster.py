@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._engine import Engine
+from .._fingerprint import Fingerprint
 from .._request import Cause, Request
-from .requests import end, fingerprint, is_health_check
+from .common import end, is_health_check
 
 
 class Ending(NamedTuple):
@@ -37,7 +38,7 @@ class Roster:
                 prompt_tokens=prompt_tokens,
                 max_tokens=req.sampling_params.max_new_tokens,
                 session=req.session.session_id if req.session else req.session_id,
-                fingerprint=fingerprint(req) if self._caches else None,
+                fingerprint=_fingerprint(req) if self._caches else None,
                 at=at,
             )
             self.open[req].queued(at=at)
@@ -83,3 +84,17 @@ class Roster:
         if self.paused:
             return "paused"
         return "grammar" if req in self._compiling else None
+
+
+def _fingerprint(req: Any) -> Fingerprint | None:
+    """Return the fingerprint of a request, if the cache may have all its prompt."""
+    if (
+        (req.return_logprob and 0 <= req.logprob_start_len < len(req.origin_input_ids) - 1)
+        or req.bidir_prefix_len >= 0  # the tokens after it attend to each other
+        or req.input_embeds is not None
+        or req.positional_embed_overrides is not None
+    ):
+        return None
+    # SGLang has put the hash of each image in its tokens' place, or in the salt, and the id of the
+    # adapter in the extra key.
+    return Fingerprint(req.origin_input_ids, salt=repr((req.cache_salt, req.extra_key)))

@@ -6,12 +6,11 @@ This runs between the engine's steps, so it only reads what may change. Steps ma
 from time import monotonic
 from typing import Any
 
-from .._engine import Engine
-from .._hooks import Later
+from .._hooks import Hooks
 from .._log import logger
 from .._request import Cause
 from .._stream import send_soon
-from .identity import identify, new_hooks, settings
+from .common import connect, module
 from .roster import Ending, Roster
 from .steps import Batch, Result, Steps
 from .worker import watch_worker
@@ -19,10 +18,9 @@ from .worker import watch_worker
 
 def watch_scheduler(scheduler: Any) -> None:
     """Hook a scheduler that is about to serve."""
-    hooks = new_hooks("the scheduler")
-    with hooks.guard():
+    with Hooks("sglang", "the scheduler") as hooks:
         # Tensor and pipeline ranks each run a copy of the scheduler, and one speaks for all.
-        speaks = settings().is_scheduler_io_rank()
+        speaks = module().is_scheduler_io_rank()
         if mode := _unknown_mode(scheduler):
             if speaks:
                 logger.warning("otelllm: with %s, requests are reported, and steps are not.", mode)
@@ -31,11 +29,11 @@ def watch_scheduler(scheduler: Any) -> None:
         watch_worker(scheduler)
         if not speaks:
             return
-        identity, limits = identify(settings().get_parallel().dp_rank), _limits(scheduler)
-        hooks.engine = engine = Engine(**identity, **limits)
+        limits = _limits(scheduler)
+        engine = connect(hooks, module().get_parallel().dp_rank, **limits)
         roster = Roster(engine, caches=not scheduler.disable_radix_cache)
         steps = Steps(engine, roster, limits["draft_tokens"], blocking=scheduler.device == "cpu")
-        watcher = _Watcher(scheduler, roster, steps, hooks.later)
+        watcher = _Watcher(scheduler, roster, steps, hooks)
         hooks.wrap(scheduler.grammar_manager, "process_req_with_grammar", watcher.grammar_sought)
         hooks.wrap(scheduler, "_add_request_to_queue", before=watcher.queueing)
         hooks.wrap(scheduler, "get_next_batch_to_run", watcher.scheduled)
@@ -60,9 +58,9 @@ def _unknown_mode(scheduler: Any) -> str | None:
 
 
 def _limits(scheduler: Any) -> dict[str, Any]:
-    prefill, verified, parallel = scheduler.max_prefill_tokens, None, settings().get_parallel()
+    prefill, verified, parallel = scheduler.max_prefill_tokens, None, module().get_parallel()
     if not scheduler.spec_algorithm.is_none():
-        verified = settings().get_spec().speculative_num_draft_tokens
+        verified = module().get_spec().speculative_num_draft_tokens
     return {
         "max_model_len": scheduler.model_config.context_len,
         "max_sequences": scheduler.get_max_running_requests(),
@@ -71,14 +69,15 @@ def _limits(scheduler: Any) -> dict[str, Any]:
         "block_size": scheduler.page_size,
         "lockstep": parallel.attn_dp_size > 1,
         "pipeline_stages": parallel.pp_size,
-        "max_adapters": settings().get_lora().max_loras_per_batch if scheduler.enable_lora else 0,
+        "max_adapters": module().get_lora().max_loras_per_batch if scheduler.enable_lora else 0,
         "draft_tokens": _drafted(verified) or 0,
     }
 
 
 class _Watcher:
-    def __init__(self, scheduler: Any, roster: Roster, steps: Steps, later: Later) -> None:
-        self._scheduler, self._roster, self._steps, self._later = scheduler, roster, steps, later
+    def __init__(self, scheduler: Any, roster: Roster, steps: Steps, hooks: Hooks) -> None:
+        self._scheduler, self._roster, self._steps = scheduler, roster, steps
+        self._later = hooks.later
         self._speculates = not scheduler.spec_algorithm.is_none()
         self._schedule_began = self._streamed = 0.0
         self._limit: Cause | None = None

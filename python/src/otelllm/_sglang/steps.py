@@ -15,7 +15,7 @@ from .._engine import Engine
 from .._profiler import Profiler
 from .._request import Cause, Request
 from .._step import Step
-from .requests import end
+from .common import end
 from .roster import Ending, Roster
 
 
@@ -88,7 +88,7 @@ class Steps:
                     roster.running[req] = req.rid
                     step.cached(req.rid, before)
 
-        if self._profiler.is_due(number):
+        if self._profiler.is_due(number, number):
             # The profiler holds up the steps that overlap its own, too.
             for open_ in self._open.values():
                 open_.step.profiled()

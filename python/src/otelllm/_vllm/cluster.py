@@ -1,11 +1,21 @@
 """Says which process reports what, when a server spans nodes or torchrun starts it.
 
-Ingest joins only the processes of one machine. So that a request counts once, it is reported on the
-node of its scheduler, and by one copy of that scheduler.
+Ingest joins only the processes of one machine, and leaves a request to the node of its scheduler.
 """
 
 import os
 from typing import Any
+
+from .._engine import Engine
+from .._hooks import Hooks
+
+
+def connect(hooks: Hooks, config: Any, **more: Any) -> Engine:
+    """Start the stream of one of vLLM's parts."""
+    parallel = config.parallel_config
+    # Newer vLLM runs the ranks of a dense model as rank 0, and keeps the true one here.
+    rank = getattr(parallel, "data_parallel_index", parallel.data_parallel_rank)
+    return hooks.connect(config.model_config.served_model_name, rank, **more)
 
 
 def is_copy(parallel: Any) -> bool:
@@ -15,22 +25,6 @@ def is_copy(parallel: Any) -> bool:
     ranks = parallel.tensor_parallel_size * parallel.pipeline_parallel_size
     ranks *= getattr(parallel, "prefill_context_parallel_size", 1)
     return bool(int(os.environ["RANK"]) % ranks)
-
-
-def is_far_from_scheduler(parallel: Any) -> bool:
-    """Return whether a worker's scheduler is on another node."""
-    return bool(getattr(parallel, "node_rank_within_dp", 0))
-
-
-def data_parallel_rank(parallel: Any) -> int:
-    # Newer vLLM runs the ranks of a dense model as rank 0, and keeps the true one here.
-    return int(getattr(parallel, "data_parallel_index", parallel.data_parallel_rank))
-
-
-def local_ranks(parallel: Any) -> range:
-    """Return the data-parallel ranks on a frontend's own node."""
-    first = data_parallel_rank(parallel)
-    return range(first, first + parallel.data_parallel_size_local)
 
 
 def pass_on_variables(_called: float, names: set[str], *_: Any, **__: Any) -> None:

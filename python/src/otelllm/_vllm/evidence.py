@@ -4,22 +4,17 @@ import importlib
 from collections.abc import Collection
 from typing import Any
 
-from .._hooks import Evidence, Hooks, only
+from .._hooks import Evidence, Hooks
 
 
 def watch_grammar_masks(scheduler: Any, hooks: Hooks) -> None:
     evidence = Evidence("grammar", hooks)
 
-    def built(called: float, result: Any, *_: Any, **__: Any) -> None:
-        if result is None:
-            return
-        # Older vLLM returns the ids and the mask as a pair.
-        ids = result[0] if isinstance(result, tuple) else result.structured_output_request_ids
-        if ids:
-            evidence.since(called, only(ids))
+    def built(called: float, _masks: Any, _requests: Any, ids: Collection[str], *_: Any) -> None:
+        evidence.since(called, ids)
 
-    with evidence.guard():
-        evidence.wrap(scheduler, "get_grammar_bitmask", built)
+    with evidence:
+        evidence.wrap(scheduler.structured_output_manager, "grammar_bitmask", built)
 
 
 class AdapterLoads:
@@ -33,12 +28,12 @@ class AdapterLoads:
 
     def watch(self, *_: Any, **__: Any) -> None:
         """Hook the worker's manager of adapters, which exists once the model is loaded."""
-        with self._evidence.guard():
+        with self._evidence:
             self._evidence.wrap(self._worker.model_runner.lora_manager, "add_adapter", self._added)
 
     def _added(self, called: float, _result: bool, lora_request: Any) -> None:
-        users = (new.req_id for new in self.admitted if new.lora_request == lora_request)
-        self._evidence.since(called, next(users, None))
+        users = [new.req_id for new in self.admitted if new.lora_request == lora_request]
+        self._evidence.since(called, users[:1])
 
 
 class Compiles:
@@ -48,7 +43,7 @@ class Compiles:
         #: The kernel that has been compiled in the worker's current call.
         self.kernel: str | None = None
         self._evidence = Evidence("compile", hooks)
-        with self._evidence.guard():
+        with self._evidence:
             try:
                 monitor = importlib.import_module("vllm.utils.jit_monitor")
             except ModuleNotFoundError:

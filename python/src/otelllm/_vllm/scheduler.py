@@ -1,39 +1,39 @@
 """Watches vLLM's scheduler: the queue, and every step.
 
-This runs between the engine's steps, so it only reads what may change. Steps makes reports of that.
+This runs between the engine's steps, so it only reads what may change. The writer does the rest.
 """
 
-import itertools
-import time
 from operator import attrgetter
+from time import monotonic
 from typing import Any
 
-from .._engine import Engine
-from .._hooks import Later, only
+from .._hooks import Hooks, evidence
 from .._log import logger
-from .._stream import send_soon
-from .cluster import is_copy
+from .._profiler import Profiler
+from .._roster import Line
+from .._stream import Stream, send_soon
+from .cluster import connect, is_copy
 from .evidence import watch_grammar_masks
-from .identity import identify, new_hooks
-from .steps import Steps
+from .requests import queued
+from .steps import complete, failure
 from .waits import Waits
 
 _ID = attrgetter("request_id")
+# Far more than any pipeline holds; bounds the steps whose results never come.
+_MAX_IN_FLIGHT = 256
 
 
 def watch_scheduler(scheduler: Any) -> None:
     """Hook a scheduler that has just been built."""
-    hooks = new_hooks("the scheduler")
-    with hooks.guard():
+    with Hooks("vllm", "the scheduler") as hooks:
         config = scheduler.vllm_config
         if is_copy(config.parallel_config):
             return
         limits = _limits(scheduler)
-        hooks.engine = engine = Engine(**identify(config), **limits)
+        engine = connect(hooks, config, **limits)
         hooks.close_with(scheduler)
-        waits = Waits(scheduler, engine, hooks.later, limits["max_sequences"])
-        steps = Steps(engine, bool(config.cache_config.enable_prefix_caching))
-        watcher = _Watcher(scheduler, steps, waits, hooks.later)
+        waits = Waits(scheduler, hooks, limits["max_sequences"])
+        watcher = _Watcher(scheduler, waits, hooks, engine._stream)
         drafts = config.speculative_config or getattr(config, "diffusion_config", None)
         before_update = watcher.count_drafts if drafts else None
         hooks.wrap(scheduler, "add_request", watcher.added)
@@ -42,7 +42,7 @@ def watch_scheduler(scheduler: Any) -> None:
         hooks.wrap(scheduler, "update_from_output", watcher.updated, before=before_update)
         hooks.wrap(scheduler, "shutdown", before=engine.close)
         if connector := getattr(scheduler, "connector", None):
-            hooks.wrap(connector, "update_state_after_alloc", watcher.transferring)
+            hooks.wrap(connector, "update_state_after_alloc", _transferring)
         if hasattr(scheduler, "set_pause_state"):
             hooks.wrap(scheduler, "set_pause_state", waits.pause_changed)
         else:
@@ -75,17 +75,23 @@ def _limits(scheduler: Any) -> dict[str, Any]:
 
 
 class _Watcher:
-    def __init__(self, scheduler: Any, steps: Steps, waits: Waits, later: Later) -> None:
-        self._scheduler, self._steps, self._waits, self._later = scheduler, steps, waits, later
-        self._numbers = itertools.count(1)
+    def __init__(self, scheduler: Any, waits: Waits, hooks: Hooks, stream: Stream) -> None:
+        self._scheduler, self._waits, self._stream = scheduler, waits, stream
+        self._later, self._profiler = hooks.later, Profiler()
+        self._caches = bool(scheduler.vllm_config.cache_config.enable_prefix_caching)
+        # Async scheduling and pipelines plan several steps before the first one ends.
+        self._in_flight: dict[int, Line] = {}
+        # When the device became free for the step that is first in flight.
+        self._free_since = 0.0
         self._evicted: set[str] = set()  # preempted, and not yet back
         self._drafts: dict[str, tuple[int, int]] = {}
         self._was_running = 0
+        self._kv_usage: float | None = None
 
     def added(self, _called: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
         # More input for a streaming session reuses the id, and is not queued as itself.
         if self._scheduler.requests.get(request.request_id) is request:
-            self._later((self._steps.queued, request, time.monotonic()))
+            self._later((queued, request, self._caches, monotonic()))
             if self._waits.paused or request.structured_output_request:
                 self._waits.added(request)
 
@@ -93,50 +99,53 @@ class _Watcher:
         scheduler = self._scheduler
         self._was_running = len(scheduler.running)
         if finished_status.name == "FINISHED_ERROR":
-            for request in result:
-                error_type = _error_type(request, scheduler)
-                self._later((self._steps.failed, request.request_id, error_type, called))
-        if isinstance(request_ids, str):
-            request_ids = [request_ids]
-        if isinstance(request_ids, list | set | tuple):
-            if not request_ids:
-                return
-            ended = [id_ for id_ in request_ids if not self._is_open(id_)]
-            self._later((self._steps.aborted, ended, called))
-        else:  # all of them, or an iterator that has been read
-            left = {id_ for id_ in scheduler.requests if self._is_open(id_)}
-            self._later((self._steps.aborted_all_but, left, called))
-        self._later((self._steps.kv_usage, scheduler.kv_cache_manager.usage, called))
-
-    def transferring(
-        self, _called: float, _result: None, request: Any, blocks: Any, num_external_tokens: int
-    ) -> None:
-        if num_external_tokens:
-            self._later((self._steps.transferring, request.request_id, num_external_tokens))
+            self._later([failure(r.request_id, _error_type(r, scheduler), called) for r in result])
+        ids = [request_ids] if isinstance(request_ids, str) else request_ids
+        if not isinstance(ids, list | set | tuple):  # all of them, or an iterator that was read
+            ids = scheduler.finished_req_ids
+        if ids:
+            ended = (id_ for id_ in ids if not self._is_open(id_))
+            self._later([{"type": "abort", "t": called, "id": id_} for id_ in ended])
+            self._status(scheduler.kv_cache_manager.usage, called)
 
     def scheduled(self, called: float, plan: Any, *_: Any, **__: Any) -> None:
-        now, scheduler, tokens = time.monotonic(), self._scheduler, plan.num_scheduled_tokens
+        now, scheduler, tokens = monotonic(), self._scheduler, plan.num_scheduled_tokens
         admitted = {}
         for new in plan.scheduled_new_reqs:
             request = scheduler.requests[new.req_id]
-            admitted[new.req_id] = new.num_computed_tokens, getattr(request, "prefill_stats", None)
+            stats = getattr(request, "prefill_stats", None)
+            admitted[new.req_id] = _admission(request, tokens, new.num_computed_tokens, stats)
         preempted = getattr(plan, "preempted_req_ids", None)
         was_running, self._was_running = self._was_running, len(scheduler.running)
         if preempted or self._evicted or self._was_running < was_running + len(admitted):
             preempted = self._follow_evictions(plan, preempted, admitted, was_running)
         if self._waits.possible:
             self._waits.review(admitted, called)
-        if tokens or preempted:
-            # vLLM copies the plan to every worker, and the number with it.
-            plan.otelllm_step = number = next(self._numbers)
-            total = plan.total_num_scheduled_tokens
-            self._later(
-                (self._steps.started, number, called, now, tokens, total, admitted, preempted)
-            )
-            if limit := self._waits.limit():
-                self._later((self._steps.limited, number, limit))
-            if encoded := plan.scheduled_encoder_inputs:
-                self._later((self._steps.encodes, number, only(encoded)))
+        if not (tokens or preempted):
+            return
+        # vLLM copies the plan to every worker, and the number with it.
+        plan.otelllm_step = self._stream.latest_step = number = self._stream.latest_step + 1
+        if not self._in_flight:
+            self._free_since = now
+        self._in_flight.pop(number - _MAX_IN_FLIGHT, None)
+        self._in_flight[number] = step = {
+            "type": "step",
+            "t_start": called,
+            "number": number,
+            "phases": [{"name": "schedule", "t_start": called, "t_end": now}],
+            "serial": number,
+            "rows": admitted,
+            "batch": tokens,
+            "vouched": True,  # one that is not running is admitted here, or has ended and is silent
+        }
+        if preempted:
+            step["preempted"] = preempted
+        if limit := self._waits.limit():
+            step["limit"] = limit
+        # The profiler holds up the steps that overlap its own, too.
+        if self._profiler.every and self._profiler.is_due(min(self._in_flight), number):
+            for overlapping in self._in_flight.values():
+                overlapping["profiled"] = True
 
     def count_drafts(self, scheduler_output: Any, model_runner_output: Any) -> None:
         """Count accepted drafts now: the update cuts the sampled tokens at a stop."""
@@ -163,48 +172,95 @@ class _Watcher:
             end = batch.timestamp  # the stamp that vLLM's own metrics use
             outputs = outputs + batch.outputs if outputs else batch.outputs
             stats = batch.scheduler_stats or stats
-        end = end or time.monotonic()
+        end = end or monotonic()
+        usage = stats.kv_cache_usage if stats else scheduler.kv_cache_manager.usage
+        step = self._in_flight.pop(getattr(plan, "otelllm_step", 0), None)
+        lookups = _lookups(stats) if stats else {}
+        if step is None:
+            if not any(lookups.values()):  # waiting for remote KV, vLLM spins through empty steps
+                self._status(usage, end)
+                return
+            step = {"type": "step", "t_start": end, "serial": 0, "rows": {}}
+        elif plan.scheduled_encoder_inputs:
+            # A worker only launches the encoder, so its part of the step is not known.
+            self._later([evidence("encoder", self._free_since, end, plan.scheduled_encoder_inputs)])
+        step.update(lookups)
+        step["t_end"], step["kv_usage"] = end, usage
+        self._free_since, self._kv_usage = end if members else self._free_since, usage
 
         # Without drafts, an output that is not its request's last has one token.
-        irregular, answered, between_turns = [], len(outputs), []
-        for output in outputs:
-            if output.finish_reason is not None:
-                irregular.append(output)
-                answered -= output.request_id not in members
-                if output.request_id in scheduler.requests and self._is_open(output.request_id):
-                    between_turns.append(output.request_id)
-        if self._drafts:
-            irregular = outputs
+        last = [output for output in outputs if output.finish_reason is not None]
+        answered, between_turns = len(outputs), []
+        for output in last:
+            answered -= output.request_id not in members
+            if output.request_id in scheduler.requests and self._is_open(output.request_id):
+                between_turns.append(output.request_id)
         silent = members.keys() - map(_ID, outputs) if answered < len(members) else ()
-        usage = stats.kv_cache_usage if stats else scheduler.kv_cache_manager.usage
-        number = getattr(plan, "otelllm_step", None)
-        outcome = irregular, silent, self._drafts, between_turns
-        self._later((self._steps.finished, number, end, outcome, stats, usage))
+        told, total = outputs if self._drafts else last, plan.total_num_scheduled_tokens
+        self._later((complete, step, total, told, silent, self._drafts, between_turns))
         if self._waits.paused:
             self._waits.stepped(members, end)
         if not scheduler.requests:
             send_soon()  # vLLM may kill this process as soon as it has its last output
 
     def _follow_evictions(
-        self, plan: Any, preempted: Any, admitted: dict[str, Any], was_running: int
-    ) -> set[str]:
+        self, plan: Any, preempted: Any, admitted: dict[str, Line], was_running: int
+    ) -> list[str]:
         """Add the requests that are back to the admitted, and return those just preempted."""
         requests, tokens = self._scheduler.requests, plan.num_scheduled_tokens
         self._evicted.update(preempted or ())
         self._evicted -= plan.finished_req_ids
         for id_ in tokens.keys() & self._evicted:
-            admitted[id_] = max(0, requests[id_].num_computed_tokens - tokens[id_]), None
+            computed = max(0, requests[id_].num_computed_tokens - tokens[id_])
+            admitted[id_] = _admission(requests[id_], tokens, computed, None)
             self._evicted.remove(id_)
         # Older vLLM does not say whom it preempted, so look, but only if someone is missing.
         if not preempted and self._was_running < was_running + len(admitted):
             preempted = {id_ for id_, r in requests.items() if r.status.name == "PREEMPTED"}
             preempted -= self._evicted
             self._evicted |= preempted
-        return set(preempted or ())
+        return list(preempted or ())
+
+    def _status(self, kv_usage: float, at: float) -> None:
+        if kv_usage != self._kv_usage:
+            self._kv_usage = kv_usage
+            self._later([{"type": "status", "t": at, "kv_usage": min(max(kv_usage, 0.0), 1.0)}])
 
     def _is_open(self, id_: str) -> bool:
         request = self._scheduler.requests.get(id_)
         return request is not None and not request.is_finished()
+
+
+def _transferring(
+    _called: float, _result: None, request: Any, blocks: Any, num_external_tokens: int
+) -> None:
+    """Note the tokens whose KV comes from elsewhere for a request's next admission."""
+    if num_external_tokens:
+        request.otelllm_transferred = num_external_tokens
+
+
+def _admission(request: Any, tokens: dict[str, int], computed: int, prefill_stats: Any) -> Line:
+    """Return the row of a request that a step admits."""
+    transferred = min(getattr(request, "otelllm_transferred", 0), computed)
+    cached = computed - transferred
+    if prefill_stats:  # newer vLLM, at a first admission
+        cached = prefill_stats.num_local_cached_tokens
+        transferred = prefill_stats.num_external_cached_tokens
+    row = {"id": request.request_id, "scheduled": tokens[request.request_id], "cached": cached}
+    if transferred:
+        row["transferred"], request.otelllm_transferred = transferred, 0
+    return row
+
+
+def _lookups(stats: Any) -> Line:
+    """Return the fields of a step that say what it sought in the caches."""
+    prefix = stats.prefix_cache_stats
+    fields = {"prefix_queries": prefix.queries, "prefix_hits": prefix.hits}
+    if prefix.reset:
+        fields["cache_reset"] = True
+    if external := getattr(stats, "connector_prefix_cache_stats", None):
+        fields.update(external_queries=external.queries, external_hits=external.hits)
+    return fields
 
 
 def _error_type(request: Any, scheduler: Any) -> str:

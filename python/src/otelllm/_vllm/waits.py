@@ -5,9 +5,9 @@ from collections.abc import Container, Iterable
 from itertools import islice
 from typing import Any
 
-from .._engine import Engine
-from .._hooks import Later
+from .._hooks import Hooks
 from .._request import Cause
+from .._roster import known
 
 _BY_STATUS: dict[str, Cause] = {
     "WAITING_FOR_REMOTE_KVS": "remote_kv",
@@ -21,8 +21,8 @@ _HEAD_OF_QUEUE = 256
 class Waits:
     """Reports each change in the cause of a wait."""
 
-    def __init__(self, scheduler: Any, engine: Engine, later: Later, slots: int) -> None:
-        self._scheduler, self._engine, self._later = scheduler, engine, later
+    def __init__(self, scheduler: Any, hooks: Hooks, slots: int) -> None:
+        self._scheduler, self._later = scheduler, hooks.later
         self._lora = scheduler.vllm_config.lora_config
         self._slots = slots
         self._may_skip = bool(self._lora or getattr(scheduler, "connector", None))
@@ -80,8 +80,7 @@ class Waits:
     def stepped(self, members: Iterable[str], at: float) -> None:
         """Repeat a pause for the members of a step that was under way, which ended their wait."""
         if self.paused == "PAUSED_ALL":
-            for id_ in members:
-                self._later((self._report, id_, "paused", at))
+            self._later([{"type": "waiting", "t": at, "id": i, "cause": "paused"} for i in members])
 
     def _adapters_if_full(self) -> set[int] | None:
         """Return the running adapters, if only their limit keeps another one out."""
@@ -94,11 +93,8 @@ class Waits:
     def _say(self, id_: str, cause: Cause | None, at: float) -> None:
         if self._said.get(id_) == cause:
             return
-        self._later((self._report, id_, cause, at))
+        self._later([known({"type": "waiting", "t": at, "id": id_, "cause": cause})])
         if cause:
             self._said[id_], self.possible = cause, True
         else:
             del self._said[id_]
-
-    def _report(self, id_: str, cause: Cause | None, at: float) -> None:
-        self._engine.request(id_).waiting(cause, at=at)

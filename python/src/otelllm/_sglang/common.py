@@ -1,27 +1,28 @@
-"""What the frontend and the scheduler both read from SGLang's requests."""
+"""What the frontend, the scheduler and the ranks all read of SGLang."""
 
+import importlib
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-from .._fingerprint import Fingerprint
+from .._engine import Engine
+from .._hooks import Hooks
 from .._request import Request
+
+
+def module(name: str = "runtime_context") -> Any:
+    """Return a module of SGLang's: by default, that of its resolved arguments and our ranks."""
+    return importlib.import_module(f"sglang.srt.{name}")
+
+
+def connect(hooks: Hooks, dp_rank: int | None, **more: Any) -> Engine:
+    """Start the stream of one of SGLang's parts."""
+    return hooks.connect(module().get_serving().served_model_name, dp_rank or 0, **more)
 
 
 def is_health_check(id_: str) -> bool:
     """Return whether /health made the request. SGLang's own metrics leave those out too."""
     return id_.startswith("HEALTH_CHECK")
-
-
-def fingerprint(req: Any) -> Fingerprint | None:
-    """Return the fingerprint of a scheduler's request, if the cache may have all its prompt."""
-    scores_prompt = (
-        req.return_logprob and 0 <= req.logprob_start_len < len(req.origin_input_ids) - 1
-    )
-    if scores_prompt or req.input_embeds is not None or req.positional_embed_overrides is not None:
-        return None
-    # SGLang has put the hash of each image in its tokens' place, or in the salt.
-    return Fingerprint(req.origin_input_ids, salt=repr((req.cache_salt, req.extra_key)))
 
 
 def end(request: Request, reason: Mapping[str, Any], tokens: int | None, at: float) -> None:
