@@ -33,9 +33,12 @@ type Summary struct {
 func File(ctx context.Context, tel *setup.Telemetry, path string, warn func(error)) (Summary, error) {
 	r := recording{session: NewSession(tel), warn: warn}
 	for name := range rotate.Files(path) {
-		if err := r.read(ctx, name); err != nil {
+		if err := r.read(ctx, name, name != path); err != nil {
 			return r.Summary, err
 		}
+	}
+	if r.lines == 0 {
+		return r.Summary, fmt.Errorf("%s: no events", path)
 	}
 	r.session.flush()
 	r.End = r.session.end
@@ -66,7 +69,7 @@ type recording struct {
 	recapped         map[int64]bool
 }
 
-func (r *recording) read(ctx context.Context, path string) error {
+func (r *recording) read(ctx context.Context, path string, rotated bool) error {
 	reader, err := events.Open(path, Types, r.warn)
 	if err != nil {
 		return err
@@ -75,10 +78,13 @@ func (r *recording) read(ctx context.Context, path string) error {
 	r.recapLeft = 0
 	for first := true; ctx.Err() == nil; first = false {
 		l, err := reader.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		}
-		if err != nil {
+		case err != nil && first && rotated: // it may be another's, with a name like ours
+			r.warn(fmt.Errorf("%w; the file was left out", err))
+			return nil
+		case err != nil:
 			return err
 		}
 		if _, newRun := l.Event.(*events.Engine); newRun && first {

@@ -60,3 +60,16 @@ func TestStreamErrors(t *testing.T) {
 		})
 	}
 }
+
+func TestANeighbourWithARotatedFilesNameIsLeftOut(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{"f": engineAt5000 + "\n" + aRuns, "f-2026-01-01T00-00-00.000-size": "notes"} {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	warnings := 0
+	if got, err := File(t.Context(), startTelemetry(t), "f", func(error) { warnings++ }); err != nil || got.Steps != 1 || warnings != 1 {
+		t.Errorf("got %+v, %d warnings and %v", got, warnings, err)
+	}
+}
