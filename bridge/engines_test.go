@@ -35,12 +35,16 @@ func TestGaugesAreClearedWhenTheLastRunCloses(t *testing.T) {
 		s.KVUsage(0.97)
 		s.Swapped(3, 0.5)
 	})
+	r := g.Queue("r", 10, 1)
+	for at := range 50 {
+		g.Decode(float64(at+1), float64(at+2), r)
+	}
 	g.Tel.Engine(otelllm.EngineInfo{Model: "m"}).Close()
-	g.Want(rig.Samples{"vllm:kv_cache_usage_perc": 0.97, "vllm:num_requests_swapped": 3})
+	g.Want(rig.Samples{"otelllm_engine_speed_ratio": 1, "vllm:kv_cache_usage_perc": 0.97, "vllm:num_requests_swapped": 3})
 	g.Engine.Close()
 	g.Want(rig.Samples{
 		"vllm:kv_cache_usage_perc": 0, "vllm:gpu_cache_usage_perc": 0, "vllm:num_requests_swapped": 0, "vllm:cpu_cache_usage_perc": 0,
-		"otelllm_steps_total{result=ok}": 1,
+		"otelllm_steps_total{result=ok}": 51, "otelllm_engine_speed_ratio": rig.Absent,
 	})
 }
 

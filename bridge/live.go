@@ -63,6 +63,8 @@ func (e *engine) endRun(r *run) {
 	for _, gauge := range []*family{e.kvUsage, e.swapped, e.swapUsage} {
 		gauge.find(&labelValues{}).set(0)
 	}
+	// Its last speed would keep an alert firing, and so would a zero.
+	e.speed.remove(func(labelValues) bool { return true })
 }
 
 // sumRuns sets the gauges of the open requests, as they are about to be read.

@@ -12,7 +12,7 @@ import (
 // Silence alone does not show that: they may be hung, paused or starved.
 func (e *Engine) sweep(now moment) {
 	if now-e.roster.progressed > sweepInterval {
-		e.steps.spares = nil // their memory still points to ended requests
+		e.steps.spares = nil // their rows still point to ended requests
 	}
 	for s := e.steps.oldest(); s != nil && s.rec.Number < e.steps.lastEnded && now-s.start > e.idleLimit; s = e.steps.oldest() {
 		e.forgetOldestStep()
@@ -70,6 +70,8 @@ func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
 		return silence/awaitedFactor > e.idleLimit
 	case r.provisional || r.life.State == lifecycle.Decided:
 		return silence > e.idleLimit
+	case clientLeft && e.overran(r):
+		return true
 	case engine == standingStill:
 		// The silence starts anew, since the first step after a hang need not hold every request.
 		r.life.Hear(now)
@@ -81,6 +83,14 @@ func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
 	// An idle engine starves nobody.
 	waits := r.life.State.Public() == spans.StateWaiting || r.causes.Reason() != ""
 	return silence > e.idleLimit && (!waits || engine == idle && !r.causes.WaitsOutside())
+}
+
+// overran reports whether a request has decoded far past its limit, as one seems to that has
+// left the batch unannounced. [Step.DecodeRest] would never let it fall silent.
+func (e *Engine) overran(r *Request) bool {
+	limit := cmp.Or(r.about.maxTokens, e.info.MaxModelLen)
+	outputs, _ := e.streak.gained(r)
+	return limit > 0 && (r.outputs.Outputs+outputs)/2 > limit
 }
 
 // abandon ends the open requests for which due gives a moment, in the order of

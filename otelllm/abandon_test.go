@@ -188,3 +188,18 @@ func TestLeakedRequestIsNoStall(t *testing.T) {
 	standStill(g, 900, 900)
 	g.Want(rig.Samples{stalled: 300})
 }
+
+func TestLeakedRequestDoesNotDecodeForEver(t *testing.T) {
+	g := rig.New(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, leaked := g.Engine.StartRequest(ctx, otelllm.RequestInfo{MaxTokens: 20}, g.At(0))
+	_, awaited := g.Engine.StartRequest(t.Context(), otelllm.RequestInfo{MaxTokens: 20}, g.At(0))
+	g.Decode(0, 1, leaked, awaited)
+	cancel()
+	for at := 1.0; at < 100; at++ {
+		g.Step(at, at+1, otelllm.Step.DecodeRest)
+	}
+	if got := leaked.Stats(); got.Outcome != spans.Abandoned || got.Outputs < 20 || awaited.Stats().Outcome != "" {
+		t.Errorf("the leaked request is %q after %d outputs, and the other %q", got.Outcome, got.Outputs, awaited.Stats().Outcome)
+	}
+}

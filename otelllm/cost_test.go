@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -90,6 +91,39 @@ func TestMemoryLevelsOffWithNobodyReading(t *testing.T) {
 	rig.Read(t, tel).Want(t, rig.Samples{"otelllm_steps_total{result=ok}": 1e6})
 }
 
+func TestRequestsOfABurstAreFreedWhileStepsGoOn(t *testing.T) {
+	g := rig.New(t, setup.WithSampleRatio(0))
+	stayer, now := g.Queue("stayer", 10, 0), 0.0
+	decode := func(steps int, batch ...*otelllm.Request) {
+		for range steps {
+			g.Decode(now, now+0.01, batch...)
+			now += 0.01
+		}
+	}
+	decode(100, stayer)
+	// A request holds its context, and so whatever its handler put there.
+	type key struct{}
+	var bodies []weak.Pointer[[64]byte]
+	func() {
+		batch := []*otelllm.Request{stayer}
+		for range 50 {
+			body := new([64]byte)
+			_, r := g.Engine.StartRequest(context.WithValue(t.Context(), key{}, body), otelllm.RequestInfo{}, g.At(now))
+			batch, bodies = append(batch, r), append(bodies, weak.Make(body))
+		}
+		decode(2, batch...)
+		for _, r := range batch[1:] {
+			r.Abort(g.At(now))
+		}
+	}()
+	decode(3, stayer)
+	runtime.GC()
+	// One may still be remembered as the longest of its batch.
+	if held := slices.DeleteFunc(bodies, func(p weak.Pointer[[64]byte]) bool { return p.Value() == nil }); len(held) > 1 {
+		t.Errorf("the engine still holds %d requests", len(held))
+	}
+}
+
 func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	g := rig.New(t, setup.WithSampleRatio(0))
 	request := func() {
@@ -109,7 +143,7 @@ func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	allocs := testing.AllocsPerRun(runs, request)
 	runtime.ReadMemStats(&after)
 	// The race detector makes pools drop a quarter of what they are given.
-	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 2 || bytes > 2200) {
+	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 2 || bytes > 2000) {
 		t.Errorf("a request makes %v allocations of %d bytes in all, want its handle and its parts", allocs, bytes)
 	}
 }

@@ -58,15 +58,20 @@ const (
 	noteFinished
 )
 
-// reset empties the step, and keeps the slices' memory.
+// reset empties the step, and keeps the slices' memory. That must not hold on to requests.
 func (s *step) reset() {
 	s.rows.empty()
-	s.notes, s.departed = s.notes[:0], s.departed[:0]
+	s.notes, s.departed, s.members.others, s.work.Others = emptied(s.notes), emptied(s.departed), emptied(s.members.others), emptied(s.work.Others)
 	s.limit, s.decodesRest, s.ownLookups, s.phaseTimes = "", false, false, membership.Phases{}
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps
 	*rec = spans.Step{}
 	rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps = phases[:0], operators[:0], accepted[:0], gaps[:0]
+}
+
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
 }
 
 const (

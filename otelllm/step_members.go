@@ -39,7 +39,7 @@ func (s *step) all() iter.Seq[*Request] {
 // lists its other members.
 func (s *step) sortMembers() {
 	k, m := &s.engine.streak, &s.members
-	*m = members{others: m.others[:0], decodePart: spans.PartDecode}
+	*m = members{others: m.others, decodePart: spans.PartDecode}
 	if s.rec.Number != k.lastStep+1 || s.end < k.end() {
 		// Steps have ended out of order, so the members' gaps need not be alike.
 		k.keep(0, func(*Request) bool { return false })
@@ -100,7 +100,7 @@ func (s *step) addRest() {
 // measure sums up the step's work, for its record and for the causes.
 func (s *step) measure() {
 	k, m, rec, work := &s.engine.streak, &s.members, &s.rec, &s.work
-	work.Start, work.End, work.Profiled, work.Others = s.start, s.end, rec.Profiled, work.Others[:0]
+	work.Start, work.End, work.Profiled = s.start, s.end, rec.Profiled
 	load := &work.Load
 	*load, rec.Outputs = stepmodel.Load{Decoders: k.members.size, Context: k.context}, k.members.size
 	for i := range m.others {

@@ -91,6 +91,7 @@ func (l *Ledger) beginTurn(s *Step) *turn {
 	t := l.next
 	t.chosen, t.start, t.end = s.Start, max(s.Start, l.now), max(s.End, l.now)
 	t.load, t.size, t.ordinary, t.profiled = s.Load, s.Size, s.ordinary(l.engine), s.Profiled
+	clear(t.members) // or a larger step's requests would stay in memory
 	t.members, t.upcoming, t.sharers, t.blocked = append(t.members[:0], s.Others...), stepmodel.Chunk{}, 0, 0
 	t.from = min(max(l.now, s.WorkSince), t.start)
 	t.latency = l.latency(t)

@@ -67,7 +67,7 @@ type deferredSpan struct {
 	tracer  *Tracer
 	context trace.SpanContext
 	arrived time.Time
-	kind    trace.SpanStartOption
+	kind    trace.SpanKind
 
 	mu sync.Mutex
 	// span is nil until it is needed.
@@ -110,7 +110,7 @@ func (d *deferredSpan) started() trace.Span {
 	}
 	if d.span == nil {
 		ctx := context.WithValue(d.Context, promisedIDs{}, d)
-		_, d.span = d.tracer.start(ctx, semconv.SpanRequest, trace.WithTimestamp(d.arrived), d.kind)
+		_, d.span = d.tracer.start(ctx, semconv.SpanRequest, trace.WithTimestamp(d.arrived), trace.WithSpanKind(d.kind))
 	}
 	return d.span
 }

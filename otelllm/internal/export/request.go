@@ -25,21 +25,16 @@ type Root struct {
 	deferred deferredSpan
 }
 
-var (
-	serverSpan   = trace.WithSpanKind(trace.SpanKindServer)
-	internalSpan = trace.WithSpanKind(trace.SpanKindInternal)
-)
-
 // Start starts the span, in ctx's trace or, for one of n > 1 sequences, under the
 // span of their parent. It returns a context that holds the span.
 func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *Root) context.Context {
-	kind := serverSpan
+	kind := trace.SpanKindServer
 	if parent != nil {
-		ctx, kind = trace.ContextWithSpan(ctx, parent.span), internalSpan
+		ctx, kind = trace.ContextWithSpan(ctx, parent.span), trace.SpanKindInternal
 	}
 	ctx = weight.Distrust(ctx)
 	if t.sample == nil {
-		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), kind)
+		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), trace.WithSpanKind(kind))
 	} else {
 		deferred := &r.deferred
 		deferred.tracer, deferred.Context, deferred.arrived, deferred.kind = t, ctx, arrived, kind
