@@ -5,6 +5,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/advice"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
 )
 
@@ -26,9 +27,9 @@ no change that lies within the noise.
 			if err := slo.check(); err != nil {
 				return err
 			}
-			progress, done := tuning.Progress(cmd.ErrOrStderr())
+			count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
 			defer done()
-			predictor, err := flags.load(cmd, args, whatif.Options{SLO: slo.SLO, Progress: progress})
+			predictor, err := flags.load(cmd, args, whatif.Options{SLO: slo.SLO, Progress: count})
 			if err != nil {
 				return err
 			}

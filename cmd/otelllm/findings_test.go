@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 )
 
 func TestTheFirstFindingIsWhatWasPlanted(t *testing.T) {
@@ -48,6 +50,24 @@ func TestTheFirstFindingIsWhatWasPlanted(t *testing.T) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})
+	}
+}
+
+func TestARemedyHasItsGain(t *testing.T) {
+	t.Parallel()
+	// The same requests, routed evenly, took 1.38 s. The idle replicas have shown only small steps.
+	traces, _ := tracesOf(t, "../../testdata/incidents/fleet_imbalance.events.jsonl.gz")
+	gain := gjson.Get(outputOf(t, "explain", traces, "--json", "--by", "fleet"), `findings.#(kind=="imbalance").gain`)
+	if low, high := gain.Get("low").Num, gain.Get("high").Num; low > 1.38 || high < 1.38 || high > 1.4*low {
+		t.Errorf("the gain of even routing is %s", gain)
+	}
+}
+
+func TestASlowerEngineHasLargerBatchesAndIsStillSlower(t *testing.T) {
+	t.Parallel()
+	traces, _ := tracesOf(t, "../../testdata/incidents/slow_device-told.events.jsonl.gz")
+	if speed := gjson.Get(outputOf(t, "compare", traces, "--at", "2026-09-21 14:13:30", "--json"), "speed").Num; speed < 0.45 || speed > 0.55 {
+		t.Errorf("a device that halved its speed four seconds later has %v", speed)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
 )
 
@@ -35,9 +36,9 @@ replayed as one fleet.
 			if err != nil {
 				return fmt.Errorf("--set: %w", err)
 			}
-			progress, done := tuning.Progress(cmd.ErrOrStderr())
+			count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
 			defer done()
-			predictor, err := flags.load(cmd, args, whatif.Options{Progress: progress})
+			predictor, err := flags.load(cmd, args, whatif.Options{Progress: count})
 			if err != nil {
 				return err
 			}

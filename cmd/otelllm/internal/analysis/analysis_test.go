@@ -67,9 +67,9 @@ func TestKeptRequestsBiasNothing(t *testing.T) {
 		"p50":          {s.EndToEnd.Quantile(0.5), time.Second},
 		"p99":          {s.EndToEnd.Quantile(0.99), 3 * time.Second},
 		"max":          {s.EndToEnd.Max, 90 * time.Second},
-		"mean":         {s.Spent[Whole].Length(), 2 * time.Second},
-		"fastest half": {s.Bands(Whole, 0, 0.5)[0].Length(), time.Second},
-		"slowest 1%":   {s.Bands(Whole, 0.99, 1)[0].Length(), 3 * time.Second},
+		"mean":         {s.Spent.Length(), 2 * time.Second},
+		"slowest half": {s.band(Whole, 0.5).Length(), 3 * time.Second},
+		"slowest 1%":   {s.Slowest(Whole).Length(), 3 * time.Second},
 	} {
 		if !near(test.got, test.want) {
 			t.Errorf("%s = %v, want %v", name, test.got, test.want)
@@ -79,8 +79,8 @@ func TestKeptRequestsBiasNothing(t *testing.T) {
 
 func TestOnlyKeptRequestsDescribeThemselves(t *testing.T) {
 	s := runOf([]*spans.Request{queued(60, 0), queued(90, 0)}).Stats
-	if !s.Sampling.OnlyKept() || s.Requests.Value != 2 || !near(s.Spent[Whole].Length(), 75*time.Second) {
-		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.Spent[Whole].Length())
+	if !s.Sampling.OnlyKept() || s.Requests.Value != 2 || !near(s.Spent.Length(), 75*time.Second) {
+		t.Errorf("sampling %+v, %v requests, mean %v; want only kept, 2 and 75s", s.Sampling, s.Requests, s.Spent.Length())
 	}
 }
 

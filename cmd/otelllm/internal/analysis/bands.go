@@ -1,24 +1,27 @@
 package analysis
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Band is the requests between two quantiles of a measure.
-type Band struct {
-	From, To float64
-	// Known is false if there are no such requests, or their time is not [Total.Precise].
-	Known bool
-	Breakdown
-	// Parts are of the whole span, whatever the measure.
-	Parts Totals[spans.Part]
+// A Breakdown is the time of some stretches of requests, and its causes.
+type Breakdown struct {
+	Count, Time Total
+	Causes      Totals[spans.Cause]
 }
 
-// Length is the mean of the measure.
+func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
+	b.Count.add(1, from)
+	b.Time.add(m.Length(r).Seconds(), from)
+	for _, delay := range m.Causes(r) {
+		b.Causes.add(delay.Cause, delay.Time.Seconds(), from)
+	}
+}
+
+// Length is the mean of the stretches.
 func (b *Breakdown) Length() time.Duration { return Seconds(b.Time.Value / max(b.Count.Value, 1e-9)) }
 
 // Portion returns the mean of a part of the time, and its share.
@@ -26,35 +29,42 @@ func (b *Breakdown) Portion(part Total) (time.Duration, float64) {
 	return Seconds(part.Value / max(b.Count.Value, 1e-9)), part.Value / max(b.Time.Value, 1e-9)
 }
 
+// A Band is the slowest share of some requests, by a measure.
+type Band struct {
+	// Known is false if there are no such requests, or their time is not [Total.Precise].
+	Known bool
+	Breakdown
+	// Parts are of the whole span, whatever the measure.
+	Parts Totals[spans.Part]
+}
+
 // All is the band of all requests.
-func (g *Group) All() *Band { return g.Bands(Whole, 0, 1)[0] }
+func (g *Group) All() *Band { return g.band(Whole, 1) }
 
 // Slowest returns the slowest 1% by a measure.
-func (g *Group) Slowest(m Measure) *Band { return g.Bands(m, 0.99, 1)[0] }
+func (g *Group) Slowest(m Measure) *Band { return g.band(m, 0.01) }
 
-// Bands returns the bands between rising quantiles. A request that straddles one counts
-// in part on each side, so that even the last hundredth of ten requests has a mean.
-func (g *Group) Bands(m Measure, quantiles ...float64) (bands []*Band) {
-	sorted := slices.DeleteFunc(slices.Clone(g.Members), func(r *spans.Request) bool {
-		_, _, known := m.Of(r)
-		return !known || IsOpen(r)
-	})
-	slices.SortStableFunc(sorted, func(a, b *spans.Request) int { return cmp.Compare(m.Length(a), m.Length(b)) })
-	count := g.Spent[m].Count
-	for i, to := range quantiles[1:] {
-		band, below := &Band{From: quantiles[i], To: to}, 0.0
-		for _, r := range sorted {
-			weight := g.Sampling.draw(r).weight
-			if inside := min(below+weight, band.To*count.Value) - max(below, band.From*count.Value); inside > 0 {
-				band.add(r, m, draw{inside, 1})
-				for part, spent := range r.Budget.All() {
-					band.Parts.add(part, spent.Seconds(), draw{inside, 1})
-				}
-			}
-			below += weight
+// band counts the last request in part, so that even a hundredth of ten requests has a mean.
+func (g *Group) band(m Measure, share float64) *Band {
+	var count Total
+	for _, r := range g.Members {
+		if _, _, known := m.Of(r); known && !IsOpen(r) {
+			count.add(1, g.Sampling.draw(r))
 		}
-		band.Known = band.Time.Value > 0 && band.Time.Precise() && (band.To-band.From)*count.effectiveSize() >= smallestSample
-		bands = append(bands, band)
 	}
-	return bands
+	b, room := new(Band), share*count.Value
+	for _, r := range slices.DeleteFunc(g.Worst(m), IsOpen) {
+		from := g.Sampling.draw(r)
+		from.weight = min(from.weight, room)
+		if from.weight > 0 {
+			b.add(r, m, from)
+			for part, spent := range r.Budget.All() {
+				b.Parts.add(part, spent.Seconds(), from)
+			}
+		}
+		room -= from.weight
+	}
+	b.Count.Value += room // These took no time.
+	b.Known = b.Time.Value > 0 && b.Time.Precise() && share*count.effectiveSize() >= smallestSample
+	return b
 }

@@ -27,8 +27,8 @@ type Stats struct {
 	// PerToken, EndToEnd and ReplySize leave out the requests that did not run to their end.
 	Queue, FirstToken, Gap, WorstGap, PerToken, EndToEnd Distribution
 	PromptSize, ReplySize                                DistributionOf[float64]
-	// Spent says where the time of each measure went.
-	Spent [len(Measures)]Breakdown
+	// Spent says where the requests' time went.
+	Spent Breakdown
 	// DelayCaused is what the requests' shares of their steps cost all others. Blamed is,
 	// by tenant, what the requests owe to those that they name. Open requests add to both.
 	DelayCaused Total
@@ -38,12 +38,6 @@ type Stats struct {
 	Steps StepStats
 	Waste Waste
 	Flow
-}
-
-// A Breakdown is the time of some stretches of requests, and its causes.
-type Breakdown struct {
-	Count, Time Total
-	Causes      Totals[spans.Cause]
 }
 
 // OpenStats sum up the requests that had not ended.
@@ -90,9 +84,7 @@ func (s *Stats) addRequest(r *spans.Request, from draw) {
 	s.addTokens(r, from)
 	s.addLatencies(r, from)
 	s.addBlame(r, from)
-	for _, m := range Measures {
-		s.Spent[m].add(r, m, from)
-	}
+	s.Spent.add(r, Whole, from)
 }
 
 func (s *Stats) addTokens(r *spans.Request, from draw) {
@@ -149,8 +141,12 @@ func (s *Stats) addGaps(groups []spans.Gaps, from draw) {
 func (s *Stats) addBlame(r *spans.Request, from draw) {
 	s.DelayCaused.add(r.DelayCaused.Value.Seconds(), from)
 	for _, delay := range r.Causes {
-		if delay.ByTenant != "" {
-			s.Blamed.add(delay.ByTenant, cmp.Or(delay.ByTime, delay.Time).Seconds(), from)
+		owed := delay.ByTime
+		if !r.DelayCaused.Known {
+			owed = cmp.Or(owed, delay.Time) // Such a record, as the proxy's, does not say what part.
+		}
+		if delay.ByTenant != "" && owed > 0 {
+			s.Blamed.add(delay.ByTenant, owed.Seconds(), from)
 		}
 	}
 }
@@ -166,26 +162,6 @@ func (s *Stats) addStep(step *Step) {
 	s.Waste.Recomputed.add(float64(step.RecomputeTokens), from)
 	s.Waste.RejectedDrafts.add(float64(max(step.DraftTokens-step.AcceptedTokens, 0)), from)
 	s.addGaps(step.Gaps, from)
-}
-
-func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
-	_, length, known := m.Of(r)
-	if !known {
-		return
-	}
-	b.Count.add(1, from)
-	b.Time.add(length.Seconds(), from)
-	if m == FirstToken { // This spares making and sorting a list for each request.
-		for i := range r.Causes {
-			if early := r.Causes[i].ToFirstToken; early > 0 {
-				b.Causes.add(r.Causes[i].Cause, early.Seconds(), from)
-			}
-		}
-		return
-	}
-	for _, delay := range m.Causes(r) {
-		b.Causes.add(delay.Cause, delay.Time.Seconds(), from)
-	}
 }
 
 func (o *OpenStats) add(r *spans.Request) {
@@ -222,11 +198,7 @@ func (s *Stats) Merge(other *Stats) {
 	s.Outcomes.Merge(other.Outcomes)
 	s.MissedTokens.Merge(other.MissedTokens)
 	s.Blamed.Merge(other.Blamed)
-	for m := range s.Spent {
-		mine, theirs := &s.Spent[m], &other.Spent[m]
-		mine.Count, mine.Time = mine.Count.Plus(theirs.Count), mine.Time.Plus(theirs.Time)
-		mine.Causes.Merge(theirs.Causes)
-	}
+	s.Spent.Causes.Merge(other.Spent.Causes)
 	s.Open.Running += other.Open.Running
 	s.Open.Waiting += other.Open.Waiting
 	s.Open.Oldest = max(s.Open.Oldest, other.Open.Oldest)
@@ -239,7 +211,7 @@ func (s *Stats) Merge(other *Stats) {
 func (s *Stats) totals() []*Total {
 	return []*Total{
 		&s.Requests, &s.Judged, &s.Met, &s.PromptTokens, &s.OutputTokens, &s.CachedTokens, &s.SoughtTokens, &s.Preemptions, &s.EngineTime,
-		&s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
+		&s.Spent.Count, &s.Spent.Time, &s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
 	}
 }
 
@@ -261,15 +233,11 @@ func (s *Stats) Rate(t Total) (rate, margin float64, ok bool) {
 	return t.Value / seconds, margin / seconds, true
 }
 
-// MetShare returns the share of judged requests that met their SLO, with its 95%
-// interval. It is not ok where [Stats.Rate] is not.
+// MetShare is the [Total.ShareOf] the judged requests that met their SLO. It is not ok
+// where [Stats.Rate] is not.
 func (s *Stats) MetShare() (share, low, high float64, ok bool) {
-	if s.Judged.Value == 0 || s.Sampling.OnlyKept() || !s.Judged.Reliable() {
-		return 0, 0, 0, false
-	}
-	share = s.Met.Value / s.Judged.Value
-	low, high = wilsonInterval(share, s.Judged)
-	return share, low, high, true
+	share, low, high, ok = s.Met.ShareOf(s.Judged)
+	return share, low, high, ok && !s.Sampling.OnlyKept()
 }
 
 // HitRate is the share of the prompts' tokens that the prefix cache held.
@@ -294,7 +262,7 @@ func (s *Stats) EngineShare(whole *Stats) (float64, bool) {
 
 // Suffered is the requests' time that was not their own work.
 func (s *Stats) Suffered() (delay Total) {
-	for cause, spent := range s.Spent[Whole].Causes {
+	for cause, spent := range s.Spent.Causes {
 		if cause != spans.CauseOwn {
 			delay = delay.Plus(spent)
 		}

@@ -1,6 +1,8 @@
 package human
 
 import (
+	"math"
+	"strings"
 	"testing"
 	"time"
 )
@@ -28,5 +30,24 @@ func TestWords(t *testing.T) {
 		if test.got != test.want {
 			t.Errorf("got %q, want %q", test.got, test.want)
 		}
+	}
+}
+
+func TestAnObjectIsOneSafeLine(t *testing.T) {
+	var out strings.Builder
+	err := Object{
+		{"gone", IfSet("")}, {"z", 1100 * time.Millisecond}, {"nan", math.NaN()}, {"none", OrNull(0)},
+		{"a", Each([]string{"\u009b\n", "é"}, func(s string) Object { return Object{{"id", s}} })}, {"empty", Each(nil, Text)},
+	}.WriteLine(&out)
+	const want = `{"z":1.1,"nan":null,"none":null,"a":[{"id":"\u009b\n"},{"id":"é"}],"empty":[]}` + "\n"
+	if err != nil || out.String() != want {
+		t.Errorf("got %s and %v, want %s", &out, err, want)
+	}
+}
+
+func TestColumnsCountCellsAndNotBytes(t *testing.T) {
+	got := strings.Join(Columns("lr", [][]string{{"日本", "1", "22"}, {"a", "333", "4"}, {"b"}}), "|")
+	if want := "日本    1  22|a     333   4|b"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

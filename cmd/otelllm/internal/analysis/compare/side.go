@@ -120,7 +120,7 @@ func newSide(runs []*analysis.Run, cut time.Time) *side {
 // mean is the seconds of the mean request that some of its time took, in a draw.
 func (s *side) mean(d *draw, of func(*analysis.Breakdown) analysis.Total) float64 {
 	return d.ratio(func(block int) (seconds, count float64) {
-		spent := &s.byArrival[block].Spent[analysis.Whole]
+		spent := &s.byArrival[block].Spent
 		return of(spent).Value, spent.Count.Value
 	})
 }

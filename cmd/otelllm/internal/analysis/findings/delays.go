@@ -77,7 +77,7 @@ func checkedCauses(report *Report, run *analysis.Run) {
 		switch {
 		case len(run.Requests) == 0:
 			report.cannotCheck(Kind(cause), "requests")
-		case stepped || run.Stats.Spent[analysis.Whole].Causes[cause].Value > 0:
+		case stepped || run.Stats.Spent.Causes[cause].Value > 0:
 			report.checked(Kind(cause))
 		default:
 			report.cannotCheck(Kind(cause), "the engine's steps")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -248,6 +249,47 @@ func TestAServersOwnSettingIsNamed(t *testing.T) {
 	}
 	if remedy := reportOn(fleet{e}.runs(t)).Findings[0].Remedy; !strings.Contains(remedy, "OLLAMA_NUM_PARALLEL") {
 		t.Errorf("the remedy is %q", remedy)
+	}
+}
+
+func TestABacklogIsNotCuredBySmallerSteps(t *testing.T) {
+	e := newEngine("a", 100)
+	e.delay(0, 100, wait(spans.CausePrefill, 2*time.Second))
+	if f := reportOn(fleet{e}.runs(t)).Findings[0]; f.trial != moreReplicas || !strings.Contains(f.Remedy, "Add replicas") {
+		t.Errorf("the remedy is %q, tried as %+v", f.Remedy, f.trial)
+	}
+}
+
+func TestALongRunIsReplayedAroundItsExample(t *testing.T) {
+	e := newEngine("a", 100)
+	e.delay(90, 100, wait(spans.CauseSlots, time.Second))
+	runs := fleet{e}.runs(t)
+	runs[0].Steps = nil
+	for i := range 3 * mostReplayedSteps {
+		runs[0].Steps = append(runs[0].Steps, &analysis.Step{Number: int64(i + 1), Start: at(float64(i) / 1000), Duration: ms, Weight: 1})
+	}
+	f := reportOn(runs).Findings[0]
+	parts, where := f.stretch()
+	if n := len(parts[0].Steps); n > mostReplayedSteps || n < mostReplayedSteps/2 || !slices.Contains(parts[0].Requests, f.Examples[0]) || where == "" {
+		t.Errorf("%d steps from %v are replayed%s", n, parts[0].Since(), where)
+	}
+}
+
+func TestASampleDatesOnlyAClearChange(t *testing.T) {
+	stall := spans.Delay{Cause: spans.CauseStall, Time: 400 * ms}
+	for earlier, want := range map[int]string{0: "stall@a since 40", 8: "stall@a"} {
+		e := newEngine("a", 118)
+		e.steps = nil
+		for _, r := range e.requests {
+			r.Weight = 10
+		}
+		e.delay(80, 100, stall)
+		for i := range earlier {
+			e.delay(10*i, 10*i+1, stall)
+		}
+		if got := brief(reportOn(fleet{e}.runs(t))); got != want {
+			t.Errorf("after %d others: found %q, want %q", earlier, got, want)
+		}
 	}
 }
 

@@ -21,7 +21,7 @@ const (
 type load struct{ seconds, requests, tokens, own, crowding float64 }
 
 func loadOf(s *analysis.Stats) load {
-	causes := s.Spent[analysis.Whole].Causes
+	causes := s.Spent.Causes
 	l := load{s.Period().Seconds(), s.Requests.Value, s.PromptTokens.Value + s.OutputTokens.Value, causes[spans.CauseOwn].Value, 0}
 	for _, cause := range spans.Causes() {
 		if isCrowding(cause) {
@@ -56,7 +56,7 @@ func imbalance(d Diagnosis, replicas []*analysis.Run) {
 			what, ratio = "tokens", mine.tokens/mine.seconds/(peers.tokens/peers.seconds)
 		}
 		lost := mine.crowding - mine.own*peers.crowding/peers.own
-		if ratio >= overloadRatio && lost >= overloadShare*run.Stats.Spent[analysis.Whole].Time.Value {
+		if ratio >= overloadRatio && lost >= overloadShare*run.Stats.Spent.Time.Value {
 			d[run].addRoot(run, Finding{
 				Kind: Imbalance, Lost: analysis.Seconds(lost), Requests: mine.requests, Examples: analysis.NewGroup(run).Worst(analysis.Whole),
 				trial: evenRouting, Since: began(run, arrivals(run)),

@@ -13,7 +13,7 @@ import (
 
 // missesMatter judges misses by the time to the first token, since each is small beside a long reply.
 func missesMatter(run *analysis.Run, lost time.Duration, hits int) bool {
-	return hits >= fewestHits && lost.Seconds() >= costlyShare*run.Stats.Spent[analysis.FirstToken].Time.Value
+	return hits >= fewestHits && lost.Seconds() >= costlyShare*run.Stats.FirstToken.Mean().Seconds()*run.Stats.FirstToken.Count()
 }
 
 // missPoints spreads the engine's time that a miss took over the request's prefill.

@@ -58,7 +58,7 @@ func slowReplica(d Diagnosis, replicas []*analysis.Run) {
 		d[run].checked(SlowReplica)
 		if usual > 0 && took >= slowRatio*usual {
 			d[run].addRoot(run, Finding{
-				Kind: SlowReplica, Lost: analysis.Seconds(run.Stats.Spent[analysis.Whole].Time.Value * (1 - usual/took)),
+				Kind: SlowReplica, Lost: analysis.Seconds(run.Stats.Spent.Time.Value * (1 - usual/took)),
 				Requests: run.Stats.Requests.Value, Examples: analysis.NewGroup(run).Worst(analysis.Whole),
 				Summary: fmt.Sprintf("This replica's steps take %s times as long as steps of the same size on the others.", human.Number(took/usual)),
 				Remedy:  "Compare its device, clocks, CPU limit and flags with theirs, or replace it.",

@@ -24,7 +24,7 @@ func (p *Predictor) Replay(ctx context.Context, settings Settings, count int) ([
 	for n := range count {
 		workers.Go(func() error {
 			outcomes[n] = p.replay(ctx, settings, lanes, n)
-			p.options.Progress()
+			p.options.Progress(1)
 			return context.Cause(ctx)
 		})
 	}

@@ -40,8 +40,8 @@ const (
 type Options struct {
 	// SLO is what an [Outcome] is judged by.
 	SLO spans.SLO
-	// Progress, unless nil, is called after each replay, from any goroutine.
-	Progress func()
+	// Progress, unless nil, is told of each replay, from any goroutine.
+	Progress func(replays int)
 }
 
 // A Predictor answers questions about the runs of one engine or of a fleet. The same
@@ -84,7 +84,7 @@ type Prediction struct {
 // New studies some runs that are [Alike]. An error says what they lack, and what to record.
 func New(ctx context.Context, runs []*analysis.Run, options Options) (*Predictor, error) {
 	if options.Progress == nil {
-		options.Progress = func() {}
+		options.Progress = func(int) {}
 	}
 	p, err := newPredictor(ctx, runs, options, true)
 	if err == nil && p.ReplaysCache && p.Declined != "" {

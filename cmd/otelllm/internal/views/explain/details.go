@@ -34,9 +34,7 @@ func (p *page) details(runs []*analysis.Run) {
 			append(o.Tails(), Tail{"all", o.All()}), func(b *analysis.Band) analysis.Totals[spans.Cause] { return b.Causes })
 		breakdown(p, o, "Where the time went, for the mean request",
 			[]Tail{{"slowest 1%", o.Slowest(analysis.Whole)}, {"all requests", o.All()}}, func(b *analysis.Band) analysis.Totals[spans.Part] { return b.Parts })
-		tenants, more := o.TenantTable(tabled)
-		p.Table("Tenants", "lr", tenants)
-		p.More(more, "--by tenant")
+		p.tenants(o)
 		p.anatomy(&run.Anatomy)
 		p.worst(run, o)
 		p.Linef("")
@@ -107,6 +105,24 @@ func breakdown[K cmp.Ordered](p *page, o Overview, title string, bands []Tail, o
 		}
 	}
 	p.Table(title, "l"+strings.Repeat("rr", len(bands))+"l", append(rows, totals))
+}
+
+func (p *page) tenants(o Overview) {
+	tenants, rows := o.Tenants(), [][]string{{"", "requests", "output tokens", "engine time", "delay caused", "delay suffered", "most from"}}
+	for _, t := range tenants[:min(len(tenants), tabled)] {
+		engineTime := "unknown"
+		if t.EngineTime.Value > 0 {
+			engineTime = Seconds(t.EngineTime)
+		}
+		mostFrom, _ := t.Blamed.Top()
+		rows = append(rows, []string{
+			rowName(t.Key), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Caused(t)), Seconds(t.Suffered()), cmp.Or(human.Text(mostFrom), human.Unknown),
+		})
+	}
+	if len(tenants) > 0 {
+		p.Table("Tenants", "lr", rows)
+	}
+	p.More(len(tenants)-tabled, "--by tenant")
 }
 
 func (p *page) anatomy(a *analysis.Anatomy) {

@@ -13,6 +13,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // diagnose returns a function that reports on some of the runs. A replay takes long, so only
@@ -46,7 +47,7 @@ func (o Overview) Verdict(report *findings.Report) string {
 	if failed > 0 {
 		harm = append(harm, human.Of(failed, "request")+" got no proper answer")
 	}
-	if lost > 0 && o.Spent[analysis.Whole].Time.Precise() {
+	if lost > 0 && o.Spent.Time.Precise() {
 		harm = append(harm, o.shareOfTime(lost)+" of all request time was lost")
 	}
 	switch {
@@ -70,7 +71,7 @@ func (o Overview) Verdict(report *findings.Report) string {
 // Title names a finding and, if there are several engines, those that have it.
 func (o Overview) Title(f *findings.Finding) string {
 	title := human.Text(string(f.Kind))
-	if f.Reason != "" {
+	if f.Reason != "" && f.Reason != string(spans.Error) {
 		title += " (" + human.Text(f.Reason) + ")"
 	}
 	if len(o.Runs) > 1 {
@@ -85,32 +86,27 @@ func (o Overview) Title(f *findings.Finding) string {
 	return title
 }
 
-// Cost says what a finding cost, and names a request to look at.
-func (o Overview) Cost(f *findings.Finding) string {
-	if len(f.Examples) == 0 {
-		return o.Harm(f) + "."
-	}
-	return o.Harm(f) + "; see " + human.Text(analysis.Name(f.Examples[0])) + "."
-}
-
-// Harm is the start of [Overview.Cost], before the request.
+// Harm says what a finding cost, without a full stop.
 func (o Overview) Harm(f *findings.Finding) string {
+	share := o.share(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1), true)
 	hit := "It hit " + o.roughly() + human.Of(f.Requests, "request")
 	if len(f.Runs) > 1 {
 		hit += " on these engines" // The summary before it is of the first alone.
 	}
 	switch {
-	case !o.Spent[analysis.Whole].Time.Precise():
+	case !o.Spent.Time.Precise():
 		return "The sample is too small to say what it cost"
+	case f.Kind.Failure() && len(f.Runs) == 1:
+		return "That is " + share + " of all requests"
 	case f.Kind.Failure():
-		return hit + ", or " + o.share(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1), true) + " of all"
+		return hit + ", or " + share + " of all"
 	default:
 		return hit + " and cost " + o.roughly() + human.Duration(f.Lost) + ", or " + o.shareOfTime(f.Lost) + " of all request time"
 	}
 }
 
 func (o Overview) shareOfTime(lost time.Duration) string {
-	all := o.Spent[analysis.Whole].Time.Value + o.Open.Causes.Sum().Value
+	all := o.Spent.Time.Value + o.Open.Causes.Sum().Value
 	return o.roughly() + human.Percent(min(lost.Seconds()/max(all, 1e-9), 1))
 }
 

@@ -61,29 +61,6 @@ func (o Overview) roughly() string {
 	return ""
 }
 
-// TenantTable has the headings, and then a row for each of the first n tenants. It is
-// empty without tenants.
-func (o Overview) TenantTable(n int) (rows [][]string, more int) {
-	tenants := o.Tenants()
-	if len(tenants) == 0 {
-		return nil, 0
-	}
-	rows = [][]string{{"", "requests", "output tokens", "engine time", "delay caused", "delay suffered", "most from"}}
-	for _, t := range tenants[:min(len(tenants), n)] {
-		engineTime, mostFrom := "unknown", human.Unknown
-		if t.EngineTime.Value > 0 {
-			engineTime = Seconds(t.EngineTime)
-		}
-		if len(t.Blamed) > 0 {
-			mostFrom = human.Text(t.Blamed.Largest()[0])
-		}
-		rows = append(rows, []string{
-			human.Short(t.Key, widestName), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Caused(t)), Seconds(t.Suffered()), mostFrom,
-		})
-	}
-	return rows, max(len(tenants)-n, 0)
-}
-
 // Quantile writes a quantile and, if it is from a sample, the range that it lies
 // in. Both are empty if the sample is too small to tell.
 func Quantile(d *analysis.Distribution, q float64) (value, within string) {
@@ -110,14 +87,6 @@ func (o Overview) SLO() (share, detail string) {
 	}
 }
 
-// Wasted writes a total that steps add to, and which may lack some steps' part.
-func (o Overview) Wasted(t analysis.Total) string {
-	if o.Sampling.MissingSteps > 0 && t.Value > 0 && t.Margin() == 0 {
-		return "~" + Count(t)
-	}
-	return Count(t)
-}
-
 // Endings lists the outcomes with their counts, as in "38 stop, 2 abort".
 func (o Overview) Endings() string {
 	var words []string
@@ -140,8 +109,10 @@ func (o Overview) Endings() string {
 func (o Overview) WastedTokens() string {
 	var words []string
 	add := func(tokens analysis.Total, why string) {
-		if tokens.Value > 0 {
-			words = append(words, o.Wasted(tokens)+" "+why)
+		if tokens.Value > 0 && tokens.Margin() == 0 && o.Sampling.MissingSteps > 0 {
+			words = append(words, "~"+Count(tokens)+" "+why) // It lacks the part of the missing steps.
+		} else if tokens.Value > 0 {
+			words = append(words, Count(tokens)+" "+why)
 		}
 	}
 	add(o.Waste.Unfinished, "in unfinished requests")

@@ -185,7 +185,11 @@ func (p *page) findings(o Overview, report *findings.Report, room int) {
 
 func (p *page) finding(o Overview, i int, f *findings.Finding) {
 	p.Paragraph(fmt.Sprintf("\n%d. ", i+1), "   ", o.Title(f))
-	p.Paragraph("   ", "   ", f.Summary+" "+o.Cost(f))
+	text := f.Summary + " " + o.Harm(f)
+	if len(f.Examples) > 0 {
+		text += "; see " + human.Text(analysis.Name(f.Examples[0]))
+	}
+	p.Paragraph("   ", "   ", text+".")
 	if f.Remedy != "" {
 		p.Paragraph("   → ", "     ", f.Remedy)
 	}

@@ -141,6 +141,22 @@ func TestGroupsAsJSON(t *testing.T) {
 	expect(t, source.answer(t, Query{By: "tenant"}), "big 1 0 310 ms 310 ms 520 ms 1 s – 75%")
 }
 
+func TestDetailsAndSessionsAsJSON(t *testing.T) {
+	first, second := victim(), victim()
+	second.ID, second.Arrived, second.Ended = "next", moment(3000), moment(3500)
+	first.Session, second.Session, first.Budget[spans.PartQueue] = "s", "s", 300*ms
+	source := records{first, second}
+	expect(t, source.answer(t, Query{JSON: true, Summary: true, Details: true}),
+		`"queue":0.15`, `"worst":{"e2e":["victim","next"]`, `"culprits":[{"id":"long\n","tenant":"big","cause":"prefill","victims":2,"cost_s":0.8}]`)
+	expect(t, source.answer(t, Query{JSON: true, By: "session"}), `"session":"s","in_engine_s":1.5,"between_turns_s":2,`)
+}
+
+func TestAHolderOfASlotDidNotCostTheWholeWait(t *testing.T) {
+	r := victim()
+	r.DelayCaused = spans.Known(time.Duration(0))
+	expect(t, records{r}.answer(t, Query{JSON: true, Summary: true}), `"delay_suffered_from_s":{"big":0.4}`)
+}
+
 func TestWhatIsUnknownOfATenantIsNotZero(t *testing.T) {
 	proxied, counted := victim(), victim()
 	proxied.EngineTime = 0

@@ -29,7 +29,7 @@ func pauses(turns []*spans.Request) (before []time.Duration, inEngine, between t
 // session adds the requests of some runs as the turns of one session.
 func (p *page) session(id string, runs []*analysis.Run) {
 	o := Overview{analysis.NewGroup(runs...)}
-	turns, spent := o.Members, o.Spent[analysis.Whole]
+	turns, spent := o.Members, o.Spent
 	before, inEngine, between := pauses(turns)
 	p.Linef("Session %s: %s over %s from %s", human.Text(id), human.Of(len(turns), "turn"), human.Duration(inEngine+between), human.Time(turns[0].Arrived))
 	p.row("Time", human.Duration(inEngine)+" in the engine", human.Duration(between)+" between turns")

@@ -101,7 +101,7 @@ func causeLines(all *analysis.Group) (lines []line) {
 	}
 	var causes analysis.Totals[spans.Cause]
 	causes.Merge(all.Open.Causes)
-	causes.Merge(all.Spent[analysis.Whole].Causes)
+	causes.Merge(all.Spent.Causes)
 	for _, cause := range causes.Largest() {
 		if share := causes[cause].Value / causes.Sum().Value; share >= 0.01 {
 			shares = append(shares, human.Text(string(cause))+" "+human.Percent(share))

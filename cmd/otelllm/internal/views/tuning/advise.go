@@ -24,7 +24,11 @@ func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ran
 		return err
 	}
 	p.verdict(predictor, a, ranks)
-	p.table(adviceRows(predictor, a))
+	rows := figureRows(predictor, &a.After.Prediction)
+	if met := a.After.Met; predictor.HasSLO() {
+		rows = append(rows, []string{"met the SLO", share(a.Record.Met), share(a.Before.Met.Value), "", share(met.Value), share(met.Low) + " to " + share(met.High), ""})
+	}
+	p.figures(rows, a.Changes())
 	if a.Changes() {
 		p.Sayf("Gets worse: %s.", worse(a))
 	}
@@ -95,28 +99,6 @@ func (p *page) replicas(a *advice.Advice) {
 	default:
 		p.Sayf("The SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
 	}
-}
-
-func adviceRows(predictor *whatif.Predictor, a *advice.Advice) [][]string {
-	rows := [][]string{{"", "measured", "replayed", "interval"}}
-	if a.Changes() {
-		rows = [][]string{{"", "measured", "before", "after", "interval", "change"}}
-	}
-	add := func(name, measured, before, after, interval, change string) {
-		if a.Changes() {
-			rows = append(rows, []string{name, measured, before, after, interval, change})
-		} else {
-			rows = append(rows, []string{name, measured, before, interval})
-		}
-	}
-	for figure, after := range a.After.Figures {
-		before := predictor.Unchanged.Figures[figure]
-		add(figureNames[figure], human.Seconds(predictor.Measured.Seconds[figure]), value(before), value(after), interval(after), change(before.Value, after.Value))
-	}
-	if met := a.After.Met; predictor.HasSLO() {
-		add("met the SLO", share(a.Record.Met), share(a.Before.Met.Value), share(met.Value), share(met.Low)+" to "+share(met.High), "")
-	}
-	return rows
 }
 
 // share rounds down, so that what reads as 99% has reached it.

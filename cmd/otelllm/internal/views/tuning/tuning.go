@@ -2,6 +2,7 @@
 package tuning
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -41,6 +42,30 @@ func (p *page) heading(predictor *whatif.Predictor) {
 func (p *page) table(rows [][]string) {
 	p.Table("", "l", rows)
 	p.Linef("")
+}
+
+// figureRows sets a prediction beside the recorded run, and the replay with nothing changed.
+func figureRows(predictor *whatif.Predictor, prediction *whatif.Prediction) [][]string {
+	rows := [][]string{{"", "measured", "replayed", "off by", "predicted", "interval", "change"}}
+	for figure, e := range prediction.Figures {
+		measured, replayed := predictor.Measured.Seconds[figure], predictor.Unchanged.Figures[figure].Value
+		predicted, interval := "declined", ""
+		if e.Declined == "" {
+			predicted, interval = human.Seconds(e.Value), human.Seconds(e.Low)+" to "+human.Seconds(e.High)
+		}
+		rows = append(rows, []string{
+			figureNames[figure], human.Seconds(measured), human.Seconds(cmp.Or(replayed, math.NaN())), change(measured, replayed), predicted, interval, change(replayed, e.Value),
+		})
+	}
+	return rows
+}
+
+// figures adds [figureRows], without the prediction and its change if no setting changes.
+func (p *page) figures(rows [][]string, changes bool) {
+	for i := 0; !changes && i < len(rows); i++ {
+		rows[i] = append(rows[i][:4], rows[i][5])
+	}
+	p.table(rows)
 }
 
 func (p *page) sizes(sizes []whatif.Size) {
@@ -109,20 +134,6 @@ func Declines(prediction whatif.Prediction) (sentences []string) {
 		sentences = append(sentences, fmt.Sprintf("Declined (%s): %s.", strings.Join(figures[reason], "; "), reason))
 	}
 	return sentences
-}
-
-func value(e whatif.Estimate) string {
-	if e.Declined != "" {
-		return "declined"
-	}
-	return human.Seconds(e.Value)
-}
-
-func interval(e whatif.Estimate) string {
-	if e.Declined != "" {
-		return ""
-	}
-	return human.Seconds(e.Low) + " to " + human.Seconds(e.High)
 }
 
 // change writes how to differs from from, as in "-12%" or "4.5×".

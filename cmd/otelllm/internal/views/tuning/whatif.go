@@ -23,25 +23,13 @@ func WritePrediction(w io.Writer, predictor *whatif.Predictor, prediction whatif
 	}
 	var p page
 	p.heading(predictor)
-	header := []string{"", "measured", "replayed", "off by", "predicted", "interval", "change"}
 	if changes == nil {
-		p.Sayf("With nothing changed (try --set NAME=VALUE):\n")
-		header = append(header[:4], "interval")
+		p.Linef("With nothing changed (try --set NAME=VALUE):")
 	} else {
-		p.Sayf("With %s:\n", strings.TrimPrefix(strings.Join(changes, ", "), "and "))
+		p.Sayf("With %s:", strings.TrimPrefix(strings.Join(changes, ", "), "and "))
 	}
-	rows := [][]string{header}
-	for figure, e := range prediction.Figures {
-		measured, replayed := predictor.Measured.Seconds[figure], predictor.Unchanged.Figures[figure]
-		row := []string{figureNames[figure], human.Seconds(measured), value(replayed), change(measured, replayed.Value)}
-		if changes == nil {
-			row = append(row, interval(e))
-		} else {
-			row = append(row, value(e), interval(e), change(replayed.Value, e.Value))
-		}
-		rows = append(rows, row)
-	}
-	p.table(rows)
+	p.Linef("")
+	p.figures(figureRows(predictor, &prediction), changes != nil)
 	if hits := prediction.HitRate; hits.Declined == "" && changes != nil {
 		p.Sayf("The cache's hit rate goes from %s to %s.\n", human.Percent(predictor.Measured.HitRate), human.Percent(hits.Value))
 	}
