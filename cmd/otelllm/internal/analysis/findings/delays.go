@@ -143,6 +143,9 @@ func remedy(t trouble, hits []hit) (string, trial) {
 		return "The engine got more than it could compute, so a queue built up. Add replicas, or send fewer or shorter prompts.", moreReplicas
 	case t.cause == spans.CauseSlots && setting != "":
 		return "Raise " + setting + " if the memory has room, or add replicas.", trial{}
+	case t.cause == spans.CauseUnknown && hits[0].request.Server != "":
+		return "From outside the server, its queue and a long prompt look alike. Check how many requests it runs at once, " +
+			"or start vLLM or SGLang with otelllm run, which sees their steps.", trial{}
 	default:
 		return cmp.Or(t.reason.Info().Remedy, t.cause.Info().Remedy), trials[t]
 	}

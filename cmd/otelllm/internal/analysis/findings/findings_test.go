@@ -241,14 +241,16 @@ func TestWhatWasNotCheckedIsNotCalledFine(t *testing.T) {
 	}
 }
 
-func TestAServersOwnSettingIsNamed(t *testing.T) {
-	e := newEngine("a", 100)
-	e.delay(0, 100, wait(spans.CauseSlots, time.Second))
-	for _, r := range e.requests {
-		r.Server = spans.ServerOllama
-	}
-	if remedy := reportOn(fleet{e}.runs(t)).Findings[0].Remedy; !strings.Contains(remedy, "OLLAMA_NUM_PARALLEL") {
-		t.Errorf("the remedy is %q", remedy)
+func TestBehindTheProxyARemedyIsForTheServer(t *testing.T) {
+	for cause, want := range map[spans.Cause]string{spans.CauseSlots: "OLLAMA_NUM_PARALLEL", spans.CauseUnknown: "From outside the server"} {
+		e := newEngine("a", 100)
+		e.delay(0, 100, wait(cause, time.Second))
+		for _, r := range e.requests {
+			r.Server = spans.ServerOllama
+		}
+		if remedy := reportOn(fleet{e}.runs(t)).Findings[0].Remedy; !strings.Contains(remedy, want) {
+			t.Errorf("the remedy for %s is %q", cause, remedy)
+		}
 	}
 }
 
