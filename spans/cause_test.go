@@ -37,5 +37,9 @@ func TestCauseReference(t *testing.T) {
 		}
 		fmt.Fprintf(&page, "| `%s`%s | %s | %s |\n", cause, mark, row.Meaning, row.Remedy)
 	}
+	page.WriteString("\nA `stall`, a `slowdown` or a `cache_miss` may have a `reason`, with a remedy of its own.\n\n| reason | is | remedy |\n|---|---|---|\n")
+	for _, reason := range spans.Reasons() {
+		fmt.Fprintf(&page, "| `%s` | %s | %s |\n", reason, reason.Info().Phrase, reason.Info().Remedy)
+	}
 	golden.Check(t, "../docs/reference-causes.md", page.String())
 }

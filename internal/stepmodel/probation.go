@@ -27,6 +27,9 @@ type probation struct {
 // that was a slowdown.
 func (m *Model) examine(s *Step, v *verdict) {
 	p, isNew := &m.probation, !s.prefills() && s.DecodeTokens > m.confirmed
+	if p.since == 0 && !isNew {
+		return
+	}
 	jump := min(v.took/max(v.total(), 1), 2)
 	if isNew && !m.pace.slowed && (p.since == 0 || p.jump < m.slowPace() && jump > m.slowPace()) {
 		*p = probation{fit: m.fit, confirmed: m.confirmed, since: m.seen, jump: jump}

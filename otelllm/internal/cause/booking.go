@@ -171,19 +171,23 @@ func (a *Account) catchUp(until time.Duration) {
 	}
 	passed := l.totals[a.followsAs].since(&a.total)
 	passed.prorate(until-a.reached, l.now-a.reached)
-	a.total.add(&passed)
-	a.spent.add(&passed)
 	// A total leaves out the time in which the engine had no work.
-	a.spent[unknown] += until - a.reached - passed.total()
-	for _, k := range [...]kind{prefill, slots, kv} {
-		a.blame(k, passed[k])
+	idle := until - a.reached
+	for k, took := range &passed {
+		if took != 0 {
+			a.total[k] += took
+			a.spent[k] += took
+			a.blame(kind(k), took)
+			idle -= took
+		}
 	}
+	a.spent[unknown] += idle
 	a.reached = until
 }
 
 // blame finds who took the given time, of a kind, since the moment reached.
 func (a *Account) blame(k kind, took time.Duration) {
-	if took <= 0 {
+	if took <= 0 || k != prefill && k != slots && k != kv {
 		return
 	}
 	found := a.ledger.suspect(k, a.reached, a.self.ID)
@@ -245,7 +249,7 @@ func (a *Account) blamePiece(p *piece, took time.Duration) {
 	if other.ID == a.self.ID {
 		other = p.turn.second
 	}
-	if !p.isPause {
+	if took > 0 && !p.isPause {
 		a.byPrefill.add(charge{other.Suspect, min(scale(other.took, p.length(), p.whole().length()), took)})
 	}
 }

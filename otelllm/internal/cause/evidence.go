@@ -3,6 +3,7 @@ package cause
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -214,56 +215,69 @@ type excess struct {
 }
 
 // excesses holds at least the latest maxExcesses, oldest first.
-type excesses []excess
+type excesses struct {
+	list []excess
+	// explainedUntil is the end of the latest one that has an explanation, or 0. It spares
+	// most requests a search.
+	explainedUntil time.Duration
+}
 
 func (x *excesses) add(latest excess) {
-	if n := len(*x); n > 0 {
-		last := &(*x)[n-1]
+	x.note(&latest)
+	if n := len(x.list); n > 0 {
+		last := &x.list[n-1]
 		if last.to == latest.from && latest.to-last.from <= longestExcess && last.reason == latest.reason && last.by.Suspect == latest.by.Suspect {
 			last.to, last.took, last.by.took = latest.to, last.took+latest.took, last.by.took+latest.by.took
 			return
 		}
 	}
-	if len(*x) == 2*maxExcesses {
-		*x = slices.Delete(*x, 0, maxExcesses)
+	if len(x.list) == 2*maxExcesses {
+		x.list = slices.Delete(x.list, 0, maxExcesses)
 	}
-	*x = append(*x, latest)
+	x.list = append(x.list, latest)
+}
+
+func (x *excesses) note(e *excess) {
+	if e.reason != "" || e.where != "" {
+		x.explainedUntil = max(x.explainedUntil, e.to)
+	}
 }
 
 // since returns those that ended after a moment.
-func (x excesses) since(at time.Duration) excesses {
-	i, _ := slices.BinarySearchFunc(x, at+1, func(e excess, at time.Duration) int { return cmp.Compare(e.to, at) })
-	return x[i:]
+func (x *excesses) since(at time.Duration) []excess {
+	return x.list[sort.Search(len(x.list), func(i int) bool { return x.list[i].to > at }):]
 }
 
 // explainLate applies evidence that came after its turn had ended, as a poll's does.
-func (x excesses) explainLate(late *Evidence, background spans.Reason) {
+func (x *excesses) explainLate(late *Evidence, background spans.Reason) {
 	recent := x.since(late.From)
-	for i := range recent {
+	for i := 0; i < len(recent) && recent[i].from < late.To; i++ {
 		e := &recent[i]
 		length := e.overlap(late.period())
-		if length == 0 {
-			continue
-		}
 		why := explain([]sighted{{explanation: explanation{late.Reason, charge{late.By, length}, late.Where}, inStep: length}}, e.took, background)
 		if e.reason == "" {
 			e.reason, e.by = why.reason, why.by
 		}
 		e.where = cmp.Or(e.where, why.where)
+		x.note(e)
 	}
 }
 
 // explain returns the reason that took the most since a moment, which may be none, with
 // the request other than self that had the largest hand in it.
-func (x excesses) explain(since time.Duration, self string) (why explanation) {
+func (x *excesses) explain(since time.Duration, self string) (why explanation) {
+	if x.explainedUntil <= since {
+		return why
+	}
 	recent := x.since(since)
 	after := func(e *excess, d time.Duration) time.Duration { return scale(d, e.to-since, e.length()) }
 	byReason := map[spans.Reason]time.Duration{}
 	for i := range recent {
-		e := &recent[i]
-		byReason[e.reason] += after(e, e.took)
-		if byReason[e.reason] > byReason[why.reason] {
-			why.reason = e.reason
+		byReason[recent[i].reason] += after(&recent[i], recent[i].took)
+	}
+	for reason, took := range byReason {
+		if cmp.Or(cmp.Compare(took, byReason[why.reason]), cmp.Compare(reason, why.reason)) > 0 {
+			why.reason = reason
 		}
 	}
 	var by blame
@@ -276,8 +290,8 @@ func (x excesses) explain(since time.Duration, self string) (why explanation) {
 		if e.by.ID != self {
 			by.add(charge{e.by.Suspect, after(e, e.by.took)})
 		}
-		if took := after(e, e.took); e.where != "" && took > longest {
-			why.where, longest = e.where, took
+		if e.where != "" && after(e, e.took) > longest {
+			why.where, longest = e.where, after(e, e.took)
 		}
 	}
 	why.by = by.worst

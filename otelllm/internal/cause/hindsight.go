@@ -64,7 +64,8 @@ func (l *Ledger) review(t *turn) bool {
 	for i := range h.pieces {
 		h.book(&h.pieces[i], -1)
 	}
-	l.prefills, l.stalls, l.slowdowns, l.crowd = spells{}, nil, nil, crowd{wakeUntil: never, lastArrival: l.crowd.lastArrival}
+	l.prefills, l.stalls, l.slowdowns = spells{}, excesses{}, excesses{}
+	l.crowd.usual, l.crowd.wakeUntil = times{}, never
 	before := new(turn)
 	for _, t := range h.turns {
 		l.divide(t, before, false)

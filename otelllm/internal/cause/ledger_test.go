@@ -380,3 +380,36 @@ func TestHealthyFirstStepsAreNotUnknown(t *testing.T) {
 	}
 	g.want(g.finish(a), spans.Delay{Cause: spans.CauseUnknown})
 }
+
+// BenchmarkRequest books a request of one prefill and some decoding, beside a steady one.
+func BenchmarkRequest(b *testing.B) {
+	for _, steps := range []int{1, 100} {
+		b.Run(strconv.Itoa(steps), func(b *testing.B) {
+			g, rec, step := warmRig(nil, spans.Engine{}), new(spans.Request), new(spans.Step)
+			steady, a, self := g.arrive("steady"), new(Account), &Suspect{ID: "a"}
+			g.steps(1, 0, steady)
+			steady.JoinStreak(0)
+			book := func(s *Step, took time.Duration) {
+				s.Start, s.End, g.now = g.now, g.now+took, g.now+took
+				g.Book(s, step)
+			}
+			first := Step{Size: 2, Others: []Member{prefiller(a, 500)}, Load: stepmodel.Load{Decoders: 1, DecodeTokens: 1, Prefill: stepmodel.Chunk{Tokens: 500}}}
+			next := Step{Size: 2, Load: stepmodel.Load{Decoders: 2, DecodeTokens: 2}}
+			for b.Loop() {
+				*a = Account{}
+				a.Open(g.Ledger, self, g.now)
+				a.Queue(g.now, false)
+				first.Others[0].Until = g.now + 60*ms
+				book(&first, 60*ms)
+				a.Output()
+				a.JoinStreak(0)
+				for range steps {
+					book(&next, 12*ms)
+				}
+				a.LeaveStreak()
+				a.Close(Present{Now: g.now}, true)
+				a.Fill(rec, g.now)
+			}
+		})
+	}
+}
