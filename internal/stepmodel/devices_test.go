@@ -84,7 +84,7 @@ func (e *engine) drive(m *Model, n int, times float64) (sum Shares) {
 	for range n {
 		s := e.step()
 		s.Took = time.Duration(times * float64(s.Took))
-		sum.add(m.Observe(s))
+		sum.add(m.observe(s))
 	}
 	return sum
 }
@@ -105,3 +105,8 @@ func near(got, want time.Duration, share float64) bool {
 }
 
 func ratio(part, whole time.Duration) float64 { return float64(part) / float64(whole) }
+
+func (m *Model) observe(s Step) (shares Shares) {
+	m.Observe(&s, &shares)
+	return shares
+}

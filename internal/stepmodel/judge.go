@@ -39,98 +39,103 @@ func (v *verdict) warning() float64 {
 
 // ratio is how many times as long as its load explains the step took.
 func (v *verdict) ratio() float64 {
+	if v.familiar {
+		return v.took / v.most
+	}
 	return v.took / max(min(v.took, v.most), v.total(), 1)
 }
 
-func (m *Model) tolerance(l *Load) float64 { return slowFactor + 3*m.noise[min(l.Prefill.Tokens, 1)] }
-
 // judge is the one rule for an excess.
-func (m *Model) judge(s *Step) verdict {
-	v := verdict{parts: m.fit.parts(&s.Load), took: s.time(), tolerance: m.tolerance(&s.Load)}
+func (m *Model) judge(s *Step, v *verdict) {
+	*v = verdict{}
+	v.parts, v.took, v.tolerance = m.fit.parts(&s.Load), s.time(), slowFactor+3*m.noise[min(s.Prefill.Tokens, 1)]
 	fitted := v.total()
 	if fitted == 0 {
 		v.most = v.took
-		return v
+		return
 	}
 	v.most, v.familiar = m.fit.most(&s.Load, fitted)
 	if s.Continues && v.took > v.tolerance*v.most {
 		// Some engines use a slower kernel for a long prompt's small last chunk.
 		v.most, v.familiar = max(v.most, 2*m.lastPrefill), false
 	}
-	// However new the load, it does not explain the pause before it.
-	v.most = max(min(v.most, float64(s.Took)+v.base()), fitted)
-	if s.prefills() && v.took-fitted < m.wary && v.took <= v.tolerance*v.most {
+	if !v.familiar {
+		// However new the load, it does not explain the pause before it.
+		v.most = max(min(v.most, float64(s.Took)+v.base()), fitted)
+	}
+	if s.prefills() && v.took-fitted < m.wary && m.wary > stallFloor && v.took <= v.tolerance*v.most {
 		v.most, v.wary = fitted, true
 	}
 
 	pace := m.pace.stallsFrom()
 	v.slow = v.took > v.tolerance*v.most
-	v.stalled = v.took > pace*(v.tolerance*v.most+(stallFactor-slowFactor)*v.base()) && v.took > pace*fitted+stallFloor
-	return v
+	v.stalled = v.slow && v.took > pace*(v.tolerance*v.most+(stallFactor-slowFactor)*v.base()) && v.took > pace*fitted+stallFloor
 }
 
-// divide books a step by its verdict.
-func (m *Model) divide(s *Step, v *verdict) Shares {
-	whole := s.Pause + s.Took
-	if v.stalled || m.pace.slowed {
-		work := v.parts
-		if s.prefills() && !v.familiar && !m.pace.slowed {
-			// The fit is a guess here, and gets its margin. Or only the pause was long.
-			took := float64(s.Took)
-			if took > v.tolerance*v.most {
-				took = min(v.most, (1+surprise)*v.total())
-			}
-			work.prefill = max(work.prefill, took-work.base())
+// divide books a step by its verdict, which it uses up.
+func (m *Model) divide(s *Step, v *verdict, into *Shares) {
+	whole, fitted := s.Pause+s.Took, v.total()
+	*into = Shares{}
+	isGuess := s.prefills() && !v.familiar
+	if !v.stalled && !m.pace.slowed {
+		if isGuess {
+			// The prefill gets what the decoding does not explain.
+			v.prefill = max(v.took-v.base(), 0)
 		}
-		shares := work.scaledTo(min(duration(work.total()), whole))
-		excess := whole - shares.Work()
-		switch {
-		case !m.Ready():
-			shares.Unexplained = excess
-		case !v.stalled:
-			shares.Slowdown = excess
-		case m.pace.slowed:
-			shares.Slowdown = min(duration(v.total()*(m.pace.ratio-1)), excess)
-			shares.Stall = excess - shares.Slowdown
-		default:
-			shares.Stall = excess
+		if s.prefills() && m.fit.fewestTokens > floorTokens {
+			// If the engine starts on a long prompt, the fit takes its even chunks for the floor.
+			floor := min(v.floor, v.total()*floorTokens/float64(s.Tokens()))
+			v.floor, v.prefill = floor, v.prefill+v.floor-floor
 		}
-		return shares
+		into.setWork(&v.parts, whole)
+		return
 	}
-	p := v.parts
-	if s.prefills() && !v.familiar {
-		// Where the fit is a guess, the prefill gets what the decoding does not explain.
-		p.prefill = max(v.took-p.base(), 0)
+	if isGuess && !m.pace.slowed {
+		// Either only the pause was long, or the guess gets a margin.
+		took := float64(s.Took)
+		if took > v.tolerance*v.most {
+			took = min(v.most, (1+surprise)*fitted)
+		}
+		v.prefill = max(v.prefill, took-v.base())
 	}
-	if s.prefills() && m.fit.fewestTokens > floorTokens {
-		// If the engine starts on a long prompt, the fit takes its even chunks for the floor.
-		floor := min(p.floor, p.total()*floorTokens/float64(s.Tokens()))
-		p.floor, p.prefill = floor, p.prefill+p.floor-floor
+	into.setWork(&v.parts, min(duration(v.total()), whole))
+	switch excess := whole - into.Work(); {
+	case !m.Ready():
+		into.Unexplained = excess
+	case !v.stalled:
+		into.Slowdown = excess
+	case m.pace.slowed:
+		into.Slowdown = min(duration(fitted*(m.pace.ratio-1)), excess)
+		into.Stall = excess - into.Slowdown
+	default:
+		into.Stall = excess
 	}
-	return p.scaledTo(whole)
 }
 
 // Judge divides a step's time as [Model.Observe] does, but learns nothing. It is for
-// a step that something known has disturbed, and for the first steps in hindsight.
-func (m *Model) Judge(s Step) Shares {
-	v := m.judge(&s)
-	return m.divide(&s, &v)
+// a profiled step, and for the first steps in hindsight.
+func (m *Model) Judge(s *Step, into *Shares) {
+	var v verdict
+	m.judge(s, &v)
+	m.divide(s, &v, into)
 }
 
-// Settle returns how much of a step's time was the work of the next, which was
+// settle returns how much of a step's time was the work of the next, which was
 // launched before the first was collected. An engine that is slow to launch a
 // prefill shows that time in the step before it.
-func (m *Model) Settle(first, next Step) time.Duration {
-	v, pace := m.judge(&first), max(m.pace.ratio, 1)
+func (m *Model) settle(first, next Step) time.Duration {
+	var v verdict
+	m.judge(&first, &v)
+	pace := max(m.pace.ratio, 1)
 	over := min(duration(v.took-pace*v.most), first.Took)
 	if over <= 0 || !next.prefills() {
 		return 0
 	}
 	next.Took += over
-	settled := m.judge(&next)
-	if settled.stalled {
+	m.judge(&next, &v)
+	if v.stalled {
 		// Something else held up the two, and the next is owed only what it lacks.
-		return max(over-duration(settled.took-pace*settled.total()), 0)
+		return max(over-duration(v.took-pace*v.total()), 0)
 	}
 	return over
 }

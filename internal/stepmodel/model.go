@@ -63,31 +63,33 @@ func (m *Model) Ready() bool { return m.seen >= FirstSteps }
 
 // Observe divides a step's time, and learns from it unless it was slow. A step that
 // computed nothing, or took no time, is only divided.
-func (m *Model) Observe(s Step) Shares {
+func (m *Model) Observe(s *Step, into *Shares) {
 	if s.Tokens() == 0 || s.Took == 0 {
-		return m.Judge(s)
+		m.Judge(s, into)
+		return
 	}
 	if m.sample == nil {
 		m.sample, m.pace.ratio, m.noise = new(sample), 1, [...]float64{firstNoise, firstNoise}
 	}
 	m.debt, m.seen = max(m.debt-1, 0), m.seen+1
 	s.number = m.seen
-	v, fittedAt := m.judge(&s), m.fittedAt
+	var v verdict
+	m.judge(s, &v)
+	fittedAt := m.fittedAt
 	if m.seen > FirstSteps {
-		m.follow(&s, &v)
-	} else if !m.gather(&s) && !v.stalled {
-		m.learn(&s, &v, true)
+		m.follow(s, &v)
+	} else if !m.gather(s) && !v.stalled {
+		m.learn(s, &v, true)
 	}
 	if m.fittedAt != fittedAt || m.seen == FirstSteps {
 		familiar := v.familiar
-		v = m.judge(&s)
+		m.judge(s, &v)
 		v.familiar = familiar
 	}
-	shares := m.divide(&s, &v)
+	m.divide(s, &v, into)
 	if s.prefills() {
-		m.lastPrefill = float64(shares.Work())
+		m.lastPrefill = float64(into.Work())
 	}
-	return shares
 }
 
 // gather keeps a step, and reports whether it has started afresh from the last
@@ -109,7 +111,8 @@ func (m *Model) gather(s *Step) (restarted bool) {
 	}
 	m.refit()
 	for i := FirstSteps / 2; i < FirstSteps; i++ {
-		v := m.judge(&steps[i])
+		var v verdict
+		m.judge(&steps[i], &v)
 		if !v.stalled {
 			m.learn(&steps[i], &v, true)
 		} else if i >= FirstSteps-ColdSteps {
@@ -122,7 +125,9 @@ func (m *Model) gather(s *Step) (restarted bool) {
 
 // follow takes a step once the model is ready.
 func (m *Model) follow(s *Step, v *verdict) {
-	m.wary = max(m.wary/2, v.warning())
+	if m.wary > stallFloor || v.stalled {
+		m.wary = max(m.wary/2, v.warning())
+	}
 	m.examine(s, v)
 	thin := m.sample.stratumOf(&s.Load).thin()
 	unknown := s.DecodeTokens > m.confirmed
@@ -157,11 +162,10 @@ func (m *Model) follow(s *Step, v *verdict) {
 	if v.slow {
 		return
 	}
-	healthy := *s
 	if m.pace.lagging {
-		healthy.Pause, healthy.Took = 0, duration(v.took/m.pace.ratio)
+		s = &Step{Load: s.Load, Took: duration(v.took / m.pace.ratio), number: s.number}
 	}
-	m.learn(&healthy, v, !v.familiar || unknown || thin || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
+	m.learn(s, v, !v.familiar || unknown || thin || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
 }
 
 // doubt holds back a slow step whose unknown load may be to blame, and reports whether it did.

@@ -67,13 +67,13 @@ func TestCliffThatALongPrefillHidAtFirstIsLearned(t *testing.T) {
 	m, e := new(Model), newEngine(withCliff(24), 0.02, 1)
 	e.drive(m, 1500, 1)
 	for decoders := 12; decoders <= 25; decoders++ {
-		m.Observe(e.run(Load{DecodeTokens: decoders, Context: 9000, Prefill: Chunk{Tokens: 200 * decoders}}))
+		m.observe(e.run(Load{DecodeTokens: decoders, Context: 9000, Prefill: Chunk{Tokens: 200 * decoders}}))
 	}
 	m.refit()
 	for range 50 {
-		m.Observe(e.run(Load{DecodeTokens: 25, Context: 9000}))
+		m.observe(e.run(Load{DecodeTokens: 25, Context: 9000}))
 	}
-	if got := m.Observe(e.run(Load{DecodeTokens: 25, Context: 9000})); got.Excess() > 0 || got.Decode < 30*ms {
+	if got := m.observe(e.run(Load{DecodeTokens: 25, Context: 9000})); got.Excess() > 0 || got.Decode < 30*ms {
 		t.Errorf("the shares are %+v", got)
 	}
 }
@@ -83,7 +83,7 @@ func TestLongDelayInEachStepOfAGrowingBatchIsNoCliff(t *testing.T) {
 	for i := range 40 {
 		step := e.run(Load{DecodeTokens: 30 + 2*i, Context: 9000, Prefill: Chunk{Tokens: 1200 + 20*i}})
 		step.Took += 300 * ms
-		if got := m.Observe(step); got.Excess() < 280*ms {
+		if got := m.observe(step); got.Excess() < 280*ms {
 			t.Fatalf("step %d has %+v", i, got)
 		}
 	}
@@ -144,7 +144,7 @@ func TestWhatIsAStall(t *testing.T) {
 		"a step that computes nothing":    {gpu, 0, Step{Took: 200 * ms}, 185 * ms, 190 * ms},
 	} {
 		m, _ := trained(c.device, c.noise, 1)
-		if got := m.Observe(c.step); got.Stall < c.least || got.Stall > c.most {
+		if got := m.observe(c.step); got.Stall < c.least || got.Stall > c.most {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
@@ -177,8 +177,8 @@ func TestLargestStepYetIsNoExcuseJustAfterAStall(t *testing.T) {
 		m, e := trained(gpu, 0.02, 1)
 		first, pileUp := e.run(Load{DecodeTokens: 8, Context: 5000}), e.run(Load{Prefill: Chunk{8000, 32_000_000}})
 		first.Took, pileUp.Took = first.Took+before, pileUp.Took+600*ms
-		m.Observe(first)
-		if got := m.Observe(pileUp); (got.Stall > 500*ms) != (before > 0) {
+		m.observe(first)
+		if got := m.observe(pileUp); (got.Stall > 500*ms) != (before > 0) {
 			t.Errorf("after a stall of %v, the shares are %+v", before, got)
 		}
 	}
@@ -187,14 +187,14 @@ func TestLargestStepYetIsNoExcuseJustAfterAStall(t *testing.T) {
 func TestNothingIsAStallUntilTheModelIsReady(t *testing.T) {
 	m, e := new(Model), newEngine(gpu, 0, 1)
 	e.drive(m, 10, 1)
-	if got := m.Observe(Step{Load: Load{DecodeTokens: 1, Context: 500}, Took: time.Second}); m.Ready() || got.Stall > 0 || got.Unexplained < 900*ms {
+	if got := m.observe(Step{Load: Load{DecodeTokens: 1, Context: 500}, Took: time.Second}); m.Ready() || got.Stall > 0 || got.Unexplained < 900*ms {
 		t.Errorf("the shares are %+v", got)
 	}
 }
 
 func TestSharesAreTheDevicesCosts(t *testing.T) {
 	m, e := trained(cpu, 0, 1)
-	got := m.Observe(e.run(Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{60, 1800}}))
+	got := m.observe(e.run(Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{60, 1800}}))
 	if !near(got.Floor, 24*ms, 0.05) || !near(got.Decode, 28*ms, 0.1) || !near(got.Context, 5*ms, 0.2) || !near(got.Prefill, 120*ms, 0.03) {
 		t.Errorf("the shares are %+v", got)
 	}
@@ -218,9 +218,9 @@ func TestSharesAddUpToAnyStep(t *testing.T) {
 		var m Model
 		for range 300 {
 			step := Step{Load{size(), size(), size(), Chunk{size(), size()}, size() > 0}, time.Duration(size()), time.Duration(size()), size() > 0, 0}
-			s := m.Observe(step)
-			during := s
-			before := during.Cut(step.Pause)
+			s := m.observe(step)
+			before, during := Shares{}, s
+			during.Cut(step.Pause, &before)
 			share := m.PrefillShare(Chunk{step.Prefill.Tokens / 2, step.Prefill.Attention / 3}, step.Prefill)
 			if !check(s, step.Pause+step.Took) || !check(before, step.Pause) || !check(during, step.Took) || !(share >= 0 && share <= 1) {
 				t.Fatalf("%+v was divided into %+v, with a share of %v", step, s, share)
@@ -232,8 +232,8 @@ func TestSharesAddUpToAnyStep(t *testing.T) {
 func TestSlowLastChunkOfALongPromptIsPrefill(t *testing.T) {
 	for _, continues := range []bool{true, false} {
 		m, e := trained(cpu, 0, 1)
-		m.Observe(e.run(Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{1000, 500_000}}))
-		got := m.Observe(Step{Load: Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{20, 20_000}, Continues: continues}, Took: time.Second})
+		m.observe(e.run(Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{1000, 500_000}}))
+		got := m.observe(Step{Load: Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{20, 20_000}, Continues: continues}, Took: time.Second})
 		if continues && got.Prefill < 900*ms || !continues && got.Stall < 850*ms {
 			t.Errorf("continues=%v gives %+v", continues, got)
 		}
@@ -242,7 +242,7 @@ func TestSlowLastChunkOfALongPromptIsPrefill(t *testing.T) {
 
 func TestSmallPromptIsNotBlamedForAHiccup(t *testing.T) {
 	m, _ := trained(gpu, 0, 1)
-	if got := m.Observe(Step{Load: Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{20, 200}}, Took: 30 * ms}); got.Prefill > 2*ms {
+	if got := m.observe(Step{Load: Load{DecodeTokens: 8, Context: 5000, Prefill: Chunk{20, 200}}, Took: 30 * ms}); got.Prefill > 2*ms {
 		t.Errorf("a free prefill was charged %v", got.Prefill)
 	}
 }
@@ -251,7 +251,7 @@ func TestLongPromptAtTheVeryStartIsPrefill(t *testing.T) {
 	m, e := new(Model), newEngine(gpu, 0.02, 1)
 	for i := range 40 {
 		step := e.run(Load{DecodeTokens: 1, Context: 100, Prefill: Chunk{2047, 2047 * (1024 + 2047*i)}})
-		if got := m.Observe(step); got.Prefill < step.Took*8/10 {
+		if got := m.observe(step); got.Prefill < step.Took*8/10 {
 			t.Fatalf("chunk %d has %+v", i, got)
 		}
 	}
@@ -261,7 +261,7 @@ func TestBatchThatNeverVariesBlamesNobody(t *testing.T) {
 	m, e := new(Model), newEngine(experts, 0.05, 1)
 	var sum Shares
 	for i := range 500 {
-		sum.add(m.Observe(e.run(Load{DecodeTokens: 32, Context: 30_000 + i%50})))
+		sum.add(m.observe(e.run(Load{DecodeTokens: 32, Context: 30_000 + i%50})))
 	}
 	if ratio(sum.Floor, sum.Work()) < 0.95 || m.Knows(Load{DecodeTokens: 1}) || !m.Knows(Load{DecodeTokens: 24}) {
 		t.Errorf("the shares are %+v, and it knows a step of one: %v", sum, m.Knows(Load{DecodeTokens: 1}))
@@ -296,7 +296,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	}
 	run := func() {
 		for _, s := range steps {
-			m.Observe(s)
+			m.observe(s)
 		}
 	}
 	run()
@@ -330,7 +330,7 @@ func BenchmarkObserve(b *testing.B) {
 		steps[i] = e.step()
 	}
 	for i := 0; b.Loop(); i++ {
-		m.Observe(steps[i%len(steps)])
+		m.observe(steps[i%len(steps)])
 	}
 }
 

@@ -53,7 +53,8 @@ func (m *Model) examine(s *Step, v *verdict) {
 		if !m.pace.slowed {
 			m.pace = pace{ratio: p.jump, last: p.jump, slowed: true, lagging: true}
 		}
-		p.since, *v = 0, m.judge(s)
+		p.since = 0
+		m.judge(s, v)
 	case p.innocent >= verdictWitnesses || m.pace.slowed || p.guilty == 0 && m.seen > p.since+probationSteps:
 		p.since = 0
 	}

@@ -58,31 +58,26 @@ func (s *Shares) Work() time.Duration { return s.Floor + s.Decode + s.Context + 
 // Excess is the rest.
 func (s *Shares) Excess() time.Duration { return s.Stall + s.Slowdown + s.Unexplained }
 
-// Cut takes a pause out of the shares, and returns its own. An ordinary pause is part of
-// the floor, and a longer one is first of all the excess.
-func (s *Shares) Cut(pause time.Duration) (cut Shares) {
-	if pause <= s.Floor {
-		s.Floor -= pause
-		return Shares{Floor: pause}
-	}
+// Cut moves a pause out of the shares. An ordinary pause is part of the floor, and a
+// longer one is first of all the excess.
+func (s *Shares) Cut(pause time.Duration, into *Shares) {
+	*into = Shares{}
 	take := func(share *time.Duration) time.Duration {
 		taken := min(*share, pause)
 		*share, pause = *share-taken, pause-taken
 		return taken
 	}
-	return Shares{
-		Stall: take(&s.Stall), Slowdown: take(&s.Slowdown), Unexplained: take(&s.Unexplained),
-		Floor: take(&s.Floor) + take(&s.Decode) + take(&s.Context) + take(&s.Prefill),
+	if pause > s.Floor {
+		into.Stall, into.Slowdown, into.Unexplained = take(&s.Stall), take(&s.Slowdown), take(&s.Unexplained)
 	}
+	into.Floor = take(&s.Floor) + take(&s.Decode) + take(&s.Context) + take(&s.Prefill)
 }
 
 // Shrink takes some time out of the work, in proportion, and only then out of the excess.
 func (s *Shares) Shrink(by time.Duration) {
 	work := s.Work()
-	p := parts{float64(s.Floor), float64(s.Decode), float64(s.Context), float64(s.Prefill)}
-	rest := p.scaledTo(max(work-by, 0))
-	s.Floor, s.Decode, s.Context, s.Prefill = rest.Floor, rest.Decode, rest.Context, rest.Prefill
-	s.Cut(max(by-work, 0))
+	s.setWork(&parts{float64(s.Floor), float64(s.Decode), float64(s.Context), float64(s.Prefill)}, max(work-by, 0))
+	s.Cut(max(by-work, 0), new(Shares))
 }
 
 // parts are a fit's times for a load, in nanoseconds. They mean what [Shares] do.
@@ -95,21 +90,22 @@ func (p *parts) base() float64 { return p.floor + p.decode + p.context }
 
 func (p *parts) total() float64 { return p.base() + p.prefill }
 
-// scaledTo divides a time in the parts' proportions.
-func (p *parts) scaledTo(whole time.Duration) Shares {
-	total := p.total()
-	if total <= 0 {
-		return Shares{Floor: whole}
+// setWork divides a time in the proportions of some parts.
+func (s *Shares) setWork(p *parts, whole time.Duration) {
+	var scale float64
+	if p.total() > 0 {
+		scale = float64(whole) / p.total()
 	}
-	scale := float64(whole) / total
-	s := Shares{Prefill: min(duration(p.prefill*scale), whole)}
+	s.Prefill = min(duration(p.prefill*scale), whole)
 	s.Decode = min(duration(p.decode*scale), whole-s.Prefill)
 	s.Context = min(duration(p.context*scale), whole-s.Prefill-s.Decode)
 	s.Floor = whole - s.Prefill - s.Decode - s.Context
-	return s
 }
 
 // duration converts a time that may be an absurd load's, and so too large for the type.
 func duration(nanoseconds float64) time.Duration {
-	return time.Duration(min(nanoseconds, 1<<62))
+	if nanoseconds > 1<<62 {
+		return 1 << 62
+	}
+	return time.Duration(nanoseconds)
 }

@@ -13,15 +13,15 @@ func Review(steps []Step, overlapped bool) []Shares {
 	shares := make([]Shares, len(steps))
 	for i := range steps {
 		if overlapped && i+1 < len(steps) && steps[i+1].Pause == 0 {
-			launch := m.Settle(steps[i], steps[i+1])
+			launch := m.settle(steps[i], steps[i+1])
 			steps[i].Took -= launch
 			steps[i+1].Took += launch
 		}
 		ready := m.Ready()
-		shares[i] = m.Observe(steps[i])
+		m.Observe(&steps[i], &shares[i])
 		if !ready && m.Ready() {
 			for first := range i {
-				shares[first] = m.Judge(steps[first])
+				m.Judge(&steps[first], &shares[first])
 			}
 		}
 	}

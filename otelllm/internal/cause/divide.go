@@ -18,7 +18,7 @@ const tolerance = 1.25
 func (l *Ledger) divide(t, before *turn, learn bool) {
 	t.provisional = l.hindsight.mayBeCold(t)
 	t.launch, t.peer, t.launched = 0, 0, 0
-	if t.load.Prefill.Tokens > 0 && t.chosen < before.end {
+	if t.seen.Prefill.Tokens > 0 && t.chosen < before.end {
 		t.launched = before.launch
 	}
 	var inPause, inStep time.Duration
@@ -26,17 +26,16 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 		inPause, inStep = l.setAside(t)
 	}
 	aside := inStep + t.launch + t.peer
-	seen := stepmodel.Step{
-		Load: t.load, Pause: t.start - t.from - inPause, Took: t.latency + t.launched - aside,
-		Disturbed: inStep+t.peer > 0 || l.rank.witnesses > 0 || l.evidence.newlyThrottled(t),
-	}
+	seen := &t.seen
+	seen.Pause, seen.Took = t.start-t.from-inPause, t.latency+t.launched-aside
+	seen.Disturbed = inStep+t.peer > 0 || l.rank.witnesses > 0 || l.evidence.newlyThrottled(t)
 	if learn && aside < t.length() && !t.profiled && !before.profiled {
-		t.step = l.model.Observe(seen)
+		l.model.Observe(seen, &t.step)
 	} else {
-		t.step = l.model.Judge(seen)
+		l.model.Judge(seen, &t.step)
 	}
-	t.pause = t.step.Cut(seen.Pause)
-	if s := &t.step; t.provisional && t.load.Prefill.Tokens > 0 {
+	t.step.Cut(seen.Pause, &t.pause)
+	if s := &t.step; t.provisional && t.seen.Prefill.Tokens > 0 {
 		*s = stepmodel.Shares{Prefill: s.Work(), Unexplained: s.Excess()}
 	} else if t.provisional {
 		*s = stepmodel.Shares{Floor: s.Work(), Unexplained: s.Excess()}
@@ -68,7 +67,7 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 // setAside returns the stalls that evidence proves, and fills in the turn's launch and its
 // wait for a peer.
 func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
-	normal, took := l.model.Predict(t.load), t.latency+t.launched
+	normal, took := l.model.Predict(t.seen.Load), t.latency+t.launched
 	slowness := l.rank.slowness()
 	if l.model.Slowed() && !l.engine.Lockstep {
 		slowness = 1 / l.model.Speed()
@@ -85,14 +84,14 @@ func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 			lost = min(lost, excess)
 		}
 		// Evidence that spans the whole step does not say how much of it was lost.
-		measures := e.inStep < t.length() || l.model.Knows(t.load)
+		measures := e.inStep < t.length() || l.model.Knows(t.seen.Load)
 		// What is done for one request in each of its steps adds up, however short it is.
 		strong := e.inStep >= leastPause || e.account != nil && 4*e.inStep > normal.Work()-normal.Prefill
 		if e.pauses() && measures && strong && lost >= min(e.inStep/2, leastPause) {
 			inStep = max(inStep, lost)
 		}
 	}
-	most := float64(l.model.Most(t.load))
+	most := float64(l.model.Most(t.seen.Load))
 	if l.engine.Lockstep && l.model.Ready() && most < tolerance*tolerance*float64(normal.Work()) {
 		l.rank.follow(took-inStep, &normal)
 	}
@@ -102,7 +101,8 @@ func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 	}
 	if t.upcoming.Tokens > 0 {
 		// The thread that should have collected this step may have been launching the next.
-		launch := l.model.Judge(stepmodel.Step{Load: stepmodel.Load{Prefill: t.upcoming}, Took: excess})
+		var launch stepmodel.Shares
+		l.model.Judge(&stepmodel.Step{Load: stepmodel.Load{Prefill: t.upcoming}, Took: excess}, &launch)
 		t.launch = launch.Work()
 	}
 	if l.model.Ready() && l.mayBePeer(t, excess-t.launch) {
@@ -133,14 +133,16 @@ func (l *Ledger) latency(t *turn) time.Duration {
 
 // dividePrefill gives each member its part of the step's time for prefill.
 func (l *Ledger) dividePrefill(t *turn) {
-	t.heaviest, t.second = charge{}, charge{}
+	if t.heaviest.took > 0 {
+		t.heaviest, t.second = charge{}, charge{}
+	}
 	all := t.step.Prefill + t.launched
 	for i := range t.members {
 		m := &t.members[i]
 		if m.Chunk.Tokens == 0 {
 			continue
 		}
-		m.took = min(time.Duration(float64(all)*l.model.PrefillShare(m.Chunk, t.load.Prefill)), all)
+		m.took = min(time.Duration(float64(all)*l.model.PrefillShare(m.Chunk, t.seen.Prefill)), all)
 		switch mine := (charge{*m.Account.self, m.took}); {
 		case t.provisional:
 		case mine.took > t.heaviest.took:

@@ -80,7 +80,7 @@ func (g *evidenceLog) background() spans.Reason {
 
 // newlyThrottled reports whether a turn was throttled, and the engine's normal was not.
 func (g *evidenceLog) newlyThrottled(t *turn) bool {
-	return t.throttle() != g.background() && t.throttle() != ""
+	return t.throttle() != "" && t.throttle() != g.background()
 }
 
 func (t *turn) throttle() spans.Reason {
@@ -176,35 +176,31 @@ func explain(evidence []sighted, excess time.Duration, background spans.Reason) 
 	return best
 }
 
-// blameExcess notes a turn's stall and slowdown, and returns what explains the larger.
-func (l *Ledger) blameExcess(t *turn) explanation {
-	during := period{t.from, t.end}
-	stalled, slowed := t.pause.Stall+t.step.Stall, t.pause.Slowdown+t.step.Slowdown
-	if g := &l.evidence; stalled+slowed == 0 {
-		if g.throttle != t.throttle() {
-			g.throttle, g.calm = t.throttle(), 0
-		}
-		if t.peer == 0 {
-			g.calm++
-		}
-		return explanation{}
-	}
-	note := func(log *excesses, took time.Duration, background spans.Reason) explanation {
+// blameExcess notes a turn's stall and slowdown, and what explains the larger.
+func (l *Ledger) blameExcess(t *turn) {
+	stalled, slowed, g := t.pause.Stall+t.step.Stall, t.pause.Slowdown+t.step.Slowdown, &l.evidence
+	note := func(log *excesses, took time.Duration, background spans.Reason) {
 		if took == 0 {
-			return explanation{}
+			return
 		}
 		why := explain(t.evidence, took, background)
-		log.add(excess{during, took, why.explanation})
+		log.add(excess{period{t.from, t.end}, took, why.explanation})
 		if why.account != nil {
 			why.account.delayOthers(why.by.took, max(float64(t.size-1), 0)+t.sharers+t.blocked)
 		}
-		return why.explanation
+		if took >= max(stalled, slowed) {
+			t.why = why.explanation
+		}
 	}
-	ofStall, ofSlowdown := note(&l.stalls, stalled, l.evidence.background()), note(&l.slowdowns, slowed, "")
-	if slowed > stalled {
-		return ofSlowdown
+	switch {
+	case stalled+slowed > 0:
+		note(&l.slowdowns, slowed, "")
+		note(&l.stalls, stalled, g.background())
+	case g.throttle != t.throttle():
+		g.throttle, g.calm = t.throttle(), 0
+	case t.peer == 0:
+		g.calm++
 	}
-	return ofStall
 }
 
 // An excess is what one turn lost to a stall or a slowdown.

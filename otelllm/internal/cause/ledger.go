@@ -76,13 +76,13 @@ func (l *Ledger) Book(s *Step, rec *spans.Step) {
 
 	l.meter.charge(t)
 	l.blamePrefills(t)
-	why := l.blameExcess(t)
+	l.blameExcess(t)
 	l.crowd.follow(t)
 
 	rec.Overlap = min(t.start, s.End) - s.Start
 	rec.Stall, rec.Slowdown = t.step.Stall, t.step.Slowdown
 	if rec.Stall+rec.Slowdown > 0 {
-		rec.Reason, rec.Where = why.reason, why.where
+		rec.Reason, rec.Where = t.why.reason, t.why.where
 	}
 	l.endTurn(t)
 }
@@ -90,7 +90,8 @@ func (l *Ledger) Book(s *Step, rec *spans.Step) {
 func (l *Ledger) beginTurn(s *Step) *turn {
 	t := l.next
 	t.chosen, t.start, t.end = s.Start, max(s.Start, l.now), max(s.End, l.now)
-	t.load, t.size, t.ordinary, t.profiled = s.Load, s.Size, s.ordinary(l.engine), s.Profiled
+	t.seen.Load = s.Load
+	t.size, t.ordinary, t.profiled = s.Size, s.ordinary(l.engine), s.Profiled
 	clear(t.members) // or a larger step's requests would stay in memory
 	t.members, t.upcoming, t.sharers, t.blocked = append(t.members[:0], s.Others...), stepmodel.Chunk{}, 0, 0
 	t.from = min(max(l.now, s.WorkSince), t.start)
@@ -139,7 +140,7 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, goesOn && p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
 		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, goesOn && p.KVHolder == l.kvHolders.current.Suspect)
 	}
-	if t.load.Decoders < 2 || t.provisional {
+	if t.seen.Decoders < 2 || t.provisional {
 		return
 	}
 	longest, context := s.Longest, s.LongestContext
@@ -148,7 +149,7 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 			longest, context = *m.Account.self, m.Context
 		}
 	}
-	if 2*context > t.load.Context {
+	if 2*context > t.seen.Context {
 		l.longContexts.extend(spell{charge{longest, t.ownContext(context)}, during}, longest == l.longContexts.current.Suspect)
 	}
 }
@@ -173,7 +174,7 @@ func (l *Ledger) StreakGap(gap time.Duration) spans.Delay {
 	t := l.last
 	t.addPause(&passed, decoding)
 	t.addStep(&passed, decoding)
-	passed.move(t.ownContext(t.load.Context/max(t.load.Decoders, 1)), own, batch)
+	passed.move(t.ownContext(t.seen.Context/max(t.seen.Decoders, 1)), own, batch)
 	delay := gapCause(&passed, gap)
 	if delay.Cause == spans.CausePrefill {
 		delay.By, delay.ByTenant = t.heaviest.ID, t.heaviest.Tenant

@@ -86,7 +86,7 @@ func (m *meter) charge(t *turn) {
 	}
 	m.engineTime.add(rate{price.common + price.decoder.flat, price.decoder.perToken}, m.steps)
 	m.caused.add(caused, m.steps)
-	if t.load.Decoders > 1 {
+	if t.seen.Decoders > 1 {
 		m.ownContexts.add(rate{perToken: price.decoder.perToken}, m.steps)
 	}
 	m.steps++

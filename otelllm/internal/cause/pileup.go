@@ -27,7 +27,7 @@ func (c *crowd) follow(t *turn) {
 	case lost > 0:
 		c.wakeUntil = min(max(c.wakeUntil, t.end)+wakeFactor*min(lost, longestWake), t.end+longestWake)
 	case t.end < c.wakeUntil || t.provisional:
-	case t.load.Decoders == 0:
+	case t.seen.Decoders == 0:
 		t.addStep(&c.usual, leftOut)
 	default:
 		t.addStep(&c.usual, decoding)

@@ -31,8 +31,9 @@ type turn struct {
 	chosen time.Duration
 	// latency is how long the step took to pass through a pipeline. Without one, it
 	// is from start to end.
-	latency  time.Duration
-	load     stepmodel.Load
+	latency time.Duration
+	// seen has the load, and the time that the model is to explain.
+	seen     stepmodel.Step
 	upcoming stepmodel.Chunk
 	size     int
 	members  []Member
@@ -44,6 +45,8 @@ type turn struct {
 	// the next step's prefill, and the wait for a peer.
 	pause, step  stepmodel.Shares
 	launch, peer time.Duration
+	// why explains its stall or slowdown, if it has one.
+	why explanation
 	// provisional is true of a first step that may be a cold start's. Then nobody is blamed.
 	provisional bool
 	// launched is the part of this step's prefill that passed in the turn before.
@@ -72,7 +75,7 @@ func (t *turn) addPause(to *times, as standing) {
 func (t *turn) addStep(to *times, as standing) {
 	s, ordinary := &t.step, t.ordinary[as]
 	decodeTo, prefillTo := ordinary, prefill
-	if as == decoding && t.load.Decoders > 1 || as == prefilling {
+	if as == decoding && t.seen.Decoders > 1 || as == prefilling {
 		decodeTo = batch
 	} else if ordinary.blocks() {
 		prefillTo = ordinary
@@ -106,10 +109,10 @@ func (t *turn) addMember(to *times, m *Member) {
 
 // ownContext returns the cost of one decoder's context, as far as addStep calls it batch.
 func (t *turn) ownContext(context int) time.Duration {
-	if t.load.Decoders < 2 {
+	if t.seen.Decoders < 2 {
 		return 0
 	}
-	return scale(t.step.Context, time.Duration(context), time.Duration(t.load.Context))
+	return scale(t.step.Context, time.Duration(context), time.Duration(t.seen.Context))
 }
 
 // count counts requests outside the step among those that it held up.
