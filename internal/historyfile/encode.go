@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -53,6 +54,12 @@ const pageBytes = 128 << 10
 
 // encode returns a file, which is valid until the next call. The notes come to cover the records.
 func (e *encoder) encode(notes Notes, records iter.Seq[spans.Record], sampled bool) (file []byte, err error) {
+	defer func() {
+		// This runs in an engine's process, which a fault in the library must not end.
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("encoding Parquet: %v", problem)
+		}
+	}()
 	e.out.Reset()
 	e.writer.Reset(&e.out)
 	e.host, e.service = notes.Host, notes.Service
@@ -137,6 +144,9 @@ func (e *encoder) value(c *column) (value parquet.Value, level int) {
 }
 
 func (e *encoder) writeBatch() (err error) {
+	if len(e.values[0]) == 0 {
+		return nil // The library cannot take that under the race detector.
+	}
 	for i, w := range e.writer.ColumnWriters() {
 		_, columnErr := w.WriteRowValues(e.values[i])
 		e.values[i], err = e.values[i][:0], errors.Join(err, columnErr)

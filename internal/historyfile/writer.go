@@ -221,6 +221,7 @@ func (w *Writer) write(path string, notes Notes, durable bool, records iter.Seq[
 	notes.Format, notes.Process = format, w.process
 	file, err := w.encoders[table].encode(notes, records, w.sampled)
 	if err != nil {
+		delete(w.encoders, table) // It may hold half a batch.
 		return err
 	}
 	// Measuring a large folder is slow, so each writer does it only once it has written
