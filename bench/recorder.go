@@ -47,7 +47,8 @@ func stepsWhilePolled(length time.Duration) {
 	timeSteps("a recorded step's calls between pauses", o, length, pause, nil)
 	timeSteps("the same, while top polls", o, length, pause, func() {
 		time.Sleep(20 * pause)
-		reply := must(http.Get(server.URL + "?last=5s"))
+		reply, err := http.Get(server.URL + "?last=5s")
+		check(err)
 		defer reply.Body.Close()
 		must(io.Copy(io.Discard, reply.Body))
 	})
