@@ -75,10 +75,10 @@ func (f *frontendLog) playNotes() {
 	f.notes = nil
 }
 
-// complete adds the frontend's arrival, if any, to the scheduler's.
-func (f *frontendLog) complete(s events.Sequence, t events.Seconds) (events.Sequence, events.Seconds) {
+// complete adds the frontend's arrival, if any, to the scheduler's at t, and returns the earlier time.
+func (f *frontendLog) complete(s *events.Sequence, t events.Seconds) events.Seconds {
 	if f == nil || f.arrival.Event == nil {
-		return s, t
+		return t
 	}
 	e := f.arrival.Event.(*events.Arrive)
 	if e.N > 0 || e.Parent != "" {
@@ -98,7 +98,7 @@ func (f *frontendLog) complete(s events.Sequence, t events.Seconds) (events.Sequ
 	s.ResponseID = cmp.Or(e.ResponseID, s.ResponseID)
 	s.PriorTokens = cmp.Or(e.PriorTokens, s.PriorTokens)
 	s.BodyBytes = cmp.Or(e.BodyBytes, s.BodyBytes)
-	return s, min(e.T, t)
+	return min(e.T, t)
 }
 
 // firstToken returns when the frontend had the first token, which was put out at t, or nil.

@@ -59,12 +59,15 @@ func (p *Player) update(s *sequence, e *events.Update) {
 	for _, alias := range e.Aliases {
 		s.Alias(alias)
 	}
-	s.info.Tenant, s.info.Session = cmp.Or(e.Tenant, s.info.Tenant), cmp.Or(e.Session, s.info.Session)
+	if s.info != nil {
+		s.info.Tenant, s.info.Session = cmp.Or(e.Tenant, s.info.Tenant), cmp.Or(e.Session, s.info.Session)
+	}
 	facts := otelllm.Facts{
 		ID: e.NewID, PromptTokens: e.PromptTokens, MissedTokens: e.MissedTokens, HiddenTokens: e.HiddenTokens,
 		Queued: p.optionalTime(e.Queued), Scheduled: p.optionalTime(e.Scheduled),
 		FirstToken: p.optionalTime(e.FirstToken), LastToken: p.optionalTime(e.LastToken),
-		Estimated: e.Estimated, Corrupted: e.Corrupted, Session: string(e.Session), Fingerprint: e.Fingerprint.Pieces(), ResponseID: e.ResponseID, ResponseModel: e.ResponseModel,
+		Estimated: e.Estimated, Corrupted: e.Corrupted, Session: string(e.Session), Fingerprint: e.Fingerprint.Pieces(),
+		ResponseID: e.ResponseID, ResponseModel: e.ResponseModel,
 		Tenant: string(e.Tenant), ModelLoad: e.ModelLoad.Duration(), FinishReason: e.FinishReason,
 	}
 	if e.Cached != nil {
@@ -82,7 +85,7 @@ func (s *sequence) totalToCount(total *int) spans.Optional[int] {
 		return spans.Optional[int]{}
 	}
 	counted := *total
-	if s.generated() > 0 {
+	if s.generated() > 0 && s.info != nil {
 		counted -= s.Stats().PriorTokens - s.info.PriorTokens
 	}
 	s.tokens += *total - s.generated()

@@ -39,7 +39,7 @@ func (p *Player) restate(e *events.Restate) error {
 			known = false
 		}
 		if !known {
-			s = p.start(state.Sequence, state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
+			s = p.start(new(state.Sequence), state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
 		}
 		if !known || s.generated() != state.Generated || s.running() != state.Running || !s.wasQueued && state.Queued != nil {
 			p.catchUp(s, state, e.T)
@@ -108,7 +108,7 @@ func (p *Player) state() (list []events.OpenSequence) {
 			continue
 		}
 		list = append(list, events.OpenSequence{
-			Sequence: s.info, Generated: s.generated(), Running: s.running(), Cause: s.cause,
+			Sequence: *cmp.Or(s.info, &events.Sequence{ID: id}), Generated: s.generated(), Running: s.running(), Cause: s.cause,
 			Arrived: p.seconds(rec.Arrived), Queued: p.seconds(rec.Queued), Scheduled: p.seconds(rec.Scheduled),
 		})
 	}

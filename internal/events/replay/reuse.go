@@ -73,7 +73,7 @@ func (p *Player) passOn(s *sequence, start events.Seconds) (err error) {
 	next := s.next
 	if start.Duration() > next[0].Time() {
 		s.next = nil
-		return stillOpen(s.info.ID)
+		return stillOpen(s.id)
 	}
 	if s.retired {
 		s.next = nil

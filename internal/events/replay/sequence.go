@@ -37,7 +37,9 @@ type sequence struct {
 	// frontend is what the frontend says of it, and is nil outside a group.
 	frontend *frontendLog
 
-	info      events.Sequence
+	id string
+	// info is nil unless it is open and has arrived.
+	info      *events.Sequence
 	parent    *parent
 	cause     spans.Cause
 	wasQueued bool
@@ -69,26 +71,25 @@ func (p *Player) arrive(e *events.Arrive) error {
 	if p.isFull() {
 		return errTooManyOpen
 	}
-	p.start(e.Sequence, 0, e.T)
+	p.start(&e.Sequence, 0, e.T)
 	return nil
 }
 
 // start opens a sequence that the scheduler has named, and has generated tokens for.
-func (p *Player) start(info events.Sequence, generated int, t events.Seconds) *sequence {
+func (p *Player) start(info *events.Sequence, generated int, t events.Seconds) *sequence {
 	s, f := p.follow(info.ID), p.join.claim(info.ID)
 	if f != nil && f.over {
 		s.over = true
 		return s
 	}
-	info, t = f.complete(info, t)
 	s.tokens = generated
-	p.begin(s, info, t, f)
+	p.begin(s, info, f.complete(info, t), f)
 	return s
 }
 
 // follow makes id name a new sequence, of which the SDK knows nothing yet.
 func (p *Player) follow(id string) *sequence {
-	s := &sequence{info: events.Sequence{ID: id}, seen: p.reading()}
+	s := &sequence{id: id, seen: p.reading()}
 	if earlier, ok := p.ended.get(id); ok {
 		s.succeed(earlier)
 	}
@@ -97,12 +98,12 @@ func (p *Player) follow(id string) *sequence {
 }
 
 // begin tells the SDK of a sequence.
-func (p *Player) begin(s *sequence, e events.Sequence, t events.Seconds, f *frontendLog) {
+func (p *Player) begin(s *sequence, e *events.Sequence, t events.Seconds, f *frontendLog) {
 	ctx := context.Background()
 	if e.Traceparent != "" {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Traceparent, "tracestate": e.Tracestate})
 	}
-	info := requestInfo(&e)
+	info := requestInfo(e)
 	if e.Parent != "" {
 		s.parent = p.adopt(ctx, e.Parent, info, t)
 		info.Parent = s.parent.Parent
@@ -152,12 +153,12 @@ func (p *Player) retire(s *sequence, t events.Seconds) {
 		return
 	}
 	s.retired, s.ended = true, t
-	delete(p.open, s.info.ID)
-	p.ended.put(s.info.ID, s)
+	delete(p.open, s.id)
+	p.ended.put(s.id, s)
 	p.running.remove(s)
 	p.leave(s.parent)
 	p.join.release(s.frontend)
-	s.frontend, s.parent, s.info = nil, nil, events.Sequence{ID: s.info.ID}
+	s.frontend, s.parent, s.info = nil, nil, nil
 }
 
 // abandon ends the given open sequences, in an order that a replay repeats.

@@ -91,7 +91,7 @@ func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error)
 	last := new(sequence)
 	for i := range e.Requests {
 		row, s := &e.Requests[i], last.follower
-		if s == nil || !s.running() || s.previous != nil || s.info.ID != row.ID {
+		if s == nil || !s.running() || s.previous != nil || s.id != row.ID {
 			s = find(row.ID, row.Cached != nil)
 			if last.running() {
 				last.follower = s

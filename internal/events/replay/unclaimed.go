@@ -131,7 +131,7 @@ func (g *group) endUnclaimed(f *frontendLog, ending *events.End, from *Stream) {
 	owner := cmp.Or(g.find(from.sameEngine), g.find((*Stream).schedules), from)
 	p, s, arrival := owner.player(), new(sequence), f.arrival.Event.(*events.Arrive)
 	p.advance(ending.Time() + p.shift)
-	p.begin(s, arrival.Sequence, arrival.T, f)
+	p.begin(s, &arrival.Sequence, arrival.T, f)
 	if output, ok := f.output.Event.(*events.Output); ok {
 		// Nobody saw how much of this time was a queue, and how much the request's own work.
 		s.Waiting(spans.CauseUnknown, p.at(arrival.T))
