@@ -30,6 +30,10 @@ func Outcomes() []Outcome { return []Outcome{Stop, Length, Abort, Error, Rejecte
 // Success reports whether the request ran to its end, with [Stop] or [Length].
 func (o Outcome) Success() bool { return o == Stop || o == Length }
 
+// IngestStopped is the FinishReason of a request that was [Abandoned] only because ingest
+// stopped. Its engine went on, and may have served it.
+const IngestStopped = "ingest_stopped"
+
 // Failure reports whether the engine let the request down, with [Error] or
 // [Abandoned].
 func (o Outcome) Failure() bool { return o == Error || o == Abandoned }

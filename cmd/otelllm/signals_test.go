@@ -245,6 +245,11 @@ func drainIngest(t *testing.T, outcome string, during func(net.Conn, *os.Process
 		t.Errorf("it ended with %v", err)
 	}
 	wantAll(t, outputOf(t, "explain", filepath.Join(dir, "t"), "--json"), `"outcome":"`+outcome+`"`)
+	// An engine that ingest has left did not crash.
+	summary := outputOf(t, "explain", filepath.Join(dir, "t"), "--json", "--summary")
+	if regexp.MustCompile(`"kind":"(crash|errors)"`).MatchString(summary) || strings.Contains(summary, "is incomplete") != (outcome == "abandoned") {
+		t.Errorf("got %s", summary)
+	}
 }
 
 func TestRotationFlagsMustAgree(t *testing.T) {

@@ -131,10 +131,10 @@ func entriesRule(entry rule) rule {
 		kept := 0
 		rows, _ := reflect.TypeAssert[[]Row](list)
 		for i := range list.Len() {
-			faultless, v := c.fault == nil, list.Index(i)
-			if i < len(rows) && rows[i].isPlain() || entry(c, name, v) {
+			faultless := c.fault == nil
+			if i < len(rows) && rows[i].isPlain() || entry(c, name, list.Index(i)) {
 				if kept < i {
-					list.Index(kept).Set(v)
+					list.Index(kept).Set(list.Index(i))
 				}
 				kept++
 			}

@@ -100,7 +100,11 @@ type Lost struct {
 type Tick struct{ Instant }
 
 // Close ends a stream. Its open sequences are abandoned.
-type Close struct{ Instant }
+type Close struct {
+	Instant
+	// Cut says that ingest stopped, and the engine went on.
+	Cut bool `json:"cut,omitempty"`
+}
 
 // Sync asks ingest to read no further from this connection until it has played
 // what all engines did before T, which is a Unix time. It belongs to no stream.

@@ -17,7 +17,10 @@ import (
 )
 
 // The limits of an output, unless its user gives others.
-const DefaultSize, DefaultTotal = 64 << 20, 1 << 30
+const (
+	DefaultSize  = 64 << 20
+	DefaultTotal = 1 << 30
+)
 
 // Config says how a [File] is rotated.
 type Config struct {

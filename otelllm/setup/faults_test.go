@@ -143,6 +143,10 @@ func TestAnAbsentReceiverGetsEverythingWhenItIsBack(t *testing.T) {
 	}
 	rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=file,result=exported}": 4000})
 	receiver.start(t)
+	// A shutdown alone would give up on a machine so slow that exports time out.
+	for tries := 0; tries < 100 && tel.Flush(t.Context()) != nil; tries++ {
+		t.Log("not back yet")
+	}
 	if err := tel.Shutdown(t.Context()); err != nil || receiver.received() < 4000 {
 		t.Errorf("the receiver got %d of 4000 spans, and Shutdown said %v", receiver.received(), err)
 	}

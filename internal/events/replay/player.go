@@ -16,6 +16,7 @@ import (
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Player plays the events of one engine, on that engine's clock. It is not
@@ -118,6 +119,19 @@ func (p *Player) lost(e *events.Lost) error {
 
 func countLost(tel *setup.Telemetry, e *events.Lost) {
 	tel.Dropped(cmp.Or(e.Reason, dropLost), e.Lines)
+}
+
+// cut keeps the requests that ingest leaves from reading as the engine's failure.
+func (p *Player) cut(e *events.Close) error {
+	if e.Cut {
+		p.tel.Dropped(dropLost, len(p.open)) // their endings
+		for _, s := range p.open {
+			if s.frontend.end() == nil {
+				s.Update(otelllm.Facts{FinishReason: spans.IngestStopped})
+			}
+		}
+	}
+	return nil
 }
 
 func (p *Player) tick(*events.Tick) error {

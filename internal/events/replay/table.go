@@ -39,7 +39,7 @@ func init() { // not an initializer, since playing a line can look up another
 		"evidence":  ofEngine[events.Evidence](anyone, (*Player).evidence),
 		"lost":      ofEngine[events.Lost](anyone, (*Player).lost),
 		"tick":      ofEngine[events.Tick](anyone, (*Player).tick),
-		"close":     ofEngine[events.Close](anyone, nil), // ends the stream, which closes its player
+		"close":     ofEngine[events.Close](anyone, (*Player).cut), // and ends the stream, which closes its player
 
 		// These stand outside streams, and are for whoever reads the file or the connection.
 		"engine": ofEngine[events.Engine](nobody, nil),

@@ -15,6 +15,7 @@ import (
 func failures(report *Report, run *analysis.Run) {
 	report.checked(Errors)
 	byEnd := slices.SortedStableFunc(slices.Values(run.Requests), func(a, b *spans.Request) int { return a.Ended.Compare(b.Ended) })
+	byEnd = slices.DeleteFunc(byEnd, func(r *spans.Request) bool { return r.FinishReason == spans.IngestStopped })
 	byType := map[string][]*spans.Request{}
 	for _, r := range byEnd[:len(byEnd)-crash(report, run, byEnd)] {
 		if r.Outcome.Failure() || r.Outcome == spans.Rejected {

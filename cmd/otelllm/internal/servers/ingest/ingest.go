@@ -129,6 +129,8 @@ type server struct {
 	fingerprintKey string
 	// unheard counts the connections whose first line has not been taken.
 	unheard atomic.Int64
+	// cutting is true once the drain is over, if the engines outlive this process.
+	cutting atomic.Bool
 
 	// mu makes the order of the recording the order in which lines were taken.
 	mu       sync.Mutex
@@ -150,6 +152,7 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 	defer context.AfterFunc(ctx, func() {
 		_ = listener.SetDeadline(time.Now())
 		s.awaitDrain(drained, c)
+		s.cutting.Store(c.Ready == nil)
 		endDrain()
 	})()
 	var connections sync.WaitGroup

@@ -112,7 +112,7 @@ func (c *connection) closeStream() {
 		s.begin(0)
 	}
 	if !s.closed {
-		s.take(events.Line{Event: &events.Close{Instant: s.now("close")}}, nil)
+		s.take(events.Line{Event: &events.Close{Instant: s.now("close"), Cut: c.cutting.Load()}}, nil)
 	}
 	c.stream, c.schedulers = nil, slices.DeleteFunc(c.schedulers, func(e *events.Engine) bool { return e == s.header })
 	c.log.Info("engine disconnected")
