@@ -85,9 +85,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fingerprint = fingerprint.AppendText(part, salt, text)
 	})
 	defer body.Free()
-	// One that was cut off would be scaled to the wrong number of tokens.
-	if len(fingerprint) >= prefix.MaxPieces || !body.Keep(cap(fingerprint)*pieceBytes) {
-		fingerprint = nil
+	switch {
+	case len(fingerprint) >= prefix.MaxPieces:
+		fingerprint = nil // one that was cut off would be scaled to the wrong number of tokens
+	case !body.Keep(cap(fingerprint) * pieceBytes):
+		fingerprint, asked.Problem = nil, llmwire.NoMemory
 	}
 	serve := func(ctx context.Context, w http.ResponseWriter) {
 		r = r.WithContext(ctx)

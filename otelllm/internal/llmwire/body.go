@@ -65,7 +65,8 @@ func (b *Body) replay(p []byte) (int, error) {
 }
 
 // Keep reports whether there is room to keep that many bytes until the body is freed.
-func (b *Body) Keep(size int) bool { return b.derived.resize(size) }
+// That can take long, so it leaves room for other bodies to be inspected.
+func (b *Body) Keep(size int) bool { return b.derived.resizeWithin(size, maxHeld-keptForSmall) }
 
 // Close closes the original body.
 func (b *Body) Close() error { return b.rest.Close() }

@@ -7,6 +7,7 @@ import (
 	"compress/zlib"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -210,6 +211,22 @@ func TestRepliesReadTheSameHoweverSplitOrCompressed(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestRandomBodiesReadTheSameHoweverSplit(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	parts := []string{"data: ", "data: " + token, token, "\n", "\n", "\n\n", "\r", "\r\n", "event: error", ": ping", "[DONE]", "{", "}", `{"error":"x"}`}
+	for range 3000 {
+		var body strings.Builder
+		for range random.IntN(12) {
+			body.WriteString(parts[random.IntN(len(parts))])
+		}
+		label := []string{sse, ndjson, whole}[random.IntN(3)]
+		want := decode(newDecoder(chatPath, label, ""), body.String(), body.Len()+1)
+		if got := decode(newDecoder(chatPath, label, ""), body.String(), 1+random.IntN(9)); !cmp.Equal(want, got, exportedOnly) {
+			t.Fatalf("%q as %s: got %+v in pieces, and %+v at once", &body, label, got, want)
+		}
 	}
 }
 

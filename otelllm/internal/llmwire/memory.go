@@ -27,13 +27,17 @@ type claim int
 
 // resize reports whether there was room for the new size. It never waits.
 func (c *claim) resize(size int) bool {
+	if size > largeBody {
+		return c.resizeWithin(size, maxHeld-keptForSmall)
+	}
+	return c.resizeWithin(size, maxHeld)
+}
+
+func (c *claim) resizeWithin(size int, limit int64) bool {
 	if size <= keptBuffer {
 		size = 0
 	}
-	more, limit := int64(size-int(*c)), int64(maxHeld)
-	if size > largeBody {
-		limit -= keptForSmall
-	}
+	more := int64(size - int(*c))
 	for more != 0 {
 		now := held.Load()
 		if more > 0 && now+more > limit {

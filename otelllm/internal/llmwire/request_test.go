@@ -35,8 +35,8 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-func readRequest(path, body string, header ...string) (Request, *Body) {
-	r := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
+func readRequest(body string, header ...string) (Request, *Body) {
+	r := httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(body))
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
@@ -45,7 +45,7 @@ func readRequest(path, body string, header ...string) (Request, *Body) {
 
 // summarize returns what is read of a request, as "model/max tokens/n problem".
 func summarize(body string, header ...string) string {
-	req, held := readRequest(chatPath, body, header...)
+	req, held := readRequest(body, header...)
 	defer held.Free()
 	if again, _ := io.ReadAll(held); string(again) != body {
 		return "the body has changed"
@@ -123,7 +123,7 @@ func TestRequestsAtTheSizeLimit(t *testing.T) {
 func TestLargeBodiesShareABoundAndLeaveRoomForOrdinaryOnes(t *testing.T) {
 	large, inspected := prompt(15<<20), 0
 	for range 12 {
-		req, body := readRequest(chatPath, large)
+		req, body := readRequest(large)
 		defer body.Free()
 		if req.Problem == "" {
 			inspected++
@@ -145,12 +145,23 @@ func TestLargeBodiesShareABoundAndLeaveRoomForOrdinaryOnes(t *testing.T) {
 	}
 }
 
+func TestWhatIsKeptOfBodiesLeavesRoomToInspectOthers(t *testing.T) {
+	for range 2 * maxHeld / largeBody {
+		_, body := readRequest("{}")
+		defer body.Free()
+		body.Keep(largeBody / 2)
+	}
+	if got, want := summarize(prompt(500<<10)), "m/0/0"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func FuzzReadRequest(f *testing.F) {
 	for _, c := range requests {
 		f.Add(c.body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		got, held := readRequest(chatPath, body)
+		got, held := readRequest(body)
 		held.Free()
 		if len(got.Model) > maxName || !utf8.ValidString(got.Model) || got.MaxTokens < 0 || got.N < 0 || got.N > maxChoices {
 			t.Errorf("got %+v, which is out of bounds", got)
