@@ -191,7 +191,7 @@ func testVictims(t *testing.T, browser chromium, traces string) {
 		cells := strings.Split(row, "\t")
 		want, named := owed[culprit][cells[0]]
 		cost, err := time.ParseDuration(strings.ReplaceAll(cells[1], " ", ""))
-		isBound := strings.HasPrefix(cells[1], "up to ")
+		isBound := strings.HasPrefix(cells[1], "part of ")
 		if !named || isBound != (want == 0) || !isBound && (err != nil || math.Abs(cost.Seconds()/want-1) > 0.006) || !strings.HasPrefix(cells[2], "step ") {
 			t.Errorf("a victim reads %q, where by_s is %v", row, want)
 		}

@@ -17,12 +17,11 @@ function causesOf({ causes }) {
   return total ? [element("h4", "", "Causes"), bar, table] : [];
 }
 
-// harmTo says what a culprit cost a request that names it. That is only bounded where the
-// record lacks the culprit's own share, or names it for the worst gap alone.
+// harmTo says what a culprit cost a request that names it. Where the record lacks the
+// culprit's own share, it gives the delay of which that is a part.
 function harmTo(victim, culprit) {
-  const causes = victim.causes.filter(({ by }) => by === culprit);
-  const time = causes.length ? causes.reduce((sum, { owed, time }) => sum + (owed ?? time), 0) : (victim.gap.most ?? 0);
-  return { victim, time, exact: causes.length > 0 && causes.every(({ owed }) => owed) };
+  const sum = (field) => victim.causes.reduce((sum, cause) => sum + ((cause.by === culprit && cause[field]) || 0), 0);
+  return { victim, exact: sum("owed") > 0, time: sum("owed") || sum("time") || (victim.gap?.most ?? 0) };
 }
 
 // whenHarmed links to the victim's worst gap, or else to the longest of the culprit's
@@ -37,9 +36,9 @@ function whenHarmed({ gap, start, end }, culprit, prefills) {
 function victimsOf(culprit) {
   const { steps, requests } = culprit.run;
   const prefills = [...steps.number.keys()].filter((i) => steps.heaviest[i] === culprit.index).sort((a, b) => steps.length[b] - steps.length[a]);
-  const harms = requests.filter(({ named }) => named.includes(culprit)).map((victim) => harmTo(victim, culprit)).sort((a, b) => b.time - a.time);
+  const harms = requests.filter(({ named }) => named.includes(culprit)).map((victim) => harmTo(victim, culprit)).sort((a, b) => b.exact - a.exact || b.time - a.time);
   const table = element("table", "victims");
-  for (const { victim, time, exact } of harms) table.append(tableRow([linkTo(victim)], (exact ? "" : "up to ") + duration(time), whenHarmed(victim, culprit, prefills)));
+  for (const { victim, time, exact } of harms) table.append(tableRow([linkTo(victim)], (exact ? "" : "part of ") + duration(time), whenHarmed(victim, culprit, prefills)));
   return harms.length ? [element("h4", "", `Named by ${countOf(harms.length, "request")}, with what it cost each`), table] : [];
 }
 
