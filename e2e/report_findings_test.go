@@ -185,7 +185,7 @@ func testVictims(t *testing.T, browser chromium, traces string) {
 	p.search(culprit)
 	rows := strings.Split(p.textOf(".victims tr"), "\n")
 	if len(rows) != len(owed[culprit]) || len(rows) < 61 {
-		t.Errorf("%s has %d victims, want %d", culprit, len(rows), len(owed[culprit]))
+		t.Fatalf("%s has %d victims, want %d", culprit, len(rows), len(owed[culprit]))
 	}
 	for _, row := range rows {
 		cells := strings.Split(row, "\t")

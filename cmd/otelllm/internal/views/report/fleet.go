@@ -20,7 +20,7 @@ type fleet struct {
 	Index      int
 	Name       string
 	start, end time.Time
-	// place is each request's index in Members, by which the page knows it.
+	// place is each request's index in the page's data, which has one run after another.
 	place map[*spans.Request]int
 	// slowestFirst has the runs by the p99 of their requests.
 	slowestFirst []*analysis.Run
@@ -38,8 +38,10 @@ func newFleet(g *analysis.Group, index int) *fleet {
 	f := &fleet{Overview: explain.Overview{Group: g}, Index: index, Name: explain.Name(g), place: map[*spans.Request]int{}}
 	f.start = slices.MinFunc(g.Runs, func(a, b *analysis.Run) int { return a.Start.Compare(b.Start) }).Start
 	f.end = slices.MaxFunc(g.Runs, func(a, b *analysis.Run) int { return a.End.Compare(b.End) }).End
-	for i, r := range g.Members {
-		f.place[r] = i
+	for _, run := range g.Runs {
+		for _, r := range run.All() {
+			f.place[r] = len(f.place)
+		}
 	}
 	f.slowestFirst = slices.SortedStableFunc(slices.Values(g.Runs), func(a, b *analysis.Run) int {
 		return cmp.Compare(b.Stats.EndToEnd.Quantile(0.99), a.Stats.EndToEnd.Quantile(0.99))
