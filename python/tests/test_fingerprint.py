@@ -76,7 +76,7 @@ def arrivals(ingest, monkeypatch):
                 engine.start_request(fingerprint=fingerprint)
             (stream,) = _stream._sender.streams
             stream.flush()
-            assert "fingerprint" not in str(list(stream._roster.restate(0)))
+            assert "fingerprint" not in str(stream._roster._open), "it is too large to keep"
         return [line.get("fingerprint") for line in ingest.read() if line["type"] == "arrive"]
 
     return arrivals

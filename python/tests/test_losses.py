@@ -2,8 +2,11 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import fakes
 import pytest
@@ -136,6 +139,25 @@ def test_a_childs_thread_outlives_its_target(ingest, late):
     process.start()
     process.join()
     assert ingest.read()[-1]["type"] == "finish"
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_child_sends_its_last_notes_on_an_engine_made_at_import(ingest, method):
+    Path("main.py").write_text(f"""
+import multiprocessing, otelllm
+otelllm._stream.POLL_SECONDS = 60
+engine = otelllm.Engine("m")
+
+def work():
+    engine.start_request("last").finish()
+
+if __name__ == "__main__":
+    multiprocessing.get_context({method!r}).Process(target=work).start()
+""")
+    source = {"PYTHONPATH": str(Path(otelllm.__file__).parents[1])}
+    subprocess.run([sys.executable, "main.py"], env=os.environ | source, check=True)
+    while not any(line["type"] == "finish" for line in ingest.read()):
+        ingest.next_connection()
 
 
 def test_an_ingest_that_keeps_hanging_up_gets_one_warning(ingest, caplog):

@@ -133,7 +133,8 @@ class Roster:
         if len(self._open) >= MAX_OPEN:
             self._end({"type": "end", "t": line["t"], "id": next(iter(self._open))}, lines)
         if id_ not in self._open:
-            self._open[id_] = _Sequence(line)
+            self._open[id_] = sequence = _Sequence(line.copy())
+            sequence.arrival.pop("fingerprint", None)  # it is large, and of use only once
         lines.append(line)
 
     def _follow(self, sequence: _Sequence, line: Line) -> None:
@@ -247,15 +248,14 @@ class Roster:
 
     def _state(self, id_: str) -> Line:
         sequence, running = self._open[id_], id_ in self._running
-        state = sequence.arrival.copy()
+        state = sequence.arrival | known(
+            {
+                "t_queued": sequence.queued,
+                "t_scheduled": sequence.scheduled,
+                "cause": sequence.cause,
+            }
+        )
         del state["type"]
-        state.pop("fingerprint", None)  # it is large, and of use only once
         state["t_arrive"], state["running"] = state.pop("t"), running
         state["generated"] = sequence.generated + (self._short_steps if running else 0)
-        if sequence.queued is not None:
-            state["t_queued"] = sequence.queued
-        if sequence.scheduled is not None:
-            state["t_scheduled"] = sequence.scheduled
-        if sequence.cause is not None:
-            state["cause"] = sequence.cause
         return state

@@ -162,8 +162,8 @@ class Step:
         self.end()
 
     def _row(self, request: Request | str) -> Line:
-        id_ = request if type(request) is str else id_of(request)
-        return self._rows.setdefault(id_, {"id": id_})
+        id_ = request.id if type(request) is Request else id_of(request)
+        return self._rows.get(id_) or self._rows.setdefault(id_, {"id": id_})
 
     @staticmethod
     def _add(fields: Line, name: str, count: int) -> None:

@@ -31,6 +31,7 @@ PATIENCE_SECONDS = 60.0
 # writer have the GIL, so only a writer that is blocked falls MAX_NOTES behind.
 BACKLOG = 1 << 15
 MAX_NOTES = 1 << 18
+_CLOSER = "otelllm-closer"
 
 
 class Stream:
@@ -223,6 +224,11 @@ class _Sender:
         if not self._started.acquire(blocking=False):
             return
         threading.Thread(target=self._run, name="otelllm-writer", daemon=True).start()
+        self._close_at_exit()
+        # A child of a fork server imports the program, and then forgets its finalizers.
+        multiprocessing.util.register_after_fork(self, _Sender._close_at_exit)
+
+    def _close_at_exit(self) -> None:
         # A child of multiprocessing runs its finalizers, and not the hooks of atexit.
         if multiprocessing.util.is_exiting():
             _close_after_other_threads()
@@ -263,9 +269,9 @@ def _close_all() -> None:
 
 
 def _other_threads() -> list[threading.Thread]:
-    """Return the threads that the process waits for before it ends, but for this one."""
-    ours = threading.main_thread(), threading.current_thread()
-    return [t for t in threading.enumerate() if t.is_alive() and not t.daemon and t not in ours]
+    """Return the threads that the process waits for before it ends, but for our own."""
+    others = (t for t in threading.enumerate() if t.is_alive() and t is not threading.main_thread())
+    return [t for t in others if not t.daemon and t.name != _CLOSER]
 
 
 def _close_when_alone() -> None:
@@ -282,7 +288,7 @@ def _close_after_other_threads() -> None:
             threads[0].join()
         _close_all()
 
-    threading.Thread(target=close, name="otelllm-closer", daemon=False).start()
+    threading.Thread(target=close, name=_CLOSER, daemon=False).start()
 
 
 def _forked() -> None:

@@ -6,6 +6,7 @@ in. The others are polled by the writer. A probe that fails turns itself off, an
 
 import gc
 import math
+import sys
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from time import monotonic
@@ -19,7 +20,7 @@ from .nvml import Devices
 
 # What is briefer explains no slow step.
 MIN_SECONDS = 0.002
-# How often the writer looks for a quota or a device that the engine has got since.
+# The writer looks for compilers, a quota and a device after any import, and this often.
 SEARCH_SECONDS = 5.0
 
 
@@ -40,6 +41,7 @@ class Probes:
         self._off: set[str] = set()
         self._started = False
         self._collection_began = math.inf
+        self._modules = 0
         self._compiles = Compiles(self._compiled)
         self.forked()
 
@@ -60,14 +62,14 @@ class Probes:
             return []
         start = self._polled
         now = self._polled = monotonic()
-        self._try("compile", self._compiles.search)
-        if now >= self._search_at:
-            self._search_at = now + SEARCH_SECONDS
+        if now >= self._search_at or len(sys.modules) != self._modules:
+            self._search_at, self._modules = now + SEARCH_SECONDS, len(sys.modules)
+            self._try("compile", self._compiles.search)
             self._try("cpu", self._quota.search)
             self._try("device_throttle", self._devices.search)
         delays = []
-        throttled = self._try("cpu", self._quota.throttled) or 0
-        if throttled >= MIN_SECONDS:
+        throttled = self._quota.totals and self._try("cpu", self._quota.throttled)
+        if throttled and throttled >= MIN_SECONDS:
             delays.append(Delay("cpu", start, now, throttled))
         if self._devices.throttled:
             delays.append(Delay("device_throttle", start, now, now - start))

@@ -1,5 +1,7 @@
 """The time for which a CPU quota has stopped the process."""
 
+import functools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,20 +16,21 @@ class Quota:
 
     def __init__(self) -> None:
         self._limits: list[Path] | None = None
-        self._totals: dict[Path, float] = {}
+        #: The seconds so far, by the file that counts them.
+        self.totals: dict[Path, float] = {}
 
     def search(self) -> None:
         """Find the quotas, which can be set and lifted while the process runs."""
         if self._limits is None:
             self._limits = [limit for limit in _limit_files() if limit.exists()]
         stats = [limit.with_name("cpu.stat") for limit in self._limits if _is_set(limit)]
-        self._totals = {s: self._totals[s] if s in self._totals else _total(s) for s in stats}
+        self.totals = {s: self.totals[s] if s in self.totals else _total(s) for s in stats}
 
     def throttled(self) -> float:
         """Return the seconds since the last call. They are summed over the CPUs."""
         most = 0.0
-        for stat, before in self._totals.items():
-            total = self._totals[stat] = _total(stat)
+        for stat, before in self.totals.items():
+            total = self.totals[stat] = _total(stat)
             most = max(most, total - before)
         return most
 
@@ -48,8 +51,13 @@ def _is_set(limit: Path) -> bool:
     return not limit.read_bytes().startswith((b"max", b"-1"))
 
 
+@functools.cache
+def _opened(path: Path) -> int:
+    # It stays open, because after each system call the writer may wait 5 ms for the GIL.
+    return os.open(path, os.O_RDONLY)
+
+
 def _total(stat: Path) -> float:
-    with open(stat, "rb", buffering=0) as file:
-        words = file.read(4096).split()
+    words = os.pread(_opened(stat), 4096, 0).split()
     counters = zip(words[::2], words[1::2], strict=True)
     return sum(int(value) * _COUNTERS[name] for name, value in counters if name in _COUNTERS)
