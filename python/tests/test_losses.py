@@ -62,6 +62,17 @@ def test_a_stream_is_dated_before_its_first_note(ingest):
     assert engine["t"] <= restate["t"] <= noted
 
 
+def test_a_busy_engine_loses_no_line_to_a_restart_between_two_passes(ingest, monkeypatch):
+    monkeypatch.setattr(_link, "RETRY_SECONDS", 0)
+    link = _link.Link({}, lambda t: [{"type": "restate"}])
+    make_pass(link, [{"type": "status"}])
+    ingest.read(until="status")
+    ingest.next_connection()
+    make_pass(link, [{"type": "tick"}])
+    link.close()
+    assert [line["type"] for line in ingest.read()] == ["engine", "restate", "tick"]
+
+
 def test_what_waited_too_long_for_ingest_is_counted(monkeypatch):
     link = _link.Link({}, lambda t: [{"type": "restate"}])
     monkeypatch.setattr(_link, "MAX_ABSENCE_SECONDS", -1)

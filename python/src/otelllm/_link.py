@@ -83,7 +83,6 @@ class Link:
         # The buffer begins with this many bytes of the link's own lines, which are no loss.
         self._preamble = 0
         self._whole = False  # ingest has had, or will get, every line since the last restate
-        self._busy = False  # the last pass had lines
         self._lost = self._lost_in_preamble = 0
         self._retry_at = self._connected_at = 0.0
         self._prepared_at = self._restated_at = self._moved_at = time.monotonic()
@@ -108,9 +107,9 @@ class Link:
         if self._socket is None:
             if self._prepared_at > self._restated_at + MAX_ABSENCE_SECONDS:
                 self._discard()
-        elif not (self._buffer or self._busy):
-            # Ingest never writes. Without this read, an idle engine would learn
-            # that it has gone only by losing the next request's first lines.
+        elif not self._buffer:
+            # Ingest never writes. Without this read, the link would learn
+            # that it has gone only by losing the lines of this pass.
             try:
                 if not self._socket.recv(1):
                     raise ConnectionResetError("connection closed")
@@ -123,7 +122,6 @@ class Link:
 
     def add(self, lines: list[Line], encoder: Callable[[list[Line]], bytes] = encode) -> None:
         """Buffer lines, or count them as lost."""
-        self._busy = bool(lines)
         if not self._buffer:
             self._moved_at = time.monotonic()
         for start in range(0, len(lines), LINES_PER_CALL):
