@@ -45,7 +45,7 @@ func Decodable(name string) bool {
 func Decode(span *Span) (Record, error) {
 	d := decoders.Get().(*Decoder)
 	defer decoders.Put(d)
-	record, err := d.Decode(span)
+	record, err := d.DecodeFrom(span, nil)
 	return Detach(record), err
 }
 
@@ -61,12 +61,8 @@ type Decoder struct {
 	finishReasons []string
 }
 
-// Decode is like the function [Decode], but the next call reuses the record and
-// its Engine.
-func (d *Decoder) Decode(span *Span) (Record, error) { return d.DecodeFrom(span, nil) }
-
-// DecodeFrom is [Decoder.Decode] for a span in another data model, whose attributes are
-// given to a [Reader] and need not be copied first.
+// DecodeFrom is like [Decode], but the next call reuses the record and its Engine. A span in
+// another data model can give its attributes to a [Reader], and need not copy them first.
 func (d *Decoder) DecodeFrom(span *Span, attributes func(*Reader)) (Record, error) {
 	record, leftOut, err := d.salvage(span, attributes)
 	if r, ok := record.(*Request); ok && r.Outcome == "" {
@@ -80,7 +76,7 @@ func (d *Decoder) DecodeFrom(span *Span, attributes func(*Reader)) (Record, erro
 
 var errNoOutcome = errors.New("attribute " + string(semconv.Outcome) + " is missing or unknown")
 
-// Salvage is like [Decoder.Decode], but leaves out the attributes that are malformed, and
+// Salvage is like [Decoder.DecodeFrom], but leaves out the attributes that are malformed, and
 // says why. It also takes a recorder's span of a request that is still open.
 func (d *Decoder) Salvage(span *Span) (record Record, leftOut []error, err error) {
 	return d.salvage(span, nil)

@@ -39,7 +39,7 @@ func TestDecoderLeavesNothingOfTheRecordBefore(t *testing.T) {
 		for i := range 20 {
 			span.Attributes = append(span.Attributes, attribute.Int("user.attribute."+strconv.Itoa(i), i), attribute.Int("", i))
 		}
-		got, err := decoder.Decode(span)
+		got, err := decoder.DecodeFrom(span, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -5,8 +5,8 @@ import (
 )
 
 // This file is the table of fields. A line gives a field its column in the history, its
-// attribute on the span, and its place in the record. Spans, the recorder, the history and
-// the connector know the fields only from here. A column's name is a stored format.
+// attribute on the span, and its place in the record. Spans, the recorder's replies, the history
+// and the connector know the fields only from here. A column's name is a stored format.
 
 func (e *Engine) fields(t *table) {
 	t.add("model", semconv.Model, &e.Model)
@@ -35,8 +35,6 @@ func (row *Row) cacheConfigField(t *table) {
 
 func (e *Export) fields(t *table) {
 	t.add("trace_id", "", e.Span.TraceID[:])
-	t.add("span_id", "", e.Span.SpanID[:])
-	t.add("exported", "", &e.Exported)
 	t.add("weight", semconv.Weight, &e.Weight)
 }
 
@@ -168,8 +166,9 @@ func (r *flatRequest) stepFields(t *table) {
 		t.add("first", "", &steps.First)
 		t.add("last", "", &steps.Last)
 	})
-	t.nest("first_step_", r.FirstStep.fields)
-	t.nest("first_token_step_", r.FirstTokenStep.fields)
+	// The rest of these two would be a fifth of the history's requests, and can be looked up.
+	t.add("first_step_number", "", &r.FirstStep.Number)
+	t.add("first_token_step_number", "", &r.FirstTokenStep.Number)
 	t.nest("worst_gap_step_", r.WorstGap.Step.fields)
 	t.add("preemptions", semconv.Preemptions, &r.Preemptions)
 	addList(t, "evictions", &r.Evictions, func(t *table, e *Eviction) {

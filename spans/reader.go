@@ -56,6 +56,8 @@ func (r *Reader) Set(key attribute.Key, v attribute.Value) {
 	case to == nil:
 	case to.list == nil:
 		r.note(key, to.set(v))
+	case v.Type() == attribute.SLICE:
+		setSlice(r, to, v.AsSlice(), func(item attribute.Value) attribute.Value { return item })
 	case v.Type() == attribute.INT64SLICE:
 		setSlice(r, to, v.AsInt64Slice(), attribute.Int64Value)
 	case v.Type() == attribute.FLOAT64SLICE:

@@ -19,6 +19,9 @@ func (*Engine) record()  {}
 func Extent(record Record) (engine *Engine, start, end time.Time) {
 	switch r := record.(type) {
 	case *Request:
+		if r.Ended.After(r.Arrived) {
+			return r.Engine, r.Arrived, r.Ended
+		}
 		return r.Engine, r.Arrived, r.Arrived.Add(r.Duration())
 	case *Step:
 		return r.Engine, r.Start, r.End

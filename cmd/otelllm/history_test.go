@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
 	"github.com/otelllm/otelllm-go/internal/historyfile"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -86,6 +89,35 @@ func TestADamagedFileCostsOnlyItselfAndIsNamed(t *testing.T) {
 	}
 	if _, warnings, _ := tryOnTraces(t, "explain", "--since", "2026-01-01T00:01:00Z"); warnings != "" {
 		t.Errorf("a range that does not need the file gives %q", warnings)
+	}
+}
+
+func TestOfAFilesCopiesTheLatestWholeOneIsRead(t *testing.T) {
+	dir, early := t.TempDir(), t.TempDir()
+	w := historyfile.NewWriter(dir, 0, historyfile.Process{})
+	for _, id := range []string{"first", "second"} {
+		start := time.Unix(1767225000, 0)
+		w.Add(&spans.Request{Engine: &spans.Engine{Run: "run"}, ID: id, Outcome: spans.Stop, Arrived: start, Ended: start.Add(time.Second)})
+		if err := w.Flush(); err != nil {
+			t.Fatal(err)
+		}
+		_ = os.CopyFS(early, os.DirFS(dir)) // It replaces no file, so the second time it fails.
+	}
+	if one, both := len(explainJSON(t, early)), len(explainJSON(t, early, dir)); one != 1 || both != 2 {
+		t.Errorf("the early copy has %d requests, and with the original %d", one, both)
+	}
+	if err := os.Truncate(historyfile.List(dir, nil)[0].Path, 10); err != nil || len(explainJSON(t, dir, early)) != 1 {
+		t.Errorf("a damaged file hides its whole copy (%v)", err)
+	}
+}
+
+func TestAReaderThatHoldsAllIsStoppedAtItsLimit(t *testing.T) {
+	source := stored.Histories{minutes(t)}.AtMost(1000)
+	read := func(since time.Time) error {
+		return source.Read(t.Context(), sources.Filter{Since: since}, tracefile.Observer{}, func(tracefile.Entry) {})
+	}
+	if all, part := read(time.Time{}), read(time.Unix(1767225900, 0)); all == nil || !strings.Contains(all.Error(), "--since") || part != nil {
+		t.Errorf("all of it gives %v, and a quarter %v", all, part)
 	}
 }
 

@@ -91,8 +91,12 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	return several, nil
 }
 
-// mostRequests, with their steps, stay well under a gigabyte.
-const mostRequests = 100_000
+const (
+	// mostRequests, with their steps, stay well under a gigabyte.
+	mostRequests = 100_000
+	// mostRecords are about a gigabyte of requests and steps.
+	mostRecords = 800_000
+)
 
 // load returns the runs in the source that a command's arguments name.
 func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) ([]*analysis.Run, error) {
@@ -105,6 +109,8 @@ func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) (
 	options := analysis.Options{Observer: observer, Filter: f.filter, WholeSteps: wholeSteps}
 	if f.maySample {
 		options.MostRequests = mostRequests
+	} else if byDefault, ok := source.(stored.Histories); ok {
+		source = byDefault.AtMost(mostRecords)
 	}
 	return analysis.Read(cmd.Context(), source, options)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -27,15 +26,14 @@ type conversion struct {
 }
 
 func (c conversion) run(cmd *cobra.Command, paths []string) error {
-	// Nearly all that survives the reading is kept to the end, so the usual room for
-	// garbage would double the memory that a large input takes.
-	defer debug.SetGCPercent(debug.SetGCPercent(50))
-	// A ballast, which is never touched and so takes no memory, spares a small heap most collections.
-	const ballast = 128 << 20
-	defer runtime.KeepAlive(make([]byte, ballast))
+	// Nearly all that survives the reading is kept to the end. Where that has no bound, the
+	// usual room for garbage would double the memory that a large input takes.
+	garbagePercent := 50
 	if c.source.maySample {
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(ballast + 800<<20))
+		garbagePercent = 200
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(800 << 20))
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(garbagePercent))
 	// The output comes first, so that a wrong path is found before a long read.
 	out, err := outfile.Create(c.output, cmd.OutOrStdout(), paths...)
 	if err != nil {

@@ -2,7 +2,6 @@ package historyfile
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -38,7 +37,7 @@ func newRow(table Table) (*spans.Row, []spans.Field) {
 	}
 	var fields []spans.Field
 	for _, f := range slices.Concat(row.Engine, row.Fields) {
-		if isKept(f.Column) {
+		if f.Column != "" {
 			fields = append(fields, f)
 		}
 		if t, ok := f.Value.(*time.Time); ok {
@@ -46,15 +45,6 @@ func newRow(table Table) (*spans.Row, []spans.Field) {
 		}
 	}
 	return row, fields
-}
-
-// isKept leaves out what would be a fifth of the requests' table, and can be looked up: a
-// span by its trace's id, and a request's first steps by their numbers.
-func isKept(column string) bool {
-	if strings.HasPrefix(column, "first_step_") || strings.HasPrefix(column, "first_token_step_") {
-		return strings.HasSuffix(column, "_number")
-	}
-	return column != "" && column != "span_id" && column != "exported"
 }
 
 // extraNanos are those that a timestamp leaves out. It has microseconds, since Spark refuses a finer one.

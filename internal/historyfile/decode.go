@@ -57,6 +57,9 @@ func Read(path string, use func(*File) error) (err error) {
 	return use(&f)
 }
 
+// Rows is how many the file has.
+func (f *File) Rows() int64 { return f.table.NumRows() }
+
 var spareVectors = sync.Pool{New: func() any { return new(vector) }}
 
 func (f *File) release() {
@@ -86,25 +89,26 @@ func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, 
 	for _, g := range groups {
 		r := groupReader{list: g.list}
 		for _, c := range g.columns {
+			// An earlier release's file may lack a column, and most files have some that say
+			// nothing. But a list's first column gives its length.
+			givesLength := g.list != nil && len(r.vectors) == 0
+			if !givesLength && f.isBlank(&c) {
+				continue
+			}
 			v, err := f.vector(c.path)
 			if err != nil {
 				return nil, fmt.Errorf("column %s: %w", c.path[0], err)
 			}
-			// An earlier release's file may lack a column, and most files have some that say nothing.
-			if v == nil {
-				continue
+			if v == nil || givesLength && !slices.ContainsFunc(v.definitions, func(level byte) bool { return level > 0 }) {
+				break
 			}
-			v.column = c
-			givesLength := g.list != nil && len(r.vectors) == 0 && slices.ContainsFunc(v.definitions, func(level byte) bool { return level > 0 })
-			if givesLength || !v.isBlank() {
-				r.vectors = append(r.vectors, v)
-			}
+			v.column, r.vectors = c, append(r.vectors, v)
 		}
 		if len(r.vectors) > 0 {
 			readers = append(readers, r)
 		}
 	}
-	for range f.table.NumRows() {
+	for range f.Rows() {
 		row.Reset()
 		for i := range readers {
 			readers[i].next()
@@ -208,11 +212,15 @@ func (v *vector) add(page parquet.Page) {
 	}
 }
 
-func (v *vector) isBlank() bool {
-	if v.nullable || v.Column == weightColumn {
-		return len(v.texts)+len(v.numbers) == 0
-	}
-	return !slices.ContainsFunc(v.numbers, func(n int64) bool { return n != 0 })
+// isBlank asks the footer whether a column is all null, or all that goes without saying.
+func (f *File) isBlank(c *column) bool {
+	leaf, found := f.table.Schema().Lookup(c.path...)
+	return !found || !slices.ContainsFunc(f.table.RowGroups(), func(rows parquet.RowGroup) bool {
+		chunk := rows.ColumnChunks()[leaf.ColumnIndex].(*parquet.FileColumnChunk)
+		low, high, bounded := chunk.Bounds()
+		isZero := bounded && !c.nullable && c.Column != weightColumn && low.Uint64()|high.Uint64() == 0
+		return !isZero && chunk.NullCount() < chunk.NumValues()
+	})
 }
 
 // next gives the field its value in the next row or item.
@@ -224,17 +232,22 @@ func (v *vector) next() {
 	if v.Known != nil {
 		*v.Known = true
 	}
+	// These two are most of the columns, and a test for each is quicker than the switch.
+	if p, ok := v.Value.(*int); ok {
+		*p, v.used = int(v.numbers[v.used]), v.used+1
+		return
+	}
+	if p, ok := v.Value.(*time.Duration); ok {
+		*p, v.used = time.Duration(v.numbers[v.used]), v.used+1
+		return
+	}
 	switch p := v.Value.(type) {
 	case *string:
 		*p = v.own(v.texts[v.used])
 	case []byte:
 		_, _ = hex.Decode(p, []byte(v.texts[v.used])) // An id that is no id finds no trace.
-	case *int:
-		*p = int(v.numbers[v.used])
 	case *int64:
 		*p = v.numbers[v.used]
-	case *time.Duration:
-		*p = time.Duration(v.numbers[v.used])
 	case *time.Time:
 		*p = time.UnixMicro(v.numbers[v.used]).UTC()
 	case extraNanos:

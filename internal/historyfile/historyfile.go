@@ -6,7 +6,7 @@
 //
 // A Parquet file cannot be read before its footer is written. So the newest segment is written
 // whole again and again, and renamed over itself, until it is full. A file is never
-// half there, and no record is in two. Nothing in a file ended after its day, by UTC.
+// half there, and no record is in two. All in a file ended on its day, by UTC.
 package historyfile
 
 import (

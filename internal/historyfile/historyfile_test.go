@@ -118,6 +118,26 @@ func TestEachRecordIsOnceInTheFolderOfItsDayAfterEveryFlush(t *testing.T) {
 	}
 }
 
+func TestRecordsInAnyOrderGoToTheirDays(t *testing.T) {
+	dir := t.TempDir()
+	copier := NewCopier(dir)
+	check(t, copier.Add(Process{}, engine))
+	for i := range 30 {
+		check(t, copier.Add(Process{}, stepAt(i, noon.AddDate(0, 0, -i%3))))
+	}
+	check(t, copier.Flush())
+	days := 0
+	for _, file := range List(dir, nil) {
+		if notes, steps, _ := readFile(file.Path); len(steps) == 10 && notes.First.Truncate(day).Equal(file.Day) {
+			days++
+		}
+	}
+	// The second flush finds that the other days have had no more, and lets go of them.
+	if check(t, copier.Flush()); days != 3 || len(copier.writers[Process{}].segments) != 1 {
+		t.Errorf("%d days have their own steps, and %d segments are held", days, len(copier.writers[Process{}].segments))
+	}
+}
+
 func TestWritersShareTheBoundAndDeleteOnlyTheirOldest(t *testing.T) {
 	const bound = 200_000
 	dir := t.TempDir()
@@ -129,7 +149,7 @@ func TestWritersShareTheBoundAndDeleteOnlyTheirOldest(t *testing.T) {
 	}
 	writers := []*Writer{NewWriter(dir, bound, Process{}), NewWriter(dir, bound, Process{})}
 	check(t, writers[0].WriteOpen(noon, nil, func(func(spans.Record) bool) {}))
-	const steps = 5000
+	const steps = 9000
 	for i := range steps {
 		if w := writers[i/100%2]; w.Add(stepAt(i, noon.Add(time.Duration(i)*time.Second))) || i == steps-1 {
 			check(t, w.Flush())
@@ -147,8 +167,8 @@ func TestWritersShareTheBoundAndDeleteOnlyTheirOldest(t *testing.T) {
 		}
 	}
 	notes, _ := readTable(t, dir, Steps)
-	if len(notes) < 4 || notes[0].First.Before(noon.Add(1000*time.Second)) || notes[len(notes)-1].Last.Before(noon.Add(4800*time.Second)) {
-		t.Errorf("what is left is not the latest: %+v", notes)
+	if len(notes) < 4 || notes[0].First.Before(noon.Add(1000*time.Second)) || notes[len(notes)-1].Last.Before(noon.Add((steps-200)*time.Second)) {
+		t.Errorf("%d files are left, from %v to %v", len(notes), notes[0].First, notes[len(notes)-1].Last)
 	}
 	for _, name := range append(others, "open/"+filepath.Base(writers[0].lock.Name())) {
 		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {

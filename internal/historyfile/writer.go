@@ -26,6 +26,8 @@ const (
 	segmentsInBound = 16
 	// backlogBytes bounds the segments that wait for a disk that is slow or full.
 	backlogBytes = 64 << 20
+
+	day = 24 * time.Hour
 )
 
 // A Writer adds one process's records to a history.
@@ -40,14 +42,14 @@ type Writer struct {
 
 	// mu guards what Add changes, and is never held during I/O.
 	mu sync.Mutex
-	// segments are yet to be written for good. Only the last can be unsealed.
+	// segments are yet to be written for good. A day has at most one that is not sealed.
 	segments []*segment
 	numbered int
-	packer   *pack.Codec
+	// latest is the end of the last record that had one.
+	latest time.Time
 
 	// flushing guards the rest.
 	flushing sync.Mutex
-	unpacker *pack.Codec
 	encoders map[Table]*encoder
 	// untrimmed counts the bytes that were written since the folder was last measured.
 	untrimmed int64
@@ -74,10 +76,7 @@ type segment struct {
 func NewWriter(dir string, bound int64, process Process) *Writer {
 	id := strings.ToLower(rand.Text()[:16])
 	process.Instance = cmp.Or(process.Instance, id)
-	return &Writer{
-		dir: dir, bound: bound, process: process, id: id, untrimmed: bound,
-		packer: pack.NewCodec(), unpacker: pack.NewCodec(), encoders: map[Table]*encoder{},
-	}
+	return &Writer{dir: dir, bound: bound, process: process, id: id, untrimmed: bound, encoders: map[Table]*encoder{}}
 }
 
 // Add keeps a record for the next [Writer.Flush], and reports whether it has filled a
@@ -104,29 +103,28 @@ func (w *Writer) Add(record spans.Record) (filled bool) {
 		}
 	}
 	if engine != s.engine {
-		s.packed, s.engine = w.packer.Append(s.packed, engine), engine
+		s.packed, s.engine = pack.Append(s.packed, engine), engine
 	}
-	s.packed = w.packer.Append(s.packed, record)
+	s.packed = pack.Append(s.packed, record)
 	s.sealed = s.requests >= segmentRequests || s.steps >= segmentSteps || len(s.packed) >= segmentBytes ||
 		w.bound > 0 && int64(len(s.packed)) >= w.bound/segmentsInBound
 	return s.sealed
 }
 
+// segmentFor puts an engine, which has no end, with the record before it.
 func (w *Writer) segmentFor(end time.Time) *segment {
-	const day = 24 * time.Hour
-	if n := len(w.segments); n > 0 {
-		s := w.segments[n-1]
-		s.sealed = s.sealed || end.Sub(s.day) >= day
-		if !s.sealed {
+	if end = cmp.Or(end, w.latest); end.IsZero() {
+		end = time.Now()
+	}
+	end = end.UTC()
+	w.latest = end
+	for _, s := range slices.Backward(w.segments) {
+		if !s.sealed && s.day.Equal(end.Truncate(day)) {
 			s.last = slices.MaxFunc([]time.Time{s.last, end}, time.Time.Compare)
 			return s
 		}
 	}
-	if end.IsZero() {
-		end = time.Now()
-	}
 	w.numbered++
-	end = end.UTC()
 	s := &segment{
 		day: end.Truncate(day), name: fmt.Sprintf("%s-%s-%d", end.Format("150405"), w.id, w.numbered),
 		engines: map[string]*spans.Engine{}, firstEnd: end, last: end,
@@ -164,6 +162,7 @@ func (w *Writer) Flush() error {
 	w.mu.Unlock()
 	for _, s := range due {
 		w.mu.Lock()
+		s.sealed = s.sealed || s.saved == s.changes && !s.day.Equal(w.latest.Truncate(day))
 		// The packed bytes are only ever appended to, so they can be shared.
 		now := *s
 		now.engines, now.losses = maps.Clone(s.engines), slices.Clone(s.losses)
@@ -196,7 +195,7 @@ func (w *Writer) writeSegment(s *segment) error {
 		}
 		path := filepath.Join(w.dir, string(notes.Table), s.day.Format(dayLayout), s.name+extension)
 		err := w.write(path, notes, s.sealed, func(yield func(spans.Record) bool) {
-			for record := range w.unpacker.Records(s.packed) {
+			for record := range new(pack.Reader).Records(s.packed) {
 				if _, isStep := record.(*spans.Step); isStep == (notes.Table == Steps) && !yield(record) {
 					return
 				}

@@ -4,31 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
-
-	"github.com/otelllm/otelllm-go/spans"
 )
-
-// addLoss reports whether the span that was just parsed marks a loss, and adds it if so.
-func (p *parser) addLoss(resource Resource) bool {
-	s := &p.span
-	mark := spans.DecodeLoss(&s.Span)
-	if mark == nil {
-		return false
-	}
-	mark.Start, mark.End = parseTime(s.start, time.Nanosecond), parseTime(s.end, time.Nanosecond)
-	if s.fromJaeger {
-		s.leaveJaeger()
-		mark.Start, mark.End = s.Start, s.End
-	}
-	// Without its ids, a mark that was sent twice only counts twice.
-	parseID(s.TraceID[:], s.traceID)
-	parseID(s.SpanID[:], s.spanID)
-	p.entries = append(p.entries, entry{Entry{Record: mark, Resource: resource}, s.Ref, s.process})
-	return true
-}
 
 const (
 	// maxNamed bounds the faults of a file that have a warning of their own.

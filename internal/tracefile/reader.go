@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 	"github.com/otelllm/otelllm-go/spans"
@@ -32,6 +34,16 @@ type Entry struct {
 	Resource Resource
 	Path     string
 }
+
+// RecordedFrom returns when a recorder's reply begins, if it left out what had ended
+// before that. Otherwise it returns the zero time.
+func (e *Entry) RecordedFrom() time.Time { return recorderwire.Time(e.Resource[recorderwire.From]) }
+
+// A Status is how a running engine was when it was read.
+type Status = recorderwire.Status
+
+// Status returns that of the engine whose record the entry has, if that is running.
+func (e *Entry) Status() (status Status, known bool) { return recorderwire.StatusOf(e.Resource) }
 
 // A Resource is the attributes of a process. Entries share one, so do not change it.
 type Resource map[attribute.Key]attribute.Value
@@ -54,7 +66,8 @@ type Observer struct {
 	Progress func(spans int)
 }
 
-func (o Observer) warn(err error) {
+// Tell calls Warn, if there is one.
+func (o Observer) Tell(err error) {
 	if o.Warn != nil {
 		o.Warn(err)
 	}
@@ -146,7 +159,7 @@ func (r *reader) readFile(ctx context.Context, name string, open func() (*lines.
 	}
 	for _, warning := range losses.warnings() {
 		in.damaged = true
-		r.observer.warn(warning)
+		r.observer.Tell(warning)
 	}
 	return nil
 }
@@ -178,7 +191,7 @@ func (r *reader) finish() error {
 		if !anyRecord && !errors.Is(err, errEmpty) {
 			return err
 		}
-		r.observer.warn(err)
+		r.observer.Tell(err)
 	}
 	return nil
 }

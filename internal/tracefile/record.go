@@ -21,11 +21,12 @@ type entry struct {
 // addRecord adds the record of the span that was just parsed, if it holds one.
 func (p *parser) addRecord(resource Resource) {
 	s := &p.span
-	if find(s.Attributes, semconv.EngineRun) < 0 {
+	isLoss := s.Name == semconv.SpanLoss
+	if !isLoss && find(s.Attributes, semconv.EngineRun) < 0 {
 		return
 	}
 	traceOK, spanOK := parseID(s.TraceID[:], s.traceID), parseID(s.SpanID[:], s.spanID)
-	if !spans.Decodable(s.Name) {
+	if !isLoss && !spans.Decodable(s.Name) {
 		p.fail(lostSpan, fmt.Errorf("span %s is from otelllm, but has been renamed to %+q", s.SpanID, bounded.Text(s.Name)))
 		return
 	}
@@ -33,6 +34,10 @@ func (p *parser) addRecord(resource Resource) {
 		s.leaveJaeger()
 	} else {
 		s.Start, s.End = parseTime(s.start, time.Nanosecond), parseTime(s.end, time.Nanosecond)
+	}
+	if isLoss {
+		p.entries = append(p.entries, entry{Entry{Record: spans.DecodeLoss(&s.Span), Resource: resource}, s.Ref, s.process})
+		return
 	}
 	if s.Start.IsZero() || s.End.IsZero() {
 		p.fail(lostSpan, s.errorf("its start or end is missing, or is not a time"))

@@ -67,9 +67,7 @@ func (p *parser) parseSpan(d *jx.Decoder, resource Resource) error {
 	if err == nil && (s.Name != "" || s.start != nil) {
 		p.known = true
 		p.spans++
-		if !p.addLoss(resource) {
-			p.addRecord(resource)
-		}
+		p.addRecord(resource)
 	}
 	return err
 }
@@ -169,7 +167,7 @@ func (p *parser) anyValue(d *jx.Decoder, v *attribute.Value, mayBeList bool) err
 					return p.anyValue(d, &items[len(items)-1], false)
 				})
 			})
-			*v = list(items)
+			*v = attribute.SliceValue(items...)
 			return err
 		}
 		text, err := scalar(d)
@@ -197,32 +195,6 @@ func (p *parser) value(kind string, text []byte) attribute.Value {
 		}
 	}
 	return attribute.Value{}
-}
-
-// list returns the empty value for items of mixed types.
-func list(items []attribute.Value) attribute.Value {
-	switch {
-	case len(items) == 0:
-		return attribute.Int64SliceValue(nil)
-	case slices.ContainsFunc(items, func(v attribute.Value) bool { return v.Type() != items[0].Type() }):
-		return attribute.Value{}
-	case items[0].Type() == attribute.INT64:
-		return attribute.Int64SliceValue(project(items, attribute.Value.AsInt64))
-	case items[0].Type() == attribute.FLOAT64:
-		return attribute.Float64SliceValue(project(items, attribute.Value.AsFloat64))
-	case items[0].Type() == attribute.STRING:
-		return attribute.StringSliceValue(project(items, attribute.Value.AsString))
-	default:
-		return attribute.Value{}
-	}
-}
-
-func project[T any](items []attribute.Value, as func(attribute.Value) T) []T {
-	values := make([]T, len(items))
-	for i, item := range items {
-		values[i] = as(item)
-	}
-	return values
 }
 
 func (p *parser) text(d *jx.Decoder) (string, error) {

@@ -40,10 +40,6 @@ type lineWriter struct {
 	attrs []attribute.KeyValue
 }
 
-func newLineWriter(w http.ResponseWriter) *lineWriter {
-	return &lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}
-}
-
 // request and step take a record's place in the ring, of which they make the id of a
 // span that was not exported. So each reading gives a record the same id, and whoever
 // joins two readings counts it once.

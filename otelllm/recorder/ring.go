@@ -29,7 +29,6 @@ type ring struct {
 	forgotten time.Time
 	// engine is that of the newest block's last record.
 	engine *spans.Engine
-	codec  *pack.Codec
 	// packed is the record that is being added.
 	packed []byte
 }
@@ -48,17 +47,17 @@ func newRing(bytes int) ring {
 	blockBytes := min(bytes/minBlocks, maxBlockBytes)
 	// The record that is being added counts too.
 	limit := bytes - 2*blockBytes
-	return ring{blockBytes: blockBytes, free: limit, limit: limit, codec: pack.NewCodec()}
+	return ring{blockBytes: blockBytes, free: limit, limit: limit}
 }
 
 // add packs a record into the newest block. The engine's record goes before it if the
 // block is new, or its last record is another engine's.
 func (r *ring) add(rec spans.Record) {
 	engine, _, ended := spans.Extent(rec)
-	r.packed = r.codec.Append(r.packed[:0], rec)
+	r.packed = pack.Append(r.packed[:0], rec)
 	size := len(r.packed)
 	if engine != r.engine || !r.newest.fits(size) {
-		r.packed = r.codec.Append(r.packed, engine)
+		r.packed = pack.Append(r.packed, engine)
 	}
 	if r.newest.fits(len(r.packed)) || r.grow(len(r.packed)) {
 		b := r.newest
@@ -68,7 +67,7 @@ func (r *ring) add(rec spans.Record) {
 	}
 	// The bound leaves no room to hold on to so large a record.
 	if cap(r.packed) > 2*r.blockBytes {
-		r.packed, r.codec = nil, pack.NewCodec()
+		r.packed = nil
 	}
 }
 

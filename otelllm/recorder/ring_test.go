@@ -13,7 +13,7 @@ import (
 )
 
 // readAll reads from a cursor to the ring's end.
-func readAll(r *ring, c *cursor, u *pack.Codec, since time.Time, each func(spans.Record)) {
+func readAll(r *ring, c *cursor, u *pack.Reader, since time.Time, each func(spans.Record)) {
 	for more := true; more; more = c.number < r.numbered {
 		for record := range u.Records(r.read(c, since, nil)) {
 			each(record)
@@ -23,7 +23,7 @@ func readAll(r *ring, c *cursor, u *pack.Codec, since time.Time, each func(spans
 
 func TestEveryFieldComesBack(t *testing.T) {
 	engines := []*spans.Engine{records.Request(0).Engine, records.Request(1).Engine}
-	r, c, u := newRing(128<<10), new(cursor), pack.NewCodec()
+	r, c, u := newRing(128<<10), new(cursor), new(pack.Reader)
 	for i := range uint64(300) {
 		var want spans.Record
 		if engine := engines[i/3%2]; i%5 < 2 {
@@ -70,7 +70,7 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 		add(1 + rng.IntN(100))
 		since := time.Unix(added-rng.Int64N(400), 0)
 		var c cursor
-		u := pack.NewCodec()
+		u := new(pack.Reader)
 		// next is the number of the step that is due.
 		next, holes := max(since.Unix(), r.forgotten.Unix()+1, 1), false
 		check := func(record spans.Record) {
@@ -150,7 +150,7 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 		for number := range int64(50) {
 			r.add(stepAt(new(spans.Engine), number))
 		}
-		if readAll(&r, new(cursor), pack.NewCodec(), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
+		if readAll(&r, new(cursor), new(pack.Reader), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
@@ -32,7 +34,7 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if req.Method == http.MethodGet {
-		reading := reading{recorder: r, query: q, out: newLineWriter(w), codec: pack.NewCodec(), sentOpen: map[identity]bool{}}
+		reading := reading{recorder: r, query: q, out: lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}, sentOpen: map[identity]bool{}}
 		reading.send()
 	}
 }
@@ -53,11 +55,11 @@ func earliestClock(engines []tap.Engine) time.Time {
 type reading struct {
 	recorder *Recorder
 	query    query
-	out      *lineWriter
+	out      lineWriter
 
 	cursor   cursor
 	batch    []byte
-	codec    *pack.Codec
+	unpacker pack.Reader
 	sentOpen map[identity]bool
 }
 
@@ -98,7 +100,7 @@ func (g *reading) sendRing() {
 		r.mu.Unlock()
 
 		g.out.overtaken = g.cursor.overtaken
-		for record, after := range g.codec.Records(g.batch) {
+		for record, after := range g.unpacker.Records(g.batch) {
 			place := uint64(g.cursor.number)<<32 | uint64(g.cursor.offset-after)
 			switch rec := record.(type) {
 			case *spans.Step:

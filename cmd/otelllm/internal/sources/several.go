@@ -30,9 +30,9 @@ func (all Several) Read(ctx context.Context, filter Filter, observer tracefile.O
 	if len(empty) == len(all) {
 		return errors.Join(empty...)
 	}
-	if filter.Request == "" && observer.Warn != nil {
+	if filter.Request == "" {
 		for _, err := range empty {
-			observer.Warn(err)
+			observer.Tell(err)
 		}
 	}
 	return nil

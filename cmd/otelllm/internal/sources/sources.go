@@ -25,6 +25,14 @@ type Incomplete string
 
 func (why Incomplete) Error() string { return string(why) }
 
+// A Func is a function that is a [Source].
+type Func func(context.Context, Filter, tracefile.Observer, func(tracefile.Entry)) error
+
+// Read calls f.
+func (f Func) Read(ctx context.Context, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+	return f(ctx, filter, observer, each)
+}
+
 // Files are the paths of trace files, of which "-" is standard input.
 type Files []string
 
@@ -62,10 +70,8 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 		return err
 	}
 	proxied.Release(time.Time{})
-	if observer.Warn != nil {
-		for _, loss := range losses {
-			observer.Warn(describe(loss))
-		}
+	for _, loss := range losses {
+		observer.Tell(describe(loss))
 	}
 	return sieve.whyEmpty()
 }

@@ -40,17 +40,25 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 		got.add(entry)
 		each(entry)
 	})
-	switch warn := observer.Warn; {
+	switch {
 	case err != nil:
 		return err
 	case got.records == 0:
 		return sources.Nothing(fmt.Sprintf("nothing was under way%s in the recorder at %s%s", filter.Period(), p, got.reach(filter.Since)))
-	case warn != nil && got.overtaken:
-		warn(sources.Incomplete("the recorder let go of some records before they were read; give it more room with --recorder-size"))
-	case warn != nil && filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
-		warn(fmt.Errorf("the recorder reaches back only to %s; give it more room with --recorder-size", human.Time(got.from)))
+	case got.overtaken:
+		observer.Tell(sources.Incomplete("the recorder let go of some records before they were read; give it more room with --recorder-size"))
+	case filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
+		observer.Tell(fmt.Errorf("the recorder reaches back only to %s; give it more room with --recorder-size", human.Time(got.from)))
 	}
 	return nil
+}
+
+// Latest returns a source of the process's open requests, of its engines' status,
+// and of what has ended within a time before now. It may be empty.
+func (p *Process) Latest(within time.Duration) sources.Source {
+	return sources.Func(func(ctx context.Context, _ sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+		return p.fetch(ctx, url.Values{recorderwire.Last: {within.String()}}, observer, each)
+	})
 }
 
 func rangeQuery(since, until time.Time) url.Values {

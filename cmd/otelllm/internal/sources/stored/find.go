@@ -44,7 +44,7 @@ func (r *reading) find(ctx context.Context) error {
 		exactly = nearly
 	}
 	if len(exactly) > mostUses {
-		r.warn(sources.Incomplete(fmt.Sprintf("%d requests have that id, and only the time of the latest %d was read", len(exactly), mostUses)))
+		r.observer.Tell(sources.Incomplete(fmt.Sprintf("%d requests have that id, and only the time of the latest %d was read", len(exactly), mostUses)))
 	}
 	r.periods = exactly[max(len(exactly)-mostUses, 0):]
 	return err

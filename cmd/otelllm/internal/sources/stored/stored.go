@@ -26,6 +26,26 @@ import (
 // one of their files.
 type Histories []string
 
+// AtMost is the histories for a reader that holds all it is given. It fails as soon as that
+// is too much, where it would run out of memory some minutes later.
+func (h Histories) AtMost(records int) sources.Source {
+	return sources.Func(func(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+		ctx, fail := context.WithCancelCause(ctx)
+		defer fail(nil)
+		left := records
+		return h.Read(ctx, filter, observer, func(entry tracefile.Entry) {
+			if request, ok := entry.Record.(*spans.Request); !ok || filter.Tenant == "" || request.Tenant == filter.Tenant {
+				left--
+			}
+			if left == -1 {
+				fail(fmt.Errorf("the history has more than %s%s, which this command would hold in memory; narrow it with --since and --until, or name %s to read it all",
+					human.Of(records, "record"), filter.Period(), strings.Join(h, " ")))
+			}
+			each(entry)
+		})
+	})
+}
+
 // IsHistory reports whether an argument names a folder or a Parquet file.
 func IsHistory(arg string) bool {
 	info, err := os.Stat(arg)
@@ -71,7 +91,7 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 		}
 	}
 	historyfile.Refresh(ctx, open)
-	r.files = h.list(r.warn)
+	r.files = h.list(r.observer.Tell)
 	place := "the history in " + strings.Join(h, ", ")
 	if strings.TrimSpace(filter.Request) != "" {
 		if err := r.find(ctx); err != nil {
@@ -96,10 +116,14 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 }
 
 // list returns each file once, in order of time, after those of the open table.
-func (h Histories) list(warn func(error)) (files []file) {
+func (h Histories) list(warn func(error)) (distinct []file) {
+	var files []file
 	for _, origin := range h {
 		if info, err := os.Stat(origin); err == nil && !info.IsDir() {
-			listed, _ := historyfile.Name(origin)
+			listed, inPlace := historyfile.Name(origin)
+			if !inPlace {
+				listed.Key = filepath.Clean(origin)
+			}
 			files = append(files, file{listed, origin})
 			continue
 		}
@@ -108,13 +132,26 @@ func (h Histories) list(warn func(error)) (files []file) {
 		}
 	}
 	slices.SortStableFunc(files, func(a, b file) int { return strings.Compare(a.Key, b.Key) })
-	return slices.CompactFunc(files, func(a, b file) bool { return a.Key == b.Key })
+	for _, f := range files {
+		if last := len(distinct) - 1; last < 0 || distinct[last].Key != f.Key {
+			distinct = append(distinct, f)
+		} else if slices.Compare(f.freshness(), distinct[last].freshness()) > 0 {
+			distinct[last] = f
+		}
+	}
+	return distinct
 }
 
-func (r *reading) warn(err error) {
-	if r.observer.Warn != nil {
-		r.observer.Warn(err)
-	}
+// freshness ranks the copies of a file, which may have grown or been damaged since one was made.
+func (f file) freshness() (rank []int64) {
+	_ = historyfile.Read(f.Path, func(opened *historyfile.File) error { // A damaged one ranks last.
+		rank = []int64{opened.Last.UnixMicro(), opened.Rows()}
+		if opened.Died(f.Path) { // Only the original shows that.
+			rank = append(rank, 1)
+		}
+		return nil
+	})
+	return rank
 }
 
 // reach finishes a sentence about the history.
@@ -177,7 +214,7 @@ func scan[T any](ctx context.Context, r *reading, files []file, work func(file, 
 		// A writer may have deleted the file since it was listed.
 		case o.problem != nil && !errors.Is(o.problem, fs.ErrNotExist) && !r.damaged[o.Path]:
 			r.damaged[o.Path] = true
-			r.warn(sources.Incomplete(fmt.Sprintf("%s was left out: %s", human.Text(o.Path), human.Text(o.problem.Error()))))
+			r.observer.Tell(sources.Incomplete(fmt.Sprintf("%s was left out: %s", human.Text(o.Path), human.Text(o.problem.Error()))))
 		}
 	}
 	return context.Cause(ctx)
@@ -194,7 +231,7 @@ func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) (found b
 	var open openRequests
 	err = scan(ctx, r, r.files, func(f file, opened *historyfile.File) (contents, error) {
 		if found, err := mayHaveSession(opened, r.Session); !found {
-			return contents{}, err
+			return contents{file: f, Notes: opened.Notes}, err
 		}
 		records, err := opened.Records(r.wants)
 		return contents{f, opened.Notes, records}, err
@@ -207,7 +244,7 @@ func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) (found b
 		open.removeEnded(c.records)
 		r.deliver(c, each)
 	})
-	for _, c := range open.remaining(r.warn) {
+	for _, c := range open.remaining(r.observer.Tell) {
 		found = found || len(c.records) > 0
 		r.deliver(c, each)
 	}
