@@ -36,6 +36,7 @@ func busyRig(t *testing.T, opts ...bridge.Option) *rig.Rig {
 		s.Lookups(otelllm.ExternalCache, 1, 1)
 		s.Lookups(otelllm.MultimodalCache, 1, 1)
 		s.Swapped(0, 0)
+		s.KVUsage(0.5)
 		s.Operator("matmul", 1)
 	})
 	for i := range 60 { // enough for a step model, and so a speed

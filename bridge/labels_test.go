@@ -52,6 +52,14 @@ func TestLabelsGoToTheHeavyUsersAndTotalsStayExact(t *testing.T) {
 	}
 }
 
+func TestAnEngineThatNamesNoCacheHasNoUsageUntilItReportsOne(t *testing.T) {
+	g := rig.New(t)
+	g.Decode(0, 1, g.Queue("r", 1, 0))
+	g.Want(rig.Samples{"vllm:kv_cache_usage_perc": rig.Absent})
+	g.Engine.KVUsage(0)
+	g.Want(rig.Samples{"vllm:kv_cache_usage_perc": 0})
+}
+
 func TestWhatMiddlewareCannotKnowIsNotServed(t *testing.T) {
 	g := rig.New(t)
 	serve := func(facts otelllm.Facts) {

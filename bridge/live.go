@@ -39,9 +39,11 @@ type live struct {
 func (e *engine) startRun(r *run, now time.Time) {
 	if !e.watched {
 		e.watched, e.adaptersChanged = true, now
-		e.kvUsage.get().vouchFor()
 		e.waiting.get().vouchFor()
 		e.sumRuns()
+	}
+	if r.info.KVBlocks > 0 || r.info.KVTokens > 0 {
+		e.kvUsage.get() // A cache starts empty. An engine that names none may never report one.
 	}
 	if len(e.runs) == 0 && e.key != overflowKey {
 		for _, f := range []*family{e.genAIDuration, e.genAITTFT, e.genAITPOT} {

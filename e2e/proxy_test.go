@@ -39,7 +39,7 @@ func startLlamaServer(t *testing.T, model string, flags ...string) string {
 func startOllama(t *testing.T, settings ...string) (p *proxyRun, client func(args ...string)) {
 	addr, home := harness.FreeAddr(t), t.TempDir()
 	ollama := harness.Tool(t, "ollama")
-	env := append(settings, "HOME="+home, "OLLAMA_MODELS="+home+"/models", "OLLAMA_HOST="+addr, "OLLAMA_NO_CLOUD=1")
+	env := append([]string{"HOME=" + home, "OLLAMA_MODELS=" + home + "/models", "OLLAMA_HOST=" + addr, "OLLAMA_NO_CLOUD=1"}, settings...)
 	harness.Start(t, harness.Command(ollama, env, "serve"), "http://"+addr)
 	p = startProxy(t, addr)
 	return p, func(args ...string) {

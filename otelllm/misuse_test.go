@@ -62,7 +62,7 @@ func TestMisuseIsCountedAndIgnored(t *testing.T) {
 			}
 			g.Want(rig.Samples{
 				"otelllm_sdk_misuse_total{reason=" + reason + "}": float64(len(calls)),
-				"vllm:generation_tokens_total":                    0, "vllm:prefix_cache_hits_total": 0, "vllm:kv_cache_usage_perc": 0,
+				"vllm:generation_tokens_total":                    0, "vllm:prefix_cache_hits_total": 0, "vllm:kv_cache_usage_perc": rig.Absent,
 				"vllm:num_preemptions_total": 0, "vllm:num_requests_running": 0,
 			})
 		})

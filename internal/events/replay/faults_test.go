@@ -115,7 +115,7 @@ func TestABadFieldCostsOnlyItself(t *testing.T) {
 			line = strings.Replace(line, `"requests"`, bad+`,"requests"`, 1)
 		}
 		scenarios = append(scenarios, scenario{bad, []string{engineAt5000, aRuns, line},
-			rig.Samples{stops: 1, tokens: 2, running: 0, e2eSum: 0.2, badLines: 1, "vllm:kv_cache_usage_perc": 0}, "f:105: "})
+			rig.Samples{stops: 1, tokens: 2, running: 0, e2eSum: 0.2, badLines: 1, "vllm:kv_cache_usage_perc": rig.Absent}, "f:105: "})
 	}
 	for _, line := range []string{`{"type":"step","t_st`, `hello`, `{}`, `[]`, `{"type":"abort","t":5000.1,"id":"x"}`, `{"type":"arrive","t":5000,"id":"a"}`,
 		`{"type":"arrive","t":5000.101,"id":"a"}`} {

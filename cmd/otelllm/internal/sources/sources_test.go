@@ -26,8 +26,8 @@ func (rs records) Read(_ context.Context, _ Filter, _ tracefile.Observer, each f
 
 func TestFilter(t *testing.T) {
 	source := records{
-		&spans.Request{ID: "early", Tenant: "a", Arrived: at(0), Ended: at(10)},
-		&spans.Request{ID: "late", Tenant: "b", Arrived: at(20), Ended: at(30)},
+		&spans.Request{Engine: new(spans.Engine), ID: "early", Tenant: "a", Arrived: at(0), Ended: at(10)},
+		&spans.Request{Engine: new(spans.Engine), ID: "late", Tenant: "b", Arrived: at(20), Ended: at(30)},
 		&spans.Step{Start: at(21), End: at(22)},
 	}
 	for want, filter := range map[string]Filter{
