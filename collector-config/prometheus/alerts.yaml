@@ -66,7 +66,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the request time on {{ $labels.instance }} goes to {{ $labels.cause }}."
+          summary: "{{ $value | humanizePercentage }} of the request time on {{ $labels.instance }} goes to {{ $labels.cause }}{{ with $labels.reason }} ({{ . }}){{ end }}."
       - alert: LLMEngineSlowedDown
         expr: otelllm_engine_speed_ratio < 0.75 and on (job, instance, model_name, engine) vllm:num_requests_running > 0
         for: 5m

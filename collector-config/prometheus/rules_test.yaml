@@ -211,7 +211,7 @@ tests:
         alertname: LLMTimeLost
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad, cause: stall, reason: gc}
-            exp_annotations: {summary: "50% of the request time on bad goes to stall."}
+            exp_annotations: {summary: "50% of the request time on bad goes to stall (gc)."}
       - eval_time: 120m
         alertname: LLMEngineSlowedDown
         exp_alerts:
