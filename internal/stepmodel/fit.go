@@ -48,12 +48,6 @@ func (f *Fit) linear(l *Load) [linearTerms]float64 {
 	}
 }
 
-// pastCliff reports whether a load is taken to lie beyond a cliff.
-func (f *Fit) pastCliff(l *Load) bool {
-	x := f.linear(l)
-	return x[termTokenCliff]*f.tokens.jump+x[termDecodeCliff]*f.decode.jump > 0
-}
-
 // Time returns how long a step takes, with its ordinary pause.
 func (f *Fit) Time(l Load) time.Duration { return duration(f.time(&l)) }
 

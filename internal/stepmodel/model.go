@@ -165,7 +165,8 @@ func (m *Model) follow(s *Step, v *verdict) {
 	if m.pace.lagging {
 		s = &Step{Load: s.Load, Took: duration(v.took / m.pace.ratio), number: s.number}
 	}
-	m.learn(s, v, !v.familiar || unknown || thin || v.took*v.tolerance < v.total() && m.fit.pastCliff(&s.Load))
+	// A step that is far faster than the fit shows that something slow was learned.
+	m.learn(s, v, !v.familiar || unknown || thin || v.took*v.tolerance < v.total())
 }
 
 // doubt holds back a slow step whose unknown load may be to blame, and reports whether it did.

@@ -144,37 +144,6 @@ func (a *Account) Output() {
 	a.outputs++
 }
 
-// WorstGap returns the cause of the gap that is ending, which is the request's worst so far.
-func (a *Account) WorstGap(from, to time.Duration) spans.Delay {
-	worst := gap{period{from, to}, a.spent.since(&a.atLastOutput), a.outputs}
-	if h := a.ledger.hindsight; h != nil {
-		h.gaps[a] = worst
-	}
-	return a.explainGap(&worst)
-}
-
-func (a *Account) explainGap(g *gap) spans.Delay {
-	delay := gapCause(&g.passed, g.length())
-	if delay.Cause != spans.CauseOwn {
-		by := a.ledger.suspect(g.passed.largest(), g.from, a.self.ID)
-		delay.By, delay.ByTenant = by.ID, by.Tenant
-	}
-	return delay
-}
-
-// StatedGap is WorstGap for an output outside a step. Only a wait that was given a reason
-// can be its cause, and otherwise it is own.
-func (a *Account) StatedGap(gap time.Duration) spans.Delay {
-	passed := a.spent.since(&a.atLastOutput)
-	for k := range kinds {
-		if passed[k] != 0 && !k.stated() {
-			passed[k] = 0
-		}
-	}
-	passed[own] = gap
-	return gapCause(&passed, gap)
-}
-
 // A Present is a moment after the last turn, with what is known of the time in between.
 type Present struct {
 	// WorkSince is as in a [Step].

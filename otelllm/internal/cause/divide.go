@@ -58,9 +58,6 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 	if t.profiled || before.profiled {
 		t.pause = stepmodel.Shares{Floor: t.pause.Floor, Unexplained: t.pause.Excess()}
 	}
-	if lost := t.step.Stall + t.step.Slowdown; l.rank.slowness() == 1 && l.mayBePeer(t, lost) {
-		t.peer, t.step.Stall, t.step.Slowdown = t.peer+lost, 0, 0
-	}
 	l.dividePrefill(t)
 }
 
@@ -105,7 +102,7 @@ func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 		l.model.Judge(&stepmodel.Step{Load: stepmodel.Load{Prefill: t.upcoming}, Took: excess}, &launch)
 		t.launch = launch.Work()
 	}
-	if l.model.Ready() && l.mayBePeer(t, excess-t.launch) {
+	if l.engine.Lockstep && l.model.Ready() && l.mayBePeer(t, excess-t.launch) {
 		t.peer = excess - t.launch
 	}
 	return inPause, inStep
@@ -114,7 +111,7 @@ func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 // mayBePeer reports whether an excess was a wait for another rank: there is no evidence
 // of anything else, and that rank's step could have taken so long.
 func (l *Ledger) mayBePeer(t *turn, excess time.Duration) bool {
-	return l.engine.Lockstep && excess > 0 && excess <= l.longestStep() && explain(t.evidence, excess, l.evidence.background()).reason == ""
+	return excess <= l.longestStep() && explain(t.evidence, excess, l.evidence.background()).reason == ""
 }
 
 // latency returns how long a step took from when its members were free to run. In a

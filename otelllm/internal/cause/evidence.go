@@ -53,8 +53,6 @@ type Evidence struct {
 	Where   string
 }
 
-func (e *Evidence) period() period { return period{e.From, e.To} }
-
 // sighted sums the evidence of one reason within a turn.
 type sighted struct {
 	explanation
@@ -134,7 +132,7 @@ func (g *evidenceLog) take(found []sighted, t *turn) []sighted {
 func (g *evidenceLog) sum(found []sighted, pause, step period) []sighted {
 	for i := range g.list {
 		e := &g.list[i]
-		inPause, inStep := pause.overlap(e.period()), step.overlap(e.period())
+		inPause, inStep := pause.overlap(period{e.From, e.To}), step.overlap(period{e.From, e.To})
 		if inPause+inStep == 0 {
 			continue
 		}
@@ -213,8 +211,7 @@ type excess struct {
 // excesses holds at least the latest maxExcesses, oldest first.
 type excesses struct {
 	list []excess
-	// explainedUntil is the end of the latest one that has an explanation, or 0. It spares
-	// most requests a search.
+	// explainedUntil is the end of the latest one with an explanation. It spares a search.
 	explainedUntil time.Duration
 }
 
@@ -249,7 +246,7 @@ func (x *excesses) explainLate(late *Evidence, background spans.Reason) {
 	recent := x.since(late.From)
 	for i := 0; i < len(recent) && recent[i].from < late.To; i++ {
 		e := &recent[i]
-		length := e.overlap(late.period())
+		length := e.overlap(period{late.From, late.To})
 		why := explain([]sighted{{explanation: explanation{late.Reason, charge{late.By, length}, late.Where}, inStep: length}}, e.took, background)
 		if e.reason == "" {
 			e.reason, e.by = why.reason, why.by

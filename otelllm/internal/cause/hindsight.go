@@ -20,14 +20,6 @@ type hindsight struct {
 	gaps map[*Account]gap
 }
 
-// A gap is the time between two outputs, with its causes.
-type gap struct {
-	period
-	passed times
-	// outputs is how many the request had had before it.
-	outputs int
-}
-
 type reviewedGap struct {
 	length time.Duration
 	cause  spans.Delay

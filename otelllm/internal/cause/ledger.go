@@ -167,31 +167,6 @@ func (l *Ledger) suspect(k kind, since time.Duration, self string) charge {
 	return charge{}
 }
 
-// StreakGap returns the cause of the gap that the last step ended for the members
-// of the streak.
-func (l *Ledger) StreakGap(gap time.Duration) spans.Delay {
-	var passed times
-	t := l.last
-	t.addPause(&passed, decoding)
-	t.addStep(&passed, decoding)
-	passed.move(t.ownContext(t.seen.Context/max(t.seen.Decoders, 1)), own, batch)
-	delay := gapCause(&passed, gap)
-	if delay.Cause == spans.CausePrefill {
-		delay.By, delay.ByTenant = t.heaviest.ID, t.heaviest.Tenant
-	}
-	return delay
-}
-
-// gapCause picks a gap's cause. Every gap has a little of several, and one is
-// named only if it took a third.
-func gapCause(t *times, gap time.Duration) spans.Delay {
-	k := t.largest()
-	if t[k] == 0 || t[k] < gap/3 {
-		k = own
-	}
-	return spans.Delay{Cause: names[k], Time: min(t[k], gap)}
-}
-
 // leastHang is the shortest silence that is called a hang.
 const leastHang = time.Second
 
