@@ -144,7 +144,7 @@ func TestPlantedCausesAreNamed(t *testing.T) {
 	}
 	score := sum / float64(len(shares))
 	t.Logf("%.1f%% right over %d recordings, seconds off by %.1f%%", 100*score, len(shares), 100*median(errors))
-	if score < 0.99 || median(errors) > 0.1 {
+	if score < 0.994 || median(errors) > 0.1 {
 		t.Errorf("%.1f%% right, seconds off by %.1f%%", 100*score, 100*median(errors))
 	}
 }

@@ -96,7 +96,8 @@ func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 	if expected == 0 || float64(expected+excess) <= max(tolerance*float64(expected), slowness*most) {
 		return inPause, inStep
 	}
-	if t.upcoming.Tokens > 0 {
+	// An excess over a mere guess must be learned, or the guess would confirm itself.
+	if t.upcoming.Tokens > 0 && (l.model.Ready() || l.model.Knows(t.seen.Load)) {
 		// The thread that should have collected this step may have been launching the next.
 		var launch stepmodel.Shares
 		l.model.Judge(&stepmodel.Step{Load: stepmodel.Load{Prefill: t.upcoming}, Took: excess}, &launch)

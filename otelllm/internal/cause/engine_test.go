@@ -72,8 +72,9 @@ type sequence struct {
 	arrives                                float64
 	cached, computed, generated, scheduled int
 	handle                                 *otelllm.Request
-	// hit is the time that the fault took while the request was open.
-	hit float64
+	// hit is the time that the fault took while the request was open, and alone what it
+	// would have taken by itself.
+	hit, alone float64
 }
 
 // A moment is a step that is about to run, as a fault sees it.
@@ -133,19 +134,22 @@ func (s site) schedule(m *moment, open []*sequence, start float64) {
 	}
 	prefills := slices.ContainsFunc(open, func(q *sequence) bool { return q.generated == 0 })
 	for _, q := range open {
+		var its load
 		switch q.scheduled = 0; {
 		case q.arrives > start || left <= 0:
 		case q.generated == 0:
 			q.scheduled = min(q.prompt-q.computed, left)
-			m.prefill += float64(q.scheduled)
-			m.attention += float64(q.scheduled * (q.computed + q.scheduled/2))
+			its = load{prefill: float64(q.scheduled), attention: float64(q.scheduled * (q.computed + q.scheduled/2))}
 			if q.computed == q.cached {
 				m.admitted = append(m.admitted, q)
 			}
 		case !prefills || s.scheduler != "prefill-first":
 			q.scheduled, m.decoders = each, append(m.decoders, q)
-			m.decode += float64(each)
-			m.context += float64(q.prompt + q.generated)
+			its = load{decode: float64(each), context: float64(q.prompt + q.generated)}
+		}
+		if q.scheduled > 0 {
+			q.alone += s.time(its)
+			m.load = load{m.decode + its.decode, m.prefill + its.prefill, m.context + its.context, m.attention + its.attention}
 		}
 		left -= q.scheduled
 	}

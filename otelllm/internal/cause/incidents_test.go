@@ -226,13 +226,6 @@ func sites() (all []site) {
 func play(t *testing.T, s site, incidents []incident) (scores []score) {
 	t.Helper()
 	healthy := s.run(t, incident{}, true)
-	var alarm, all float64
-	for _, r := range healthy.records {
-		alarm, all = alarm+seconds(r, spans.CauseStall, spans.CauseSlowdown), all+seconds(r)
-	}
-	if alarm > all/50 {
-		t.Errorf("%v: %.1f%% of a healthy engine's time is a stall or a slowdown", s, 100*alarm/all)
-	}
 	for _, in := range incidents {
 		for _, told := range []bool{false, true} {
 			if told && in.fault == nil || !told && in.allDay != "" || in.peerSlows > 0 && s.scheduler != "lockstep" {
@@ -254,6 +247,23 @@ func play(t *testing.T, s site, incidents []incident) (scores []score) {
 }
 
 func (s score) poor() bool { return s.right < 0.7*s.victims || s.misled > 0.2*s.victims }
+
+func TestHealthyEngineRaisesNoAlarmAndKnowsItsOwn(t *testing.T) {
+	for _, s := range sites() {
+		var alarm, all, own, alone float64
+		healthy := s.run(t, incident{}, true)
+		for _, q := range healthy.sequences {
+			r := healthy.records[q.id]
+			alarm, all = alarm+seconds(r, spans.CauseStall, spans.CauseSlowdown, spans.CauseUnknown), all+seconds(r)
+			if !r.CausesEstimated {
+				own, alone = own+seconds(r, spans.CauseOwn), alone+q.alone/s.speed
+			}
+		}
+		if alarm > all/100 || own < 0.85*alone || own > 1.15*alone {
+			t.Errorf("%v: %.1f%% of the time is an excess, and own is %.2f of the truth", s, 100*alarm/all, own/alone)
+		}
+	}
+}
 
 func TestIncidentsOnOtherDevicesLoadsAndSchedulers(t *testing.T) {
 	var runs, right, misled, under float64

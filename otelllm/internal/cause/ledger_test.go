@@ -372,6 +372,21 @@ func TestPileUpIsTheStallsDoingOnlyIfOthersCameMeanwhile(t *testing.T) {
 	}
 }
 
+func TestFirstDecodingIsNoLaunch(t *testing.T) {
+	g := coldRig(t, spans.Engine{})
+	a, b, c := g.arrive("a"), g.arrive("b"), g.arrive("c")
+	g.step(0, prefiller(a, 55))
+	g.overlap, g.upcoming = 5*ms, 129
+	g.steps(1, 0, a)
+	g.upcoming = 0
+	g.step(0, append(decoders(a), prefiller(b, 129))...)
+	g.steps(50, 0, a, b)
+	g.steps(50, 0, a, b, c)
+	if alone := g.model.Predict(stepmodel.Load{DecodeTokens: 1}); !near(alone.Floor, 10*ms) {
+		t.Errorf("one decoder is said to take %+v", alone)
+	}
+}
+
 func TestHealthyFirstStepsAreNotUnknown(t *testing.T) {
 	g := coldRig(t, spans.Engine{})
 	a := g.arrive("a")
