@@ -250,8 +250,8 @@ func (m *Model) Knows(l Load) bool { return m.fit.tokens.triedNear(l.Tokens()) }
 
 // KnowsAlone reports whether the model can tell what one decoder takes from what others add.
 func (m *Model) KnowsAlone() bool {
-	fewest := m.fit.fewestTokens
-	return fewest == 1 || fewest < m.fit.decode.largest && m.fit.tokens.triedNear(1)
+	seen := func(decoders int) bool { return m.sample != nil && !m.sample.stratumOf(&Load{DecodeTokens: decoders}).thin() }
+	return seen(1) || seen(2) && m.fit.decode.largest > 2
 }
 
 // PrefillShare returns one chunk's share, from 0 to 1, of all the prefill in a step.

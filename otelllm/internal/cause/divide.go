@@ -28,7 +28,7 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 	aside := inStep + t.launch + t.peer
 	seen := &t.seen
 	seen.Pause, seen.Took = t.start-t.from-inPause, t.latency+t.launched-aside
-	seen.Disturbed = inStep+t.peer > 0 || l.rank.witnesses > 0 || l.evidence.newlyThrottled(t)
+	seen.Disturbed = aside > 0 || l.rank.witnesses > 0 || l.evidence.newlyThrottled(t)
 	if learn && aside < t.length() && !t.profiled && !before.profiled {
 		l.model.Observe(seen, &t.step)
 	} else {

@@ -255,7 +255,8 @@ func TestHealthyEngineRaisesNoAlarmAndKnowsItsOwn(t *testing.T) {
 		for _, q := range healthy.sequences {
 			r := healthy.records[q.id]
 			alarm, all = alarm+seconds(r, spans.CauseStall, spans.CauseSlowdown, spans.CauseUnknown), all+seconds(r)
-			if !r.CausesEstimated {
+			// A rank is never alone.
+			if !r.CausesEstimated && s.scheduler != "lockstep" {
 				own, alone = own+seconds(r, spans.CauseOwn), alone+q.alone/s.speed
 			}
 		}
