@@ -58,6 +58,9 @@ func (l *Ledger) review(t *turn) bool {
 	}
 	l.prefills, l.stalls, l.slowdowns = spells{}, excesses{}, excesses{}
 	l.crowd.usual, l.crowd.wakeUntil = times{}, never
+	if l.model.KnowsAlone() {
+		l.lastGuess = never
+	}
 	before := new(turn)
 	for _, t := range h.turns {
 		l.divide(t, before, false)

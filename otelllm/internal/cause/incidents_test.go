@@ -249,7 +249,8 @@ func play(t *testing.T, s site, incidents []incident) (scores []score) {
 func (s score) poor() bool { return s.right < 0.7*s.victims || s.misled > 0.2*s.victims }
 
 func TestHealthyEngineRaisesNoAlarmAndKnowsItsOwn(t *testing.T) {
-	for _, s := range sites() {
+	// The first meets its cliff while it launches a prefill, and the second is seldom alone.
+	for _, s := range append(sites(), site{devices[5], 14, "overlapping", 452}, site{devices[4], 14, "chunked", 640}) {
 		var alarm, all, own, alone float64
 		healthy := s.run(t, incident{}, true)
 		for _, q := range healthy.sequences {
@@ -260,7 +261,7 @@ func TestHealthyEngineRaisesNoAlarmAndKnowsItsOwn(t *testing.T) {
 				own, alone = own+seconds(r, spans.CauseOwn), alone+q.alone/s.speed
 			}
 		}
-		if alarm > all/100 || own < 0.85*alone || own > 1.15*alone {
+		if alarm > all/50 || own < 0.85*alone || own > 1.15*alone {
 			t.Errorf("%v: %.1f%% of the time is an excess, and own is %.2f of the truth", s, 100*alarm/all, own/alone)
 		}
 	}

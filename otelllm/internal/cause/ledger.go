@@ -15,10 +15,10 @@ type Ledger struct {
 	// now is the end of the last turn, and next the turn that is being booked.
 	now        time.Duration
 	last, next *turn
-	// lastShared is the end of the last step that had several members.
-	lastShared time.Duration
-	rank       rank
-	crowd      crowd
+	// lastGuess is the end of the last shared step in which own was a guess.
+	lastGuess time.Duration
+	rank      rank
+	crowd     crowd
 
 	// totals has the running total of each standing, and followers counts the accounts
 	// that follow it. A total without followers stands still.
@@ -44,7 +44,7 @@ const never = time.Duration(math.MinInt64 / 2)
 // NewLedger returns the ledger of an engine with the given limits.
 func NewLedger(engine *spans.Engine) *Ledger {
 	return &Ledger{
-		engine: engine, now: never, lastShared: never, crowd: crowd{wakeUntil: never},
+		engine: engine, now: never, lastGuess: never, crowd: crowd{wakeUntil: never},
 		next: new(turn), hindsight: &hindsight{gaps: map[*Account]gap{}},
 		last: &turn{from: never, start: never, end: never, ordinary: [standings]kind{own, batch, unknown, unknown}},
 	}
@@ -105,8 +105,8 @@ func (l *Ledger) beginTurn(s *Step) *turn {
 
 func (l *Ledger) endTurn(t *turn) {
 	l.now, l.last, l.next = t.end, t, l.last
-	if t.size > 1 {
-		l.lastShared = t.end
+	if t.size > 1 && !l.model.KnowsAlone() {
+		l.lastGuess = t.end
 	}
 	if l.hindsight != nil && !l.review(t) {
 		return

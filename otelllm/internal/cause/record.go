@@ -25,7 +25,7 @@ func (a *Account) explain(k kind, why explanation) {
 // its stall that still lasts.
 func (a *Account) conclude(p *Present, hang time.Duration) {
 	l := a.ledger
-	a.ownGuessed = a.servedAt != never && l.lastShared > a.queuedAt && !l.model.KnowsAlone()
+	a.ownGuessed = a.servedAt != never && l.lastGuess > a.queuedAt
 
 	longest := l.longContexts.largest(a.queuedAt, a.self.ID)
 	if 2*longest.took > min(a.spent[batch], a.spent[own]) {
