@@ -145,16 +145,17 @@ func TestManualsCommandsWork(t *testing.T) {
 }
 
 var (
-	subcommand = regexp.MustCompile(`(?:^| )(otelllm [a-z]+)(.*)`)
-	address    = regexp.MustCompile(`[\w.]+:\d{2,}`)
+	subcommand  = regexp.MustCompile(`(?:^| )(otelllm [a-z]+)(.*)`)
+	dateAndTime = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`)
+	address     = regexp.MustCompile(`[\w.]+:\d{2,}`)
 )
 
-// shows checks that the output has the lines, in their order.
+// shows checks that the output has the lines, in their order, at whatever date and time.
 func shows(output string, lines []string) error {
-	rest := output
+	rest := dateAndTime.ReplaceAllString(output, "")
 	for _, line := range lines {
 		var found bool
-		if _, rest, found = strings.Cut(rest, line+"\n"); !found {
+		if _, rest, found = strings.Cut(rest, dateAndTime.ReplaceAllString(line, "")+"\n"); !found {
 			return fmt.Errorf("the manual shows\n%s\nbut the output is\n%s", line, output)
 		}
 	}
