@@ -1,6 +1,7 @@
 package spans
 
 import (
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -58,6 +59,19 @@ func (l *Loss) Add(other Loss) {
 	if other.End.After(l.End) {
 		l.End = other.End
 	}
+}
+
+// AppendLoss adds a loss to a list that is in order of time. It joins the latest for its reason
+// if that was within ten seconds, or if the list is long.
+func AppendLoss(losses []Loss, loss Loss) []Loss {
+	const gap, long = 10 * time.Second, 256
+	for i, earlier := range slices.Backward(losses) {
+		if earlier.Reason == loss.Reason && (loss.Start.Sub(earlier.End) < gap || len(losses) >= long) {
+			losses[i].Add(loss)
+			return losses
+		}
+	}
+	return append(losses, loss)
 }
 
 // AppendAttributes appends the attributes of the loss's span to dst.

@@ -19,7 +19,7 @@ import (
 )
 
 func TestEveryCommandAnswersFromTheHistoryAsFromTheTraces(t *testing.T) {
-	for _, events := range []string{"causes/kv_evict-vllm-a", "recordings/parallel_sampling", "recordings/plugin/endings", "recordings/plugin/speculation"} {
+	for _, events := range []string{"causes/kv_evict-vllm-a", "cache/changed", "recordings/parallel_sampling", "recordings/plugin/endings", "recordings/plugin/speculation"} {
 		dir := t.TempDir()
 		// The two have one name, which a view may show.
 		kept, exported := filepath.Join(dir, "run"), filepath.Join(dir, "exported")
@@ -31,8 +31,8 @@ func TestEveryCommandAnswersFromTheHistoryAsFromTheTraces(t *testing.T) {
 			"export --format requests-csv", "export --format steps-csv", "whatif --json",
 		} {
 			want, _, wantErr := tryOnTraces(t, append(strings.Fields(args), traces)...)
-			// A copy that is named too counts once.
-			for _, history := range [][]string{{kept, kept + "/requests"}, {exported}} {
+			// What is named twice counts once.
+			for _, history := range [][]string{{kept, kept + "/requests"}, {exported}, {exported, kept}, {kept, traces}} {
 				if got, _, err := tryOnTraces(t, append(strings.Fields(args), history...)...); got != want || (err == nil) != (wantErr == nil) {
 					t.Errorf("%s of %s gives %v and\n%.2000s\nwant %v and\n%.2000s", args, events, err, got, wantErr, want)
 				}
@@ -92,6 +92,13 @@ func TestADamagedFileCostsOnlyItselfAndIsNamed(t *testing.T) {
 	}
 }
 
+func TestAReplayDatesALossByTheEnginesClock(t *testing.T) {
+	dir := t.TempDir()
+	outputOf(t, "replay", released+"evidence/events.jsonl", "--history", dir)
+	_, warnings, _ := tryOnTraces(t, "explain", dir, "--session", "chat")
+	wantAll(t, warnings, "at 2026-01-01 00:00:05 UTC, 3 events were lost")
+}
+
 func TestOfAFilesCopiesTheLatestWholeOneIsRead(t *testing.T) {
 	dir, early := t.TempDir(), t.TempDir()
 	w := historyfile.NewWriter(dir, 0, historyfile.Process{})
@@ -106,7 +113,7 @@ func TestOfAFilesCopiesTheLatestWholeOneIsRead(t *testing.T) {
 	if one, both := len(explainJSON(t, early)), len(explainJSON(t, early, dir)); one != 1 || both != 2 {
 		t.Errorf("the early copy has %d requests, and with the original %d", one, both)
 	}
-	if err := os.Truncate(historyfile.List(dir, nil)[0].Path, 10); err != nil || len(explainJSON(t, dir, early)) != 1 {
+	if err := os.Truncate(historyfile.List([]string{dir}, nil)[0].Path, 10); err != nil || len(explainJSON(t, dir, early)) != 1 {
 		t.Errorf("a damaged file hides its whole copy (%v)", err)
 	}
 }

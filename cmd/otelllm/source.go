@@ -82,11 +82,12 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 			files = append(files, arg)
 		}
 	}
+	// Of a record that two sources have, the first counts. So files, which may be a sample, come last.
 	if len(histories) > 0 {
 		several = slices.Insert(several, 0, sources.Source(histories))
 	}
 	if len(files) > 0 {
-		several = slices.Insert(several, 0, sources.Source(files))
+		several = append(several, files)
 	}
 	return several, nil
 }

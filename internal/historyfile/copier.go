@@ -20,6 +20,7 @@ func (c *Copier) Add(process Process, record spans.Record) error {
 	w := c.writers[process]
 	if w == nil {
 		w = NewWriter(c.dir, 0, process)
+		w.id = exported + w.id[len(exported):]
 		w.encoders, w.sampled, c.writers[process] = c.encoders, true, w
 	}
 	if w.Add(record) {

@@ -57,9 +57,6 @@ func Read(path string, use func(*File) error) (err error) {
 	return use(&f)
 }
 
-// Rows is how many the file has.
-func (f *File) Rows() int64 { return f.table.NumRows() }
-
 var spareVectors = sync.Pool{New: func() any { return new(vector) }}
 
 func (f *File) release() {
@@ -108,7 +105,7 @@ func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, 
 			readers = append(readers, r)
 		}
 	}
-	for range f.Rows() {
+	for range f.table.NumRows() {
 		row.Reset()
 		for i := range readers {
 			readers[i].next()

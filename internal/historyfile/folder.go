@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,6 +18,8 @@ const (
 	// draft ends the name of a file that is being written. It also begins with a dot, which
 	// hides it from pandas and Spark.
 	draft = ".draft"
+	// exported begins the id in the names of a [Copier]'s files.
+	exported = "copy"
 )
 
 // ours matches the paths of the files that a writer makes, within its folder.
@@ -24,42 +27,84 @@ var ours = regexp.MustCompile(`^((?:requests|steps)/day=\d{4}-\d\d-\d\d|open)/\.
 
 // A Listed file is a table's, by its name.
 type Listed struct {
-	Path  string
-	Table Table
-	// Key is the same in each copy of the file. Keys sort by time.
-	Key string
-	// Day is zero for the open table. Nothing in the file ended after it.
+	// Origin is the folder or file that was named.
+	Origin, Path string
+	Table        Table
+	// Day is zero for the open table. All in the file ended on it.
 	Day time.Time
+	// key is the same in each copy of the file. Keys sort by time.
+	key string
+	// root is the folder of the file's history.
+	root string
 }
 
-// List returns the files of a history, or of any number of them below one folder. It
-// tells warn of the folders that it cannot read.
-func List(dir string, warn func(error)) (files []Listed) {
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			warn(&fs.PathError{Op: "read", Path: filepath.Join(dir, path), Err: errors.Unwrap(err)})
+// List returns the files of some histories, each once and in order of time, after those of the open
+// table. An origin is one file, or a folder with any number of histories below it. List tells
+// warn of the folders that it cannot read.
+func List(origins []string, warn func(error)) (distinct []Listed) {
+	var files []Listed
+	for _, origin := range origins {
+		if info, err := os.Stat(origin); err == nil && !info.IsDir() {
+			file, _ := locate(origin, origin)
+			files = append(files, file)
+			continue
 		}
-		if err == nil && filepath.Ext(path) == extension {
-			if file, ok := Name(filepath.Join(dir, path)); ok {
-				files = append(files, file)
+		_ = fs.WalkDir(os.DirFS(origin), ".", func(path string, _ fs.DirEntry, err error) error {
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				warn(&fs.PathError{Op: "read", Path: filepath.Join(origin, path), Err: errors.Unwrap(err)})
 			}
+			if err == nil && filepath.Ext(path) == extension {
+				if file, inPlace := locate(origin, filepath.Join(origin, path)); inPlace {
+					files = append(files, file)
+				}
+			}
+			return nil
+		})
+	}
+	slices.SortStableFunc(files, func(a, b Listed) int { return strings.Compare(a.key, b.key) })
+	for _, file := range files {
+		if last := len(distinct) - 1; last < 0 || distinct[last].key != file.key {
+			distinct = append(distinct, file)
+		} else if slices.Compare(freshness(file.Path), freshness(distinct[last].Path)) > 0 {
+			distinct[last] = file
+		}
+	}
+	return distinct
+}
+
+// locate returns what a path says of its file, and whether that is where a writer would put one.
+func locate(origin, path string) (file Listed, inPlace bool) {
+	absolute, _ := filepath.Abs(path) // Without a working directory, nothing matches.
+	parent, name := filepath.Dir(absolute), filepath.Base(absolute)
+	folder := filepath.Base(parent)
+	file = Listed{Origin: origin, Path: path, Table: Open, key: absolute}
+	if day, err := time.Parse(dayLayout, folder); err == nil {
+		parent = filepath.Dir(parent)
+		file.Day, file.Table = day, Table(filepath.Base(parent))
+		folder = string(file.Table) + "/" + folder
+	}
+	if inPlace = ours.MatchString(folder + "/" + name); inPlace {
+		file.root, file.key = filepath.Dir(parent), file.Day.Format(time.DateOnly)+name+string(file.Table)
+	}
+	return file, inPlace
+}
+
+// freshness ranks the copies of a file, which may have grown or been damaged since one was made.
+func freshness(path string) (rank []int64) {
+	_ = Read(path, func(f *File) error { // A damaged one ranks last.
+		rank = []int64{f.Last.UnixMicro(), f.table.NumRows()}
+		if f.Died(path) { // Only the original shows that.
+			rank = append(rank, 1)
 		}
 		return nil
 	})
-	return files
+	return rank
 }
 
-// Name returns what a path says of its file, if that is where a writer would put one.
-func Name(path string) (file Listed, ok bool) {
-	absolute, _ := filepath.Abs(path) // Without a working directory, nothing matches.
-	parent, name := filepath.Dir(absolute), filepath.Base(absolute)
-	folder, table := filepath.Base(parent), Open
-	day, err := time.Parse(dayLayout, folder)
-	if err == nil {
-		table = Table(filepath.Base(filepath.Dir(parent)))
-		folder = string(table) + "/" + folder
-	}
-	return Listed{Path: path, Table: table, Day: day, Key: day.Format(time.DateOnly) + name + string(table)}, ours.MatchString(folder + "/" + name)
+// MayOverlap reports whether a record may be in two files, as it is in a history and in an export of that.
+func MayOverlap(files []Listed) bool {
+	return slices.ContainsFunc(files, func(f Listed) bool { return strings.Contains(f.key, "-"+exported) }) &&
+		slices.ContainsFunc(files, func(f Listed) bool { return f.root != files[0].root })
 }
 
 // replace puts a file in place in one step. Only a durable one is sure to outlive a loss of power.

@@ -37,8 +37,7 @@ func readFile(path string) (notes Notes, all []spans.Record, err error) {
 
 func readTable(t *testing.T, dir string, table Table) (notes []Notes, all []spans.Record) {
 	t.Helper()
-	files := List(dir, func(err error) { t.Error(err) })
-	slices.SortFunc(files, func(a, b Listed) int { return strings.Compare(a.Key, b.Key) })
+	files := List([]string{dir}, func(err error) { t.Error(err) })
 	for _, file := range files {
 		if file.Table == table {
 			n, found, err := readFile(file.Path)
@@ -109,7 +108,7 @@ func TestEachRecordIsOnceInTheFolderOfItsDayAfterEveryFlush(t *testing.T) {
 			}
 		}
 	}
-	for _, file := range List(dir, nil) {
+	for _, file := range List([]string{dir}, nil) {
 		notes, _, _ := readFile(file.Path)
 		info, err := os.Stat(file.Path)
 		if err != nil || info.Mode().Perm() != 0o600 || notes.Last.Truncate(24*time.Hour) != file.Day {
@@ -127,7 +126,7 @@ func TestRecordsInAnyOrderGoToTheirDays(t *testing.T) {
 	}
 	check(t, copier.Flush())
 	days := 0
-	for _, file := range List(dir, nil) {
+	for _, file := range List([]string{dir}, nil) {
 		if notes, steps, _ := readFile(file.Path); len(steps) == 10 && notes.First.Truncate(day).Equal(file.Day) {
 			days++
 		}
@@ -135,6 +134,18 @@ func TestRecordsInAnyOrderGoToTheirDays(t *testing.T) {
 	// The second flush finds that the other days have had no more, and lets go of them.
 	if check(t, copier.Flush()); days != 3 || len(copier.writers[Process{}].segments) != 1 {
 		t.Errorf("%d days have their own steps, and %d segments are held", days, len(copier.writers[Process{}].segments))
+	}
+}
+
+func TestLossesThatAreFarApartStaySo(t *testing.T) {
+	dir := t.TempDir()
+	w := NewWriter(dir, 0, Process{})
+	for _, after := range []time.Duration{0, time.Second, time.Hour} {
+		w.Add(&spans.Loss{Reason: spans.LossLostEvent, Count: 1, Start: noon.Add(after), End: noon.Add(after)})
+	}
+	check(t, w.Close())
+	if notes, _ := readTable(t, dir, Requests); len(notes[0].Losses) != 2 || notes[0].Losses[0].Count != 2 {
+		t.Errorf("got %+v", notes[0].Losses)
 	}
 }
 
@@ -212,7 +223,7 @@ func TestDamageIsAnErrorOrChangesNoRow(t *testing.T) {
 		w.Add(stepAt(i, noon.Add(time.Duration(random.Int64N(1e12)))))
 	}
 	check(t, w.Close())
-	path := List(dir, nil)[0].Path
+	path := List([]string{dir}, nil)[0].Path
 	whole, err := os.ReadFile(path)
 	check(t, err)
 	_, want, _ := readFile(path)

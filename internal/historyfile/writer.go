@@ -89,7 +89,9 @@ func (w *Writer) Add(record spans.Record) (filled bool) {
 	s.changes++
 	switch r := record.(type) {
 	case *spans.Loss:
-		s.addLoss(*r)
+		loss := *r
+		loss.Start, loss.End = cmp.Or(loss.Start, w.latest), cmp.Or(loss.End, w.latest)
+		s.losses = spans.AppendLoss(s.losses, loss)
 		return false
 	case *spans.Engine:
 		s.engines[r.Run] = r
@@ -111,7 +113,7 @@ func (w *Writer) Add(record spans.Record) (filled bool) {
 	return s.sealed
 }
 
-// segmentFor puts an engine, which has no end, with the record before it.
+// segmentFor puts a record that has no end with the one before it.
 func (w *Writer) segmentFor(end time.Time) *segment {
 	if end = cmp.Or(end, w.latest); end.IsZero() {
 		end = time.Now()
@@ -138,19 +140,11 @@ func (w *Writer) segmentFor(end time.Time) *segment {
 		w.segments, waiting = slices.Delete(w.segments, 0, 1), waiting-len(oldest.packed)
 		unsaved := min(oldest.changes-oldest.saved, oldest.requests+oldest.steps)
 		for _, loss := range append(oldest.losses, spans.Loss{Reason: spans.LossHistory, Count: int64(unsaved), Start: oldest.firstEnd, End: oldest.last}) {
-			s.addLoss(loss)
+			s.losses = spans.AppendLoss(s.losses, loss)
 		}
 	}
 	w.segments = append(w.segments, s)
 	return s
-}
-
-func (s *segment) addLoss(loss spans.Loss) {
-	if i := slices.IndexFunc(s.losses, func(l spans.Loss) bool { return l.Reason == loss.Reason }); i >= 0 {
-		s.losses[i].Add(loss)
-	} else {
-		s.losses = append(s.losses, loss)
-	}
 }
 
 // Flush writes all that was added before it. What it cannot write waits for the next call.

@@ -45,7 +45,10 @@ func DefaultDir() (string, error) {
 		return filepath.Join(state, "otelllm"), nil
 	}
 	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".local", "state", "otelllm"), err
+	if err != nil {
+		return "", fmt.Errorf("the history has no default folder: %w", err)
+	}
+	return filepath.Join(home, ".local", "state", "otelllm"), nil
 }
 
 // Options configure a [History]. The zero value is ready.
@@ -135,7 +138,12 @@ func (h *History) EngineOption() otelllm.Option { return h.taps.Option(h.add) }
 
 // AddLoss has the history tell its readers of something that it will lack. Give the
 // method to setup.WithLossHandler.
-func (h *History) AddLoss(loss spans.Loss) { h.add(&loss) }
+func (h *History) AddLoss(loss spans.Loss) {
+	if h.opts.Offline { // The time of day is not the engine's, so the latest record dates it.
+		loss.Start, loss.End = time.Time{}, time.Time{}
+	}
+	h.add(&loss)
+}
 
 func (h *History) add(record spans.Record) {
 	switch {

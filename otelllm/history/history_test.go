@@ -44,11 +44,11 @@ func TestAReaderGetsTheVeryLatestAndTheOpenRequests(t *testing.T) {
 	ended.End()
 	read := func() (got []string) {
 		var tables []string
-		for _, file := range historyfile.List(dir, nil) {
+		for _, file := range historyfile.List([]string{dir}, nil) {
 			tables = append(tables, file.Path)
 		}
 		historyfile.Refresh(t.Context(), tables)
-		for _, file := range historyfile.List(dir, nil) {
+		for _, file := range historyfile.List([]string{dir}, nil) {
 			err := historyfile.Read(file.Path, func(f *historyfile.File) error {
 				_, err := f.Records(func(record spans.Record) bool {
 					r := record.(*spans.Request)

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -48,6 +49,15 @@ func New(opts Options) *Recorder {
 
 // EngineOption makes an engine report to the recorder. Give it to each engine once.
 func (r *Recorder) EngineOption() otelllm.Option { return r.taps.Option(r.add) }
+
+// AddLoss has the recorder tell its readers of something that it will lack. Give the
+// method to setup.WithLossHandler.
+func (r *Recorder) AddLoss(loss spans.Loss) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.losses = slices.DeleteFunc(r.losses, func(earlier spans.Loss) bool { return earlier.End.Before(r.ring.forgotten) })
+	r.losses = spans.AppendLoss(r.losses, loss)
+}
 
 func (r *Recorder) add(record spans.Record) {
 	r.mu.Lock()

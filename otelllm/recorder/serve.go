@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -9,6 +10,7 @@ import (
 	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
+	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -125,6 +127,20 @@ func (g *reading) sendOpen(e *tap.Engine) {
 		if g.query.wantsRequest(rec) {
 			g.sentOpen[identify(rec)] = true
 			g.out.openRequest(rec)
+		}
+	}
+}
+
+func (g *reading) sendLosses() {
+	g.recorder.mu.Lock()
+	losses := slices.Clone(g.recorder.losses)
+	g.recorder.mu.Unlock()
+	for _, loss := range losses {
+		if g.query.request == "" && g.query.overlaps(loss.Start, loss.End) && !loss.End.Before(g.out.from) {
+			place := uint64(loss.Start.UnixNano())
+			ref := spanRef(new(spans.Export), &spans.Engine{Run: string(loss.Reason)}, place, place)
+			g.out.beginSpan(semconv.SpanLoss, ref, loss.Start, loss.End, loss.AppendAttributes(g.out.attrs))
+			g.out.endSpan()
 		}
 	}
 }

@@ -3,8 +3,10 @@ package sources
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 
 	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // Nothing is the error of a source that works, but has no record that is wanted.
@@ -12,12 +14,15 @@ type Nothing string
 
 func (why Nothing) Error() string { return string(why) }
 
-// Several sources are read one after the other.
+// Several sources are read one after the other. A record that two of them have comes once.
 type Several []Source
 
 // Read fails for a source that has [Nothing] only if all of them do. Otherwise it warns,
 // unless one request is wanted, which most sources will lack.
 func (all Several) Read(ctx context.Context, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+	if len(all) > 1 {
+		each = Once(each)
+	}
 	var empty []error
 	for _, source := range all {
 		err := source.Read(ctx, filter, observer, each)
@@ -36,4 +41,25 @@ func (all Several) Read(ctx context.Context, filter Filter, observer tracefile.O
 		}
 	}
 	return nil
+}
+
+// Once leaves out the steps and ended requests that each has had. It takes memory for all of them.
+func Once(each func(tracefile.Entry)) func(tracefile.Entry) {
+	type identity struct {
+		run, request string
+		number       int64 // a step's, or a request's arrival
+	}
+	seed, seen := maphash.MakeSeed(), map[uint64]bool{}
+	return func(entry tracefile.Entry) {
+		var id identity
+		if s, ok := entry.Record.(*spans.Step); ok {
+			id = identity{s.Engine.Run, "", s.Number}
+		} else if r, ok := entry.Record.(*spans.Request); ok && !r.Ended.IsZero() {
+			id = identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()}
+		}
+		if hash := maphash.Comparable(seed, id); id.run == "" || !seen[hash] {
+			seen[hash] = true
+			each(entry)
+		}
+	}
 }

@@ -71,7 +71,9 @@ func (c *Config) openHistory(url string) (explain string, done func()) {
 		c.Log.Warn(err.Error())
 	}
 	defaultDir, _ := history.DefaultDir() // Open tells if there is none.
-	c.Log.Info("keeping a history of requests and steps, without their text", "folder", cmp.Or(opts.Dir, defaultDir), "up_to", limit(opts.Bytes), "to_turn_off", "--history off")
+	if dir := cmp.Or(opts.Dir, defaultDir); dir != "" {
+		c.Log.Info("keeping a history of requests and steps, without their text", "folder", dir, "up_to", limit(opts.Bytes), "to_turn_off", "--history off")
+	}
 	past := history.Open(opts)
 	c.Options = append(c.Options, setup.WithEngineOptions(past.EngineOption()), setup.WithLossHandler(past.AddLoss))
 	return strings.TrimSpace("otelllm explain " + opts.Dir), func() {

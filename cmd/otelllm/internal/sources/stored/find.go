@@ -20,13 +20,13 @@ const mostUses = 200
 // find narrows the periods to the lives of the requests that the filter's id may mean.
 func (r *reading) find(ctx context.Context) error {
 	id := strings.TrimSpace(r.Request)
-	files := slices.DeleteFunc(slices.Clone(r.files), func(f file) bool { return f.Table == historyfile.Steps })
+	files := slices.DeleteFunc(slices.Clone(r.files), func(f historyfile.Listed) bool { return f.Table == historyfile.Steps })
 	if requestid.IsSlowest(id) {
 		return r.findSlowest(ctx, files)
 	}
 	exact, extended := requestid.Exact(id), requestid.Extended(id)
 	var exactly, nearly []period
-	err := scan(ctx, r, files, func(_ file, opened *historyfile.File) ([]spans.Record, error) {
+	err := scan(ctx, r, files, func(_ historyfile.Listed, opened *historyfile.File) ([]spans.Record, error) {
 		if found, err := mentions(opened, id, extended); !found {
 			return nil, err
 		}
@@ -99,13 +99,15 @@ func mayHaveSession(opened *historyfile.File, session string) (bool, error) {
 }
 
 // findSlowest reads the files in the order of their longest rows, while one could hold a longer request.
-func (r *reading) findSlowest(ctx context.Context, files []file) error {
+func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) error {
 	type candidate struct {
-		file
+		file    historyfile.Listed
 		longest time.Duration
 	}
 	var candidates []candidate
-	err := scan(ctx, r, files, func(f file, opened *historyfile.File) (candidate, error) { return candidate{f, opened.Longest}, nil },
+	err := scan(ctx, r, files, func(f historyfile.Listed, opened *historyfile.File) (candidate, error) {
+		return candidate{f, opened.Longest}, nil
+	},
 		func(c candidate) { candidates = append(candidates, c) })
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.longest, a.longest) })
 	var slowest []period
@@ -114,7 +116,7 @@ func (r *reading) findSlowest(ctx context.Context, files []file) error {
 		if c.longest <= longest || err != nil {
 			break
 		}
-		err = scan(ctx, r, []file{c.file}, func(_ file, opened *historyfile.File) ([]spans.Record, error) {
+		err = scan(ctx, r, []historyfile.Listed{c.file}, func(_ historyfile.Listed, opened *historyfile.File) ([]spans.Record, error) {
 			return r.requests(opened, func(request *spans.Request) bool { return request.Role != spans.Parent })
 		}, func(records []spans.Record) {
 			for _, record := range records {

@@ -49,7 +49,7 @@ func (o *openRequests) remaining(warn func(error)) []contents {
 	for i := range o.tables {
 		table := &o.tables[i]
 		table.records = slices.DeleteFunc(table.records, func(r spans.Record) bool { return !o.still[identify(r)] })
-		if !table.Died(table.Path) {
+		if !table.Died(table.file.Path) {
 			continue
 		}
 		for _, record := range table.records {

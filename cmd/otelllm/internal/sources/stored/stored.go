@@ -52,17 +52,11 @@ func IsHistory(arg string) bool {
 	return err == nil && (info.IsDir() || filepath.Ext(arg) == ".parquet")
 }
 
-// A file is one of a history, which the argument origin named.
-type file struct {
-	historyfile.Listed
-	origin string
-}
-
 // A reading is one pass over some histories.
 type reading struct {
 	sources.Filter
 	observer tracefile.Observer
-	files    []file
+	files    []historyfile.Listed
 	// periods are those that are wanted: the filter's, or the lives of the requests that it names.
 	periods []period
 	damaged map[string]bool
@@ -85,13 +79,16 @@ func (r *reading) wants(record spans.Record) bool {
 func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	r := reading{Filter: filter, observer: observer, periods: []period{{filter.Since, filter.Until}}, damaged: map[string]bool{}}
 	var open []string
-	for _, f := range h.list(func(error) {}) {
+	for _, f := range historyfile.List(h, func(error) {}) {
 		if f.Table == historyfile.Open {
 			open = append(open, f.Path)
 		}
 	}
 	historyfile.Refresh(ctx, open)
-	r.files = h.list(r.observer.Tell)
+	r.files = historyfile.List(h, r.observer.Tell)
+	if historyfile.MayOverlap(r.files) {
+		each = sources.Once(each)
+	}
 	place := "the history in " + strings.Join(h, ", ")
 	if strings.TrimSpace(filter.Request) != "" {
 		if err := r.find(ctx); err != nil {
@@ -115,45 +112,6 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 	return sources.Nothing(fmt.Sprintf("nothing was under way%s in %s%s", filter.Period(), place, r.reach()))
 }
 
-// list returns each file once, in order of time, after those of the open table.
-func (h Histories) list(warn func(error)) (distinct []file) {
-	var files []file
-	for _, origin := range h {
-		if info, err := os.Stat(origin); err == nil && !info.IsDir() {
-			listed, inPlace := historyfile.Name(origin)
-			if !inPlace {
-				listed.Key = filepath.Clean(origin)
-			}
-			files = append(files, file{listed, origin})
-			continue
-		}
-		for _, listed := range historyfile.List(origin, warn) {
-			files = append(files, file{listed, origin})
-		}
-	}
-	slices.SortStableFunc(files, func(a, b file) int { return strings.Compare(a.Key, b.Key) })
-	for _, f := range files {
-		if last := len(distinct) - 1; last < 0 || distinct[last].Key != f.Key {
-			distinct = append(distinct, f)
-		} else if slices.Compare(f.freshness(), distinct[last].freshness()) > 0 {
-			distinct[last] = f
-		}
-	}
-	return distinct
-}
-
-// freshness ranks the copies of a file, which may have grown or been damaged since one was made.
-func (f file) freshness() (rank []int64) {
-	_ = historyfile.Read(f.Path, func(opened *historyfile.File) error { // A damaged one ranks last.
-		rank = []int64{opened.Last.UnixMicro(), opened.Rows()}
-		if opened.Died(f.Path) { // Only the original shows that.
-			rank = append(rank, 1)
-		}
-		return nil
-	})
-	return rank
-}
-
 // reach finishes a sentence about the history.
 func (r *reading) reach() (words string) {
 	for _, f := range r.files {
@@ -172,9 +130,9 @@ func (r *reading) reach() (words string) {
 
 // scan calls work on several cores for the files that overlap what is wanted, and
 // then use for each result, in order.
-func scan[T any](ctx context.Context, r *reading, files []file, work func(file, *historyfile.File) (T, error), use func(T)) error {
+func scan[T any](ctx context.Context, r *reading, files []historyfile.Listed, work func(historyfile.Listed, *historyfile.File) (T, error), use func(T)) error {
 	type outcome struct {
-		file
+		file    historyfile.Listed
 		result  *T
 		problem error
 	}
@@ -212,9 +170,9 @@ func scan[T any](ctx context.Context, r *reading, files []file, work func(file, 
 		case o.problem == nil && o.result != nil:
 			use(*o.result)
 		// A writer may have deleted the file since it was listed.
-		case o.problem != nil && !errors.Is(o.problem, fs.ErrNotExist) && !r.damaged[o.Path]:
-			r.damaged[o.Path] = true
-			r.observer.Tell(sources.Incomplete(fmt.Sprintf("%s was left out: %s", human.Text(o.Path), human.Text(o.problem.Error()))))
+		case o.problem != nil && !errors.Is(o.problem, fs.ErrNotExist) && !r.damaged[o.file.Path]:
+			r.damaged[o.file.Path] = true
+			r.observer.Tell(sources.Incomplete(fmt.Sprintf("%s was left out: %s", human.Text(o.file.Path), human.Text(o.problem.Error()))))
 		}
 	}
 	return context.Cause(ctx)
@@ -222,14 +180,14 @@ func scan[T any](ctx context.Context, r *reading, files []file, work func(file, 
 
 // contents are what is wanted of a file.
 type contents struct {
-	file
+	file historyfile.Listed
 	historyfile.Notes
 	records []spans.Record
 }
 
 func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) (found bool, err error) {
 	var open openRequests
-	err = scan(ctx, r, r.files, func(f file, opened *historyfile.File) (contents, error) {
+	err = scan(ctx, r, r.files, func(f historyfile.Listed, opened *historyfile.File) (contents, error) {
 		if found, err := mayHaveSession(opened, r.Session); !found {
 			return contents{file: f, Notes: opened.Notes}, err
 		}
@@ -262,13 +220,13 @@ func (r *reading) deliver(c contents, each func(tracefile.Entry)) {
 	}
 	shared := resource()
 	for _, record := range c.records {
-		each(tracefile.Entry{Record: record, Resource: shared, Path: c.origin})
+		each(tracefile.Entry{Record: record, Resource: shared, Path: c.file.Origin})
 	}
 	for _, loss := range c.Losses {
-		each(tracefile.Entry{Record: new(spans.Loss(loss)), Resource: shared, Path: c.origin})
+		each(tracefile.Entry{Record: new(spans.Loss(loss)), Resource: shared, Path: c.file.Origin})
 	}
 	for _, engine := range c.Engines {
-		entry := tracefile.Entry{Record: engine.Record(), Resource: shared, Path: c.origin}
+		entry := tracefile.Entry{Record: engine.Record(), Resource: shared, Path: c.file.Origin}
 		if engine.Status != nil {
 			entry.Resource = resource(engine.Status.Attributes()...)
 		}
