@@ -170,6 +170,15 @@ type Request struct {
 	Tally Tally
 }
 
+// An Identity tells a request from others with the same id, and is the same in each of its records.
+type Identity struct {
+	run, id string
+	arrived int64
+}
+
+// Identity returns the request's.
+func (r *Request) Identity() Identity { return Identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()} }
+
 // Clone returns a copy that shares nothing with r but its Engine, which never
 // changes.
 func (r *Request) Clone() *Request {

@@ -36,7 +36,7 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if req.Method == http.MethodGet {
-		reading := reading{recorder: r, query: q, out: lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}, sentOpen: map[identity]bool{}}
+		reading := reading{recorder: r, query: q, out: lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}, sentOpen: map[spans.Identity]bool{}}
 		reading.send()
 	}
 }
@@ -62,16 +62,8 @@ type reading struct {
 	cursor   cursor
 	batch    []byte
 	unpacker pack.Reader
-	sentOpen map[identity]bool
+	sentOpen map[spans.Identity]bool
 }
-
-// An identity tells a request from others with the same id.
-type identity struct {
-	run, id string
-	arrived int64
-}
-
-func identify(r *spans.Request) identity { return identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()} }
 
 // send comes back to the ring after the open requests, for those that have ended
 // meanwhile. So no request is missed, and none is sent twice.
@@ -110,7 +102,7 @@ func (g *reading) sendRing() {
 					g.out.step(rec, place)
 				}
 			case *spans.Request:
-				if g.query.wantsRequest(rec) && !g.sentOpen[identify(rec)] {
+				if g.query.wantsRequest(rec) && !g.sentOpen[rec.Identity()] {
 					g.out.request(rec, place)
 				}
 			}
@@ -125,7 +117,7 @@ func (g *reading) sendOpen(e *tap.Engine) {
 			return
 		}
 		if g.query.wantsRequest(rec) {
-			g.sentOpen[identify(rec)] = true
+			g.sentOpen[rec.Identity()] = true
 			g.out.openRequest(rec)
 		}
 	}

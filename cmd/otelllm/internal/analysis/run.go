@@ -146,7 +146,7 @@ func (r *Run) finish() {
 	for _, request := range r.Open {
 		r.cover(request.Arrived, End(request))
 	}
-	slices.SortStableFunc(r.Requests, byArrival)
+	slices.SortFunc(r.Requests, byArrival)
 	slices.SortStableFunc(r.Open, byArrival)
 	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
 	r.byID = map[string][]*spans.Request{}
@@ -186,18 +186,14 @@ func (r *Run) dropOutdated() {
 	if len(r.Open) == 0 {
 		return
 	}
-	type identity struct {
-		id      string
-		arrived int64
-	}
-	latest := map[identity]*spans.Request{}
+	latest := map[spans.Identity]*spans.Request{}
 	for _, request := range slices.Concat(r.Open, r.Requests) {
-		k := identity{request.ID, request.Arrived.UnixNano()}
+		k := request.Identity()
 		if known := latest[k]; known == nil || !IsOpen(request) || request.Duration() > known.Duration() {
 			latest[k] = request
 		}
 	}
-	r.Open = slices.DeleteFunc(r.Open, func(open *spans.Request) bool { return latest[identity{open.ID, open.Arrived.UnixNano()}] != open })
+	r.Open = slices.DeleteFunc(r.Open, func(open *spans.Request) bool { return latest[open.Identity()] != open })
 }
 
 // Since is when the source begins to have all of the run. Requests may be older.
@@ -277,7 +273,7 @@ func byArrival(a, b *spans.Request) int {
 	if order := a.Arrived.Compare(b.Arrived); order != 0 {
 		return order
 	}
-	return cmp.Compare(a.ID, b.ID)
+	return cmp.Or(cmp.Compare(a.ID, b.ID), a.Ended.Compare(b.Ended))
 }
 
 // Step returns the step with a number, or nil if the source lacks it.

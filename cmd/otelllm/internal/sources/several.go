@@ -45,19 +45,19 @@ func (all Several) Read(ctx context.Context, filter Filter, observer tracefile.O
 
 // Once leaves out the steps and ended requests that each has had. It takes memory for all of them.
 func Once(each func(tracefile.Entry)) func(tracefile.Entry) {
-	type identity struct {
-		run, request string
-		number       int64 // a step's, or a request's arrival
+	type step struct {
+		run    string
+		number int64
 	}
 	seed, seen := maphash.MakeSeed(), map[uint64]bool{}
 	return func(entry tracefile.Entry) {
-		var id identity
+		var hash uint64
 		if s, ok := entry.Record.(*spans.Step); ok {
-			id = identity{s.Engine.Run, "", s.Number}
+			hash = maphash.Comparable(seed, step{s.Engine.Run, s.Number})
 		} else if r, ok := entry.Record.(*spans.Request); ok && !r.Ended.IsZero() {
-			id = identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()}
+			hash = maphash.Comparable(seed, r.Identity())
 		}
-		if hash := maphash.Comparable(seed, id); id.run == "" || !seen[hash] {
+		if hash == 0 || !seen[hash] {
 			seen[hash] = true
 			each(entry)
 		}

@@ -12,7 +12,6 @@ import (
 // crash finds an engine whose last act was to lose its open requests. It takes the
 // requests in the order of their ends, and returns how many of the last it lost.
 func crash(report *Report, run *analysis.Run, byEnd []*spans.Request) int {
-	report.checked(Crash)
 	first := len(byEnd)
 	for first > 0 && byEnd[first-1].Outcome.Failure() && run.End.Sub(byEnd[first-1].Ended) < time.Second {
 		first--

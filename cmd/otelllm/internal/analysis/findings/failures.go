@@ -14,11 +14,16 @@ import (
 // failures finds the requests that failed or were refused, by type, but for those of a crash.
 func failures(report *Report, run *analysis.Run) {
 	report.checked(Errors)
+	report.checked(Crash)
+	wentWrong := func(r *spans.Request) bool { return r.Outcome.Failure() || r.Outcome == spans.Rejected }
+	if !slices.ContainsFunc(run.Requests, wentWrong) {
+		return
+	}
 	byEnd := slices.SortedStableFunc(slices.Values(run.Requests), func(a, b *spans.Request) int { return a.Ended.Compare(b.Ended) })
 	byEnd = slices.DeleteFunc(byEnd, func(r *spans.Request) bool { return r.FinishReason == spans.IngestStopped })
 	byType := map[string][]*spans.Request{}
 	for _, r := range byEnd[:len(byEnd)-crash(report, run, byEnd)] {
-		if r.Outcome.Failure() || r.Outcome == spans.Rejected {
+		if wentWrong(r) {
 			byType[errorType(r)] = append(byType[errorType(r)], r)
 		}
 	}

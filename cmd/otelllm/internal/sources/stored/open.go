@@ -13,33 +13,23 @@ import (
 // have been written a moment later.
 type openRequests struct {
 	tables []contents
-	still  map[identity]bool
-}
-
-type identity struct {
-	run, id string
-	arrived int64
-}
-
-func identify(record spans.Record) identity {
-	r := record.(*spans.Request)
-	return identity{r.Engine.Run, r.ID, r.Arrived.UnixNano()}
+	still  map[spans.Identity]bool
 }
 
 func (o *openRequests) add(table contents) {
 	if o.still == nil {
-		o.still = map[identity]bool{}
+		o.still = map[spans.Identity]bool{}
 	}
 	o.tables = append(o.tables, table)
 	for _, record := range table.records {
-		o.still[identify(record)] = true
+		o.still[record.(*spans.Request).Identity()] = true
 	}
 }
 
 func (o *openRequests) removeEnded(records []spans.Record) {
 	for _, record := range records {
-		if _, isRequest := record.(*spans.Request); isRequest && len(o.still) > 0 {
-			delete(o.still, identify(record))
+		if r, isRequest := record.(*spans.Request); isRequest && len(o.still) > 0 {
+			delete(o.still, r.Identity())
 		}
 	}
 }
@@ -48,7 +38,7 @@ func (o *openRequests) removeEnded(records []spans.Record) {
 func (o *openRequests) remaining(warn func(error)) []contents {
 	for i := range o.tables {
 		table := &o.tables[i]
-		table.records = slices.DeleteFunc(table.records, func(r spans.Record) bool { return !o.still[identify(r)] })
+		table.records = slices.DeleteFunc(table.records, func(r spans.Record) bool { return !o.still[r.(*spans.Request).Identity()] })
 		if !table.Died(table.file.Path) {
 			continue
 		}
