@@ -7,9 +7,11 @@ import (
 	"time"
 )
 
-// FirstSteps is how many steps the model must see before it is ready. A cold start
-// takes at most the first ColdSteps.
-const FirstSteps, ColdSteps = 32, 8
+// FirstSteps is how many steps the model must see before it is ready.
+const FirstSteps = 32
+
+// ColdSteps is how many of those a cold start may take.
+const ColdSteps = 8
 
 const (
 	// Once this many steps were slow at loads that the fit does not know, with no
@@ -250,7 +252,9 @@ func (m *Model) Knows(l Load) bool { return m.fit.tokens.triedNear(l.Tokens()) }
 
 // KnowsAlone reports whether the model can tell what one decoder takes from what others add.
 func (m *Model) KnowsAlone() bool {
-	seen := func(decoders int) bool { return m.sample != nil && !m.sample.stratumOf(&Load{DecodeTokens: decoders}).thin() }
+	seen := func(decoders int) bool {
+		return m.sample != nil && !m.sample.stratumOf(&Load{DecodeTokens: decoders}).thin()
+	}
 	return seen(1) || seen(2) && m.fit.decode.largest > 2
 }
 
