@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -28,8 +29,8 @@ type Kind struct {
 	name string
 	// starts are the ways in which a file may begin.
 	starts []string
-	// marker, if not empty, is as good as a start anywhere in the line.
-	marker string
+	// knows, if not nil, recognizes a whole first line that begins in another way.
+	knows func(first []byte) bool
 	// fresh rotates an earlier file at once, where otherwise it is appended to.
 	fresh bool
 }
@@ -39,8 +40,14 @@ var (
 	Traces  = Kind{name: "trace file", starts: []string{`{"resourceSpans"`}}
 	Metrics = Kind{name: "file of metrics", starts: []string{"# HELP "}}
 	// A recording begins afresh, since a run that was killed leaves its streams open.
-	Recording = Kind{name: "recording", starts: []string{`{"type":"engine"`, `{"type":"recap"`}, marker: `"stream_id":`, fresh: true}
+	Recording = Kind{name: "recording", starts: []string{`{"type":"engine"`, `{"type":"recap"`}, knows: isRecordedEngine, fresh: true}
 )
+
+// isRecordedEngine allows for an engine's own spacing and order of fields, which a recording keeps.
+func isRecordedEngine(line []byte) bool {
+	fields := gjson.GetManyBytes(line, "type", "model", "stream_id")
+	return gjson.ValidBytes(line) && fields[0].Str == "engine" && fields[1].Exists() && fields[2].Type == gjson.Number
+}
 
 // CheckNoData returns an error if the file at path holds traces or events.
 func CheckNoData(path string) error {
@@ -58,7 +65,7 @@ func (k Kind) holds(first []byte) bool {
 			return true
 		}
 	}
-	return k.starts == nil || k.marker != "" && bytes.Contains(first, []byte(k.marker))
+	return k.starts == nil || k.knows != nil && k.knows(first)
 }
 
 // claim makes sure that lines at the end of the open file harm nobody.

@@ -210,7 +210,10 @@ func TestOnlyAFileOfTheSameKindIsTaken(t *testing.T) {
 		{Traces, `{"resourceMetrics":[]}` + "\n", false},
 		{Traces, `{"type":"engine"}` + "\n", false},
 		{Recording, `{"type":"engine"}` + "\n", true},
-		{Recording, `{"t":1,"type":"tick","stream_id":1}` + "\n", true},
+		{Recording, `{"model": "m", "type": "engine","stream_id":1}` + "\n", true},
+		{Recording, `{"type":"frame","stream_id":1}` + "\n", false},
+		{Recording, `{"video":{"type":"engine","model":"m","stream_id":1}}` + "\n", false},
+		{Recording, `Look for "stream_id": in the log.` + "\n", false},
 		{Recording, `{"type":"FeatureCollection"}`, false},
 		{Recording, "\nnotes", false},
 	} {
