@@ -167,20 +167,28 @@ func (l *Ledger) suspect(k kind, since time.Duration, self string) charge {
 	return charge{}
 }
 
-// leastHang is the shortest silence that is called a hang.
-const leastHang = time.Second
+const (
+	// leastHang is the shortest silence that is called a hang.
+	leastHang = time.Second
+	// Until the length of a step is known, it takes this long, and a stack from the engine.
+	leastEarlyHang = 5 * time.Second
+)
 
 // hung reports whether an engine with work has gone without the end of a step for
 // longer than any step that it could be in would take.
 func (l *Ledger) hung(workSince, now time.Duration) bool {
 	silence := period{max(l.now, workSince), now}
-	switch {
-	case silence.length() < leastHang:
+	if silence.length() < leastHang {
 		return false
-	case l.evidence.explain(silence).pauses():
-		return true
 	}
-	return l.model.Ready() && silence.length() > l.longestStep()
+	why := l.evidence.explain(silence)
+	switch {
+	case why.pauses():
+		return true
+	case l.model.Ready():
+		return silence.length() > l.longestStep()
+	}
+	return why.where != "" && silence.length() >= leastEarlyHang
 }
 
 func (l *Ledger) longestStep() time.Duration {

@@ -289,6 +289,23 @@ func TestHangShowsItsStackWhileItLasts(t *testing.T) {
 	}
 }
 
+func TestHangInTheFirstStepsKeepsItsStack(t *testing.T) {
+	for where, want := range map[string]spans.Cause{"wait (nccl.py:9)": spans.CauseStall, "": spans.CauseUnknown} {
+		g := coldRig(t, spans.Engine{})
+		a := g.arrive("a")
+		g.steps(3, 0, a)
+		if where != "" {
+			g.AddEvidence(Evidence{From: g.now, To: g.now + 5*time.Second, Reason: ReasonStack, Where: where})
+		}
+		now, rec := g.now+time.Minute, new(spans.Request)
+		booked, _ := a.SoFar(Present{Now: now})
+		booked.Fill(rec, now)
+		if got := rec.Causes[0]; got.Cause != want || got.Where != where {
+			t.Errorf("the largest cause is %+v, want %s in %q", got, want, where)
+		}
+	}
+}
+
 func TestLastingExcessIsASlowdown(t *testing.T) {
 	g := warmRig(t, spans.Engine{})
 	a, b := g.arrive("a"), g.arrive("b")
