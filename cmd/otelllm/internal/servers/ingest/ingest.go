@@ -27,6 +27,8 @@ const (
 	acceptPause = time.Second
 	// lastCall is how long a stop looks for a connection that was made just before it.
 	lastCall = 50 * time.Millisecond
+	// leaveWithin is how long an engine that serves on is given to end its connection.
+	leaveWithin = 500 * time.Millisecond
 	// connectWithin is how long an engine that we started may take to connect without a warning.
 	connectWithin = time.Minute
 )
@@ -185,9 +187,18 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 		connections.Go(func() {
 			defer func() { <-slots }()
 			defer conn.Close()
-			// Unlike Close, this leaves what the engine has sent to be read.
-			defer context.AfterFunc(drained, func() { _ = conn.CloseRead() })()
+			defer context.AfterFunc(drained, func() { s.dismiss(conn) })()
 			accepted.run()
 		})
 	}
+}
+
+// dismiss ends a connection. An engine that serves on is told first, so that it can leave
+// between two of its writes and keep the rest for the next ingest.
+func (s *server) dismiss(conn *net.UnixConn) {
+	if s.cutting.Load() {
+		_ = conn.CloseWrite()
+		time.Sleep(leaveWithin)
+	}
+	_ = conn.CloseRead() // Unlike Close, this leaves what the engine has sent to be read.
 }

@@ -81,3 +81,25 @@ func TestShutdownPlaysWhatWasSentAlsoIfNotYetAccepted(t *testing.T) {
 		t.Error("the socket was left behind")
 	}
 }
+
+func TestAnEngineThatServesOnIsToldOfAStopBeforeItsWritesFail(t *testing.T) {
+	t.Chdir(t.TempDir())
+	listener, err := listen("s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := net.Dial("unix", "s")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	go func() {
+		defer conn.Close()
+		_, _ = io.Copy(io.Discard, conn)
+		_, _ = io.WriteString(conn, twoOpen+"\n"+finishA+"\n")
+	}()
+	s := newServer(newTelemetry(t), slog.New(slog.DiscardHandler))
+	s.serve(ctx, listener, Config{})
+	rig.Read(t, s.tel).Want(t, rig.Samples{stops: 1})
+}
