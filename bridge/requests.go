@@ -169,7 +169,7 @@ func (e *engine) end(r *spans.Request, w float64) {
 		e.timer(e.stages.with(stage.Name), w)(stage.Duration, true)
 	}
 	if r.Role == spans.Parent {
-		if r.Outcome.Success() {
+		if r.Outcome.Success() && r.LongestSequence.Known {
 			e.sequences.observe(float64(r.N), w)
 			observeSize(e.longestSequence, r.LongestSequence, w)
 		}

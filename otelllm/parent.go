@@ -16,7 +16,8 @@ type Parent struct {
 	// own holds the parent's span, stages and outcome.
 	own            *Request
 	started, ended int
-	// longest is the most tokens that one sequence put out.
+	family         *family
+	// longest is what it has claimed from the family, at its end.
 	longest spans.Optional[int]
 	// sealed is true once no more sequences will start.
 	sealed bool
@@ -27,11 +28,16 @@ type Parent struct {
 
 // StartParent records the arrival of a request for info.N sequences. It ends by
 // itself when that many have ended, or all that started if there were more.
+// Engines that share the sequences each start a parent, with an earlier one's as
+// info.Parent, so that the request counts once.
 func (e *Engine) StartParent(ctx context.Context, info RequestInfo, opts ...CallOption) (context.Context, *Parent) {
 	if e == nil {
 		return ctx, nil
 	}
-	p := new(Parent)
+	p := &Parent{family: new(family)}
+	if info.Parent != nil {
+		p.family = info.Parent.family
+	}
 	info.Parent, info.PromptTokens = nil, 0
 	if r := FromContext(ctx); r != nil && r.engine == e && p.takeOver(r, &info) {
 		return ctx, p
@@ -92,6 +98,7 @@ func (p *Parent) adopt(r *Request) {
 	}
 	p.started++
 	parent.n = max(parent.n, p.started)
+	p.family.start(parent.n)
 }
 
 func (p *Parent) sequenceEnded(r *Request, rec *spans.Request, at moment) {
@@ -102,13 +109,11 @@ func (p *Parent) sequenceEnded(r *Request, rec *spans.Request, at moment) {
 	p.ended++
 	own.life.Changed = max(own.life.Changed, at)
 	p.worsen(rec.Outcome, rec.ErrorType)
-	if tokens, known := rec.OutputTokens.Get(); known {
-		p.longest = spans.Known(max(tokens, p.longest.Value))
-	}
+	complete := p.family.end(rec)
 	if r.span.Exported && own.span.CanKeep() {
 		own.span.Keep()
 	}
-	if p.ended >= own.about.n || p.sealed {
+	if complete || p.sealed {
 		p.endIfEmpty(at)
 	}
 }
@@ -145,6 +150,7 @@ func (p *Parent) abandon(at moment) {
 
 func (p *Parent) endIfEmpty(at moment) {
 	if own := p.own; p.ended == p.started && p.open() {
+		own.about.n, p.longest = p.family.claim(own.life.Outcome)
 		own.times.Set(timeline.Finished, max(at, own.latest()))
 		own.end(at)
 	}

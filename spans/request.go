@@ -130,7 +130,8 @@ type Request struct {
 	// HiddenTokens are the OutputTokens that were made before the first output and
 	// never sent, as when a server keeps its reasoning to itself.
 	HiddenTokens int
-	// LongestSequence is a parent's most tokens in one sequence.
+	// LongestSequence is a parent's most tokens in one sequence. Where engines share the
+	// sequences, only the parent that counts the request has it.
 	LongestSequence Optional[int]
 	// Outputs is the number of times that tokens were put out.
 	Outputs int

@@ -28,6 +28,8 @@ type join struct {
 	// logs has a log for each use of an id, oldest first.
 	logs    map[string][]*frontendLog
 	purgeAt int
+	// parents has the latest that any scheduler has open, by id.
+	parents map[string]*parent
 
 	work      map[stepKey][]line
 	workBytes int
@@ -47,7 +49,10 @@ type playedStep struct {
 }
 
 func newJoin() *join {
-	return &join{logs: map[string][]*frontendLog{}, work: map[stepKey][]line{}, played: map[events.Label]playedStep{}}
+	return &join{
+		logs: map[string][]*frontendLog{}, parents: map[string]*parent{},
+		work: map[stepKey][]line{}, played: map[events.Label]playedStep{},
+	}
 }
 
 // latest returns the log of the latest use of id, or nil.

@@ -27,9 +27,15 @@ func (p *Player) adopt(ctx context.Context, id string, info otelllm.RequestInfo,
 	up := p.parents[id]
 	if up == nil {
 		info.ID = id
+		if p.join != nil && p.join.parents[id] != nil {
+			info.Parent = p.join.parents[id].Parent // another data-parallel rank's
+		}
 		up = &parent{id: id, missing: info.N}
 		_, up.Parent = p.engine.StartParent(ctx, info, p.at(t))
 		p.parents[id] = up
+		if p.join != nil {
+			p.join.parents[id] = up
+		}
 	}
 	up.open++
 	up.missing--
@@ -45,7 +51,7 @@ func (p *Player) leave(up *parent) {
 		return
 	}
 	if up.missing <= 0 {
-		delete(p.parents, up.id) // it has ended by itself
+		p.forgetParent(up) // it has ended by itself
 		return
 	}
 	up.emptied = p.Now()
@@ -55,7 +61,14 @@ func (p *Player) leave(up *parent) {
 // seal stops a parent from waiting for more sequences.
 func (p *Player) seal(up *parent, t time.Time) {
 	up.End(otelllm.At(t))
+	p.forgetParent(up)
+}
+
+func (p *Player) forgetParent(up *parent) {
 	delete(p.parents, up.id)
+	if p.join != nil && p.join.parents[up.id] == up {
+		delete(p.join.parents, up.id)
+	}
 }
 
 func (p *Player) endLonelyParents() {

@@ -89,6 +89,9 @@ func (p *Player) Close() {
 		}
 		p.join.release(s.frontend)
 	}
+	for _, up := range p.parents {
+		p.forgetParent(up)
+	}
 	p.engine.Close()
 }
 
