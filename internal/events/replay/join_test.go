@@ -288,3 +288,32 @@ func TestEvidenceReachesItsEngineBeforeItsStep(t *testing.T) {
 		}
 	}
 }
+
+func TestRanksThatShareARequestCountItOnce(t *testing.T) {
+	const ranks = server + "\n" + `{"type":"engine","format":2,"model":"m","engine":"1","group":"g","t":5000,"wall_origin":0,"stream_id":3}`
+	for ending, want := range map[string][3]float64{finishes("1_p", 5001, 5002): {1, 2, 2}, `{"type":"abort","t":5002,"id":"1_p"}`: {}} {
+		got := replayLines(t, ranks, `{"type":"arrive","t":5000,"id":"0_p","parent":"p","n":2}`, finishes("0_p", 5000, 5001),
+			from(3, `{"type":"arrive","t":5000,"id":"1_p","parent":"p","n":2}`+"\n"+decodes("1_p", 5000, 5001)+"\n"+ending))
+		var sums [3]float64
+		for i, name := range []string{"vllm:request_params_n_count", "vllm:request_params_n_sum", "vllm:request_max_num_generation_tokens_sum"} {
+			for _, value := range got.Matching(name) {
+				sums[i] += value
+			}
+		}
+		if sums != want {
+			t.Errorf("after %s the count, n and longest are %v, want %v", ending, sums, want)
+		}
+	}
+}
+
+func TestStepsThatAnEarlierIngestSawAreNoStall(t *testing.T) {
+	lines := []string{`{"type":"engine","format":2,"model":"m","t":5000}`,
+		`{"type":"restate","t":5000,"requests":[{"id":"a","t_arrive":4990,"t_queued":4990,"t_scheduled":4991,"running":true,"generated":900}]}`}
+	for i := range 50 {
+		lines = append(lines, decodes("a", 5000+float64(i)/100, 5000+float64(i+1)/100))
+	}
+	r := replayLines(t, append(lines, finishes("a", 5000.5, 5000.51))...).requests["a"]
+	if r.Causes[0].Cause != spans.CauseUnknown || r.Scheduled.Sub(r.Arrived) != time.Second {
+		t.Errorf("it was admitted after %v, and its causes are %+v", r.Scheduled.Sub(r.Arrived), r.Causes)
+	}
+}

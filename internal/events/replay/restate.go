@@ -7,6 +7,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // restatedPerLine keeps a line of a recap far below the limit on its size.
@@ -66,9 +67,14 @@ func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Sec
 	s.tokens += missed
 	admitted := now
 	if s.Stats().Scheduled.IsZero() && state.Scheduled != nil {
-		admitted = *state.Scheduled
-		if !state.Running {
-			facts.Scheduled = p.time(admitted) // it has been preempted since
+		facts.Scheduled = p.time(*state.Scheduled)
+		if state.Generated > 0 {
+			// It was in steps that nobody saw, whose time would read as a stall.
+			s.Waiting(spans.CauseUnknown, p.at(*state.Scheduled))
+			s.Waiting("", p.at(now))
+			s.cause = ""
+		} else {
+			admitted = *state.Scheduled
 		}
 	}
 	switch {

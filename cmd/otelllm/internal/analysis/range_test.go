@@ -138,8 +138,8 @@ func TestASourceThatIsTooLargeIsSampled(t *testing.T) {
 	if len(run.Requests) > 2000 || len(run.Incomplete) == 0 || math.Abs(s.Requests.Value-20_000) > s.Requests.Margin() || s.Requests.Margin() > 2000 {
 		t.Errorf("%d requests stand for %v ±%v, with the notes %q", len(run.Requests), s.Requests.Value, s.Requests.Margin(), run.Incomplete)
 	}
-	if slowest := NewGroup(run).Worst(Whole)[0].ID; slowest != "500" || s.Failed().Value != 1 {
-		t.Errorf("the slowest is %s, and %v failed; want 500 and 1", slowest, s.Failed().Value)
+	if slowest := NewGroup(run).Worst(Whole)[0].ID; slowest != "500" || s.Failed.Value != 1 {
+		t.Errorf("the slowest is %s, and %v failed; want 500 and 1", slowest, s.Failed.Value)
 	}
 }
 

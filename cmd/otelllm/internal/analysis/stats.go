@@ -15,8 +15,10 @@ type Stats struct {
 	Sampling Sampling
 
 	// These are of the requests that have ended. Judged ones had an SLO.
-	Requests, Judged, Met      Total
-	Outcomes                   Totals[spans.Outcome]
+	Requests, Judged, Met Total
+	Outcomes              Totals[spans.Outcome]
+	// Failed counts those that the engine failed or refused.
+	Failed                     Total
 	PromptTokens, OutputTokens Total
 	// CachedTokens were found in the prefix cache, of the SoughtTokens.
 	CachedTokens, SoughtTokens Total
@@ -73,6 +75,9 @@ func (s *Stats) addRequest(r *spans.Request, from draw) {
 	s.Sampling.add(r)
 	s.Requests.add(1, from)
 	s.Outcomes.add(r.Outcome, 1, from)
+	if (r.Outcome.Failure() || r.Outcome == spans.Rejected) && r.FinishReason != spans.IngestStopped {
+		s.Failed.add(1, from)
+	}
 	if r.Verdict.Result.Judged() {
 		s.Judged.add(1, from)
 	}
@@ -196,6 +201,7 @@ func (s *Stats) Merge(other *Stats) {
 	s.Steps.BatchSize.merge(&other.Steps.BatchSize)
 	s.Steps.KVUsage.merge(&other.Steps.KVUsage)
 	s.Outcomes.Merge(other.Outcomes)
+	s.Failed = s.Failed.Plus(other.Failed)
 	s.MissedTokens.Merge(other.MissedTokens)
 	s.Blamed.Merge(other.Blamed)
 	s.Spent.Causes.Merge(other.Spent.Causes)
@@ -248,11 +254,6 @@ func (s *Stats) HitRate() (float64, bool) {
 // PossibleRate is the hit rate if nothing had been missed.
 func (s *Stats) PossibleRate() (float64, bool) {
 	return (s.CachedTokens.Value + s.MissedTokens.Sum().Value) / s.SoughtTokens.Value, s.Fingerprinted.Value > 0 && s.SoughtTokens.Value > 0
-}
-
-// Failed counts the requests that failed or were refused.
-func (s *Stats) Failed() Total {
-	return s.Outcomes[spans.Error].Plus(s.Outcomes[spans.Abandoned]).Plus(s.Outcomes[spans.Rejected])
 }
 
 // EngineShare is the requests' part in the engine time of a whole.

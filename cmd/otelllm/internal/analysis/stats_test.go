@@ -21,7 +21,7 @@ func randomRun(random *rand.Rand) *Run {
 		from, length := 50*random.Float64(), 1+9*random.Float64()
 		r := lasting(fmt.Sprint(i), from, from+length)
 		r.Queued, r.Scheduled, r.FirstToken, r.LastToken, r.Finished = r.Arrived, at(from+0.1), at(from+0.5), r.Ended, r.Ended
-		r.Outcome, r.Verdict.Result, r.Tenant = spans.Outcomes()[i%3], spans.SLOMet, fmt.Sprint(i%4)
+		r.Outcome, r.Verdict.Result, r.Tenant = spans.Outcomes()[i%4], spans.SLOMet, fmt.Sprint(i%4)
 		r.PromptTokens, r.CachedTokens, r.OutputTokens = spans.Known(100+i), spans.Known(i), spans.Known(2+i)
 		r.Preemptions, r.EngineTime, r.Budget[spans.PartDecode] = i%2, time.Second, r.Duration()
 		r.DelayCaused, r.Cache = spans.Known(time.Second), spans.Cache{MissedTokens: spans.Known(i % 5), Reason: spans.ReasonEvicted}

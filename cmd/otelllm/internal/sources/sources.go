@@ -44,11 +44,13 @@ func (f Files) Read(ctx context.Context, _ Filter, observer tracefile.Observer, 
 // Read calls each for the records of a source that pass a filter. It is an error
 // if the source has records, but the filter leaves nothing of use. The source's marks
 // of loss are handed on as records too, and the observer is warned of their sums. A
-// request that both a proxy and its engine recorded comes once, from the engine.
+// request that both a proxy and its engine recorded comes once, from the engine, and
+// one that two ingests recorded, from the later.
 func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	sieve := sieve{Filter: filter}
 	var losses lossTotals
 	var proxied twins.Filter
+	var restarts resumptions
 	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
 		if !sieve.passes(entry.Record) {
 			return
@@ -57,6 +59,8 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 			losses.add(*loss)
 		}
 		switch r, isRequest := entry.Record.(*spans.Request); {
+		case isRequest && r.Server == "" && restarts.hold(entry, r):
+			proxied.Note(r)
 		case !isRequest, filter.Request != "": // both twins may explain the one request that is asked about
 			each(entry)
 		case r.Server == "":
@@ -69,6 +73,7 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 	if err != nil {
 		return err
 	}
+	restarts.release(each)
 	proxied.Release(time.Time{})
 	for _, loss := range losses {
 		observer.Tell(describe(loss))

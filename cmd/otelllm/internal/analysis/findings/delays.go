@@ -116,6 +116,8 @@ func (h *hit) keepAbnormal(byOutsized bool) {
 		h.Time = 0
 	case h.Cause == spans.CauseUnknown && analysis.IsOpen(r):
 		h.Time = 0 // The step under way is yet to be booked.
+	case h.Cause == spans.CauseUnknown && r.Estimated && r.PriorTokens > 0:
+		h.Time = 0 // An earlier ingest saw that time.
 	case !h.Cause.Info().Sharing:
 	case main.Cause == h.Cause && min(queued, h.ToFirstToken) > r.Duration()/3:
 		h.backlog = !byOutsized

@@ -96,6 +96,21 @@ func (f fleet) runs(t testing.TB) []*analysis.Run {
 	return runs
 }
 
+func TestSlowReplicasDoNotExcuseEachOther(t *testing.T) {
+	for _, factors := range [][]float64{{1, 1, 1.67, 1.67}, {1, 1, 1, 1, 1.3, 1.3, 1.3, 1.3}, {1, 1, 1.5, 4}, {0.6, 1, 1, 1}} {
+		var f fleet
+		for i, factor := range factors {
+			f = append(f, newEngine(fmt.Sprint(i), 118))
+			f[i].slow(factor, 1)
+		}
+		for i, got := range slownesses(f.runs(t)) {
+			if want := factors[i]; want > 1 && (got < want-0.01 || got > want+0.01) || want <= 1 && got >= slowRatio {
+				t.Errorf("of %v, replica %d is said to take %.2f times as long", factors, i, got)
+			}
+		}
+	}
+}
+
 func reportOn(runs []*analysis.Run) *Report { return Diagnose(analysis.Fleets(runs)).Of(runs...) }
 
 // brief writes each finding as kind/reason@engine, with its second if it has one.
@@ -139,6 +154,12 @@ func TestRules(t *testing.T) {
 			a.delay(0, 118, gc)
 			b.delay(0, 118, gc)
 		}, "stall/gc@a@b", "a stall of the engine: the garbage collector, in collect (gc.py:1)."},
+		"a restart of ingest is no finding": {change: func(a, _ *engine) {
+			a.delay(0, 20, spans.Delay{Cause: spans.CauseUnknown, Time: 4 * time.Second})
+			for _, r := range a.requests[:20] {
+				r.Estimated, r.PriorTokens = true, 5
+			}
+		}},
 		"one hiccup is no finding": {change: func(a, _ *engine) { a.delay(9, 12, spans.Delay{Cause: spans.CauseStall, Time: 200 * ms}) }},
 		"a slowdown is dated by its steps": {change: func(a, _ *engine) {
 			a.delay(58, 118, spans.Delay{Cause: spans.CauseSlowdown, Time: time.Second})

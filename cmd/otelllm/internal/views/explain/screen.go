@@ -147,7 +147,7 @@ func (p *page) groups(whole Overview, groups []*analysis.Group, n int, how strin
 	}
 	for _, g := range groups[:min(len(groups), n)] {
 		rows = append(rows, []string{
-			cmp.Or(human.Short(g.Key, widestName), "(none)"), Count(g.Requests), Count(g.Failed()), quantile(&g.FirstToken, 0.5), quantile(&g.FirstToken, 0.99),
+			cmp.Or(human.Short(g.Key, widestName), "(none)"), Count(g.Requests), Count(g.Failed), quantile(&g.FirstToken, 0.5), quantile(&g.FirstToken, 0.99),
 			quantile(&g.WorstGap, 0.99), quantile(&g.EndToEnd, 0.99), Cached(g.Stats), Overview{g}.share(g.EngineShare(whole.Stats)),
 		})
 	}
