@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -22,8 +20,8 @@ import (
 type File struct {
 	Notes
 	table *parquet.File
-	// vectors are given back once the file has been read.
-	vectors []*vector
+	// pages are given back once the file has been read.
+	pages []parquet.Page
 }
 
 // Read opens a file for the time of a call. Whatever is wrong with it is an error, and no panic.
@@ -57,25 +55,26 @@ func Read(path string, use func(*File) error) (err error) {
 	return use(&f)
 }
 
-var spareVectors = sync.Pool{New: func() any { return new(vector) }}
-
 func (f *File) release() {
-	for _, v := range f.vectors {
-		clear(v.texts)
-		*v = vector{definitions: v.definitions[:0], repetitions: v.repetitions[:0], numbers: v.numbers[:0], texts: v.texts[:0]}
-		spareVectors.Put(v)
+	for _, page := range f.pages {
+		parquet.Release(page)
 	}
 }
 
-// Texts returns the values of a column of texts, or of lists of them, in no relation to
-// the rows. The list is valid while the file is open.
-func (f *File) Texts(name string) ([]string, error) {
-	for _, path := range [][]string{{name}, {name, "list", spans.Element}} {
-		if v, err := f.vector(path); v != nil || err != nil {
-			return v.texts, err
+// HasText reports whether a column of texts, or of lists of them, has one that passes a test.
+func (f *File) HasText(name string, test func(string) bool) (bool, error) {
+	plain, err := f.readColumn(name)
+	listed, listErr := f.readColumn(name, "list", spans.Element)
+	for _, page := range append(plain, listed...) {
+		data := page.Data()
+		bytes, offsets := data.ByteArray()
+		for i, all := 1, string(bytes); i < len(offsets); i++ {
+			if test(all[offsets[i-1]:offsets[i]]) {
+				return true, nil
+			}
 		}
 	}
-	return nil, nil
+	return false, errors.Join(err, listErr)
 }
 
 // Records returns the rows that are wanted. The test is lent each record.
@@ -92,14 +91,14 @@ func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, 
 			if !givesLength && f.isBlank(&c) {
 				continue
 			}
-			v, err := f.vector(c.path)
+			pages, err := f.readColumn(c.path...)
 			if err != nil {
 				return nil, fmt.Errorf("column %s: %w", c.path[0], err)
 			}
-			if v == nil || givesLength && !slices.ContainsFunc(v.definitions, func(level byte) bool { return level > 0 }) {
+			if givesLength && !slices.ContainsFunc(pages, hasItems) {
 				break
 			}
-			v.column, r.vectors = c, append(r.vectors, v)
+			r.vectors = append(r.vectors, &vector{column: c, pages: pages})
 		}
 		if len(r.vectors) > 0 {
 			readers = append(readers, r)
@@ -117,6 +116,10 @@ func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, 
 	return records, nil
 }
 
+func hasItems(page parquet.Page) bool {
+	return slices.ContainsFunc(page.DefinitionLevels(), func(level byte) bool { return level > 0 })
+}
+
 type groupReader struct {
 	list    *spans.List
 	vectors []*vector
@@ -125,8 +128,12 @@ type groupReader struct {
 func (r *groupReader) next() {
 	first := r.vectors[0]
 	if r.list == nil {
+		first.beginRow()
 		first.next()
 		return
+	}
+	for _, v := range r.vectors {
+		v.beginRow()
 	}
 	if first.definitions[first.at] == 0 {
 		for _, v := range r.vectors {
@@ -148,65 +155,25 @@ func (r *groupReader) next() {
 	}
 }
 
-// A vector is all of a column. Its values leave out the nulls.
-type vector struct {
-	column
-	definitions, repetitions []byte
-	numbers                  []int64
-	texts                    []string
-	// at counts the levels that have been read, and used the values.
-	at, used int
-	recent   [16]string
-}
-
-func (f *File) vector(path []string) (v *vector, err error) {
+// readColumn returns no pages for a column that the file lacks.
+func (f *File) readColumn(path ...string) ([]parquet.Page, error) {
 	leaf, found := f.table.Schema().Lookup(path...)
 	if !found || !leaf.Node.Leaf() {
-		return v, nil
+		return nil, nil
 	}
-	v = spareVectors.Get().(*vector)
-	f.vectors = append(f.vectors, v)
+	first := len(f.pages)
 	for _, rows := range f.table.RowGroups() {
 		pages := rows.ColumnChunks()[leaf.ColumnIndex].Pages()
-		for err == nil {
-			var page parquet.Page
-			if page, err = pages.ReadPage(); err == nil {
-				v.add(page)
-				parquet.Release(page)
-			}
+		page, err := pages.ReadPage()
+		for ; err == nil; page, err = pages.ReadPage() {
+			f.pages = append(f.pages, page)
 		}
 		_ = pages.Close() // It only frees buffers.
 		if !errors.Is(err, io.EOF) {
-			return v, err
+			return nil, err
 		}
-		err = nil
 	}
-	return v, nil
-}
-
-func (v *vector) add(page parquet.Page) {
-	v.definitions = append(v.definitions, page.DefinitionLevels()...)
-	v.repetitions = append(v.repetitions, page.RepetitionLevels()...)
-	data, n := page.Data(), int(page.NumValues()-page.NumNulls())
-	switch page.Type().Kind() {
-	case parquet.ByteArray:
-		bytes, offsets := data.ByteArray()
-		all := string(bytes)
-		v.texts = slices.Grow(v.texts, n)
-		for i := range n {
-			v.texts = append(v.texts, all[offsets[i]:offsets[i+1]])
-		}
-	case parquet.Boolean:
-		for i := range n {
-			v.numbers = append(v.numbers, int64(data.Boolean()[i/8]>>(i%8)&1))
-		}
-	case parquet.Double:
-		for _, x := range data.Double() {
-			v.numbers = append(v.numbers, int64(math.Float64bits(x)))
-		}
-	default:
-		v.numbers = append(v.numbers, data.Int64()...)
-	}
+	return slices.Clip(f.pages[first:]), nil
 }
 
 // isBlank asks the footer whether a column is all null, or all that goes without saying.
@@ -220,6 +187,35 @@ func (f *File) isBlank(c *column) bool {
 	})
 }
 
+// A vector reads a column's values out of its pages, which leave out the nulls.
+type vector struct {
+	// Of the page that is being read, at counts the levels that have been read, and used the values.
+	at, levels, used         int
+	definitions, repetitions []byte
+	numbers                  []int64
+	column
+	data encoding.Values
+	// pages are those that follow.
+	pages  []parquet.Page
+	recent [16]string
+}
+
+// beginRow goes on to the next page if need be. No row is in two.
+func (v *vector) beginRow() {
+	if v.at == v.levels {
+		v.turnPage()
+	}
+}
+
+func (v *vector) turnPage() {
+	page := v.pages[0]
+	v.pages, v.at, v.levels, v.used = v.pages[1:], 0, int(page.NumValues()), 0
+	v.definitions, v.repetitions, v.data = page.DefinitionLevels(), page.RepetitionLevels(), page.Data()
+	if v.data.Kind() == encoding.Int64 {
+		v.numbers = v.data.Int64()
+	}
+}
+
 // next gives the field its value in the next row or item.
 func (v *vector) next() {
 	v.at++
@@ -229,39 +225,40 @@ func (v *vector) next() {
 	if v.Known != nil {
 		*v.Known = true
 	}
-	// These two are most of the columns, and a test for each is quicker than the switch.
-	if p, ok := v.Value.(*int); ok {
-		*p, v.used = int(v.numbers[v.used]), v.used+1
-		return
-	}
-	if p, ok := v.Value.(*time.Duration); ok {
-		*p, v.used = time.Duration(v.numbers[v.used]), v.used+1
-		return
-	}
-	switch p := v.Value.(type) {
-	case *string:
-		*p = v.own(v.texts[v.used])
-	case []byte:
-		_, _ = hex.Decode(p, []byte(v.texts[v.used])) // An id that is no id finds no trace.
-	case *int64:
-		*p = v.numbers[v.used]
-	case *time.Time:
-		*p = time.UnixMicro(v.numbers[v.used]).UTC()
-	case extraNanos:
-		*p.Time = p.Add(time.Duration(v.numbers[v.used]))
-	case *float64:
-		*p = math.Float64frombits(uint64(v.numbers[v.used]))
-	case *bool:
-		*p = v.numbers[v.used] != 0
-	}
+	i := v.used
 	v.used++
+	switch p := v.Value.(type) {
+	case *int:
+		*p = int(v.numbers[i])
+	case *int64:
+		*p = v.numbers[i]
+	case *time.Duration:
+		*p = time.Duration(v.numbers[i])
+	case *time.Time:
+		*p = time.UnixMicro(v.numbers[i]).UTC()
+	case extraNanos:
+		*p.Time = p.Add(time.Duration(v.numbers[i]))
+	case *float64:
+		*p = v.data.Double()[i]
+	case *bool:
+		*p = v.data.Boolean()[i/8]>>(i%8)&1 == 1
+	case *string:
+		*p = v.own(v.text(i))
+	case []byte:
+		_, _ = hex.Decode(p, v.text(i)) // An id that is no id finds no trace.
+	}
 }
 
-// own copies a text out of its page, lest one record that is kept hold on to all of that.
-func (v *vector) own(text string) string {
+func (v *vector) text(i int) []byte {
+	bytes, offsets := v.data.ByteArray()
+	return bytes[offsets[i]:offsets[i+1]]
+}
+
+// own copies a text out of its page, unless it has lately done so.
+func (v *vector) own(text []byte) string {
 	recent := &v.recent[(len(text)+int(text[len(text)-1]))%len(v.recent)]
-	if *recent != text {
-		*recent = strings.Clone(text)
+	if *recent != string(text) {
+		*recent = string(text)
 	}
 	return *recent
 }

@@ -117,6 +117,28 @@ func TestEachRecordIsOnceInTheFolderOfItsDayAfterEveryFlush(t *testing.T) {
 	}
 }
 
+func TestColumnsOfManyPagesStayInStep(t *testing.T) {
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(5, 6))
+	w := NewWriter(dir, 0, Process{})
+	var want []spans.Record
+	for i := range 3000 {
+		s := stepAt(i, noon)
+		s.Weight, s.Profiled, s.Where = 1, random.IntN(2) == 0, strings.Repeat("w", random.IntN(2)*300)
+		for range random.IntN(4) {
+			s.Operators = append(s.Operators, spans.Operator{Name: strings.Repeat("o", 1+random.IntN(200)), Time: time.Duration(i)})
+		}
+		w.Add(s)
+		want = append(want, s)
+	}
+	check(t, w.Close())
+	_, got := readTable(t, dir, Steps)
+	for i, record := range want {
+		if a, b := record.(*spans.Step), got[i].(*spans.Step); a.Where != b.Where || a.Profiled != b.Profiled || !slices.Equal(a.Operators, b.Operators) {
+			t.Fatalf("got %+v, want %+v", b, a)
+		}
+	}
+}
+
 func TestRecordsInAnyOrderGoToTheirDays(t *testing.T) {
 	dir := t.TempDir()
 	copier := NewCopier(dir)

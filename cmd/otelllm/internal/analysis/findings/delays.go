@@ -41,10 +41,12 @@ func delays(report *Report, run *analysis.Run) {
 	hits, roots := map[trouble][]hit{}, newRoots(run)
 	byOutsized := outsizedIn(run)
 	var allTime, allRequests float64
+	var buffer []hit
 	for _, r := range run.All() {
 		allTime += run.Weight(r) * r.Duration().Seconds()
 		allRequests += run.Weight(r)
-		for _, h := range roots.reassign(r) {
+		buffer = roots.reassign(r, buffer)
+		for _, h := range buffer {
 			h.keepAbnormal(byOutsized(h))
 			if h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss {
 				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)

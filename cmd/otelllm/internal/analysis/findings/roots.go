@@ -60,9 +60,9 @@ func newRoots(run *analysis.Run) *roots {
 }
 
 // reassign returns a request's delays, with its wait in the queue given to the root, as
-// far as that explains it. Requests must come in order of arrival.
-func (q *roots) reassign(r *spans.Request) (hits []hit) {
-	hits = make([]hit, 0, len(r.Causes))
+// far as that explains it. It reuses hits. Requests must come in order of arrival.
+func (q *roots) reassign(r *spans.Request, hits []hit) []hit {
+	hits = hits[:0]
 	for _, delay := range r.Causes {
 		hits = append(hits, hit{Delay: delay, request: r})
 	}

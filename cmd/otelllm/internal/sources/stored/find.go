@@ -78,8 +78,8 @@ func mentions(opened *historyfile.File, id string, extended func(*spans.Request)
 			}
 			has = func(text string) bool { return strings.HasSuffix(text, trace) }
 		}
-		if texts, err := opened.Texts(column); err != nil || slices.ContainsFunc(texts, has) {
-			return err == nil, err
+		if found, err := opened.HasText(column, has); found || err != nil {
+			return found, err
 		}
 	}
 	return false, nil
@@ -91,8 +91,8 @@ func mayHaveSession(opened *historyfile.File, session string) (bool, error) {
 		return session == "", nil
 	}
 	for _, column := range []string{"session", "trace_id"} {
-		if texts, err := opened.Texts(column); err != nil || slices.Contains(texts, session) {
-			return err == nil, err
+		if found, err := opened.HasText(column, func(text string) bool { return text == session }); found || err != nil {
+			return found, err
 		}
 	}
 	return false, nil
