@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ const mostUses = 200
 
 // find narrows the periods to the lives of the requests that the filter's id may mean.
 func (r *reading) find(ctx context.Context) error {
+	// A search keeps next to nothing, so at the usual pace it would mostly collect garbage.
+	defer debug.SetGCPercent(debug.SetGCPercent(600))
 	id := strings.TrimSpace(r.Request)
 	files := slices.DeleteFunc(slices.Clone(r.files), func(f historyfile.Listed) bool { return f.Table == historyfile.Steps })
 	if requestid.IsSlowest(id) {
