@@ -57,8 +57,19 @@ processors:
             - span.attributes["gen_ai.latency.time_to_first_token"] > 10.0
       # This comes last, since the first policy that matches sets the weight.
       - name: share # of requests and of scheduler windows alike, by trace id
-        type: probabilistic
-        probabilistic: {sampling_percentage: "${env:KEEP_PERCENT:-5}"}
+        type: and
+        and:
+          and_sub_policy:
+            # Drawn on an earlier span, a request that then fails would get a share's
+            # weight, though it was certain to be kept.
+            - name: outcome-is-known
+              type: ottl_condition
+              ottl_condition:
+                error_mode: ignore
+                span: [IsRootSpan(), span.name == "llm_request", span.name == "step"]
+            - name: drawn
+              type: probabilistic
+              probabilistic: {sampling_percentage: "${env:KEEP_PERCENT:-5}"}
 
 connectors:
   otelllm:

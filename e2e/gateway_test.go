@@ -109,7 +109,7 @@ func TestGatewayKeepsBadRequestsWholeAndAShareOfTheRest(t *testing.T) {
 		end    func(*otelllm.Request)
 	}{
 		{"ordinary", 1000, withSLO, 0, finish},
-		{"failed", 10, withoutSLO, 0, func(r *otelllm.Request) { r.Fail("out_of_memory") }},
+		{"failed", 50, withoutSLO, 0, func(r *otelllm.Request) { r.Fail("out_of_memory") }},
 		{"abandoned", 10, withoutSLO, 0, func(r *otelllm.Request) { r.End() }},
 		{"missed its SLO", 10, withSLO, 2 * time.Second, finish},
 		{"slow", 10, withoutSLO, 20 * time.Second, finish},
@@ -160,7 +160,7 @@ func TestGatewayKeepsBadRequestsWholeAndAShareOfTheRest(t *testing.T) {
 		t.Errorf("%d of 1000 ordinary requests were kept, want about 100", n)
 	}
 	fromKept := runOtelllm(t, "metrics", "--jaeger", jaeger.URL)
-	for series, want := range map[string]int{`model_name="b",outcome="stop"`: 10*kept["ordinary"] + 10, `model_name="a",outcome="error"`: 10} {
+	for series, want := range map[string]int{`model_name="b",outcome="stop"`: 10*kept["ordinary"] + 10, `model_name="a",outcome="error"`: 50} {
 		var got float64
 		if match := regexp.MustCompile(`(?m)^otelllm_requests_total\{.*` + series + `\} (.*)`).FindStringSubmatch(fromKept); match != nil {
 			got, _ = strconv.ParseFloat(match[1], 64)
