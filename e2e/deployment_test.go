@@ -188,8 +188,10 @@ func (m *machine) run(command, receiver string) {
 		m.scraped = append(m.scraped, "engines")
 	case "otelcol":
 		setting := func(path string) (value string) {
-			for pair := range slices.Chunk(args[1:], 2) { // --config FILE, of which the later wins
-				value = cmp.Or(configWith(m.T, filepath.Base(pair[1]), env).Get(path).String(), value)
+			for pair := range slices.Chunk(args[1:], 2) { // of two --config FILEs, the later wins
+				if pair[0] == "--config" {
+					value = cmp.Or(configWith(m.T, filepath.Base(pair[1]), env).Get(path).String(), value)
+				}
 			}
 			return value
 		}

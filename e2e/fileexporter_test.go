@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -38,9 +39,12 @@ func TestFileOfTheCollectorReadsLikeOurOwn(t *testing.T) {
 		t.Fatal(err)
 	}
 
+	// On their way to a backend, a replay's spans are moved to the present.
+	start := regexp.MustCompile(`"start":"[^"]*"`)
 	for _, command := range [][]string{{"metrics"}, {"explain", "--json"}} {
 		lines := func(file string) []string {
-			return slices.Sorted(strings.Lines(harness.Run(t, harness.Command(program, nil, append(command, file)...))))
+			out := harness.Run(t, harness.Command(program, nil, append(command, file)...))
+			return slices.Sorted(strings.Lines(start.ReplaceAllString(out, "")))
 		}
 		want := lines(ours)
 		if len(want) < 200 {

@@ -42,7 +42,7 @@ var (
 	engine        *otelllm.Engine
 	id            string
 	n, limit      int
-	batch         []sequence
+	batch, prefilling, finished []sequence
 	runModel      func([]sequence)
 	_             = []any{log.Fatal, time.Second, history.Open, llmhttp.Handler, logs.NewRequests, recorder.New}
 )

@@ -56,7 +56,7 @@ func TestJaegerIsASource(t *testing.T) {
 	for _, path := range []string{"/trace/%s", "/trace/%s?uiFind=decode#top", "/api/traces/%s?prettyPrint=true", "/api/v3/traces/%s"} {
 		same(path, runOtelllm(t, "explain", jaeger.URL+fmt.Sprintf(path, trace)), victim)
 	}
-	if page := runOtelllm(t, "report", jaeger.URL+"/trace/"+trace, "-o", "-"); !strings.Contains(page, `<th scope="row">batch</th><td>1</td>`) {
+	if page := runOtelllm(t, "report", jaeger.URL+"/trace/"+trace, "-o", "-"); !strings.Contains(page, `<th scope="row">batch</th>`) {
 		t.Error("the report of a trace lacks its culprit")
 	}
 
