@@ -29,7 +29,7 @@ type edge struct {
 func edges(t *testing.T) (all []edge) {
 	t.Helper()
 	err := fs.WalkDir(os.DirFS(root), ".", func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && file != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata") {
+		if err == nil && entry.IsDir() && file != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata" || file == "out") {
 			return fs.SkipDir
 		}
 		if err != nil || path.Ext(file) != ".go" {
