@@ -101,8 +101,8 @@ func soak(t *testing.T, dir string, traffic load, outputs []string, args ...stri
 	written -= before
 	t.Logf("%d requests; %d spans produced, %d written, %d lost; memory %.0f MiB, at most %.0f; disk at most %d of %d bytes",
 		requests, produced, written, lost, memory, peak, d.most, fileTotal)
-	if written+lost != produced || lost == 0 || lost > produced/2 {
-		t.Error("the spans do not add up, or the full disk lost none or too many")
+	if written != produced || lost > 0 || !strings.Contains(s.log.String(), "file too large") {
+		t.Error("the spans did not all outlast the full disk, or never met it")
 	}
 	if told != lost {
 		t.Errorf("the files tell of %d lost spans, want %d", told, lost)
@@ -157,7 +157,8 @@ func (d *disk) watch() {
 			if info, err := os.Stat(name); err == nil {
 				size += info.Size()
 			}
-			if strings.HasSuffix(name, ".gz") {
+			// On a full disk a rotated file stays uncompressed, and may be deleted so.
+			if strings.HasSuffix(name, ".gz") || strings.HasSuffix(name, "-size") {
 				_ = os.Link(name, filepath.Join(d.archive, filepath.Base(name))) // which it may have already
 			}
 		}
@@ -179,11 +180,12 @@ func (d *disk) moveAway() {
 // every returns each file that an output has had, once. The server must have ended.
 func (d *disk) every(output string) []string {
 	d.watch()
-	return slices.Concat(glob(d.archive, output+"*"), slices.DeleteFunc(glob(d.dir, output+"*"), func(name string) bool {
-		_, err := os.Stat(filepath.Join(d.archive, strings.TrimSuffix(filepath.Base(name), ".gz")+".gz"))
+	archived := func(name string) bool { return len(glob(d.archive, filepath.Base(name))) > 0 }
+	left := slices.DeleteFunc(glob(d.dir, output+"*"), archived)
+	return slices.DeleteFunc(append(glob(d.archive, output+"*"), left...), func(name string) bool {
 		info, _ := os.Stat(name)
-		return err == nil || strings.HasSuffix(name, ".tmp") || info.Size() == 0
-	}))
+		return archived(name+".gz") || strings.HasSuffix(name, ".tmp") || info.Size() == 0
+	})
 }
 
 var lossMark = regexp.MustCompile(`"otelllm.loss.reason","value":\{"stringValue":"(\w+)".*?"intValue":"(\d+)"`)
