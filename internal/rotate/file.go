@@ -12,6 +12,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"sync"
 )
@@ -95,6 +96,9 @@ func Open(path string, c Config) (*File, error) {
 
 // IsRegular reports whether the output is a file on a disk, to which the limits apply.
 func (f *File) IsRegular() bool { return f.path != "" }
+
+// Spare returns how many bytes a file may take past its size without breaking the total.
+func (f *File) Spare() int64 { return cmp.Or(f.config.Total/4, math.MaxInt64) }
 
 // open opens whatever is at the path now, or a new file.
 func (f *File) open() error {

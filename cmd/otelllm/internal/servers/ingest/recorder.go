@@ -35,6 +35,8 @@ type recorder struct {
 
 	// The server's lock guards the rest, so a recap tells of exactly its place in the file.
 	waiting []byte
+	// room is how many bytes may wait.
+	room int64
 	// taken is when the goroutine last began a write, with the file in order.
 	taken time.Time
 	// broken is true from a hole until the recap that says how many lines are missing.
@@ -45,7 +47,7 @@ type recorder struct {
 // record makes the server save its lines in file.
 func (s *server) record(file *rotate.File) {
 	ctx, stop := context.WithCancel(context.Background())
-	s.recorder = &recorder{server: s, file: file, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+	s.recorder = &recorder{server: s, file: file, room: maxUnwritten, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
 	go s.recorder.run(ctx)
 }
 
@@ -55,7 +57,7 @@ func (r *recorder) save(stream int64, event events.Event, text []byte) {
 	if r == nil {
 		return
 	}
-	if r.broken || len(r.waiting) > maxUnwritten {
+	if r.broken || int64(len(r.waiting)) > r.room {
 		r.drop(1)
 	} else {
 		r.waiting = appendLine(r.waiting, stream, event, text)
@@ -126,6 +128,7 @@ func (r *recorder) flush(batch *[]byte, failing bool) (err error) {
 		if !failing {
 			r.taken = time.Now()
 		}
+		r.room = maxUnwritten
 		*batch, r.waiting = r.waiting, (*batch)[:0]
 		if due || r.broken {
 			recap, missing = r.recap(), r.missing
@@ -143,6 +146,8 @@ func (r *recorder) flush(batch *[]byte, failing bool) (err error) {
 	if err != nil {
 		r.locked(func() {
 			*batch, r.waiting = nil, append(*batch, r.waiting...) // for the next try
+			// What piles up meanwhile has no recap within it, and so must go into one file.
+			r.room = min(r.room, r.file.Spare())
 			if recap != nil {
 				r.missing, r.recaps = r.missing+missing, r.recaps-1
 				dropWaiting()
