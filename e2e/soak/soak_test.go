@@ -52,6 +52,8 @@ func TestIngest(t *testing.T) {
 // then to an orderly end, at which the counts must add up.
 func soak(t *testing.T, dir string, traffic load, outputs []string, args ...string) {
 	args = append(args, "--traces-out", filepath.Join(dir, traces), "--rotate-size", strconv.Itoa(fileSize), "--rotate-total", strconv.Itoa(fileTotal))
+	// A small history has small files, which are held in memory until they are full.
+	args = append(args, "--history", t.TempDir(), "--history-size", "2MiB")
 	d := &disk{T: t, dir: dir, archive: t.TempDir(), outputs: outputs}
 
 	s := start(t, args)
