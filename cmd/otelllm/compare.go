@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/comparison"
 )
 
@@ -66,10 +65,7 @@ wrote both. With --at, they are what one source has on either side of a moment.
 			matters = over
 			return err
 		})
-	cmd.Flags().Func("at", "compare one source's before and after this `time`, such as 14:05", func(text string) (err error) {
-		at, err = sources.ParseTime(text, time.Now())
-		return err
-	})
+	cmd.Flags().Func("at", "compare one source's before and after this `time`, such as 14:05", setTime(&at))
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	source.registerWithoutSearch(cmd)
 	return cmd

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,15 +38,9 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 
 // registerWithoutSearch is for a command whose sources can only be arguments.
 func (f *sourceFlags) registerWithoutSearch(cmd *cobra.Command) {
-	moment := func(into *time.Time) func(string) error {
-		return func(text string) (err error) {
-			*into, err = sources.ParseTime(text, time.Now())
-			return err
-		}
-	}
 	flags := cmd.Flags()
-	flags.Func("since", "leave out what had ended before this `time`, such as 14:05 (local), \"2026-01-31 14:05\" (UTC) or 15m (ago)", moment(&f.filter.Since))
-	flags.Func("until", "leave out what began after this `time`", moment(&f.filter.Until))
+	flags.Func("since", "leave out what had ended before this `time`, such as 14:05 (local), \"2026-01-31 14:05\" (UTC) or 15m (ago)", setTime(&f.filter.Since))
+	flags.Func("until", "leave out what began after this `time`", setTime(&f.filter.Until))
 	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
 	f.store.registerHeader(cmd)
 }

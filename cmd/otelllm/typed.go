@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -26,6 +27,14 @@ func takeValuesAsTyped(cmd *cobra.Command) {
 			flag.DefValue = "0"
 		}
 	})
+}
+
+// setTime returns the setter of a flag that takes a moment.
+func setTime(into *time.Time) func(string) error {
+	return func(text string) (err error) {
+		*into, err = sources.ParseTime(text, time.Now())
+		return err
+	}
 }
 
 type typedDuration struct{ pflag.Value }

@@ -123,10 +123,11 @@ func At(runs []*analysis.Run, at time.Time, matters float64) *Comparison {
 }
 
 func sides(before, after []*analysis.Run, cut time.Time, matters float64) *Comparison {
-	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(latest(before), cut), after: newSide(latest(after), cut), draws: newDraws()}
+	lastBefore, lastAfter := latest(before), latest(after)
+	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(lastBefore, cut), after: newSide(lastAfter, cut), draws: newDraws()}
 	p.luck = p.luckFactor()
 	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled || p.after.sampled}
-	c.Earlier = [2]int{len(before) - len(latest(before)), len(after) - len(latest(after))}
+	c.Earlier = [2]int{len(before) - len(lastBefore), len(after) - len(lastAfter)}
 	c.Holed, c.Tenants, c.Speed = p.holed(), tenants(p.before, p.after), speed(p.before, p.after)
 	for _, d := range performance {
 		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
