@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/examples/internal/load"
+	"github.com/otelllm/otelllm-go/examples/internal/openai"
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
 	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -32,7 +33,7 @@ func startServer(t *testing.T) (url string, records ended) {
 	engine := otelllm.NewEngine(config.EngineInfo(), otelllm.WithSinks(records))
 	s := &server{config: config, engine: engine, scheduler: scheduler.New(config, engine)}
 	go s.scheduler.Run(t.Context())
-	web := httptest.NewServer(s.routes())
+	web := httptest.NewServer(openai.Routes("m", s.complete))
 	t.Cleanup(engine.Close)
 	t.Cleanup(web.Close)
 	return web.URL, records
@@ -63,15 +64,15 @@ func TestReplies(t *testing.T) {
 	}{
 		{"completion", completions, `{"prompt":"a b c","max_tokens":2}`, 200, spans.Length,
 			[]string{`"text":" This model"`, `"finish_reason":"length"`, `"total_tokens":5`}},
-		{"chat", chatPath, `{"messages":[{"content":"a"},{"content":[{"text":"b"}]},{"content":null}]}`, 200, spans.Stop,
+		{"chat", openai.ChatPath, `{"messages":[{"content":"a"},{"content":[{"text":"b"}]},{"content":null}]}`, 200, spans.Stop,
 			[]string{`"content":" This model is simulated:`, `"finish_reason":"stop"`, `"prompt_tokens":2`}},
-		{"streamed chat", chatPath, `{"messages":[{"content":"a"}],"max_completion_tokens":2,"stream":true,"stream_options":{"include_usage":true}}`, 200, spans.Length,
+		{"streamed chat", openai.ChatPath, `{"messages":[{"content":"a"}],"max_completion_tokens":2,"stream":true,"stream_options":{"include_usage":true}}`, 200, spans.Length,
 			[]string{`"delta":{"content":" This","role":"assistant"}`, `"delta":{"content":" model"}`, `"choices":[],`, `"completion_tokens":2`, "data: [DONE]\n\n"}},
 		{"bad JSON", completions, `{`, 400, spans.Rejected, []string{"cannot read the body"}},
 		{"no prompt", completions, `{"prompt":" "}`, 400, spans.Rejected, []string{"the prompt is empty"}},
 		{"several choices", completions, `{"prompt":"a","n":2}`, 400, spans.Rejected, []string{"n must be 1"}},
 		{"endless", completions, `{"prompt":"a","max_tokens":9223372036854775807}`, 400, spans.Rejected, []string{"do not fit"}},
-		{"huge body", completions, `{"prompt":"` + strings.Repeat("a", maxBodyBytes), 413, spans.Rejected, []string{"8 MiB"}},
+		{"huge body", completions, `{"prompt":"` + strings.Repeat("a", openai.MaxBodyBytes), 413, spans.Rejected, []string{"8 MiB"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			status, reply := post(t, url+tc.path, tc.body)
@@ -131,8 +132,8 @@ func TestLoadGeneratorSendsTheWorkloadsTokensAndPrefixes(t *testing.T) {
 	for _, wantCached := range []int{0, 512} {
 		summary := generator.Run(t.Context(), slices.All([]workload.Request{request}))
 		got := <-records
-		if summary.Completed != 1 || summary.Chunks != 4 || got.PromptTokens.Value != 600 || got.CachedTokens.Value != wantCached {
-			t.Errorf("want 600 tokens in, %d of them cached, and 4 chunks out; got\n%s\n%+v", wantCached, summary, got)
+		if summary.Completed != 1 || summary.Chunks != 5 || got.PromptTokens.Value != 600 || got.CachedTokens.Value != wantCached {
+			t.Errorf("want 600 tokens in, %d of them cached, and a chunk for each of 4 tokens and for the end; got\n%s\n%+v", wantCached, summary, got)
 		}
 		request.Prefix = []int64{7, 8}
 	}

@@ -15,24 +15,19 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"log"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/otelllm/otelllm-go/examples/internal/openai"
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
-
-const shutdownGrace = 5 * time.Second
 
 var (
 	listen     = flag.String("listen", "127.0.0.1:8000", "the `address` of the API and of /metrics")
@@ -61,15 +56,6 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	listener, err := net.Listen("tcp", *listen)
-	if err != nil {
-		return err
-	}
-	// The recorder shows every client's ids, so it has a port of its own.
-	debugListener, err := net.Listen("tcp", *debugAddr)
-	if err != nil {
-		return err
-	}
 
 	registry := prometheus.NewRegistry()
 	tel, err := setup.New(ctx, setup.WithDefaultServiceName("example-engine"), setup.WithRegisterer(registry), setup.WithTraceFile(*tracesOut))
@@ -78,52 +64,20 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 	}
 	records := recorder.New(recorder.Options{})
 	engine := tel.Engine(config.EngineInfo(), otelllm.WithSLO(slo), records.EngineOption())
-	debug := &http.Server{Handler: records, ReadHeaderTimeout: 10 * time.Second}
-	defer debug.Close()
-	go func() { _ = debug.Serve(debugListener) }() // it serves until it is closed
 
 	s := &server{config: config, engine: engine, scheduler: scheduler.New(config, engine)}
-	mux := s.routes()
+	mux := openai.Routes(config.Model.Name, s.complete)
 	mux.Handle("GET /metrics", tel.MetricsHandler())
-	fmt.Printf("serving the simulated model %s at http://%s\n", config.Model.Name, listener.Addr())
-	fmt.Printf("watch it with: otelllm top %s\n", debugListener.Addr())
-	err = serve(ctx, listener, mux, s.scheduler)
+	err = openai.Server{
+		Name: "the simulated model " + config.Model.Name, Steps: s.scheduler.Run,
+		API: mux, APIAddr: *listen, Recorder: records, RecorderAddr: *debugAddr,
+	}.Serve(ctx)
 
-	flush, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	flush, cancel := context.WithTimeout(context.Background(), openai.ShutdownGrace)
 	defer cancel()
 	err = errors.Join(err, tel.Shutdown(flush))
 	if *metricsOut != "" {
 		err = errors.Join(err, prometheus.WriteToTextfile(*metricsOut, registry))
 	}
 	return err
-}
-
-// serve runs until ctx ends, and then gives open requests a while to finish.
-func serve(ctx context.Context, listener net.Listener, handler http.Handler, s *scheduler.Scheduler) error {
-	stepping, stopStepping := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		s.Run(stepping)
-		close(stopped)
-	}()
-	defer func() {
-		stopStepping()
-		<-stopped
-	}()
-
-	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-	defer web.Close()
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	drain, cancel := context.WithTimeout(context.Background(), shutdownGrace)
-	defer cancel()
-	if web.Shutdown(drain) != nil {
-		log.Print("cutting off the requests that are still open")
-	}
-	return nil
 }

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/otelllm/otelllm-go/examples/internal/openai"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
@@ -24,21 +27,13 @@ func newServer(c config, m *model, engine *otelllm.Engine) *server {
 	return &server{engine: engine, model: m, scheduler: newScheduler(c, m, engine), context: c.context}
 }
 
-func (s *server) routes() *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/completions", s.complete)
-	mux.HandleFunc("POST "+chatPath, s.complete)
-	mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
-	return mux
-}
-
 // complete serves one request.
 func (s *server) complete(w http.ResponseWriter, r *http.Request) {
-	call, err := readCall(w, r)
+	call, err := openai.ReadCall(w, r)
 
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)) // otelllm
 	ctx, req := s.engine.StartRequest(ctx, otelllm.RequestInfo{                                 // otelllm
-		ID: call.id, Tenant: r.Header.Get("X-Tenant"), Operation: call.operation(), MaxTokens: call.limit(),
+		ID: call.ID, Tenant: r.Header.Get("X-Tenant"), Operation: call.Operation(), MaxTokens: call.Limit(),
 	})
 	defer req.End() // otelllm
 
@@ -48,10 +43,10 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		req.Reject("bad_request") // otelllm
-		writeError(w, http.StatusBadRequest, err)
+		openai.Refuse(w, err)
 		return
 	}
-	out := newReply(w, call, s.model.name, len(seq.tokens))
+	out := openai.NewReply(w, call, s.model.name, len(seq.tokens))
 	seq.req = req
 	req.Update(otelllm.Facts{PromptTokens: len(seq.tokens)}) // otelllm
 	req.Queued()                                             // otelllm
@@ -59,7 +54,7 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	case s.scheduler.waiting <- seq:
 	default:
 		req.Reject("queue_full") // otelllm
-		writeError(w, http.StatusServiceUnavailable, errors.New("too many requests are waiting"))
+		openai.RefuseBusy(w)
 		return
 	}
 
@@ -69,17 +64,20 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 			return // End records an abort, and the scheduler frees the slot
 		case token, more := <-seq.out:
 			if !more {
-				out.finish(string(seq.outcome))
+				out.Finish(string(seq.outcome), nil)
 				return
 			}
-			out.add(s.model.text(token))
+			out.Add(s.model.text(token))
 		}
 	}
 }
 
-func (s *server) newSequence(ctx context.Context, c *call) (seq *sequence, err error) {
+func (s *server) newSequence(ctx context.Context, c *openai.Call) (seq *sequence, err error) {
+	if strings.ContainsRune(c.Text(), 0) || slices.ContainsFunc(c.Messages, func(m openai.Message) bool { return strings.ContainsRune(m.Role, 0) }) {
+		return nil, errors.New("the prompt holds a NUL character, which cannot be passed to C")
+	}
 	prompt := c.Prompt
-	if c.chat {
+	if c.Chat {
 		prompt, err = s.model.chatPrompt(c.Messages)
 		if err != nil {
 			return nil, err
@@ -90,8 +88,8 @@ func (s *server) newSequence(ctx context.Context, c *call) (seq *sequence, err e
 	if len(tokens) == 0 || room < 1 {
 		return nil, fmt.Errorf("the prompt has %d tokens, and must have from 1 to %d", len(tokens), s.context-1)
 	}
-	if c.limit() > 0 {
-		room = min(room, c.limit())
+	if c.Limit() > 0 {
+		room = min(room, c.Limit())
 	}
 	return &sequence{ctx: ctx, tokens: tokens, limit: len(tokens) + room, out: make(chan llama.Token, room)}, nil
 }

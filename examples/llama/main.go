@@ -18,23 +18,18 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"runtime"
-	"sync"
 	"syscall"
-	"time"
 
+	"github.com/otelllm/otelllm-go/examples/internal/openai"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
 const (
-	shutdownGrace = 5 * time.Second
-
 	// llama.cpp takes memory for these at once, so a slip of the finger could
 	// use up the machine's.
 	maxCacheTokens = 1 << 17
@@ -98,15 +93,6 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", c.listen)
-	if err != nil {
-		return err
-	}
-	// The recorder shows every client's ids, so it has a port of its own.
-	debugListener, err := net.Listen("tcp", c.recorder)
-	if err != nil {
-		return err
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
@@ -114,45 +100,16 @@ func run(c config) error {
 	if err != nil {
 		return err
 	}
-	records := recorder.New(recorder.Options{})                                  // otelllm
-	engine := tel.Engine(c.engineInfo(model), records.EngineOption())            // otelllm
-	debug := &http.Server{Handler: records, ReadHeaderTimeout: 10 * time.Second} // otelllm
-	defer debug.Close()
-	go func() { _ = debug.Serve(debugListener) }() // it serves until it is closed
+	records := recorder.New(recorder.Options{})                       // otelllm
+	engine := tel.Engine(c.engineInfo(model), records.EngineOption()) // otelllm
 	s := newServer(c, model, engine)
-	mux := s.routes()
+	mux := openai.Routes(model.name, s.complete)
 	mux.Handle("GET /metrics", tel.MetricsHandler()) // otelllm
+	err = openai.Server{
+		Name: model.name, Steps: s.scheduler.run, API: mux, APIAddr: c.listen, Recorder: records, RecorderAddr: c.recorder,
+	}.Serve(ctx)
 
-	fmt.Printf("serving %s at http://%s\n", model.name, listener.Addr())
-	fmt.Printf("watch it with: otelllm top %s\n", debugListener.Addr())
-	err = serve(ctx, listener, mux, s.scheduler)
-
-	flush, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	flush, cancel := context.WithTimeout(context.Background(), openai.ShutdownGrace)
 	defer cancel()
 	return errors.Join(err, tel.Shutdown(flush)) // otelllm
-}
-
-// serve runs until ctx ends, and then gives open requests a while to finish.
-func serve(ctx context.Context, listener net.Listener, handler http.Handler, s *scheduler) error {
-	var loop sync.WaitGroup
-	defer loop.Wait()
-	stepping, stopStepping := context.WithCancel(context.Background())
-	defer stopStepping()
-	loop.Go(func() { s.run(stepping) })
-
-	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-	defer web.Close()
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	drain, cancel := context.WithTimeout(context.Background(), shutdownGrace)
-	defer cancel()
-	if web.Shutdown(drain) != nil {
-		log.Print("cutting off the requests that are still open")
-	}
-	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/ebitengine/purego"
 	"github.com/hybridgroup/yzma/pkg/llama"
 	"github.com/hybridgroup/yzma/pkg/utils"
+
+	"github.com/otelllm/otelllm-go/examples/internal/openai"
 )
 
 // A model is all that the server needs of llama.cpp, and has no telemetry. It
@@ -94,10 +96,10 @@ func logErrors(level llama.LogLevel, text *byte, _ uintptr) uintptr {
 }
 
 // chatPrompt lays out messages as the model was trained to see them.
-func (m *model) chatPrompt(messages []message) (string, error) {
+func (m *model) chatPrompt(messages []openai.Message) (string, error) {
 	var chat []llama.ChatMessage
 	for _, message := range messages {
-		chat = append(chat, llama.NewChatMessage(message.Role, message.Content))
+		chat = append(chat, llama.NewChatMessage(message.Role, string(message.Content)))
 	}
 	size := llama.ChatApplyTemplate(m.template, chat, true, nil)
 	if size < 0 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hybridgroup/yzma/pkg/llama"
 
+	"github.com/otelllm/otelllm-go/examples/internal/openai"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -48,7 +49,7 @@ func start(t testing.TB, c config, m *model, engine *otelllm.Engine) (url string
 	ctx, cancel := context.WithCancel(t.Context())
 	var loop sync.WaitGroup
 	loop.Go(func() { s.scheduler.run(ctx) })
-	web := httptest.NewServer(s.routes())
+	web := httptest.NewServer(openai.Routes(m.name, s.complete))
 	stop = func() {
 		web.Close()
 		cancel()
@@ -146,7 +147,7 @@ func TestClientThatLeavesFreesItsSlot(t *testing.T) {
 	s := newServer(c, mustLoad(t, c), nil)
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
-	seq, err := s.newSequence(ctx, &call{Prompt: "Hello"})
+	seq, err := s.newSequence(ctx, &openai.Call{Prompt: "Hello"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -190,10 +191,9 @@ func TestRefusals(t *testing.T) {
 		{"/v1/completions", `{"prompt": "a", "n": 2}`, "n must be 1"},
 		{"/v1/completions", `{"prompt": "a", "max_tokens": -1}`, "negative"},
 		{"/v1/completions", `{"prompt": "` + strings.Repeat("a", c.context) + `"}`, "from 1 to 4095"},
-		{"/v1/completions", `{"prompt": "` + strings.Repeat("a", maxBodyBytes) + `"}`, "too large"},
-		{chatPath, `{"prompt": "a"}`, "empty"},
-		{chatPath, `{"messages": [{"role": "\u0000", "content": "a"}]}`, "NUL"},
-		{chatPath, `{"messages": [{"role": "user", "content": "a"}]}`, "chat template"},
+		{openai.ChatPath, `{"prompt": "a"}`, "empty"},
+		{openai.ChatPath, `{"messages": [{"role": "\u0000", "content": "a"}]}`, "NUL"},
+		{openai.ChatPath, `{"messages": [{"role": "user", "content": "a"}]}`, "chat template"},
 	} {
 		response, err := post(url+test.path, test.body)
 		if err != nil {
@@ -204,16 +204,5 @@ func TestRefusals(t *testing.T) {
 		if response.StatusCode != http.StatusBadRequest || !strings.Contains(string(got), test.want) {
 			t.Errorf("%.50s: got %s %s, want 400 with %q", test.body, response.Status, got, test.want)
 		}
-	}
-}
-
-func TestStreamKeepsCharactersWhole(t *testing.T) {
-	w := httptest.NewRecorder()
-	out := newReply(w, &call{Stream: true}, "m", 1)
-	for _, b := range []byte("é😀") {
-		out.add([]byte{b})
-	}
-	if got := w.Body.String(); strings.Count(got, "data:") != 2 || !strings.Contains(got, `"é"`) || !strings.Contains(got, `"😀"`) {
-		t.Errorf("got %s, want an event for each character", got)
 	}
 }
