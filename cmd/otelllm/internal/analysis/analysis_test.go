@@ -16,7 +16,7 @@ import (
 func at(seconds float64) time.Time { return time.Unix(1.7e9, int64(seconds*1e9)) }
 
 func runOf(requests []*spans.Request, steps ...*spans.Step) *Run {
-	run := &Run{Engine: new(spans.Engine)}
+	run := &Run{Engine: new(spans.Engine), Stats: new(Stats)}
 	for _, r := range requests {
 		run.addRequest(r)
 	}

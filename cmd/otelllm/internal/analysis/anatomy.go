@@ -2,7 +2,6 @@ package analysis
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -29,19 +28,18 @@ type Anatomy struct {
 	// Phases and Operators have the seconds under each name.
 	Phases, Operators Totals[string]
 
-	ranks map[int]*Rank
+	// For each worker, these have the steps that it ran with others, its seconds in forward,
+	// and the steps in which it took longest.
+	rankSteps, rankTime, rankSlowest Totals[int]
 }
 
 // A Rank is one worker's part in the steps in which several ran.
 type Rank struct {
 	Number int
-	// It was in Steps, for Time in all, and took longest in Slowest of them.
-	Steps, Slowest int
-	Time           time.Duration
+	// It was in Steps, for a Mean time, and took longest in Slowest of them.
+	Steps, Slowest float64
+	Mean           time.Duration
 }
-
-// Mean is the rank's time in one step.
-func (r *Rank) Mean() time.Duration { return r.Time / time.Duration(max(r.Steps, 1)) }
 
 // PhaseTime runs from the first start to the last end of a step's phases with some
 // names, on any worker.
@@ -54,9 +52,7 @@ func PhaseTime(s *spans.Step, names ...string) (time.Duration, bool) {
 		if start.IsZero() || phase.Start.Before(start) {
 			start = phase.Start
 		}
-		if until := phase.Start.Add(phase.Duration); until.After(end) {
-			end = until
-		}
+		end = Later(end, phase.Start.Add(phase.Duration))
 	}
 	return end.Sub(start), !start.IsZero()
 }
@@ -76,47 +72,35 @@ func (a *Anatomy) add(s *spans.Step) {
 	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait)
 	// A step that overlaps the one before spends its first part waiting for that one.
 	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Busy(), a.Scheduler+scheduler, a.Model+min(model, s.Busy())
-	seen, byRank := map[string]bool{}, map[int]time.Duration{}
-	for _, phase := range s.Phases {
-		if !seen[phase.Name] {
+	forward := Totals[int]{}
+	for i, phase := range s.Phases {
+		if !slices.ContainsFunc(s.Phases[:i], func(earlier spans.Interval) bool { return earlier.Name == phase.Name }) {
 			took, _ := PhaseTime(s, phase.Name)
-			seen[phase.Name] = true
 			a.Phases.Add(phase.Name, min(took, s.Busy()).Seconds())
 		}
 		// Often one rank alone schedules or samples, which does not make it slow.
 		if rank, known := phase.Rank.Get(); known && phase.Name == semconv.PhaseForward {
-			byRank[rank] += phase.Duration
+			forward.Add(rank, phase.Duration.Seconds())
 		}
 	}
-	if len(byRank) > 1 {
-		a.addRanks(byRank)
-	}
-}
-
-func (a *Anatomy) addRanks(times map[int]time.Duration) {
-	if a.ranks == nil {
-		a.ranks = map[int]*Rank{}
-	}
-	longest := slices.Max(slices.Collect(maps.Values(times)))
-	for number, took := range times {
-		if a.ranks[number] == nil {
-			a.ranks[number] = &Rank{Number: number}
-		}
-		rank := a.ranks[number]
-		rank.Steps, rank.Time = rank.Steps+1, rank.Time+took
-		if took == longest {
-			rank.Slowest++
+	if len(forward) > 1 {
+		a.rankSlowest.Add(forward.Largest()[0], 1)
+		a.rankTime.Merge(forward)
+		for rank := range forward {
+			a.rankSteps.Add(rank, 1)
 		}
 	}
 }
 
 // Ranks lists the workers by their time in forward, the slowest first. It lists
 // none if the engine waits for a device: forward then only launches the work.
-func (a *Anatomy) Ranks() []*Rank {
+func (a *Anatomy) Ranks() (ranks []Rank) {
 	if _, launches := a.Phases[phaseDeviceWait]; launches {
 		return nil
 	}
-	return slices.SortedFunc(maps.Values(a.ranks), func(x, y *Rank) int {
-		return cmp.Or(cmp.Compare(y.Mean(), x.Mean()), cmp.Compare(x.Number, y.Number))
-	})
+	for number, steps := range a.rankSteps {
+		ranks = append(ranks, Rank{number, steps.Value, a.rankSlowest[number].Value, Seconds(a.rankTime[number].Value / steps.Value)})
+	}
+	slices.SortFunc(ranks, func(x, y Rank) int { return cmp.Or(cmp.Compare(y.Mean, x.Mean), cmp.Compare(x.Number, y.Number)) })
+	return ranks
 }

@@ -11,6 +11,8 @@ import (
 type Breakdown struct {
 	Count, Time Total
 	Causes      Totals[spans.Cause]
+	// Parts are of the whole span, whatever the stretch.
+	Parts Totals[spans.Part]
 }
 
 func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
@@ -18,6 +20,11 @@ func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
 	b.Time.add(m.Length(r).Seconds(), from)
 	for _, delay := range m.Causes(r) {
 		b.Causes.add(delay.Cause, delay.Time.Seconds(), from)
+	}
+	for part, spent := range r.Budget.All() {
+		if spent > 0 {
+			b.Parts.add(part, spent.Seconds(), from)
+		}
 	}
 }
 
@@ -34,12 +41,10 @@ type Band struct {
 	// Known is false if there are no such requests, or their time is not [Total.Precise].
 	Known bool
 	Breakdown
-	// Parts are of the whole span, whatever the measure.
-	Parts Totals[spans.Part]
 }
 
 // All is the band of all requests.
-func (g *Group) All() *Band { return g.band(Whole, 1) }
+func (g *Group) All() *Band { return &Band{g.Spent.Time.Value > 0 && g.Spent.Time.Precise(), g.Spent} }
 
 // Slowest returns the slowest 1% by a measure.
 func (g *Group) Slowest(m Measure) *Band { return g.band(m, 0.01) }
@@ -58,13 +63,11 @@ func (g *Group) band(m Measure, share float64) *Band {
 		from.weight = min(from.weight, room)
 		if from.weight > 0 {
 			b.add(r, m, from)
-			for part, spent := range r.Budget.All() {
-				b.Parts.add(part, spent.Seconds(), from)
-			}
 		}
 		room -= from.weight
 	}
 	b.Count.Value += room // These took no time.
-	b.Known = b.Time.Value > 0 && b.Time.Precise() && share*count.effectiveSize() >= smallestSample
+	// Thinning keeps the slow requests, so only a source's own sampling can miss a long tail.
+	b.Known = b.Time.Value > 0 && (b.Time.Precise() || g.Sampling.Sampled == 0) && share*count.effectiveSize() >= smallestSample
 	return b
 }

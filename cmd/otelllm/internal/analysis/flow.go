@@ -14,10 +14,12 @@ type Flow struct {
 	From, To time.Time
 	// Emitted tokens were put out, and Good requests ended as goodput.
 	Emitted, Good Total
+	// emittedInSteps takes the place of Emitted if the source has all steps.
+	emittedInSteps Total
 	// Busy is 1 while a step runs. Running and Waiting count requests.
 	Busy, Running, Waiting, KVUsage Level
 	// Held is the time that each cause took from the requests in the source. It is not
-	// weighted, since in a short period that would be mostly noise.
+	// weighted, since in a short period that would be mostly noise. Only [Run.Split] fills it.
 	Held Totals[spans.Cause]
 }
 
@@ -29,12 +31,10 @@ func (f *Flow) merge(other *Flow) {
 		f.From = other.From
 	}
 	f.To = Later(f.To, other.To)
-	f.Emitted, f.Good = f.Emitted.Plus(other.Emitted), f.Good.Plus(other.Good)
-	f.Busy.merge(other.Busy)
+		f.Busy.merge(other.Busy)
 	f.Running.merge(other.Running)
 	f.Waiting.merge(other.Waiting)
 	f.KVUsage.merge(other.KVUsage)
-	f.Held.Merge(other.Held)
 }
 
 // A Level is a gauge's integral over the seconds for which it is known.
@@ -53,24 +53,21 @@ func (l *Level) merge(other Level) {
 // that in which it ended.
 func (r *Run) Split(from, to time.Time, n int) []*Stats {
 	p := newPeriods(from, to, n)
-	// Steps tell just when each token came, but only all of them do, and for all tenants.
-	tokensBySteps := len(r.Steps) > 0 && r.sampling.MissingSteps == 0 && r.Steps[0].Weight == 1 && r.Tenant == ""
 	requests := r.All()
 	for _, request := range requests {
-		p.addRequest(request, r.sampling.draw(request), tokensBySteps)
+		p.addRequest(request, r.sampling.draw(request))
+		p.addHeld(request)
 	}
-	for i, step := range r.Steps {
-		// Between consecutive steps the engine was idle; between others, unsampled.
-		idleUntil := step.End()
-		if i+1 < len(r.Steps) && r.Steps[i+1].Number == step.Number+1 {
-			idleUntil = Later(idleUntil, r.Steps[i+1].Start)
-		}
-		p.addStep(step, idleUntil, tokensBySteps)
-	}
+	p.addSteps(nil, r.Steps)
 	if len(r.Steps) == 0 && r.sampling.Complete() {
 		p.addLevelsOf(requests)
 	}
-	p[0].Sampling.MissingSteps = r.sampling.MissingSteps
+	if r.stepsTellTokens() && !r.sampling.Thinned {
+		for _, s := range p {
+			s.Emitted = s.emittedInSteps
+		}
+	}
+	p[0].Sampling.Steps, p[0].Sampling.MissingSteps = r.sampling.Steps, r.sampling.MissingSteps
 	return p
 }
 
@@ -118,16 +115,13 @@ func (p periods) over(start, end time.Time) iter.Seq2[*Stats, float64] {
 	}
 }
 
-func (p periods) addRequest(r *spans.Request, from draw, tokensBySteps bool) {
+func (p periods) addRequest(r *spans.Request, from draw) {
 	p[p.index(r.Arrived)].addRequest(r, from)
-	end, tokens := End(r), r.OutputTokens
-	if tokensBySteps {
-		tokens = spans.Known(r.Tally.OutputTokens)
-	}
-	last := cmp.Or(r.LastToken, end)
-	for s, share := range p.over(cmp.Or(r.FirstToken, r.Scheduled, r.Arrived), last) {
-		s.Emitted.add(share*float64(tokens.Value), from)
-		if !tokens.Known && r.Served() {
+	end := End(r)
+	for s, share := range p.over(cmp.Or(r.FirstToken, r.Scheduled, r.Arrived), cmp.Or(r.LastToken, end)) {
+		s.Emitted.add(share*float64(r.OutputTokens.Value), from)
+		s.emittedInSteps.add(share*float64(r.Tally.OutputTokens), from)
+		if !r.OutputTokens.Known && r.Served() {
 			s.Emitted.Untold++
 		}
 	}
@@ -136,6 +130,9 @@ func (p periods) addRequest(r *spans.Request, from draw, tokensBySteps bool) {
 			s.Good.add(1, from)
 		}
 	}
+}
+
+func (p periods) addHeld(r *spans.Request) {
 	for _, delay := range r.Causes {
 		for _, piece := range Pieces(r, delay) {
 			for s, share := range p.over(piece.Start, piece.End) {
@@ -145,27 +142,35 @@ func (p periods) addRequest(r *spans.Request, from draw, tokensBySteps bool) {
 	}
 }
 
-func (p periods) addStep(step *Step, idleUntil time.Time, tokensBySteps bool) {
-	end, busy := step.End(), step.Busy.Seconds()
-	for s := range p.over(end, end) {
-		s.addStep(step)
-	}
-	hold := func(s *Stats, seconds, busy float64) {
-		s.Busy.merge(Level{busy * seconds, seconds})
-		s.Running.merge(Level{busy * float64(step.BatchSize) * seconds, seconds})
-		s.Waiting.merge(Level{float64(step.Waiting) * seconds, seconds})
-		if usage, known := step.KVUsage.Get(); known {
-			s.KVUsage.merge(Level{usage * seconds, seconds})
+// addSteps takes steps in order, and the one before them, if there is one.
+func (p periods) addSteps(previous *Step, steps []*Step) {
+	for _, step := range steps {
+		end := step.End()
+		for s := range p.over(end, end) {
+			s.addStep(step)
 		}
-	}
-	for s, share := range p.over(end.Add(-step.Busy), end) {
-		hold(s, share*busy, 1)
-		if tokensBySteps {
-			s.Emitted.add(share*float64(step.OutputTokens), certain)
+		for s, share := range p.over(end.Add(-step.Busy), end) {
+			s.hold(step, share*step.Busy.Seconds(), 1)
+			s.emittedInSteps.add(share*float64(step.OutputTokens), certain)
 		}
+		// Between consecutive steps the engine was idle; between others, unsampled.
+		if previous != nil && previous.Number+1 == step.Number {
+			idle := max(step.Start.Sub(previous.End()), 0)
+			for s, share := range p.over(step.Start.Add(-idle), step.Start) {
+				s.hold(previous, share*idle.Seconds(), 0)
+			}
+		}
+		previous = step
 	}
-	for s, share := range p.over(end, idleUntil) {
-		hold(s, share*idleUntil.Sub(end).Seconds(), 0)
+}
+
+// hold keeps the gauges as a step had them for some seconds, in which busy is 1 or 0.
+func (f *Flow) hold(step *Step, seconds, busy float64) {
+	f.Busy.merge(Level{busy * seconds, seconds})
+	f.Running.merge(Level{busy * float64(step.BatchSize) * seconds, seconds})
+	f.Waiting.merge(Level{float64(step.Waiting) * seconds, seconds})
+	if usage, known := step.KVUsage.Get(); known {
+		f.KVUsage.merge(Level{usage * seconds, seconds})
 	}
 }
 

@@ -22,9 +22,12 @@ type Group struct {
 
 // NewGroup merges runs.
 func NewGroup(runs ...*Run) *Group {
+	if len(runs) == 1 {
+		return &Group{Runs: runs, Members: runs[0].All(), Stats: runs[0].Stats}
+	}
 	g := &Group{Runs: runs, Stats: new(Stats)}
 	for _, run := range runs {
-		g.Members = append(append(g.Members, run.Requests...), run.Open...)
+		g.Members = append(g.Members, run.All()...)
 		g.Merge(run.Stats)
 	}
 	slices.SortStableFunc(g.Members, byArrival)
@@ -34,14 +37,37 @@ func NewGroup(runs ...*Run) *Group {
 // By splits the requests by a key, and returns the groups, the largest first. They have
 // no steps, which serve all of them.
 func (g *Group) By(key func(*spans.Request) string) []*Group {
+	return g.split(key, func(*Run) map[string]*Stats { return nil })
+}
+
+// ByTenant is [Group.By] for the tenant, and is exact even for thinned runs.
+func (g *Group) ByTenant() []*Group {
+	return g.split(func(r *spans.Request) string { return r.Tenant }, func(run *Run) map[string]*Stats { return run.tenants })
+}
+
+// split takes the stats of a key's ended requests from those that a run has counted, if it has them.
+func (g *Group) split(key func(*spans.Request) string, counted func(*Run) map[string]*Stats) []*Group {
 	groups := map[string]*Group{}
-	for _, r := range g.Members {
-		k := key(r)
-		if groups[k] == nil {
-			groups[k] = &Group{Key: k, Runs: g.Runs, Stats: newPeriods(g.From, g.To, 1)[0]}
+	groupOf := func(key string) *Group {
+		if groups[key] == nil {
+			groups[key] = &Group{Key: key, Runs: g.Runs, Stats: newPeriods(g.From, g.To, 1)[0]}
 		}
-		groups[k].Members = append(groups[k].Members, r)
-		periods{groups[k].Stats}.addRequest(r, g.Sampling.draw(r), false)
+		return groups[key]
+	}
+	for _, run := range g.Runs {
+		for key, stats := range counted(run) {
+			groupOf(key).Merge(stats)
+		}
+		for _, r := range run.All() {
+			part := groupOf(key(r))
+			part.Members = append(part.Members, r)
+			if IsOpen(r) || counted(run)[part.Key] == nil {
+				periods{part.Stats}.addRequest(r, g.Sampling.draw(r))
+			}
+		}
+	}
+	for _, part := range groups {
+		slices.SortStableFunc(part.Members, byArrival)
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(b.Requests.Value, a.Requests.Value), cmp.Compare(a.Key, b.Key))
@@ -51,10 +77,7 @@ func (g *Group) By(key func(*spans.Request) string) []*Group {
 // Tenants returns the groups of the requests that have a tenant, those that caused the
 // most delay first.
 func (g *Group) Tenants() []*Group {
-	if !slices.ContainsFunc(g.Members, func(r *spans.Request) bool { return r.Tenant != "" }) {
-		return nil
-	}
-	tenants := slices.DeleteFunc(g.By(func(r *spans.Request) string { return r.Tenant }), func(t *Group) bool { return t.Key == "" })
+	tenants := slices.DeleteFunc(g.ByTenant(), func(t *Group) bool { return t.Key == "" })
 	slices.SortStableFunc(tenants, func(a, b *Group) int { return cmp.Compare(g.Caused(b).Value, g.Caused(a).Value) })
 	return tenants
 }

@@ -21,7 +21,8 @@ type Options struct {
 	WholeSteps bool
 	// Idle makes a run even of a running engine that has no request or step.
 	Idle bool
-	// MostRequests, unless 0, is how many are held. A larger source is sampled.
+	// MostRequests, unless 0, is how many are held. Of a larger source the stats still
+	// count every record, but the runs keep only a sample.
 	MostRequests int
 }
 
@@ -30,41 +31,46 @@ type Options struct {
 // There may be none.
 func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, error) {
 	l := loader{
-		Options: options, thinner: thinner{mostRequests: options.MostRequests}, byEngine: map[engineKey]*Run{}, schedulers: map[engineKey]tracefile.Entry{},
+		Options: options, byEngine: map[engineKey]*Run{}, schedulers: map[engineKey]tracefile.Entry{},
 		fileOrder: map[string]int{}, parentAliases: map[family][]string{}, losses: map[string][]spans.Loss{},
 	}
-	observer := tracefile.Observer{Warn: l.warn, Progress: options.Progress}
-	if err := sources.Read(ctx, source, options.Filter, observer, l.add); err != nil {
+	l.requests = sieve[*spans.Request]{records: func(r *Run) *[]*spans.Request { return &r.Requests }, lot: l.requestLot, most: l.MostRequests}
+	l.steps = sieve[*Step]{records: func(r *Run) *[]*Step { return &r.Steps }, lot: stepLot, most: stepsPerRequest * l.MostRequests}
+	if err := sources.Read(ctx, source, l.Filter, tracefile.Observer{Warn: l.warn, Progress: l.Progress}, l.add); err != nil {
 		return nil, err
 	}
-	if l.thinner.finish(l.runs) {
-		l.warn(sources.Incomplete("it is too large to hold, so a sample was taken; --since and --until give exact figures for a part"))
+	if l.requests.threshold+l.steps.threshold > 0 {
+		l.thin()
+	} else {
+		l.settle()
 	}
-	runs := foldRejected(l.runs)
-	estimateReplicaMisses(runs)
-	for _, run := range runs {
+	for _, run := range l.runs {
 		l.finish(run)
 	}
-	slices.SortStableFunc(runs, func(a, b *Run) int {
+	slices.SortStableFunc(l.runs, func(a, b *Run) int {
 		return cmp.Or(cmp.Compare(l.fileOrder[a.file], l.fileOrder[b.file]), a.Start.Compare(b.Start))
 	})
-	label(runs)
-	return runs, nil
+	label(l.runs)
+	return l.runs, nil
 }
 
 // A loader sorts a source's records into runs.
 type loader struct {
 	Options
 	runs      []*Run
-	thinner   thinner
 	byEngine  map[engineKey]*Run
 	fileOrder map[string]int
+	requests  sieve[*spans.Request]
+	steps     sieve[*Step]
+	longest   *spans.Request
 	// These may come before or after the records of the runs that they are about.
 	schedulers    map[engineKey]tracefile.Entry
 	parentAliases map[family][]string
 	losses        map[string][]spans.Loss // by process instance
 	incomplete    []sources.Incomplete
 }
+
+const instanceID = "service.instance.id"
 
 type engineKey struct{ run, model, name string }
 
@@ -80,24 +86,20 @@ func (l *loader) warn(err error) {
 	if why, ok := errors.AsType[sources.Incomplete](err); ok {
 		l.incomplete = append(l.incomplete, why)
 	}
-	if l.Warn != nil {
-		l.Warn(err)
-	}
+	l.Tell(err)
 }
 
 func (l *loader) add(entry tracefile.Entry) {
 	switch record := entry.Record.(type) {
 	case *spans.Request:
 		if record.Role != spans.Parent {
-			run := l.runOf(record.Engine, entry)
-			*run.Engine = *record.Engine // A step's lacks the limits.
-			l.thinner.addRequest(l.runs, run, record)
+			l.addRequest(l.runOf(record.Engine, entry), record)
 		} else if len(record.Aliases) > 0 {
 			l.parentAliases[family{record.Span.TraceID, record.ID}] = record.Aliases
 		}
 	case *spans.Step:
-		run := l.runOf(record.Engine, entry)
-		l.thinner.addStep(l.runs, run, record, l.WholeSteps)
+		l.runOf(record.Engine, entry).addStep(record, l.WholeSteps)
+		l.steps.held++
 	case *spans.Engine:
 		l.schedulers[keyOf(record)] = entry
 		if _, running := entry.Status(); running && l.Idle {
@@ -107,6 +109,18 @@ func (l *loader) add(entry tracefile.Entry) {
 		instance := entry.Resource.Text(instanceID)
 		l.losses[instance] = append(l.losses[instance], *record)
 	}
+	if l.requests.full() || l.steps.full() {
+		l.thin()
+	}
+}
+
+func (l *loader) addRequest(run *Run, r *spans.Request) {
+	*run.Engine = *r.Engine // A step's lacks the limits.
+	run.addRequest(r)
+	l.requests.held++
+	if l.longest == nil || r.Duration() > l.longest.Duration() {
+		l.longest = r
+	}
 }
 
 func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
@@ -114,13 +128,47 @@ func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
 	if run == nil {
 		run = &Run{
 			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
-			From: Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until,
+			From: Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until, Stats: new(Stats), tally: tally{tenants: map[string]*Stats{}},
 			file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
 		}
 		l.runs, l.byEngine[keyOf(engine)] = append(l.runs, run), run
 		l.fileOrder[entry.Path] = cmp.Or(l.fileOrder[entry.Path], len(l.runs))
 	}
 	return run
+}
+
+// settle corrects the requests by what only all runs together show, before they are counted.
+func (l *loader) settle() {
+	l.foldRejected()
+	estimateReplicaMisses(l.runs)
+}
+
+// foldRejected gives the requests of a model that was only ever refused, as a mistyped one
+// is behind a proxy, to the busiest run of the same process.
+func (l *loader) foldRejected() {
+	type process struct{ file, instance string }
+	onlyRejected := func(run *Run) bool {
+		return len(run.Steps)+len(run.Open)+run.sampling.Records == 0 && len(run.Requests) > 0 &&
+			!slices.ContainsFunc(run.Requests, func(r *spans.Request) bool { return r.Outcome != spans.Rejected })
+	}
+	busiest := map[process]*Run{}
+	for _, run := range l.runs {
+		p := process{run.file, run.instance}
+		if !onlyRejected(run) && (busiest[p] == nil || len(run.Requests) > len(busiest[p].Requests)) {
+			busiest[p] = run
+		}
+	}
+	l.runs = slices.DeleteFunc(l.runs, func(run *Run) bool {
+		server := busiest[process{run.file, run.instance}]
+		if server == nil || server.Engine.Model == run.Engine.Model || !onlyRejected(run) {
+			return false
+		}
+		for _, request := range run.Requests {
+			server.addRequest(request)
+		}
+		delete(l.byEngine, keyOf(run.Engine))
+		return true
+	})
 }
 
 func (l *loader) finish(run *Run) {
@@ -130,6 +178,9 @@ func (l *loader) finish(run *Run) {
 	}
 	run.Incomplete, run.Losses = l.incomplete, l.losses[run.instance]
 	run.finish()
+	if run.sampling.Thinned {
+		l.weigh(run)
+	}
 	// A parent is in no run, so its sequences answer to its aliases.
 	for _, r := range run.All() {
 		for _, alias := range l.parentAliases[family{r.Span.TraceID, r.ParentID}] {
@@ -139,32 +190,3 @@ func (l *loader) finish(run *Run) {
 		}
 	}
 }
-
-// foldRejected gives the requests of a model that was only ever refused, as a mistyped one
-// is behind a proxy, to the busiest run of the same process.
-func foldRejected(runs []*Run) []*Run {
-	type process struct{ file, instance string }
-	onlyRejected := func(run *Run) bool {
-		return len(run.Steps)+len(run.Open) == 0 && len(run.Requests) > 0 &&
-			!slices.ContainsFunc(run.Requests, func(r *spans.Request) bool { return r.Outcome != spans.Rejected })
-	}
-	busiest := map[process]*Run{}
-	for _, run := range runs {
-		p := process{run.file, run.instance}
-		if !onlyRejected(run) && (busiest[p] == nil || len(run.Requests) > len(busiest[p].Requests)) {
-			busiest[p] = run
-		}
-	}
-	return slices.DeleteFunc(runs, func(run *Run) bool {
-		server := busiest[process{run.file, run.instance}]
-		if server == nil || server.Engine.Model == run.Engine.Model || !onlyRejected(run) {
-			return false
-		}
-		for _, request := range run.Requests {
-			server.addRequest(request)
-		}
-		return true
-	})
-}
-
-const instanceID = "service.instance.id"

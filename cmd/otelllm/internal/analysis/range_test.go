@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
@@ -124,39 +127,66 @@ func TestAMistypedModelIsARejectedRequestOfTheServer(t *testing.T) {
 	}
 }
 
-func TestASourceThatIsTooLargeIsSampled(t *testing.T) {
-	var source requestSource
-	for i := range 20_000 {
-		source = append(source, lasting(fmt.Sprint(i), float64(i), float64(i+1+i%7)))
+// largeSource has 20,000 requests of three tenants, and 64,000 steps that take a quarter of the time.
+func largeSource() (records []spans.Record) {
+	for i := range 64_000 {
+		s := step(int64(i+1), float64(i), float64(i)+0.25, 1)
+		s.Engine = new(spans.Engine)
+		records = append(records, s)
+		if i < 20_000 {
+			r := lasting(fmt.Sprint(i), float64(i), float64(i+1+i%7))
+			r.Tenant, r.Finished, r.OutputTokens = fmt.Sprint(i%3), r.Ended, spans.Known(i%50)
+			records = append(records, r)
+		}
 	}
-	source[500].Ended, source[9000].Outcome = at(509), spans.Error
-	runs, err := Read(t.Context(), source, Options{MostRequests: 2000})
+	records[1001].(*spans.Request).Ended, records[9001].(*spans.Request).Outcome = at(509), spans.Error
+	records[2*777].(*spans.Step).Stall = time.Second
+	return records
+}
+
+func readAtMost(t *testing.T, requests int, records []spans.Record) *Run {
+	runs, err := Read(t.Context(), sources.Func(func(_ context.Context, _ sources.Filter, _ tracefile.Observer, each func(tracefile.Entry)) error {
+		for _, record := range records {
+			each(tracefile.Entry{Record: record})
+		}
+		return nil
+	}), Options{MostRequests: requests})
 	if err != nil {
 		t.Fatal(err)
 	}
-	run, s := runs[0], runs[0].Stats
-	if len(run.Requests) > 2000 || len(run.Incomplete) == 0 || math.Abs(s.Requests.Value-20_000) > s.Requests.Margin() || s.Requests.Margin() > 2000 {
-		t.Errorf("%d requests stand for %v ±%v, with the notes %q", len(run.Requests), s.Requests.Value, s.Requests.Margin(), run.Incomplete)
+	return runs[0]
+}
+
+func TestASourceThatIsTooLargeToHoldHasExactStats(t *testing.T) {
+	whole, thinned := NewGroup(readAtMost(t, 0, largeSource())), NewGroup(readAtMost(t, 2000, largeSource()))
+	but := cmpopts.IgnoreFields(Sampling{}, "Thinned")
+	if diff := cmp.Diff(whole.Stats, thinned.Stats, sameStats, but); diff != "" || !thinned.Sampling.Thinned {
+		t.Errorf("(-whole +thinned):\n%s", diff)
+	}
+	for i, tenant := range whole.Tenants() {
+		if diff := cmp.Diff(tenant.Stats, thinned.Tenants()[i].Stats, sameStats, but); diff != "" {
+			t.Errorf("tenant %s (-whole +thinned):\n%s", tenant.Key, diff)
+		}
+	}
+}
+
+func TestTheSampleOfALargeSourceStandsForAll(t *testing.T) {
+	run := readAtMost(t, 2000, largeSource())
+	s := run.Split(run.Since(), run.Until(), 1)[0]
+	if len(run.Requests) > 2000 || math.Abs(s.Requests.Value-20_000) > s.Requests.Margin() || s.Requests.Margin() > 2000 {
+		t.Errorf("%d requests stand for %v ±%v", len(run.Requests), s.Requests.Value, s.Requests.Margin())
 	}
 	if slowest := NewGroup(run).Worst(Whole)[0].ID; slowest != "500" || s.Failed.Value != 1 {
 		t.Errorf("the slowest is %s, and %v failed; want 500 and 1", slowest, s.Failed.Value)
 	}
-}
-
-func TestTooManyStepsAreSampledInBlocks(t *testing.T) {
-	runs, thinner := []*Run{{Engine: new(spans.Engine)}}, thinner{mostRequests: 2000}
-	for i := range 64_000 {
-		record := step(int64(i+1), float64(i), float64(i)+0.25, 1)
-		if i == 777 {
-			record.Stall = time.Second
-		}
-		thinner.addStep(runs, runs[0], record, false)
+	if len(run.Steps) > 6000 || run.Step(778) == nil || math.Abs(s.Steps.Count.Value-64_000) > s.Steps.Count.Margin() || math.Abs(s.Busy.Mean()-0.25) > 0.01 {
+		t.Errorf("%d steps stand for %v ±%v, and are busy %v of the time", len(run.Steps), s.Steps.Count.Value, s.Steps.Count.Margin(), s.Busy.Mean())
 	}
-	thinner.finish(runs)
-	runs[0].finish()
-	s := runs[0].Stats
-	if len(runs[0].Steps) > 6000 || runs[0].Step(778) == nil || math.Abs(s.Steps.Count.Value-64_000) > s.Steps.Count.Margin() || math.Abs(s.Busy.Mean()-0.25) > 0.01 {
-		t.Errorf("%d steps stand for %v ±%v, and are busy %v of the time", len(runs[0].Steps), s.Steps.Count.Value, s.Steps.Count.Margin(), s.Busy.Mean())
+	records := largeSource()
+	slices.Reverse(records)
+	sameID := func(a, b *spans.Request) bool { return a.ID == b.ID && a.Weight == b.Weight }
+	if !slices.EqualFunc(run.Requests, readAtMost(t, 2000, records).Requests, sameID) {
+		t.Error("the same records in another order give another sample")
 	}
 }
 

@@ -4,9 +4,9 @@ package analysis
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"sort"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -39,21 +39,19 @@ type Run struct {
 	From time.Time
 	// Status is set if the engine was running when its recorder was read.
 	Status spans.Optional[tracefile.Status]
-	// Stats are of the time from Since to Until.
+	// Stats are of the time from Since to Until, and of all records, even if the run is thinned.
 	Stats *Stats
 	// Anatomy is what the steps said of their phases and operators.
 	Anatomy Anatomy
 	// Incomplete says why the source gave less than it has, if it did.
 	Incomplete []sources.Incomplete
-	// Thinned is true if the records were sampled as they were read.
-	Thinned bool
 	// Losses mark what the engine's process could not write.
 	Losses []spans.Loss
 
 	file, service, instance string
 	// byID has the requests in order of arrival, even those that [Find] has left out.
-	byID     map[string][]*spans.Request
-	sampling Sampling
+	byID func() map[string][]*spans.Request
+	tally
 	// to is set if a filter has left out what began after it.
 	to time.Time
 	// lastTrace is that of the step that was read last.
@@ -126,8 +124,8 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 	r.lastTrace = record.Span.TraceID
 	r.Anatomy.add(record)
 	if whole {
-		record.Engine = r.Engine
-		step.Record = record
+		step.Record = new(*record) // The source has only lent it.
+		step.Record.Engine = r.Engine
 	}
 	r.Steps = append(r.Steps, step)
 	r.cover(record.Start, record.End)
@@ -148,50 +146,28 @@ func (r *Run) finish() {
 	}
 	slices.SortFunc(r.Requests, byArrival)
 	slices.SortStableFunc(r.Open, byArrival)
-	slices.SortFunc(r.Steps, func(a, b *Step) int { return cmp.Compare(a.Number, b.Number) })
-	r.byID = map[string][]*spans.Request{}
-	for _, request := range r.All() {
-		r.byID[request.ID] = append(r.byID[request.ID], request)
-	}
-	for _, request := range r.Requests {
-		r.sampling.add(request)
-	}
-	r.sampling.MissingSteps = r.missingSteps()
-	r.Stats = r.Split(r.Since(), r.Until(), 1)[0]
-}
-
-func (r *Run) missingSteps() int64 {
-	// A file may begin long after its engine did, so steps count from the first that it mentions.
-	first, last := int64(math.MaxInt64), int64(0)
-	if n := len(r.Steps); n > 0 {
-		first, last = r.Steps[0].Number, r.Steps[n-1].Number
-	}
-	// The steps that requests have outside a range were not asked for.
-	if narrowed := !r.From.IsZero() || !r.to.IsZero(); !narrowed || len(r.Steps) == 0 || r.Steps[0].Weight != 1 {
-		for _, request := range r.Requests {
-			for _, steps := range request.Steps {
-				first, last = min(first, steps.First), max(last, steps.Last)
-			}
+	slices.SortFunc(r.Steps, byNumber)
+	r.finishCount()
+	r.byID = sync.OnceValue(func() map[string][]*spans.Request {
+		byID := map[string][]*spans.Request{}
+		for _, request := range r.All() {
+			byID[request.ID] = append(byID[request.ID], request)
 		}
-	}
-	if first > last {
-		return 0
-	}
-	return max(last-first+1-int64(len(r.Steps)), 0)
+		return byID
+	})
 }
 
 // dropOutdated leaves of each open request only its latest record, since several
 // readings of one recorder may have been joined.
 func (r *Run) dropOutdated() {
-	if len(r.Open) == 0 {
-		return
-	}
 	latest := map[spans.Identity]*spans.Request{}
-	for _, request := range slices.Concat(r.Open, r.Requests) {
-		k := request.Identity()
-		if known := latest[k]; known == nil || !IsOpen(request) || request.Duration() > known.Duration() {
-			latest[k] = request
+	for _, open := range r.Open {
+		if known := latest[open.Identity()]; known == nil || open.Duration() > known.Duration() {
+			latest[open.Identity()] = open
 		}
+	}
+	for i := 0; i < len(r.Requests) && len(latest) > 0; i++ {
+		delete(latest, r.Requests[i].Identity())
 	}
 	r.Open = slices.DeleteFunc(r.Open, func(open *spans.Request) bool { return latest[open.Identity()] != open })
 }
@@ -212,9 +188,6 @@ func (r *Run) Until() time.Time {
 	return r.End
 }
 
-// Duration is the time from the run's first span to the end of its last.
-func (r *Run) Duration() time.Duration { return r.End.Sub(r.Start) }
-
 // All returns the requests, ended or open, in order of arrival.
 func (r *Run) All() []*spans.Request {
 	all := slices.Concat(r.Requests, r.Open)
@@ -229,7 +202,8 @@ func (r *Run) All() []*spans.Request {
 func (r *Run) Between(from, to time.Time) *Run {
 	outside := func(start, end time.Time) bool { return end.Before(from) || !start.Before(to) }
 	p := *r
-	p.From, p.to, p.Open, p.sampling = Later(from, r.Since()), to, nil, Sampling{}
+	p.From, p.to, p.Open, p.Stats = Later(from, r.Since()), to, nil, new(Stats)
+	p.tally = tally{sampling: Sampling{Thinned: r.sampling.Thinned}}
 	if to.After(r.Until()) {
 		p.to = r.Until().Add(1)
 	}
@@ -252,10 +226,10 @@ const latestUses = 64
 // Named returns the request that had an id during some time. Clients may reuse an id, or
 // give none, and it returns nil rather than a guess.
 func (r *Run) Named(id string, from, to time.Time) (found *spans.Request) {
-	uses := r.byID[id]
 	if id == "" {
 		return nil
 	}
+	uses := r.byID()[id]
 	begun := sort.Search(len(uses), func(i int) bool { return uses[i].Arrived.After(to) })
 	for _, use := range uses[max(begun-latestUses, 0):begun] {
 		if len(uses) > 1 && End(use).Before(from) {
@@ -275,6 +249,8 @@ func byArrival(a, b *spans.Request) int {
 	}
 	return cmp.Or(cmp.Compare(a.ID, b.ID), a.Ended.Compare(b.Ended))
 }
+
+func byNumber(a, b *Step) int { return cmp.Compare(a.Number, b.Number) }
 
 // Step returns the step with a number, or nil if the source lacks it.
 func (r *Run) Step(number int64) *Step {

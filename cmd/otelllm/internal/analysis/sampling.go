@@ -15,12 +15,15 @@ type Sampling struct {
 	// than themselves. Kept ones were exported only because they failed or missed their
 	// SLO, and stand for none.
 	Records, Sampled, Kept int
-	// MissingSteps are known, by their numbers, to be absent.
-	MissingSteps int64
+	// The source has Steps, and MissingSteps are known, by their numbers, to be absent.
+	Steps, MissingSteps int64
+	// Thinned is true of a source that was too large to hold. Its stats are of all its
+	// records, but only a sample of them is at hand.
+	Thinned bool
 }
 
-// Complete reports whether the source has every request, as far as it shows.
-func (s Sampling) Complete() bool { return s.Sampled == 0 && s.Kept == 0 }
+// Complete reports whether every request is at hand, as far as the source shows.
+func (s Sampling) Complete() bool { return s.Sampled == 0 && s.Kept == 0 && !s.Thinned }
 
 // OnlyKept reports whether there is nothing but kept requests. A run's stats then
 // describe those.
@@ -36,7 +39,8 @@ func (s *Sampling) add(r *spans.Request) {
 }
 
 func (s *Sampling) merge(other Sampling) {
-	*s = Sampling{s.Records + other.Records, s.Sampled + other.Sampled, s.Kept + other.Kept, s.MissingSteps + other.MissingSteps}
+	s.Records, s.Sampled, s.Kept = s.Records+other.Records, s.Sampled+other.Sampled, s.Kept+other.Kept
+	s.Steps, s.MissingSteps, s.Thinned = s.Steps+other.Steps, s.MissingSteps+other.MissingSteps, s.Thinned || other.Thinned
 }
 
 // A draw is how a record came into the sample: its inverse-probability weight, and
@@ -46,23 +50,16 @@ type draw struct{ weight, cluster float64 }
 // certain is the draw of a record that was not sampled.
 var certain = draw{1, 1}
 
-func drawOf(r *spans.Request) draw {
+// draw gives kept requests a weight if there are no others.
+func (s Sampling) draw(r *spans.Request) draw {
 	switch {
-	case IsOpen(r):
+	case IsOpen(r), s.OnlyKept():
 		return certain
 	case r.Role == spans.Sequence:
 		return draw{r.Weight, float64(max(r.N, 1))}
 	default:
 		return draw{r.Weight, 1}
 	}
-}
-
-// draw gives kept requests a weight if there are no others.
-func (s Sampling) draw(r *spans.Request) draw {
-	if s.OnlyKept() {
-		return certain
-	}
-	return drawOf(r)
 }
 
 // draw treats the steps of a trace as one cluster. A cluster of n like steps has n²

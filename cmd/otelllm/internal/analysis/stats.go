@@ -64,7 +64,7 @@ type Waste struct {
 }
 
 // AddRequest counts a request. It leaves the [Flow] alone, which [Run.Split] fills.
-func (s *Stats) AddRequest(r *spans.Request) { s.addRequest(r, drawOf(r)) }
+func (s *Stats) AddRequest(r *spans.Request) { s.addRequest(r, Sampling{}.draw(r)) }
 
 func (s *Stats) addRequest(r *spans.Request, from draw) {
 	if IsOpen(r) {
@@ -201,10 +201,10 @@ func (s *Stats) Merge(other *Stats) {
 	s.Steps.BatchSize.merge(&other.Steps.BatchSize)
 	s.Steps.KVUsage.merge(&other.Steps.KVUsage)
 	s.Outcomes.Merge(other.Outcomes)
-	s.Failed = s.Failed.Plus(other.Failed)
 	s.MissedTokens.Merge(other.MissedTokens)
 	s.Blamed.Merge(other.Blamed)
 	s.Spent.Causes.Merge(other.Spent.Causes)
+	s.Spent.Parts.Merge(other.Spent.Parts)
 	s.Open.Running += other.Open.Running
 	s.Open.Waiting += other.Open.Waiting
 	s.Open.Oldest = max(s.Open.Oldest, other.Open.Oldest)
@@ -218,6 +218,7 @@ func (s *Stats) totals() []*Total {
 	return []*Total{
 		&s.Requests, &s.Judged, &s.Met, &s.PromptTokens, &s.OutputTokens, &s.CachedTokens, &s.SoughtTokens, &s.Preemptions, &s.EngineTime,
 		&s.Spent.Count, &s.Spent.Time, &s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
+		&s.Failed, &s.Emitted, &s.emittedInSteps, &s.Good,
 	}
 }
 

@@ -44,7 +44,7 @@ func figuresOf[T time.Duration | float64](d DistributionOf[T]) [4]float64 {
 }
 
 var sameStats = cmp.Options{
-	cmp.AllowUnexported(Total{}, Level{}), cmpopts.EquateApprox(1e-6, 1e-9),
+	cmp.AllowUnexported(Total{}, Level{}, Flow{}), cmpopts.IgnoreFields(Flow{}, "Held"), cmpopts.EquateApprox(1e-6, 1e-9),
 	cmp.Transformer("times", figuresOf[time.Duration]), cmp.Transformer("sizes", figuresOf[float64]),
 }
 
@@ -67,6 +67,9 @@ func TestTheRandomRunFillsEveryStat(t *testing.T) {
 	var check func(v reflect.Value)
 	check = func(v reflect.Value) {
 		for field, value := range v.Fields() {
+			if field.Name == "Held" || !field.IsExported() {
+				continue
+			}
 			if value.IsZero() {
 				t.Errorf("%s is zero", field.Name)
 			}
@@ -86,7 +89,7 @@ func TestTenantsAddUpToTheirEngine(t *testing.T) {
 		merged.Merge(tenant.Stats)
 	}
 	ofSteps := cmpopts.IgnoreFields(Stats{}, "Steps", "Gap", "Waste.Recomputed", "Waste.RejectedDrafts",
-		"Flow.Emitted", "Flow.Busy", "Flow.Running", "Flow.Waiting", "Flow.KVUsage")
+		"Flow.Emitted", "Flow.emittedInSteps", "Sampling.Steps", "Flow.Busy", "Flow.Running", "Flow.Waiting", "Flow.KVUsage")
 	if diff := cmp.Diff(g.Stats, &merged, sameStats, ofSteps); diff != "" {
 		t.Errorf("(-engine +tenants):\n%s", diff)
 	}

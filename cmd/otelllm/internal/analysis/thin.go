@@ -1,128 +1,103 @@
 package analysis
 
 import (
-	"hash/fnv"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/otelllm/otelllm-go/spans"
 )
-
-// A thinner bounds the records that are held, by priority sampling: each is kept with a
-// probability of its size over a threshold, which rises as needed, and is weighted by the
-// inverse. So slow requests, failures and stalls are the last to go, and totals stay unbiased.
-type thinner struct {
-	mostRequests    int
-	requests, steps sieve
-	// longest is always kept, so that "slowest" finds it.
-	longest *spans.Request
-}
 
 // A step takes less memory than a request. Steps are kept in blocks, since the idle time
 // is only known between consecutive ones.
 const stepsPerRequest, stepBlock = 3, 64
 
-// A sieve counts the records that pass its threshold, which is 0 while all do.
-type sieve struct {
-	held      int
-	threshold float64
+// A sieve bounds the records of one kind that are held, by priority sampling: each stays
+// with a probability of its size over a threshold, and is weighted by the inverse. The
+// threshold rises only as it must, so the sample does not depend on the order of reading.
+type sieve[T any] struct {
+	records func(*Run) *[]T
+	// lot returns a record's size, and a number in [0, 1) that is fixed but as if random.
+	lot        func(*Run, T) (size, luck float64)
+	held, most int
+	threshold  float64
 }
 
-// A lot is a record's size, and a number in [0, 1) that is fixed but as if random.
-type lot struct{ size, luck float64 }
+func (s *sieve[T]) full() bool { return s.most > 0 && s.held > s.most }
 
-func (s *sieve) passes(l lot) bool    { return l.size >= s.threshold*l.luck }
-func (s *sieve) weight(l lot) float64 { return max(s.threshold/l.size, 1) }
-
-func luck(run *Run, id string, number int64) float64 {
-	hash := fnv.New64a()
-	hash.Write([]byte(run.Engine.Run + id))
-	return float64(rand.NewPCG(hash.Sum64(), uint64(number)).Uint64()>>11) / (1 << 53)
-}
-
-func (t *thinner) requestLot(run *Run, r *spans.Request) lot {
-	l := lot{1 + r.Duration().Seconds(), luck(run, r.ID, r.Arrived.UnixNano())}
-	if r.Outcome.Failure() {
-		l.size *= 100
-	}
-	if r == t.longest {
-		l.size = math.Inf(1)
-	}
-	return l
-}
-
-func stepLot(run *Run, s *Step) lot {
-	return lot{1 + float64(s.Stall)/float64(10*time.Millisecond), luck(run, "", s.Number/stepBlock)}
-}
-
-// addRequest adds a request to one of the runs, if it passes.
-func (t *thinner) addRequest(runs []*Run, run *Run, r *spans.Request) {
-	run.addRequest(r)
-	if t.mostRequests == 0 || IsOpen(r) {
+// sift leaves half as many as fit, once there have been too many.
+func (s *sieve[T]) sift(runs []*Run) {
+	if s.threshold == 0 && !s.full() {
 		return
 	}
-	if t.longest == nil || r.Duration() > t.longest.Duration() {
-		t.longest = r
-	}
-	if t.requests.passes(t.requestLot(run, r)) {
-		t.hold(runs, &t.requests, t.mostRequests)
-	} else {
-		run.Requests = run.Requests[:len(run.Requests)-1]
-	}
-}
-
-// addStep is addRequest for a step.
-func (t *thinner) addStep(runs []*Run, run *Run, record *spans.Step, whole bool) {
-	run.addStep(record, whole)
-	if t.mostRequests == 0 {
-		return
-	}
-	if last := len(run.Steps) - 1; t.steps.passes(stepLot(run, run.Steps[last])) {
-		t.hold(runs, &t.steps, stepsPerRequest*t.mostRequests)
-	} else {
-		run.Steps = run.Steps[:last]
-	}
-}
-
-// hold counts one more record, and makes room if there are then too many.
-func (t *thinner) hold(runs []*Run, s *sieve, most int) {
-	s.held++
-	if s.held <= most {
-		return
-	}
-	for s.held > most*3/4 {
-		s.threshold = max(1.25*s.threshold, 1)
-		t.sift(runs)
-	}
-}
-
-func (t *thinner) sift(runs []*Run) {
-	t.requests.held, t.steps.held = 0, 0
-	for _, run := range runs {
-		run.Requests = slices.DeleteFunc(run.Requests, func(r *spans.Request) bool { return !t.requests.passes(t.requestLot(run, r)) })
-		run.Steps = slices.DeleteFunc(run.Steps, func(s *Step) bool { return !t.steps.passes(stepLot(run, s)) })
-		t.requests.held += len(run.Requests)
-		t.steps.held += len(run.Steps)
-	}
-}
-
-// finish weights what is left, and reports whether anything was dropped.
-func (t *thinner) finish(runs []*Run) bool {
-	if t.requests.threshold == 0 && t.steps.threshold == 0 {
-		return false
-	}
-	t.sift(runs)
-	for _, run := range runs {
-		run.Thinned = true
-		for _, r := range run.Requests {
-			r.Weight *= t.requests.weight(t.requestLot(run, r))
+	for s.threshold = max(s.threshold, 1); ; s.threshold *= 1.25 {
+		s.held = 0
+		for _, run := range runs {
+			records := s.records(run)
+			*records = slices.DeleteFunc(*records, func(record T) bool {
+				size, luck := s.lot(run, record)
+				return size < s.threshold*luck
+			})
+			s.held += len(*records)
 		}
-		for _, s := range run.Steps {
-			s.Weight *= t.steps.weight(stepLot(run, s))
-			s.placeInTrace = int32(s.Number % stepBlock)
+		if s.held <= s.most/2 {
+			return
 		}
 	}
-	return true
+}
+
+func (s *sieve[T]) weight(run *Run, record T) float64 {
+	size, _ := s.lot(run, record)
+	return max(s.threshold/size, 1)
+}
+
+// requestLot makes slow requests and failures the last to go. The longest always stays, so
+// that "slowest" finds it.
+func (l *loader) requestLot(_ *Run, r *spans.Request) (size, luck float64) {
+	size = 1 + r.Duration().Seconds()
+	if r == l.longest {
+		size = math.Inf(1)
+	} else if r.Outcome.Failure() {
+		size *= 100
+	}
+	return size, luckOf(r.ID, r.Arrived.UnixNano())
+}
+
+func stepLot(run *Run, s *Step) (size, luck float64) {
+	return 1 + float64(s.Stall)/float64(10*time.Millisecond), luckOf(run.Engine.Run, s.Number/stepBlock)
+}
+
+func luckOf(id string, number int64) float64 {
+	return float64(rand.NewPCG(xxhash.Sum64String(id), uint64(number)).Uint64()>>11) / (1 << 53)
+}
+
+// mostTenants bounds the stats that are kept for the tenants of a thinned source, over all
+// its runs. Those of any others are estimated from the sample.
+const mostTenants = 5000
+
+// thin adds the records that are held to the stats, and then keeps only a sample of them.
+func (l *loader) thin() {
+	l.settle()
+	for _, run := range l.runs {
+		run.sampling.Thinned = true
+		run.count(mostTenants / len(l.runs))
+	}
+	l.requests.sift(l.runs)
+	l.steps.sift(l.runs)
+	for _, run := range l.runs {
+		run.countedRequests, run.countedSteps = len(run.Requests), len(run.Steps)
+	}
+}
+
+// weigh makes the sample stand for all that was read.
+func (l *loader) weigh(run *Run) {
+	for _, r := range run.Requests {
+		r.Weight *= l.requests.weight(run, r)
+	}
+	for _, s := range run.Steps {
+		s.Weight, s.placeInTrace = s.Weight*l.steps.weight(run, s), int32(s.Number%stepBlock)
+	}
 }

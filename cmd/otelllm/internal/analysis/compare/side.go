@@ -93,7 +93,7 @@ func newSide(runs []*analysis.Run, cut time.Time) *side {
 		return r.Weight <= 0 || analysis.IsOpen(r) || r.Arrived.Before(cut) && r.Ended.After(cut)
 	})
 	slices.SortStableFunc(requests, func(a, b *spans.Request) int { return a.Arrived.Compare(b.Arrived) })
-	s := &side{all: all, requests: len(requests), sampled: all.Sampling.Sampled > 0 || all.Gap.Sampled()}
+	s := &side{all: all, requests: len(requests), sampled: all.Sampling.Sampled > 0 || all.Sampling.Thinned || all.Gap.Sampled()}
 	for i, r := range requests {
 		block := i * Blocks / len(requests)
 		s.byArrival[block].AddRequest(r)

@@ -33,7 +33,7 @@ func failures(report *Report, run *analysis.Run) {
 		var byTenant analysis.Totals[string]
 		for _, r := range failed {
 			weight := 1.0 // Every failure is exported, sampled or not.
-			if r.Outcome == spans.Rejected || run.Thinned {
+			if r.Outcome == spans.Rejected || run.Stats.Sampling.Thinned {
 				weight = max(r.Weight, 1)
 			}
 			f.Requests += weight

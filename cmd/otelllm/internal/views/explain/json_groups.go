@@ -135,8 +135,8 @@ func (o Overview) detailsJSON(run *analysis.Run) human.Object {
 	culprit := func(c analysis.Culprit) human.Object {
 		return human.Object{{"id", c.ID}, {"tenant", human.OrNull(c.Tenant)}, {"cause", c.Cause}, {"victims", c.Victims}, {"cost_s", human.OrNull(c.Total)}}
 	}
-	rank := func(r *analysis.Rank) human.Object {
-		return human.Object{{"rank", r.Number}, {"forward_s", r.Mean()}, {"steps", r.Steps}, {"slowest_in", r.Slowest}}
+	rank := func(r analysis.Rank) human.Object {
+		return human.Object{{"rank", r.Number}, {"forward_s", r.Mean}, {"steps", r.Steps}, {"slowest_in", r.Slowest}}
 	}
 	a := &run.Anatomy
 	return human.Object{

@@ -134,12 +134,12 @@ func (o Overview) Notes() []string {
 		}
 	}
 	var from time.Time
-	var steps int64
+	var held int
 	for _, run := range o.Runs {
 		for _, why := range run.Incomplete {
 			note(true, "The input is incomplete: %s.", why)
 		}
-		steps += int64(len(run.Steps))
+		held += len(run.Requests)
 		if run.From.After(run.Start) {
 			from = analysis.Later(from, run.From)
 		}
@@ -157,7 +157,8 @@ func (o Overview) Notes() []string {
 	note(o.Open.Count() > 0, "It has %s, in lists but not in totals or percentiles.", human.Of(o.Open.Count(), "open request"))
 	note(tenant != "", "These are the requests of tenant %s. The steps, with their inter-token gaps and waste, are those of all tenants.", human.Text(tenant))
 	note(s.MissingSteps > 0, "Of at least %s steps it has %s; the others were not sampled, or were lost. Requests explain themselves without them.",
-		human.Count(steps+s.MissingSteps), human.Count(steps))
+		human.Count(s.Steps+s.MissingSteps), human.Count(s.Steps))
+	note(s.Thinned, "The input is too large to hold. Totals and percentiles count all of it, but findings, lists and charts are from a sample of %s; --since and --until give exact ones for a part.", human.Of(held, "request"))
 	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.CausesEstimated && r.Served() && len(r.Steps) == 0 }),
 		"The causes of requests that were in no step, as behind a proxy, are estimates.")
 	note(slices.ContainsFunc(o.Members, func(r *spans.Request) bool { return r.Estimated }), "Some requests' times or counts are estimates.")

@@ -23,12 +23,12 @@ func InsideSteps(a *analysis.Anatomy) []string {
 	}
 	if ranks := a.Ranks(); len(ranks) > 0 {
 		slowest, fastest := ranks[0], ranks[len(ranks)-1]
-		if slowest.Mean()-fastest.Mean() <= slowest.Mean()/100 {
+		if slowest.Mean-fastest.Mean <= slowest.Mean/100 {
 			sentences = append(sentences, fmt.Sprintf("The forward passes of its %s are within 1%% of each other.", human.Of(len(ranks), "rank")))
 		} else {
 			sentences = append(sentences, fmt.Sprintf("Rank %d is the slowest of %d: its forward pass took %s against %s on rank %d, and was the longest in %s of steps.",
-				slowest.Number, len(ranks), human.Duration(slowest.Mean()), human.Duration(fastest.Mean()), fastest.Number,
-				human.Percent(float64(slowest.Slowest)/float64(slowest.Steps))))
+				slowest.Number, len(ranks), human.Duration(slowest.Mean), human.Duration(fastest.Mean), fastest.Number,
+				human.Percent(slowest.Slowest/slowest.Steps)))
 		}
 	}
 	if a.Profiled > 0 {

@@ -61,6 +61,9 @@ var gauges = []struct {
 func (f *fleet) charts() (delayed chart, engines []chart) {
 	engines = make([]chart, len(gauges))
 	var held []*analysis.Stats
+	var causes analysis.Totals[spans.Cause]
+	causes.Merge(f.Spent.Causes)
+	causes.Merge(f.Open.Causes)
 	for i, run := range f.slowestFirst {
 		periods := run.Split(f.start, f.end, bins)
 		for g, gauge := range gauges {
@@ -76,7 +79,7 @@ func (f *fleet) charts() (delayed chart, engines []chart) {
 			held = periods
 		}
 	}
-	for _, cause := range slices.SortedStableFunc(slices.Values(f.Held.Largest()), func(a, b spans.Cause) int { return a.Index() - b.Index() }) {
+	for _, cause := range slices.SortedStableFunc(slices.Values(causes.Largest()), func(a, b spans.Cause) int { return a.Index() - b.Index() }) {
 		if cause != spans.CauseOwn {
 			delayed.plot(human.Text(string(cause)), causeClass(cause), held, &f.Flow, func(s *analysis.Stats) float64 { return s.Held[cause].Value / s.Period().Seconds() })
 		}
