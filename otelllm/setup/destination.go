@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
@@ -30,93 +29,62 @@ const maxMessageBytes = 3 << 20
 // A destination is where a queue's spans go: to an exporter as they are, or to a
 // client as OTLP's messages, which can wait in a twentieth of the room.
 type destination struct {
+	name     string
 	exporter sdktrace.SpanExporter
 	client   otlptrace.Client
 	// hint follows the error of an export.
 	hint string
-	// faults counts the panics of a user's exporter.
-	faults spans.Watcher
-
-	compressor *flate.Writer
 }
 
 // A message is one export, which may be sent again.
 type message struct {
 	spans int
+	bytes int64
 	send  func(context.Context) error
 }
 
-// pack turns a batch's spans into messages. It serves one goroutine at a time.
-func (d *destination) pack(b *batch, compress bool) {
-	if d.client == nil {
-		all := b.spans
-		d.add(b, len(all), func(ctx context.Context) error { return d.exporter.ExportSpans(ctx, all) })
-		return
+// pack turns spans, which hold that much memory, into messages.
+func (d *destination) pack(part []sdktrace.ReadOnlySpan, size int64, compress bool) []message {
+	switch {
+	case len(part) == 0:
+		return nil
+	case d.client == nil:
+		return []message{{len(part), size, func(ctx context.Context) error { return d.exporter.ExportSpans(ctx, part) }}}
 	}
-	if compress {
-		b.bytes = 0
-	}
-	d.packPart(b, b.spans, compress)
-}
-
-func (d *destination) packPart(b *batch, part []sdktrace.ReadOnlySpan, compress bool) {
 	var converted converter
 	_ = otlptrace.NewUnstarted(&converted).ExportSpans(context.Background(), part) // a converter never fails
 	data := &converted.data
-	switch {
-	case len(part) > 1 && proto.Size(data) > maxMessageBytes:
-		for half := range slices.Chunk(part, (len(part)+1)/2) {
-			d.packPart(b, half, compress)
+	if half := len(part) / 2; half > 0 && proto.Size(data) > maxMessageBytes {
+		return append(d.pack(part[:half], size/2, compress), d.pack(part[half:], size/2, compress)...)
+	}
+	if !compress {
+		return []message{{len(part), size, func(ctx context.Context) error { return d.client.UploadTraces(ctx, data.ResourceSpans) }}}
+	}
+	compressed, deflateErr := deflate(data)
+	return []message{{len(part), int64(len(compressed)), func(ctx context.Context) error {
+		var data tracepb.TracesData
+		wire, err := io.ReadAll(flate.NewReader(bytes.NewReader(compressed)))
+		if err := errors.Join(deflateErr, err, proto.Unmarshal(wire, &data)); err != nil {
+			return err
 		}
-	case compress:
-		compressed, err := d.compress(data)
-		b.bytes += len(compressed)
-		d.add(b, len(part), func(ctx context.Context) error {
-			if err != nil {
-				return err
-			}
-			return d.uploadCompressed(ctx, compressed)
-		})
-	default:
-		d.add(b, len(part), func(ctx context.Context) error { return d.client.UploadTraces(ctx, data.ResourceSpans) })
-	}
+		return d.client.UploadTraces(ctx, data.ResourceSpans)
+	}}}
 }
 
-func (d *destination) add(b *batch, n int, send func(context.Context) error) {
-	b.messages = append(b.messages, message{n, func(ctx context.Context) error {
-		return safely(d.faults, func() error { return send(ctx) })
-	}})
-}
-
-func (d *destination) compress(data *tracepb.TracesData) ([]byte, error) {
-	wire, err := proto.Marshal(data)
-	if err != nil {
-		return nil, err
-	}
-	if d.compressor == nil {
-		d.compressor, _ = flate.NewWriter(nil, flate.BestSpeed) // which is a valid level
-	}
+func deflate(data *tracepb.TracesData) ([]byte, error) {
+	wire, marshalErr := proto.Marshal(data)
 	var out bytes.Buffer
-	d.compressor.Reset(&out)
-	_, err = d.compressor.Write(wire)
-	err = errors.Join(err, d.compressor.Close())
+	compressor, _ := flate.NewWriter(&out, flate.BestSpeed) // which is a valid level
+	_, err := compressor.Write(wire)
+	err = errors.Join(marshalErr, err, compressor.Close())
 	return bytes.Clone(out.Bytes()), err
 }
 
-func (d *destination) uploadCompressed(ctx context.Context, compressed []byte) error {
-	var data tracepb.TracesData
-	wire, err := io.ReadAll(flate.NewReader(bytes.NewReader(compressed)))
-	if err := errors.Join(err, proto.Unmarshal(wire, &data)); err != nil {
-		return err
-	}
-	return d.client.UploadTraces(ctx, data.ResourceSpans)
-}
-
-func (d *destination) shutdown(ctx context.Context) error {
+func (d *destination) stop(ctx context.Context) error {
 	if d.client != nil {
 		return d.client.Stop(ctx)
 	}
-	return safely(d.faults, func() error { return d.exporter.Shutdown(ctx) })
+	return d.exporter.Shutdown(ctx)
 }
 
 // A converter stands where the OTLP exporter expects a connection, and keeps its message.
@@ -133,14 +101,14 @@ func (c *converter) UploadTraces(_ context.Context, converted []*tracepb.Resourc
 
 // safely calls a user's code, whose panic must not end the engine's process. The
 // panic is counted as the engine counts a sink's, and becomes the error.
-func safely(counter spans.Watcher, call func() error) (err error) {
+func safely(ctx context.Context, counter spans.Watcher, call func(context.Context) error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			counter.Fault(spans.Fault{Misuse: true, Reason: "sink_panic", Count: 1})
 			err = fmt.Errorf("otelllm: recovered from a panic: %v", value)
 		}
 	}()
-	return call()
+	return call(ctx)
 }
 
 // markSpan makes a loss's span without a tracer, which would give it to every destination.
@@ -156,13 +124,13 @@ func markSpan(loss *spans.Loss, res *resource.Resource) sdktrace.ReadOnlySpan {
 
 // heapSize estimates the memory that a span holds. It leaves out the items of lists,
 // which cannot be counted without a copy.
-func heapSize(s sdktrace.ReadOnlySpan) int {
+func heapSize(s sdktrace.ReadOnlySpan) int64 {
 	const spanBytes, eventBytes, linkBytes = 600, 80, 100
 	size := spanBytes + attributesSize(s.Attributes()) + linkBytes*len(s.Links())
 	for _, event := range s.Events() {
 		size += eventBytes + attributesSize(event.Attributes)
 	}
-	return size
+	return int64(size)
 }
 
 func attributesSize(attrs []attribute.KeyValue) int {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,40 +25,47 @@ import (
 
 func env(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
-func ignored(name, want string) {
-	otel.Handle(fmt.Errorf("otelllm: ignoring %s=%q: want %s", name, env(name), want))
-}
+// warn tells OpenTelemetry's error handler, which logs unless the program has set another.
+func warn(format string, args ...any) { otel.Handle(fmt.Errorf("otelllm: "+format, args...)) }
 
-func configFromEnv() config {
-	const name = "OTEL_SDK_DISABLED"
-	c := config{sampling: samplingFromEnv()}
-	switch strings.ToLower(env(name)) {
-	case "true":
-		c.disabled = true
-	case "", "false":
-	default:
-		ignored(name, "true or false")
+// choiceFromEnv returns one of the choices, or "".
+func choiceFromEnv(name string, choices ...string) string {
+	choice := strings.ToLower(env(name))
+	if choice != "" && !slices.Contains(choices, choice) {
+		warn("ignoring %s=%q: want %s", name, env(name), strings.Join(choices, " or "))
+		return ""
 	}
-	return c
+	return choice
 }
 
-func samplingFromEnv() sampling {
-	name := strings.ToLower(cmp.Or(env("OTEL_TRACES_SAMPLER"), "parentbased_always_on"))
-	kind, parentBased := strings.CutPrefix(name, "parentbased_")
-	s := sampling{requests: 1, ignoreCaller: !parentBased}
-	switch arg := env("OTEL_TRACES_SAMPLER_ARG"); kind {
-	case "always_on":
+// numberFromEnv returns a positive number, or 0.
+func numberFromEnv(name string) int {
+	n, err := strconv.ParseInt(env(name), 10, 32)
+	if env(name) != "" && (err != nil || n <= 0) {
+		warn("ignoring %s=%q: want a positive number", name, env(name))
+		return 0
+	}
+	return int(n)
+}
+
+func millisecondsFromEnv(name string) time.Duration {
+	return time.Duration(numberFromEnv(name)) * time.Millisecond
+}
+
+// samplerFromEnv leaves it to the SDK, which reads the variable too, to log an unknown name.
+func samplerFromEnv() sampler {
+	name := strings.ToLower(env("OTEL_TRACES_SAMPLER"))
+	s := sampler{requests: 1, ignoreCaller: name == "always_on" || name == "always_off" || name == "traceidratio"}
+	switch strings.TrimPrefix(name, "parentbased_") {
 	case "always_off":
 		s.requests = 0
 	case "traceidratio":
-		if ratio, err := strconv.ParseFloat(cmp.Or(arg, "1"), 64); err == nil && isRatio(ratio) {
+		arg := cmp.Or(env("OTEL_TRACES_SAMPLER_ARG"), "1")
+		if ratio, err := strconv.ParseFloat(arg, 64); err == nil && isRatio(ratio) {
 			s.requests = ratio
 		} else {
-			ignored("OTEL_TRACES_SAMPLER_ARG", "a number from 0 to 1")
+			warn("ignoring OTEL_TRACES_SAMPLER_ARG=%q: want a number from 0 to 1", arg)
 		}
-	default:
-		// The SDK reads the variable too, and logs this.
-		s.ignoreCaller = false
 	}
 	return s
 }
@@ -70,100 +78,67 @@ type batching struct {
 }
 
 func batchingFromEnv() batching {
-	waiting := numberFromEnv("OTEL_BSP_MAX_QUEUE_SIZE", math.MaxInt32/2)
-	batch := min(waiting, numberFromEnv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512))
+	waiting := cmp.Or(numberFromEnv("OTEL_BSP_MAX_QUEUE_SIZE"), math.MaxInt32/2)
+	batch := min(waiting, cmp.Or(numberFromEnv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), 512))
 	return batching{
 		maxSpans: waiting + batch, batchSpans: batch,
-		delay:         millisecondsFromEnv("OTEL_BSP_SCHEDULE_DELAY", time.Second),
-		exportTimeout: millisecondsFromEnv("OTEL_BSP_EXPORT_TIMEOUT", 30*time.Second),
+		delay:         cmp.Or(millisecondsFromEnv("OTEL_BSP_SCHEDULE_DELAY"), time.Second),
+		exportTimeout: cmp.Or(millisecondsFromEnv("OTEL_BSP_EXPORT_TIMEOUT"), 30*time.Second),
 		patience:      5 * time.Second,
 	}
-}
-
-func numberFromEnv(name string, otherwise int) int {
-	n, err := strconv.ParseInt(env(name), 10, 32)
-	if err == nil && n > 0 {
-		return int(n)
-	}
-	if env(name) != "" {
-		ignored(name, "a positive number")
-	}
-	return otherwise
-}
-
-func millisecondsFromEnv(name string, otherwise time.Duration) time.Duration {
-	return time.Duration(numberFromEnv(name, int(otherwise.Milliseconds()))) * time.Millisecond
 }
 
 // An otlpTarget is where one signal goes. The endpoint is empty if nowhere.
 type otlpTarget struct {
 	endpoint, protocol string
+	// bare is set for a host and port with no scheme. The exporters take that for no
+	// endpoint at all, and would dial localhost.
+	bare bool
 	// hint is for the error of an export, if the protocol is only our guess.
 	hint string
 }
 
-const protocolGRPC = "grpc"
+const protocolGRPC, protocolProtobuf, protocolJSON = "grpc", "http/protobuf", "http/json"
 
-// targetFromEnv reads the variables of a signal, TRACES or METRICS. Unless it is
-// on by default, the common endpoint is not enough to send it: a trace backend
-// such as Jaeger would refuse every push of metrics.
-func targetFromEnv(signal string, onByDefault bool) otlpTarget {
+// targetFromEnv reads the variables of a signal, TRACES or METRICS. The common endpoint is
+// not enough to send metrics: a trace backend such as Jaeger would refuse every push.
+func targetFromEnv(signal string) (t otlpTarget) {
 	own := env("OTEL_EXPORTER_OTLP_" + signal + "_ENDPOINT")
-	on := onByDefault || own != ""
-	if name := "OTEL_" + signal + "_EXPORTER"; env(name) != "" {
-		on = asksForOTLP(name)
-	}
-	if !on {
+	t.endpoint = cmp.Or(own, env("OTEL_EXPORTER_OTLP_ENDPOINT"))
+	if !asksForOTLP("OTEL_"+signal+"_EXPORTER", signal == "TRACES" || own != "") || t.endpoint == "" {
 		return otlpTarget{}
 	}
-	target := otlpTarget{endpoint: cmp.Or(own, env("OTEL_EXPORTER_OTLP_ENDPOINT"))}
 	for _, name := range []string{"OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_" + signal + "_PROTOCOL"} {
-		switch protocol := strings.ToLower(env(name)); protocol {
-		case "":
-		case protocolGRPC, "http/protobuf", "http/json":
-			target.protocol = protocol
-		default:
-			ignored(name, "grpc, http/protobuf or http/json")
-		}
+		t.protocol = cmp.Or(choiceFromEnv(name, protocolGRPC, protocolProtobuf, protocolJSON), t.protocol)
 	}
-	if target.protocol == "" {
-		target.guessProtocol()
+	t.bare = !strings.Contains(t.endpoint, "://")
+	// The guess goes by the port and the paths that OTLP gives to HTTP.
+	switch u, err := url.Parse(t.endpoint); {
+	case t.protocol != "":
+	case err == nil && (u.Scheme == "http" || u.Scheme == "https") && (u.Port() == "4318" || strings.Trim(u.Path, "/") != ""):
+		t.protocol, t.hint = protocolProtobuf, "; if the endpoint is for gRPC and not HTTP, set OTEL_EXPORTER_OTLP_PROTOCOL=grpc"
+	default:
+		t.protocol, t.hint = protocolGRPC, "; if the endpoint is for HTTP and not gRPC, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
 	}
-	if target.endpoint != "" && target.bare() && target.protocol != protocolGRPC {
-		otel.Handle(fmt.Errorf("otelllm: ignoring the endpoint %q: for OTLP over HTTP it must start with http:// or https://", target.endpoint))
+	if t.bare && t.protocol != protocolGRPC {
+		warn("ignoring the endpoint %q: for OTLP over HTTP it must start with http:// or https://", t.endpoint)
 		return otlpTarget{}
 	}
-	return target
-}
-
-// guessProtocol goes by the port and the paths that OTLP gives to HTTP.
-func (t *otlpTarget) guessProtocol() {
-	t.protocol, t.hint = protocolGRPC, "; if the endpoint is for HTTP and not gRPC, set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
-	u, err := url.Parse(t.endpoint)
-	if err == nil && (u.Scheme == "http" || u.Scheme == "https") && (u.Port() == "4318" || strings.Trim(u.Path, "/") != "") {
-		t.protocol, t.hint = "http/protobuf", "; if the endpoint is for gRPC and not HTTP, set OTEL_EXPORTER_OTLP_PROTOCOL=grpc"
-	}
+	return t
 }
 
 // asksForOTLP reads a list of exporters. One that is not known sends nothing: it
 // may be a misspelt "none" as well as a misspelt "otlp".
-func asksForOTLP(name string) (asks bool) {
-	for exporter := range strings.SplitSeq(strings.ToLower(env(name)), ",") {
-		switch exporter = strings.TrimSpace(exporter); {
-		case exporter == "otlp":
-			asks = true
-		case exporter == "", exporter == "none":
-		case exporter == "prometheus" && name == "OTEL_METRICS_EXPORTER": // The handler is always there.
-		default:
-			otel.Handle(fmt.Errorf("otelllm: %s=%q: nothing is sent to %q: want otlp or none", name, env(name), exporter))
+func asksForOTLP(name string, byDefault bool) bool {
+	exporters := strings.Fields(strings.ReplaceAll(strings.ToLower(env(name)), ",", " "))
+	for _, exporter := range exporters {
+		// The handler for Prometheus is always there.
+		if exporter != "otlp" && exporter != "none" && (exporter != "prometheus" || name != "OTEL_METRICS_EXPORTER") {
+			warn("%s=%q: nothing is sent to %q: want otlp or none", name, env(name), exporter)
 		}
 	}
-	return asks
+	return slices.Contains(exporters, "otlp") || len(exporters) == 0 && byDefault
 }
-
-// bare reports whether the endpoint is a host and port with no scheme. The
-// exporters take that for no endpoint at all, and would dial localhost.
-func (t otlpTarget) bare() bool { return !strings.Contains(t.endpoint, "://") }
 
 func newResource(ctx context.Context, serviceName string) *resource.Resource {
 	res, err := resource.New(ctx,
@@ -176,8 +151,7 @@ func newResource(ctx context.Context, serviceName string) *resource.Resource {
 		resource.WithFromEnv(),
 	)
 	if err != nil {
-		// The resource still has all that could be read.
-		otel.Handle(err)
+		otel.Handle(err) // the resource still has all that could be read
 	}
 	return res
 }

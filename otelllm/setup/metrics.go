@@ -2,14 +2,12 @@ package setup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -22,45 +20,40 @@ import (
 )
 
 func (t *Telemetry) startMetrics(ctx context.Context, c *config, res *resource.Resource) error {
-	own := prometheus.NewRegistry()
-	t.handler = promhttp.HandlerFor(own, promhttp.HandlerOpts{EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError})
-	for _, registry := range []prometheus.Registerer{own, c.registerer} {
-		if registry == nil {
-			continue
-		}
-		reader, err := promtext.NewReader(t, registry)
-		if err != nil {
-			return err
-		}
-		// A reader works only once a provider has it. This one starts no goroutine,
-		// and is left open so that the final numbers can be scraped.
-		sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(reader))
+	registry := prometheus.NewRegistry()
+	t.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError})
+	reader, err := promtext.NewReader(t, registry)
+	if err == nil && c.registerer != nil {
+		err = c.registerer.Register(registry)
 	}
+	if err != nil {
+		return err
+	}
+	// A reader works only once a provider has it. This one starts no goroutine,
+	// and is left open so that the final numbers can be scraped.
+	sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(reader))
 
-	if target := targetFromEnv("METRICS", false); target.endpoint != "" {
-		exporter, err := newMetricExporter(ctx, target)
-		if err != nil {
-			return fmt.Errorf("OTLP metric exporter: %w", err)
-		}
-		reader := sdkmetric.NewPeriodicReader(exporter, sdkmetric.WithProducer(t))
-		push := sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(reader))
-		t.flushers, t.closers = append(t.flushers, push.ForceFlush), append(t.closers, push.Shutdown)
-	}
-	return nil
-}
-
-func newMetricExporter(ctx context.Context, target otlpTarget) (sdkmetric.Exporter, error) {
-	if target.protocol == "http/json" {
-		otel.Handle(errors.New("otelllm: the OTLP protocol http/json is not followed for metrics, which go as http/protobuf"))
-	}
-	switch grpc := target.protocol == protocolGRPC; {
-	case grpc && target.bare():
-		return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpoint(target.endpoint))
-	case grpc:
-		return otlpmetricgrpc.New(ctx)
+	var exporter sdkmetric.Exporter
+	switch target := targetFromEnv("METRICS"); {
+	case target.endpoint == "":
+		return nil
+	case target.bare:
+		exporter, err = otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpoint(target.endpoint))
+	case target.protocol == protocolGRPC:
+		exporter, err = otlpmetricgrpc.New(ctx)
+	case target.protocol == protocolJSON:
+		warn("the OTLP protocol http/json is not followed for metrics, which go as http/protobuf")
+		fallthrough
 	default:
-		return otlpmetrichttp.New(ctx)
+		exporter, err = otlpmetrichttp.New(ctx)
 	}
+	if err != nil {
+		return fmt.Errorf("OTLP metric exporter: %w", err)
+	}
+	reader = sdkmetric.NewPeriodicReader(exporter, sdkmetric.WithProducer(t))
+	push := sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(reader))
+	t.flushers, t.closers = append(t.flushers, push.ForceFlush), append(t.closers, push.Shutdown)
+	return nil
 }
 
 // Produce returns a snapshot of every series. It makes Telemetry a producer for

@@ -17,7 +17,7 @@ type Option func(*config)
 type config struct {
 	disabled     bool
 	serviceName  string
-	sampling     sampling
+	sampler      sampler
 	provider     trace.TracerProvider
 	destinations []destination
 	traceFile    string
@@ -46,13 +46,13 @@ func WithDefaultServiceName(name string) Option {
 // caller's decision is followed, unless OTEL_TRACES_SAMPLER names a sampler that is not
 // parent-based. The default is 1. Metrics do not depend on it.
 func WithSampleRatio(ratio float64) Option {
-	return func(c *config) { c.sampling.requests = ratio }
+	return func(c *config) { c.sampler.requests = ratio }
 }
 
 // WithStepSampleRatio sets the share of the windows of steps that are exported.
 // The default is the requests' ratio.
 func WithStepSampleRatio(ratio float64) Option {
-	return func(c *config) { c.sampling.steps = spans.Known(ratio) }
+	return func(c *config) { c.sampler.steps = spans.Known(ratio) }
 }
 
 // WithTracerProvider sends spans to the program's own provider, which then does

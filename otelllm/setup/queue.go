@@ -7,20 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"golang.org/x/time/rate"
 
 	"github.com/otelllm/otelllm-go/spans"
-)
-
-const (
-	// maxQueueBytes leaves an engine, which never waits, room to end some 15,000 requests at once.
-	maxQueueBytes = 128 << 20
-	// maxWaitingQueueBytes is enough where a burst waits to be compressed.
-	maxWaitingQueueBytes = 48 << 20
-	// waitAboveBytes is how far a caller that may wait can run ahead.
-	waitAboveBytes = 8 << 20
-	maxBatchBytes  = 2 << 20
 )
 
 // A pressure says what the goroutine that ends a span may wait for.
@@ -32,70 +24,86 @@ const (
 	waitForDestination
 )
 
+// maxQueueBytes leaves an engine, which never waits, room to end some 15,000 requests at
+// once. Less is enough where a burst waits to be compressed.
+var maxQueueBytes = [...]int64{neverWait: 128 << 20, waitForPacking: 48 << 20}
+
+const (
+	maxBatchBytes = 2 << 20
+	// shutdownGrace is how long a queue that has given up may take to count and mark the rest.
+	shutdownGrace = 250 * time.Millisecond
+)
+
 // A queue is the span processor before one destination. It stands in for the SDK's batch
 // processor, which counts spans and not bytes, gives up on a batch after seconds, and
 // keeps its drops to itself.
 //
-// Spans fill a batch. One goroutine packs the batches, and another sends them, so packing
-// goes on while the destination is away. Every span that was produced ends up exported,
-// queueFull or failed, and the destination is sent a [spans.Loss] for the last two.
+// Spans fill a batch. A sealed batch has a goroutine, which packs it and then sends it, each
+// after the batch before. So packing goes on while the destination is away. Every span that was
+// produced ends up exported, queueFull or failed, and a [spans.Loss] tells of the last two.
 type queue struct {
+	destination
 	batching
-	name     string
-	started  time.Time
-	to       destination
 	pressure pressure
 	resource *resource.Resource
+	// faults counts the panics of a user's exporter.
+	faults spans.Watcher
 
+	started                               time.Time
 	produced, exported, queueFull, failed atomic.Int64
-
+	// bytes is the memory of all that waits, and unsent the number of packed batches.
+	bytes, unsent atomic.Int64
+	complaints    rate.Sometimes
 	// lifetime ends when the queue gives up on what is left.
 	lifetime context.Context
 	giveUp   context.CancelCauseFunc
-	// done is closed when the last span has been counted.
-	done chan struct{}
 
 	mu      sync.Mutex
-	changed sync.Cond
 	filling batch
-	// batches are in order of age. The first packed of them are ready to send.
-	batches []*batch
-	packed  int
-	// settled counts the batches that have left, whether exported or not.
-	settled                     int
-	spans, bytes, unpackedBytes int
+	// last and beforeLast are of the latest sealed batches.
+	last, beforeLast progress
 	// latest is the end of the latest span, on the engine's clock.
 	latest time.Time
-	// untold holds the losses that are in no batch yet. While marking, one batch has others.
-	untold  map[spans.LossReason]*spans.Loss
-	marking bool
-	// failures counts failed attempts, and retries those that will be repeated.
-	failures, retries int
-	lastErr           error
-	// sealing is nil unless it is running. impatience is nil until the shutdown.
-	sealing, impatience *time.Timer
-	stopped             bool
+	untold map[spans.LossReason]spans.Loss
+	// nextFailure is done, with the error as its cause, when an export next fails.
+	nextFailure context.Context
+	fail        context.CancelCauseFunc
+	// impatience is nil until the shutdown.
+	impatience *time.Timer
+	stopped    bool
 }
 
-// A batch holds spans, or else marks of loss.
 type batch struct {
 	spans []sdktrace.ReadOnlySpan
-	marks []spans.Loss
 	// extent is what would be lost with the spans.
 	extent spans.Loss
-	bytes  int
-	// messages replace the spans once they are packed.
-	messages []message
+	bytes  int64
 }
 
-// start starts a queue whose fields down to the resource are set.
+// A progress has channels that are closed as a batch is packed, and as it leaves the queue.
+type progress struct{ packed, settled chan struct{} }
+
+// start starts a queue whose fields down to faults are set.
 func (q *queue) start() {
-	q.started, q.done, q.untold = time.Now(), make(chan struct{}), map[spans.LossReason]*spans.Loss{}
-	q.changed.L = &q.mu
+	q.started, q.untold, q.complaints.Interval = time.Now(), map[spans.LossReason]spans.Loss{}, 10*time.Second
 	q.lifetime, q.giveUp = context.WithCancelCause(context.Background())
-	go q.packAll()
-	go q.sendAll()
+	q.nextFailure, q.fail = context.WithCancelCause(context.Background())
+	closed := make(chan struct{})
+	close(closed)
+	q.last, q.beforeLast = progress{closed, closed}, progress{closed, closed}
+	go func() {
+		// Behind a backlog there is no hurry, and full batches compress best.
+		for q.pause(q.delay) {
+			q.mu.Lock()
+			if !q.behind() {
+				q.seal()
+			}
+			q.mu.Unlock()
+		}
+	}()
 }
+
+func (q *queue) offline() bool { return q.pressure == waitForDestination }
 
 func (*queue) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
 
@@ -103,43 +111,37 @@ func (q *queue) OnEnd(s sdktrace.ReadOnlySpan) {
 	if !s.SpanContext().IsSampled() {
 		return
 	}
-	q.produced.Add(1)
+	// A caller that may wait runs at most two batches ahead.
+	ahead := q.add(s)
+	room := [...]chan struct{}{waitForPacking: ahead.packed, waitForDestination: ahead.settled}[q.pressure]
+	if room != nil {
+		select {
+		case <-room:
+		case <-q.lifetime.Done():
+		}
+	}
+}
+
+// add takes or drops a span, and returns the progress of the batch before the last.
+func (q *queue) add(s sdktrace.ReadOnlySpan) progress {
 	size, extent := heapSize(s), spans.Loss{Count: 1, Start: s.EndTime(), End: s.EndTime()}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.mustWait() {
-		q.changed.Wait()
-	}
 	q.latest = extent.End
-	if q.stopped || q.isFull() {
+	waiting := q.produced.Add(1) - q.exported.Load() - q.queueFull.Load() - q.failed.Load()
+	if q.stopped || !q.offline() && (waiting > int64(q.maxSpans) || q.bytes.Load() >= maxQueueBytes[q.pressure]) {
 		q.queueFull.Add(1)
 		q.noteLoss(spans.LossQueueFull, extent)
-		return
+		return q.beforeLast
 	}
 	b := &q.filling
 	b.spans, b.bytes = append(b.spans, s), b.bytes+size
 	b.extent.Add(extent)
-	q.spans, q.bytes, q.unpackedBytes = q.spans+1, q.bytes+size, q.unpackedBytes+size
+	q.bytes.Add(size)
 	if len(b.spans) >= q.batchSpans || b.bytes >= maxBatchBytes {
-		q.sealSpans()
+		q.seal()
 	}
-	q.sealSoon()
-}
-
-func (q *queue) mustWait() bool {
-	behind := q.pressure == waitForPacking && q.unpackedBytes > waitAboveBytes || q.pressure == waitForDestination && q.bytes > waitAboveBytes
-	return behind && q.lifetime.Err() == nil
-}
-
-func (q *queue) isFull() bool {
-	switch q.pressure {
-	case neverWait:
-		return q.spans >= q.maxSpans || q.bytes >= maxQueueBytes
-	case waitForPacking:
-		return q.spans >= q.maxSpans || q.bytes >= maxWaitingQueueBytes
-	default:
-		return false
-	}
+	return q.beforeLast
 }
 
 // lose notes something that never became a span. The hole that it leaves begins after
@@ -148,7 +150,7 @@ func (q *queue) lose(reason spans.LossReason, n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	loss := spans.Loss{Count: int64(n), Start: q.latest, End: q.latest}
-	if q.pressure != waitForDestination { // Offline, the time of day is not the engine's.
+	if !q.offline() { // Offline, the time of day is not the engine's.
 		now := time.Now()
 		loss.Add(spans.Loss{Start: now, End: now})
 	}
@@ -156,82 +158,35 @@ func (q *queue) lose(reason spans.LossReason, n int) {
 }
 
 func (q *queue) noteLoss(reason spans.LossReason, loss spans.Loss) {
-	if q.untold[reason] == nil {
-		q.untold[reason] = &spans.Loss{Reason: reason}
-	}
-	q.untold[reason].Add(loss)
-	q.sealSoon()
+	loss.Reason = reason
+	loss.Add(q.untold[reason])
+	q.untold[reason] = loss
 }
 
-func (q *queue) sealSoon() {
-	if q.sealing != nil || q.stopped {
+// seal sends the filling batch on its way. An empty one goes only to tell of losses.
+func (q *queue) seal() {
+	if q.stopped || len(q.filling.spans) == 0 && (len(q.untold) == 0 || q.behind()) {
 		return
 	}
-	q.sealing = time.AfterFunc(q.delay, func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.sealing = nil
-		if !q.stopped {
-			q.sealAll()
-		}
-	})
+	q.beforeLast, q.last = q.last, progress{make(chan struct{}), make(chan struct{})}
+	go q.carry(q.filling, q.beforeLast, q.last)
+	q.filling = batch{spans: make([]sdktrace.ReadOnlySpan, 0, len(q.filling.spans))}
 }
 
-func (q *queue) sealSpans() {
-	if len(q.filling.spans) > 0 {
-		q.batches = append(q.batches, new(q.filling))
-		q.filling = batch{spans: make([]sdktrace.ReadOnlySpan, 0, len(q.filling.spans))}
-		q.changed.Broadcast()
-	}
-}
-
-func (q *queue) sealAll() {
-	q.sealSpans()
-	// Marks take no part of the bound, so only one batch of them may wait.
-	if len(q.untold) > 0 && !q.marking {
-		q.batches, q.marking = append(q.batches, q.takeMarks()), true
-		q.changed.Broadcast()
-	}
-}
-
-func (q *queue) takeMarks() *batch {
-	b := new(batch)
-	for _, loss := range q.untold {
-		loss.Start = cmp.Or(loss.Start, q.latest, time.Now())
-		loss.End = cmp.Or(loss.End, loss.Start)
-		b.marks, b.spans = append(b.marks, *loss), append(b.spans, markSpan(loss, q.resource))
-	}
-	clear(q.untold)
-	return b
-}
-
-// wake has every waiter look again.
-func (q *queue) wake() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.changed.Broadcast()
-}
-
-// ForceFlush waits for the spans that have ended. If the destination turns out to be
-// away, it returns that error, and they stay in the queue.
+// ForceFlush waits for the spans that have ended. If an export fails meanwhile, it
+// returns that error at once, and the queue goes on.
 func (q *queue) ForceFlush(ctx context.Context) error {
-	defer context.AfterFunc(ctx, q.wake)()
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.stopped {
-		q.sealAll()
+	q.seal()
+	last, failure := q.last, q.nextFailure
+	q.mu.Unlock()
+	select {
+	case <-last.settled:
+	case <-failure.Done():
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	last, failures, retries := q.settled+len(q.batches), q.failures, q.retries
-	for q.settled < last && q.retries == retries {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		q.changed.Wait()
-	}
-	if q.failures > failures {
-		return q.lastErr
-	}
-	return nil
+	return context.Cause(failure)
 }
 
 // Shutdown sends what is left, for as long as ctx allows and the destination takes it.
@@ -239,30 +194,34 @@ func (q *queue) Shutdown(ctx context.Context) error {
 	defer context.AfterFunc(ctx, q.abandon)()
 	defer q.abandon()
 	q.mu.Lock()
-	q.sealSpans()
+	q.seal()
 	q.stopped = true
-	if q.pressure != waitForDestination {
+	if !q.offline() {
 		q.impatience = time.AfterFunc(q.patience, q.abandon)
 		defer q.impatience.Stop()
 	}
-	q.changed.Broadcast()
 	q.mu.Unlock()
 
-	select {
-	case <-q.done:
-	case <-q.lifetime.Done():
-		select {
-		case <-q.done:
-		case <-time.After(abandonGrace):
+	closing, closed := context.WithCancel(context.Background())
+	defer context.AfterFunc(q.lifetime, func() { time.AfterFunc(shutdownGrace, closed) })()
+	go func() {
+		defer closed()
+		<-q.last.settled
+		if lost := q.queueFull.Load() + q.failed.Load(); lost > 0 && !q.offline() {
+			warn("exporter %s: %d of %d spans were lost", q.name, lost, q.produced.Load())
 		}
-	}
-	if q.pressure == waitForDestination && q.lifetime.Err() != nil {
+		// This gets its try even after the queue has given up, when there is most to tell.
+		q.tellLosses(func(m message) error { return q.try(closing, m) })
+		if err := safely(q.lifetime, q.faults, q.stop); err != nil && q.lifetime.Err() == nil {
+			q.giveUp(err)
+			otel.Handle(err)
+		}
+	}()
+	<-closing.Done()
+	if q.offline() {
 		return cmp.Or(ctx.Err(), context.Cause(q.lifetime))
 	}
 	return ctx.Err()
 }
 
-func (q *queue) abandon() {
-	q.giveUp(errGaveUp)
-	q.wake()
-}
+func (q *queue) abandon() { q.giveUp(errGaveUp) }

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -19,30 +20,27 @@ import (
 // It also records the request spans that it does not sample. With
 // [NewKeepProcessor] and [otelllm.WithTailKeep], they can be exported after all.
 func NewSampler(ratio, stepRatio float64) sdktrace.Sampler {
-	return sampling{requests: ratio, steps: spans.Known(stepRatio)}.sampler()
+	return sampler{requests: ratio, steps: spans.Known(stepRatio)}.ready()
 }
 
-type sampling struct {
+type sampler struct {
 	requests float64
 	steps    spans.Optional[float64]
 	// ignoreCaller is true for the standard samplers that are not parent-based.
 	ignoreCaller bool
+	// overruled, if not nil, is told of a request that only its caller left unsampled.
+	overruled func()
+
+	requestRatio, stepRatio weight.Ratio
 }
 
 func isRatio(r float64) bool { return r >= 0 && r <= 1 }
 
-func (s sampling) sampler() *sampler {
-	if !s.steps.Known {
-		s.steps.Value = s.requests
-	}
-	return &sampler{sampling: s, requestRatio: weight.NewRatio(s.requests), stepRatio: weight.NewRatio(s.steps.Value)}
-}
-
-type sampler struct {
-	sampling
-	requestRatio, stepRatio weight.Ratio
-	// overruled, if not nil, is told of a request that only its caller left unsampled.
-	overruled func()
+// ready returns the sampler with its ratios worked out.
+func (s sampler) ready() *sampler {
+	s.steps = cmp.Or(s.steps, spans.Known(s.requests))
+	s.requestRatio, s.stepRatio = weight.NewRatio(s.requests), weight.NewRatio(s.steps.Value)
+	return &s
 }
 
 func (s *sampler) sample(ratio *weight.Ratio, parent trace.SpanContext, id trace.TraceID) (trace.TraceState, bool) {
@@ -55,10 +53,10 @@ func (s *sampler) sample(ratio *weight.Ratio, parent trace.SpanContext, id trace
 
 func (s *sampler) sampleRequest(parent trace.SpanContext, id trace.TraceID) (trace.TraceState, bool) {
 	state, sampled := s.sample(&s.requestRatio, parent, id)
-	if !sampled && parent.IsValid() && s.overruled != nil && s.requests > 0 {
+	if !sampled && parent.IsValid() && s.overruled != nil && s.requests > 0 && !s.ignoreCaller {
 		// No weight stands for such a request. A local parent may have followed a caller.
 		_, ours := s.requestRatio.Sample(id, parent.TraceState())
-		if !s.ignoreCaller && (parent.IsRemote() || ours) {
+		if parent.IsRemote() || ours {
 			s.overruled()
 		}
 	}

@@ -1,207 +1,162 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"reflect"
 	"slices"
 	"syscall"
 	"time"
 
-	"go.opentelemetry.io/otel"
-	"golang.org/x/time/rate"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// This file has the two goroutines of a queue.
-
-const (
-	// compressAfter is how many batches may wait for a destination before it counts as behind.
-	compressAfter = 4
-	// retryPause is short, so that a receiver that is back just before a shutdown gets its spans.
-	retryPause = 500 * time.Millisecond
-	// abandonGrace is how long a shutdown that has given up waits for the last counts, and
-	// lastMarkTimeout is the part of it that the last mark of loss may take.
-	abandonGrace, lastMarkTimeout = 250 * time.Millisecond, 200 * time.Millisecond
-)
+// retryPause is short, so that a receiver that is back just before a shutdown gets its spans.
+const retryPause = 500 * time.Millisecond
 
 var errGaveUp = errors.New("shutdown did not wait for the export")
 
-func (q *queue) packAll() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for q.packed < len(q.batches) || !q.stopped {
-		if q.packed == len(q.batches) {
-			q.changed.Wait()
-			continue
-		}
-		b, behind := q.batches[q.packed], q.packed >= compressAfter && q.pressure != waitForDestination
-		unpacked := b.bytes
-		q.mu.Unlock()
-		if q.lifetime.Err() == nil {
-			q.to.pack(b, behind)
-		} else {
-			b.messages = []message{{spans: len(b.spans)}} // only to be counted
-		}
-		b.spans = nil
-		q.mu.Lock()
-		q.packed, q.bytes, q.unpackedBytes = q.packed+1, q.bytes-unpacked+b.bytes, q.unpackedBytes-unpacked
-		q.changed.Broadcast()
-	}
+// behind reports whether the destination has a backlog.
+func (q *queue) behind() bool {
+	const usualBatches = 4
+	return q.unsent.Load() >= usualBatches
 }
 
-func (q *queue) sendAll() {
-	defer close(q.done)
-	complaints := &rate.Sometimes{Interval: 10 * time.Second}
-	for b := q.next(); b != nil; b = q.next() {
-		for _, m := range b.messages {
-			q.count(b, m, q.send(m, complaints))
-		}
-		q.settle(b)
+// carry is the goroutine of a batch.
+func (q *queue) carry(b batch, before, own progress) {
+	<-before.packed
+	messages := []message{{spans: len(b.spans)}} // only to be counted, if the queue has given up
+	if q.lifetime.Err() == nil {
+		messages = q.pack(b.spans, b.bytes, q.behind())
 	}
-	q.sendLastMarks()
-	if lost := q.queueFull.Load() + q.failed.Load(); lost > 0 && q.pressure != waitForDestination {
-		otel.Handle(fmt.Errorf("otelllm: exporter %s: %d of %d spans were lost", q.name, lost, q.produced.Load()))
+	b.spans = nil
+	for _, m := range messages {
+		q.bytes.Add(m.bytes)
 	}
-	if err := q.to.shutdown(q.lifetime); err != nil && q.lifetime.Err() == nil {
-		q.giveUp(err)
-		otel.Handle(err)
-	}
-}
+	q.bytes.Add(-b.bytes)
+	q.unsent.Add(1)
+	close(own.packed)
 
-// next waits for a packed batch. It returns nil once there will be no more.
-func (q *queue) next() *batch {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for q.packed == 0 {
-		if q.stopped && len(q.batches) == 0 {
-			return nil
-		}
-		q.changed.Wait()
+	<-before.settled
+	q.tellLosses(q.send)
+	for _, m := range messages {
+		q.count(m, b.extent, q.send(m))
 	}
-	return q.batches[0]
+	q.unsent.Add(-1)
+	close(own.settled)
 }
 
 // send repeats a message for as long as its destination is only away.
-func (q *queue) send(m message, complaints *rate.Sometimes) error {
+func (q *queue) send(m message) error {
 	for q.lifetime.Err() == nil {
-		ctx, cancel := context.WithTimeout(q.lifetime, q.exportTimeout)
-		err := m.send(ctx)
-		timedOut := ctx.Err() != nil
-		cancel()
+		err := q.try(q.lifetime, m)
 		if err == nil {
 			return nil
 		}
 		if q.lifetime.Err() != nil {
 			break
 		}
-		err = fmt.Errorf("%w%s", err, q.to.hint)
-		offline := q.pressure == waitForDestination
-		again := (timedOut || isTransient(err)) && !offline
-		q.noteFailure(err, again)
-		if offline && rejected(err, m.spans) > 0 {
+		q.mu.Lock()
+		q.fail(err)
+		q.nextFailure, q.fail = context.WithCancelCause(context.Background())
+		q.mu.Unlock()
+		switch {
+		case q.offline() && rejected(err, m.spans) > 0:
 			q.giveUp(err)
 			return err
-		}
-		if !again {
-			complaints.Do(func() { otel.Handle(fmt.Errorf("otelllm: exporter %s: %w", q.name, err)) })
+		case !isTransient(err):
+			q.complaints.Do(func() { warn("exporter %s: %w", q.name, err) })
 			return err
 		}
-		complaints.Do(func() {
-			otel.Handle(fmt.Errorf("otelllm: exporter %s: spans are kept until this works: %w", q.name, err))
-		})
-		select {
-		case <-time.After(retryPause):
-		case <-q.lifetime.Done():
-		}
+		q.complaints.Do(func() { warn("exporter %s: spans are kept until this works: %w", q.name, err) })
+		q.pause(retryPause)
 	}
 	return context.Cause(q.lifetime)
 }
 
-func (q *queue) noteFailure(err error, again bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.failures, q.lastErr = q.failures+1, err
-	if again {
-		q.retries++
-		q.changed.Broadcast()
+var errTimeout = errors.New("the export timed out")
+
+func (q *queue) try(ctx context.Context, m message) error {
+	ctx, cancel := context.WithTimeout(ctx, q.exportTimeout)
+	defer cancel()
+	switch err := safely(ctx, q.faults, m.send); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w: %w%s", errTimeout, err, q.hint)
+	default:
+		return fmt.Errorf("%w%s", err, q.hint)
 	}
 }
 
-// count books the fate of one of a batch's messages.
-func (q *queue) count(b *batch, m message, err error) {
+// pause waits, and reports whether the queue is still alive.
+func (q *queue) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-q.lifetime.Done():
+		return false
+	}
+}
+
+// count books the fate of a message, whose batch has that extent.
+func (q *queue) count(m message, extent spans.Loss, err error) {
 	lost := rejected(err, m.spans)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.impatience != nil && err == nil {
-		q.impatience.Reset(q.patience)
-	}
-	if b.marks != nil {
-		if lost > 0 {
-			for _, mark := range b.marks {
-				q.noteLoss(mark.Reason, mark)
-			}
-		}
-		return
-	}
+	q.bytes.Add(-m.bytes)
 	q.exported.Add(int64(m.spans - lost))
-	if lost == 0 {
-		return
-	}
 	q.failed.Add(int64(lost))
-	reason := spans.LossExportFailed
-	if errors.Is(err, errGaveUp) {
-		reason = spans.LossShutdownDeadline
+	extent.Count = int64(lost)
+	switch {
+	case err == nil && q.impatience != nil:
+		q.impatience.Reset(q.patience)
+	case lost == 0:
+	case errors.Is(err, errGaveUp):
+		q.noteLoss(spans.LossShutdownDeadline, extent)
+	default:
+		q.noteLoss(spans.LossExportFailed, extent)
 	}
-	q.noteLoss(reason, spans.Loss{Count: int64(lost), Start: b.extent.Start, End: b.extent.End})
 }
 
-func (q *queue) settle(b *batch) {
+// tellLosses sends a mark for each reason. Those that do not arrive stay untold.
+func (q *queue) tellLosses(send func(message) error) {
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.batches[0] = nil
-	q.batches, q.packed, q.settled = q.batches[1:], q.packed-1, q.settled+1
-	q.spans, q.bytes = q.spans-int(b.extent.Count), q.bytes-b.bytes
-	if b.marks != nil {
-		q.marking = false
-	}
-	if len(q.untold) > 0 {
-		q.sealSoon()
-	}
-	q.changed.Broadcast()
-}
-
-// sendLastMarks gets one short try even after the queue has given up, since that is
-// when there is most to tell.
-func (q *queue) sendLastMarks() {
-	q.mu.Lock()
-	b := q.takeMarks()
+	losses, latest := slices.Collect(maps.Values(q.untold)), cmp.Or(q.latest, time.Now())
+	clear(q.untold)
 	q.mu.Unlock()
-	if b.marks == nil {
-		return
+	var marks []sdktrace.ReadOnlySpan
+	for _, loss := range losses {
+		loss.Start, loss.End = cmp.Or(loss.Start, latest), cmp.Or(loss.End, latest)
+		marks = append(marks, markSpan(&loss, q.resource))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), q.exportTimeout)
-	defer cancel()
-	defer context.AfterFunc(q.lifetime, func() { time.AfterFunc(lastMarkTimeout, cancel) })()
-	q.to.pack(b, false)
-	for _, m := range b.messages {
-		_ = m.send(ctx) // the log and the metrics still have the loss
+	for _, m := range q.pack(marks, 0, false) { // which are too few to be split
+		if rejected(send(m), m.spans) > 0 {
+			q.mu.Lock()
+			for _, loss := range losses {
+				q.noteLoss(loss.Reason, loss)
+			}
+			q.mu.Unlock()
+		}
 	}
 }
 
-// isTransient reports whether an export may work later: after a full disk, a broken
+// isTransient reports whether an export may work later: after a timeout, a full disk, a broken
 // connection, or a status that OTLP lets be repeated. The HTTP client repeats its own.
 func isTransient(err error) bool {
 	_, ofFile := errors.AsType[*fs.PathError](err)
 	_, ofConnection := errors.AsType[*url.Error](err)
 	retryable := []codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss}
-	return ofFile && !errors.Is(err, syscall.EPIPE) || ofConnection || slices.Contains(retryable, status.Code(err))
+	return errors.Is(err, errTimeout) || ofFile && !errors.Is(err, syscall.EPIPE) || ofConnection || slices.Contains(retryable, status.Code(err))
 }
 
 // rejected returns how many of n spans an export lost.

@@ -12,6 +12,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -33,8 +34,8 @@ type Telemetry struct {
 	queues        []*queue
 	lossHandlers  []func(spans.Loss)
 	engineOptions []otelllm.Option
-	// flushers and closers are called in order, so the last push of metrics has the
-	// final counts of spans.
+	// flushers and closers are called after the queues, so the last push of metrics has
+	// the final counts of spans.
 	flushers, closers []func(context.Context) error
 
 	mu     sync.Mutex
@@ -47,13 +48,13 @@ type Telemetry struct {
 // New sets up telemetry. It does not wait for any backend. A nil option is ignored.
 // The caller must call [Telemetry.Shutdown].
 func New(ctx context.Context, opts ...Option) (*Telemetry, error) {
-	c := configFromEnv()
+	c := config{disabled: choiceFromEnv("OTEL_SDK_DISABLED", "true", "false") == "true", sampler: samplerFromEnv()}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&c)
 		}
 	}
-	t := &Telemetry{provider: noop.NewTracerProvider(), handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
+	t := &Telemetry{lossHandlers: c.lossHandlers, provider: noop.NewTracerProvider(), handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 	if c.disabled {
 		return t, nil
 	}
@@ -64,10 +65,10 @@ func New(ctx context.Context, opts ...Option) (*Telemetry, error) {
 }
 
 func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
-	if t.bridge, err = bridge.New(c.bridge...); err != nil {
+	t.bridge, err = bridge.New(c.bridge...)
+	if err != nil {
 		return err
 	}
-	t.lossHandlers = c.lossHandlers
 	resource := newResource(ctx, c.serviceName)
 	if err := t.startTraces(ctx, c, resource); err != nil {
 		return err
@@ -77,9 +78,7 @@ func (t *Telemetry) start(ctx context.Context, c *config) (err error) {
 	}
 	for _, sink := range c.sinks {
 		if f, ok := sink.(interface{ Flush(context.Context) error }); ok {
-			flush := func(ctx context.Context) error {
-				return safely(t.bridge, func() error { return f.Flush(ctx) })
-			}
+			flush := func(ctx context.Context) error { return safely(ctx, t.bridge, f.Flush) }
 			t.flushers, t.closers = append(t.flushers, flush), append(t.closers, flush)
 		}
 	}
@@ -163,7 +162,9 @@ func (t *Telemetry) mark(reason spans.LossReason, n int) {
 }
 
 // Flush exports the spans that have ended, and waits for that until ctx is done.
-func (t *Telemetry) Flush(ctx context.Context) error { return callAll(ctx, t.flushers) }
+func (t *Telemetry) Flush(ctx context.Context) error {
+	return t.callAll(ctx, (*queue).ForceFlush, t.flushers)
+}
 
 // Shutdown closes the engines, whose open requests end as abandoned, and exports
 // what is left. It gives up on an exporter that takes nothing for five seconds, and on all
@@ -187,7 +188,7 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 	if lost > 0 {
 		t.countUnmade(lost)
 	}
-	return callAll(ctx, t.closers)
+	return t.callAll(ctx, (*queue).Shutdown, t.closers)
 }
 
 // countUnmade counts the spans that a shutdown had no time to make.
@@ -203,10 +204,16 @@ func (t *Telemetry) countUnmade(lost int) {
 	}
 }
 
-func callAll(ctx context.Context, calls []func(context.Context) error) error {
-	var errs []error
-	for _, call := range calls {
-		errs = append(errs, call(ctx))
+// callAll calls the queues side by side, so that an exporter that hangs does not use up the
+// others' time, and then the rest. The provider would skip its processors if ctx is done.
+func (t *Telemetry) callAll(ctx context.Context, each func(*queue, context.Context) error, rest []func(context.Context) error) error {
+	var queues errgroup.Group
+	for _, q := range t.queues {
+		queues.Go(func() error { return each(q, ctx) })
 	}
-	return errors.Join(errs...)
+	err := queues.Wait()
+	for _, call := range rest {
+		err = errors.Join(err, call(ctx))
+	}
+	return err
 }

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
@@ -26,23 +24,19 @@ import (
 )
 
 func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Resource) error {
-	if c.provider != nil {
-		if len(c.destinations) > 0 || c.traceFile != "" {
-			return errors.New("WithSpanExporter, WithSpanClient and WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
-		}
+	switch {
+	case c.provider != nil && (len(c.destinations) > 0 || c.traceFile != ""):
+		return errors.New("WithSpanExporter, WithSpanClient and WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
+	case c.provider != nil:
 		t.provider = c.provider
 		return nil
-	}
-	if !isRatio(c.sampling.requests) || !isRatio(c.sampling.steps.Value) {
+	case !isRatio(c.sampler.requests) || !isRatio(c.sampler.steps.Value):
 		return errors.New("a sample ratio must be from 0 to 1")
 	}
-	// Not through the provider, which skips its processors if the context is done.
-	t.flushers = append(t.flushers, t.eachQueue((*queue).ForceFlush))
-	t.closers = append(t.closers, t.eachQueue((*queue).Shutdown))
 	if err := t.startQueues(ctx, c, res); err != nil || len(t.queues) == 0 {
 		return err
 	}
-	sampler := c.sampling.sampler()
+	sampler := c.sampler.ready()
 	sampler.overruled = func() { t.mark(spans.LossCallerUnsampled, 1) }
 	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(export.IDs{})}
 	for _, q := range t.queues {
@@ -57,24 +51,19 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 }
 
 // startQueues gives each destination its own, so that one that hangs does not starve another.
-func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Resource) error {
+func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Resource) (err error) {
 	batching := batchingFromEnv()
-	add := func(name string, to destination) error {
-		q := &queue{batching: batching, name: name, to: to, pressure: c.pressure, resource: res}
-		q.to.faults = t.bridge
-		if to.client != nil {
-			if err := to.client.Start(ctx); err != nil {
-				return fmt.Errorf("span exporter %s: %w", name, err)
-			}
-		}
+	add := func(to destination) {
+		q := &queue{destination: to, batching: batching, pressure: c.pressure, resource: res, faults: t.bridge}
 		q.start()
 		t.queues = append(t.queues, q)
-		return nil
+		if to.client != nil {
+			err = errors.Join(err, to.client.Start(ctx))
+		}
 	}
 	for i, to := range c.destinations {
-		if err := add("custom_"+strconv.Itoa(i), to); err != nil {
-			return err
-		}
+		to.name = "custom_" + strconv.Itoa(i)
+		add(to)
 	}
 	if c.traceFile != "" {
 		rotation, offline := rotate.Config{Kind: rotate.Traces, Shared: true}, c.pressure == waitForDestination
@@ -83,39 +72,24 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 		}
 		switch file, err := rotate.Open(c.traceFile, rotation); {
 		case err == nil:
-			_ = add("file", destination{client: otlpjson.NewClient(file)}) // it needs no start
+			add(destination{name: "file", client: otlpjson.NewClient(file)})
 		case offline || errors.Is(err, rotate.ErrNotOurs):
 			return fmt.Errorf("trace file: %w", err)
 		default:
-			otel.Handle(fmt.Errorf("otelllm: going on without a trace file: %w", err))
+			warn("going on without a trace file: %w", err)
 		}
 	}
-	target := targetFromEnv("TRACES", true)
-	if target.endpoint == "" {
-		return nil
-	}
-	client := newSpanClient(target)
-	timeout := millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT", 0))
-	batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
-	batching.patience = cmp.Or(timeout, batching.patience)
-	if c.wrapOTLP != nil {
-		client = c.wrapOTLP(client)
-	}
-	return add("otlp", destination{client: client, hint: target.hint})
-}
-
-// eachQueue calls the queues side by side, so that an exporter that hangs does
-// not use up the others' time.
-func (t *Telemetry) eachQueue(call func(*queue, context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) error {
-		errs := make([]error, len(t.queues))
-		var running sync.WaitGroup
-		for i, q := range t.queues {
-			running.Go(func() { errs[i] = call(q, ctx) })
+	if target := targetFromEnv("TRACES"); target.endpoint != "" {
+		timeout := cmp.Or(millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT"), millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT"))
+		batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
+		batching.patience = cmp.Or(timeout, batching.patience)
+		client := newSpanClient(target)
+		if c.wrapOTLP != nil {
+			client = c.wrapOTLP(client)
 		}
-		running.Wait()
-		return errors.Join(errs...)
+		add(destination{name: "otlp", client: client, hint: target.hint})
 	}
+	return err
 }
 
 // newSpanClient returns one that notices within seconds that a receiver is back. By
@@ -129,7 +103,7 @@ func newSpanClient(target otlpTarget) otlptrace.Client {
 	reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
 	reconnect.Backoff.MaxDelay = reconnect.Backoff.BaseDelay
 	options := []otlptracegrpc.Option{otlptracegrpc.WithRetry(retry), otlptracegrpc.WithTimeout(0), otlptracegrpc.WithDialOption(grpc.WithConnectParams(reconnect))}
-	if target.bare() {
+	if target.bare {
 		options = append(options, otlptracegrpc.WithEndpoint(target.endpoint))
 	}
 	return otlptracegrpc.NewClient(options...)
