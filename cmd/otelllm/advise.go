@@ -7,11 +7,12 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
+	"github.com/otelllm/otelllm-go/otelllm"
 )
 
 func newAdviseCommand() *cobra.Command {
 	var flags predictorFlags
-	var slo sloFlags
+	var slo otelllm.SLO
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "advise [TRACES...]",
@@ -24,12 +25,9 @@ no change that lies within the noise.
 ` + aboutTraces,
 		Example: "  otelllm advise traces.jsonl --slo-ttft 1s --slo-itl 50ms",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := slo.check(); err != nil {
-				return err
-			}
 			count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
 			defer done()
-			predictor, err := flags.load(cmd, args, whatif.Options{SLO: slo.SLO, Progress: count})
+			predictor, err := flags.load(cmd, args, whatif.Options{SLO: slo, Progress: count})
 			if err != nil {
 				return err
 			}
@@ -48,7 +46,7 @@ no change that lies within the noise.
 		},
 	}
 	flags.register(cmd)
-	slo.register(cmd)
+	sloFlags(cmd, &slo)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }

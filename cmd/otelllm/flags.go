@@ -5,124 +5,21 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/history"
-	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
-// metricFlags are those of every command that gives metrics.
-type metricFlags struct {
-	vocabularies   []string
-	hideDeprecated bool
-}
-
-func (f *metricFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&f.vocabularies, "vocabularies", []string{"vllm", "gen_ai", "otelllm"}, "families of metric `names` to serve")
-	cmd.Flags().BoolVar(&f.hideDeprecated, "hide-deprecated", false, "leave out the metric names that vLLM has deprecated")
-}
-
-func (f *metricFlags) bridgeOptions() []bridge.Option {
-	var vocabularies []semconv.Vocabulary
-	for _, name := range f.vocabularies {
-		vocabularies = append(vocabularies, semconv.Vocabulary(name))
-	}
-	options := []bridge.Option{bridge.WithVocabularies(vocabularies...)}
-	if f.hideDeprecated {
-		options = append(options, bridge.WithoutDeprecated())
-	}
-	return options
-}
-
-// sloFlags are those of every command that holds requests to limits.
-type sloFlags struct{ otelllm.SLO }
-
-func (f *sloFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.DurationVar(&f.TTFT, "slo-ttft", 0, "limit on the time to the first token")
-	flags.DurationVar(&f.WorstGap, "slo-itl", 0, "limit on the longest time between two outputs of a request")
-	flags.DurationVar(&f.TimePerToken, "slo-tpot", 0, "limit on the mean time for each token after the first")
-	flags.DurationVar(&f.EndToEnd, "slo-e2e", 0, "limit on the time from arrival to the finish")
-}
-
-func (f *sloFlags) check() error {
-	if min(f.TTFT, f.WorstGap, f.TimePerToken, f.EndToEnd) < 0 {
-		return errors.New("an --slo limit cannot be negative")
-	}
-	return nil
-}
-
-// telemetryFlags are those of every command that runs the SDK.
-type telemetryFlags struct {
-	metricFlags
-	sample, sampleSteps float64
-	slo                 sloFlags
-	tracesOut           string
-	history             string
-	historySize         byteSize
-}
-
-func (f *telemetryFlags) register(cmd *cobra.Command) {
-	f.metricFlags.register(cmd)
-	flags := cmd.Flags()
-	flags.Float64Var(&f.sample, "sample", 1, "`ratio` of traces to export, from 0 to 1; metrics are exact at any ratio")
-	flags.Float64Var(&f.sampleSteps, "sample-steps", 0, "`ratio` of scheduler steps to export (default: as --sample)")
-	f.slo.register(cmd)
-	flags.Lookup("slo-ttft").Usage += "; a request that misses a limit is exported even if not sampled"
-	flags.StringVar(&f.tracesOut, "traces-out", "", "write spans to this `file`, as OTLP JSON")
-	flags.StringVar(&f.history, "history", "", "keep every request and step in this `folder`, as Parquet")
-	f.historySize = history.DefaultBytes
-	flags.Var(&f.historySize, "history-size", "delete the history's oldest files to stay within this `size`")
-}
-
-// historyOptions are nil if the history is off. An empty folder is the default one.
-func (f *telemetryFlags) historyOptions(cmd *cobra.Command) *history.Options {
-	if f.history == "off" {
-		return nil
-	}
-	return &history.Options{Dir: f.history, Bytes: int64(f.historySize), Service: "otelllm-" + cmd.Name()}
-}
-
-func (f *telemetryFlags) setupOptions(cmd *cobra.Command) ([]setup.Option, error) {
-	if err := f.slo.check(); err != nil {
-		return nil, err
-	}
-	if f.historySize < minHistorySize {
-		return nil, errors.New("--history-size must be at least 1MB; --history off turns the history off")
-	}
-	// Checked here, since run goes on without telemetry that cannot start.
-	if _, err := bridge.New(f.bridgeOptions()...); err != nil {
-		return nil, err
-	}
-	options := []setup.Option{
-		setup.WithDefaultServiceName("otelllm-" + cmd.Name()),
-		setup.WithEngineOptions(otelllm.WithSLO(f.slo.SLO)),
-		setup.WithBridgeOptions(f.bridgeOptions()...),
-	}
-	// A ratio that is not given is left to OTEL_TRACES_SAMPLER.
-	for _, ratio := range []struct {
-		flag   string
-		value  float64
-		option func(float64) setup.Option
-	}{{"sample", f.sample, setup.WithSampleRatio}, {"sample-steps", f.sampleSteps, setup.WithStepSampleRatio}} {
-		if !(ratio.value >= 0 && ratio.value <= 1) {
-			return nil, fmt.Errorf("--%s is %v, but must be from 0 to 1", ratio.flag, ratio.value)
-		}
-		if cmd.Flags().Changed(ratio.flag) {
-			options = append(options, ratio.option(ratio.value))
-		}
-	}
-	return options, nil
-}
+// The functions here add flags to a command. Most return a function to call once the flags
+// are parsed, which checks them and completes what they configure.
 
 const (
 	defaultMetricsAddr = "127.0.0.1:9464"
@@ -132,88 +29,111 @@ const (
 	minHistorySize = 1_000_000
 )
 
+// metricFlags are those of every command that gives metrics.
+func metricFlags(cmd *cobra.Command) func() []bridge.Option {
+	names := cmd.Flags().StringSlice("vocabularies", []string{"vllm", "gen_ai", "otelllm"}, "families of metric `names` to serve")
+	hideDeprecated := cmd.Flags().Bool("hide-deprecated", false, "leave out the metric names that vLLM has deprecated")
+	return func() (options []bridge.Option) {
+		var vocabularies []semconv.Vocabulary
+		for _, name := range *names {
+			vocabularies = append(vocabularies, semconv.Vocabulary(name))
+		}
+		if *hideDeprecated {
+			options = append(options, bridge.WithoutDeprecated())
+		}
+		return append(options, bridge.WithVocabularies(vocabularies...))
+	}
+}
+
+// sloFlags are those of every command that holds requests to limits.
+func sloFlags(cmd *cobra.Command, slo *otelllm.SLO) {
+	cmd.Flags().Var((*duration)(&slo.TTFT), "slo-ttft", "limit on the time to the first token")
+	cmd.Flags().Var((*duration)(&slo.WorstGap), "slo-itl", "limit on the longest time between two outputs of a request")
+	cmd.Flags().Var((*duration)(&slo.TimePerToken), "slo-tpot", "limit on the mean time for each token after the first")
+	cmd.Flags().Var((*duration)(&slo.EndToEnd), "slo-e2e", "limit on the time from arrival to the finish")
+}
+
+// telemetryFlags are those of every command that runs the SDK. They fill in c's options,
+// trace file and history.
+func telemetryFlags(cmd *cobra.Command, c *live.Config) func() error {
+	flags, bridgeOptions, service := cmd.Flags(), metricFlags(cmd), "otelllm-"+cmd.Name()
+	// A ratio that is not given is left to OTEL_TRACES_SAMPLER.
+	ratio := func(option func(float64) setup.Option) func(string) error {
+		return func(text string) error {
+			share, err := parseRatio(text)
+			c.Options = append(c.Options, option(share))
+			return err
+		}
+	}
+	flags.Func("sample", "`ratio` of traces to export, from 0 to 1; metrics are exact at any ratio (default 1)", ratio(setup.WithSampleRatio))
+	flags.Func("sample-steps", "`ratio` of scheduler steps to export (default: as --sample)", ratio(setup.WithStepSampleRatio))
+	var slo otelllm.SLO
+	sloFlags(cmd, &slo)
+	flags.Lookup("slo-ttft").Usage += "; a request that misses a limit is exported even if not sampled"
+	flags.StringVar(&c.TracesOut, "traces-out", "", "write spans to this `file`, as OTLP JSON")
+	c.History = &history.Options{Bytes: history.DefaultBytes, Service: service}
+	flags.StringVar(&c.History.Dir, "history", "", "keep every request and step in this `folder`, as Parquet")
+	flags.Var((*byteSize)(&c.History.Bytes), "history-size", "delete the history's oldest files to stay within this `size`")
+	return func() error {
+		if c.History.Bytes < minHistorySize {
+			return errors.New("--history-size must be at least 1MB; --history off turns the history off")
+		}
+		if c.History.Dir == "off" {
+			c.History = nil
+		}
+		c.Options = append(c.Options, setup.WithDefaultServiceName(service), setup.WithEngineOptions(otelllm.WithSLO(slo)), setup.WithBridgeOptions(bridgeOptions()...))
+		// Checked here, since run goes on without telemetry that cannot start.
+		_, err := bridge.New(bridgeOptions()...)
+		return err
+	}
+}
+
 // liveFlags are those of every command that runs until it is stopped.
-type liveFlags struct {
-	telemetryFlags
-	metricsAddr             string
-	rotateSize, rotateTotal byteSize
-	recorderSize            byteSize
-	recorderRemote          bool
-}
-
-func (f *liveFlags) register(cmd *cobra.Command) {
-	f.telemetryFlags.register(cmd)
-	cmd.Flags().Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
-	cmd.Flags().Lookup("history").Usage += ", or off (default: $XDG_STATE_HOME/otelllm, or ~/.local/state/otelllm)"
-	cmd.Flags().StringVar(&f.metricsAddr, "metrics-addr", defaultMetricsAddr, "`address` at which to serve /metrics, /healthz and the recorder")
-	f.recorderSize = 32 << 20
-	cmd.Flags().Var(&f.recorderSize, "recorder-size", "keep the latest requests and steps in memory of this `size`, for top and explain; 0 turns that off")
-	cmd.Flags().BoolVar(&f.recorderRemote, "recorder-remote", false, "serve the recorder, with its ids and tenants, to other machines too")
-	f.rotateSize, f.rotateTotal = rotate.DefaultSize, rotate.DefaultTotal
-	cmd.Flags().Var(&f.rotateSize, "rotate-size", "rotate and compress an output file at this `size`; 0 turns that off")
-	cmd.Flags().Var(&f.rotateTotal, "rotate-total", "delete an output's oldest rotated files to stay within this `size`; 0 keeps all")
+func liveFlags(cmd *cobra.Command, c *live.Config) func() error {
+	flags, finishTelemetry, recorderSize := cmd.Flags(), telemetryFlags(cmd, c), byteSize(32<<20)
+	flags.Lookup("traces-out").Usage = "append spans to this `file`, as OTLP JSON"
+	flags.Lookup("history").Usage += ", or off (default: $XDG_STATE_HOME/otelllm, or ~/.local/state/otelllm)"
+	flags.StringVar(&c.MetricsAddr, "metrics-addr", defaultMetricsAddr, "`address` at which to serve /metrics, /healthz and the recorder")
+	flags.Var(&recorderSize, "recorder-size", "keep the latest requests and steps in memory of this `size`, for top and explain; 0 turns that off")
+	flags.BoolVar(&c.Recorder.Remote, "recorder-remote", false, "serve the recorder, with its ids and tenants, to other machines too")
+	c.Rotation = rotate.Config{Size: rotate.DefaultSize, Total: rotate.DefaultTotal}
+	flags.Var((*byteSize)(&c.Rotation.Size), "rotate-size", "rotate and compress an output file at this `size`; 0 turns that off")
+	flags.Var((*byteSize)(&c.Rotation.Total), "rotate-total", "delete an output's oldest rotated files to stay within this `size`; 0 keeps all")
 	stopsItself(cmd)
+	return func() error {
+		if recorderSize > 0 && recorderSize < minRecorderSize {
+			return errors.New("--recorder-size must be at least 16kB, or 0")
+		}
+		if _, _, err := net.SplitHostPort(c.MetricsAddr); err != nil {
+			return fmt.Errorf("--metrics-addr: %w", err)
+		}
+		c.Stderr = live.NewStderr(cmd.ErrOrStderr())
+		c.Log = slog.New(slog.NewTextHandler(c.Stderr, nil))
+		c.Recorder.Bytes, c.Rotation.Log = int(recorderSize), c.Log
+		return errors.Join(finishTelemetry(), reconcile(&c.Rotation, flags.Changed("rotate-size"), flags.Changed("rotate-total")))
+	}
 }
 
-func (f *liveFlags) config(cmd *cobra.Command) (live.Config, error) {
-	options, err := f.setupOptions(cmd)
-	if err != nil {
-		return live.Config{}, err
-	}
-	rotation, err := f.rotation(cmd)
-	if err != nil {
-		return live.Config{}, err
-	}
-	if f.recorderSize > 0 && f.recorderSize < minRecorderSize {
-		return live.Config{}, errors.New("--recorder-size must be at least 16kB, or 0")
-	}
-	if _, _, err := net.SplitHostPort(f.metricsAddr); err != nil {
-		return live.Config{}, fmt.Errorf("--metrics-addr: %w", err)
-	}
-	stderr := live.NewStderr(cmd.ErrOrStderr())
-	rotation.Log = slog.New(slog.NewTextHandler(stderr, nil))
-	return live.Config{
-		MetricsAddr: f.metricsAddr, TracesOut: f.tracesOut, Rotation: rotation,
-		Recorder: recorder.Options{Bytes: int(f.recorderSize), Remote: f.recorderRemote},
-		History:  f.historyOptions(cmd),
-		Options:  options, Log: rotation.Log, Stderr: stderr,
-	}, nil
-}
-
-// rotation lets a limit that was not given make way for one that was.
-func (f *liveFlags) rotation(cmd *cobra.Command) (rotate.Config, error) {
+// reconcile lets a limit on rotated files that was not given make way for one that was.
+func reconcile(c *rotate.Config, sizeGiven, totalGiven bool) error {
 	const filesInTotal = 16
-	size, total := f.rotateSize, f.rotateTotal
-	switch sizeGiven, totalGiven := cmd.Flags().Changed("rotate-size"), cmd.Flags().Changed("rotate-total"); {
-	case total > 0 && !sizeGiven:
-		size = min(size, max(1, total/filesInTotal))
-	case !totalGiven:
-		total = max(total, 3*size)
-	case total > 0 && size == 0:
-		return rotate.Config{}, errors.New("--rotate-total cannot be kept with --rotate-size 0")
-	}
-	if total > 0 && total < 3*size {
-		return rotate.Config{}, fmt.Errorf("--rotate-total is %v, but must be at least three times --rotate-size, %v", &total, &size)
-	}
-	return rotate.Config{Size: int64(size), Total: int64(total)}, nil
-}
-
-// A byteSize is a flag's value, such as 500MB or 2GiB.
-type byteSize int64
-
-func (*byteSize) Type() string { return "size" }
-func (s *byteSize) String() string {
-	return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(*s)))
-}
-
-func (s *byteSize) Set(text string) error {
-	n, err := humanize.ParseBytes(text)
 	switch {
-	case err != nil || n > 1<<60:
-		return errors.New("not a size such as 500MB or 2GiB")
-	case n > 0 && n < 1000:
-		return errors.New("less than 1kB; a size needs its unit, as in 500MB")
+	case c.Total > 0 && !sizeGiven:
+		c.Size = min(c.Size, max(1, c.Total/filesInTotal))
+	case !totalGiven:
+		c.Total = max(c.Total, 3*c.Size)
+	case c.Total > 0 && c.Size == 0:
+		return errors.New("--rotate-total cannot be kept with --rotate-size 0")
+	case c.Total > 0 && c.Total < 3*c.Size:
+		return fmt.Errorf("--rotate-total is %v, but must be at least three times --rotate-size, %v", (*byteSize)(&c.Total), (*byteSize)(&c.Size))
 	}
-	*s = byteSize(n)
+	return nil
+}
+
+// checkHeaderName does not echo a flag's value, since that may be a whole header with a key.
+func checkHeaderName(cmd *cobra.Command, flag, example string) error {
+	if name := cmd.Flag(flag).Value.String(); name != "" && !httpguts.ValidHeaderFieldName(name) {
+		return fmt.Errorf("--%s takes only a header's name, such as %s", flag, example)
+	}
 	return nil
 }

@@ -53,8 +53,5 @@ func newRootCommand() *cobra.Command {
 		newWhatifCommand(), newAdviseCommand(),
 		newMetricsCommand(), newExplainCommand(), newReportCommand(), newExportCommand(), newCompareCommand(),
 	)
-	for _, cmd := range root.Commands() {
-		takeValuesAsTyped(cmd)
-	}
 	return root
 }

@@ -48,7 +48,7 @@ func TestFailedReplayNamesTheCauseAndLeavesEarlierOutputs(t *testing.T) {
 	}{
 		{line: "{\"type\":\"queued\",\n{}\n", want: "run.jsonl:5: bad JSON"},
 		{line: `{"type":"queued","t":4,"id":"r9"}` + "\n", want: `run.jsonl:5: request "r9" has not arrived`},
-		{args: []string{"--sample", "2"}, want: "--sample is 2"},
+		{args: []string{"--sample", "2"}, want: "a ratio from 0 to 1"},
 		{args: []string{"--slo-ttft", "5"}, want: "with its unit"},
 		{args: []string{"--vocabularies", "sglang"}, want: `unknown vocabulary "sglang"`},
 		{args: []string{"--traces-out", "run.jsonl"}, want: "is an input"},

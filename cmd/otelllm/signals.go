@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 )
 
 const (
@@ -38,7 +36,6 @@ func stopAtSignal(root *cobra.Command, args []string) context.Context {
 	ctx, _ := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, func() {
 		time.Sleep(stopGrace)
-		outfile.Abandon()
 		exit(ctx, context.Cause(ctx), 1)
 	})
 	return ctx

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/history"
 )
 
@@ -83,6 +86,20 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 		several = append(several, files)
 	}
 	return several, nil
+}
+
+// records returns a function that calls each for the records of the source that args name.
+func (f *sourceFlags) records(cmd *cobra.Command, args []string) func(each func(tracefile.Entry)) error {
+	return func(each func(tracefile.Entry)) error {
+		source, err := f.open(args)
+		if err != nil {
+			return err
+		}
+		observer, done := progress.Observe(cmd.ErrOrStderr())
+		defer done()
+		// An interrupt also ends the input from a pipe, which then looks whole.
+		return cmp.Or(sources.Read(cmd.Context(), source, f.filter, observer, each), context.Cause(cmd.Context()))
+	}
 }
 
 const (

@@ -12,6 +12,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 )
 
 // nothingStatus lets a script tell an empty range from a source that cannot be read.
@@ -35,7 +36,7 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(garbagePercent))
 	// The output comes first, so that a wrong path is found before a long read.
-	out, err := outfile.Create(c.output, cmd.OutOrStdout(), paths...)
+	out, err := outfile.Create(cmd.Context(), c.output, rotate.CheckNoData, cmd.OutOrStdout(), paths...)
 	if err != nil {
 		return err
 	}

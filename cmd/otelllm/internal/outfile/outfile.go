@@ -4,6 +4,7 @@ package outfile
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,71 +18,56 @@ import (
 // A File is an output that appears only when it is committed.
 type File struct {
 	io.Writer
-	commit, discard func() error
+	// Commit puts the output in place. Discard removes it unless it was committed: defer it.
+	Commit  func() error
+	Discard func()
 }
 
-// Create starts the output at path, or on stdout if path is "-". It replaces any earlier
-// file but one of traces or events, which could not be had again.
-func Create(path string, stdout io.Writer, inputs ...string) (*File, error) {
-	return CreateChecked(path, rotate.CheckNoData, stdout, inputs...)
-}
-
-// CreateChecked replaces an earlier file only if check allows it, and never an input, its
-// rotated files or a running server's output. A new file is its owner's alone.
-func CreateChecked(path string, check func(path string) error, stdout io.Writer, inputs ...string) (*File, error) {
+// Create starts the output at path, or on stdout if path is "-". It replaces an earlier file
+// only if check allows it, and never an input, its rotated files or a running server's
+// output. A new file is its owner's alone. The end of ctx discards the output, so that
+// nothing is left of a command that is stopped while it waits.
+func Create(ctx context.Context, path string, check func(path string) error, stdout io.Writer, inputs ...string) (*File, error) {
 	if path == "-" {
-		nothing := func() error { return nil }
-		return &File{Writer: stdout, commit: nothing, discard: nothing}, nil
+		return &File{stdout, func() error { return nil }, func() {}}, nil
 	}
+	mode := os.FileMode(0o600)
 	if existing, err := os.Stat(path); err == nil {
 		// A device or a pipe must be written to, not replaced.
 		if !existing.Mode().IsRegular() {
-			f, err := os.OpenFile(path, os.O_WRONLY, 0)
-			if err != nil {
-				return nil, err
-			}
-			return &File{Writer: f, commit: f.Close, discard: f.Close}, nil
+			device, err := os.OpenFile(path, os.O_WRONLY, 0)
+			return &File{device, device.Close, func() { _ = device.Close() }}, err
 		}
 		if slices.ContainsFunc(inputs, func(input string) bool { return isPartOf(input, existing) }) {
 			return nil, fmt.Errorf("%s is an input, so it cannot be the output", path)
 		}
-		if err := cmp.Or(rotate.CheckIdle(path), check(path)); err != nil {
+		target, err := filepath.EvalSymlinks(path)
+		if err := cmp.Or(err, rotate.CheckIdle(path), check(path)); err != nil {
 			return nil, err
 		}
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return nil, err
-		}
+		path, mode = target, existing.Mode().Perm()
 	}
-	draft, remove, err := scratch(filepath.Dir(path))
+	draft, err := os.CreateTemp(filepath.Dir(path), ".otelllm-")
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
-	if existing, err := os.Stat(path); err == nil {
-		_ = draft.Chmod(existing.Mode().Perm()) // not every file system has modes
-	}
+	_ = draft.Chmod(mode) // Not every file system has modes.
 	commit := func() error {
-		if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
+		if err := cmp.Or(context.Cause(ctx), draft.Sync(), draft.Close()); err != nil {
 			return err
 		}
 		return os.Rename(draft.Name(), path)
 	}
-	return &File{Writer: draft, commit: commit, discard: func() error { remove(); return nil }}, nil
+	discard := func() { _, _ = draft.Close(), os.Remove(draft.Name()) } // Both fail after a commit.
+	context.AfterFunc(ctx, discard)
+	return &File{draft, commit, discard}, nil
 }
 
 // isPartOf reports whether reading the input would read the file.
 func isPartOf(input string, file os.FileInfo) bool {
+	isFile := func(in os.FileInfo, err error) bool { return err == nil && os.SameFile(in, file) }
 	if input == "-" {
-		in, err := os.Stdin.Stat()
-		return err == nil && os.SameFile(in, file)
+		return isFile(os.Stdin.Stat())
 	}
-	return slices.ContainsFunc(append(rotate.Earlier(input), input), func(name string) bool {
-		in, err := os.Stat(name)
-		return err == nil && os.SameFile(in, file)
-	})
+	return slices.ContainsFunc(append(rotate.Earlier(input), input), func(name string) bool { return isFile(os.Stat(name)) })
 }
-
-// Commit puts the output in place.
-func (f *File) Commit() error { return f.commit() }
-
-// Discard removes the output unless it was committed. Defer it.
-func (f *File) Discard() { _ = f.discard() }

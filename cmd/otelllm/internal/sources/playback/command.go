@@ -53,7 +53,7 @@ func (c Command) Run(ctx context.Context) error {
 		if path == "" {
 			continue
 		}
-		out, err := outfile.CreateChecked(path, kind.Check, c.Stdout, c.Events)
+		out, err := outfile.Create(ctx, path, kind.Check, c.Stdout, c.Events)
 		if err != nil {
 			return err
 		}
@@ -145,20 +145,20 @@ func (s snapshot) Produce(context.Context) ([]metricdata.ScopeMetrics, error) { 
 
 // spoolStdin puts a copy in the place of standard input, which can then be read twice.
 func spoolStdin() (restore func(), err error) {
-	spool, remove, err := outfile.Temp()
+	spool, err := os.CreateTemp("", "otelllm-")
 	if err != nil {
 		return nil, err
 	}
+	_ = os.Remove(spool.Name()) // The open file lasts until it is closed, or the process ends.
 	_, copyErr := io.Copy(spool, os.Stdin)
 	if _, err := spool.Seek(0, io.SeekStart); err != nil || copyErr != nil {
-		remove()
-		return nil, errors.Join(copyErr, err)
+		return nil, errors.Join(copyErr, err, spool.Close())
 	}
 	stdin := os.Stdin
 	os.Stdin = spool
 	return func() {
 		os.Stdin = stdin
-		remove()
+		spool.Close()
 	}, nil
 }
 

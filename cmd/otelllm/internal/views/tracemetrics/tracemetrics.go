@@ -2,7 +2,6 @@
 package tracemetrics
 
 import (
-	"context"
 	"io"
 	"strconv"
 	"strings"
@@ -12,20 +11,18 @@ import (
 	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/text/promtext"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// Load returns a bridge that has counted the records that pass the filter, but
-// for open requests.
-func Load(ctx context.Context, source sources.Source, filter sources.Filter, observer tracefile.Observer, options ...bridge.Option) (*bridge.Bridge, error) {
+// Load returns a bridge that has counted the records that read gives, but for open requests.
+func Load(read func(each func(tracefile.Entry)) error, options ...bridge.Option) (*bridge.Bridge, error) {
 	metrics, err := bridge.New(options...)
 	if err != nil {
 		return nil, err
 	}
-	return metrics, sources.Read(ctx, source, filter, observer, func(entry tracefile.Entry) {
+	return metrics, read(func(entry tracefile.Entry) {
 		if request, ok := entry.Record.(*spans.Request); !ok || !analysis.IsOpen(request) {
 			metrics.Add(entry.Record)
 		}
