@@ -52,6 +52,8 @@ func TestJaegerIsASource(t *testing.T) {
 	for _, id := range []string{madeID(99), "two"} {
 		same(id+" by the documented API", runOtelllm(t, "explain", "--jaeger", onlyV3.URL, "--request", id), search("explain", "--request", id))
 	}
+	same("a trace's page by the documented API", runOtelllm(t, "explain", onlyV3.URL+"/trace/"+trace), victim)
+	same("a named service by the documented API", runOtelllm(t, "explain", "--jaeger", onlyV3.URL+"/search?service=made", "--request", madeID(99)), victim)
 	same("a trace id", search("explain", "--request", trace), victim)
 	for _, path := range []string{"/trace/%s", "/trace/%s?uiFind=decode#top", "/api/traces/%s?prettyPrint=true", "/api/v3/traces/%s"} {
 		same(path, runOtelllm(t, "explain", jaeger.URL+fmt.Sprintf(path, trace)), victim)

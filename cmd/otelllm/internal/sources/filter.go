@@ -22,59 +22,60 @@ type Filter struct {
 	Request string
 }
 
+// An Extent is the time from the first start of some records to their last end.
+type Extent struct{ First, Last time.Time }
+
+// Add takes in a record's.
+func (e *Extent) Add(start, end time.Time) {
+	if e.First.IsZero() || start.Before(e.First) {
+		e.First = start
+	}
+	if end.After(e.Last) {
+		e.Last = end
+	}
+}
+
 // A sieve applies a filter, and remembers enough to say why nothing passed.
 type sieve struct {
 	Filter
-	first, last                  time.Time
+	Extent
 	inRange, ofTenant, ofSession bool
 }
 
 func (s *sieve) passes(record spans.Record) bool {
-	switch r := record.(type) {
-	case *spans.Request:
-		end := r.Ended
-		if end.IsZero() {
-			end = time.Now()
-		}
-		passes := s.overlaps(r.Arrived, end) && (s.Tenant == "" || r.Tenant == s.Tenant)
-		s.ofTenant = s.ofTenant || passes
-		passes = passes && (s.Session == "" || r.Session == s.Session || r.Span.TraceID.String() == s.Session)
-		s.ofSession = s.ofSession || passes
-		return passes
-	case *spans.Step:
-		return s.overlaps(r.Start, r.End) && s.Session == ""
-	case *spans.Loss:
-		return s.overlaps(r.Start, r.End)
-	default:
+	if _, isEngine := record.(*spans.Engine); isEngine {
 		return true
 	}
-}
-
-func (s *sieve) overlaps(start, end time.Time) bool {
-	if s.first.IsZero() || start.Before(s.first) {
-		s.first = start
+	_, start, end := spans.Extent(record)
+	r, isRequest := record.(*spans.Request)
+	if isRequest && r.Ended.IsZero() {
+		end = time.Now()
 	}
-	if end.After(s.last) {
-		s.last = end
+	s.Add(start, end)
+	passes := !end.Before(s.Since) && (s.Until.IsZero() || !start.After(s.Until))
+	s.inRange = s.inRange || passes
+	if !isRequest {
+		_, isLoss := record.(*spans.Loss)
+		return passes && (isLoss || s.Session == "")
 	}
-	overlaps := (s.Since.IsZero() || !end.Before(s.Since)) && (s.Until.IsZero() || !start.After(s.Until))
-	s.inRange = s.inRange || overlaps
-	return overlaps
+	passes = passes && (s.Tenant == "" || r.Tenant == s.Tenant)
+	s.ofTenant = s.ofTenant || passes
+	passes = passes && (s.Session == "" || r.Session == s.Session || r.Span.TraceID.String() == s.Session)
+	s.ofSession = s.ofSession || passes
+	return passes
 }
 
 func (s *sieve) whyEmpty() error {
 	switch {
-	case s.first.IsZero():
-		return nil
+	case s.First.IsZero():
 	case !s.inRange:
-		return Nothing(fmt.Sprintf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.first), human.Time(s.last)))
+		return Nothing(fmt.Sprintf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.First), human.Time(s.Last)))
 	case s.Tenant != "" && !s.ofTenant:
 		return fmt.Errorf("no request%s has the tenant %q", s.Period(), s.Tenant)
 	case s.Session != "" && !s.ofSession:
 		return fmt.Errorf("no request%s has the session or trace id %q", s.Period(), s.Session)
-	default:
-		return nil
 	}
+	return nil
 }
 
 // Period words the range, with a space before it. It is empty if there is none.

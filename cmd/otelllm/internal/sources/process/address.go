@@ -2,44 +2,42 @@ package process
 
 import (
 	"net"
-	"net/url"
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/remote"
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 )
 
+// patience is how long a process may take to answer, after which it is likely to be stopped.
+const patience = 10 * time.Second
+
 var (
-	withScheme  = regexp.MustCompile(`^(?i)https?://`)
-	hostAndPort = regexp.MustCompile(`^([^/]*@)?([\w.-]*|\[[[:xdigit:]:.]+\]):\d{2,5}(/|$)`)
+	address = regexp.MustCompile(`^(?i)https?://|^([^/]*@)?([\w.-]*|\[[[:xdigit:]:.]+\]):\d{2,5}(/|$)`)
+	route   = regexp.MustCompile(`(/metrics|/healthz|` + recorder.Path + `)?/*$`)
 )
 
 // IsAddress reports whether an argument names a process and not a file.
 func IsAddress(arg string) bool {
-	if _, err := os.Lstat(arg); err == nil {
-		return false
-	}
-	arg = strings.TrimSpace(arg)
-	return withScheme.MatchString(arg) || hostAndPort.MatchString(arg)
+	_, err := os.Lstat(arg)
+	return err != nil && address.MatchString(strings.TrimSpace(arg))
 }
 
 // At returns the process at an address, which may lack its scheme, and may end in
 // any of the routes that the process serves.
 func At(address string) (*Process, error) {
-	u, err := sources.ParseURL(address, "http://127.0.0.1:9464")
+	server, err := remote.At(address, patience, recorderwire.NoBrowserHeader+": 1")
 	if err != nil {
 		return nil, err
 	}
+	root := server.Root
 	// A listener's own address may leave the host open.
-	if u.Hostname() == "" || net.ParseIP(u.Hostname()).IsUnspecified() {
-		u.Host = strings.TrimSuffix(net.JoinHostPort("127.0.0.1", u.Port()), ":")
+	if root.Hostname() == "" || net.ParseIP(root.Hostname()).IsUnspecified() {
+		root.Host = strings.TrimSuffix(net.JoinHostPort("127.0.0.1", root.Port()), ":")
 	}
-	base := strings.TrimRight(u.Path, "/")
-	for _, route := range []string{"/metrics", "/healthz", recorder.Path} {
-		base = strings.TrimSuffix(base, route)
-	}
-	u.Path, u.RawPath, u.Fragment = base+recorder.Path, "", ""
-	return &Process{url: *u, name: (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: base}).String()}, nil
+	root.Path = route.ReplaceAllString(root.Path, "")
+	return &Process{server}, nil
 }

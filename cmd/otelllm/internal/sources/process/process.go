@@ -3,8 +3,11 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -12,39 +15,35 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/remote"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
+	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Process is a [sources.Source].
-type Process struct {
-	// url is the recorder's, and name the address as it can be shown.
-	url  url.URL
-	name string
-}
-
-func (p *Process) String() string { return p.name }
+type Process struct{ *remote.Server }
 
 // Read fetches only the filter's range or, for one request, the time of its life.
 func (p *Process) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	query := rangeQuery(filter.Since, filter.Until)
 	if id := strings.TrimSpace(filter.Request); id != "" && !requestid.IsSlowest(id) {
-		var err error
-		if query, err = p.around(ctx, id, filter); err != nil {
-			return err
+		query.Set(recorderwire.Request, id)
+		named, err := p.fetch(ctx, query, tracefile.Observer{}, func(tracefile.Entry) {})
+		if err != nil || named.First.IsZero() {
+			return cmp.Or(err, p.lacks(fmt.Sprintf("no request%s has the id or trace id %q", filter.Period(), id), named, filter))
+		}
+		query = rangeQuery(named.First, named.Last)
+		if named.open {
+			query.Del(recorderwire.Until)
 		}
 	}
-	var got contents
-	err := p.fetch(ctx, query, observer, func(entry tracefile.Entry) {
-		got.add(entry)
-		each(entry)
-	})
-	switch {
+	switch got, err := p.fetch(ctx, query, observer, each); {
 	case err != nil:
 		return err
-	case got.records == 0:
-		return sources.Nothing(fmt.Sprintf("nothing was under way%s in the recorder at %s%s", filter.Period(), p, got.reach(filter.Since)))
+	case got.First.IsZero():
+		return p.lacks("nothing was under way"+filter.Period(), got, filter)
 	case got.overtaken:
 		observer.Tell(sources.Incomplete("the recorder let go of some records before they were read; give it more room with --recorder-size"))
 	case filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
@@ -53,11 +52,21 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 	return nil
 }
 
+// lacks adds to a sentence where the recorder is, and whether it has let go of some of the filter's range.
+func (p *Process) lacks(what string, got contents, filter sources.Filter) error {
+	what += " in the recorder at " + p.String()
+	if got.from.After(filter.Since) {
+		what += ", which reaches back only to " + human.Time(got.from)
+	}
+	return sources.Nothing(what)
+}
+
 // Latest returns a source of the process's open requests, of its engines' status,
-// and of what has ended within a time before now. It may be empty.
+// and of what has ended within a time before now, by the engines' clock. It may be empty.
 func (p *Process) Latest(within time.Duration) sources.Source {
 	return sources.Func(func(ctx context.Context, _ sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
-		return p.fetch(ctx, url.Values{recorderwire.Last: {within.String()}}, observer, each)
+		_, err := p.fetch(ctx, url.Values{recorderwire.Last: {within.String()}}, observer, each)
+		return err
 	})
 }
 
@@ -71,56 +80,49 @@ func rangeQuery(since, until time.Time) url.Values {
 	return query
 }
 
-// around returns a query for the time of those requests in a filter's range that an id may mean.
-func (p *Process) around(ctx context.Context, id string, filter sources.Filter) (url.Values, error) {
-	query := rangeQuery(filter.Since, filter.Until)
-	query.Set(recorderwire.Request, id)
-	var got contents
-	var first, last time.Time
-	open := false
-	err := p.fetch(ctx, query, tracefile.Observer{}, func(entry tracefile.Entry) {
-		got.add(entry)
-		if r, ok := entry.Record.(*spans.Request); ok {
-			if first.IsZero() || r.Arrived.Before(first) {
-				first = r.Arrived
-			}
-			if open = open || r.Ended.IsZero(); r.Ended.After(last) {
-				last = r.Ended
-			}
-		}
-	})
-	switch {
-	case err != nil:
-		return nil, err
-	case got.records == 0:
-		return nil, sources.Nothing(fmt.Sprintf("no request%s has the id or trace id %q in the recorder at %s%s", filter.Period(), id, p, got.reach(filter.Since)))
-	case open:
-		last = time.Time{}
-	}
-	return rangeQuery(first, last), nil
-}
-
 // contents sums up a reply.
 type contents struct {
-	// records counts requests and steps.
-	records   int
-	from      time.Time
-	overtaken bool
+	// Extent is that of its requests and steps, and from is where the recorder begins.
+	sources.Extent
+	from            time.Time
+	open, overtaken bool
 }
 
 func (c *contents) add(entry tracefile.Entry) {
-	switch entry.Record.(type) {
-	case *spans.Request, *spans.Step:
-		c.records++
-	}
 	_, overtaken := entry.Resource[recorderwire.Overtaken]
 	c.from, c.overtaken = entry.RecordedFrom(), c.overtaken || overtaken
+	if r, ok := entry.Record.(*spans.Request); ok && r.Ended.IsZero() {
+		c.open = true
+	}
+	if engine, start, end := spans.Extent(entry.Record); engine != nil && !start.IsZero() {
+		c.Add(start, end)
+	}
 }
 
-// reach finishes a sentence about the recorder, if it has let go of records that ended after since.
-func (c *contents) reach(since time.Time) string {
-	if !c.from.After(since) {
-		return ""
+// fetch calls each for every record in the reply to a query.
+func (p *Process) fetch(ctx context.Context, query url.Values, observer tracefile.Observer, each func(tracefile.Entry)) (got contents, err error) {
+	reply, err := p.Get(ctx, recorder.Path, query)
+	if err != nil {
+		return got, cmp.Or(context.Cause(ctx), fmt.Errorf("%w; is the proxy, ingest or engine running, with its recorder at that address?", err))
 	}
-	return ", which reaches back only to " + human.Time(c.from)
+	defer reply.Body.Close()
+	switch {
+	case reply.Header.Get(recorderwire.ReplyHeader) == "":
+		return got, fmt.Errorf("%s has no recorder (it answered %s with status %d); give the --metrics-addr of otelllm proxy, ingest or run, "+
+			"or the address at which a Go engine has mounted its recorder; a trace store needs --jaeger or --tempo", p, recorder.Path, reply.StatusCode)
+	case reply.StatusCode != http.StatusOK:
+		why, _ := io.ReadAll(io.LimitReader(reply.Body, 400))
+		return got, fmt.Errorf("%s refused: %s", p, human.Text(strings.TrimSpace(string(why))))
+	case reply.ContentLength == 0:
+		return got, nil
+	}
+	err = tracefile.Read(ctx, reply.Body, p.String(), observer, func(entry tracefile.Entry) {
+		got.add(entry)
+		each(entry)
+	})
+	// The reader of trace files makes do with the part that came, but a body repeats its error.
+	if _, broken := io.Copy(io.Discard, reply.Body); broken != nil {
+		return got, fmt.Errorf("the reply of %s broke off: %w", p, broken)
+	}
+	return got, err
 }

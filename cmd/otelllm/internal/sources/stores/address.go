@@ -1,21 +1,15 @@
 package stores
 
 import (
-	"encoding/base64"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
-	"golang.org/x/net/http/httpguts"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/remote"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
 )
-
-// An address or a header may hold a password, so no error here quotes either.
 
 var (
 	// tracePath cuts the path of a trace in three: where the store is mounted, the route
@@ -38,37 +32,22 @@ func IsTrace(arg string) bool {
 // Open returns the store at an address, which may be that of one trace. Only then
 // may the kind be empty. Each header is "Name: value".
 func Open(kind Kind, address string, headers []string) (*Store, error) {
-	header, err := parseHeaders(headers)
+	server, err := remote.At(address, time.Minute, headers...)
 	if err != nil {
 		return nil, err
 	}
-	u, err := sources.ParseURL(address, "http://localhost:16686")
-	if err != nil {
-		return nil, err
+	s := &Store{Server: server, kind: kind, traceRoutes: []string{"/api/traces", "/api/v3/traces"}, traces: map[string][]tracefile.Entry{}}
+	parts := tracePath.FindStringSubmatch(s.Root.Path)
+	if parts == nil {
+		s.Root.Path = page.ReplaceAllString(s.Root.Path, "")
+		return s, nil
 	}
-	password, _ := u.User.Password()
-	if u.User != nil && header.Get("Authorization") == "" {
-		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+	if !traceID.MatchString(parts[3]) {
+		return nil, fmt.Errorf("the address ends in %q, which is no trace id", parts[3])
 	}
-	s, root := &Store{kind: kind, services: u.Query()["service"]}, page.ReplaceAllString(u.Path, "")
-	if parts := tracePath.FindStringSubmatch(u.Path); parts != nil {
-		if root, s.traceAPI, s.Trace = parts[1], parts[2], parts[3]; !traceID.MatchString(s.Trace) {
-			return nil, fmt.Errorf("the address ends in %q, which is no trace id", s.Trace)
-		}
+	if parts[2] != "" {
+		s.traceRoutes = parts[2:3]
 	}
-	s.client = newClient(&url.URL{Scheme: u.Scheme, Host: u.Host, Path: root}, header, u.User.Username(), password)
+	s.Root.Path, s.Trace = parts[1], parts[3]
 	return s, nil
-}
-
-func parseHeaders(lines []string) (http.Header, error) {
-	header := http.Header{}
-	for _, line := range lines {
-		name, value, _ := strings.Cut(line, ":")
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if value == "" || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, errors.New("--header must be one line, in quotes: 'Name: value'")
-		}
-		header.Add(name, value)
-	}
-	return header, nil
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,15 +17,10 @@ import (
 // longestSpan bounds how long before a range a span is looked for that lasts into it.
 const longestSpan = time.Hour
 
-// searchJaeger prefers the API of Jaeger's UI, which takes tags in every release.
+// searchJaeger asks each service that has requests or steps, since a search needs a service.
 func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err error) {
 	if s.services == nil {
-		s.services, err = s.engineServices(ctx)
-		if errors.Is(err, errNotFound) {
-			s.onlyV3, s.traceAPI = true, "/api/v3/traces"
-			s.services, err = s.engineServices(ctx)
-		}
-		if err != nil {
+		if err := s.findServices(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -34,10 +29,11 @@ func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err err
 		find = s.findV3
 	}
 	for _, service := range s.services {
-		for _, search := range jaegerSearches(q) {
-			hits, err := find(ctx, service, q, search)
-			found, q.limit = append(found, hits...), q.limit-len(hits)
-			if err != nil || q.limit <= 0 {
+		for _, part := range byStart(q) {
+			part.limit -= len(found)
+			hits, err := find(ctx, service, part)
+			found = append(found, hits...)
+			if err != nil || len(found) >= q.limit {
 				return found, err
 			}
 		}
@@ -45,94 +41,119 @@ func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err err
 	return found, nil
 }
 
-// A jaegerSearch asks for the spans that began in a range, and took at least so long.
-type jaegerSearch struct {
-	from, to time.Time
-	least    time.Duration
-	tags     map[string]string
-}
-
-// jaegerSearches cuts a query into Jaeger's, which go by when a span began, and so
-// must also look before the range.
-func jaegerSearches(q query) []jaegerSearch {
-	// Jaeger keeps each value as text, and a list as its JSON.
-	tags := map[string]string{}
-	for _, kv := range q.equal {
-		tags[string(kv.Key)] = kv.Value.String()
-	}
-	if q.tenant != "" {
-		tags[string(semconv.Tenant)] = q.tenant
-	}
-	if len(q.equal) > 0 {
+// byStart cuts a query into Jaeger's, which go by when a span began, and so must also look
+// before the range.
+func byStart(q query) []query {
+	if q.names() {
 		// Few spans have an id, so those that ended too soon do not use up the limit.
-		return []jaegerSearch{{from: q.since.Add(-longestSpan), to: q.until, tags: tags}}
+		q.since = q.since.Add(-longestSpan)
+		return []query{q}
 	}
 	// The earlier a span began, the longer it must be to last into the range. These
 	// searches have no tenant, since some of Jaeger's databases refuse tags with a duration.
-	searches := []jaegerSearch{{from: q.since, to: q.until, tags: tags}}
+	parts := []query{q}
 	for least, most := time.Duration(0), time.Second; least < longestSpan; least, most = most, 8*most {
-		searches = append(searches, jaegerSearch{from: q.since.Add(-min(most, longestSpan)), to: q.since.Add(-least), least: least})
+		parts = append(parts, query{span: q.span, since: q.since.Add(-min(most, longestSpan)), until: q.since.Add(-least), least: least, limit: q.limit})
 	}
-	return searches
+	return parts
 }
 
-func (s *Store) findForUI(ctx context.Context, service string, q query, search jaegerSearch) (found []hit, err error) {
-	values := url.Values{
-		"service": {service}, "operation": {q.span}, "limit": {strconv.Itoa(q.limit)},
-		"start": {fmt.Sprint(search.from.UnixMicro())}, "end": {fmt.Sprint(search.to.UnixMicro())},
+// tags writes a query's attributes as Jaeger keeps them: each as text, and a list as its JSON.
+func tags(q query) string {
+	texts := map[string]string{}
+	for key, value := range q.equal {
+		texts[string(key)] = fmt.Sprint(value)
+		if key == semconv.Aliases {
+			texts[string(key)] = key.StringSlice([]string{fmt.Sprint(value)}).Value.String()
+		}
 	}
-	if search.least > 0 {
-		values.Set("minDuration", search.least.String())
-	}
-	if len(search.tags) > 0 {
-		tags, _ := json.Marshal(search.tags) // Text cannot fail.
-		values.Set("tags", string(tags))
-	}
-	traces, err := s.jaegerList(ctx, "traces", values)
+	encoded, _ := json.Marshal(texts) // Text cannot fail.
+	return string(encoded)
+}
+
+// findForUI uses the API of Jaeger's UI, which takes tags in every release.
+func (s *Store) findForUI(ctx context.Context, service string, q query) (found []hit, err error) {
+	traces, err := s.list(ctx, "traces", url.Values{
+		"service": {service}, "operation": {q.span}, "limit": {fmt.Sprint(q.limit)}, "tags": {tags(q)},
+		"start": {fmt.Sprint(q.since.UnixMicro())}, "end": {fmt.Sprint(q.until.UnixMicro())}, "minDuration": {q.least.String()},
+	})
 	for _, trace := range traces {
-		found = append(found, hit{trace.Get("traceID").Str, trace.Raw})
+		found = append(found, hit{trace.Get("traceID").Str, trace})
 	}
 	return found, err
 }
 
-// engineServices lists those that have requests or steps, since a search needs a service.
-func (s *Store) engineServices(ctx context.Context) ([]string, error) {
-	services, err := s.jaegerList(ctx, "services", nil)
-	if err != nil {
-		return nil, err
+// findV3 uses the documented API. Releases differ in what they call the limit, and older
+// ones ignore attributes, which are therefore checked here too.
+func (s *Store) findV3(ctx context.Context, service string, q query) (found []hit, err error) {
+	if q.names() {
+		q.limit = maxRequests
 	}
-	operations, err := inParallel(ctx, services, func(ctx context.Context, service gjson.Result) ([]gjson.Result, error) {
-		return s.jaegerList(ctx, "operations", url.Values{"service": {service.Str}})
+	reply, err := s.get(ctx, "/api/v3/traces", url.Values{
+		"query.service_name": {service}, "query.operation_name": {q.span}, "query.attributes": {tags(q)}, "query.duration_min": {q.least.String()},
+		"query.start_time_min": {q.since.UTC().Format(time.RFC3339Nano)}, "query.start_time_max": {q.until.UTC().Format(time.RFC3339Nano)},
+		"query.num_traces": {fmt.Sprint(q.limit)}, "query.search_depth": {fmt.Sprint(q.limit)},
 	})
-	engines := []string{}
-	for i := range operations {
-		for _, operation := range operations[i] {
-			if name := operation.Get("name").Str; name == semconv.SpanRequest || name == semconv.SpanStep {
-				engines = append(engines, services[i].Str)
-				break
-			}
+	if errors.Is(err, errNotFound) {
+		return nil, nil // That is how this API says that nothing matches.
+	}
+	for _, span := range reply.Get(`result.resourceSpans.#.scopeSpans.#.spans|@flatten:{"deep":true}`).Array() {
+		id := span.Get("traceId").Str
+		if span.Get("name").Str == q.span && traceID.MatchString(id) && (!q.names() || hasAttributes(span, q)) {
+			found = append(found, hit{id: id})
 		}
 	}
-	return engines, err
+	// The spans of a trace come together.
+	return slices.CompactFunc(found, func(a, b hit) bool { return a.id == b.id }), err
 }
 
-// jaegerList asks for the services, operations or traces.
-func (s *Store) jaegerList(ctx context.Context, of string, values url.Values) ([]gjson.Result, error) {
+// hasAttributes reports whether a span in OTLP's JSON has a query's values, alone or in lists.
+func hasAttributes(span gjson.Result, q query) bool {
+	for key, want := range q.equal {
+		values := span.Get(`attributes.#(key=="` + string(key) + `").value.[stringValue,intValue,arrayValue.values.#.stringValue]|@flatten`)
+		if !slices.ContainsFunc(values.Array(), func(value gjson.Result) bool { return value.String() == fmt.Sprint(want) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// findServices also learns which API there is. The address may name the services to search.
+func (s *Store) findServices(ctx context.Context) error {
+	services, err := s.list(ctx, "services", nil)
+	if errors.Is(err, errNotFound) && !s.onlyV3 {
+		s.onlyV3, s.traceRoutes = true, []string{"/api/v3/traces"}
+		return s.findServices(ctx)
+	}
+	s.services = s.Query["service"]
+	if err != nil || s.services != nil {
+		return err
+	}
+	isOurs := func(operation gjson.Result) bool {
+		return slices.Contains([]string{semconv.SpanRequest, semconv.SpanStep}, operation.Get("name").Str)
+	}
+	ours := make([]string, len(services))
+	err = inParallel(ctx, len(services), func(ctx context.Context, i int) error {
+		operations, err := s.list(ctx, "operations", url.Values{"service": {services[i].Str}})
+		if slices.ContainsFunc(operations, isOurs) {
+			ours[i] = services[i].Str
+		}
+		return err
+	})
+	s.services = slices.DeleteFunc(ours, func(name string) bool { return name == "" })
+	return err
+}
+
+// list asks for the services, operations or traces.
+func (s *Store) list(ctx context.Context, of string, values url.Values) ([]gjson.Result, error) {
 	path, member := "/api/"+of, "data"
 	if s.onlyV3 {
 		path, member = "/api/v3/"+of, of
 	}
 	reply, err := s.get(ctx, path, values)
-	if err != nil {
-		return nil, err
-	}
-	data := reply.Get(member)
 	// The documented API leaves out a list that is empty.
-	if !data.Exists() && (!s.onlyV3 || len(reply.Map()) > 0) {
-		return nil, s.isNot(Jaeger)
+	if err == nil && !reply.Get(member).Exists() && (!s.onlyV3 || len(reply.Map()) > 0) {
+		return nil, s.misanswered()
 	}
-	if problem := reply.Get("errors.0.msg"); problem.Exists() {
-		return nil, fmt.Errorf("%s answered %s with an error%s", s.root, path, s.detail(problem.Str))
-	}
-	return data.Array(), nil
+	return reply.Get(member).Array(), err
 }
