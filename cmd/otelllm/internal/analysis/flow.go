@@ -31,7 +31,7 @@ func (f *Flow) merge(other *Flow) {
 		f.From = other.From
 	}
 	f.To = Later(f.To, other.To)
-		f.Busy.merge(other.Busy)
+	f.Busy.merge(other.Busy)
 	f.Running.merge(other.Running)
 	f.Waiting.merge(other.Waiting)
 	f.KVUsage.merge(other.KVUsage)

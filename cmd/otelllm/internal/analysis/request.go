@@ -28,6 +28,19 @@ func Outcome(r *spans.Request) spans.Outcome {
 	return r.Outcome
 }
 
+// Failed reports whether the engine failed or refused a request.
+func Failed(r *spans.Request) bool {
+	return (r.Outcome.Failure() || r.Outcome == spans.Rejected) && r.FinishReason != spans.IngestStopped
+}
+
+// ErrorType is the type of a request's error or, if it has none, its outcome.
+func ErrorType(r *spans.Request) string {
+	if r.ErrorType == "" || r.ErrorType == "_OTHER" { // OpenTelemetry's type for an error that has none
+		return string(r.Outcome)
+	}
+	return r.ErrorType
+}
+
 // State is "running" for an open request that holds a slot. Any other is "waiting", for
 // the scheduler or, before its queueing and after its outcome, for the frontend.
 func State(r *spans.Request) string {

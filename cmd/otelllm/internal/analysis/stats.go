@@ -75,7 +75,7 @@ func (s *Stats) addRequest(r *spans.Request, from draw) {
 	s.Sampling.add(r)
 	s.Requests.add(1, from)
 	s.Outcomes.add(r.Outcome, 1, from)
-	if (r.Outcome.Failure() || r.Outcome == spans.Rejected) && r.FinishReason != spans.IngestStopped {
+	if Failed(r) {
 		s.Failed.add(1, from)
 	}
 	if r.Verdict.Result.Judged() {

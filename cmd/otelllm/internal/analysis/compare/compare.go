@@ -2,15 +2,14 @@
 // differs from it by no more than noise.
 //
 // Neighbouring requests wait in the same queue, so they are not independent. Each
-// run is cut into a few consecutive blocks, and the noise of a figure is how much
-// its change varies when whole blocks are drawn again, with replacement. The same
-// blocks are drawn from both runs. That changes nothing for unrelated traffic, and
-// lets the shape of a workload that was played twice cancel out.
+// run is cut into a few consecutive blocks, and the noise of a figure is how much its
+// change differs between one half of the blocks and the other: balanced repeated
+// replication. Both runs are halved alike. That changes nothing for unrelated traffic,
+// and lets the shape of a workload that was played twice cancel out.
 package compare
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -20,8 +19,7 @@ import (
 
 const (
 	// Blocks is how many a run is cut into. A run with fewer requests is not judged.
-	Blocks    = 12
-	resamples = 200
+	Blocks = 12
 	// deviations is Student's t for 11 degrees of freedom at 0.997. Any of a dozen
 	// figures can fail a comparison, and together they may do so 1 time in 20.
 	deviations = 3.4
@@ -124,9 +122,9 @@ func At(runs []*analysis.Run, at time.Time, matters float64) *Comparison {
 
 func sides(before, after []*analysis.Run, cut time.Time, matters float64) *Comparison {
 	lastBefore, lastAfter := latest(before), latest(after)
-	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(lastBefore, cut), after: newSide(lastAfter, cut), draws: newDraws()}
+	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(lastBefore, cut), after: newSide(lastAfter, cut)}
 	p.luck = p.luckFactor()
-	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled || p.after.sampled}
+	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled() || p.after.sampled()}
 	c.Earlier = [2]int{len(before) - len(lastBefore), len(after) - len(lastAfter)}
 	c.Holed, c.Tenants, c.Speed = p.holed(), tenants(p.before, p.after), speed(p.before, p.after)
 	for _, d := range performance {
@@ -169,30 +167,8 @@ func latest(runs []*analysis.Run) []*analysis.Run {
 	})
 }
 
-// A draw says how many times each block is taken.
-type draw [Blocks]float64
-
-// newDraws is seeded, so that the same runs always get the same verdicts.
-func newDraws() []draw {
-	random, draws := rand.New(rand.NewPCG(1, 1)), make([]draw, resamples)
-	for i := range draws {
-		for range Blocks {
-			draws[i][random.IntN(Blocks)]++
-		}
-	}
-	return draws
-}
-
-var eachOnce = func() (all draw) {
-	for i := range all {
-		all[i] = 1
-	}
-	return all
-}()
-
 type pair struct {
 	before, after *side
-	draws         []draw
 	// luck widens the noise of the figures that follow the traffic.
 	luck    float64
 	matters float64
@@ -214,7 +190,7 @@ func (p *pair) luckFactor() float64 {
 }
 
 func (p *pair) judge(d definition) Figure {
-	f := Figure{Name: d.name, Title: d.title, Unit: d.unit, Before: d.of(p.before, &eachOnce), After: d.of(p.after, &eachOnce)}
+	f := Figure{Name: d.name, Title: d.title, Unit: d.unit, Before: d.of(&p.before.whole), After: d.of(&p.after.whole)}
 	f.Change = f.After/f.Before - 1
 	if f.After == f.Before {
 		f.Change = 0
@@ -222,15 +198,16 @@ func (p *pair) judge(d definition) Figure {
 	// A little is added to both, so that a figure of zero has a logarithm.
 	little := max(f.Before, f.After)/1e4 + 1e-12
 	noise := p.noise(d.of, func(before, after float64) float64 { return math.Log((after + little) / (before + little)) })
-	if d.tail {
+	if d.traits&tail != 0 {
 		noise *= tailFactor
 	}
-	if d.byLuck {
+	if d.traits&byLuck != 0 {
 		noise = min(noise*p.luck, noise+math.Log(mostLuck))
 	}
 	f.Noise = math.Abs(math.Expm1(math.Copysign(noise, f.Change)))
-	f.Verdict = p.verdict(f, d.rate)
-	if d.rate && p.holed() {
+	isRate := d.unit != Seconds
+	f.Verdict = p.verdict(f, isRate)
+	if isRate && p.holed() {
 		f.Verdict = CannotTell
 	}
 	return f
@@ -239,33 +216,26 @@ func (p *pair) judge(d definition) Figure {
 // judgeCause measures against the whole request, since it is no regression if a
 // cause of a microsecond doubles.
 func (p *pair) judgeCause(cause spans.Cause) Figure {
-	of := func(s *side, d *draw) float64 {
-		return s.mean(d, func(b *analysis.Breakdown) analysis.Total { return b.Causes[cause] })
-	}
-	whole := p.before.mean(&eachOnce, func(b *analysis.Breakdown) analysis.Total { return b.Time })
-	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: Seconds, Before: of(p.before, &eachOnce), After: of(p.after, &eachOnce)}
+	of := func(p *part) float64 { return ratio(p.Spent.Causes[cause].Value, p.Spent.Count.Value) }
+	whole := ratio(p.before.whole.Spent.Time.Value, p.before.whole.Spent.Count.Value)
+	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: Seconds, Before: of(&p.before.whole), After: of(&p.after.whole)}
 	f.Change = (f.After - f.Before) / whole
 	f.Noise = p.luck * p.noise(of, func(before, after float64) float64 { return (after - before) / whole })
 	f.Verdict = p.verdict(f, false)
 	return f
 }
 
-// noise is NaN if it cannot be told.
-func (p *pair) noise(of func(*side, *draw) float64, change func(before, after float64) float64) float64 {
+// noise is NaN if it cannot be told, as of a figure that rests on so few blocks that a half lacks it.
+func (p *pair) noise(of func(*part) float64, change func(before, after float64) float64) float64 {
 	if min(p.before.requests, p.after.requests) < Blocks {
 		return math.NaN()
 	}
-	var n, sum, squares float64
-	for i := range p.draws {
-		if c := change(of(p.before, &p.draws[i]), of(p.after, &p.draws[i])); !math.IsNaN(c) {
-			n, sum, squares = n+1, sum+c, squares+c*c
-		}
+	var variance float64
+	for i := range p.before.halves {
+		before, after := &p.before.halves[i], &p.after.halves[i]
+		deviation := (change(of(&before[0]), of(&after[0])) - change(of(&before[1]), of(&after[1]))) / 2
+		variance += deviation * deviation / float64(len(p.before.halves))
 	}
-	// A figure that many draws lack rests on a block or two, which show no noise.
-	if n < 0.95*resamples {
-		return math.NaN()
-	}
-	variance := max(squares/n-sum*sum/n/n, 0) * Blocks / (Blocks - 1)
 	return max(deviations*math.Sqrt(variance), leastNoise)
 }
 

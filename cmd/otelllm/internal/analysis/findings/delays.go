@@ -2,7 +2,6 @@ package findings
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -36,20 +35,18 @@ type hit struct {
 }
 
 // delays finds the causes that cost much, by reason.
-func delays(report *Report, run *analysis.Run) {
-	checkedCauses(report, run)
-	hits, roots := map[trouble][]hit{}, newRoots(run)
-	byOutsized := outsizedIn(run)
+func delays(e *engine) {
+	e.checkCauses()
+	hits, roots, byOutsized := map[trouble][]hit{}, newRoots(e.Run), e.outsized()
 	var allTime, allRequests float64
 	var buffer []hit
-	for _, r := range run.All() {
-		allTime += run.Weight(r) * r.Duration().Seconds()
-		allRequests += run.Weight(r)
+	for _, r := range e.All() {
+		allTime += e.Weight(r) * r.Duration().Seconds()
+		allRequests += e.Weight(r)
 		buffer = roots.reassign(r, buffer)
-		for _, h := range buffer {
-			h.keepAbnormal(byOutsized(h))
-			if h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss {
-				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], h)
+		for i := range buffer {
+			if h := &buffer[i]; h.noticed() && h.keepAbnormal(byOutsized) {
+				hits[trouble{h.Cause, h.Reason}] = append(hits[trouble{h.Cause, h.Reason}], *h)
 			}
 		}
 	}
@@ -57,80 +54,87 @@ func delays(report *Report, run *analysis.Run) {
 		f, grave := Finding{Kind: Kind(t.cause), Reason: string(t.reason)}, 0
 		slices.SortStableFunc(all, func(a, b hit) int { return cmp.Compare(b.Time, a.Time) })
 		for _, h := range all {
-			f.Lost += time.Duration(run.Weight(h.request) * float64(h.Time))
-			f.Requests += run.Weight(h.request)
-			f.Examples = append(f.Examples, h.request)
-			if h.share() >= gravelyHit && run.Weight(h.request) > 0 {
+			f.hit(h.request, e.Weight(h.request), h.Time)
+			if h.share() >= gravelyHit && e.Weight(h.request) > 0 {
 				grave++
 			}
 		}
 		inTail := grave >= fewestHits && f.Requests*float64(grave)/float64(len(all)) >= tailShare*allRequests
-		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail || t.cause == spans.CauseCacheMiss && missesMatter(run, f.Lost, len(all)) {
-			f.Since, f.Summary = began(run, pointsOf(run, t, all)), describe(run, t, all)
+		if f.Lost > 0 && f.Lost.Seconds() >= costlyShare*allTime || inTail || t.cause == spans.CauseCacheMiss && e.missesMatter(f.Lost, len(all)) {
+			f.Since, f.Summary = e.began(e.pointsOf(t, all)), e.describe(t, all)
 			f.Remedy, f.trial = remedy(t, all)
-			report.add(run, f)
+			e.add(f)
 		}
 	}
 }
 
-func checkedCauses(report *Report, run *analysis.Run) {
-	stepped := slices.ContainsFunc(run.Requests, func(r *spans.Request) bool { return len(r.Steps) > 0 })
+func (e *engine) checkCauses() {
+	stepped := slices.ContainsFunc(e.Requests, func(r *spans.Request) bool { return len(r.Steps) > 0 })
 	for _, cause := range []spans.Cause{spans.CauseStall, spans.CauseSlowdown, spans.CauseSlots, spans.CauseKV, spans.CausePrefill, spans.CauseBatch, spans.CauseFrontend} {
 		switch {
-		case len(run.Requests) == 0:
-			report.cannotCheck(Kind(cause), "requests")
-		case stepped || run.Stats.Spent.Causes[cause].Value > 0:
-			report.checked(Kind(cause))
+		case len(e.Requests) == 0:
+			e.check(Kind(cause), "requests")
+		case stepped || e.Stats.Spent.Causes[cause].Value > 0:
+			e.check(Kind(cause), "")
 		default:
-			report.cannotCheck(Kind(cause), "the engine's steps")
+			e.check(Kind(cause), "the engine's steps")
 		}
 	}
-	if run.Stats.Fingerprinted.Value > 0 {
-		report.checked(Kind(spans.CauseCacheMiss))
-	} else if run.Stats.SoughtTokens.Value > 0 {
-		report.cannotCheck(Kind(spans.CauseCacheMiss), "fingerprints of the prompts")
+	if e.Stats.Fingerprinted.Value > 0 {
+		e.check(Kind(spans.CauseCacheMiss), "")
+	} else if e.Stats.SoughtTokens.Value > 0 {
+		e.check(Kind(spans.CauseCacheMiss), "fingerprints of the prompts")
 	}
 }
 
 func (h *hit) share() float64 { return h.Time.Seconds() / h.request.Duration().Seconds() }
 
-// outsizedIn returns a test of whether a delay's culprit is unlike the engine's traffic: five
+// noticed counts every miss in the cache, since each is small beside a long reply.
+func (h *hit) noticed() bool {
+	return h.Cause != spans.CauseOwn && (h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss)
+}
+
+// culprit returns the request that a hit names, if the run has it.
+func (e *engine) culprit(h *hit) *spans.Request {
+	return e.Named(h.By, h.request.Arrived, analysis.End(h.request))
+}
+
+// outsized returns a test of whether a delay's culprit is unlike the engine's traffic: five
 // times the median prompt or, if a sample lacks it, costing twice a slow first token.
-func outsizedIn(run *analysis.Run) func(hit) bool {
-	prompt, firstToken := run.Stats.PromptSize.Quantile(0.5), run.Stats.FirstToken.Quantile(0.9)
-	return func(h hit) bool {
-		if culprit := run.Named(h.By, h.request.Arrived, analysis.End(h.request)); culprit != nil {
+func (e *engine) outsized() func(*hit) bool {
+	prompt, firstToken := e.Stats.PromptSize.Quantile(0.5), e.Stats.FirstToken.Quantile(0.9)
+	return func(h *hit) bool {
+		if culprit := e.culprit(h); culprit != nil {
 			return float64(culprit.PromptTokens.Value) >= 5*prompt
 		}
 		return cmp.Or(h.ByTime, h.Time) >= 2*firstToken
 	}
 }
 
-// keepAbnormal leaves of a delay what a healthy engine would not have cost. Sharing steps
-// is healthy, unless it broke the SLO, kept the request in the queue, or is owed to one
-// outsized request.
-func (h *hit) keepAbnormal(byOutsized bool) {
+// keepAbnormal leaves of a delay what a healthy engine would not have cost, and reports whether
+// that is still a hit. Sharing steps is healthy, unless it broke the SLO, kept the request in
+// the queue, or is owed to one outsized request.
+func (h *hit) keepAbnormal(byOutsized func(*hit) bool) bool {
 	r := h.request
+	if h.Cause == spans.CauseUnknown {
+		// The step under way is yet to be booked, and an earlier ingest saw the time before its restart.
+		return !analysis.IsOpen(r) && (!r.Estimated || r.PriorTokens == 0)
+	}
 	main, _ := r.MainCause()
 	queued, _ := r.QueueTime()
-	switch owed := min(h.ByTime, h.Time); {
-	case h.Cause == spans.CauseOwn:
-		h.Time = 0
-	case h.Cause == spans.CauseUnknown && analysis.IsOpen(r):
-		h.Time = 0 // The step under way is yet to be booked.
-	case h.Cause == spans.CauseUnknown && r.Estimated && r.PriorTokens > 0:
-		h.Time = 0 // An earlier ingest saw that time.
+	switch isMain, owed := main.Cause == h.Cause, min(h.ByTime, h.Time); {
 	case !h.Cause.Info().Sharing:
-	case main.Cause == h.Cause && min(queued, h.ToFirstToken) > r.Duration()/3:
-		h.backlog = !byOutsized
-	case main.Cause == h.Cause && r.Verdict.Result == spans.SLOMissed:
-	case byOutsized && main.Cause == h.Cause && h.By != "" && h.ByTime == 0:
-		// The record does not say how much is owed to the one that it names.
-	case byOutsized && owed.Seconds() >= gravelyHit*r.Duration().Seconds():
+	case isMain && min(queued, h.ToFirstToken) > r.Duration()/3:
+		h.backlog = !byOutsized(h)
+	case isMain && r.Verdict.Result == spans.SLOMissed:
+	case isMain && h.By != "" && h.ByTime == 0:
+		return byOutsized(h) // The record does not say how much is owed to the one that it names.
+	case owed.Seconds() >= gravelyHit*r.Duration().Seconds() && byOutsized(h):
 		h.Time = owed
 	default:
-		h.Time = 0
+		return false
 	}
+	return h.noticed()
 }
 
 // remedy says what to do about a trouble, and how to replay that. The hits have the worst first.
@@ -156,18 +160,18 @@ func remedy(t trouble, hits []hit) (string, trial) {
 }
 
 // pointsOf places a trouble in time by its steps or, failing those, by where its delays fell.
-func pointsOf(run *analysis.Run, t trouble, hits []hit) (points []point) {
-	for _, step := range run.Steps {
+func (e *engine) pointsOf(t trouble, hits []hit) (points []point) {
+	for _, step := range e.Steps {
 		if excess := excessOf(step, t.cause); excess > 0 && (t.reason == "" || step.Reason == t.reason) {
 			points = append(points, point{step.End().Add(-excess), excess.Seconds()})
 		}
 	}
-	if len(points) > 0 && run.Stats.Sampling.MissingSteps == 0 {
+	if len(points) > 0 && e.Stats.Sampling.Steps == int64(len(e.Steps)) && e.Stats.Sampling.MissingSteps == 0 {
 		return points
 	}
 	points = nil
 	for _, h := range hits {
-		culprit := run.Named(h.By, h.request.Arrived, analysis.End(h.request))
+		culprit := e.culprit(&h)
 		for _, piece := range analysis.Pieces(h.request, h.Delay) {
 			if culprit != nil && culprit.Arrived.After(piece.Start) {
 				piece.Start = culprit.Arrived
@@ -179,7 +183,7 @@ func pointsOf(run *analysis.Run, t trouble, hits []hit) (points []point) {
 }
 
 // describe words a trouble with its evidence. The hits have the worst first.
-func describe(run *analysis.Run, t trouble, hits []hit) string {
+func (e *engine) describe(t trouble, hits []hit) string {
 	var all, queued float64
 	var by, byTenant, where, victims analysis.Totals[string]
 	for _, h := range hits {
@@ -191,33 +195,28 @@ func describe(run *analysis.Run, t trouble, hits []hit) string {
 		where.Add(h.Where, seconds)
 		victims.Add(h.request.Tenant, seconds)
 	}
-	text := fmt.Sprintf("Requests lost up to %s each to %s", human.Duration(hits[0].Time), Phrase(t.cause, t.reason))
+	var text human.Phrases
+	text.Add("Requests lost up to %v each to %v", hits[0].Time, Phrase(t.cause, t.reason))
 	if t.cause == spans.CauseCacheMiss {
-		text += describeMisses(run, hits)
+		text = append(text, e.describeMisses(hits)...)
 	}
-	if stack, _ := where.Top(); stack != "" {
-		text += ", in " + human.Text(stack)
-	}
+	stack, _ := where.Top()
 	id, _ := by.Top()
 	tenant, _ := byTenant.Top()
+	text.If(stack != "", ", in %v", stack)
 	if id != "" && by[id].Value >= all/2 {
-		text += fmt.Sprintf("; %s of it is owed to request %s", human.Percent(by[id].Value/all), human.Text(id))
-		if culprit := run.Named(id, run.Start, run.End); culprit != nil && culprit.PromptTokens.Known {
-			text += ", with " + human.Of(culprit.PromptTokens.Value, "prompt token")
+		text.Add("; %v of it is owed to request %v", human.Percent(by[id].Value/all), id)
+		if culprit := e.Named(id, e.Start, e.End); culprit != nil && culprit.PromptTokens.Known {
+			text.Add(", with %v", human.Of(culprit.PromptTokens.Value, "prompt token"))
 		}
-		if tenant != "" && byTenant[tenant].Value >= by[id].Value {
-			text += ", of tenant " + human.Text(tenant)
-		}
+		text.If(tenant != "" && byTenant[tenant].Value >= by[id].Value, ", of tenant %v", tenant)
 	} else if tenant != "" && byTenant[tenant].Value >= all/2 && (len(victims) > 1 || victims[tenant].Value == 0) {
-		text += fmt.Sprintf("; %s of it is owed to tenant %s", human.Percent(byTenant[tenant].Value/all), human.Text(tenant))
+		text.Add("; %v of it is owed to tenant %v", human.Percent(byTenant[tenant].Value/all), tenant)
 	}
-	if queued >= all/10 {
-		text += fmt.Sprintf("; %s of it is the queue that this built up", human.Percent(queued/all))
-	}
-	if worst := hits[0].request; worst.CausesEstimated && !worst.DelayCaused.Known && !worst.Cache.Estimated {
-		text += " (estimated)"
-	}
-	return text + "."
+	worst := hits[0].request
+	text.If(queued >= all/10, "; %v of it is the queue that this built up", human.Percent(queued/all))
+	text.If(worst.CausesEstimated && !worst.DelayCaused.Known && !worst.Cache.Estimated, " (estimated)")
+	return text.Join("") + "."
 }
 
 // Phrase words a cause with its reason, so that it can follow "went to".
@@ -225,5 +224,5 @@ func Phrase(cause spans.Cause, reason spans.Reason) string {
 	if reason == "" {
 		return human.Text(cause.Info().Phrase)
 	}
-	return human.Text(cause.Info().Phrase) + ": " + human.Text(reason.Info().Phrase)
+	return human.Sprintf("%v: %v", cause.Info().Phrase, reason.Info().Phrase)
 }

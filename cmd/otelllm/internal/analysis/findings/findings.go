@@ -5,7 +5,6 @@ package findings
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -45,112 +44,26 @@ type Finding struct {
 	// Examples are a few of those, the worst first.
 	Examples        []*spans.Request
 	Summary, Remedy string
-	// Gain is nil unless [Report.Replay] has set it.
+	// Gain is nil unless [Diagnosis.Replay] has set it.
 	Gain *Gain
 
-	// trial replays the remedy, and replicas are all that share the first run's load.
-	trial    trial
-	replicas []*analysis.Run
+	// trial replays the remedy.
+	trial trial
+	// A symptom is explained by another finding, and is not reported.
+	symptom bool
 }
 
-// The rules look at one engine, or at the replicas that share a load. The latter come
-// last, since they explain some of what the former find.
-var (
-	engineRules = []func(*Report, *analysis.Run){failures, delays, speculation, hang}
-	fleetRules  = []func(Diagnosis, []*analysis.Run){slowReplica, imbalance}
-)
+// examples is how many requests a finding names.
+const examples = 3
 
-// A Diagnosis has a report for each engine.
-type Diagnosis map[*analysis.Run]*Report
-
-// A Report is what the rules made of some engines.
-type Report struct {
-	// Findings have the failures first, and then the most costly.
-	Findings []Finding
-	// Fine lists what was checked and not found, and Unchecked what could not be checked.
-	Fine      []Kind
-	Unchecked []Unchecked
-	// notFine has the kinds that were found, also as symptoms of another.
-	notFine []Kind
-}
-
-// Unchecked is a kind that the source does not allow to check for.
-type Unchecked struct {
-	Kind Kind
-	// Needs is what the source lacks, as in "more steps".
-	Needs string
-}
-
-// Diagnose applies every rule.
-func Diagnose(fleets []*analysis.Group) Diagnosis {
-	d := Diagnosis{}
-	for _, fleet := range fleets {
-		// An engine that only prefills has no load in common with one that decodes.
-		byRole := map[bool][]*analysis.Run{}
-		for _, run := range fleet.Runs {
-			d[run] = new(Report)
-			for _, rule := range engineRules {
-				rule(d[run], run)
-			}
-			decodes := run.Stats.ReplySize.Max > 1
-			byRole[decodes] = append(byRole[decodes], run)
-		}
-		for _, replicas := range byRole {
-			for _, rule := range fleetRules {
-				if len(replicas) > 1 {
-					rule(d, replicas)
-				}
-			}
-			for _, run := range replicas {
-				for i := range d[run].Findings {
-					d[run].Findings[i].replicas = replicas
-				}
-			}
-		}
+// hit counts a request that lost some time, and stands for weight others. The worst come first.
+func (f *Finding) hit(r *spans.Request, weight float64, lost time.Duration) {
+	f.Requests += weight
+	f.Lost += time.Duration(weight * float64(lost))
+	f.cover(r.Arrived, analysis.End(r))
+	if len(f.Examples) < examples {
+		f.Examples = append(f.Examples, r)
 	}
-	return d
-}
-
-// Of returns one report for some engines, in which what several have is one finding.
-func (d Diagnosis) Of(runs ...*analysis.Run) *Report {
-	var all Report
-	var each []Finding
-	notFine := map[Kind]bool{}
-	for _, run := range runs {
-		each = append(each, d[run].Findings...)
-		all.checked(d[run].Fine...)
-		for _, kind := range d[run].notFine {
-			notFine[kind] = true
-		}
-		for _, unchecked := range d[run].Unchecked {
-			all.cannotCheck(unchecked.Kind, unchecked.Needs)
-			notFine[unchecked.Kind] = true
-		}
-	}
-	slices.SortStableFunc(each, worstFirst)
-	places := map[[2]string]int{}
-	for _, f := range each {
-		key := [2]string{string(f.Kind), f.Reason}
-		if i, seen := places[key]; seen {
-			all.Findings[i].merge(f)
-			continue
-		}
-		f.Runs, places[key] = slices.Clone(f.Runs), len(all.Findings)
-		all.Findings = append(all.Findings, f)
-	}
-	slices.SortStableFunc(all.Findings, worstFirst)
-	all.Fine = slices.DeleteFunc(all.Fine, func(kind Kind) bool { return notFine[kind] })
-	return &all
-}
-
-func (f *Finding) merge(other Finding) {
-	f.Runs = append(f.Runs, other.Runs...)
-	f.Lost += other.Lost
-	f.Requests += other.Requests
-	if other.Since.Before(f.Since) {
-		f.Since = other.Since
-	}
-	f.cover(other.From, other.To)
 }
 
 func (f *Finding) cover(from, to time.Time) {
@@ -159,6 +72,8 @@ func (f *Finding) cover(from, to time.Time) {
 	}
 	f.To = analysis.Later(f.To, to)
 }
+
+func (f *Finding) sameAs(other Finding) bool { return f.Kind == other.Kind && f.Reason == other.Reason }
 
 func worstFirst(a, b Finding) int {
 	failed := func(f Finding) float64 {
@@ -170,38 +85,43 @@ func worstFirst(a, b Finding) int {
 	return cmp.Or(cmp.Compare(failed(b), failed(a)), cmp.Compare(b.Lost, a.Lost), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Reason, b.Reason))
 }
 
-// examples is how many requests a finding names.
-const examples = 3
+// A Check is a kind of finding that a rule looked for.
+type Check struct {
+	Kind Kind
+	// Needs is what the source lacks for that, as in "more steps", or "" if nothing.
+	Needs string
+}
 
-// add takes a finding with all its examples, the worst first.
-func (r *Report) add(run *analysis.Run, f Finding) {
-	for _, hit := range f.Examples {
-		f.cover(hit.Arrived, analysis.End(hit))
-	}
-	f.From, f.To = cmp.Or(f.Since, f.From, run.Start), cmp.Or(f.To, run.End)
-	f.Runs, f.Examples = []*analysis.Run{run}, slices.Clone(f.Examples[:min(len(f.Examples), examples)])
-	r.Findings, r.notFine = append(r.Findings, f), append(r.notFine, f.Kind)
+// An engine is a run with what the rules made of it.
+type engine struct {
+	*analysis.Run
+	// replicas are all that share its load.
+	replicas []*engine
+	findings []Finding
+	checks   []Check
+}
+
+func (e *engine) check(kind Kind, needs string) { e.checks = append(e.checks, Check{kind, needs}) }
+
+func (e *engine) add(f Finding) {
+	f.Runs, f.From, f.To = []*analysis.Run{e.Run}, cmp.Or(f.Since, f.From, e.Start), cmp.Or(f.To, e.End)
+	e.findings = append(e.findings, f)
 }
 
 // addRoot adds a finding in place of the symptoms that it mostly explains.
-func (r *Report) addRoot(run *analysis.Run, root Finding, isSymptom func(spans.Cause) bool) {
-	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return isSymptom(spans.Cause(f.Kind)) && f.Lost < 2*root.Lost })
-	r.add(run, root)
+func (e *engine) addRoot(root Finding, isSymptom func(spans.Cause) bool) {
+	for i, f := range e.findings {
+		e.findings[i].symptom = f.symptom || isSymptom(spans.Cause(f.Kind)) && f.Lost < 2*root.Lost
+	}
+	e.add(root)
+}
+
+// addCrowded adds a root that costs all of the engine's requests some seconds, and makes its load seem higher.
+func (e *engine) addCrowded(root Finding, seconds float64) {
+	worst := analysis.NewGroup(e.Run).Worst(analysis.Whole)
+	root.Lost, root.Requests, root.Examples = analysis.Seconds(seconds), e.Stats.Requests.Value, worst[:min(len(worst), examples)]
+	e.addRoot(root, isCrowding)
 }
 
 // isCrowding reports whether a cause is one that grows with the load.
 func isCrowding(cause spans.Cause) bool { return cause.Info().Tunable }
-
-func (r *Report) checked(kinds ...Kind) {
-	for _, kind := range kinds {
-		if !slices.Contains(r.Fine, kind) {
-			r.Fine = append(r.Fine, kind)
-		}
-	}
-}
-
-func (r *Report) cannotCheck(kind Kind, needs string) {
-	if !slices.Contains(r.Unchecked, Unchecked{kind, needs}) {
-		r.Unchecked = append(r.Unchecked, Unchecked{kind, needs})
-	}
-}

@@ -19,15 +19,15 @@ const ms = time.Millisecond
 
 func at(seconds float64) time.Time { return time.Unix(1.7e9, 0).Add(analysis.Seconds(seconds)) }
 
-// An engine is the records of a minute. It is healthy until a test changes them.
-type engine struct {
+// records are those of an engine in one minute. It is healthy until a test changes them.
+type records struct {
 	requests []*spans.Request
 	steps    []*spans.Step
 }
 
 // newEngine has n requests at even times, and ten steps a second.
-func newEngine(name string, n int) *engine {
-	e, info := new(engine), &spans.Engine{Model: "m", Name: name, Run: name}
+func newEngine(name string, n int) *records {
+	e, info := new(records), &spans.Engine{Model: "m", Name: name, Run: name}
 	for i := range n {
 		start := at(59 * float64(i) / float64(n))
 		e.requests = append(e.requests, &spans.Request{
@@ -47,7 +47,7 @@ func newEngine(name string, n int) *engine {
 }
 
 // delay makes some requests last longer. The part before the first token is in the queue.
-func (e *engine) delay(from, to int, d spans.Delay) {
+func (e *records) delay(from, to int, d spans.Delay) {
 	for _, r := range e.requests[from:to] {
 		r.Causes = append(r.Causes, d)
 		r.Scheduled, r.FirstToken = r.Scheduled.Add(d.ToFirstToken), r.FirstToken.Add(d.ToFirstToken)
@@ -60,7 +60,7 @@ func wait(cause spans.Cause, d time.Duration) spans.Delay {
 }
 
 // accept gives the steps from one on drafts, of which a share is accepted.
-func (e *engine) accept(from int, share func() float64) {
+func (e *records) accept(from int, share func() float64) {
 	for _, s := range e.steps[from:] {
 		accepted := int(20 * share())
 		s.Speculation, s.Tally.OutputTokens = spans.Speculation{DraftTokens: 20, AcceptedAt: []int{accepted}}, 4+accepted
@@ -68,13 +68,13 @@ func (e *engine) accept(from int, share func() float64) {
 }
 
 // slow makes the steps longer and their batches larger, by factors.
-func (e *engine) slow(by float64, batch int) {
+func (e *records) slow(by float64, batch int) {
 	for _, s := range e.steps {
 		s.End, s.DecodeTokens = s.Start.Add(time.Duration(by*float64(s.Duration()))), batch*s.DecodeTokens
 	}
 }
 
-type fleet []*engine
+type fleet []*records
 
 func (f fleet) Read(_ context.Context, _ sources.Filter, _ tracefile.Observer, each func(tracefile.Entry)) error {
 	for _, e := range f {
@@ -97,21 +97,22 @@ func (f fleet) runs(t testing.TB) []*analysis.Run {
 }
 
 func TestSlowReplicasDoNotExcuseEachOther(t *testing.T) {
-	for _, factors := range [][]float64{{1, 1, 1.67, 1.67}, {1, 1, 1, 1, 1.3, 1.3, 1.3, 1.3}, {1, 1, 1.5, 4}, {0.6, 1, 1, 1}} {
+	for _, factors := range [][]float64{{1, 1, 1.67, 1.67}, {1, 1, 1, 1, 1.3, 1.3, 1.3, 1.3}, {1, 1, 1.5, 4}, {0.6, 1, 1, 1}, {1, 1.3, 1.3, 1.3, 1.3, 1.3, 1.3, 1.3}, {1, 1, 2, 2, 2, 3}} {
 		var f fleet
 		for i, factor := range factors {
 			f = append(f, newEngine(fmt.Sprint(i), 118))
 			f[i].slow(factor, 1)
 		}
-		for i, got := range slownesses(f.runs(t)) {
-			if want := factors[i]; want > 1 && (got < want-0.01 || got > want+0.01) || want <= 1 && got >= slowRatio {
+		runs := f.runs(t)
+		for i, got := range slownesses(Diagnose(runs).engines[runs[0]].replicas) {
+			if want := factors[i] / factors[0]; want > 1 && (got < want-0.01 || got > want+0.01) || want <= 1 && got >= slowRatio {
 				t.Errorf("of %v, replica %d is said to take %.2f times as long", factors, i, got)
 			}
 		}
 	}
 }
 
-func reportOn(runs []*analysis.Run) *Report { return Diagnose(analysis.Fleets(runs)).Of(runs...) }
+func reportOn(runs []*analysis.Run) *Report { return Diagnose(runs).Of(runs...) }
 
 // brief writes each finding as kind/reason@engine, with its second if it has one.
 func brief(report *Report) string {
@@ -133,85 +134,89 @@ func TestRules(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for name, test := range map[string]struct {
 		// change has three healthy replicas, a, b and c, of 118 requests each.
-		change     func(a, b *engine)
+		change     func(a, b *records)
 		want, says string
 	}{
-		"healthy": {change: func(_, _ *engine) {}},
-		"errors come first, by type": {func(a, _ *engine) {
+		"healthy": {change: func(_, _ *records) {}},
+		"errors come first, by type": {func(a, _ *records) {
 			a.delay(20, 60, wait(spans.CauseSlots, 300*ms))
 			a.requests[80].Outcome, a.requests[80].ErrorType = spans.Error, "oom"
 			a.requests[0].Outcome, a.requests[1].Outcome = spans.Rejected, spans.Rejected
 		}, "errors/rejected@a since 1, errors/oom@a since 41, slots@a since 10", "2 requests got a refusal, 100% of them from tenant chat."},
-		"a client that leaves is no failure": {change: func(a, _ *engine) { a.requests[5].Outcome = spans.Abort }},
-		"crash": {func(a, _ *engine) {
+		"a client that leaves is no failure": {change: func(a, _ *records) { a.requests[5].Outcome = spans.Abort }},
+		"crash": {func(a, _ *records) {
 			for _, r := range a.requests[115:] {
 				r.Outcome, r.Ended = spans.Abandoned, at(60)
 			}
 		}, "crash@a since 60", "with 3 requests unfinished"},
-		"a last error is no crash": {change: func(a, _ *engine) { a.requests[117].Outcome = spans.Error }, want: "errors/error@a since 60"},
-		"stalls, on two engines": {func(a, b *engine) {
+		"a last error is no crash": {change: func(a, _ *records) { a.requests[117].Outcome = spans.Error }, want: "errors/error@a since 60"},
+		"stalls, on two engines": {func(a, b *records) {
 			gc := spans.Delay{Cause: spans.CauseStall, Reason: spans.ReasonGC, Time: 400 * ms, Where: "collect (gc.py:1)"}
 			a.delay(0, 118, gc)
 			b.delay(0, 118, gc)
 		}, "stall/gc@a@b", "a stall of the engine: the garbage collector, in collect (gc.py:1)."},
-		"a restart of ingest is no finding": {change: func(a, _ *engine) {
+		"a restart of ingest is no finding": {change: func(a, _ *records) {
 			a.delay(0, 20, spans.Delay{Cause: spans.CauseUnknown, Time: 4 * time.Second})
 			for _, r := range a.requests[:20] {
 				r.Estimated, r.PriorTokens = true, 5
 			}
 		}},
-		"one hiccup is no finding": {change: func(a, _ *engine) { a.delay(9, 12, spans.Delay{Cause: spans.CauseStall, Time: 200 * ms}) }},
-		"a slowdown is dated by its steps": {change: func(a, _ *engine) {
+		"one hiccup is no finding": {change: func(a, _ *records) { a.delay(9, 12, spans.Delay{Cause: spans.CauseStall, Time: 200 * ms}) }},
+		"a slowdown is dated by its steps": {change: func(a, _ *records) {
 			a.delay(58, 118, spans.Delay{Cause: spans.CauseSlowdown, Time: time.Second})
 			for _, s := range a.steps[300:] {
 				s.Slowdown, s.End = 20*ms, s.End.Add(20*ms)
 			}
 		}, want: "slowdown@a since 30"},
-		"the queue behind a stall is the stall's": {func(a, _ *engine) {
+		"the queue behind a stall is the stall's": {func(a, _ *records) {
 			a.steps[200].Stall, a.steps[200].End = 4*time.Second, at(24)
 			a.delay(39, 44, wait(spans.CauseStall, 3*time.Second))
 			a.delay(44, 70, wait(spans.CauseSlots, 3*time.Second))
 		}, "stall@a since 20", "is the queue that this built up"},
-		"a queue long after a stall is not": {change: func(a, _ *engine) {
+		"a queue long after a stall is not": {change: func(a, _ *records) {
 			a.steps[50].Stall = 4 * time.Second
 			a.delay(44, 70, wait(spans.CauseSlots, 3*time.Second))
 		}, want: "slots@a since 22"},
-		"an ordinary prompt, however much it costs": {change: func(a, _ *engine) {
+		"an ordinary prompt, however much it costs": {change: func(a, _ *records) {
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 900 * ms})
 		}},
-		"a culprit that the source lacks, at a large cost": {change: func(a, _ *engine) {
+		"a culprit that the source lacks, at a large cost": {change: func(a, _ *records) {
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "absent", ByTime: 900 * ms})
 		}, want: "prefill@a since 20"},
-		"and where any first token takes as long": {change: func(a, _ *engine) {
+		"and where any first token takes as long": {change: func(a, _ *records) {
 			for _, r := range a.requests {
 				r.FirstToken = r.Arrived.Add(600 * ms)
 			}
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "absent", ByTime: 900 * ms})
 		}},
-		"an outsized prompt": {func(a, _ *engine) {
+		"an outsized prompt": {func(a, _ *records) {
 			a.requests[41].PromptTokens.Value = 9000
 			a.delay(40, 50, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTenant: "big", ByTime: 900 * ms})
 		}, "prefill@a since 20", "is owed to request r41, with 9,000 prompt tokens, of tenant big."},
-		"many small prompts are ordinary sharing": {change: func(a, _ *engine) {
+		"many small prompts are ordinary sharing": {change: func(a, _ *records) {
 			a.delay(0, 118, spans.Delay{Cause: spans.CausePrefill, Time: time.Second, By: "r41", ByTime: 60 * ms})
 		}},
-		"unless they fill the queue": {change: func(a, _ *engine) { a.delay(0, 118, wait(spans.CausePrefill, 2*time.Second)) }, want: "prefill@a"},
-		"speculation": {func(a, _ *engine) {
+		"unless they fill the queue": {change: func(a, _ *records) { a.delay(0, 118, wait(spans.CausePrefill, 2*time.Second)) }, want: "prefill@a"},
+		"speculation": {func(a, _ *records) {
 			a.accept(0, func() float64 { return 0.8 })
 			a.accept(400, func() float64 { return 0.3 })
 		}, "speculation@a since 40", "fell from 80% to 30%"},
-		"noisy acceptance is no fall": {change: func(a, _ *engine) { a.accept(0, random.Float64) }},
-		"nor is a rise": {change: func(a, _ *engine) {
+		"noisy acceptance is no fall": {change: func(a, _ *records) { a.accept(0, random.Float64) }},
+		"nor is a rise": {change: func(a, _ *records) {
 			a.accept(0, func() float64 { return 0.3 })
 			a.accept(300, func() float64 { return 0.8 })
 		}},
-		"imbalance explains its queue": {func(_, b *engine) {
+		"imbalance explains its queue": {func(_, b *records) {
 			*b = *newEngine("b", 472)
 			b.delay(0, 472, wait(spans.CauseSlots, time.Second))
 		}, "imbalance@b", "times as many requests"},
-		"more traffic that does no harm": {change: func(_, b *engine) { *b = *newEngine("b", 472) }},
-		"a slow replica":                 {func(_, b *engine) { b.slow(2, 1) }, "slow_replica@b", "2 times as long"},
-		"larger steps may take longer":   {change: func(_, b *engine) { b.slow(2, 4) }},
+		"more traffic that does no harm": {change: func(_, b *records) { *b = *newEngine("b", 472) }},
+		"a slow replica":                 {func(_, b *records) { b.slow(2, 1) }, "slow_replica@b", "2 times as long"},
+		"a slow majority": {func(a, b *records) {
+			a.slow(1.3, 1)
+			b.slow(1.3, 1)
+		}, "slow_replica@a@b", "1.3 times as long"},
+		"larger steps may take longer": {change: func(_, b *records) { b.slow(2, 4) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := fleet{newEngine("a", 118), newEngine("b", 118), newEngine("c", 118)}
@@ -292,7 +297,7 @@ func TestALongRunIsReplayedAroundItsExample(t *testing.T) {
 		runs[0].Steps = append(runs[0].Steps, &analysis.Step{Number: int64(i + 1), Start: at(float64(i) / 1000), Duration: ms, Weight: 1})
 	}
 	f := reportOn(runs).Findings[0]
-	parts, where := f.stretch()
+	parts, where := Diagnose(runs).engines[runs[0]].stretch(&f)
 	if n := len(parts[0].Steps); n > mostReplayedSteps || n < mostReplayedSteps/2 || !slices.Contains(parts[0].Requests, f.Examples[0]) || where == "" {
 		t.Errorf("%d steps from %v are replayed%s", n, parts[0].Since(), where)
 	}

@@ -42,21 +42,20 @@ var (
 // These keep a diagnosis to a second or two.
 const mostTrials, mostReplayedSteps = 2, 20_000
 
-// Replay gives the worst findings whose remedies can be replayed their predicted gain, if
-// the source supports a prediction and it is a gain.
-func (r *Report) Replay(ctx context.Context) {
-	tried := 0
-	for i := range r.Findings {
-		if f := &r.Findings[i]; f.trial.factor > 0 && tried < mostTrials {
-			f.replay(ctx)
-			tried++
-		}
+// Replay gives the worst findings whose remedies can be replayed their predicted gain, on the
+// engine that has them worst, if the source supports a prediction and it is a gain.
+func (d Diagnosis) Replay() Diagnosis {
+	triable := slices.DeleteFunc(d.Of(d.runs...).Findings, func(f Finding) bool { return f.trial.factor == 0 })
+	for _, f := range triable[:min(len(triable), mostTrials)] {
+		e := d.engines[f.Runs[0]]
+		e.replay(context.Background(), &e.findings[slices.IndexFunc(e.findings, f.sameAs)]) // It is too short to need interrupting.
 	}
+	return d
 }
 
-func (f *Finding) replay(ctx context.Context) {
+func (e *engine) replay(ctx context.Context, f *Finding) {
 	t := f.trial
-	runs, where := f.stretch()
+	runs, where := e.stretch(f)
 	if len(runs) == 0 || !whatif.Alike(runs) {
 		return
 	}
@@ -69,22 +68,24 @@ func (f *Finding) replay(ctx context.Context) {
 		return // The engine did not state this limit.
 	}
 	prediction, err := p.Predict(ctx, p.Recorded.With(t.setting, value))
-	e, measured := prediction.Figures[t.figure], p.Measured.Seconds[t.figure]
-	if err == nil && e.Declined == "" && e.High < measured {
-		f.Gain = &Gain{t.setting, value, measured, t.figure, e}
+	predicted, measured := prediction.Figures[t.figure], p.Measured.Seconds[t.figure]
+	if err == nil && predicted.Declined == "" && predicted.High < measured {
+		f.Gain = &Gain{t.setting, value, measured, t.figure, predicted}
 		f.Remedy += fmt.Sprintf(" Replayed%s with %s=%.0f, %s goes from %s to %s (%s to %s).",
-			where, t.setting, value, t.words, human.Seconds(measured), human.Seconds(e.Value), human.Seconds(e.Low), human.Seconds(e.High))
+			where, t.setting, value, t.words, human.Seconds(measured), human.Seconds(predicted.Value), human.Seconds(predicted.Low), human.Seconds(predicted.High))
 	}
 }
 
 // stretch returns the runs that the trial is of. Of long ones it takes the time around the
 // worst example, and says so.
-func (f *Finding) stretch() (runs []*analysis.Run, where string) {
-	all, steps := f.Runs[:1], f.Runs[0].Steps
-	if f.trial.setting == whatif.Replicas {
-		all = f.replicas
+func (e *engine) stretch(f *Finding) (runs []*analysis.Run, where string) {
+	var all []*analysis.Run
+	for _, replica := range e.replicas {
+		if replica == e || f.trial.setting == whatif.Replicas {
+			all = append(all, replica.Run)
+		}
 	}
-	most := mostReplayedSteps / len(all)
+	steps, most := e.Steps, mostReplayedSteps/len(all)
 	if !slices.ContainsFunc(all, func(run *analysis.Run) bool { return len(run.Steps) > most }) {
 		return all, ""
 	}

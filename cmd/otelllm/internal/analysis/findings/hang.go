@@ -2,10 +2,8 @@ package findings
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -15,36 +13,33 @@ const longSilence = 2 * time.Second
 
 // hang finds a running engine that has work and makes no progress. A hang that is over
 // is a stall, or ended in a crash.
-func hang(report *Report, run *analysis.Run) {
-	status, running := run.Status.Get()
+func hang(e *engine) {
+	status, running := e.Status.Get()
 	if !running {
 		return
 	}
-	report.checked(Hang)
-	open := &run.Stats.Open
-	var what string
+	e.check(Hang, "")
+	open := &e.Stats.Open
+	var text human.Phrases
 	switch {
 	case open.WaitingFor[spans.CauseStall].Value > 0 && status.Stalled > 0:
 		// The engine's step model knows that no step takes so long.
-		what = "has stopped stepping: no step"
+		text.Add("The engine has stopped stepping: no step")
 	case status.Stalled < longSilence || open.Count() == 0:
 		return
 	case status.Steps > 0:
-		what = "has stopped stepping, or is in a very long step: none has ended"
+		text.Add("The engine has stopped stepping, or is in a very long step: none has ended")
 	default:
-		what = "has stopped, or does not stream: no step and no output"
+		text.Add("The engine has stopped, or does not stream: no step and no output")
 	}
+	text.Add("for %v, with %v running and %v waiting.", status.Stalled, open.Running, open.Waiting)
+	text.If(status.Where != "", "It is in %v.", status.Where)
 	f := Finding{
-		Kind: Hang, Reason: string(status.Reason), Since: status.Now.Add(-status.Stalled), Requests: float64(open.Count()), Examples: run.Open,
-		Summary: fmt.Sprintf("The engine %s for %s, with %s running and %s waiting.",
-			what, human.Duration(status.Stalled), human.Count(open.Running), human.Count(open.Waiting)),
+		Kind: Hang, Reason: string(status.Reason), Since: status.Now.Add(-status.Stalled), Summary: text.Join(" "),
 		Remedy: cmp.Or(status.Reason.Info().Remedy, "Look at the engine's log and its device, and restart it if it does not come back."),
 	}
-	if status.Where != "" {
-		f.Summary += " It is in " + human.Text(status.Where) + "."
+	for _, r := range e.Open {
+		f.hit(r, 1, min(r.Duration(), status.Stalled))
 	}
-	for _, r := range run.Open {
-		f.Lost += min(r.Duration(), status.Stalled)
-	}
-	report.addRoot(run, f, func(cause spans.Cause) bool { return cause == spans.CauseStall })
+	e.addRoot(f, func(cause spans.Cause) bool { return cause == spans.CauseStall })
 }

@@ -1,9 +1,6 @@
 package findings
 
 import (
-	"fmt"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -20,56 +17,47 @@ const (
 // their own work and on each other's.
 type load struct{ seconds, requests, tokens, own, crowding float64 }
 
-func loadOf(s *analysis.Stats) load {
-	causes := s.Spent.Causes
-	l := load{s.Period().Seconds(), s.Requests.Value, s.PromptTokens.Value + s.OutputTokens.Value, causes[spans.CauseOwn].Value, 0}
+// plus returns the load with so many times that of a replica.
+func (l load) plus(times float64, e *engine) load {
+	s := e.Stats
+	l.seconds += times * s.Period().Seconds()
+	l.requests += times * s.Requests.Value
+	l.tokens += times * (s.PromptTokens.Value + s.OutputTokens.Value)
+	l.own += times * s.Spent.Causes[spans.CauseOwn].Value
 	for _, cause := range spans.Causes() {
 		if isCrowding(cause) {
-			l.crowding += causes[cause].Value
+			l.crowding += times * s.Spent.Causes[cause].Value
 		}
 	}
 	return l
 }
 
-func (l load) plus(other load, times float64) load {
-	return load{
-		l.seconds + times*other.seconds, l.requests + times*other.requests, l.tokens + times*other.tokens,
-		l.own + times*other.own, l.crowding + times*other.crowding,
-	}
-}
-
 // imbalance finds a replica that is slow because it is sent far more than its share.
-func imbalance(d Diagnosis, replicas []*analysis.Run) {
+func imbalance(replicas []*engine) {
 	var fleet load
-	for _, run := range replicas {
-		fleet = fleet.plus(loadOf(run.Stats), 1)
+	for _, e := range replicas {
+		fleet = fleet.plus(1, e)
 	}
-	for _, run := range replicas {
-		d[run].checked(Imbalance)
-		mine := loadOf(run.Stats)
-		peers := fleet.plus(mine, -1)
-		if run.Stats.Sampling.Records-run.Stats.Sampling.Kept < fewestToBalance || peers.seconds <= 0 || peers.own <= 0 {
+	for _, e := range replicas {
+		e.check(Imbalance, "")
+		mine, peers := load{}.plus(1, e), fleet.plus(-1, e)
+		if e.Stats.Sampling.Records-e.Stats.Sampling.Kept < fewestToBalance || peers.seconds <= 0 || peers.own <= 0 {
 			continue
 		}
 		what, ratio := "requests", mine.requests/mine.seconds/(peers.requests/peers.seconds)
 		if ratio < overloadRatio && peers.tokens > 0 {
 			what, ratio = "tokens", mine.tokens/mine.seconds/(peers.tokens/peers.seconds)
 		}
-		lost := mine.crowding - mine.own*peers.crowding/peers.own
-		if ratio >= overloadRatio && lost >= overloadShare*run.Stats.Spent.Time.Value {
-			d[run].addRoot(run, Finding{
-				Kind: Imbalance, Lost: analysis.Seconds(lost), Requests: mine.requests, Examples: analysis.NewGroup(run).Worst(analysis.Whole),
-				trial: evenRouting, Since: began(run, arrivals(run)),
-				Summary: fmt.Sprintf("This replica got %s times as many %s as the mean of the other %s.", human.Number(ratio), what, human.Count(len(replicas)-1)),
+		if lost := mine.crowding - mine.own*peers.crowding/peers.own; ratio >= overloadRatio && lost >= overloadShare*e.Stats.Spent.Time.Value {
+			var arrivals []point
+			for _, r := range e.Requests {
+				arrivals = append(arrivals, point{r.Arrived, r.Weight})
+			}
+			e.addCrowded(Finding{
+				Kind: Imbalance, trial: evenRouting, Since: e.began(arrivals),
+				Summary: human.Sprintf("This replica got %v times as many %v as the mean of the other %v.", human.Number(ratio), what, len(replicas)-1),
 				Remedy:  "Check the router's policy, its health checks, and what pins sessions or prefixes to one replica.",
-			}, isCrowding)
+			}, lost)
 		}
 	}
-}
-
-func arrivals(run *analysis.Run) (points []point) {
-	for _, r := range run.Requests {
-		points = append(points, point{r.Arrived, r.Weight})
-	}
-	return points
 }

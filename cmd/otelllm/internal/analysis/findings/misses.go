@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -12,8 +11,8 @@ import (
 // This file has what the rule for delays needs for a miss in the prefix cache.
 
 // missesMatter judges misses by the time to the first token, since each is small beside a long reply.
-func missesMatter(run *analysis.Run, lost time.Duration, hits int) bool {
-	return hits >= fewestHits && lost.Seconds() >= costlyShare*run.Stats.FirstToken.Mean().Seconds()*run.Stats.FirstToken.Count()
+func (e *engine) missesMatter(lost time.Duration, hits int) bool {
+	return hits >= fewestHits && lost.Seconds() >= costlyShare*e.Stats.FirstToken.Mean().Seconds()*e.Stats.FirstToken.Count()
 }
 
 // missPoints spreads the engine's time that a miss took over the request's prefill.
@@ -28,12 +27,12 @@ func missPoints(r *spans.Request, miss spans.Delay) (points []point) {
 }
 
 // describeMisses says whose doing most of some misses are, or where most prompts differ.
-func describeMisses(run *analysis.Run, hits []hit) (text string) {
+func (e *engine) describeMisses(hits []hit) (text human.Phrases) {
 	var pushers, senders, places analysis.Totals[string]
 	var all, estimated float64
 	for _, h := range hits {
 		if c := &h.request.Cache; c.Reason == h.Reason {
-			tokens := run.Weight(h.request) * float64(c.MissedTokens.Value)
+			tokens := e.Weight(h.request) * float64(c.MissedTokens.Value)
 			all += tokens
 			pushers.Add(h.ByTenant, tokens)
 			senders.Add(h.request.Tenant, tokens)
@@ -44,18 +43,13 @@ func describeMisses(run *analysis.Run, hits []hit) (text string) {
 		}
 	}
 	changed := hits[0].Reason == spans.ReasonChanged
-	if place, share := places.Top(); changed && share >= 0.25 {
-		text += human.Text(place)
-	}
-	if estimated > all/2 {
-		text += " (estimated)"
-	}
-	text += fmt.Sprintf("; %s were computed again", human.Of(all, "token"))
-	if tenant, share := senders.Top(); changed && tenant != "" && share >= 0.5 {
-		text += fmt.Sprintf(", %s of them for tenant %s", human.Percent(share), human.Text(tenant))
-	}
-	if tenant, share := pushers.Top(); tenant != "" && share >= 0.5 {
-		text += ", pushed out most by tenant " + human.Text(tenant)
-	}
+	place, placeShare := places.Top()
+	sender, senderShare := senders.Top()
+	pusher, pusherShare := pushers.Top()
+	text.If(changed && placeShare >= 0.25, "%v", place)
+	text.If(estimated > all/2, " (estimated)")
+	text.Add("; %v were computed again", human.Of(all, "token"))
+	text.If(changed && sender != "" && senderShare >= 0.5, ", %v of them for tenant %v", human.Percent(senderShare), sender)
+	text.If(pusher != "" && pusherShare >= 0.5, ", pushed out most by tenant %v", pusher)
 	return text
 }

@@ -3,8 +3,6 @@ package findings
 import (
 	"slices"
 	"time"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 )
 
 // A point is an amount of trouble at a moment.
@@ -13,13 +11,13 @@ type point struct {
 	amount float64
 }
 
-// began dates some trouble of a run. In a sample its rate must rise far more, since a few
+// began dates some trouble of the engine. In a sample its rate must rise far more, since a few
 // sampled requests that met one hiccup look like a change.
-func began(run *analysis.Run, points []point) time.Time {
-	if run.Stats.Sampling.Complete() {
-		return onset(points, run.Since(), run.Until(), 4)
+func (e *engine) began(points []point) time.Time {
+	if e.Stats.Sampling.Complete() {
+		return onset(points, e.Since(), e.Until(), 4)
 	}
-	return onset(points, run.Since(), run.Until(), 16)
+	return onset(points, e.Since(), e.Until(), 16)
 }
 
 // onset returns when trouble began, or zero if there was as much from the start. That is

@@ -2,7 +2,6 @@ package findings
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -35,31 +34,31 @@ func draftsOf(steps []*analysis.Step) (d drafts) {
 func (d drafts) acceptance() float64 { return d.accepted / d.drafted }
 
 // speculation finds a lasting fall in the share of draft tokens that are accepted.
-func speculation(report *Report, run *analysis.Run) {
-	all := draftsOf(run.Steps)
+func speculation(e *engine) {
+	all := draftsOf(e.Steps)
 	if all.drafted < 2*fewestDrafted {
-		if all.drafted > 0 || run.Engine.DraftTokens > 0 {
-			report.cannotCheck(Speculation, "more steps")
+		if all.drafted > 0 || e.Engine.DraftTokens > 0 {
+			e.check(Speculation, "more steps")
 		}
 		return
 	}
-	report.checked(Speculation)
+	e.check(Speculation, "")
 	// The change point is where the CUSUM of accepted tokens is highest.
 	var change int
 	var surplus, most float64
-	for i, s := range run.Steps {
+	for i, s := range e.Steps {
 		if surplus > most {
 			change, most = i, surplus
 		}
 		surplus += float64(s.AcceptedTokens) - all.acceptance()*float64(s.DraftTokens)
 	}
-	before, after := draftsOf(run.Steps[:change]), draftsOf(run.Steps[change:])
+	before, after := draftsOf(e.Steps[:change]), draftsOf(e.Steps[change:])
 	if min(before.drafted, after.drafted) < max(fewestDrafted, leastDraftedSide*all.drafted) || after.acceptance() > (1-acceptanceFall)*before.acceptance() {
 		return
 	}
 	f := Finding{
-		Kind: Speculation, Since: run.Steps[change].Start,
-		Summary: fmt.Sprintf("The share of draft tokens that are accepted fell from %s to %s.", human.Percent(before.acceptance()), human.Percent(after.acceptance())),
+		Kind: Speculation, Since: e.Steps[change].Start,
+		Summary: human.Sprintf("The share of draft tokens that are accepted fell from %v to %v.", human.Percent(before.acceptance()), human.Percent(after.acceptance())),
 		Remedy:  "Find what changed in the prompts or the draft model at that time, and draft fewer tokens if it lasts.",
 	}
 	// Each step now gives fewer tokens, so that decoding takes longer in proportion.
@@ -67,13 +66,10 @@ func speculation(report *Report, run *analysis.Run) {
 	decodedSince := func(r *spans.Request) time.Duration {
 		return min(r.LastToken.Sub(r.FirstToken), r.LastToken.Sub(f.Since))
 	}
-	for _, r := range run.All() {
+	for _, r := range slices.SortedStableFunc(slices.Values(e.All()), func(a, b *spans.Request) int { return cmp.Compare(decodedSince(b), decodedSince(a)) }) {
 		if decodedSince(r) > 0 {
-			f.Lost += time.Duration(wasted * run.Weight(r) * float64(decodedSince(r)))
-			f.Requests += run.Weight(r)
-			f.Examples = append(f.Examples, r)
+			f.hit(r, e.Weight(r), time.Duration(wasted*float64(decodedSince(r))))
 		}
 	}
-	slices.SortStableFunc(f.Examples, func(a, b *spans.Request) int { return cmp.Compare(decodedSince(b), decodedSince(a)) })
-	report.add(run, f)
+	e.add(f)
 }

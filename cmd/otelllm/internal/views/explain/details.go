@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -21,7 +22,7 @@ const (
 
 // details adds all the findings and tables of each run.
 func (p *page) details(runs []*analysis.Run) {
-	reportOn := diagnose(runs)
+	reportOn := findings.Diagnose(runs).Replay().Of
 	for _, run := range runs {
 		o := Overview{analysis.NewGroup(run)}
 		p.heading(o)

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -15,22 +14,6 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
-
-// diagnose returns a function that reports on some of the runs. A replay takes long, so only
-// the engines that have a finding worst get the gains of their remedies.
-func diagnose(all []*analysis.Run) func(...*analysis.Run) *findings.Report {
-	diagnosis, worst := findings.Diagnose(analysis.Fleets(all)), map[*analysis.Run]bool{}
-	for _, f := range diagnosis.Of(all...).Findings {
-		worst[f.Runs[0]] = true
-	}
-	return func(runs ...*analysis.Run) *findings.Report {
-		report := diagnosis.Of(runs...)
-		if slices.ContainsFunc(runs, func(run *analysis.Run) bool { return worst[run] }) {
-			report.Replay(context.Background()) // It is too short to need interrupting.
-		}
-		return report
-	}
-}
 
 // Verdict says in a sentence how the requests fared.
 func (o Overview) Verdict(report *findings.Report) string {

@@ -15,7 +15,7 @@ import (
 
 // writeGroupLines prints a line of JSON for each group.
 func writeGroupLines(w io.Writer, runs []*analysis.Run, by string, details bool) error {
-	whole, reportOn := analysis.NewGroup(runs...), diagnose(runs)
+	whole, reportOn := analysis.NewGroup(runs...), findings.Diagnose(runs).Replay().Of
 	for _, g := range split(whole, by) {
 		o := Overview{g}
 		var own human.Object
@@ -104,7 +104,7 @@ func (o Overview) figuresJSON(whole *analysis.Group) human.Object {
 }
 
 func (o Overview) diagnosisJSON(report *findings.Report) human.Object {
-	unchecked := func(u findings.Unchecked) human.Object { return human.Object{{"kind", u.Kind}, {"needs", u.Needs}} }
+	unchecked := func(u findings.Check) human.Object { return human.Object{{"kind", u.Kind}, {"needs", u.Needs}} }
 	return human.Object{
 		{"verdict", o.Verdict(report)},
 		{"findings", human.Each(report.Findings, findingJSON)},

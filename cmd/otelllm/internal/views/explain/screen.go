@@ -23,7 +23,7 @@ const (
 
 // screen adds the diagnosis of all the runs.
 func (p *page) screen(runs []*analysis.Run) {
-	o, report := Overview{analysis.NewGroup(runs...)}, diagnose(runs)(runs...)
+	o, report := Overview{analysis.NewGroup(runs...)}, findings.Diagnose(runs).Replay().Of(runs...)
 	p.heading(o)
 	p.Sayf("%s\n", o.Verdict(report))
 	if fleets := split(o.Group, "fleet"); len(fleets) == 1 {
