@@ -2,7 +2,6 @@
 package report
 
 import (
-	"context"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
@@ -63,11 +62,10 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	script := bundle()
 	hash := sha256.Sum256([]byte(script))
 	p := page{
-		Overview: explain.Overview{Group: analysis.NewGroup(runs...)}, Report: findings.Diagnose(analysis.Fleets(runs)).Of(runs...),
+		Overview: explain.Overview{Group: analysis.NewGroup(runs...)}, Report: findings.Diagnose(runs).Replay().Of(runs...),
 		Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css")),
 		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
-	p.Report.Replay(context.Background()) // It is too short to need interrupting.
 	sources := analysis.Experiments(runs)
 	for i, source := range sources {
 		for _, g := range analysis.Fleets(source.Runs) {

@@ -82,7 +82,7 @@ func Read(ctx context.Context, p *process.Process, last *Board) (*Board, error) 
 // diagnose words either the hangs of some runs, or all their other findings.
 func diagnose(runs []*analysis.Run, hangs bool) (sentences []string) {
 	o := explain.Overview{Group: analysis.NewGroup(runs...)}
-	for _, f := range findings.Diagnose(analysis.Fleets(runs)).Of(runs...).Findings {
+	for _, f := range findings.Diagnose(runs).Of(runs...).Findings {
 		if hangs == (f.Kind == findings.Hang) {
 			sentences = append(sentences, o.Title(&f)+": "+f.Summary)
 		}
