@@ -163,23 +163,6 @@ func TestSegments(t *testing.T) {
 	}
 }
 
-func TestLanesTakeTheFirstFreeRow(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	var lanes Lanes
-	var ends []float64
-	for start := range 2000 {
-		end := float64(start + random.IntN(50))
-		want := slices.IndexFunc(ends, func(end float64) bool { return end <= float64(start) })
-		if want < 0 {
-			want, ends = len(ends), append(ends, 0)
-		}
-		ends[want] = end
-		if got := lanes.Place(at(float64(start)), at(end)); got != want {
-			t.Fatalf("interval %d is on row %d, want %d", start, got, want)
-		}
-	}
-}
-
 func TestLabelsSayWhatDiffers(t *testing.T) {
 	run := func(file, process, engine string) *Run {
 		return &Run{Engine: &spans.Engine{Model: "m", Name: engine}, file: file, Host: process}

@@ -1,7 +1,6 @@
 package analysis
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 
@@ -57,43 +56,4 @@ func partAt(r *spans.Request, t time.Time) spans.Part {
 	default:
 		return spans.PartFrontend
 	}
-}
-
-// Lanes puts intervals, which must come in order of their starts, on as few
-// rows as will hold them side by side. The zero value is ready.
-type Lanes struct {
-	busy laneHeap // by when they come free
-	free laneHeap // by number, so that the top rows fill first
-}
-
-// Place returns the row, from 0, for an interval.
-func (l *Lanes) Place(start, end time.Time) int {
-	for len(l.busy) > 0 && l.busy[0].order <= start.UnixNano() {
-		row := heap.Pop(&l.busy).(lane).row
-		heap.Push(&l.free, lane{order: int64(row), row: row})
-	}
-	row := len(l.busy)
-	if len(l.free) > 0 {
-		row = heap.Pop(&l.free).(lane).row
-	}
-	heap.Push(&l.busy, lane{order: end.UnixNano(), row: row})
-	return row
-}
-
-type lane struct {
-	order int64
-	row   int
-}
-
-type laneHeap []lane
-
-func (h laneHeap) Len() int           { return len(h) }
-func (h laneHeap) Less(i, j int) bool { return h[i].order < h[j].order }
-func (h laneHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *laneHeap) Push(x any)        { *h = append(*h, x.(lane)) }
-
-func (h *laneHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

@@ -23,16 +23,16 @@ func TestOnlyFormulasAreChanged(t *testing.T) {
 func TestNoCellIsAFormulaAtAnySeparator(t *testing.T) {
 	alphabet, random := []rune("a,;\t\n\r \"'=+-@＝"), rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
-		var r row
+		var cells []string
 		for range 2 {
 			text := make([]rune, random.IntN(6))
 			for i := range text {
 				text[i] = alphabet[random.IntN(len(alphabet))]
 			}
-			r.text("id", string(text))
+			cells = append(cells, cell(string(text)))
 		}
 		var line strings.Builder
-		if err := csv.NewWriter(&line).WriteAll([][]string{r.cells}); err != nil {
+		if err := csv.NewWriter(&line).WriteAll([][]string{cells}); err != nil {
 			t.Fatal(err)
 		}
 		for _, cell := range strings.FieldsFunc(line.String(), func(c rune) bool { return strings.ContainsRune(",;\t\r\n", c) }) {

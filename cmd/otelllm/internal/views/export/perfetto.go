@@ -2,10 +2,12 @@ package export
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -32,18 +34,19 @@ type args map[string]any
 // A timeline shows each run as a process. Slices on one thread must nest, so
 // steps, phases and requests are each spread over as many threads as they need.
 type timeline struct {
-	out     *bufio.Writer
-	err     error
-	events  int
-	origin  time.Time
-	process int
-	threads int
-	groups  map[string]*group
+	out *bufio.Writer
+	err error
+	// separator goes before the next event.
+	separator        string
+	origin           time.Time
+	process, threads int
+	// groups has the threads of each name in the process, in the order in which they come free.
+	groups map[string][]thread
 }
 
-type group struct {
-	lanes   analysis.Lanes
-	threads []int
+type thread struct {
+	id   int
+	free time.Time
 }
 
 // Perfetto writes a timeline for ui.perfetto.dev. The runs must have whole steps.
@@ -56,7 +59,7 @@ func Perfetto(w io.Writer, runs []*analysis.Run) error {
 	for _, run := range runs {
 		// Perfetto takes a thread whose id is a process's for its main thread.
 		t.threads++
-		t.process, t.groups = t.threads, map[string]*group{}
+		t.process, t.groups = t.threads, map[string][]thread{}
 		t.write(event{Name: "process_name", Kind: "M", Args: args{"name": run.Label}})
 		for _, step := range run.Steps {
 			t.step(step.Record)
@@ -67,10 +70,7 @@ func Perfetto(w io.Writer, runs []*analysis.Run) error {
 		}
 	}
 	fmt.Fprint(t.out, "\n]}\n")
-	if t.err != nil {
-		return t.err
-	}
-	return t.out.Flush()
+	return cmp.Or(t.err, t.out.Flush())
 }
 
 func (t *timeline) step(s *spans.Step) {
@@ -95,7 +95,7 @@ func (t *timeline) step(s *spans.Step) {
 	}
 }
 
-// phases puts those of all steps in order, as lanes need: steps may overlap.
+// phases puts those of all steps in order, as threads need: steps may overlap.
 func (t *timeline) phases(steps []*analysis.Step) {
 	var phases []spans.Interval
 	for _, step := range steps {
@@ -121,19 +121,23 @@ func (t *timeline) request(run *analysis.Run, r *spans.Request) {
 	}
 }
 
-// thread returns a thread of the named group that is free from start to end.
-func (t *timeline) thread(name string, start, end time.Time) int {
-	if t.groups[name] == nil {
-		t.groups[name] = new(group)
+// thread returns a thread of the named group that is free from start to end. It takes the one
+// that came free last, so that few are in use. Calls must come in order of their starts.
+func (t *timeline) thread(name string, start, end time.Time) (id int) {
+	group := t.groups[name]
+	freeBy := func(moment time.Time) int {
+		return sort.Search(len(group), func(i int) bool { return group[i].free.After(moment) })
 	}
-	g := t.groups[name]
-	lane := g.lanes.Place(start, end)
-	if lane == len(g.threads) {
+	if n := freeBy(start); n > 0 {
+		id = group[n-1].id
+		group = slices.Delete(group, n-1, n)
+	} else {
 		t.threads++
-		g.threads = append(g.threads, t.threads)
-		t.write(event{Name: "thread_name", Kind: "M", Thread: t.threads, Args: args{"name": name}})
+		id = t.threads
+		t.write(event{Name: "thread_name", Kind: "M", Thread: id, Args: args{"name": name}})
 	}
-	return g.threads[lane]
+	t.groups[name] = slices.Insert(group, freeBy(end), thread{id, end})
+	return id
 }
 
 func (t *timeline) at(moment time.Time) int64 { return moment.Sub(t.origin).Microseconds() }
@@ -145,12 +149,6 @@ func (t *timeline) slice(thread int, name string, start, end time.Time, details 
 func (t *timeline) write(e event) {
 	e.Process = t.process
 	text, err := json.Marshal(e)
-	if err != nil {
-		t.err = err
-	}
-	separator := ",\n"
-	if t.events++; t.events == 1 {
-		separator = "\n"
-	}
-	fmt.Fprintf(t.out, "%s%s", separator, text)
+	fmt.Fprintf(t.out, "%s\n%s", t.separator, text)
+	t.separator, t.err = ",", cmp.Or(t.err, err)
 }

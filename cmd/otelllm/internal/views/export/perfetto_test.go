@@ -1,9 +1,12 @@
 package export
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
+	"io"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -49,5 +52,21 @@ func TestPhasesOfOverlappingStepsShareNoThread(t *testing.T) {
 	}
 	if len(drawn) != steps*phases {
 		t.Errorf("got %d phases, want %d", len(drawn), steps*phases)
+	}
+}
+
+func TestThereAreNoMoreThreadsThanSlicesAtOnce(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	line := timeline{out: bufio.NewWriter(io.Discard), groups: map[string][]thread{}}
+	var open []int
+	most := 0
+	for start := range 2000 {
+		end := start + 1 + random.IntN(50)
+		open = append(slices.DeleteFunc(open, func(end int) bool { return end <= start }), end)
+		most = max(most, len(open))
+		line.thread("requests", time.Unix(int64(start), 0), time.Unix(int64(end), 0))
+	}
+	if line.threads != most {
+		t.Errorf("%d slices at once have %d threads", most, line.threads)
 	}
 }
