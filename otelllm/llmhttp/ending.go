@@ -1,6 +1,7 @@
 package llmhttp
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 
@@ -8,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/otelllm"
-	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // The error types, besides HTTP status codes. A server's own words are not used,
@@ -20,23 +21,22 @@ const (
 
 const statusKey attribute.Key = "http.response.status_code"
 
-// end reports how the exchange ended, and returns whether the server took the
-// request, and as which model.
-func (x *exchange) end(panicked bool) (named string, served bool) {
+// end reports how the exchange ended.
+func (x *exchange) end() {
 	// A client that has its whole reply may hang up before the handler returns.
 	left := x.unheard || x.ctx.Err() != nil && x.unwritten != 0
 	now := otelllm.At(x.engine.Now())
-	if !left && !panicked {
+	if !left && !x.panicked {
 		x.onHeader(http.StatusOK, nil) // as net/http does for a silent handler
 	}
 	if x.reply != nil {
-		x.reply.End(left || panicked || x.unwritten > 0)
+		x.reply.End(left || x.panicked || x.unwritten > 0)
 	}
-	if !x.started && (x.reply == nil || x.succeeded() && x.reply.NoInference && !x.reply.Failed) {
-		return "", false
+	if x.visit == nil && (x.reply == nil || x.succeeded() && x.reply.NoInference && !x.reply.Failed) {
+		return
 	}
 	x.start()
-	defer x.slots.leave(&x.place)
+	defer x.slots.leave(x)
 	defer x.request.End(now)
 	if x.status != 0 {
 		trace.SpanFromContext(x.ctx).SetAttributes(statusKey.Int(x.status))
@@ -45,33 +45,47 @@ func (x *exchange) end(panicked bool) (named string, served bool) {
 	switch {
 	case !x.succeeded():
 		x.endUnanswered(now)
-		return "", false
-	case x.handlerReports():
-		if panicked && !left {
-			x.request.Fail(incompleteReply, now)
-		}
-		return x.model.asked, true
+	case !x.handlerReports():
+		x.endAnswered(left, now)
+	case x.panicked && !left:
+		x.request.Fail(incompleteReply, now)
+	default:
+		x.served(x.model, x.model.name)
 	}
-	x.endAnswered(left, panicked, now)
-	return x.reply.Model, !x.reply.Failed
 }
 
 // endAnswered ends a request by what its reply said.
-func (x *exchange) endAnswered(left, panicked bool, now otelllm.CallOption) {
+func (x *exchange) endAnswered(left bool, now otelllm.CallOption) {
 	if x.reply.Problem != "" {
 		x.engine.Dropped("response_"+string(x.reply.Problem), 1)
 	}
-	if len(x.sequences) > 0 {
-		x.identify() // the id may have come after the first output
-	}
 	all := x.reply.Sequences(x.info.N)
-	x.sequence(len(all) - 1) // start them all before any ends
+	x.choice(len(all) - 1) // start them all before any ends
+	x.identify()           // the id may have come after the first output
 	for i, said := range all {
-		s := x.sequence(i)
+		s := x.sequences[i]
 		x.recognize(s.visit)
 		x.describe(s, said)
-		x.conclude(s.request, x.finishOf(said), left, panicked, now)
+		// What the server said of the outcome comes first, then what happened to the connection.
+		switch {
+		case x.reply.Failed, said.Finish == spans.Error:
+			s.request.Fail(errorInReply, now)
+		case said.Reason == "completed" && !said.Estimated && x.info.MaxTokens > 0 && said.Usage.Output == x.info.MaxTokens:
+			s.request.Finish(spans.Length, now) // servers call a reply of the Responses API completed even at its limit
+		case said.Finish.Success(), said.Finish == "" && x.reply.Done:
+			s.request.Finish(cmp.Or(said.Finish, spans.Stop), now)
+		case said.Finish == spans.Abort, left:
+			s.request.Abort(now)
+		case x.reply.EndUnread && !x.panicked && x.unwritten <= 0:
+			// The end may be in the part that was not read. The status says success.
+			s.request.Finish(spans.Stop, now)
+		default:
+			s.request.Fail(incompleteReply, now)
+		}
 		s.request.End(now)
+	}
+	if !x.reply.Failed {
+		x.served(x.model, x.reply.Model)
 	}
 }
 
@@ -81,7 +95,7 @@ func (x *exchange) endUnanswered(now otelllm.CallOption) {
 		x.identify()
 		x.request.Update(counts(x.reply.Usage)) // an error may say what it has spent
 	}
-	x.request.Update(otelllm.Facts{Server: x.model.server})
+	x.request.Update(otelllm.Facts{Server: x.serverKind})
 	switch {
 	case x.ctx.Err() != nil && (x.status == 0 || x.unheard):
 		// The client left first, which End makes an abort.
@@ -91,33 +105,5 @@ func (x *exchange) endUnanswered(now otelllm.CallOption) {
 		x.request.Fail(strconv.Itoa(x.status), now)
 	default:
 		x.request.Reject(strconv.Itoa(x.status), now)
-	}
-}
-
-// finishOf corrects the servers that call a reply of the Responses API completed even at its limit.
-func (x *exchange) finishOf(said llmwire.Sequence) llmwire.Finish {
-	if said.Reason == "completed" && !said.Estimated && x.info.MaxTokens > 0 && said.Usage.Output == x.info.MaxTokens {
-		return llmwire.Length
-	}
-	return said.Finish
-}
-
-// conclude gives a sequence its outcome. What the server said of it comes
-// first, then what happened to the connection.
-func (x *exchange) conclude(request *otelllm.Request, finish llmwire.Finish, left, panicked bool, now otelllm.CallOption) {
-	switch {
-	case x.reply.Failed, finish == llmwire.Error:
-		request.Fail(errorInReply, now)
-	case finish == llmwire.Length:
-		request.Finish(otelllm.Length, now)
-	case finish == llmwire.Stop, finish == llmwire.Unfinished && x.reply.Done:
-		request.Finish(otelllm.Stop, now)
-	case finish == llmwire.Abort, left:
-		request.Abort(now)
-	case x.reply.EndUnread && !panicked && x.unwritten <= 0:
-		// The end may be in the part that was not read. The status says success.
-		request.Finish(otelllm.Stop, now)
-	default:
-		request.Fail(incompleteReply, now)
 	}
 }

@@ -22,28 +22,19 @@ import (
 // writer, it is used by one goroutine at a time.
 type exchange struct {
 	*handler
-	ctx    context.Context
-	engine *otelllm.Engine
 	// model is what earlier replies have shown, until this one does.
-	model   model
-	single  bool
-	api     *llmwire.API
+	model
+	asked   *llmwire.Request
 	info    otelllm.RequestInfo
 	arrived time.Time
-	// fingerprint is given at the end, so that a handler that reports can give its own.
-	fingerprint otelllm.Fingerprint
 
-	// A call that seems to be no inference is not started until its reply shows
-	// that it was, since a request that has started must be counted.
-	started bool
-	request *otelllm.Request
-	visit   *cause.Visit
-	place   place
-
-	// The client may know the request by the id in the reply's header, and top or others'
-	// causes by firstID, which it had on arrival. named is set if the client gave that.
-	firstID, headerID string
-	named             bool
+	// sequence is the request as it arrived. A call that seems to be no inference has
+	// only its ctx until the reply shows that it was, since one that has started is counted.
+	sequence
+	place
+	// madeID is set if the client gave no id. top and others' causes may show it. The
+	// client may know the request by headerID, from the reply's header.
+	madeID, headerID string
 
 	// parent is set once a reply for n > 1 has begun. Otherwise the only sequence
 	// is the request itself.
@@ -55,7 +46,7 @@ type exchange struct {
 	// unwritten is what is left of the Content-Length, and negative without one.
 	unwritten int64
 	// unheard is set if the client was gone when the handler wrote to it.
-	unheard bool
+	unheard, panicked bool
 }
 
 // A sequence is the request of one choice.
@@ -78,19 +69,22 @@ const leastCallTokens = 8
 
 // start reports the request's arrival, unless that has been done.
 func (x *exchange) start() {
-	if x.started {
+	if x.visit != nil {
 		return
 	}
-	x.started = true
-	if !x.named {
+	if x.info.ID == "" {
 		// An engine's own numbering would repeat across models and restarts.
-		x.info.ID = fmt.Sprintf("req-%012x", rand.Uint64()>>16)
+		x.madeID = fmt.Sprintf("req-%012x", rand.Uint64()>>16)
+		x.info.ID = x.madeID
 	}
-	x.firstID = x.info.ID
-	x.ctx, x.visit = x.server.Expect(x.ctx, x.model.key())
-	x.ctx, x.request = x.engine.StartRequest(x.ctx, x.info, otelllm.At(x.arrived))
-	x.place = place{engine: x.engine, request: x.request, arrived: x.arrived, sequences: x.info.N}
-	x.slots.enter(&x.place)
+	x.sequence = x.startSequence(x.info)
+	x.slots.enter(x)
+}
+
+func (x *exchange) startSequence(info otelllm.RequestInfo) (s sequence) {
+	s.ctx, s.visit = x.server.Expect(x.ctx, x.key())
+	s.ctx, s.request = x.engine.StartRequest(s.ctx, info, otelllm.At(x.arrived))
+	return s
 }
 
 // watch returns a writer that can do all that w can, and shows x what passes.
@@ -101,7 +95,12 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 		}
 		x.reply.Now = x.engine.Now() // before a slow client can delay it
 		n, err := w.Write(p)
-		x.onBody(p[:n], err)
+		x.unwritten -= int64(n)
+		x.unheard = x.unheard || err != nil
+		if !x.handlerReports() {
+			x.reply.Write(p[:n])
+		}
+		x.slots.refresh()
 		if len(p) > smallWrite {
 			x.afterSend(x.reply.Now)
 		}
@@ -158,20 +157,11 @@ func (x *exchange) onHeader(status int, header http.Header) {
 	}
 	x.status, x.unheard = status, x.ctx.Err() != nil
 	x.headerID = cmp.Or(header.Get(requestIDHeader), header.Get("Request-Id"))
-	x.reply = x.api.NewDecoder(header, x.onChunk)
-	x.reply.Now, x.reply.Single = x.engine.Now(), x.single
+	x.reply = x.asked.NewDecoder(header, x.onChunk)
+	x.reply.Now = x.engine.Now()
 	if length, err := strconv.ParseInt(header.Get("Content-Length"), 10, 64); err == nil {
 		x.unwritten = length
 	}
-}
-
-func (x *exchange) onBody(p []byte, err error) {
-	x.unwritten -= int64(len(p))
-	x.unheard = x.unheard || err != nil
-	if !x.handlerReports() {
-		_, _ = x.reply.Write(p) // never fails
-	}
-	x.slots.refresh()
 }
 
 // succeeded is true once a status of 2xx has been written.
@@ -184,18 +174,16 @@ func (x *exchange) onChunk(choice int, at time.Time) {
 	if choice >= x.info.N || !x.succeeded() {
 		return // another prompt's chunks would halve the gaps
 	}
-	s := x.sequence(choice)
-	isFirst := s.firstChunk.IsZero()
-	if isFirst {
-		x.slots.sawOutput(&x.place)
+	s := x.choice(choice)
+	if !x.hasOutput {
+		x.slots.change(func() { x.hasOutput = true })
 	}
 	// The request may have been given its slot while this chunk was being written.
-	if at.Before(x.place.released) {
-		at = x.place.released
+	if at.Before(x.released) {
+		at = x.released
 	}
-	if isFirst {
-		s.firstChunk = at
-	}
+	isFirst := s.firstChunk.IsZero()
+	s.firstChunk = cmp.Or(s.firstChunk, at)
 	s.visit.InCall = x.reply.InCall
 	if x.reply.InCall && (isFirst || s.calls != nil) && len(s.calls) < maxHeldCalls {
 		s.calls = append(s.calls, at)
@@ -214,17 +202,17 @@ func (s *sequence) reportCalls() {
 
 // recognize passes on what the reply has shown of its model and its server.
 func (x *exchange) recognize(visit *cause.Visit) {
-	x.model.answered, x.model.server = cmp.Or(x.reply.Model, x.model.answered), cmp.Or(x.reply.Server, x.model.server)
+	x.answered, x.serverKind = cmp.Or(x.reply.Model, x.answered), cmp.Or(x.reply.Server, x.serverKind)
 	queueing := cause.AnyQueueing
 	switch {
-	case x.place.spare.Load():
+	case x.spare.Load():
 		queueing = cause.SpareSlots
-	case x.model.server == spans.ServerOllama:
+	case x.serverKind == spans.ServerOllama:
 		queueing = cause.OneSlotByDefault
-	case x.model.server == spans.ServerLlamaCpp:
+	case x.serverKind == spans.ServerLlamaCpp:
 		queueing = cause.FixedSlots
 	}
-	visit.Identify(x.model.key(), x.reply.Engine, queueing)
+	visit.Identify(x.key(), x.reply.Engine, queueing)
 }
 
 const requestIDHeader = "X-Request-Id"
@@ -236,41 +224,34 @@ const minReplyID = 16
 // identify names the request, if possible by an id that its client knows, and makes
 // aliases of the others that the reply has shown so far.
 func (x *exchange) identify() {
-	if !x.named && len(x.reply.ID) >= minReplyID {
+	if x.madeID != "" && len(x.reply.ID) >= minReplyID {
 		x.info.ID = x.reply.ID
 		x.request.Update(otelllm.Facts{ID: x.info.ID})
 	}
-	for _, id := range [...]string{x.reply.ID, x.headerID, x.firstID} {
+	for _, id := range [...]string{x.reply.ID, x.headerID, x.madeID} {
 		x.request.Alias(id)
 	}
 }
 
-// sequence returns the sequence with that index. They are started as the reply
+// choice returns the sequence with that index. They are started as the reply
 // shows them, since a server may ignore n.
-func (x *exchange) sequence(index int) *sequence {
+func (x *exchange) choice(index int) *sequence {
 	if len(x.sequences) == 0 {
 		x.start()
 		x.identify()
+		if x.info.N > 1 && x.request != nil {
+			_, x.parent = x.engine.StartParent(x.ctx, x.info)
+		}
 	}
 	for len(x.sequences) <= index {
-		s := x.startSequence(len(x.sequences))
+		s := x.sequence
+		if x.parent != nil {
+			info := x.info
+			info.Parent, info.ID = x.parent, strconv.Itoa(len(x.sequences))+"_"+info.ID // as vLLM names them
+			s = x.startSequence(info)
+		}
 		x.recognize(s.visit)
-		x.sequences = append(x.sequences, s)
+		x.sequences = append(x.sequences, &s)
 	}
 	return x.sequences[index]
-}
-
-func (x *exchange) startSequence(index int) *sequence {
-	if x.info.N == 1 || x.request == nil {
-		return &sequence{ctx: x.ctx, request: x.request, visit: x.visit}
-	}
-	if index == 0 {
-		_, x.parent = x.engine.StartParent(x.ctx, x.info)
-	}
-	info := x.info
-	info.Parent = x.parent
-	info.ID = strconv.Itoa(index) + "_" + info.ID // as vLLM names them
-	ctx, visit := x.server.Expect(x.ctx, x.model.key())
-	ctx, request := x.engine.StartRequest(ctx, info, otelllm.At(x.arrived))
-	return &sequence{ctx: ctx, request: request, visit: visit}
 }

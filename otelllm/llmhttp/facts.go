@@ -14,11 +14,12 @@ import (
 )
 
 // describe reports the counts and times that the server gave for a sequence.
-func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
+func (x *exchange) describe(s *sequence, said llmwire.Choice) {
 	facts := counts(said.Usage)
-	facts.FinishReason, facts.ResponseID, facts.ResponseModel, facts.Server = said.Reason, x.reply.ID, x.reply.Model, x.model.server
+	facts.FinishReason, facts.ResponseID, facts.ResponseModel, facts.Server = said.Reason, x.reply.ID, x.reply.Model, x.serverKind
 	facts.HiddenTokens = said.Hidden
-	facts.Fingerprint, x.fingerprint = x.fingerprint, nil // the first sequence has the prefill
+	// It comes only now so that a handler that reports can give its own. The first sequence has the prefill.
+	facts.Fingerprint, x.asked.Fingerprint = x.asked.Fingerprint, nil
 	var estimated []string
 	if said.Estimated {
 		estimated = append(estimated, "output_tokens")
@@ -48,24 +49,18 @@ func (x *exchange) describe(s *sequence, said llmwire.Sequence) {
 }
 
 func counts(usage llmwire.Usage) otelllm.Facts {
-	facts := otelllm.Facts{PromptTokens: usage.Prompt}
-	if usage.CacheKnown {
-		facts.CachedTokens = spans.Known(usage.Cached)
-	}
-	if usage.Output > 0 {
-		facts.OutputTokens = spans.Known(usage.Output)
-	}
-	return facts
+	output := spans.Optional[int]{Value: usage.Output, Known: usage.Output > 0}
+	return otelllm.Facts{PromptTokens: usage.Prompt, CachedTokens: usage.Cached, OutputTokens: output}
 }
 
 // heldBack returns how long after the server's first token the first chunk came.
-func (x *exchange) heldBack(said llmwire.Sequence, firstChunk time.Time) time.Duration {
+func (x *exchange) heldBack(said llmwire.Choice, firstChunk time.Time) time.Duration {
 	return max(said.Decode-x.reply.Now.Sub(firstChunk), 0)
 }
 
 // layOut sets a sequence's times, and names what it had to infer. Servers give durations
 // but no times, so those are laid out from the first chunk, if any, or else from the reply's ends.
-func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, loaded, first time.Time) (estimated []string) {
+func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Choice, loaded, first time.Time) (estimated []string) {
 	ended := x.reply.Now
 	switch {
 	case !first.IsZero():
@@ -76,7 +71,7 @@ func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, loaded, f
 		}
 	case said.Prefill > 0 || said.FirstToken > 0 || said.Decode > 0:
 		first = ended.Add(-said.Decode)
-		soonest := loaded.Add(max(said.FirstToken, said.Queue+said.Prefill))
+		soonest := loaded.Add(max(said.FirstToken, said.Queue.Value+said.Prefill))
 		if said.Decode == 0 && said.Usage.Output > 1 || first.Before(soonest) {
 			first = earlier(soonest, ended)
 		}
@@ -92,14 +87,14 @@ func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, loaded, f
 		facts.Scheduled = first.Add(-said.Prefill)
 	case said.Inference > 0:
 		facts.Scheduled = ended.Add(-said.Inference)
-	case said.QueueKnown:
-		facts.Scheduled = earlier(loaded.Add(said.Queue), first)
+	case said.Queue.Known:
+		facts.Scheduled = earlier(loaded.Add(said.Queue.Value), first)
 	default:
 		return estimated
 	}
 	switch {
-	case said.QueueKnown:
-		facts.Queued = facts.Scheduled.Add(-said.Queue)
+	case said.Queue.Known:
+		facts.Queued = facts.Scheduled.Add(-said.Queue.Value)
 		return estimated
 	case x.reply.LoadUnknown, said.Inference > 0:
 		return append(estimated, "budget") // what is left over was a queue, or the model's load
@@ -108,9 +103,4 @@ func (x *exchange) layOut(facts *otelllm.Facts, said llmwire.Sequence, loaded, f
 	return append(estimated, "queue")
 }
 
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
+func earlier(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

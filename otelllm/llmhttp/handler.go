@@ -1,17 +1,20 @@
 package llmhttp
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelllm/otelllm-go/internal/text/credential"
+	"github.com/otelllm/otelllm-go/internal/text/heavy"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/llmwire"
-	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 )
 
 // Handler reports the inference requests that next serves to engine.
@@ -47,29 +50,37 @@ type Options struct {
 
 // Handler is the function [Handler], with these options.
 func (o Options) Handler(next http.Handler, engine *otelllm.Engine) http.Handler {
-	return o.handler(next, &models{only: engine})
+	return o.handler(next, func(string) model { return model{engine: engine, only: true} }, func(model, string) {})
 }
 
 // HandlerByModel is the function [HandlerByModel], with these options.
 func (o Options) HandlerByModel(next http.Handler, newEngine func(model string) *otelllm.Engine) http.Handler {
-	return o.handler(next, newModels(newEngine))
+	m := &models{
+		newEngine: newEngine, labels: map[string]model{}, onTrial: map[string]bool{},
+		asked: heavy.New[string](maxServedModels), answered: heavy.New[string](maxServedModels),
+	}
+	return o.handler(next, m.forName, m.served)
 }
 
-func (o Options) handler(next http.Handler, models *models) *handler {
+func (o Options) handler(next http.Handler, modelFor func(string) model, served func(model, string)) *handler {
+	if o.Slots == nil {
+		o.Slots = func() int { return 0 }
+	}
+	session := http.CanonicalHeaderKey(cmp.Or(o.SessionHeader, "X-Session-ID"))
 	return &handler{
-		next: next, models: models, slots: newSlots(o.Slots),
-		tenants: newNameHeader(o.TenantHeader), sessions: newSessionHeader(o.SessionHeader),
+		next: next, modelFor: modelFor, served: served, slots: slots{total: o.Slots},
+		tenants: nameHeader{o.TenantHeader, credential.InHeader(o.TenantHeader)},
+		// If the word "session" were a sign of a credential, nobody could look a session up.
+		sessions: nameHeader{session, credential.InHeader(strings.ReplaceAll(session, "Session", ""))},
 	}
 }
 
-// pieceBytes is the memory of a piece of a fingerprint.
-const pieceBytes = 40
-
 type handler struct {
 	next              http.Handler
-	models            *models
+	modelFor          func(name string) model
+	served            func(got model, named string)
 	tenants, sessions nameHeader
-	slots             *slots
+	slots             slots
 	server            cause.Server
 }
 
@@ -80,44 +91,28 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	began := time.Now()
-	var fingerprint otelllm.Fingerprint
-	asked, body := api.ReadRequest(r, func(part, salt string, text []byte) {
-		fingerprint = fingerprint.AppendText(part, salt, text)
-	})
-	defer body.Free()
-	switch {
-	case len(fingerprint) >= prefix.MaxPieces:
-		fingerprint = nil // one that was cut off would be scaled to the wrong number of tokens
-	case !body.Keep(cap(fingerprint) * pieceBytes):
-		fingerprint, asked.Problem = nil, llmwire.NoMemory
-	}
-	serve := func(ctx context.Context, w http.ResponseWriter) {
-		r = r.WithContext(ctx)
-		r.Body = body
-		h.next.ServeHTTP(w, r)
-	}
+	asked := api.ReadRequest(r)
+	defer asked.Free()
+	r = r.WithContext(r.Context()) // a copy, since a handler may not change the request
+	r.Body = asked.Body
 	if asked.Intent == llmwire.Unrelated {
-		serve(r.Context(), w)
+		h.next.ServeHTTP(w, r)
 		return
 	}
 
-	engine, model := h.models.forModel(asked.Model)
+	x := &exchange{handler: h, model: h.modelFor(asked.Model), asked: asked, unwritten: -1, info: otelllm.RequestInfo{
+		ID:          r.Header.Get(requestIDHeader),
+		Operation:   api.Operation,
+		MaxTokens:   asked.MaxTokens,
+		N:           max(asked.N, 1),
+		Tenant:      h.tenants.of(r),
+		Session:     h.sessions.of(r),
+		BodyBytes:   asked.Size,
+		Provisional: true,
+	}}
+	x.ctx, x.arrived = callersTrace(r), x.engine.Now().Add(-time.Since(began))
 	if asked.Problem != "" {
-		engine.Dropped("request_"+string(asked.Problem), 1)
-	}
-	x := &exchange{
-		handler: h, ctx: callersTrace(r), engine: engine, model: model, api: api, single: asked.Single, fingerprint: fingerprint, unwritten: -1,
-		named: r.Header.Get(requestIDHeader) != "", arrived: engine.Now().Add(-time.Since(began)),
-		info: otelllm.RequestInfo{
-			ID:          r.Header.Get(requestIDHeader),
-			Operation:   api.Operation,
-			MaxTokens:   asked.MaxTokens,
-			N:           max(asked.N, 1),
-			Tenant:      h.tenants.of(r),
-			Session:     h.sessions.of(r),
-			BodyBytes:   asked.Size,
-			Provisional: true,
-		},
+		x.engine.Dropped("request_"+string(asked.Problem), 1)
 	}
 	if asked.Intent == llmwire.Inference {
 		x.start()
@@ -125,15 +120,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	// The panic is not recovered: it is how a handler breaks off a reply, and
 	// net/http must see it.
-	panicked := true
-	defer func() {
-		named, served := x.end(panicked)
-		if served {
-			h.models.served(x.model, named)
-		}
-	}()
-	serve(x.ctx, x.watch(w))
-	panicked = false
+	x.panicked = true
+	defer x.end()
+	h.next.ServeHTTP(x.watch(w), r.WithContext(x.ctx))
+	x.panicked = false
 }
 
 // callersTrace returns r's context with the span to continue: that of an outer

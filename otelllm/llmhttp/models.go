@@ -25,9 +25,10 @@ const (
 
 // A model is what is known of the one that a request asks for.
 type model struct {
-	// asked is its name in the request, and answered that in a reply.
-	asked, answered string
-	server          string
+	engine *otelllm.Engine
+	// name is that in the request, and answered that in a reply.
+	name, answered string
+	serverKind     string
 	// only is set if the handler has one engine, whatever the names.
 	only bool
 }
@@ -37,7 +38,7 @@ func (m model) key() string {
 	if m.only {
 		return ""
 	}
-	name := strings.TrimSuffix(strings.ToLower(cmp.Or(m.answered, m.asked)), ":latest")
+	name := strings.TrimSuffix(strings.ToLower(cmp.Or(m.answered, m.name)), ":latest")
 	return strings.TrimPrefix(strings.TrimPrefix(name, "registry.ollama.ai/"), "library/")
 }
 
@@ -45,89 +46,63 @@ func (m model) key() string {
 // can say whether the name is real, so names on trial have room of their own, and
 // wrong ones cannot crowd out those that the server has.
 type models struct {
-	// only serves all the names if there is no newEngine.
-	only      *otelllm.Engine
 	newEngine func(model string) *otelllm.Engine
 
 	mu      sync.Mutex
-	labels  map[string]*label
-	onTrial int
+	labels  map[string]model
+	onTrial map[string]bool
 	// asked has the names in requests that were served, and answered those in replies.
 	asked, answered *heavy.Set[string]
-	// unnamed is the label of the requests that name no model.
+	// unnamed is the label of the requests that name no model, if not unknownModel.
 	unnamed string
 }
 
-type label struct {
-	engine  *otelllm.Engine
-	model   model
-	onTrial bool
-}
-
-func newModels(newEngine func(string) *otelllm.Engine) *models {
-	return &models{
-		newEngine: newEngine, labels: map[string]*label{}, unnamed: unknownModel,
-		asked: heavy.New[string](maxServedModels), answered: heavy.New[string](maxServedModels),
-	}
-}
-
-func (m *models) forModel(name string) (*otelllm.Engine, model) {
-	if m.newEngine == nil {
-		return m.only, model{only: true}
-	}
+func (m *models) forName(name string) model {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.asked.Challenge(name) >= confirmedWeight {
 		m.asked.Add(name, confirmedWeight/2.0) // so that a name's second request can have its label
 	}
 	known := name == "" || m.asked.Has(name) || m.answered.Has(name)
-	name = cmp.Or(name, m.unnamed)
-	switch {
-	case m.labels[name] != nil:
-	case len(m.labels) >= maxEngines, !known && m.onTrial == maxTrialModels:
-		return m.label(otherModel).engine, model{asked: name}
+	name = cmp.Or(name, m.unnamed, unknownModel)
+	switch _, labelled := m.labels[name]; {
+	case labelled:
+	case len(m.labels) >= maxEngines, !known && len(m.onTrial) == maxTrialModels:
+		return model{engine: m.label(otherModel).engine, name: name}
 	case !known:
-		m.label(name).onTrial = true
-		m.onTrial++
+		m.onTrial[name] = true
 	}
-	l := m.label(name)
-	return l.engine, l.model
+	return m.label(name)
 }
 
-func (m *models) label(name string) *label {
-	if m.labels[name] == nil {
-		m.labels[name] = &label{engine: m.newEngine(name), model: model{asked: name}}
+func (m *models) label(name string) model {
+	if _, labelled := m.labels[name]; !labelled {
+		m.labels[name] = model{engine: m.newEngine(name), name: name}
 	}
 	return m.labels[name]
 }
 
 // served notes that the server took a request, and the model that its reply named.
 func (m *models) served(got model, named string) {
-	if got.only {
-		return
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	confirmed := named != "" && (named == got.asked || !m.answered.Has(named))
+	weight := doubtfulWeight
 	if named != "" {
+		if named == got.name || !m.answered.Has(named) {
+			weight = confirmedWeight
+		}
 		m.answered.Add(named, confirmedWeight)
-		m.unnamed = unknownModel
+		m.unnamed = ""
 		if m.answered.Len() == 1 {
 			m.unnamed = named
 		}
 	}
-	if confirmed {
-		m.asked.Add(got.asked, confirmedWeight)
-	} else {
-		m.asked.Add(got.asked, doubtfulWeight)
+	m.asked.Add(got.name, weight)
+	if weight == confirmedWeight && m.asked.Has(got.name) {
+		delete(m.onTrial, got.name)
 	}
-	l := m.labels[got.asked]
-	if l == nil || got.asked == unknownModel {
-		return
-	}
-	l.model = got
-	if l.onTrial && confirmed && m.asked.Has(got.asked) {
-		l.onTrial = false
-		m.onTrial--
+	if label, labelled := m.labels[got.name]; labelled && got.name != unknownModel {
+		got.engine = label.engine
+		m.labels[got.name] = got
 	}
 }

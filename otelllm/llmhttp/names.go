@@ -1,15 +1,12 @@
 package llmhttp
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 	"unicode"
-
-	"github.com/otelllm/otelllm-go/internal/text/credential"
 )
 
 // maxName is the length in bytes of the longest name that is recorded as sent.
@@ -25,28 +22,14 @@ type nameHeader struct {
 	isCredential bool
 }
 
-func newNameHeader(name string) nameHeader {
-	return nameHeader{http.CanonicalHeaderKey(name), credential.InHeader(name)}
-}
-
-// newSessionHeader does not take the word "session" for a sign of a credential, or
-// nobody could look a session up.
-func newSessionHeader(name string) nameHeader {
-	name = http.CanonicalHeaderKey(cmp.Or(name, "X-Session-ID"))
-	return nameHeader{name, credential.InHeader(strings.ReplaceAll(name, "Session", ""))}
-}
-
 // of returns the name in r, or "" if it has none.
 func (h nameHeader) of(r *http.Request) string {
 	value := r.Header.Get(h.name)
-	if h.name == "Host" { // net/http keeps it apart
+	if strings.EqualFold(h.name, "Host") { // net/http keeps it apart
 		value = r.Host
 	}
-	if value == "" {
-		return ""
-	}
 	unfit := func(r rune) bool { return r == unicode.ReplacementChar || !unicode.IsPrint(r) }
-	if h.isCredential || len(value) > maxName || strings.ContainsFunc(value, unfit) || credentialValue.MatchString(value) {
+	if h.isCredential && value != "" || len(value) > maxName || strings.ContainsFunc(value, unfit) || credentialValue.MatchString(value) {
 		// Unsalted, so that replicas agree and an operator can tell whose key it is.
 		sum := sha256.Sum256([]byte(value))
 		return fmt.Sprintf("sha256:%x", sum[:6])

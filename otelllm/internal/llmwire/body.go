@@ -1,90 +1,53 @@
 package llmwire
 
 import (
-	"errors"
 	"io"
-	"net/http"
 	"sync"
 )
 
-// A Body is a request's body of which the start has been read. It gives that
-// again, and then how the reading ended, or else the rest.
+// A Body is a request's, of which the head has been read. It gives that again, and
+// then how the reading ended, or else the rest.
 type Body struct {
-	rest io.ReadCloser
-
-	// A transport may still read in its own goroutine when the handler returns.
-	mu    sync.Mutex
-	head  buffer
-	given int // of head
-	err   error
-	// derived is the memory of what the caller has made of the body, and keeps.
-	derived claim
+	io.ReadCloser
+	head []byte
+	err  error
+	// release gives up the head's claim. A transport may still read in its own
+	// goroutine when the handler returns, so either of them may call it.
+	release func()
 }
 
-// readAhead reads as much of body as may be held. Its size is -1 if unknown.
-func readAhead(body io.ReadCloser, size int64) (*Body, Problem) {
-	if body == nil {
-		body = http.NoBody
-	}
+// readAhead reads as much of from as may be held. Its size is -1 if unknown.
+func readAhead(from io.ReadCloser, size int64) (*Body, Problem) {
 	// One more byte leaves room for the read that finds the end.
-	b := &Body{rest: body, head: buffer{expected: int(min(size+1, MaxBody))}}
-	b.head.makeRoom(min(max(b.head.expected, 512), keptBuffer))
-	for b.err == nil {
-		if problem := b.head.makeRoom(1); problem != "" {
-			if int64(len(b.head.bytes)) == size {
-				break
-			}
-			return b, problem
-		}
-		held := b.head.bytes
+	b, head := &Body{ReadCloser: from}, buffer{expected: int(min(size+1, MaxBody))}
+	problem := head.makeRoom(min(max(head.expected, 512), keptBuffer))
+	for b.err == nil && problem == "" {
 		var n int
-		n, b.err = body.Read(held[len(held):cap(held)])
-		b.head.bytes = held[:len(held)+n]
+		n, b.err = from.Read(head.bytes[len(head.bytes):cap(head.bytes)])
+		head.bytes = head.bytes[:len(head.bytes)+n]
+		if b.err == nil {
+			problem = head.makeRoom(1)
+		}
 	}
-	return b, ""
+	if int64(len(head.bytes)) == size {
+		problem = ""
+	}
+	b.head, b.release = head.bytes, sync.OnceFunc(new(head.claim).release)
+	return b, problem
 }
 
 func (b *Body) Read(p []byte) (int, error) {
-	if n, err := b.replay(p); n > 0 || err != nil || len(p) == 0 {
-		return n, err
-	}
-	return b.rest.Read(p)
-}
-
-func (b *Body) replay(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.head.bytes) == 0 {
+	if len(b.head) == 0 && b.err != nil {
 		return 0, b.err
 	}
-	n := copy(p, b.head.bytes[b.given:])
-	if b.given += n; b.given == len(b.head.bytes) {
-		b.drop() // a long stream must not keep its prompt in memory
+	if len(b.head) == 0 {
+		return b.ReadCloser.Read(p)
+	}
+	n := copy(p, b.head)
+	b.head = b.head[n:]
+	if len(b.head) == 0 {
+		b.head = nil // a long stream must not keep its prompt in memory
+		b.release()
 	}
 	return n, nil
-}
-
-// Keep reports whether there is room to keep that many bytes until the body is freed.
-// That can take long, so it leaves room for other bodies to be inspected.
-func (b *Body) Keep(size int) bool { return b.derived.resizeWithin(size, maxHeld-keptForSmall) }
-
-// Close closes the original body.
-func (b *Body) Close() error { return b.rest.Close() }
-
-var errFreed = errors.New("the request's body was read after its handler returned")
-
-// Free gives up what has not been read again.
-func (b *Body) Free() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.head.bytes) > 0 {
-		b.err = errFreed
-	}
-	b.derived.resize(0)
-	b.drop()
-}
-
-func (b *Body) drop() {
-	b.head.reset()
-	b.head.bytes = nil
 }

@@ -2,6 +2,7 @@ package llmwire
 
 import (
 	"bufio"
+	"cmp"
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
@@ -15,96 +16,63 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// What each decompressor needs, besides a window whose size the data names.
-const (
-	flateMemory  = 64 << 10
-	brotliMemory = 256 << 10
-	zstdMemory   = 512 << 10
-)
-
-var (
-	errEncoding = errors.New("unknown encoding")
-	errNoMemory = errors.New("no memory for a decompressor")
-)
-
 // encodingOf returns the name of a body's compression, or "".
 func encodingOf(header http.Header) string {
-	encoding := strings.ToLower(strings.TrimSpace(header.Get("Content-Encoding")))
-	if encoding == "identity" {
-		return ""
-	}
-	return encoding
+	return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(header.Get("Content-Encoding"))), "identity")
 }
 
-// decompress hands what it gets from compressed to deliver, piece by piece, until
-// that returns false.
-func decompress(encoding string, compressed io.Reader, deliver func([]byte) bool) error {
+// decompress hands what it gets from compressed to deliver, piece by piece, until one of them
+// has a problem. It also reports whether that is only that the data broke off.
+func decompress(encoding string, compressed io.Reader, deliver func([]byte) Problem) (problem Problem, brokeOff bool) {
+	r, size, err := openDecompressor(encoding, bufio.NewReader(compressed))
 	var memory claim
-	defer memory.resize(0)
-	r, err := openDecompressor(encoding, bufio.NewReader(compressed), &memory)
+	defer memory.release()
+	if err == nil && !memory.resize(size, size > largeBody) {
+		return NoMemory, false
+	}
 	piece := make([]byte, 4<<10)
-	for err == nil {
+	for err == nil && problem == "" {
 		var n int
-		if n, err = r.Read(piece); !deliver(piece[:n]) || errors.Is(err, io.EOF) {
-			return nil
-		}
+		n, err = r.Read(piece)
+		problem = deliver(piece[:n])
 	}
-	return err
+	if r != nil && errors.Is(err, io.EOF) {
+		return problem, false
+	}
+	return cmp.Or(problem, BadEncoding), errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-func openDecompressor(encoding string, r *bufio.Reader, memory *claim) (io.Reader, error) {
-	if !memory.resize(flateMemory) {
-		return nil, errNoMemory
-	}
-	start, err := r.Peek(2)
-	if err != nil {
-		return nil, err
-	}
-	switch encoding {
-	case "gzip", "x-gzip":
-		return gzip.NewReader(r)
-	case "deflate":
-		// The standard wants zlib's header, which some servers leave out.
-		if start[0]&0x0f == 8 && (int(start[0])<<8|int(start[1]))%31 == 0 {
-			return zlib.NewReader(r)
-		}
-		return flate.NewReader(r), nil
-	case "br":
+// openDecompressor also returns the memory that reading will take, most of it for a window.
+func openDecompressor(encoding string, from *bufio.Reader) (r io.Reader, memory int, err error) {
+	const flateMemory, brotliMemory, zstdMemory = 64 << 10, 256 << 10, 512 << 10
+	start, err := from.Peek(2)
+	switch {
+	case err != nil:
+	case encoding == "gzip", encoding == "x-gzip":
+		r, err = gzip.NewReader(from)
+	case encoding == "deflate" && start[0]&0x0f == 8 && (int(start[0])<<8|int(start[1]))%31 == 0:
+		r, err = zlib.NewReader(from)
+	case encoding == "deflate": // The standard wants zlib's header, which some servers leave out.
+		r = flate.NewReader(from)
+	case encoding == "br":
 		// The first four bits give the window, or say that it is at most 2^17 bytes.
-		if !memory.resize(brotliMemory + 1<<(17+int(start[0]&1)*int(start[0]>>1&7))) {
-			return nil, errNoMemory
+		return brotli.NewReader(from), brotliMemory + 1<<(17+int(start[0]&1)*int(start[0]>>1&7)), nil
+	case encoding == "zstd":
+		var frame zstd.Header
+		start, _ = from.Peek(zstd.HeaderMaxSize) // a whole body may be shorter
+		_ = frame.Decode(start)                  // the reader meets the same error
+		if frame.SingleSegment {
+			frame.WindowSize = frame.FrameContentSize
 		}
-		return brotli.NewReader(r), nil
-	case "zstd":
-		return openZstd(r, memory)
+		// Later frames may not ask for more than the first, or than the least window.
+		window := min(max(frame.WindowSize, 128<<10), MaxBody)
+		// With a concurrency of 1 it starts no goroutine, and needs no Close.
+		r, err = zstd.NewReader(from, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window), zstd.WithDecoderMaxMemory(MaxBody))
+		return r, zstdMemory + int(window+min(window, 1<<20)), err
+	default:
+		err = errors.ErrUnsupported
 	}
-	return nil, errEncoding
-}
-
-func openZstd(r *bufio.Reader, memory *claim) (io.Reader, error) {
-	var frame zstd.Header
-	start, _ := r.Peek(zstd.HeaderMaxSize) // a whole body may be shorter
-	if err := frame.Decode(start); err != nil {
-		return nil, err
-	}
-	if frame.SingleSegment {
-		frame.WindowSize = frame.FrameContentSize
-	}
-	// Later frames may not ask for more than the first, or than the least window.
-	window := min(max(frame.WindowSize, 128<<10), MaxBody)
-	if !memory.resize(zstdMemory + int(window+min(window, 1<<20))) {
-		return nil, errNoMemory
-	}
-	// With a concurrency of 1 it starts no goroutine, and needs no Close.
-	return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window), zstd.WithDecoderMaxMemory(MaxBody))
-}
-
-// problemOf names an error of decompress.
-func problemOf(err error) Problem {
-	if errors.Is(err, errNoMemory) {
-		return NoMemory
-	}
-	return BadEncoding
+	return r, flateMemory, err
 }
 
 // An inflater decompresses what is pushed to it. Go's decompressors only pull,
@@ -115,15 +83,14 @@ type inflater struct {
 	resume func() (struct{}, bool)
 	stop   func()
 	wait   func(struct{}) bool // returns false at the end of the body
-	err    error
 }
 
-// newInflater returns an inflater that delivers until deliver returns false.
-func newInflater(encoding string, deliver func([]byte) bool) *inflater {
+// newInflater returns an inflater whose coroutine is read, from the first write on.
+func newInflater(read func(written io.Reader)) *inflater {
 	f := new(inflater)
 	f.resume, f.stop = iter.Pull(func(yield func(struct{}) bool) {
 		f.wait = yield
-		f.err = decompress(encoding, f, deliver)
+		read(f)
 	})
 	return f
 }
@@ -144,10 +111,4 @@ func (f *inflater) write(p []byte) {
 	f.input = p
 	f.resume()
 	f.input = nil
-}
-
-// end stops the coroutine, and returns what was wrong with the data.
-func (f *inflater) end() error {
-	f.stop()
-	return f.err
 }

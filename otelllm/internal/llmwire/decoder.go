@@ -3,7 +3,6 @@ package llmwire
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"io"
 	"mime"
 	"net/http"
@@ -34,45 +33,47 @@ type Decoder struct {
 	// EndUnread is set if no output has followed a part that was not read, so the
 	// reply's end may have been in that part.
 	EndUnread bool
-	// Now is the time of the next Write, for the caller to set.
-	Now time.Time
-	// LastNotice is when the reply last said that its model was being loaded.
-	LastNotice time.Time
 
-	api     *API
-	onChunk func(choice int, at time.Time)
-	framing
+	api      *API
+	onChunk  func(choice int, at time.Time)
 	inflater *inflater
-	shape    shape
+	framing
+	shape shape
+	// streamed is set once the body is known to be a series. Until then, the outputs of
+	// its first document wait, with the time at which that came.
+	streamed  bool
+	documents int
+	firstAt   time.Time
 }
 
-// NewDecoder returns a decoder for a reply with that header. It calls onChunk
+// NewDecoder returns a decoder for the reply, which has that header. It calls onChunk
 // for each streamed output, with the time of the Write that completed it.
-func (a *API) NewDecoder(header http.Header, onChunk func(choice int, at time.Time)) *Decoder {
-	d := &Decoder{api: a, onChunk: onChunk}
-	readTGIHeader(&d.Reply, header)
-	switch header.Get("Server") {
-	case spans.ServerLlamaCpp:
+func (r *Request) NewDecoder(header http.Header, onChunk func(choice int, at time.Time)) *Decoder {
+	d := &Decoder{api: r.API, onChunk: onChunk, Reply: Reply{single: r.single, python: header.Get("Server") == "uvicorn"}}
+	if header.Get("Server") == spans.ServerLlamaCpp {
 		d.Server = spans.ServerLlamaCpp
-	case "uvicorn":
-		d.python = true
 	}
+	readTGIHeader(&d.Reply, header)
 	d.mediaType, _, _ = mime.ParseMediaType(header.Get("Content-Type"))
 	d.held.expected, _ = strconv.Atoi(header.Get("Content-Length"))
 	if encoding := encodingOf(header); encoding != "" {
-		d.inflater = newInflater(encoding, d.feed)
+		d.inflater = newInflater(func(written io.Reader) {
+			if problem, brokeOff := decompress(encoding, written, d.feed); problem != "" && d.form != unread {
+				d.abandon(problem)
+				d.EndUnread = !d.streamed || !brokeOff // all that came of a stream that broke off has been read
+			}
+		})
 	}
 	return d
 }
 
-// Write takes the next piece of the body, and does not keep p. It never fails.
-func (d *Decoder) Write(p []byte) (int, error) {
-	if d.inflater != nil {
-		d.inflater.write(p)
-	} else {
+// Write takes the next piece of the body, and does not keep p.
+func (d *Decoder) Write(p []byte) {
+	if d.inflater == nil {
 		d.feed(p)
+	} else if d.form != unread {
+		d.inflater.write(p)
 	}
-	return len(p), nil
 }
 
 // End says that the body has ended. If it was cut short, a broken last part is no
@@ -80,14 +81,9 @@ func (d *Decoder) Write(p []byte) (int, error) {
 func (d *Decoder) End(cutShort bool) {
 	before := d.Problem
 	if d.inflater != nil {
-		if err := d.inflater.end(); err != nil {
-			d.abandon(problemOf(err))
-			// All that came of a stream that broke off has been read.
-			d.EndUnread = !d.streamed || !errors.Is(err, io.ErrUnexpectedEOF)
-		}
+		d.inflater.stop()
 	}
-	d.endUnits()
-	d.held.reset()
+	d.endBody()
 	if !d.streamed && d.documents > 0 && d.Problem == "" {
 		d.Done = !d.partial
 	}
@@ -103,15 +99,15 @@ func (d *Decoder) note(p Problem) { d.Problem, d.EndUnread = cmp.Or(d.Problem, p
 // abandon gives up on the rest of the body.
 func (d *Decoder) abandon(p Problem) {
 	d.note(p)
-	d.held.reset()
+	d.clear()
 	d.form = unread
 }
 
 // document reads one JSON document, and reports whether it was one.
 func (d *Decoder) document(data []byte) bool {
-	if choice, total, repeats := d.shape.match(data); repeats {
-		d.Usage.Output = cmp.Or(total, d.Usage.Output)
-		d.chunk(choice, d.Now)
+	if d.shape.match(data) {
+		d.Usage.Output = cmp.Or(d.shape.total, d.Usage.Output)
+		d.chunk(d.shape.choice, d.Now)
 		return true
 	}
 	d.shape.forget()
@@ -125,9 +121,6 @@ func (d *Decoder) document(data []byte) bool {
 	d.Failed = d.Failed || isError(doc)
 	d.api.read(&d.Reply, doc)
 	d.documents++
-	if d.notice {
-		d.LastNotice = d.Now
-	}
 	if !d.streamed {
 		d.firstAt = d.Now
 		return true

@@ -44,13 +44,14 @@ var exportedOnly = cmp.Options{cmpopts.IgnoreUnexported(Reply{}, Choice{}), cmpo
 func newDecoder(path, contentType, encoding string) *Decoder {
 	encoding, _, _ = strings.Cut(encoding, ",")
 	header := http.Header{"Content-Type": {contentType}, "Content-Encoding": {encoding}}
-	return Match(httptest.NewRequest(http.MethodPost, path, nil)).NewDecoder(header, func(int, time.Time) {})
+	request := Request{API: Match(httptest.NewRequest(http.MethodPost, path, nil))}
+	return request.NewDecoder(header, func(int, time.Time) {})
 }
 
 // decode writes body to d in pieces of the given size.
 func decode(d *Decoder, body string, size int) decoded {
 	for piece := range slices.Chunk([]byte(body), size) {
-		_, _ = d.Write(piece)
+		d.Write(piece)
 	}
 	d.End(false)
 	return decoded{d.Reply, d.Problem}
@@ -114,7 +115,7 @@ var replies = []struct {
 	{"the end marker needs no blank line", chatPath, sse, "data: [DONE]\n", Reply{Done: true}, ""},
 	{"or line end", chatPath, sse, "data: [DONE]", Reply{Done: true}, ""},
 	{"choices without an index", chatPath, whole, `{"choices":[{"finish_reason":"stop"},{"finish_reason":"length"}]}`,
-		Reply{Choices: []Choice{{Finish: Stop, Reason: "stop"}, {Finish: Length, Reason: "length"}}, Done: true}, ""},
+		Reply{Choices: []Choice{{Finish: spans.Stop, Reason: "stop"}, {Finish: spans.Length, Reason: "length"}}, Done: true}, ""},
 	{"reading goes on after a bad event", chatPath, sse, events(token, `{"choices":[{"text":"a"}`, token), chunks(2), Malformed},
 	{"a bad escape in a known shape", chatPath, sse, events(token, strings.Replace(token, `"a"`, `"\x"`, 1)), chunks(1), Malformed},
 	{"empty text in a known shape", chatPath, sse, events(token, strings.Replace(token, `"a"`, `""`, 1)), chunks(1), ""},
@@ -134,7 +135,7 @@ var replies = []struct {
 	{
 		"finish reasons", chatPath, whole,
 		`{"choices":[{"index":1,"finish_reason":"abort"},{"index":0,"finish_reason":"tool_calls"},{"index":2,"finish_reason":"error"}]}`,
-		Reply{Choices: []Choice{{Finish: Stop, Reason: "tool_calls"}, {Finish: Abort, Reason: "abort"}, {Finish: Error, Reason: "error"}}, Done: true}, "",
+		Reply{Choices: []Choice{{Finish: spans.Stop, Reason: "tool_calls"}, {Finish: spans.Abort, Reason: "abort"}, {Finish: spans.Error, Reason: "error"}}, Done: true}, "",
 	},
 	{
 		"Anthropic thinking, tools and cache", "/v1/messages", sse,
@@ -147,7 +148,7 @@ var replies = []struct {
 			`{"type":"content_block_delta","delta":{"type":"input_json_delta","partial_json":"{"}}`,
 			`{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":9}}`,
 		),
-		Reply{ID: "m", Choices: []Choice{{Chunks: 3, Finish: Stop, Reason: "tool_use"}}, Usage: Usage{17, 10, 9, 0, true}}, "",
+		Reply{ID: "m", Choices: []Choice{{Chunks: 3, Finish: spans.Stop, Reason: "tool_use"}}, Usage: Usage{Prompt: 17, Output: 9, Cached: spans.Known(10)}}, "",
 	},
 	{
 		"an incomplete response", "/v1/responses", sse,
@@ -156,32 +157,32 @@ var replies = []struct {
 			`{"type":"response.reasoning_text.delta","delta":"b\n","sequence_number":10}`,
 			`{"type":"response.incomplete","response":{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}}}`,
 		),
-		Reply{Choices: []Choice{{Chunks: 2, Finish: Length, Reason: "max_output_tokens"}}}, "",
+		Reply{Choices: []Choice{{Chunks: 2, Finish: spans.Length, Reason: "max_output_tokens"}}}, "",
 	},
 	{
 		"a failed response", "/v1/responses", sse,
 		events(`{"type":"response.failed","response":{"status":"failed","error":{"code":"x"}}}`),
-		Reply{Choices: []Choice{{Finish: Error, Reason: "failed"}}}, "",
+		Reply{Choices: []Choice{{Finish: spans.Error, Reason: "failed"}}}, "",
 	},
 	{
 		"Ollama thinking and tools", "/api/chat", ndjson,
 		`{"created_at":"1","message":{"content":"","thinking":"a"},"done":false}` + "\n" +
 			`{"created_at":"2","message":{"content":"","tool_calls":[{}]},"done":false}` + "\n" +
 			`{"done":true,"load_duration":3,"prompt_eval_count":4,"prompt_eval_duration":5,"eval_count":6,"eval_duration":7}`,
-		Reply{Choices: []Choice{{Chunks: 2, Finish: Stop, Timings: Timings{Prefill: 5, Decode: 7}}}, Usage: Usage{Prompt: 4, Output: 6}, Load: 3, Server: spans.ServerOllama}, "",
+		Reply{Choices: []Choice{{Chunks: 2, Finish: spans.Stop, Timings: Timings{Prefill: 5, Decode: 7}}}, Usage: Usage{Prompt: 4, Output: 6}, Load: 3, Server: spans.ServerOllama}, "",
 	},
 	{
 		"llama.cpp with two choices", "/completions", whole,
 		`[{"index":0,"stop":true,"stop_type":"eos","timings":{"prompt_n":3,"predicted_n":1,"predicted_ms":2}},{"index":1,"stop":true,"stop_type":"limit"}]`,
 		Reply{Choices: []Choice{
-			{Finish: Stop, Reason: "eos", Usage: Usage{Prompt: 3, Output: 1}, Timings: Timings{Decode: 2 * time.Millisecond}},
-			{Finish: Length, Reason: "limit"},
+			{Finish: spans.Stop, Reason: "eos", Usage: Usage{Prompt: 3, Output: 1}, Timings: Timings{Decode: 2 * time.Millisecond}},
+			{Finish: spans.Length, Reason: "limit"},
 		}, Done: true}, "",
 	},
 	{
 		"llama.cpp with timings that leave the cache out", "/completion", whole,
 		`{"stop":true,"tokens_evaluated":47,"timings":{"prompt_n":1,"predicted_n":8}}`,
-		Reply{Choices: []Choice{{Finish: Stop, Usage: Usage{Prompt: 47, Output: 8}}}, Done: true}, "",
+		Reply{Choices: []Choice{{Finish: spans.Stop, Usage: Usage{Prompt: 47, Output: 8}}}, Done: true}, "",
 	},
 	{
 		"choices by turns, with running usage", chatPath, sse,
@@ -261,10 +262,12 @@ func TestBodiesThatCannotBeInspected(t *testing.T) {
 func TestCompressedChunksAreSeenAtOnce(t *testing.T) {
 	for encoding, newWriter := range compressors {
 		d := newDecoder(chatPath, sse, encoding)
-		w := newWriter(d)
+		var sent bytes.Buffer
+		w := newWriter(&sent)
 		for want := 1; want <= 3; want++ {
 			fmt.Fprint(w, events(token))
 			_ = w.Flush()
+			d.Write(sent.Next(sent.Len()))
 			if diff := cmp.Diff(chunks(want), d.Reply, exportedOnly); diff != "" {
 				t.Errorf("%s (-want +got):\n%s", encoding, diff)
 			}
@@ -303,7 +306,7 @@ func TestTypicalChunksDoNotAllocate(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			d := newDecoder(s.path, s.contentType, "")
 			two := fmt.Appendf(fmt.Appendf(nil, s.chunk, 1), s.chunk, 22)
-			if got := testing.AllocsPerRun(9, func() { _, _ = d.Write(two) }); got != 0 || d.Choices[0].Chunks != 20 {
+			if got := testing.AllocsPerRun(9, func() { d.Write(two) }); got != 0 || d.Choices[0].Chunks != 20 {
 				t.Errorf("got %v allocations a run and %d chunks, want 0 and 20", got, d.Choices[0].Chunks)
 			}
 		})
@@ -320,7 +323,7 @@ func BenchmarkChunk(b *testing.B) {
 					if parsed {
 						d.shape.forget()
 					}
-					_, _ = d.Write(chunk)
+					d.Write(chunk)
 				}
 			})
 		}
@@ -351,7 +354,7 @@ func FuzzDecoder(f *testing.F) {
 		shapeless := open("")
 		for i := range len(body) {
 			shapeless.shape.forget()
-			_, _ = shapeless.Write([]byte{body[i]})
+			shapeless.Write([]byte{body[i]})
 		}
 		shapeless.shape.forget()
 		want, got := decode(shapeless, "", 1), decode(open(""), body, len(body)+1)

@@ -5,18 +5,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-)
 
-// Finish is the reason that a sequence ended.
-type Finish int
-
-// The reasons, in rising order of gravity.
-const (
-	Unfinished Finish = iota
-	Stop
-	Length
-	Abort
-	Error
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // oneWord is what a reason must be to be recorded. Anything else may quote the
@@ -38,15 +28,15 @@ func (r *Reply) finish(index int, reason gjson.Result) {
 	switch strings.ToLower(reason.Str) {
 	case "length", "limit", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded",
 		"maxpredictedtokensreached", "contextlengthreached":
-		c.Finish = Length
+		c.Finish = spans.Length
 	case "abort", "aborted", "cancelled", "canceled", "interrupted", "server_interrupted":
-		c.Finish = Abort
+		c.Finish = spans.Abort
 	case "error", "failed", "insufficient_system_resource":
-		c.Finish = Error
+		c.Finish = spans.Error
 	case "load", "unload": // Ollama's
-		c.Finish, r.NoInference = Stop, true
+		c.Finish, r.NoInference = spans.Stop, true
 	default: // an end of sequence, a stop string, a tool call, a filter
-		c.Finish = Stop
+		c.Finish = spans.Stop
 	}
 }
 

@@ -2,12 +2,10 @@ package llmwire
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
-	"time"
 )
 
 // A form is the way in which a body holds its JSON documents.
@@ -25,53 +23,56 @@ const (
 	unread
 )
 
-// separators has what ends an event or a line, once all line ends are LF.
-var separators = [...][]byte{serverSentEvents: []byte("\n\n"), jsonLines: []byte("\n"), oneDocument: nil}
-
-// framing is the state of cutting a body into its units: events, lines, or the whole.
-// Unlike a bufio.Scanner it is pushed to, so a unit is read within the write that ends it.
+// framing is the state of cutting a body into lines, and joining those into documents.
+// Unlike a bufio.Scanner it is pushed to, so a document is read within the write that ends it.
 type framing struct {
 	form      form
 	mediaType string
-	held      buffer // the start of a unit, from earlier writes
-	skipping  bool   // the current unit could not be held
-	last      byte   // of the previous write
-	// streamed is set once the body is known to be a series. Until then, the outputs of
-	// its first document wait, with the time at which that came.
-	streamed  bool
-	documents int
-	firstAt   time.Time
+	// held has an event's data so far and then, from lineStart, the current line.
+	held      buffer
+	lineStart int
+	afterCR   bool
+	// These are set if the current event is an error, or has a line that is no field.
+	errorEvent, foreign bool
 }
 
-// feed takes decompressed bytes, and reports whether more are of any use.
-func (d *Decoder) feed(p []byte) bool {
+// feed takes decompressed bytes. It returns the problem, if one has ended the reading.
+func (d *Decoder) feed(p []byte) Problem {
 	if d.form == undecided {
 		p = d.sniff(p)
 	}
-	if len(p) == 0 || d.form == unread {
-		return d.form != unread
+	if d.form == unread {
+		return d.Problem
 	}
-	before := d.last
-	d.last = p[len(p)-1]
-	if before == '\r' {
-		before, p = '\n', bytes.TrimPrefix(p, []byte("\n"))
+	if len(p) > 0 {
+		if d.afterCR {
+			p = bytes.TrimPrefix(p, []byte("\n"))
+		}
+		d.afterCR = bytes.HasSuffix(p, []byte("\r"))
 	}
 	if bytes.IndexByte(p, '\r') >= 0 {
 		p = bytes.ReplaceAll(bytes.ReplaceAll(p, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
-	if d.form == serverSentEvents && before == '\n' && bytes.HasPrefix(p, []byte("\n")) {
-		d.finishUnit(nil) // its blank line came in a write of its own
-	}
-	for d.form == serverSentEvents || d.form == jsonLines {
-		unit, rest, ended := bytes.Cut(p, separators[d.form])
-		if !ended {
-			break
+	for line := range bytes.Lines(p) {
+		switch problem := d.held.add(line); {
+		case problem != "" && !d.streamed:
+			d.abandon(problem)
+			return problem
+		case problem != "": // A stream is read on, with the rest of this line as a comment.
+			d.note(problem)
+			d.clear()
+			d.held.add([]byte(":"))
 		}
-		d.finishUnit(unit)
-		p = rest
+		if line[len(line)-1] == '\n' {
+			d.endLine()
+		}
 	}
-	d.hold(p)
-	return d.form != unread
+	return ""
+}
+
+func (f *framing) clear() {
+	f.held.reset()
+	f.lineStart, f.errorEvent, f.foreign = 0, false, false
 }
 
 // sniff gathers enough of the body's start to choose its form by, which is less than
@@ -79,12 +80,12 @@ func (d *Decoder) feed(p []byte) bool {
 func (d *Decoder) sniff(p []byte) []byte {
 	if len(d.held.bytes) > 0 {
 		p = slices.Concat(d.held.bytes, p)
-		d.held.reset()
+		d.clear()
 	}
 	// Servers send blank lines to keep a connection alive.
 	p = bytes.TrimLeft(bytes.TrimPrefix(p, []byte(byteOrderMark)), " \t\r\n")
 	if len(p) < len("event:") {
-		d.hold(p)
+		d.held.add(p)
 		return nil
 	}
 	d.choose(p)
@@ -100,8 +101,9 @@ func (d *Decoder) choose(start []byte) {
 	saysEvents := d.mediaType == "text/event-stream"
 	saysLines := strings.HasSuffix(d.mediaType, "ndjson") || strings.HasSuffix(d.mediaType, "jsonl")
 	switch {
-	case d.api.has(freeForm) && !saysEvents && !startsWith(`{"`, "data:", "event:") && !strings.HasSuffix(d.mediaType, "json"):
-		d.form, d.endsSilently = unread, true // text or audio, which may start with anything
+	case d.api.has(freeForm) && (len(start) == 0 || !saysEvents && !startsWith(`{"`, "data:", "event:") && !strings.HasSuffix(d.mediaType, "json")):
+		d.form, d.endsSilently = unread, true // text or audio, which may start with anything, or be empty
+	case len(start) == 0:
 	case startsWith("{", "["):
 		d.form, d.streamed = jsonLines, saysLines && !startsWith("[", "{\n", "{\r")
 	case saysEvents, startsWith("data:", "event:", ":", "id:", "retry:", "error:"):
@@ -113,73 +115,45 @@ func (d *Decoder) choose(start []byte) {
 	}
 }
 
-// hold adds p to the unfinished unit. A stream is read on after one that has no room.
-func (d *Decoder) hold(p []byte) {
-	if d.skipping || d.form == unread {
-		return
-	}
-	switch problem := d.held.add(p); {
-	case problem == "":
-	case d.streamed:
-		d.note(problem)
-		d.held.reset()
-		d.skipping = true
-	default:
-		d.abandon(problem)
-	}
-}
-
-// finishUnit ends the current event or line, of which p is the rest.
-func (d *Decoder) finishUnit(p []byte) {
-	unit := p
-	if len(d.held.bytes) > 0 || len(p) > MaxBody {
-		d.hold(p)
-		unit, p = d.held.bytes, nil
-	}
-	switch {
-	case d.skipping, d.form == unread:
+func (d *Decoder) endLine() {
+	switch line := d.held.bytes[d.lineStart:]; {
 	case d.form == serverSentEvents:
-		d.event(unit, true)
-	case !d.streamed && d.documents == 0 && !json.Valid(unit):
+		d.field(line)
+	case d.form == oneDocument, !d.streamed && d.documents == 0 && !json.Valid(line):
 		d.form = oneDocument
-		d.hold(p)
-		d.hold([]byte("\n"))
-		return
 	default:
-		d.line(unit, true)
+		d.line(true)
 	}
-	d.held.reset()
-	d.skipping = false
 }
 
-// endUnits reads what the body's end has left unfinished.
-func (d *Decoder) endUnits() {
-	switch rest := d.held.bytes; {
-	case d.form == undecided && len(rest) == 0:
-		// Silence has an empty transcript, but any other reply has a body.
-		d.endsSilently = d.api.has(freeForm)
-	case d.form == undecided:
-		d.choose(rest)
-		d.endUnits()
-	case d.form == unread:
+// endBody reads what the body's end has left unfinished.
+func (d *Decoder) endBody() {
+	if d.form == undecided {
+		d.choose(d.held.bytes)
+	}
+	switch rest := d.held.bytes[d.lineStart:]; {
+	case d.form == undecided, d.form == unread:
 	case d.form == serverSentEvents:
-		d.event(rest, false)
+		d.field(rest)
+		d.event(false)
 	case d.streamed, d.documents > 0:
-		d.line(rest, false)
+		d.line(false)
 	case !d.document(rest):
 		d.EndUnread = !isCutShort(rest)
 	}
+	d.clear()
 }
 
 // isCutShort reports whether data, which is not JSON, is the start of some.
 func isCutShort(data []byte) bool {
-	var syntax *json.SyntaxError
-	return errors.As(json.Unmarshal(data, new(struct{})), &syntax) && syntax.Offset >= int64(len(data))
+	syntax, is := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(struct{})))
+	return is && syntax.Offset >= int64(len(data))
 }
 
 // line reads a line of JSON. One that lacks its line end may have been cut short.
-func (d *Decoder) line(line []byte, ended bool) {
-	line = bytes.TrimSpace(line)
+func (d *Decoder) line(ended bool) {
+	defer d.clear()
+	line := bytes.TrimSpace(d.held.bytes)
 	if len(line) == 0 {
 		return
 	}
@@ -192,46 +166,40 @@ func (d *Decoder) line(line []byte, ended bool) {
 	}
 }
 
-// event reads a server-sent event. One that lacks its blank line is dropped, as a client
-// must, but an error and the marker of the end are whole without it.
-func (d *Decoder) event(event []byte, ended bool) {
-	var data []byte
-	var joined buffer
-	defer joined.reset()
-	var failed, foreign bool
-	for line := range bytes.Lines(event) {
-		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
-		case "data":
-			if data == nil {
-				data = value
-				continue
-			}
-			if problem := cmp.Or(joined.add(data[len(joined.bytes):]), joined.add(value)); problem != "" {
-				d.note(problem)
-				return
-			}
-			data = joined.bytes
-		case "event":
-			failed = string(bytes.TrimSpace(value)) == "error"
-		case "error": // not in the standard; older llama.cpp sends it
-			failed = true
-		case "", "\n", "id", "retry": // a comment has no field name
-		default:
-			// A server that fails after its header may send the body of its error.
-			foreign = true
-			if json.Valid(line) && isError(parse(line)) {
-				d.document(line)
-			}
+// field reads a line of a server-sent event, and keeps only its data.
+func (d *Decoder) field(line []byte) {
+	switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
+	case "\n":
+		d.event(true)
+	case "data":
+		d.lineStart += copy(line, value)
+	case "event":
+		d.errorEvent = string(bytes.TrimSpace(value)) == "error"
+	case "error": // not in the standard; older llama.cpp sends it
+		d.errorEvent = true
+	case "", "id", "retry": // a comment has no field name
+	default:
+		// A server that fails after its header may send the body of its error.
+		d.foreign = true
+		if json.Valid(line) && isError(parse(line)) {
+			d.document(line)
 		}
 	}
-	d.Failed = d.Failed || failed
-	switch data = bytes.TrimSpace(data); {
-	case len(data) == 0 && foreign && d.documents == 0 && !d.Failed:
+	d.held.bytes = d.held.bytes[:d.lineStart]
+}
+
+// event reads an event's data. One that lacks its blank line is dropped, as a client
+// must, but an error and the marker of the end are whole without it.
+func (d *Decoder) event(ended bool) {
+	d.Failed = d.Failed || d.errorEvent
+	switch data := bytes.TrimSpace(d.held.bytes); {
+	case len(data) == 0 && d.foreign && d.documents == 0 && !d.Failed:
 		d.note(Malformed) // something else, such as HTML
 	case string(data) == "[DONE]":
 		d.Done = true
-	case len(data) == 0, failed && !json.Valid(data):
-	case ended, failed:
+	case len(data) == 0, d.errorEvent && !json.Valid(data):
+	case ended, d.errorEvent:
 		d.document(data)
 	}
+	d.clear()
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // readByContent reads a route that several servers have, each with a reply of
@@ -46,7 +48,7 @@ func readSGLang(r *Reply, doc gjson.Result) {
 		r.partial = reason.Exists() && !filled(reason)
 		r.finish(index, reason)
 		if count(reason.Get("status_code")) >= http.StatusBadRequest {
-			c.Finish = Error // SGLang calls its own failures and refusals aborts too
+			c.Finish = spans.Error // SGLang calls its own failures and refusals aborts too
 		}
 		if filled(reason) {
 			readSGLangTimes(&c.Timings, meta)
@@ -72,7 +74,7 @@ func readTGI(r *Reply, doc gjson.Result) {
 			r.output(position, token) // its text is empty inside a character
 		}
 		if result.Get("generated_text").Type == gjson.String {
-			r.choice(position).Finish = Stop
+			r.choice(position).Finish = spans.Stop
 		}
 		details := result.Get("details")
 		r.finish(position, details.Get("finish_reason"))

@@ -18,9 +18,9 @@ func readLlamaCpp(r *Reply, doc gjson.Result) {
 		r.output(index, result.Get("content"))
 		c := r.choice(index)
 		if r.partial = stop.Type == gjson.False; stop.Bool() {
-			c.Finish = Stop
+			c.Finish = spans.Stop
 			if result.Get("stopped_limit").Bool() { // older builds have no stop_type
-				c.Finish = Length
+				c.Finish = spans.Length
 			}
 			r.finish(index, result.Get("stop_type"))
 			c.Usage.Output = cmp.Or(count(result.Get("tokens_predicted")), c.Usage.Output)

@@ -1,18 +1,19 @@
 package llmwire
 
-import "sync/atomic"
+import (
+	"math/bits"
+	"sync/atomic"
+)
 
 const (
 	// MaxBody is the size of the largest request, unstreamed reply or single
 	// event that is inspected, in bytes after decompression.
 	MaxBody = 16 << 20
 	// maxHeld bounds all the bodies that the process holds for inspection, with
-	// their decompressors.
-	maxHeld = 96 << 20
-	// Bodies over largeBody must leave keptForSmall of that free, so that a few of
-	// them cannot keep ordinary ones from being inspected.
-	largeBody    = 1 << 20
-	keptForSmall = 32 << 20
+	// their decompressors. Bodies over largeBody and fingerprints stop at maxHeldByLarge,
+	// so that a few of them cannot keep ordinary ones from being inspected.
+	maxHeld, maxHeldByLarge = 96 << 20, 64 << 20
+	largeBody               = 1 << 20
 	// keptBuffer is the size up to which a buffer is always granted, and which a
 	// stream holds on to between events.
 	keptBuffer = 8 << 10
@@ -26,30 +27,20 @@ var held atomic.Int64
 type claim int
 
 // resize reports whether there was room for the new size. It never waits.
-func (c *claim) resize(size int) bool {
-	if size > largeBody {
-		return c.resizeWithin(size, maxHeld-keptForSmall)
-	}
-	return c.resizeWithin(size, maxHeld)
-}
-
-func (c *claim) resizeWithin(size int, limit int64) bool {
+func (c *claim) resize(size int, large bool) bool {
 	if size <= keptBuffer {
 		size = 0
 	}
 	more := int64(size - int(*c))
-	for more != 0 {
-		now := held.Load()
-		if more > 0 && now+more > limit {
-			return false
-		}
-		if held.CompareAndSwap(now, now+more) {
-			break
-		}
+	if all := held.Add(more); more > 0 && (all > maxHeld || large && all > maxHeldByLarge) {
+		held.Add(-more)
+		return false
 	}
 	*c = claim(size)
 	return true
 }
+
+func (c *claim) release() { c.resize(0, false) }
 
 // A buffer holds bytes within MaxBody and maxHeld. It must be reset after use.
 type buffer struct {
@@ -71,23 +62,16 @@ func (b *buffer) add(p []byte) Problem {
 // makeRoom makes room for n more bytes, or says why it cannot.
 func (b *buffer) makeRoom(n int) Problem {
 	need := len(b.bytes) + n
-	if need <= cap(b.bytes) {
+	size := 1 << bits.Len(uint(need-1))
+	switch {
+	case need <= cap(b.bytes):
 		return ""
-	}
-	if need > MaxBody {
+	case need > MaxBody:
 		return TooLarge
+	case need > keptBuffer && need <= b.expected:
+		size = min(b.expected, MaxBody) // a sender that has come this far is believed, which saves copies
 	}
-	size := max(need, 2*cap(b.bytes))
-	// A sender that has come this far is believed, which saves the largest copies.
-	if b.expected >= need && (b.expected < size || need > largeBody) {
-		size = b.expected
-	}
-	for _, step := range [...]int{keptBuffer, largeBody, MaxBody} {
-		if need <= step {
-			size = min(size, step)
-		}
-	}
-	if !b.claim.resize(size) {
+	if !b.claim.resize(size, size > largeBody) {
 		return NoMemory
 	}
 	b.bytes = append(make([]byte, 0, size), b.bytes...)
@@ -96,8 +80,9 @@ func (b *buffer) makeRoom(n int) Problem {
 
 // reset empties the buffer, letting go of one that has grown past keptBuffer.
 func (b *buffer) reset() {
-	if b.bytes = b.bytes[:0]; cap(b.bytes) > keptBuffer {
+	b.bytes = b.bytes[:0]
+	if cap(b.bytes) > keptBuffer {
 		b.bytes = nil
-		b.claim.resize(0)
+		b.claim.release()
 	}
 }

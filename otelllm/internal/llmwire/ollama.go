@@ -23,7 +23,7 @@ func readOllama(r *Reply, doc gjson.Result) {
 	}
 	readOllamaMetrics(r, doc)
 	if c := r.choice(0); done.Bool() {
-		c.Finish = Stop
+		c.Finish = spans.Stop
 		r.finish(0, doc.Get("done_reason"))
 		// Older versions, and SGLang on these routes, have no word for a load.
 		r.NoInference = r.NoInference || !content.Exists() && c.Chunks == 0 && r.Usage == Usage{}

@@ -12,8 +12,8 @@ import (
 // add to them.
 func readOpenAI(r *Reply, doc gjson.Result) {
 	r.identify(doc)
-	r.notice = isLoadNotice(r, doc)
-	if r.notice {
+	if isLoadNotice(r, doc) {
+		r.LastNotice = r.Now
 		return
 	}
 	choices, timings := doc.Get("choices"), doc.Get("timings")
@@ -63,7 +63,7 @@ func isLoadNotice(r *Reply, doc gjson.Result) bool {
 	}
 	text := doc.Get("choices.0.delta.reasoning_content").Str
 	isRule := strings.HasPrefix(text, "━━━") || strings.HasPrefix(text, "---")
-	return text != "" && (r.notice || isRule || strings.HasPrefix(text, "llama-swap"))
+	return text != "" && (!r.LastNotice.IsZero() || isRule || strings.HasPrefix(text, "llama-swap"))
 }
 
 func readOpenAIChoice(r *Reply, position int, choice gjson.Result) {

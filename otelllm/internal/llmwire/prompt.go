@@ -8,35 +8,37 @@ import (
 	"unsafe"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/otelllm"
 )
 
-// A PartFunc takes a part of a prompt, such as "the system message". Prompts with
-// different salts share nothing in a cache. It must not keep or change the text.
-type PartFunc func(part, salt string, text []byte)
-
-// A promptWalk goes once through the members that a server makes its prompt of, which
-// may be many megabytes. They point into the body.
-type promptWalk struct {
+// A prompt has the members that a server makes its prompt of, which may be many megabytes.
+type prompt struct {
 	system, tools, input gjson.Result
-	give                 func(part, text string)
-	// media counts the images, videos and files that it has passed.
+	// salt keeps prompts apart in a cache.
+	salt string
+	// media counts the images, videos and files.
 	media int
+	give  func(part, text string)
 }
 
-var mediaKind = regexp.MustCompile(`image|video|audio|file|document`)
-
-// run gives the parts in the order of most chat templates, which put the tools
-// after the system message.
-func (w *promptWalk) run() {
-	w.content("the system message", w.system)
-	if firstByte(w.input) != '{' {
-		w.give("the tools", w.tools.Raw)
-		w.content("the prompt", w.input)
-		return
+// fingerprint goes once through the prompt, in the order of most chat templates, which put
+// the tools after the system message. If no fingerprint is wanted, it only counts the media.
+func (p *prompt) fingerprint(model string, wanted bool) (f otelllm.Fingerprint) {
+	salt := digest(model + "\x00" + p.salt)
+	p.give = func(part, text string) {
+		if wanted && text != "" {
+			f = f.AppendText(part, salt, bytesOf(text))
+		}
 	}
-	tools, number := w.tools.Raw, 0
-	for _, message := range w.input.ForEach {
-		number++
+	p.content("the system message", p.system)
+	if firstByte(p.input) != '{' {
+		p.give("the tools", p.tools.Raw)
+		p.content("the prompt", p.input)
+		return f
+	}
+	tools := p.tools.Raw
+	for position, message := range p.input.ForEach {
 		var role, content, calls, images gjson.Result
 		for key, value := range message.ForEach {
 			switch key.Str {
@@ -51,46 +53,49 @@ func (w *promptWalk) run() {
 			}
 		}
 		part := "the system message"
-		if number > 1 || role.Str != "system" && role.Str != "developer" {
-			w.give("the tools", tools)
-			tools, part = "", "message "+strconv.Itoa(number)
+		if position.Num > 0 || role.Str != "system" && role.Str != "developer" {
+			p.give("the tools", tools)
+			tools, part = "", "message "+strconv.Itoa(int(position.Num)+1)
 		}
 		if content.Exists() {
-			w.content(part, content)
+			p.content(part, content)
 		} else {
-			w.block(part, message) // such as a call's result in the Responses API
+			p.block(part, message) // such as a call's result in the Responses API
 		}
 		if filled(calls) {
-			w.give(part, calls.Raw)
+			p.give(part, calls.Raw)
 		}
 		if filled(images) {
-			w.give(part, digest(images.Raw))
+			p.give(part, digest(images.Raw))
 		}
 	}
-	w.give("the tools", tools)
+	p.give("the tools", tools)
+	return f
 }
 
+var mediaKind = regexp.MustCompile(`image|video|audio|file|document`)
+
 // content gives a text as it was sent, or each of a list of blocks.
-func (w *promptWalk) content(part string, content gjson.Result) {
+func (p *prompt) content(part string, content gjson.Result) {
 	switch {
 	case firstByte(content) == '{':
 		for _, block := range content.ForEach {
-			w.block(part, block)
+			p.block(part, block)
 		}
 	case content.Type != gjson.Null:
-		w.give(part, strings.Trim(content.Raw, `"`))
+		p.give(part, strings.Trim(content.Raw, `"`))
 	}
 }
 
 // block leaves out what clients move from turn to turn, such as cache_control. The
 // bytes of a picture say nothing of its tokens, so a digest stands for them.
-func (w *promptWalk) block(part string, block gjson.Result) {
+func (p *prompt) block(part string, block gjson.Result) {
 	if mediaKind.MatchString(block.Get("type").Str) {
-		w.media++
-		w.give(part, digest(firstFilled(block, "source", "image_url", "video_url", "audio_url", "input_audio", "file", "@this").Raw))
+		p.media++
+		p.give(part, digest(firstFilled(block, "source", "image_url", "video_url", "audio_url", "input_audio", "file", "@this").Raw))
 		return
 	}
-	w.give(part, strings.Trim(firstFilled(block, "text", "thinking", "content", "input", "@this").Raw, `"`))
+	p.give(part, strings.Trim(firstFilled(block, "text", "thinking", "content", "input", "@this").Raw, `"`))
 }
 
 func digest(s string) string {

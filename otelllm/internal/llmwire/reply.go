@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A Reply is what a server has said so far, less the text.
@@ -14,9 +16,6 @@ type Reply struct {
 	Server string
 	// Engine is vLLM's hash of its configuration, which a model's adapters share.
 	Engine string
-	// Single is for the caller to set if one sequence was asked for. A choice's index
-	// is then ignored, since older TGI numbers its tokens there.
-	Single bool
 	// Choices are the sequences, by index.
 	Choices []Choice
 	// Usage and Timings cover all the choices. Some servers report on each instead.
@@ -34,13 +33,17 @@ type Reply struct {
 	NoInference bool
 	// InCall is set if the latest output is a tool call, or a piece of one.
 	InCall bool
+	// Now is the time of the next write, for the caller to set, and LastNotice when the
+	// reply last said that its model was being loaded.
+	Now, LastNotice time.Time
 
+	// single is set if one sequence was asked for. A choice's index is then ignored,
+	// since older TGI numbers its tokens there.
+	single       bool
 	python       bool // so it is not Ollama, though SGLang has its routes
 	partial      bool // the last document says that the generation has not ended
 	endsSilently bool // the stream has no last event
-	// These describe the last document: it told of a model's load, or it had a count
-	// that is to be added to the earlier ones.
-	notice, addsUp bool
+	addsUp       bool // the last document's count is to be added to the earlier ones
 	// reasoned is set if the model is known to have reasoned, and sawReasoning if
 	// some of that was streamed.
 	reasoned, sawReasoning bool
@@ -54,12 +57,17 @@ type Reply struct {
 type Choice struct {
 	// Chunks counts the streamed pieces that held output.
 	Chunks int
-	// Finish is why it ended, and Reason the server's own word for that.
-	Finish Finish
+	// Finish is how it ended, if it has, and Reason the server's own word for that.
+	Finish spans.Outcome
 	Reason string
 	// Usage and Timings are set if the server reports on each choice.
 	Usage Usage
 	Timings
+	// [Reply.Sequences] sets these. Estimated says that Usage.Output is inferred from the chunks.
+	// Hidden is the part of it that came before the first chunk, and was never sent. It is all
+	// of it if the server does not say how much that was.
+	Estimated bool
+	Hidden    int
 
 	size int // so far, in a stream whose events repeat what came before
 }
@@ -68,9 +76,8 @@ type Choice struct {
 // zeros, and no request has an empty prompt.
 type Usage struct {
 	// Prompt includes Cached, and Output includes Reasoning.
-	Prompt, Cached, Output, Reasoning int
-	// CacheKnown tells a miss from a server that is silent about its cache.
-	CacheKnown bool
+	Prompt, Output, Reasoning int
+	Cached                    spans.Optional[int]
 }
 
 // update takes in newer counts. They are running totals, so they replace the
@@ -79,25 +86,24 @@ func (u *Usage) update(prompt int, cached gjson.Result, output int) {
 	u.Prompt = cmp.Or(prompt, u.Prompt)
 	u.Output = cmp.Or(output, u.Output)
 	if cached.Type == gjson.Number && prompt > 0 {
-		u.Cached, u.CacheKnown = count(cached), true
+		u.Cached = spans.Known(count(cached))
 	}
-	u.Cached = min(u.Cached, u.Prompt)
+	u.Cached.Value = min(u.Cached.Value, u.Prompt)
 }
 
 // Timings are the server's own measures, or 0.
 type Timings struct {
-	Queue, Prefill, Decode time.Duration
+	Queue           spans.Optional[time.Duration]
+	Prefill, Decode time.Duration
 	// Inference is the prefill and the decode, from a server that gives only their sum.
 	Inference time.Duration
 	// FirstToken is the time to the first token, with any queue before it.
 	FirstToken time.Duration
-	// QueueKnown tells an empty queue from a server that is silent about it.
-	QueueKnown bool
 }
 
 func (t *Timings) update(queue, prefill, decode gjson.Result, unit time.Duration) {
 	if queue.Type == gjson.Number && (queue.Num == 0 || duration(queue, unit) > 0) {
-		t.Queue, t.QueueKnown = duration(queue, unit), true
+		t.Queue = spans.Known(duration(queue, unit))
 	}
 	t.Prefill = cmp.Or(duration(prefill, unit), t.Prefill)
 	t.Decode = cmp.Or(duration(decode, unit), t.Decode)
@@ -115,7 +121,7 @@ type output struct {
 // choice returns the choice with that index, adding it if it is new.
 func (r *Reply) choice(index int) *Choice {
 	r.latest = min(index, maxChoices-1)
-	if r.Single {
+	if r.single {
 		r.latest = 0
 	}
 	for len(r.Choices) <= r.latest {

@@ -9,35 +9,34 @@ import (
 	"mime/multipart"
 	"net/http"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 )
 
-// A Request holds the parameters of an inference request. Each is zero if the
-// client did not give it.
+// A Request is an inference request, less its text. A parameter is zero if the client did not give it.
 type Request struct {
-	Model     string
-	MaxTokens int
-	N         int
-	// Single is set if it is known to ask for one sequence, of one prompt.
-	Single bool
+	*API
+	Model        string
+	MaxTokens, N int
 	// Size is that of the body in bytes, after decompression, as far as it is known,
 	// and an allowance for the input that it only refers to.
 	Size int
-	// Intent says whether the call is for inference.
-	Intent Intent
+	// Fingerprint is nil unless the request has one whole prompt to generate from.
+	Fingerprint otelllm.Fingerprint
+	Intent      Intent
 	// Problem says why the body was not read whole. What came before still counts.
 	Problem Problem
-}
+	// Body still has every byte.
+	Body *Body
 
-// parameters is a request while it is being read.
-type parameters struct {
-	Request
-	prompt promptWalk
-	salt   string
-	// opaque is set if the server holds some of the prompt, or is not to use its cache.
-	opaque                          bool
-	emptyPrompt, background, stream bool
+	// single is set if it is known to ask for one sequence, of one prompt.
+	single bool
+	// kept is the memory of the fingerprint.
+	kept claim
 }
 
 // An Intent is what a request shows of its purpose.
@@ -52,64 +51,71 @@ const (
 	Unrelated
 )
 
-// ReadRequest reads r's parameters. It returns a body that still has every byte,
-// which the caller must free. If the request has one whole prompt to generate from,
-// take gets its parts.
-func (a *API) ReadRequest(r *http.Request, take PartFunc) (Request, *Body) {
-	body, problem := readAhead(r.Body, r.ContentLength)
-	data := body.head.bytes
+// parameters is a request while it is being read. Its results point into the body.
+type parameters struct {
+	*Request
+	prompt
+	// opaque is set if the server holds some of the prompt, or is not to use its cache.
+	opaque                          bool
+	emptyPrompt, background, stream bool
+}
+
+// ReadRequest reads r's parameters. The caller must call [Request.Free].
+func (a *API) ReadRequest(r *http.Request) *Request {
+	req := parameters{Request: &Request{API: a}}
+	req.Body, req.Problem = readAhead(cmp.Or[io.ReadCloser](r.Body, http.NoBody), r.ContentLength)
+	data := req.Body.head
 	if encoding := encodingOf(r.Header); encoding != "" {
 		var plain buffer
 		defer plain.reset()
-		err := decompress(encoding, bytes.NewReader(data), func(p []byte) bool {
-			full := plain.add(p)
-			problem = cmp.Or(problem, full)
-			return full == ""
-		})
-		if data = plain.bytes; err != nil {
-			problem = cmp.Or(problem, problemOf(err))
-		}
+		problem, _ := decompress(encoding, bytes.NewReader(data), plain.add)
+		data, req.Problem = plain.bytes, cmp.Or(req.Problem, problem)
 	}
-
-	req := parameters{Request: Request{Size: max(len(data), int(r.ContentLength)), Problem: problem}}
+	if match := tritonPath.FindStringSubmatch(r.URL.Path); match != nil {
+		req.Model = match[1]
+	}
 	if !req.read(data, r.Header.Get("Content-Type")) {
-		req.Problem = cmp.Or(problem, Malformed)
-	}
-	if req.Model == "" {
-		if match := tritonPath.FindStringSubmatch(r.URL.Path); match != nil {
-			req.Model = match[1]
-		}
+		req.Problem = cmp.Or(req.Problem, Malformed)
 	}
 	// A list of texts, or of lists of tokens, is several prompts.
-	batch := firstByte(req.prompt.input) == '"' || firstByte(req.prompt.input) == '['
-	req.Single = req.N <= 1 && !batch && req.Problem == ""
-	req.Intent = a.intent(r.URL.Path, &req)
+	onePrompt := firstByte(req.input) != '"' && firstByte(req.input) != '[' && req.Problem == ""
+	req.single, req.Intent = onePrompt && req.N <= 1, req.intent(r.URL.Path)
 	if a.Operation == chat || a.Operation == completion {
-		salt := digest(req.Model + "\x00" + req.salt)
-		req.prompt.give = func(part, text string) {
-			if req.Problem == "" && !batch && !req.opaque {
-				take(part, salt, bytesOf(text))
-			}
-		}
-		req.prompt.run()
+		req.keep(req.fingerprint(req.Model, onePrompt && !req.opaque))
 	}
-	req.Size += linkedSize * req.prompt.media
-	return req.Request, body
+	req.Size = max(len(data), int(r.ContentLength)) + linkedSize*req.media
+	return req.Request
 }
 
 // linkedSize is the allowance for an image, a video, a file or an earlier reply: the
 // size of a text that takes about as long to prefill.
 const linkedSize = 16 << 10
 
-func (a *API) intent(path string, req *parameters) Intent {
+func (r *Request) keep(fingerprint otelllm.Fingerprint) {
+	switch {
+	case len(fingerprint) >= prefix.MaxPieces: // one that was cut off would be scaled to the wrong number of tokens
+	case r.kept.resize(cap(fingerprint)*int(unsafe.Sizeof(otelllm.Piece{})), true):
+		r.Fingerprint = fingerprint
+	default:
+		r.Problem = NoMemory
+	}
+}
+
+// Free gives the request's memory back to the bodies that are to be inspected.
+func (r *Request) Free() {
+	r.Body.release()
+	r.kept.release()
+}
+
+func (req *parameters) intent(path string) Intent {
 	switch {
 	case req.background && !req.stream:
 		return Doubtful
-	case req.prompt.input.Exists():
+	case req.input.Exists():
 		return Inference
-	case a.has(commonWord) && strings.TrimPrefix(path, "/v1") != a.path:
+	case req.has(commonWord) && strings.TrimPrefix(path, "/v1") != req.path:
 		return Unrelated
-	case req.Problem == "" && (a.has(loadsModels) || req.emptyPrompt):
+	case req.Problem == "" && (req.has(loadsModels) || req.emptyPrompt):
 		return Doubtful
 	}
 	return Inference
@@ -150,7 +156,7 @@ func (req *parameters) readForm(form *multipart.Reader) bool {
 func (req *parameters) take(key string, value gjson.Result) {
 	switch key {
 	case "model":
-		req.Model = name(value)
+		req.Model = cmp.Or(name(value), req.Model)
 	case "max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict":
 		req.MaxTokens = max(req.MaxTokens, count(value))
 	case "n", "n_cmpl":
@@ -175,16 +181,16 @@ func (req *parameters) take(key string, value gjson.Result) {
 	case "previous_response_id", "conversation", "images", "image_data", "video_data", "audio_data":
 		if filled(value) {
 			req.opaque = true
-			req.prompt.media++
+			req.media++
 		}
 	case "system", "instructions":
-		req.prompt.system = value
+		req.system = value
 	case "tools":
-		req.prompt.tools = value
+		req.tools = value
 	case "text_input", "prompt", "messages", "input", "inputs", "text", "texts", "input_ids", "input_embeds", "token_ids", "query", "queries", "text_1", "data_1":
 		// The Responses API has settings in objects under two of these names.
-		if filled(value) && (!value.IsObject() || !req.prompt.input.Exists()) {
-			req.prompt.input = value
+		if filled(value) && (!value.IsObject() || !req.input.Exists()) {
+			req.input = value
 		}
 		req.emptyPrompt = req.emptyPrompt || key == "prompt" && !filled(value)
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/otelllm/otelllm-go/otelllm"
 )
 
 func TestMatch(t *testing.T) {
@@ -35,19 +37,19 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-func readRequest(body string, header ...string) (Request, *Body) {
+func readRequest(body string, header ...string) *Request {
 	r := httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(body))
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
-	return Match(r).ReadRequest(r, func(string, string, []byte) {})
+	return Match(r).ReadRequest(r)
 }
 
 // summarize returns what is read of a request, as "model/max tokens/n problem".
 func summarize(body string, header ...string) string {
-	req, held := readRequest(body, header...)
-	defer held.Free()
-	if again, _ := io.ReadAll(held); string(again) != body {
+	req := readRequest(body, header...)
+	defer req.Free()
+	if again, _ := io.ReadAll(req.Body); string(again) != body {
 		return "the body has changed"
 	}
 	return strings.TrimSpace(fmt.Sprintf("%s/%d/%d %s", req.Model, req.MaxTokens, req.N, req.Problem))
@@ -97,19 +99,19 @@ func TestReadForm(t *testing.T) {
 	}
 }
 
-func prompt(size int) string {
+func withPrompt(size int) string {
 	const start, end = `{"model":"m","prompt":"`, `"}`
 	return start + strings.Repeat("x", size-len(start+end)) + end
 }
 
 func TestRequestsAtTheSizeLimit(t *testing.T) {
 	const tooLarge = "m/0/0 body_too_large"
-	if at, past := summarize(prompt(MaxBody)), summarize(prompt(MaxBody+1)); at != "m/0/0" || past != tooLarge {
+	if at, past := summarize(withPrompt(MaxBody)), summarize(withPrompt(MaxBody+1)); at != "m/0/0" || past != tooLarge {
 		t.Errorf("got %s at the limit and %s past it", at, past)
 	}
 	// These would each expand to a gigabyte.
 	for _, encoding := range []string{"gzip", "zstd"} {
-		body := strings.Repeat(compressed(compressors[encoding], prompt(1<<20)), 1000)
+		body := strings.Repeat(compressed(compressors[encoding], withPrompt(1<<20)), 1000)
 		if got := summarize(body, "Content-Encoding", encoding); got != tooLarge {
 			t.Errorf("%s: got %s, want %s", encoding, got, tooLarge)
 		}
@@ -121,10 +123,10 @@ func TestRequestsAtTheSizeLimit(t *testing.T) {
 }
 
 func TestLargeBodiesShareABoundAndLeaveRoomForOrdinaryOnes(t *testing.T) {
-	large, inspected := prompt(15<<20), 0
+	large, inspected := withPrompt(15<<20), 0
 	for range 12 {
-		req, body := readRequest(large)
-		defer body.Free()
+		req := readRequest(large)
+		defer req.Free()
 		if req.Problem == "" {
 			inspected++
 		} else if req.Problem != NoMemory || req.Model != "m" {
@@ -140,18 +142,18 @@ func TestLargeBodiesShareABoundAndLeaveRoomForOrdinaryOnes(t *testing.T) {
 	if got := decode(newDecoder(chatPath, whole, ""), large, 1<<20); got.Problem != NoMemory {
 		t.Errorf("a large reply: got %+v, want %s", got, NoMemory)
 	}
-	if got, want := summarize(prompt(500<<10)), "m/0/0"; got != want {
+	if got, want := summarize(withPrompt(500<<10)), "m/0/0"; got != want {
 		t.Errorf("an ordinary one: got %s, want %s", got, want)
 	}
 }
 
 func TestWhatIsKeptOfBodiesLeavesRoomToInspectOthers(t *testing.T) {
 	for range 2 * maxHeld / largeBody {
-		_, body := readRequest("{}")
-		defer body.Free()
-		body.Keep(largeBody / 2)
+		req := readRequest("{}")
+		defer req.Free()
+		req.keep(make(otelllm.Fingerprint, 1, largeBody/64))
 	}
-	if got, want := summarize(prompt(500<<10)), "m/0/0"; got != want {
+	if got, want := summarize(withPrompt(500<<10)), "m/0/0"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -161,8 +163,8 @@ func FuzzReadRequest(f *testing.F) {
 		f.Add(c.body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		got, held := readRequest(body)
-		held.Free()
+		got := readRequest(body)
+		got.Free()
 		if len(got.Model) > maxName || !utf8.ValidString(got.Model) || got.MaxTokens < 0 || got.N < 0 || got.N > maxChoices {
 			t.Errorf("got %+v, which is out of bounds", got)
 		}

@@ -35,7 +35,7 @@ func readResponses(r *Reply, doc gjson.Result) {
 	case "completed", "failed", "cancelled":
 		r.finish(0, status)
 	case "incomplete":
-		r.choice(0).Finish = Length
+		r.choice(0).Finish = spans.Length
 		r.finish(0, response.Get("incomplete_details.reason"))
 	case "queued", "in_progress":
 		// Outside a stream, this only acknowledges a job for the background.
@@ -49,6 +49,6 @@ func readResponses(r *Reply, doc gjson.Result) {
 	// The API requires a count of cached tokens, so Ollama and SGLang give 0 if they have none.
 	isVLLM := response.Get("usage.output_tokens_details.tool_output_tokens").Exists()
 	if r.Server == spans.ServerOllama || r.python && !isVLLM {
-		r.Usage.CacheKnown = r.Usage.Cached > 0
+		r.Usage.Cached.Known = r.Usage.Cached.Value > 0
 	}
 }

@@ -1,6 +1,8 @@
 package llmwire
 
 import (
+	"bytes"
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -13,53 +15,39 @@ import (
 // faster than parsing does. A chunk that fits the shape is one more output, and
 // says nothing else that is new but for its choice and its running total.
 type shape struct {
-	choice int
-	holes  []hole // in order; none if there is no shape
-	tail   string // what follows the last
+	holes []hole // in order; none if there is no shape
+	tail  []byte // what follows the last
+	// choice and total are those of the latest chunk. The total is 0 if it has none.
+	choice, total int
 }
 
 // A hole is the inside of a string, or a whole number.
 type hole struct {
-	before     string // what lies between the previous hole and this one
+	before     []byte // what lies between the previous hole and this one
 	start, end int
-	holds      filling
+	isText     bool
+	number     *int // where a number goes, if it is read
 }
-
-type filling int
-
-const (
-	anyText filling = iota
-	anyNumber
-	choiceIndex
-	runningTotal
-)
-
-// maxDigits keeps a number in a hole from overflowing.
-const maxDigits = 18
 
 // changing lists the members that differ from chunk to chunk and are not read.
 var changing = []string{"created", "created_at", "sequence_number", "obfuscation", "tokens.0", "tokens_predicted", "usage.total_tokens"}
 
-func (s *shape) forget() { s.holes, s.tail = s.holes[:0], "" }
+func (s *shape) forget() { s.holes = s.holes[:0] }
 
 // learn takes its shape from doc, whose only output is o.
 func (s *shape) learn(doc gjson.Result, o output) {
 	if o.content.Type != gjson.String || len(doc.Raw) > keptBuffer {
 		return
 	}
-	s.choice = o.choice
-	s.cut(o.content, anyText)
-	s.cut(o.index, choiceIndex)
-	s.cut(o.total, runningTotal)
+	s.choice, s.total = o.choice, 0
+	s.cut(o.content, nil)
+	s.cut(o.index, &s.choice)
+	s.cut(o.total, &s.total)
 	for _, path := range changing {
-		if v := doc.Get(path); v.Type == gjson.String {
-			s.cut(v, anyText)
-		} else {
-			s.cut(v, anyNumber)
-		}
+		s.cut(doc.Get(path), nil)
 	}
-	slices.SortFunc(s.holes, func(a, b hole) int { return a.start - b.start })
-	raw, from := strings.Clone(doc.Raw), 0
+	slices.SortFunc(s.holes, func(a, b hole) int { return cmp.Compare(a.start, b.start) })
+	raw, from := []byte(doc.Raw), 0
 	for i, h := range s.holes {
 		s.holes[i].before, from = raw[from:h.start], h.end
 	}
@@ -67,62 +55,50 @@ func (s *shape) learn(doc gjson.Result, o output) {
 }
 
 // cut makes a hole of v, if that is text or a number.
-func (s *shape) cut(v gjson.Result, holds filling) {
-	switch end := v.Index + len(v.Raw); {
-	case holds == anyText:
-		s.holes = append(s.holes, hole{start: v.Index + 1, end: end - 1})
-	case v.Type == gjson.Number:
-		s.holes = append(s.holes, hole{start: v.Index, end: end, holds: holds})
+func (s *shape) cut(v gjson.Result, number *int) {
+	switch end := v.Index + len(v.Raw); v.Type {
+	case gjson.String:
+		s.holes = append(s.holes, hole{start: v.Index + 1, end: end - 1, isText: true})
+	case gjson.Number:
+		s.holes = append(s.holes, hole{start: v.Index, end: end, number: number})
 	}
 }
 
-// match reports whether doc is the shape with something in every hole. The total
-// is 0 if the shape has none.
-func (s *shape) match(doc []byte) (choice, total int, ok bool) {
-	choice = s.choice
+// match reports whether doc is the shape with something in every hole.
+func (s *shape) match(doc []byte) bool {
 	for i := range s.holes {
 		h := &s.holes[i]
-		if len(doc) < len(h.before) || string(doc[:len(h.before)]) != h.before {
-			return 0, 0, false
+		rest, fits := bytes.CutPrefix(doc, h.before)
+		n, size := scanNumber(rest)
+		if h.isText {
+			size = scanText(rest)
 		}
-		doc = doc[len(h.before):]
-		var size int
-		switch h.holds {
-		case anyText:
-			size = scanText(doc)
-		case anyNumber:
-			_, size = scanNumber(doc)
-		case choiceIndex:
-			choice, size = scanNumber(doc)
-		case runningTotal:
-			total, size = scanNumber(doc)
+		if !fits || size == 0 || h.number != nil && n > math.MaxInt32 {
+			return false
 		}
-		if size == 0 {
-			return 0, 0, false
+		if h.number != nil {
+			*h.number = n
 		}
-		doc = doc[size:]
+		doc = rest[size:]
 	}
-	return choice, total, len(s.holes) > 0 && string(doc) == s.tail && max(choice, total) <= math.MaxInt32
+	return len(s.holes) > 0 && bytes.Equal(doc, s.tail)
 }
 
 // scanText returns the size of the JSON string whose inside starts p, or 0 if it
 // is not plainly valid. Rare escapes are left to the parser.
 func scanText(p []byte) (size int) {
-	for ; size < len(p) && p[size] != '"'; size++ {
-		switch {
-		case p[size] < ' ':
+	for escaped := false; size < len(p) && (escaped || p[size] != '"'); size++ {
+		if p[size] < ' ' || escaped && strings.IndexByte(`"\nt`, p[size]) < 0 {
 			return 0
-		case p[size] == '\\':
-			if size++; size == len(p) || strings.IndexByte(`"\nt`, p[size]) < 0 {
-				return 0
-			}
 		}
+		escaped = !escaped && p[size] == '\\'
 	}
 	return size
 }
 
 // scanNumber reads the whole number that starts p. Its size is 0 if there is none.
 func scanNumber(p []byte) (n, size int) {
+	const maxDigits = 18 // so that it cannot overflow
 	for ; size < min(len(p), maxDigits) && '0' <= p[size] && p[size] <= '9'; size++ {
 		n = n*10 + int(p[size]-'0')
 	}
