@@ -23,6 +23,7 @@ import (
 	"github.com/otelllm/otelllm-go/e2e/harness"
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
+	"github.com/otelllm/otelllm-go/internal/text/lines"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
@@ -177,31 +178,29 @@ func recordingFile(name string) string {
 // the Collector has taken its spans.
 func (e *fleetEngine) replay(t testing.TB, recording string) {
 	t.Helper()
-	reader, err := events.Open(recordingFile(recording), replay.Types, func(err error) { t.Error(err) })
+	src, err := lines.Open(recordingFile(recording), events.MaxLine)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer reader.Close()
-	var player *replay.Player
-	for {
+	defer src.Close()
+	var stream *replay.Stream
+	for reader := replay.NewReader(src); ; {
 		line, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
+		if err := errors.Join(err, line.Fault); err != nil {
+			t.Fatal(err)
+		}
 		switch event := line.Event.(type) {
 		case *events.Engine:
 			event.WallOrigin = new(events.Seconds(time.Now().Add(-2 * time.Minute).Unix()))
-			player = replay.NewPlayer(e.Telemetry, event)
+			stream = replay.NewSession(e.Telemetry).Open(event, func(_ replay.Line, err error) { t.Fatal(err) })
 			continue
 		case *events.Arrive:
 			e.requests++
 		}
-		if err = errors.Join(err, line.Fault); err == nil {
-			err = player.Play(line.Event)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		stream.Take(line)
 	}
 	e.flush(t)
 }

@@ -1,13 +1,10 @@
 package events
 
-import (
-	"cmp"
-	"time"
-)
+import "cmp"
 
 // Engine opens a stream and describes its engine.
 type Engine struct {
-	Undated
+	Header
 	// T is the time now, and 0 says nothing.
 	T        Seconds `json:"t,omitempty"`
 	Format   int     `json:"format,omitempty"`
@@ -55,7 +52,7 @@ func (e *Engine) SameEngine(other *Engine) bool {
 }
 
 // Time implements [Event].
-func (e *Engine) Time() time.Duration { return e.T.Duration() }
+func (e *Engine) Time() Seconds { return e.T }
 
 func (e *Engine) check(c *checker) bool {
 	e.Engine = cmp.Or(e.Engine, "0")
@@ -112,13 +109,13 @@ type Sync struct{ Instant }
 
 // Key asks ingest for the key with which all its engines make their fingerprints.
 // It belongs to no stream.
-type Key struct{ Undated }
+type Key struct{ Header }
 
 // A Recap is where a recording goes on in a new file, or after a hole. It belongs
 // to no stream. The lines that follow it say again all that is
 // open, and a reader that has missed nothing skips them.
 type Recap struct {
-	Undated
+	Header
 	// Number counts the recaps of one run, from 1, so that a missing file shows.
 	Number int `json:"number"`
 	// Lines is how many lines follow as part of the recap.

@@ -1,8 +1,8 @@
 // Package events defines the event format, in which an engine in any language
 // says what it did, one JSON object a line. docs/events.md is its specification.
 //
-// [Parse] decodes and checks one line; a [Reader] reads a whole recording. A
-// pointer field is nil when the line did not give it: unknown is not zero.
+// [Parse] decodes and checks one line. A pointer field is nil when the line did not
+// give it: unknown is not zero.
 //
 // Each version of the format has only added types and fields, so one set of
 // structs reads them all. The table of the types is in package replay.
@@ -23,7 +23,7 @@ const Format = 2
 // An Event is one line: a pointer to one of this package's types that have a [Header].
 type Event interface {
 	// Time is the reading of the engine's clock by which lines are ordered.
-	Time() time.Duration
+	Time() Seconds
 	// SetTime replaces the line's own time, or both ends of its interval.
 	SetTime(Seconds)
 	// Head returns the fields that any line may have.
@@ -39,8 +39,8 @@ type Seconds float64
 
 // Duration returns s rounded to nanoseconds.
 func (s Seconds) Duration() time.Duration {
-	whole, fraction := math.Modf(float64(s))
-	return time.Duration(whole)*time.Second + time.Duration(math.Round(fraction*1e9))
+	whole := time.Duration(s)
+	return whole*time.Second + time.Duration(math.RoundToEven(float64(s-Seconds(whole))*1e9))
 }
 
 // A Length is a duration in seconds.
@@ -49,7 +49,7 @@ type Length Seconds
 // Duration returns l rounded to nanoseconds.
 func (l Length) Duration() time.Duration { return Seconds(l).Duration() }
 
-// Header holds the fields that any line may have.
+// Header holds the fields that any line may have. By itself it is a line that needs no time.
 type Header struct {
 	Type string `json:"type"`
 	// Stream tells apart the processes of a recording that holds several.
@@ -62,6 +62,14 @@ type Header struct {
 
 // Head implements [Event].
 func (h *Header) Head() *Header { return h }
+
+// Time implements [Event].
+func (*Header) Time() Seconds { return 0 }
+
+// SetTime implements [Event].
+func (*Header) SetTime(Seconds) {}
+
+func (*Header) check(*checker) bool { return true }
 
 // Untime marks a line's times as wrong, and reports whether it must be played
 // without them, because it changes which sequences are open or running.
@@ -80,17 +88,6 @@ func Untime(event Event) bool {
 	return true
 }
 
-// Undated is the header of a line that needs no time.
-type Undated struct{ Header }
-
-// Time implements [Event].
-func (*Undated) Time() time.Duration { return 0 }
-
-// SetTime implements [Event].
-func (*Undated) SetTime(Seconds) {}
-
-func (*Undated) check(*checker) bool { return true }
-
 // Instant is the header of a line about one moment.
 type Instant struct {
 	Header
@@ -98,7 +95,7 @@ type Instant struct {
 }
 
 // Time implements [Event].
-func (i *Instant) Time() time.Duration { return i.T.Duration() }
+func (i *Instant) Time() Seconds { return i.T }
 
 // SetTime implements [Event].
 func (i *Instant) SetTime(t Seconds) { i.T = t }
@@ -113,7 +110,7 @@ type Interval struct {
 }
 
 // Time implements [Event]: an interval is ordered by its end.
-func (i *Interval) Time() time.Duration { return i.End.Duration() }
+func (i *Interval) Time() Seconds { return i.End }
 
 // SetTime implements [Event].
 func (i *Interval) SetTime(t Seconds) { i.Start, i.End = t, t }

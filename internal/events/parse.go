@@ -13,6 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// MaxLine is the most bytes that a line may hold: a step of 100,000 rows fits.
+const MaxLine = 16 << 20
+
 // Errors that [Parse] wraps, for callers that treat them differently.
 var (
 	// ErrSyntax marks a line that is not JSON.
@@ -38,7 +41,11 @@ type Pointer[E any] interface {
 
 // TypeOf returns the type of line that the struct E describes.
 func TypeOf[E any, P Pointer[E]]() *Type {
-	return &Type{func() Event { return P(new(E)) }, fieldsRule(reflect.TypeFor[E]())}
+	t := &Type{func() Event { return P(new(E)) }, fieldsRule(reflect.TypeFor[E]())}
+	if _, isStep := t.new().(*Step); isStep {
+		t.new = func() Event { return spareSteps.Get().(*Step) }
+	}
+	return t
 }
 
 // Types returns the type with the given name, or nil.
@@ -57,9 +64,6 @@ func Parse(line []byte, types Types) (Event, error) {
 	if t := types(name); t != nil {
 		event := t.new()
 		event.SetTime(missing)
-		if step, ok := event.(*Step); ok {
-			step.Requests = emptyRows(bytes.Count(line[1:], []byte("{"))) // each row has one
-		}
 		if json.Unmarshal(line, event) == nil && event.Head().Type == string(name) {
 			return c.usable(t, event)
 		}

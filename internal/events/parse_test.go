@@ -23,18 +23,18 @@ func step(stream int64, start, end events.Seconds) events.Interval {
 	return events.Interval{Header: events.Header{Type: "step", Stream: stream}, Start: start, End: end}
 }
 
-var undated = events.Undated{Header: events.Header{Type: "engine"}}
+var undated = events.Header{Type: "engine"}
 
 var good = []struct {
 	name, line string
 	want       events.Event
 }{
 	{"engine with defaults", `{"type":"engine","model":"m","other":[1]}`,
-		&events.Engine{Undated: undated, Role: events.Scheduler, Model: "m", Engine: "0"}},
+		&events.Engine{Header: undated, Role: events.Scheduler, Model: "m", Engine: "0"}},
 	{"labels written as numbers", `{"type":"engine","model":"m","engine":3,"cache_config":{"a":16,"b":"x"},"wall_origin":0}`,
-		&events.Engine{Undated: undated, Role: events.Scheduler, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
-	{"arrive", `{"t":1.5, "id":"a", "prompt_tokens":0, "parent":null, "lora":"sql", "type":"arrive"}`,
-		&events.Arrive{Instant: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: new(0), LoRA: "sql"}}},
+		&events.Engine{Header: undated, Role: events.Scheduler, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
+	{"arrive", `{"t":1.5, "id":"a", "prompt_tokens":7, "parent":null, "lora":"sql", "type":"arrive"}`,
+		&events.Arrive{Instant: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: 7, LoRA: "sql"}}},
 	{"a step's field on another line is unknown", `{"type":"abort","t":0,"id":"a","swapped":"yes"}`,
 		&events.End{About: events.About{Instant: at("abort", 0), ID: "a"}}},
 	{"absent is not zero", `{"type":"step","stream_id":2,"t_start":1,"t_end":2,"swapped":0,"requests":[{"id":"a","scheduled":4,"cached":0},{"id":"b","scheduled":1,"new":1,"finish":"stop"}]}`,
@@ -47,6 +47,8 @@ var good = []struct {
 	{"restate", `{"type":"restate","t":2,"requests":[{"id":"a","t_arrive":1,"generated":3,"running":true}]}`,
 		&events.Restate{Instant: at("restate", 2), Requests: []events.OpenSequence{
 			{Sequence: events.Sequence{ID: "a"}, Arrived: new(events.Seconds(1)), Generated: 3, Running: true}}}},
+	{"a type within a field", `{"x":{"type":"step"}, "type": "tick", "t": 1}`, &events.Tick{Instant: at("tick", 1)}},
+	{"an id that is not UTF-8", "{\"type\":\"abort\",\"t\":0,\"id\":\"a\xff\"}", &events.End{About: events.About{Instant: at("abort", 0), ID: "a\uFFFD"}}},
 	{"a type that is given twice", `{"type":"step","t":1,"type":"tick"}`, &events.Tick{Instant: at("tick", 1)}},
 	{"error", `{"type":"error","t":2,"id":"a","reason":"oom"}`,
 		&events.End{About: events.About{Instant: at("error", 2), ID: "a"}, Reason: "oom"}},
@@ -64,6 +66,8 @@ var bad = []struct{ name, line, want string }{
 	{"count too large", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","draft":2147483648}]}`, "not a count from 0 to 2147483647"},
 	{"a start after the end", `{"type":"tick","t":1}{`, "bad JSON"},
 	{"no type", `{"t":1}`, `missing field "type"`},
+	{"a type only within a field", `{"x":{"type":"tick"},"t":1}`, `missing field "type"`},
+	{"another clock, before the line's time", `{"type":"finish","t_finish":1790000000,"id":"a","t":1}`, `"t_finish" is 1.79e+09, too far`},
 	{"unknown type", `{"type":"\u001b"}`, `unknown event type "\x1b"`},
 	{"no time", `{"type":"queued","id":"a"}`, `missing field "t"`},
 	{"null time", `{"type":"queued","id":"a","t":null}`, `missing field "t"`},
@@ -128,7 +132,7 @@ func TestALineCutAnywhereIsBadSyntax(t *testing.T) {
 func TestTimesAreRoundedNotTruncated(t *testing.T) {
 	for want := time.Duration(0); want < 48*time.Hour; want += 17_000_003 * time.Microsecond {
 		event, err := parse(fmt.Sprintf(`{"type":"tick","t":%.6f}`, want.Seconds()))
-		if err != nil || event.Time() != want {
+		if err != nil || event.Time().Duration() != want {
 			t.Fatalf("got %v, %v; want %v", event, err, want)
 		}
 	}
@@ -160,9 +164,11 @@ func BenchmarkParseStep(b *testing.B) {
 	line := []byte(`{"type":"step","t_start":1,"t_end":2,"requests":[` + strings.Join(rows, ",") + `]}`)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		if _, err := events.Parse(line, replay.Types); err != nil {
+		event, err := events.Parse(line, replay.Types)
+		if err != nil {
 			b.Fatal(err)
 		}
+		event.(*events.Step).Release()
 	}
 }
 
@@ -176,8 +182,12 @@ func BenchmarkParseShortLines(b *testing.B) {
 	}
 	for b.Loop() {
 		for _, line := range lines {
-			if _, err := events.Parse(line, replay.Types); err != nil {
+			event, err := events.Parse(line, replay.Types)
+			if err != nil {
 				b.Fatal(err)
+			}
+			if step, ok := event.(*events.Step); ok {
+				step.Release()
 			}
 		}
 	}

@@ -21,7 +21,7 @@ func (a *About) SequenceID() string { return a.ID }
 // Sequence is what is known of a sequence from its arrival on.
 type Sequence struct {
 	ID           string      `json:"id" is:"required"`
-	PromptTokens *int        `json:"prompt_tokens,omitempty"`
+	PromptTokens int         `json:"prompt_tokens,omitempty"`
 	MaxTokens    int         `json:"max_tokens,omitempty"`
 	N            int         `json:"n,omitempty"`
 	Parent       string      `json:"parent,omitempty"`

@@ -54,29 +54,16 @@ func (r *Row) isPlain() bool {
 	return r.ID != "" && r.Finish == "" && r.Cached == nil && r.Transferred == nil && uint(r.Scheduled|r.New|r.Draft|r.Accepted) <= maxCount
 }
 
-// A step's rows are worth using again from minSpareRows on. No real batch holds maxSpareRows.
-const minSpareRows, maxSpareRows = 32, 4096
+// spareSteps saves most of what parsing would allocate.
+var spareSteps = sync.Pool{New: func() any { return new(Step) }}
 
-// spareRows holds cleared rows, which are most of what parsing would allocate.
-var spareRows sync.Pool
-
-func emptyRows(n int) []Row {
-	n = min(n, maxSpareRows)
-	if n >= minSpareRows {
-		if rows, ok := spareRows.Get().(*[]Row); ok && cap(*rows) >= n && cap(*rows) <= 2*n {
-			return *rows
-		}
-	}
-	return make([]Row, 0, n)
-}
-
-// Release lets a later step use the memory of this one's rows.
+// Release lets a later line use the step's memory. Rows that were mostly unused are let go.
 func (s *Step) Release() {
-	if rows := s.Requests[:0]; cap(rows) >= minSpareRows {
-		clear(rows[:cap(rows)])
-		spareRows.Put(&rows)
+	if cap(s.Requests) <= 4*len(s.Requests)+8 {
+		clear(s.Requests[:cap(s.Requests)])
+		*s = Step{Requests: s.Requests[:0]}
+		spareSteps.Put(s)
 	}
-	s.Requests = nil
 }
 
 // Inside is how a step's time was spent.

@@ -12,21 +12,20 @@ import (
 // waitsForPeers matches a stack whose innermost frame is a collective call.
 var waitsForPeers = regexp.MustCompile(`^[^<]*(all_?reduce|all_?gather|reduce_scatter|all_?to_?all|broadcast|barrier|recv|synchronize|c10d)`)
 
-func (p *Player) evidence(e *events.Evidence) error {
+func (p *player) evidence(e *events.Evidence) {
 	evidence := otelllm.Evidence{Start: p.time(e.Start), End: p.time(e.End), Reason: spans.Reason(e.Reason), Where: e.Where}
 	if s := p.open[e.ID]; s != nil {
 		evidence.Request = s.Request
 	}
 	p.engine.Evidence(evidence)
-	return nil
 }
 
 // playEvidence gives a frontend's or a worker's to the engine that has its request or,
 // failing that, the sender's labels.
-func (g *group) playEvidence(e *events.Evidence, l line) {
+func (g *group) playEvidence(l *Line, e *events.Evidence) {
 	from, to := l.stream, l.stream
 	if !from.schedules() {
-		hasRequest := func(s *Stream) bool { return s.schedules() && s.own.open[e.ID] != nil }
+		hasRequest := func(s *Stream) bool { return s.schedules() && s.open[e.ID] != nil }
 		to = cmp.Or(g.find(hasRequest), g.find(from.sameEngine))
 	}
 	if to == nil {
@@ -37,9 +36,9 @@ func (g *group) playEvidence(e *events.Evidence, l line) {
 		e.Where = g.likeliestStack(to, e)
 	}
 	if from.schedules() {
-		from.play(l)
+		from.deliver(l)
 	} else {
-		_ = to.own.evidence(e)
+		to.evidence(e)
 	}
 }
 

@@ -3,163 +3,234 @@ package replay
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
-	"time"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
-// A frontendLog is what the frontend has said of one sequence. A line that it has
-// not said has no Event. Outside a group the log is nil, and its getters allow that.
+// maxNotes bounds the lines that wait for a request to start, and the uses of one id.
+const maxNotes = 128
+
+// A frontendLog is what the frontend has said of one sequence. Its lines are filed as
+// they come, so the scheduler's, which are held, find the answers to them here.
 type frontendLog struct {
-	id     string
-	opened time.Duration
-
-	arrival, output, ending line
+	arrival *events.Arrive
+	output  *events.Output
+	ending  *events.End
 	// notes holds the stages, updates and waits that wait for the sequence to start.
-	notes []line
-
-	// player and sequence are set when a scheduler names the sequence. Until then,
-	// standIn may show it in player's gauges.
-	player   *Player
-	sequence *sequence
-	standIn  *otelllm.Request
-	// over is true once the sequence has ended, with or without a scheduler.
-	over bool
+	notes []events.Event
+	// opened is the time of the first line.
+	opened events.Seconds
+	// Until a scheduler names the sequence, standIn may show it in the gauges of shownBy.
+	standIn *otelllm.Request
+	shownBy *Stream
 }
 
-func (f *frontendLog) take(l line) error {
-	if f.sequence != nil && f.sequence.over {
-		return late(f.id)
+func late(id string) error { return fmt.Errorf("request %.100q: %w", id, errLate) }
+
+// file adds a frontend's line to the log of its sequence.
+func (g *group) file(l *Line, id string) {
+	s, err := g.useFor(l, id)
+	if err == nil {
+		err = s.hear(l.Event)
 	}
-	switch e := l.Event.(type) {
+	if err != nil {
+		l.refuse(err)
+	} else {
+		g.push(l, l.end+g.shift+claimWait, s)
+	}
+}
+
+// fileArrivals takes the news in a frontend's restate.
+func (g *group) fileArrivals(l *Line, e *events.Restate) {
+	l.size /= max(1, len(e.Requests))
+	for _, open := range e.Requests {
+		if g.uses[open.ID] == nil {
+			arrival := &events.Arrive{Instant: instant("arrive", *cmp.Or(open.Arrived, &e.T)), Sequence: open.Sequence}
+			arrival.Stream, l.Event, l.end = e.Stream, arrival, arrival.T.Duration()
+			g.file(l, open.ID)
+		}
+	}
+}
+
+// useFor returns the use of an id that a frontend's line is about.
+func (g *group) useFor(l *Line, id string) (*sequence, error) {
+	_, arrives := l.Event.(*events.Arrive)
+	_, ends := l.Event.(*events.End)
+	overdue := l.end+g.shift < g.clock-Wait
+	switch s := g.latest(id); {
+	case s == nil && overdue && !arrives:
+		return nil, late(id)
+	case s == nil || arrives && s.frontend.arrival != nil && s.frontend.ending != nil:
+		if g.isFull(l.Event.Time()) {
+			return nil, errTooManyOpen
+		}
+		s = g.addUse(id)
+		s.frontend.opened = l.Event.Time()
+		return s, nil
+	case arrives && s.frontend.arrival != nil:
+		return nil, stillOpen(id)
+	case s.over || arrives && s.player != nil:
+		return nil, late(id)
+	case ends && overdue && s.player == nil:
+		g.release(s)
+		return nil, late(id)
+	default:
+		return s, nil
+	}
+}
+
+func (g *group) latest(id string) *sequence {
+	if uses := g.uses[id]; len(uses) > 0 {
+		return uses[len(uses)-1]
+	}
+	return nil
+}
+
+// isFull first lets go of the ids that no scheduler or stand-in has taken up within the idle limit.
+func (g *group) isFull(now events.Seconds) bool {
+	return isFull(g.uses, &g.purgeAt, func(uses []*sequence) {
+		if s := uses[0]; s.player == nil && s.frontend.standIn == nil && now-s.frontend.opened > seconds(idleLimit) {
+			g.release(s)
+		}
+	})
+}
+
+func (g *group) addUse(id string) *sequence {
+	if uses := g.uses[id]; len(uses) >= maxNotes {
+		g.release(uses[0])
+	}
+	s := &sequence{id: id}
+	g.uses[id] = append(g.uses[id], s)
+	return s
+}
+
+// claim returns the sequence that a scheduler has just named. g may be nil.
+func (g *group) claim(id string) *sequence {
+	if g == nil {
+		return &sequence{id: id}
+	}
+	for _, s := range g.uses[id] {
+		if s.player == nil && !s.over {
+			s.frontend.withdraw()
+			return s
+		}
+	}
+	// Only the latest use counts if it has ended: an earlier one may never have reached a scheduler.
+	if s := g.latest(id); s != nil && s.player == nil {
+		g.release(s)
+		return s
+	}
+	return g.addUse(id)
+}
+
+// release puts a sequence beyond the frontend's reach. g may be nil.
+func (g *group) release(s *sequence) {
+	if g == nil {
+		return
+	}
+	s.frontend.withdraw()
+	s.frontend = frontendLog{}
+	g.uses[s.id] = slices.DeleteFunc(g.uses[s.id], func(use *sequence) bool { return use == s })
+	if len(g.uses[s.id]) == 0 {
+		delete(g.uses, s.id)
+	}
+}
+
+func (s *sequence) hear(event events.Event) error {
+	f := &s.frontend
+	switch e := event.(type) {
 	case *events.Arrive:
-		f.arrival = l
+		f.arrival = e
 	case *events.Output:
-		if f.output.Event != nil {
-			return nil
+		if f.output == nil && s.generated() > 0 {
+			f.output = e
+			return late(s.id)
 		}
-		f.output = l
-		if f.sequence != nil && f.sequence.generated() > 0 {
-			return late(f.id)
-		}
+		f.output = cmp.Or(f.output, e)
 	case *events.End:
-		if f.ending.Event != nil {
-			return fmt.Errorf("request %.100q has ended already", f.id)
+		if f.ending != nil {
+			return fmt.Errorf("request %.100q has ended already", s.id)
 		}
-		f.ending = l
-		if f.sequence != nil {
-			f.sequence.watch()
-		}
+		f.ending = e
+		s.watch()
 	default:
 		if update, ok := e.(*events.Update); ok {
 			// The steps that are still held would count these tokens again.
 			update.OutputTokens, update.MissedTokens = nil, 0
 		}
 		if len(f.notes) == maxNotes {
-			return fmt.Errorf("more than %d lines wait for request %.100q to start", maxNotes, f.id)
+			return fmt.Errorf("more than %d lines wait for request %.100q to start", maxNotes, s.id)
 		}
-		f.notes = append(f.notes, l)
-		if f.sequence != nil {
-			f.playNotes()
+		f.notes = append(f.notes, e)
+		if s.player != nil {
+			s.playNotes()
 		}
 	}
 	return nil
 }
 
-func (f *frontendLog) playNotes() {
-	for _, l := range f.notes {
-		kindOf(l.Event).apply(f.player, f.sequence, l.Event)
+func (s *sequence) playNotes() {
+	for _, note := range s.frontend.notes {
+		kindOf(note).apply(s, note)
 	}
-	f.notes = nil
+	s.frontend.notes = nil
 }
 
-// complete adds the frontend's arrival, if any, to the scheduler's at t, and returns the earlier time.
+// complete adds the frontend's arrival, if any, to the scheduler's at t, and returns the
+// earlier time. Where both give a field, the frontend's wins, but for the fingerprint.
 func (f *frontendLog) complete(s *events.Sequence, t events.Seconds) events.Seconds {
-	if f == nil || f.arrival.Event == nil {
+	if f.arrival == nil {
 		return t
 	}
-	e := f.arrival.Event.(*events.Arrive)
-	if e.N > 0 || e.Parent != "" {
-		s.N, s.Parent = cmp.Or(e.N, s.N), e.Parent
+	given := f.arrival.Sequence
+	given.Aliases, given.Fingerprint = slices.Concat(given.Aliases, s.Aliases), cmp.Or(s.Fingerprint, given.Fingerprint)
+	if given.N > 0 {
+		s.Parent = ""
 	}
-	if e.Traceparent != "" {
-		s.Traceparent, s.Tracestate = e.Traceparent, e.Tracestate
+	if given.Traceparent != "" {
+		s.Tracestate = ""
 	}
-	s.PromptTokens = cmp.Or(e.PromptTokens, s.PromptTokens)
-	s.MaxTokens = cmp.Or(e.MaxTokens, s.MaxTokens)
-	s.LoRA = cmp.Or(e.LoRA, s.LoRA)
-	s.Tenant = cmp.Or(e.Tenant, s.Tenant)
-	s.Session = cmp.Or(e.Session, s.Session)
-	s.Fingerprint = cmp.Or(s.Fingerprint, e.Fingerprint)
-	s.Operation = cmp.Or(e.Operation, s.Operation)
-	s.Aliases = slices.Concat(e.Aliases, s.Aliases)
-	s.ResponseID = cmp.Or(e.ResponseID, s.ResponseID)
-	s.PriorTokens = cmp.Or(e.PriorTokens, s.PriorTokens)
-	s.BodyBytes = cmp.Or(e.BodyBytes, s.BodyBytes)
-	return min(e.T, t)
+	from, to := reflect.ValueOf(&given).Elem(), reflect.ValueOf(s).Elem()
+	for i := range from.NumField() {
+		if !from.Field(i).IsZero() {
+			to.Field(i).Set(from.Field(i))
+		}
+	}
+	return min(f.arrival.T, t)
 }
 
-// firstToken returns when the frontend had the first token, which was put out at t, or nil.
-func (f *frontendLog) firstToken(t events.Seconds) *events.Seconds {
-	if f == nil {
-		return nil
-	}
-	if e, ok := f.output.Event.(*events.Output); ok && e.T >= t && f.inTime(&f.output, t) {
+// sentAt returns when the frontend had the first token, which was put out at t, or nil.
+func (s *sequence) sentAt(t events.Seconds) *events.Seconds {
+	if e := s.frontend.output; e != nil && e.T >= t && s.inTime(e.T, t) {
 		return &e.T
 	}
 	return nil
 }
 
-// end returns the frontend's ending, or nil.
-func (f *frontendLog) end() *events.End {
-	if f == nil {
-		return nil
+// frontendsEnding returns the ending that takes the place of the scheduler's at t, or nil.
+func (s *sequence) frontendsEnding(t events.Seconds) *events.End {
+	if e := s.frontend.ending; e != nil && !s.inTime(e.T, t) {
+		s.frontend.ending = nil
 	}
-	e, _ := f.ending.Event.(*events.End)
-	return e
+	return s.frontend.ending
 }
 
-// endFor returns the ending that takes the place of the scheduler's at t, or nil.
-func (f *frontendLog) endFor(t events.Seconds) *events.End {
-	if f.end() == nil || !f.inTime(&f.ending, t) {
-		return nil
+// inTime reports whether the frontend answered a scheduler's line within the wait.
+func (s *sequence) inTime(answered, t events.Seconds) bool {
+	if answered-t > seconds(Wait) {
+		s.player.note(fmt.Errorf("the frontend's line about %w", late(s.id)))
+		return false
 	}
-	return f.end()
+	return true
 }
 
-// reachedClient returns how many of some tokens, which follow earlier ones, the client got.
-func (f *frontendLog) reachedClient(earlier, tokens int) int {
-	if e := f.end(); e != nil && e.OutputTokens != nil {
-		return max(0, min(tokens, *e.OutputTokens-earlier))
+// reachedClient returns how many of its next tokens the client got.
+func (s *sequence) reachedClient(tokens int) int {
+	if e := s.frontend.ending; e != nil && e.OutputTokens != nil {
+		return max(0, min(tokens, *e.OutputTokens-s.generated()))
 	}
 	return tokens
-}
-
-// inTime reports whether l, which answers a scheduler's line of the time t, is
-// within the wait. If not, it drops l.
-func (f *frontendLog) inTime(l *line, t events.Seconds) bool {
-	if l.Event.Time() <= t.Duration()+Wait {
-		return true
-	}
-	l.refuse(late(f.id))
-	*l = line{}
-	return false
-}
-
-// lines returns what a recording must say again of the sequence in a new file.
-func (f *frontendLog) lines(isLatestUse bool) []line {
-	if f.over || f.sequence != nil && f.sequence.over {
-		return nil
-	}
-	arrival, output := f.arrival, f.output
-	if f.sequence != nil && isLatestUse {
-		arrival = line{} // the sequence is restated with all that this said
-	}
-	if f.sequence != nil && f.sequence.generated() > 0 {
-		output = line{}
-	}
-	all := slices.Concat([]line{arrival}, f.notes, []line{output, f.ending})
-	return slices.DeleteFunc(all, func(l line) bool { return l.Event == nil })
 }

@@ -2,11 +2,12 @@ package replay
 
 import (
 	"cmp"
-	"container/heap"
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
+
+	"github.com/tidwall/btree"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 )
@@ -20,21 +21,31 @@ const (
 	claimWait = Wait / 2
 	// maxHeldBytes bounds the lines that a group holds. Past it, they wait less.
 	maxHeldBytes = 64 << 20
+	// never is before all times.
+	never = -maxTime
 )
+
+var errLate = errors.New("it came too late to be joined")
 
 // A group is the processes of one server. It holds their lines for the wait, and
 // then plays them in the order of their times, so that the order in which they
 // came does not matter.
 type group struct {
-	join *join
 	// streams holds those that are open, or whose close is still held.
 	streams []*Stream
 	// clock is the latest time that a scheduler has given or, while there is none,
 	// that ingest has. So no frontend or worker can move it by a wrong time.
 	clock time.Duration
-	timed bool
 	// shift is that of the schedulers' times, and so of the others' too.
 	shift time.Duration
+
+	held         *btree.BTreeG[*heldLine]
+	bytes, count int
+
+	// uses has the sequences that a frontend's line may be about, oldest first for each id.
+	uses    map[string][]*sequence
+	purgeAt int
+	work    workInbox
 
 	// blindUntil is the latest time before which a scheduler's lines may be missing.
 	blindUntil time.Duration
@@ -42,9 +53,19 @@ type group struct {
 	partialUntil time.Duration
 	// noticed holds the notices that have been given.
 	noticed []Notice
+}
 
-	held         queue
-	bytes, count int
+// A heldLine waits until it is due. about is set for a frontend's line about one sequence.
+type heldLine struct {
+	Line
+	due   time.Duration
+	order int
+	about *sequence
+}
+
+func newGroup() *group {
+	before := func(a, b *heldLine) bool { return cmp.Or(cmp.Compare(a.due, b.due), a.order-b.order) < 0 }
+	return &group{clock: never, partialUntil: never, held: btree.NewBTreeG(before), uses: map[string][]*sequence{}, work: newWorkInbox()}
 }
 
 func (g *group) add(s *Stream) {
@@ -53,10 +74,12 @@ func (g *group) add(s *Stream) {
 		for g.find(func(old *Stream) bool { return old.closed && old.sameEngine(s) }) != nil {
 			g.playNext()
 		}
-		g.timed = g.timed && g.hasScheduler()
-		g.blindUntil = max(g.blindUntil, s.header.Time())
+		if !g.hasScheduler() {
+			g.clock = never
+		}
+		g.blindUntil = max(g.blindUntil, s.header.T.Duration())
 	}
-	g.streams = append(g.streams, s)
+	s.group, g.streams = g, append(g.streams, s)
 }
 
 func (g *group) find(match func(*Stream) bool) *Stream {
@@ -70,123 +93,96 @@ func (g *group) hasScheduler() bool {
 	return g.find(func(s *Stream) bool { return s.schedules() && !s.closed }) != nil
 }
 
-// hold takes a scheduler's line, or any close. A stream's lines keep their order.
-func (g *group) hold(l line) {
-	s := l.stream
-	if !s.schedules() {
-		g.push(heldLine{line: l, due: max(g.clock, s.Latest()+g.shift+claimWait)})
-		return
-	}
+// hold takes a scheduler's line. A stream's lines keep their order.
+func (g *group) hold(l *Line) {
 	g.shift = l.shift
-	if l.overshoot != 0 {
+	if l.jump.overshoot != 0 {
 		g.flush()
-		g.timed = false
+		g.clock = never
 	}
-	if _, lost := l.Event.(*events.Lost); lost {
-		g.blindUntil = max(g.blindUntil, l.Event.Time())
+	if l.is("lost") {
+		g.blindUntil = max(g.blindUntil, l.Event.Time().Duration())
 	}
-	g.push(heldLine{line: l, due: s.guard.clock})
-	if s.guard.started {
-		g.advance(s.guard.clock)
+	guard := &l.stream.guard
+	g.push(l, guard.clock, nil)
+	if guard.started {
+		g.advance(guard.clock)
 	}
 }
 
-func (g *group) push(h heldLine) {
+// take takes a line of a frontend's or a worker's.
+func (g *group) take(l *Line) {
+	s, t := l.stream, l.end+g.shift
+	switch e := l.Event.(type) {
+	case *events.Tick:
+		if e.ByIngest && !g.hasScheduler() {
+			g.advance(t)
+		}
+		return
+	case *events.Close:
+		g.push(l, max(g.clock, s.Latest()+g.shift+claimWait), nil)
+		return
+	case *events.Lost:
+		s.count(e)
+		// Their endings may be among the lost lines.
+		g.withdraw(func(f *frontendLog) bool { return f.arrival != nil && f.arrival.Stream == e.Stream })
+		return
+	}
+	if l.Event.Head().Untimed {
+		return // counted already, and the scheduler's ending stands
+	}
+	if g.clock != never && (t > g.clock+maxLoneJump || t < g.clock-maxBackdate) {
+		l.refuse(fmt.Errorf("%w: %.3f, when the scheduler's clock reads %.3f; all processes must use one clock",
+			errWrongTime, l.end.Seconds(), (g.clock - g.shift).Seconds()))
+		return
+	}
+	if !s.guard.started || l.end > s.guard.written {
+		s.guard.start(l.end)
+	}
+	switch e := l.Event.(type) {
+	case *events.Work:
+		g.work.take(l, e)
+	case *events.Evidence:
+		g.push(l, e.Start.Duration()+g.shift, nil) // before the end of the step in which it began
+	case *events.Restate:
+		g.fileArrivals(l, e)
+	case events.OfSequence:
+		g.file(l, e.SequenceID())
+	}
+}
+
+func (g *group) push(l *Line, due time.Duration, about *sequence) {
 	g.count++
-	h.order, g.bytes = g.count, g.bytes+h.Size
-	heap.Push(&g.held, h)
+	g.bytes += l.size
+	g.held.Set(&heldLine{*l, due, g.count, about})
 	for g.bytes > maxHeldBytes {
 		g.playNext()
 	}
 }
 
 func (g *group) advance(t time.Duration) {
-	if !g.timed || t > g.clock {
-		g.clock, g.timed = t, true
-	}
-	for len(g.held) > 0 && g.held[0].due <= g.clock-Wait {
+	g.clock = max(g.clock, t)
+	for h, ok := g.held.Min(); ok && h.due <= g.clock-Wait; h, ok = g.held.Min() {
 		g.playNext()
 	}
-	g.join.sweep(g.clock - g.shift)
+	g.work.sweep(g.clock - g.shift)
 }
 
 func (g *group) flush() {
-	for len(g.held) > 0 {
+	for g.held.Len() > 0 {
 		g.playNext()
 	}
 }
 
 func (g *group) playNext() {
-	h := heap.Pop(&g.held).(heldLine)
-	g.bytes -= h.Size
+	h, _ := g.held.PopMin()
+	g.bytes -= h.size
 	switch e, isEvidence := h.Event.(*events.Evidence); {
-	case h.log != nil:
-		g.playFrontend(h.log, h.Event)
+	case h.about != nil:
+		g.playFrontend(&h.Line, h.about)
 	case isEvidence:
-		g.playEvidence(e, h.line)
+		g.playEvidence(&h.Line, e)
 	default:
-		h.stream.play(h.line)
-	}
-}
-
-// take takes a line of a frontend's or a worker's.
-func (g *group) take(l line) error {
-	head, t := l.Event.Head(), l.Event.Time()+g.shift
-	switch e := l.Event.(type) {
-	case *events.Tick:
-		if head.ByIngest && !g.hasScheduler() {
-			g.advance(t)
-		}
-		return nil
-	case *events.Lost:
-		countLost(l.stream.session.tel, e)
-		// Their endings may be among the lost lines.
-		g.withdraw(func(f *frontendLog) bool { return f.arrival.stream == l.stream })
-		return nil
-	}
-	if head.Untimed {
-		return nil // counted already, and the scheduler's ending stands
-	}
-	if g.timed && (t > g.clock+maxLoneJump || t < g.clock-maxBackdate) {
-		return fmt.Errorf("%w: %.3f, when the scheduler's clock reads %.3f; all processes must use one clock",
-			errWrongTime, l.Event.Time().Seconds(), (g.clock - g.shift).Seconds())
-	}
-	l.stream.heard(l.Event.Time())
-	switch e := l.Event.(type) {
-	case *events.Work:
-		return g.join.takeWork(l, e)
-	case *events.Evidence:
-		// It must be played before the end of the step in which it began.
-		g.push(heldLine{line: l, due: e.Start.Duration() + g.shift})
-	case *events.Restate:
-		g.fileArrivals(e, l)
-	case events.OfSequence:
-		return g.file(e.SequenceID(), l)
-	}
-	return nil
-}
-
-// file adds a frontend's line to the log of its sequence.
-func (g *group) file(id string, l line) error {
-	horizon := time.Duration(math.MinInt64)
-	if g.timed {
-		horizon = g.clock - g.shift - Wait
-	}
-	f, err := g.join.take(id, l, horizon)
-	if err == nil {
-		g.push(heldLine{line: l, due: l.Event.Time() + g.shift + claimWait, log: f})
-	}
-	return err
-}
-
-// fileArrivals takes the news in a frontend's restate.
-func (g *group) fileArrivals(e *events.Restate, l line) {
-	for _, open := range e.Requests {
-		if g.join.latest(open.ID) == nil {
-			l.Event = &events.Arrive{Instant: instant("arrive", *cmp.Or(open.Arrived, &e.T)), Sequence: open.Sequence}
-			if err := g.file(open.ID, l); err != nil {
-				l.refuse(err)
-			}
-		}
+		h.stream.deliver(&h.Line)
 	}
 }

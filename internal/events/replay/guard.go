@@ -20,9 +20,8 @@ const (
 	// maxAgreedJump if another line agrees with it.
 	maxLoneJump   = time.Hour
 	maxAgreedJump = 24 * time.Hour
-	// maxDoubtedLines and maxDoubtedBytes bound the lines that wait for a step.
+	// maxDoubtedLines bounds the lines that wait for a step, as [events.MaxLine] does their bytes.
 	maxDoubtedLines = 4096
-	maxDoubtedBytes = events.MaxLine
 	// maxTime keeps a time and its shift from overflow.
 	maxTime = math.MaxInt64 / 2
 )
@@ -46,75 +45,74 @@ type guard struct {
 	// shift is added to times, to make up for a clock that was set back.
 	shift time.Duration
 
-	doubted []line
+	doubted []Line
 	bytes   int
 }
 
-// witness reports whether an event is written as it happens, and when it began.
-func witness(event events.Event) (start time.Duration, ok bool) {
-	switch e := event.(type) {
-	case *events.Step:
-		return e.Start.Duration(), !e.Untimed
-	case *events.Output:
-		return e.Time(), true
-	}
-	return event.Time(), false
-}
+// A jump of the stream's clock comes before a line. ahead is how far the clock went on
+// with no line, and back how far the engine set it back. overshoot is how far ahead an
+// earlier line's wrong time took it.
+type jump struct{ ahead, back, overshoot time.Duration }
+
+func (l *Line) is(lineType string) bool { return l.Event.Head().Type == lineType }
+
+func (l *Line) isWitness() bool { return l.is("output") || l.is("step") && !l.Event.Head().Untimed }
 
 func (g *guard) start(t time.Duration) {
 	g.started, g.clock, g.written, g.lastStart, g.lastEnd = true, t, t, t, t-maxBackdate
 }
 
-func (g *guard) take(l line) {
+func (g *guard) take(l *Line) {
 	head := l.Event.Head()
+	l.start = l.end
+	if step, ok := l.Event.(*events.Step); ok {
+		l.start = step.Start.Duration()
+	}
 	if head.ByIngest && g.started {
 		// Ingest has measured the time that has passed, and waits no longer.
-		g.clock = max(g.clock, l.Event.Time()+g.shift)
+		g.clock = max(g.clock, l.end+g.shift)
 		g.settle()
 		g.accept(l)
 		return
 	}
 	if !g.started && !head.Untimed {
-		g.start(l.Event.Time())
-		g.lastStart, _ = witness(l.Event)
+		g.start(l.end)
+		g.lastStart = l.start
 	}
-	if len(g.doubted) == 0 && g.fits(l.Event) {
+	if len(g.doubted) == 0 && g.fits(l) {
 		g.accept(l)
 		return
 	}
-	g.doubted, g.bytes = append(g.doubted, l), g.bytes+l.Size
-	if _, ok := witness(l.Event); ok {
-		g.judge(l.Event)
+	g.doubted, g.bytes = append(g.doubted, *l), g.bytes+l.size
+	if l.isWitness() {
+		g.judge(l)
 	}
-	if len(g.doubted) > maxDoubtedLines || g.bytes > maxDoubtedBytes {
+	if len(g.doubted) > maxDoubtedLines || g.bytes > events.MaxLine {
 		g.settle()
 	}
 }
 
-func (g *guard) fits(e events.Event) bool { return e.Head().Untimed || !g.ahead(e) && !g.behind(e) }
+func (g *guard) fits(l *Line) bool { return !g.ahead(l) && !g.behind(l) || l.Event.Head().Untimed }
 
-func (g *guard) ahead(e events.Event) bool { return e.Time()+g.shift > g.clock+maxJump }
+func (g *guard) ahead(l *Line) bool { return l.end+g.shift > g.clock+maxJump }
 
-func (g *guard) behind(e events.Event) bool {
-	start, isWitness := witness(e)
-	return start+g.shift < g.lastStart-maxBackdate || isWitness && e.Time()+g.shift < g.lastEnd-maxJump
+func (g *guard) behind(l *Line) bool {
+	return l.start+g.shift < g.lastStart-maxBackdate || l.end+g.shift < g.lastEnd-maxJump && l.isWitness()
 }
 
 // judge decides on the doubted lines by the last of them, which is a witness. That
 // one stays in doubt unless it fits.
-func (g *guard) judge(last events.Event) {
+func (g *guard) judge(last *Line) {
 	for len(g.doubted) > 1 || len(g.doubted) == 1 && g.fits(last) {
 		l := g.next()
-		start, _ := witness(l.Event)
-		lead := last.Time() - l.Event.Time()
-		switch {
-		case g.fits(l.Event):
+		switch agrees := last.end-l.end >= -maxJump; {
+		case g.fits(l):
 			g.accept(l)
-		case g.ahead(l.Event) && !g.behind(l.Event) && lead >= -maxJump:
+		case agrees && !g.behind(l):
 			g.jump(l)
-		case g.behind(last) && lead >= -maxJump && last.Time()-start < maxBackdate && g.clock < maxTime:
-			l.setBack = g.written - (start + g.shift)
-			g.shift += l.setBack
+		case agrees && g.behind(last) && last.end-l.start < maxBackdate && g.clock < maxTime:
+			l.jump.back = g.written - (l.start + g.shift)
+			g.shift += l.jump.back
 			g.accept(l)
 		default:
 			g.reject(l)
@@ -126,14 +124,13 @@ func (g *guard) judge(last events.Event) {
 func (g *guard) settle() {
 	for len(g.doubted) > 0 {
 		l, limit := g.next(), maxLoneJump
-		_, isTick := l.Event.(*events.Tick)
-		if isTick || g.paused || len(g.doubted) > 0 && !g.fits(g.doubted[0].Event) {
+		if l.is("tick") || g.paused || len(g.doubted) > 0 && !g.fits(&g.doubted[0]) {
 			limit = maxAgreedJump
 		}
 		switch {
-		case g.fits(l.Event):
+		case g.fits(l):
 			g.accept(l)
-		case !g.behind(l.Event) && l.Event.Time()+g.shift <= g.clock+limit && (isTick || !g.inMilliseconds(l.Event)):
+		case !g.behind(l) && l.end+g.shift <= g.clock+limit && (l.is("tick") || !g.inMilliseconds(l)):
 			g.jump(l)
 		default:
 			g.reject(l)
@@ -141,50 +138,45 @@ func (g *guard) settle() {
 	}
 }
 
-// inMilliseconds reports whether a thousandth of an event's time is the time now.
-func (g *guard) inMilliseconds(e events.Event) bool {
-	t := e.Time()/1000 + g.shift
+// inMilliseconds reports whether a thousandth of a line's time is the time now.
+func (g *guard) inMilliseconds(l *Line) bool {
+	t := l.end/1000 + g.shift
 	return g.written > 0 && t >= g.written-g.written/10 && t <= g.clock+time.Second
 }
 
-func (g *guard) next() line {
+func (g *guard) next() *Line {
 	l := g.doubted[0]
-	g.doubted[0], g.doubted, g.bytes = line{}, g.doubted[1:], g.bytes-l.Size
-	return l
+	g.doubted[0], g.doubted, g.bytes = Line{}, g.doubted[1:], g.bytes-l.size
+	return &l
 }
 
-func (g *guard) jump(l line) {
-	switch l.Event.(type) {
-	case *events.Tick, *events.Close, *events.Restate:
-	default:
-		start, _ := witness(l.Event)
-		if ahead := start + g.shift - g.clock; !g.paused || ahead > maxAgreedJump {
-			l.jumpAhead = ahead
-		}
+func (g *guard) jump(l *Line) {
+	ahead := l.start + g.shift - g.clock
+	if !l.is("tick") && !l.is("close") && !l.is("restate") && (!g.paused || ahead > maxAgreedJump) {
+		l.jump.ahead = ahead
 	}
 	g.accept(l)
 }
 
-func (g *guard) reject(l line) {
-	start, _ := witness(l.Event)
-	if g.ahead(l.Event) {
-		start = l.Event.Time()
+func (g *guard) reject(l *Line) {
+	wrong := l.start
+	if g.ahead(l) {
+		wrong = l.end
 	}
 	l.refuse(fmt.Errorf("%w: %.3f, when the engine's clock reads %.3f; times are seconds on one clock",
-		errWrongTime, start.Seconds(), (g.clock - g.shift).Seconds()))
+		errWrongTime, wrong.Seconds(), (g.clock - g.shift).Seconds()))
 	if events.Untime(l.Event) {
 		g.accept(l)
 	}
 }
 
-func (g *guard) accept(l line) {
+func (g *guard) accept(l *Line) {
 	l.shift = g.shift
-	if head := l.Event.Head(); !head.Untimed {
-		t := l.Event.Time() + g.shift
-		if start, ok := witness(l.Event); ok {
-			g.lastStart, g.lastEnd, g.paused = start+g.shift, t, false
+	if head, t := l.Event.Head(), l.end+g.shift; !head.Untimed {
+		if l.isWitness() {
+			g.lastStart, g.lastEnd, g.paused = l.start+g.shift, t, false
 			if t < g.written-maxJump && !g.writtenByTick {
-				l.overshoot, g.clock, g.written = g.written-t, t, t
+				l.jump.overshoot, g.clock, g.written = g.written-t, t, t
 			}
 		}
 		if e, ok := l.Event.(*events.Waiting); ok && e.Cause == spans.CausePaused {
@@ -198,6 +190,24 @@ func (g *guard) accept(l line) {
 	if s := l.stream; s.group != nil {
 		s.group.hold(l)
 	} else {
-		s.play(l)
+		s.deliver(l)
 	}
+}
+
+// cross readies the player for a line that may follow a jump of the clock. No latency
+// is measured across a jump that is too long to be true.
+func (p *player) cross(l *Line) {
+	switch j := l.jump; {
+	case j.overshoot != 0:
+		p.note(fmt.Errorf("%w: an earlier line was %v ahead of this one", errWrongTime, j.overshoot.Round(time.Millisecond)))
+		p.clock.Store(int64(l.end + l.shift))
+	case j.back != 0:
+		p.note(fmt.Errorf("%w: the clock has gone back by %v, and is followed from here", errWrongTime, j.back.Round(time.Millisecond)))
+	case j.ahead > idleLimit && len(p.open) > 0:
+		p.note(fmt.Errorf("%w: the clock has jumped by %v with requests open", errWrongTime, j.ahead.Round(time.Second)))
+	}
+	if l.jump.back > maxBackdate || l.jump.ahead > idleLimit {
+		p.abandon(p.open, p.reading())
+	}
+	p.shift = l.shift
 }

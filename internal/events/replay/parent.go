@@ -22,27 +22,27 @@ type parent struct {
 	emptied time.Time
 }
 
-// adopt adds a sequence to the parent with the given id, and starts that if need be.
-func (p *Player) adopt(ctx context.Context, id string, info otelllm.RequestInfo, t events.Seconds) *parent {
-	up := p.parents[id]
+// adopt adds a sequence to its parent, and starts that if need be, as one with another data-parallel rank's.
+func (p *player) adopt(ctx context.Context, e *events.Sequence, t events.Seconds) *parent {
+	up := p.parents[e.Parent]
 	if up == nil {
-		info.ID = id
-		if p.join != nil && p.join.parents[id] != nil {
-			info.Parent = p.join.parents[id].Parent // another data-parallel rank's
+		info := requestInfo(e)
+		info.ID = e.Parent
+		if p.group != nil {
+			if rank := p.group.find(func(s *Stream) bool { return s.parents[e.Parent] != nil }); rank != nil {
+				info.Parent = rank.parents[e.Parent].Parent
+			}
 		}
-		up = &parent{id: id, missing: info.N}
+		up = &parent{id: e.Parent, missing: e.N}
 		_, up.Parent = p.engine.StartParent(ctx, info, p.at(t))
-		p.parents[id] = up
-		if p.join != nil {
-			p.join.parents[id] = up
-		}
+		p.parents[up.id] = up
 	}
 	up.open++
 	up.missing--
 	return up
 }
 
-func (p *Player) leave(up *parent) {
+func (p *player) leave(up *parent) {
 	if up == nil {
 		return
 	}
@@ -51,28 +51,21 @@ func (p *Player) leave(up *parent) {
 		return
 	}
 	if up.missing <= 0 {
-		p.forgetParent(up) // it has ended by itself
+		delete(p.parents, up.id) // it has ended by itself
 		return
 	}
-	up.emptied = p.Now()
+	up.emptied = p.now()
 	p.lonely = append(p.lonely, up)
 }
 
 // seal stops a parent from waiting for more sequences.
-func (p *Player) seal(up *parent, t time.Time) {
+func (p *player) seal(up *parent, t time.Time) {
 	up.End(otelllm.At(t))
-	p.forgetParent(up)
-}
-
-func (p *Player) forgetParent(up *parent) {
 	delete(p.parents, up.id)
-	if p.join != nil && p.join.parents[up.id] == up {
-		delete(p.join.parents, up.id)
-	}
 }
 
-func (p *Player) endLonelyParents() {
-	for len(p.lonely) > 0 && p.Now().Sub(p.lonely[0].emptied) > siblingWait {
+func (p *player) endLonelyParents() {
+	for len(p.lonely) > 0 && p.now().Sub(p.lonely[0].emptied) > siblingWait {
 		if up := p.lonely[0]; up.open == 0 && p.parents[up.id] == up {
 			p.seal(up, up.emptied)
 		}

@@ -21,13 +21,13 @@ func startTelemetry(t *testing.T, options ...setup.Option) *setup.Telemetry {
 }
 
 func TestRequestsThatNeverEndAreLetGo(t *testing.T) {
-	p := NewPlayer(startTelemetry(t), &events.Engine{Model: "m"})
+	p := NewSession(startTelemetry(t)).Open(&events.Engine{Model: "m", Role: events.Scheduler}, nil)
 	// One a minute, so that some sixty are within the idle limit at a time.
 	for i := range 3 * minPurgeAt {
 		id := strconv.Itoa(i)
 		arrive := &events.Arrive{Instant: instant("arrive", events.Seconds(60*i)), Sequence: events.Sequence{ID: id, Parent: "p" + id, N: 2}}
-		if err := p.Play(arrive); err != nil {
-			t.Fatal(err)
+		if p.play(kindOf(arrive), arrive); p.fault != nil {
+			t.Fatal(p.fault)
 		}
 	}
 	if len(p.open) > minPurgeAt || len(p.parents) > minPurgeAt {

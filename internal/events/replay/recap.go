@@ -1,88 +1,98 @@
 package replay
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 )
 
-// Recap calls say with the lines that bring a new session to where this one is:
-// each stream's engine line and open requests, and then what is held.
-func (s *Session) Recap(say func(stream int64, event events.Event)) {
-	repeat := func(l line) {
-		if s.streams[l.stream.id] == l.stream {
-			say(l.stream.id, l.Event)
-		}
+// restatedPerLine keeps a line of a recap far below the limit on its size.
+const restatedPerLine = 1000
+
+// Recap returns the lines that bring a new session to where this one is: each stream's
+// engine line and open requests, and then what is held.
+func (s *Session) Recap() (lines []events.Event) {
+	for _, stream := range inOrder(s.streams) {
+		lines = append(lines, stream.recap()...)
 	}
-	streams := s.inOrder()
-	for _, stream := range streams {
-		header := *stream.header
-		if !stream.schedules() || stream.own.origin.IsZero() {
-			say(stream.id, &header)
-			continue
-		}
-		header.T = stream.own.reading()
-		header.WallOrigin = new(events.Seconds(float64(stream.own.time(0).UnixMicro()) / 1e6))
-		say(stream.id, &header)
-		stream.own.recap(func(e events.Event) { say(stream.id, e) })
+	for _, g := range inOrder(s.groups) {
+		lines = append(lines, g.recap()...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
-		s.groups[name].recap(repeat)
-	}
-	for _, stream := range streams {
+	for _, stream := range inOrder(s.streams) {
 		for _, l := range stream.guard.doubted {
-			repeat(l)
+			lines = append(lines, l.Event)
 		}
 	}
+	return slices.DeleteFunc(lines, func(e events.Event) bool { return s.streams[e.Head().Stream] == nil })
 }
 
-func (g *group) recap(repeat func(line)) {
-	for _, f := range g.join.all() {
-		for _, l := range f.lines(f == g.join.latest(f.id)) {
-			repeat(l)
+func (p *player) recap() []events.Event {
+	header := *p.header
+	lines := []events.Event{&header}
+	if !p.schedules() || p.origin.IsZero() {
+		return lines
+	}
+	header.T, header.WallOrigin = p.reading(), new(events.Seconds(float64(p.time(0).UnixMicro())/1e6))
+	restate := events.Instant{Header: events.Header{Type: "restate", Stream: header.Stream, ByIngest: true}, T: header.T}
+	list := func(open []events.OpenSequence) {
+		for part := range slices.Chunk(open, restatedPerLine) {
+			lines = append(lines, &events.Restate{Instant: restate, Requests: part, More: true})
 		}
 	}
-	for _, work := range g.join.work {
+	list(p.state())
+	lines = append(lines, &events.Restate{Instant: restate, Requests: []events.OpenSequence{}})
+	list(p.listed)
+	return lines
+}
+
+func (g *group) recap() (lines []events.Event) {
+	for _, s := range slices.Concat(inOrder(g.uses)...) {
+		f := &s.frontend
+		if s.over {
+			continue
+		}
+		// A sequence is restated with all that its arrival said, which then only parts it from a later use.
+		if f.arrival != nil && (s.player == nil || s != g.latest(s.id)) {
+			lines = append(lines, f.arrival)
+		}
+		lines = append(lines, f.notes...)
+		if f.output != nil && s.generated() == 0 {
+			lines = append(lines, f.output)
+		}
+		if f.ending != nil {
+			lines = append(lines, f.ending)
+		}
+	}
+	for _, work := range g.work.lines {
 		for _, l := range work {
-			repeat(l)
+			lines = append(lines, l.Event)
 		}
 	}
-	for _, h := range slices.SortedFunc(slices.Values(g.held), heldLine.compare) {
-		if h.log == nil {
-			repeat(h.line)
+	for _, h := range g.held.Items() {
+		if h.about == nil {
+			lines = append(lines, h.Event)
 		}
 	}
+	return lines
 }
 
 // forget drops the lines that are held, since a recap is about to say again all
 // of them that still matter.
 func (s *Session) forget() {
-	for _, stream := range s.inOrder() {
-		stream.guard.doubted, stream.guard.bytes = nil, 0
+	for _, stream := range inOrder(s.streams) {
+		stream.guard.doubted, stream.guard.bytes, stream.listed = nil, 0, nil
 		if stream.closed {
-			stream.end()
-		} else if stream.own != nil {
-			stream.own.listed = nil
+			stream.finish(&Line{stream: stream})
 		}
 	}
 	for _, g := range s.groups {
-		g.withdraw(func(*frontendLog) bool { return true })
-		g.held, g.bytes, *g.join = nil, 0, *newJoin()
-		for _, stream := range g.streams {
-			if stream.own != nil {
-				stream.own.reopenLogs()
+		g.held.Clear()
+		g.bytes, g.work = 0, newWorkInbox()
+		for _, use := range slices.Concat(inOrder(g.uses)...) {
+			if use.player == nil {
+				g.release(use)
 			}
-		}
-	}
-}
-
-// reopenLogs gives each open sequence an empty log.
-func (p *Player) reopenLogs() {
-	for id, s := range p.open {
-		if s.frontend != nil {
-			s.frontend = p.join.claim(id)
-			s.frontend.player, s.frontend.sequence = p, s
+			use.frontend = frontendLog{}
 		}
 	}
 }

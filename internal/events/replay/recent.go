@@ -1,5 +1,7 @@
 package replay
 
+import "cmp"
+
 // recentLimit is the size at which a generation is full at the end of a step.
 // Between steps it may grow far larger, since the next step can still name every
 // request of a mass abort.
@@ -10,20 +12,14 @@ type recent struct {
 	young, old map[string]*sequence
 }
 
-func (c *recent) get(id string) (*sequence, bool) {
-	if r, ok := c.young[id]; ok {
-		return r, true
-	}
-	r, ok := c.old[id]
-	return r, ok
-}
+func (c *recent) get(id string) *sequence { return cmp.Or(c.young[id], c.old[id]) }
 
-func (c *recent) put(id string, r *sequence) {
+func (c *recent) put(s *sequence) {
 	c.age(16 * recentLimit)
 	if c.young == nil {
 		c.young = make(map[string]*sequence)
 	}
-	c.young[id] = r
+	c.young[s.id] = s
 }
 
 func (c *recent) age(limit int) {

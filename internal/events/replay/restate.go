@@ -3,27 +3,24 @@ package replay
 import (
 	"cmp"
 	"maps"
-	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// restatedPerLine keeps a line of a recap far below the limit on its size.
-const restatedPerLine = 1000
-
 // restate makes the open requests those that the engine lists, once the list is whole.
-func (p *Player) restate(e *events.Restate) error {
+func (p *player) restate(e *events.Restate) {
 	p.listed = append(p.listed, e.Requests...)
 	listed := p.listed
 	p.listed = nil
 	if len(listed) > maxOpenRequests {
-		return errTooManyOpen
+		p.note(errTooManyOpen)
+		return
 	}
 	if e.More {
 		p.listed = listed
-		return nil
+		return
 	}
 	if p.midway && !e.ByIngest {
 		// Their arrivals went to an earlier ingest, as did lines that it may not have saved.
@@ -35,14 +32,14 @@ func (p *Player) restate(e *events.Restate) error {
 		state := &listed[i]
 		delete(gone, state.ID)
 		s, known := p.open[state.ID]
-		if known && (s.neverArrived() || p.idledOut(s)) {
-			p.retire(s, s.seen)
+		if known && (s.neverArrived() || s.idledOut()) {
+			s.retire(s.seen)
 			known = false
 		}
 		if !known {
 			s = p.start(new(state.Sequence), state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
 		}
-		if !known || s.generated() != state.Generated || s.running() != state.Running || !s.wasQueued && state.Queued != nil {
+		if !known || s.generated() != state.Generated || s.running != state.Running || !s.wasQueued && state.Queued != nil {
 			p.catchUp(s, state, e.T)
 		}
 		s.seen = e.T
@@ -53,17 +50,16 @@ func (p *Player) restate(e *events.Restate) error {
 	}
 	p.abandon(gone, e.T)
 	p.running.outOfSync = false
-	return nil
 }
 
 // catchUp tells the engine what it missed of one request.
-func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Seconds) {
+func (p *player) catchUp(s *sequence, state *events.OpenSequence, now events.Seconds) {
 	if state.Queued != nil || !state.Running {
 		s.Queued(p.at(*cmp.Or(state.Queued, &now)))
 		s.wasQueued = true
 	}
 	missed := max(0, state.Generated-s.generated())
-	facts := otelllm.Facts{MissedTokens: s.frontend.reachedClient(s.generated(), missed), Estimated: true}
+	facts := otelllm.Facts{MissedTokens: s.reachedClient(missed), Estimated: true}
 	s.tokens += missed
 	admitted := now
 	if s.Stats().Scheduled.IsZero() && state.Scheduled != nil {
@@ -80,42 +76,26 @@ func (p *Player) catchUp(s *sequence, state *events.OpenSequence, now events.Sec
 	switch {
 	case state.Running:
 		s.Scheduled(p.at(admitted))
-		p.running.add(s)
-	case s.running():
+		s.run()
+		s.watch()
+	case s.running:
 		s.Preempted(p.at(now))
-		p.running.remove(s)
+		s.stop()
 	}
 	s.Update(facts)
 }
 
-// recap says the lines that restate what has been played.
-func (p *Player) recap(say func(events.Event)) {
-	restate := func(list []events.OpenSequence, more bool) {
-		e := &events.Restate{Instant: instant("restate", p.reading()), Requests: list}
-		e.ByIngest, e.More = true, more
-		say(e)
-	}
-	for part := range slices.Chunk(p.state(), restatedPerLine) {
-		restate(part, true)
-	}
-	restate([]events.OpenSequence{}, false)
-	for part := range slices.Chunk(p.listed, restatedPerLine) {
-		restate(part, true)
-	}
-}
-
 // state lists the open sequences.
-func (p *Player) state() (list []events.OpenSequence) {
-	for _, id := range slices.Sorted(maps.Keys(p.open)) {
-		s := p.open[id]
+func (p *player) state() (list []events.OpenSequence) {
+	for _, s := range inOrder(p.open) {
 		rec := s.Stats()
 		// One that is over is listed only to keep the count of those that run.
-		if (s.Request == nil || rec.Outcome != "") && !s.running() {
+		if (s.Request == nil || rec.Outcome != "") && !s.running {
 			continue
 		}
 		list = append(list, events.OpenSequence{
-			Sequence: *cmp.Or(s.info, &events.Sequence{ID: id}), Generated: s.generated(), Running: s.running(), Cause: s.cause,
-			Arrived: p.seconds(rec.Arrived), Queued: p.seconds(rec.Queued), Scheduled: p.seconds(rec.Scheduled),
+			Sequence: *cmp.Or(s.info, &events.Sequence{ID: s.id}), Generated: s.generated(), Running: s.running, Cause: s.cause,
+			Arrived: p.optionalSeconds(rec.Arrived), Queued: p.optionalSeconds(rec.Queued), Scheduled: p.optionalSeconds(rec.Scheduled),
 		})
 	}
 	return list

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/otelllm/otelllm-go/internal/events"
@@ -41,7 +40,7 @@ func (u *idUse) succeed(earlier *sequence) {
 // inStep returns the use of s's id that a step which began at start holds.
 func (s *sequence) inStep(start events.Seconds, admits bool) *sequence {
 	for old := s.previous; old != nil; s, old = old, old.previous {
-		unheard := !old.finishedInStep && !admits && !s.running() && start < min(s.arrived, old.ended+abortLag)
+		unheard := !old.finishedInStep && !admits && !s.running && start < min(s.arrived, old.ended+abortLag)
 		if start >= old.ended && !unheard {
 			break
 		}
@@ -59,29 +58,28 @@ func (s *sequence) during(t events.Seconds) *sequence {
 
 // awaitEnd keeps an arrival under the id of the open sequence s, if a step that
 // is under way may have ended s.
-func (s *sequence) awaitEnd(e *events.Arrive) error {
-	if !s.running() || e.T <= s.lastStep() || s.next != nil {
-		return stillOpen(e.ID)
+func (s *sequence) awaitEnd(e *events.Arrive) {
+	if s.running && e.T > s.lastStep() && s.next == nil {
+		s.next = []events.Event{e}
+	} else {
+		s.player.note(stillOpen(s.id))
 	}
-	s.next = []events.Event{e}
-	return nil
 }
 
-// passOn plays the next use of s's id, now that a step has ended. If the step did
+// passOn plays the next use of s's id, if any, now that a step has ended. If the step did
 // not end s and no later one can have, that arrival was a mistake.
-func (p *Player) passOn(s *sequence, start events.Seconds) (err error) {
-	next := s.next
-	if start.Duration() > next[0].Time() {
+func (s *sequence) passOn(start events.Seconds) {
+	switch next := s.next; {
+	case next == nil:
+	case start > next[0].Time():
 		s.next = nil
-		return stillOpen(s.id)
-	}
-	if s.retired {
+		s.player.note(stillOpen(s.id))
+	case s.retired:
 		s.next = nil
 		for _, event := range next {
-			err = errors.Join(err, p.Play(event))
+			s.player.play(kindOf(event), event)
 		}
 	}
-	return err
 }
 
 func stillOpen(id string) error {

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 )
@@ -10,115 +11,105 @@ import (
 // names only those that did more than decode, and costs nothing for each of the rest:
 // their tokens follow from the number of short steps.
 type runningSet struct {
-	size       int
-	shortSteps int
+	size, shortSteps int
 	// lastShort is the end of the latest short step.
 	lastShort events.Seconds
-	// watched holds every member that is not [sequence.plain], and some that are.
+	// watched holds every sequence that [sequence.isSpecial], and some that were.
 	watched []*sequence
 	// outOfSync is true from when a step's count showed that a line was missed, until
 	// the next restate.
 	outOfSync bool
-	// step numbers the steps, and rows holds the sequence of each row of the current one.
-	step int
+	// rows holds the sequence of each row of the current step.
 	rows []*sequence
 }
 
 // A member is a sequence's part in the running set.
 type member struct {
-	// set is nil if it does not run.
-	set *runningSet
-	// place is its index among the watched, plus one, or else 0.
-	place int
-	// namedIn is the number of the last short step that it was not among the rest of.
-	namedIn int
+	running, isWatched bool
 	// admittedByStep is true if the SDK counts it in [otelllm.Step.DecodeRest].
 	admittedByStep bool
+	// leftOut is true while it is not among the rest of a short step.
+	leftOut bool
 	// follower came after it in the last step, and most likely does in the next.
 	follower *sequence
 }
 
-func (m *member) running() bool { return m.set != nil }
-
 // generated returns the tokens that the scheduler has said it put out.
 func (s *sequence) generated() int {
-	if s.running() {
-		return s.tokens + s.set.shortSteps
+	if s.running {
+		return s.tokens + s.player.running.shortSteps
 	}
 	return s.tokens
 }
 
 // lastStep returns the time of its arrival or of its last step.
 func (s *sequence) lastStep() events.Seconds {
-	if s.running() && s.place == 0 {
-		return max(s.seen, s.set.lastShort)
+	if s.running {
+		return max(s.seen, s.player.running.lastShort)
 	}
 	return s.seen
 }
 
-// plain reports whether a short step is one more token to s, and nothing else.
-func (s *sequence) plain() bool {
-	return s.admittedByStep && s.Request != nil && s.generated() > 0 && s.frontend.end() == nil
-}
-
-func (r *runningSet) add(s *sequence) {
-	if !s.running() && !s.retired {
+func (s *sequence) run() {
+	if r := &s.player.running; !s.running && !s.retired {
 		r.size++
-		s.set, s.tokens, s.cause = r, s.tokens-r.shortSteps, ""
-		s.watch()
+		s.running, s.tokens, s.cause = true, s.tokens-r.shortSteps, ""
 	}
 }
 
-func (r *runningSet) remove(s *sequence) {
-	if s.running() {
-		r.size--
-		s.tokens, s.seen = s.generated(), s.lastStep()
-		r.unwatch(s)
+func (s *sequence) stop() {
+	if s.running {
+		s.player.running.size--
+		s.tokens, s.seen, s.member = s.generated(), s.lastStep(), member{isWatched: s.isWatched}
 	}
-	s.member = member{}
 }
 
-// watch must be called when s may have ceased to be plain.
+// isSpecial reports whether a short step is more to s than one more token.
+func (s *sequence) isSpecial() bool {
+	return s.running && (!s.admittedByStep || s.Request == nil || s.generated() == 0 || s.frontend.ending != nil)
+}
+
+// watch must be called when s may have become special.
 func (s *sequence) watch() {
-	if s.running() && s.place == 0 {
-		s.seen, s.set.watched = s.lastStep(), append(s.set.watched, s)
-		s.place = len(s.set.watched)
+	if !s.isWatched && s.isSpecial() {
+		r := &s.player.running
+		if len(r.watched) > 2*r.size {
+			r.prune()
+		}
+		s.isWatched, r.watched = true, append(r.watched, s)
 	}
 }
 
-func (r *runningSet) unwatch(s *sequence) {
-	if s.place > 0 {
-		last := len(r.watched) - 1
-		r.watched[s.place-1], r.watched[last].place = r.watched[last], s.place
-		r.watched[last], r.watched, s.place = nil, r.watched[:last], 0
-	}
+func (r *runningSet) prune() {
+	r.watched = slices.DeleteFunc(r.watched, func(s *sequence) bool {
+		s.isWatched = s.isSpecial()
+		return !s.isWatched
+	})
 }
 
 // decodeRest gives a token to each member that has no row in the step and is not idle, if
-// there are as many as the step says. It returns those that are not plain, without theirs.
+// there are as many as the step says. It returns the special ones, without theirs.
 func (r *runningSet) decodeRest(e *events.Step, idle []*sequence) (special []*sequence, err error) {
-	r.step++
 	left := make([]*sequence, 0, 16)
-	leaveOut := func(s *sequence) {
-		if s.running() && s.namedIn != r.step {
-			s.namedIn, left = r.step, append(left, s)
+	leaveOut := func(sequences ...*sequence) {
+		for _, s := range sequences {
+			if s.running && !s.leftOut {
+				s.leftOut, left = true, append(left, s)
+			}
 		}
 	}
-	for _, list := range [...][]*sequence{r.rows, idle} {
-		for _, s := range list {
-			leaveOut(s)
-		}
-	}
-	for i := len(r.watched) - 1; i >= 0; i-- {
-		switch s := r.watched[i]; {
-		case s.namedIn == r.step:
-		case s.plain():
-			r.unwatch(s)
-		case s.neverArrived() && r.size-len(left) > e.Decoding:
+	leaveOut(r.rows...)
+	leaveOut(idle...)
+	r.prune()
+	for _, s := range slices.Backward(r.watched) {
+		if s.neverArrived() && r.size-len(left) > e.Decoding {
 			leaveOut(s) // a row may have had a wrong id, which the writer does not count as running
-		default:
+		} else if !s.leftOut {
 			special = append(special, s)
 		}
+	}
+	for _, s := range left {
+		s.leftOut = false
 	}
 	r.outOfSync = r.outOfSync || r.size-len(left) != e.Decoding
 	if r.outOfSync {

@@ -3,8 +3,6 @@ package replay
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -25,90 +23,86 @@ const (
 
 var errTooManyOpen = fmt.Errorf("more than %d requests are open at once", maxOpenRequests)
 
+func notArrived(id string) error { return fmt.Errorf("request %.100q has not arrived", id) }
+
 // A sequence is a request that events refer to by id.
 type sequence struct {
 	// Request is nil for a sequence that is followed only to keep the count of those
 	// that run: its arrival was lost, or the frontend has ended it already.
 	*otelllm.Request
+	// player is nil while only a frontend has named it.
+	player *player
+	id     string
 	member
 	// These are behind generated and lastStep, which allow for short steps.
 	tokens int
 	seen   events.Seconds
-	// frontend is what the frontend says of it, and is nil outside a group.
-	frontend *frontendLog
-
-	id string
-	// info is nil unless it is open and has arrived.
-	info      *events.Sequence
-	parent    *parent
-	cause     spans.Cause
-	wasQueued bool
 	// over is true once the SDK has been told its ending, which the frontend may do
 	// first. retired is true once the scheduler has ended it.
-	over, retired bool
+	over, retired, wasQueued bool
+	// info is nil unless it is open and has arrived.
+	info   *events.Sequence
+	parent *parent
+	cause  spans.Cause
 	idUse
+	frontend frontendLog
 }
 
 func (s *sequence) neverArrived() bool { return s.Request == nil && !s.over }
 
 // idledOut reports whether the engine has abandoned an open sequence, which no
 // event tells of.
-func (p *Player) idledOut(s *sequence) bool {
+func (s *sequence) idledOut() bool {
 	if s.Request == nil || s.over {
-		return (p.reading() - s.seen).Duration() > idleLimit
+		return s.player.reading()-s.seen > seconds(idleLimit)
 	}
 	return s.Stats().Outcome != ""
 }
 
-func (p *Player) arrive(e *events.Arrive) error {
+func (p *player) arrive(e *events.Arrive) {
 	p.midway = false
-	if s, open := p.open[e.ID]; open {
-		if s.Request != nil && !p.idledOut(s) {
-			return s.awaitEnd(e)
+	if s := p.open[e.ID]; s != nil {
+		if s.Request != nil && !s.idledOut() {
+			s.awaitEnd(e)
+			return
 		}
-		p.retire(s, e.T)
+		s.retire(e.T)
 	}
 	if p.isFull() {
-		return errTooManyOpen
+		p.note(errTooManyOpen)
+	} else {
+		p.start(&e.Sequence, 0, e.T)
 	}
-	p.start(&e.Sequence, 0, e.T)
-	return nil
 }
 
 // start opens a sequence that the scheduler has named, and has generated tokens for.
-func (p *Player) start(info *events.Sequence, generated int, t events.Seconds) *sequence {
-	s, f := p.follow(info.ID), p.join.claim(info.ID)
-	if f != nil && f.over {
-		s.over = true
-		return s
+func (p *player) start(info *events.Sequence, generated int, t events.Seconds) *sequence {
+	s := p.follow(p.group.claim(info.ID))
+	if !s.over {
+		s.tokens = generated
+		s.begin(info, s.frontend.complete(info, t))
 	}
-	s.tokens = generated
-	p.begin(s, info, f.complete(info, t), f)
 	return s
 }
 
-// follow makes id name a new sequence, of which the SDK knows nothing yet.
-func (p *Player) follow(id string) *sequence {
-	s := &sequence{id: id, seen: p.reading()}
-	if earlier, ok := p.ended.get(id); ok {
-		s.succeed(earlier)
-	}
-	p.open[id] = s
+// follow makes a sequence, of which the SDK knows nothing yet, the one that its id names.
+func (p *player) follow(s *sequence) *sequence {
+	s.player, s.seen, p.open[s.id] = p, p.reading(), s
+	s.succeed(p.ended.get(s.id))
 	return s
 }
 
 // begin tells the SDK of a sequence.
-func (p *Player) begin(s *sequence, e *events.Sequence, t events.Seconds, f *frontendLog) {
-	ctx := context.Background()
+func (s *sequence) begin(e *events.Sequence, t events.Seconds) {
+	p, ctx, info := s.player, context.Background(), requestInfo(e)
 	if e.Traceparent != "" {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Traceparent, "tracestate": e.Tracestate})
 	}
-	info := requestInfo(e)
 	if e.Parent != "" {
-		s.parent = p.adopt(ctx, e.Parent, info, t)
+		s.parent = p.adopt(ctx, e, t)
 		info.Parent = s.parent.Parent
 	}
-	info.PriorTokens, info.Fingerprint = e.PriorTokens+s.generated(), e.Fingerprint.Pieces()
+	info.PriorTokens, info.Fingerprint = e.PriorTokens+s.tokens, e.Fingerprint.Pieces()
 	e.Fingerprint = "" // too large to keep, or to restate
 	_, s.Request = p.engine.StartRequest(ctx, info, p.at(t))
 	for _, alias := range e.Aliases {
@@ -117,69 +111,69 @@ func (p *Player) begin(s *sequence, e *events.Sequence, t events.Seconds, f *fro
 	if e.ResponseID != "" {
 		s.Update(otelllm.Facts{ResponseID: e.ResponseID})
 	}
-	s.info, s.arrived, s.seen, s.frontend = e, t, t, f
-	if f != nil {
-		f.player, f.sequence = p, s
-		f.playNotes()
-	}
+	s.info, s.arrived, s.seen = e, t, t
+	s.playNotes()
 }
 
 func requestInfo(e *events.Sequence) otelllm.RequestInfo {
-	info := otelllm.RequestInfo{
-		ID: e.ID, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
+	return otelllm.RequestInfo{
+		ID: e.ID, PromptTokens: e.PromptTokens, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
 		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes, Session: string(e.Session),
 	}
-	if e.PromptTokens != nil {
-		info.PromptTokens = *e.PromptTokens
-	}
-	return info
 }
 
-// find returns an open request, or one that ended lately: the scheduler hears of
-// an abort late, and may have planned one more step for a request that finished.
-func (p *Player) find(id string) (*sequence, error) {
-	if s, ok := p.open[id]; ok {
-		return s, nil
+// find returns an open request, or one that ended lately: the scheduler hears of an abort
+// late, and may have planned one more step for a request that finished. Or it returns nil.
+func (p *player) find(id string) *sequence {
+	if s := p.open[id]; s != nil {
+		return s
 	}
-	if s, ok := p.ended.get(id); ok {
-		return s, nil
+	s := p.ended.get(id)
+	if s == nil {
+		p.note(notArrived(id))
 	}
-	return nil, fmt.Errorf("request %.100q has not arrived", id)
+	return s
 }
 
 // retire notes that the scheduler ended a sequence at t.
-func (p *Player) retire(s *sequence, t events.Seconds) {
+func (s *sequence) retire(t events.Seconds) {
 	if s.retired {
 		return
 	}
-	s.retired, s.ended = true, t
+	p := s.player
+	s.stop()
 	delete(p.open, s.id)
-	p.ended.put(s.id, s)
-	p.running.remove(s)
+	p.ended.put(s)
 	p.leave(s.parent)
-	p.join.release(s.frontend)
-	s.frontend, s.parent, s.info = nil, nil, nil
+	p.group.release(s)
+	s.retired, s.ended, s.parent, s.info = true, t, nil, nil
 }
 
-// abandon ends the given open sequences, in an order that a replay repeats.
-func (p *Player) abandon(sequences map[string]*sequence, t events.Seconds) {
-	for _, id := range slices.Sorted(maps.Keys(sequences)) {
-		p.conclude(sequences[id], ending(t))
+// abandon ends the given open sequences.
+func (p *player) abandon(sequences map[string]*sequence, t events.Seconds) {
+	for _, s := range inOrder(sequences) {
+		s.conclude(ending(t))
 	}
 }
 
-// isFull reports whether no more requests may be open. First it lets go of those
-// that have idled out, each time that their number has doubled.
-func (p *Player) isFull() bool {
-	if len(p.open) >= max(p.purgeAt, minPurgeAt) {
-		for _, s := range p.open {
-			if p.idledOut(s) {
-				p.retire(s, s.seen)
-			}
+func (p *player) isFull() bool {
+	return isFull(p.open, &p.purgeAt, func(s *sequence) {
+		if s.idledOut() {
+			s.retire(s.seen)
 		}
-		p.purgeAt = 2 * len(p.open)
+	})
+}
+
+// isFull reports whether no more requests may be open. First it lets purge remove those
+// that were forgotten, each time that their number has doubled.
+func isFull[V any](open map[string]V, purgeAt *int, purge func(V)) bool {
+	if len(open) >= max(*purgeAt, minPurgeAt) {
+		for _, v := range open {
+			purge(v)
+		}
+		*purgeAt = 2 * len(open)
 	}
-	return len(p.open) >= maxOpenRequests
+	return len(open) >= maxOpenRequests
 }
 
 // ending returns an ending at t that gives no outcome.

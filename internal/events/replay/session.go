@@ -1,3 +1,10 @@
+// Package replay feeds engines' events to the SDK, through its public API.
+//
+// A line passes through these parts, live and in a replay alike. It is given to its
+// [Stream], whose guard holds it back if its time is in doubt. The stream's group puts
+// it in order with the lines of the server's other processes. A player then makes the
+// SDK's calls that the line's row in table.go names. No part reads a clock of its own,
+// so the same lines give the same results.
 package replay
 
 import (
@@ -20,7 +27,7 @@ type Session struct {
 	// streams holds those that are open, or whose close is still held.
 	streams map[int64]*Stream
 	groups  map[events.Label]*group
-	// end is the latest time of an engine that has been closed or flushed.
+	// end is the latest time of a stream that has ended.
 	end time.Time
 }
 
@@ -29,71 +36,44 @@ func NewSession(tel *setup.Telemetry) *Session {
 	return &Session{tel: tel, streams: map[int64]*Stream{}, groups: map[events.Label]*group{}}
 }
 
-// Open begins the stream with the given number, at its engine line. complain is
-// told of each line that is counted as dropped, which may be after later ones came,
-// and of each [Notice].
-func (s *Session) Open(id int64, header *events.Engine, complain func(events.Line, error)) *Stream {
-	stream := &Stream{session: s, id: id, header: header, complain: complain}
-	if header.T != 0 {
-		stream.guard.start(header.Time())
-	}
-	if name := header.Group; name != "" {
-		if s.groups[name] == nil {
-			s.groups[name] = &group{join: newJoin()}
-		}
-		stream.group = s.groups[name]
-		stream.group.add(stream)
-	}
-	if stream.schedules() {
-		stream.player()
-	}
-	s.streams[id] = stream
-	return stream
-}
-
 // HasPlayed reports whether each engine has been played up to t.
 func (s *Session) HasPlayed(t time.Time) bool {
 	for _, stream := range s.streams {
-		if stream.schedules() && stream.own.Now().Before(t) {
+		if stream.schedules() && stream.now().Before(t) {
 			return false
 		}
 	}
 	return true
 }
 
-// closed plays all that a group holds, once no more can come.
-func (s *Session) closed(stream *Stream) {
-	if g := stream.group; g != nil && g.find(func(s *Stream) bool { return !s.closed }) == nil {
-		g.flush()
-		for key := range g.join.work {
-			g.join.dropWork(key)
-		}
-		delete(s.groups, stream.header.Group)
-	}
-}
-
 // flush plays all that is held, and leaves the engines open as of their last events.
 func (s *Session) flush() {
-	for _, stream := range s.inOrder() {
+	for _, stream := range inOrder(s.streams) {
 		stream.guard.settle()
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
-		s.groups[name].flush()
+	for _, g := range inOrder(s.groups) {
+		g.flush()
 	}
-	for _, stream := range s.inOrder() {
-		if stream.own != nil {
-			stream.own.Tick()
-			s.reach(stream.own)
-		}
+	for _, stream := range inOrder(s.streams) {
+		s.catchUp(stream)
+		stream.engine.Tick()
 	}
 }
 
-func (s *Session) inOrder() []*Stream {
-	return slices.SortedFunc(maps.Values(s.streams), func(a, b *Stream) int { return cmp.Compare(a.id, b.id) })
-}
-
-func (s *Session) reach(p *Player) {
-	if now := p.Now(); now.After(s.end) {
+// catchUp starts the engine of a scheduler that never gave a time, and notes where it stands.
+func (s *Session) catchUp(stream *Stream) {
+	if stream.schedules() && stream.origin.IsZero() {
+		stream.advance(0)
+	}
+	if now := stream.now(); now.After(s.end) {
 		s.end = now
 	}
+}
+
+// inOrder returns a map's values in an order that a replay repeats.
+func inOrder[K cmp.Ordered, V any](m map[K]V) (values []V) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
 }

@@ -2,18 +2,16 @@ package replay
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
-func (p *Player) step(e *events.Step) error {
-	preempted, idle, err := p.name(e)
-	special, missed := p.rest(e, idle)
-	if p.join != nil {
-		p.reportEarlier(e.End, preempted, p.running.rows, special)
+func (p *player) step(e *events.Step) {
+	preempted, idle := p.name(e)
+	special := p.rest(e, idle)
+	if p.group != nil {
+		reportEarlier(e.End, preempted, p.running.rows, special)
 	}
 
 	var step otelllm.Step // does nothing, for a step whose times are wrong
@@ -27,122 +25,122 @@ func (p *Player) step(e *events.Step) error {
 		}
 	}
 	for i, s := range p.running.rows {
-		p.playRow(step, e, s, &e.Requests[i])
+		s.playRow(step, e, &e.Requests[i])
 	}
-	if e.Decoding > 0 && missed == nil {
+	if e.Decoding > 0 && !p.running.outOfSync {
 		step.DecodeRest()
 		for _, s := range idle {
 			step.PassOver(s.Request)
 		}
 		for _, s := range special {
-			p.decode(step, e, s)
+			s.decode(step, e)
 		}
 	}
-	if e.Limit != "" {
-		step.Limit(e.Limit)
-	}
-	playCaches(step, e)
+	playState(step, e)
 	p.playInside(step, &e.Inside, p.header.Rank)
-	for _, work := range p.join.workOf(p.header.Engine, e) {
-		p.playInside(step, &work.Event.(*events.Work).Inside, work.stream.header.Rank)
-	}
-	if e.Error != "" {
-		step.Fail(e.Error)
+	if p.group != nil && e.Number != nil {
+		for _, work := range p.group.work.of(p.header.Engine, e) {
+			p.playInside(step, &work.Event.(*events.Work).Inside, work.stream.header.Rank)
+		}
 	}
 	step.End(p.at(e.End))
 
 	for i, s := range p.running.rows {
-		if row := &e.Requests[i]; row.Finish != "" {
-			p.finishRow(e, s, row)
+		if finish := e.Requests[i].Finish; finish != "" {
+			s.finishRow(e, finish)
 		}
-		if s.next != nil {
-			err = cmp.Or(p.passOn(s, e.Start), err)
-		}
+		s.passOn(e.Start)
 	}
-	clear(p.running.rows)
 	p.ended.age(recentLimit)
-	return cmp.Or(err, missed)
 }
 
 // name finds the sequences that a step names, and moves them into or out of the
 // running set. It leaves the sequence of each row in the set's rows.
-func (p *Player) name(e *events.Step) (preempted, idle []*sequence, first error) {
-	running := &p.running
+func (p *player) name(e *events.Step) (preempted, idle []*sequence) {
 	find := func(id string, admits bool) *sequence {
-		s, err := p.find(id)
-		if err == nil {
+		if s := p.find(id); s != nil {
 			return s.inStep(e.Start, admits)
 		}
-		first = cmp.Or(first, err)
 		if p.isFull() {
-			return &sequence{retired: true}
+			return &sequence{player: p, retired: true}
 		}
-		return p.follow(id)
+		return p.follow(&sequence{id: id})
 	}
-	for _, id := range e.Preempted {
-		s := find(id, false)
-		preempted = append(preempted, s)
-		running.remove(s)
+	for i, id := range e.Preempted {
+		preempted = append(preempted, find(id, false))
+		preempted[i].stop()
 	}
 	for _, id := range e.Idle {
 		idle = append(idle, find(id, false))
 	}
-	running.rows = running.rows[:0]
+	p.running.rows = p.running.rows[:0]
 	last := new(sequence)
 	for i := range e.Requests {
 		row, s := &e.Requests[i], last.follower
-		if s == nil || !s.running() || s.previous != nil || s.id != row.ID {
+		if s == nil || !s.running || s.previous != nil || s.id != row.ID {
 			s = find(row.ID, row.Cached != nil)
-			if last.running() {
+			s.run()
+			if last.running {
 				last.follower = s
 			}
-			running.add(s)
 		}
-		running.rows, last = append(running.rows, s), s
+		p.running.rows, last = append(p.running.rows, s), s
 	}
-	return preempted, idle, first
+	return preempted, idle
 }
 
-// rest books the members that a short step does not name, and returns those that are not plain.
-func (p *Player) rest(e *events.Step, idle []*sequence) ([]*sequence, error) {
+// rest books the members that a short step does not name, and returns the special ones.
+func (p *player) rest(e *events.Step, idle []*sequence) []*sequence {
 	if e.Decoding == 0 {
-		return nil, nil
+		return nil
 	}
 	if e.Untimed { // The SDK does not see such a step.
-		for _, id := range slices.Sorted(maps.Keys(p.open)) {
-			p.open[id].admittedByStep = false
-			p.open[id].watch()
+		for _, s := range inOrder(p.open) {
+			s.admittedByStep = false
+			s.watch()
 		}
 	}
-	return p.running.decodeRest(e, idle)
+	special, err := p.running.decodeRest(e, idle)
+	p.note(err)
+	return special
 }
 
-// decode plays a member of a short step. It needs a row of its own only if its token is
-// its first, or never reached the client.
-func (p *Player) decode(step otelllm.Step, e *events.Step, s *sequence) {
-	if s.admittedByStep && s.generated() > 0 && s.frontend.reachedClient(s.generated(), 1) == 1 {
+// reportEarlier reports the endings that the frontend gave before t, which the
+// scheduler had not heard of in a step that ended then.
+func reportEarlier(t events.Seconds, members ...[]*sequence) {
+	for _, list := range members {
+		for _, s := range list {
+			if e := s.frontend.ending; e != nil && e.T < t && (e.OutputTokens == nil || *e.OutputTokens <= s.generated()) {
+				s.report(e)
+			}
+		}
+	}
+}
+
+// decode plays a special member of a short step. It needs a row of its own only if its
+// token is its first, or never reached the client.
+func (s *sequence) decode(step otelllm.Step, e *events.Step) {
+	if s.admittedByStep && s.generated() > 0 && s.reachedClient(1) == 1 {
 		s.tokens, s.seen = s.tokens+1, e.End
 	} else {
-		p.playRow(step, e, s, &events.Row{Scheduled: 1, New: 1})
+		s.playRow(step, e, &events.Row{Scheduled: 1, New: 1})
 	}
 }
 
-func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *events.Row) {
-	s.seen, s.admittedByStep = e.End, s.running() && !e.Untimed
-	if e.Untimed {
-		s.watch()
-	}
+func (s *sequence) playRow(step otelllm.Step, e *events.Step, row *events.Row) {
+	s.seen, s.admittedByStep = e.End, s.running && !e.Untimed
 	step.Schedule(s.Request, row.Scheduled)
 	// After steps that were missed, the gap before an output is not known.
-	if e.Untimed || p.running.outOfSync && s.generated() > 0 {
-		s.Update(otelllm.Facts{MissedTokens: p.deliver(s, row.New, e.End), Estimated: true})
+	if e.Untimed || s.player.running.outOfSync && s.generated() > 0 {
+		s.Update(otelllm.Facts{MissedTokens: s.putOut(row.New, e.End), Estimated: true})
 	} else {
-		step.Output(s.Request, p.deliver(s, row.New, e.End))
+		step.Output(s.Request, s.putOut(row.New, e.End))
 		// A request such as an embedding has a result, and no token.
 		if row.Finish != "" && s.generated() == 0 {
-			s.Update(otelllm.Facts{FirstTokenSent: p.time(*cmp.Or(s.frontend.firstToken(e.End), &e.End))})
+			s.Update(otelllm.Facts{FirstTokenSent: s.player.time(*cmp.Or(s.sentAt(e.End), &e.End))})
 		}
 	}
+	s.watch()
 	if row.Cached != nil {
 		step.Cached(s.Request, *row.Cached)
 	}
@@ -152,7 +150,7 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 	if row.Draft > 0 {
 		step.Draft(s.Request, row.Draft, row.Accepted)
 	}
-	if row.Finish != "" && row.Finish != events.FinishUnknown && s.frontend.endFor(e.End) == nil {
+	if row.Finish != "" && row.Finish != events.FinishUnknown && s.frontendsEnding(e.End) == nil {
 		if row.FinishReason != nil {
 			s.Update(otelllm.Facts{FinishReason: *row.FinishReason})
 		}
@@ -161,17 +159,18 @@ func (p *Player) playRow(step otelllm.Step, e *events.Step, s *sequence, row *ev
 }
 
 // finishRow ends the span of a sequence that a step has finished.
-func (p *Player) finishRow(e *events.Step, s *sequence, row *events.Row) {
+func (s *sequence) finishRow(e *events.Step, finish events.Finish) {
 	end := ending(e.End)
 	// The time of the step before is near enough only if the sequence was in it.
-	if e.Untimed && row.Finish != events.FinishUnknown && !s.Stats().FirstToken.IsZero() {
-		end.Type, end.Finish = events.TypeFinish, row.Finish
+	if e.Untimed && !s.Stats().FirstToken.IsZero() {
+		end.Type, end.Finish = events.TypeFinish, finish
 	}
 	s.finishedInStep = s.finishedInStep || !s.retired
-	p.conclude(s, end)
+	s.conclude(end)
 }
 
-func playCaches(step otelllm.Step, e *events.Step) {
+// playState plays what a step says of the scheduler and its caches.
+func playState(step otelllm.Step, e *events.Step) {
 	var none int // a writer may leave out its zeros
 	lookups := func(cache otelllm.Cache, queries, hits *int) {
 		if queries != nil || hits != nil {
@@ -190,10 +189,16 @@ func playCaches(step otelllm.Step, e *events.Step) {
 	if e.CacheReset {
 		step.CacheReset()
 	}
+	if e.Limit != "" {
+		step.Limit(e.Limit)
+	}
+	if e.Error != "" {
+		step.Fail(e.Error)
+	}
 }
 
 // playInside adds what one process saw of a step. Its rank may be nil.
-func (p *Player) playInside(step otelllm.Step, inside *events.Inside, rank *int) {
+func (p *player) playInside(step otelllm.Step, inside *events.Inside, rank *int) {
 	for _, e := range inside.Phases {
 		phase := step.StartPhase(e.Name, p.at(*e.Start))
 		if rank := cmp.Or(e.Rank, rank); rank != nil {

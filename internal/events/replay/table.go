@@ -1,81 +1,75 @@
 package replay
 
-import (
-	"slices"
+import "github.com/otelllm/otelllm-go/internal/events"
 
-	"github.com/otelllm/otelllm-go/internal/events"
-)
+// table has a row for each type of line.
+var table = map[string]*kind{}
 
-// table has a row for each type of line: who may send it, the struct whose
-// fields say how it is checked, and how it is played.
-var table map[string]kind
+// A kind is a type of line: the struct whose fields say how it is checked, who may
+// send it, and how it is played.
+type kind struct {
+	*events.Type
+	senders []events.Role
+	play    func(*player, events.Event)
+	// apply is set for a line about one open sequence, and plays it once that is found.
+	apply func(*sequence, events.Event)
+}
 
 func init() { // not an initializer, since playing a line can look up another
 	var (
-		nobody              []events.Role
 		scheduler           = []events.Role{events.Scheduler}
 		worker              = []events.Role{events.Worker}
 		schedulerOrFrontend = []events.Role{events.Scheduler, events.Frontend}
 		anyone              = []events.Role{events.Scheduler, events.Frontend, events.Worker}
 	)
-	table = map[string]kind{
-		"arrive":    ofEngine[events.Arrive](schedulerOrFrontend, (*Player).arrive),
-		"queued":    ofSequence[events.Queued](scheduler, (*Player).queued),
-		"scheduled": ofSequence[events.Scheduled](scheduler, (*Player).scheduled),
-		"preempted": ofSequence[events.Preempted](scheduler, (*Player).preempted),
-		"waiting":   ofSequence[events.Waiting](schedulerOrFrontend, (*Player).waiting),
-		"output":    ofSequence[events.Output](schedulerOrFrontend, (*Player).output),
-		"stage":     ofSequence[events.Stage](schedulerOrFrontend, (*Player).stage),
-		"update":    ofSequence[events.Update](schedulerOrFrontend, (*Player).update),
-		"finish":    ofEngine[events.End](schedulerOrFrontend, (*Player).end),
-		"abort":     ofEngine[events.End](schedulerOrFrontend, (*Player).end),
-		"reject":    ofEngine[events.End](schedulerOrFrontend, (*Player).end),
-		"error":     ofEngine[events.End](schedulerOrFrontend, (*Player).end),
-		"end":       ofEngine[events.End](schedulerOrFrontend, (*Player).end),
-		"restate":   ofEngine[events.Restate](schedulerOrFrontend, (*Player).restate),
-		"step":      ofEngine[events.Step](scheduler, (*Player).step),
-		"work":      ofEngine[events.Work](worker, nil), // played with its step
-		"status":    ofEngine[events.Status](scheduler, (*Player).status),
-		"evidence":  ofEngine[events.Evidence](anyone, (*Player).evidence),
-		"lost":      ofEngine[events.Lost](anyone, (*Player).lost),
-		"tick":      ofEngine[events.Tick](anyone, (*Player).tick),
-		"close":     ofEngine[events.Close](anyone, (*Player).cut), // and ends the stream, which closes its player
-
-		// These stand outside streams, and are for whoever reads the file or the connection.
-		"engine": ofEngine[events.Engine](nobody, nil),
-		"recap":  ofEngine[events.Recap](nobody, nil),
-		"sync":   ofEngine[events.Sync](nobody, nil),
-		"key":    ofEngine[events.Key](nobody, nil),
+	ofEngine("arrive", schedulerOrFrontend, (*player).arrive)
+	ofSequence("queued", scheduler, (*sequence).queued)
+	ofSequence("scheduled", scheduler, (*sequence).scheduled)
+	ofSequence("preempted", scheduler, (*sequence).preempted)
+	ofSequence("waiting", schedulerOrFrontend, (*sequence).waiting)
+	ofSequence("output", schedulerOrFrontend, (*sequence).output)
+	ofSequence("stage", schedulerOrFrontend, (*sequence).stage)
+	ofSequence("update", schedulerOrFrontend, (*sequence).update)
+	for _, name := range []string{events.TypeFinish, events.TypeAbort, events.TypeReject, events.TypeError, events.TypeEnd} {
+		ofEngine(name, schedulerOrFrontend, (*player).end)
 	}
+	ofEngine("restate", schedulerOrFrontend, (*player).restate)
+	ofEngine("step", scheduler, (*player).step)
+	define[events.Work]("work", worker) // played with its step
+	ofEngine("status", scheduler, (*player).status)
+	ofEngine("evidence", anyone, (*player).evidence)
+	ofEngine("lost", anyone, (*player).lost)
+	ofEngine("tick", anyone, func(p *player, _ *events.Tick) { p.engine.Tick() })
+	ofEngine("close", anyone, (*player).cut) // and ends the stream, which closes its player
+
+	// These stand outside streams, and are for whoever reads the file or the connection.
+	define[events.Engine]("engine", nil)
+	define[events.Recap]("recap", nil)
+	define[events.Sync]("sync", nil)
+	define[events.Key]("key", nil)
 }
 
-// Types is the [events.Types] of the table.
-func Types(name []byte) *events.Type { return table[string(name)].Type }
-
-// A kind is a row of the table.
-type kind struct {
-	*events.Type
-	senders []events.Role
-	play    func(*Player, events.Event) error
-	// apply is set for a line about one open sequence, and plays it once that is found.
-	apply func(*Player, *sequence, events.Event)
-}
-
-func kindOf(event events.Event) kind { return table[event.Head().Type] }
-
-func (k kind) allows(role events.Role) bool { return slices.Contains(k.senders, role) }
-
-func ofEngine[E any, P events.Pointer[E]](senders []events.Role, play func(*Player, P) error) kind {
-	k := kind{Type: events.TypeOf[E, P](), senders: senders}
-	if play != nil {
-		k.play = func(p *Player, e events.Event) error { return play(p, e.(P)) }
+// Types returns the type of line with the given name, or nil.
+func Types(name []byte) *events.Type {
+	if k := table[string(name)]; k != nil {
+		return k.Type
 	}
-	return k
+	return nil
 }
 
-func ofSequence[E any, P events.Pointer[E]](senders []events.Role, apply func(*Player, *sequence, P)) kind {
-	k := ofEngine[E, P](senders, nil)
-	k.play = (*Player).tell
-	k.apply = func(p *Player, s *sequence, e events.Event) { apply(p, s, e.(P)) }
-	return k
+func kindOf(event events.Event) *kind { return table[event.Head().Type] }
+
+func define[E any, P events.Pointer[E]](name string, senders []events.Role) *kind {
+	table[name] = &kind{Type: events.TypeOf[E, P](), senders: senders}
+	return table[name]
+}
+
+func ofEngine[E any, P events.Pointer[E]](name string, senders []events.Role, play func(*player, P)) {
+	define[E, P](name, senders).play = func(p *player, e events.Event) { play(p, e.(P)) }
+}
+
+func ofSequence[E any, P events.Pointer[E]](name string, senders []events.Role, apply func(*sequence, P)) {
+	k := define[E, P](name, senders)
+	k.apply = func(s *sequence, e events.Event) { apply(s, e.(P)) }
+	k.play = func(p *player, e events.Event) { p.tell(k, e.(events.OfSequence)) }
 }

@@ -6,7 +6,6 @@ package replay
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -32,66 +31,59 @@ const (
 )
 
 // playFrontend plays a frontend's line that has waited for a scheduler's.
-func (g *group) playFrontend(f *frontendLog, event events.Event) {
-	ending, _ := event.(*events.End)
-	switch {
-	case f.over || ending != nil && ending != f.end():
-	case f.sequence != nil:
-		if ending != nil {
-			f.player.report(f.sequence, ending)
+func (g *group) playFrontend(l *Line, s *sequence) {
+	f := &s.frontend
+	switch waiting, _ := l.Event.(*events.Waiting); {
+	case s.over:
+	case s.player != nil:
+		if l.Event == f.ending {
+			s.report(f.ending)
 		}
-	case ending == nil:
-		g.showWaiting(f, event)
-	case f.arrival.Event == nil:
-		f.ending.refuse(fmt.Errorf("request %.100q has not arrived", f.id))
-		g.join.release(f)
-	default:
-		g.endUnclaimed(f, ending, f.ending.stream)
-	}
-}
-
-// showWaiting keeps a stand-in for the request in a scheduler's queue, so that an
-// engine that hangs while idle has open requests, and reads as stalled.
-func (g *group) showWaiting(f *frontendLog, event events.Event) {
-	switch e := event.(type) {
-	case *events.Arrive:
-		if scheduler := g.longestSilent(); scheduler != nil && !g.isPartial() && f.end() == nil {
-			f.player = scheduler.own
-			f.player.advance(e.Time() + f.player.shift)
-			info := requestInfo(&e.Sequence)
-			info.StandIn = true
-			_, f.standIn = f.player.engine.StartRequest(context.Background(), info, f.player.at(e.T))
-			f.standIn.Queued()
-		}
-	case *events.Waiting:
-		f.standIn.Waiting(e.Cause)
-	case *events.Output:
+	case l.Event == f.arrival:
+		g.showWaiting(f)
+	case waiting != nil:
+		f.standIn.Waiting(waiting.Cause)
+	case l.Event == f.output:
 		f.withdraw()
-		g.servedElsewhere(f)
+		g.servedElsewhere(l, f)
+	case l.Event == f.ending && f.arrival == nil:
+		l.refuse(notArrived(s.id))
+		g.release(s)
+	case l.Event == f.ending:
+		g.endUnclaimed(l, s, f.ending)
 	}
 }
 
-// longestSilent returns the scheduler that is likeliest to hang, or nil if there is none.
-func (g *group) longestSilent() (found *Stream) {
+// showWaiting keeps a stand-in for the request in the queue of the scheduler that is likeliest
+// to hang, so that an engine that hangs while idle has open requests, and reads as stalled.
+func (g *group) showWaiting(f *frontendLog) {
+	var p *Stream
 	for _, s := range g.streams {
-		if s.schedules() && (found == nil || s.Latest() < found.Latest()) {
-			found = s
+		if s.schedules() && (p == nil || s.Latest() < p.Latest()) {
+			p = s
 		}
 	}
-	return found
+	if p == nil || g.isPartial() || f.ending != nil {
+		return
+	}
+	p.advance(f.arrival.T.Duration() + p.shift)
+	info := requestInfo(&f.arrival.Sequence)
+	info.StandIn, f.shownBy = true, p
+	_, f.standIn = p.engine.StartRequest(context.Background(), info, p.at(f.arrival.T))
+	f.standIn.Queued()
 }
 
 func (f *frontendLog) withdraw() {
 	f.standIn.Withdraw()
-	f.standIn = nil
+	f.standIn, f.shownBy = nil, nil
 }
 
 // withdraw removes the stand-ins of the logs that match.
 func (g *group) withdraw(match func(*frontendLog) bool) {
-	for _, uses := range g.join.logs {
-		for _, f := range uses {
-			if match(f) {
-				f.withdraw()
+	for _, uses := range g.uses {
+		for _, s := range uses {
+			if match(&s.frontend) {
+				s.frontend.withdraw()
 			}
 		}
 	}
@@ -99,67 +91,67 @@ func (g *group) withdraw(match func(*frontendLog) bool) {
 
 // servedElsewhere reports whether a request had an output that the schedulers
 // here would have told of, had it been theirs. It says so the first time.
-func (g *group) servedElsewhere(f *frontendLog) bool {
-	if f.output.Event == nil || f.opened < g.blindUntil || g.find((*Stream).schedules) == nil {
+func (g *group) servedElsewhere(l *Line, f *frontendLog) bool {
+	if f.output == nil || f.opened.Duration() < g.blindUntil || g.find((*Stream).schedules) == nil {
 		return false
 	}
 	if !g.isPartial() {
 		g.withdraw(func(*frontendLog) bool { return true })
-		g.notify(f.output, noticeElsewhere)
+		g.notify(l, noticeElsewhere)
 	}
 	g.partialUntil = g.clock + partialFor
 	return true
 }
 
-func (g *group) isPartial() bool { return g.partialUntil != 0 && g.clock < g.partialUntil }
+func (g *group) isPartial() bool { return g.clock < g.partialUntil }
 
-func (g *group) notify(l line, notice Notice) {
+func (g *group) notify(l *Line, notice Notice) {
 	if !slices.Contains(g.noticed, notice) {
 		g.noticed = append(g.noticed, notice)
-		l.stream.complain(l.Line, notice)
+		l.stream.complain(*l, notice)
 	}
 }
 
 // endUnclaimed plays the whole of a request from the frontend's lines alone.
-func (g *group) endUnclaimed(f *frontendLog, ending *events.End, from *Stream) {
+func (g *group) endUnclaimed(l *Line, use *sequence, ending *events.End) {
+	f := &use.frontend
 	// An abort reaches the scheduler that has the request, here or elsewhere, which counts it.
-	if g.servedElsewhere(f) || g.isPartial() && ending.Type == events.TypeAbort {
-		g.join.release(f)
+	if g.servedElsewhere(l, f) || g.isPartial() && ending.Type == events.TypeAbort {
+		g.release(use)
 		return
 	}
 	f.withdraw()
-	owner := cmp.Or(g.find(from.sameEngine), g.find((*Stream).schedules), from)
-	p, s, arrival := owner.player(), new(sequence), f.arrival.Event.(*events.Arrive)
-	p.advance(ending.Time() + p.shift)
-	p.begin(s, &arrival.Sequence, arrival.T, f)
-	if output, ok := f.output.Event.(*events.Output); ok {
+	p := &cmp.Or(g.find(l.stream.sameEngine), g.find((*Stream).schedules), l.stream).player
+	p.advance(ending.T.Duration() + p.shift)
+	s := &sequence{id: use.id, player: p, frontend: *f}
+	s.begin(&f.arrival.Sequence, f.arrival.T)
+	if f.output != nil {
 		// Nobody saw how much of this time was a queue, and how much the request's own work.
-		s.Waiting(spans.CauseUnknown, p.at(arrival.T))
-		s.Waiting("", p.at(output.T))
-		s.Update(otelllm.Facts{FirstToken: p.time(output.T)})
-		if !owner.schedules() {
-			g.notify(f.output, noticeNoScheduler)
+		s.Waiting(spans.CauseUnknown, p.at(f.arrival.T))
+		s.Waiting("", p.at(f.output.T))
+		s.Update(otelllm.Facts{FirstToken: p.time(f.output.T)})
+		if !p.schedules() {
+			g.notify(l, noticeNoScheduler)
 		}
 	}
-	p.report(s, ending)
+	s.report(ending)
 	p.leave(s.parent)
-	f.player, f.sequence, f.over = nil, nil, true
 	// A scheduler that is busy with a step may yet name a request that was not refused.
+	use.over = true
 	if ending.Type == events.TypeReject {
-		g.join.release(f)
+		g.release(use)
 	}
 }
 
-// remove takes a stream out of the group. The last one abandons the unclaimed requests.
-func (g *group) remove(s *Stream) {
-	g.withdraw(func(f *frontendLog) bool { return f.player == s.own })
+// remove takes a stream out of the group at its close. The last one abandons the unclaimed requests.
+func (g *group) remove(stream *Stream, last *Line) {
+	g.withdraw(func(f *frontendLog) bool { return f.shownBy == stream })
 	if len(g.streams) == 1 && !g.isPartial() {
-		for _, f := range g.join.all() {
-			if arrival, ok := f.arrival.Event.(*events.Arrive); ok && f.sequence == nil && !f.over {
-				now := max(arrival.T, events.Seconds((g.clock - g.shift).Seconds()))
-				g.endUnclaimed(f, cmp.Or(f.end(), ending(now)), s)
+		for _, s := range slices.Concat(inOrder(g.uses)...) {
+			if f := &s.frontend; f.arrival != nil && s.player == nil && !s.over {
+				g.endUnclaimed(last, s, cmp.Or(f.ending, ending(max(f.arrival.T, seconds(g.clock-g.shift)))))
 			}
 		}
 	}
-	g.streams = slices.DeleteFunc(g.streams, func(other *Stream) bool { return other == s })
+	g.streams = slices.DeleteFunc(g.streams, func(other *Stream) bool { return other == stream })
 }

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"runtime/debug"
-	"sync"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -16,177 +15,138 @@ import (
 )
 
 const (
-	// tickInterval is how often a connection looks whether its process is silent.
-	tickInterval = 250 * time.Millisecond
-	// A sync looks at the engines every syncInterval. It gives up on one whose
-	// clock is behind ours after syncTimeout.
-	syncInterval = 10 * time.Millisecond
-	syncTimeout  = 10 * time.Second
+	// pollInterval is how often a connection that waits looks whether it may go on.
+	pollInterval = 10 * time.Millisecond
+	// syncTimeout is how long a sync waits for an engine whose clock is behind ours.
+	syncTimeout = 10 * time.Second
 )
 
 // A connection carries one stream at a time.
 type connection struct {
 	*server
-	conn  io.ReadWriter
-	lines *lines.Reader
+	conn   io.ReadWriter
+	reader *replay.Reader
 	// log names the engine, once that is known.
 	log *slog.Logger
 	// complaints keeps an engine that gets every line wrong from flooding the log.
 	complaints rate.Sometimes
-	badLines   int
-	// stream is set by the reading goroutine alone, under the server's lock.
-	stream *stream
-	// heard takes the connection out of the server's count of those that are unheard.
-	heard func()
+
+	// The server's lock guards the rest. heard is true once a line has been taken.
+	heard    bool
+	badLines int
+	stream   *stream
 }
 
-func (s *server) connect(conn io.ReadWriter) *connection {
-	s.unheard.Add(1)
-	c := &connection{server: s, conn: conn, log: s.log, complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
-	c.heard = sync.OnceFunc(func() { s.unheard.Add(-1) })
-	c.lines = lines.NewReader(c, "connection", events.MaxLine)
+// connect returns nil if too many connections are open.
+func (s *server) connect(conn io.ReadWriter) (c *connection) {
+	s.locked(func() {
+		if len(s.connections) < replay.MaxStreams {
+			c = &connection{server: s, conn: conn, log: s.log, complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+			c.reader = replay.NewReader(lines.NewReader(c, "connection", events.MaxLine))
+			s.connections = append(s.connections, c)
+		}
+	})
 	return c
 }
 
 // Read goes no faster than the recording is written.
 func (c *connection) Read(p []byte) (int, error) {
-	c.recorder.awaitRoom()
+	c.await(c.recorder.hasRoom)
 	return c.conn.Read(p)
 }
 
 // run plays what the connection sends, until it ends.
 func (c *connection) run() {
-	defer c.heard()
-	done := make(chan struct{})
-	var ticker sync.WaitGroup
-	ticker.Go(func() { c.tickUntil(done) })
-	c.read()
-	close(done)
-	ticker.Wait()
-	c.locked(c.closeStream)
-}
-
-// locked calls f with the lock held. A fault of ours costs only that call, since
-// under otelllm run this process must outlive the engine.
-func (s *server) locked(f func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer func() {
-		if fault := recover(); fault != nil {
-			s.tel.Dropped(replay.DropBad, 1)
-			s.panics.Do(func() { s.log.Error("a fault in ingest cost a line", "fault", fault, "stack", string(debug.Stack())) })
-		}
-	}()
-	f()
-}
-
-func (c *connection) read() {
-	for {
-		text, err := c.lines.Next()
-		line := events.Line{Number: c.lines.Line(), Size: len(text)}
-		switch {
-		case err == nil:
-			// Most of the work is here, where connections do not wait for each other.
-			line.Event, line.Fault = events.Parse(text, replay.Types)
-		case errors.Is(err, lines.ErrTooLong):
-			line.Fault = errors.Unwrap(err)
-		case errors.Is(err, io.EOF):
-			return
-		default:
-			c.log.Warn("cannot read from an engine", "error", err)
-			return
-		}
+	// Parsing is most of the work, and there connections do not wait for each other.
+	line, err := c.reader.Next()
+	for ; err == nil; line, err = c.reader.Next() {
 		switch e := line.Event.(type) {
 		case *events.Sync:
-			c.heard()
-			c.awaitPlayed(time.Unix(0, 0).Add(e.Time()))
+			c.awaitPlayed(time.Unix(0, 0).Add(e.T.Duration()))
 		case *events.Key:
+			c.locked(func() { c.heard = true })
 			_, _ = io.WriteString(c.conn, c.fingerprintKey+"\n") // the next read finds a broken connection
 		default:
-			c.locked(func() {
-				if err := c.play(line, text); err != nil {
-					c.refuse(line, err)
-				}
-			})
+			c.locked(func() { c.play(line) })
 		}
-		c.heard()
 	}
+	if !errors.Is(err, io.EOF) {
+		c.log.Warn("cannot read from an engine", "error", err)
+	}
+	c.locked(func() {
+		c.connections = slices.DeleteFunc(c.connections, func(other *connection) bool { return other == c })
+		c.closeStream()
+	})
 }
 
 // awaitPlayed waits until all engines have been played up to t, or for syncTimeout.
-func (s *server) awaitPlayed(t time.Time) {
-	for played, deadline := false, time.Now().Add(syncTimeout); !played && time.Now().Before(deadline); {
-		time.Sleep(syncInterval)
-		s.locked(func() { played = s.unheard.Load() == 0 && s.session.HasPlayed(t) })
+func (c *connection) awaitPlayed(t time.Time) {
+	deadline := time.Now().Add(syncTimeout)
+	c.await(func() bool {
+		c.heard = true
+		unheard := slices.ContainsFunc(c.connections, func(c *connection) bool { return !c.heard })
+		return !unheard && c.session.HasPlayed(t) || time.Now().After(deadline)
+	})
+}
+
+// await returns once ready, which is called with the lock held.
+func (s *server) await(ready func() bool) {
+	for done := false; ; time.Sleep(pollInterval) {
+		s.locked(func() { done = ready() })
+		if done {
+			return
+		}
 	}
 }
 
-// play gives a line to its stream, or returns why the stream will not see it.
-func (c *connection) play(line events.Line, text []byte) error {
-	switch {
-	case errors.Is(line.Fault, events.ErrSyntax) && c.lines.Unterminated():
-		return errors.New("the connection ended in the middle of the line")
-	case line.Event == nil:
-		return line.Fault
-	case c.stream != nil && line.Event.Head().Stream != c.stream.header.Stream:
-		return errors.New("the line is of another stream: each process needs its own connection")
+func (c *connection) play(line replay.Line) {
+	c.heard = true
+	err := c.admit(line)
+	if err == nil {
+		return
 	}
-	switch e := line.Event.(type) {
-	case *events.Recap:
-		return errors.New("a rotated recording is for otelllm replay")
-	case *events.Engine:
-		c.closeStream()
-		c.openStream(e)
-		return line.Fault
-	}
-	head := line.Event.Head()
-	switch {
-	case c.stream == nil:
-		return errors.New(`an "engine" line must come first`)
-	case c.stream.played == nil && head.Untimed:
-		return line.Fault
-	case head.ByIngest:
-		head.ByIngest, text = false, nil // that was another ingest's
-	}
-	c.stream.take(line, text)
-	if c.stream.closed {
-		c.closeStream()
-	}
-	return nil
-}
-
-// refuse counts a line that cannot be saved, in a way that a replay repeats.
-func (c *connection) refuse(line events.Line, cause error) {
-	c.complain(line, cause)
+	c.complain(line, err)
 	if s := c.stream; s != nil && s.played != nil {
-		s.take(events.Line{Event: &events.Lost{Instant: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
+		// The line cannot be saved, and this counts it in a way that a replay repeats.
+		s.take(replay.Line{Event: &events.Lost{Instant: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
 	} else {
 		c.tel.Dropped(replay.DropBad, 1)
 	}
 }
 
-func (c *connection) complain(line events.Line, cause error) {
+// admit gives a line to its stream, or returns why the stream will not see it.
+func (c *connection) admit(line replay.Line) error {
+	if c.reader.CutOff(line.Fault) {
+		return errors.New("the connection ended in the middle of the line")
+	} else if line.Event == nil {
+		return line.Fault
+	}
+	s, head, text := c.stream, line.Event.Head(), c.reader.Text
+	switch header, isEngine := line.Event.(*events.Engine); {
+	case s != nil && head.Stream != s.given:
+		return errors.New("the line is of another stream: each process needs its own connection")
+	case head.Type == "recap":
+		return errors.New("a rotated recording is for otelllm replay")
+	case isEngine:
+		c.closeStream()
+		c.openStream(header)
+		return line.Fault
+	case s == nil:
+		return errors.New(`an "engine" line must come first`)
+	case s.played == nil && head.Untimed:
+		return line.Fault
+	case head.ByIngest:
+		head.ByIngest, text = false, nil // that was another ingest's
+	}
+	s.take(line, text)
+	return nil
+}
+
+func (c *connection) complain(line replay.Line, cause error) {
 	if notice, ok := errors.AsType[replay.Notice](cause); ok {
 		c.log.Warn(string(notice))
 		return
 	}
 	c.badLines++
 	c.complaints.Do(func() { c.log.Warn("bad line", "line", line.Number, "cause", cause, "so_far", c.badLines) })
-}
-
-func (c *connection) tickUntil(done <-chan struct{}) {
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-done:
-			return
-		case <-ticker.C:
-		}
-		c.locked(func() {
-			if c.stream != nil {
-				c.stream.tick()
-			}
-		})
-	}
 }

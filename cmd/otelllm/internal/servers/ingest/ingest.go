@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
-	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -129,8 +129,6 @@ type server struct {
 	panics rate.Sometimes
 	// fingerprintKey is never stored, so that no file lets a reader test a guess at a prompt.
 	fingerprintKey string
-	// unheard counts the connections whose first line has not been taken.
-	unheard atomic.Int64
 	// cutting is true once the drain is over, if the engines outlive this process.
 	cutting atomic.Bool
 
@@ -139,13 +137,26 @@ type server struct {
 	session  *replay.Session
 	recorder *recorder
 	// streams is how many engine lines there have been, and so numbers them.
-	streams int64
-	// schedulers has the engine lines of those that are connected.
-	schedulers []*events.Engine
+	streams     int64
+	connections []*connection
 }
 
 func newServer(tel *setup.Telemetry, log *slog.Logger) *server {
 	return &server{tel: tel, log: log, session: replay.NewSession(tel), panics: rate.Sometimes{Interval: time.Minute}, fingerprintKey: rand.Text()}
+}
+
+// locked calls f with the lock held. A fault of ours costs only that call, since
+// under otelllm run this process must outlive the engine.
+func (s *server) locked(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.tel.Dropped(replay.DropBad, 1)
+			s.panics.Do(func() { s.log.Error("a fault in ingest cost a line", "fault", fault, "stack", string(debug.Stack())) })
+		}
+	}()
+	f()
 }
 
 func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config) {
@@ -160,7 +171,6 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	defer listener.Close() // so that the next ingest can listen while this one drains
-	slots := make(chan struct{}, replay.MaxStreams)
 	for stopping := false; ; {
 		conn, err := listener.AcceptUnix()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -176,16 +186,13 @@ func (s *server) serve(ctx context.Context, listener *net.UnixListener, c Config
 			time.Sleep(acceptPause)
 			continue
 		}
-		select {
-		case slots <- struct{}{}:
-		default:
-			s.log.Warn("connection refused: too many are open", "limit", cap(slots))
+		accepted := s.connect(conn) // here, so that a later connection's sync waits for it
+		if accepted == nil {
+			s.log.Warn("connection refused: too many are open", "limit", replay.MaxStreams)
 			conn.Close()
 			continue
 		}
-		accepted := s.connect(conn) // here, so that a later connection's sync waits for it
 		connections.Go(func() {
-			defer func() { <-slots }()
 			defer conn.Close()
 			defer context.AfterFunc(drained, func() { s.dismiss(conn) })()
 			accepted.run()

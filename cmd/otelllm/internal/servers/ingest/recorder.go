@@ -20,54 +20,68 @@ const (
 	retryPause = time.Second
 	// blockedAfter is how long a write may take before nobody waits for it any more.
 	blockedAfter = 2 * time.Second
-	// dropUnwritten is the reason label of a line that is missing from the recording.
-	dropUnwritten = "recording_line"
 )
 
 // A recorder saves the lines that the session takes, so that a replay of them gives the
 // same metrics. Its own goroutine writes them. A nil one does nothing.
 type recorder struct {
 	*server
-	file *rotate.File
-	wake chan struct{}
-	stop func()
-	done chan struct{}
+	file       *rotate.File
+	wake, done chan struct{}
+	stop       func()
+
+	// The goroutine has written recaps that tell of told dropped lines, and reuses spare.
+	recaps, told int
+	spare        []byte
 
 	// The server's lock guards the rest, so a recap tells of exactly its place in the file.
 	waiting []byte
 	// room is how many bytes may wait.
 	room int64
-	// taken is when the goroutine last began a write, with the file in order.
+	// taken is when the goroutine last took the lines that waited.
 	taken time.Time
 	// broken is true from a hole until the recap that says how many lines are missing.
-	broken                   bool
-	missing, dropped, recaps int
+	broken  bool
+	dropped int
 }
 
 // record makes the server save its lines in file.
 func (s *server) record(file *rotate.File) {
 	ctx, stop := context.WithCancel(context.Background())
-	s.recorder = &recorder{server: s, file: file, room: maxUnwritten, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+	s.recorder = &recorder{server: s, file: file, room: maxUnwritten, wake: make(chan struct{}, 1), done: make(chan struct{}), stop: stop}
 	go s.recorder.run(ctx)
 }
 
-// save adds an event to a stream, and never waits. If text is not nil, it is the event as
-// its engine wrote it, which is cheaper to copy and keeps the fields unknown to us.
-func (r *recorder) save(stream int64, event events.Event, text []byte) {
-	if r == nil {
+// save adds an event, and never waits. If text is not nil, it is the event as its engine
+// wrote it, which is cheaper to copy and keeps the fields unknown to us.
+func (r *recorder) save(event events.Event, text []byte) {
+	switch {
+	case r == nil:
 		return
-	}
-	if r.broken || int64(len(r.waiting)) > r.room {
+	case r.broken || int64(len(r.waiting)) > r.room:
 		r.drop(1)
-	} else {
-		r.waiting = appendLine(r.waiting, stream, event, text)
+	case text == nil:
+		r.waiting = appendLine(r.waiting, event)
+	default: // The field goes last, where it overrides any that the line has.
+		r.waiting = fmt.Appendf(append(r.waiting, text[:len(text)-len("}")]...), `,"stream_id":%d}`+"\n", event.Head().Stream)
 	}
 	r.nudge()
 }
 
+func appendLine(lines []byte, event events.Event) []byte {
+	text, _ := json.Marshal(event) // valid events hold nothing that JSON cannot
+	return append(append(lines, text...), '\n')
+}
+
 func (r *recorder) drop(lines int) {
-	r.broken, r.missing, r.dropped = true, r.missing+lines, r.dropped+lines
-	r.tel.Dropped(dropUnwritten, lines)
+	r.broken, r.dropped = true, r.dropped+lines
+	r.tel.Dropped("recording_line", lines)
+}
+
+// dropWaiting is for lines that follow on from nothing, and so cannot be replayed.
+func (r *recorder) dropWaiting() {
+	r.drop(bytes.Count(r.waiting, []byte("\n")))
+	r.waiting = nil
 }
 
 // nudge has the goroutine look at the lines and at its file, which may have been moved.
@@ -78,19 +92,13 @@ func (r *recorder) nudge() {
 	}
 }
 
-// awaitRoom keeps a burst from leaving a hole, unless the file is blocked or failing.
-func (r *recorder) awaitRoom() {
-	for crowded := r != nil; crowded; {
-		r.locked(func() { crowded = len(r.waiting) > maxUnwritten/2 && time.Since(r.taken) < blockedAfter })
-		if crowded {
-			time.Sleep(10 * time.Millisecond)
-		}
-	}
+// hasRoom is false while a burst could leave a hole, unless the file is blocked or failing.
+func (r *recorder) hasRoom() bool {
+	return r == nil || len(r.waiting) <= maxUnwritten/2 || time.Since(r.taken) >= blockedAfter
 }
 
 func (r *recorder) run(ctx context.Context) {
 	defer close(r.done)
-	var batch []byte
 	for failing, last := false, false; !last; {
 		wake, retry := r.wake, (<-chan time.Time)(nil)
 		if failing {
@@ -102,7 +110,7 @@ func (r *recorder) run(ctx context.Context) {
 		case <-ctx.Done():
 			last = true
 		}
-		err := r.flush(&batch, failing)
+		err := r.flush(failing)
 		if err != nil && !failing {
 			r.log.Error("cannot write --events-out", "error", err)
 		}
@@ -110,33 +118,24 @@ func (r *recorder) run(ctx context.Context) {
 	}
 }
 
-// flush writes the waiting lines and then, after a hole or in a new file, a recap. The
-// batch is a buffer to reuse.
-func (r *recorder) flush(batch *[]byte, failing bool) (err error) {
-	var recap []byte
-	var missing int
-	// Lines that follow on from nothing cannot be replayed.
-	dropWaiting := func() {
-		r.drop(bytes.Count(r.waiting, []byte("\n")))
-		r.waiting = nil
-	}
-	due, truncated := r.file.Due(), r.file.Truncated()
+// flush writes the waiting lines and then, after a hole or in a new file, a recap.
+func (r *recorder) flush(failing bool) (err error) {
+	var lines, recap []byte
+	due, truncated, told := r.file.Due(), r.file.Truncated(), r.told
 	r.locked(func() {
 		if truncated {
-			dropWaiting()
+			r.dropWaiting()
 		}
 		if !failing {
 			r.taken = time.Now()
 		}
-		r.room = maxUnwritten
-		*batch, r.waiting = r.waiting, (*batch)[:0]
+		lines, r.waiting, r.spare, r.room = r.waiting, r.spare, nil, maxUnwritten
 		if due || r.broken {
-			recap, missing = r.recap(), r.missing
-			r.broken, r.missing = false, 0
+			recap, told, r.broken = r.recap(), r.dropped, false
 		}
 	})
-	if err = r.file.Append(*batch); err == nil {
-		*batch = (*batch)[:0]
+	if err = r.file.Append(lines); err == nil {
+		lines, r.spare = nil, lines[:0]
 		if due {
 			err = r.file.Begin(recap)
 		} else {
@@ -145,37 +144,26 @@ func (r *recorder) flush(batch *[]byte, failing bool) (err error) {
 	}
 	if err != nil {
 		r.locked(func() {
-			*batch, r.waiting = nil, append(*batch, r.waiting...) // for the next try
-			// What piles up meanwhile has no recap within it, and so must go into one file.
-			r.room = min(r.room, r.file.Spare())
+			// What piles up until the next try has no recap within it, and so must go into one file.
+			r.waiting, r.room = append(lines, r.waiting...), min(r.room, r.file.Spare())
 			if recap != nil {
-				r.missing, r.recaps = r.missing+missing, r.recaps-1
-				dropWaiting()
+				r.dropWaiting()
 			}
 		})
+	} else if recap != nil {
+		r.recaps, r.told = r.recaps+1, told
 	}
 	return err
 }
 
 // recap returns the lines with which a file can be replayed from this place on.
 func (r *recorder) recap() []byte {
-	r.recaps++
-	head := events.Recap{Number: r.recaps, Missing: r.missing}
-	head.Type = "recap"
-	var lines []byte
-	r.session.Recap(func(stream int64, event events.Event) {
-		head.Lines++
-		lines = appendLine(lines, stream, event, nil)
-	})
-	return append(appendLine(nil, 0, &head, nil), lines...)
-}
-
-func appendLine(lines []byte, stream int64, event events.Event, text []byte) []byte {
-	if text == nil {
-		text, _ = json.Marshal(event) // valid events hold nothing that JSON cannot
+	open := r.session.Recap()
+	lines := appendLine(nil, &events.Recap{Header: events.Header{Type: "recap"}, Number: r.recaps + 1, Lines: len(open), Missing: r.dropped - r.told})
+	for _, event := range open {
+		lines = appendLine(lines, event)
 	}
-	// The field goes last, where it overrides any that the line has.
-	return fmt.Appendf(append(lines, text[:len(text)-len("}")]...), `,"stream_id":%d}`+"\n", stream)
+	return lines
 }
 
 // close writes what is waiting, and returns an error if the recording lacks any line.

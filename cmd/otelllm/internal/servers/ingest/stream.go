@@ -13,6 +13,8 @@ const (
 	// maxSkew is how far from now an engine's own date may be. It runs on this
 	// machine, so one that is further off counts from something else, such as boot.
 	maxSkew = time.Hour
+	// tickInterval is how often a stream looks whether its process is silent.
+	tickInterval = 250 * time.Millisecond
 	// silence is how long a process is silent before its clock is moved on, and how
 	// long a line whose time is in doubt waits for a later one.
 	silence = time.Second
@@ -23,31 +25,29 @@ const (
 // lock guards it.
 type stream struct {
 	*connection
-	number int64
+	// The header has our number for the stream, in place of the one that was given.
 	header *events.Engine
+	given  int64
 	// played is nil until a line has given the time.
 	played *replay.Stream
-	// latest is the process's highest time so far, and heard is when it came.
-	latest time.Duration
-	heard  time.Time
+	ticker *time.Timer
+	// latest is the process's highest time so far, and latestAt is when it came.
+	latest   time.Duration
+	latestAt time.Time
 	// ticked is when its clock was last moved on, and doubted when a doubt began.
 	ticked, doubted time.Time
-	closed          bool
 }
 
 func (c *connection) openStream(header *events.Engine) {
-	c.streams++
-	c.stream = &stream{connection: c, header: header, number: c.streams}
 	c.log = c.server.log.With("model", bounded.Text(string(header.Model)), "engine", bounded.Text(string(header.Engine)), "role", header.Role)
 	c.log.Info("engine connected")
-	if header.Schedules() {
-		if slices.ContainsFunc(c.schedulers, header.SameEngine) {
-			c.log.Warn("another connected engine has the same labels, so their series are merged")
-		}
-		c.schedulers = append(c.schedulers, header)
+	if header.Schedules() && slices.ContainsFunc(c.connections, func(c *connection) bool { return c.stream != nil && header.SameEngine(c.stream.header) }) {
+		c.log.Warn("another connected engine has the same labels, so their series are merged")
 	}
+	c.streams++
+	c.stream, header.Stream = &stream{connection: c, header: header, given: header.Stream}, c.streams
 	if header.T != 0 {
-		c.stream.begin(header.Time())
+		c.stream.begin(header.T.Duration())
 	} else if header.Schedules() {
 		c.tel.Engine(replay.EngineInfo(header)).Close() // so that its series exist, at zero
 	}
@@ -55,26 +55,32 @@ func (c *connection) openStream(header *events.Engine) {
 
 // begin dates the process's clock, which reads t.
 func (s *stream) begin(t time.Duration) {
-	s.latest, s.heard = t, time.Now()
-	origin := time.Duration(s.heard.UnixNano()) - t
+	s.latest, s.latestAt = t, time.Now()
+	origin := time.Duration(s.latestAt.UnixNano()) - t
 	if given := s.header.WallOrigin; given == nil || (given.Duration()-origin).Abs() > maxSkew {
 		s.header.WallOrigin = new(events.Seconds(origin.Seconds()))
 	}
-	s.recorder.save(s.number, s.header, nil)
-	s.played = s.session.Open(s.number, s.header, s.complain)
+	s.recorder.save(s.header, nil)
+	s.played = s.session.Open(s.header, s.complain)
+	s.ticker = time.AfterFunc(tickInterval, func() { s.locked(s.tick) })
 }
 
 // take takes a line that has an event. If text is not nil, it is how it was written.
-func (s *stream) take(line events.Line, text []byte) {
+func (s *stream) take(line replay.Line, text []byte) {
 	if s.played == nil {
-		s.begin(line.Event.Time())
+		s.begin(line.Event.Time().Duration())
 	}
-	s.recorder.save(s.number, line.Event, text)
-	_, s.closed = line.Event.(*events.Close)
+	line.Event.Head().Stream = s.header.Stream
+	s.recorder.save(line.Event, text)
+	if _, closes := line.Event.(*events.Close); closes {
+		s.ticker.Stop()
+		s.stream = nil
+		defer s.log.Info("engine disconnected")
+	}
 	sure, before := !s.played.InDoubt(), s.played.Latest()
 	s.played.Take(line)
 	if t := s.played.Latest(); t != before {
-		s.latest, s.heard = t, time.Now()
+		s.latest, s.latestAt = t, time.Now()
 		sure = true // any doubt is about a later line
 	}
 	if sure && s.played.InDoubt() {
@@ -85,35 +91,32 @@ func (s *stream) take(line events.Line, text []byte) {
 // now is the header of a line of our own. The process's clock is taken to have
 // run on with ours since we last heard from it.
 func (s *stream) now(lineType string) events.Instant {
-	t := s.latest + time.Since(s.heard)
+	t := s.latest + time.Since(s.latestAt)
 	return events.Instant{Header: events.Header{Type: lineType, ByIngest: true}, T: events.Seconds(t.Round(time.Microsecond).Seconds())}
 }
 
 // tick lets time pass for a process that is hung or idle.
 func (s *stream) tick() {
-	interval := silence
-	if s.header.Group != "" && time.Since(s.heard) <= 2*replay.Wait {
+	if s.stream != s {
+		return
+	}
+	s.ticker.Reset(tickInterval)
+	interval, silent := silence, time.Since(s.latestAt)
+	if s.header.Group != "" && silent <= 2*replay.Wait {
 		interval = tickInterval // its last lines are still held
 	}
-	if s.played == nil || time.Since(s.heard) < interval || time.Since(s.ticked) < interval-tickInterval/2 ||
-		s.played.InDoubt() && time.Since(s.doubted) < silence {
+	if silent < interval || time.Since(s.ticked) < interval-tickInterval/2 || s.played.InDoubt() && time.Since(s.doubted) < silence {
 		return
 	}
 	s.ticked = time.Now()
-	s.take(events.Line{Event: &events.Tick{Instant: s.now("tick")}}, nil)
+	s.take(replay.Line{Event: &events.Tick{Instant: s.now("tick")}}, nil)
 }
 
 func (c *connection) closeStream() {
-	s := c.stream
-	if s == nil {
-		return
+	if s := c.stream; s != nil {
+		if s.played == nil {
+			s.begin(0)
+		}
+		s.take(replay.Line{Event: &events.Close{Instant: s.now("close"), Cut: c.cutting.Load()}}, nil)
 	}
-	if s.played == nil {
-		s.begin(0)
-	}
-	if !s.closed {
-		s.take(events.Line{Event: &events.Close{Instant: s.now("close"), Cut: c.cutting.Load()}}, nil)
-	}
-	c.stream, c.schedulers = nil, slices.DeleteFunc(c.schedulers, func(e *events.Engine) bool { return e == s.header })
-	c.log.Info("engine disconnected")
 }
