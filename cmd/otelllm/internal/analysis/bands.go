@@ -22,9 +22,7 @@ func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
 		b.Causes.add(delay.Cause, delay.Time.Seconds(), from)
 	}
 	for part, spent := range r.Budget.All() {
-		if spent > 0 {
-			b.Parts.add(part, spent.Seconds(), from)
-		}
+		b.Parts.add(part, spent.Seconds(), from)
 	}
 }
 

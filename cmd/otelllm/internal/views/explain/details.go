@@ -26,14 +26,19 @@ func (p *page) details(runs []*analysis.Run) {
 	for _, run := range runs {
 		o := Overview{analysis.NewGroup(run)}
 		p.heading(o)
-		p.totals(o)
+		p.figures(o, Headlines...)
+		p.row("Tokens", when(o.Requests.Value > 0, Count(o.PromptTokens)+" prompt, "+Count(o.OutputTokens)+" output"))
+		p.row("Preemptions", when(o.Preemptions.Value > 0, Count(o.Preemptions)))
+		if notes := o.Notes(); len(notes) > 0 {
+			p.Paragraph("\n  ", "  ", strings.Join(notes, " "))
+		}
 		for i, f := range reportOn(run).Findings {
 			p.finding(o, i, &f)
 		}
 		p.latencies(o)
-		breakdown(p, o, "Causes, for the mean of the slowest 1% by each measure (of a gap, its largest), and of all",
+		breakdown(p, "Causes, for the mean of the slowest 1% by each measure (of a gap, its largest), and of all",
 			append(o.Tails(), Tail{"all", o.All()}), func(b *analysis.Band) analysis.Totals[spans.Cause] { return b.Causes })
-		breakdown(p, o, "Where the time went, for the mean request",
+		breakdown(p, "Where the time went, for the mean request",
 			[]Tail{{"slowest 1%", o.Slowest(analysis.Whole)}, {"all requests", o.All()}}, func(b *analysis.Band) analysis.Totals[spans.Part] { return b.Parts })
 		p.tenants(o)
 		p.anatomy(&run.Anatomy)
@@ -43,32 +48,11 @@ func (p *page) details(runs []*analysis.Run) {
 	p.Linef("Add --request ID to see one request.")
 }
 
-func (p *page) totals(o Overview) {
-	p.headline(o)
-	if o.Requests.Value > 0 {
-		p.row("Tokens", Count(o.PromptTokens)+" prompt", Count(o.OutputTokens)+" output")
-	}
-	if o.Preemptions.Value > 0 {
-		p.row("Preemptions", Count(o.Preemptions))
-	}
-	p.row("Wasted tokens", o.WastedTokens())
-	if notes := o.Notes(); len(notes) > 0 {
-		p.Paragraph("\n  ", "  ", strings.Join(notes, " "))
-	}
-}
-
 func (p *page) latencies(o Overview) {
 	rows := [][]string{{"", "p50", "p90", "p99", "max"}}
 	for _, l := range o.Latencies() {
-		row, ranges := []string{strings.ToLower(l.Name)}, []string{""}
-		for _, q := range []float64{0.5, 0.9, 0.99} {
-			value, within := Quantile(l.Distribution, q)
-			row, ranges = append(row, cmp.Or(value, human.Unknown)), append(ranges, within)
-		}
-		if !l.Empty() {
-			rows = append(rows, append(row, human.Duration(l.Max)))
-		}
-		if cmp.Or(ranges...) != "" {
+		rows = append(rows, append([]string{strings.ToLower(l.Name)}, values(l.Cells...)...))
+		if ranges := []string{"", l.Cells[0].Within, l.Cells[1].Within, l.Cells[2].Within}; cmp.Or(ranges...) != "" {
 			rows = append(rows, ranges)
 		}
 	}
@@ -79,14 +63,14 @@ func (p *page) latencies(o Overview) {
 
 // breakdown adds a row for each key of the last band, with two cells for each band that is
 // known, and a bar for the last, which is the shorter the less room they leave.
-func breakdown[K cmp.Ordered](p *page, o Overview, title string, bands []Tail, of func(*analysis.Band) analysis.Totals[K]) {
+func breakdown[K cmp.Ordered](p *page, title string, bands []Tail, of func(*analysis.Band) analysis.Totals[K]) {
 	bands = slices.DeleteFunc(bands, func(t Tail) bool { return !t.Known })
 	if len(bands) == 0 {
 		return
 	}
 	header, totals := []string{""}, []string{"total"}
 	for _, band := range bands {
-		header, totals = append(header, band.Name, ""), append(totals, o.Mean(band.Band), "")
+		header, totals = append(header, band.Name, ""), append(totals, Mean(band.Band), "")
 	}
 	rows := [][]string{header}
 	for _, key := range of(bands[len(bands)-1].Band).Largest() {
@@ -111,10 +95,7 @@ func breakdown[K cmp.Ordered](p *page, o Overview, title string, bands []Tail, o
 func (p *page) tenants(o Overview) {
 	tenants, rows := o.Tenants(), [][]string{{"", "requests", "output tokens", "engine time", "delay caused", "delay suffered", "most from"}}
 	for _, t := range tenants[:min(len(tenants), tabled)] {
-		engineTime := "unknown"
-		if t.EngineTime.Value > 0 {
-			engineTime = Seconds(t.EngineTime)
-		}
+		engineTime := cmp.Or(when(t.EngineTime.Value > 0, Seconds(t.EngineTime)), "unknown")
 		mostFrom, _ := t.Blamed.Top()
 		rows = append(rows, []string{
 			rowName(t.Key), Count(t.Requests), Count(t.OutputTokens), engineTime, Seconds(o.Caused(t)), Seconds(t.Suffered()), cmp.Or(human.Text(mostFrom), human.Unknown),
@@ -136,7 +117,7 @@ func (p *page) anatomy(a *analysis.Anatomy) {
 	timings := func(title string, times analysis.Totals[string], steps int, whole float64) {
 		var rows [][]string
 		for _, name := range times.Largest()[:min(len(times), tabled)] {
-			rows = append(rows, shareRow(name, analysis.Seconds(times[name].Value/float64(steps)), analysis.Seconds(whole/float64(steps))))
+			rows = append(rows, shareRow(name, analysis.Seconds(times[name].Value/float64(steps)), analysis.Seconds(whole/float64(steps)), ""))
 		}
 		p.Table(title, "lrrl", rows)
 	}
@@ -160,11 +141,11 @@ func (p *page) worst(run *analysis.Run, o Overview) {
 		}
 	}
 	for _, m := range analysis.Measures {
-		for i, r := range o.ranking(m, listed) {
+		for i, r := range o.ranking(m) {
 			entry(i, Titles[m], analysis.Name(r), Sentence(run, r, m))
 		}
 	}
 	for i, culprit := range run.Culprits(listed) {
-		entry(i, "Worst culprits", culprit.ID, Blame(culprit))
+		entry(i, "Worst culprits", culprit.ID, blame(culprit))
 	}
 }

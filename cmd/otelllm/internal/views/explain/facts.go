@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -19,106 +18,97 @@ func isNotable(part, whole time.Duration) bool {
 
 // Facts lists what a request asked for and got, in a line.
 func Facts(r *spans.Request) string {
-	facts := []string{cmp.Or(string(r.Outcome), "open")}
-	if r.Outcome != "" && r.Ended.IsZero() {
-		facts[0] = "open, after " + facts[0]
-	}
-	if r.FinishReason != "" {
-		facts[0] += " (" + human.Text(r.FinishReason) + ")"
-	}
+	var facts human.Phrases
+	missed := r.Cache.MissedTokens.Value
+	facts.If(r.Outcome != "" && r.Ended.IsZero(), "open, after ")
+	facts.Add("%v", cmp.Or(r.Outcome, "open"))
+	facts.If(r.FinishReason != "", " (%v)", r.FinishReason)
 	if tokens, known := r.PromptTokens.Get(); known {
-		prompt := human.Of(tokens, "prompt token")
-		if missed := r.Cache.MissedTokens.Value; missed > 0 {
-			prompt += " (" + human.Count(r.CachedTokens.Value) + " cached, " + human.Count(missed) + " missed)"
-		} else if r.CachedTokens.Known {
-			prompt += " (" + human.Count(r.CachedTokens.Value) + " cached)"
-		}
-		facts = append(facts, prompt)
+		facts.Add(" · %v", human.Of(tokens, "prompt token"))
+		facts.If(missed > 0, " (%v cached, %v missed)", r.CachedTokens.Value, missed)
+		facts.If(missed <= 0 && r.CachedTokens.Known, " (%v cached)", r.CachedTokens.Value)
 	}
-	if tokens, known := r.OutputTokens.Get(); known {
-		facts = append(facts, human.Of(tokens, "output token"))
-	}
-	if r.Tenant != "" {
-		facts = append(facts, "tenant "+human.Text(r.Tenant))
-	}
-	if r.Session != "" {
-		facts = append(facts, "session "+human.Text(r.Session))
-	}
-	if r.Adapter != "" {
-		facts = append(facts, "adapter "+human.Text(r.Adapter))
-	}
-	if r.Role == spans.Sequence && r.ParentID != "" {
-		facts = append(facts, "a sequence of "+human.Text(r.ParentID))
-	}
+	facts.If(r.OutputTokens.Known, " · %v", human.Of(r.OutputTokens.Value, "output token"))
+	facts.If(r.Tenant != "", " · tenant %v", r.Tenant)
+	facts.If(r.Session != "", " · session %v", r.Session)
+	facts.If(r.Adapter != "", " · adapter %v", r.Adapter)
+	facts.If(r.Role == spans.Sequence && r.ParentID != "", " · a sequence of %v", r.ParentID)
 	for _, alias := range r.Aliases {
-		facts = append(facts, "also known as "+human.Text(alias))
+		facts.Add(" · also known as %v", alias)
 	}
-	if r.Weight == 0 && !analysis.IsOpen(r) {
-		facts = append(facts, "kept, not sampled")
-	} else if r.Weight > 1 {
-		facts = append(facts, "sampled 1 in "+human.Number(r.Weight))
-	}
-	return strings.Join(facts, " · ")
+	facts.If(r.Weight == 0 && !analysis.IsOpen(r), " · kept, not sampled")
+	facts.If(r.Weight > 1, " · sampled 1 in %v", human.Number(r.Weight))
+	return facts.Join("")
 }
+
+// standing says how far an open request has come, or how one failed.
+func standing(r *spans.Request) string {
+	switch {
+	case r.Outcome.Success() && r.Ended.IsZero():
+		return "The engine has finished it, and its handler has yet to end it."
+	case r.Outcome.Success():
+		return ""
+	case r.Outcome != "":
+		return ending(r)
+	}
+	text := human.Phrases{cmp.Or(states[r.State], "It is waiting")}
+	text.If(r.OutputTokens.Value > 0, ", after %v", human.Of(r.OutputTokens.Value, "token"))
+	text.If(!r.LastToken.IsZero(), ", the last %v ago", analysis.End(r).Sub(r.LastToken))
+	text.If(r.WaitingFor != "", "; at present its time goes to %v", Meaning(r.WaitingFor))
+	return text.Join("") + "."
+}
+
+var (
+	states   = map[spans.State]string{spans.StateRunning: "It is running", spans.StateArrived: "It has not reached the scheduler"}
+	outcomes = map[spans.Outcome]string{spans.Abort: "Aborted", spans.Error: "Failed", spans.Rejected: "Rejected", spans.Abandoned: "Abandoned"}
+)
 
 // ending describes a request that did not run to its end.
 func ending(r *spans.Request) string {
-	sentence := map[spans.Outcome]string{
-		spans.Abort: "Aborted", spans.Error: "Failed", spans.Rejected: "Rejected", spans.Abandoned: "Abandoned",
-	}[r.Outcome]
-	// _OTHER is OpenTelemetry's type for an error that has none.
-	if r.ErrorType != "" && r.ErrorType != "_OTHER" && r.ErrorType != string(r.Outcome) {
-		sentence += " (" + human.Text(r.ErrorType) + ")"
-	}
-	length := decidedAfter(r)
-	sentence += " after " + human.Duration(length)
-	if r.OutputTokens.Value > 0 {
-		sentence += " and " + human.Of(r.OutputTokens.Value, "token")
-	}
+	length := max(cmp.Or(r.Finished, analysis.End(r)).Sub(r.Arrived), 0)
+	text := human.Phrases{outcomes[r.Outcome]}
+	text.If(analysis.ErrorType(r) != string(r.Outcome), " (%v)", r.ErrorType)
+	text.Add(" after %v", length)
+	text.If(r.OutputTokens.Value > 0, " and %v", human.Of(r.OutputTokens.Value, "token"))
 	switch silence := length - r.LastToken.Sub(r.Arrived); {
 	case r.Outcome == spans.Rejected:
 	case len(r.Evictions) > 0 && r.Evictions[len(r.Evictions)-1].Resumed.IsZero():
-		sentence += ", while preempted"
+		text.Add(", while preempted")
 	case !r.LastToken.IsZero() && isNotable(silence, length):
-		sentence += ", with no output for the last " + human.Duration(silence)
+		text.Add(", with no output for the last %v", silence)
 	case !r.FirstToken.IsZero() || r.OutputTokens.Value > 0:
 	case !r.Scheduled.IsZero():
-		sentence += ", during its prefill"
+		text.Add(", during its prefill")
 	case !r.Queued.IsZero():
-		sentence += ", still in the queue"
+		text.Add(", still in the queue")
 	default:
-		sentence += ", before any output"
+		text.Add(", before any output")
 	}
-	if r.Outcome == spans.Abandoned {
-		sentence += ": the engine never said how it ended"
-	}
-	return sentence + "."
+	text.If(r.Outcome == spans.Abandoned, ": the engine never said how it ended")
+	return text.Join("") + "."
 }
 
-// decidedAfter is the time from arrival until the outcome was decided.
-func decidedAfter(r *spans.Request) time.Duration {
-	if length, known := r.EndToEnd(); known {
-		return max(length, 0)
+// remarks has what else bears on a request's time, or on how far to trust its figures.
+func remarks(r *spans.Request) (sentences human.Phrases) {
+	for _, delay := range r.Causes {
+		sentences.If(delay.Where != "", "During its %v the engine was in %v.", delay.Cause, delay.Where)
 	}
-	return r.Duration()
-}
-
-func caveats(r *spans.Request) []string {
-	var sentences []string
-	say := func(when bool, sentence string) {
-		if when {
-			sentences = append(sentences, sentence)
-		}
+	if c := &r.Cache; c.MissedTokens.Value > 0 {
+		sentences.Add("%v could have been cached, but %v%v.", human.Of(c.MissedTokens.Value, "token"), c.Reason.Info().Phrase+c.Place(), when(c.Estimated, " (estimated)"))
 	}
-	var missed []string
+	for _, stage := range r.Stages {
+		sentences.If(isNotable(stage.Duration, r.Duration()), "Its stage %v took %v.", stage.Name, stage.Duration)
+	}
+	var missed human.Phrases
 	for _, objective := range r.Verdict.Missed {
-		missed = append(missed, cmp.Or(objectives[objective], human.Text(string(objective))))
+		missed.Add("%v", cmp.Or(objectives[objective], string(objective)))
 	}
-	say(len(missed) > 0, "It missed its SLO on "+strings.Join(missed, " and ")+".")
-	say(r.Corrupted, "Its logits held a NaN, so its output may be wrong.")
-	say(r.PriorTokens > 0, "It had put out "+human.Of(r.PriorTokens, "token")+" before this span began.")
-	say(r.Role == spans.Whole && r.N > 1, "This span holds all "+human.Count(r.N)+" of its sequences.")
-	say(r.Estimated, "Some of these figures are estimates, not measurements.")
+	sentences.If(r.Preemptions > 0, "It was preempted %v.", human.Of(r.Preemptions, "time"))
+	sentences.If(len(missed) > 0, "It missed its SLO on %v.", missed.Join(" and "))
+	sentences.If(r.Corrupted, "Its logits held a NaN, so its output may be wrong.")
+	sentences.If(r.PriorTokens > 0, "It had put out %v before this span began.", human.Of(r.PriorTokens, "token"))
+	sentences.If(r.Role == spans.Whole && r.N > 1, "This span holds all %v of its sequences.", r.N)
+	sentences.If(r.Estimated, "Some of these figures are estimates, not measurements.")
 	return sentences
 }
 

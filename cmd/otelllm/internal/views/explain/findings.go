@@ -26,16 +26,12 @@ func (o Overview) Verdict(report *findings.Report) string {
 			lost += f.Lost
 		}
 	}
-	var harm []string
-	if failed > 0 {
-		harm = append(harm, human.Of(failed, "request")+" got no proper answer")
-	}
-	if lost > 0 && o.Spent.Time.Precise() {
-		harm = append(harm, o.shareOfTime(lost)+" of all request time was lost")
-	}
+	var harm human.Phrases
+	harm.If(failed > 0, "%v got no proper answer", human.Of(failed, "request"))
+	harm.If(lost > 0 && o.Spent.Time.Precise(), "%v of all request time was lost", o.shareOfTime(lost))
 	switch {
 	case len(report.Findings) > 0:
-		return "Not healthy: " + cmp.Or(strings.Join(harm, ", and "), "see below") + "."
+		return "Not healthy: " + cmp.Or(harm.Join(", and "), "see below") + "."
 	case o.Sampling.Records == 0:
 		return "No verdict: no request has ended."
 	case o.Sampling.OnlyKept():
@@ -53,29 +49,19 @@ func (o Overview) Verdict(report *findings.Report) string {
 
 // Title names a finding and, if there are several engines, those that have it.
 func (o Overview) Title(f *findings.Finding) string {
-	title := human.Text(string(f.Kind))
-	if f.Reason != "" && f.Reason != string(spans.Error) {
-		title += " (" + human.Text(f.Reason) + ")"
-	}
-	if len(o.Runs) > 1 {
-		title += " on " + f.Runs[0].Label
-	}
-	if len(f.Runs) > 1 {
-		title += " and " + human.Of(len(f.Runs)-1, "other engine")
-	}
-	if !f.Since.IsZero() {
-		title += ", since " + human.Time(f.Since)
-	}
-	return title
+	title := human.Phrases{human.Text(string(f.Kind))}
+	title.If(f.Reason != "" && f.Reason != string(spans.Error), " (%v)", f.Reason)
+	title.If(len(o.Runs) > 1, " on %v", f.Runs[0].Label)
+	title.If(len(f.Runs) > 1, " and %v", human.Of(len(f.Runs)-1, "other engine"))
+	title.If(!f.Since.IsZero(), ", since %v", f.Since)
+	return title.Join("")
 }
 
 // Harm says what a finding cost, without a full stop.
 func (o Overview) Harm(f *findings.Finding) string {
-	share := o.share(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1), true)
-	hit := "It hit " + o.roughly() + human.Of(f.Requests, "request")
-	if len(f.Runs) > 1 {
-		hit += " on these engines" // The summary before it is of the first alone.
-	}
+	share := o.roughly() + human.Percent(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1))
+	// The summary before this is of the first engine alone.
+	hit := "It hit " + o.roughly() + human.Of(f.Requests, "request") + when(len(f.Runs) > 1, " on these engines")
 	switch {
 	case !o.Spent.Time.Precise():
 		return "The sample is too small to say what it cost"
@@ -87,6 +73,9 @@ func (o Overview) Harm(f *findings.Finding) string {
 		return hit + " and cost " + o.roughly() + human.Duration(f.Lost) + ", or " + o.shareOfTime(f.Lost) + " of all request time"
 	}
 }
+
+// roughly marks the cost of a finding that is from a sample.
+func (o Overview) roughly() string { return when(o.Sampling.Sampled > 0 || o.Sampling.Thinned, "~") }
 
 func (o Overview) shareOfTime(lost time.Duration) string {
 	all := o.Spent.Time.Value + o.Open.Causes.Sum().Value
@@ -101,7 +90,7 @@ var kindWords = map[findings.Kind]string{
 }
 
 // Checks says what was checked and is fine, and what could not be checked.
-func Checks(report *findings.Report) (sentences []string) {
+func Checks(report *findings.Report) (sentences human.Phrases) {
 	var fine, unchecked []string
 	for _, kind := range report.Fine {
 		fine = append(fine, cmp.Or(kindWords[kind], string(kind)))
@@ -113,11 +102,7 @@ func Checks(report *findings.Report) (sentences []string) {
 	for _, need := range slices.Sorted(maps.Keys(kinds)) {
 		unchecked = append(unchecked, english.WordSeries(kinds[need], "and")+", which would take "+need)
 	}
-	if len(fine) > 0 {
-		sentences = append(sentences, "Checked and fine: "+strings.Join(fine, ", ")+".")
-	}
-	if len(unchecked) > 0 {
-		sentences = append(sentences, "Not checked: "+strings.Join(unchecked, "; ")+".")
-	}
+	sentences.If(len(fine) > 0, "Checked and fine: %v.", strings.Join(fine, ", "))
+	sentences.If(len(unchecked) > 0, "Not checked: %v.", strings.Join(unchecked, "; "))
 	return sentences
 }

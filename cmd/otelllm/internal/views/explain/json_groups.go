@@ -50,7 +50,7 @@ func (o Overview) originJSON() human.Object {
 
 // figuresJSON has null for what is not known.
 func (o Overview) figuresJSON(whole *analysis.Group) human.Object {
-	sampled := !o.Sampling.Complete() || o.Gap.Sampled() || slices.ContainsFunc(o.Runs, sampledByCallers)
+	sampled := o.Sampling.Sampled+o.Sampling.Kept > 0 || o.Gap.Sampled() || slices.ContainsFunc(o.Runs, sampledByCallers)
 	throughput, margin, rated := o.Rate(o.Emitted)
 	goodput, _, _ := o.Rate(o.Good)
 	met, _, _, judged := o.MetShare()
@@ -108,7 +108,7 @@ func (o Overview) diagnosisJSON(report *findings.Report) human.Object {
 	return human.Object{
 		{"verdict", o.Verdict(report)},
 		{"findings", human.Each(report.Findings, findingJSON)},
-		{"fine", append([]findings.Kind{}, report.Fine...)},
+		{"fine", report.Fine},
 		{"unchecked", human.Each(report.Unchecked, unchecked)},
 	}
 }
@@ -142,7 +142,7 @@ func (o Overview) detailsJSON(run *analysis.Run) human.Object {
 	return human.Object{
 		{"budget_s", budget(o.All())},
 		{"slowest_budget_s", budget(o.Slowest(analysis.Whole))},
-		{"worst", byMeasure(func(m analysis.Measure) any { return human.Each(o.ranking(m, listed), analysis.Name) })},
+		{"worst", byMeasure(func(m analysis.Measure) any { return human.Each(o.ranking(m), analysis.Name) })},
 		{"culprits", human.Each(run.Culprits(listed), culprit)},
 		{"phases_s", totalsJSON(a.Phases, float64(a.Steps))},
 		{"operators_s", totalsJSON(a.Operators, float64(a.Itemized))},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"maps"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -30,16 +29,8 @@ type Query struct {
 	Details bool
 }
 
-// requestKeys are the groupings that split a run's requests.
-var requestKeys = map[string]func(*spans.Request) string{
-	"tenant":  func(r *spans.Request) string { return r.Tenant },
-	"session": (*spans.Request).SessionID,
-}
-
 // Groupings lists the values of [Query.By].
-func Groupings() []string {
-	return append(slices.Sorted(maps.Keys(requestKeys)), "engine", "fleet", "all")
-}
+func Groupings() []string { return []string{"session", "tenant", "engine", "fleet", "all"} }
 
 // WantsRequests reports whether the answer needs requests that a sample might lack.
 func (q *Query) WantsRequests() bool {
@@ -78,11 +69,11 @@ func (q *Query) Answer(w io.Writer, runs []*analysis.Run) error {
 	case q.Session != "":
 		p.session(q.Session, runs)
 	case q.By != "":
-		p.groupScreen(runs, q.By)
+		p.groupScreen(Overview{analysis.NewGroup(runs...)}, q.By)
 	case q.Details:
 		p.details(runs)
 	default:
-		p.screen(runs)
+		p.screen(Overview{analysis.NewGroup(runs...)})
 	}
 	_, err := p.WriteTo(w)
 	return err
@@ -90,12 +81,14 @@ func (q *Query) Answer(w io.Writer, runs []*analysis.Run) error {
 
 // split groups by one of the [Groupings], or else by engine.
 func split(whole *analysis.Group, by string) (groups []*analysis.Group) {
-	switch {
-	case requestKeys[by] != nil:
-		return whole.By(requestKeys[by])
-	case by == "all":
+	switch by {
+	case "tenant":
+		return whole.ByTenant()
+	case "session":
+		return whole.By((*spans.Request).SessionID)
+	case "all":
 		groups = append(groups, whole)
-	case by == "fleet":
+	case "fleet":
 		groups = analysis.Fleets(whole.Runs)
 	default:
 		for _, run := range whole.Runs {

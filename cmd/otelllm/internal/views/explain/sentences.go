@@ -4,9 +4,8 @@ package explain
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
@@ -21,15 +20,17 @@ func Meaning(cause spans.Cause) string { return findings.Phrase(cause, "") }
 func Headline(r *spans.Request) string {
 	safe := *r
 	safe.Causes = slices.Clone(r.Causes)
-	clean := func(cause *spans.Cause, by, tenant *string) {
-		*cause, *by, *tenant = spans.Cause(human.Text(string(*cause))), human.Text(*by), human.Text(*tenant)
+	clean := func(texts ...*string) {
+		for _, text := range texts {
+			*text = human.Text(*text)
+		}
 	}
+	gap := &safe.WorstGap
+	clean(&gap.By, &gap.ByTenant, (*string)(&gap.Cause), &safe.Cache.Part, &safe.Cache.Replica)
 	for i := range safe.Causes {
-		clean(&safe.Causes[i].Cause, &safe.Causes[i].By, &safe.Causes[i].ByTenant)
-		safe.Causes[i].Reason, safe.Causes[i].Where = spans.Reason(human.Text(string(safe.Causes[i].Reason))), human.Text(safe.Causes[i].Where)
+		d := &safe.Causes[i]
+		clean(&d.By, &d.ByTenant, (*string)(&d.Cause), (*string)(&d.Reason), &d.Where)
 	}
-	clean(&safe.WorstGap.Cause, &safe.WorstGap.By, &safe.WorstGap.ByTenant)
-	safe.Cache.Part, safe.Cache.Replica = human.Text(r.Cache.Part), human.Text(r.Cache.Replica)
 	return safe.Summary()
 }
 
@@ -37,138 +38,61 @@ func Headline(r *spans.Request) string {
 // request took as long as it did.
 func Sentences(run *analysis.Run, r *spans.Request) []string {
 	sentences := []string{Headline(r), standing(r), Sentence(run, r, analysis.FirstToken), Sentence(run, r, analysis.WorstGap)}
-	for _, delay := range r.Causes {
-		if delay.Where != "" {
-			sentences = append(sentences, "During its "+human.Text(string(delay.Cause))+" the engine was in "+human.Text(delay.Where)+".")
-		}
-	}
-	if c := &r.Cache; c.MissedTokens.Value > 0 {
-		sentence := human.Of(c.MissedTokens.Value, "token") + " could have been cached, but " + human.Text(c.Reason.Info().Phrase+c.Place())
-		if c.Estimated {
-			sentence += " (estimated)"
-		}
-		sentences = append(sentences, sentence+".")
-	}
-	for _, stage := range r.Stages {
-		if isNotable(stage.Duration, r.Duration()) {
-			sentences = append(sentences, "Its stage "+human.Text(stage.Name)+" took "+human.Duration(stage.Duration)+".")
-		}
-	}
-	if r.Preemptions > 0 {
-		sentences = append(sentences, "It was preempted "+human.Of(r.Preemptions, "time")+".")
-	}
-	sentences = slices.DeleteFunc(append(sentences, caveats(r)...), func(s string) bool { return s == "" })
+	sentences = slices.DeleteFunc(append(sentences, remarks(r)...), func(s string) bool { return s == "" })
 	if len(sentences) == 0 {
 		return []string{Sentence(run, r, analysis.Whole)}
 	}
 	return sentences
 }
 
-// standing says how far an open request has come, or how one failed.
-func standing(r *spans.Request) string {
-	switch {
-	case r.Outcome.Success() && r.Ended.IsZero():
-		return "The engine has finished it, and its handler has yet to end it."
-	case r.Outcome.Success():
-		return ""
-	case r.Outcome != "":
-		return ending(r)
-	}
-	sentence := "It is waiting"
-	switch r.State {
-	case spans.StateRunning:
-		sentence = "It is running"
-	case spans.StateArrived:
-		sentence = "It has not reached the scheduler"
-	}
-	if tokens := r.OutputTokens.Value; tokens > 0 {
-		sentence += ", after " + human.Of(tokens, "token")
-	}
-	if !r.LastToken.IsZero() {
-		sentence += ", the last " + human.Duration(analysis.End(r).Sub(r.LastToken)) + " ago"
-	}
-	if r.WaitingFor != "" {
-		sentence += "; at present its time goes to " + Meaning(r.WaitingFor)
-	}
-	return sentence + "."
-}
-
 // Sentence explains one measure of a request. It is empty if there is no such time.
 func Sentence(run *analysis.Run, r *spans.Request, m analysis.Measure) string {
+	var text human.Phrases
 	_, length, known := m.Of(r)
-	if m == analysis.Whole {
-		return cmp.Or(Headline(r), "Took "+human.Duration(length)+".")
-	}
-	if !known {
+	switch number := r.WorstGap.Step.Number; {
+	case m == analysis.Whole:
+		return cmp.Or(Headline(r), human.Sprintf("Took %v.", length))
+	case !known:
 		return ""
+	case m == analysis.FirstToken:
+		text.Add("%v to the first token", length)
+	default:
+		step := run.Step(number)
+		text.Add("%v gap at token %v", length, r.WorstGap.Token)
+		text.If(number != 0, ", ended by step %v", strconv.FormatInt(number, 10))
+		text.If(step != nil && step.Profiled, ", which was profiled")
 	}
-	sentence := human.Duration(length) + " to the first token"
-	if m == analysis.WorstGap {
-		sentence = fmt.Sprintf("%s gap at token %s%s", human.Duration(length), human.Count(r.WorstGap.Token), inStep(run, r.WorstGap.Step.Number))
-	}
-	var shares []string
 	for i, delay := range run.Causes(r, m) {
-		if i == 0 {
-			shares = append(shares, human.Duration(delay.Time)+" went to "+findings.Phrase(delay.Cause, delay.Reason)+by(delay))
-		} else if isNotable(delay.Time, length) {
-			shares = append(shares, human.Duration(delay.Time)+" to "+findings.Phrase(delay.Cause, delay.Reason)+by(delay))
+		if i == 0 || isNotable(delay.Time, length) {
+			text.If(i == 0, ": %v went to %v", delay.Time, findings.Phrase(delay.Cause, delay.Reason))
+			text.If(i > 0, ", %v to %v", delay.Time, findings.Phrase(delay.Cause, delay.Reason))
+			// That request had the largest hand in the delay, but need not have caused all of it.
+			text.If(delay.By != "", " (above all %v)", who(delay))
 		}
 	}
-	if len(shares) > 0 {
-		sentence += ": " + strings.Join(shares, ", ")
-	}
-	if r.CausesEstimated {
-		sentence += " (estimated)"
-	}
-	return sentence + "."
-}
-
-func inStep(run *analysis.Run, number int64) string {
-	switch step := run.Step(number); {
-	case number == 0:
-		return ""
-	case step != nil && step.Profiled:
-		return fmt.Sprintf(", ended by step %d, which was profiled", number)
-	default:
-		return fmt.Sprintf(", ended by step %d", number)
-	}
-}
-
-// by names the request with the largest hand in a delay, which need not have caused all of it.
-func by(delay spans.Delay) string {
-	if delay.By == "" {
-		return ""
-	}
-	return " (above all " + who(delay.By, delay.ByTenant) + ")"
+	text.If(r.CausesEstimated, " (estimated)")
+	return text.Join("") + "."
 }
 
 // owed says what a delay owes to the request that it names, if it names one.
 func owed(delay spans.Delay) string {
-	if delay.By == "" {
-		return ""
-	}
 	if delay.ByTime == 0 {
-		return "above all " + who(delay.By, delay.ByTenant)
+		return when(delay.By != "", "above all "+who(delay))
 	}
-	return human.Duration(delay.ByTime) + " of it by " + who(delay.By, delay.ByTenant)
+	return when(delay.By != "", human.Sprintf("%v of it by %v", delay.ByTime, who(delay)))
 }
 
-func who(id, tenant string) string {
-	if tenant == "" {
-		return human.Text(id)
-	}
-	return human.Text(id) + " of tenant " + human.Text(tenant)
+func who(delay spans.Delay) string {
+	return join(" of tenant ", human.Text(delay.By), human.Text(delay.ByTenant))
 }
 
-// Blame says what a culprit of a run did.
-func Blame(c analysis.Culprit) string {
-	sentence := "Named by " + human.Of(c.Victims, "request")
+// blame says what a culprit of a run did.
+func blame(c analysis.Culprit) string {
+	text := human.Phrases{"Named"}
 	if c.Tenant != "" {
-		sentence = "Of tenant " + human.Text(c.Tenant) + ", and named by " + human.Of(c.Victims, "request")
+		text[0] = human.Sprintf("Of tenant %v, and named", c.Tenant)
 	}
-	sentence += " for " + Meaning(c.Cause)
-	if c.Total > 0 {
-		sentence += "; it cost them " + human.Duration(c.Total) + " in all"
-	}
-	return sentence + "."
+	text.Add(" by %v for %v", human.Of(c.Victims, "request"), Meaning(c.Cause))
+	text.If(c.Total > 0, "; it cost them %v in all", c.Total)
+	return text.Join("") + "."
 }

@@ -174,7 +174,7 @@ func TestAnOpenRequestIsExplainedAsFarAsItHasCome(t *testing.T) {
 	expect(t, source.answer(t, Query{Request: "slowest"}), "Request stuck on m open Open for 45.0 s",
 		"It is waiting; at present its time goes to a shortage of KV cache.", "queue 0 s 45 s")
 	expect(t, source.answer(t, Query{Request: "stuck", JSON: true}), `"e2e_s":45,`, `"state":"waiting","waiting_for":"kv"`)
-	expect(t, source.answer(t, Query{Details: true}), "Requests 1 (all ended as stop)", "It has 1 open request", "Slowest requests stuck")
+	expect(t, source.answer(t, Query{Details: true}), "Requests 1 · all ended as stop", "It has 1 open request", "Slowest requests stuck")
 }
 
 func TestInsideAStep(t *testing.T) {

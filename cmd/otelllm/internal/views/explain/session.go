@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -32,15 +31,13 @@ func (p *page) session(id string, runs []*analysis.Run) {
 	turns, spent := o.Members, o.Spent
 	before, inEngine, between := pauses(turns)
 	p.Linef("Session %s: %s over %s from %s", human.Text(id), human.Of(len(turns), "turn"), human.Duration(inEngine+between), human.Time(turns[0].Arrived))
-	p.row("Time", human.Duration(inEngine)+" in the engine", human.Duration(between)+" between turns")
-	var causes []string
+	p.row("Time", human.Duration(inEngine)+" in the engine, "+human.Duration(between)+" between turns")
+	var causes human.Phrases
 	for _, cause := range spent.Causes.Largest() {
-		if spent.Causes[cause].Value >= spent.Time.Value/100 {
-			causes = append(causes, human.Text(string(cause))+" "+Seconds(spent.Causes[cause]))
-		}
+		causes.If(spent.Causes[cause].Value >= spent.Time.Value/100, "%v %v", cause, Seconds(spent.Causes[cause]))
 	}
-	p.row("Sum of turns", causes...)
-	p.cache(o)
+	p.row("Sum of turns", causes.Join(", "))
+	p.figures(o, CacheHits)
 	p.Linef("")
 
 	slowest := o.Worst(analysis.Whole)
@@ -61,28 +58,17 @@ func (p *page) session(id string, runs []*analysis.Run) {
 }
 
 func turnRow(i int, r *spans.Request, pause time.Duration) []string {
-	paused, prompt, cached, first := human.Unknown, human.Unknown, human.Unknown, human.Unknown
-	if i > 0 {
-		paused = human.Duration(pause)
-	}
-	if tokens := r.PromptTokens.Value; tokens > 0 {
-		prompt = human.Count(tokens)
-		if r.CachedTokens.Known {
-			cached = human.Percent(float64(r.CachedTokens.Value) / float64(tokens))
-		}
-	}
-	if wait, known := r.TimeToFirstToken(); known {
-		first = human.Duration(wait)
-	}
-	var why []string
-	if !r.Outcome.Success() {
-		why = append(why, human.Text(cmp.Or(string(analysis.Outcome(r)), "open")))
-	}
+	var why human.Phrases
+	why.If(!r.Outcome.Success(), "%v", cmp.Or(analysis.Outcome(r), "open"))
 	headline, _ := r.Headline()
 	for _, d := range r.Causes {
-		if d.Cause == spans.CauseCacheMiss && isNotable(d.Time, r.Duration()/4) || d.Cause == headline.Cause {
-			why = append(why, human.Text(cmp.Or(string(d.Reason), string(d.Cause)))+" "+human.Duration(d.Time))
-		}
+		why.If(d.Cause == spans.CauseCacheMiss && isNotable(d.Time, r.Duration()/4) || d.Cause == headline.Cause, "%v %v", cmp.Or(string(d.Reason), string(d.Cause)), d.Time)
 	}
-	return []string{fmt.Sprint(i+1, " ", human.Short(analysis.Name(r), widestName)), paused, prompt, cached, first, human.Duration(r.Duration()), strings.Join(why, ", ")}
+	known := func(known bool, text string) string { return cmp.Or(when(known, text), human.Unknown) }
+	prompt := r.PromptTokens.Value
+	wait, came := r.TimeToFirstToken()
+	return []string{
+		fmt.Sprint(i+1, " ", human.Short(analysis.Name(r), widestName)), known(i > 0, human.Duration(pause)), known(prompt > 0, human.Count(prompt)),
+		known(r.CachedTokens.Known, human.Percent(float64(r.CachedTokens.Value)/float64(prompt))), known(came, human.Duration(wait)), human.Duration(r.Duration()), why.Join(", "),
+	}
 }

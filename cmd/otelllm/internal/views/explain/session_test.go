@@ -40,7 +40,7 @@ func answered(t *testing.T, query Query, recordings ...string) string {
 func TestMissesAreAFinding(t *testing.T) {
 	for name, phrases := range map[string][]string{
 		"changed":       {"cache_miss (changed)", "at about token 192"},
-		"flushed":       {"cache_miss (evicted)", "pushed out most by tenant batch", "48% of prompt tokens cached, 54% possible"},
+		"flushed":       {"cache_miss (evicted)", "pushed out most by tenant batch", "Cache hits 48% (54% possible)"},
 		"other_replica": {"cache_miss (other_replica)", "Route the turns"},
 	} {
 		got := strings.Join(strings.Fields(answered(t, Query{}, "../../../../../testdata/cache/"+name+".events.jsonl.gz")), " ")

@@ -1,9 +1,9 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,10 +28,9 @@ func bar(share float64) string {
 }
 
 // shareRow has a name, a time, its share of a whole, and a bar that a remark follows.
-func shareRow(name string, spent, whole time.Duration, remarks ...string) []string {
+func shareRow(name string, spent, whole time.Duration, remark string) []string {
 	share := float64(spent) / float64(max(whole, 1))
-	remarks = slices.DeleteFunc(slices.Insert(remarks, 0, bar(share)), func(s string) bool { return s == "" })
-	return []string{rowName(name), human.Duration(spent), human.Percent(share), strings.Join(remarks, "  ")}
+	return []string{rowName(name), human.Duration(spent), human.Percent(share), join("  ", bar(share), remark)}
 }
 
 // requests adds the explanation, causes and waterfall of each request.
@@ -80,7 +79,7 @@ func (p *page) delays(r *spans.Request) {
 	var rows [][]string
 	for _, d := range r.Causes {
 		if !negligible(d.Time, r) {
-			rows = append(rows, shareRow(string(d.Cause), d.Time, r.Duration(), human.Text(d.Reason.Info().Phrase), owed(d)))
+			rows = append(rows, shareRow(string(d.Cause), d.Time, r.Duration(), join("  ", human.Text(d.Reason.Info().Phrase), owed(d))))
 		}
 	}
 	p.Table("Causes", "lrrl", rows)
@@ -95,10 +94,7 @@ func (p *page) waterfall(r *spans.Request) {
 		}
 		offset := start.Sub(r.Arrived)
 		from := column(offset)
-		bar := strings.Repeat(ink, max(column(offset+d)-from, 0))
-		if bar == "" {
-			bar = "▏"
-		}
+		bar := cmp.Or(strings.Repeat(ink, max(column(offset+d)-from, 0)), "▏")
 		rows = append(rows, []string{rowName(name), human.Duration(offset), human.Duration(d), strings.Repeat(" ", from) + bar})
 	}
 	for _, s := range analysis.Segments(r) {
@@ -119,7 +115,7 @@ func (p *page) budget(r *spans.Request) {
 	var rows [][]string
 	for part, spent := range r.Budget.All() {
 		if spent > 0 {
-			rows = append(rows, shareRow(part.String(), spent, r.Duration()))
+			rows = append(rows, shareRow(part.String(), spent, r.Duration(), ""))
 		}
 	}
 	p.Table("Budget", "lrrl", append(rows, []string{"total", human.Duration(r.Duration())}))

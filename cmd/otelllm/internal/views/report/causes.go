@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -34,7 +35,7 @@ func (f *fleet) CauseBars() (bars []bar) {
 }
 
 func (f *fleet) bar(name string, band *analysis.Band) bar {
-	b := bar{Name: name, Mean: f.Mean(band)}
+	b := bar{Name: name, Mean: explain.Mean(band)}
 	for _, cause := range band.Causes.Largest() {
 		spent, share := band.Portion(band.Causes[cause])
 		b.Slices = append(b.Slices, slice{cause, spent, share})
