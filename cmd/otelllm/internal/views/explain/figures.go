@@ -19,7 +19,7 @@ var TooFew = Cell{Detail: "the sample cannot tell"}
 
 // String is the cell on one line.
 func (c Cell) String() string {
-	return join(" · ", c.Value+when(c.Within != "", " ("+c.Within+")"), c.Detail)
+	return join(" · ", cmp.Or(c.Value, human.Unknown)+when(c.Within != "", " ("+c.Within+")"), c.Detail)
 }
 
 // A Figure is one number of any group of requests, for a terminal or a page.

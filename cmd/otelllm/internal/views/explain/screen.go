@@ -61,7 +61,7 @@ func (p *page) row(name, text string) {
 
 func (p *page) figures(o Overview, figures ...Figure) {
 	for _, f := range figures {
-		if c := f.Of(o.Group); c != TooFew {
+		if c := f.Of(o.Group); c != TooFew && c != (Cell{}) {
 			p.row(f.Name, c.String())
 		}
 	}
