@@ -54,20 +54,19 @@ func (g *Group) split(key func(*spans.Request) string, counted func(*Run) map[st
 		}
 		return groups[key]
 	}
+	countedOf := map[*spans.Engine]map[string]*Stats{}
 	for _, run := range g.Runs {
+		countedOf[run.Engine] = counted(run)
 		for key, stats := range counted(run) {
 			groupOf(key).Merge(stats)
 		}
-		for _, r := range run.All() {
-			part := groupOf(key(r))
-			part.Members = append(part.Members, r)
-			if IsOpen(r) || counted(run)[part.Key] == nil {
-				periods{part.Stats}.addRequest(r, g.Sampling.draw(r))
-			}
-		}
 	}
-	for _, part := range groups {
-		slices.SortStableFunc(part.Members, byArrival)
+	for _, r := range g.Members {
+		part := groupOf(key(r))
+		part.Members = append(part.Members, r)
+		if IsOpen(r) || countedOf[r.Engine][part.Key] == nil {
+			periods{part.Stats}.addRequest(r, g.Sampling.draw(r))
+		}
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(b.Requests.Value, a.Requests.Value), cmp.Compare(a.Key, b.Key))

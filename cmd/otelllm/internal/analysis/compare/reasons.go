@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/internal/stepmodel"
 )
 
 // This file has what may explain a change: who asked for what, and how fast the engine was.
@@ -42,15 +42,41 @@ func tenants(sides ...*side) []Tenant {
 	})
 }
 
-// speed is that of the steps after against those of the same size before, or NaN.
-func speed(before, after *side) float64 { return ratio(1, after.paces().Against(before.paces(), nil)) }
+// speed fits the step model to the side before, and returns the median speed of the side
+// after against it. A slower engine has larger batches, so those up to twice the largest
+// before count too. It is NaN unless such steps are half of all.
+func speed(before, after *side) float64 {
+	known := before.usualSteps()
+	if len(known) < stepmodel.FirstSteps {
+		return math.NaN()
+	}
+	fit, _ := stepmodel.Bootstrap(known, 0)
+	median := func(steps []stepmodel.Step) float64 {
+		var speeds []float64
+		for _, step := range steps {
+			if tokens, decode := fit.Beyond(&step.Load); max(tokens, decode) <= 2 {
+				speeds = append(speeds, float64(fit.Time(step.Load))/float64(step.Took))
+			}
+		}
+		if len(speeds) < max(stepmodel.FirstSteps, len(steps)/2) {
+			return math.NaN()
+		}
+		slices.Sort(speeds)
+		return speeds[len(speeds)/2]
+	}
+	return median(after.usualSteps()) / median(known)
+}
 
-func (s *side) paces() analysis.Paces {
-	paces := analysis.Paces{}
+// usualSteps returns an even sample of the steps that neither stalled nor were profiled.
+func (s *side) usualSteps() (steps []stepmodel.Step) {
+	const enough = 4000
 	for _, run := range s.all.Runs {
-		for _, step := range run.Steps {
-			paces.Add(step)
+		stride := 1 + len(run.Steps)*len(s.all.Runs)/enough
+		for i := 0; i < len(run.Steps); i += stride {
+			if step := run.Steps[i]; step.Stall == 0 && !step.Profiled && step.Busy > 0 {
+				steps = append(steps, stepmodel.Step{Load: step.Load(), Took: step.Busy})
+			}
 		}
 	}
-	return paces
+	return steps
 }
