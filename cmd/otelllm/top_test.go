@@ -28,7 +28,7 @@ func startLive(t *testing.T, dir, args, ready string) (urls []string) {
 func TestIngestTellsOfAFrozenEngine(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	url := startLive(t, dir, "ingest --socket s", "taking events")[0]
+	url := startLive(t, dir, "ingest --socket s --history otelllm", "taking events")[0]
 	engine, err := net.Dial("unix", filepath.Join(dir, "s"))
 	if err != nil {
 		t.Fatal(err)
@@ -56,6 +56,17 @@ func TestIngestTellsOfAFrozenEngine(t *testing.T) {
 	if err != nil || !want.Match(lines) {
 		t.Errorf("got %v, and:\n%s", err, lines)
 	}
+	// Without an address, the process is found through its history.
+	wantAll(t, outputOf(t, "top", filepath.Join(dir, "otelllm")), "The engine has stopped stepping", "acme    stuck")
+	cmd = asProcess(t, dir, "top --json")
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+dir)
+	if t.Failed() {
+		return // It would dial the default address.
+	}
+	if lines, err := cmd.Output(); err != nil || !want.Match(lines) {
+		t.Errorf("from the history, got %v, and:\n%s", err, lines)
+	}
+	wantAll(t, outputOf(t, "top", t.TempDir()), "No engine has reported yet")
 	wantAll(t, outputOf(t, "explain", url, "--request", "behind"), "It is waiting; at present its time goes to a stall", "waiting for a free slot")
 	wantAll(t, outputOf(t, "explain", url, "--request", "done"), "Took 1.01 s")
 	wantAll(t, outputOf(t, "metrics", url), `vllm:e2e_request_latency_seconds_count{engine="0",model_name="m"} 1`)

@@ -1,20 +1,22 @@
-// Package top shows what a running process's engines are doing now, once or on a
-// screen that follows them. All its text is safe to print.
+// Package top shows what running engines are doing now, once or on a screen that
+// follows them. All its text is safe to print.
 package top
 
 import (
-	"bufio"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
+	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -24,18 +26,20 @@ const window = 5 * time.Second
 // The findings look further back, which costs the process more, so they are renewed less often.
 const findingsWindow, findingsRenewal = 2 * time.Minute, 30 * time.Second
 
-// A Board is one reading of a process.
+// A Board is one reading of a process, or of the processes that are writing a history.
 type Board struct {
-	address string
-	read    time.Time
-	took    time.Duration
-	// engines are the runs that have not been closed.
-	engines []*analysis.Run
-	// open has the oldest first, and ended those of the window.
-	open, ended []request
-	// hangs are as of this reading, and findings as of the time diagnosed.
-	hangs, findings []string
-	diagnosed       time.Time
+	Source sources.Source
+	Name   string
+
+	read time.Time
+	// Engines are the runs that have not been closed.
+	Engines []*analysis.Run
+	// open has the oldest first.
+	open []request
+	// Alarms tell of engines that have work and make no progress. They are as of this
+	// reading, and findings as of the time diagnosed.
+	Alarms, findings []string
+	diagnosed        time.Time
 }
 
 type request struct {
@@ -43,40 +47,55 @@ type request struct {
 	run *analysis.Run
 }
 
-// is reports whether two records, from any readings, are of one request.
-func (r request) is(other request) bool {
-	return r.ID == other.ID && r.Arrived.Equal(other.Arrived) && r.Engine.Run == other.Engine.Run
-}
-
-// Read reads a process. It keeps the findings of the last board, if that is not nil and
-// they are recent.
-func Read(ctx context.Context, p *process.Process, last *Board) (*Board, error) {
-	b := &Board{address: p.String(), read: time.Now()}
-	runs, err := analysis.Read(ctx, p.Latest(window), analysis.Options{Idle: true})
+// Read reads the source of the last board, which needs no more than that and its name.
+// It keeps that board's findings if they are recent.
+func Read(ctx context.Context, last *Board) (*Board, error) {
+	b := &Board{Source: last.Source, Name: last.Name, read: time.Now(), findings: last.findings, diagnosed: last.diagnosed}
+	runs, err := b.latest(ctx, window)
 	if err != nil {
 		return nil, err
 	}
-	for _, run := range runs {
-		if run.Status.Known {
-			b.engines = append(b.engines, run)
-		}
+	b.Engines = slices.DeleteFunc(runs, func(run *analysis.Run) bool { return !run.Status.Known })
+	slices.SortFunc(b.Engines, func(a, b *analysis.Run) int { return a.Status.Value.Started.Compare(b.Status.Value.Started) })
+	for _, run := range b.Engines {
 		for _, r := range run.Open {
 			b.open = append(b.open, request{r, run})
 		}
-		for _, r := range run.Requests {
-			b.ended = append(b.ended, request{r, run})
+	}
+	slices.SortStableFunc(b.open, func(a, b request) int { return a.Arrived.Compare(b.Arrived) })
+	b.Alarms = diagnose(b.Engines, true)
+	if b.read.Sub(b.diagnosed) >= findingsRenewal {
+		runs, err = b.latest(ctx, findingsWindow)
+		b.findings, b.diagnosed = diagnose(runs, false), b.read
+	}
+	return b, err
+}
+
+// latest reads what is open, and what has ended within a time. There may be nothing.
+func (b *Board) latest(ctx context.Context, within time.Duration) ([]*analysis.Run, error) {
+	if p, ok := b.Source.(*process.Process); ok {
+		return analysis.Read(ctx, p.Latest(within), analysis.Options{Idle: true})
+	}
+	mayBeEmpty := func(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
+		err := b.Source.Read(ctx, filter, observer, each)
+		if _, isEmpty := errors.AsType[sources.Nothing](err); isEmpty {
+			return nil
+		}
+		return err
+	}
+	return analysis.Read(ctx, sources.Func(mayBeEmpty), analysis.Options{Idle: true, Filter: sources.Filter{Since: b.read.Add(-within)}})
+}
+
+// find returns a request's record in this reading.
+func (b *Board) find(wanted request) (found request, ok bool) {
+	for _, run := range b.Engines {
+		for _, r := range run.All() {
+			if r.Identity() == wanted.Identity() {
+				return request{r, run}, true
+			}
 		}
 	}
-	slices.SortFunc(b.engines, func(a, b *analysis.Run) int { return a.Status.Value.Started.Compare(b.Status.Value.Started) })
-	slices.SortStableFunc(b.open, func(a, b request) int { return a.Arrived.Compare(b.Arrived) })
-	b.hangs, b.took = diagnose(b.engines, true), time.Since(b.read)
-	if last != nil && b.read.Sub(last.diagnosed) < findingsRenewal {
-		b.findings, b.diagnosed = last.findings, last.diagnosed
-		return b, nil
-	}
-	runs, err = analysis.Read(ctx, p.Latest(findingsWindow), analysis.Options{})
-	b.findings, b.diagnosed = diagnose(runs, false), b.read
-	return b, err
+	return wanted, false
 }
 
 // diagnose words either the hangs of some runs, or all their other findings.
@@ -90,16 +109,10 @@ func diagnose(runs []*analysis.Run, hangs bool) (sentences []string) {
 	return sentences
 }
 
-// Alarms has a sentence if an engine has work and makes no progress.
-func (b *Board) Alarms() []string { return b.hangs }
-
 // Write prints the whole board.
 func (b *Board) Write(w io.Writer) error {
-	out := bufio.NewWriter(w)
-	for _, l := range slices.Concat(b.summary(), b.requestTable(b.open)) {
-		fmt.Fprintln(out, l.text)
-	}
-	return out.Flush()
+	_, err := io.WriteString(w, strings.Join(slices.Concat([]string{b.title()}, b.Alarms, b.summary(), b.requestTable(b.open)), "\n")+"\n")
+	return err
 }
 
 // WriteJSON prints a line for each open request, with null for what is not known.

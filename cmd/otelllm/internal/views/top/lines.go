@@ -20,41 +20,27 @@ const (
 	unknown                 = human.Unknown
 )
 
-type line struct {
-	text string
-	tone tone
+func (b *Board) title() string {
+	return fmt.Sprintf("%s at %s, over the last %s", b.Name, human.Time(b.read), human.Duration(window))
 }
 
-type tone uint8
-
-const (
-	plain tone = iota
-	heading
-	alarming
-	selected
-)
-
-// summary is all that stands above the open requests, the most urgent first.
-func (b *Board) summary() []line {
-	lines := []line{{text: fmt.Sprintf("%s at %s, over the last %s", b.address, human.Time(b.read), human.Duration(window))}}
-	for _, alarm := range b.Alarms() {
-		lines = append(lines, line{alarm, alarming})
+// summary stands between the alarms and the open requests, the most urgent first.
+func (b *Board) summary() []string {
+	if len(b.Engines) == 0 {
+		return []string{"", "No engine has reported yet, or all have closed.", ""}
 	}
-	if len(b.engines) == 0 {
-		return append(lines, line{}, line{text: "No engine has reported yet, or all have closed."}, line{})
-	}
-	all := analysis.NewGroup(b.engines...)
-	for _, section := range [][]line{b.engineTable(), b.findingLines(), causeLines(all), tenantTable(all)} {
+	all, lines := analysis.NewGroup(b.Engines...), []string{""}
+	for _, section := range [][]string{b.engineTable(), b.findingLines(), causeLines(all), tenantTable(all)} {
 		if len(section) > 0 {
-			lines = append(append(lines, line{}), section...)
+			lines = append(append(lines, section...), "")
 		}
 	}
-	return append(lines, line{})
+	return lines
 }
 
-func (b *Board) engineTable() []line {
+func (b *Board) engineTable() []string {
 	rows := [][]string{{"ENGINE", "RUNNING", "WAITING", "TOKENS/S", "BATCH", "STEP", "SPEED", "KV", "CACHE HITS"}}
-	for _, run := range b.engines {
+	for _, run := range b.Engines {
 		status := &run.Status.Value
 		from := slices.MaxFunc([]time.Time{status.Now.Add(-window), status.Started, run.From}, time.Time.Compare)
 		s := run.Split(from, status.Now, 1)[0]
@@ -74,7 +60,7 @@ func (b *Board) engineTable() []line {
 		}
 		rows = append(rows, []string{human.Short(run.Label, labelWidth), running, human.Count(s.Open.Waiting), throughput, batch, step, percent(status.Speed), percent(status.KVUsage), explain.Cached(s)})
 	}
-	return table("lr", rows)
+	return human.Columns("lr", rows)
 }
 
 func percent(share spans.Optional[float64]) string {
@@ -84,17 +70,15 @@ func percent(share spans.Optional[float64]) string {
 	return human.Percent(share.Value)
 }
 
-func (b *Board) findingLines() (lines []line) {
-	for i, finding := range b.findings[:min(len(b.findings), maxFindings)] {
-		if i == 0 {
-			lines = append(lines, line{fmt.Sprintf("FINDINGS of the last %.0f minutes; otelllm explain has their costs and remedies", findingsWindow.Minutes()), heading})
-		}
-		lines = append(lines, line{text: finding})
+func (b *Board) findingLines() []string {
+	if len(b.findings) == 0 {
+		return nil
 	}
-	return lines
+	heading := fmt.Sprintf("FINDINGS of the last %.0f minutes; otelllm explain has their costs and remedies", findingsWindow.Minutes())
+	return append([]string{heading}, b.findings[:min(len(b.findings), maxFindings)]...)
 }
 
-func causeLines(all *analysis.Group) (lines []line) {
+func causeLines(all *analysis.Group) []string {
 	var held, shares []string
 	for _, cause := range all.Open.WaitingFor.Largest() {
 		held = append(held, human.Text(string(cause))+" "+human.Count(all.Open.WaitingFor[cause].Value))
@@ -114,13 +98,13 @@ func causeLines(all *analysis.Group) (lines []line) {
 	if slices.ContainsFunc(all.Members, func(r *spans.Request) bool { return r.CausesEstimated && !r.DelayCaused.Known }) {
 		spent += " (estimated)"
 	}
-	return []line{{text: "Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing")}, {text: "Requests' time went to   " + spent}}
+	return []string{"Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing"), "Requests' time went to   " + spent}
 }
 
 // tenantTable has the tenants with the most open requests, and the one that has caused
 // the most delay, which may have few or none.
-func tenantTable(all *analysis.Group) []line {
-	tenants := all.By(func(r *spans.Request) string { return r.Tenant })
+func tenantTable(all *analysis.Group) []string {
+	tenants := all.ByTenant()
 	slices.SortStableFunc(tenants, func(a, b *analysis.Group) int { return b.Open.Count() - a.Open.Count() })
 	if len(tenants) > maxTenants {
 		most := slices.MaxFunc(tenants, func(a, b *analysis.Group) int { return cmp.Compare(all.Caused(a).Value, all.Caused(b).Value) })
@@ -139,9 +123,9 @@ func tenantTable(all *analysis.Group) []line {
 		}
 		rows = append(rows, []string{tenant(t.Key), human.Count(t.Open.Running), human.Count(t.Open.Waiting), oldest, explain.Seconds(all.Caused(t)), explain.Cached(t.Stats)})
 	}
-	lines := table("lr", rows)
+	lines := human.Columns("lr", rows)
 	if more := len(tenants) - maxTenants; more > 0 {
-		lines = append(lines, line{text: "and " + human.Of(more, "more tenant")})
+		lines = append(lines, "and "+human.Of(more, "more tenant"))
 	}
 	return lines
 }
@@ -149,9 +133,9 @@ func tenantTable(all *analysis.Group) []line {
 func tenant(name string) string { return cmp.Or(human.Short(name, tenantWidth), unknown) }
 
 // requestTable has a line for each of some open requests, after one of headings.
-func (b *Board) requestTable(requests []request) []line {
+func (b *Board) requestTable(requests []request) []string {
 	if len(b.open) == 0 {
-		return []line{{text: "No request is open."}}
+		return []string{"No request is open."}
 	}
 	rows := [][]string{{"AGE", "STATE", "CAUSE", "TOKENS", "TENANT", "REQUEST", "HELD UP BY"}}
 	for _, r := range requests {
@@ -169,14 +153,5 @@ func (b *Board) requestTable(requests []request) []line {
 			tokens, tenant(r.Tenant), human.Text(analysis.Name(r.Request)), human.Text(holdup.By),
 		})
 	}
-	return table("rllrl", rows)
-}
-
-// table is [human.Columns], whose first row has the headings.
-func table(sides string, rows [][]string) (lines []line) {
-	for _, text := range human.Columns(sides, rows) {
-		lines = append(lines, line{text: text})
-	}
-	lines[0].tone = heading
-	return lines
+	return human.Columns("rllrl", rows)
 }

@@ -3,13 +3,10 @@ package top
 import (
 	"context"
 	"io"
-	"math"
 	"strings"
 	"time"
 
 	"github.com/gdamore/tcell/v2"
-
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 )
 
 const (
@@ -18,104 +15,75 @@ const (
 	restFactor = 3
 )
 
-var styles = [...]tcell.Style{
-	plain:    tcell.StyleDefault,
-	heading:  tcell.StyleDefault.Bold(true),
-	alarming: tcell.StyleDefault.Bold(true).Foreground(tcell.ColorRed),
-	selected: tcell.StyleDefault.Reverse(true),
-}
-
-// Watch follows a process on the terminal, from a first board on, until the user
-// quits or ctx is done. If the terminal cannot be drawn on, it prints the board to w.
-func Watch(ctx context.Context, p *process.Process, first *Board, w io.Writer) error {
+// Watch follows the board's source on the terminal, until the user quits or ctx is done.
+// If the terminal cannot be drawn on, it prints the board to w.
+func (b *Board) Watch(ctx context.Context, w io.Writer) error {
 	screen, err := tcell.NewScreen()
 	if err != nil || screen.Init() != nil {
-		return first.Write(w)
+		return b.Write(w)
 	}
 	defer screen.Fini()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	readings := make(chan reading)
-	go poll(ctx, p, first, readings)
-	watch(ctx, screen, first, readings)
+	context.AfterFunc(ctx, screen.Fini)
+	go poll(ctx, screen, b)
+	watch(screen, b)
 	return nil
 }
 
-type reading struct {
-	board *Board
-	err   error
-}
-
-func poll(ctx context.Context, p *process.Process, last *Board, readings chan<- reading) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(max(pollInterval, restFactor*last.took)):
-		}
-		board, err := Read(ctx, p, last)
+// poll posts each new board, or the error of reading it, as an event of the screen.
+func poll(ctx context.Context, screen tcell.Screen, last *Board) {
+	for took := time.Duration(0); ctx.Err() == nil; {
+		time.Sleep(max(pollInterval, restFactor*took))
+		began := time.Now()
+		board, err := Read(ctx, last)
+		event := tcell.NewEventInterrupt(err)
 		if err == nil {
-			last = board
+			last, event = board, tcell.NewEventInterrupt(board)
 		}
-		select {
-		case <-ctx.Done():
-		case readings <- reading{board, err}:
-		}
+		took = time.Since(began)
+		_ = screen.PostEvent(event) // A full queue gets the next one.
 	}
 }
 
-func watch(ctx context.Context, screen tcell.Screen, first *Board, readings <-chan reading) {
-	events := make(chan tcell.Event)
-	go screen.ChannelEvents(events, ctx.Done())
+func watch(screen tcell.Screen, first *Board) {
 	var v view
 	v.show(first)
 	for {
-		draw(screen, &v)
-		select {
-		case r := <-readings:
-			if v.trouble = r.err; r.err == nil {
-				v.show(r.board)
+		width, height := screen.Size()
+		draw(screen, v.page(width, height-1))
+		switch event := screen.PollEvent().(type) {
+		case nil, *tcell.EventError: // The screen is closed, or the terminal is gone.
+			return
+		case *tcell.EventResize:
+			screen.Sync()
+		case *tcell.EventInterrupt:
+			v.trouble, _ = event.Data().(error)
+			if v.trouble == nil {
+				v.show(event.Data().(*Board))
 			}
-		case event := <-events:
-			switch event := event.(type) {
-			case nil, *tcell.EventError: // ctx is done, or the terminal is gone
+		case *tcell.EventKey:
+			if event.Name() == "Rune[q]" || event.Key() == tcell.KeyCtrlC {
 				return
-			case *tcell.EventResize:
-				screen.Sync()
-			case *tcell.EventKey:
-				if _, height := screen.Size(); !press(&v, event, max(height/2, 1)) {
-					return
-				}
 			}
+			v.press(event.Name(), max(height/2, 1))
 		}
 	}
 }
 
-// press acts on a key, and reports whether to go on.
-func press(v *view, key *tcell.EventKey, page int) bool {
-	switch name := key.Name(); name {
-	case "Rune[q]", "Ctrl+C":
-		return false
-	case "Enter":
-		v.toggle()
-	case "Esc", "Left":
-		v.explained = nil
-	default:
-		v.move(map[string]int{
-			"Up": -1, "Rune[k]": -1, "Down": 1, "Rune[j]": 1, "PgUp": -page, "PgDn": page, "Home": -math.MaxInt32, "End": math.MaxInt32,
-		}[name])
-	}
-	return true
-}
-
 // draw puts text in cells, where nothing that it holds can be taken for markup.
-func draw(screen tcell.Screen, v *view) {
+func draw(screen tcell.Screen, p page) {
 	width, height := screen.Size()
-	lines, footer := v.page(width, height-1)
-	screen.Clear()
-	for y, l := range lines[:clamp(len(lines), height-1)] {
-		screen.PutStrStyled(0, y, l.text+strings.Repeat(" ", width), styles[l.tone])
+	put := func(y int, text string, style tcell.Style) {
+		screen.PutStrStyled(0, y, text+strings.Repeat(" ", width), style)
 	}
-	screen.PutStrStyled(0, height-1, footer, tcell.StyleDefault.Dim(true))
+	screen.Clear()
+	for y, alarm := range p.alarms {
+		put(y, alarm, tcell.StyleDefault.Bold(true).Foreground(tcell.ColorRed))
+	}
+	for y, line := range p.lines {
+		put(len(p.alarms)+y, line, tcell.StyleDefault.Reverse(y == p.selected))
+	}
+	put(height-1, p.footer, tcell.StyleDefault.Dim(true))
 	screen.Show()
 }

@@ -40,11 +40,11 @@ func newBench(t *testing.T) *bench {
 		if err != nil {
 			t.Fatal(err)
 		}
-		board, err := Read(t.Context(), p, nil)
+		board, err := Read(t.Context(), &Board{Source: p, Name: "http://engine"})
 		if err != nil {
 			t.Fatal(err)
 		}
-		board.address, board.read = "http://engine", rig.Time(0)
+		board.read = rig.Time(0)
 		return board
 	}}
 }
@@ -123,6 +123,7 @@ func TestTheTenantThatIsBlamedMostIsShown(t *testing.T) {
 			all.Members = append(all.Members, &spans.Request{Tenant: fmt.Sprint("t", i)})
 		}
 		all.AddRequest(all.Members[0])
+		all.Runs = []*analysis.Run{{Requests: all.Members}}
 		table := fmt.Sprint(tenantTable(all))
 		if !regexp.MustCompile(fmt.Sprintf(`gone +0 +0 +– +%d s`, others)).MatchString(table) {
 			t.Errorf("beside %d others, the table is %s", others, table)
@@ -134,16 +135,15 @@ func TestTheScreen(t *testing.T) {
 	b := newBench(t).crowd(100)
 	var v view
 	v.show(b.read())
-	key := func(k tcell.Key) { press(&v, tcell.NewEventKey(k, 0, 0), 10) }
-	want := func(wanted tone, text string) {
+	key := func(k tcell.Key) { v.press(tcell.NewEventKey(k, 0, 0).Name(), 10) }
+	selected := func(p page) []string { return p.lines[p.selected:min(p.selected+1, 24-len(p.alarms))] }
+	plain := func(p page) []string { return p.lines[:min(len(p.lines), 24)] }
+	alarming := func(p page) []string { return p.alarms }
+	want := func(part func(page) []string, text string) {
 		t.Helper()
-		lines, _ := v.page(80, 24)
-		for _, l := range lines[:min(len(lines), 24)] {
-			if l.tone == wanted && strings.Contains(l.text, text) {
-				return
-			}
+		if p := v.page(80, 24); !strings.Contains(strings.Join(part(p), "\n"), text) {
+			t.Errorf("%q is not in %q of %v", text, part(p), p)
 		}
-		t.Errorf("no line in tone %d has %q: %v", wanted, text, lines)
 	}
 	want(selected, " r0")
 	key(tcell.KeyEnd)
@@ -182,7 +182,7 @@ func TestWatchDrawsAtAnySizeUntilTheUserQuits(t *testing.T) {
 			screen.InjectKey(k, 0, 0)
 		}
 		screen.InjectKey(tcell.KeyRune, 'q', 0)
-		watch(t.Context(), screen, board, nil)
+		watch(screen, board)
 		cells, width, _ := screen.GetContents()
 		var first []rune
 		for _, cell := range cells[:width] {

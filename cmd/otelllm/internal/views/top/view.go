@@ -1,7 +1,7 @@
 package top
 
 import (
-	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -13,111 +13,92 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 )
 
-// A view is what the screen shows, and where the user is in it.
+// A view is where the user is in a board.
 type view struct {
 	board *Board
 	// summary is the board's, which takes a pass over all its requests.
-	summary []line
+	summary []string
 	// trouble is why the board could not be read again.
 	trouble error
-	// cursor is the selected request's place, and first that of the top one on screen.
-	cursor, first int
-	// explained is the request that is shown in place of the list, if one is. Of its
-	// explanation, scrolled lines are above the screen.
+	// cursor is the place of the selected request.
+	cursor int
+	// explained is shown in place of the list, unless it is nil. Of its explanation,
+	// scrolled lines are above the screen.
 	explained *request
 	scrolled  int
-	// gone is true once the board no longer has the explained request.
-	gone bool
 }
 
 // show takes a new board. The cursor stays on its request, if that is still open.
 func (v *view) show(b *Board) {
-	if v.board != nil && v.cursor < len(v.board.open) {
-		if i := slices.IndexFunc(b.open, v.board.open[v.cursor].is); i >= 0 {
+	if v.board != nil && len(v.board.open) > 0 {
+		selected := v.board.open[v.cursor].Identity()
+		if i := slices.IndexFunc(b.open, func(r request) bool { return r.Identity() == selected }); i >= 0 {
 			v.cursor = i
 		}
 	}
-	v.board, v.summary, v.trouble = b, b.summary(), nil
-	v.cursor = clamp(v.cursor, len(b.open)-1)
-	if v.explained != nil {
-		all := slices.Concat(b.open, b.ended)
-		i := slices.IndexFunc(all, v.explained.is)
-		if v.gone = i < 0; !v.gone {
-			*v.explained = all[i]
-		}
-	}
+	v.board, v.summary, v.trouble, v.cursor = b, b.summary(), nil, clamp(v.cursor, len(b.open)-1)
 }
 
 func clamp(i, most int) int { return max(min(i, most), 0) }
 
-func (v *view) move(by int) {
-	if v.explained != nil {
+// press acts on a key, by tcell's name for it.
+func (v *view) press(key string, page int) {
+	by := map[string]int{"Up": -1, "Rune[k]": -1, "Down": 1, "Rune[j]": 1, "PgUp": -page, "PgDn": page, "Home": -math.MaxInt32, "End": math.MaxInt32}[key]
+	switch {
+	case v.explained != nil && slices.Contains([]string{"Enter", "Esc", "Left"}, key):
+		v.explained = nil
+	case v.explained != nil:
 		v.scrolled += by
-	} else {
+	case key == "Enter" && len(v.board.open) > 0:
+		v.explained, v.scrolled = new(v.board.open[v.cursor]), 0
+	default:
 		v.cursor = clamp(v.cursor+by, len(v.board.open)-1)
 	}
 }
 
-// toggle explains the selected request, or goes back to the list.
-func (v *view) toggle() {
-	if v.explained != nil {
-		v.explained = nil
-	} else if len(v.board.open) > 0 {
-		v.explained, v.scrolled, v.gone = new(v.board.open[v.cursor]), 0, false
-	}
+// A page is one screen: its alarms, the lines below them, of which one may be selected, and its footer.
+type page struct {
+	alarms, lines []string
+	selected      int
+	footer        string
 }
 
-// page returns the lines of a screen, and its footer.
-func (v *view) page(width, height int) (lines []line, footer string) {
+func (v *view) page(width, height int) page {
+	alarms := slices.Clip(v.board.Alarms)
 	if v.trouble != nil {
-		lines = append(lines, line{"Nothing new since " + human.Time(v.board.read) + ": " + human.Text(v.trouble.Error()), alarming})
+		alarms = append(alarms, human.Sprintf("Nothing new since %v: %v.", v.board.read, v.trouble))
 	}
 	if v.explained != nil {
-		lines = wrap(append(lines, v.explanation()...), width)
-		v.scrolled = clamp(v.scrolled, len(lines)-max(height, 0))
-		return lines[v.scrolled:], "↑↓ scroll   Esc back   q quit"
+		r, found := v.board.find(*v.explained)
+		if !found && r.Ended.IsZero() {
+			alarms = append(alarms, "The request is no longer open. This is the last that was seen of it.")
+		}
+		alarms, *v.explained = wrap(alarms, width), r
+		lines := wrap(strings.Split(explain.Request(r.run, r.Request), "\n"), width)
+		v.scrolled = clamp(v.scrolled, min(len(alarms)+len(lines)-height, len(lines)))
+		return page{alarms, lines[v.scrolled:], -1, "↑↓ scroll   Esc back   q quit"}
 	}
-	// The requests get at least a third of the screen.
-	open := v.board.open
-	lines = wrap(append(lines, v.summary...), width)
-	lines = lines[:clamp(len(lines), height-1-min(len(open), height/3))]
-	room := max(height-len(lines)-1, 1)
-	v.first = clamp(min(max(v.first, v.cursor-room+1), v.cursor), len(open)-room)
-	rows := v.board.requestTable(open[v.first:min(v.first+room, len(open))])
-	if len(open) == 0 {
-		return append(lines, rows...), "q quit"
-	}
-	rows[1+v.cursor-v.first].tone = selected
-	return append(lines, rows...), fmt.Sprintf("%s of %s   ↑↓ select   Enter explain   q quit", human.Count(v.cursor+1), human.Count(len(open)))
-}
-
-func (v *view) explanation() (lines []line) {
-	for _, alarm := range v.board.Alarms() {
-		lines = append(lines, line{alarm, alarming})
-	}
-	if v.gone && v.explained.Ended.IsZero() {
-		lines = append(lines, line{"The request is no longer open. This is the last that was seen of it.", alarming})
-	}
-	for text := range strings.Lines(explain.Request(v.explained.run, v.explained.Request)) {
-		lines = append(lines, line{text: strings.TrimSuffix(text, "\n")})
-	}
-	return lines
+	// The requests get at least a third of the screen, and are shown a screenful at a time.
+	alarms = wrap(alarms, width)
+	open, room := v.board.open, height-len(alarms)-1
+	lines := wrap(append([]string{v.board.title()}, v.summary...), width)
+	lines = lines[:clamp(len(lines), room-min(len(open), height/3))]
+	room = max(room-len(lines), 1)
+	first := v.cursor / room * room
+	rows := v.board.requestTable(open[first:min(first+room, len(open))])
+	footer := human.Sprintf("%v of %v   ↑↓ select   Enter explain   q quit", min(v.cursor+1, len(open)), len(open))
+	return page{alarms, append(lines, rows...), len(lines) + 1 + v.cursor - first, footer}
 }
 
 // wrap breaks the lines that are sentences. The screen's edge cuts those of tables.
-func wrap(lines []line, width int) (wrapped []line) {
-	for _, l := range lines {
-		text := strings.TrimLeft(l.text, " ")
-		if l.tone != alarming && !strings.HasSuffix(text, ".") {
-			wrapped = append(wrapped, l)
-			continue
+func wrap(lines []string, width int) (wrapped []string) {
+	for _, line := range lines {
+		if strings.HasSuffix(line, ".") {
+			// The wrapper counts characters, of which some take two cells.
+			room := width - max(uniseg.StringWidth(line)-utf8.RuneCountInString(line), 0)
+			line = wordwrap.WrapString(line, uint(max(room, width/2)))
 		}
-		indent := l.text[:len(l.text)-len(text)]
-		// The wrapper counts characters, of which some take two cells.
-		room := width - len(indent) - max(uniseg.StringWidth(text)-utf8.RuneCountInString(text), 0)
-		for part := range strings.SplitSeq(wordwrap.WrapString(text, uint(max(room, width/2))), "\n") {
-			wrapped = append(wrapped, line{indent + part, l.tone})
-		}
+		wrapped = append(wrapped, strings.Split(line, "\n")...)
 	}
 	return wrapped
 }
