@@ -2,11 +2,10 @@ package bridge
 
 import (
 	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 
-	"github.com/otelllm/otelllm-go/internal/text/heavy"
-	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -15,22 +14,19 @@ import (
 // A closed engine's series stay until another engine needs the room.
 type Bridge struct {
 	config
-	metrics map[string]*semconv.Metric
+	metrics map[string]*metric
+	created time.Time
 
-	mu      sync.RWMutex
-	engines map[engineKey]*engine
-	runs    map[*spans.Engine]*run
-	// latest is one of those runs. Most processes have only one, and it saves them
-	// a lock and a lookup for each record.
-	latest atomic.Pointer[run]
+	// mu guards all below, with the series of every engine.
+	mu      sync.Mutex
+	engines ranked[*engine]
+	// runs says in which series each live engine has its gauges.
+	runs map[*spans.Engine]*engine
 	// closed lists the engines whose last run has ended, in that order.
-	closed []engineKey
-	// crowded is set once an engine has found no room. ranking is nil until it is next needed.
-	crowded atomic.Bool
-	ranking *heavy.Set[engineKey]
-
-	health          table
-	dropped, misuse *family
+	closed []*engine
+	// finished has the open requests whose outcome is counted.
+	finished map[*spans.Request]bool
+	faults   *ranked[row]
 }
 
 var _ spans.Watcher = (*Bridge)(nil)
@@ -38,9 +34,10 @@ var _ spans.Watcher = (*Bridge)(nil)
 // New returns an empty bridge. A nil option is ignored.
 func New(opts ...Option) (*Bridge, error) {
 	b := &Bridge{
-		config:  config{vocabularies: allVocabularies, buckets: map[string][]float64{}, maxEngines: 256, maxLabelValues: 64},
-		engines: make(map[engineKey]*engine),
-		runs:    make(map[*spans.Engine]*run),
+		config:   config{vocabularies: allVocabularies, buckets: map[string][]float64{}, maxEngines: 256, maxLabelValues: 64},
+		created:  time.Now(),
+		finished: make(map[*spans.Request]bool),
+		runs:     make(map[*spans.Engine]*engine),
 	}
 	for _, opt := range opts {
 		if opt != nil {
@@ -51,69 +48,63 @@ func New(opts ...Option) (*Bridge, error) {
 	if b.metrics, err = b.catalogue(); err != nil {
 		return nil, fmt.Errorf("bridge: %w", err)
 	}
-	b.health.init(b, engineKey{})
-	b.dropped = b.health.family("otelllm_sdk_dropped_total")
-	b.misuse = b.health.family("otelllm_sdk_misuse_total")
+	b.engines = ranked[*engine]{limit: b.maxEngines, fresh: b.newEngine, overflow: func(labels) labels { return overflowEngine }}
+	b.faults = b.newRows(byFault)
 	return b, nil
 }
 
-// Progress implements [spans.Watcher].
-func (b *Bridge) Progress(r *spans.Request, p spans.Progress) {
-	run := b.runOf(r.Engine)
-	e := b.lock(r.Engine, run)
-	defer e.mu.Unlock()
-	if p.From != p.To && run != nil {
-		e.shift(run, adapterState{r.Adapter, p.From}, -1, p.At)
-		e.shift(run, adapterState{r.Adapter, p.To}, +1, p.At)
+// lock takes the lock, notes a use of an engine and returns its series. At the limit, those of
+// the engine that has been closed the longest make room.
+func (b *Bridge) lock(info *spans.Engine, usage float64) *engine {
+	b.mu.Lock()
+	key := labels{info.Model, info.Name}
+	for len(b.closed) > 0 && b.engines.find(key) == nil && len(b.engines.own()) >= b.maxEngines {
+		b.engines.remove(func(_ labels, e *engine) bool { return e == b.closed[0] })
+		b.closed = slices.Delete(b.closed, 0, 1)
 	}
-	switch p.Change {
-	case spans.Started:
-		e.started.add(1)
-	case spans.InFlight:
-		e.outside = true
-	case spans.TakenOver:
-		e.inside = true
-	case spans.FirstOutput:
-		e.firstOutput(r, 1)
-	case spans.Tallied:
-		e.tally(p.Tally, 1)
-	case spans.Evicted:
-		e.preemptions.add(1)
-	case spans.Finished:
-		e.finish(r, 1)
-	}
+	return b.engines.admit(key, usage)
 }
 
 // Request implements [spans.Sink]. It adds what [Bridge.Progress] has not, so
 // it is for live engines only; see [Bridge.Add].
 func (b *Bridge) Request(r *spans.Request) {
-	b.rank(r.Engine, usage(r, 1))
-	e := b.lock(r.Engine, b.runOf(r.Engine))
-	defer e.mu.Unlock()
+	e := b.lock(r.Engine, usage(r, 1))
+	defer b.mu.Unlock()
+	if !b.finished[r] {
+		e.finish(r, 1)
+	}
+	delete(b.finished, r)
 	e.end(r, 1)
 }
 
 // Step implements [spans.Sink].
 func (b *Bridge) Step(s *spans.Step) {
-	run := b.runOf(s.Engine)
-	e := b.lock(s.Engine, run)
-	defer e.mu.Unlock()
-	if run != nil {
-		run.stalled = 0
-	}
+	e := b.lock(s.Engine, 0)
+	defer b.mu.Unlock()
 	e.step(s, 1)
+}
+
+// Progress implements [spans.Watcher].
+func (b *Bridge) Progress(info *spans.Engine, p *spans.Progress) {
+	e := b.lock(info, 0)
+	defer b.mu.Unlock()
+	e.progress(p, 1)
+	for _, r := range p.Finished {
+		b.finished[r] = true
+		e.finish(r, 1)
+	}
 }
 
 // Fault implements [spans.Watcher]. A program may also call it, for telemetry
 // that it lost before any engine was known.
 func (b *Bridge) Fault(f spans.Fault) {
-	b.health.mu.Lock()
-	defer b.health.mu.Unlock()
-	counter := b.dropped
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	counter := dropped
 	if f.Misuse {
-		counter = b.misuse
+		counter = misuse
 	}
-	counter.with(f.Reason).add(float64(max(f.Count, 0)))
+	b.faults.admit(labels{f.Reason}, 1).of(counter).add(float64(max(f.Count, 0)))
 }
 
 // Add counts all of a record that [spans.Decode] returned, times its weight. The
@@ -121,24 +112,45 @@ func (b *Bridge) Fault(f spans.Fault) {
 func (b *Bridge) Add(record spans.Record) {
 	switch r := record.(type) {
 	case *spans.Request:
-		b.rank(r.Engine, usage(r, r.Weight))
-		e := b.lock(r.Engine, nil)
-		defer e.mu.Unlock()
+		e := b.lockDecoded(r.Engine, usage(r, r.Weight))
+		defer b.mu.Unlock()
 		if r.Role != spans.Parent {
-			e.started.add(r.Weight)
-			e.firstOutput(r, r.Weight)
-			e.tally(&r.Tally, r.Weight)
-			e.preemptions.add(float64(r.Preemptions) * r.Weight)
-			e.finish(r, r.Weight)
+			p := spans.Progress{Started: 1, Preemptions: r.Preemptions, Tally: r.Tally}
+			if took, known := r.TimeToFirstToken(); known && took >= 0 {
+				p.FirstTokens = []time.Duration{took}
+			}
+			e.progress(&p, r.Weight)
 		}
+		e.finish(r, r.Weight)
 		e.end(r, r.Weight)
 	case *spans.Step:
-		e := b.lock(r.Engine, nil)
-		defer e.mu.Unlock()
+		e := b.lockDecoded(r.Engine, 0)
+		defer b.mu.Unlock()
 		e.step(r, r.Weight)
 	case *spans.Engine:
-		e := b.lock(r, nil)
-		defer e.mu.Unlock()
+		e := b.lockDecoded(r, 0)
+		defer b.mu.Unlock()
 		e.cacheConfig = r.CacheConfig
 	}
+}
+
+// lockDecoded is lock for records that come in any order, so that it is not known which run is the latest.
+func (b *Bridge) lockDecoded(info *spans.Engine, usage float64) *engine {
+	e := b.lock(info, usage)
+	e.maxModelLen, e.idleSince = max(e.maxModelLen, info.MaxModelLen), time.Time{}
+	e.presetDrafts(info.DraftTokens)
+	return e
+}
+
+// ForgetIdle removes the series of the engines of which [Bridge.Add] has had no record since
+// a call at least limit before now. If one comes back, its series start again from zero.
+func (b *Bridge) ForgetIdle(now time.Time, limit time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.engines.remove(func(_ labels, e *engine) bool {
+		if e.idleSince.IsZero() {
+			e.idleSince = now
+		}
+		return !e.watched && now.Sub(e.idleSince) >= limit
+	})
 }

@@ -14,6 +14,6 @@
 // any other reader. Instruments would not do: they have no weighted samples, no
 // histograms that start at zero, and no buckets that differ by engine.
 //
-// All methods are safe from any goroutine. A read holds up an engine only while
-// it copies that engine's numbers.
+// All methods are safe from any goroutine. A read asks each live engine for its
+// status, and holds up the engines only while it copies one engine's numbers.
 package bridge

@@ -71,6 +71,7 @@ func TestRunLeavesTheOverflowWithItsOpenRequests(t *testing.T) {
 	late := g.Tel.Engine(otelllm.EngineInfo{Model: "late"})
 	_, r := late.StartRequest(t.Context(), otelllm.RequestInfo{})
 	r.Queued()
+	late.Tick()
 	g.Engine.Close()
 	late.Tick()
 	const waiting = "vllm:num_requests_waiting"
@@ -93,7 +94,7 @@ func TestBusyEngineDisplacesAnIdleOne(t *testing.T) {
 	// Another engine's step must not hide the hang.
 	g.Tel.Engine(otelllm.EngineInfo{Model: "third"}).StartStep().End()
 	g.Want(rig.Samples{
-		started("idle"): rig.Absent, started("busy"): 8, started("_other"): 4,
+		started("idle"): rig.Absent, started("busy"): 9, started("_other"): 3,
 		gauge("vllm:num_requests_waiting", "_other"): 1, gauge("otelllm_stalled_seconds", "_other"): 100,
 		"otelllm_tenant_requests_total{engine=_other,model_name=_other,tenant=t}": 1,
 	})

@@ -1,12 +1,10 @@
 package bridge
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -15,83 +13,56 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// infoSeries gathers the two metrics whose labels are their content. Neither has
-// a model label, and one has no engine label, so engines that would write the
-// same series are merged.
-type infoSeries struct {
-	cacheConfigs []attribute.Set
-	// adapters is keyed by the max_lora label.
-	adapters map[int]*adapterUse
-}
-
-type adapterUse struct {
-	names   [spans.StateDone][]string
-	changed time.Time
-}
+// This file has the two metrics whose labels are their content. Neither has a model label,
+// and one has no engine label, so engines that would write the same series are merged.
 
 // A setting whose name is no label name would spoil the whole series.
 var labelName = regexp.MustCompile(`^_?[a-zA-Z][a-zA-Z0-9_]*$`)
 
-// addAdapters needs the engine's lock.
-func (s *infoSeries) addAdapters(e *engine) {
-	if !e.watched || e.maxAdapters == 0 {
-		return
-	}
-	use := s.adapters[e.maxAdapters]
-	if use == nil {
-		use = new(adapterUse)
-		s.adapters[e.maxAdapters] = use
-	}
-	for _, r := range e.runs {
-		for key := range r.adapters {
-			use.names[key.state] = append(use.names[key.state], key.adapter)
-		}
-	}
-	if e.adaptersChanged.After(use.changed) {
-		use.changed = e.adaptersChanged
-	}
-}
-
-func (s *infoSeries) addCacheConfig(engineName string, config map[string]string) {
-	if len(config) == 0 {
-		return
-	}
-	var labels []attribute.KeyValue
-	for name, value := range config {
+func (out *snapshot) addCacheConfig(e *engine) {
+	var settings []attribute.KeyValue
+	for name, value := range e.cacheConfig {
 		if labelName.MatchString(name) {
-			labels = append(labels, attribute.String(name, bounded.Text(value)))
+			settings = append(settings, attribute.String(name, bounded.Text(value)))
 		}
 	}
-	set := attribute.NewSet(append(labels, attribute.String(semconv.LabelEngine, engineName))...)
-	if !slices.ContainsFunc(s.cacheConfigs, func(other attribute.Set) bool { return set.Equals(&other) }) {
-		s.cacheConfigs = append(s.cacheConfigs, set)
+	set := attribute.NewSet(append(settings, attribute.String(semconv.LabelEngine, e.key[1]))...)
+	if len(e.cacheConfig) > 0 && !out.cacheConfigs[set.Equivalent()] {
+		out.cacheConfigs[set.Equivalent()] = true
+		out.addInfo("vllm:cache_config_info", set, 1)
 	}
 }
 
-func (s *infoSeries) series(b *Bridge) []series {
-	var all []series
-	if m := b.metrics["vllm:cache_config_info"]; m != nil {
-		for _, labels := range s.cacheConfigs {
-			all = append(all, series{metric: m, labels: labels, value: 1})
-		}
+// noteAdapters merges an engine's with those of the others that have the same limit.
+func (out *snapshot) noteAdapters(e *engine, open *spans.Status) {
+	all := out.adapters[e.maxAdapters]
+	all.RunningAdapters = append(all.RunningAdapters, open.RunningAdapters...)
+	all.WaitingAdapters = append(all.WaitingAdapters, open.WaitingAdapters...)
+	if e.adaptersChanged.After(all.AdaptersChanged) {
+		all.AdaptersChanged = e.adaptersChanged
 	}
-	if m := b.metrics["vllm:lora_requests_info"]; m != nil {
-		for _, maxAdapters := range slices.Sorted(maps.Keys(s.adapters)) {
-			use := s.adapters[maxAdapters]
-			all = append(all, series{metric: m, value: float64(use.changed.UnixMicro()) / 1e6, labels: attribute.NewSet(
-				attribute.String("max_lora", strconv.Itoa(maxAdapters)),
-				attribute.String("running_lora_adapters", joinNames(use.names[spans.StateRunning], b.maxLabelValues)),
-				attribute.String("waiting_lora_adapters", joinNames(use.names[spans.StateWaiting], b.maxLabelValues)),
-			)})
-		}
-	}
-	return all
+	out.adapters[e.maxAdapters] = all
 }
 
-func joinNames(names []string, limit int) string {
-	slices.Sort(names)
-	if names = slices.Compact(names); len(names) > limit {
-		names = append(names[:limit], semconv.Overflow)
+func (out *snapshot) addAdapters(maxAdapters int) {
+	join := func(names []string) string {
+		slices.Sort(names)
+		names = slices.Compact(names)
+		if limit := out.bridge.maxLabelValues; len(names) > limit {
+			names = append(names[:limit], semconv.Overflow)
+		}
+		return strings.Join(names, ",")
 	}
-	return strings.Join(names, ",")
+	all := out.adapters[maxAdapters]
+	out.addInfo("vllm:lora_requests_info", attribute.NewSet(
+		attribute.String("max_lora", strconv.Itoa(maxAdapters)),
+		attribute.String("running_lora_adapters", join(all.RunningAdapters)),
+		attribute.String("waiting_lora_adapters", join(all.WaitingAdapters)),
+	), float64(all.AdaptersChanged.UnixMicro())/1e6)
+}
+
+func (out *snapshot) addInfo(name string, labels attribute.Set, value float64) {
+	if m := out.bridge.metrics[name]; m != nil {
+		out.add(&series{metric: m}, labels, out.bridge.created, value)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/otelllm/otelllm-go/semconv"
 )
@@ -56,9 +57,40 @@ func WithMaxLabelValues(n int) Option {
 	return func(c *config) { c.maxLabelValues = n }
 }
 
-// catalogue returns the metrics to serve, by name. One that is turned off is
-// there, as nil.
-func (c *config) catalogue() (map[string]*semconv.Metric, error) {
+// A metric is one that is served.
+type metric struct {
+	semconv.Metric
+	// scale is the number of units kept in one unit served.
+	scale float64
+	// bounds are a histogram's. limits are the same in the unit kept, and end in infinity.
+	bounds, limits []float64
+}
+
+func newMetric(m semconv.Metric) *metric {
+	served := &metric{Metric: m, scale: 1, bounds: m.Buckets}
+	if m.Unit == "s" {
+		served.scale = float64(time.Second)
+	}
+	if m.Kind != semconv.Histogram {
+		return served
+	}
+	if m.Buckets == nil {
+		// All are counted for every engine, whose context length only says how many are served.
+		// So an engine can restart with another length, and lose nothing.
+		served.bounds = semconv.TokenBuckets(math.MaxInt32)
+	}
+	for _, bound := range served.bounds {
+		if m.Unit == "s" {
+			bound = math.Round(bound * served.scale)
+		}
+		served.limits = append(served.limits, bound)
+	}
+	served.limits = append(served.limits, math.Inf(1))
+	return served
+}
+
+// catalogue returns the metrics to serve, by name.
+func (c *config) catalogue() (map[string]*metric, error) {
 	if c.maxEngines < 1 || c.maxLabelValues < 1 {
 		return nil, fmt.Errorf("the limits on engines (%d) and label values (%d) must be positive", c.maxEngines, c.maxLabelValues)
 	}
@@ -67,23 +99,21 @@ func (c *config) catalogue() (map[string]*semconv.Metric, error) {
 			return nil, fmt.Errorf("unknown vocabulary %q: want one of %v", v, allVocabularies)
 		}
 	}
-	catalogue := make(map[string]*semconv.Metric)
-	for _, m := range semconv.Metrics() {
-		catalogue[m.Name] = &m
-	}
+	all := semconv.Metrics()
 	for _, name := range slices.Sorted(maps.Keys(c.buckets)) {
-		m, bounds := catalogue[name], c.buckets[name]
-		if m == nil || m.Kind != semconv.Histogram {
+		i, bounds := slices.IndexFunc(all, func(m semconv.Metric) bool { return m.Name == name }), c.buckets[name]
+		if i < 0 || all[i].Kind != semconv.Histogram {
 			return nil, fmt.Errorf("buckets for %q: there is no such histogram", name)
 		}
 		if !increasing(bounds) {
 			return nil, fmt.Errorf("buckets for %q: want finite bounds in increasing order, got %v", name, bounds)
 		}
-		m.Buckets = bounds
+		all[i].Buckets = bounds
 	}
-	for name, m := range catalogue {
-		if !slices.Contains(c.vocabularies, m.Vocabulary) || c.hideDeprecated && m.ReplacedBy != "" {
-			catalogue[name] = nil
+	catalogue := make(map[string]*metric)
+	for _, m := range all {
+		if slices.Contains(c.vocabularies, m.Vocabulary) && (!c.hideDeprecated || m.ReplacedBy == "") {
+			catalogue[m.Name] = newMetric(m)
 		}
 	}
 	return catalogue, nil

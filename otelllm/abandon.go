@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -17,18 +16,18 @@ func (e *Engine) sweep(now moment) {
 	for s := e.steps.oldest(); s != nil && s.rec.Number < e.steps.lastEnded && now-s.start > e.idleLimit; s = e.steps.oldest() {
 		e.forgetOldestStep()
 	}
-	held := e.roster.running() + e.roster.waiting()
+	atHand := e.roster.running() + e.roster.waiting()
 	for r := range e.roster.all {
 		if e.leftBehind(r, now) {
 			// The next news of the request makes it count as work again.
 			e.roster.countAsWork(r, false, now)
-			held--
+			atHand--
 		}
 	}
 	still, underWay := now-e.roster.lastNews(), e.steps.underWay()
 	activity := working
 	switch {
-	case still > e.idleLimit/2 && (held > 0 || underWay != nil && underWay.hadWork):
+	case still > e.idleLimit/2 && (atHand > 0 || underWay != nil && underWay.hadWork):
 		activity = standingStill
 	case still > e.idleLimit:
 		activity = idle
@@ -63,58 +62,55 @@ const (
 const awaitedFactor = 24
 
 func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
-	silence, clientLeft := now-max(r.life.Heard, r.latest()), r.ctx.Err() != nil
+	silence, clientLeft := now-max(r.heard, r.latest()), r.ctx.Err() != nil
 	switch {
 	case r.provisional && r.ctx.Done() != nil && !clientLeft:
 		// Middleware hears nothing of an unstreamed reply until it is whole.
 		return silence/awaitedFactor > e.idleLimit
-	case r.provisional || r.life.State == lifecycle.Decided:
+	case r.provisional || r.state == decided:
 		return silence > e.idleLimit
 	case clientLeft && e.overran(r):
 		return true
 	case engine == standingStill:
 		// The silence starts anew, since the first step after a hang need not hold every request.
-		r.life.Hear(now)
+		r.hear(now)
 		return false
 	case clientLeft || e.roster.size() >= e.maxOpen:
 		// At the limit, requests that may have leaked must not keep new ones out.
 		return silence > e.idleLimit
 	}
 	// An idle engine starves nobody.
-	waits := r.life.State.Public() == spans.StateWaiting || r.causes.Reason() != ""
+	waits := public[r.state] == spans.StateWaiting || r.causes.Reason() != ""
 	return silence > e.idleLimit && (!waits || engine == idle && !r.causes.WaitsOutside())
 }
 
 // overran reports whether a request has decoded far past its limit, as one seems to that has
 // left the batch unannounced. [Step.DecodeRest] would never let it fall silent.
 func (e *Engine) overran(r *Request) bool {
-	limit := cmp.Or(r.about.maxTokens, e.info.MaxModelLen)
+	limit := cmp.Or(r.rec.MaxTokens.Value, e.info.MaxModelLen)
 	outputs, _ := e.streak.gained(r)
-	return limit > 0 && (r.outputs.Outputs+outputs)/2 > limit
+	return limit > 0 && (r.rec.Outputs+outputs)/2 > limit
 }
 
 // abandon ends the open requests for which due gives a moment, in the order of
 // their arrivals. A parent's turn comes when its sequences have gone.
 func (e *Engine) abandon(due func(*Request) (moment, bool)) {
-	type ending struct {
-		request     *Request
-		arrived, at moment
-	}
-	var endings []ending
+	ends := map[*Request]moment{}
+	var requests []*Request
 	for r := range e.roster.all {
 		if at, ok := due(r); ok {
-			endings = append(endings, ending{r, r.times.Arrived, at})
+			requests, ends[r] = append(requests, r), at
 		}
 	}
-	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Compare(a.arrived, b.arrived) })
-	for _, x := range endings {
-		if x.request.asParent == nil {
-			x.request.endAs(spans.Abandoned, "", x.at)
+	slices.SortStableFunc(requests, func(a, b *Request) int { return cmp.Compare(a.arrived, b.arrived) })
+	for _, r := range requests {
+		if r.asParent == nil {
+			r.endAs(spans.Abandoned, "", ends[r])
 		}
 	}
-	for _, x := range endings {
-		if x.request.life.State == lifecycle.Parent {
-			x.request.asParent.abandon(x.at)
+	for _, r := range requests {
+		if r.state == branched {
+			r.asParent.abandon(ends[r])
 		}
 	}
 }

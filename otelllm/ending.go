@@ -7,8 +7,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
+	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -29,15 +28,13 @@ const otherError = "_OTHER"
 // A postponedEnd is what the handler has said of a request's end, while steps
 // that may still hold the request are open.
 type postponedEnd struct {
-	// outcome holds unless one of the steps up to afterStep finishes the request.
+	// outcome, if any, holds unless one of the steps up to afterStep finishes the request.
 	outcome   Outcome
 	decided   moment
 	afterStep int64
 	// ended is when End was called, if it has been.
 	ended spans.Optional[moment]
 }
-
-func (p *postponedEnd) isFinish() bool { return p != nil && p.outcome.Success() }
 
 // Finish records that the request ran to its end, with [Stop] or [Length]. Its
 // span goes on until End. If steps are open, their outputs still count.
@@ -50,10 +47,10 @@ func (r *Request) Finish(outcome Outcome, opts ...CallOption) {
 	switch {
 	case !outcome.Success():
 		e.misuse(misuseUnknownOutcome)
-	case r.steps.Admitting == 0 || e.steps.oldest() == nil:
+	case r.admittedBy == 0 || e.steps.oldest() == nil:
 		r.decide(outcome, "", e.at(opts))
 		e.settle()
-	case !r.postponed.isFinish():
+	case !r.postponed.outcome.Success():
 		r.postpone(outcome, e.at(opts))
 	}
 }
@@ -73,14 +70,14 @@ func (r *Request) Reject(errorType string, opts ...CallOption) {
 }
 
 func (r *Request) endNow(outcome Outcome, errorType string, opts []CallOption) {
-	if !r.lockBefore(lifecycle.Ended) {
+	if !r.lockBefore(ended) {
 		return
 	}
 	defer r.engine.unlock()
 	switch at := r.engine.at(opts); {
 	case r.asParent != nil:
 		r.asParent.seal(outcome, errorType, at)
-	case !r.life.Done() && r.postponed.isFinish():
+	case !r.done() && r.postponed.outcome.Success():
 		r.postponed.ended = spans.Known(at)
 	default:
 		r.endAs(outcome, errorType, at)
@@ -94,25 +91,41 @@ func (r *Request) endNow(outcome Outcome, errorType string, opts []CallOption) {
 // a finish in one of them wins. So a handler that races with the scheduler loses
 // no token.
 func (r *Request) End(opts ...CallOption) {
-	if !r.lockBefore(lifecycle.Ended) {
+	if !r.lockBefore(ended) {
 		return
 	}
-	e, state, outcome := r.engine, r.life.State, spans.Abandoned
+	e, state, outcome := r.engine, r.state, spans.Abandoned
 	defer e.unlock()
-	if state != lifecycle.Decided && r.ctx.Err() != nil {
+	if state != decided && r.ctx.Err() != nil {
 		outcome = spans.Abort
 	}
 	switch at := e.at(opts); {
-	case r.postponed != nil && r.postponed.ended.Known:
+	case r.postponed.ended.Known:
 	case r.asParent != nil:
 		r.asParent.seal(outcome, "", at)
-	case state == lifecycle.Decided || state == lifecycle.Arrived || r.provisional || e.steps.oldest() == nil:
+	case state == decided || state == arrived || r.provisional || e.steps.oldest() == nil:
 		r.endAs(outcome, "", at)
 	default:
-		if r.postponed == nil {
+		if r.postponed.outcome == "" {
 			r.postpone(outcome, at)
 		}
 		r.postponed.ended = spans.Known(at)
+	}
+}
+
+// Withdraw takes back a request that has not begun to run, as if it had never
+// arrived: it leaves the gauges, and has no outcome, record or span. It is for a
+// request that was shown in this engine's queue, and is reported again by the
+// engine that serves it.
+func (r *Request) Withdraw() {
+	if !r.lock() {
+		return
+	}
+	defer r.engine.unlock()
+	if (r.state == arrived || r.state == queued) && r.parent == nil {
+		r.causes.Close(r.present(r.latest()), true)
+		r.become(ended, r.latest())
+		r.complete(&r.rec)
 	}
 }
 
@@ -124,13 +137,12 @@ func (r *Request) Reported() bool {
 	}
 	r.engine.mu.Lock()
 	defer r.engine.unlock()
-	return !r.provisional || r.life.Done() || r.postponed != nil
+	return r.done() || !r.provisional || r.postponed.outcome != ""
 }
 
 func (r *Request) postpone(outcome Outcome, at moment) {
 	steps := &r.engine.steps
-	if r.postponed == nil {
-		r.postponed = new(postponedEnd)
+	if r.postponed.outcome == "" {
 		steps.awaitedBy = append(steps.awaitedBy, r)
 	}
 	r.postponed.outcome, r.postponed.decided, r.postponed.afterStep = outcome, at, steps.started
@@ -138,13 +150,13 @@ func (r *Request) postpone(outcome Outcome, at moment) {
 
 // settle carries out the postponed ends that no open step can change.
 func (e *Engine) settle() {
-	if len(e.steps.awaitedBy) == 0 {
-		return
-	}
 	oldest := e.steps.oldest()
 	e.steps.awaitedBy = slices.DeleteFunc(e.steps.awaitedBy, func(r *Request) bool {
-		p := r.postponed
-		if !r.life.Done() && oldest != nil && oldest.rec.Number <= p.afterStep {
+		if r.state == ended {
+			return true
+		}
+		p := &r.postponed
+		if !r.done() && oldest != nil && oldest.rec.Number <= p.afterStep {
 			return false
 		}
 		r.decide(p.outcome, "", p.decided)
@@ -162,54 +174,52 @@ func (r *Request) endAs(outcome Outcome, errorType string, at moment) {
 
 // decide gives the request its outcome, unless it has one.
 func (r *Request) decide(outcome Outcome, errorType string, at moment) {
-	if !r.life.Allows(lifecycle.Decide) {
+	if r.done() {
 		return
 	}
-	e := r.engine
+	e, rec := r.engine, &r.rec
 	r.leaveStreak()
 	at = max(at, r.latest())
-	if r.times.Handover() > 0 {
-		sent, _ := r.times.At(timeline.FirstTokenSent)
-		at = max(at, sent)
+	if rec.Handover > 0 {
+		at = max(at, r.moment(rec.FirstToken).Value+rec.Handover)
 	}
-	if outcome.Success() {
-		// A request such as an embedding finishes with no output.
-		t := e.emptyTally()
-		r.countPrompt(t)
-		r.tallyAlone(t)
-		e.roster.progress(at)
-		e.roster.lastServedArrival = max(e.roster.lastServedArrival, r.times.Arrived)
-	}
-	if !outcome.Success() && r.life.State == lifecycle.Running {
-		e.steps.noteDeparture(r, math.MaxInt64)
-	}
-	// After its last output, a finished request is the frontend's.
-	delivered := outcome.Success() && r.times.Passed(timeline.LastToken)
-	if !delivered {
-		r.bookRest(&r.budget, at, outcome == spans.Rejected)
-	}
-	r.budget.Idle = spans.PartFrontend
-	r.closeCauses(at, delivered)
-	r.closeLookup(at, outcome)
-	r.causes.BookMiss(r.miss())
 	if outcome == spans.Error || outcome == spans.Rejected {
 		errorType = cmp.Or(bounded.Text(errorType), otherError)
 	}
-	r.life.Outcome, r.life.ErrorType = outcome, errorType
-	r.times.Set(timeline.Finished, at)
-	r.apply(lifecycle.Decide, at)
+	rec.Outcome, rec.ErrorType, rec.Finished = outcome, errorType, r.time(at)
+	if outcome.Success() {
+		// A request such as an embedding finishes with no output.
+		var t spans.Tally
+		r.countPrompt(&t)
+		r.tallyAlone(&t)
+		e.roster.progress(at)
+		e.roster.lastServedArrival = max(e.roster.lastServedArrival, r.arrived)
+	} else if r.state == running {
+		e.steps.noteDeparture(r, math.MaxInt64)
+	}
+	// After its last output, a finished request is the frontend's.
+	delivered := outcome.Success() && !rec.LastToken.IsZero()
+	if !delivered {
+		r.bookRest(&r.budget, at, outcome == spans.Rejected)
+	}
+	r.closeCauses(at, delivered)
+	r.closeLookup(at)
+	r.causes.BookMiss(r.miss())
+	r.become(decided, at)
+	r.complete(rec)
+	rec.Verdict = e.slo.Judge(rec)
 }
 
 // bookRest gives the time that a budget has not booked to the part that the request
 // was in. Open steps have not booked their changes yet.
 func (r *Request) bookRest(b *budget.Book, until moment, rejected bool) {
-	switch state := r.life.State; {
+	switch {
 	case r.provisional && b.Idle == spans.PartFrontend && !rejected:
 		// All that is known is that it was in flight, with no output yet.
 		b.Idle = spans.PartPrefill
-	case state == lifecycle.Preempted:
-		b.Enter(spans.PartPreempted, r.life.Changed)
-	case state == lifecycle.Running:
+	case r.state == preempted:
+		b.Enter(spans.PartPreempted, r.changed)
+	case r.state == running:
 		r.enterOpenStep(b, until)
 	}
 	b.SpendIdle(until)
@@ -218,41 +228,58 @@ func (r *Request) bookRest(b *budget.Book, until moment, rejected bool) {
 // enterOpenStep takes a running request to be in the oldest open step, if any.
 // That step's rows are its own until it ends, so they cannot be asked.
 func (r *Request) enterOpenStep(b *budget.Book, now moment) {
-	if oldest := r.engine.steps.oldest(); oldest != nil && r.steps.Admitting > 0 {
-		b.Enter(r.steps.Work, min(max(oldest.start, r.life.Changed), now))
+	if oldest := r.engine.steps.oldest(); oldest != nil && r.admittedBy > 0 {
+		b.Enter(r.work, min(max(oldest.start, r.changed), now))
 	}
 }
 
-// end closes the record of a request that has its outcome, and hands it on.
+// end closes the record of a request that has its outcome, or of a parent, and hands it on.
 func (r *Request) end(at moment) {
-	if !r.life.Allows(lifecycle.End) {
+	if r.state == ended {
 		return
 	}
-	e := r.engine
+	e, rec := r.engine, &r.rec
 	at = max(at, r.latest())
-	r.times.Set(timeline.Ended, at)
-	if arrived := r.times.Arrived; len(r.stages) > 0 {
-		e.drop(dropNegativeDuration, r.stages.Close(r.times.Time(arrived), at-arrived))
+	rec.Ended = r.time(at)
+	e.drop(dropNegativeDuration, r.stages().Close(rec.Arrived, at-r.arrived))
+	r.become(ended, at)
+	if r.asParent == nil {
+		r.explain(rec, at)
+		if rec.Outcome.Failure() || rec.Verdict.Result == spans.SLOMissed {
+			r.keepIfAllowed()
+		}
 	}
-	r.apply(lifecycle.End, at)
-	e.roster.remove(r)
+	tell(e, e.sinks, func(sink spans.Sink) { sink.Request(rec) })
+	if rec.Exported || !r.span.Discard() {
+		r.export()
+	}
+	r.parent.sequenceEnded(rec, at)
+}
 
-	rec := r.decidedRecord()
-	if r.asParent == nil && (rec.Outcome.Failure() || rec.Verdict.Result == spans.SLOMissed) {
-		r.keepIfAllowed()
-	}
-	r.fillEnd(rec, at)
-	e.tellRequest(rec)
-	e.outbox.requests.add(r)
-	r.parent.sequenceEnded(r, rec, at)
+// export has the request's spans made once the lock is released, unless a shutdown has run
+// out of time. That reads the record, so the request keeps its parts.
+func (r *Request) export() {
+	e, rec, deadline := r.engine, &r.rec, r.engine.deadline
+	e.roster.lists[ended].remove(r)
+	e.outbox = append(e.outbox, func() {
+		if deadline.Err() == nil {
+			r.span.End(e.tracer, rec)
+		} else if rec.Exported {
+			e.lostSpans += export.SpanCount(rec)
+		}
+	})
 }
 
 func (r *Request) keepIfAllowed() {
 	switch e := r.engine; {
-	case e.keep == nil || !r.span.CanKeep():
+	case e.keep == nil || !r.canKeep():
 	case e.keep.AllowN(e.clock(), 1):
-		r.span.Keep()
+		r.rec.Exported = true
 	default:
 		e.drop(dropKeepLimit, 1)
 	}
 }
+
+// canKeep reports whether the span was not sampled, and can still be exported. Its weight
+// would stay 0, because the sampled ones already stand for it.
+func (r *Request) canKeep() bool { return !r.rec.Exported && r.span.IsRecording() }

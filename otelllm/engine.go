@@ -89,9 +89,11 @@ type Engine struct {
 	info   *spans.Engine
 	epoch  time.Time
 	tracer *export.Tracer
+	// alive is done once the engine is closed.
+	alive context.Context
+	stop  context.CancelFunc
 
-	// mu guards all below, and every open request. Release it with
-	// unlock, which then makes the spans of what has ended.
+	// mu guards all below, and every open request. Release it with unlock.
 	mu      sync.Mutex
 	closed  bool
 	roster  roster
@@ -103,28 +105,33 @@ type Engine struct {
 	// server is where the requests that are in no step see each other.
 	server  cause.Server
 	kvUsage spans.Optional[float64]
-	window  export.Window
-	outbox  outbox
-	ticker  ticker
-	// Watchers borrow these for a change in an open request.
-	brief spans.Request
-	tally spans.Tally
+	// progress is what the watchers have yet to hear of the open requests.
+	progress            spans.Progress
+	nextTick, nextSweep moment
+	packing             []byte
+
+	window export.Window
+	// outbox makes the spans of what has ended, and exporting counts the calls that are at that.
+	outbox    []func()
+	exporting sync.WaitGroup
+	// deadline is that of the shutdown, whose goroutine counts the spans that it gives up.
+	deadline  context.Context
+	lostSpans int
 }
 
 // NewEngine starts an engine. Most programs get theirs from package setup, which
 // also closes it.
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
-	e := &Engine{config: newConfig(opts), info: info.record()}
+	e := &Engine{config: newConfig(opts), info: info.record(), deadline: context.Background()}
 	e.tracer, e.ledger, e.epoch = export.NewTracer(e.provider), cause.NewLedger(e.info), e.clock()
-	e.roster.adapters, e.holders.byTenant = map[string]int{}, map[string]int{}
+	e.roster.adapters[spans.StateWaiting], e.roster.adapters[spans.StateRunning] = map[string]int{}, map[string]int{}
+	e.streak.members, e.holders.byTenant = &e.roster.streak, map[string]int{}
 	e.cache = prefix.Cache{Index: e.index, Engine: e.info, Emptied: e.epoch}
-	for _, newSink := range e.sinksFor {
-		WithSinks(newSink(e))(&e.config)
-	}
+	e.alive, e.stop = context.WithCancel(context.Background())
 	e.mu.Lock()
 	defer e.unlock()
 	e.tick(e.epoch)
-	e.ticker.start(e)
+	go e.keepTicking()
 	return e
 }
 
@@ -138,19 +145,30 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 	if e == nil {
 		return 0
 	}
-	e.mu.Lock()
-	if !e.closed {
+	if e.lock() {
 		now := e.clock()
-		e.steps.list = nil
+		e.deadline, e.steps.list = ctx, nil
+		e.closeWindow()
 		e.settle()
 		e.abandon(func(*Request) (moment, bool) { return e.moment(now), true })
-		e.closeWindow()
 		e.closed = true
-		e.ticker.stop()
+		e.stop()
 		e.tellStatus(now)
+		e.unlock()
+		lostSpans = e.lostSpans
 	}
-	lostSpans = e.unlockUntil(ctx)
-	e.outbox.wait(ctx)
+	exported := make(chan struct{})
+	go func() {
+		e.exporting.Wait()
+		close(exported)
+	}()
+	select {
+	case <-exported:
+	case <-ctx.Done():
+	}
+	e.mu.Lock()
+	defer e.unlock()
+	e.countPanics()
 	return lostSpans
 }
 

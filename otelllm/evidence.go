@@ -49,7 +49,7 @@ func (e *Engine) Evidence(evidence Evidence) {
 		known.Reason = cause.ReasonStack
 	}
 	if r != nil {
-		known.By, known.Account = r.about.Suspect, &r.causes
+		known.By, known.Account = r.self, &r.causes
 	}
 	e.ledger.AddEvidence(known)
 }

@@ -7,8 +7,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -65,109 +63,98 @@ func (r *Request) Update(facts Facts) {
 	if !r.lock() {
 		return
 	}
-	e, a := r.engine, &r.about
-	defer e.unlock()
-	a.ID = cmp.Or(bounded.Text(facts.ID), a.ID)
-	a.Tenant = cmp.Or(bounded.Text(facts.Tenant), a.Tenant)
-	r.describePrompt(facts.Session, facts.Fingerprint)
-	a.estimated = a.estimated || facts.Estimated
-	a.corrupted = a.corrupted || facts.Corrupted
-	if cmp.Or(facts.FinishReason, facts.ResponseID, facts.ResponseModel) != "" {
-		rare := a.more()
-		rare.finishReason = cmp.Or(bounded.Text(facts.FinishReason), rare.finishReason)
-		rare.responseID = cmp.Or(bounded.Text(facts.ResponseID), rare.responseID)
-		rare.responseModel = cmp.Or(bounded.Text(facts.ResponseModel), rare.responseModel)
-	}
-	if facts.Server != "" {
-		a.more().server = bounded.Text(facts.Server)
-	}
+	defer r.engine.unlock()
+	rec := &r.rec
+	setText(&r.self.ID, facts.ID)
+	setText(&r.self.Tenant, facts.Tenant)
+	setText(&rec.Session, facts.Session)
+	setText(&rec.FinishReason, facts.FinishReason)
+	setText(&rec.ResponseID, facts.ResponseID)
+	setText(&rec.ResponseModel, facts.ResponseModel)
+	setText(&rec.Server, facts.Server)
+	r.setFingerprint(facts.Fingerprint)
+	rec.Estimated = rec.Estimated || facts.Estimated
+	rec.Corrupted = rec.Corrupted || facts.Corrupted
 	r.estimate.ModelLoad = max(r.estimate.ModelLoad, facts.ModelLoad)
-	if !facts.FirstTokenSent.IsZero() && !r.times.Passed(timeline.FirstToken) {
-		r.times.Set(timeline.FirstTokenSent, r.times.Moment(facts.FirstTokenSent))
-	}
+	r.firstTokenSent = cmp.Or(facts.FirstTokenSent, r.firstTokenSent)
 
-	t := e.emptyTally()
-	r.updateTokens(&facts, t)
-	times := [...]time.Time{facts.Queued, facts.Scheduled, facts.FirstToken, facts.LastToken}
-	if times != [len(times)]time.Time{} && r.steps.Admitting == 0 && r.steps.Preemptions == 0 {
-		r.retime(times)
+	var t spans.Tally
+	r.updateTokens(&facts, &t)
+	hasTimes := !cmp.Or(facts.Queued, facts.Scheduled, facts.FirstToken, facts.LastToken).IsZero()
+	if hasTimes && r.admittedBy == 0 && rec.Preemptions == 0 {
+		r.retime(&facts)
 	}
-	if r.times.Passed(timeline.FirstToken) || r.outputs.Tokens > 0 {
-		r.countPrompt(t)
+	if !rec.FirstToken.IsZero() || rec.OutputTokens.Value > 0 {
+		r.countPrompt(&t)
 	}
-	r.tallyAlone(t)
+	r.tallyAlone(&t)
 	r.showProgress()
 }
 
 func (r *Request) updateTokens(facts *Facts, t *spans.Tally) {
-	e, log := r.engine, &r.outputs
-	if e.count(facts.PromptTokens) > 0 {
-		log.SetPrompt(spans.Known(facts.PromptTokens))
-	}
+	e, rec := r.engine, &r.rec
+	r.setPrompt(facts.PromptTokens)
 	if n, known := facts.CachedTokens.Get(); known && e.count(n) == n {
-		log.SetCached(n)
+		r.setCached(n)
 	}
 	if n, known := facts.OutputTokens.Get(); known && e.count(n) == n {
-		t.OutputTokens += max(n-log.Tokens, 0)
-		log.Tokens, log.TotalGiven = max(n, log.Tokens), true
+		t.OutputTokens += max(n-rec.OutputTokens.Value, 0)
+		rec.OutputTokens = spans.Known(max(n, rec.OutputTokens.Value))
 	}
-	log.Hidden = cmp.Or(e.count(facts.HiddenTokens), log.Hidden)
+	rec.HiddenTokens = cmp.Or(e.count(facts.HiddenTokens), rec.HiddenTokens)
 	missed := e.count(facts.MissedTokens)
 	if missed == 0 {
 		return
 	}
 	r.countPrompt(t)
 	t.OutputTokens += missed
-	r.steps.Work = spans.PartDecode
-	if r.times.Passed(timeline.FirstToken) {
-		log.Tokens, log.Interrupted = log.Tokens+missed, true
-	} else {
+	r.work = spans.PartDecode
+	if rec.FirstToken.IsZero() {
 		// The first token was among them, so this engine has no time for it.
-		log.Prior += missed
+		rec.PriorTokens += missed
+	} else {
+		rec.OutputTokens.Value += missed
+		r.interrupted = true
 	}
 }
 
 // retime sets the request's first four milestones, where they are given and in
 // their order, and books its time again.
-func (r *Request) retime(given [timeline.LastToken + 1]time.Time) {
-	t := &r.times
-	// The parts that the time before and after each milestone goes to.
-	before := [...]spans.Part{spans.PartFrontend, spans.PartFrontend, spans.PartPrefill, spans.PartDecode}
-	after := [...]spans.Part{spans.PartQueue, spans.PartPrefill, spans.PartDecode, spans.PartDecode}
-
-	firstToken, hadFirstToken := t.At(timeline.FirstToken)
+func (r *Request) retime(given *Facts) {
+	rec := &r.rec
+	firstToken, hadFirstToken := r.moment(rec.FirstToken).Get()
 	if hadFirstToken {
-		given[timeline.FirstToken] = time.Time{}
+		given.FirstToken = time.Time{}
 	}
-	if r.outputs.Outputs > 0 || !hadFirstToken && given[timeline.FirstToken].IsZero() {
-		given[timeline.LastToken] = time.Time{}
-	}
-	queueKnown := !given[timeline.Queued].IsZero() || t.Passed(timeline.Queued)
-	if queueKnown {
-		before[timeline.Scheduled] = spans.PartQueue
+	if rec.Outputs > 0 || !hadFirstToken && given.FirstToken.IsZero() {
+		given.LastToken = time.Time{}
 	}
 
-	r.budget = budget.Book{Reached: t.Arrived, Idle: spans.PartFrontend}
-	for i, on := range given {
-		m := timeline.Milestone(i)
-		at, known := t.At(m)
-		if !on.IsZero() {
-			at, known = t.Moment(on), true
-		}
+	r.budget = budget.Book{Reached: r.arrived}
+	// pass books the time up to a milestone, if that is known, and names the part that follows.
+	pass := func(milestone *time.Time, on time.Time, next spans.Part) {
+		at, known := r.moment(cmp.Or(on, *milestone)).Get()
 		if !known {
-			continue
+			return
 		}
-		if m < timeline.FirstToken && hadFirstToken {
+		if hadFirstToken && next != spans.PartDecode {
 			at = min(at, firstToken)
 		}
-		r.budget.Spend(before[m], at)
-		r.budget.Idle = after[m]
-		t.Set(m, r.budget.Reached)
+		r.budget.Enter(next, at)
+		*milestone = r.time(r.budget.Reached)
 	}
-	r.ranAlone, r.estimate.QueueUnseen = true, !queueKnown && t.Passed(timeline.Scheduled)
-	if !hadFirstToken && t.Passed(timeline.FirstToken) {
-		r.steps.Work = spans.PartDecode
-		r.tell(spans.FirstOutput, nil)
+	pass(&rec.Queued, given.Queued, spans.PartQueue)
+	pass(&rec.Scheduled, given.Scheduled, spans.PartPrefill)
+	if hadFirstToken || !given.FirstToken.IsZero() {
+		r.budget.Idle = spans.PartPrefill
+	}
+	pass(&rec.FirstToken, given.FirstToken, spans.PartDecode)
+	pass(&rec.LastToken, given.LastToken, spans.PartDecode)
+
+	r.ranAlone, r.estimate.QueueUnseen = true, rec.Queued.IsZero() && !rec.Scheduled.IsZero()
+	if !given.FirstToken.IsZero() {
+		r.work = spans.PartDecode
+		r.noteFirstToken()
 	}
 }
 
@@ -177,21 +164,18 @@ const maxAliases = 8
 // reply or in an X-Request-Id header. A request holds 8; more are counted as
 // dropped. It may be called until the request ends.
 func (r *Request) Alias(id string) {
-	if r.lockBefore(lifecycle.Ended) {
+	if r.lockBefore(ended) {
 		defer r.engine.unlock()
 		r.alias(bounded.Text(id))
 	}
 }
 
 func (r *Request) alias(id string) {
-	if id == "" || id == r.about.ID {
-		return
-	}
-	switch rare := r.about.more(); {
-	case slices.Contains(rare.aliases, id):
-	case len(rare.aliases) == maxAliases:
+	switch {
+	case id == "" || id == r.self.ID || slices.Contains(r.rec.Aliases, id):
+	case len(r.rec.Aliases) == maxAliases:
 		r.engine.drop(dropAliases, 1)
 	default:
-		rare.aliases = append(rare.aliases, id)
+		r.rec.Aliases = append(r.rec.Aliases, id)
 	}
 }

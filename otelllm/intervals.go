@@ -7,7 +7,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -27,29 +26,31 @@ type Stage struct {
 	index   int
 }
 
+func (r *Request) stages() *interval.List { return (*interval.List)(&r.rec.Stages) }
+
 // StartStage starts a stage, with one of the Stage names in package semconv or
 // the engine's own. A request holds 64 stages; more are counted as dropped. One
 // that is still open ends with the request.
 func (r *Request) StartStage(name string, opts ...CallOption) Stage {
-	if !r.lockBefore(lifecycle.Ended) {
+	if !r.lockBefore(ended) {
 		return Stage{}
 	}
 	e := r.engine
 	defer e.unlock()
-	if len(r.stages) == maxStages {
+	if len(r.rec.Stages) == maxStages {
 		e.drop(dropStages, 1)
 		return Stage{}
 	}
-	at := max(e.at(opts), r.times.Arrived)
-	r.life.Hear(at)
-	return Stage{request: r, index: r.stages.Start(name, r.times.Time(at))}
+	at := max(e.at(opts), r.arrived)
+	r.hear(at)
+	return Stage{request: r, index: r.stages().Start(name, r.time(at))}
 }
 
 // End ends the stage.
 func (s Stage) End(opts ...CallOption) {
-	if r := s.request; r.lockBefore(lifecycle.Ended) {
+	if r := s.request; r.lockBefore(ended) {
 		defer r.engine.unlock()
-		r.stages.End(s.index, r.times.Time(r.engine.at(opts)))
+		r.stages().End(s.index, r.time(r.engine.at(opts)))
 	}
 }
 

@@ -18,7 +18,6 @@ type config struct {
 	provider trace.TracerProvider
 	sinks    []spans.Sink
 	watchers []spans.Watcher
-	sinksFor []func(*Engine) spans.Sink
 	clock    func() time.Time
 	// ownClock is true if the clock was replaced, so that this process's pauses say nothing.
 	ownClock  bool
@@ -60,18 +59,6 @@ func WithSinks(sinks ...spans.Sink) Option {
 			if watcher, ok := sink.(spans.Watcher); ok {
 				c.watchers = append(c.watchers, watcher)
 			}
-		}
-	}
-}
-
-// WithSinkFor is [WithSinks] for a sink that must know its engine, as one that serves
-// [Engine.OpenRequests] does. Each engine calls newSink once, before it has started, so
-// newSink may keep the engine but not call it. Other goroutines may, once the sink has
-// had its first status as a [spans.Watcher].
-func WithSinkFor(newSink func(*Engine) spans.Sink) Option {
-	return func(c *config) {
-		if newSink != nil {
-			c.sinksFor = append(c.sinksFor, newSink)
 		}
 	}
 }

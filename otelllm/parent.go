@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -17,8 +15,6 @@ type Parent struct {
 	own            *Request
 	started, ended int
 	family         *family
-	// longest is what it has claimed from the family, at its end.
-	longest spans.Optional[int]
 	// sealed is true once no more sequences will start.
 	sealed bool
 	// announced is true if the parent was counted as started while it was a
@@ -38,32 +34,21 @@ func (e *Engine) StartParent(ctx context.Context, info RequestInfo, opts ...Call
 	if info.Parent != nil {
 		p.family = info.Parent.family
 	}
-	info.Parent, info.PromptTokens = nil, 0
-	if r := FromContext(ctx); r != nil && r.engine == e && p.takeOver(r, &info) {
+	info.Parent = nil
+	if e.takeOver(ctx, &info, p) != nil {
 		return ctx, p
 	}
-	p.own = &Request{parts: &parts{asParent: p}}
-	if !e.start(ctx, p.own, &info, opts) {
+	if e.start(ctx, &info, p, opts) == nil {
 		return ctx, nil
 	}
 	return p.own.ctx.Context, p
 }
 
-// takeOver makes a provisional request the parent, so that it is not counted
-// beside the sequences. Its handle can then only end the parent, and give it
-// stages and aliases.
-func (p *Parent) takeOver(r *Request, info *RequestInfo) bool {
-	if !r.lock() {
-		return false
-	}
-	defer r.engine.unlock()
-	if r.about.isSequence() || !r.takeOver(info) {
-		return false
-	}
-	p.own, p.announced, r.asParent = r, true, p
-	r.outputs.SetPrompt(spans.Optional[int]{})
-	r.apply(lifecycle.Branch, r.life.Changed)
-	return true
+// wrap makes a request the parent's own. The prompt is its sequences'.
+func (p *Parent) wrap(r *Request) {
+	p.own, r.asParent = r, p
+	r.rec.Role, r.rec.PromptTokens, r.pieces = spans.Parent, spans.Optional[int]{}, nil
+	r.become(branched, r.changed)
 }
 
 // End says that no more sequences will start. The parent ends when those that
@@ -74,54 +59,50 @@ func (p *Parent) End(opts ...CallOption) {
 	}
 }
 
-// open is false once the parent has ended, or has become an ordinary request.
-func (p *Parent) open() bool { return p.own.life.State == lifecycle.Parent }
-
 // announce counts a start, unless the parent has one to pass on.
-func (p *Parent) announce(r *Request) {
+func (p *Parent) announce() {
 	if !p.announced {
-		r.tell(spans.Started, nil)
+		p.own.engine.progress.Started++
 	}
 	p.announced = false
 }
 
 func (p *Parent) adopt(r *Request) {
-	parent := &p.own.about
-	r.about.more().parentID = parent.ID
-	r.about.Tenant = cmp.Or(r.about.Tenant, parent.Tenant)
-	r.about.inCallersTrace = parent.inCallersTrace
-	r.about.rare.session = cmp.Or(r.about.rare.session, parent.seldom().session)
-	p.announce(r)
-	if !p.open() {
+	own := p.own
+	own.unpack()
+	r.self.Tenant = cmp.Or(r.self.Tenant, own.self.Tenant)
+	r.rec.Role, r.rec.ParentID, r.rec.InCallersTrace = spans.Sequence, own.self.ID, own.rec.InCallersTrace
+	r.rec.Session = cmp.Or(r.rec.Session, own.rec.Session)
+	p.announce()
+	if own.state != branched {
 		r.parent = nil
 		return
 	}
 	p.started++
-	parent.n = max(parent.n, p.started)
-	p.family.start(parent.n)
+	own.rec.N = max(own.rec.N, p.started)
+	p.family.start(own.rec.N)
 }
 
-func (p *Parent) sequenceEnded(r *Request, rec *spans.Request, at moment) {
+func (p *Parent) sequenceEnded(rec *spans.Request, at moment) {
 	if p == nil {
 		return
 	}
 	own := p.own
 	p.ended++
-	own.life.Changed = max(own.life.Changed, at)
+	own.changed = max(own.changed, at)
 	p.worsen(rec.Outcome, rec.ErrorType)
-	complete := p.family.end(rec)
-	if r.span.Exported && own.span.CanKeep() {
-		own.span.Keep()
+	if rec.Exported && own.canKeep() {
+		own.rec.Exported = true
 	}
-	if complete || p.sealed {
+	if p.family.end(rec) || p.sealed {
 		p.endIfEmpty(at)
 	}
 }
 
 // worsen keeps the first outcome that is not a finish.
 func (p *Parent) worsen(outcome Outcome, errorType string) {
-	if life := &p.own.life; life.Outcome == "" || life.Outcome.Success() {
-		life.Outcome, life.ErrorType = outcome, errorType
+	if rec := &p.own.rec; rec.Outcome == "" || rec.Outcome.Success() {
+		rec.Outcome, rec.ErrorType = outcome, errorType
 	}
 }
 
@@ -134,9 +115,9 @@ func (p *Parent) seal(outcome Outcome, errorType string, at moment) {
 		return
 	}
 	own := p.own
-	own.asParent = nil
-	own.apply(lifecycle.Unbranch, own.life.Changed)
-	p.announce(own)
+	own.asParent, own.rec.Role = nil, spans.Whole
+	own.become(arrived, own.changed)
+	p.announce()
 	own.endAs(outcome, errorType, at)
 }
 
@@ -149,9 +130,10 @@ func (p *Parent) abandon(at moment) {
 }
 
 func (p *Parent) endIfEmpty(at moment) {
-	if own := p.own; p.ended == p.started && p.open() {
-		own.about.n, p.longest = p.family.claim(own.life.Outcome)
-		own.times.Set(timeline.Finished, max(at, own.latest()))
+	if own := p.own; p.ended == p.started {
+		own.rec.N, own.rec.LongestSequence = p.family.claim(own.rec.Outcome)
+		own.rec.Finished = own.time(max(at, own.latest()))
+		own.complete(&own.rec)
 		own.end(at)
 	}
 }

@@ -3,139 +3,56 @@ package otelllm
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"sync"
-	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
-	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
+	"github.com/otelllm/otelllm-go/internal/pack"
+	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// This file puts a request's record together from its parts.
+// This file completes a request's record, copies it, and packs it away after its end.
 
-// about is what a request is, as against what becomes of it.
-type about struct {
-	// Suspect is its id and its tenant, by which others blame it.
-	cause.Suspect
-	operation, adapter      string
-	n, maxTokens, bodyBytes int
-	estimated, corrupted    bool
-	// unnamed is true if the id was made up.
-	unnamed        bool
-	inCallersTrace bool
-	// rare is nil for most requests.
-	rare *rareFacts
-}
-
-type rareFacts struct {
-	server                    string
-	aliases                   []string
-	parentID, finishReason    string
-	responseID, responseModel string
-	session                   string
-	lookup                    *lookup
-}
-
-func (a *about) more() *rareFacts {
-	if a.rare == nil {
-		a.rare = new(rareFacts)
-	}
-	return a.rare
-}
-
-var nothingRare rareFacts
-
-// seldom is more, for a caller that only reads.
-func (a *about) seldom() *rareFacts { return cmp.Or(a.rare, &nothingRare) }
-
-func (a *about) isSequence() bool { return a.seldom().parentID != "" }
-
-func (a *about) fill(rec *spans.Request) {
-	rec.ID, rec.Operation, rec.Adapter, rec.Tenant = a.ID, cmp.Or(a.operation, "text_completion"), a.adapter, a.Tenant
-	rec.N, rec.MaxTokens = a.n, spans.Optional[int]{Value: a.maxTokens, Known: a.maxTokens > 0}
-	rec.Estimated, rec.Corrupted = a.estimated, a.corrupted
-	rare := a.seldom()
-	rec.Aliases, rec.ParentID, rec.FinishReason, rec.Role = rare.aliases, rare.parentID, rare.finishReason, spans.Whole
-	rec.ResponseID, rec.ResponseModel = rare.responseID, rare.responseModel
-	rec.Session, rec.InCallersTrace, rec.Cache = rare.session, a.inCallersTrace, spans.Cache{}
-	if rare.lookup != nil {
-		rec.Cache = rare.lookup.Cache
-	}
-	if a.isSequence() {
-		rec.Role = spans.Sequence
-	}
+// complete writes what is settled only by the outcome, into the record or a copy of it.
+func (r *Request) complete(rec *spans.Request) {
+	rec.ID, rec.Tenant, rec.State, rec.Cache = r.self.ID, r.self.Tenant, public[r.state], r.found.Cache
+	rec.Operation = cmp.Or(rec.Operation, "text_completion")
 	if rec.FinishReason == string(rec.Outcome) {
 		rec.FinishReason = ""
 	}
-}
-
-// fillBrief writes the little that a watcher gets at a change before the outcome.
-func (r *Request) fillBrief(rec *spans.Request) {
-	rec.Engine, rec.ID, rec.Adapter, rec.PriorTokens = r.engine.info, r.about.ID, r.about.adapter, r.outputs.Prior
-	rec.Arrived, rec.FirstToken, rec.Handover = r.times.ArrivedOn, r.times.TimeOf(timeline.FirstToken), r.times.Handover()
-}
-
-// fill writes every field of rec, but leaves the causes empty. The record may share
-// slices with the request.
-func (r *Request) fill(rec *spans.Request) {
-	rec.Engine, rec.Export = r.engine.info, r.span.Export
-	rec.State, rec.Outcome, rec.ErrorType = r.life.State.Public(), r.life.Outcome, r.life.ErrorType
-	r.about.fill(rec)
-	r.times.Fill(rec)
-	r.steps.Fill(rec)
-	r.outputs.Fill(rec, r.provisional || r.asParent != nil)
-	rec.Budget, rec.Stages, rec.Causes = r.budget.Spent, r.stages.Ended(), rec.Causes[:0]
-	rec.WaitingFor, rec.CausesEstimated, rec.EngineTime, rec.DelayCaused = "", false, 0, spans.Optional[time.Duration]{}
-	rec.Server, rec.WorstGap.Ended, rec.Verdict, rec.LongestSequence = "", time.Time{}, spans.Verdict{}, spans.Optional[int]{}
-	if rec.WorstGap.Token > 0 {
-		rec.WorstGap.Ended = r.times.Time(r.outputs.Worst.Ended)
+	// That middleware has seen no token does not mean that there was none.
+	if rec.OutputTokens.Known || !r.uncounted && !r.provisional && r.asParent == nil {
+		rec.OutputTokens.Known = true
+	} else {
+		rec.OutputTokens.Value = 0
 	}
 	if r.provisional {
-		rec.Server = cmp.Or(r.about.seldom().server, spans.ServerUnknown)
-	} else if rec.Served() {
+		rec.Server = cmp.Or(rec.Server, spans.ServerUnknown)
+		return
+	}
+	rec.Server = ""
+	if rec.Served() {
 		rec.ResponseModel = cmp.Or(rec.ResponseModel, rec.Adapter, rec.Engine.Model)
 	}
-	if p := r.asParent; p != nil {
-		rec.Role, rec.LongestSequence = spans.Parent, p.longest
-	} else if r.life.Done() {
-		rec.Verdict = r.engine.slo.Judge(rec)
-	}
 }
 
-var spareRecords = sync.Pool{New: func() any { return new(spans.Request) }}
-
-// decidedRecord returns the record as of the outcome. It is filled once, for the
-// watchers, the sinks and the span.
-func (r *Request) decidedRecord() *spans.Request {
-	if r.record == nil {
-		r.record = spareRecords.Get().(*spans.Request)
-		r.fill(r.record)
-	}
-	return r.record
+// explain writes the budget and the causes of a request that has its outcome. The time
+// from then until the given moment is the frontend's.
+func (r *Request) explain(rec *spans.Request, until moment) {
+	book := r.budget
+	book.Spend(spans.PartFrontend, until)
+	rec.Budget = book.Spent
+	r.causes.Fill(rec, until)
 }
 
-// fillEnd adds to such a record all that can change after the outcome, and the causes.
-// The time from the outcome until the given moment is the frontend's.
-func (r *Request) fillEnd(rec *spans.Request, until moment) {
-	rec.Ended, rec.Export, rec.Aliases, rec.Stages = r.times.TimeOf(timeline.Ended), r.span.Export, r.about.seldom().aliases, r.stages.Ended()
-	if r.asParent == nil {
-		book := r.budget
-		book.Spend(spans.PartFrontend, until)
-		rec.Budget = book.Spent
-		r.causes.Fill(rec, until)
-	}
-}
-
-// fillOpen adds the budget and the causes of a request that has no outcome, as of now.
-func (r *Request) fillOpen(rec *spans.Request, now moment) {
+// explainSoFar is explain for a request that has no outcome.
+func (r *Request) explainSoFar(rec *spans.Request, now moment) {
 	account, waitingFor := r.causes.SoFar(r.present(now))
 	book := r.budget
 	r.bookRest(&book, now, false)
 	if r.needsEstimate() {
 		r.estimate.Apply(&account, r.observed(&book, false))
-		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.life.State == lifecycle.Queued, r.life.State == lifecycle.Preempted)
+		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.state == queued, r.state == preempted)
 	}
 	rec.Budget, rec.WaitingFor = book.Spent, waitingFor
 	account.BookMiss(r.miss())
@@ -158,15 +75,22 @@ func (r *Request) Stats() *spans.Request {
 }
 
 func (r *Request) copyRecord(now moment) *spans.Request {
-	var rec spans.Request
+	r.unpack()
 	r.leaveStreak()
-	r.fill(&rec)
-	if r.life.Done() {
-		r.fillEnd(&rec, r.life.Changed)
-	} else {
-		r.fillOpen(&rec, max(now, r.latest()))
+	rec, now := r.rec.Clone(), max(now, r.latest())
+	rec.Stages = interval.List(rec.Stages).Ended()
+	switch r.state {
+	case ended:
+	case decided:
+		r.explain(rec, now)
+		rec.WaitingFor = spans.CauseFrontend
+	case branched:
+		r.complete(rec)
+	default:
+		r.complete(rec)
+		r.explainSoFar(rec, now)
 	}
-	return rec.Clone()
+	return rec
 }
 
 // openBatch is how many records [Engine.OpenRequests] copies each time that it takes the lock.
@@ -196,83 +120,44 @@ func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
 	seats, now := e.roster.seats[fromSeat:], e.moment(e.clock())
 	for _, r := range seats[:min(len(seats), openBatch)] {
 		if r != nil {
-			rec := r.copyRecord(now)
-			if r.life.State == lifecycle.Decided {
-				r.fillEnd(rec, max(now, r.latest()))
-				rec.WaitingFor = spans.CauseFrontend
-			}
-			batch = append(batch, rec)
+			batch = append(batch, r.copyRecord(now))
 		}
 	}
 	return batch, len(seats) > openBatch
 }
 
-func (r *Request) present(now moment) cause.Present {
-	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
-	if r.engine.roster.work == 0 {
-		p.WorkSince = now // an engine without work does not hang
+var spareParts = sync.Pool{New: func() any { return new(parts) }}
+
+// maxUnpacked is how many ended requests keep their parts while steps are open. A step that
+// was started ahead still holds those that the one before it finished.
+const maxUnpacked = 64
+
+// packEnded takes back the parts of the requests that have ended. Each keeps only its
+// record, packed, in case its stats are asked for.
+func (e *Engine) packEnded() {
+	list := &e.roster.lists[ended]
+	for list.size > 0 && (list.size > maxUnpacked || e.steps.oldest() == nil) {
+		r := list.first
+		list.remove(r)
+		e.packing = pack.Append(e.packing[:0], &r.rec)
+		r.packed = slices.Clone(e.packing)
+
+		steps, causes, gaps := r.rec.Steps, r.rec.Causes, r.rec.Tally.Gaps
+		*r.parts = parts{}
+		r.rec.Steps, r.rec.Causes, r.rec.Tally.Gaps = steps[:0], causes[:0], gaps[:0]
+		spareParts.Put(r.parts)
+		r.parts = nil
 	}
-	if r.steps.Admitting > 0 && r.life.State == lifecycle.Running {
-		p.Admitted = spans.Known(r.life.Changed)
-	}
-	return p
 }
 
-// needsEstimate reports whether steps say nothing of the request's time.
-func (r *Request) needsEstimate() bool {
-	return r.steps.Admitting == 0 && (r.ranAlone || r.provisional || !r.engine.ledger.Stepped())
-}
-
-// closeCauses books the request's causes up to its outcome, as its budget has been.
-func (r *Request) closeCauses(at moment, delivered bool) {
-	r.causes.Close(r.present(at), delivered)
-	if !r.needsEstimate() {
+// unpack gives a packed request its record again. It is due before any use of the parts of a
+// request that may have ended.
+func (r *Request) unpack() {
+	if r.parts != nil {
 		return
 	}
-	gap, delay := r.estimate.Apply(&r.causes, r.observed(&r.budget, true))
-	if gap == r.outputs.Worst.Length && gap > 0 {
-		r.outputs.Worst.Blame(&delay)
+	for record := range new(pack.Reader).Records(r.packed) {
+		r.parts, r.packed = &parts{rec: *record.(*spans.Request)}, nil
 	}
-}
-
-func (r *Request) observed(b *budget.Book, final bool) *cause.Observed {
-	ev := &cause.Observed{
-		Arrived: r.times.Arrived, Budget: &b.Spent, ToFirstToken: b.Spent.Total(),
-		Split: r.times.Passed(timeline.Scheduled), Outside: r.provisional, Final: final,
-		Tokens: r.outputs.Tokens, Hidden: r.outputs.Hidden, Outputs: r.outputs.Outputs, Gaps: r.outputs.GapsAlone(),
-	}
-	if first, passed := r.times.At(timeline.FirstToken); passed {
-		ev.ToFirstToken = first - ev.Arrived
-	}
-	return ev
-}
-
-// enterServer lets a request that is in no step see its neighbours, and be seen.
-func (r *Request) enterServer() {
-	if arrived := r.times.Arrived; !r.estimate.Entered() && r.steps.Admitting == 0 {
-		r.estimate.Enter(r.ctx.Context, &r.engine.server, r.times.Time(arrived), arrived)
-	}
-}
-
-// showProgress keeps what those neighbours see up to date.
-func (r *Request) showProgress() {
-	if !r.estimate.Entered() {
-		return
-	}
-	if r.life.Done() {
-		r.estimate.Leave(r.life.Changed, r.life.Outcome.Success() || r.times.Passed(timeline.FirstToken))
-		return
-	}
-	p := cause.Progress{
-		Suspect: r.about.Suspect, Began: r.times.Arrived + r.estimate.Released,
-		Running: r.life.State.Public() == spans.StateRunning, BodyBytes: r.about.bodyBytes,
-	}
-	p.FirstToken.Value, p.FirstToken.Known = r.times.At(timeline.FirstToken)
-	if scheduled, passed := r.times.At(timeline.Scheduled); passed {
-		p.Began = scheduled
-	}
-	if size := r.outputs.Prompt(); size > 0 {
-		p.Uncached = spans.Known(max(size-r.outputs.Reused().Value, 0))
-	}
-	r.estimate.Show(&p)
+	r.rec.Engine, r.arrived = r.engine.info, r.engine.moment(r.rec.Arrived)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -12,11 +13,7 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
-	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
-	"github.com/otelllm/otelllm-go/otelllm/internal/output"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
+	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -65,41 +62,75 @@ type RequestInfo struct {
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
-	// These are all that a step reads of most members. They are apart from the rest so
-	// that a whole batch's fit in the processor's fastest cache.
 	engine *Engine
 	seat   uint32
-	// running is read without the lock. While it is true, scheduling the request admits nobody.
-	running  atomic.Bool
-	inStreak bool
+	// isRunning is read without the lock. While it is true, scheduling the request admits nobody.
+	isRunning atomic.Bool
+	inStreak  bool
+	state     state
+
+	// A scheduler may go on with a request that has ended, so these outlast its parts.
+	// work is what the next step would do for it: prefill, recompute or decode.
+	work spans.Part
+	// lookupCounted is true once its lookup in the prefix cache is in a tally.
+	lookupCounted bool
+	// admittedBy is the number of the step that admitted it first, or 0.
+	admittedBy int64
+	// computed is the tokens of the prefill or recompute that is under way, and recovered
+	// those that it found in the prefix cache again after an eviction.
+	computed, recovered int
+
+	// parts is nil once the request has ended and its record is packed.
 	*parts
+	packed []byte
+
+	// The ledger of causes and the handler's context may point to these after the end.
+	self   cause.Suspect
+	causes cause.Account
+	span   export.Root
+	ctx    requestContext
 }
 
+// parts is the bulk of a request. Those of one that has ended are used again.
 type parts struct {
-	// Each of these parts owns its state, and writes its own fields of the record.
-	about    about
-	life     lifecycle.Life
-	times    timeline.Timeline
-	budget   budget.Book
-	outputs  output.Log
-	steps    membership.History
-	causes   cause.Account
-	estimate cause.Estimate
-	stages   interval.List
-	span     export.Root
+	// rec is written as things happen, but for what [Request.complete] and the end add.
+	rec spans.Request
+	// changed is when the state last changed, and heard when there was other news.
+	arrived, changed, heard moment
+	budget                  budget.Book
+	estimate                cause.Estimate
+	bodyBytes               int
 
-	// provisional is true while only middleware has reported on the request, and
-	// ranAlone once it is known to have run outside any step.
-	provisional, ranAlone bool
-	// countsAsWork is the roster's.
-	countsAsWork bool
-	links        listLinks
-	postponed    *postponedEnd
-	// record is borrowed from the outcome until the span is made.
-	record *spans.Request
+	// provisional is true while only middleware has reported on the request, ranAlone once
+	// it is known to have run outside any step, and unnamed if its id was made up.
+	provisional, ranAlone, unnamed bool
+	// What has gone into a tally can no longer change, and does not go in twice.
+	promptCounted, sourcesCounted bool
+	// uncounted is true after an output of unknown size.
+	uncounted bool
+	// These describe the gap since the last output: whether the request was evicted in
+	// it, and whether reports were lost, so that its length is unknown.
+	evicted, interrupted bool
+	lastOutput           moment
+	firstTokenSent       time.Time
+
+	// pieces is the fingerprint until it is looked up, and found is what the index had for it.
+	fingerprinted bool
+	pieces        Fingerprint
+	found         prefix.Result
+
+	// readmittedBy and linkedBy are the numbers of the last steps that admitted the request,
+	// and that considered a link to its span.
+	readmittedBy, linkedBy int64
+	postponed              postponedEnd
+	// announced is true once the watchers have heard of the outcome, ahead of the end.
+	announced bool
 	// parent is set on a sequence, and asParent on the request that a Parent wraps.
 	parent, asParent *Parent
-	ctx              requestContext
+
+	// These are the roster's.
+	countsAsWork   bool
+	previous, next *Request
 }
 
 // StartRequest records a request's arrival. Its span continues the trace in ctx,
@@ -108,15 +139,13 @@ func (e *Engine) StartRequest(ctx context.Context, info RequestInfo, opts ...Cal
 	if e == nil {
 		return ctx, nil
 	}
-	if r := FromContext(ctx); r != nil && r.engine == e && info.Parent == nil && !info.Provisional && r.lock() {
-		taken := r.takeOver(&info)
-		e.unlock()
-		if taken {
+	if info.Parent == nil && !info.Provisional {
+		if r := e.takeOver(ctx, &info, nil); r != nil {
 			return ctx, r
 		}
 	}
-	r := &Request{parts: new(parts)}
-	if !e.start(ctx, r, &info, opts) {
+	r := e.start(ctx, &info, nil, opts)
+	if r == nil {
 		return ctx, nil
 	}
 	return &r.ctx, r
@@ -146,144 +175,121 @@ func (c *requestContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// start opens r, and reports whether the engine took it.
-func (e *Engine) start(ctx context.Context, r *Request, info *RequestInfo, opts []CallOption) bool {
+// start opens a request, which may be a parent's own. It returns nil if the engine takes none.
+func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent, opts []CallOption) *Request {
 	if ctx == nil {
 		ctx = context.Background()
 	}
 	on := e.time(opts)
-	arrived := e.moment(on)
-	r.engine = e
+	at := e.moment(on)
+	r := &Request{engine: e, work: spans.PartPrefill, parts: spareParts.Get().(*parts)}
+	r.rec.Engine, r.rec.Arrived, r.rec.InCallersTrace = e.info, on, trace.SpanContextFromContext(ctx).IsValid()
+	r.arrived, r.changed, r.heard, r.budget.Reached = at, at, at, at
+	if len(opts) > 0 {
+		// A time from the past must not make the request look idle.
+		r.hear(e.moment(e.clock()))
+	}
 	var parentSpan *export.Root
 	if p := info.Parent; p != nil && p.own.engine == e {
 		r.parent, parentSpan = p, &p.own.span
 	}
-	r.about.inCallersTrace = trace.SpanContextFromContext(ctx).IsValid()
-	r.ctx = requestContext{Context: r.span.Start(ctx, e.tracer, on, parentSpan), request: r}
-	r.life.State, r.life.Changed, r.life.Heard = lifecycle.Arrived, arrived, arrived
-	r.times.ArrivedOn, r.times.Arrived = on, arrived
-	r.budget.Reached, r.budget.Idle, r.steps.Work = arrived, spans.PartFrontend, spans.PartPrefill
-	if len(opts) > 0 {
-		// A time from the past must not make the request look idle.
-		r.life.Hear(e.moment(e.clock()))
-	}
+	r.ctx.request = r
+	r.ctx.Context, r.rec.Export = r.span.Start(ctx, e.tracer, on, parentSpan)
 
 	if !e.lock() {
-		return false
+		return nil
 	}
 	defer e.unlock()
-	e.tickIfDue(arrived)
+	e.tickIfDue(at)
 	if e.roster.size() >= e.maxOpen {
 		e.drop(dropOpenRequests, 1)
-		return false
+		return nil
 	}
-	r.causes.Open(e.ledger, &r.about.Suspect, arrived)
+	r.causes.Open(e.ledger, &r.self, at)
 	r.describe(info)
-	if r.about.ID == "" {
+	if r.self.ID == "" {
 		e.roster.unnamed++
-		r.about.ID, r.about.unnamed = "request-"+strconv.Itoa(e.roster.unnamed), true
+		r.self.ID, r.unnamed = "request-"+strconv.Itoa(e.roster.unnamed), true
 	}
 	r.estimate.Alone = e.roster.work == 0
 	e.roster.add(r)
 	switch {
-	case r.asParent != nil:
-		r.apply(lifecycle.Branch, arrived)
-		return true
+	case asParent != nil:
+		asParent.wrap(r)
+		return r
 	case r.parent != nil:
 		r.parent.adopt(r)
-	default:
-		if info.Parent != nil {
-			e.misuse(misuseOtherEngine)
-		}
-		if !info.StandIn {
-			r.tell(spans.Started, nil)
-		}
+	case !info.StandIn:
+		e.progress.Started++
 	}
-	r.provisional = info.Provisional
-	if r.provisional {
+	if info.Parent != nil && parentSpan == nil {
+		e.misuse(misuseOtherEngine)
+	}
+	if info.Provisional {
+		r.provisional = true
+		e.progress.Provisional++
 		r.enterServer()
-		r.apply(lifecycle.StartProvisional, arrived)
+		r.become(inFlight, at)
 	}
-	return true
+	return r
 }
 
 // describe takes what info knows.
 func (r *Request) describe(info *RequestInfo) {
-	e, a := r.engine, &r.about
-	a.ID = cmp.Or(bounded.Text(info.ID), a.ID)
-	a.operation = cmp.Or(bounded.Text(info.Operation), a.operation)
-	a.adapter = cmp.Or(bounded.Text(info.Adapter), a.adapter)
-	a.Tenant = cmp.Or(bounded.Text(info.Tenant), a.Tenant)
-	a.n = cmp.Or(e.count(info.N), a.n, 1)
-	a.maxTokens = cmp.Or(e.count(info.MaxTokens), a.maxTokens)
-	a.bodyBytes = cmp.Or(e.count(info.BodyBytes), a.bodyBytes)
-	r.describePrompt(info.Session, info.Fingerprint)
-	if e.count(info.PromptTokens) > 0 {
-		r.outputs.SetPrompt(spans.Known(info.PromptTokens))
+	e, rec := r.engine, &r.rec
+	setText(&r.self.ID, info.ID)
+	setText(&r.self.Tenant, info.Tenant)
+	setText(&rec.Operation, info.Operation)
+	setText(&rec.Adapter, info.Adapter)
+	setText(&rec.Session, info.Session)
+	rec.N = cmp.Or(e.count(info.N), rec.N, 1)
+	if e.count(info.MaxTokens) > 0 {
+		rec.MaxTokens = spans.Known(info.MaxTokens)
 	}
-	r.outputs.Prior = e.count(info.PriorTokens)
-	if r.outputs.Prior > 0 {
-		r.steps.Work = spans.PartDecode
+	r.bodyBytes = cmp.Or(e.count(info.BodyBytes), r.bodyBytes)
+	r.setFingerprint(info.Fingerprint)
+	r.setPrompt(info.PromptTokens)
+	rec.PriorTokens = e.count(info.PriorTokens)
+	if rec.PriorTokens > 0 {
+		r.work = spans.PartDecode
 	}
 }
 
-// takeOver gives a provisional request to the handler that has started it again.
-func (r *Request) takeOver(info *RequestInfo) bool {
-	if !r.provisional || !r.life.Allows(lifecycle.TakeOver) || !r.outputs.Blank() || r.times.Passed(timeline.FirstToken) {
-		return false
+// setText takes a text from outside, unless it is empty.
+func setText(field *string, text string) {
+	if text != "" {
+		*field = bounded.Text(text)
+	}
+}
+
+// takeOver gives the provisional request in ctx, if any, to the handler that has started it
+// again. If that has started a parent, the request is not counted beside the sequences, and
+// its handle can only end the parent, and give it stages and aliases.
+func (e *Engine) takeOver(ctx context.Context, info *RequestInfo, asParent *Parent) *Request {
+	r := FromContext(ctx)
+	if r == nil || r.engine != e || !r.lockBefore(queued) {
+		return nil
+	}
+	defer e.unlock()
+	rec := &r.rec
+	hadTokens := r.promptCounted || rec.OutputTokens.Value+rec.PriorTokens > 0 || !rec.FirstToken.IsZero()
+	if !r.provisional || hadTokens || asParent != nil && rec.Role == spans.Sequence {
+		return nil
 	}
 	r.provisional = false
+	e.progress.TakenOver++
 	// What middleware guessed of the request's wait gives way to what the handler says.
 	r.causes.Restart()
-	// The state changes first, since watchers count it under the old adapter.
-	r.apply(lifecycle.TakeOver, r.times.Arrived)
-	middlewareID := r.about.ID
+	// The state changes first, since the roster counts it under the old adapter.
+	r.become(arrived, r.arrived)
+	middlewareID := r.self.ID
 	r.describe(info)
-	if !r.about.unnamed {
+	if !r.unnamed {
 		r.alias(middlewareID)
 	}
-	return true
-}
-
-// lockBefore takes the engine's lock unless the request has reached a state. The caller
-// then unlocks it.
-func (r *Request) lockBefore(state lifecycle.State) bool {
-	if r == nil {
-		return false
+	if asParent != nil {
+		asParent.announced = true
+		asParent.wrap(r)
 	}
-	r.engine.mu.Lock()
-	if r.life.State >= state {
-		r.engine.unlock()
-		return false
-	}
-	r.leaveStreak()
-	return true
-}
-
-// lock is for the reports that need a request with no outcome, which is no parent.
-func (r *Request) lock() bool { return r.lockBefore(lifecycle.Parent) }
-
-// latest is the last moment that the request is known to have reached.
-func (r *Request) latest() moment {
-	if r.inStreak {
-		return max(r.engine.streak.end(), r.life.Changed)
-	}
-	return max(r.budget.Reached, r.life.Changed)
-}
-
-// apply makes a call that the request's state allows, and tells all who count states.
-func (r *Request) apply(call lifecycle.Call, at moment) {
-	r.leaveStreak()
-	roster, from := &r.engine.roster, r.life.State
-	r.life.Apply(call, at)
-	to := r.life.State
-	roster.change(r, from, to)
-	roster.recount(r, at)
-	r.showProgress()
-	if from == lifecycle.Running || to == lifecycle.Running {
-		r.running.Store(to == lifecycle.Running)
-	}
-	if change, told := call.Change(); told {
-		r.tellProgress(spans.Progress{Change: change, From: from.Public(), To: to.Public(), At: r.times.Time(at)})
-	}
+	return r
 }

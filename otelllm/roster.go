@@ -1,24 +1,22 @@
 package otelllm
 
-import (
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/spans"
-)
+import "github.com/otelllm/otelllm-go/spans"
 
-// A roster is an engine's open requests, and the counts of them by state.
+// A roster is an engine's open requests.
 type roster struct {
-	// seats gives each open request a small number, by which steps and the streak
-	// find it in a slice. A free seat is nil.
+	// seats gives each a small number, by which steps and the streak find it in a slice.
+	// A free seat is nil.
 	seats []*Request
 	free  []uint32
 
-	inState [lifecycle.Ended + 1]int
-	// queue holds the requests that wait for their first step, oldest first.
-	queue requestList
-	// stragglers holds the running requests that are not in the streak.
-	stragglers requestList
-	// adapters counts the running requests of each adapter.
-	adapters map[string]int
+	// lists has the requests of each state, in the order in which they came to it. But those of the
+	// streak are in a list of their own, and those that have ended stay only until they are packed.
+	lists  [states]requestList
+	streak requestList
+	// adapters counts the waiting and the running requests of each adapter. adaptersChanged is
+	// when one last came into use or went out of it.
+	adapters        [spans.StateDone + 1]map[string]int
+	adaptersChanged moment
 	// work counts the requests that wait or run, but for those that wait for something
 	// outside the scheduler or were left behind. workSince is when it last rose from zero.
 	work      int
@@ -41,13 +39,7 @@ func (o *roster) add(r *Request) {
 		r.seat = uint32(len(o.seats))
 		o.seats = append(o.seats, r)
 	}
-	o.inState[r.life.State]++
-}
-
-func (o *roster) remove(r *Request) {
-	o.inState[r.life.State]--
-	o.seats[r.seat] = nil
-	o.free = append(o.free, r.seat)
+	o.lists[arrived].add(r)
 }
 
 func (o *roster) all(yield func(*Request) bool) {
@@ -58,38 +50,36 @@ func (o *roster) all(yield func(*Request) bool) {
 	}
 }
 
-// change counts a request's move to another state.
-func (o *roster) change(r *Request, from, to lifecycle.State) {
-	o.inState[from]--
-	o.inState[to]++
-	switch from {
-	case lifecycle.Queued:
-		o.queue.remove(r)
-	case lifecycle.Running:
-		o.stragglers.remove(r)
-		o.countAdapter(r.about.adapter, -1)
-		if to == lifecycle.Decided {
-			o.freed.add(r.life.Changed)
-		}
-	default:
+// move gives another state to a request that is not in the streak.
+func (o *roster) move(r *Request, to state, at moment) {
+	from := r.state
+	r.state, r.changed = to, at
+	o.lists[from].remove(r)
+	o.lists[to].add(r)
+	o.recount(r, at)
+	if r.rec.Adapter != "" && public[from] != public[to] {
+		o.countAdapter(r, from, -1)
+		o.countAdapter(r, to, 1)
 	}
-	switch to {
-	case lifecycle.Queued:
-		o.queue.add(r)
-	case lifecycle.Running:
-		o.stragglers.add(r)
-		o.countAdapter(r.about.adapter, 1)
-	default:
+	switch {
+	case from == running && to == decided:
+		o.freed.add(at)
+	case to == ended:
+		o.seats[r.seat], o.free = nil, append(o.free, r.seat)
 	}
 }
 
-func (o *roster) countAdapter(name string, change int) {
-	if name == "" {
+func (o *roster) countAdapter(r *Request, in state, change int) {
+	counts, name := o.adapters[public[in]], r.rec.Adapter
+	if counts == nil {
 		return
 	}
-	o.adapters[name] += change
-	if o.adapters[name] == 0 {
-		delete(o.adapters, name)
+	if counts[name] == 0 || counts[name]+change == 0 {
+		o.adaptersChanged = max(o.adaptersChanged, r.changed)
+	}
+	counts[name] += change
+	if counts[name] == 0 {
+		delete(counts, name)
 	}
 }
 
@@ -97,10 +87,7 @@ func (o *roster) countAdapter(name string, change int) {
 // reason for waiting.
 func (o *roster) recount(r *Request, at moment) { o.countAsWork(r, r.isWork(), at) }
 
-func (r *Request) isWork() bool {
-	state := r.life.State.Public()
-	return (state == spans.StateWaiting || state == spans.StateRunning) && !r.causes.WaitsOutside()
-}
+func (r *Request) isWork() bool { return r.state != arrived && !r.done() && !r.causes.WaitsOutside() }
 
 func (o *roster) countAsWork(r *Request, isWork bool, at moment) {
 	switch {
@@ -116,10 +103,10 @@ func (o *roster) countAsWork(r *Request, isWork bool, at moment) {
 	r.countsAsWork = isWork
 }
 
-func (o *roster) running() int { return o.inState[lifecycle.Running] + o.inState[lifecycle.InFlight] }
+func (o *roster) running() int { return o.streak.size + o.lists[running].size + o.lists[inFlight].size }
 
 func (o *roster) waiting() int {
-	return o.inState[lifecycle.Queued] + o.inState[lifecycle.Preempted] + o.inState[lifecycle.Held]
+	return o.lists[queued].size + o.lists[preempted].size + o.lists[held].size
 }
 
 func (o *roster) progress(at moment) { o.progressed = max(o.progressed, at) }
@@ -155,39 +142,33 @@ func (f *freedSlots) after(at moment) (slots int) {
 }
 
 // A requestList is linked through its requests, so that it allocates nothing. A
-// request is in one list at most: the queue, the streak, the stragglers or the outbox.
+// request is in one list at most.
 type requestList struct {
 	first, last *Request
 	size        int
 }
 
-type listLinks struct {
-	previous, next *Request
-}
-
 func (l *requestList) add(r *Request) {
-	l.size++
-	r.links.previous = l.last
 	if l.last == nil {
 		l.first = r
 	} else {
-		l.last.links.next = r
+		l.last.next = r
 	}
-	l.last = r
+	r.previous, l.last = l.last, r
+	l.size++
 }
 
 func (l *requestList) remove(r *Request) {
-	previous, next := r.links.previous, r.links.next
-	if previous == nil {
-		l.first = next
+	if r.previous == nil {
+		l.first = r.next
 	} else {
-		previous.links.next = next
+		r.previous.next = r.next
 	}
-	if next == nil {
-		l.last = previous
+	if r.next == nil {
+		l.last = r.previous
 	} else {
-		next.links.previous = previous
+		r.next.previous = r.previous
 	}
-	r.links = listLinks{}
+	r.previous, r.next = nil, nil
 	l.size--
 }

@@ -4,9 +4,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/output"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -15,21 +12,19 @@ import (
 
 // Queued records that the request has joined the scheduler's queue.
 func (r *Request) Queued(opts ...CallOption) {
-	if !r.lock() {
+	if !r.lockBefore(queued) {
 		return
 	}
-	e := r.engine
+	e, rec := r.engine, &r.rec
 	defer e.unlock()
-	t := &r.times
-	if !r.life.Allows(lifecycle.Queue) || t.Passed(timeline.Queued) || t.Passed(timeline.Scheduled) || t.Passed(timeline.FirstToken) {
+	if !rec.Queued.IsZero() || !rec.Scheduled.IsZero() || !rec.FirstToken.IsZero() {
 		return
 	}
 	at := max(e.at(opts), r.latest())
-	r.provisional = false
-	t.Set(timeline.Queued, at)
+	r.provisional, rec.Queued = false, r.time(at)
 	r.budget.Enter(spans.PartQueue, at)
-	r.causes.Queue(at, r.about.adapter != "")
-	r.apply(lifecycle.Queue, at)
+	r.causes.Queue(at, rec.Adapter != "")
+	r.become(queued, at)
 	r.estimate.SlotsFull = e.info.MaxSequences > 0 && e.roster.running() >= e.info.MaxSequences
 }
 
@@ -51,14 +46,14 @@ func (r *Request) Waiting(reason spans.Cause, opts ...CallOption) {
 		return
 	}
 	at := max(e.at(opts), r.latest())
-	r.life.Hear(at)
+	r.hear(at)
 	r.causes.Wait(reason, at)
 	switch {
-	case reason != "" && r.life.Allows(lifecycle.Hold):
-		r.apply(lifecycle.Hold, at)
-	case reason == "" && r.life.Allows(lifecycle.Release):
-		r.estimate.Released = at - r.times.Arrived
-		r.apply(lifecycle.Release, at)
+	case reason != "" && r.state == inFlight:
+		r.become(held, at)
+	case reason == "" && r.state == held:
+		r.estimate.Released = at - r.arrived
+		r.become(inFlight, at)
 	default:
 		e.roster.recount(r, at)
 	}
@@ -73,9 +68,9 @@ func (r *Request) Scheduled(opts ...CallOption) {
 	defer r.engine.unlock()
 	at := max(r.engine.at(opts), r.latest())
 	r.runAlone(at)
-	if r.life.Allows(lifecycle.Admit) {
+	if r.state != running {
 		r.schedule(at)
-		r.budget.Enter(r.steps.Work, at)
+		r.budget.Enter(r.work, at)
 	}
 }
 
@@ -90,17 +85,17 @@ func (r *Request) runAlone(at moment) {
 // schedule admits the request, at a moment that is known to be when it began to run.
 func (r *Request) schedule(at moment) {
 	r.provisional = false
-	if !r.times.Passed(timeline.Scheduled) && !r.times.Passed(timeline.FirstToken) {
-		r.times.Set(timeline.Scheduled, at)
+	if r.rec.Scheduled.IsZero() && r.rec.FirstToken.IsZero() {
+		r.rec.Scheduled = r.time(at)
 	}
 	r.admit(at)
 }
 
 func (r *Request) admit(at moment) {
-	if r.life.State == lifecycle.Preempted {
-		r.steps.Eviction(r.steps.Preemptions).Resumed = r.times.Time(at)
+	if n := r.rec.Preemptions; r.state == preempted && n <= maxEvictions {
+		r.rec.Evictions[n-1].Resumed = r.time(at)
 	}
-	r.apply(lifecycle.Admit, at)
+	r.become(running, at)
 }
 
 // Preempted records that the request has been evicted. It is for an engine
@@ -111,20 +106,28 @@ func (r *Request) Preempted(opts ...CallOption) {
 	}
 	defer r.engine.unlock()
 	if r.evict(r.engine.at(opts)) {
-		r.bookEviction(r.life.Changed)
+		r.bookEviction(r.changed)
 	}
 }
 
+// maxEvictions bounds the evictions described one by one. Their events must fit
+// the 128 that a span holds by default.
+const maxEvictions = 32
+
 // evict reports whether the request was running.
 func (r *Request) evict(at moment) bool {
-	if !r.life.Allows(lifecycle.Evict) {
+	if public[r.state] != spans.StateRunning {
 		r.engine.misuse(misuseNotRunning)
 		return false
 	}
 	at = max(at, r.latest())
 	r.provisional = false
-	r.steps.Evict(r.times.Time(at))
-	r.apply(lifecycle.Evict, at)
+	r.engine.progress.Preemptions++
+	r.rec.Preemptions++
+	if r.rec.Preemptions <= maxEvictions {
+		r.rec.Evictions = append(r.rec.Evictions, spans.Eviction{Preempted: r.time(at)})
+	}
+	r.become(preempted, at)
 	return true
 }
 
@@ -133,9 +136,8 @@ func (r *Request) evict(at moment) bool {
 func (r *Request) bookEviction(at moment) {
 	r.leaveStreak()
 	r.budget.Enter(spans.PartPreempted, at)
-	r.outputs.Evicted = true
-	r.steps.Work, r.steps.Computed, r.steps.Recovered = spans.PartRecompute, 0, 0
-	if r.steps.Admitting == 0 {
+	r.evicted, r.work, r.computed, r.recovered = true, spans.PartRecompute, 0, 0
+	if r.admittedBy == 0 {
 		r.ranAlone = true
 		return
 	}
@@ -162,7 +164,7 @@ func (r *Request) Chunk(opts ...CallOption) {
 		return
 	}
 	defer r.engine.unlock()
-	r.outputs.Uncounted = true
+	r.uncounted = true
 	r.outputAlone(0, r.engine.at(opts))
 }
 
@@ -173,90 +175,52 @@ func (r *Request) outputAlone(tokens int, at moment) {
 	at = max(at, r.latest())
 	e.roster.progress(at)
 	r.runAlone(at)
-	if r.life.Allows(lifecycle.Admit) {
+	if r.state != running {
 		// Nobody said when it began to run, so that stays unknown, and all the
 		// time that is not yet booked counts as work.
 		r.admit(at)
 	} else {
 		r.enterOpenStep(&r.budget, at)
 	}
-	r.budget.Spend(r.steps.Work, at)
+	r.budget.Spend(r.work, at)
 	r.budget.Idle = spans.PartDecode
 
-	t := e.emptyTally()
-	t.OutputTokens = tokens
+	t := spans.Tally{OutputTokens: tokens}
 	var unexplained time.Duration
-	switch gap, measured := r.outputs.Gap(at); {
-	case r.outputs.Outputs == 0:
-		r.firstOutput(at, t)
+	switch gap, measured := r.gap(at); {
+	case r.rec.Outputs == 0:
+		r.firstOutput(at, &t)
 	case !measured:
 	case backwards:
 		e.drop(dropNegativeDuration, 1)
 	default:
-		t.Gaps = append(t.Gaps, spans.Gaps{Count: 1, Total: gap})
+		r.tallyGapAlone(gap)
 		unexplained = r.noteGapAlone(gap, at)
 	}
 	r.estimate.Output(at, unexplained)
-	r.addOutput(tokens, at)
-	r.tallyAlone(t)
+	r.causes.Output()
+	r.addOutputs(1, tokens, at)
+	r.tallyAlone(&t)
 }
 
-// noteGapAlone returns the gap, unless its cause is known.
-func (r *Request) noteGapAlone(gap time.Duration, at moment) (unexplained time.Duration) {
-	if !r.outputs.IsWorst(gap) && gap < cause.UnusualExcess {
-		return gap
+// noteGapAlone returns the gap's length, unless its cause is known.
+func (r *Request) noteGapAlone(length time.Duration, at moment) (unexplained time.Duration) {
+	if !r.isWorst(length) && length < cause.UnusualExcess {
+		return length
 	}
-	delay := r.causes.StatedGap(gap)
+	delay := r.causes.StatedGap(length)
 	switch {
-	case r.outputs.Evicted:
-		delay = spans.Delay{Cause: spans.CauseKV, Time: gap}
+	case r.evicted:
+		delay = spans.Delay{Cause: spans.CauseKV, Time: length}
 	case delay.Cause != spans.CauseOwn:
-	case r.steps.Admitting > 0:
+	case r.admittedBy > 0:
 		// The step that made this output has not ended, so its time is not divided yet.
 		delay = spans.Delay{Cause: spans.CauseUnknown}
 	default:
-		unexplained = gap
+		unexplained = length
 	}
-	if r.outputs.IsWorst(gap) {
-		r.outputs.SetWorst(&output.Gap{Length: gap, Ended: at}, 0, 0)
-		r.outputs.Worst.Blame(&delay)
+	if r.isWorst(length) {
+		r.setWorst(&gap{length: length, ended: at, cause: delay}, 0, 0)
 	}
 	return unexplained
-}
-
-func (r *Request) firstOutput(at moment, t *spans.Tally) {
-	if !r.times.Passed(timeline.FirstToken) {
-		r.times.Set(timeline.FirstToken, at)
-		r.tell(spans.FirstOutput, nil)
-		r.showProgress()
-	}
-	r.markComputed(at)
-	r.countPrompt(t)
-}
-
-func (r *Request) addOutput(tokens int, at moment) {
-	r.causes.Output()
-	r.outputs.Add(1, tokens, at)
-	r.times.Set(timeline.LastToken, at)
-	r.steps.Work = spans.PartDecode
-}
-
-func (r *Request) countPrompt(t *spans.Tally) {
-	r.outputs.CountPrompt(t)
-	// A first step that is still open may yet report its own lookups.
-	if r.steps.Admitting == 0 || r.steps.Latest.Last > 0 {
-		r.outputs.CountLookup(&t.PrefixCache)
-	}
-}
-
-func (e *Engine) emptyTally() *spans.Tally {
-	e.tally = spans.Tally{Gaps: e.tally.Gaps[:0]}
-	return &e.tally
-}
-
-// tallyAlone adds t to what the request has counted outside steps, and tells the watchers.
-func (r *Request) tallyAlone(t *spans.Tally) {
-	if r.outputs.TallyAlone(t) {
-		r.tell(spans.Tallied, t)
-	}
 }

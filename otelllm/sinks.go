@@ -1,13 +1,6 @@
 package otelllm
 
-import (
-	"context"
-	"sync"
-	"time"
-
-	"github.com/otelllm/otelllm-go/otelllm/internal/export"
-	"github.com/otelllm/otelllm-go/spans"
-)
+import "github.com/otelllm/otelllm-go/spans"
 
 // This file hands records on: to sinks under the engine's lock, and to the tracer
 // once that is released.
@@ -36,71 +29,51 @@ const (
 	dropNegativeDuration = "negative_duration"
 )
 
-func (e *Engine) tellRequest(rec *spans.Request) {
-	for _, sink := range e.sinks {
-		e.safely(func() { sink.Request(rec) })
+// tell calls each of the sinks or watchers, and counts their panics.
+func tell[S spans.Sink](e *Engine, sinks []S, call func(S)) {
+	for _, sink := range sinks {
+		if panics(sink, call) {
+			e.misuse(misuseSinkPanic)
+		}
 	}
 }
 
-func (e *Engine) tellStep(rec *spans.Step) {
-	for _, sink := range e.sinks {
-		e.safely(func() { sink.Step(rec) })
+func panics[S spans.Sink](sink S, call func(S)) (did bool) {
+	defer func() { did = recover() != nil }()
+	call(sink)
+	return false
+}
+
+// maxSamples bounds the first tokens and gaps that wait for the next status.
+const maxSamples = 256
+
+func (e *Engine) tellProgressIfLong() {
+	if p := &e.progress; len(p.FirstTokens)+len(p.Tally.Gaps) >= maxSamples {
+		e.tellProgress()
 	}
 }
 
-func (r *Request) tellProgress(progress spans.Progress) {
-	e := r.engine
-	if len(e.watchers) == 0 {
-		return
+// tellProgress gives the watchers what the open requests have done since the last call.
+func (e *Engine) tellProgress() {
+	p := &e.progress
+	for r := e.roster.lists[decided].last; r != nil && !r.announced; r = r.previous {
+		p.Finished, r.announced = append(p.Finished, &r.rec), true
 	}
-	rec := &e.brief
-	if progress.Change == spans.Finished {
-		rec = r.decidedRecord()
-	} else {
-		r.fillBrief(rec)
-	}
-	for _, watcher := range e.watchers {
-		e.safely(func() { watcher.Progress(rec, progress) })
-	}
-}
-
-// tell reports a change that leaves the request's state as it is.
-func (r *Request) tell(change spans.Change, tally *spans.Tally) {
-	state := r.life.State.Public()
-	r.tellProgress(spans.Progress{Change: change, From: state, To: state, Tally: tally})
-}
-
-func (e *Engine) tellStatus(now time.Time) {
-	status := e.status(now)
-	for _, watcher := range e.watchers {
-		e.safely(func() { watcher.Status(e.info, status) })
-	}
+	tell(e, e.watchers, func(w spans.Watcher) { w.Progress(e.info, p) })
+	*p = spans.Progress{FirstTokens: p.FirstTokens[:0], Finished: emptied(p.Finished), Tally: spans.Tally{Gaps: p.Tally.Gaps[:0]}}
 }
 
 func (e *Engine) tellFault(fault spans.Fault) {
+	if fault.Count <= 0 {
+		return
+	}
 	for _, watcher := range e.watchers {
-		func() {
-			// Counting this panic would call the same method again.
-			defer func() { _ = recover() }()
-			watcher.Fault(fault)
-		}()
+		// Counting this panic would call the same method again.
+		panics(watcher, func(w spans.Watcher) { w.Fault(fault) })
 	}
 }
 
-func (e *Engine) safely(call func()) {
-	defer func() {
-		if recover() != nil {
-			e.misuse(misuseSinkPanic)
-		}
-	}()
-	call()
-}
-
-func (e *Engine) drop(reason string, n int) {
-	if n > 0 {
-		e.tellFault(spans.Fault{Reason: reason, Count: n})
-	}
-}
+func (e *Engine) drop(reason string, n int) { e.tellFault(spans.Fault{Reason: reason, Count: n}) }
 
 func (e *Engine) misuse(reason string) {
 	e.tellFault(spans.Fault{Misuse: true, Reason: reason, Count: 1})
@@ -115,91 +88,26 @@ func (e *Engine) count(n int) int {
 	return n
 }
 
-// An outbox holds what has ended under the lock and is yet to become spans.
-type outbox struct {
-	mail
-	// exporting counts the calls that have taken mail, and are making its spans.
-	exporting sync.WaitGroup
-}
-
-type mail struct {
-	requests requestList
-	windows  []export.Window
-	step     *step
-}
-
-func (m *mail) empty() bool { return m.requests.first == nil && m.step == nil && m.windows == nil }
-
 func (e *Engine) closeWindow() {
 	if window, due := e.window.Close(); due {
-		e.outbox.windows = append(e.outbox.windows, window)
-	}
-}
-
-// wait waits for the calls that are making spans, until ctx is done.
-func (o *outbox) wait(ctx context.Context) {
-	done := make(chan struct{})
-	go func() {
-		o.exporting.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-ctx.Done():
+		e.outbox = append(e.outbox, func() { window.Export(e.tracer, e.info) })
 	}
 }
 
 // unlock releases the lock and then empties the outbox. Making spans is the
 // costly part, and runs the user's span processors.
 func (e *Engine) unlock() {
-	if e.outbox.empty() && !e.tracer.Panicked() {
+	e.packEnded()
+	if e.outbox == nil {
 		e.mu.Unlock()
 		return
 	}
-	e.unlockUntil(context.Background())
-}
-
-// unlockUntil is unlock, but gives up the spans of requests once ctx is done, and
-// returns how many those were.
-func (e *Engine) unlockUntil(ctx context.Context) (lostSpans int) {
-	out := e.outbox.mail
-	e.outbox.mail = mail{}
-	if !out.empty() {
-		e.outbox.exporting.Add(1)
-		defer e.outbox.exporting.Done()
-	}
+	due := e.outbox
+	e.outbox = nil
+	e.exporting.Add(1)
+	defer e.exporting.Done()
 	e.mu.Unlock()
-
-	if s := out.step; s != nil {
-		s.span.Export(e.tracer, &s.rec)
+	for _, makeSpans := range due {
+		makeSpans()
 	}
-	for i := range out.windows {
-		out.windows[i].Export(e.tracer, e.info)
-	}
-	for r := out.requests.first; r != nil; r = out.requests.first {
-		out.requests.remove(r)
-		lostSpans += r.export(ctx.Err() != nil)
-	}
-	if out.step != nil || e.tracer.Panicked() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.steps.recycle(out.step)
-		if n := e.tracer.TakePanics(); n > 0 {
-			e.tellFault(spans.Fault{Misuse: true, Reason: misuseSinkPanic, Count: n})
-		}
-	}
-	return lostSpans
-}
-
-// export makes the spans of a request that has ended or, if it is too late for
-// that, returns their number. It needs no lock, since nothing else uses the record now.
-func (r *Request) export(tooLate bool) (lostSpans int) {
-	if !tooLate {
-		r.span.End(r.engine.tracer, r.record)
-	} else if r.record.Exported {
-		lostSpans = export.SpanCount(r.record)
-	}
-	spareRecords.Put(r.record)
-	r.record = nil
-	return lostSpans
 }

@@ -2,9 +2,10 @@ package otelllm
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
+	"github.com/otelllm/otelllm-go/otelllm/internal/probe"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -33,7 +34,10 @@ func (e *Engine) StartStep(opts ...CallOption) Step {
 		e.forgetOldestStep()
 	}
 	if e.steps.started == 0 && !e.ownClock {
-		e.startProbe()
+		// Only steps can use evidence of the process's pauses.
+		go probe.Watch(e.alive, func(reason spans.Reason, start, end time.Time) {
+			e.Evidence(Evidence{Start: start, End: end, Reason: reason})
+		})
 	}
 	s := e.steps.start(e)
 	s.rec.Engine, s.rec.Start, s.start = e.info, on, e.moment(on)
@@ -51,14 +55,14 @@ func (s Step) End(opts ...CallOption) {
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
 // or its next token and any draft. It admits r if r is not running.
 func (s Step) Schedule(r *Request, tokens int) {
-	if row := s.keptRow(r, tokens); row != nil && r.running.Load() {
+	if row := s.keptRow(r, tokens); row != nil && r.isRunning.Load() {
 		row.schedule(tokens)
 		return
 	}
 	if !s.accepts(r, tokens) {
 		return
 	}
-	if !r.running.Load() && r.lock() {
+	if !r.isRunning.Load() && r.lock() {
 		s.state.admit(r)
 		r.engine.unlock()
 	}
@@ -109,28 +113,32 @@ func (s Step) Preempt(r *Request) {
 	s.state.engine.mu.Lock()
 	defer s.state.engine.unlock()
 	st := s.state
-	if r.life.Outcome == spans.Abort {
+	r.unpack()
+	if r.rec.Outcome == spans.Abort {
 		// The scheduler had not heard yet, and the request's record is closed.
 		st.rec.Preempted++
 		st.rec.PreemptedAborted++
-	} else if !r.life.Done() && r.evict(st.start) {
+	} else if !r.done() && r.evict(st.start) {
 		st.rec.Preempted++
 		st.engine.steps.noteDeparture(r, st.rec.Number)
-		st.notes = append(st.notes, note{request: r, kind: noteEvicted, n: r.steps.Preemptions})
+		st.notes = append(st.notes, note{request: r, kind: noteEvicted, n: r.rec.Preemptions})
 	}
 }
 
 // admit needs the engine's lock.
 func (s *step) admit(r *Request) {
-	if !r.life.Allows(lifecycle.Admit) {
-		return
+	r.admittedBy, r.readmittedBy = cmp.Or(r.admittedBy, s.rec.Number), s.rec.Number
+	if r.state == running {
+		return // it has said so itself
 	}
 	at := max(s.start, r.latest())
-	r.steps.Admit(s.rec.Number)
 	r.schedule(at)
 	s.rec.Admitted++
 	s.notes = append(s.notes, note{request: r, kind: noteAdmitted, at: at})
 }
+
+// admittedBefore reports whether the step that admitted the request last was an earlier one.
+func (r *Request) admittedBefore(step int64) bool { return r.readmittedBy > 0 && r.readmittedBy < step }
 
 // Cached records how much of r's prompt the step found in the prefix cache as it
 // admitted r. Report a miss too, as 0: without this call the hit is unknown.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
-	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -36,7 +35,7 @@ type step struct {
 	// These are worked out at the step's end.
 	members    members
 	work       cause.Step
-	phaseTimes membership.Phases
+	phaseTimes spans.StepTimes
 }
 
 // A note is one of the rarer things that happen to a request in a step.
@@ -62,7 +61,7 @@ const (
 func (s *step) reset() {
 	s.rows.empty()
 	s.notes, s.departed, s.members.others, s.work.Others = emptied(s.notes), emptied(s.departed), emptied(s.members.others), emptied(s.work.Others)
-	s.limit, s.decodesRest, s.ownLookups, s.phaseTimes = "", false, false, membership.Phases{}
+	s.limit, s.decodesRest, s.ownLookups, s.phaseTimes = "", false, false, spans.StepTimes{}
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps
 	*rec = spans.Step{}
@@ -131,15 +130,15 @@ func (o *openSteps) remove(s *step) {
 // running at their start no longer is.
 func (o *openSteps) noteDeparture(r *Request, before int64) {
 	for _, s := range o.list {
-		if s.rec.Number < before && r.steps.AdmittedBefore(s.rec.Number) {
+		if s.rec.Number < before && r.admittedBefore(s.rec.Number) {
 			s.departed = append(s.departed, r)
 		}
 	}
 }
 
-// recycle keeps an ended step, if there is one, for a later one to use.
+// recycle keeps an ended step for a later one to use.
 func (o *openSteps) recycle(s *step) {
-	if s != nil && len(o.spares) < maxSpareSteps {
+	if len(o.spares) < maxSpareSteps {
 		s.reset()
 		o.spares = append(o.spares, s)
 	}

@@ -4,10 +4,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
-	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
-	"github.com/otelllm/otelllm-go/otelllm/internal/output"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -52,7 +48,7 @@ func (s *step) setEnd(end moment) {
 	e.steps.lastEnded = max(e.steps.lastEnded, s.rec.Number)
 	if phases := s.phases(); len(*phases) > 0 {
 		e.drop(dropNegativeDuration, phases.Close(s.rec.Start, s.end-s.start))
-		s.phaseTimes = membership.Phases{
+		s.phaseTimes = spans.StepTimes{
 			Schedule: phases.Extent(semconv.PhaseSchedule),
 			Forward:  phases.Extent(semconv.PhaseForward),
 			Execute:  phases.Extent(semconv.PhaseForward, semconv.PhaseSample),
@@ -83,13 +79,14 @@ func (s *step) applyStart() {
 	}
 	for i := range s.notes {
 		n, r := &s.notes[i], s.notes[i].request
+		r.unpack()
 		// Cache hits count only at a request's first admission, not after an eviction.
-		first := r.steps.Admitting == s.rec.Number || r.steps.Admitting == 0
+		first := r.admittedBy == s.rec.Number || r.admittedBy == 0
 		switch {
-		case r.life.Done():
+		case r.done():
 			// The lookup for a request that was aborted is still the step's work.
-			if n.kind == noteCached && first && !s.ownLookups && r.life.Outcome == spans.Abort {
-				r.outputs.CountLookupOf(n.n, &s.rec.Tally.PrefixCache)
+			if n.kind == noteCached && first && !s.ownLookups && r.rec.Outcome == spans.Abort {
+				r.countLookup(spans.Known(n.n), &s.rec.Tally)
 			}
 		case n.kind == noteAdmitted:
 			// A request that was queued after the step started has waited until then.
@@ -99,12 +96,12 @@ func (s *step) applyStart() {
 			r.bookEviction(s.start)
 		case n.kind == noteCached && first:
 			r.leaveStreak()
-			r.outputs.SetCached(n.n)
+			r.setCached(n.n)
 		case n.kind == noteCached:
-			r.steps.Recovered = n.n
-		case n.kind == noteTransferred && first:
+			r.recovered = n.n
+		case n.kind == noteTransferred && first && !r.sourcesCounted:
 			r.leaveStreak()
-			r.outputs.SetTransferred(n.n)
+			r.rec.TransferredTokens, r.rec.CachedTokens.Known = n.n, true
 		}
 	}
 }
@@ -113,7 +110,7 @@ func (s *step) applyStart() {
 // that was started ahead may still hold a request that its handler has ended. If it
 // gives that request nothing, it does not make it last longer.
 func (s *step) until(m *row) moment {
-	if p := m.request.postponed; p != nil && m.output == 0 {
+	if p := &m.request.postponed; p.outcome != "" && m.output == 0 {
 		return min(s.end, p.decided)
 	}
 	return s.end
@@ -122,76 +119,90 @@ func (s *step) until(m *row) moment {
 // serve books the step for a member that is not in the streak, which it may then join.
 func (s *step) serve(m *row) {
 	r, number := m.request, s.rec.Number
-	work := r.steps.Work
+	work := r.work
 	if work != spans.PartDecode {
-		r.steps.Computed += m.scheduled
+		r.computed += m.scheduled
 	}
-	if r.life.Done() {
+	if r.done() {
 		// An aborted member holds up the others only until its prefill is over.
 		if m.output > 0 {
-			r.steps.Work = spans.PartDecode
+			r.work = spans.PartDecode
 		}
 		return
 	}
-	if r.steps.Admitting == 0 {
+	if r.admittedBy == 0 {
 		// It has an output but was never scheduled, or it said itself that it runs.
-		r.steps.Admit(number)
 		s.admit(r)
 	}
 	s.engine.roster.recount(r, s.start)
-	if r.steps.Admitting == number {
+	if r.admittedBy == number {
 		s.serveFirst(r)
 	}
-	r.steps.Join(number, &s.phaseTimes)
+	r.join(number)
+	addTimes(&r.rec.StepTimes, &s.phaseTimes, new(spans.StepTimes))
 	if work == spans.PartPrefill {
-		r.steps.PrefillTokens += m.scheduled
+		r.rec.PrefillTokens += m.scheduled
 	}
 	if work == spans.PartDecode {
 		work = s.members.decodePart
-	} else if r.outputs.Outputs == 0 {
-		r.steps.PrefillChunks++
+	} else if r.rec.Outputs == 0 {
+		r.rec.PrefillChunks++
 	}
 	until := s.until(m)
 	r.budget.Step(min(s.start, until), until, work)
 
 	if m.output == 0 {
-		if r.times.Passed(timeline.FirstToken) || !r.times.Passed(timeline.FirstTokenSent) {
+		if !r.rec.FirstToken.IsZero() || r.firstTokenSent.IsZero() {
 			return
 		}
 		s.rec.Outputs++ // the frontend got a result with no token, such as an embedding
 	}
 	s.output(r, m.output)
-	if r.outputs.Last == s.end && r.life.State == lifecycle.Running && r.steps.Latest.Last == number && r.postponed == nil {
+	if r.lastOutput == s.end && r.state == running && r.lastRange().Last == number && r.postponed.outcome == "" {
 		r.joinStreak()
 	}
 }
 
+// maxRanges bounds a request's list of steps. With pipelining, it can be in every other step.
+const maxRanges = 1024
+
+// join adds a step to those that the request was in.
+func (r *Request) join(step int64) {
+	if n := len(r.rec.Steps); n == 0 || n < maxRanges && r.lastRange().Last != step-1 {
+		r.rec.Steps = append(r.rec.Steps, spans.StepRange{First: step, Last: step})
+	}
+	last := r.lastRange()
+	last.First, last.Last = min(last.First, step), max(last.Last, step)
+}
+
+func (r *Request) lastRange() *spans.StepRange { return &r.rec.Steps[len(r.rec.Steps)-1] }
+
 // serveFirst is the part of serve for the step that admits a request for the first time.
 func (s *step) serveFirst(r *Request) {
-	if r.times.Passed(timeline.Scheduled) {
-		r.steps.First = s.keyStep(r)
+	if !r.rec.Scheduled.IsZero() {
+		r.rec.FirstStep = s.keyStep(r)
 	}
-	r.outputs.LookupCounted = r.outputs.LookupCounted || s.ownLookups
-	r.outputs.CountLookup(&s.rec.Tally.PrefixCache)
+	r.lookupCounted = r.lookupCounted || s.ownLookups
+	r.countLookup(r.rec.CachedTokens, &s.rec.Tally)
 	r.lookUp(s.start)
 }
 
 func (s *step) output(r *Request, tokens int) {
 	at, tally := r.budget.Reached, &s.rec.Tally
 	tally.OutputTokens += tokens
-	if gap, measured := r.outputs.Gap(at); measured {
-		s.addGap(gap)
-		if r.outputs.IsWorst(gap) {
-			r.outputs.SetWorst(&output.Gap{Length: gap, Ended: at, Step: s.keyStep(r)}, 0, 0)
-			r.outputs.Worst.Blame(new(r.causes.WorstGap(at-gap, at)))
+	if length, measured := r.gap(at); measured {
+		s.addGap(length)
+		if r.isWorst(length) {
+			r.setWorst(&gap{length, at, s.keyStep(r), r.causes.WorstGap(at-length, at)}, 0, 0)
 		}
-	} else if r.outputs.Outputs == 0 {
+	} else if r.rec.Outputs == 0 {
 		at = r.latest()
-		r.budget.Spend(r.steps.Work, at)
-		r.steps.SetFirstTokenStep(s.keyStep(r))
+		r.budget.Spend(r.work, at)
+		r.rec.FirstTokenStep = s.keyStep(r)
 		r.firstOutput(at, tally)
 	}
-	r.addOutput(tokens, at)
+	r.causes.Output()
+	r.addOutputs(1, tokens, at)
 }
 
 // addGap adds to a group of equal gaps. Members come back from few earlier steps,
@@ -212,16 +223,16 @@ func (s *step) addGap(gap time.Duration) {
 func (s *step) applyEnd() {
 	for i := range s.notes {
 		switch n, r := &s.notes[i], s.notes[i].request; {
-		case r.life.Done():
-		case n.kind == noteEvicted:
-			r.steps.Eviction(n.n).Step = s.keyStep(r)
+		case r.done():
+		case n.kind == noteEvicted && n.n <= maxEvictions:
+			r.rec.Evictions[n.n-1].Step = s.keyStep(r)
 		case n.kind == noteFinished:
 			s.rec.Finished++
 			at := s.end
-			if r.postponed.isFinish() {
+			if r.postponed.outcome.Success() {
 				at = min(at, r.postponed.decided)
 			}
-			if r.life.State == lifecycle.Running {
+			if r.state == running {
 				s.engine.steps.noteDeparture(r, s.rec.Number)
 			}
 			r.decide(n.outcome, "", at)
@@ -239,9 +250,9 @@ func (s *step) publish() {
 	}
 	if rec.Exported {
 		s.linkMembers()
-		e.outbox.step = s
+		e.outbox = append(e.outbox, s.export)
 	}
-	e.tellStep(rec)
+	tell(e, e.sinks, func(sink spans.Sink) { sink.Step(rec) })
 	e.settle()
 	e.tickIfDue(s.end)
 	if !rec.Exported {
@@ -249,12 +260,29 @@ func (s *step) publish() {
 	}
 }
 
+// export runs without the lock.
+func (s *step) export() {
+	e := s.engine
+	s.span.Export(e.tracer, &s.rec)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.steps.recycle(s)
+}
+
+// sampled reports whether the request's span has been sure to be exported from its start.
+func (r *Request) sampled() bool { return r.rec.Weight > 0 }
+
 // linkMembers fills the span's few links, first with the members that changed state.
 func (s *step) linkMembers() {
 	k := &s.engine.streak
 	unvisited := k.sampled
 	link := func(r *Request) {
-		if s.span.Link(&s.rec, &r.span) && r.inStreak {
+		if !r.sampled() || r.linkedBy == s.rec.Number {
+			return
+		}
+		r.linkedBy = s.rec.Number
+		s.span.Link(&s.rec, r.rec.Span)
+		if r.inStreak {
 			unvisited--
 		}
 	}
@@ -264,7 +292,7 @@ func (s *step) linkMembers() {
 	for i := range s.members.others {
 		link(s.members.others[i].request)
 	}
-	for r := k.members.first; unvisited > 0 && s.rec.LinksOmitted == 0; r = r.links.next {
+	for r := k.members.first; unvisited > 0 && s.rec.LinksOmitted == 0; r = r.next {
 		link(r)
 	}
 	s.rec.LinksOmitted += unvisited

@@ -1,6 +1,7 @@
 package otelllm
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
@@ -30,7 +31,7 @@ func (s *step) all() iter.Seq[*Request] {
 			}
 		}
 		for r := s.engine.streak.members.first; r != nil && yield(r); {
-			r = r.links.next
+			r = r.next
 		}
 	}
 }
@@ -53,8 +54,9 @@ func (s *step) sortMembers() {
 			row.request.leaveStreak()
 			m.add(*row)
 		case row.isNamed:
+			row.request.unpack()
 			row.request.leaveStreak()
-			row.request.life.Hear(s.end)
+			row.request.hear(s.end)
 		default:
 			s.rows.remove(i)
 			i--
@@ -71,6 +73,7 @@ func (s *step) sortMembers() {
 }
 
 func (m *members) add(member row) {
+	member.request.unpack()
 	m.others = append(m.others, member)
 	m.scheduled += member.scheduled
 }
@@ -87,8 +90,8 @@ func (s *step) addRest() {
 			s.members.add(*member)
 		}
 	}
-	for r := s.engine.roster.stragglers.first; r != nil; r = r.links.next {
-		if r.steps.AdmittedBefore(s.rec.Number) {
+	for r := s.engine.roster.lists[running].first; r != nil; r = r.next {
+		if r.admittedBefore(s.rec.Number) {
 			add(r)
 		}
 	}
@@ -106,14 +109,14 @@ func (s *step) measure() {
 	for i := range m.others {
 		member := &m.others[i]
 		r := member.request
-		part := cause.Member{Account: &r.causes, Until: s.until(member), Decodes: r.steps.Work == spans.PartDecode}
+		part := cause.Member{Account: &r.causes, Until: s.until(member), Decodes: r.work == spans.PartDecode}
 		if part.Decodes {
 			part.Context = r.context()
 			load.Decoders++
 			load.Context += part.Context
 		} else {
 			part.Chunk = s.measureChunk(member)
-			part.Recomputes, part.Continues = r.steps.Work == spans.PartRecompute, r.steps.Computed > 0
+			part.Recomputes, part.Continues = r.work == spans.PartRecompute, r.computed > 0
 		}
 		if member.output > 0 {
 			rec.Outputs++
@@ -133,12 +136,12 @@ func (s *step) measureChunk(member *row) stepmodel.Chunk {
 	m.decodePart = spans.PartDecodeShared
 	rec.PrefillTokens += chunk.Tokens
 	rec.PrefillAttention += chunk.Attention
-	if r.steps.Work == spans.PartRecompute {
+	if r.work == spans.PartRecompute {
 		rec.RecomputeTokens += chunk.Tokens
 	}
 	if member.outweighs(&m.heaviest) {
 		m.heaviest, m.second = *member, m.heaviest
-		s.work.Load.Continues = r.steps.Computed > 0
+		s.work.Load.Continues = r.computed > 0
 	} else if member.outweighs(&m.second) {
 		m.second = *member
 	}
@@ -148,7 +151,7 @@ func (s *step) measureChunk(member *row) stepmodel.Chunk {
 // outweighs breaks a tie by arrival, so that the order of the calls makes no difference.
 func (r *row) outweighs(other *row) bool {
 	tied := r.scheduled == other.scheduled && other.request != nil
-	return r.scheduled > other.scheduled || tied && r.request.times.Arrived < other.request.times.Arrived
+	return r.scheduled > other.scheduled || tied && r.request.arrived < other.request.arrived
 }
 
 // maxAttention keeps the sum over a step's chunks within an int, whatever their sizes.
@@ -162,25 +165,21 @@ func (r *Request) nextChunk(tokens int) stepmodel.Chunk {
 
 // prefilled returns how much of its context a request that prefills has in the KV cache.
 func (r *Request) prefilled() int {
-	return max(r.outputs.Reused().Value, r.steps.Recovered) + r.steps.Computed
+	return max(r.reused(), r.recovered) + r.computed
 }
 
 // context returns the length of a request's context, without the tokens that it has
 // yet to collect from the streak.
 func (r *Request) context() int {
-	log := &r.outputs
-	prompt := log.Prompt()
-	if prompt == 0 {
-		prompt = log.Reused().Value + r.steps.PrefillTokens
-	}
-	return prompt + log.Prior + log.Tokens
+	rec := &r.rec
+	return cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens) + rec.PriorTokens + rec.OutputTokens.Value
 }
 
 func (r *row) share() spans.Share {
 	if r.request == nil {
 		return spans.Share{}
 	}
-	return spans.Share{ID: r.request.about.ID, Tokens: r.scheduled}
+	return spans.Share{ID: r.request.self.ID, Tokens: r.scheduled}
 }
 
 // keyStep describes the step as a member saw it, with the heaviest of the others.

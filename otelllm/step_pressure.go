@@ -3,7 +3,6 @@ package otelllm
 import (
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
-	"github.com/otelllm/otelllm-go/otelllm/internal/lifecycle"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -15,7 +14,7 @@ func (s *step) measurePressure() {
 	e.holders.update(s)
 	if r := e.holders.kv; r != nil && r.inStreak {
 		_, tokens := e.streak.gained(r)
-		s.work.Longest, s.work.LongestContext = r.about.Suspect, r.context()+tokens
+		s.work.Longest, s.work.LongestContext = r.self, r.context()+tokens
 	}
 	if s.start < roster.progressed {
 		s.work.Upcoming = s.upcoming()
@@ -25,23 +24,23 @@ func (s *step) measurePressure() {
 	}
 
 	// What counts is the slots that were taken when the step chose its members.
-	p.Running, p.RunningAdapters = roster.running()+roster.freed.after(s.start), len(roster.adapters)
+	p.Running, p.RunningAdapters = roster.running()+roster.freed.after(s.start), len(roster.adapters[spans.StateRunning])
 	for _, open := range e.steps.list {
 		if open.rec.Number > s.rec.Number {
 			p.Running -= open.rec.Admitted
 		}
 	}
-	p.Stated, p.Evicted = s.limit, roster.inState[lifecycle.Preempted] > 0
+	p.Stated, p.Evicted = s.limit, roster.lists[preempted].size > 0
 	// The usage that a step reports may be from after its finishes freed their blocks.
 	p.KVUsage = spans.Optional[float64]{
 		Value: max(e.kvUsage.Value, s.rec.KVUsage.Value),
 		Known: e.kvUsage.Known || s.rec.KVUsage.Known,
 	}
-	if next := roster.queue.first; next != nil {
-		p.NextPrompt = next.outputs.Prompt()
+	if next := roster.lists[queued].first; next != nil {
+		p.NextPrompt = next.rec.PromptTokens.Value
 	}
 	if e.holders.slots != nil {
-		p.SlotHolder, p.KVHolder = e.holders.slots.about.Suspect, e.holders.kv.about.Suspect
+		p.SlotHolder, p.KVHolder = e.holders.slots.self, e.holders.kv.self
 	}
 }
 
@@ -51,8 +50,8 @@ const lookAhead = 8
 // upcoming returns the prefill that the next step may hold.
 func (s *step) upcoming() (all stepmodel.Chunk) {
 	roster, limit := &s.engine.roster, s.engine.info.MaxStepTokens
-	for _, r := range [...]*Request{roster.stragglers.last, roster.queue.last} {
-		for seen := 0; r != nil && seen < lookAhead; r, seen = r.links.previous, seen+1 {
+	for _, r := range [...]*Request{roster.lists[running].last, roster.lists[queued].last} {
+		for seen := 0; r != nil && seen < lookAhead; r, seen = r.previous, seen+1 {
 			tokens := r.context() - r.prefilled()
 			if row := s.rows.find(r); row != nil {
 				tokens -= row.scheduled
@@ -60,7 +59,7 @@ func (s *step) upcoming() (all stepmodel.Chunk) {
 			if limit > 0 {
 				tokens = min(tokens, limit-all.Tokens)
 			}
-			if tokens > 0 && r.steps.Work != spans.PartDecode {
+			if tokens > 0 && r.work != spans.PartDecode {
 				all.Tokens += tokens
 				all.Attention += r.nextChunk(tokens).Attention
 			}
@@ -107,16 +106,16 @@ func (h *holders) oldestOfLargestTenant(s *step) (oldest *Request) {
 	// In a tie, the last answer stands.
 	var tenant string
 	if h.slots != nil {
-		tenant = h.slots.about.Tenant
+		tenant = h.slots.self.Tenant
 	}
 	for r := range s.all() {
-		h.byTenant[r.about.Tenant]++
-		if h.byTenant[r.about.Tenant] > h.byTenant[tenant] {
-			tenant = r.about.Tenant
+		h.byTenant[r.self.Tenant]++
+		if h.byTenant[r.self.Tenant] > h.byTenant[tenant] {
+			tenant = r.self.Tenant
 		}
 	}
 	for r := range s.all() {
-		if r.about.Tenant == tenant && (oldest == nil || r.times.Arrived < oldest.times.Arrived) {
+		if r.self.Tenant == tenant && (oldest == nil || r.arrived < oldest.arrived) {
 			oldest = r
 		}
 	}

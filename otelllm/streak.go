@@ -4,9 +4,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
-	"github.com/otelllm/otelllm-go/otelllm/internal/membership"
-	"github.com/otelllm/otelllm-go/otelllm/internal/output"
-	"github.com/otelllm/otelllm-go/otelllm/internal/timeline"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -16,7 +13,7 @@ import (
 // the difference as it leaves, and must leave before anything reads or changes its parts.
 type streak struct {
 	// members is in the order in which they joined.
-	members requestList
+	members *requestList
 	// marks is indexed by seat.
 	marks []streakMark
 	// lastStep is the number of the last step that was booked.
@@ -27,7 +24,7 @@ type streak struct {
 	// These are the running totals.
 	steps  int
 	budget budget.Book
-	phases membership.Phases
+	phases spans.StepTimes
 
 	// gaps is a monotonic stack: each is at least as long as all later ones. So the worst
 	// gap since any step is on it. seenByAll is the worst since a member last joined.
@@ -39,7 +36,7 @@ type streak struct {
 const maxGaps = 64
 
 type streakGap struct {
-	output.Gap
+	gap
 	// steps is the streak's total before the step that ended the gap.
 	steps int
 }
@@ -49,7 +46,7 @@ type streakGap struct {
 type streakMark struct {
 	steps  int
 	budget spans.Budget
-	phases membership.Phases
+	phases spans.StepTimes
 	// extraTokens is what the member has put out beyond one token a step.
 	extraTokens int
 }
@@ -79,14 +76,14 @@ func (r *Request) joinStreak() {
 	k.marks[r.seat] = streakMark{steps: k.steps, budget: k.budget.Spent, phases: k.phases}
 	k.seenByAll = -1
 	k.count(r, 1)
-	r.engine.roster.stragglers.remove(r)
+	r.engine.roster.lists[running].remove(r)
 	k.members.add(r)
 	r.inStreak = true
 }
 
 func (k *streak) count(r *Request, sign int) {
 	k.context += sign * r.context()
-	if r.span.Sampled() {
+	if r.sampled() {
 		k.sampled += sign
 	}
 }
@@ -101,22 +98,22 @@ func (k *streak) remove(r *Request) {
 	mark := &k.marks[r.seat]
 	k.collectGap(r)
 	outputs, tokens := k.gained(r)
-	r.outputs.Add(outputs, tokens, k.end())
-	r.times.Set(timeline.LastToken, k.end())
-	r.steps.Stay(outputs, k.phases.Since(&mark.phases))
+	r.addOutputs(outputs, tokens, k.end())
+	r.lastRange().Last += int64(outputs)
+	addTimes(&r.rec.StepTimes, &k.phases, &mark.phases)
 	r.budget.Collect(&k.budget, &mark.budget)
 	r.causes.LeaveStreak()
 
 	k.count(r, -1)
 	r.inStreak = false
 	k.members.remove(r)
-	r.engine.roster.stragglers.add(r)
+	r.engine.roster.lists[running].add(r)
 }
 
 // keep removes the members for which stays is false, until only so many are left.
 func (k *streak) keep(size int, stays func(*Request) bool) {
 	for r := k.members.last; k.members.size > size; {
-		previous := r.links.previous
+		previous := r.previous
 		if !stays(r) {
 			k.remove(r)
 		}
@@ -135,7 +132,7 @@ func (k *streak) extend(s *step) {
 		s.rec.Tally.Gaps = append(s.rec.Tally.Gaps, spans.Gaps{Count: size, Total: gap * time.Duration(size)})
 		k.noteGap(s, gap)
 		k.budget.Step(s.start, s.end, s.members.decodePart)
-		k.phases.Add(&s.phaseTimes)
+		addTimes(&k.phases, &s.phaseTimes, new(spans.StepTimes))
 	}
 	if tokens > size {
 		for _, row := range s.rows.list {
@@ -151,23 +148,22 @@ func (k *streak) extend(s *step) {
 }
 
 // noteGap keeps a gap that may be a member's worst.
-func (k *streak) noteGap(s *step, gap time.Duration) {
-	if gap <= k.seenByAll {
+func (k *streak) noteGap(s *step, length time.Duration) {
+	if length <= k.seenByAll {
 		return
 	}
-	k.seenByAll = gap
+	k.seenByAll = length
 	n := len(k.gaps)
-	for n > 0 && k.gaps[n-1].Length < gap {
+	for n > 0 && k.gaps[n-1].length < length {
 		n--
 	}
 	if n == maxGaps {
-		for r := k.members.first; r != nil; r = r.links.next {
+		for r := k.members.first; r != nil; r = r.next {
 			k.collectGap(r)
 		}
 		n = 0
 	}
-	k.gaps = append(k.gaps[:n], streakGap{output.Gap{Length: gap, Ended: s.end, Step: s.keyStep(k.members.last)}, k.steps})
-	k.gaps[n].Blame(new(s.engine.ledger.StreakGap(gap)))
+	k.gaps = append(k.gaps[:n], streakGap{gap{length, s.end, s.keyStep(k.members.last), s.engine.ledger.StreakGap(length)}, k.steps})
 }
 
 // collectGap gives a member its worst gap so far. That names the token which it came
@@ -178,8 +174,20 @@ func (k *streak) collectGap(r *Request) {
 	for i := len(k.gaps) - 1; i >= 0 && k.gaps[i].steps >= mark.steps; i-- {
 		worst = &k.gaps[i]
 	}
-	if worst != nil && r.outputs.IsWorst(worst.Length) {
+	if worst != nil && r.isWorst(worst.length) {
 		outputs := worst.steps - mark.steps
-		r.outputs.SetWorst(&worst.Gap, outputs, outputs+mark.extraTokens)
+		r.setWorst(&worst.gap, outputs, outputs+mark.extraTokens)
 	}
+}
+
+// addTimes adds to a sum of phases what a running total has gained since it had an earlier value.
+func addTimes(sum, total, earlier *spans.StepTimes) {
+	add := func(sum *spans.Optional[time.Duration], total, earlier spans.Optional[time.Duration]) {
+		if total != earlier {
+			*sum = spans.Known(sum.Value + total.Value - earlier.Value)
+		}
+	}
+	add(&sum.Schedule, total.Schedule, earlier.Schedule)
+	add(&sum.Forward, total.Forward, earlier.Forward)
+	add(&sum.Execute, total.Execute, earlier.Execute)
 }

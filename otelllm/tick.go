@@ -1,12 +1,11 @@
 package otelllm
 
 import (
-	"context"
+	"maps"
 	"math"
-	"sync/atomic"
+	"slices"
 	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/probe"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -16,44 +15,19 @@ const (
 	sweepInterval = 10 * time.Second
 )
 
-// A ticker makes time pass for an engine that nobody calls, such as a hung one.
-type ticker struct {
-	timer *time.Timer
-	// engine is how the timer reaches the engine. The runtime holds on to a stopped
-	// timer for a while, which must not keep a closed engine in memory.
-	engine              *atomic.Pointer[Engine]
-	nextTick, nextSweep moment
-	// stopProbe is nil until the probe of the process has started.
-	stopProbe context.CancelFunc
-}
-
-func (t *ticker) start(e *Engine) {
-	engine := new(atomic.Pointer[Engine])
-	engine.Store(e)
-	t.engine, t.timer = engine, time.AfterFunc(tickInterval, func() {
-		if e := engine.Load(); e.lock() {
-			defer e.unlock()
-			e.tick(e.clock())
-			e.ticker.timer.Reset(tickInterval)
+// keepTicking makes time pass for an engine that nobody calls, such as a hung one.
+func (e *Engine) keepTicking() {
+	for ticks := time.Tick(tickInterval); ; {
+		select {
+		case <-e.alive.Done():
+			return
+		case <-ticks:
+			if e.lock() {
+				e.tick(e.clock())
+				e.unlock()
+			}
 		}
-	})
-}
-
-func (t *ticker) stop() {
-	t.timer.Stop()
-	t.engine.Store(nil)
-	if t.stopProbe != nil {
-		t.stopProbe()
 	}
-}
-
-// startProbe makes evidence of the process's pauses, which only steps can use.
-func (e *Engine) startProbe() {
-	ctx, stop := context.WithCancel(context.Background())
-	e.ticker.stopProbe = stop
-	go probe.Watch(ctx, func(reason spans.Reason, start, end time.Time) {
-		e.Evidence(Evidence{Start: start, End: end, Reason: reason})
-	})
 }
 
 // Tick does what is due by the engine's clock: it abandons forgotten requests, closes
@@ -63,7 +37,7 @@ func (e *Engine) startProbe() {
 func (e *Engine) Tick() {
 	if e.lock() {
 		defer e.unlock()
-		e.ticker.nextSweep = math.MinInt64
+		e.nextSweep = math.MinInt64
 		e.tick(e.clock())
 	}
 }
@@ -71,19 +45,19 @@ func (e *Engine) Tick() {
 // tickIfDue keeps ticks coming when the clock runs faster than the timer. The
 // time of the call at hand saves reading the clock.
 func (e *Engine) tickIfDue(at moment) {
-	if at < e.ticker.nextTick {
+	if at < e.nextTick {
 		return
 	}
-	if now := e.clock(); e.moment(now) >= e.ticker.nextTick {
+	if now := e.clock(); e.moment(now) >= e.nextTick {
 		e.tick(now)
 	}
 }
 
 func (e *Engine) tick(now time.Time) {
 	at := e.moment(now)
-	e.ticker.nextTick = at + tickInterval
-	if at >= e.ticker.nextSweep {
-		e.ticker.nextSweep = at + min(sweepInterval, e.idleLimit)
+	e.nextTick = at + tickInterval
+	if at >= e.nextSweep {
+		e.nextSweep = at + min(sweepInterval, e.idleLimit)
 		e.sweep(at)
 	}
 	if e.window.Old(at) {
@@ -104,29 +78,40 @@ func (e *Engine) stalled(now moment) (stalled time.Duration) {
 	return stalled
 }
 
-// Status returns the engine's state as of now.
+// Status returns the engine's state as of now, and brings its watchers up to date.
 func (e *Engine) Status() spans.Status {
-	if e == nil {
-		return spans.Status{Closed: true}
+	if !e.lock() {
+		return spans.Status{Now: e.Now(), Closed: true}
 	}
-	e.mu.Lock()
 	defer e.unlock()
-	return e.status(e.clock())
+	return e.tellStatus(e.clock())
 }
 
-func (e *Engine) status(now time.Time) spans.Status {
+func (e *Engine) tellStatus(now time.Time) spans.Status {
+	o, at := &e.roster, e.moment(now)
 	status := spans.Status{
-		Now:     now,
-		Running: e.roster.running(),
-		Waiting: e.roster.waiting(),
-		Stalled: e.stalled(e.moment(now)),
-		KVUsage: e.kvUsage,
-		Steps:   e.steps.lastEnded,
-		Closed:  e.closed,
+		Live:            e,
+		Now:             now,
+		Running:         o.running(),
+		Waiting:         o.waiting(),
+		RunningAdapters: slices.Collect(maps.Keys(o.adapters[spans.StateRunning])),
+		WaitingAdapters: slices.Collect(maps.Keys(o.adapters[spans.StateWaiting])),
+		AdaptersChanged: e.epoch.Add(o.adaptersChanged),
+		Stalled:         e.stalled(at),
+		KVUsage:         e.kvUsage,
+		Steps:           e.steps.lastEnded,
+		Closed:          e.closed,
 	}
 	if since := e.index.Reach(); !since.IsZero() {
 		status.IndexReach = spans.Known(max(now.Sub(since), 0))
 	}
-	e.ledger.FillStatus(&status, e.moment(now))
+	e.ledger.FillStatus(&status, at)
+	e.countPanics()
+	e.tellProgress()
+	tell(e, e.watchers, func(w spans.Watcher) { w.Status(e.info, status) })
 	return status
+}
+
+func (e *Engine) countPanics() {
+	e.tellFault(spans.Fault{Misuse: true, Reason: misuseSinkPanic, Count: e.tracer.TakePanics()})
 }

@@ -1,6 +1,9 @@
 package spans
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // A Sink gets the record of every request and step as it ends, whether or not
 // its span is sampled.
@@ -16,15 +19,13 @@ type Sink interface {
 }
 
 // A Watcher is a [Sink] that also hears of what has not ended yet, under the
-// same rules. It should ignore events that it does not know.
+// same rules.
 type Watcher interface {
 	Sink
-	// Progress reports a change in an open request. The record has only its Engine, ID
-	// and Adapter, and what [Request.TimeToFirstToken] needs. At [Finished] it lacks only
-	// its end and its causes.
-	Progress(*Request, Progress)
-	// Status is called when an engine starts, about once a second by its clock,
-	// when it reports its KV usage outside a step, and when it closes.
+	// Progress is called before each status, and whenever much has gathered.
+	Progress(*Engine, *Progress)
+	// Status is called when an engine starts, about once a second by its clock, when it
+	// reports its KV usage outside a step, when it is asked, and when it closes.
 	Status(*Engine, Status)
 	// Fault reports telemetry that was lost or ignored.
 	Fault(Fault)
@@ -45,48 +46,36 @@ const (
 	StateDone
 )
 
-// A Change is something that happens to an open request.
-type Change uint8
-
-// The changes.
-const (
-	// Started is the request's arrival.
-	Started Change = iota
-	// InFlight follows the start of a provisional request, which counts as running.
-	InFlight
-	// TakenOver is the start of a provisional request by its handler.
-	TakenOver
-	// Queued is its entry into the scheduler's queue.
-	Queued
-	// Admitted is its admission, first or after an eviction.
-	Admitted
-	// FirstOutput is its first output.
-	FirstOutput
-	// Tallied brings tokens or gaps that no step will report.
-	Tallied
-	// Evicted is a preemption.
-	Evicted
-	// Finished is the decision of its outcome, whichever that is.
-	Finished
-	// Withdrawn is its removal with no outcome. No record follows.
-	Withdrawn
-)
-
-// Progress describes a [Change].
+// Progress is what an engine's requests have done lately, and should be known before they end.
 type Progress struct {
-	Change Change
-	// From and To are equal if the state did not change.
-	From, To State
-	// At is set if the state changed.
-	At time.Time
-	// Tally is what a [Tallied] change adds, and otherwise nil.
-	Tally *Tally
+	// These count arrivals, entries into the waiting state, and evictions.
+	Started, Queued, Preemptions int
+	// These count the starts of provisional requests by middleware, and again by their handlers.
+	Provisional, TakenOver int
+	// FirstTokens has the time to the first token of each that had its first.
+	FirstTokens []time.Duration
+	// Tally has the tokens and gaps that no step will report.
+	Tally Tally
+	// Finished has those whose outcome was decided, and that are still open. Each lacks only
+	// its end, stages, budget and causes, and is the very record that the sinks get at that end.
+	Finished []*Request
+}
+
+// A Live is a running engine. Its watchers must not call it from their own methods.
+type Live interface {
+	// Status also brings the watchers up to date.
+	Status() Status
+	OpenRequests() iter.Seq[*Request]
 }
 
 // Status is an engine's state at one moment.
 type Status struct {
+	Live             Live
 	Now              time.Time
 	Running, Waiting int
+	// These name the adapters of those requests, in any order, and say when they last changed.
+	RunningAdapters, WaitingAdapters []string
+	AdaptersChanged                  time.Time
 	// Steps is the number of the last step that ended.
 	Steps int64
 	// Stalled is how long requests have waited or run without a step, an output or

@@ -256,7 +256,7 @@ func TestAHandlerThatReportsIsNotCountedTwice(t *testing.T) {
 func TestARequestInFlightIsRunning(t *testing.T) {
 	rig := newRig(t)
 	var seen []int
-	look := func() { seen = append(seen, rig.running) }
+	look := func() { seen = append(seen, rig.running()) }
 	handler := stream(look, choice(0, `"text":"a"`), choice(1, `"text":"a"`), look)
 	post(t.Context(), llmhttp.Handler(handler, rig.engine("m")), chatPath, `{"n":2}`)
 	if look(); !slices.Equal(seen, []int{1, 2, 0}) {

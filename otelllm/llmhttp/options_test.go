@@ -59,8 +59,8 @@ func TestRequestsBeyondTheSlotsWait(t *testing.T) {
 			}), rig.engine("m"))
 		wantRunning := func(want int, when string) {
 			t.Helper()
-			if synctest.Wait(); rig.running != want {
-				t.Errorf("%s: got %d running, want %d", when, rig.running, want)
+			if synctest.Wait(); rig.running() != want {
+				t.Errorf("%s: got %d running, want %d", when, rig.running(), want)
 			}
 		}
 		finish := func(i int) {

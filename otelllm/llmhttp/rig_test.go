@@ -35,7 +35,7 @@ type rig struct {
 	requests []*spans.Request // without parents
 	parents  []*spans.Request
 	faults   []string
-	running  int
+	engines  []*otelllm.Engine
 }
 
 func newRig(t *testing.T) *rig { return &rig{t: t, traces: tracetest.NewSpanRecorder()} }
@@ -44,6 +44,9 @@ func (r *rig) engine(model string) *otelllm.Engine {
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.traces))
 	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: model}, otelllm.WithSinks(r), otelllm.WithTracerProvider(provider))
 	r.t.Cleanup(engine.Close)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.engines = append(r.engines, engine)
 	return engine
 }
 
@@ -57,15 +60,14 @@ func (r *rig) Request(request *spans.Request) {
 	}
 }
 
-func (r *rig) Progress(_ *spans.Request, p spans.Progress) {
+func (r *rig) running() (n int) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if p.From == spans.StateRunning {
-		r.running--
+	engines := r.engines
+	r.mu.Unlock()
+	for _, engine := range engines {
+		n += engine.Status().Running
 	}
-	if p.To == spans.StateRunning {
-		r.running++
-	}
+	return n
 }
 
 func (r *rig) Fault(f spans.Fault) {
@@ -74,8 +76,9 @@ func (r *rig) Fault(f spans.Fault) {
 	r.faults = append(r.faults, f.Reason)
 }
 
-func (*rig) Step(*spans.Step)                   {}
-func (*rig) Status(*spans.Engine, spans.Status) {}
+func (*rig) Step(*spans.Step)                        {}
+func (*rig) Progress(*spans.Engine, *spans.Progress) {}
+func (*rig) Status(*spans.Engine, spans.Status)      {}
 
 // summary describes each ended request as "outcome prompt/cached/output xchunks",
 // with ? for what is unknown and ~ for an estimate, and then lists the faults.
@@ -107,8 +110,8 @@ func (r *rig) want(summary string) {
 	if got := r.summary(); got != summary {
 		r.t.Errorf("got  %s\nwant %s", got, summary)
 	}
-	if r.running != 0 {
-		r.t.Errorf("%d requests are still running", r.running)
+	if n := r.running(); n != 0 {
+		r.t.Errorf("%d requests are still running", n)
 	}
 }
 

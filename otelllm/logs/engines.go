@@ -53,11 +53,11 @@ func (l *Engines) Step(step *spans.Step) {
 }
 
 // Progress implements [spans.Watcher].
-func (l *Engines) Progress(r *spans.Request, p spans.Progress) {
-	if p.Change == spans.Tallied {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.stats(r.Engine, r.Arrived).add(p.Tally)
+func (l *Engines) Progress(engine *spans.Engine, p *spans.Progress) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s := l.engines[engine]; s != nil {
+		s.add(&p.Tally)
 	}
 }
 

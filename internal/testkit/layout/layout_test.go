@@ -68,7 +68,7 @@ var mayImport = []struct{ tree, others string }{
 	{"otelllm/recorder", "semconv spans otelllm internal/recorderwire internal/pack internal/text"},
 	{"otelllm/history", "semconv spans otelllm internal/historyfile"},
 	{"otelllm/internal/tap", "spans otelllm internal/recorderwire"},
-	{"otelllm", "semconv spans internal/text internal/stepmodel"},
+	{"otelllm", "semconv spans internal/pack internal/text internal/stepmodel"},
 	{"internal/stepmodel", ""},
 	{"internal/text", ""},
 	{"internal/testkit", "semconv spans bridge otelllm internal"},

@@ -14,29 +14,24 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Root is a request's own span, and whether it will be exported. It starts at
-// the arrival, so that it can be a parent. Its children are made at its end.
+// A Root is a request's own span. It starts at the arrival, so that it can be a parent.
+// Its children are made at its end.
 type Root struct {
-	spans.Export
 	span trace.Span
-	// linkedBy is the number of the last step that considered a link to the span.
-	linkedBy int64
 	// deferred is the span until that is started. It lives here to save an allocation.
 	deferred deferredSpan
 }
 
-// Start starts the span, in ctx's trace or, for one of n > 1 sequences, under the
-// span of their parent. It returns a context that holds the span.
-func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *Root) context.Context {
+// Start starts the span, in ctx's trace or, for one of n > 1 sequences, under the span
+// of their parent. It returns a context that holds the span, and the sampler's decision.
+func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *Root) (context.Context, spans.Export) {
 	kind := trace.SpanKindServer
 	if parent != nil {
 		ctx, kind = trace.ContextWithSpan(ctx, parent.span), trace.SpanKindInternal
 	}
 	ctx = weight.Distrust(ctx)
-	if t.sample == nil {
-		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), trace.WithSpanKind(kind))
-	} else {
-		deferred := &r.deferred
+	switch deferred := &r.deferred; {
+	case t.sample != nil:
 		deferred.tracer, deferred.Context, deferred.arrived, deferred.kind = t, ctx, arrived, kind
 		deferred.promise()
 		r.span, ctx = deferred, spanHolder{deferred}
@@ -44,33 +39,32 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 			r.span = deferred.started()
 			ctx = trace.ContextWithSpan(deferred.Context, r.span)
 		}
+	case t.off && !trace.SpanContextFromContext(ctx).IsValid():
+		r.span = trace.SpanFromContext(context.Background())
+	default:
+		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), trace.WithSpanKind(kind))
 	}
-	r.Export = decision(r.span)
-	return ctx
+	return ctx, decision(r.span)
 }
 
-// Sampled reports whether the span has been sure to be exported from its start.
-func (r *Root) Sampled() bool { return r.Weight > 0 }
+// IsRecording reports whether the span can still be exported.
+func (r *Root) IsRecording() bool { return r.span.IsRecording() }
 
-// CanKeep reports whether the span was not sampled, and can still be exported.
-func (r *Root) CanKeep() bool { return !r.Exported && r.span.IsRecording() }
-
-// Keep exports the span after all. Its weight is 0, because the sampled ones
-// already stand for it.
-func (r *Root) Keep() { r.Exported, r.Weight = true, 0 }
+// Discard is for a span that is not exported. It reports false if that still needs [Root.End].
+func (r *Root) Discard() bool {
+	if deferred, ok := r.span.(*deferredSpan); ok {
+		return deferred.end() == nil
+	}
+	return !r.span.IsRecording()
+}
 
 // End ends the span. If that is exported, it first fills it from the request's record,
 // and makes its children.
 func (r *Root) End(t *Tracer, rec *spans.Request) {
-	if rec.Exported {
-		r.fill(t, rec)
+	defer t.end(r.span, rec.Ended)
+	if !rec.Exported {
+		return
 	}
-	if deferred, ok := r.span.(*deferredSpan); !ok || deferred.end() != nil {
-		t.end(r.span, rec.Ended)
-	}
-}
-
-func (r *Root) fill(t *Tracer, rec *spans.Request) {
 	buf := attributeBuffers.Get().(*attributeBuffer)
 	defer attributeBuffers.Put(buf)
 	r.span.SetAttributes(rec.AppendAttributes(buf[:0])...)

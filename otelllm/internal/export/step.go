@@ -85,19 +85,13 @@ type StepSpan struct {
 	links []spans.Ref
 }
 
-// Link links the span to a member's, or counts in the record that it has too many. It
-// reports whether it did either: it does so once for each member that is sampled.
-func (s *StepSpan) Link(rec *spans.Step, member *Root) bool {
-	if !member.Sampled() || member.linkedBy == rec.Number {
-		return false
-	}
-	member.linkedBy = rec.Number
+// Link links the span to a member's, or counts in the record that it has too many.
+func (s *StepSpan) Link(rec *spans.Step, member spans.Ref) {
 	if len(s.links) < maxLinks {
-		s.links = append(s.links, member.Span)
+		s.links = append(s.links, member)
 	} else {
 		rec.LinksOmitted++
 	}
-	return true
 }
 
 // Export fills the span from the step's record, makes its phases, and ends it.

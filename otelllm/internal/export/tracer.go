@@ -24,20 +24,20 @@ type Tracer struct {
 	tracer   trace.Tracer
 	// sample is nil unless the engine was given a [Provider].
 	sample func(trace.SpanContext, trace.TraceID) (trace.TraceState, bool)
+	// off is true if the provider makes no spans.
+	off    bool
 	panics atomic.Int64
 }
 
 // NewTracer returns a tracer on the given provider.
 func NewTracer(provider trace.TracerProvider) *Tracer {
 	t := &Tracer{provider: provider, tracer: provider.Tracer(semconv.ScopeName)}
+	_, t.off = provider.(noop.TracerProvider)
 	if known, ok := provider.(Provider); ok {
 		t.provider, t.sample = known.TracerProvider, known.Sample
 	}
 	return t
 }
-
-// Panicked reports whether there are panics to take.
-func (t *Tracer) Panicked() bool { return t.panics.Load() > 0 }
 
 // TakePanics returns how many panics were recovered since it was last called.
 func (t *Tracer) TakePanics() int { return int(t.panics.Swap(0)) }

@@ -31,13 +31,9 @@ func (l List) End(index int, on time.Time) {
 	}
 }
 
-// Ended returns the intervals that have ended. It may be the list itself.
+// Ended takes out the intervals that have not ended.
 func (l List) Ended() []spans.Interval {
-	isOpen := func(in spans.Interval) bool { return in.Duration == stillOpen }
-	if !slices.ContainsFunc(l, isOpen) {
-		return l
-	}
-	return slices.DeleteFunc(slices.Clone(l), isOpen)
+	return slices.DeleteFunc(l, func(in spans.Interval) bool { return in.Duration == stillOpen })
 }
 
 // Close ends the open intervals with their span, and cuts all of them to it. It

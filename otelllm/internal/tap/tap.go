@@ -5,7 +5,6 @@ package tap
 import (
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -17,58 +16,52 @@ type Taps struct {
 	// Engines take mu while they hold their own locks, so nothing may call an engine
 	// while holding it.
 	mu   sync.Mutex
-	open []*tap
+	open []Engine
 }
 
 // Option makes an engine give its records to store, under the rules of a [spans.Sink].
 func (t *Taps) Option(store func(spans.Record)) otelllm.Option {
-	return otelllm.WithSinkFor(func(engine *otelllm.Engine) spans.Sink {
-		return &tap{all: t, store: store, engine: engine}
-	})
+	return otelllm.WithSinks(watcher{t, store})
 }
 
 // An Engine is one that is running.
 type Engine struct {
-	*otelllm.Engine
+	spans.Live
 	Info   *spans.Engine
 	Status recorderwire.Status
 }
 
 // Engines returns each engine with its status as of now.
-func (t *Taps) Engines() (engines []Engine) {
+func (t *Taps) Engines() []Engine {
 	t.mu.Lock()
-	open := slices.Clone(t.open)
+	engines := slices.Clone(t.open)
 	t.mu.Unlock()
-	for _, e := range open {
-		s := e.engine.Status()
-		engines = append(engines, Engine{e.engine, e.info, recorderwire.Status{
-			Started: e.started, Now: s.Now, Steps: s.Steps, Stalled: s.Stalled, Reason: s.Reason, Where: s.Where, KVUsage: s.KVUsage, Speed: s.Speed,
-		}})
+	for i, e := range engines {
+		s := e.Live.Status()
+		engines[i].Status = recorderwire.Status{
+			Started: e.Status.Started, Now: s.Now, Steps: s.Steps, Stalled: s.Stalled, Reason: s.Reason, Where: s.Where, KVUsage: s.KVUsage, Speed: s.Speed,
+		}
 	}
 	return engines
 }
 
-type tap struct {
-	all     *Taps
-	store   func(spans.Record)
-	engine  *otelllm.Engine
-	info    *spans.Engine
-	started time.Time
+type watcher struct {
+	*Taps
+	store func(spans.Record)
 }
 
-func (t *tap) Status(info *spans.Engine, status spans.Status) {
-	t.all.mu.Lock()
-	defer t.all.mu.Unlock()
-	if t.info == nil {
-		t.info, t.started = info, status.Now
-		t.all.open = append(t.all.open, t)
-	}
+func (w watcher) Status(info *spans.Engine, status spans.Status) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	same := func(e Engine) bool { return e.Info == info }
 	if status.Closed {
-		t.all.open = slices.DeleteFunc(t.all.open, func(other *tap) bool { return other == t })
+		w.open = slices.DeleteFunc(w.open, same)
+	} else if !slices.ContainsFunc(w.open, same) {
+		w.open = append(w.open, Engine{status.Live, info, recorderwire.Status{Started: status.Now}})
 	}
 }
 
-func (t *tap) Request(rec *spans.Request)            { t.store(rec) }
-func (t *tap) Step(rec *spans.Step)                  { t.store(rec) }
-func (*tap) Progress(*spans.Request, spans.Progress) {}
-func (*tap) Fault(spans.Fault)                       {}
+func (w watcher) Request(rec *spans.Request)            { w.store(rec) }
+func (w watcher) Step(rec *spans.Step)                  { w.store(rec) }
+func (watcher) Progress(*spans.Engine, *spans.Progress) {}
+func (watcher) Fault(spans.Fault)                       {}

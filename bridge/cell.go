@@ -1,0 +1,140 @@
+package bridge
+
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/semconv"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A row has a cell for each quantity of a dimension, under one set of labels.
+type row []cell
+
+func (b *Bridge) newRow(d *dimension) row {
+	r := make(row, len(d.quantities))
+	for i, q := range d.quantities {
+		for _, name := range q.names {
+			if m := b.metrics[name]; m != nil {
+				r[i].series = append(r[i].series, series{metric: m, counts: make([]float64, len(m.limits))})
+			}
+		}
+	}
+	return r
+}
+
+func (b *Bridge) newRows(d *dimension) *ranked[row] {
+	overflow := func(l labels) labels {
+		for i := d.ours; i < len(l); i++ {
+			if l[i] != "" {
+				l[i] = semconv.Overflow
+			}
+		}
+		return l
+	}
+	return &ranked[row]{limit: b.maxLabelValues, overflow: overflow, fresh: func(labels) row { return b.newRow(d) }}
+}
+
+func (r row) of(q *quantity) *cell { return &r[q.index] }
+
+func (r row) absorb(other row) {
+	for i := range r {
+		if from := &other[i]; from.fed {
+			r[i].absorb(from)
+		}
+	}
+}
+
+// A cell is the value of a quantity. Times are kept in nanoseconds: sums of whole numbers
+// are exact in a float64, so they do not depend on the order of the samples.
+type cell struct {
+	// value is a counter's or gauge's value, or a histogram's sum.
+	value float64
+	// fed is true once a rule has had something to say, if only a zero.
+	fed bool
+	// series has one for each of the quantity's names that is served.
+	series []series
+}
+
+type series struct {
+	*metric
+	// counts are a histogram's buckets. They are floats because samples have weights.
+	counts     []float64
+	lastBucket int
+	// exemplars has the latest for each bucket, once there is one.
+	exemplars []exemplar
+}
+
+type exemplar struct {
+	span  spans.Ref
+	value time.Duration
+	at    time.Time
+}
+
+func (c *cell) add(v float64) { c.value, c.fed = c.value+v, true }
+func (c *cell) set(v float64) { c.value, c.fed = v, true }
+
+// count adds n events of weight w. None is no news.
+func (c *cell) count(n int, w float64) {
+	if n != 0 {
+		c.add(float64(n) * w)
+	}
+}
+
+// observe adds a sample that stands for w of them.
+func (c *cell) observe(v, w float64) { c.observeGroup(v, v*w, w) }
+
+// observeGroup adds count samples that share the bucket of v.
+func (c *cell) observeGroup(v, sum, count float64) {
+	c.add(sum)
+	for i := range c.series {
+		s := &c.series[i]
+		s.counts[s.bucket(v)] += count
+	}
+}
+
+// bucket searches from the last sample's bucket, since the next is seldom far off.
+func (s *series) bucket(v float64) int {
+	i, limits := s.lastBucket, s.limits
+	for v > limits[i] {
+		i++
+	}
+	for i > 0 && v <= limits[i-1] {
+		i--
+	}
+	s.lastBucket = i
+	return i
+}
+
+func (c *cell) exemplify(x exemplar) {
+	for i := range c.series {
+		c.series[i].exemplify(x)
+	}
+}
+
+func (s *series) exemplify(x exemplar) {
+	if x.span == (spans.Ref{}) {
+		return
+	}
+	if s.exemplars == nil {
+		s.exemplars = make([]exemplar, len(s.counts))
+	}
+	if old := &s.exemplars[s.bucket(float64(x.value))]; !x.at.Before(old.at) {
+		*old = x
+	}
+}
+
+func (c *cell) absorb(other *cell) {
+	for i := range c.series {
+		s := &c.series[i]
+		if s.Kind == semconv.Gauge {
+			c.value = 0
+		}
+		for bucket, count := range other.series[i].counts {
+			s.counts[bucket] += count
+		}
+		for _, x := range other.series[i].exemplars {
+			s.exemplify(x)
+		}
+	}
+	c.add(other.value)
+}
