@@ -4,16 +4,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/advice"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
 func newAdviseCommand() *cobra.Command {
-	var flags predictorFlags
+	var flags tuningFlags
 	var slo otelllm.SLO
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "advise [TRACES...]",
 		Short: "Say which settings to change, and what load they would carry",
@@ -25,28 +22,14 @@ no change that lies within the noise.
 ` + aboutTraces,
 		Example: "  otelllm advise traces.jsonl --slo-ttft 1s --slo-itl 50ms",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
-			defer done()
-			predictor, err := flags.load(cmd, args, whatif.Options{SLO: slo, Progress: count})
-			if err != nil {
-				return err
-			}
-			var found *advice.Advice
-			if predictor.Declined == "" {
-				found, err = advice.Seek(cmd.Context(), predictor)
-				if err != nil {
-					return err
-				}
-			}
-			done()
-			if asJSON {
-				return tuning.WriteAdviceJSON(cmd.OutOrStdout(), predictor, found, flags.ranks)
-			}
-			return tuning.WriteAdvice(cmd.OutOrStdout(), predictor, found, flags.ranks)
+			return flags.answer(cmd, args, slo, func(a *tuning.Answer) error {
+				a.Advice = advice.Seek(cmd.Context(), a.Predictor)
+				a.Prediction = a.Advice.After.Prediction
+				return nil
+			})
 		},
 	}
 	flags.register(cmd)
 	sloFlags(cmd, &slo)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,12 +14,12 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 func newWhatifCommand() *cobra.Command {
-	var flags predictorFlags
+	var flags tuningFlags
 	var set []string
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "whatif [TRACES...]",
 		Short: "Predict how the same traffic would go under other settings",
@@ -36,28 +37,10 @@ replayed as one fleet.
 			if err != nil {
 				return fmt.Errorf("--set: %w", err)
 			}
-			count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
-			defer done()
-			predictor, err := flags.load(cmd, args, whatif.Options{Progress: count})
-			if err != nil {
+			return flags.answer(cmd, args, spans.SLO{}, func(a *tuning.Answer) (err error) {
+				a.Prediction, err = a.Predict(cmd.Context(), changes.Apply(a.Recorded))
 				return err
-			}
-			prediction, err := predictor.Predict(cmd.Context(), changes.Apply(predictor.Recorded))
-			if err != nil {
-				return err
-			}
-			sizes, err := predictor.Sizes(cmd.Context(), prediction.Settings)
-			if err != nil {
-				return err
-			}
-			done()
-			if !asJSON {
-				return tuning.WritePrediction(cmd.OutOrStdout(), predictor, prediction, sizes)
-			}
-			for _, sentence := range tuning.Declines(prediction) {
-				cmd.PrintErrln(sentence)
-			}
-			return tuning.WriteJSON(cmd.OutOrStdout(), predictor, prediction, sizes)
+			})
 		},
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -70,42 +53,64 @@ replayed as one fleet.
 	})
 	flags.register(cmd)
 	cmd.Flags().StringArrayVar(&set, "set", nil, "change a setting, as `NAME=VALUE`; may be repeated")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object, with null for a figure that is declined")
 	return cmd
 }
 
-// predictorFlags are those of the commands that replay one run.
-type predictorFlags struct {
+// tuningFlags are those of the commands that replay one run.
+type tuningFlags struct {
 	source sourceFlags
 	run    string
-	// ranks counts the engines of the source that ran together with the first one replayed.
-	ranks int
+	asJSON bool
 }
 
-func (f *predictorFlags) register(cmd *cobra.Command) {
+func (f *tuningFlags) register(cmd *cobra.Command) {
 	f.source.register(cmd)
 	cmd.Flag("tenant").Hidden = true
 	cmd.Flags().StringVar(&f.run, "run", "", "of several engines' runs, take those whose label has this `text`")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print one JSON object, with null for a figure that is declined")
 }
 
-func (f *predictorFlags) load(cmd *cobra.Command, args []string, options whatif.Options) (*whatif.Predictor, error) {
+// answer studies the run, has ask fill in the prediction, and prints the answer.
+func (f *tuningFlags) answer(cmd *cobra.Command, args []string, slo spans.SLO, ask func(*tuning.Answer) error) error {
 	if cmd.Flags().Changed("tenant") {
-		return nil, errors.New("--tenant does not apply here: a replay needs all the requests that shared the engine")
+		return errors.New("--tenant does not apply here: a replay needs all the requests that shared the engine")
 	}
 	runs, err := f.source.load(cmd, args, false)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	picked, err := pickRuns(runs, f.run)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	var a tuning.Answer
 	for _, fleet := range analysis.Fleets(runs) {
 		if slices.Contains(fleet.Runs, picked[0]) {
-			f.ranks = len(fleet.Runs)
+			a.Ranks = len(fleet.Runs)
 		}
 	}
-	return whatif.New(cmd.Context(), picked, options)
+	count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
+	defer done()
+	a.Predictor, err = whatif.New(cmd.Context(), picked, whatif.Options{SLO: slo, Progress: count})
+	if err != nil {
+		return err
+	}
+	if err := ask(&a); err != nil {
+		return err
+	}
+	a.Sizes = a.CacheSizes(cmd.Context(), a.Prediction.Settings)
+	if err := context.Cause(cmd.Context()); err != nil {
+		return err
+	}
+	done()
+	if !f.asJSON {
+		_, err = cmd.OutOrStdout().Write(a.Text())
+		return err
+	}
+	for _, sentence := range a.Declines() {
+		cmd.PrintErrln(sentence)
+	}
+	return a.JSON().WriteLine(cmd.OutOrStdout())
 }
 
 func pickRuns(runs []*analysis.Run, text string) ([]*analysis.Run, error) {

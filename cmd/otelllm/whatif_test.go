@@ -114,7 +114,7 @@ func TestWhatifPredictsTheExampleEngine(t *testing.T) {
 		}
 		got := decodeOutput[predicted](t, append([]string{"whatif", "--set", set}, c.recorded...)...)
 		for figure, e := range []*estimate{got.FirstToken.Mean, got.FirstToken.P99, got.Gap.Mean, got.Gap.P99, got.EndToEnd.Mean, got.EndToEnd.P99} {
-			if want := truth.Measured.Seconds[figure]; e == nil || math.Abs(e.Value/want-1) > 0.15 || want < e.Low || want > e.High {
+			if want := truth.Measured[figure]; e == nil || math.Abs(e.Value/want-1) > 0.15 || want < e.Low || want > e.High {
 				t.Errorf("with %s, figure %d is %v, but was predicted as %+v", set, figure, want, e)
 			}
 		}

@@ -7,19 +7,19 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 )
 
-// Loads are tried on the rungs of a ladder, 2% apart, from a quarter of the
-// recorded load to 16 times it. Rung 0 is the recorded load.
 const (
-	rungsPerDoubling = 32
-	lowestRung       = -2 * rungsPerDoubling
-	highestRung      = 4 * rungsPerDoubling
+	// Loads are tried on the rungs of a ladder, 2% apart, from a quarter of the
+	// recorded load to 16 times it. Rung 0 is the recorded load.
+	rungsPerDoubling        = 32
+	lowestRung, highestRung = -2 * rungsPerDoubling, 4 * rungsPerDoubling
+	// An SLO that limits only gaps would hold however long the queue grew, so there the
+	// search stops once requests take queueing times as long as recorded.
+	queueing = 3
+	// mostReplicas is how many times the recorded replicas are tried.
+	mostReplicas = 8
 )
 
 func loadAt(rung int) float64 { return math.Exp2(float64(rung) / rungsPerDoubling) }
-
-// An SLO that limits only gaps would hold however long the queue grew, so there the
-// search stops once requests take queueing times as long as recorded.
-const queueing = 3
 
 // A Capacity is the highest load at which the SLO holds, as a factor on the
 // recorded one. It is 0 if the SLO breaks even at a quarter of that.
@@ -32,31 +32,26 @@ type Capacity struct {
 
 // capacity bisects the ladder three times: by the middle replay for the value, and by
 // the worst and the best for the interval.
-func (s *search) capacity(settings whatif.Settings) Capacity {
-	limitsWaiting := s.predictor.SLO().TTFT > 0 || s.predictor.SLO().EndToEnd > 0
-	strains := map[int]whatif.Estimate{}
-	strainAt := func(rung int) whatif.Estimate {
-		if _, known := strains[rung]; !known {
-			strains[rung] = whatif.Estimate{Declined: "unsupported"}
-			outcomes, err := s.predictor.Replay(s.ctx, settings.With(whatif.Load, loadAt(rung)), s.predictor.Replays(settings, 3, 10))
-			if err == nil && s.predictor.Unsupported(outcomes) == "" && (limitsWaiting || s.slowdown(outcomes) < queueing) {
-				strains[rung] = whatif.Strain(outcomes)
-			}
-		}
-		return strains[rung]
+func (s *search) capacity(settings whatif.Settings) (c Capacity) {
+	slowest := math.Inf(1)
+	if s.SLO.TTFT == 0 && s.SLO.EndToEnd == 0 {
+		slowest = queueing
 	}
-	highest := func(pick func(whatif.Estimate) float64) (load float64, atLeast bool) {
-		breaks := func(rung int) bool { return strainAt(rung).Declined != "" || pick(strainAt(rung)) > 1 }
+	highest := func(pick func(strain whatif.Estimate) float64) (load float64, atLeast bool) {
+		at := func(rung int) whatif.Settings { return settings.With(whatif.Load, loadAt(rung)) }
+		breaks := func(rung int) bool {
+			return !s.keepsUp(at(rung), slowest) || pick(s.try(at(rung)).Figures[whatif.Strain]) > 1
+		}
 		holds, top := 0, highestRung
 		if breaks(0) {
-			if holds, top = lowestRung, 0; breaks(lowestRung) {
-				return 0, false
-			}
+			holds, top = lowestRung, 0
+		}
+		if breaks(holds) {
+			return 0, false
 		}
 		holds += sort.Search(top-holds, func(i int) bool { return breaks(holds + 1 + i) })
-		return loadAt(holds), holds == highestRung || strainAt(holds+1).Declined != ""
+		return loadAt(holds), holds == highestRung || !s.keepsUp(at(holds+1), slowest)
 	}
-	var c Capacity
 	c.Value, c.AtLeast = highest(func(e whatif.Estimate) float64 { return e.Value })
 	c.Low, _ = highest(func(e whatif.Estimate) float64 { return e.High })
 	c.High, _ = highest(func(e whatif.Estimate) float64 { return e.Low })
@@ -65,18 +60,15 @@ func (s *search) capacity(settings whatif.Settings) Capacity {
 	return c
 }
 
-// mostReplicas is how many times the recorded replicas are tried.
-const mostReplicas = 8
-
 // replicas bisects for the fewest replicas with which an option meets the SLO, or returns 0.
-func (s *search) replicas(o Option) int {
-	holds := func(n int) bool { return s.holds(o.Settings.With(whatif.Replicas, float64(n))) }
-	enough := o.Settings.Replicas
+func (s *search) replicas(o *Option) int {
+	with := func(n int) whatif.Settings { return o.Settings.With(whatif.Replicas, float64(n)) }
+	enough := int(o.Settings.Replicas)
 	if !o.Holds {
 		enough *= mostReplicas
-		if !holds(enough) {
-			return 0
-		}
 	}
-	return 1 + sort.Search(enough-1, func(i int) bool { return holds(1 + i) })
+	if s.try(with(enough)).Declined() || !o.Holds && !s.holds(with(enough)) {
+		return 0
+	}
+	return 1 + sort.Search(enough-1, func(i int) bool { return s.holds(with(1 + i)) })
 }

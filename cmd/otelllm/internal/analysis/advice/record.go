@@ -23,7 +23,7 @@ func judge(p *whatif.Predictor) (record Record) {
 	var judged float64
 	for _, run := range p.Runs {
 		for _, r := range run.Requests {
-			verdict := p.SLO().Judge(r)
+			verdict := p.SLO.Judge(r)
 			if verdict.Result.Judged() {
 				judged++
 				results[verdict.Result]++

@@ -54,6 +54,9 @@ const (
 
 // An Engine schedules sequences.
 type Engine struct {
+	// Peak has the most tokens and sequences of any step so far.
+	Peak Limits
+
 	limits Limits
 	policy Policy
 	cache  cache
@@ -78,8 +81,8 @@ func New(limits Limits, policy Policy) *Engine {
 	return &Engine{limits: limits, policy: policy, cache: newCache(limits.Blocks, policy)}
 }
 
-// Submit queues a sequence. It must fit in the cache: see [Policy.BlocksFor].
-func (e *Engine) Submit(s *Sequence) { e.waiting = append(e.waiting, s) }
+// Submit queues a new sequence. It must fit in the cache: see [Policy.BlocksFor].
+func (e *Engine) Submit(s *Sequence) { s.length, e.waiting = s.Prompt, append(e.waiting, s) }
 
 // Busy reports whether any sequence has not finished.
 func (e *Engine) Busy() bool { return len(e.running)+len(e.waiting)+len(e.evicted) > 0 }
@@ -213,6 +216,7 @@ func (e *Engine) schedule(s *Sequence, tokens int) {
 // Complete gives out the tokens of the planned step at the time end, and tells
 // onGaps of the times since those sequences' previous outputs.
 func (e *Engine) Complete(end float64, onGaps func(seconds float64, count int)) {
+	e.Peak.StepTokens, e.Peak.Sequences = max(e.Peak.StepTokens, e.work.Tokens()), max(e.Peak.Sequences, len(e.running)+len(e.leaving))
 	e.releaseLeaving()
 	// Most members also had a token from the previous step, and so have the same gap.
 	inStride := 0

@@ -16,7 +16,7 @@ func steps(limits Limits, policy Policy, requests ...Request) string {
 	policy.BlockTokens, policy.DecodeTokens = 4, max(policy.DecodeTokens, 1)
 	engine := New(limits, policy)
 	for _, r := range requests {
-		s := NewSequence(r)
+		s := Sequence{Request: r}
 		engine.Submit(&s)
 	}
 	var all []string
@@ -81,7 +81,7 @@ func TestEveryRequestFinishes(t *testing.T) {
 				r.Prompt += 5 * policy.BlockTokens
 				r.Leaf = &Node{prefixes[random.IntN(2)], 5}
 			}
-			sequences[i] = NewSequence(r)
+			sequences[i] = Sequence{Request: r}
 			limits.Blocks = max(limits.Blocks, policy.BlocksFor(&r))
 			gaps += r.Outputs - 1
 		}

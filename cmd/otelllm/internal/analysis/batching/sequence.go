@@ -30,9 +30,6 @@ type Sequence struct {
 	holding
 }
 
-// NewSequence returns a sequence that has not begun.
-func NewSequence(r Request) Sequence { return Sequence{Request: r, length: r.Prompt} }
-
 func (s *Sequence) finished() bool { return s.outputs == s.Outputs }
 
 func (s *Sequence) output(at float64) {

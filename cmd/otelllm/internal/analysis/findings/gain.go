@@ -68,7 +68,7 @@ func (e *engine) replay(ctx context.Context, f *Finding) {
 		return // The engine did not state this limit.
 	}
 	prediction, err := p.Predict(ctx, p.Recorded.With(t.setting, value))
-	predicted, measured := prediction.Figures[t.figure], p.Measured.Seconds[t.figure]
+	predicted, measured := prediction.Figures[t.figure], p.Measured[t.figure]
 	if err == nil && predicted.Declined == "" && predicted.High < measured {
 		f.Gain = &Gain{t.setting, value, measured, t.figure, predicted}
 		f.Remedy += fmt.Sprintf(" Replayed%s with %s=%.0f, %s goes from %s to %s (%s to %s).",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
 )
 
@@ -42,8 +43,8 @@ type device struct {
 	troubles []trouble
 }
 
-// A trouble is a stretch of the recording in which steps took some times as long as
-// they should, or one step took some seconds more.
+// A trouble is a recorded step that stalled for some seconds, or from which on the steps took
+// other times as long as they should.
 type trouble struct {
 	from, until  float64
 	times, stall float64
@@ -51,23 +52,18 @@ type trouble struct {
 
 // learnDevice returns nil if too few of the parts' steps were healthy. If like is not nil
 // the device has that one's curves, and its own steps give only its speed and its troubles.
-func learnDevice(parts traffic, like *device) *device {
-	steps, starts := parts.timedSteps()
-	d, shares := new(device), stepmodel.Review(steps, parts.overlaps())
-	healthy := make([]stepmodel.Step, 0, len(steps))
-	for i, s := range shares {
+func learnDevice(parts []*part, like *device) *device {
+	steps, starts := timedSteps(parts)
+	d, healthy, before := new(device), make([]stepmodel.Step, 0, len(steps)), 1.0
+	for i, s := range stepmodel.Review(steps, overlaps(parts)) {
 		if s.Excess() == 0 {
 			healthy = append(healthy, steps[i])
 		}
-		stall, until := s.Stall+s.Unexplained, starts[i]+(s.Work()+s.Excess()).Seconds()
-		if s.Slowdown > 0 {
-			if i == len(steps)-1 {
-				until = math.Inf(1) // A replay may last longer than the recording did.
-			}
-			d.troubles = append(d.troubles, trouble{starts[i], until, 1 + s.Slowdown.Seconds()/max(s.Work(), 1).Seconds(), stall.Seconds()})
-		} else if stall > 0 {
-			d.troubles = append(d.troubles, trouble{starts[i], until, 1, stall.Seconds()})
+		times, stall := 1+s.Slowdown.Seconds()/max(s.Work(), 1).Seconds(), s.Stall+s.Unexplained
+		if times != before || stall > 0 {
+			d.troubles = append(d.troubles, trouble{starts[i], starts[i] + (s.Work() + s.Excess()).Seconds(), times, stall.Seconds()})
 		}
+		before = times
 	}
 	if len(healthy) < minSteps {
 		return nil
@@ -95,18 +91,39 @@ func learnDevice(parts traffic, like *device) *device {
 	return d
 }
 
-// wanderWithin returns how far the mean of a stretch of the ratios lies from 1, as a
-// standard deviation. A device whose speed drifts within a run will between runs too.
-func wanderWithin(ratios []float64) float64 {
-	var squares, stretches float64
-	for stretch := range slices.Chunk(ratios, (len(ratios)+3)/4) {
-		var off float64
-		for _, ratio := range stretch {
-			off += (ratio - 1) / float64(len(stretch))
+// timedSteps returns one engine's steps as the step model takes them, and when the pause
+// before each began.
+func timedSteps(parts []*part) (steps []stepmodel.Step, starts []float64) {
+	for _, p := range parts {
+		// busyUntil is the latest last token of the requests that have come so far. A pause
+		// before then is one with work at hand.
+		var busyUntil, previousEnd time.Time
+		coming := p.requests
+		for _, s := range p.steps {
+			for ; len(coming) > 0 && coming[0].ready(1) <= p.seconds(previousEnd); coming = coming[1:] {
+				busyUntil = analysis.Later(busyUntil, coming[0].record.LastToken)
+			}
+			start := analysis.Later(s.Start, previousEnd)
+			step := stepmodel.Step{Load: s.Load(), Took: s.End().Sub(start)}
+			if busyUntil.After(start) {
+				step.Pause = start.Sub(previousEnd)
+			}
+			if step.Took > 0 {
+				steps, starts, previousEnd = append(steps, step), append(starts, p.seconds(start.Add(-step.Pause))), s.End()
+			}
 		}
-		squares, stretches = squares+off*off, stretches+1
 	}
-	return math.Sqrt(squares / stretches)
+	return steps, starts
+}
+
+// wanderWithin returns how far the mean of a stretch of the ratios lies from that of all, as a
+// standard deviation. A device whose speed drifts within a run will between runs too.
+func wanderWithin(ratios series) float64 {
+	var squares series
+	for stretch := range slices.Chunk(ratios, (len(ratios)+3)/4) {
+		squares = append(squares, math.Pow(stretch.mean()/ratios.mean()-1, 2))
+	}
+	return math.Sqrt(squares.mean())
 }
 
 // A usage sums up the steps of a replay.
@@ -127,15 +144,15 @@ type specimen struct {
 	// standard deviations, and pace is a factor on all its times.
 	lean, pace float64
 	next       [2]int
-	// troubles are those that are not yet over. stalled is true if the first has stalled a step.
+	// troubles are those that are yet to come, and times is that of the last.
 	troubles []trouble
-	stalled  bool
+	times    float64
 	usage    *usage
 }
 
 // specimen returns that of the nth replay, for one of its lanes.
 func (d *device) specimen(n, lane int, into *usage) *specimen {
-	s := &specimen{device: d, fit: &d.fits[n%len(d.fits)], random: rand.New(rand.NewPCG(uint64(lane), uint64(n))), troubles: d.troubles, usage: into}
+	s := &specimen{device: d, fit: &d.fits[n%len(d.fits)], random: rand.New(rand.NewPCG(uint64(lane), uint64(n))), troubles: d.troubles, times: 1, usage: into}
 	// Van der Corput's sequence spreads even a few replays evenly around the middle.
 	quantile := float64(bits.Reverse32(uint32(n+1))) / (1 << 32)
 	s.pace = math.Exp(d.wander * math.Sqrt2 * math.Erfinv(2*quantile-1))
@@ -164,27 +181,17 @@ func (s *specimen) run(step stepmodel.Load, start, load float64) (end float64) {
 	if tokens > farTokens || decode > farDecode {
 		u.far += seconds
 	}
-	return start + s.troubled(start, seconds, load)
-}
 
-// troubled lengthens a step by the troubles that it meets. They come at the same point of
-// the traffic as they did, and cost nothing if the engine is idle then.
-func (s *specimen) troubled(start, seconds, load float64) float64 {
-	times, stall := 1.0, 0.0
-	for len(s.troubles) > 0 && s.troubles[0].from/load < start+seconds*times+stall {
-		t := &s.troubles[0]
-		if t.until/load > start {
-			times = t.times
-			if !s.stalled {
-				stall, s.stalled = stall+t.stall, true
-			}
+	// Troubles come at the same point of the traffic as they did, and a stall costs nothing if
+	// the engine is idle then.
+	var stall float64
+	for ; len(s.troubles) > 0 && s.troubles[0].from/load < start+seconds*s.times+stall; s.troubles = s.troubles[1:] {
+		s.times = s.troubles[0].times
+		if s.troubles[0].until/load > start {
+			stall += s.troubles[0].stall
 		}
-		if t.until/load > start+seconds*times+stall {
-			break
-		}
-		s.troubles, s.stalled = s.troubles[1:], false
 	}
-	return seconds*times + stall
+	return start + seconds*s.times + stall
 }
 
 // nextNoise returns a ratio of true to fitted time. The recorded ones are taken in

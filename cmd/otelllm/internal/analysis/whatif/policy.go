@@ -21,14 +21,14 @@ func IsVLLM(engine *spans.Engine) bool {
 func blockTokens(engine *spans.Engine) int { return cmp.Or(engine.BlockSize, 16) }
 
 // candidates returns the policies that the engine may have, the likeliest first.
-func (t traffic) candidates(engine *spans.Engine) (policies []batching.Policy) {
-	base := batching.Policy{BlockTokens: blockTokens(engine), DecodeTokens: t.decodeTokens(), Overlaps: t.overlaps()}
+func (p *Predictor) candidates() (policies []batching.Policy) {
+	base := batching.Policy{BlockTokens: blockTokens(p.Engine), DecodeTokens: decodeTokens(p.parts), Overlaps: overlaps(p.parts)}
 	orders := []bool{false, true}
 	admissions := []batching.Admission{batching.ChunkFits, batching.PromptFits, batching.PromptHeld, batching.ReplyHeld}
 	recoveries := []bool{true, false}
-	if IsVLLM(engine) {
+	if IsVLLM(p.Engine) {
 		base.SpareBlocks, orders, admissions = 1, orders[:1], admissions[:2]
-		if caching, ok := engine.CacheConfig["enable_prefix_caching"]; ok {
+		if caching, ok := p.Engine.CacheConfig["enable_prefix_caching"]; ok {
 			recoveries = []bool{strings.EqualFold(caching, "true")}
 		}
 	}
@@ -46,13 +46,13 @@ func (t traffic) candidates(engine *spans.Engine) (policies []batching.Policy) {
 }
 
 // overlaps reports whether most steps began well before the previous one ended.
-func (t traffic) overlaps() bool {
+func overlaps(parts []*part) bool {
 	steps, overlapping := 0, 0
-	for _, rec := range t {
-		steps += len(rec.steps)
-		for i := 1; i < len(rec.steps); i++ {
-			previous := rec.steps[i-1]
-			if previous.End().Sub(rec.steps[i].Start) > previous.Duration/10 {
+	for _, part := range parts {
+		steps += len(part.steps)
+		for i := 1; i < len(part.steps); i++ {
+			previous := part.steps[i-1]
+			if previous.End().Sub(part.steps[i].Start) > previous.Duration/10 {
 				overlapping++
 			}
 		}
@@ -61,11 +61,13 @@ func (t traffic) overlaps() bool {
 }
 
 // decodeTokens returns the usual tokens of a decoding member: 1, and its drafts.
-func (t traffic) decodeTokens() int {
+func decodeTokens(parts []*part) int {
 	var tokens, members float64
-	for s := range t.steps {
-		if s.PrefillTokens == 0 {
-			tokens, members = tokens+float64(s.DecodeTokens), members+float64(s.BatchSize)
+	for _, part := range parts {
+		for _, s := range part.steps {
+			if s.PrefillTokens == 0 {
+				tokens, members = tokens+float64(s.DecodeTokens), members+float64(s.BatchSize)
+			}
 		}
 	}
 	return max(int(math.Round(tokens/max(members, 1))), 1)
@@ -81,39 +83,30 @@ type match struct {
 	contended, misplaced int
 }
 
-func (m match) tokenError() float64 { return m.prefill.share() + m.decode.share() }
-
-func (m match) distance() float64 { return m.tokenError() + m.usage.share() }
+func (m match) distance() float64 { return m.prefill.share() + m.decode.share() + m.usage.share() }
 
 // bestMatches returns the policies that explain the recording about equally well.
 // There are several if the recording never tried the engine where they differ.
-func (t traffic) bestMatches(engine *spans.Engine, limits batching.Limits) []match {
-	var matches []match
+func (p *Predictor) bestMatches() (matches []match) {
 	least := math.Inf(1)
-	for _, policy := range t.candidates(engine) {
-		if !t.fits(limits, policy) {
+	for _, policy := range p.candidates() {
+		if p.tooLarge(p.Recorded, &policy) != nil {
 			continue
 		}
 		m := match{policy: policy}
-		for _, rec := range t {
-			m.follow(rec, limits)
+		for _, part := range p.parts {
+			m.follow(part, p.sequences(part.requests, 0), p.Recorded.limits())
 		}
 		matches, least = append(matches, m), min(least, m.distance())
 	}
 	return slices.DeleteFunc(matches, func(m match) bool { return m.distance() > 1.05*least+1e-4 })
 }
 
-// fits reports whether each request fits in the KV cache by itself.
-func (t traffic) fits(limits batching.Limits, policy batching.Policy) bool {
-	return limits.Blocks == 0 || policy.BlocksFor(&t.largest(policy).Request) <= limits.Blocks
-}
-
-// largest returns the request that needs the most KV blocks.
-func (t traffic) largest(policy batching.Policy) (largest *request) {
-	for r := range t.requests {
-		if largest == nil || policy.BlocksFor(&r.Request) > policy.BlocksFor(&largest.Request) {
-			largest = r
-		}
+// tooLarge returns the request that needs the most KV blocks, if they are more than the cache has.
+func (p *Predictor) tooLarge(settings Settings, policy *batching.Policy) *request {
+	largest := slices.MaxFunc(p.requests, func(a, b *request) int { return policy.BlocksFor(&a.Request) - policy.BlocksFor(&b.Request) })
+	if settings.Blocks == 0 || policy.BlocksFor(&largest.Request) <= int(settings.Blocks) {
+		return nil
 	}
 	return largest
 }
@@ -121,11 +114,10 @@ func (t traffic) largest(policy batching.Policy) (largest *request) {
 // follow replays the requests with each step starting when it really did. No fit
 // or noise has a part in that, so the right policy makes the very same steps.
 // The scheduler's clock counts steps here.
-func (m *match) follow(rec *recording, limits batching.Limits) {
-	engine, sequences := batching.New(limits, m.policy), sequencesOf(rec.requests, 0)
-	next := 0
-	for i, step := range rec.steps {
-		for start := rec.seconds(step.Start); next < len(sequences) && rec.requests[next].ready(1) <= start+1e-10; next++ {
+func (m *match) follow(part *part, sequences []batching.Sequence, limits batching.Limits) {
+	engine, next := batching.New(limits, m.policy), 0
+	for i, step := range part.steps {
+		for start := part.seconds(step.Start); next < len(sequences) && part.requests[next].ready(1) <= start+1e-10; next++ {
 			engine.Submit(&sequences[next])
 		}
 		work := engine.Plan()
@@ -136,22 +128,22 @@ func (m *match) follow(rec *recording, limits batching.Limits) {
 			m.usage.add(float64(engine.BlocksInUse()), step.KVUsage.Value*float64(limits.Blocks-m.policy.SpareBlocks))
 		}
 	}
-	for i, r := range rec.requests {
-		m.compare(rec, r, &sequences[i])
+	for i, r := range part.requests {
+		m.compare(part, r, &sequences[i])
 	}
 }
 
 // compare counts a request as contended and as misplaced, if it is. Times are in steps.
-func (m *match) compare(rec *recording, r *request, s *batching.Sequence) {
+func (m *match) compare(part *part, r *request, s *batching.Sequence) {
 	if !r.counted || !r.record.Outcome.Success() {
 		return
 	}
 	place := func(number int64) float64 {
-		return float64(1 + sort.Search(len(rec.steps), func(i int) bool { return rec.steps[i].Number >= number }))
+		return float64(1 + sort.Search(len(part.steps), func(i int) bool { return part.steps[i].Number >= number }))
 	}
-	ready := float64(sort.Search(len(rec.steps), func(i int) bool { return rec.seconds(rec.steps[i].Start) >= r.ready(1) }))
+	ready := float64(sort.Search(len(part.steps), func(i int) bool { return part.seconds(part.steps[i].Start) >= r.ready(1) }))
 	first, last := place(r.record.FirstTokenStep.Number), place(lastStepOf(r.record))
-	modelFirst := cmp.Or(s.FirstToken, float64(len(rec.steps)))
+	modelFirst := cmp.Or(s.FirstToken, float64(len(part.steps)))
 
 	// An engine may see a request a step later than its times suggest, and errors add up in a long queue.
 	differ := func(a, b, slack float64) bool { return math.Abs(a-b) > slack+0.15*max(a, b) }
@@ -160,7 +152,7 @@ func (m *match) compare(rec *recording, r *request, s *batching.Sequence) {
 	if max(wait, modelWait) > 2 || max(decode, modelDecode) > float64(r.Outputs+1) {
 		m.contended++
 	}
-	if differ(wait, modelWait, 1) || s.LastToken < float64(len(rec.steps)) && differ(decode, modelDecode, 2) {
+	if differ(wait, modelWait, 1) || s.LastToken < float64(len(part.steps)) && differ(decode, modelDecode, 2) {
 		m.misplaced++
 	}
 }

@@ -18,13 +18,13 @@ func TestReplaysThePrefixCache(t *testing.T) {
 	}
 	p := study(t, run)
 	wantClose(t, p)
-	sizes, err := p.Sizes(t.Context(), p.Recorded)
-	if err != nil || len(sizes) != 6 {
-		t.Fatalf("got %+v and %v", sizes, err)
+	sizes := p.CacheSizes(t.Context(), p.Recorded)
+	if len(sizes) != 6 {
+		t.Fatalf("got %+v", sizes)
 	}
 	half, same, largest := sizes[0], sizes[1], sizes[5]
-	if half.HitRate > same.HitRate-0.02 || math.Abs(same.HitRate-p.Measured.HitRate) > 0.005 || math.Abs(largest.HitRate-possible/prompts) > 0.02 {
-		t.Errorf("the sizes are %+v; %v was measured, and %v possible", sizes, p.Measured.HitRate, possible/prompts)
+	if half.HitRate > same.HitRate-0.02 || math.Abs(same.HitRate-p.Measured[HitRate]) > 0.005 || math.Abs(largest.HitRate-possible/prompts) > 0.02 {
+		t.Errorf("the sizes are %+v; %v was measured, and %v possible", sizes, p.Measured[HitRate], possible/prompts)
 	}
 	if enough := slices.IndexFunc(sizes, func(s Size) bool { return s.Enough }); enough < 2 {
 		t.Errorf("size %d is enough, of %+v", enough, sizes)
@@ -35,15 +35,15 @@ func TestReplaysThePrefixCache(t *testing.T) {
 		run.Steps = slices.DeleteFunc(run.Steps, func(s *analysis.Step) bool { return s.Start.Before(from) })
 		run.Requests = slices.DeleteFunc(run.Requests, func(r *spans.Request) bool { return r.Ended.Before(from) })
 		p := study(t, run)
-		if got := predict(t, p, nil).HitRate; math.Abs(got.Value-p.Measured.HitRate) > 0.01 {
-			t.Errorf("got %+v, want %v", got, p.Measured.HitRate)
+		if got := predict(t, p, nil).Figures[HitRate]; math.Abs(got.Value-p.Measured[HitRate]) > 0.01 {
+			t.Errorf("got %+v, want %v", got, p.Measured[HitRate])
 		}
 	})
 }
 
 func TestNoHitRateIsPredictedWithoutFingerprints(t *testing.T) {
 	p := study(t, runOf(t, "recordings/prefix_caching"))
-	if got := predict(t, p, Changes{Blocks: float64(2 * p.Recorded.Blocks)}).HitRate; got.Declined == "" {
+	if got := predict(t, p, Changes{Blocks: 2 * p.Recorded.Blocks}).Figures[HitRate]; got.Declined == "" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -19,16 +19,20 @@ type lane struct {
 // requests out in turn, to replicas that take turns with the recorded devices.
 func (p *Predictor) route(settings Settings) (lanes []lane) {
 	if settings.RoundRobin {
-		requests := p.traffic.distinct()
-		lanes = make([]lane, min(settings.Replicas, len(requests)))
-		for i, r := range requests {
-			lanes[i%len(lanes)].requests = append(lanes[i%len(lanes)].requests, r)
-		}
-		for i := range lanes {
-			lanes[i].device = p.devices[i%len(p.devices)]
+		// A request that spans a hole is in two parts, and is taken from the first.
+		seen := map[*spans.Request]bool{}
+		for _, r := range slices.SortedStableFunc(slices.Values(p.requests), func(a, b *request) int { return cmp.Compare(a.arrived, b.arrived) }) {
+			if seen[r.record] {
+				continue
+			}
+			i := len(seen) % int(settings.Replicas)
+			if i == len(lanes) {
+				lanes = append(lanes, lane{device: p.devices[i%len(p.devices)]})
+			}
+			lanes[i].requests, seen[r.record] = append(lanes[i].requests, r), true
 		}
 	} else {
-		for _, part := range p.traffic {
+		for _, part := range p.parts {
 			lanes = append(lanes, lane{p.devices[part.replica], slices.Clone(part.requests)})
 		}
 	}
@@ -38,21 +42,8 @@ func (p *Predictor) route(settings Settings) (lanes []lane) {
 	return lanes
 }
 
-// distinct returns the requests in order of arrival. One that spans a hole is in two
-// parts, and is taken from the first.
-func (t traffic) distinct() (requests []*request) {
-	seen := map[*spans.Request]bool{}
-	for r := range t.requests {
-		if !seen[r.record] {
-			seen[r.record], requests = true, append(requests, r)
-		}
-	}
-	slices.SortStableFunc(requests, func(a, b *request) int { return cmp.Compare(a.arrived, b.arrived) })
-	return requests
-}
-
-// CanReroute returns an error unless any of the engines could have served any request.
-func (p *Predictor) CanReroute() error {
+// canReroute returns an error unless any of the engines could have served any request.
+func (p *Predictor) canReroute() error {
 	lastToStart := slices.MaxFunc(p.Runs, func(a, b *analysis.Run) int { return a.Start.Compare(b.Start) })
 	for _, run := range p.Runs {
 		switch {

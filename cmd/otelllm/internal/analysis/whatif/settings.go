@@ -12,13 +12,14 @@ import (
 
 // Settings are what a prediction is made for.
 type Settings struct {
-	batching.Limits
-	// Load is a factor on the arrival rate.
-	Load float64
-	// Replicas counts the engines. Each serves the requests that it did, unless
-	// RoundRobin deals them out in turn.
-	Replicas   int
+	// Blocks is 0 if the size of the KV cache is not known. Load is a factor on the arrival rate.
+	StepTokens, Sequences, Blocks, Load, Replicas float64
+	// RoundRobin deals the requests out in turn. Otherwise each replica serves those that it did.
 	RoundRobin bool
+}
+
+func (s Settings) limits() batching.Limits {
+	return batching.Limits{StepTokens: int(s.StepTokens), Sequences: int(s.Sequences), Blocks: int(s.Blocks)}
 }
 
 // A Setting names one of the [Settings].
@@ -46,35 +47,16 @@ func Named(name string) (Setting, bool) {
 }
 
 // Get returns the value of one setting.
-func (s Settings) Get(setting Setting) float64 {
-	if setting == Load {
-		return s.Load
-	}
-	return float64(*s.limit(setting))
-}
+func (s Settings) Get(setting Setting) float64 { return *s.field(setting) }
 
 // With returns the settings with one changed. Any number of replicas is routed to in turn.
 func (s Settings) With(setting Setting, value float64) Settings {
-	if setting == Load {
-		s.Load = value
-	} else {
-		*s.limit(setting) = int(value)
-	}
-	s.RoundRobin = s.RoundRobin || setting == Replicas
+	*s.field(setting), s.RoundRobin = value, s.RoundRobin || setting == Replicas
 	return s
 }
 
-func (s *Settings) limit(setting Setting) *int {
-	switch setting {
-	case StepTokens:
-		return &s.StepTokens
-	case Sequences:
-		return &s.Sequences
-	case Replicas:
-		return &s.Replicas
-	default:
-		return &s.Blocks
-	}
+func (s *Settings) field(setting Setting) *float64 {
+	return map[Setting]*float64{StepTokens: &s.StepTokens, Sequences: &s.Sequences, Blocks: &s.Blocks, Load: &s.Load, Replicas: &s.Replicas}[setting]
 }
 
 // Changes are new values for some settings.

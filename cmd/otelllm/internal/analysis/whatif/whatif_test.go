@@ -57,12 +57,12 @@ func wantClose(t *testing.T, p *Predictor) {
 	if p.Declined != "" {
 		t.Fatal(p.Declined)
 	}
-	for figure, e := range p.Unchanged.Figures {
+	for figure, e := range p.Unchanged.Figures[:NumTimes] {
 		tolerance := 0.05
 		if slices.Contains([]Figure{FirstTokenP99, GapP99, EndToEndP99}, Figure(figure)) {
 			tolerance = 0.2
 		}
-		if measured := p.Measured.Seconds[figure]; !(math.Abs(e.Value/measured-1) <= tolerance) {
+		if measured := p.Measured[figure]; !(math.Abs(e.Value/measured-1) <= tolerance) {
 			t.Errorf("figure %d is replayed as %v, and was %v", figure, e.Value, measured)
 		}
 	}
@@ -85,7 +85,7 @@ func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 			if got := (batching.Policy{Recovers: m.policy.Recovers, Overlaps: m.policy.Overlaps, PrefillFirst: m.policy.PrefillFirst}); got != want {
 				t.Errorf("got the policy %+v, want %+v", m.policy, want)
 			}
-			if m.tokenError() != 0 || m.misplaced != 0 {
+			if m.prefill.off+m.decode.off != 0 || m.misplaced != 0 {
 				t.Errorf("the steps differ from the recorded ones: %+v", m)
 			}
 		})
@@ -96,18 +96,18 @@ func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 func TestReplaysHarderTraffic(t *testing.T) {
 	for name, holds := range map[string]func(*Predictor) bool{
 		"aborts":         func(p *Predictor) bool { return p.Requests < len(p.Runs[0].Requests) },
-		"preemption":     func(p *Predictor) bool { return p.Unchanged.Outcomes[0].RanShort },
-		"prefix_caching": func(p *Predictor) bool { return p.traffic[0].requests[0].shared > 0.1 },
+		"preemption":     func(p *Predictor) bool { return p.Unchanged.Outcomes[0][RanShort] > 0 },
+		"prefix_caching": func(p *Predictor) bool { return p.requests[0].shared > 0.1 },
 		"spec_decode":    func(p *Predictor) bool { return p.matches[0].policy.DecodeTokens > 1 },
 	} {
 		p := study(t, runOf(t, "recordings/"+name))
 		for _, figure := range []Figure{FirstTokenMean, GapMean, EndToEndMean} {
-			if got, want := p.Unchanged.Figures[figure].Value, p.Measured.Seconds[figure]; math.Abs(got/want-1) > 0.08 {
+			if got, want := p.Unchanged.Figures[figure].Value, p.Measured[figure]; math.Abs(got/want-1) > 0.08 {
 				t.Fatalf("%s: figure %d is replayed as %v, and was %v. %s", name, figure, got, want, p.Declined)
 			}
 		}
 		if !holds(p) {
-			t.Errorf("%s: the replay does not show it: %+v, sharing %v", name, p.matches[0], p.traffic[0].requests[0].shared)
+			t.Errorf("%s: the replay does not show it: %+v, sharing %v", name, p.matches[0], p.requests[0].shared)
 		}
 	}
 }
@@ -152,7 +152,7 @@ func TestPartsOfARun(t *testing.T) {
 				t.Errorf("%d requests count, of %d in the whole run", p.Requests, len(whole.Requests))
 			}
 			// The requests under way at the start go on from where they were.
-			if off := p.matches[0].tokenError(); off > 0.01 {
+			if off := p.matches[0].prefill.share() + p.matches[0].decode.share(); off > 0.01 {
 				t.Errorf("the steps are off by %v", off)
 			}
 		})
@@ -166,8 +166,8 @@ func TestPartsOfARun(t *testing.T) {
 	}
 	t.Run("both sides of a hole", func(t *testing.T) {
 		p := withHole(6*time.Second, 6300*time.Millisecond)
-		if wantClose(t, p); p.Holes != 1 || len(p.traffic) != 2 || 10*p.Requests < 6*len(whole.Requests) {
-			t.Errorf("%d of %d requests count, in %d parts", p.Requests, len(whole.Requests), len(p.traffic))
+		if wantClose(t, p); p.Holes != 1 || len(p.parts) != 2 || 10*p.Requests < 6*len(whole.Requests) {
+			t.Errorf("%d of %d requests count, in %d parts", p.Requests, len(whole.Requests), len(p.parts))
 		}
 	})
 	t.Run("holes that cut most requests", func(t *testing.T) {
@@ -197,7 +197,7 @@ func TestPartsOfARun(t *testing.T) {
 
 func TestManyStepsGetFewerReplays(t *testing.T) {
 	p := study(t, runOf(t, "causes/quiet-vllm-a"))
-	if usual, tiny := p.Replays(p.Recorded, 24, 100), p.Replays(p.Recorded.With(StepTokens, 1), 24, 100); usual != 100 || tiny > 30 {
+	if usual, tiny := p.replays(p.Recorded, 24, 100), p.replays(p.Recorded.With(StepTokens, 1), 24, 100); usual != 100 || tiny > 30 {
 		t.Errorf("got %d replays, and %d with one token a step; want 100 and at most 30", usual, tiny)
 	}
 }
@@ -211,11 +211,11 @@ func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 	}
 
 	// A replay that is off widens the interval, and one that is far off gives none.
-	p.Measured.Seconds[GapP99] = 1.2 * p.Unchanged.Figures[GapP99].High
-	p.Measured.Seconds[FirstTokenP99] *= 3
+	p.Measured[GapP99] = 1.2 * p.Unchanged.Figures[GapP99].High
+	p.Measured[FirstTokenP99] *= 3
 	got := predict(t, p, nil).Figures
-	if e := got[GapP99]; e.Declined != "" || e.High < 1.01*p.Measured.Seconds[GapP99] {
-		t.Errorf("got %+v, want it to hold %v", e, p.Measured.Seconds[GapP99])
+	if e := got[GapP99]; e.Declined != "" || e.High < 1.01*p.Measured[GapP99] {
+		t.Errorf("got %+v, want it to hold %v", e, p.Measured[GapP99])
 	}
 	if e := got[FirstTokenP99]; !strings.Contains(e.Declined, "is off by") {
 		t.Errorf("got %+v, want it declined", e)
@@ -263,7 +263,7 @@ func TestSlowdownIsReplayedWhereItWas(t *testing.T) {
 		stretch(&r.Arrived, &r.Queued, &r.FirstToken, &r.LastToken, &r.Finished, &r.Ended)
 	}
 	p := study(t, run)
-	if got, want := p.Unchanged.Figures[EndToEndP99].Value, p.Measured.Seconds[EndToEndP99]; len(p.devices[0].troubles) < 400 || math.Abs(got/want-1) > 0.05 {
+	if got, want := p.Unchanged.Figures[EndToEndP99].Value, p.Measured[EndToEndP99]; len(p.devices[0].troubles) < 400 || math.Abs(got/want-1) > 0.05 {
 		t.Errorf("the slowest are replayed as %v and were %v, with %d troubles", got, want, len(p.devices[0].troubles))
 	}
 }
@@ -281,7 +281,7 @@ func TestFiguresIncludeTheFrontend(t *testing.T) {
 	}
 	wantClose(t, p)
 	added := func(f Figure) float64 { return math.Round(1000 * (p.Unchanged.Figures[f].Value - before[f].Value)) }
-	if added(FirstTokenMean) != 1000 || added(EndToEndMean) != 2000 || p.Measured.Met > 0 || p.Unchanged.Outcomes[0].Met > 0 {
-		t.Errorf("it adds %v ms and %v ms, and %v meet the SLO", added(FirstTokenMean), added(EndToEndMean), p.Measured.Met)
+	if added(FirstTokenMean) != 1000 || added(EndToEndMean) != 2000 || p.Measured[Met] > 0 || p.Unchanged.Outcomes[0][Met] > 0 {
+		t.Errorf("it adds %v ms and %v ms, and %v meet the SLO", added(FirstTokenMean), added(EndToEndMean), p.Measured[Met])
 	}
 }

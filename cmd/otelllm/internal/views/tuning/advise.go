@@ -1,79 +1,64 @@
 package tuning
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/advice"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// WriteAdvice says what to change and what that would give. Advice is nil for a
-// run that the predictor declined. ranks counts the engines that step together.
-func WriteAdvice(w io.Writer, predictor *whatif.Predictor, a *advice.Advice, ranks int) error {
-	var p page
-	p.heading(predictor)
-	if a == nil {
-		p.Sayf("No advice: %s.", predictor.Declined)
-		_, err := p.WriteTo(w)
-		return err
-	}
-	p.verdict(predictor, a, ranks)
-	rows := figureRows(predictor, &a.After.Prediction)
-	if met := a.After.Met; predictor.HasSLO() {
-		rows = append(rows, []string{"met the SLO", share(a.Record.Met), share(a.Before.Met.Value), "", share(met.Value), share(met.Low) + " to " + share(met.High), ""})
-	}
-	p.figures(rows, a.Changes())
-	if a.Changes() {
-		p.Sayf("Gets worse: %s.", worse(a))
-	}
-	switch {
-	case !predictor.HasSLO():
-		p.Sayf("Give an SLO, such as --slo-ttft 1s, to aim at it and to learn the load at which it would break.")
-	case a.Changes():
-		p.Sayf("With the change, the SLO %s.", capacity(a.After.Capacity))
-		p.Sayf("Without it, the SLO %s.", capacity(a.Before.Capacity))
-	default:
-		p.Sayf("The SLO %s.", capacity(a.Before.Capacity))
-	}
-	p.replicas(a)
-	p.Linef("")
-	return p.finish(w, predictor, &a.After.Prediction, a.Sizes)
-}
-
-func (p *page) verdict(predictor *whatif.Predictor, a *advice.Advice, ranks int) {
-	switch {
-	case !a.Changes() && a.Before.Holds:
-		p.Sayf("Change nothing: 99%% of the requests meet the SLO.\n")
-		return
-	case !a.Changes() && predictor.HasSLO():
-		p.Sayf("The SLO is missed, and no setting that was tried comes much closer to it.%s\n", obstacles(a.Record))
-		return
-	case !a.Changes():
-		p.Sayf("Change nothing: no setting helps by more than the noise.\n")
-		return
-	case !predictor.HasSLO():
-		p.Sayf("Change:")
-	case a.After.Holds:
-		p.Sayf("To have 99%% of the requests meet the SLO, change:")
-	default:
-		p.Sayf("No setting that was tried has 99%% of the requests meet the SLO.%s To come closest, change:", obstacles(a.Record))
-	}
+// advice says what to change, and what that would give.
+func (p *page) advice() {
+	a, theSLO := p.Advice, "The SLO"
+	p.Sayf("%s", p.verdict())
 	var rows [][]string
-	for _, setting := range changed(a) {
-		now, was := spell(predictor.Engine, ranks, setting, a.Before.Settings, a.After.Settings)
+	for _, setting := range p.changed() {
+		now, was := spell(p.Engine, p.Ranks, setting, p.Recorded, a.After.Settings)
 		rows = append(rows, []string{now, "was " + was})
 	}
 	p.table(rows)
+	p.figures()
+	if a.Changes() {
+		var names []string
+		for _, figure := range a.Worse {
+			names = append(names, timeNames[figure])
+		}
+		p.Sayf("Gets worse: %s.", cmp.Or(strings.Join(names, "; "), "none of these, beyond the noise"))
+		theSLO = "With the change, the SLO"
+	}
+	if !p.HasSLO() {
+		p.Sayf("Give an SLO, such as --slo-ttft 1s, to aim at it and to learn the load at which it would break.\n")
+		return
+	}
+	p.Sayf("%s %s.", theSLO, capacity(a.After.Capacity))
+	if a.Changes() {
+		p.Sayf("Without it, the SLO %s.", capacity(a.Before.Capacity))
+	}
+	if a.Replicas > 0 && max(a.Replicas, len(p.Runs)) > 1 {
+		p.Sayf("%s needs %s that get the requests in turn; the trace has %d.", theSLO, human.Of(a.Replicas, "replica"), len(p.Runs))
+	}
+	p.Linef("")
 }
 
-func changed(a *advice.Advice) []whatif.Setting {
-	return slices.DeleteFunc(whatif.AllSettings(), func(s whatif.Setting) bool { return a.Before.Settings.Get(s) == a.After.Settings.Get(s) })
+func (p *page) verdict() string {
+	switch a := p.Advice; {
+	case !p.HasSLO() && a.Changes():
+		return "Change:"
+	case !p.HasSLO():
+		return "Change nothing: no setting helps by more than the noise."
+	case a.Before.Holds:
+		return "Change nothing: 99% of the requests meet the SLO."
+	case a.After.Holds:
+		return "To have 99% of the requests meet the SLO, change:"
+	case a.Changes():
+		return "No setting that was tried has 99% of the requests meet the SLO." + obstacles(a.Record) + " To come closest, change:"
+	default:
+		return "The SLO is missed, and no setting that was tried comes much closer to it." + obstacles(a.Record)
+	}
 }
 
 // obstacles says what keeps the SLO out of any setting's reach, each sentence after a space.
@@ -89,30 +74,6 @@ func obstacles(record advice.Record) (sentences string) {
 		sentences += fmt.Sprintf(" The requests that miss it lose most to %s, which no setting governs. %s", info.Phrase, info.Remedy)
 	}
 	return strings.TrimRight(sentences, " ")
-}
-
-func (p *page) replicas(a *advice.Advice) {
-	switch recorded := a.Before.Settings.Replicas; {
-	case a.Replicas == 0 || a.Replicas == 1 && recorded == 1:
-	case a.Changes():
-		p.Sayf("With the change, the SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
-	default:
-		p.Sayf("The SLO needs %s that get the requests in turn; the trace has %d.", human.Of(a.Replicas, "replica"), recorded)
-	}
-}
-
-// share rounds down, so that what reads as 99% has reached it.
-func share(s float64) string { return number(math.Floor(1000*s+1e-9)/10) + "%" }
-
-func worse(a *advice.Advice) string {
-	if a.Worse == nil {
-		return "none of these, beyond the noise"
-	}
-	var names []string
-	for _, figure := range a.Worse {
-		names = append(names, figureNames[figure])
-	}
-	return strings.Join(names, "; ")
 }
 
 func capacity(c advice.Capacity) string {

@@ -56,7 +56,7 @@ func spellingOf(engine *spans.Engine) spelling {
 // counts the engines in the source that step together with this one, itself included.
 func spell(engine *spans.Engine, ranks int, setting whatif.Setting, from, to whatif.Settings) (now, was string) {
 	if setting == whatif.Blocks {
-		return human.Number(to.Get(setting)/from.Get(setting)) + " times the KV cache", human.Of(from.Blocks*engine.BlockSize, "token")
+		return human.Number(to.Get(setting)/from.Get(setting)) + " times the KV cache", human.Of(from.Blocks*float64(engine.BlockSize), "token")
 	}
 	words := spellingOf(engine)
 	format, times := words.sequences, 1

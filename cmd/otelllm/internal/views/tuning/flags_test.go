@@ -4,15 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/batching"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 func TestSpell(t *testing.T) {
 	const vllm = "--max-num-batched-tokens 512; --max-num-seqs 4"
-	from := whatif.Settings{Limits: batching.Limits{StepTokens: 2048, Sequences: 8, Blocks: 100}}
-	to := whatif.Settings{Limits: batching.Limits{StepTokens: 512, Sequences: 4, Blocks: 150}}
+	from := whatif.Settings{StepTokens: 2048, Sequences: 8, Blocks: 100}
+	to := whatif.Settings{StepTokens: 512, Sequences: 4, Blocks: 150}
 	for _, c := range []struct {
 		engine spans.Engine
 		ranks  int

@@ -4,38 +4,88 @@ package tuning
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/advice"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
-var figureNames = [whatif.NumFigures]string{
+// An Answer is what either command has found.
+type Answer struct {
+	*whatif.Predictor
+	// Prediction is for the settings that were asked about, or that are advised.
+	Prediction whatif.Prediction
+	Sizes      []whatif.Size
+	// Advice is nil for whatif.
+	Advice *advice.Advice
+	// Ranks counts the engines of the source that ran together with the first one replayed.
+	Ranks int
+}
+
+var timeNames = [whatif.NumTimes]string{
 	whatif.FirstTokenMean: "first token, mean", whatif.FirstTokenP99: "first token, p99",
 	whatif.GapMean: "gap, mean", whatif.GapP99: "gap, p99",
 	whatif.EndToEndMean: "end to end, mean", whatif.EndToEndP99: "end to end, p99",
 }
 
-type page struct{ human.Page }
+type page struct {
+	human.Page
+	*Answer
+}
 
-func (p *page) heading(predictor *whatif.Predictor) {
-	label, requests := predictor.Runs[0].Label, human.Of(predictor.Requests, "request")
-	if len(predictor.Runs) > 1 {
-		label = fmt.Sprintf("%s on %d engines", human.Text(predictor.Engine.Model), len(predictor.Runs))
+// Text returns the answer for a person.
+func (a *Answer) Text() []byte {
+	p := page{Answer: a}
+	label, requests, around := a.Runs[0].Label, human.Of(a.Requests, "request"), ""
+	if len(a.Runs) > 1 {
+		label = fmt.Sprintf("%s on %d engines", human.Text(a.Engine.Model), len(a.Runs))
 	}
-	if predictor.Requests < predictor.Served {
-		requests = human.Count(predictor.Requests) + " of " + human.Of(predictor.Served, "request")
+	if a.Requests < a.Served {
+		requests = human.Count(a.Requests) + " of " + human.Of(a.Served, "request")
 	}
-	around := ""
-	if predictor.Holes > 0 {
-		around = ", around " + human.Of(predictor.Holes, "hole") + " in the trace"
+	if a.Holes > 0 {
+		around = ", around " + human.Of(a.Holes, "hole") + " in the trace"
 	}
-	p.Sayf("%s: %s and %s replayed%s\n", label, requests, human.Of(predictor.Steps, "step"), around)
+	p.Sayf("%s: %s and %s replayed%s\n", label, requests, human.Of(a.Steps, "step"), around)
+	switch {
+	case a.Advice == nil:
+		p.prediction()
+	case a.Declined == "":
+		p.advice()
+	default:
+		p.Sayf("No advice: %s.", a.Declined)
+		return p.Bytes()
+	}
+	p.sizes()
+	for _, note := range a.notes() {
+		p.Sayf("%s", note)
+	}
+	return p.Bytes()
+}
+
+// changed lists the settings that differ from the recorded ones.
+func (a *Answer) changed() []whatif.Setting {
+	return slices.DeleteFunc(whatif.AllSettings(), func(s whatif.Setting) bool { return a.Recorded.Get(s) == a.Prediction.Settings.Get(s) })
+}
+
+func (p *page) prediction() {
+	to := p.Prediction.Settings
+	var changes []string
+	for _, setting := range p.changed() {
+		changes = append(changes, fmt.Sprintf("%s=%s (was %s)", setting, number(to.Get(setting)), number(p.Recorded.Get(setting))))
+	}
+	if to.RoundRobin {
+		changes = append(changes, "and requests dealt to the replicas in turn")
+	}
+	p.Sayf("With %s:\n", cmp.Or(strings.TrimPrefix(strings.Join(changes, ", "), "and "), "nothing changed (try --set NAME=VALUE)"))
+	p.figures()
+	if hits := p.Prediction.Figures[whatif.HitRate]; hits.Declined == "" && changes != nil {
+		p.Sayf("The cache's hit rate goes from %s to %s.\n", human.Percent(p.Measured[whatif.HitRate]), human.Percent(hits.Value))
+	}
 }
 
 // table adds rows, and an empty line.
@@ -44,41 +94,39 @@ func (p *page) table(rows [][]string) {
 	p.Linef("")
 }
 
-// figureRows sets a prediction beside the recorded run, and the replay with nothing changed.
-func figureRows(predictor *whatif.Predictor, prediction *whatif.Prediction) [][]string {
+// figures sets the prediction beside the recorded run, and the replay with nothing changed.
+func (p *page) figures() {
 	rows := [][]string{{"", "measured", "replayed", "off by", "predicted", "interval", "change"}}
-	for figure, e := range prediction.Figures {
-		measured, replayed := predictor.Measured.Seconds[figure], predictor.Unchanged.Figures[figure].Value
+	for figure, name := range timeNames {
+		e, measured, replayed := p.Prediction.Figures[figure], p.Measured[figure], p.Unchanged.Figures[figure].Value
 		predicted, interval := "declined", ""
 		if e.Declined == "" {
 			predicted, interval = human.Seconds(e.Value), human.Seconds(e.Low)+" to "+human.Seconds(e.High)
 		}
 		rows = append(rows, []string{
-			figureNames[figure], human.Seconds(measured), human.Seconds(cmp.Or(replayed, math.NaN())), change(measured, replayed), predicted, interval, change(replayed, e.Value),
+			name, human.Seconds(measured), human.Seconds(cmp.Or(replayed, math.NaN())), change(measured, replayed), predicted, interval, change(replayed, e.Value),
 		})
 	}
-	return rows
-}
-
-// figures adds [figureRows], without the prediction and its change if no setting changes.
-func (p *page) figures(rows [][]string, changes bool) {
-	for i := 0; !changes && i < len(rows); i++ {
-		rows[i] = append(rows[i][:4], rows[i][5])
+	if met := p.Prediction.Figures[whatif.Met]; p.HasSLO() {
+		rows = append(rows, []string{"met the SLO", share(p.Advice.Met), share(p.Unchanged.Figures[whatif.Met].Value), "", share(met.Value), share(met.Low) + " to " + share(met.High), ""})
+	}
+	for i := 0; p.Prediction.Settings == p.Recorded && i < len(rows); i++ {
+		rows[i] = append(rows[i][:4], rows[i][5]) // The prediction is the replay.
 	}
 	p.table(rows)
 }
 
-func (p *page) sizes(sizes []whatif.Size) {
-	if len(sizes) < 2 {
+func (p *page) sizes() {
+	if len(p.Sizes) < 2 {
 		return
 	}
-	if sizes[0].Enough && sizes[0].Times <= 1 {
+	if p.Sizes[0].Enough && p.Sizes[0].Times <= 1 {
 		p.Sayf("A larger KV cache would not bring the first token sooner.")
 		return
 	}
-	rows := [][]string{{"KV cache"}, {"cache hit rate"}, {figureNames[whatif.FirstTokenMean]}}
+	rows := [][]string{{"KV cache"}, {"cache hit rate"}, {timeNames[whatif.FirstTokenMean]}}
 	verdict := "More memory still pays at the largest of these."
-	for _, size := range sizes {
+	for _, size := range p.Sizes {
 		for i, cell := range []string{number(size.Times) + "×", human.Percent(size.HitRate), human.Seconds(size.FirstToken)} {
 			rows[i] = append(rows[i], cell)
 		}
@@ -90,48 +138,35 @@ func (p *page) sizes(sizes []whatif.Size) {
 	p.Sayf("%s", verdict)
 }
 
-// notes says what a prediction lacks, and what it rests on.
-func notes(predictor *whatif.Predictor, prediction *whatif.Prediction) []string {
-	notes, to, fixed := Declines(*prediction), prediction.Settings, "cache hits and stalls"
+// notes says what the prediction lacks, and what it rests on.
+func (a *Answer) notes() []string {
+	notes, to, fixed := a.Declines(), a.Prediction.Settings, "cache hits and stalls"
 	note := func(when bool, format string, args ...any) {
-		if when && slices.ContainsFunc(prediction.Figures[:], func(e whatif.Estimate) bool { return e.Declined == "" }) {
+		if when && !a.Prediction.Declined() {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	if predictor.ReplaysCache {
+	if a.ReplaysCache {
 		fixed = "stalls"
 	}
-	larger := prediction.LargerBatches()
+	larger := a.Prediction.Figures[whatif.LargerBatches].Value
 	note(true, "These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %s stay as they were.", fixed)
 	note(larger > 0.05, "%s of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
-	note(to.Blocks > predictor.Recorded.Blocks, "A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %s.",
-		spellingOf(predictor.Engine).moreCache)
-	note(whatif.IsVLLM(predictor.Engine) && to.StepTokens < to.Sequences, "vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
+	note(to.Blocks > a.Recorded.Blocks, "A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %s.",
+		spellingOf(a.Engine).moreCache)
+	note(whatif.IsVLLM(a.Engine) && to.StepTokens < to.Sequences, "vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
 	return notes
 }
 
-// finish adds the sizes of the cache and the notes, and writes the page.
-func (p *page) finish(w io.Writer, predictor *whatif.Predictor, prediction *whatif.Prediction, sizes []whatif.Size) error {
-	p.sizes(sizes)
-	for _, note := range notes(predictor, prediction) {
-		p.Sayf("%s", note)
+// Declines returns a sentence for each time that the prediction lacks, or one for all.
+func (a *Answer) Declines() (sentences []string) {
+	if a.Prediction.Declined() {
+		return []string{"No prediction: " + a.Prediction.Figures[0].Declined + "."}
 	}
-	_, err := p.WriteTo(w)
-	return err
-}
-
-// Declines returns a sentence for each reason for which a prediction lacks figures.
-func Declines(prediction whatif.Prediction) (sentences []string) {
-	figures := map[string][]string{}
-	for figure, e := range prediction.Figures {
-		figures[e.Declined] = append(figures[e.Declined], figureNames[figure])
-	}
-	delete(figures, "")
-	for _, reason := range slices.Sorted(maps.Keys(figures)) {
-		if len(figures[reason]) == len(figureNames) {
-			return []string{"No prediction: " + reason + "."}
+	for figure, name := range timeNames {
+		if why := a.Prediction.Figures[figure].Declined; why != "" {
+			sentences = append(sentences, fmt.Sprintf("Declined (%s): %s.", name, why))
 		}
-		sentences = append(sentences, fmt.Sprintf("Declined (%s): %s.", strings.Join(figures[reason], "; "), reason))
 	}
 	return sentences
 }
@@ -151,3 +186,6 @@ func change(from, to float64) string {
 }
 
 func number(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
+
+// share rounds down, so that what reads as 99% has reached it.
+func share(s float64) string { return number(math.Floor(1000*s+1e-9)/10) + "%" }
