@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -22,9 +21,11 @@ const (
 	farTokens, farDecode = 4, 8
 	// leastDoubt makes a step four times the largest seen unsure by about 20%.
 	leastDoubt = 0.07
-	// leastWander is how much any device's speed differs from one run to the next, as a
+	// leastWander is how much a real device's speed differs from one run to the next, as a
 	// standard deviation.
 	leastWander = 0.01
+	// The misfit is judged by the means of spell steps in a row, and is never below leastMisfit.
+	spell, leastMisfit = 16, 0.15
 	// noiseRun is the mean number of recorded steps whose noise is replayed in a row.
 	noiseRun = 64
 )
@@ -36,6 +37,9 @@ type device struct {
 	// noise holds the ratios of true to fitted time, in their recorded order, for steps
 	// without prefill and with. A hiccup is a larger part of a short step.
 	noise [2][]float64
+	// misfit, up to 1, says how far the fit's residuals are from pure noise. Those of real GPUs
+	// come in spells, and give 1. It scales the margins for what no replay shows.
+	misfit float64
 	// wander is how much the speed differs between runs. tokenDoubt is the error of a
 	// step's time, for each factor of e by which it has more tokens than any seen.
 	wander, tokenDoubt float64
@@ -74,7 +78,7 @@ func learnDevice(parts []*part, like *device) *device {
 	} else {
 		d.best, d.fits = stepmodel.Bootstrap(healthy, fitsOfADevice)
 	}
-	ratios, longest := make([]float64, len(healthy)), time.Duration(1)
+	ratios, longest := make(series, len(healthy)), time.Duration(1)
 	for i, s := range healthy {
 		fitted, kind := max(d.best.Time(s.Load), 1), min(s.Prefill.Tokens, 1)
 		ratios[i], longest = float64(s.Pause+s.Took)/float64(fitted), max(longest, fitted)
@@ -85,7 +89,11 @@ func learnDevice(parts []*part, like *device) *device {
 			d.noise[kind] = ratios
 		}
 	}
-	d.wander = math.Hypot(leastWander, wanderWithin(ratios))
+	// Of pure noise, the variance ratio is 1 to within its standard error. From 1.5 on it is none.
+	ratio := spell * ratios.variance(spell) / max(ratios.variance(1), 1e-12)
+	d.misfit = min(max(2*(ratio-1)+math.Sqrt(2*spell/float64(len(ratios))), leastMisfit), 1)
+	// A device whose speed drifts within a run will between runs too.
+	d.wander = math.Hypot(d.misfit*leastWander, math.Sqrt(ratios.variance(len(ratios)/4)))
 	// If even the largest step is mostly floor, the run hardly shows what a token costs.
 	d.tokenDoubt = leastDoubt + 0.25*float64(d.best.Time(stepmodel.Load{}))/float64(longest)
 	return d
@@ -114,16 +122,6 @@ func timedSteps(parts []*part) (steps []stepmodel.Step, starts []float64) {
 		}
 	}
 	return steps, starts
-}
-
-// wanderWithin returns how far the mean of a stretch of the ratios lies from that of all, as a
-// standard deviation. A device whose speed drifts within a run will between runs too.
-func wanderWithin(ratios series) float64 {
-	var squares series
-	for stretch := range slices.Chunk(ratios, (len(ratios)+3)/4) {
-		squares = append(squares, math.Pow(stretch.mean()/ratios.mean()-1, 2))
-	}
-	return math.Sqrt(squares.mean())
 }
 
 // A usage sums up the steps of a replay.

@@ -100,6 +100,15 @@ func (s series) mean() (mean float64) {
 	return mean / float64(len(s))
 }
 
+// variance is that of the means of n values in a row.
+func (s series) variance(n int) (variance float64) {
+	mean := s.mean()
+	for stretch := range slices.Chunk(s[:len(s)/n*n], n) {
+		variance += math.Pow(stretch.mean()-mean, 2) / float64(len(s)/n)
+	}
+	return variance
+}
+
 // quantile sorts the series, and goes by the nearest rank.
 func (s series) quantile(q float64) float64 {
 	if len(s) == 0 {

@@ -1,6 +1,7 @@
 package whatif
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,9 @@ const (
 	farOff = 1.25
 	// maxSpread is the largest ratio of an interval's ends that is still an answer.
 	maxSpread = 3
-	// An interval grows by leastMargin for what no replay shows, such as the curve's shape
-	// being a little off, and by marginByDistance for each factor of e by which the steps
-	// differ from the recorded ones.
+	// At the full misfit, an interval grows by leastMargin for what no replay shows, such as
+	// the curve's shape being a little off, and by marginByDistance for each factor of e by which
+	// the steps differ from the recorded ones.
 	leastMargin, marginByDistance = 0.015, 0.035
 )
 
@@ -36,7 +37,9 @@ func (p *Predictor) Predict(ctx context.Context, settings Settings) (Prediction,
 	if prediction.Declined() {
 		return prediction, context.Cause(ctx)
 	}
-	doubt := math.Exp(leastMargin + marginByDistance*(p.distance(&prediction, stepSize)+p.distance(&prediction, GapP99)))
+	distance := p.distance(&prediction, stepSize) + p.distance(&prediction, GapP99)
+	misfit := slices.MaxFunc(p.devices, func(a, b *device) int { return cmp.Compare(a.misfit, b.misfit) }).misfit
+	doubt := math.Exp(misfit * (leastMargin + marginByDistance*distance))
 	for figure := range NumTimes {
 		// The replay may be as wrong here as it was with nothing changed.
 		e, miss := &prediction.Figures[figure], p.miss(figure)

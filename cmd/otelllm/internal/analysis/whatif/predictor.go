@@ -102,18 +102,21 @@ func (p *Predictor) study() error {
 	}
 	p.Requests = count(p.requests, func(r *request) bool { return r.counted })
 
-	// A replica with little work has shown only small steps, or not even its speed.
 	busiest := slices.MaxFunc(p.Runs, func(a, b *analysis.Run) int { return len(a.Requests) - len(b.Requests) })
 	learned := learnDevice(byRun[busiest], nil)
 	if learned == nil || p.Requests < minRequests {
 		return fmt.Errorf("the trace has %s and %s that can be replayed, and a prediction needs at least %d and %d; record for longer",
 			human.Of(p.Requests, "request"), human.Of(p.Steps, "step"), minRequests, minSteps)
 	}
-	p.devices = slices.Repeat([]*device{learned}, len(p.Runs))
-	for replica, run := range p.Runs {
-		if run != busiest {
-			p.devices[replica] = cmp.Or(learnDevice(byRun[run], learned), learned)
+	for _, run := range p.Runs {
+		d := learned
+		// A replica with little work has shown only small steps, or not even its speed.
+		if 4*len(run.Requests) < len(busiest.Requests) {
+			d = learnDevice(byRun[run], learned)
+		} else if run != busiest {
+			d = learnDevice(byRun[run], nil)
 		}
+		p.devices = append(p.devices, cmp.Or(d, learned))
 	}
 	return nil
 }

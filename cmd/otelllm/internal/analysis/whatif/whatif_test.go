@@ -214,7 +214,7 @@ func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 	p.Measured[GapP99] = 1.2 * p.Unchanged.Figures[GapP99].High
 	p.Measured[FirstTokenP99] *= 3
 	got := predict(t, p, nil).Figures
-	if e := got[GapP99]; e.Declined != "" || e.High < 1.01*p.Measured[GapP99] {
+	if e := got[GapP99]; e.Declined != "" || e.High < p.Measured[GapP99] {
 		t.Errorf("got %+v, want it to hold %v", e, p.Measured[GapP99])
 	}
 	if e := got[FirstTokenP99]; !strings.Contains(e.Declined, "is off by") {
@@ -233,13 +233,22 @@ func TestDeclinesWhatTheRunCannotTell(t *testing.T) {
 	}
 }
 
-func TestIntervalsGrowWithTheDistance(t *testing.T) {
-	p := study(t, runOf(t, "causes/quiet-vllm-a"))
+func TestIntervalsGrowWithTheMisfitAndTheDistance(t *testing.T) {
+	run := runOf(t, "causes/quiet-vllm-a")
 	width := func(load float64) float64 {
-		e := predict(t, p, Changes{Load: load}).Figures[GapMean]
+		e := predict(t, study(t, run), Changes{Load: load}).Figures[GapMean]
 		return e.High/e.Low - 1
 	}
-	// However calm the recording, another run differs by a few in a hundred.
+	if calm := width(1); calm > 0.04 {
+		t.Errorf("the width is %v on a device whose residuals are pure noise", calm)
+	}
+	// As on a real GPU, spells of steps take a little longer than others.
+	for i, s := range run.Steps {
+		s.Duration += s.Duration * time.Duration(i/40%2) / 25
+		if i > 0 {
+			s.Start = analysis.Later(s.Start, run.Steps[i-1].End())
+		}
+	}
 	if same, far := width(1), width(0.1); same < 0.05 || far < same+0.05 {
 		t.Errorf("the width is %v at the recorded load, and %v at a tenth of it", same, far)
 	}
