@@ -103,10 +103,8 @@ func (e *Estimate) Output(at, gap time.Duration) {
 
 // Leave ends the request's visit, if any. served says that it had its turn.
 func (e *Estimate) Leave(at time.Duration, served bool) {
-	if v := e.visit; v != nil {
-		v.server.mu.Lock()
-		defer v.server.mu.Unlock()
-		v.leave(at, served)
+	if e.visit != nil {
+		e.visit.leave(at, served)
 		e.visit = nil
 	}
 }

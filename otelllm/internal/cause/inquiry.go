@@ -18,62 +18,48 @@ const (
 )
 
 // size is the prompt's uncached tokens or, until those are known, a guess from the body.
-func (s *sighting) size() int {
-	if s.Uncached.Known {
-		return s.Uncached.Value
+func (v *Visit) size() int {
+	if v.Uncached.Known {
+		return v.Uncached.Value
 	}
-	return max(s.BodyBytes-bodyOverhead, 0) / bytesPerToken
+	return max(v.BodyBytes-bodyOverhead, 0) / bytesPerToken
 }
-
-func (s *sighting) small() bool { return s.size() < leastTokens }
 
 // prefill is when the request was, or until now may have been, at work on its prompt.
-func (s *sighting) prefill(now time.Duration) period {
+func (v *Visit) prefill(now time.Duration) period {
 	switch {
-	case s.FirstToken.Known:
-		return period{s.Began, s.FirstToken.Value}
-	case s.left:
-		return period{s.Began, s.stay.to}
+	case v.FirstToken.Known:
+		return period{v.Began, v.FirstToken.Value}
+	case v.left:
+		return period{v.Began, v.stay.to}
 	}
-	return period{s.Began, now}
+	return period{v.Began, now}
 }
 
-// suspects returns the other requests whose prefill may have held up the visit.
-func (v *Visit) suspects(now time.Duration) (found []*sighting) {
-	// On a server that runs one request at a time, those without an output are queued.
-	othersRun := v.queueing != OneSlotByDefault || v.model.peak > 1
-	consider := func(s *sighting) {
-		if s.model == v.model && s.prefill(now).to > v.stay.from && !s.small() && (s.FirstToken.Known || s.Running && othersRun) {
-			found = append(found, s)
+// culprit returns the other request with the largest prompt, of those whose prefill
+// took at least so much of a period, or nil.
+func (t *trial) culprit(during period, least time.Duration) (largest *Visit) {
+	if t.suspects == nil {
+		// On a server that runs one request at a time, those without an output are queued.
+		othersRun := t.queueing != OneSlotByDefault || t.model.peak > 1
+		others := slices.Concat(t.server.prefills, t.server.open[:min(len(t.server.open), maxSuspects)])
+		t.suspects = slices.DeleteFunc(others, func(s *Visit) bool {
+			ran := s.FirstToken.Known || s.Running && othersRun
+			return s == t.Visit || s.model != t.model || !ran || s.size() < leastTokens || s.prefill(t.now).to <= t.stay.from
+		})
+	}
+	for _, s := range t.suspects {
+		if s.prefill(t.now).overlap(during) >= least && (largest == nil || s.size() > largest.size()) {
+			largest = s
 		}
 	}
-	for i := range v.server.prefills.all {
-		consider(&v.server.prefills.all[i])
-	}
-	for _, other := range v.server.open[:min(len(v.server.open), maxSuspects)] {
-		if other != v {
-			consider(&other.sighting)
-		}
-	}
-	return found
-}
-
-// largest returns the suspect with the largest prompt among those whose prefill
-// fits, or nil.
-func largest(suspects []*sighting, now time.Duration, fits func(prefill period) bool) (most *sighting) {
-	for _, s := range suspects {
-		if fits(s.prefill(now)) && (most == nil || s.size() > most.size()) {
-			most = s
-		}
-	}
-	return most
+	return largest
 }
 
 // predecessor returns the request that ended last before a moment, of those that
 // the visit can have waited behind, or nil.
-func (v *Visit) predecessor(before time.Duration) (last *sighting) {
-	for i := range v.server.ended.all {
-		s := &v.server.ended.all[i]
+func (v *Visit) predecessor(before time.Duration) (last *Visit) {
+	for _, s := range v.server.ended {
 		// Requests that are sent together reach the server in any order.
 		ahead := s.model == v.model && s.stay.from < v.stay.from+UnusualExcess
 		if ahead && v.stay.from < s.stay.to && s.stay.to <= before && (last == nil || s.stay.to > last.stay.to) {

@@ -28,22 +28,13 @@ type Server struct {
 	epoch  time.Time
 	open   []*Visit
 	models map[string]*model
-	// Prefills that could be blamed are rare, and so outlast the other ends.
-	ended, prefills ring
+	// These have the latest visits that ended. Prefills that could be blamed are rare,
+	// and so outlast the others.
+	ended, prefills []*Visit
 }
 
-// A ring holds the latest maxRecent sightings, in no order.
-type ring struct {
-	all  []sighting
-	next int
-}
-
-func (r *ring) add(s *sighting) {
-	if len(r.all) < maxRecent {
-		r.all = append(r.all, *s)
-		return
-	}
-	r.all[r.next], r.next = *s, (r.next+1)%maxRecent
+func remember(recent []*Visit, v *Visit) []*Visit {
+	return append(recent[max(len(recent)+1-maxRecent, 0):], v)
 }
 
 // A model is what the requests for one model have shown together.
@@ -72,9 +63,6 @@ type period struct{ from, to time.Duration }
 func (p period) length() time.Duration { return p.to - p.from }
 
 func (p period) overlap(q period) time.Duration { return max(min(p.to, q.to)-max(p.from, q.from), 0) }
-
-// covers reports whether p takes in at least half of q.
-func (p period) covers(q period) bool { return 2*p.overlap(q) >= q.length() }
 
 func (m *model) ranAtOnce(requests int, now time.Duration) {
 	if requests >= m.peak || now-m.peakAt > peakLifetime {
@@ -114,17 +102,6 @@ type Progress struct {
 	BodyBytes  int
 }
 
-// A sighting is what other requests know of one. Its moments are the server's.
-type sighting struct {
-	Progress
-	model *model
-	// stay lasts from the arrival, and is open until the request ends.
-	stay period
-	left bool
-	// perToken is the whole stay over the output tokens, once those are known.
-	perToken time.Duration
-}
-
 // A Visit is one request's stay at a [Server].
 type Visit struct {
 	server *Server
@@ -136,13 +113,18 @@ type Visit struct {
 	// may hold back until it is whole.
 	InCall bool
 
-	// The server's lock guards the rest.
-	sighting
+	// Other requests read the rest, under the server's lock. Its moments are the server's.
+	Progress
+	model *model
+	// stay lasts from the arrival, and is open until the request has left.
+	stay period
+	// perToken is the whole stay over the output tokens, once those are known.
+	perToken time.Duration
 	// seat is its index among the open visits, and ahead how many of its model were
 	// open when it arrived.
-	seat, ahead        int
-	entered, streaming bool
-	queueing           Queueing
+	seat, ahead              int
+	entered, streaming, left bool
+	queueing                 Queueing
 }
 
 type visitKey struct{}
@@ -152,7 +134,7 @@ type visitKey struct{}
 func (s *Server) Expect(ctx context.Context, modelName string) (context.Context, *Visit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v := &Visit{server: s, sighting: sighting{model: s.model(modelName)}}
+	v := &Visit{server: s, model: s.model(modelName)}
 	return context.WithValue(ctx, visitKey{}, v), v
 }
 
@@ -199,9 +181,7 @@ func (v *Visit) enter(on time.Time, arrived time.Duration) bool {
 	if v.entered {
 		return false
 	}
-	if s.epoch.IsZero() {
-		s.epoch = on
-	}
+	s.epoch = cmp.Or(s.epoch, on)
 	if v.model == nil {
 		v.model = s.model("")
 	}
@@ -229,13 +209,16 @@ func (v *Visit) output(at, gap time.Duration) longGap {
 
 	g := longGap{period: period{at - gap, at}, inCall: v.InCall}
 	witnessed := len(m.streams) > 1 && m.streams[1] <= g.from
-	g.allPaused = m.silence.covers(g.period) && (witnessed || !v.InCall)
+	g.allPaused = 2*m.silence.overlap(g.period) >= gap && (witnessed || !v.InCall)
 	return g
 }
 
 // leave ends the visit. served says that the request had its turn.
 func (v *Visit) leave(at time.Duration, served bool) {
-	s, m := v.server, v.model
+	s := v.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := v.model
 	v.left, v.stay.to = true, at+v.offset
 	last := s.open[len(s.open)-1]
 	s.open[v.seat], last.seat = last, v.seat
@@ -246,9 +229,9 @@ func (v *Visit) leave(at time.Duration, served bool) {
 		m.streams = m.streams[:len(m.streams)-1]
 	}
 	if served {
-		s.ended.add(&v.sighting)
+		s.ended = remember(s.ended, v)
 	}
-	if (v.FirstToken.Known || v.Running) && !v.small() && v.prefill(0).length() >= UnusualExcess/2 {
-		s.prefills.add(&v.sighting)
+	if (v.FirstToken.Known || v.Running) && v.size() >= leastTokens && v.prefill(0).length() >= UnusualExcess/2 {
+		s.prefills = remember(s.prefills, v)
 	}
 }

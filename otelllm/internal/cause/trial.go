@@ -16,6 +16,8 @@ type trial struct {
 	early, late times
 	now         time.Duration
 	usual       spans.Optional[time.Duration]
+	// suspects is nil until a culprit is sought.
+	suspects []*Visit
 }
 
 func (t *trial) keepStatedWaits() {
@@ -47,7 +49,6 @@ func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.
 	}
 	// unsent is the time that it took to make the tokens that had no output of their own.
 	unsent := time.Duration(max(t.Tokens-t.Hidden-t.Outputs, 0)) * usual
-	var suspects []*sighting
 	for _, gap := range gaps {
 		excess := gap.length() - usual
 		if gap.length() < unusualFactor*usual || excess < UnusualExcess {
@@ -59,10 +60,7 @@ func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.
 		}
 		k, by := unknown, Suspect{}
 		if gap.allPaused && t.Final {
-			if suspects == nil {
-				suspects = t.suspects(t.now)
-			}
-			if s := largest(suspects, t.now, func(p period) bool { return p.covers(gap.period) }); s != nil {
+			if s := t.culprit(gap.period, gap.length()/2); s != nil {
 				k, by = prefill, s.Suspect
 			}
 		}
@@ -118,7 +116,7 @@ func (t *trial) limitPrefill() {
 		return
 	}
 	mine := period{t.FirstToken.Value - took, t.FirstToken.Value}
-	s := largest(t.suspects(t.now), t.now, func(p period) bool { return p.covers(mine) })
+	s := t.culprit(mine, took/2)
 	// One that has no first token may be past its prefill, if it does not stream.
 	if s != nil && s.size() >= 4*size && (s.FirstToken.Known || took > most) {
 		theirs := scale(s.prefill(t.now).overlap(mine), time.Duration(s.size()), time.Duration(s.size()+size))
@@ -144,7 +142,7 @@ func (t *trial) limitDecode() {
 		return
 	}
 	mine := period{t.FirstToken.Value, t.now}
-	s := largest(t.suspects(t.now), t.now, func(p period) bool { return 2*p.overlap(mine) >= excess })
+	s := t.culprit(mine, excess/2)
 	if s != nil && s.size() >= 4*t.size() && (s.FirstToken.Known || took > time.Duration(tokens)*slowestOutputToken) {
 		t.account.byPrefill.add(charge{s.Suspect, t.late.move(min(excess, s.prefill(t.now).overlap(mine)), prefill, own)})
 	}
