@@ -3,6 +3,7 @@ package rotate
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/tidwall/gjson"
 )
 
 const (
@@ -45,8 +45,11 @@ var (
 
 // isRecordedEngine allows for an engine's own spacing and order of fields, which a recording keeps.
 func isRecordedEngine(line []byte) bool {
-	fields := gjson.GetManyBytes(line, "type", "model", "stream_id")
-	return gjson.ValidBytes(line) && fields[0].Str == "engine" && fields[1].Exists() && fields[2].Type == gjson.Number
+	var event struct {
+		Type, Model string
+		Stream      *int64 `json:"stream_id"`
+	}
+	return json.Unmarshal(line, &event) == nil && event.Type == "engine" && event.Model != "" && event.Stream != nil
 }
 
 // CheckNoData returns an error if the file at path holds traces or events.
@@ -68,14 +71,6 @@ func (k Kind) holds(first []byte) bool {
 	return k.starts == nil || k.knows != nil && k.knows(first)
 }
 
-// claim makes sure that lines at the end of the open file harm nobody.
-func (f *File) claim(file *os.File) error {
-	if !lock(file, !f.config.Shared) {
-		return inUse(f.path)
-	}
-	return f.config.Kind.Check(f.path)
-}
-
 // Check returns an error if the file at path holds anything of another kind.
 func (k Kind) Check(path string) error {
 	if !k.holds(firstLine(path, false)) {
@@ -84,20 +79,22 @@ func (k Kind) Check(path string) error {
 	return nil
 }
 
-func inUse(path string) error {
-	return fmt.Errorf("%s is being written by another process, so %w", path, ErrNotOurs)
+// claim locks an open file, alone or along with other writers.
+func claim(file *os.File, alone bool) error {
+	if !lock(file, alone) {
+		return fmt.Errorf("%s is being written by another process, so %w", file.Name(), ErrNotOurs)
+	}
+	return nil
 }
 
 // CheckIdle returns an error if a [File] has the regular file at path open.
 func CheckIdle(path string) error {
 	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
+	if err != nil {
+		return nil
 	}
-	if err == nil && !lock(file, true) {
-		return inUse(path)
-	}
-	return nil
+	defer file.Close()
+	return claim(file, true)
 }
 
 // began reports whether a File of this kind began the file.

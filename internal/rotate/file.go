@@ -52,7 +52,7 @@ type File struct {
 	// size is how much the file held after the last write. The first uncounted bytes
 	// of it do not count toward rotation.
 	size, uncounted int64
-	midLine, closed bool
+	closed          bool
 	compressing     sync.WaitGroup
 	// mode is that of the next new file.
 	mode os.FileMode
@@ -103,16 +103,15 @@ func (f *File) Spare() int64 { return cmp.Or(f.config.Total/4, math.MaxInt64) }
 // open opens whatever is at the path now, or a new file.
 func (f *File) open() error {
 	f.release()
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, f.mode)
+	file, err := os.OpenFile(f.path, os.O_RDWR|os.O_CREATE|os.O_APPEND, f.mode)
 	if err != nil {
 		return err
 	}
-	if err := f.claim(file); err != nil {
+	if err := cmp.Or(claim(file, !f.config.Shared), f.config.Kind.Check(f.path)); err != nil {
 		return errors.Join(err, file.Close())
 	}
 	f.out, f.file, f.uncounted = file, file, 0
 	f.size, _ = f.stat()
-	f.midLine = endsInMidLine(f.path, f.size)
 	return nil
 }
 
@@ -223,33 +222,20 @@ func (f *File) append(lines []byte) error {
 		return err
 	}
 	size, _ := f.stat()
+	var last [1]byte
 	if size == 0 {
 		lines = bytes.Replace(lines, []byte("\n"), []byte(signature), 1)
-	} else if f.midLine {
-		lines = append([]byte("\n"), lines...)
+	} else if _, err := f.file.ReadAt(last[:], size-1); err == nil && last[0] != '\n' {
+		lines = append([]byte("\n"), lines...) // a writer was killed before it had finished a line
 	}
 	n, err := f.file.Write(lines)
-	if err != nil {
+	if err == nil {
+		f.size = size + int64(n)
+	} else if _, moved := f.stat(); n > 0 && !moved {
 		// By its path, since Windows does not truncate a file that is open for appending.
-		if _, moved := f.stat(); n > 0 && (moved || os.Truncate(f.path, size) != nil) {
-			f.midLine = true
-		}
-		return err
+		_ = os.Truncate(f.path, size) // or else the next write ends the line
 	}
-	f.size, f.midLine = size+int64(n), false
-	return nil
-}
-
-// endsInMidLine reports whether a writer was killed before it had finished a line.
-func endsInMidLine(path string, size int64) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	var last [1]byte
-	_, err = file.ReadAt(last[:], size-1)
-	return err == nil && last[0] != '\n'
+	return err
 }
 
 // Close waits for a write and a compression that are under way, until ctx is done.

@@ -101,7 +101,7 @@ func TestAFileOfTheFirstReleaseIsNeverDeleted(t *testing.T) {
 			write(t, f, "ten bytes")
 		}
 		must(t, f.Close(t.Context()))
-		aside := siblings(path, asideName)
+		aside := siblings(path, ".")
 		if len(aside) != 1 {
 			t.Fatalf("set aside: %q", aside)
 		}

@@ -18,7 +18,8 @@ func TestAFailedWriteLeavesNoPartOfItsLines(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out")
 	f := open(t, path, Config{})
 	defer f.Close(t.Context())
-	must(t, os.Truncate(path, room-5)) // which takes no space
+	must(t, os.Truncate(path, room-8)) // which takes no space
+	write(t, f, "0")
 	if _, err := f.Write([]byte("a\ntoo long\n")); err == nil {
 		t.Error("the write did not fail")
 	}

@@ -9,17 +9,14 @@ import (
 	"strings"
 )
 
-// The times in the names of files that were rotated, and of those that were set aside.
+// What follows the path in the names of files that were rotated, and of those that were set aside.
 const (
-	rotatedLayout = "2006-01-02T15-04-05.000"
-	asideLayout   = "20060102T150405.000Z"
+	rotatedLayout = "-2006-01-02T15-04-05.000"
+	asideLayout   = ".20060102T150405.000Z"
 )
 
-var (
-	// rotatedName matches FILE-TIME-REASON, also while and after it is compressed.
-	rotatedName = regexp.MustCompile(`^((.+)-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}-(?:size|restart))(\.gz|\.gz\.tmp)?$`)
-	asideName   = regexp.MustCompile(`^((.+)\.\d{8}T\d{6}\.\d{3}Z)$`)
-)
+// earlierName matches both, and gives the name without the ending of compression, and the path.
+var earlierName = regexp.MustCompile(`^((.+)(?:-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}-(?:size|restart)|\.\d{8}T\d{6}\.\d{3}Z))(?:\.gz|\.gz\.tmp)?$`)
 
 // Files yields the files that were rotated from path, oldest first, and then
 // path itself unless it is empty or missing. If there are none it yields path in
@@ -28,22 +25,16 @@ func Files(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		last := ""
 		for {
-			names := slices.DeleteFunc(siblings(path, rotatedName), func(name string) bool { return name <= last })
+			names := slices.DeleteFunc(siblings(path, "-"), func(name string) bool { return name <= last })
 			if len(names) == 0 {
 				break
 			}
-			for _, last = range names {
-				for _, name := range []string{last + ".gz", last} {
-					if _, err := os.Stat(name); err == nil {
-						if !yield(name) {
-							return
-						}
-						break
-					}
-				}
+			if !yieldWhole(names, yield) {
+				return
 			}
+			last = names[len(names)-1]
 		}
-		if info, err := os.Stat(path); last == "" || err == nil && info.Size() > 0 {
+		if last == "" || sizeOf(path) > 0 {
 			yield(path)
 		}
 	}
@@ -52,13 +43,19 @@ func Files(path string) iter.Seq[string] {
 // All is [Files], after those that were found at path and set aside.
 func All(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, name := range siblings(path, asideName) {
-			if !yield(name) {
-				return
-			}
+		if yieldWhole(siblings(path, "."), yield) {
+			Files(path)(yield)
 		}
-		Files(path)(yield)
 	}
+}
+
+func yieldWhole(names []string, yield func(string) bool) bool {
+	for _, name := range names {
+		if form := whole(name); form != "" && !yield(form) {
+			return false
+		}
+	}
+	return true
 }
 
 // Earlier returns the files that were set aside or rotated from path, which a reader
@@ -69,23 +66,16 @@ func Earlier(path string) []string {
 
 // Distinct leaves out the paths that [All] yields for another of them, as
 // when a shell has expanded FILE*, and those that are named twice.
-func Distinct(paths []string) []string {
-	named := map[string]bool{}
+func Distinct(paths []string) (distinct []string) {
+	named, seen := map[string]bool{}, map[string]bool{}
 	for _, path := range paths {
 		named[identity(path)] = true
 	}
-	var distinct []string
-	seen := map[string]bool{}
 	for _, path := range paths {
 		id := identity(path)
-		for _, pattern := range []*regexp.Regexp{rotatedName, asideName} {
-			if match := pattern.FindStringSubmatch(id); match != nil {
-				id = match[1]
-				seen[id] = seen[id] || named[match[2]]
-			}
-		}
-		if strings.HasSuffix(path, ".gz.tmp") && named[id] {
-			continue
+		if match := earlierName.FindStringSubmatch(id); match != nil {
+			id = match[1]
+			seen[id] = seen[id] || named[match[2]]
 		}
 		if !seen[id] {
 			distinct, seen[id] = append(distinct, path), true
@@ -94,25 +84,38 @@ func Distinct(paths []string) []string {
 	return distinct
 }
 
-// siblings returns the paths beside path that a pattern derives from it, in
+// siblings returns the earlier files of path whose time follows that separator, in
 // order of time and without the endings of compression.
-func siblings(path string, pattern *regexp.Regexp) []string {
-	if path == "-" {
-		return nil
-	}
+func siblings(path, separator string) (names []string) {
 	dir, base := filepath.Split(resolve(path))
 	entries, _ := os.ReadDir(filepath.Clean(dir)) // a folder that cannot be listed shows none
-	var names []string
 	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), base) {
+		if path == "-" || !strings.HasPrefix(entry.Name(), base+separator) {
 			continue
 		}
-		if match := pattern.FindStringSubmatch(entry.Name()); match != nil && match[2] == base {
+		if match := earlierName.FindStringSubmatch(entry.Name()); match != nil && match[2] == base {
 			names = append(names, dir+match[1])
 		}
 	}
-	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// whole returns the form of a sibling that has all its lines, or "". The plain one
+// is there until the compressed one is complete.
+func whole(name string) string {
+	for _, form := range []string{name, name + ".gz"} {
+		if _, err := os.Stat(form); err == nil {
+			return form
+		}
+	}
+	return ""
+}
+
+func sizeOf(path string) int64 {
+	if info, err := os.Stat(path); err == nil {
+		return info.Size()
+	}
+	return 0
 }
 
 // resolve follows symbolic links, so that a file is rotated and not the link to it.

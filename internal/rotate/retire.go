@@ -3,9 +3,9 @@ package rotate
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -13,8 +13,8 @@ import (
 
 // rotate moves the file away and opens a new one, which will hold at least n bytes.
 func (f *File) rotate(reason string, n int) error {
-	if !lock(f.file, true) {
-		return inUse(f.path)
+	if err := claim(f.file, true); err != nil {
+		return err
 	}
 	f.release()
 	info, err := os.Stat(f.path)
@@ -23,10 +23,7 @@ func (f *File) rotate(reason string, n int) error {
 	}
 	f.mode = info.Mode().Perm() // so that a group that was let in stays in
 	if f.config.Size == 0 || !f.began(f.path) {
-		var aside string
-		for t := info.ModTime().UTC(); aside == "" || slices.Contains(siblings(f.path, asideName), aside); t = t.Add(time.Millisecond) {
-			aside = f.path + "." + t.Format(asideLayout)
-		}
+		aside := f.nameAt(info.ModTime(), asideLayout)
 		if err := os.Rename(f.path, aside); err != nil {
 			return err
 		}
@@ -35,27 +32,15 @@ func (f *File) rotate(reason string, n int) error {
 	}
 	// Waiting keeps uncompressed files from piling up past the total.
 	f.compressing.Wait()
-	if f.config.Total > 0 {
-		// Room for this file, for its compressed copy, and for the next file.
-		f.prune(f.config.Total - 2*info.Size() - max(f.config.Size, int64(n)))
-	}
-	// Readers and prune go by the order of the names, also if the clock was set back.
-	at := time.Now()
-	for _, name := range siblings(f.path, rotatedName) {
-		if t, err := time.Parse(rotatedLayout, name[len(f.path)+1:][:len(rotatedLayout)]); err == nil && at.Sub(t) < time.Millisecond {
-			at = t.Add(time.Millisecond)
-		}
-	}
-	rotated := f.path + "-" + at.UTC().Format(rotatedLayout) + "-" + reason
+	// There must be room for this file, for its compressed copy, and for the next file.
+	plain := f.prune(f.config.Total - 2*info.Size() - max(f.config.Size, int64(n)))
+	rotated := f.nameAt(time.Now(), rotatedLayout) + "-" + reason
 	if err := os.Rename(f.path, rotated); err != nil {
 		return err
 	}
-	// There is more than one if an earlier compression was cut short.
-	plain := slices.DeleteFunc(siblings(f.path, rotatedName), func(name string) bool { return !f.began(name) })
-	mode := f.mode
 	f.compressing.Go(func() {
-		for _, name := range plain {
-			if err := compress(name, mode); err != nil {
+		for _, name := range append(plain, rotated) {
+			if err := compress(name, info.Mode().Perm()); err != nil {
 				f.config.Log.Error("cannot compress a rotated file", "error", err)
 			}
 		}
@@ -63,47 +48,56 @@ func (f *File) rotate(reason string, n int) error {
 	return f.open()
 }
 
-// compress replaces a file with its .gz, which appears only once it is whole.
+// nameAt returns a name that comes after all the others, also if the clock was set back,
+// since readers and prune go by their order.
+func (f *File) nameAt(at time.Time, layout string) string {
+	for _, name := range siblings(f.path, layout[:1]) {
+		if t, err := time.Parse(layout, name[len(f.path):][:len(layout)]); err == nil && at.Sub(t) < time.Millisecond {
+			at = t.Add(time.Millisecond)
+		}
+	}
+	return f.path + at.UTC().Format(layout)
+}
+
+// compress replaces a file with its .gz.
 func compress(name string, mode os.FileMode) error {
 	plain, err := os.Open(name)
 	if err != nil {
 		return err
 	}
 	defer plain.Close()
-	draft, err := os.OpenFile(name+".gz.tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	out, err := os.OpenFile(name+".gz", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	gzipped := gzip.NewWriter(draft)
+	gzipped := gzip.NewWriter(out)
 	_, err = io.Copy(gzipped, plain)
-	if err := errors.Join(err, gzipped.Close(), draft.Sync(), draft.Close(), plain.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(draft.Name(), name+".gz"); err != nil {
-		return err
+	if err := errors.Join(err, gzipped.Close(), out.Sync(), out.Close(), plain.Close()); err != nil {
+		return errors.Join(err, os.Remove(out.Name()))
 	}
 	return os.Remove(name)
 }
 
-// prune deletes our oldest rotated files until the rest fit in room bytes.
-func (f *File) prune(room int64) {
+// prune deletes our oldest rotated files until the rest fit in room bytes. It returns
+// those of the rest whose compression was cut short.
+func (f *File) prune(room int64) (plain []string) {
 	ours := map[string]bool{}
-	for _, name := range slices.Backward(siblings(f.path, rotatedName)) {
-		for _, form := range []string{name + ".gz.tmp", name + ".gz", name} {
-			info, err := os.Stat(form)
-			if err != nil || !f.ours[form] && !f.began(strings.TrimSuffix(form, ".gz.tmp")) {
-				continue
+	for _, name := range slices.Backward(siblings(f.path, "-")) {
+		if !f.ours[name] && !f.began(whole(name)) {
+			continue
+		}
+		ours[name] = true
+		room -= sizeOf(name) + sizeOf(name+".gz")
+		if room < 0 && f.config.Total > 0 {
+			for _, form := range []string{name + ".gz", name} {
+				if err := os.Remove(form); err != nil && !errors.Is(err, fs.ErrNotExist) {
+					f.config.Log.Error("cannot delete a rotated file", "error", err)
+				}
 			}
-			ours[form] = true
-			room -= info.Size()
-			if room >= 0 {
-				continue
-			}
-			if err := os.Remove(form); err != nil {
-				f.config.Log.Error("cannot delete a rotated file", "error", err)
-			}
+		} else if whole(name) == name {
+			plain = append(plain, name)
 		}
 	}
 	f.ours = ours
+	return plain
 }
