@@ -62,14 +62,20 @@ type RequestInfo struct {
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
+	// These are all that a step reads of most members. They are apart from the rest so
+	// that a whole batch's fit in the processor's fastest cache.
 	engine *Engine
 	seat   uint32
 	// isRunning is read without the lock. While it is true, scheduling the request admits nobody.
 	isRunning atomic.Bool
 	inStreak  bool
 	state     state
+	*lasting
+}
 
-	// A scheduler may go on with a request that has ended, so these outlast its parts.
+// lasting is what may be needed after a request's end: by a scheduler that goes on with it,
+// by the ledger of causes, and by its context.
+type lasting struct {
 	// work is what the next step would do for it: prefill, recompute or decode.
 	work spans.Part
 	// lookupCounted is true once its lookup in the prefix cache is in a tally.
@@ -84,7 +90,6 @@ type Request struct {
 	*parts
 	packed []byte
 
-	// The ledger of causes and the handler's context may point to these after the end.
 	self   cause.Suspect
 	causes cause.Account
 	span   export.Root
@@ -182,7 +187,7 @@ func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent,
 	}
 	on := e.time(opts)
 	at := e.moment(on)
-	r := &Request{engine: e, work: spans.PartPrefill, parts: spareParts.Get().(*parts)}
+	r := &Request{engine: e, lasting: &lasting{work: spans.PartPrefill, parts: spareParts.Get().(*parts)}}
 	r.rec.Engine, r.rec.Arrived, r.rec.InCallersTrace = e.info, on, trace.SpanContextFromContext(ctx).IsValid()
 	r.arrived, r.changed, r.heard, r.budget.Reached = at, at, at, at
 	if len(opts) > 0 {
