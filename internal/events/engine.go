@@ -1,16 +1,17 @@
 package events
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+)
 
-// Engine opens a stream and describes its engine.
+// Engine opens a stream and describes its engine. Its T may be 0, which says nothing.
 type Engine struct {
 	Header
-	// T is the time now, and 0 says nothing.
-	T        Seconds `json:"t,omitempty"`
-	Format   int     `json:"format,omitempty"`
-	Model    Label   `json:"model" is:"required"`
-	Engine   Label   `json:"engine"`
-	Provider string  `json:"provider,omitempty"`
+	Format   int    `json:"format,omitempty"`
+	Model    Label  `json:"model" is:"required"`
+	Engine   Label  `json:"engine"`
+	Provider string `json:"provider,omitempty"`
 	// WallOrigin is the Unix time at which the engine's clock read zero.
 	WallOrigin *Seconds `json:"wall_origin"`
 
@@ -51,12 +52,9 @@ func (e *Engine) SameEngine(other *Engine) bool {
 	return other.Schedules() && e.Model == other.Model && e.Engine == other.Engine
 }
 
-// Time implements [Event].
-func (e *Engine) Time() Seconds { return e.T }
-
 func (e *Engine) check(c *checker) bool {
 	e.Engine = cmp.Or(e.Engine, "0")
-	if !c.ownTime("t", e.T) {
+	if math.IsNaN(float64(e.T)) || !c.ownTime("t", e.T) {
 		e.T = 0
 	}
 	c.earliest, c.latest = -maxSeconds, maxSeconds // its origin is on the wall clock
@@ -73,7 +71,7 @@ func (e *Engine) check(c *checker) bool {
 
 // Status tells the state of the engine outside a step.
 type Status struct {
-	Instant
+	Header
 	KVUsage *float64 `json:"kv_usage,omitempty"`
 }
 
@@ -88,28 +86,30 @@ type Evidence struct {
 
 // Lost says that lines were dropped.
 type Lost struct {
-	Instant
+	Header
 	Lines  int    `json:"lines"`
 	Reason string `json:"reason,omitempty"`
 }
 
 // Tick says only that the engine's clock has reached T.
-type Tick struct{ Instant }
+type Tick struct{ Header }
 
 // Close ends a stream. Its open sequences are abandoned.
 type Close struct {
-	Instant
+	Header
 	// Cut says that ingest stopped, and the engine went on.
 	Cut bool `json:"cut,omitempty"`
 }
 
 // Sync asks ingest to read no further from this connection until it has played
 // what all engines did before T, which is a Unix time. It belongs to no stream.
-type Sync struct{ Instant }
+type Sync struct{ Header }
 
 // Key asks ingest for the key with which all its engines make their fingerprints.
 // It belongs to no stream.
 type Key struct{ Header }
+
+func (*Key) check(*checker) bool { return true }
 
 // A Recap is where a recording goes on in a new file, or after a hole. It belongs
 // to no stream. The lines that follow it say again all that is
@@ -123,3 +123,5 @@ type Recap struct {
 	// Missing is how many lines could not be written before it.
 	Missing int `json:"missing,omitempty"`
 }
+
+func (*Recap) check(*checker) bool { return true }

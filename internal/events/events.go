@@ -22,8 +22,6 @@ const Format = 2
 
 // An Event is one line: a pointer to one of this package's types that have a [Header].
 type Event interface {
-	// Time is the reading of the engine's clock by which lines are ordered.
-	Time() Seconds
 	// SetTime replaces the line's own time, or both ends of its interval.
 	SetTime(Seconds)
 	// Head returns the fields that any line may have.
@@ -49,9 +47,11 @@ type Length Seconds
 // Duration returns l rounded to nanoseconds.
 func (l Length) Duration() time.Duration { return Seconds(l).Duration() }
 
-// Header holds the fields that any line may have. By itself it is a line that needs no time.
+// Header holds the fields that any line may have.
 type Header struct {
 	Type string `json:"type"`
+	// T is the reading of the engine's clock by which lines are ordered.
+	T Seconds `json:"t"`
 	// Stream tells apart the processes of a recording that holds several.
 	Stream int64 `json:"stream_id,omitempty"` // not "stream", which is a parameter of requests
 	// ByIngest marks a line that ingest added, whose time is beyond doubt.
@@ -63,13 +63,10 @@ type Header struct {
 // Head implements [Event].
 func (h *Header) Head() *Header { return h }
 
-// Time implements [Event].
-func (*Header) Time() Seconds { return 0 }
-
 // SetTime implements [Event].
-func (*Header) SetTime(Seconds) {}
+func (h *Header) SetTime(t Seconds) { h.T = t }
 
-func (*Header) check(*checker) bool { return true }
+func (h *Header) check(c *checker) bool { return c.ownTime("t", h.T) }
 
 // Untime marks a line's times as wrong, and reports whether it must be played
 // without them, because it changes which sequences are open or running.
@@ -88,32 +85,15 @@ func Untime(event Event) bool {
 	return true
 }
 
-// Instant is the header of a line about one moment.
-type Instant struct {
-	Header
-	T Seconds `json:"t"`
-}
-
-// Time implements [Event].
-func (i *Instant) Time() Seconds { return i.T }
-
-// SetTime implements [Event].
-func (i *Instant) SetTime(t Seconds) { i.T = t }
-
-func (i *Instant) check(c *checker) bool { return c.ownTime("t", i.T) }
-
-// Interval is the header of a line about a stretch of time.
+// Interval is the header of a line about a stretch of time. Its T is its end.
 type Interval struct {
 	Header
 	Start Seconds `json:"t_start"`
 	End   Seconds `json:"t_end"`
 }
 
-// Time implements [Event]: an interval is ordered by its end.
-func (i *Interval) Time() Seconds { return i.End }
-
 // SetTime implements [Event].
-func (i *Interval) SetTime(t Seconds) { i.Start, i.End = t, t }
+func (i *Interval) SetTime(t Seconds) { i.T, i.Start, i.End = t, t, t }
 
 func (i *Interval) check(c *checker) bool {
 	switch {
@@ -123,7 +103,7 @@ func (i *Interval) check(c *checker) bool {
 	case i.End-i.Start > maxPast:
 		c.note("t_start %g and t_end %g are too far apart to be on the same clock", i.Start, i.End)
 	default:
-		c.earliest = i.Start - maxAhead
+		i.T, c.earliest = i.End, i.Start-maxAhead
 		return true
 	}
 	return false

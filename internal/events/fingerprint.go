@@ -2,9 +2,9 @@ package events
 
 import (
 	"cmp"
-	"hash/fnv"
 	"strconv"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -47,7 +47,5 @@ func parseHash(text string) uint64 {
 	if hash, err := strconv.ParseUint(text, 16, 64); err == nil {
 		return hash
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(text)) // it never fails
-	return hash.Sum64()
+	return xxhash.Sum64String(text)
 }

@@ -2,6 +2,7 @@ package events
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -18,8 +19,8 @@ var textOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
 // overflow is a number that is valid JSON, and that no field takes.
 const overflow = "1e999"
 
-// parseObject reads a line that the strict decoder has refused.
-func parseObject(line string) (gjson.Result, error) {
+// mend reads a line that the strict decoder has refused. It finds out what is wrong, and keeps the rest.
+func (c *checker) mend(line string, types Types) (Event, error) {
 	if strings.Contains(line, "NaN") || strings.Contains(line, "Infinity") {
 		line = textOrNonFinite.ReplaceAllStringFunc(line, func(match string) string {
 			if match[0] == '"' {
@@ -28,12 +29,22 @@ func parseObject(line string) (gjson.Result, error) {
 			return overflow
 		})
 	}
-	if err := json.Unmarshal([]byte(line), new(json.RawMessage)); err != nil {
-		// The decoder's message can hold raw bytes of the line.
-		quoted := fmt.Sprintf("%.120q", err)
-		return gjson.Result{}, fmt.Errorf("%w: %s", ErrSyntax, quoted[1:len(quoted)-1])
+	var head Header
+	err := json.Unmarshal([]byte(line), &head)
+	t := types([]byte(head.Type))
+	switch _, isSyntax := errors.AsType[*json.SyntaxError](err); {
+	case isSyntax:
+		quoted := fmt.Sprintf("%.120q", err) // since it can hold raw bytes of the line
+		return nil, diagnose(line, fmt.Errorf("%w: %s", ErrSyntax, quoted[1:len(quoted)-1]))
+	case head.Type == "":
+		return nil, diagnose(line, errors.New(`missing field "type"`))
+	case t == nil:
+		return nil, fmt.Errorf("%w %.40q", ErrUnknownType, head.Type)
 	}
-	return gjson.Parse(line), nil
+	event := t.blank()
+	c.decodeFields(gjson.Parse(line), reflect.ValueOf(event).Elem())
+	event.Head().Type = head.Type
+	return c.usable(t, event)
 }
 
 // decodeFields decodes an object into a struct, one field at a time, so that a

@@ -2,9 +2,7 @@ package events
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"reflect"
 	"strings"
@@ -23,9 +21,6 @@ var (
 	// ErrUnknownType marks a line that a later release may understand.
 	ErrUnknownType = errors.New("unknown event type")
 )
-
-// missing stands in a required time until the line sets it. JSON has no NaN.
-var missing = Seconds(math.NaN())
 
 // A Type is the struct of one type of line, with the rules of its fields.
 type Type struct {
@@ -62,34 +57,18 @@ func Parse(line []byte, types Types) (Event, error) {
 		name = []byte(gjson.GetBytes(line, "type").Str)
 	}
 	if t := types(name); t != nil {
-		event := t.new()
-		event.SetTime(missing)
-		if json.Unmarshal(line, event) == nil && event.Head().Type == string(name) {
+		if event := t.blank(); json.Unmarshal(line, event) == nil && event.Head().Type == string(name) {
 			return c.usable(t, event)
 		}
 	}
-	return c.mend(line, types)
+	return c.mend(string(line), types)
 }
 
-// mend is the slow way, which finds out what is wrong and keeps the rest.
-func (c *checker) mend(line []byte, types Types) (Event, error) {
-	object, err := parseObject(string(line))
-	if err != nil {
-		return nil, diagnose(line, err)
-	}
-	var head Header
-	c.decodeFields(object, reflect.ValueOf(&head).Elem())
-	t := types([]byte(head.Type))
-	switch {
-	case c.fault != nil || head.Type == "":
-		return nil, diagnose(line, cmp.Or(c.fault, errors.New(`missing field "type"`)))
-	case t == nil:
-		return nil, fmt.Errorf("%w %.40q", ErrUnknownType, head.Type)
-	}
+// blank returns an event whose own times are NaN until the line sets them. JSON has no NaN.
+func (t *Type) blank() Event {
 	event := t.new()
-	event.SetTime(missing)
-	c.decodeFields(object, reflect.ValueOf(event).Elem())
-	return c.usable(t, event)
+	event.SetTime(Seconds(math.NaN()))
+	return event
 }
 
 // usable checks an event, and returns what is left of it if that can be played.
@@ -102,8 +81,8 @@ func (c *checker) usable(t *Type, event Event) (Event, error) {
 
 // diagnose replaces the error of a line that is no event with a likelier cause,
 // such as another of this toolset's files that was passed by mistake.
-func diagnose(line []byte, err error) error {
-	switch start := string(line[:min(len(line), 64)]); {
+func diagnose(line string, err error) error {
+	switch start := line[:min(len(line), 64)]; {
 	case strings.Contains(start, `"resourceSpans"`):
 		return errors.New("this is an OTLP trace file, not engine events")
 	case strings.Contains(start, `"resourceMetrics"`):
@@ -112,7 +91,7 @@ func diagnose(line []byte, err error) error {
 		return errors.New("this is a Prometheus metrics file, not engine events")
 	case strings.HasPrefix(start, "["):
 		return errors.New("each line must be one JSON object")
-	case bytes.Contains(line, []byte("}\r{")):
+	case strings.Contains(line, "}\r{"):
 		return errors.New("the lines end in CR alone, and must end in LF or CRLF")
 	}
 	return err

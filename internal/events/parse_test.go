@@ -13,14 +13,14 @@ import (
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 )
 
-func at(kind string, t events.Seconds) events.Instant {
-	return events.Instant{Header: events.Header{Type: kind}, T: t}
+func at(kind string, t events.Seconds) events.Header {
+	return events.Header{Type: kind, T: t}
 }
 
 func parse(line string) (events.Event, error) { return events.Parse([]byte(line), replay.Types) }
 
 func step(stream int64, start, end events.Seconds) events.Interval {
-	return events.Interval{Header: events.Header{Type: "step", Stream: stream}, Start: start, End: end}
+	return events.Interval{Header: events.Header{Type: "step", Stream: stream, T: end}, Start: start, End: end}
 }
 
 var undated = events.Header{Type: "engine"}
@@ -34,24 +34,24 @@ var good = []struct {
 	{"labels written as numbers", `{"type":"engine","model":"m","engine":3,"cache_config":{"a":16,"b":"x"},"wall_origin":0}`,
 		&events.Engine{Header: undated, Role: events.Scheduler, Model: "m", Engine: "3", CacheConfig: map[string]events.Label{"a": "16", "b": "x"}, WallOrigin: new(events.Seconds(0))}},
 	{"arrive", `{"t":1.5, "id":"a", "prompt_tokens":7, "parent":null, "lora":"sql", "type":"arrive"}`,
-		&events.Arrive{Instant: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: 7, LoRA: "sql"}}},
+		&events.Arrive{Header: at("arrive", 1.5), Sequence: events.Sequence{ID: "a", PromptTokens: 7, LoRA: "sql"}}},
 	{"a step's field on another line is unknown", `{"type":"abort","t":0,"id":"a","swapped":"yes"}`,
-		&events.End{About: events.About{Instant: at("abort", 0), ID: "a"}}},
+		&events.End{About: events.About{Header: at("abort", 0), ID: "a"}}},
 	{"absent is not zero", `{"type":"step","stream_id":2,"t_start":1,"t_end":2,"swapped":0,"requests":[{"id":"a","scheduled":4,"cached":0},{"id":"b","scheduled":1,"new":1,"finish":"stop"}]}`,
 		&events.Step{Interval: step(2, 1, 2), Swapped: new(0), Requests: []events.Row{
 			{ID: "a", Scheduled: 4, Cached: new(0)}, {ID: "b", Scheduled: 1, New: 1, Finish: "stop"}}}},
 	{"a request's own stream flag is unknown", `{"type":"arrive","t":1,"id":"a","stream":true}`,
-		&events.Arrive{Instant: at("arrive", 1), Sequence: events.Sequence{ID: "a"}}},
+		&events.Arrive{Header: at("arrive", 1), Sequence: events.Sequence{ID: "a"}}},
 	{"counts written as floats", `{"type":"step","t_start":0.1,"t_end":2,"swapped":1e2,"requests":[{"id":"1.0","scheduled":10.0,"cached":0.0}]}`,
 		&events.Step{Interval: step(0, 0.1, 2), Swapped: new(100), Requests: []events.Row{{ID: "1.0", Scheduled: 10, Cached: new(0)}}}},
 	{"restate", `{"type":"restate","t":2,"requests":[{"id":"a","t_arrive":1,"generated":3,"running":true}]}`,
-		&events.Restate{Instant: at("restate", 2), Requests: []events.OpenSequence{
+		&events.Restate{Header: at("restate", 2), Requests: []events.OpenSequence{
 			{Sequence: events.Sequence{ID: "a"}, Arrived: new(events.Seconds(1)), Generated: 3, Running: true}}}},
-	{"a type within a field", `{"x":{"type":"step"}, "type": "tick", "t": 1}`, &events.Tick{Instant: at("tick", 1)}},
-	{"an id that is not UTF-8", "{\"type\":\"abort\",\"t\":0,\"id\":\"a\xff\"}", &events.End{About: events.About{Instant: at("abort", 0), ID: "a\uFFFD"}}},
-	{"a type that is given twice", `{"type":"step","t":1,"type":"tick"}`, &events.Tick{Instant: at("tick", 1)}},
+	{"a type within a field", `{"x":{"type":"step"}, "type": "tick", "t": 1}`, &events.Tick{Header: at("tick", 1)}},
+	{"an id that is not UTF-8", "{\"type\":\"abort\",\"t\":0,\"id\":\"a\xff\"}", &events.End{About: events.About{Header: at("abort", 0), ID: "a\uFFFD"}}},
+	{"a type that is given twice", `{"type":"step","t":1,"type":"tick"}`, &events.Tick{Header: at("tick", 1)}},
 	{"error", `{"type":"error","t":2,"id":"a","reason":"oom"}`,
-		&events.End{About: events.About{Instant: at("error", 2), ID: "a"}, Reason: "oom"}},
+		&events.End{About: events.About{Header: at("error", 2), ID: "a"}, Reason: "oom"}},
 }
 
 var bad = []struct{ name, line, want string }{
@@ -132,7 +132,7 @@ func TestALineCutAnywhereIsBadSyntax(t *testing.T) {
 func TestTimesAreRoundedNotTruncated(t *testing.T) {
 	for want := time.Duration(0); want < 48*time.Hour; want += 17_000_003 * time.Microsecond {
 		event, err := parse(fmt.Sprintf(`{"type":"tick","t":%.6f}`, want.Seconds()))
-		if err != nil || event.Time().Duration() != want {
+		if err != nil || event.Head().T.Duration() != want {
 			t.Fatalf("got %v, %v; want %v", event, err, want)
 		}
 	}

@@ -11,7 +11,7 @@ type OfSequence interface {
 
 // About is the header of a line about one moment of one sequence.
 type About struct {
-	Instant
+	Header
 	ID string `json:"id" is:"required"`
 }
 
@@ -43,7 +43,7 @@ func (s *Sequence) SequenceID() string { return s.ID }
 
 // Arrive says that a sequence reached the engine.
 type Arrive struct {
-	Instant
+	Header
 	Sequence
 }
 
@@ -135,7 +135,7 @@ const (
 
 // Restate lists every open sequence, after lines were lost or on a new connection.
 type Restate struct {
-	Instant
+	Header
 	Requests []OpenSequence `json:"requests" is:"required"`
 	// More says that the list goes on in the next Restate.
 	More bool `json:"more,omitempty"`

@@ -89,7 +89,7 @@ type Operator struct {
 
 // Work is a worker's part of the step with the given number.
 type Work struct {
-	Instant
+	Header
 	Step *int64 `json:"step" is:"required"`
 	Inside
 }

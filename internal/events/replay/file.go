@@ -218,7 +218,7 @@ func (r *recording) closeAllBut(keep map[int64]bool) {
 // closeUntimed closes a stream as of its last line.
 func (s *Stream) closeUntimed() {
 	if !s.closed {
-		s.Take(Line{Event: &events.Close{Instant: events.Instant{Header: events.Header{Type: "close", Untimed: true}}}})
+		s.Take(Line{Event: &events.Close{Header: events.Header{Type: "close", Untimed: true}}})
 	}
 }
 

@@ -48,7 +48,7 @@ func (g *group) fileArrivals(l *Line, e *events.Restate) {
 	l.size /= max(1, len(e.Requests))
 	for _, open := range e.Requests {
 		if g.uses[open.ID] == nil {
-			arrival := &events.Arrive{Instant: instant("arrive", *cmp.Or(open.Arrived, &e.T)), Sequence: open.Sequence}
+			arrival := &events.Arrive{Header: events.Header{Type: "arrive", T: *cmp.Or(open.Arrived, &e.T)}, Sequence: open.Sequence}
 			arrival.Stream, l.Event, l.end = e.Stream, arrival, arrival.T.Duration()
 			g.file(l, open.ID)
 		}
@@ -64,11 +64,11 @@ func (g *group) useFor(l *Line, id string) (*sequence, error) {
 	case s == nil && overdue && !arrives:
 		return nil, late(id)
 	case s == nil || arrives && s.frontend.arrival != nil && s.frontend.ending != nil:
-		if g.isFull(l.Event.Time()) {
+		if g.isFull(l.Event.Head().T) {
 			return nil, errTooManyOpen
 		}
 		s = g.addUse(id)
-		s.frontend.opened = l.Event.Time()
+		s.frontend.opened = l.Event.Head().T
 		return s, nil
 	case arrives && s.frontend.arrival != nil:
 		return nil, stillOpen(id)

@@ -101,7 +101,7 @@ func (g *group) hold(l *Line) {
 		g.clock = never
 	}
 	if l.is("lost") {
-		g.blindUntil = max(g.blindUntil, l.Event.Time().Duration())
+		g.blindUntil = max(g.blindUntil, l.Event.Head().T.Duration())
 	}
 	guard := &l.stream.guard
 	g.push(l, guard.clock, nil)

@@ -66,7 +66,7 @@ func (p *player) play(k *kind, event events.Event) {
 	if event.Head().Untimed {
 		event.SetTime(p.reading())
 	}
-	p.advance(event.Time().Duration() + p.shift)
+	p.advance(event.Head().T.Duration() + p.shift)
 	k.play(p, event)
 }
 

@@ -25,7 +25,7 @@ func TestRequestsThatNeverEndAreLetGo(t *testing.T) {
 	// One a minute, so that some sixty are within the idle limit at a time.
 	for i := range 3 * minPurgeAt {
 		id := strconv.Itoa(i)
-		arrive := &events.Arrive{Instant: instant("arrive", events.Seconds(60*i)), Sequence: events.Sequence{ID: id, Parent: "p" + id, N: 2}}
+		arrive := &events.Arrive{Header: events.Header{Type: "arrive", T: events.Seconds(60 * i)}, Sequence: events.Sequence{ID: id, Parent: "p" + id, N: 2}}
 		if p.play(kindOf(arrive), arrive); p.fault != nil {
 			t.Fatal(p.fault)
 		}

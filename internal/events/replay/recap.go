@@ -33,14 +33,14 @@ func (p *player) recap() []events.Event {
 		return lines
 	}
 	header.T, header.WallOrigin = p.reading(), new(events.Seconds(float64(p.time(0).UnixMicro())/1e6))
-	restate := events.Instant{Header: events.Header{Type: "restate", Stream: header.Stream, ByIngest: true}, T: header.T}
+	restate := events.Header{Type: "restate", Stream: header.Stream, ByIngest: true, T: header.T}
 	list := func(open []events.OpenSequence) {
 		for part := range slices.Chunk(open, restatedPerLine) {
-			lines = append(lines, &events.Restate{Instant: restate, Requests: part, More: true})
+			lines = append(lines, &events.Restate{Header: restate, Requests: part, More: true})
 		}
 	}
 	list(p.state())
-	lines = append(lines, &events.Restate{Instant: restate, Requests: []events.OpenSequence{}})
+	lines = append(lines, &events.Restate{Header: restate, Requests: []events.OpenSequence{}})
 	list(p.listed)
 	return lines
 }

@@ -12,10 +12,10 @@ import (
 func (p *player) tell(k *kind, e events.OfSequence) {
 	switch s := p.find(e.SequenceID()); {
 	case s == nil:
-	case s.next != nil && len(s.next) < maxAwaiting && e.Time() >= s.next[0].Time():
+	case s.next != nil && len(s.next) < maxAwaiting && e.Head().T >= s.next[0].Head().T:
 		s.next = append(s.next, e)
 	default:
-		k.apply(s.during(e.Time()), e)
+		k.apply(s.during(e.Head().T), e)
 	}
 }
 

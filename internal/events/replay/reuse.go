@@ -71,7 +71,7 @@ func (s *sequence) awaitEnd(e *events.Arrive) {
 func (s *sequence) passOn(start events.Seconds) {
 	switch next := s.next; {
 	case next == nil:
-	case start > next[0].Time():
+	case start > next[0].Head().T:
 		s.next = nil
 		s.player.note(stillOpen(s.id))
 	case s.retired:

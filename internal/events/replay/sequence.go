@@ -178,9 +178,5 @@ func isFull[V any](open map[string]V, purgeAt *int, purge func(V)) bool {
 
 // ending returns an ending at t that gives no outcome.
 func ending(t events.Seconds) *events.End {
-	return &events.End{About: events.About{Instant: instant(events.TypeEnd, t)}}
-}
-
-func instant(lineType string, t events.Seconds) events.Instant {
-	return events.Instant{Header: events.Header{Type: lineType}, T: t}
+	return &events.End{About: events.About{Header: events.Header{Type: events.TypeEnd, T: t}}}
 }

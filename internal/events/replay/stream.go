@@ -45,7 +45,7 @@ func (s *Session) Open(header *events.Engine, complain func(Line, error)) *Strea
 
 // Take takes the stream's next line, which has an event. It may be played later.
 func (s *Stream) Take(l Line) {
-	l.stream, l.kind, l.end = s, kindOf(l.Event), l.Event.Time().Duration()
+	l.stream, l.kind, l.end = s, kindOf(l.Event), l.Event.Head().T.Duration()
 	if l.Fault != nil {
 		l.refuse(l.Fault)
 	}

@@ -108,7 +108,7 @@ func (c *connection) play(line replay.Line) {
 	c.complain(line, err)
 	if s := c.stream; s != nil && s.played != nil {
 		// The line cannot be saved, and this counts it in a way that a replay repeats.
-		s.take(replay.Line{Event: &events.Lost{Instant: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
+		s.take(replay.Line{Event: &events.Lost{Header: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
 	} else {
 		c.tel.Dropped(replay.DropBad, 1)
 	}

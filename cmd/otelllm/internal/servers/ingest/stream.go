@@ -68,7 +68,7 @@ func (s *stream) begin(t time.Duration) {
 // take takes a line that has an event. If text is not nil, it is how it was written.
 func (s *stream) take(line replay.Line, text []byte) {
 	if s.played == nil {
-		s.begin(line.Event.Time().Duration())
+		s.begin(line.Event.Head().T.Duration())
 	}
 	line.Event.Head().Stream = s.header.Stream
 	s.recorder.save(line.Event, text)
@@ -90,9 +90,9 @@ func (s *stream) take(line replay.Line, text []byte) {
 
 // now is the header of a line of our own. The process's clock is taken to have
 // run on with ours since we last heard from it.
-func (s *stream) now(lineType string) events.Instant {
+func (s *stream) now(lineType string) events.Header {
 	t := s.latest + time.Since(s.latestAt)
-	return events.Instant{Header: events.Header{Type: lineType, ByIngest: true}, T: events.Seconds(t.Round(time.Microsecond).Seconds())}
+	return events.Header{Type: lineType, ByIngest: true, T: events.Seconds(t.Round(time.Microsecond).Seconds())}
 }
 
 // tick lets time pass for a process that is hung or idle.
@@ -109,7 +109,7 @@ func (s *stream) tick() {
 		return
 	}
 	s.ticked = time.Now()
-	s.take(replay.Line{Event: &events.Tick{Instant: s.now("tick")}}, nil)
+	s.take(replay.Line{Event: &events.Tick{Header: s.now("tick")}}, nil)
 }
 
 func (c *connection) closeStream() {
@@ -117,6 +117,6 @@ func (c *connection) closeStream() {
 		if s.played == nil {
 			s.begin(0)
 		}
-		s.take(replay.Line{Event: &events.Close{Instant: s.now("close"), Cut: c.cutting.Load()}}, nil)
+		s.take(replay.Line{Event: &events.Close{Header: s.now("close"), Cut: c.cutting.Load()}}, nil)
 	}
 }
