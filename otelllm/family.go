@@ -12,14 +12,15 @@ type family struct {
 	mu             sync.Mutex
 	n, open, ended int
 	// longest is the most tokens that one sequence put out.
-	longest         spans.Optional[int]
-	failed, claimed bool
+	longest                   spans.Optional[int]
+	hasFirst, failed, claimed bool
 }
 
-func (f *family) start(n int) {
+func (f *family) start(n, index int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.n, f.open, f.claimed = max(f.n, n), f.open+1, false
+	f.hasFirst = f.hasFirst || index <= 0
 }
 
 // end reports whether as many have ended as were asked for.
@@ -40,7 +41,7 @@ func (f *family) end(rec *spans.Request) bool {
 func (f *family) claim(outcome Outcome) (n int, longest spans.Optional[int]) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.open > 0 || f.claimed || f.failed && outcome.Success() {
+	if f.open > 0 || f.claimed || !f.hasFirst || f.failed && outcome.Success() {
 		return f.n, longest
 	}
 	f.claimed = true

@@ -67,7 +67,7 @@ func (p *Parent) announce() {
 	p.announced = false
 }
 
-func (p *Parent) adopt(r *Request) {
+func (p *Parent) adopt(r *Request, index int) {
 	own := p.own
 	own.unpack()
 	r.self.Tenant = cmp.Or(r.self.Tenant, own.self.Tenant)
@@ -80,7 +80,7 @@ func (p *Parent) adopt(r *Request) {
 	}
 	p.started++
 	own.rec.N = max(own.rec.N, p.started)
-	p.family.start(own.rec.N)
+	p.family.start(own.rec.N, index)
 }
 
 func (p *Parent) sequenceEnded(rec *spans.Request, at moment) {

@@ -34,6 +34,9 @@ type RequestInfo struct {
 	N int
 	// Parent makes this request one of the parent's sequences.
 	Parent *Parent
+	// Index is a sequence's place among its parent's, from 0. Where processes share
+	// the sequences, the one that has the first counts the request.
+	Index int
 	// PriorTokens is what the request has put out already, as on the engine that
 	// did a disaggregated prefill. That engine has counted them, the prompt and
 	// the time to the first token, so this one does not.
@@ -223,7 +226,7 @@ func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent,
 		asParent.wrap(r)
 		return r
 	case r.parent != nil:
-		r.parent.adopt(r)
+		r.parent.adopt(r, info.Index)
 	case !info.StandIn:
 		e.progress.Started++
 	}

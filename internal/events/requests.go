@@ -25,6 +25,7 @@ type Sequence struct {
 	MaxTokens    int         `json:"max_tokens,omitempty"`
 	N            int         `json:"n,omitempty"`
 	Parent       string      `json:"parent,omitempty"`
+	Index        int         `json:"index,omitempty"`
 	LoRA         string      `json:"lora,omitempty"`
 	Traceparent  string      `json:"traceparent,omitempty"`
 	Tracestate   string      `json:"tracestate,omitempty"`

@@ -106,6 +106,7 @@ func TestEveryGoCallHasAnEvent(t *testing.T) {
 		"RequestInfo.N": a.N == 2, "RequestInfo.Parent": a.Role == spans.Sequence, "RequestInfo.PriorTokens": b.PriorTokens == 4,
 		"RequestInfo.Session": cached["a"].Session == "s", "Facts.Session": cached["b"].Session == "7",
 		"RequestInfo.Fingerprint": cached["b"].Cache.SharedWith == "a", "Facts.Fingerprint": cached["b"].Cache.MissedTokens.Value >= 640,
+		"RequestInfo.Index":     countOnNode(t, 1) < countOnNode(t, 0),
 		"RequestInfo.BodyBytes": blamedForItsBody(t),
 
 		"Request.Alias": slices.Equal(a.Aliases, []string{"x"}), "Request.Queued": after(a, a.Queued, 1), "Request.Waiting": caused(a, spans.CauseGrammar),

@@ -306,6 +306,26 @@ func TestRanksThatShareARequestCountItOnce(t *testing.T) {
 	}
 }
 
+// countOnNode returns how often a request counts on a node that has the given ones of its sequences.
+func countOnNode(t *testing.T, indexes ...int) float64 {
+	lines := []string{server}
+	for _, i := range indexes {
+		lines = append(lines, fmt.Sprintf(`{"type":"arrive","t":5000,"id":"%d_p","parent":"p","index":%[1]d,"n":%d}`, i, max(2, i+1)))
+	}
+	for i, index := range indexes {
+		lines = append(lines, finishes(fmt.Sprint(index, "_p"), 5000+float64(i), 5001+float64(i)))
+	}
+	return replayLines(t, append(lines, `{"type":"tick","t":5020}`)...).Samples["vllm:request_params_n_count"]
+}
+
+func TestNodesThatShareARequestCountItOnce(t *testing.T) {
+	for _, nodes := range [][2][]int{{{0}, {1}}, {{0, 1}, {2, 3}}, {{1, 3}, {2, 0}}} {
+		if count := countOnNode(t, nodes[0]...) + countOnNode(t, nodes[1]...); count != 1 {
+			t.Errorf("%v: it counts %v times", nodes, count)
+		}
+	}
+}
+
 func TestStepsThatAnEarlierIngestSawAreNoStall(t *testing.T) {
 	lines := []string{`{"type":"engine","format":2,"model":"m","t":5000}`,
 		`{"type":"restate","t":5000,"requests":[{"id":"a","t_arrive":4990,"t_queued":4990,"t_scheduled":4991,"running":true,"generated":900}]}`}

@@ -117,7 +117,7 @@ func (s *sequence) begin(e *events.Sequence, t events.Seconds) {
 
 func requestInfo(e *events.Sequence) otelllm.RequestInfo {
 	return otelllm.RequestInfo{
-		ID: e.ID, PromptTokens: e.PromptTokens, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Operation: e.Operation,
+		ID: e.ID, PromptTokens: e.PromptTokens, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Index: e.Index, Operation: e.Operation,
 		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes, Session: string(e.Session),
 	}
 }
