@@ -20,7 +20,7 @@ import (
 const regressionStatus = 3
 
 func newCompareCommand() *cobra.Command {
-	var source sourceFlags
+	source := sourceFlags{maySample: true}
 	var asJSON bool
 	var at time.Time
 	over, matters := math.Inf(1), compare.Matters
@@ -34,15 +34,6 @@ wrote both. With --at, they are what one source has on either side of a moment.
 
 ` + aboutTraces,
 		Example: "  otelllm compare before.jsonl after.jsonl --fail-over 10%\n  otelllm compare --at 14:05",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if !at.IsZero() {
-				return nil
-			}
-			if len(args) != 2 {
-				return fmt.Errorf("name two sources, the run before and the run after, or give --at; see %s --help", cmd.CommandPath())
-			}
-			return nil
-		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := loadComparison(cmd, &source, args, at, matters)
 			if err != nil {
@@ -72,13 +63,15 @@ wrote both. With --at, they are what one source has on either side of a moment.
 }
 
 func loadComparison(cmd *cobra.Command, source *sourceFlags, args []string, at time.Time, matters float64) (*compare.Comparison, error) {
-	source.maySample = true
 	if !at.IsZero() {
 		runs, err := source.load(cmd, args, false)
 		if err != nil {
 			return nil, err
 		}
 		return compare.At(runs, at, matters), nil
+	}
+	if len(args) != 2 {
+		return nil, fmt.Errorf("name two sources, the run before and the run after, or give --at; see %s --help", cmd.CommandPath())
 	}
 	before, err := source.load(cmd, args[:1], false)
 	if err != nil {

@@ -11,8 +11,7 @@ import (
 type Breakdown struct {
 	Count, Time Total
 	Causes      Totals[spans.Cause]
-	// Parts are of the whole span, whatever the stretch.
-	Parts Totals[spans.Part]
+	parts       [len(spans.Budget{})]Total
 }
 
 func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
@@ -21,9 +20,25 @@ func (b *Breakdown) add(r *spans.Request, m Measure, from draw) {
 	for _, delay := range m.Causes(r) {
 		b.Causes.add(delay.Cause, delay.Time.Seconds(), from)
 	}
-	for part, spent := range r.Budget.All() {
-		b.Parts.add(part, spent.Seconds(), from)
+	for part, spent := range r.Budget {
+		b.parts[part].add(spent.Seconds(), from)
 	}
+}
+
+func (b *Breakdown) merge(other *Breakdown) {
+	b.Count, b.Time = b.Count.Plus(other.Count), b.Time.Plus(other.Time)
+	b.Causes.Merge(other.Causes)
+	for part, spent := range other.parts {
+		b.parts[part] = b.parts[part].Plus(spent)
+	}
+}
+
+// Parts divides the requests' whole spans by their budgets, whatever the stretches.
+func (b *Breakdown) Parts() (parts Totals[spans.Part]) {
+	for part, spent := range b.parts {
+		parts.plus(spans.Part(part), spent)
+	}
+	return parts
 }
 
 // Length is the mean of the stretches.

@@ -1,7 +1,6 @@
 package analysis
 
 import (
-	"iter"
 	"math"
 	"time"
 
@@ -56,15 +55,6 @@ func (d *DistributionOf[T]) ready() *ddsketch.DDSketchWithExactSummaryStatistics
 
 // Empty reports whether nothing with a weight was added.
 func (d *DistributionOf[T]) Empty() bool { return d.sketch == nil || d.sketch.IsEmpty() }
-
-// All yields the values, rounded, with their weights.
-func (d *DistributionOf[T]) All() iter.Seq2[T, float64] {
-	return func(yield func(T, float64) bool) {
-		if !d.Empty() {
-			d.sketch.ForEach(func(value, weight float64) (stop bool) { return !yield(T(value), weight) })
-		}
-	}
-}
 
 // Count is the weight of all the values.
 func (d *DistributionOf[T]) Count() float64 { return d.count.Value }

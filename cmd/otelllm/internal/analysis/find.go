@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,13 +17,18 @@ func Find(runs []*Run, id string) ([]*Run, error) {
 	if found := narrow(runs, requestid.Exact(id)); len(found) > 0 {
 		return found, nil
 	}
+	all := NewGroup(runs...)
 	if requestid.IsSlowest(id) {
-		return slowest(runs)
+		if len(all.Members) == 0 {
+			return nil, errors.New("the input has steps, but no request")
+		}
+		slowest := slices.MaxFunc(all.Members, func(a, b *spans.Request) int { return cmp.Compare(a.Duration(), b.Duration()) })
+		return narrow(runs, func(r *spans.Request) bool { return r == slowest }), nil
 	}
 	if found := narrow(runs, requestid.Extended(id)); len(found) > 0 {
 		return found, nil
 	}
-	if slices.ContainsFunc(runs, func(r *Run) bool { return !r.sampling.Complete() }) {
+	if !all.Sampling.Complete() {
 		return nil, fmt.Errorf("no request has the id or trace id %q; the input was sampled, so it may have been left out", id)
 	}
 	return nil, fmt.Errorf("no request has the id or trace id %q", id)
@@ -39,20 +45,4 @@ func narrow(runs []*Run, wanted func(*spans.Request) bool) (found []*Run) {
 		}
 	}
 	return found
-}
-
-// slowest narrows runs to the request with the longest span.
-func slowest(runs []*Run) ([]*Run, error) {
-	var found *spans.Request
-	for _, run := range runs {
-		for _, r := range run.All() {
-			if found == nil || r.Duration() > found.Duration() {
-				found = r
-			}
-		}
-	}
-	if found == nil {
-		return nil, errors.New("the input has steps, but no request")
-	}
-	return narrow(runs, func(r *spans.Request) bool { return r == found }), nil
 }

@@ -23,7 +23,7 @@ func TestMarginsHoldTheTruth(t *testing.T) {
 		}
 		truth := runOf(all).Stats
 		trueRate, exact, _ := truth.Rate(truth.Emitted)
-		trueShare, _, _, _ := truth.MetShare()
+		trueShare, _, _, _ := truth.Met.ShareOf(truth.Judged)
 		if exact != 0 {
 			t.Fatalf("a whole run has a margin of %v", exact)
 		}
@@ -48,7 +48,7 @@ func TestMarginsHoldTheTruth(t *testing.T) {
 			judge("requests", true, math.Abs(s.Requests.Value-float64(size)) <= s.Requests.Margin())
 			rate, margin, ok := s.Rate(s.Emitted)
 			judge("rate", ok, math.Abs(rate-trueRate) <= margin)
-			_, low, high, ok := s.MetShare()
+			_, low, high, ok := s.Met.ShareOf(s.Judged)
 			judge("share", ok, low <= trueShare && trueShare <= high)
 			least, most, ok := s.EndToEnd.Bounds(0.5)
 			judge("median", ok, least <= truth.EndToEnd.Quantile(0.5) && truth.EndToEnd.Quantile(0.5) <= most)

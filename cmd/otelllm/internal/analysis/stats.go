@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"time"
 
@@ -38,7 +39,8 @@ type Stats struct {
 
 	Open  OpenStats
 	Steps StepStats
-	Waste Waste
+	// These tokens were computed in vain.
+	Unfinished, Recomputed, RejectedDrafts Total
 	Flow
 }
 
@@ -56,11 +58,6 @@ type StepStats struct {
 	Count              Total
 	Time               Distribution
 	BatchSize, KVUsage DistributionOf[float64]
-}
-
-// Waste counts the tokens that were computed in vain.
-type Waste struct {
-	Unfinished, Recomputed, RejectedDrafts Total
 }
 
 // AddRequest counts a request. It leaves the [Flow] alone, which [Run.Split] fills.
@@ -113,7 +110,7 @@ func (s *Stats) addTokens(r *spans.Request, from draw) {
 		s.PromptSize.add(float64(r.PromptTokens.Value), 1, from)
 	}
 	if !r.Outcome.Success() {
-		s.Waste.Unfinished.add(float64(r.PrefillTokens+r.OutputTokens.Value), from)
+		s.Unfinished.add(float64(r.PrefillTokens+r.OutputTokens.Value), from)
 	} else if r.OutputTokens.Known {
 		s.ReplySize.add(float64(r.OutputTokens.Value), 1, from)
 	}
@@ -164,8 +161,8 @@ func (s *Stats) addStep(step *Step) {
 	if usage, known := step.KVUsage.Get(); known {
 		s.Steps.KVUsage.add(usage, 1, from)
 	}
-	s.Waste.Recomputed.add(float64(step.RecomputeTokens), from)
-	s.Waste.RejectedDrafts.add(float64(max(step.DraftTokens-step.AcceptedTokens, 0)), from)
+	s.Recomputed.add(float64(step.RecomputeTokens), from)
+	s.RejectedDrafts.add(float64(max(step.DraftTokens-step.AcceptedTokens, 0)), from)
 	s.addGaps(step.Gaps, from)
 }
 
@@ -203,8 +200,7 @@ func (s *Stats) Merge(other *Stats) {
 	s.Outcomes.Merge(other.Outcomes)
 	s.MissedTokens.Merge(other.MissedTokens)
 	s.Blamed.Merge(other.Blamed)
-	s.Spent.Causes.Merge(other.Spent.Causes)
-	s.Spent.Parts.Merge(other.Spent.Parts)
+	s.Spent.merge(&other.Spent)
 	s.Open.Running += other.Open.Running
 	s.Open.Waiting += other.Open.Waiting
 	s.Open.Oldest = max(s.Open.Oldest, other.Open.Oldest)
@@ -217,7 +213,7 @@ func (s *Stats) Merge(other *Stats) {
 func (s *Stats) totals() []*Total {
 	return []*Total{
 		&s.Requests, &s.Judged, &s.Met, &s.PromptTokens, &s.OutputTokens, &s.CachedTokens, &s.SoughtTokens, &s.Preemptions, &s.EngineTime,
-		&s.Spent.Count, &s.Spent.Time, &s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Waste.Unfinished, &s.Waste.Recomputed, &s.Waste.RejectedDrafts,
+		&s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Unfinished, &s.Recomputed, &s.RejectedDrafts,
 		&s.Failed, &s.Emitted, &s.emittedInSteps, &s.Good,
 	}
 }
@@ -240,13 +236,6 @@ func (s *Stats) Rate(t Total) (rate, margin float64, ok bool) {
 	return t.Value / seconds, margin / seconds, true
 }
 
-// MetShare is the [Total.ShareOf] the judged requests that met their SLO. It is not ok
-// where [Stats.Rate] is not.
-func (s *Stats) MetShare() (share, low, high float64, ok bool) {
-	share, low, high, ok = s.Met.ShareOf(s.Judged)
-	return share, low, high, ok && !s.Sampling.OnlyKept()
-}
-
 // HitRate is the share of the prompts' tokens that the prefix cache held.
 func (s *Stats) HitRate() (float64, bool) {
 	return s.CachedTokens.Value / s.SoughtTokens.Value, s.SoughtTokens.Value > 0
@@ -257,19 +246,11 @@ func (s *Stats) PossibleRate() (float64, bool) {
 	return (s.CachedTokens.Value + s.MissedTokens.Sum().Value) / s.SoughtTokens.Value, s.Fingerprinted.Value > 0 && s.SoughtTokens.Value > 0
 }
 
-// EngineShare is the requests' part in the engine time of a whole.
-func (s *Stats) EngineShare(whole *Stats) (float64, bool) {
-	return s.EngineTime.Value / whole.EngineTime.Value, whole.EngineTime.Value > 0
-}
-
 // Suffered is the requests' time that was not their own work.
-func (s *Stats) Suffered() (delay Total) {
-	for cause, spent := range s.Spent.Causes {
-		if cause != spans.CauseOwn {
-			delay = delay.Plus(spent)
-		}
-	}
-	return delay
+func (s *Stats) Suffered() Total {
+	causes := maps.Clone(s.Spent.Causes)
+	delete(causes, spans.CauseOwn)
+	return causes.Sum()
 }
 
 // Seconds converts a number of seconds.

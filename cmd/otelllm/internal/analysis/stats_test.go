@@ -44,7 +44,7 @@ func figuresOf[T time.Duration | float64](d DistributionOf[T]) [4]float64 {
 }
 
 var sameStats = cmp.Options{
-	cmp.AllowUnexported(Total{}, Level{}, Flow{}), cmpopts.IgnoreFields(Flow{}, "Held"), cmpopts.EquateApprox(1e-6, 1e-9),
+	cmp.AllowUnexported(Total{}, Level{}, Flow{}, Breakdown{}), cmpopts.IgnoreFields(Flow{}, "Held"), cmpopts.EquateApprox(1e-6, 1e-9),
 	cmp.Transformer("times", figuresOf[time.Duration]), cmp.Transformer("sizes", figuresOf[float64]),
 }
 
@@ -74,7 +74,7 @@ func TestTheRandomRunFillsEveryStat(t *testing.T) {
 				t.Errorf("%s is zero", field.Name)
 			}
 			switch value.Interface().(type) {
-			case OpenStats, StepStats, Waste, Flow:
+			case OpenStats, StepStats, Flow:
 				check(value)
 			}
 		}
@@ -88,7 +88,7 @@ func TestTenantsAddUpToTheirEngine(t *testing.T) {
 	for _, tenant := range g.Tenants() {
 		merged.Merge(tenant.Stats)
 	}
-	ofSteps := cmpopts.IgnoreFields(Stats{}, "Steps", "Gap", "Waste.Recomputed", "Waste.RejectedDrafts",
+	ofSteps := cmpopts.IgnoreFields(Stats{}, "Steps", "Gap", "Recomputed", "RejectedDrafts",
 		"Flow.Emitted", "Flow.emittedInSteps", "Sampling.Steps", "Flow.Busy", "Flow.Running", "Flow.Waiting", "Flow.KVUsage")
 	if diff := cmp.Diff(g.Stats, &merged, sameStats, ofSteps); diff != "" {
 		t.Errorf("(-engine +tenants):\n%s", diff)

@@ -10,7 +10,6 @@ package compare
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -51,22 +50,10 @@ const (
 	Unknown Verdict = "unknown"
 )
 
-// A Unit is what a figure is measured in.
-type Unit string
-
-// The units.
-const (
-	Seconds           Unit = "s"
-	Tokens            Unit = "tokens"
-	TokensPerSecond   Unit = "tokens/s"
-	RequestsPerSecond Unit = "requests/s"
-)
-
 // A Figure is one number of both runs.
 type Figure struct {
-	// Name is for programs, and Title for people.
-	Name, Title string
-	Unit        Unit
+	// Name is for programs, and Title for people. The Unit of a time is "s".
+	Name, Title, Unit string
 	// Before and After are NaN if that run lacks the figure.
 	Before, After float64
 	// Change and Noise are shares of Before or, for a cause, of the mean request's
@@ -97,12 +84,16 @@ type Comparison struct {
 	Tenants []Tenant
 	// Speed is the engine's after against before, for the same load, or NaN.
 	Speed float64
+
+	before, after *side
+	// luck widens the noise of the figures that follow the traffic.
+	luck, matters float64
 }
 
 // Runs compares what two sources hold. The engines of each count as one. A
 // change matters from the given share.
 func Runs(before, after []*analysis.Run, matters float64) *Comparison {
-	return sides(before, after, time.Time{}, matters)
+	return sides(newSide(before, time.Time{}), newSide(after, time.Time{}), matters)
 }
 
 // At compares what came before a moment with what came after it.
@@ -117,71 +108,41 @@ func At(runs []*analysis.Run, at time.Time, matters float64) *Comparison {
 			after = append(after, late)
 		}
 	}
-	return sides(before, after, at, matters)
+	return sides(newSide(before, at), newSide(after, at), matters)
 }
 
-func sides(before, after []*analysis.Run, cut time.Time, matters float64) *Comparison {
-	lastBefore, lastAfter := latest(before), latest(after)
-	p := pair{matters: max(matters, leastNoise*luckFactor), before: newSide(lastBefore, cut), after: newSide(lastAfter, cut)}
-	p.luck = p.luckFactor()
-	c := &Comparison{Requests: [2]int{p.before.requests, p.after.requests}, Sampled: p.before.sampled() || p.after.sampled()}
-	c.Earlier = [2]int{len(before) - len(lastBefore), len(after) - len(lastAfter)}
-	c.Holed, c.Tenants, c.Speed = p.holed(), tenants(p.before, p.after), speed(p.before, p.after)
+func sides(before, after *side, matters float64) *Comparison {
+	c := &Comparison{
+		Requests: [2]int{before.requests, after.requests}, Sampled: before.sampled() || after.sampled(), Tenants: tenants(before, after), Speed: speed(before, after),
+		Earlier: [2]int{before.earlier, after.earlier}, Holed: before.holed || after.holed,
+		before: before, after: after, luck: luck(before, after), matters: max(matters, leastNoise*luckFactor),
+	}
 	for _, d := range performance {
-		if f := p.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
+		if f := c.judge(d); !math.IsNaN(f.Before) || !math.IsNaN(f.After) {
 			c.Figures = append(c.Figures, f)
 		}
 	}
 	for _, cause := range spans.Causes() {
-		if f := p.judgeCause(cause); f.Before > 0 || f.After > 0 {
+		if f := c.judgeCause(cause); f.Before > 0 || f.After > 0 {
 			c.Causes = append(c.Causes, f)
 		}
 	}
 	for _, d := range traffic {
-		if c.Holed && d.unit == RequestsPerSecond {
-			continue
-		}
 		// A short run is too noisy to prove much, yet a large difference still matters.
-		f := p.judge(d)
-		size := math.Abs(f.Change)
-		if size > 0.3 && !c.Sampled || size > max(0.1, f.Noise) {
+		f := c.judge(d)
+		if size := math.Abs(f.Change); (!c.Holed || !d.isRate()) && (size > 0.3 && !c.Sampled || size > max(0.1, f.Noise)) {
 			c.Traffic = append(c.Traffic, f)
 		}
 	}
 	return c
 }
 
-// latest leaves out the runs that were over before their model's last run, or fleet
-// of runs, began. A file that is appended to holds such, and they are another experiment.
-func latest(runs []*analysis.Run) []*analysis.Run {
-	last := map[string]*analysis.Group{}
-	for _, fleet := range analysis.Fleets(runs) {
-		model := fleet.Runs[0].Engine.Model
-		if fleet.Sampling.Records > 0 && (last[model] == nil || fleet.From.After(last[model].From)) {
-			last[model] = fleet
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool {
-		fleet := last[run.Engine.Model]
-		return fleet != nil && run.Since().Before(fleet.From)
-	})
-}
-
-type pair struct {
-	before, after *side
-	// luck widens the noise of the figures that follow the traffic.
-	luck    float64
-	matters float64
-}
-
-func (p *pair) holed() bool { return p.before.holed || p.after.holed }
-
-func (p *pair) luckFactor() float64 {
+func luck(before, after *side) float64 {
 	switch {
-	case p.before.sameTraffic(p.after):
+	case before.sameTraffic(after):
 		// The same requests came at the same times, so neither had the worse luck.
 		return 1
-	case p.before.fellBehind() && p.after.fellBehind():
+	case before.fellBehind() && after.fellBehind():
 		// A queue that never drains adds up all the luck of its run.
 		return 2 * luckFactor
 	default:
@@ -189,25 +150,24 @@ func (p *pair) luckFactor() float64 {
 	}
 }
 
-func (p *pair) judge(d definition) Figure {
-	f := Figure{Name: d.name, Title: d.title, Unit: d.unit, Before: d.of(&p.before.whole), After: d.of(&p.after.whole)}
+func (c *Comparison) judge(d definition) Figure {
+	f := Figure{Name: d.name, Title: d.title, Unit: d.unit, Before: d.of(&c.before.whole), After: d.of(&c.after.whole)}
 	f.Change = f.After/f.Before - 1
 	if f.After == f.Before {
 		f.Change = 0
 	}
 	// A little is added to both, so that a figure of zero has a logarithm.
 	little := max(f.Before, f.After)/1e4 + 1e-12
-	noise := p.noise(d.of, func(before, after float64) float64 { return math.Log((after + little) / (before + little)) })
+	noise := c.noise(d.of, func(before, after float64) float64 { return math.Log((after + little) / (before + little)) })
 	if d.traits&tail != 0 {
 		noise *= tailFactor
 	}
 	if d.traits&byLuck != 0 {
-		noise = min(noise*p.luck, noise+math.Log(mostLuck))
+		noise = min(noise*c.luck, noise+math.Log(mostLuck))
 	}
 	f.Noise = math.Abs(math.Expm1(math.Copysign(noise, f.Change)))
-	isRate := d.unit != Seconds
-	f.Verdict = p.verdict(f, isRate)
-	if isRate && p.holed() {
+	f.Verdict = c.verdict(f, d.isRate())
+	if c.Holed && d.isRate() {
 		f.Verdict = CannotTell
 	}
 	return f
@@ -215,35 +175,35 @@ func (p *pair) judge(d definition) Figure {
 
 // judgeCause measures against the whole request, since it is no regression if a
 // cause of a microsecond doubles.
-func (p *pair) judgeCause(cause spans.Cause) Figure {
+func (c *Comparison) judgeCause(cause spans.Cause) Figure {
 	of := func(p *part) float64 { return ratio(p.Spent.Causes[cause].Value, p.Spent.Count.Value) }
-	whole := ratio(p.before.whole.Spent.Time.Value, p.before.whole.Spent.Count.Value)
-	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: Seconds, Before: of(&p.before.whole), After: of(&p.after.whole)}
+	whole := ratio(c.before.whole.Spent.Time.Value, c.before.whole.Spent.Count.Value)
+	f := Figure{Name: "cause_" + string(cause) + "_s", Title: string(cause), Unit: "s", Before: of(&c.before.whole), After: of(&c.after.whole)}
 	f.Change = (f.After - f.Before) / whole
-	f.Noise = p.luck * p.noise(of, func(before, after float64) float64 { return (after - before) / whole })
-	f.Verdict = p.verdict(f, false)
+	f.Noise = c.luck * c.noise(of, func(before, after float64) float64 { return (after - before) / whole })
+	f.Verdict = c.verdict(f, false)
 	return f
 }
 
 // noise is NaN if it cannot be told, as of a figure that rests on so few blocks that a half lacks it.
-func (p *pair) noise(of func(*part) float64, change func(before, after float64) float64) float64 {
-	if min(p.before.requests, p.after.requests) < Blocks {
+func (c *Comparison) noise(of func(*part) float64, change func(before, after float64) float64) float64 {
+	if min(c.before.requests, c.after.requests) < Blocks {
 		return math.NaN()
 	}
 	var variance float64
-	for i := range p.before.halves {
-		before, after := &p.before.halves[i], &p.after.halves[i]
+	for i := range c.before.halves {
+		before, after := &c.before.halves[i], &c.after.halves[i]
 		deviation := (change(of(&before[0]), of(&after[0])) - change(of(&before[1]), of(&after[1]))) / 2
-		variance += deviation * deviation / float64(len(p.before.halves))
+		variance += deviation * deviation / float64(len(c.before.halves))
 	}
 	return max(deviations*math.Sqrt(variance), leastNoise)
 }
 
-func (p *pair) verdict(f Figure, moreIsBetter bool) Verdict {
+func (c *Comparison) verdict(f Figure, moreIsBetter bool) Verdict {
 	switch {
 	case math.IsNaN(f.Change) || math.IsNaN(f.Noise):
 		return Unknown
-	case math.Abs(f.Change) <= f.Noise && f.Noise > p.matters:
+	case math.Abs(f.Change) <= f.Noise && f.Noise > c.matters:
 		return CannotTell
 	case math.Abs(f.Change) <= f.Noise:
 		return WithinNoise

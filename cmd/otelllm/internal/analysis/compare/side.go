@@ -24,8 +24,9 @@ func (p *part) add(block *part) {
 
 // A side is one run, in blocks.
 type side struct {
-	all      *analysis.Group
-	requests int
+	all *analysis.Group
+	// earlier counts the runs that were left out.
+	requests, earlier int
 	// A holed side lacks some of what its engine did.
 	holed  bool
 	blocks [Blocks]part
@@ -40,12 +41,13 @@ var hadamard = [Blocks - 1]int{1, 0, 1, 0, 0, 0, 1, 1, 1, 0, 1}
 
 // newSide leaves out of the latencies the requests that were under way at the cut, if there is one.
 func newSide(runs []*analysis.Run, cut time.Time) *side {
+	last := latest(runs)
 	// A request that was exported only for being slow would bias every figure.
-	all := analysis.NewGroup(slices.DeleteFunc(runs, func(r *analysis.Run) bool { return r.Stats.Sampling.OnlyKept() })...)
+	all := analysis.NewGroup(slices.DeleteFunc(last, func(r *analysis.Run) bool { return r.Stats.Sampling.OnlyKept() })...)
 	requests := slices.DeleteFunc(slices.Clone(all.Members), func(r *spans.Request) bool {
 		return r.Weight <= 0 || analysis.IsOpen(r) || r.Arrived.Before(cut) && r.Ended.After(cut)
 	})
-	s := &side{all: all, requests: len(requests)}
+	s := &side{all: all, requests: len(requests), earlier: len(runs) - len(last)}
 	for i, r := range requests {
 		block := &s.blocks[i*Blocks/len(requests)]
 		block.AddRequest(r)
@@ -75,6 +77,18 @@ func newSide(runs []*analysis.Run, cut time.Time) *side {
 		}
 	}
 	return s
+}
+
+// latest leaves out the runs that were over before their model's last run, or fleet
+// of runs, began. A file that is appended to holds such, and they are another experiment.
+func latest(runs []*analysis.Run) []*analysis.Run {
+	began := map[string]time.Time{}
+	for _, fleet := range analysis.Fleets(runs) {
+		if model := fleet.Runs[0].Engine.Model; fleet.Sampling.Records > 0 {
+			began[model] = analysis.Later(began[model], fleet.From)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool { return run.Since().Before(began[run.Engine.Model]) })
 }
 
 func (s *side) sampled() bool { return s.whole.Sampling.Sampled > 0 || s.whole.Gap.Sampled() }

@@ -7,18 +7,17 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/compare"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
 // Amount writes one of a figure's values with its unit.
-func Amount(v float64, unit compare.Unit) string {
-	if unit == compare.Seconds || !human.Finite(v) {
+func Amount(v float64, unit string) string {
+	if unit == "s" || !human.Finite(v) {
 		return human.Seconds(v)
 	}
-	return human.Number(v) + " " + string(unit)
+	return human.Number(v) + " " + unit
 }
 
 // Change writes a figure's change, as in "+31%".
@@ -47,30 +46,20 @@ func Noise(f compare.Figure) string {
 
 // Warnings says why the verdicts may not mean what they seem to.
 func Warnings(c *compare.Comparison) []string {
-	warnings := []string{}
-	var differences []string
+	warnings, differences := human.Phrases{}, human.Phrases{}
 	for _, f := range c.Traffic {
-		differences = append(differences, fmt.Sprintf("%s went from %s to %s", f.Title, Amount(f.Before, f.Unit), Amount(f.After, f.Unit)))
+		differences.Add("%v went from %v to %v", f.Title, Amount(f.Before, f.Unit), Amount(f.After, f.Unit))
 	}
-	if len(differences) > 0 {
-		warnings = append(warnings, "The traffic differs, so a change may not be the engine's: "+strings.Join(differences, "; ")+".")
-	}
+	warnings.If(len(differences) > 0, "The traffic differs, so a change may not be the engine's: %v.", differences.Join("; "))
 	for i, side := range []string{"before", "after"} {
-		if n := c.Earlier[i]; n > 0 {
-			warnings = append(warnings, fmt.Sprintf("The source %s also holds %s, left out here. --since and --until pick another.", side, human.Of(n, "earlier run")))
-		}
+		warnings.If(c.Earlier[i] > 0, "The source %v also holds %v, left out here. --since and --until pick another.", side, human.Of(c.Earlier[i], "earlier run"))
 	}
-	if c.Holed {
-		warnings = append(warnings, "A source lost records, so its rates are too low and are not judged.")
-	} else if slices.ContainsFunc(c.Figures, func(f compare.Figure) bool { return f.Verdict == compare.CannotTell }) {
-		warnings = append(warnings, "Some figures are too noisy to tell. Run for longer, and send both runs the same requests at the same times.")
-	}
-	if c.Sampled {
-		warnings = append(warnings, "A run was sampled, so its figures are estimates, and its p99 may miss the tail. The noise allows for that.")
-	}
-	if fewest := slices.Min(c.Requests[:]); fewest < compare.Blocks {
-		warnings = append(warnings, fmt.Sprintf("A run has only %s to judge by, and it takes %d to tell a change from noise.", human.Of(fewest, "request"), compare.Blocks))
-	}
+	noisy := slices.ContainsFunc(c.Figures, func(f compare.Figure) bool { return f.Verdict == compare.CannotTell })
+	fewest := slices.Min(c.Requests[:])
+	warnings.If(c.Holed, "A source lost records, so its rates are too low and are not judged.")
+	warnings.If(noisy && !c.Holed, "Some figures are too noisy to tell. Run for longer, and send both runs the same requests at the same times.")
+	warnings.If(c.Sampled, "A run was sampled, so its figures are estimates, and its p99 may miss the tail. The noise allows for that.")
+	warnings.If(fewest < compare.Blocks, "A run has only %v to judge by, and it takes %v to tell a change from noise.", human.Of(fewest, "request"), compare.Blocks)
 	return warnings
 }
 

@@ -39,7 +39,7 @@ func (p *page) details(runs []*analysis.Run) {
 		breakdown(p, "Causes, for the mean of the slowest 1% by each measure (of a gap, its largest), and of all",
 			append(o.Tails(), Tail{"all", o.All()}), func(b *analysis.Band) analysis.Totals[spans.Cause] { return b.Causes })
 		breakdown(p, "Where the time went, for the mean request",
-			[]Tail{{"slowest 1%", o.Slowest(analysis.Whole)}, {"all requests", o.All()}}, func(b *analysis.Band) analysis.Totals[spans.Part] { return b.Parts })
+			[]Tail{{"slowest 1%", o.Slowest(analysis.Whole)}, {"all requests", o.All()}}, (*analysis.Band).Parts)
 		p.tenants(o)
 		p.anatomy(&run.Anatomy)
 		p.worst(run, o)

@@ -175,15 +175,14 @@ func Cached(s *analysis.Stats) string {
 
 // waste is the tokens that were computed in vain. Only steps tell of most, so it takes all steps.
 func waste(g *analysis.Group) Cell {
-	w := &g.Waste
-	total := w.Unfinished.Plus(w.Recomputed).Plus(w.RejectedDrafts)
+	total := g.Unfinished.Plus(g.Recomputed).Plus(g.RejectedDrafts)
 	if total.Value == 0 || g.Sampling.MissingSteps > 0 || !total.Precise() {
 		return Cell{}
 	}
 	var why human.Phrases
-	why.If(w.Unfinished.Value > 0, "%v unfinished", Count(w.Unfinished))
-	why.If(w.Recomputed.Value > 0, "%v recomputed", Count(w.Recomputed))
-	why.If(w.RejectedDrafts.Value > 0, "%v in rejected drafts", Count(w.RejectedDrafts))
+	why.If(g.Unfinished.Value > 0, "%v unfinished", Count(g.Unfinished))
+	why.If(g.Recomputed.Value > 0, "%v recomputed", Count(g.Recomputed))
+	why.If(g.RejectedDrafts.Value > 0, "%v in rejected drafts", Count(g.RejectedDrafts))
 	why.If(g.Steps.Count.Value == 0, "any others would take steps")
 	return Cell{Value: Count(total), Detail: why.Join(", ")}
 }

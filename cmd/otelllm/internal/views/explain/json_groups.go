@@ -53,7 +53,7 @@ func (o Overview) figuresJSON(whole *analysis.Group) human.Object {
 	sampled := o.Sampling.Sampled+o.Sampling.Kept > 0 || o.Gap.Sampled() || slices.ContainsFunc(o.Runs, sampledByCallers)
 	throughput, margin, rated := o.Rate(o.Emitted)
 	goodput, _, _ := o.Rate(o.Good)
-	met, _, _, judged := o.MetShare()
+	met, _, _, judged := o.Met.ShareOf(o.Judged)
 	tenant := func(t *analysis.Group) human.Object {
 		return human.Object{
 			{"tenant", t.Key}, {"requests", t.Requests.Value}, {"prompt_tokens", told(t.PromptTokens)}, {"output_tokens", told(t.OutputTokens)},
@@ -75,17 +75,15 @@ func (o Overview) figuresJSON(whole *analysis.Group) human.Object {
 		{"prompt_tokens", told(o.PromptTokens)},
 		{"cached_tokens", human.Known(o.CachedTokens.Value, o.SoughtTokens.Value > 0)},
 		{"output_tokens", told(o.OutputTokens)},
-		{"wasted_tokens", human.Object{
-			{"unfinished", o.Waste.Unfinished.Value}, {"recomputed", o.Waste.Recomputed.Value}, {"rejected_drafts", o.Waste.RejectedDrafts.Value},
-		}},
+		{"wasted_tokens", human.Object{{"unfinished", o.Unfinished.Value}, {"recomputed", o.Recomputed.Value}, {"rejected_drafts", o.RejectedDrafts.Value}}},
 		{"cache_hit_rate", human.Known(o.HitRate())},
 		{"cache_possible_rate", human.Known(o.PossibleRate())},
 		{"missed_tokens", human.Known(totalsJSON(o.MissedTokens, 1), o.Fingerprinted.Value > 0)},
 		{"output_tokens_per_s", human.Known(throughput, rated && o.Emitted.Untold == 0)},
 		{"goodput_per_s", human.Known(goodput, rated)},
-		{"slo_met", human.Known(met, judged)},
+		{"slo_met", human.Known(met, judged && !o.Sampling.OnlyKept())},
 		{"busy", o.Busy.Mean()},
-		{"engine_share", human.Known(o.EngineShare(whole.Stats))},
+		{"engine_share", o.EngineTime.Value / whole.EngineTime.Value},
 		{"steps", o.Steps.Count.Value},
 		{"queue_s", spreadJSON(&o.Queue)},
 		{"ttft_s", spreadJSON(&o.FirstToken)},
@@ -131,7 +129,7 @@ func findingJSON(f findings.Finding) human.Object {
 
 // detailsJSON has what only --details prints. Its times are means.
 func (o Overview) detailsJSON(run *analysis.Run) human.Object {
-	budget := func(b *analysis.Band) any { return human.Known(totalsJSON(b.Parts, b.Count.Value), b.Known) }
+	budget := func(b *analysis.Band) any { return human.Known(totalsJSON(b.Parts(), b.Count.Value), b.Known) }
 	culprit := func(c analysis.Culprit) human.Object {
 		return human.Object{{"id", c.ID}, {"tenant", human.OrNull(c.Tenant)}, {"cause", c.Cause}, {"victims", c.Victims}, {"cost_s", human.OrNull(c.Total)}}
 	}
