@@ -51,7 +51,11 @@ type Row struct {
 
 // isPlain spares most rows the checker. A negative count sets the high bits too.
 func (r *Row) isPlain() bool {
-	return r.ID != "" && r.Finish == "" && r.Cached == nil && r.Transferred == nil && uint(r.Scheduled|r.New|r.Draft|r.Accepted) <= maxCount
+	counts := r.Scheduled | r.New | r.Draft | r.Accepted
+	if r.Cached != nil {
+		counts |= *r.Cached
+	}
+	return r.ID != "" && r.Transferred == nil && uint(counts) <= maxCount && (r.Finish == "" || r.Finish == FinishStop || r.Finish == FinishLength)
 }
 
 // spareSteps saves most of what parsing would allocate.

@@ -17,7 +17,7 @@ func (c *recent) get(id string) *sequence { return cmp.Or(c.young[id], c.old[id]
 func (c *recent) put(s *sequence) {
 	c.age(16 * recentLimit)
 	if c.young == nil {
-		c.young = make(map[string]*sequence)
+		c.young = make(map[string]*sequence, recentLimit)
 	}
 	c.young[s.id] = s
 }
