@@ -15,7 +15,6 @@ import (
 type Bridge struct {
 	config
 	metrics map[string]*metric
-	created time.Time
 
 	// mu guards all below, with the series of every engine.
 	mu      sync.Mutex
@@ -26,7 +25,8 @@ type Bridge struct {
 	closed []*engine
 	// finished has the open requests whose outcome is counted.
 	finished map[*spans.Request]bool
-	faults   *ranked[row]
+	// health has the faults, which are no one engine's.
+	health *engine
 }
 
 var _ spans.Watcher = (*Bridge)(nil)
@@ -35,7 +35,6 @@ var _ spans.Watcher = (*Bridge)(nil)
 func New(opts ...Option) (*Bridge, error) {
 	b := &Bridge{
 		config:   config{vocabularies: allVocabularies, buckets: map[string][]float64{}, maxEngines: 256, maxLabelValues: 64},
-		created:  time.Now(),
 		finished: make(map[*spans.Request]bool),
 		runs:     make(map[*spans.Engine]*engine),
 	}
@@ -49,7 +48,7 @@ func New(opts ...Option) (*Bridge, error) {
 		return nil, fmt.Errorf("bridge: %w", err)
 	}
 	b.engines = ranked[*engine]{limit: b.maxEngines, fresh: b.newEngine, overflow: func(labels) labels { return overflowEngine }}
-	b.faults = b.newRows(byFault)
+	b.health = b.newEngine(labels{})
 	return b, nil
 }
 
@@ -104,7 +103,7 @@ func (b *Bridge) Fault(f spans.Fault) {
 	if f.Misuse {
 		counter = misuse
 	}
-	b.faults.admit(labels{f.Reason}, 1).of(counter).add(float64(max(f.Count, 0)))
+	b.health.in(byFault).admit(labels{f.Reason}, 1).of(counter).add(float64(max(f.Count, 0)))
 }
 
 // Add counts all of a record that [spans.Decode] returned, times its weight. The

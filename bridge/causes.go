@@ -16,7 +16,7 @@ func (e *engine) causes(r *spans.Request, w float64) {
 		index, took := delay.Cause.Index(), float64(max(delay.Time, 0))*w
 		whole, toFirst := e.of(causeTime[index]), e.of(causeTimeToFirst[index])
 		if delay.Reason != "" {
-			reason := e.admit(byReason, labels{string(allCauses[index]), string(delay.Reason)}, took)
+			reason := e.in(byReason).admit(labels{string(allCauses[index]), string(delay.Reason)}, took)
 			whole, toFirst = reason.of(reasonTime), reason.of(reasonTimeToFirst)
 		}
 		whole.add(took)
@@ -26,7 +26,7 @@ func (e *engine) causes(r *spans.Request, w float64) {
 		}
 		// Without steps a culprit's record does not know what it cost, and its victims' do.
 		if delay.ByTenant != "" && !r.DelayCaused.Known {
-			e.admit(byTenant, labels{delay.ByTenant}, w).of(tenantDelayCaused).add(float64(max(cmp.Or(delay.ByTime, delay.Time), 0)) * w)
+			e.in(byTenant).admit(labels{delay.ByTenant}, w).of(tenantDelayCaused).add(float64(max(cmp.Or(delay.ByTime, delay.Time), 0)) * w)
 		}
 	}
 	missed := float64(max(r.Cache.MissedTokens.Value, 0)) * w
@@ -40,7 +40,7 @@ func (e *engine) causes(r *spans.Request, w float64) {
 	if r.Tenant == "" {
 		return
 	}
-	tenant := e.admit(byTenant, labels{r.Tenant}, usage(r, w))
+	tenant := e.in(byTenant).admit(labels{r.Tenant}, usage(r, w))
 	tenant.of(tenantRequests).add(w)
 	addTokens(tenant.of(tenantPrompt), tenant.of(tenantOutput), r, w)
 	if r.CachedTokens.Known && r.PromptTokens.Known && r.PromptServed() {

@@ -22,16 +22,13 @@ func (b *Bridge) newRow(d *dimension) row {
 	return r
 }
 
-func (b *Bridge) newRows(d *dimension) *ranked[row] {
-	overflow := func(l labels) labels {
-		for i := d.ours; i < len(l); i++ {
-			if l[i] != "" {
-				l[i] = semconv.Overflow
-			}
+func (d *dimension) overflow(l labels) labels {
+	for i := d.ours; i < len(l); i++ {
+		if l[i] != "" {
+			l[i] = semconv.Overflow
 		}
-		return l
 	}
-	return &ranked[row]{limit: b.maxLabelValues, overflow: overflow, fresh: func(labels) row { return b.newRow(d) }}
+	return l
 }
 
 func (r row) of(q *quantity) *cell { return &r[q.index] }

@@ -10,7 +10,7 @@ import (
 // An engine is the series of one model and engine name.
 type engine struct {
 	row
-	rows    [len(dimensions)]*ranked[row]
+	rows    map[*dimension]*ranked[row]
 	bridge  *Bridge
 	key     labels
 	created time.Time
@@ -39,24 +39,27 @@ type facts struct {
 var overflowEngine = labels{semconv.Overflow, semconv.Overflow}
 
 func (b *Bridge) newEngine(key labels) *engine {
-	e := &engine{row: b.newRow(byEngine), bridge: b, key: key, created: time.Now(), runs: map[*spans.Engine]spans.Status{}}
-	for i, d := range dimensions {
-		e.rows[i] = b.newRows(d)
+	return &engine{
+		row: b.newRow(byEngine), rows: map[*dimension]*ranked[row]{},
+		bridge: b, key: key, created: time.Now(), runs: map[*spans.Engine]spans.Status{},
 	}
-	return e
 }
 
-// admit notes a use of some labels, and returns the row that they count in.
-func (e *engine) admit(d *dimension, l labels, usage float64) row {
-	return e.rows[d.index].admit(l, usage)
+func (e *engine) in(d *dimension) *ranked[row] {
+	if e.rows[d] == nil {
+		e.rows[d] = &ranked[row]{limit: e.bridge.maxLabelValues, overflow: d.overflow, fresh: func(labels) row { return e.bridge.newRow(d) }}
+	}
+	return e.rows[d]
 }
 
 // absorb adds what another engine has counted.
 func (e *engine) absorb(other *engine) {
 	e.inside, e.outside = e.inside || other.inside, e.outside || other.outside
 	e.row.absorb(other.row)
-	for i, rows := range e.rows {
-		rows.absorb(other.rows[i])
+	for d, rows := range other.rows {
+		for _, m := range rows.members {
+			e.in(d).admit(m.labels, m.weight).absorb(m.value)
+		}
 	}
 }
 
@@ -65,7 +68,7 @@ func (f *facts) behindProxy() bool { return f.outside && !f.inside }
 // measured takes a record's measure as it comes. One that is negative is counted as dropped.
 func (e *engine) measured(d time.Duration, known bool) spans.Optional[time.Duration] {
 	if known && d < 0 {
-		e.bridge.faults.admit(labels{"negative_duration"}, 1).of(dropped).add(1)
+		e.bridge.health.in(byFault).admit(labels{"negative_duration"}, 1).of(dropped).add(1)
 	}
 	return spans.Optional[time.Duration]{Value: d, Known: known && d >= 0}
 }

@@ -63,6 +63,6 @@ func (out *snapshot) addAdapters(maxAdapters int) {
 
 func (out *snapshot) addInfo(name string, labels attribute.Set, value float64) {
 	if m := out.bridge.metrics[name]; m != nil {
-		out.add(&series{metric: m}, labels, out.bridge.created, value)
+		out.add(&series{metric: m}, labels, out.bridge.health.created, value)
 	}
 }

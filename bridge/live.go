@@ -38,7 +38,7 @@ func (b *Bridge) startRun(info *spans.Engine, e *engine) {
 		e.of(kvUsage).add(0) // A cache starts empty. An engine that names none may never report one.
 	}
 	if len(e.runs) == 0 && e.key != overflowEngine {
-		e.rows[byGenAI.index].remove(func(l labels, _ row) bool { return l[0] != info.Provider })
+		e.in(byGenAI).remove(func(l labels, _ row) bool { return l[0] != info.Provider })
 	}
 	e.watched, e.maxModelLen, e.maxAdapters = true, info.MaxModelLen, info.MaxAdapters
 	e.presetDrafts(info.DraftTokens)

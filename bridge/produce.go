@@ -20,10 +20,8 @@ import (
 // It makes the bridge a metric producer of the OpenTelemetry SDK.
 func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	b.askEngines()
-	faults := b.newRows(byFault)
 	b.mu.Lock()
 	engines := slices.Clone(b.engines.members)
-	faults.absorb(b.faults)
 	b.mu.Unlock()
 	slices.SortFunc(engines, func(x, y *member[*engine]) int { return slices.Compare(x.labels[:], y.labels[:]) })
 
@@ -37,9 +35,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	for _, maxAdapters := range slices.Sorted(maps.Keys(out.adapters)) {
 		out.addAdapters(maxAdapters)
 	}
-	for _, m := range faults.members {
-		out.addRow(&engine{created: b.created}, byFault, m.labels, m.value)
-	}
+	out.addEngine(b.health)
 
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: semconv.ScopeName}}
 	for _, name := range slices.Sorted(maps.Keys(out.metrics)) {
@@ -67,9 +63,11 @@ func (out *snapshot) addEngine(live *engine) {
 	e.created, e.facts = live.created, live.facts
 	b.mu.Unlock()
 
-	out.addRow(e, byEngine, labels{}, e.row)
-	for i, d := range dimensions {
-		for _, m := range e.rows[i].members {
+	if live != b.health {
+		out.addRow(e, byEngine, labels{}, e.row)
+	}
+	for d, rows := range e.rows {
+		for _, m := range rows.members {
 			out.addRow(e, d, m.labels, m.value)
 		}
 	}
@@ -111,11 +109,9 @@ func (e *engine) labelsOf(m *metric, values []string) attribute.Set {
 			value = e.key[0]
 		case semconv.LabelEngine:
 			value = e.key[1]
-		case string(semconv.Provider):
-			value, values = values[0], values[1:] // It is served even if it is empty.
 		default:
 			value, values = values[0], values[1:]
-			if value == "" {
+			if value == "" && name != string(semconv.Provider) {
 				continue
 			}
 		}

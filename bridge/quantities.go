@@ -29,26 +29,15 @@ const (
 // A dimension is the quantities that share their labels. So at the limit, a tenant does not
 // have its name in one metric and count as others in the next.
 type dimension struct {
-	index      int
 	quantities []*quantity
 	// ours is how many of the first labels are our own. Only the rest count towards the limit.
 	ours int
 }
 
-// The dimensions. All but the last are within an engine.
 var (
-	byEngine   = new(dimension)
-	byGenAI    = &dimension{index: 0}
-	byTenant   = &dimension{index: 1}
-	byAdapter  = &dimension{index: 2}
-	byStage    = &dimension{index: 3}
-	byPhase    = &dimension{index: 4}
-	byOperator = &dimension{index: 5}
-	byReason   = &dimension{index: 6, ours: 1}
-	byPosition = &dimension{index: 7, ours: 1}
-	byFault    = new(dimension)
-
-	dimensions = [...]*dimension{byGenAI, byTenant, byAdapter, byStage, byPhase, byOperator, byReason, byPosition}
+	byEngine, byGenAI, byTenant, byAdapter = new(dimension), new(dimension), new(dimension), new(dimension)
+	byStage, byPhase, byOperator, byFault  = new(dimension), new(dimension), new(dimension), new(dimension)
+	byReason, byPosition                   = &dimension{ours: 1}, &dimension{ours: 1}
 )
 
 func (d *dimension) add(names ...string) *quantity {

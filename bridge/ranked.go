@@ -102,9 +102,3 @@ func (r *ranked[V]) remove(unwanted func(labels, V) bool) {
 		return true
 	})
 }
-
-func (r *ranked[V]) absorb(other *ranked[V]) {
-	for _, m := range other.members {
-		r.admit(m.labels, m.weight).absorb(m.value)
-	}
-}

@@ -22,7 +22,7 @@ func (e *engine) progress(p *spans.Progress, w float64) {
 
 func (e *engine) end(r *spans.Request, w float64) {
 	for _, stage := range r.Stages {
-		observeKnown(e.admit(byStage, labels{stage.Name}, 1).of(stageDuration), e.measured(stage.Duration, true), w)
+		observeKnown(e.in(byStage).admit(labels{stage.Name}, 1).of(stageDuration), e.measured(stage.Duration, true), w)
 	}
 	if r.Role == spans.Parent {
 		if r.Outcome.Success() && r.LongestSequence.Known {
@@ -101,7 +101,7 @@ func (e *engine) latencies(r *spans.Request, forVLLM bool, w float64) {
 	if !r.Outcome.Success() {
 		errorType = cmp.Or(r.ErrorType, string(r.Outcome))
 	}
-	genAI := e.admit(byGenAI, labels{r.Engine.Provider, r.Operation, errorType}, 1)
+	genAI := e.in(byGenAI).admit(labels{r.Engine.Provider, r.Operation, errorType}, 1)
 	observe(genAI.of(genAIDuration), total)
 	if r.Outcome.Success() {
 		observe(genAI.of(genAITTFT), first)
@@ -112,7 +112,7 @@ func (e *engine) latencies(r *spans.Request, forVLLM bool, w float64) {
 	}
 
 	if r.Adapter != "" {
-		adapter := e.admit(byAdapter, labels{r.Adapter}, usage(r, w))
+		adapter := e.in(byAdapter).admit(labels{r.Adapter}, usage(r, w))
 		adapter.of(adapterRequests).add(w)
 		addTokens(adapter.of(adapterPrompt), adapter.of(adapterOutput), r, w)
 		observe(adapter.of(adapterTTFT), first)

@@ -26,10 +26,10 @@ func (e *engine) step(s *spans.Step, w float64) {
 		e.of(busyTime).add(float64(busy) * w)
 	}
 	for _, operator := range s.Operators {
-		e.admit(byOperator, labels{operator.Name}, 1).of(operatorTime).add(float64(max(operator.Time, 0)) * w)
+		e.in(byOperator).admit(labels{operator.Name}, 1).of(operatorTime).add(float64(max(operator.Time, 0)) * w)
 	}
 	for _, phase := range s.Phases {
-		observeKnown(e.admit(byPhase, labels{phase.Name}, 1).of(phaseDuration), e.measured(phase.Duration, true), w)
+		observeKnown(e.in(byPhase).admit(labels{phase.Name}, 1).of(phaseDuration), e.measured(phase.Duration, true), w)
 	}
 	e.of(batchSize).observe(float64(s.BatchSize), w)
 	e.of(stepPrefill).observe(float64(s.PrefillTokens), w)
@@ -100,7 +100,7 @@ func (e *engine) speculation(s *spans.Speculation, w float64) {
 	e.of(acceptedTokens).add(float64(accepted) * w)
 	e.of(wastedDrafts).count(max(s.DraftTokens-accepted, 0), w)
 	for position, n := range s.AcceptedAt[:min(len(s.AcceptedAt), maxDraftPositions)] {
-		e.admit(byPosition, labels{strconv.Itoa(position)}, 0).of(acceptedAt).add(float64(n) * w)
+		e.in(byPosition).admit(labels{strconv.Itoa(position)}, 0).of(acceptedAt).add(float64(n) * w)
 	}
 }
 

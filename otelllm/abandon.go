@@ -25,16 +25,12 @@ func (e *Engine) sweep(now moment) {
 		}
 	}
 	still, underWay := now-e.roster.lastNews(), e.steps.underWay()
-	activity := working
-	switch {
-	case still > e.idleLimit/2 && (atHand > 0 || underWay != nil && underWay.hadWork):
-		activity = standingStill
-	case still > e.idleLimit:
-		activity = idle
-	}
+	// An engine that has long stood still with work at hand is hung or paused.
+	standsStill := still > e.idleLimit/2 && (atHand > 0 || underWay != nil && underWay.hadWork)
+	idle := still > e.idleLimit
 	// A span ends at the last news of its request. The idle time after that would
 	// swamp the time budget of all the others.
-	e.abandon(func(r *Request) (moment, bool) { return r.latest(), e.forgot(r, now, activity) })
+	e.abandon(func(r *Request) (moment, bool) { return r.latest(), e.forgot(r, now, standsStill, idle) })
 }
 
 // leftBehind reports whether a silent request is no sign of a hang, although it waits or
@@ -47,21 +43,11 @@ func (e *Engine) leftBehind(r *Request, now moment) bool {
 	return r.latest() < e.roster.lastServedArrival || r.ctx.Err() != nil && e.steps.underWay() == nil
 }
 
-// An activity is what an engine has long been doing. It stands still if it holds
-// requests, and is hung or paused.
-type activity uint8
-
-const (
-	working activity = iota
-	standingStill
-	idle
-)
-
 // awaitedFactor times the idle limit is how long a provisional request may be silent
 // while its client still waits for it.
 const awaitedFactor = 24
 
-func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
+func (e *Engine) forgot(r *Request, now moment, standsStill, idle bool) bool {
 	silence, clientLeft := now-max(r.heard, r.latest()), r.ctx.Err() != nil
 	switch {
 	case r.provisional && r.ctx.Done() != nil && !clientLeft:
@@ -71,7 +57,7 @@ func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
 		return silence > e.idleLimit
 	case clientLeft && e.overran(r):
 		return true
-	case engine == standingStill:
+	case standsStill:
 		// The silence starts anew, since the first step after a hang need not hold every request.
 		r.hear(now)
 		return false
@@ -81,15 +67,15 @@ func (e *Engine) forgot(r *Request, now moment, engine activity) bool {
 	}
 	// An idle engine starves nobody.
 	waits := public[r.state] == spans.StateWaiting || r.causes.Reason() != ""
-	return silence > e.idleLimit && (!waits || engine == idle && !r.causes.WaitsOutside())
+	return silence > e.idleLimit && (!waits || idle && !r.causes.WaitsOutside())
 }
 
 // overran reports whether a request has decoded far past its limit, as one seems to that has
 // left the batch unannounced. [Step.DecodeRest] would never let it fall silent.
 func (e *Engine) overran(r *Request) bool {
 	limit := cmp.Or(r.rec.MaxTokens.Value, e.info.MaxModelLen)
-	outputs, _ := e.streak.gained(r)
-	return limit > 0 && (r.rec.Outputs+outputs)/2 > limit
+	r.leaveStreak()
+	return limit > 0 && r.rec.Outputs/2 > limit
 }
 
 // abandon ends the open requests for which due gives a moment, in the order of

@@ -125,7 +125,7 @@ func NewEngine(info EngineInfo, opts ...Option) *Engine {
 	e := &Engine{config: newConfig(opts), info: info.record(), deadline: context.Background()}
 	e.tracer, e.ledger, e.epoch = export.NewTracer(e.provider), cause.NewLedger(e.info), e.clock()
 	e.roster.adapters[spans.StateWaiting], e.roster.adapters[spans.StateRunning] = map[string]int{}, map[string]int{}
-	e.streak.members, e.holders.byTenant = &e.roster.streak, map[string]int{}
+	e.streak.members, e.holders.byTenant = &e.roster.streak, map[string]holding{}
 	e.cache = prefix.Cache{Index: e.index, Engine: e.info, Emptied: e.epoch}
 	e.alive, e.stop = context.WithCancel(context.Background())
 	e.mu.Lock()

@@ -139,6 +139,7 @@ type parts struct {
 	// These are the roster's.
 	countsAsWork   bool
 	previous, next *Request
+	mark           streakMark
 }
 
 // StartRequest records a request's arrival. Its span continues the trace in ctx,

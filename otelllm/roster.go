@@ -1,6 +1,10 @@
 package otelllm
 
-import "github.com/otelllm/otelllm-go/spans"
+import (
+	"slices"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
 
 // A roster is an engine's open requests.
 type roster struct {
@@ -25,8 +29,10 @@ type roster struct {
 	progressed moment
 	// lastServedArrival is the latest arrival of a request that has run to its end.
 	lastServedArrival moment
-	freed             freedSlots
-	unnamed           int
+	// freed has the moments at which members of steps ended lately. A step that was chosen
+	// before then did not have their slots.
+	freed   []moment
+	unnamed int
 }
 
 func (o *roster) size() int { return len(o.seats) - len(o.free) }
@@ -62,8 +68,8 @@ func (o *roster) move(r *Request, to state, at moment) {
 		o.countAdapter(r, to, 1)
 	}
 	switch {
-	case from == running && to == decided:
-		o.freed.add(at)
+	case from == running && to == decided && r.admittedBy > 0:
+		o.freed = append(o.freed, at)
 	case to == ended:
 		o.seats[r.seat], o.free = nil, append(o.free, r.seat)
 	}
@@ -114,31 +120,10 @@ func (o *roster) progress(at moment) { o.progressed = max(o.progressed, at) }
 // lastNews is when the engine last made progress, or got work while it had none.
 func (o *roster) lastNews() moment { return max(o.progressed, o.workSince) }
 
-// freedSlots remembers the latest moments at which running requests ended, and how
-// many did. A step that was chosen before then did not have their slots.
-type freedSlots struct {
-	ring [8]struct {
-		at    moment
-		slots int
-	}
-	last int
-}
-
-func (f *freedSlots) add(at moment) {
-	if f.ring[f.last].at != at {
-		f.last = (f.last + 1) % len(f.ring)
-		f.ring[f.last].at, f.ring[f.last].slots = at, 0
-	}
-	f.ring[f.last].slots++
-}
-
-func (f *freedSlots) after(at moment) (slots int) {
-	for _, freed := range f.ring {
-		if freed.at > at {
-			slots += freed.slots
-		}
-	}
-	return slots
+// freedAfter counts the slots that were freed after a moment, and forgets the others.
+func (o *roster) freedAfter(at moment) int {
+	o.freed = slices.DeleteFunc(o.freed, func(freed moment) bool { return freed <= at })
+	return len(o.freed)
 }
 
 // A requestList is linked through its requests, so that it allocates nothing. A

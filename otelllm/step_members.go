@@ -168,9 +168,11 @@ func (r *Request) prefilled() int {
 	return max(r.reused(), r.recovered) + r.computed
 }
 
-// context returns the length of a request's context, without the tokens that it has
-// yet to collect from the streak.
+// context returns the length of a request's context.
 func (r *Request) context() int {
+	if r.inStreak {
+		return r.mark.context + r.engine.streak.steps - r.mark.steps + r.mark.extraTokens
+	}
 	rec := &r.rec
 	return cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens) + rec.PriorTokens + rec.OutputTokens.Value
 }

@@ -13,18 +13,18 @@ func (s *step) measurePressure() {
 	s.work.WorkSince, s.work.LongestContext, s.work.Upcoming, *p = roster.workSince, 0, stepmodel.Chunk{}, cause.Pressure{}
 	e.holders.update(s)
 	if r := e.holders.kv; r != nil && r.inStreak {
-		_, tokens := e.streak.gained(r)
-		s.work.Longest, s.work.LongestContext = r.self, r.context()+tokens
+		s.work.Longest, s.work.LongestContext = r.self, r.context()
 	}
 	if s.start < roster.progressed {
 		s.work.Upcoming = s.upcoming()
 	}
+	freed := roster.freedAfter(s.start)
 	if roster.waiting() == 0 {
 		return
 	}
 
 	// What counts is the slots that were taken when the step chose its members.
-	p.Running, p.RunningAdapters = roster.running()+roster.freed.after(s.start), len(roster.adapters[spans.StateRunning])
+	p.Running, p.RunningAdapters = roster.running()+freed, len(roster.adapters[spans.StateRunning])
 	for _, open := range e.steps.list {
 		if open.rec.Number > s.rec.Number {
 			p.Running -= open.rec.Admitted
@@ -75,7 +75,12 @@ type holders struct {
 	slots, kv *Request
 	// dueAt is the number of the step that looks again.
 	dueAt    int64
-	byTenant map[string]int
+	byTenant map[string]holding
+}
+
+type holding struct {
+	members int
+	oldest  *Request
 }
 
 // membersPerStep is how many members a step looks at, on average.
@@ -87,37 +92,27 @@ func (h *holders) update(s *step) {
 		return
 	}
 	h.dueAt = s.rec.Number + int64(s.rec.BatchSize/membersPerStep)
-	longest := -1
+	clear(h.byTenant)
+	longest, largest := -1, ""
+	if h.slots != nil {
+		largest = h.slots.self.Tenant // In a tie, the last answer stands.
+	}
 	for r := range s.all() {
-		_, tokens := s.engine.streak.gained(r)
-		if context := r.context() + tokens; context > longest {
+		if context := r.context(); context > longest {
 			h.kv, longest = r, context
 		}
-	}
-	if anyWait {
-		h.slots = h.oldestOfLargestTenant(s)
-	} else {
-		h.slots = nil
-	}
-}
-
-func (h *holders) oldestOfLargestTenant(s *step) (oldest *Request) {
-	clear(h.byTenant)
-	// In a tie, the last answer stands.
-	var tenant string
-	if h.slots != nil {
-		tenant = h.slots.self.Tenant
-	}
-	for r := range s.all() {
-		h.byTenant[r.self.Tenant]++
-		if h.byTenant[r.self.Tenant] > h.byTenant[tenant] {
-			tenant = r.self.Tenant
+		if !anyWait {
+			continue
+		}
+		tenant := h.byTenant[r.self.Tenant]
+		tenant.members++
+		if tenant.oldest == nil || r.arrived < tenant.oldest.arrived {
+			tenant.oldest = r
+		}
+		h.byTenant[r.self.Tenant] = tenant
+		if tenant.members > h.byTenant[largest].members {
+			largest = r.self.Tenant
 		}
 	}
-	for r := range s.all() {
-		if r.self.Tenant == tenant && (oldest == nil || r.arrived < oldest.arrived) {
-			oldest = r
-		}
-	}
-	return oldest
+	h.slots = h.byTenant[largest].oldest
 }

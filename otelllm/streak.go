@@ -14,8 +14,6 @@ import (
 type streak struct {
 	// members is in the order in which they joined.
 	members *requestList
-	// marks is indexed by seat.
-	marks []streakMark
 	// lastStep is the number of the last step that was booked.
 	lastStep int64
 	// context sums the members' contexts, and sampled counts those that a step may link to.
@@ -44,25 +42,15 @@ type streakGap struct {
 // A streakMark has the streak's totals from when a member joined, and the little that
 // has since been different for that member.
 type streakMark struct {
-	steps  int
-	budget spans.Budget
-	phases spans.StepTimes
-	// extraTokens is what the member has put out beyond one token a step.
-	extraTokens int
+	steps int
+	// context is the member's own then, and extraTokens what it has put out beyond one token a step.
+	context, extraTokens int
+	budget               spans.Budget
+	phases               spans.StepTimes
 }
 
 // end returns the end of the streak's last step.
 func (k *streak) end() moment { return k.budget.Reached }
-
-// gained returns the outputs and tokens that a request has yet to collect.
-func (k *streak) gained(r *Request) (outputs, tokens int) {
-	if !r.inStreak {
-		return 0, 0
-	}
-	mark := &k.marks[r.seat]
-	outputs = k.steps - mark.steps
-	return outputs, outputs + mark.extraTokens
-}
 
 // joinStreak is for a request whose last news is an output at the streak's end.
 func (r *Request) joinStreak() {
@@ -70,10 +58,7 @@ func (r *Request) joinStreak() {
 		return
 	}
 	k := &r.engine.streak
-	if missing := int(r.seat) + 1 - len(k.marks); missing > 0 {
-		k.marks = append(k.marks, make([]streakMark, missing)...)
-	}
-	k.marks[r.seat] = streakMark{steps: k.steps, budget: k.budget.Spent, phases: k.phases}
+	r.mark = streakMark{context: r.context(), steps: k.steps, budget: k.budget.Spent, phases: k.phases}
 	k.seenByAll = -1
 	k.count(r, 1)
 	r.engine.roster.lists[running].remove(r)
@@ -95,10 +80,10 @@ func (r *Request) leaveStreak() {
 }
 
 func (k *streak) remove(r *Request) {
-	mark := &k.marks[r.seat]
+	mark := &r.mark
 	k.collectGap(r)
-	outputs, tokens := k.gained(r)
-	r.addOutputs(outputs, tokens, k.end())
+	outputs := k.steps - mark.steps
+	r.addOutputs(outputs, outputs+mark.extraTokens, k.end())
 	r.lastRange().Last += int64(outputs)
 	addTimes(&r.rec.StepTimes, &k.phases, &mark.phases)
 	r.budget.Collect(&k.budget, &mark.budget)
@@ -138,7 +123,7 @@ func (k *streak) extend(s *step) {
 		for _, row := range s.rows.list {
 			if row.request.inStreak && row.output > 1 {
 				k.collectGap(row.request)
-				k.marks[row.request.seat].extraTokens += row.output - 1
+				row.request.mark.extraTokens += row.output - 1
 			}
 		}
 	}
@@ -169,7 +154,7 @@ func (k *streak) noteGap(s *step, length time.Duration) {
 // collectGap gives a member its worst gap so far. That names the token which it came
 // before, so it is due before the member's extra tokens change.
 func (k *streak) collectGap(r *Request) {
-	mark := &k.marks[r.seat]
+	mark := &r.mark
 	var worst *streakGap
 	for i := len(k.gaps) - 1; i >= 0 && k.gaps[i].steps >= mark.steps; i-- {
 		worst = &k.gaps[i]

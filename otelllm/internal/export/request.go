@@ -3,6 +3,7 @@ package export
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -80,102 +81,75 @@ func (r *Root) End(t *Tracer, rec *spans.Request) {
 		// The request is only kept. With the flag set, its children are sampled.
 		ctx = trace.ContextWithSpanContext(ctx, sc.WithTraceFlags(sc.TraceFlags().WithSampled(true)))
 	}
-	all := children{tracer: t, ctx: ctx, rec: rec, attrs: buf[:0]}
-	all.make()
+	var room [4]child
+	for _, c := range appendChildren(room[:0], rec) {
+		_, span := t.start(ctx, c.name, trace.WithTimestamp(c.start))
+		span.SetAttributes(slices.DeleteFunc(append(buf[:0], c.attrs[:]...), func(kv attribute.KeyValue) bool { return !kv.Valid() })...)
+		for _, step := range slices.Compact(c.steps[:]) {
+			if step != (spans.Ref{}) {
+				span.AddLink(linkTo(step))
+			}
+		}
+		t.end(span, c.end)
+	}
 }
 
 // SpanCount returns how many spans [Root.End] would make for a record.
-func SpanCount(rec *spans.Request) int {
-	var room [3]attribute.KeyValue
-	all := children{rec: rec, attrs: room[:0]}
-	all.make()
-	return 1 + all.count
+func SpanCount(rec *spans.Request) int { return 1 + len(appendChildren(nil, rec)) }
+
+// A child of a request's span has its true times, and links to steps. It repeats the two or
+// three attributes that explain it, since people click on the long bar and not on the root.
+type child struct {
+	name       string
+	start, end time.Time
+	steps      steps
+	attrs      attrs
 }
 
-// children makes the children of a request's span, with their true times. Each
-// repeats the two or three attributes that explain it, since people click on the
-// long bar and not on the root. Without a tracer, it only counts them.
-type children struct {
-	tracer *Tracer
-	ctx    context.Context
-	rec    *spans.Request
-	// attrs collects the attributes of the next child.
-	attrs []attribute.KeyValue
-	count int
-}
+type (
+	steps = [2]spans.Ref
+	attrs = [3]attribute.KeyValue
+)
 
-func (c *children) make() {
-	c.queue()
-	c.prefill()
-	c.decode()
-	for _, eviction := range c.rec.Evictions {
-		c.add(semconv.StepNumber.Int64(eviction.Step.Number), eviction.Step.Number > 0)
-		c.child(semconv.SpanPreempted, eviction.Preempted, cmp.Or(eviction.Resumed, c.rec.Finished), eviction.Step.Span)
+func when(wanted bool, kv attribute.KeyValue) attribute.KeyValue {
+	if !wanted {
+		return attribute.KeyValue{}
 	}
-	for _, stage := range c.rec.Stages {
-		c.child(stage.Name, stage.Start, stage.Start.Add(stage.Duration))
-	}
+	return kv
 }
 
-// unsplit reports whether the time of admission is unknown, so that the wait for
-// the first output cannot be split. It is all shown as an estimated prefill.
-func (c *children) unsplit() bool { return c.rec.Scheduled.IsZero() && !c.rec.FirstToken.IsZero() }
-
-func (c *children) queue() {
-	rec := c.rec
-	if rec.Queued.IsZero() || c.unsplit() {
-		return
+func appendChildren(all []child, rec *spans.Request) []child {
+	// If the time of admission is unknown, the wait for the first output cannot be split.
+	// It is all shown as an estimated prefill.
+	unsplit, estimated := rec.Scheduled.IsZero() && !rec.FirstToken.IsZero(), semconv.Estimated.Bool(true)
+	if !rec.Queued.IsZero() && !unsplit {
+		all = append(all, child{semconv.SpanQueue, rec.Queued, cmp.Or(rec.Scheduled, rec.Finished), steps{}, attrs{when(rec.Estimated, estimated)}})
 	}
-	c.add(semconv.Estimated.Bool(true), rec.Estimated)
-	c.child(semconv.SpanQueue, rec.Queued, cmp.Or(rec.Scheduled, rec.Finished))
-}
-
-func (c *children) prefill() {
-	rec := c.rec
-	if rec.PriorTokens > 0 || rec.Scheduled.IsZero() && !c.unsplit() {
-		return
-	}
-	c.add(semconv.PrefillTokens.Int(rec.PrefillTokens), rec.PrefillChunks > 0)
-	c.add(semconv.PrefillChunks.Int(rec.PrefillChunks), rec.PrefillChunks > 1)
-	c.add(semconv.Estimated.Bool(true), rec.Estimated || c.unsplit())
-	start, end := cmp.Or(rec.Scheduled, rec.Queued, rec.Arrived), cmp.Or(rec.FirstToken, rec.Finished)
-	c.child(semconv.SpanPrefill, start, end, rec.FirstStep.Span, rec.FirstTokenStep.Span)
-}
-
-func (c *children) decode() {
-	rec, start := c.rec, c.rec.FirstToken
+	decoding := rec.FirstToken
 	if rec.PriorTokens > 0 {
-		start = cmp.Or(rec.Scheduled, start)
+		decoding = cmp.Or(rec.Scheduled, decoding)
+	} else if !rec.Scheduled.IsZero() || unsplit {
+		start, end := cmp.Or(rec.Scheduled, rec.Queued, rec.Arrived), cmp.Or(rec.FirstToken, rec.Finished)
+		all = append(all, child{semconv.SpanPrefill, start, end, steps{rec.FirstStep.Span, rec.FirstTokenStep.Span}, attrs{
+			when(rec.PrefillChunks > 0, semconv.PrefillTokens.Int(rec.PrefillTokens)),
+			when(rec.PrefillChunks > 1, semconv.PrefillChunks.Int(rec.PrefillChunks)),
+			when(rec.Estimated || unsplit, estimated),
+		}})
 	}
-	if start.IsZero() || !rec.LastToken.After(start) {
-		return
+	if !decoding.IsZero() && rec.LastToken.After(decoding) {
+		culprit, found := rec.WorstGap.Culprit()
+		all = append(all, child{semconv.SpanDecode, decoding, rec.LastToken, steps{rec.WorstGap.Step.Span}, attrs{
+			when(rec.WorstGap.Token > 0, semconv.WorstGap.Float64(rec.WorstGap.Duration.Seconds())),
+			when(found, semconv.Culprit.String(culprit.ID)),
+			when(rec.Estimated, estimated),
+		}})
 	}
-	culprit, found := rec.WorstGap.Culprit()
-	c.add(semconv.WorstGap.Float64(rec.WorstGap.Duration.Seconds()), rec.WorstGap.Token > 0)
-	c.add(semconv.Culprit.String(culprit.ID), found)
-	c.add(semconv.Estimated.Bool(true), rec.Estimated)
-	c.child(semconv.SpanDecode, start, rec.LastToken, rec.WorstGap.Step.Span)
-}
-
-func (c *children) add(kv attribute.KeyValue, wanted bool) {
-	if wanted {
-		c.attrs = append(c.attrs, kv)
+	for _, eviction := range rec.Evictions {
+		number := when(eviction.Step.Number > 0, semconv.StepNumber.Int64(eviction.Step.Number))
+		all = append(all, child{semconv.SpanPreempted, eviction.Preempted, cmp.Or(eviction.Resumed, rec.Finished), steps{eviction.Step.Span}, attrs{number}})
 	}
-}
-
-func (c *children) child(name string, start, end time.Time, steps ...spans.Ref) {
-	attrs := c.attrs
-	c.attrs = c.attrs[:0]
-	c.count++
-	if c.tracer == nil {
-		return
+	for _, stage := range rec.Stages {
+		all = append(all, child{name: stage.Name, start: stage.Start, end: stage.Start.Add(stage.Duration)})
 	}
-	_, span := c.tracer.start(c.ctx, name, trace.WithTimestamp(start))
-	span.SetAttributes(attrs...)
-	for i, step := range steps {
-		if step != (spans.Ref{}) && (i == 0 || step != steps[0]) {
-			span.AddLink(linkTo(step))
-		}
-	}
-	c.tracer.end(span, end)
+	return all
 }
