@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 
 	"github.com/spf13/cobra"
@@ -107,8 +106,7 @@ func liveFlags(cmd *cobra.Command, c *live.Config) func() error {
 		if _, _, err := net.SplitHostPort(c.MetricsAddr); err != nil {
 			return fmt.Errorf("--metrics-addr: %w", err)
 		}
-		c.Stderr = live.NewStderr(cmd.ErrOrStderr())
-		c.Log = slog.New(slog.NewTextHandler(c.Stderr, nil))
+		c.Log = live.NewLog(cmd.ErrOrStderr())
 		c.Recorder.Bytes, c.Rotation.Log = int(recorderSize), c.Log
 		return errors.Join(finishTelemetry(), reconcile(&c.Rotation, flags.Changed("rotate-size"), flags.Changed("rotate-total")))
 	}

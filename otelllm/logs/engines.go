@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/text/asynclog"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -17,7 +18,7 @@ const hitRateMemory = 0.5
 // Engines is a sink that logs the state of each engine at an interval, by that
 // engine's clock. It is quiet while an engine is idle.
 type Engines struct {
-	out      writer
+	out      *asynclog.Handler
 	interval time.Duration
 
 	mu      sync.Mutex
@@ -36,7 +37,7 @@ type engineStats struct {
 // NewEngines returns a sink that writes to logger, or to the default if it is
 // nil. Intervals are whole seconds, give or take an engine's tick.
 func NewEngines(logger *slog.Logger, interval time.Duration) *Engines {
-	return &Engines{out: writer{handler: handlerOf(logger)}, interval: interval, engines: map[*spans.Engine]*engineStats{}}
+	return &Engines{out: background(logger), interval: interval, engines: map[*spans.Engine]*engineStats{}}
 }
 
 // Step implements [spans.Sink].
@@ -73,8 +74,8 @@ func (l *Engines) Status(engine *spans.Engine, status spans.Status) {
 	if elapsed <= 0 || elapsed < l.interval && !status.Closed {
 		return
 	}
-	if s.promptTokens+s.outputTokens+status.Running+status.Waiting > 0 && l.out.enabled(slog.LevelInfo) {
-		l.out.write(s.line(engine, status, elapsed))
+	if s.promptTokens+s.outputTokens+status.Running+status.Waiting > 0 && l.out.Enabled(context.Background(), slog.LevelInfo) {
+		_ = l.out.Handle(context.Background(), s.line(engine, status, elapsed)) // it never fails
 	}
 	*s = engineStats{since: status.Now, queries: s.queries * hitRateMemory, hits: s.hits * hitRateMemory}
 }
@@ -86,7 +87,7 @@ func (*Engines) Request(*spans.Request) {}
 func (*Engines) Fault(spans.Fault) {}
 
 // Flush waits until the lines so far are written, or ctx is done.
-func (l *Engines) Flush(ctx context.Context) error { return l.out.flush(ctx) }
+func (l *Engines) Flush(ctx context.Context) error { return l.out.Flush(ctx) }
 
 func (l *Engines) stats(engine *spans.Engine, now time.Time) *engineStats {
 	s := l.engines[engine]

@@ -5,18 +5,19 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/otelllm/otelllm-go/internal/text/asynclog"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 // Requests is a sink that logs each request as it ends: at level Warn if it
 // failed or was abandoned, and otherwise at Info. What is unknown is left out.
 type Requests struct {
-	out writer
+	out *asynclog.Handler
 }
 
 // NewRequests returns a sink that writes to logger, or to the default if it is nil.
 func NewRequests(logger *slog.Logger) *Requests {
-	return &Requests{out: writer{handler: handlerOf(logger)}}
+	return &Requests{out: background(logger)}
 }
 
 // Request implements [spans.Sink].
@@ -25,7 +26,7 @@ func (l *Requests) Request(r *spans.Request) {
 	if r.Outcome.Failure() {
 		level = slog.LevelWarn
 	}
-	if r.Role == spans.Parent || !l.out.enabled(level) {
+	if r.Role == spans.Parent || !l.out.Enabled(context.Background(), level) {
 		return
 	}
 	line := slog.NewRecord(r.Ended, level, "request", 0)
@@ -62,11 +63,11 @@ func (l *Requests) Request(r *spans.Request) {
 	if r.Span.TraceID.IsValid() {
 		line.AddAttrs(slog.String("trace_id", r.Span.TraceID.String()), slog.Bool("exported", r.Exported))
 	}
-	l.out.write(line)
+	_ = l.out.Handle(context.Background(), line) // it never fails
 }
 
 // Step implements [spans.Sink], and does nothing.
 func (*Requests) Step(*spans.Step) {}
 
 // Flush waits until the lines so far are written, or ctx is done.
-func (l *Requests) Flush(ctx context.Context) error { return l.out.flush(ctx) }
+func (l *Requests) Flush(ctx context.Context) error { return l.out.Flush(ctx) }

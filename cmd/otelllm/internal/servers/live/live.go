@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
 	"net/http"
 	"os/signal"
@@ -14,6 +16,7 @@ import (
 	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
+	"github.com/otelllm/otelllm-go/internal/text/asynclog"
 	"github.com/otelllm/otelllm-go/otelllm/history"
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -38,13 +41,18 @@ type Config struct {
 	// History is nil if there is none.
 	History *history.Options
 	Options []setup.Option
-	Log     *slog.Logger
-	// Stderr, if not nil, is where Log writes.
-	Stderr *Stderr
+	// Log is from [NewLog].
+	Log *slog.Logger
 	// Optional makes a file that is not ours cost only a warning, as one that cannot be written does.
 	Optional bool
 	// Listening, if not nil, is told the metrics address's URL before serve is called.
 	Listening func(url string)
+}
+
+// NewLog returns a log on w that never makes its writers wait.
+func NewLog(w io.Writer) *slog.Logger {
+	const maxWaiting = 1024
+	return slog.New(asynclog.New(slog.NewTextHandler(w, nil), maxWaiting))
 }
 
 // Run serves /metrics, /healthz and the recorder, and calls serve, which should drain
@@ -52,9 +60,12 @@ type Config struct {
 func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telemetry) error) error {
 	// Losing the reader of an output or of the log must not end the serving.
 	signal.Ignore(syscall.SIGPIPE)
-	if c.Stderr != nil {
-		defer c.Stderr.takeOver()()
-	}
+	// OpenTelemetry and net/http report their errors to the standard logger.
+	lines := c.Log.Handler().(*asynclog.Handler)
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(slog.NewLogLogger(lines, slog.LevelWarn).Writer())
+	log.SetFlags(0)
+	defer func() { _ = flushWithin(time.Second, lines.Flush) }() // there is nowhere left to say what was lost
 
 	listener, err := c.listen()
 	if err != nil {
@@ -66,9 +77,6 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		c.Listening(url)
 	}
 
-	// The last flush outlives ctx.
-	flushing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
 	traces, err := c.OpenOutput("--traces-out", c.TracesOut, rotate.Traces)
 	if err != nil {
 		return err
@@ -89,18 +97,12 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	if err != nil {
 		return err
 	}
-	if c.Stderr != nil {
-		c.Stderr.tel.Store(tel)
-	}
+	lines.OnDrop(func() { tel.Dropped("log_line", 1) })
 	if tel.Disabled() {
 		c.Log.Warn("OTEL_SDK_DISABLED is true, so there will be no metrics and no spans")
 	}
-	flush := func() {
-		// A receiver that is away must not hold up the next flush of the file.
-		ctx, cancel := context.WithTimeout(flushing, drainFlushInterval)
-		defer cancel()
-		_ = tel.Flush(ctx) // the spans stay in their queue, which logs its own failures
-	}
+	// A receiver that is away must not hold up the next flush of the file.
+	flush := func() { _ = flushWithin(drainFlushInterval, tel.Flush) } // a queue logs its own failures
 	defer OnHangup(flush)()
 
 	server := &http.Server{Handler: routes(ctx, tel, records), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
@@ -118,15 +120,25 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 		c.Log.Info("to find out why some were slow", "type", explain)
 	}
 
-	drained := make(chan struct{})
-	defer context.AfterFunc(ctx, func() { flushUntil(drained, flush) })()
+	// Spans are flushed throughout a drain, since a container may be killed before its end.
+	serving, served := context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, func() {
+		for ; serving.Err() == nil; time.Sleep(drainFlushInterval) {
+			flush()
+		}
+	})()
 	err = serve(ctx, tel)
-	close(drained)
-	time.AfterFunc(flushTimeout, giveUp)
-	if flushErr := tel.Shutdown(flushing); flushErr != nil {
-		c.Log.Warn("some spans were not exported", "error", flushErr)
+	served()
+	if err := flushWithin(flushTimeout, tel.Shutdown); err != nil {
+		c.Log.Warn("some spans were not exported", "error", err)
 	}
 	return err
+}
+
+func flushWithin(timeout time.Duration, flush func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return flush(ctx)
 }
 
 // routes are those of the metrics address. The drain begins when ctx is done.
@@ -147,16 +159,4 @@ func routes(ctx context.Context, tel *setup.Telemetry, records http.Handler) htt
 func recorderIsOff(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set(recorderwire.ReplyHeader, "1")
 	http.Error(w, "the recorder is turned off, by --recorder-size 0", http.StatusNotFound)
-}
-
-// flushUntil flushes throughout a drain, since a container may be killed before its end.
-func flushUntil(drained <-chan struct{}, flush func()) {
-	for {
-		flush()
-		select {
-		case <-drained:
-			return
-		case <-time.After(drainFlushInterval):
-		}
-	}
 }

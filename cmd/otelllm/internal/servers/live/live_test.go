@@ -3,7 +3,7 @@ package live_test
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
@@ -17,7 +17,7 @@ import (
 // a child that has one.
 func TestServingOutlivesTheReaderOfItsOutput(t *testing.T) {
 	if os.Getenv("LIVE_TEST_CHILD") != "" {
-		config := live.Config{MetricsAddr: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)}
+		config := live.Config{MetricsAddr: "127.0.0.1:0", Log: live.NewLog(io.Discard)}
 		err := live.Run(t.Context(), config, func(context.Context, *setup.Telemetry) error {
 			_, err := os.Stderr.WriteString("a line of the log\n")
 			return err

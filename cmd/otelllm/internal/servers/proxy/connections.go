@@ -37,11 +37,6 @@ type limitedListener struct {
 	refused     func(reason string)
 }
 
-// limitConnections allows as many idle connections as there may be requests.
-func (p *Proxy) limitConnections(listener net.Listener) net.Listener {
-	return &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), refused: p.refused}
-}
-
 func (l *limitedListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
@@ -50,7 +45,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		}
 		select {
 		case l.open <- struct{}{}:
-			return &limitedConn{Conn: conn, listener: l, inHeader: true}, nil
+			return &limitedConn{Conn: conn, listener: l, leave: sync.OnceFunc(func() { <-l.open })}, nil
 		default:
 			l.refuse(conn)
 			conn.Close()
@@ -68,15 +63,20 @@ func (l *limitedListener) refuse(conn net.Conn) {
 type limitedConn struct {
 	net.Conn
 	listener *limitedListener
-
-	mu               sync.Mutex
-	inHeader, closed bool
-	weight           int // of the current request's header
+	leave    func()
+	// weight is that of the current request's header.
+	weight     atomic.Int64
+	pastHeader atomic.Bool
 }
 
 func (c *limitedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if !c.weigh(p[:n]) {
+	if c.pastHeader.Load() {
+		return n, err
+	}
+	header, _, _ := bytes.Cut(p[:n], []byte("\r\n\r\n"))
+	weight := c.weight.Load() + int64(len(header)+lineWeight*bytes.Count(header, []byte("\n")))
+	if shared := c.setWeight(weight); weight > ordinaryHeader && shared > heavyHeaders {
 		c.listener.refuse(c.Conn)
 		c.Close()
 		return 0, io.EOF
@@ -89,47 +89,24 @@ func (c *limitedConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-// weigh reports whether there is room for what was read.
-func (c *limitedConn) weigh(read []byte) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.inHeader || c.closed {
-		return true
-	}
-	header, _, _ := bytes.Cut(read, []byte("\r\n\r\n"))
-	shared := c.setWeight(c.weight + len(header) + lineWeight*bytes.Count(header, []byte("\n")))
-	return c.weight <= ordinaryHeader || shared <= heavyHeaders
-}
-
 // setWeight returns what all the connections then have beyond ordinaryHeader.
-func (c *limitedConn) setWeight(weight int) int64 {
-	more := max(weight, ordinaryHeader) - max(c.weight, ordinaryHeader)
-	c.weight = weight
-	return c.listener.heavyWeight.Add(int64(more))
+func (c *limitedConn) setWeight(weight int64) int64 {
+	return c.listener.heavyWeight.Add(max(weight, ordinaryHeader) - max(c.weight.Swap(weight), ordinaryHeader))
 }
 
 // trackHeaders is the server's ConnState. A connection turns active once a header
 // has been read, and idle when that request is over.
 func trackHeaders(conn net.Conn, state http.ConnState) {
-	c, ok := conn.(*limitedConn)
-	if !ok {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.inHeader = state == http.StateNew || state == http.StateIdle; c.inHeader {
+	c := conn.(*limitedConn)
+	c.pastHeader.Store(state != http.StateNew && state != http.StateIdle)
+	if state == http.StateIdle {
 		c.setWeight(0)
 	}
 }
 
 func (c *limitedConn) Close() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.closed {
-		c.closed = true
-		c.setWeight(0)
-		<-c.listener.open
-	}
+	c.setWeight(0)
+	c.leave()
 	return c.Conn.Close()
 }
 

@@ -64,17 +64,14 @@ func New(c Config, tel *setup.Telemetry) *Proxy {
 	slots := &llamaSlots{upstream: c.Upstream, transport: forwarder.Transport}
 	forwarder.ModifyResponse = slots.sawReply
 
-	traced := llmhttp.Options{TenantHeader: c.TenantHeader, SessionHeader: c.SessionHeader, Slots: slots.total}.HandlerByModel(forwarder, engines(tel))
+	index := otelllm.WithPromptIndex(indexBytes)
+	newEngine := func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}, index) }
+	traced := llmhttp.Options{TenantHeader: c.TenantHeader, SessionHeader: c.SessionHeader, Slots: slots.total}.HandlerByModel(forwarder, newEngine)
 	p.Handler = p.limitRequests(limitStalls(traced))
 	if c.ServeMetrics {
 		p.Handler = withMetrics(p.Handler, tel.MetricsHandler())
 	}
 	return p
-}
-
-func engines(tel *setup.Telemetry) func(model string) *otelllm.Engine {
-	index := otelllm.WithPromptIndex(indexBytes)
-	return func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}, index) }
 }
 
 // withMetrics uses no ServeMux, which would redirect paths that must pass as sent.
@@ -99,8 +96,10 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 		ErrorLog:          p.config.ErrorLog,
 		ConnState:         trackHeaders,
 	}
+	// There may be as many idle connections as requests.
+	listener = &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), refused: p.refused}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(p.limitConnections(listener)) }()
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return err

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	sdkrig "github.com/otelllm/otelllm-go/internal/testkit/rig"
+	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
@@ -282,7 +283,7 @@ func TestNoKeyPromptOrCompletionIsRecorded(t *testing.T) {
 func TestWrongModelNamesStopMakingSeries(t *testing.T) {
 	rig := newRig(t, http.NotFound, setup.WithSampleRatio(0))
 	// The upstream is called directly: 10,000 round trips would take seconds.
-	handler := llmhttp.HandlerByModel(rig.upstream.Config.Handler, engines(rig.tel))
+	handler := llmhttp.HandlerByModel(rig.upstream.Config.Handler, func(model string) *otelllm.Engine { return rig.tel.Engine(otelllm.EngineInfo{Model: model}) })
 	ask := func(from, to int) (series int) {
 		for i := from; i < to; i++ {
 			handler.ServeHTTP(httptest.NewRecorder(), rig.request(chatPath, fmt.Sprintf(`{"model":"wrong-%d"}`, i)))

@@ -7,3 +7,15 @@
 // up an engine. If 4,096 lines are waiting, further ones are dropped, and a
 // warning says how many. Package setup flushes both sinks at shutdown.
 package logs
+
+import (
+	"cmp"
+	"log/slog"
+
+	"github.com/otelllm/otelllm-go/internal/text/asynclog"
+)
+
+func background(logger *slog.Logger) *asynclog.Handler {
+	const maxWaiting = 4096
+	return asynclog.New(cmp.Or(logger, slog.Default()).Handler(), maxWaiting)
+}
