@@ -15,7 +15,7 @@ func (b *Bridge) newRow(d *dimension) row {
 	for i, q := range d.quantities {
 		for _, name := range q.names {
 			if m := b.metrics[name]; m != nil {
-				r[i].series = append(r[i].series, series{metric: m, counts: make([]float64, len(m.limits))})
+				r[i].series = append(r[i].series, series{metric: m, limits: m.limits, counts: make([]float64, len(m.limits))})
 			}
 		}
 	}
@@ -54,9 +54,10 @@ type cell struct {
 
 type series struct {
 	*metric
-	// counts are a histogram's buckets. They are floats because samples have weights.
-	counts     []float64
-	lastBucket int
+	// limits are the metric's, close at hand. The counts of a histogram's buckets are floats
+	// because samples have weights.
+	limits, counts []float64
+	lastBucket     int
 	// exemplars has the latest for each bucket, once there is one.
 	exemplars []exemplar
 }

@@ -44,7 +44,7 @@ func (r *ranked[V]) admit(l labels, weight float64) V {
 }
 
 func (r *ranked[V]) find(l labels) *member[V] {
-	if r.latest == nil || r.latest.labels != l {
+	if m := r.latest; m == nil || m.labels[0] != l[0] || m.labels[1] != l[1] || m.labels[2] != l[2] {
 		r.latest = r.index[l]
 	}
 	return r.latest

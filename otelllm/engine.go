@@ -166,9 +166,7 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 	case <-exported:
 	case <-ctx.Done():
 	}
-	e.mu.Lock()
-	defer e.unlock()
-	e.countPanics()
+	e.fault(e.tracerPanics())
 	return lostSpans
 }
 
@@ -206,12 +204,16 @@ func isShare(v float64) bool { return v >= 0 && v <= 1 }
 // engine, in otelllm_sdk_dropped_total. The reason is a label value, such as
 // "unparsable_body".
 func (e *Engine) Dropped(reason string, n int) {
-	if e == nil || n <= 0 {
-		return
+	if e != nil {
+		e.fault(spans.Fault{Reason: reason, Count: n})
 	}
+}
+
+// fault is tellFault for a caller without the lock.
+func (e *Engine) fault(f spans.Fault) {
 	e.mu.Lock()
 	defer e.unlock()
-	e.drop(reason, n)
+	e.tellFault(f)
 }
 
 // Now reads the engine's clock.

@@ -260,10 +260,7 @@ func (s Step) keptRow(r *Request, n int) *row {
 // valid reports whether a condition of a call holds, and counts the misuse if not.
 func (s Step) valid(ok bool, misuse string) bool {
 	if !ok {
-		e := s.state.engine
-		e.mu.Lock()
-		defer e.unlock()
-		e.misuse(misuse)
+		s.state.engine.fault(spans.Fault{Misuse: true, Reason: misuse, Count: 1})
 	}
 	return ok
 }

@@ -1,6 +1,7 @@
 package otelllm
 
 import (
+	"sort"
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
@@ -155,11 +156,9 @@ func (k *streak) noteGap(s *step, length time.Duration) {
 // before, so it is due before the member's extra tokens change.
 func (k *streak) collectGap(r *Request) {
 	mark := &r.mark
-	var worst *streakGap
-	for i := len(k.gaps) - 1; i >= 0 && k.gaps[i].steps >= mark.steps; i-- {
-		worst = &k.gaps[i]
-	}
-	if worst != nil && r.isWorst(worst.length) {
+	i := sort.Search(len(k.gaps), func(i int) bool { return k.gaps[i].steps >= mark.steps })
+	if i < len(k.gaps) && r.isWorst(k.gaps[i].length) {
+		worst := &k.gaps[i]
 		outputs := worst.steps - mark.steps
 		r.setWorst(&worst.gap, outputs, outputs+mark.extraTokens)
 	}

@@ -106,12 +106,12 @@ func (e *Engine) tellStatus(now time.Time) spans.Status {
 		status.IndexReach = spans.Known(max(now.Sub(since), 0))
 	}
 	e.ledger.FillStatus(&status, at)
-	e.countPanics()
+	e.tellFault(e.tracerPanics())
 	e.tellProgress()
 	tell(e, e.watchers, func(w spans.Watcher) { w.Status(e.info, status) })
 	return status
 }
 
-func (e *Engine) countPanics() {
-	e.tellFault(spans.Fault{Misuse: true, Reason: misuseSinkPanic, Count: e.tracer.TakePanics()})
+func (e *Engine) tracerPanics() spans.Fault {
+	return spans.Fault{Misuse: true, Reason: misuseSinkPanic, Count: e.tracer.TakePanics()}
 }
