@@ -18,14 +18,16 @@ type Group struct {
 	// Members are ended or open, in order of arrival.
 	Members []*spans.Request
 	*Stats
+	// whole is true if it has all the requests of its runs.
+	whole bool
 }
 
 // NewGroup merges runs.
 func NewGroup(runs ...*Run) *Group {
 	if len(runs) == 1 {
-		return &Group{Runs: runs, Members: runs[0].All(), Stats: runs[0].Stats}
+		return &Group{Runs: runs, Members: runs[0].All(), Stats: runs[0].Stats, whole: true}
 	}
-	g := &Group{Runs: runs, Stats: new(Stats)}
+	g := &Group{Runs: runs, Stats: new(Stats), whole: true}
 	for _, run := range runs {
 		g.Members = append(g.Members, run.All()...)
 		g.Merge(run.Stats)
@@ -36,17 +38,21 @@ func NewGroup(runs ...*Run) *Group {
 
 // By splits the requests by a key, and returns the groups, the largest first. They have
 // no steps, which serve all of them.
-func (g *Group) By(key func(*spans.Request) string) []*Group {
-	return g.split(key, func(*Run) map[string]*Stats { return nil })
-}
+func (g *Group) By(key func(*spans.Request) string) []*Group { return g.split(key, nil) }
 
 // ByTenant is [Group.By] for the tenant, and is exact even for thinned runs.
 func (g *Group) ByTenant() []*Group {
-	return g.split(func(r *spans.Request) string { return r.Tenant }, func(run *Run) map[string]*Stats { return run.tenants })
+	counted := map[*spans.Engine]map[string]*Stats{}
+	for _, run := range g.Runs {
+		if g.whole {
+			counted[run.Engine] = run.tenants
+		}
+	}
+	return g.split(func(r *spans.Request) string { return r.Tenant }, counted)
 }
 
 // split takes the stats of a key's ended requests from those that a run has counted, if it has them.
-func (g *Group) split(key func(*spans.Request) string, counted func(*Run) map[string]*Stats) []*Group {
+func (g *Group) split(key func(*spans.Request) string, counted map[*spans.Engine]map[string]*Stats) []*Group {
 	groups := map[string]*Group{}
 	groupOf := func(key string) *Group {
 		if groups[key] == nil {
@@ -54,17 +60,15 @@ func (g *Group) split(key func(*spans.Request) string, counted func(*Run) map[st
 		}
 		return groups[key]
 	}
-	countedOf := map[*spans.Engine]map[string]*Stats{}
 	for _, run := range g.Runs {
-		countedOf[run.Engine] = counted(run)
-		for key, stats := range counted(run) {
+		for key, stats := range counted[run.Engine] {
 			groupOf(key).Merge(stats)
 		}
 	}
 	for _, r := range g.Members {
 		part := groupOf(key(r))
 		part.Members = append(part.Members, r)
-		if IsOpen(r) || countedOf[r.Engine][part.Key] == nil {
+		if IsOpen(r) || counted[r.Engine][part.Key] == nil {
 			periods{part.Stats}.addRequest(r, g.Sampling.draw(r))
 		}
 	}

@@ -167,6 +167,9 @@ func TestASourceThatIsTooLargeToHoldHasExactStats(t *testing.T) {
 		if diff := cmp.Diff(tenant.Stats, thinned.Tenants()[i].Stats, sameStats, but); diff != "" {
 			t.Errorf("tenant %s (-whole +thinned):\n%s", tenant.Key, diff)
 		}
+		if inner := thinned.Tenants()[i].Tenants(); len(inner) != 1 {
+			t.Errorf("the requests of tenant %s have %d tenants", tenant.Key, len(inner))
+		}
 	}
 }
 
