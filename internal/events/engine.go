@@ -37,7 +37,7 @@ type Engine struct {
 // A Role is a process's part in a server.
 type Role string
 
-// The roles. [Parse] makes a process that names none a scheduler.
+// The roles. A [Parser] makes a process that names none a scheduler.
 const (
 	Scheduler Role = "scheduler"
 	Frontend  Role = "frontend"

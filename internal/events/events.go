@@ -1,7 +1,7 @@
 // Package events defines the event format, in which an engine in any language
 // says what it did, one JSON object a line. docs/events.md is its specification.
 //
-// [Parse] decodes and checks one line. A pointer field is nil when the line did not
+// A [Parser] decodes and checks one line. A pointer field is nil when the line did not
 // give it: unknown is not zero.
 //
 // Each version of the format has only added types and fields, so one set of

@@ -20,7 +20,7 @@ var textOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
 const overflow = "1e999"
 
 // mend reads a line that the strict decoder has refused. It finds out what is wrong, and keeps the rest.
-func (c *checker) mend(line string, types Types) (Event, error) {
+func (p *Parser) mend(line string) (Event, error) {
 	if strings.Contains(line, "NaN") || strings.Contains(line, "Infinity") {
 		line = textOrNonFinite.ReplaceAllStringFunc(line, func(match string) string {
 			if match[0] == '"' {
@@ -31,7 +31,7 @@ func (c *checker) mend(line string, types Types) (Event, error) {
 	}
 	var head Header
 	err := json.Unmarshal([]byte(line), &head)
-	t := types([]byte(head.Type))
+	t := p.Types([]byte(head.Type))
 	switch _, isSyntax := errors.AsType[*json.SyntaxError](err); {
 	case isSyntax:
 		quoted := fmt.Sprintf("%.120q", err) // since it can hold raw bytes of the line
@@ -42,9 +42,9 @@ func (c *checker) mend(line string, types Types) (Event, error) {
 		return nil, fmt.Errorf("%w %.40q", ErrUnknownType, head.Type)
 	}
 	event := t.blank()
-	c.decodeFields(gjson.Parse(line), reflect.ValueOf(event).Elem())
+	p.decodeFields(gjson.Parse(line), reflect.ValueOf(event).Elem())
 	event.Head().Type = head.Type
-	return c.usable(t, event)
+	return p.usable(t, event)
 }
 
 // decodeFields decodes an object into a struct, one field at a time, so that a

@@ -14,7 +14,7 @@ import (
 // MaxLine is the most bytes that a line may hold: a step of 100,000 rows fits.
 const MaxLine = 16 << 20
 
-// Errors that [Parse] wraps, for callers that treat them differently.
+// Errors that [Parser.Parse] wraps, for callers that treat them differently.
 var (
 	// ErrSyntax marks a line that is not JSON.
 	ErrSyntax = errors.New("bad JSON")
@@ -43,25 +43,29 @@ func TypeOf[E any, P Pointer[E]]() *Type {
 	return t
 }
 
-// Types returns the type with the given name, or nil.
-type Types func(name []byte) *Type
+// A Parser decodes and checks lines. It is not safe for concurrent use.
+type Parser struct {
+	// Types returns the type with the given name, or nil.
+	Types func(name []byte) *Type
+	checker
+}
 
-// Parse decodes and checks one line. With an error it returns what can still be
-// used of the line, or nil. The event does not refer to line.
-func Parse(line []byte, types Types) (Event, error) {
-	var c checker
+// Parse returns a line's event, which does not refer to the line. With an error it
+// returns what can still be used, or nil.
+func (p *Parser) Parse(line []byte) (Event, error) {
+	p.checker = checker{}
 	// The type nearly always comes first, and is then found at no cost.
 	rest, first := bytes.CutPrefix(line, []byte(`{"type":"`))
 	name, _, _ := bytes.Cut(rest, []byte(`"`))
 	if !first {
 		name = []byte(gjson.GetBytes(line, "type").Str)
 	}
-	if t := types(name); t != nil {
+	if t := p.Types(name); t != nil {
 		if event := t.blank(); json.Unmarshal(line, event) == nil && event.Head().Type == string(name) {
-			return c.usable(t, event)
+			return p.usable(t, event)
 		}
 	}
-	return c.mend(string(line), types)
+	return p.mend(string(line))
 }
 
 // blank returns an event whose own times are NaN until the line sets them. JSON has no NaN.

@@ -17,7 +17,10 @@ func at(kind string, t events.Seconds) events.Header {
 	return events.Header{Type: kind, T: t}
 }
 
-func parse(line string) (events.Event, error) { return events.Parse([]byte(line), replay.Types) }
+// One parser reads all lines, as those of a file.
+var parser = events.Parser{Types: replay.Types}
+
+func parse(line string) (events.Event, error) { return parser.Parse([]byte(line)) }
 
 func step(stream int64, start, end events.Seconds) events.Interval {
 	return events.Interval{Header: events.Header{Type: "step", Stream: stream, T: end}, Start: start, End: end}
@@ -167,7 +170,7 @@ func BenchmarkParseStep(b *testing.B) {
 	line := []byte(`{"type":"step","t_start":1,"t_end":2,"requests":[` + strings.Join(rows, ",") + `]}`)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		event, err := events.Parse(line, replay.Types)
+		event, err := parser.Parse(line)
 		if err != nil {
 			b.Fatal(err)
 		}
@@ -185,7 +188,7 @@ func BenchmarkParseShortLines(b *testing.B) {
 	}
 	for b.Loop() {
 		for _, line := range lines {
-			event, err := events.Parse(line, replay.Types)
+			event, err := parser.Parse(line)
 			if err != nil {
 				b.Fatal(err)
 			}

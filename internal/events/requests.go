@@ -127,7 +127,7 @@ const (
 // A Finish says how a sequence ran to its end.
 type Finish string
 
-// The ways to finish. [Parse] puts FinishUnknown in the place of any other word.
+// The ways to finish. A [Parser] puts FinishUnknown in the place of any other word.
 const (
 	FinishStop    Finish = "stop"
 	FinishLength  Finish = "length"

@@ -46,20 +46,23 @@ func (l *Line) refuse(cause error) {
 
 // A Reader reads the lines of a file or a connection.
 type Reader struct {
-	src *lines.Reader
+	src    *lines.Reader
+	parser events.Parser
 	// Text is the last line as it was written, and is valid until the next.
 	Text []byte
 }
 
 // NewReader returns a reader of src, whose limit should be [events.MaxLine].
-func NewReader(src *lines.Reader) *Reader { return &Reader{src: src} }
+func NewReader(src *lines.Reader) *Reader {
+	return &Reader{src: src, parser: events.Parser{Types: Types}}
+}
 
 // Next returns the next line, which may be a bad one, or io.EOF.
 func (r *Reader) Next() (l Line, err error) {
 	r.Text, err = r.src.Next()
 	l.Source, l.Number, l.size = r.src.Name(), r.src.Line(), len(r.Text)
 	if err == nil {
-		l.Event, l.Fault = events.Parse(r.Text, Types)
+		l.Event, l.Fault = r.parser.Parse(r.Text)
 	} else if errors.Is(err, lines.ErrTooLong) {
 		l.Fault, err = errors.Unwrap(err), nil
 	}

@@ -35,6 +35,8 @@ type connection struct {
 	heard    bool
 	badLines int
 	stream   *stream
+	// awoke is the time of the latest read or tick, which saves reading the clock for each line.
+	awoke time.Time
 }
 
 // connect returns nil if too many connections are open.
@@ -52,6 +54,7 @@ func (s *server) connect(conn io.ReadWriter) (c *connection) {
 // Read goes no faster than the recording is written.
 func (c *connection) Read(p []byte) (int, error) {
 	c.await(c.recorder.hasRoom)
+	defer c.locked(func() { c.awoke = time.Now() })
 	return c.conn.Read(p)
 }
 

@@ -80,11 +80,11 @@ func (s *stream) take(line replay.Line, text []byte) {
 	sure, before := !s.played.InDoubt(), s.played.Latest()
 	s.played.Take(line)
 	if t := s.played.Latest(); t != before {
-		s.latest, s.latestAt = t, time.Now()
+		s.latest, s.latestAt = t, s.awoke
 		sure = true // any doubt is about a later line
 	}
 	if sure && s.played.InDoubt() {
-		s.doubted = time.Now()
+		s.doubted = s.awoke
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *stream) tick() {
 	if silent < interval || time.Since(s.ticked) < interval-tickInterval/2 || s.played.InDoubt() && time.Since(s.doubted) < silence {
 		return
 	}
-	s.ticked = time.Now()
+	s.ticked, s.awoke = time.Now(), time.Now()
 	s.take(replay.Line{Event: &events.Tick{Header: s.now("tick")}}, nil)
 }
 

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
@@ -36,7 +35,7 @@ type Command struct {
 
 var errDisabled = errors.New("OTEL_SDK_DISABLED is true, so there are no metrics and no spans")
 
-// Run plays the recording. Its outputs appear only if all of it succeeds.
+// Run plays the recording. Its files appear only if all of it succeeds.
 func (c Command) Run(ctx context.Context) error {
 	if c.MetricsOut == "" && c.TracesOut == "" && c.History == nil {
 		c.MetricsOut = "-"
@@ -61,15 +60,12 @@ func (c Command) Run(ctx context.Context) error {
 		outputs, writers[path] = append(outputs, out), out.Writer
 	}
 
-	summary, metrics, err := c.play(ctx, writers[c.TracesOut])
+	summary, err := c.play(ctx, writers[c.TracesOut], writers[c.MetricsOut])
 	if errors.Is(err, errDisabled) { // Empty outputs must not replace earlier ones.
 		fmt.Fprintln(c.Stderr, "warning:", err)
 		return nil
 	}
 	if err != nil {
-		return err
-	}
-	if err := tracemetrics.Print(writers[c.MetricsOut], metrics); err != nil {
 		return err
 	}
 	for _, out := range outputs {
@@ -81,7 +77,7 @@ func (c Command) Run(ctx context.Context) error {
 	return nil
 }
 
-func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Summary, metrics snapshot, err error) {
+func (c Command) play(ctx context.Context, traces, metrics io.Writer) (summary replay.Summary, err error) {
 	var backend *shifter
 	options := []setup.Option{setup.WithOffline(), setup.WithOTLPWrapper(func(otlp otlptrace.Client) otlptrace.Client {
 		backend = &shifter{Client: otlp}
@@ -98,7 +94,7 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 	}
 	tel, err := setup.New(ctx, append(options, c.Options...)...)
 	if err != nil {
-		return summary, nil, err
+		return summary, err
 	}
 	defer func() {
 		if closeErr := tel.Shutdown(ctx); err == nil && closeErr != nil {
@@ -107,71 +103,51 @@ func (c Command) play(ctx context.Context, traces io.Writer) (summary replay.Sum
 	}()
 
 	if tel.Disabled() {
-		return summary, nil, errDisabled
+		return summary, errDisabled
 	}
 	// What has gone to a backend or a history cannot be taken back.
 	if backend != nil || c.History != nil {
-		if c.Events == "-" {
-			restore, err := spoolStdin()
-			if err != nil {
-				return summary, nil, err
-			}
-			defer restore()
+		if summary, err = rehearse(ctx, c.Events); err != nil {
+			return summary, err
 		}
-		end, err := rehearse(ctx, c.Events)
-		if err != nil {
-			return summary, nil, err
-		}
-		if backend != nil {
-			backend.by = uint64(time.Since(end))
-		}
+	}
+	if backend != nil {
+		backend.by = uint64(time.Since(summary.End))
 	}
 	summary, err = replay.File(ctx, tel, c.Events, func(err error) { fmt.Fprintln(c.Stderr, "warning:", err) })
 	if err != nil {
-		return summary, nil, err
+		return summary, err
+	}
+	if err := tel.Flush(ctx); err != nil {
+		return summary, err
 	}
 	// The metrics are taken before Shutdown abandons the requests still open.
-	if err := tel.Flush(ctx); err != nil {
-		return summary, nil, err
-	}
-	metrics, err = tel.Produce(ctx)
-	return summary, metrics, err
-}
-
-// A snapshot is a producer whose metrics no longer change.
-type snapshot []metricdata.ScopeMetrics
-
-func (s snapshot) Produce(context.Context) ([]metricdata.ScopeMetrics, error) { return s, nil }
-
-// spoolStdin puts a copy in the place of standard input, which can then be read twice.
-func spoolStdin() (restore func(), err error) {
-	spool, err := os.CreateTemp("", "otelllm-")
-	if err != nil {
-		return nil, err
-	}
-	_ = os.Remove(spool.Name()) // The open file lasts until it is closed, or the process ends.
-	_, copyErr := io.Copy(spool, os.Stdin)
-	if _, err := spool.Seek(0, io.SeekStart); err != nil || copyErr != nil {
-		return nil, errors.Join(copyErr, err, spool.Close())
-	}
-	stdin := os.Stdin
-	os.Stdin = spool
-	return func() {
-		os.Stdin = stdin
-		spool.Close()
-	}, nil
+	return summary, tracemetrics.Print(metrics, tel)
 }
 
 // rehearse plays a recording to nobody. That finds its end, and any reason to
 // refuse it before a backend has been sent half of it.
-func rehearse(ctx context.Context, path string) (end time.Time, err error) {
+func rehearse(ctx context.Context, path string) (replay.Summary, error) {
 	off, err := setup.New(ctx, setup.WithDisabled(true))
-	if err != nil {
-		return end, err
-	}
-	summary, err := replay.File(ctx, off, path, func(error) {})
 	if err == nil && path == "-" {
-		_, err = os.Stdin.Seek(0, io.SeekStart)
+		err = spoolStdin()
+		defer func() { _, _ = os.Stdin.Seek(0, io.SeekStart) }() // which a file allows
 	}
-	return summary.End, err
+	if err != nil {
+		return replay.Summary{}, err
+	}
+	return replay.File(ctx, off, path, func(error) {})
+}
+
+// spoolStdin puts a copy in the place of standard input, which can then be read twice.
+func spoolStdin() error {
+	spool, err := os.CreateTemp("", "otelllm-")
+	if err != nil {
+		return err
+	}
+	_ = os.Remove(spool.Name()) // The open file lasts until the process ends.
+	_, copyErr := io.Copy(spool, os.Stdin)
+	_, err = spool.Seek(0, io.SeekStart)
+	os.Stdin = spool
+	return cmp.Or(copyErr, err)
 }
