@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
 // A header is in memory before any handler could refuse it, so headers are
@@ -34,7 +36,7 @@ type limitedListener struct {
 	net.Listener
 	open        chan struct{}
 	heavyWeight atomic.Int64
-	refused     func(reason string)
+	tel         *setup.Telemetry
 }
 
 func (l *limitedListener) Accept() (net.Conn, error) {
@@ -54,7 +56,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 }
 
 func (l *limitedListener) refuse(conn net.Conn) {
-	l.refused("proxy_connection_limit")
+	l.tel.Dropped("proxy_connection_limit", 1)
 	// The reason is a courtesy, and must not hold anything up.
 	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_, _ = io.WriteString(conn, overloaded)

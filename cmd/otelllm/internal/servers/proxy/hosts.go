@@ -2,41 +2,33 @@ package proxy
 
 import (
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// localDomains are those that nobody can register.
-var localDomains = []string{"localhost", "local", "internal"}
+const anyHost = "*"
 
-// guardHosts refuses, on loopback, the host names that a web page could point at this
-// machine (DNS rebinding). A server such as Ollama does that itself, but cannot once
-// the proxy has replaced Host.
-func (p *Proxy) guardHosts(next http.Handler, listen net.Addr) http.Handler {
-	if address, ok := listen.(*net.TCPAddr); !ok || !address.IP.IsLoopback() || slices.Contains(p.config.AllowedHosts, "*") {
-		return next
+// hostsAt returns the names that are served at an address, besides the local ones. On loopback,
+// others could be a web page's that points at this machine (DNS rebinding). A server such as
+// Ollama refuses those itself, but cannot once the proxy has replaced Host.
+func hostsAt(listen net.Addr, allowed []string) []string {
+	if address, ok := listen.(*net.TCPAddr); !ok || !address.IP.IsLoopback() {
+		return []string{anyHost}
 	}
 	machine, _ := os.Hostname() // without one, only that name is refused
-	allowed := append([]string{machine}, p.config.AllowedHosts...)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
-		if isLocal(host) || slices.ContainsFunc(allowed, func(name string) bool { return strings.EqualFold(name, host) }) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		p.refused("proxy_foreign_host")
-		writeError(w, http.StatusForbidden, "it listens on loopback, and the Host header is no local name; --allow-host admits another")
-	})
+	return append([]string{machine}, allowed...)
 }
 
-func isLocal(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	if err == nil {
-		return ip.IsLoopback() || ip.IsPrivate() || ip.IsUnspecified()
-	}
-	return host == "" || slices.ContainsFunc(localDomains, func(domain string) bool { return strings.HasSuffix("."+host, "."+domain) })
+// localName matches the domains that nobody can register.
+var localName = regexp.MustCompile(`(?i)^$|(^|\.)(localhost|local|internal)$`)
+
+func admits(names []string, hostAndPort string) bool {
+	host := strings.TrimSuffix((&url.URL{Host: hostAndPort}).Hostname(), ".")
+	ip, _ := netip.ParseAddr(host) // a name is no kind of address
+	return slices.ContainsFunc(names, func(name string) bool { return name == anyHost || strings.EqualFold(name, host) }) ||
+		ip.IsLoopback() || ip.IsPrivate() || ip.IsUnspecified() || localName.MatchString(host)
 }

@@ -8,6 +8,8 @@ import (
 )
 
 func TestForeignHostsAreRefusedOnLoopback(t *testing.T) {
+	rig := newRig(t, func(http.ResponseWriter, *http.Request) {})
+	p := New(rig.config(), rig.tel)
 	loopback, all := net.IPv4(127, 0, 0, 1), net.IPv4zero
 	for _, c := range []struct {
 		listen        net.IP
@@ -26,10 +28,9 @@ func TestForeignHostsAreRefusedOnLoopback(t *testing.T) {
 		{loopback, "*", "page.example", http.StatusOK},
 		{all, "", "page.example", http.StatusOK},
 	} {
-		p := &Proxy{config: Config{AllowedHosts: []string{c.allowed}}, refused: func(string) {}}
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/api/tags", nil)
-		r.Host = c.host
-		p.guardHosts(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), &net.TCPAddr{IP: c.listen}).ServeHTTP(w, r)
+		r.Host, p.hosts = c.host, hostsAt(&net.TCPAddr{IP: c.listen}, []string{c.allowed})
+		p.ServeHTTP(w, r)
 		if w.Code != c.want {
 			t.Errorf("%+v: got status %d", c, w.Code)
 		}

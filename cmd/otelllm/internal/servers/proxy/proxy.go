@@ -5,11 +5,14 @@ package proxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"net/url"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/llmhttp"
@@ -51,15 +54,16 @@ func (c Config) MemoryLimit() int64 {
 
 // A Proxy is the handler that forwards and reports.
 type Proxy struct {
-	http.Handler
-	config Config
-	// refused counts a request that a limit kept from the middleware.
-	refused func(reason string)
+	config   Config
+	tel      *setup.Telemetry
+	traced   http.Handler
+	inFlight *semaphore.Weighted
+	// hosts are the names that are served besides the local ones.
+	hosts []string
 }
 
 // New returns a proxy that reports to tel.
 func New(c Config, tel *setup.Telemetry) *Proxy {
-	p := &Proxy{config: c, refused: func(reason string) { tel.Dropped(reason, 1) }}
 	forwarder := forward(c.Upstream, c.ErrorLog)
 	slots := &llamaSlots{upstream: c.Upstream, transport: forwarder.Transport}
 	forwarder.ModifyResponse = slots.sawReply
@@ -67,37 +71,42 @@ func New(c Config, tel *setup.Telemetry) *Proxy {
 	index := otelllm.WithPromptIndex(indexBytes)
 	newEngine := func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}, index) }
 	traced := llmhttp.Options{TenantHeader: c.TenantHeader, SessionHeader: c.SessionHeader, Slots: slots.total}.HandlerByModel(forwarder, newEngine)
-	p.Handler = p.limitRequests(limitStalls(traced))
-	if c.ServeMetrics {
-		p.Handler = withMetrics(p.Handler, tel.MetricsHandler())
-	}
-	return p
+	return &Proxy{config: c, tel: tel, traced: limitStalls(traced), inFlight: semaphore.NewWeighted(int64(c.MaxRequests)), hosts: []string{anyHost}}
 }
 
-// withMetrics uses no ServeMux, which would redirect paths that must pass as sent.
-func withMetrics(next, metrics http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/metrics" && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
-			metrics.ServeHTTP(w, r)
-		} else {
-			next.ServeHTTP(w, r)
-		}
-	})
+// ServeHTTP uses no ServeMux, which would redirect paths that must pass as sent.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !admits(p.hosts, r.Host):
+		p.tel.Dropped("proxy_foreign_host", 1)
+		writeError(w, http.StatusForbidden, "it listens on loopback, and the Host header is no local name; --allow-host admits another")
+	case p.config.ServeMetrics && r.URL.Path == "/metrics" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		p.tel.MetricsHandler().ServeHTTP(w, r)
+	case !p.inFlight.TryAcquire(1): // Each request in flight holds buffers and goroutines.
+		p.tel.Dropped("proxy_request_limit", 1)
+		w.Header().Set("Retry-After", "1")
+		w.Header().Set("Connection", "close")
+		writeError(w, http.StatusServiceUnavailable, fmt.Sprintf("%d requests are in flight, which is --max-requests", p.config.MaxRequests))
+	default:
+		defer p.inFlight.Release(1)
+		p.traced.ServeHTTP(w, r)
+	}
 }
 
 // Serve takes requests until ctx is done, and then waits for those in flight, up
 // to the drain timeout. It leaves the rest open: to close them would count them as
 // aborted by their clients, where the telemetry's shutdown has them abandoned.
 func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
+	p.hosts = hostsAt(listener.Addr(), p.config.AllowedHosts)
 	server := &http.Server{
-		Handler:           p.guardHosts(p, listener.Addr()),
+		Handler:           p,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          p.config.ErrorLog,
 		ConnState:         trackHeaders,
 	}
 	// There may be as many idle connections as requests.
-	listener = &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), refused: p.refused}
+	listener = &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), tel: p.tel}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -12,24 +11,6 @@ import (
 
 // stallTimeout is how long a client may send nothing of a body that it has begun.
 const stallTimeout = 30 * time.Second
-
-// limitRequests refuses requests past the limit, since each one in flight holds
-// buffers and goroutines.
-func (p *Proxy) limitRequests(next http.Handler) http.Handler {
-	inFlight := make(chan struct{}, p.config.MaxRequests)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case inFlight <- struct{}{}:
-			defer func() { <-inFlight }()
-			next.ServeHTTP(w, r)
-		default:
-			p.refused("proxy_request_limit")
-			w.Header().Set("Retry-After", "1")
-			w.Header().Set("Connection", "close")
-			writeError(w, http.StatusServiceUnavailable, fmt.Sprintf("%d requests are in flight, which is --max-requests", cap(inFlight)))
-		}
-	})
-}
 
 // limitStalls gives up on a body that makes no progress. The time that the
 // upstream takes to read it does not count.
