@@ -32,6 +32,7 @@ func TestAMissIsFoundInThePartThatChanged(t *testing.T) {
 		{"another salt", `"cache_salt":"NOW","prompt":"TEXT"`, cachedNone, " "},
 		{"another model", `"model":"NOW","prompt":"TEXT"`, cachedNone, " "},
 		{"no use of the cache", `"cache_prompt":false,` + chat, cachedNone, " "},
+		{"the same line in another file", `"input_prefix":"NOW TEXT","prompt":"if err != nil {"`, cachedNone, " "},
 		{"a prompt that the server holds part of", `"previous_response_id":"NOW","input":"TEXT"`, cachedNone, " "},
 	} {
 		synctest.Test(t, func(t *testing.T) {

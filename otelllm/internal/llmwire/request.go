@@ -55,7 +55,7 @@ const (
 type parameters struct {
 	*Request
 	prompt
-	// opaque is set if the server holds some of the prompt, or is not to use its cache.
+	// opaque is set if the prompt has parts that are not read here, or the server is not to use its cache.
 	opaque                          bool
 	emptyPrompt, background, stream bool
 }
@@ -176,7 +176,7 @@ func (req *parameters) take(key string, value gjson.Result) {
 		}
 	case "cache_prompt":
 		req.opaque = req.opaque || value.Type == gjson.False
-	case "context":
+	case "context", "suffix", "input_prefix", "input_suffix", "input_extra": // tokens, or the text around a gap to fill
 		req.opaque = req.opaque || filled(value)
 	case "previous_response_id", "conversation", "images", "image_data", "video_data", "audio_data":
 		if filled(value) {
