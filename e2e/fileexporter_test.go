@@ -70,7 +70,7 @@ func sendForeignSpans(t *testing.T, otlpAddr string) {
 	for _, name := range []string{"GET /cart", semconv.SpanRequest, semconv.SpanScheduler, semconv.SpanStep, semconv.SpanQueue} {
 		var span trace.Span
 		ctx, span = provider.Tracer("shop").Start(ctx, name, trace.WithAttributes(
-			semconv.Model.String("tiny-llama"), semconv.PromptTokens.Int(7), semconv.TimeToFirstToken.Float64(1),
+			semconv.Model.String("tiny-llama"), attribute.Int("gen_ai.usage.prompt_tokens", 7), attribute.Float64("gen_ai.latency.time_to_first_token", 1),
 			attribute.BoolSlice("flags", []bool{true})))
 		span.End()
 	}

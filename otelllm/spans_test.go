@@ -149,7 +149,7 @@ func TestLargeBatchLinksToFewAndCountsAll(t *testing.T) {
 	g.Decode(0, 1, batch[:299]...)
 	g.Decode(1, 2, batch...)
 	step := g.Spans("step")[1]
-	size, omitted := attr(step.Attributes, semconv.StepBatchSize).AsInt64(), attr(step.Attributes, semconv.StepLinksOmitted).AsInt64()
+	size, omitted := attr(step.Attributes, semconv.StepBatchSize).AsInt64(), attr(step.Attributes, "otelllm.step.links_omitted").AsInt64()
 	if size != 300 || len(step.Links) != 32 || omitted != 268 {
 		t.Errorf("got batch size %d, %d links and %d omitted; want 300, 32 and 268", size, len(step.Links), omitted)
 	}

@@ -64,7 +64,7 @@ func TestChunkedPrefillIsOnePrefill(t *testing.T) {
 	})
 	var sizes []int64
 	for _, step := range g.Spans("step") {
-		sizes = append(sizes, attr(step.Attributes, semconv.StepPrefillTokens).AsInt64())
+		sizes = append(sizes, attr(step.Attributes, "otelllm.step.prefill_tokens").AsInt64())
 	}
 	if !slices.Equal(sizes, []int64{400, 400, 100}) || len(g.Span("prefill").Links) != 2 {
 		t.Errorf("the steps prefill %v, and prefill has %d links; want 400, 400, 100 and 2", sizes, len(g.Span("prefill").Links))
@@ -154,7 +154,7 @@ func TestRecomputeAttendsToWhatWasFoundAgain(t *testing.T) {
 	g.Step(2, 3, func(s otelllm.Step) { s.Preempt(r) })
 	g.Step(3, 4, func(s otelllm.Step) { s.Schedule(r, 20); s.Cached(r, 80) })
 	r.End()
-	if got := attr(g.Spans(semconv.SpanStep)[2].Attributes, semconv.StepPrefillAttention).AsInt64(); got != 20*90 {
+	if got := attr(g.Spans(semconv.SpanStep)[2].Attributes, "otelllm.step.prefill_attention").AsInt64(); got != 20*90 {
 		t.Errorf("tokens 80 to 100 have an attention of %d, want %d", got, 20*90)
 	}
 }

@@ -2,9 +2,6 @@ package semconv_test
 
 import (
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"slices"
 	"strings"
 	"testing"
@@ -14,41 +11,6 @@ import (
 )
 
 const generated = "<!-- Generated from semconv/ by `go test ./semconv -update`. -->\n\n"
-
-func oneLine(comment *ast.CommentGroup) string {
-	return strings.Join(strings.Fields(comment.Text()), " ")
-}
-
-func TestSpanReference(t *testing.T) {
-	var page strings.Builder
-	page.WriteString(generated + "# Span reference\n\n[Traces](traces.md) shows how the spans fit together. Times are in seconds. What was not measured is absent, and so is a plain count of zero.\n")
-	for _, name := range []string{"spans.go", "attributes.go"} {
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ParseComments)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, decl := range file.Decls {
-			group, _ := decl.(*ast.GenDecl)
-			if group == nil || group.Tok != token.CONST {
-				continue
-			}
-			heading, rest, _ := strings.Cut(oneLine(group.Doc), ".")
-			fmt.Fprintf(&page, "\n## %s\n\n", heading)
-			if rest != "" {
-				fmt.Fprintf(&page, "%s\n\n", rest[1:])
-			}
-			for _, spec := range group.Specs {
-				constant := spec.(*ast.ValueSpec)
-				text, found := strings.CutPrefix(oneLine(constant.Doc), constant.Names[0].Name+" ")
-				if !found {
-					t.Errorf("the comment of %s does not start with its name", constant.Names[0])
-				}
-				fmt.Fprintf(&page, "- `%s` %s\n", strings.Trim(constant.Values[0].(*ast.BasicLit).Value, `"`), text)
-			}
-		}
-	}
-	golden.Check(t, "../docs/reference-spans.md", page.String())
-}
 
 func TestMetricReference(t *testing.T) {
 	var page strings.Builder

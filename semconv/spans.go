@@ -26,12 +26,12 @@ const (
 	SpanLoss = "otelllm.loss"
 )
 
-// Attributes of a loss.
+// Attributes that are in no record.
 const (
-	// LossReason says why something is missing.
-	LossReason attribute.Key = "otelllm.loss.reason"
-	// LossCount is how many spans, events or requests are, as the reason has it.
-	LossCount attribute.Key = "otelllm.loss.count"
+	// EstimatedValues names what the proxy inferred: queue, first_token, output_tokens or budget.
+	EstimatedValues attribute.Key = "otelllm.estimated_values"
+	// Rank is the worker's, on the span of a phase.
+	Rank attribute.Key = "otelllm.rank"
 )
 
 // Stages of a request. Each is a child span; an engine may name others.

@@ -1,115 +1,17 @@
 package spans
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"time"
+	"strconv"
+	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/otelllm/otelllm-go/semconv"
 )
 
-// This file moves one field to its attribute, and back. A time is in seconds there.
-
-// unknownCount stands in a list for a count that was not measured.
-const unknownCount = -1
-
-// toSeconds rounds once, unlike Duration.Seconds, so that a time below some
-// weeks decodes to the same nanosecond.
-func toSeconds(d time.Duration) float64 { return float64(d) / 1e9 }
-
-// appendAttributes leaves out what is not known, and what goes without saying.
-func appendAttributes(dst []attribute.KeyValue, fields []Field) []attribute.KeyValue {
-	for i := range fields {
-		f := &fields[i]
-		if f.Known != nil && !*f.Known {
-			continue
-		}
-		evenZero := f.required || f.Known != nil
-		switch p := f.Value.(type) {
-		case *int:
-			if *p != 0 || evenZero {
-				dst = append(dst, f.Key.Int(*p))
-			}
-		case *int64:
-			if *p != 0 || evenZero {
-				dst = append(dst, f.Key.Int64(*p))
-			}
-		case *time.Duration:
-			if *p != 0 || evenZero {
-				dst = append(dst, f.Key.Float64(toSeconds(*p)))
-			}
-		case *float64:
-			if *p != 1 || f.Key != semconv.Weight {
-				dst = append(dst, f.Key.Float64(*p))
-			}
-		case *bool:
-			if *p {
-				dst = append(dst, f.Key.Bool(true))
-			}
-		case *string:
-			if *p != "" {
-				dst = append(dst, f.Key.String(*p))
-			}
-		case *List:
-			if n := p.Len(); n > 0 {
-				dst = p.appendAttributes(dst, n)
-			}
-		}
-	}
-	return dst
-}
-
-// A listColumn is one field of each item of a list. One of its slices is in use.
-type listColumn struct {
-	ints    []int64
-	seconds []float64
-	texts   []string
-	// matters is false if the column is left out.
-	matters bool
-}
-
-func (l *List) appendAttributes(dst []attribute.KeyValue, n int) []attribute.KeyValue {
-	for item := range n {
-		l.Load(item)
-		for i := range l.Fields {
-			l.columns[i].add(&l.Fields[i])
-		}
-	}
-	for i := range l.Fields {
-		c, key := &l.columns[i], l.Fields[i].Key
-		switch {
-		case key == "" || !c.matters && !l.Fields[i].required:
-		case len(c.ints) > 0:
-			dst = append(dst, key.Int64Slice(c.ints))
-		case len(c.seconds) > 0:
-			dst = append(dst, key.Float64Slice(c.seconds))
-		default:
-			dst = append(dst, key.StringSlice(c.texts))
-		}
-		c.ints, c.seconds, c.texts, c.matters = c.ints[:0], c.seconds[:0], c.texts[:0], false
-	}
-	return dst
-}
-
-func (c *listColumn) add(f *Field) {
-	switch p := f.Value.(type) {
-	case *int:
-		n := *p
-		if f.Known != nil && !*f.Known {
-			n = unknownCount
-		}
-		c.ints, c.matters = append(c.ints, int64(n)), c.matters || n > 0 || n == 0 && f.Known != nil
-	case *time.Duration:
-		c.seconds, c.matters = append(c.seconds, toSeconds(*p)), c.matters || *p != 0
-	case *string:
-		c.texts, c.matters = append(c.texts, *p), c.matters || *p != ""
-	}
-}
+// This file checks attributes, and reads them into a record.
 
 // maxSeconds keeps a decoded time, and the sum of a few, within a Duration.
 const maxSeconds = 1e9
@@ -118,74 +20,167 @@ var (
 	errNegative   = errors.New("is negative")
 	errNotSeconds = errors.New("is not a time in seconds")
 	errOutOfRange = errors.New("is out of range")
+	errList       = errors.New("is a list")
+	errLength     = errors.New("has the wrong length")
 )
 
-// set leaves the field as it was if the value is bad.
-func (f *Field) set(v attribute.Value) (err error) {
-	switch p := f.Value.(type) {
-	case *int:
-		err = setCount(p, v)
-	case *int64:
-		err = setCount(p, v)
-	case *time.Duration:
-		var seconds float64
-		if err = setFloat(&seconds, v, -maxSeconds, maxSeconds, errNotSeconds); err == nil {
-			*p = time.Duration(math.Round(seconds * 1e9))
+// decode takes attributes in any order, and passes over those that are no field's. It leaves
+// out those that are malformed, and says why.
+func decode(record Record, tables *sync.Pool, attrs []attribute.KeyValue, lists []ListAttribute) (problems []error) {
+	t := tables.Get().(*Table)
+	note := func(c *Column, problem error) {
+		if problem != nil {
+			problems = append(problems, fmt.Errorf("attribute %s %w", c.key, problem))
 		}
-	case *float64:
-		err = setFloat(p, v, 0, math.MaxUint32, errOutOfRange)
-	case *bool:
-		if v.Type() == attribute.BOOL {
-			*p = v.AsBool()
-		} else {
-			*p, err = fromJSON[bool](v, attribute.BOOL)
-		}
-	case *string:
-		if v.Type() != attribute.STRING {
-			return wrongType(v, attribute.STRING)
-		}
-		*p = v.AsString()
 	}
-	if err == nil && f.Known != nil {
-		*f.Known = true
+	for i := range attrs {
+		if c := t.find(attrs[i].Key); c != nil {
+			note(c, c.set(&attrs[i].Value))
+		}
 	}
-	return err
+	for _, list := range lists {
+		if c := t.find(list.Key); c != nil {
+			note(c, c.setList(list.Items))
+		}
+	}
+	for _, list := range t.lists {
+		// An attribute that was refused is short too, and has been told of.
+		if misfit := list.countItems(); misfit != nil && len(problems) == 0 {
+			note(misfit, errLength)
+		}
+	}
+	t.Read(record)
+	t.Reset()
+	tables.Put(t)
+	return problems
 }
 
-func setCount[N int | int64](p *N, v attribute.Value) (err error) {
-	n := v.AsInt64()
-	if v.Type() != attribute.INT64 {
-		n, err = fromJSON[int64](v, attribute.INT64)
+// find returns nil for a key that is no field's. Most spans have their attributes in the
+// order of the span before, which is quicker to check than the map.
+func (t *Table) find(key attribute.Key) *Column {
+	if t.found.successor == nil || t.found.successor.key != key {
+		c := t.byKey[key]
+		if c == nil {
+			return nil
+		}
+		t.found.successor = c
 	}
-	if n < 0 {
-		return errNegative
-	}
-	*p = N(n)
-	return err
+	t.found = t.found.successor
+	return t.found
 }
 
-func setFloat(p *float64, v attribute.Value, low, high float64, outside error) (err error) {
-	x := v.AsFloat64()
-	if v.Type() != attribute.FLOAT64 {
-		x, err = fromJSON[float64](v, attribute.FLOAT64)
+// countItems leaves a list empty unless all its attributes have the length of the first.
+func (c *Column) countItems() (misfit *Column) {
+	n := c.Items.Columns[0].Len()
+	for i := range c.Items.Columns {
+		if item := &c.Items.Columns[i]; item.Len() != n && (item.Len() > 0 || item.required) {
+			return item
+		}
 	}
-	if err != nil || !(x >= low && x <= high) {
-		return cmp.Or(err, outside)
-	}
-	*p = x
+	c.Numbers = append(c.Numbers, int64(n))
 	return nil
+}
+
+func (c *Column) set(v *attribute.Value) error {
+	if c.inList {
+		items, err := itemsOf(*v)
+		return errors.Join(err, c.setList(items))
+	}
+	c.Numbers, c.Texts = c.Numbers[:0], c.Texts[:0]
+	return c.push(v)
+}
+
+func (c *Column) setList(items []attribute.Value) error {
+	if !c.inList {
+		return errList
+	}
+	c.Numbers, c.Texts = c.Numbers[:0], c.Texts[:0]
+	for i := range items {
+		if err := c.push(&items[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func itemsOf(v attribute.Value) ([]attribute.Value, error) {
+	switch v.Type() {
+	case attribute.SLICE:
+		return v.AsSlice(), nil
+	case attribute.INT64SLICE:
+		return project(v.AsInt64Slice(), attribute.Int64Value), nil
+	case attribute.FLOAT64SLICE:
+		return project(v.AsFloat64Slice(), attribute.Float64Value), nil
+	case attribute.STRINGSLICE:
+		return project(v.AsStringSlice(), attribute.StringValue), nil
+	}
+	// Trace stores keep a list as its JSON.
+	var items []any
+	if json.Unmarshal([]byte(v.String()), &items) != nil || items == nil {
+		return nil, wrongType(v, attribute.SLICE)
+	}
+	return project(items, func(item any) attribute.Value {
+		if number, ok := item.(float64); ok {
+			return attribute.Float64Value(number)
+		}
+		return attribute.StringValue(fmt.Sprint(item))
+	}), nil
+}
+
+var attributeTypes = [...]attribute.Type{
+	Text: attribute.STRING, Count: attribute.INT64, Nanoseconds: attribute.FLOAT64, Float: attribute.FLOAT64, Flag: attribute.BOOL,
+}
+
+func (c *Column) push(v *attribute.Value) error {
+	if want := attributeTypes[c.Kind]; v.Type() != want {
+		converted, ok := convert(v.String(), want)
+		if !ok {
+			return wrongType(*v, want)
+		}
+		v = &converted
+	}
+	n, x := v.AsInt64(), v.AsFloat64()
+	switch c.Kind {
+	case Text:
+		c.Texts = append(c.Texts, v.AsString())
+		return nil
+	case Count:
+		if n < 0 && (!c.inList || !c.Optional) {
+			return errNegative
+		} else if n < 0 {
+			n = Null
+		}
+	case Nanoseconds:
+		if !(math.Abs(x) <= maxSeconds) {
+			return errNotSeconds
+		}
+		n = int64(math.Round(x * 1e9))
+	case Float:
+		if !(x >= 0 && x <= math.MaxUint32) {
+			return errOutOfRange
+		}
+		n = int64(math.Float64bits(x))
+	case Flag:
+		n = bitOf(v.AsBool())
+	}
+	c.Numbers = append(c.Numbers, n)
+	return nil
+}
+
+// convert gives a value another type if that loses nothing. Some programs know only floats,
+// and in JSON 1.0 is 1.
+func convert(text string, want attribute.Type) (_ attribute.Value, ok bool) {
+	x, err := strconv.ParseFloat(text, 64)
+	switch want {
+	case attribute.INT64:
+		return attribute.Int64Value(int64(x)), err == nil && x == math.Trunc(x) && math.Abs(x) < 1<<53
+	case attribute.FLOAT64:
+		return attribute.Float64Value(x), err == nil
+	default:
+		return attribute.BoolValue(text == "true"), want == attribute.BOOL && (text == "true" || text == "false")
+	}
 }
 
 func wrongType(v attribute.Value, want attribute.Type) error {
 	return fmt.Errorf("is a %s, not a %s", v.Type(), want)
-}
-
-// fromJSON gives a value another type if that loses nothing. Some programs know only
-// floats, and trace stores keep a list as its JSON, in which 1.0 is 1.
-func fromJSON[T any](v attribute.Value, want attribute.Type) (value T, err error) {
-	var parsed *T
-	if json.Unmarshal([]byte(v.String()), &parsed) != nil || parsed == nil {
-		return value, wrongType(v, want)
-	}
-	return *parsed, nil
 }

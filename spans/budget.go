@@ -3,10 +3,6 @@ package spans
 import (
 	"iter"
 	"time"
-
-	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/otelllm/otelllm-go/semconv"
 )
 
 // A Part is one of the ways in which a request spends time.
@@ -33,28 +29,19 @@ const (
 	PartBetweenSteps
 )
 
-var partKeys = [...]attribute.Key{
-	PartFrontend:     semconv.BudgetFrontend,
-	PartQueue:        semconv.BudgetQueue,
-	PartPrefill:      semconv.BudgetPrefill,
-	PartDecode:       semconv.BudgetDecode,
-	PartDecodeShared: semconv.BudgetDecodeShared,
-	PartPreempted:    semconv.BudgetPreempted,
-	PartRecompute:    semconv.BudgetRecompute,
-	PartBetweenSteps: semconv.BudgetBetweenSteps,
-}
+var partNames = [...]string{"frontend", "queue", "prefill", "decode", "decode_shared", "preempted", "recompute", "between_steps"}
 
 // String returns the part's name in labels and reports, such as "decode_shared".
 func (p Part) String() string {
-	if int(p) >= len(partKeys) {
+	if int(p) >= len(partNames) {
 		return "unknown"
 	}
-	return string(partKeys[p][len("otelllm.budget."):])
+	return partNames[p]
 }
 
 // A Budget splits a request's time by [Part]. Every moment belongs to one part,
 // so the parts add up to the span.
-type Budget [len(partKeys)]time.Duration
+type Budget [len(partNames)]time.Duration
 
 // All yields each part with its time, zeros included.
 func (b *Budget) All() iter.Seq2[Part, time.Duration] {

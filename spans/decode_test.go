@@ -50,22 +50,22 @@ func TestMalformedAttributesAreNamed(t *testing.T) {
 	for _, bad := range []attribute.KeyValue{
 		semconv.InputTokens.Int(-3),
 		semconv.InputTokens.String("three"),
-		semconv.EndToEnd.Float64(math.NaN()),
-		semconv.EndToEnd.Float64(1e300),
+		attribute.Float64("gen_ai.latency.e2e", math.NaN()),
+		attribute.Float64("gen_ai.latency.e2e", 1e300),
 		semconv.Weight.Float64(-1),
 		semconv.Weight.Float64(math.Inf(1)),
 		semconv.Outcome.String("done"),
-		semconv.TallyGapTotals.Float64Slice(make([]float64, 9)),
-		semconv.CauseSeconds.Float64Slice(make([]float64, 9)),
-		semconv.CauseBy.StringSlice(make([]string, 9)),
-		semconv.StageDurations.Float64Slice(nil),
+		attribute.Float64Slice("otelllm.tally.gaps.totals", make([]float64, 9)),
+		attribute.Float64Slice("otelllm.causes.seconds", make([]float64, 9)),
+		attribute.StringSlice("otelllm.causes.by", make([]string, 9)),
+		attribute.Float64Slice("otelllm.stages.durations", nil),
 	} {
 		span := requestSpan(records.Request(0))
 		span.Attributes[slices.IndexFunc(span.Attributes, func(kv attribute.KeyValue) bool { return kv.Key == bad.Key })] = bad
 		if record, err := spans.Decode(span); record != nil || err == nil || !strings.Contains(err.Error(), string(bad.Key)) {
 			t.Errorf("%s = %s gives %v", bad.Key, bad.Value.String(), err)
 		}
-		if record, leftOut, err := new(spans.Decoder).Salvage(span); bad.Key != semconv.Outcome && (record == nil || len(leftOut) != 1) {
+		if record, leftOut, err := spans.Salvage(span); bad.Key != semconv.Outcome && (record == nil || len(leftOut) != 1) {
 			t.Errorf("with %s = %s, salvage leaves out %v, and fails with %v", bad.Key, bad.Value.String(), leftOut, err)
 		}
 	}
@@ -75,12 +75,12 @@ func TestCacheReadCountsEveryCache(t *testing.T) {
 	r := records.Request(0)
 	r.CachedTokens, r.TransferredTokens = spans.Known(2), 6
 	span := requestSpan(r)
-	if !slices.Contains(span.Attributes, semconv.CachedTokens.Int(8)) {
+	if !slices.Contains(span.Attributes, attribute.Int("gen_ai.usage.cache_read.input_tokens", 8)) {
 		t.Errorf("2 local and 6 external tokens give %v", span.Attributes)
 	}
 	// Files of earlier releases have only the local tokens, under the convention's name.
-	span.Attributes = slices.DeleteFunc(span.Attributes, func(kv attribute.KeyValue) bool { return kv.Key == semconv.LocalCachedTokens })
-	span.Attributes = append(span.Attributes, semconv.CachedTokens.Int(2))
+	span.Attributes = slices.DeleteFunc(span.Attributes, func(kv attribute.KeyValue) bool { return kv.Key == "otelllm.local_cached_tokens" })
+	span.Attributes = append(span.Attributes, attribute.Int("gen_ai.usage.cache_read.input_tokens", 2))
 	if got, err := spans.Decode(span); err != nil || records.Diff(r, got) != "" {
 		t.Errorf("%v (-want +got):\n%s", err, records.Diff(r, got))
 	}
@@ -94,14 +94,14 @@ func TestAnOpenRequestIsOnlySalvaged(t *testing.T) {
 	if record, err := spans.Decode(span); record != nil || err == nil {
 		t.Errorf("a metric could count %v", record)
 	}
-	if got, _, err := new(spans.Decoder).Salvage(span); err != nil || records.Diff(r, got) != "" {
+	if got, _, err := spans.Salvage(span); err != nil || records.Diff(r, got) != "" {
 		t.Errorf("%v (-want +got):\n%s", err, records.Diff(r, got))
 	}
 }
 
 func TestOthersSpansHoldNoRecord(t *testing.T) {
 	for _, span := range []spans.Span{
-		{Name: "llm_request", Attributes: []attribute.KeyValue{semconv.RequestID.String("vLLM's own"), semconv.EndToEnd.Int(3)}},
+		{Name: "llm_request", Attributes: []attribute.KeyValue{semconv.RequestID.String("vLLM's own"), attribute.Int("gen_ai.latency.e2e", 3)}},
 		{Name: "step"},
 		{Name: "decode", Attributes: []attribute.KeyValue{semconv.EngineRun.String("1")}},
 	} {

@@ -13,10 +13,12 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-func TestDecoderLeavesNothingOfTheRecordBefore(t *testing.T) {
+func TestDecodingLeavesNothingOfTheRecordBefore(t *testing.T) {
 	rich, bare := &spans.Engine{Run: "a", Model: "m", MaxModelLen: 8, CacheConfig: map[string]string{"k": "v"}}, &spans.Engine{Run: "b"}
 	tally := spans.Tally{OutputTokens: 2, Gaps: []spans.Gaps{{Count: 1, Total: time.Second}}}
-	var decoder spans.Decoder
+	var request spans.Request
+	var step spans.Step
+	notInAttributes := cmp.Options{cmpopts.IgnoreTypes(spans.Export{}, spans.State(0)), cmpopts.IgnoreFields(spans.Engine{}, "CacheConfig")}
 	for _, test := range []struct {
 		name   string
 		record interface {
@@ -31,20 +33,19 @@ func TestDecoderLeavesNothingOfTheRecordBefore(t *testing.T) {
 		{semconv.SpanScheduler, bare},
 	} {
 		span := &spans.Span{Name: test.name, Attributes: test.record.AppendAttributes(nil)}
-		want, err := spans.Decode(span)
-		if err != nil || want == nil {
-			t.Fatalf("Decode(%v) = %v, %v", span, want, err)
-		}
 		// Others' attributes change nothing.
 		for i := range 20 {
 			span.Attributes = append(span.Attributes, attribute.Int("user.attribute."+strconv.Itoa(i), i), attribute.Int("", i))
 		}
-		got, err := decoder.DecodeFrom(span, nil)
+		got, err := spans.DecodeInto(span, &request, &step)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-			t.Errorf("%s (-fresh +reused):\n%s", test.name, diff)
+		if diff := cmp.Diff(test.record, got, cmpopts.EquateEmpty(), notInAttributes); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", test.name, diff)
+		}
+		if engine, _, _ := spans.Extent(got); (engine.CacheConfig != nil) != (test.record == rich) {
+			t.Errorf("%s has the settings %v", test.name, engine.CacheConfig)
 		}
 	}
 }

@@ -1,8 +1,9 @@
 package spans
 
 import (
-	"cmp"
 	"iter"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,83 +12,138 @@ import (
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
+// These hold empty tables for the attributes of each kind of span, and of an event.
 var (
-	requestRows = sync.Pool{New: func() any { return NewRow((*Request)(nil)) }}
-	stepRows    = sync.Pool{New: func() any { return NewRow((*Step)(nil)) }}
-	engineRows  = sync.Pool{New: func() any { return NewRow((*Engine)(nil)) }}
-	keyStepRows = sync.Pool{New: func() any { return newKeyStepRow() }}
+	requestTables = sync.Pool{New: func() any { return newSpanTable(new(Request)) }}
+	derivedTables = sync.Pool{New: func() any { return newSpanTable(new(derived)) }}
+	stepTables    = sync.Pool{New: func() any { return newSpanTable(new(Step)) }}
+	engineTables  = sync.Pool{New: func() any { return newSpanTable(new(Engine)) }}
+	lossTables    = sync.Pool{New: func() any { return newSpanTable(new(Loss)) }}
+	eventTables   = sync.Pool{New: func() any { return newSpanTable(new(eventStep)) }}
 )
 
-func encode(dst []attribute.KeyValue, rows *sync.Pool, record Record) []attribute.KeyValue {
-	row := rows.Get().(*Row)
-	defer rows.Put(row)
-	row.Load(record)
-	return appendAttributes(dst, row.attributes)
+func newSpanTable(like Record) *Table {
+	t := newTable(false, like.fields)
+	t.byKey, t.found = map[attribute.Key]*Column{}, new(Column)
+	for i := range t.Columns {
+		c := &t.Columns[i]
+		if c.Kind != List {
+			t.byKey[c.key] = c
+			continue
+		}
+		t.lists = append(t.lists, c)
+		for j := range c.Items.Columns {
+			item := &c.Items.Columns[j]
+			t.byKey[item.key], item.inList = item, true
+		}
+	}
+	return t
 }
 
 // AppendAttributes appends the attributes of the request's span to dst.
 func (r *Request) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
-	return r.appendDerived(encode(dst, &requestRows, r))
+	return encode(encode(dst, &requestTables, r), &derivedTables, (*derived)(r))
 }
 
 // AppendAttributes appends the attributes of the step's span to dst.
 func (s *Step) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
-	return encode(dst, &stepRows, s)
+	return encode(dst, &stepTables, s)
 }
 
 // AppendAttributes appends the attributes of the engine's scheduler spans to dst.
 func (e *Engine) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
-	return encode(dst, &engineRows, e)
+	return encode(dst, &engineTables, e)
 }
 
-// appendDerived adds what follows from the fields, in the form and under the names by
-// which people and other tools look for it.
-func (r *Request) appendDerived(dst []attribute.KeyValue) []attribute.KeyValue {
-	add := func(kv attribute.KeyValue, known bool) {
-		if known {
-			dst = append(dst, kv)
-		}
-	}
-	text := func(key attribute.Key, s string) { add(key.String(s), s != "") }
-	seconds := func(key attribute.Key, measure func() (time.Duration, bool)) {
-		took, known := measure()
-		add(key.Float64(toSeconds(took)), known)
-	}
-	add(semconv.PromptTokens.Int(r.PromptTokens.Value), r.PromptTokens.Known)
-	add(semconv.CompletionTokens.Int(r.OutputTokens.Value), r.OutputTokens.Known)
-	add(semconv.ChoiceCount.Int(r.N), r.N > 1)
-	reason := cmp.Or(r.FinishReason, string(r.Outcome))
-	add(semconv.FinishReasons.StringSlice([]string{reason}), reason != "")
-	seconds(semconv.TimeInQueue, r.QueueTime)
-	seconds(semconv.TimeInPrefill, r.PrefillTime)
-	seconds(semconv.TimeInInference, r.InferenceTime)
-	text(semconv.Steps, formatRanges(r.Steps))
-	culprit, _ := r.WorstGap.Culprit()
-	text(semconv.Culprit, culprit.ID)
-	main, _ := r.MainCause()
-	text(semconv.Cause, string(main.Cause))
-	text(semconv.Summary, r.Summary())
+// AppendAttributes appends the attributes of the loss's span to dst.
+func (l *Loss) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
+	return encode(dst, &lossTables, l)
+}
+
+func encode(dst []attribute.KeyValue, tables *sync.Pool, record Record) []attribute.KeyValue {
+	t := tables.Get().(*Table)
+	t.Append(record)
+	dst = t.appendAttributes(dst)
+	t.Reset()
+	tables.Put(t)
 	return dst
 }
 
-// A keyStepRow is the attributes of an event.
-type keyStepRow struct {
-	table
-	step KeyStep
+func (t *Table) appendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
+	for i := range t.Columns {
+		switch c := &t.Columns[i]; {
+		case !c.matters():
+		case c.Kind == List:
+			dst = c.Items.appendAttributes(dst)
+		case c.inList:
+			dst = append(dst, attribute.KeyValue{Key: c.key, Value: c.listValue()})
+		default:
+			dst = append(dst, attribute.KeyValue{Key: c.key, Value: c.value()})
+		}
+	}
+	return dst
 }
 
-func newKeyStepRow() *keyStepRow {
-	row := new(keyStepRow)
-	row.step.fields(&row.table)
-	return row
+// matters is false of what is not known, and of what goes without saying.
+func (c *Column) matters() bool {
+	var usual int64
+	switch {
+	case c.required:
+		return true
+	case c.Kind == Text:
+		return slices.ContainsFunc(c.Texts, func(text string) bool { return text != "" })
+	case c.Optional:
+		usual = Null
+	case c.key == semconv.Weight:
+		usual = int64(math.Float64bits(1))
+	}
+	return slices.ContainsFunc(c.Numbers, func(n int64) bool { return n != usual })
 }
+
+func (c *Column) value() attribute.Value {
+	switch c.Kind {
+	case Text:
+		return attribute.StringValue(c.Texts[0])
+	case Nanoseconds:
+		return attribute.Float64Value(toSeconds(time.Duration(c.Numbers[0])))
+	case Float:
+		return attribute.Float64Value(math.Float64frombits(uint64(c.Numbers[0])))
+	case Flag:
+		return attribute.BoolValue(c.Numbers[0] == 1)
+	default:
+		return attribute.Int64Value(c.Numbers[0])
+	}
+}
+
+// unknownCount stands in a list for a count that was not measured.
+const unknownCount = -1
+
+func (c *Column) listValue() attribute.Value {
+	if c.Kind == Text {
+		return attribute.StringSliceValue(c.Texts)
+	}
+	counts, seconds := make([]int64, 0, 8), make([]float64, 0, 8)
+	for _, n := range c.Numbers {
+		if n == Null {
+			counts, seconds = append(counts, unknownCount), append(seconds, 0)
+		} else {
+			counts, seconds = append(counts, n), append(seconds, toSeconds(time.Duration(n)))
+		}
+	}
+	if c.Kind == Nanoseconds {
+		return attribute.Float64SliceValue(seconds)
+	}
+	return attribute.Int64SliceValue(counts)
+}
+
+// toSeconds rounds once, unlike Duration.Seconds, so that a time below some
+// weeks decodes to the same nanosecond.
+func toSeconds(d time.Duration) float64 { return float64(d) / 1e9 }
 
 // Events yields the events of the request's span. An event's attributes are
 // valid until the next one; they are kept in buf if they fit.
 func (r *Request) Events(buf []attribute.KeyValue) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		row := keyStepRows.Get().(*keyStepRow)
-		defer keyStepRows.Put(row)
 		more := true
 		event := func(name string, at time.Time, step *KeyStep) {
 			if !more || at.IsZero() {
@@ -95,8 +151,7 @@ func (r *Request) Events(buf []attribute.KeyValue) iter.Seq[Event] {
 			}
 			attrs := buf[:0]
 			if step != nil && step.Number != 0 {
-				row.step = *step
-				attrs = appendAttributes(attrs, row.fields)
+				attrs = encode(attrs, &eventTables, (*eventStep)(step))
 			}
 			more = yield(Event{Name: name, Time: at, Attributes: attrs})
 		}

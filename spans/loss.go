@@ -3,10 +3,6 @@ package spans
 import (
 	"slices"
 	"time"
-
-	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/otelllm/otelllm-go/semconv"
 )
 
 // A Loss marks what an output lacks. It is exported as a span of its own, so that
@@ -18,8 +14,6 @@ type Loss struct {
 	// Start and End bound the time in which what is missing would have ended.
 	Start, End time.Time
 }
-
-func (*Loss) record() {}
 
 // A LossReason says why something is missing. A reader may meet ones that it does not know.
 type LossReason string
@@ -72,26 +66,4 @@ func AppendLoss(losses []Loss, loss Loss) []Loss {
 		}
 	}
 	return append(losses, loss)
-}
-
-// AppendAttributes appends the attributes of the loss's span to dst.
-func (l *Loss) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
-	return append(dst, semconv.LossReason.String(string(l.Reason)), semconv.LossCount.Int64(l.Count))
-}
-
-// DecodeLoss returns the loss that a span marks, or nil if it is of another kind.
-func DecodeLoss(span *Span) *Loss {
-	if span.Name != semconv.SpanLoss {
-		return nil
-	}
-	loss := &Loss{Start: span.Start, End: span.End}
-	for _, kv := range span.Attributes {
-		switch kv.Key {
-		case semconv.LossReason:
-			loss.Reason = LossReason(kv.Value.AsString())
-		case semconv.LossCount:
-			loss.Count = kv.Value.AsInt64()
-		}
-	}
-	return loss
 }

@@ -6,13 +6,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// A Record is a [*Request], a [*Step], or the [*Engine] that a scheduler span
-// describes.
-type Record interface{ record() }
-
-func (*Request) record() {}
-func (*Step) record()    {}
-func (*Engine) record()  {}
+// A Record is a [*Request], a [*Step], the [*Engine] that a scheduler span
+// describes, or a [*Loss].
+type Record interface{ fields(*Table) }
 
 // Extent returns the engine of a record, and when the record began and ended, as far as
 // it has those. An open request ends at the time of its record.
@@ -32,24 +28,6 @@ func Extent(record Record) (engine *Engine, start, end time.Time) {
 	}
 }
 
-// Detach returns a copy of a [Row]'s or a [Decoder]'s record that outlives their next use.
-func Detach(record Record) Record {
-	switch r := record.(type) {
-	case *Request:
-		c := r.Clone()
-		c.Engine = new(*r.Engine)
-		return c
-	case *Step:
-		c := r.Clone()
-		c.Engine = new(*r.Engine)
-		return c
-	case *Engine:
-		return new(*r)
-	default:
-		return record
-	}
-}
-
 // An Optional is a value that may not have been measured.
 type Optional[T any] struct {
 	Value T
@@ -58,6 +36,13 @@ type Optional[T any] struct {
 
 // Known returns v as a measured value.
 func Known[T any](v T) Optional[T] { return Optional[T]{Value: v, Known: true} }
+
+func measured[T any](v T, known bool) Optional[T] {
+	if !known {
+		return Optional[T]{}
+	}
+	return Known(v)
+}
 
 // Get returns the value, and whether it was measured.
 func (o Optional[T]) Get() (T, bool) { return o.Value, o.Known }

@@ -85,12 +85,12 @@ func (c *tracesToMetrics) Shutdown(ctx context.Context) error {
 	return c.flush(ctx)
 }
 
-var decoders = sync.Pool{New: func() any { return new(spans.Decoder) }}
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // ConsumeTraces counts a malformed span as dropped, and does not fail for it:
 // the sender would retry the batch, whose other spans would then count twice.
 func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces) error {
-	decoder := decoders.Get().(*spans.Decoder)
+	decoder := decoders.Get().(*decoder)
 	defer decoders.Put(decoder)
 	now := time.Now()
 	for _, resourceSpans := range traces.ResourceSpans().All() {
@@ -98,7 +98,7 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 		var from *replica
 		for _, scope := range resourceSpans.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
-				record, malformed := decode(decoder, span)
+				record, malformed := decoder.decode(span)
 				if record == nil && malformed == nil {
 					continue
 				}
@@ -129,8 +129,9 @@ func (c *tracesToMetrics) holds(r *spans.Request, from *replica, now time.Time) 
 		c.twins.Note(r)
 		return false
 	}
-	kept := spans.Detach(r).(*spans.Request)
-	c.twins.Hold(kept, now, func() { from.bridge.Add(kept) })
+	kept := *r
+	kept.Engine = new(*r.Engine)
+	c.twins.Hold(&kept, now, func() { from.bridge.Add(&kept) })
 	return true
 }
 

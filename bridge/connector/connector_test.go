@@ -122,7 +122,7 @@ func TestSpanThatEndsBeforeItStartsIsCountedButNotTimed(t *testing.T) {
 func TestMalformedSpanCostsOnlyItself(t *testing.T) {
 	for name, spoil := range map[string]func(pcommon.Map){
 		"wrong type":      func(m pcommon.Map) { m.PutStr(string(semconv.InputTokens), "ten") },
-		"negative count":  func(m pcommon.Map) { m.PutInt(string(semconv.TallyOutputTokens), -3) },
+		"negative count":  func(m pcommon.Map) { m.PutInt("otelllm.tally.output_tokens", -3) },
 		"weight of NaN":   func(m pcommon.Map) { m.PutDouble(string(semconv.Weight), math.NaN()) },
 		"negative weight": func(m pcommon.Map) { m.PutDouble(string(semconv.Weight), -1) },
 		"no outcome":      func(m pcommon.Map) { m.Remove(string(semconv.Outcome)) },

@@ -6,14 +6,12 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
-
-	"github.com/otelllm/otelllm-go/semconv"
 )
 
 func TestARequestThatAProxyAndAnEngineSawCountsOnce(t *testing.T) {
 	engine, proxy, untraced := oneRequest(t, "engine", "its own name"), oneRequest(t, "proxy", "m"), oneRequest(t, "proxy", "m")
 	for _, batch := range []ptrace.Traces{proxy, untraced} {
-		requestSpan(batch).Attributes().PutStr(string(semconv.Server), "unknown")
+		requestSpan(batch).Attributes().PutStr("otelllm.server", "unknown")
 	}
 	requestSpan(engine).SetTraceID(requestSpan(proxy).TraceID())
 	requestSpan(engine).SetParentSpanID(requestSpan(proxy).SpanID())

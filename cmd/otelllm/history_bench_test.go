@@ -159,7 +159,7 @@ func BenchmarkHistoryWhenFull(b *testing.B) {
 	var steps int64
 	must(0, stored.Histories{filepath.Join(dir, "history")}.Read(b.Context(), sources.Filter{}, tracefile.Observer{}, func(e tracefile.Entry) {
 		if s, ok := e.Record.(*spans.Step); ok {
-			steps = s.Number
+			steps, e.Record = s.Number, new(*s)
 		}
 		records = append(records, e.Record)
 	}))

@@ -2,108 +2,78 @@ package historyfile
 
 import (
 	"slices"
-	"time"
 
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// This file makes a table's columns from the table of fields.
+// This file lays a table's columns out as Parquet has them.
 
-// weightColumn is the one whose default is not zero.
-const weightColumn = "weight"
-
-// A column is a field of a record, or of the items of a list.
-type column struct {
-	spans.Field
-	path []string
-	// present is Parquet's definition level of a value. Below that it is null, or its list is empty.
-	present  int
-	nullable bool
-}
-
-// A group is the one column of a field, or all those of a list.
-type group struct {
-	list    *spans.List
-	columns []column
-}
-
-// newRow returns a row for a table's records, and the fields that the table has of them.
-func newRow(table Table) (*spans.Row, []spans.Field) {
-	row := spans.NewRow(new(spans.Request))
+// newTable returns the columns of a kind of file. Open requests have those of any other.
+func newTable(table Table) *spans.Table {
 	if table == Steps {
-		row = spans.NewRow(new(spans.Step))
+		return spans.NewTable[spans.Step]()
 	}
-	var fields []spans.Field
-	for _, f := range slices.Concat(row.Engine, row.Fields) {
-		if f.Column != "" {
-			fields = append(fields, f)
-		}
-		if t, ok := f.Value.(*time.Time); ok {
-			fields = append(fields, spans.Field{Column: f.Column + "_extra_ns", Value: extraNanos{t}})
-		}
-	}
-	return row, fields
+	return spans.NewTable[spans.Request]()
 }
 
-// extraNanos are those that a timestamp leaves out. It has microseconds, since Spark refuses a finer one.
-type extraNanos struct{ *time.Time }
+// A leaf is a column of a record, or of the items of a list.
+type leaf struct {
+	*spans.Column
+	// list is nil for a column of the record.
+	list *spans.Column
+	path []string
+}
 
-func layOut(fields []spans.Field) (groups []group, schema parquet.Node) {
-	var root orderedGroup
-	for _, f := range fields {
-		list, isList := f.Value.(*spans.List)
-		if !isList {
-			c := newColumn(f, 0, f.Column)
-			groups = append(groups, group{columns: []column{c}})
-			root.add(f.Column, c.node())
+func leavesOf(columns []spans.Column) (leaves []leaf) {
+	for i := range columns {
+		c := &columns[i]
+		if c.Kind != spans.List {
+			leaves = append(leaves, leaf{c, nil, []string{c.Name}})
 			continue
 		}
-		g := group{list: list}
-		var item orderedGroup
-		for _, part := range list.Fields {
-			c := newColumn(part, 1, slices.Compact([]string{f.Column, "list", spans.Element, part.Column})...)
-			g.columns = append(g.columns, c)
-			item.add(part.Column, c.node())
+		for j := range c.Items.Columns {
+			item := &c.Items.Columns[j]
+			leaves = append(leaves, leaf{item, c, slices.Compact([]string{c.Name, "list", spans.Element, item.Name})})
 		}
-		element, plain := item.Group[spans.Element]
-		if !plain {
-			element = item
-		}
-		groups = append(groups, g)
-		root.add(f.Column, parquet.List(element))
 	}
-	return groups, root
+	return leaves
 }
 
-// newColumn makes null of what is unknown, and of a text or an id that is empty.
-func newColumn(f spans.Field, depth int, path ...string) column {
-	c := column{Field: f, path: path, present: depth, nullable: f.Known != nil}
-	switch f.Value.(type) {
-	case *string, []byte:
-		c.nullable = true
+func nullable(c *spans.Column) bool { return c.Optional || c.Kind == spans.Text }
+
+// levels are Parquet's definition levels. Below that of an item, the list is empty. Below
+// that of a value, it is null.
+func (l leaf) levels() (item, value int) {
+	if l.list != nil {
+		item = 1
 	}
-	if c.nullable {
-		c.present++
+	if nullable(l.Column) {
+		return item, item + 1
 	}
-	return c
+	return item, item
 }
 
-func (c *column) node() (node parquet.Node) {
-	switch c.Value.(type) {
-	case *string, []byte:
+func nodeOf(c *spans.Column) (node parquet.Node) {
+	switch c.Kind {
+	case spans.List:
+		if first := &c.Items.Columns[0]; first.Name == spans.Element {
+			return parquet.List(nodeOf(first))
+		}
+		return parquet.List(groupOf(c.Items.Columns))
+	case spans.Text:
 		node = parquet.String()
-	case *bool:
+	case spans.Flag:
 		node = parquet.Leaf(parquet.BooleanType)
-	case *float64:
+	case spans.Float:
 		node = parquet.Leaf(parquet.DoubleType)
-	case *time.Time:
+	case spans.Timestamp:
 		node = parquet.Encoded(parquet.Timestamp(parquet.Microsecond), &parquet.DeltaBinaryPacked)
 	default:
 		node = parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked)
 	}
-	if c.nullable {
+	if nullable(c) {
 		return parquet.Optional(node)
 	}
 	return node
@@ -115,11 +85,13 @@ type orderedGroup struct {
 	fields []parquet.Field
 }
 
-func (g *orderedGroup) add(name string, node parquet.Node) {
-	if g.Group == nil {
-		g.Group = parquet.Group{}
+func groupOf(columns []spans.Column) orderedGroup {
+	g := orderedGroup{Group: parquet.Group{}}
+	for _, c := range columns {
+		g.Group[c.Name] = nodeOf(&c)
+		g.fields = append(g.fields, parquet.Group{c.Name: g.Group[c.Name]}.Fields()...)
 	}
-	g.Group[name], g.fields = node, append(g.fields, parquet.Group{name: node}.Fields()...)
+	return g
 }
 
 func (g orderedGroup) Fields() []parquet.Field { return g.fields }

@@ -1,17 +1,18 @@
 package historyfile
 
 import (
-	"encoding/hex"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"math"
 	"os"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/encoding"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -20,8 +21,6 @@ import (
 type File struct {
 	Notes
 	table *parquet.File
-	// pages are given back once the file has been read.
-	pages []parquet.Page
 }
 
 // Read opens a file for the time of a call. Whatever is wrong with it is an error, and no panic.
@@ -41,7 +40,6 @@ func Read(path string, use func(*File) error) (err error) {
 		return err
 	}
 	var f File
-	defer f.release()
 	if f.table, err = parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true)); err != nil {
 		return fmt.Errorf("not whole Parquet: %w", err)
 	}
@@ -55,208 +53,148 @@ func Read(path string, use func(*File) error) (err error) {
 	return use(&f)
 }
 
-func (f *File) release() {
-	for _, page := range f.pages {
-		parquet.Release(page)
-	}
-}
-
-// HasText reports whether a column of texts, or of lists of them, has one that passes a test.
-func (f *File) HasText(name string, test func(string) bool) (bool, error) {
-	plain, err := f.readColumn(name)
-	listed, listErr := f.readColumn(name, "list", spans.Element)
-	for _, page := range append(plain, listed...) {
+// HasText reports whether some columns of texts, or of lists of them, have one that passes a test.
+func (f *File) HasText(test func(string) bool, columns ...string) (found bool, err error) {
+	search := func(page parquet.Page) {
 		data := page.Data()
 		bytes, offsets := data.ByteArray()
-		for i, all := 1, string(bytes); i < len(offsets); i++ {
-			if test(all[offsets[i-1]:offsets[i]]) {
-				return true, nil
-			}
+		for i, all := 1, string(bytes); i < len(offsets) && !found; i++ {
+			found = test(all[offsets[i-1]:offsets[i]])
 		}
 	}
-	return false, errors.Join(err, listErr)
+	for _, name := range columns {
+		err = errors.Join(err, eachPage(append(f.chunks(name), f.chunks(name, "list", spans.Element)...), search))
+	}
+	return found, err
 }
 
-// Records returns the rows that are wanted. The test is lent each record.
-func (f *File) Records(wanted func(spans.Record) bool) (records []spans.Record, err error) {
-	row, fields := newRow(f.Table)
-	groups, _ := layOut(fields)
-	var readers []groupReader
-	for _, g := range groups {
-		r := groupReader{list: g.list}
-		for _, c := range g.columns {
-			// An earlier release's file may lack a column, and most files have some that say
-			// nothing. But a list's first column gives its length.
-			givesLength := g.list != nil && len(r.vectors) == 0
-			if !givesLength && f.isBlank(&c) {
-				continue
+// spareTables saves the columns' memory from file to file.
+var spareTables = map[Table]*sync.Pool{Requests: {}, Steps: {}, Open: {}}
+
+// Records reads the file's columns. Its rows can then be gone through once, even after the
+// file is closed. A request is the caller's, and a step is valid until the next one.
+func (f *File) Records() (iter.Seq[spans.Record], error) {
+	table, spare := spareTables[f.Table].Get().(*spans.Table)
+	if !spare {
+		table = newTable(f.Table)
+	}
+	rows := 0
+	for _, l := range leavesOf(table.Columns) {
+		// An earlier release's file may lack a column, and most files have some that say
+		// nothing. But a list's first column gives its lengths.
+		chunks, givesLengths := f.chunks(l.path...), l.list != nil && l.list.Len() == 0
+		if !slices.ContainsFunc(chunks, l.saysSomething) && (!givesLengths || len(chunks) == 0) {
+			continue
+		}
+		if err := eachPage(chunks, func(page parquet.Page) { l.read(page, givesLengths) }); err != nil {
+			return nil, fmt.Errorf("column %s: %w", l.path[0], err)
+		}
+		rows = cmp.Or(l.list, l.Column).Len()
+		if int64(rows) != f.table.NumRows() {
+			return nil, fmt.Errorf("column %s has %d rows of %d", l.path[0], rows, f.table.NumRows())
+		}
+	}
+	return func(yield func(spans.Record) bool) {
+		step := new(spans.Step)
+		for range rows {
+			var record spans.Record
+			if f.Table == Steps {
+				*step, record = spans.Step{}, step
+			} else {
+				record = new(spans.Request)
 			}
-			pages, err := f.readColumn(c.path...)
-			if err != nil {
-				return nil, fmt.Errorf("column %s: %w", c.path[0], err)
-			}
-			if givesLength && !slices.ContainsFunc(pages, hasItems) {
+			table.Read(record)
+			if !yield(record) {
 				break
 			}
-			r.vectors = append(r.vectors, &vector{column: c, pages: pages})
 		}
-		if len(r.vectors) > 0 {
-			readers = append(readers, r)
-		}
-	}
-	for range f.table.NumRows() {
-		row.Reset()
-		for i := range readers {
-			readers[i].next()
-		}
-		if record := row.Record(); wanted(record) {
-			records = append(records, spans.Detach(record))
-		}
-	}
-	return records, nil
+		table.Reset()
+		spareTables[f.Table].Put(table)
+	}, nil
 }
 
-func hasItems(page parquet.Page) bool {
-	return slices.ContainsFunc(page.DefinitionLevels(), func(level byte) bool { return level > 0 })
-}
-
-type groupReader struct {
-	list    *spans.List
-	vectors []*vector
-}
-
-func (r *groupReader) next() {
-	first := r.vectors[0]
-	if r.list == nil {
-		first.beginRow()
-		first.next()
-		return
-	}
-	for _, v := range r.vectors {
-		v.beginRow()
-	}
-	if first.definitions[first.at] == 0 {
-		for _, v := range r.vectors {
-			v.at++
+// chunks returns none for a column that the file lacks.
+func (f *File) chunks(path ...string) (chunks []*parquet.FileColumnChunk) {
+	if column, found := f.table.Schema().Lookup(path...); found && column.Node.Leaf() {
+		for _, rows := range f.table.RowGroups() {
+			chunks = append(chunks, rows.ColumnChunks()[column.ColumnIndex].(*parquet.FileColumnChunk))
 		}
-		return
 	}
-	items := 1
-	for first.at+items < len(first.repetitions) && first.repetitions[first.at+items] > 0 {
-		items++
-	}
-	r.list.Resize(items)
-	for i := range items {
-		r.list.Load(i)
-		for _, v := range r.vectors {
-			v.next()
-		}
-		r.list.Store(i)
-	}
+	return chunks
 }
 
-// readColumn returns no pages for a column that the file lacks.
-func (f *File) readColumn(path ...string) ([]parquet.Page, error) {
-	leaf, found := f.table.Schema().Lookup(path...)
-	if !found || !leaf.Node.Leaf() {
-		return nil, nil
-	}
-	first := len(f.pages)
-	for _, rows := range f.table.RowGroups() {
-		pages := rows.ColumnChunks()[leaf.ColumnIndex].Pages()
+func eachPage(chunks []*parquet.FileColumnChunk, use func(parquet.Page)) error {
+	for _, chunk := range chunks {
+		pages := chunk.Pages()
 		page, err := pages.ReadPage()
 		for ; err == nil; page, err = pages.ReadPage() {
-			f.pages = append(f.pages, page)
+			use(page)
+			parquet.Release(page)
 		}
 		_ = pages.Close() // It only frees buffers.
 		if !errors.Is(err, io.EOF) {
-			return nil, err
+			return err
 		}
 	}
-	return slices.Clip(f.pages[first:]), nil
+	return nil
 }
 
-// isBlank asks the footer whether a column is all null, or all that goes without saying.
-func (f *File) isBlank(c *column) bool {
-	leaf, found := f.table.Schema().Lookup(c.path...)
-	return !found || !slices.ContainsFunc(f.table.RowGroups(), func(rows parquet.RowGroup) bool {
-		chunk := rows.ColumnChunks()[leaf.ColumnIndex].(*parquet.FileColumnChunk)
-		low, high, bounded := chunk.Bounds()
-		isZero := bounded && !c.nullable && c.Column != weightColumn && low.Uint64()|high.Uint64() == 0
-		return !isZero && chunk.NullCount() < chunk.NumValues()
-	})
+// saysSomething asks the footer whether a column has more than nulls, or than zeros that go without saying.
+func (l leaf) saysSomething(chunk *parquet.FileColumnChunk) bool {
+	low, high, bounded := chunk.Bounds()
+	isZero := bounded && !nullable(l.Column) && l.Kind != spans.Float && low.Uint64()|high.Uint64() == 0
+	return !isZero && chunk.NullCount() < chunk.NumValues()
 }
 
-// A vector reads a column's values out of its pages, which leave out the nulls.
-type vector struct {
-	// Of the page that is being read, at counts the levels that have been read, and used the values.
-	at, levels, used         int
-	definitions, repetitions []byte
-	numbers                  []int64
-	column
-	data encoding.Values
-	// pages are those that follow.
-	pages  []parquet.Page
-	recent [16]string
-}
-
-// beginRow goes on to the next page if need be. No row is in two.
-func (v *vector) beginRow() {
-	if v.at == v.levels {
-		v.turnPage()
+func (l leaf) read(page parquet.Page, givesLengths bool) {
+	data, levels := page.Data(), page.DefinitionLevels()
+	if givesLengths {
+		for i, repeats := range page.RepetitionLevels() {
+			if repeats > 0 {
+				l.list.Numbers[len(l.list.Numbers)-1]++
+			} else {
+				l.list.Numbers = append(l.list.Numbers, int64(min(levels[i], 1)))
+			}
+		}
+	}
+	switch l.Kind {
+	case spans.Text:
+		var recent recentTexts
+		bytes, offsets := data.ByteArray()
+		l.Texts = appendPage(l.Texts, l, page, "", func(i int) string { return recent.own(bytes[offsets[i]:offsets[i+1]]) })
+	case spans.Float:
+		floats := data.Double()
+		l.Numbers = appendPage(l.Numbers, l, page, spans.Null, func(i int) int64 { return int64(math.Float64bits(floats[i])) })
+	case spans.Flag:
+		bits := data.Boolean()
+		l.Numbers = appendPage(l.Numbers, l, page, spans.Null, func(i int) int64 { return int64(bits[i/8] >> (i % 8) & 1) })
+	default:
+		numbers := data.Int64()
+		l.Numbers = appendPage(l.Numbers, l, page, spans.Null, func(i int) int64 { return numbers[i] })
 	}
 }
 
-func (v *vector) turnPage() {
-	page := v.pages[0]
-	v.pages, v.at, v.levels, v.used = v.pages[1:], 0, int(page.NumValues()), 0
-	v.definitions, v.repetitions, v.data = page.DefinitionLevels(), page.RepetitionLevels(), page.Data()
-	if v.data.Kind() == encoding.Int64 {
-		v.numbers = v.data.Int64()
+// appendPage puts back the nulls, which a page's values leave out.
+func appendPage[T any](column []T, l leaf, page parquet.Page, null T, value func(int) T) []T {
+	item, present := l.levels()
+	levels, used := page.DefinitionLevels(), 0
+	column = slices.Grow(column, int(page.NumValues()))
+	for i := range page.NumValues() {
+		switch {
+		case present == 0 || int(levels[i]) == present:
+			column, used = append(column, value(used)), used+1
+		case int(levels[i]) == item:
+			column = append(column, null)
+		}
 	}
+	return column
 }
 
-// next gives the field its value in the next row or item.
-func (v *vector) next() {
-	v.at++
-	if v.nullable && int(v.definitions[v.at-1]) < v.present {
-		return
-	}
-	if v.Known != nil {
-		*v.Known = true
-	}
-	i := v.used
-	v.used++
-	switch p := v.Value.(type) {
-	case *int:
-		*p = int(v.numbers[i])
-	case *int64:
-		*p = v.numbers[i]
-	case *time.Duration:
-		*p = time.Duration(v.numbers[i])
-	case *time.Time:
-		*p = time.UnixMicro(v.numbers[i]).UTC()
-	case extraNanos:
-		*p.Time = p.Add(time.Duration(v.numbers[i]))
-	case *float64:
-		*p = v.data.Double()[i]
-	case *bool:
-		*p = v.data.Boolean()[i/8]>>(i%8)&1 == 1
-	case *string:
-		*p = v.own(v.text(i))
-	case []byte:
-		_, _ = hex.Decode(p, v.text(i)) // An id that is no id finds no trace.
-	}
-}
+// recentTexts are some that were lately copied out of a page, since most come again.
+type recentTexts [16]string
 
-func (v *vector) text(i int) []byte {
-	bytes, offsets := v.data.ByteArray()
-	return bytes[offsets[i]:offsets[i+1]]
-}
-
-// own copies a text out of its page, unless it has lately done so.
-func (v *vector) own(text []byte) string {
-	recent := &v.recent[(len(text)+int(text[len(text)-1]))%len(v.recent)]
+func (r *recentTexts) own(text []byte) string {
+	recent := &r[(len(text)+int(text[len(text)-1]))%len(r)]
 	if *recent != string(text) {
 		*recent = string(text)
 	}

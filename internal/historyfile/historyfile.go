@@ -10,7 +10,6 @@
 package historyfile
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
@@ -78,28 +77,46 @@ type Loss struct {
 
 // An Engine has what the columns do not say of one.
 type Engine struct {
-	Fields      map[string]json.RawMessage `json:"fields"`
-	CacheConfig map[string]string          `json:"cache_config,omitempty"`
-	Status      *recorderwire.Status       `json:"status,omitempty"`
+	// Fields go by the names of their columns.
+	Fields      map[string]any       `json:"fields"`
+	CacheConfig map[string]string    `json:"cache_config,omitempty"`
+	Status      *recorderwire.Status `json:"status,omitempty"`
 }
 
 // NewEngine returns the notes on an engine. The status may be nil.
 func NewEngine(engine *spans.Engine, status *recorderwire.Status) Engine {
-	e, row := Engine{map[string]json.RawMessage{}, engine.CacheConfig, status}, spans.NewRow(engine)
-	row.Load(engine)
-	for _, f := range row.Engine {
-		e.Fields[f.Column], _ = json.Marshal(f.Value) // It cannot fail for plain values.
+	fields, table := map[string]any{}, spans.NewTable[spans.Engine]()
+	table.Append(engine)
+	for _, c := range table.Columns {
+		switch c.Kind {
+		case spans.Text:
+			fields[c.Name] = c.Texts[0]
+		case spans.Flag:
+			fields[c.Name] = c.Numbers[0] == 1
+		default:
+			fields[c.Name] = float64(c.Numbers[0])
+		}
 	}
-	return e
+	return Engine{fields, engine.CacheConfig, status}
 }
 
 // Record returns the engine.
 func (e *Engine) Record() *spans.Engine {
-	row := spans.NewRow(new(spans.Engine))
-	for _, f := range row.Engine {
-		_ = json.Unmarshal(e.Fields[f.Column], f.Value) // An earlier release may lack the field.
+	engine, table := &spans.Engine{CacheConfig: e.CacheConfig}, spans.NewTable[spans.Engine]()
+	for i := range table.Columns {
+		c := &table.Columns[i]
+		switch value := e.Fields[c.Name]; c.Kind {
+		case spans.Text:
+			text, _ := value.(string) // An earlier release may lack the field.
+			c.Texts = []string{text}
+		default:
+			number, _ := value.(float64)
+			if value == true {
+				number = 1
+			}
+			c.Numbers = []int64{int64(number)}
+		}
 	}
-	engine := row.Record().(*spans.Engine)
-	engine.CacheConfig = e.CacheConfig
+	table.Read(engine)
 	return engine
 }

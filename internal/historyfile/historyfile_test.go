@@ -27,10 +27,19 @@ func check(t *testing.T, err error) {
 }
 
 func readFile(path string) (notes Notes, all []spans.Record, err error) {
-	err = Read(path, func(f *File) (err error) {
+	err = Read(path, func(f *File) error {
 		notes = f.Notes
-		all, err = f.Records(func(spans.Record) bool { return true })
-		return err
+		rows, err := f.Records()
+		if err != nil {
+			return err
+		}
+		for record := range rows {
+			if step, lent := record.(*spans.Step); lent {
+				record = new(*step)
+			}
+			all = append(all, record)
+		}
+		return nil
 	})
 	return notes, all, err
 }

@@ -74,12 +74,11 @@ func (w *Writer) Close() error {
 	return err
 }
 
-// Refresh has the running processes among those of some open tables flush, and waits a
-// little for that.
-func Refresh(ctx context.Context, tables []string) {
+// Refresh has the processes that are writing to some histories flush, and waits a little for that.
+func Refresh(ctx context.Context, origins []string) {
 	var asked []string
-	for _, table := range tables {
-		if lock := lockBeside(table); isHeld(lock) && os.Truncate(lock, 1) == nil {
+	for _, file := range List(origins, func(error) {}) {
+		if lock := lockBeside(file.Path); file.Table == Open && isHeld(lock) && os.Truncate(lock, 1) == nil {
 			asked = append(asked, lock)
 		}
 	}

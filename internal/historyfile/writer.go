@@ -203,10 +203,9 @@ func (w *Writer) writeSegment(s *segment) error {
 }
 
 func (w *Writer) write(path string, notes Notes, durable bool, records iter.Seq[spans.Record]) error {
-	// Open requests have the columns of any other.
-	table := Requests
-	if notes.Table == Steps {
-		table = Steps
+	table := notes.Table
+	if table == Open {
+		table = Requests
 	}
 	if w.encoders[table] == nil {
 		w.encoders[table] = newEncoder(table)

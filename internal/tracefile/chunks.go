@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"runtime"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/otelllm/otelllm-go/internal/ordered"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
@@ -29,8 +31,6 @@ type chunk struct {
 	err error
 	// damage is what was wrong with the compression, in the last chunk.
 	damage error
-
-	parsed chan struct{}
 	harvest
 }
 
@@ -51,56 +51,33 @@ func (c *chunk) parse() {
 	c.harvest, p.harvest = p.harvest, harvest{}
 	parsers.Put(p)
 	buffers.Put(new(c.text[:0]))
-	close(c.parsed)
 }
 
-// eachChunk calls each for the chunks of an input, in order. Parsing is most of the
-// cost, so it runs ahead on every core. A silent input does not keep ctx waiting.
-func eachChunk(ctx context.Context, open func() (*lines.Reader, error), each func(*chunk) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	room, chunks := semaphore.NewWeighted(readAhead), make(chan *chunk, 2*runtime.GOMAXPROCS(0))
-	var openErr error
-	go func() {
-		defer close(chunks)
-		var src *lines.Reader
-		if src, openErr = open(); openErr != nil {
+// parseChunks yields the chunks of an input, in order. Parsing is most of the cost, so it
+// runs ahead on every core. A silent input does not keep ctx waiting.
+func parseChunks(ctx context.Context, open func() (*lines.Reader, error)) iter.Seq[*chunk] {
+	room := semaphore.NewWeighted(readAhead)
+	split := func(yield func(*chunk) bool) {
+		src, err := open()
+		if err != nil {
+			yield(&chunk{err: err})
 			return
 		}
 		defer src.Close()
 		for s, more := (splitter{src: src}), true; more; {
 			var c *chunk
 			c, more = s.next()
-			size := int64(min(len(c.text), readAhead))
-			if room.Acquire(ctx, size) != nil {
-				return
-			}
-			go func() {
-				defer room.Release(size)
-				c.parse()
-			}()
-			select {
-			case chunks <- c:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case c, ok := <-chunks:
-			if !ok {
-				return errors.Join(openErr, context.Cause(ctx))
-			}
-			<-c.parsed
-			if err := each(c); err != nil {
-				return err
-			}
+			more = room.Acquire(ctx, c.size()) == nil && yield(c) && more
 		}
 	}
-	return context.Cause(ctx)
+	return ordered.Map(ctx, split, 2*runtime.GOMAXPROCS(0), func(c *chunk) *chunk {
+		defer room.Release(c.size())
+		c.parse()
+		return c
+	})
 }
+
+func (c *chunk) size() int64 { return int64(min(len(c.text), readAhead)) }
 
 // A splitter cuts an input into chunks, and joins the lines of indented JSON.
 type splitter struct {
@@ -111,7 +88,7 @@ type splitter struct {
 }
 
 func (s *splitter) next() (c *chunk, more bool) {
-	c = &chunk{text: *buffers.Get().(*[]byte), parsed: make(chan struct{})}
+	c = &chunk{text: *buffers.Get().(*[]byte)}
 	start := 0
 	for len(c.text) < chunkSize || s.depth > 0 {
 		line, err := s.src.Next()

@@ -6,8 +6,6 @@ import (
 
 	"github.com/go-faster/jx"
 	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A harvest is what came of some text.
@@ -30,9 +28,8 @@ type parser struct {
 	known bool
 	depth int
 
-	json    jx.Decoder
-	decoder spans.Decoder
-	span    rawSpan
+	json jx.Decoder
+	span rawSpan
 	// texts holds the keys and short values met so far, to allocate each once.
 	texts map[string]string
 }

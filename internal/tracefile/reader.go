@@ -48,6 +48,14 @@ func (e *Entry) Status() (status Status, known bool) { return recorderwire.Statu
 // A Resource is the attributes of a process. Entries share one, so do not change it.
 type Resource map[attribute.Key]attribute.Value
 
+// With adds attributes to a resource that is being made.
+func (r Resource) With(attrs []attribute.KeyValue) Resource {
+	for _, kv := range attrs {
+		r[kv.Key] = kv.Value
+	}
+	return r
+}
+
 // Text returns the first of some attributes that the resource has, or nothing.
 func (r Resource) Text(keys ...attribute.Key) string {
 	for _, key := range keys {
@@ -134,7 +142,7 @@ func (r *reader) readFile(ctx context.Context, name string, open func() (*lines.
 	losses := lossReport{name: displayName(name)}
 	// Until a span has come, the file may be of another kind altogether.
 	inDoubt := func() bool { return name == in.path && in.spans == 0 }
-	err := eachChunk(ctx, open, func(c *chunk) error {
+	for c := range parseChunks(ctx, open) {
 		r.deliver(in, &c.harvest)
 		for _, fault := range c.faults {
 			losses.add(fault)
@@ -149,10 +157,9 @@ func (r *reader) readFile(ctx context.Context, name string, open func() (*lines.
 			losses.addLongLine(c.err)
 		}
 		losses.damage = c.damage
-		return nil
-	})
-	if err != nil {
-		return err
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	if inDoubt() && losses.isWrongKind() {
 		return losses.asWrongKind()

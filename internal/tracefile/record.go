@@ -35,15 +35,11 @@ func (p *parser) addRecord(resource Resource) {
 	} else {
 		s.Start, s.End = parseTime(s.start, time.Nanosecond), parseTime(s.end, time.Nanosecond)
 	}
-	if isLoss {
-		p.entries = append(p.entries, entry{Entry{Record: spans.DecodeLoss(&s.Span), Resource: resource}, s.Ref, s.process})
-		return
-	}
-	if s.Start.IsZero() || s.End.IsZero() {
+	if !isLoss && (s.Start.IsZero() || s.End.IsZero()) {
 		p.fail(lostSpan, s.errorf("its start or end is missing, or is not a time"))
 		return
 	}
-	record, leftOut, err := p.decoder.Salvage(&s.Span)
+	record, leftOut, err := spans.Salvage(&s.Span)
 	if record == nil {
 		p.fail(lostSpan, cmp.Or(err, s.errorf("attribute "+string(semconv.EngineRun)+" is not text")))
 		return
@@ -54,7 +50,6 @@ func (p *parser) addRecord(resource Resource) {
 	for _, err := range leftOut {
 		p.fail(lostField, err)
 	}
-	record = spans.Detach(record)
 	if request, ok := record.(*spans.Request); ok {
 		estimateCauses(request)
 	}

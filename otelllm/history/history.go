@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -189,11 +190,9 @@ func (h *History) flush(asked bool) (err error) {
 
 func (h *History) writeOpen(evenIdle bool) error {
 	running, hasWork := h.taps.Engines(), false
-	for _, engine := range running {
-		for range engine.OpenRequests() {
-			hasWork = true
-			break
-		}
+	for range openRequests(running) {
+		hasWork = true
+		break
 	}
 	if !hasWork && !h.hadWork && !evenIdle {
 		return nil
@@ -203,17 +202,21 @@ func (h *History) writeOpen(evenIdle bool) error {
 	for _, engine := range running {
 		engines, now = append(engines, historyfile.NewEngine(engine.Info, &engine.Status)), engine.Status.Now
 	}
-	err := h.writer.WriteOpen(now, engines, func(yield func(spans.Record) bool) {
-		for _, engine := range running {
+	err := h.writer.WriteOpen(now, engines, openRequests(running))
+	h.hadWork = hasWork || err != nil
+	return err
+}
+
+func openRequests(engines []tap.Engine) iter.Seq[spans.Record] {
+	return func(yield func(spans.Record) bool) {
+		for _, engine := range engines {
 			for request := range engine.OpenRequests() {
 				if !yield(request) {
 					return
 				}
 			}
 		}
-	})
-	h.hadWork = hasWork || err != nil
-	return err
+	}
 }
 
 // note warns once for each spell of failures, however often writing works in between.

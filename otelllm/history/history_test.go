@@ -43,18 +43,14 @@ func TestAReaderGetsTheVeryLatestAndTheOpenRequests(t *testing.T) {
 	ended.Finish(otelllm.Stop)
 	ended.End()
 	read := func() (got []string) {
-		var tables []string
-		for _, file := range historyfile.List([]string{dir}, nil) {
-			tables = append(tables, file.Path)
-		}
-		historyfile.Refresh(t.Context(), tables)
+		historyfile.Refresh(t.Context(), []string{dir})
 		for _, file := range historyfile.List([]string{dir}, nil) {
 			err := historyfile.Read(file.Path, func(f *historyfile.File) error {
-				_, err := f.Records(func(record spans.Record) bool {
+				rows, err := f.Records()
+				for record := range rows {
 					r := record.(*spans.Request)
-					got = append(got, fmt.Sprintf("%s:%s%s:%v", r.ID, r.Outcome, r.WaitingFor, f.Died(file.Path)))
-					return false
-				})
+					got = append(got, fmt.Sprintf("%s:%s%s:%v:%v", r.ID, r.Outcome, r.WaitingFor, r.Weight, f.Died(file.Path)))
+				}
 				return err
 			})
 			if err != nil {
@@ -63,14 +59,14 @@ func TestAReaderGetsTheVeryLatestAndTheOpenRequests(t *testing.T) {
 		}
 		return got
 	}
-	if got := fmt.Sprint(read()); got != "[open:grammar:false ended:stop:false]" {
+	if got := fmt.Sprint(read()); got != "[open:grammar:1:false ended:stop:1:false]" {
 		t.Errorf("while it runs, the history has %s", got)
 	}
 	engine.Close()
 	if err := past.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(read()); got != "[ended:stop:false open:abandoned:false]" {
+	if got := fmt.Sprint(read()); got != "[ended:stop:1:false open:abandoned:1:false]" {
 		t.Errorf("once closed, the history has %s", got)
 	}
 }

@@ -61,8 +61,8 @@ func (r *receiver) Export(ctx context.Context, request ptraceotlp.ExportRequest)
 		defer r.mu.Unlock()
 		for _, mark := range all.All() {
 			attrs := mark.Attributes().AsRaw()
-			count, _ := attrs[string(semconv.LossCount)].(int64)
-			r.losses[fmt.Sprint(attrs[string(semconv.LossReason)])] += count
+			count, _ := attrs["otelllm.loss.count"].(int64)
+			r.losses[fmt.Sprint(attrs["otelllm.loss.reason"])] += count
 		}
 		return response, nil
 	}

@@ -13,7 +13,8 @@ import (
 
 // A Source yields the records of requests and steps.
 type Source interface {
-	// Read calls each for every record, which is then the caller's to keep. A
+	// Read calls each for every record. A step is valid only during the call, and all
+	// else, its lists too, is the caller's to keep. Records may share an engine. A
 	// source that can search may use the filter to fetch less. It need not:
 	// [Read] applies the filter to whatever comes.
 	Read(ctx context.Context, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error

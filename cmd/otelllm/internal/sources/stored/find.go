@@ -18,8 +18,8 @@ import (
 // mostUses bounds the requests of one id that are read, with all that ran beside them.
 const mostUses = 200
 
-// find narrows the periods to the lives of the requests that the filter's id may mean.
-func (r *reading) find(ctx context.Context) error {
+// find returns the lives of the requests that the filter's id may mean.
+func (r *reading) find(ctx context.Context) periods {
 	// A search keeps next to nothing, so at the usual pace it would mostly collect garbage.
 	defer debug.SetGCPercent(debug.SetGCPercent(600))
 	id := strings.TrimSpace(r.Request)
@@ -28,19 +28,12 @@ func (r *reading) find(ctx context.Context) error {
 		return r.findSlowest(ctx, files)
 	}
 	exact, extended := requestid.Exact(id), requestid.Extended(id)
-	var exactly, nearly []period
-	err := scan(ctx, r, files, func(_ historyfile.Listed, opened *historyfile.File) ([]spans.Record, error) {
-		if found, err := mentions(opened, id, extended); !found {
-			return nil, err
-		}
-		return r.requests(opened, func(request *spans.Request) bool { return exact(request) || extended(request) })
-	}, func(records []spans.Record) {
-		for _, record := range records {
-			if exact(record.(*spans.Request)) {
-				exactly = append(exactly, life(record))
-			} else {
-				nearly = append(nearly, life(record))
-			}
+	var exactly, nearly periods
+	r.search(ctx, files, mentions(id, extended), func(request *spans.Request, life period) {
+		if exact(request) {
+			exactly = append(exactly, life)
+		} else if extended(request) {
+			nearly = append(nearly, life)
 		}
 	})
 	if len(exactly) == 0 {
@@ -49,86 +42,59 @@ func (r *reading) find(ctx context.Context) error {
 	if len(exactly) > mostUses {
 		r.observer.Tell(sources.Incomplete(fmt.Sprintf("%d requests have that id, and only the time of the latest %d was read", len(exactly), mostUses)))
 	}
-	r.periods = exactly[max(len(exactly)-mostUses, 0):]
-	return err
+	return exactly[max(len(exactly)-mostUses, 0):]
 }
 
-func life(record spans.Record) period {
-	_, start, end := spans.Extent(record)
-	return period{start, end}
-}
-
-func (r *reading) requests(opened *historyfile.File, wanted func(*spans.Request) bool) ([]spans.Record, error) {
-	return opened.Records(func(record spans.Record) bool {
-		request, ok := record.(*spans.Request)
-		return ok && r.wants(record) && (r.Tenant == "" || request.Tenant == r.Tenant) && wanted(request)
-	})
+// search calls each for the requests of the filter's range and tenant.
+func (r *reading) search(ctx context.Context, files []historyfile.Listed, worthReading fileTest, each func(*spans.Request, period)) {
+	for c := range r.scan(ctx, files, worthReading) {
+		for record := range c.records {
+			_, start, end := spans.Extent(record)
+			if request, ok := record.(*spans.Request); ok && r.periods.overlap(start, end) && (r.Tenant == "" || request.Tenant == r.Tenant) {
+				each(request, period{start, end})
+			}
+		}
+	}
 }
 
 // mentions reads only the columns of ids, which is some ten times as fast as reading all.
-func mentions(opened *historyfile.File, id string, extended func(*spans.Request) bool) (bool, error) {
+func mentions(id string, extended func(*spans.Request) bool) fileTest {
 	// Some trace stores drop an id's leading zeros, but a shorter text is no trace's id.
 	const shortestTraceID = 16
-	var probe spans.Request
-	for _, column := range []string{"id", "aliases", "parent_id", "trace_id"} {
-		has := func(text string) bool {
-			probe.ID = text
-			return strings.Contains(text, id) && extended(&probe)
-		}
-		if trace := strings.ToLower(id); column == "trace_id" {
-			if len(id) < shortestTraceID || strings.Trim(trace, "0123456789abcdef") != "" {
-				break
-			}
-			has = func(text string) bool { return strings.HasSuffix(text, trace) }
-		}
-		if found, err := opened.HasText(column, has); found || err != nil {
+	trace := strings.ToLower(id)
+	mayBeTrace := len(id) >= shortestTraceID && strings.Trim(trace, "0123456789abcdef") == ""
+	isID := func(text string) bool { return strings.Contains(text, id) && extended(&spans.Request{ID: text}) }
+	return func(f *historyfile.File) (bool, error) {
+		found, err := f.HasText(isID, "id", "aliases", "parent_id")
+		if found || err != nil || !mayBeTrace {
 			return found, err
 		}
+		return f.HasText(func(text string) bool { return strings.HasSuffix(text, trace) }, "trace_id")
 	}
-	return false, nil
 }
 
 // mayHaveSession is true of every file if no session is asked for.
-func mayHaveSession(opened *historyfile.File, session string) (bool, error) {
-	if session == "" || opened.Table == historyfile.Steps {
-		return session == "", nil
+func (r *reading) mayHaveSession(f *historyfile.File) (bool, error) {
+	if r.Session == "" || f.Table == historyfile.Steps {
+		return r.Session == "", nil
 	}
-	for _, column := range []string{"session", "trace_id"} {
-		if found, err := opened.HasText(column, func(text string) bool { return text == session }); found || err != nil {
-			return found, err
-		}
-	}
-	return false, nil
+	return f.HasText(func(text string) bool { return text == r.Session }, "session", "trace_id")
 }
 
 // findSlowest reads the files in the order of their longest rows, while one could hold a longer request.
-func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) error {
-	type candidate struct {
-		file    historyfile.Listed
-		longest time.Duration
-	}
-	var candidates []candidate
-	err := scan(ctx, r, files, func(f historyfile.Listed, opened *historyfile.File) (candidate, error) {
-		return candidate{f, opened.Longest}, nil
-	},
-		func(c candidate) { candidates = append(candidates, c) })
-	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.longest, a.longest) })
-	var slowest []period
+func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) (slowest periods) {
+	all := func(worth bool) fileTest { return func(*historyfile.File) (bool, error) { return worth, nil } }
+	longestFirst := func(a, b *contents) int { return cmp.Compare(b.Longest, a.Longest) }
 	longest := time.Duration(-1)
-	for _, c := range candidates {
-		if c.longest <= longest || err != nil {
+	for _, c := range slices.SortedFunc(r.scan(ctx, files, all(false)), longestFirst) {
+		if c.Longest <= longest {
 			break
 		}
-		err = scan(ctx, r, []historyfile.Listed{c.file}, func(_ historyfile.Listed, opened *historyfile.File) ([]spans.Record, error) {
-			return r.requests(opened, func(request *spans.Request) bool { return request.Role != spans.Parent })
-		}, func(records []spans.Record) {
-			for _, record := range records {
-				if length := record.(*spans.Request).Duration(); length > longest {
-					longest, slowest = length, []period{life(record)}
-				}
+		r.search(ctx, []historyfile.Listed{c.file}, all(true), func(request *spans.Request, life period) {
+			if request.Role != spans.Parent && request.Duration() > longest {
+				longest, slowest = request.Duration(), periods{life}
 			}
 		})
 	}
-	r.periods = slowest
-	return err
+	return slowest
 }

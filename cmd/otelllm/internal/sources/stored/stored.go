@@ -2,16 +2,14 @@
 package stored
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -58,50 +56,31 @@ type reading struct {
 	observer tracefile.Observer
 	files    []historyfile.Listed
 	// periods are those that are wanted: the filter's, or the lives of the requests that it names.
-	periods []period
+	periods periods
 	damaged map[string]bool
-}
-
-// A period's ends may be zero, for no limit.
-type period struct{ from, to time.Time }
-
-func (r *reading) overlaps(start, end time.Time) bool {
-	return slices.ContainsFunc(r.periods, func(p period) bool { return !end.Before(p.from) && (p.to.IsZero() || !start.After(p.to)) })
-}
-
-func (r *reading) wants(record spans.Record) bool {
-	_, start, end := spans.Extent(record)
-	return r.overlaps(start, end)
+	found   bool
 }
 
 // Read reads only the files that may hold the filter's range or, for one request, the time
 // of its life. A damaged file costs only itself, and a warning.
 func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	r := reading{Filter: filter, observer: observer, periods: []period{{filter.Since, filter.Until}}, damaged: map[string]bool{}}
-	var open []string
-	for _, f := range historyfile.List(h, func(error) {}) {
-		if f.Table == historyfile.Open {
-			open = append(open, f.Path)
-		}
-	}
-	historyfile.Refresh(ctx, open)
+	historyfile.Refresh(ctx, h)
 	r.files = historyfile.List(h, r.observer.Tell)
 	if historyfile.MayOverlap(r.files) {
 		each = sources.Once(each)
 	}
 	place := "the history in " + strings.Join(h, ", ")
 	if strings.TrimSpace(filter.Request) != "" {
-		if err := r.find(ctx); err != nil {
-			return err
-		}
-		if len(r.periods) == 0 {
+		r.periods = r.find(ctx)
+		if len(r.periods) == 0 && ctx.Err() == nil {
 			return sources.Nothing(fmt.Sprintf("no request%s has the id or trace id %q in %s%s", filter.Period(), filter.Request, place, r.reach()))
 		}
 	}
-	found, err := r.read(ctx, each)
+	r.read(ctx, each)
 	switch {
-	case err != nil || found:
-		return err
+	case ctx.Err() != nil || r.found:
+		return context.Cause(ctx)
 	case len(r.files) == 0:
 		return sources.Nothing(place + " is empty; otelllm run, proxy and ingest write one, or else name a source")
 	case len(r.damaged) == len(r.files):
@@ -128,111 +107,74 @@ func (r *reading) reach() (words string) {
 	return words
 }
 
-// scan calls work on several cores for the files that overlap what is wanted, and
-// then use for each result, in order.
-func scan[T any](ctx context.Context, r *reading, files []historyfile.Listed, work func(historyfile.Listed, *historyfile.File) (T, error), use func(T)) error {
-	type outcome struct {
-		file    historyfile.Listed
-		result  *T
-		problem error
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	ahead := make(chan chan outcome, min(runtime.GOMAXPROCS(0), 8))
-	go func() {
-		defer close(ahead)
-		for _, f := range files {
-			if !f.Day.IsZero() && !r.overlaps(time.Time{}, f.Day.AddDate(0, 0, 1)) {
-				continue
-			}
-			done := make(chan outcome, 1)
-			select {
-			case ahead <- done:
-			case <-ctx.Done():
-				return
-			}
-			go func() {
-				o := outcome{file: f}
-				o.problem = historyfile.Read(f.Path, func(opened *historyfile.File) error {
-					if !opened.Last.IsZero() && !r.overlaps(opened.First, opened.Last) {
-						return nil
-					}
-					result, err := work(f, opened)
-					o.result = &result
-					return err
-				})
-				done <- o
-			}()
-		}
-	}()
-	for done := range ahead {
-		switch o := <-done; {
-		case o.problem == nil && o.result != nil:
-			use(*o.result)
-		// A writer may have deleted the file since it was listed.
-		case o.problem != nil && !errors.Is(o.problem, fs.ErrNotExist) && !r.damaged[o.file.Path]:
-			r.damaged[o.file.Path] = true
-			r.observer.Tell(sources.Incomplete(fmt.Sprintf("%s was left out: %s", human.Text(o.file.Path), human.Text(o.problem.Error()))))
-		}
-	}
-	return context.Cause(ctx)
-}
-
-// contents are what is wanted of a file.
-type contents struct {
-	file historyfile.Listed
-	historyfile.Notes
-	records []spans.Record
-}
-
-func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) (found bool, err error) {
-	var open openRequests
-	err = scan(ctx, r, r.files, func(f historyfile.Listed, opened *historyfile.File) (contents, error) {
-		if found, err := mayHaveSession(opened, r.Session); !found {
-			return contents{file: f, Notes: opened.Notes}, err
-		}
-		records, err := opened.Records(r.wants)
-		return contents{f, opened.Notes, records}, err
-	}, func(c contents) {
+// read holds the open tables until the others have been read, since those may have been
+// written a moment later.
+func (r *reading) read(ctx context.Context, each func(tracefile.Entry)) {
+	var open []*contents
+	stillOpen := map[spans.Identity]bool{}
+	for c := range r.scan(ctx, r.files, r.mayHaveSession) {
 		if c.Table == historyfile.Open {
-			open.add(c)
-			return
+			c.records, open = slices.Values(slices.Collect(c.records)), append(open, c)
+			for record := range c.records {
+				stillOpen[record.(*spans.Request).Identity()] = true
+			}
+			continue
 		}
-		found = found || len(c.records) > 0
-		open.removeEnded(c.records)
-		r.deliver(c, each)
-	})
-	for _, c := range open.remaining(r.observer.Tell) {
-		found = found || len(c.records) > 0
-		r.deliver(c, each)
+		r.deliver(c, each, func(request *spans.Request) bool {
+			delete(stillOpen, request.Identity())
+			return true
+		})
 	}
-	return found, err
+	for _, c := range open {
+		if c.Died(c.file.Path) {
+			c.abandon(r.observer.Tell)
+		}
+		r.deliver(c, each, func(request *spans.Request) bool { return stillOpen[request.Identity()] })
+	}
 }
 
-func (r *reading) deliver(c contents, each func(tracefile.Entry)) {
-	resource := func(more ...attribute.KeyValue) tracefile.Resource {
-		resource := tracefile.Resource{}
-		for _, kv := range append(more, attribute.String("host.name", c.Host),
-			attribute.String("service.name", c.Service), attribute.String("service.instance.id", c.Instance)) {
-			resource[kv.Key] = kv.Value
+// abandon ends the open requests of a process that has died, as it would have itself.
+func (c *contents) abandon(warn func(error)) {
+	for record := range c.records {
+		r := record.(*spans.Request)
+		r.Ended = r.Arrived.Add(r.Duration())
+		if r.Outcome == "" {
+			r.Outcome, r.Finished = spans.Abandoned, r.Ended
 		}
-		return resource
-	}
-	shared := resource()
-	for _, record := range c.records {
-		each(tracefile.Entry{Record: record, Resource: shared, Path: c.file.Origin})
-	}
-	for _, loss := range c.Losses {
-		each(tracefile.Entry{Record: new(spans.Loss(loss)), Resource: shared, Path: c.file.Origin})
 	}
 	for _, engine := range c.Engines {
-		entry := tracefile.Entry{Record: engine.Record(), Resource: shared, Path: c.file.Origin}
+		if status := engine.Status; status.Where != "" || status.Reason != "" {
+			warn(errors.New(human.Sprintf("%v died at %v, when %v had been stalled for %v: %v",
+				c.Service, status.Now, engine.Record().Model, status.Stalled, cmp.Or(status.Where, status.Reason.Info().Phrase))))
+		}
+	}
+	c.Engines = nil
+}
+
+func (r *reading) deliver(c *contents, each func(tracefile.Entry), passes func(*spans.Request) bool) {
+	process := []attribute.KeyValue{
+		attribute.String("host.name", c.Host), attribute.String("service.name", c.Service), attribute.String("service.instance.id", c.Instance),
+	}
+	entry, count := tracefile.Entry{Resource: tracefile.Resource{}.With(process), Path: c.file.Origin}, 0
+	for entry.Record = range c.records {
+		if request, isRequest := entry.Record.(*spans.Request); (!isRequest || passes(request)) && r.periods.have(entry.Record) {
+			count++
+			each(entry)
+		}
+	}
+	for _, loss := range c.Losses {
+		entry.Record = new(spans.Loss(loss))
+		each(entry)
+	}
+	for _, engine := range c.Engines {
+		entry.Record = engine.Record()
 		if engine.Status != nil {
-			entry.Resource = resource(engine.Status.Attributes()...)
+			entry.Resource = tracefile.Resource{}.With(process).With(engine.Status.Attributes())
 		}
 		each(entry)
 	}
+	r.found = r.found || count > 0
 	if r.observer.Progress != nil {
-		r.observer.Progress(len(c.records))
+		r.observer.Progress(count)
 	}
 }

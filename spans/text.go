@@ -5,58 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
-// This file converts the few fields that are kept in another form than a record has them in.
-
-// A flatRequest is a request, and those other forms.
-type flatRequest struct {
-	Request
-	// The first token is counted from one of these, and the other is zero.
-	ttftFrom, takenOver time.Time
-	// openState is empty for a request that has ended.
-	openState string
-	hasGap    bool
-	// cacheRead is what any cache held, as the GenAI conventions count it. If that is more
-	// than the local cache did, partlyTransferred is set, and the span has both.
-	cacheRead         Optional[int]
-	partlyTransferred bool
-}
-
-var stateNames = []string{StateArrived: "arrived", StateWaiting: "waiting", StateRunning: "running", StateDone: "done"}
-
-func (r *flatRequest) flatten() {
-	r.findOrigins()
-	r.openState = ""
-	if r.Ended.IsZero() && !r.Arrived.IsZero() {
-		r.openState = stateNames[r.State]
-	}
-	r.hasGap = r.WorstGap.Token > 0
-	r.cacheRead = Optional[int]{r.CachedTokens.Value + r.TransferredTokens, r.CachedTokens.Known}
-	r.partlyTransferred = r.CachedTokens.Known && r.TransferredTokens > 0
-}
-
-func (r *flatRequest) unflatten() {
-	r.findOrigins()
-	r.State = StateDone
-	if r.openState != "" {
-		r.State, r.Ended = State(max(slices.Index(stateNames, r.openState), 0)), time.Time{}
-	}
-	switch {
-	case r.partlyTransferred:
-		r.CachedTokens.Known = true
-	case r.cacheRead.Known:
-		r.CachedTokens = r.cacheRead
-	}
-}
-
-func (r *flatRequest) findOrigins() {
-	r.ttftFrom, r.takenOver = time.Time{}, r.Arrived
-	if r.PriorTokens == 0 && !r.Arrived.IsZero() {
-		r.ttftFrom, r.takenOver = r.Arrived.Add(-r.Handover), time.Time{}
-	}
-}
+// This file has the fields that a span keeps as text.
 
 func formatRanges(ranges []StepRange) string {
 	text := make([]byte, 0, 32)

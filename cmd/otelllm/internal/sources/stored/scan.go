@@ -1,0 +1,80 @@
+package stored
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/internal/historyfile"
+	"github.com/otelllm/otelllm-go/internal/ordered"
+	"github.com/otelllm/otelllm-go/spans"
+)
+
+// A period's ends may be zero, for no limit.
+type period struct{ from, to time.Time }
+
+type periods []period
+
+func (all periods) overlap(start, end time.Time) bool {
+	return slices.ContainsFunc(all, func(p period) bool { return !end.Before(p.from) && (p.to.IsZero() || !start.After(p.to)) })
+}
+
+func (all periods) have(record spans.Record) bool {
+	_, start, end := spans.Extent(record)
+	return all.overlap(start, end)
+}
+
+// contents are what was read of a file.
+type contents struct {
+	file historyfile.Listed
+	historyfile.Notes
+	records iter.Seq[spans.Record]
+	problem error
+}
+
+// A fileTest says whether a file's records are worth reading.
+type fileTest func(*historyfile.File) (bool, error)
+
+// scan yields the files that overlap what is wanted, in order. It reads them on several cores.
+func (r *reading) scan(ctx context.Context, files []historyfile.Listed, worthReading fileTest) iter.Seq[*contents] {
+	return func(yield func(*contents) bool) {
+		wanted := r.periods
+		load := func(f historyfile.Listed) *contents { return wanted.load(f, worthReading) }
+		for c := range ordered.Map(ctx, slices.Values(files), min(runtime.GOMAXPROCS(0), 8), load) {
+			switch {
+			case c.problem == nil && c.records != nil && !yield(c):
+				return
+			// A writer may have deleted the file since it was listed.
+			case c.problem != nil && !errors.Is(c.problem, fs.ErrNotExist) && !r.damaged[c.file.Path]:
+				r.damaged[c.file.Path] = true
+				r.observer.Tell(sources.Incomplete(human.Sprintf("%v was left out: %v", c.file.Path, c.problem.Error())))
+			}
+		}
+	}
+}
+
+// load leaves the records nil for a file that is outside the periods.
+func (all periods) load(f historyfile.Listed, worthReading fileTest) *contents {
+	c := &contents{file: f}
+	if !f.Day.IsZero() && !all.overlap(time.Time{}, f.Day.AddDate(0, 0, 1)) {
+		return c
+	}
+	c.problem = historyfile.Read(f.Path, func(opened *historyfile.File) error {
+		if !opened.Last.IsZero() && !all.overlap(opened.First, opened.Last) {
+			return nil
+		}
+		c.Notes, c.records = opened.Notes, func(func(spans.Record) bool) {}
+		worth, err := worthReading(opened)
+		if worth {
+			c.records, err = opened.Records()
+		}
+		return err
+	})
+	return c
+}
