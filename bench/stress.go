@@ -93,38 +93,34 @@ func timeSteps(name string, o *ours, length, pause time.Duration, read func()) {
 
 // exportedBytes weighs what goes on the wire, as uncompressed OTLP protobuf.
 func exportedBytes() {
-	var scale weighingClient
-	o := newOurs(load{size: 256}, 1, must(otlptrace.New(context.Background(), &scale)))
+	scale := weighingClient{count: map[string]int{}, bytes: map[string]int{}}
+	o := newOurs(load{size: 256}, 1, must(otlptrace.New(context.Background(), scale)))
 	for range 20 * outputTokens {
 		o.step()
 	}
 	o.close()
-	fmt.Printf("bytes exported: %d for a request with its child spans, %d for a step\n", scale.requestBytes/scale.requests, scale.stepBytes/scale.steps)
+	steps, all := scale.bytes[semconv.SpanStep]+scale.bytes[semconv.SpanScheduler], 0
+	for _, bytes := range scale.bytes {
+		all += bytes
+	}
+	fmt.Printf("bytes exported: %d for a request with its child spans, %d for a step\n",
+		(all-steps)/scale.count[semconv.SpanRequest], steps/scale.count[semconv.SpanStep])
 }
 
+// A weighingClient counts spans and their bytes, by name.
 type weighingClient struct {
-	requests, requestBytes, steps, stepBytes int
+	count, bytes map[string]int
 }
 
-func (*weighingClient) Start(context.Context) error { return nil }
-func (*weighingClient) Stop(context.Context) error  { return nil }
+func (weighingClient) Start(context.Context) error { return nil }
+func (weighingClient) Stop(context.Context) error  { return nil }
 
-func (c *weighingClient) UploadTraces(_ context.Context, resources []*tracepb.ResourceSpans) error {
+func (c weighingClient) UploadTraces(_ context.Context, resources []*tracepb.ResourceSpans) error {
 	for _, resource := range resources {
 		for _, scope := range resource.ScopeSpans {
 			for _, span := range scope.Spans {
-				switch span.Name {
-				case semconv.SpanStep:
-					c.steps++
-					fallthrough
-				case semconv.SpanScheduler:
-					c.stepBytes += proto.Size(span)
-				case semconv.SpanRequest:
-					c.requests++
-					fallthrough
-				default:
-					c.requestBytes += proto.Size(span)
-				}
+				c.count[span.Name]++
+				c.bytes[span.Name] += proto.Size(span)
 			}
 		}
 	}

@@ -32,8 +32,9 @@ type facts struct {
 	watched, outside, inside, queues bool
 	// maxModelLen says how many of the token buckets are served.
 	maxModelLen, maxAdapters int
-	adaptersChanged          time.Time
-	cacheConfig              map[string]string
+	// adaptersChanged is a Unix time, in seconds.
+	adaptersChanged float64
+	cacheConfig     map[string]string
 }
 
 var overflowEngine = labels{semconv.Overflow, semconv.Overflow}

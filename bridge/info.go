@@ -10,7 +10,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // This file has the two metrics whose labels are their content. Neither has a model label,
@@ -33,15 +32,10 @@ func (out *snapshot) addCacheConfig(e *engine) {
 	}
 }
 
-// noteAdapters merges an engine's with those of the others that have the same limit.
-func (out *snapshot) noteAdapters(e *engine, open *spans.Status) {
-	all := out.adapters[e.maxAdapters]
-	all.RunningAdapters = append(all.RunningAdapters, open.RunningAdapters...)
-	all.WaitingAdapters = append(all.WaitingAdapters, open.WaitingAdapters...)
-	if e.adaptersChanged.After(all.AdaptersChanged) {
-		all.AdaptersChanged = e.adaptersChanged
-	}
-	out.adapters[e.maxAdapters] = all
+// adapterUse is that of the engines which have the same limit on adapters.
+type adapterUse struct {
+	running, waiting []string
+	changed          float64
 }
 
 func (out *snapshot) addAdapters(maxAdapters int) {
@@ -53,12 +47,12 @@ func (out *snapshot) addAdapters(maxAdapters int) {
 		}
 		return strings.Join(names, ",")
 	}
-	all := out.adapters[maxAdapters]
+	use := out.adapters[maxAdapters]
 	out.addInfo("vllm:lora_requests_info", attribute.NewSet(
 		attribute.String("max_lora", strconv.Itoa(maxAdapters)),
-		attribute.String("running_lora_adapters", join(all.RunningAdapters)),
-		attribute.String("waiting_lora_adapters", join(all.WaitingAdapters)),
-	), float64(all.AdaptersChanged.UnixMicro())/1e6)
+		attribute.String("running_lora_adapters", join(use.running)),
+		attribute.String("waiting_lora_adapters", join(use.waiting)),
+	), use.changed)
 }
 
 func (out *snapshot) addInfo(name string, labels attribute.Set, value float64) {

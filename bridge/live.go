@@ -19,9 +19,7 @@ func (b *Bridge) Status(info *spans.Engine, status spans.Status) {
 		b.startRun(info, e)
 	}
 	e.runs[info], e.cacheConfig = status, info.CacheConfig
-	if status.AdaptersChanged.After(e.adaptersChanged) {
-		e.adaptersChanged = status.AdaptersChanged
-	}
+	e.adaptersChanged = max(e.adaptersChanged, float64(status.AdaptersChanged.UnixMicro())/1e6)
 	setKnown(e.of(indexReach), status.IndexReach)
 	setKnown(e.of(speed), status.Speed)
 	setKnown(e.of(kvUsage), status.KVUsage)
@@ -77,18 +75,19 @@ func (b *Bridge) askEngines() {
 	}
 }
 
-// sumRuns sets the gauges of the open requests, and returns their adapters.
-func (e *engine) sumRuns() (sum spans.Status) {
+// sumRuns sets the gauges of the open requests, and adds their adapters to those of other engines.
+func (e *engine) sumRuns(adapters *adapterUse) {
+	var sum spans.Status
 	for _, run := range e.runs {
 		sum.Running, sum.Waiting, sum.Stalled = sum.Running+run.Running, sum.Waiting+run.Waiting, max(sum.Stalled, run.Stalled)
-		sum.RunningAdapters = append(sum.RunningAdapters, run.RunningAdapters...)
-		sum.WaitingAdapters = append(sum.WaitingAdapters, run.WaitingAdapters...)
+		adapters.running = append(adapters.running, run.RunningAdapters...)
+		adapters.waiting = append(adapters.waiting, run.WaitingAdapters...)
 	}
+	adapters.changed = max(adapters.changed, e.adaptersChanged)
 	if e.watched {
 		e.of(running).set(float64(sum.Running))
 		e.of(stalled).set(float64(sum.Stalled))
 		e.of(waiting).set(float64(sum.Waiting))
 		e.of(waiting).fed = e.queues || sum.Waiting > 0 || !e.behindProxy()
 	}
-	return sum
 }

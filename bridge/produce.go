@@ -27,7 +27,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 
 	out := snapshot{
 		bridge: b, now: time.Now(), metrics: map[string]*metricdata.Metrics{},
-		cacheConfigs: map[attribute.Distinct]bool{}, adapters: map[int]spans.Status{},
+		cacheConfigs: map[attribute.Distinct]bool{}, adapters: map[int]adapterUse{},
 	}
 	for _, m := range engines {
 		out.addEngine(m.value)
@@ -50,7 +50,7 @@ type snapshot struct {
 	metrics      map[string]*metricdata.Metrics
 	cacheConfigs map[attribute.Distinct]bool
 	// adapters is keyed by the max_lora label.
-	adapters map[int]spans.Status
+	adapters map[int]adapterUse
 }
 
 // addEngine holds the lock only to fill a copy of the engine's series.
@@ -58,7 +58,8 @@ func (out *snapshot) addEngine(live *engine) {
 	b := out.bridge
 	e := b.newEngine(live.key)
 	b.mu.Lock()
-	open := live.sumRuns()
+	adapters := out.adapters[live.maxAdapters]
+	live.sumRuns(&adapters)
 	e.absorb(live)
 	e.created, e.facts = live.created, live.facts
 	b.mu.Unlock()
@@ -73,7 +74,7 @@ func (out *snapshot) addEngine(live *engine) {
 	}
 	out.addCacheConfig(e)
 	if e.maxAdapters > 0 {
-		out.noteAdapters(e, &open)
+		out.adapters[e.maxAdapters] = adapters
 	}
 }
 

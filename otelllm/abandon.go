@@ -2,6 +2,7 @@ package otelllm
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -17,8 +18,8 @@ func (e *Engine) sweep(now moment) {
 		e.forgetOldestStep()
 	}
 	atHand := e.roster.running() + e.roster.waiting()
-	for r := range e.roster.all {
-		if e.leftBehind(r, now) {
+	for _, r := range e.roster.seats {
+		if r != nil && e.leftBehind(r, now) {
 			// The next news of the request makes it count as work again.
 			e.roster.countAsWork(r, false, now)
 			atHand--
@@ -30,7 +31,7 @@ func (e *Engine) sweep(now moment) {
 	idle := still > e.idleLimit
 	// A span ends at the last news of its request. The idle time after that would
 	// swamp the time budget of all the others.
-	e.abandon(func(r *Request) (moment, bool) { return r.latest(), e.forgot(r, now, standsStill, idle) })
+	e.abandon(math.MinInt64, func(r *Request) bool { return e.forgot(r, now, standsStill, idle) })
 }
 
 // leftBehind reports whether a silent request is no sign of a hang, although it waits or
@@ -78,25 +79,19 @@ func (e *Engine) overran(r *Request) bool {
 	return limit > 0 && r.rec.Outputs/2 > limit
 }
 
-// abandon ends the open requests for which due gives a moment, in the order of
-// their arrivals. A parent's turn comes when its sequences have gone.
-func (e *Engine) abandon(due func(*Request) (moment, bool)) {
-	ends := map[*Request]moment{}
-	var requests []*Request
-	for r := range e.roster.all {
-		if at, ok := due(r); ok {
-			requests, ends[r] = append(requests, r), at
-		}
-	}
+// abandon ends the open requests that are due, at a moment or at their last news if that
+// is later. They go in the order of their arrivals, and a parent when its sequences have gone.
+func (e *Engine) abandon(at moment, due func(*Request) bool) {
+	requests := slices.DeleteFunc(slices.Clone(e.roster.seats), func(r *Request) bool { return r == nil || !due(r) })
 	slices.SortStableFunc(requests, func(a, b *Request) int { return cmp.Compare(a.arrived, b.arrived) })
 	for _, r := range requests {
 		if r.asParent == nil {
-			r.endAs(spans.Abandoned, "", ends[r])
+			r.endAs(spans.Abandoned, "", at)
 		}
 	}
 	for _, r := range requests {
 		if r.state == branched {
-			r.asParent.abandon(ends[r])
+			r.asParent.abandon(at)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 		e.deadline, e.steps.list = ctx, nil
 		e.closeWindow()
 		e.settle()
-		e.abandon(func(*Request) (moment, bool) { return e.moment(now), true })
+		e.abandon(e.moment(now), func(*Request) bool { return true })
 		e.closed = true
 		e.stop()
 		e.tellStatus(now)

@@ -48,14 +48,6 @@ func (o *roster) add(r *Request) {
 	o.lists[arrived].add(r)
 }
 
-func (o *roster) all(yield func(*Request) bool) {
-	for _, r := range o.seats {
-		if r != nil && !yield(r) {
-			return
-		}
-	}
-}
-
 // move gives another state to a request that is not in the streak.
 func (o *roster) move(r *Request, to state, at moment) {
 	from := r.state

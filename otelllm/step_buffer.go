@@ -121,9 +121,7 @@ func (o *openSteps) start(e *Engine) (s *step) {
 }
 
 func (o *openSteps) remove(s *step) {
-	if i := slices.Index(o.list, s); i >= 0 {
-		o.list = slices.Delete(o.list, i, i+1)
-	}
+	o.list = slices.DeleteFunc(o.list, func(open *step) bool { return open == s })
 }
 
 // noteDeparture tells the open steps before a given one that a request which was

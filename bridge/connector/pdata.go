@@ -19,63 +19,63 @@ func toPdata(snapshot []metricdata.ScopeMetrics, resource attribute.Set, collect
 	out := pmetric.NewMetrics()
 	resourceMetrics := out.ResourceMetrics().AppendEmpty()
 	putAll(resourceMetrics.Resource().Attributes(), resource)
-	convert := converter{collectorID}
 	for _, scope := range snapshot {
 		scopeMetrics := resourceMetrics.ScopeMetrics().AppendEmpty()
 		scopeMetrics.Scope().SetName(scope.Scope.Name)
 		for _, m := range scope.Metrics {
-			convert.metric(m, scopeMetrics.Metrics().AppendEmpty())
+			putMetric(scopeMetrics.Metrics().AppendEmpty(), m, collectorID)
 		}
 	}
 	return out
 }
 
-type converter struct {
-	collectorID string
-}
-
-func (c converter) metric(from metricdata.Metrics, to pmetric.Metric) {
+func putMetric(to pmetric.Metric, from metricdata.Metrics, collectorID string) {
+	identify := func(point dataPoint, labels attribute.Set, start, now time.Time) {
+		point.SetStartTimestamp(pcommon.NewTimestampFromTime(start))
+		point.SetTimestamp(pcommon.NewTimestampFromTime(now))
+		putAll(point.Attributes(), labels)
+		if collectorID != "" {
+			point.Attributes().PutStr(collectorAttribute, collectorID)
+		}
+	}
+	putNumbers := func(to pmetric.NumberDataPointSlice, from []metricdata.DataPoint[float64]) {
+		for _, p := range from {
+			point := to.AppendEmpty()
+			identify(point, p.Attributes, p.StartTime, p.Time)
+			point.SetDoubleValue(p.Value)
+		}
+	}
 	to.SetName(from.Name)
 	to.SetDescription(from.Description)
 	to.SetUnit(from.Unit)
 	switch data := from.Data.(type) {
 	case metricdata.Gauge[float64]:
-		c.numbers(data.DataPoints, to.SetEmptyGauge().DataPoints())
+		putNumbers(to.SetEmptyGauge().DataPoints(), data.DataPoints)
 	case metricdata.Sum[float64]:
-		sum := to.SetEmptySum()
-		sum.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
-		sum.SetIsMonotonic(data.IsMonotonic)
-		c.numbers(data.DataPoints, sum.DataPoints())
+		to.SetEmptySum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+		to.Sum().SetIsMonotonic(data.IsMonotonic)
+		putNumbers(to.Sum().DataPoints(), data.DataPoints)
 	case metricdata.Histogram[float64]:
-		histogram := to.SetEmptyHistogram()
-		histogram.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
-		c.histograms(data.DataPoints, histogram.DataPoints())
-	}
-}
-
-func (c converter) numbers(from []metricdata.DataPoint[float64], to pmetric.NumberDataPointSlice) {
-	for _, p := range from {
-		point := to.AppendEmpty()
-		c.identify(point, p.Attributes, p.StartTime, p.Time)
-		point.SetDoubleValue(p.Value)
-	}
-}
-
-func (c converter) histograms(from []metricdata.HistogramDataPoint[float64], to pmetric.HistogramDataPointSlice) {
-	for _, p := range from {
-		point := to.AppendEmpty()
-		c.identify(point, p.Attributes, p.StartTime, p.Time)
-		point.SetCount(p.Count)
-		point.SetSum(p.Sum)
-		point.ExplicitBounds().FromRaw(p.Bounds)
-		point.BucketCounts().FromRaw(p.BucketCounts)
-		for _, x := range p.Exemplars {
-			exemplar := point.Exemplars().AppendEmpty()
-			exemplar.SetTimestamp(pcommon.NewTimestampFromTime(x.Time))
-			exemplar.SetDoubleValue(x.Value)
-			exemplar.SetTraceID(pcommon.TraceID(x.TraceID))
-			exemplar.SetSpanID(pcommon.SpanID(x.SpanID))
+		to.SetEmptyHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+		for _, p := range data.DataPoints {
+			point := to.Histogram().DataPoints().AppendEmpty()
+			identify(point, p.Attributes, p.StartTime, p.Time)
+			putBuckets(point, &p)
 		}
+	}
+}
+
+func putBuckets(to pmetric.HistogramDataPoint, from *metricdata.HistogramDataPoint[float64]) {
+	to.SetCount(from.Count)
+	to.SetSum(from.Sum)
+	to.ExplicitBounds().FromRaw(from.Bounds)
+	to.BucketCounts().FromRaw(from.BucketCounts)
+	for _, x := range from.Exemplars {
+		exemplar := to.Exemplars().AppendEmpty()
+		exemplar.SetTimestamp(pcommon.NewTimestampFromTime(x.Time))
+		exemplar.SetDoubleValue(x.Value)
+		exemplar.SetTraceID(pcommon.TraceID(x.TraceID))
+		exemplar.SetSpanID(pcommon.SpanID(x.SpanID))
 	}
 }
 
@@ -83,15 +83,6 @@ type dataPoint interface {
 	Attributes() pcommon.Map
 	SetStartTimestamp(pcommon.Timestamp)
 	SetTimestamp(pcommon.Timestamp)
-}
-
-func (c converter) identify(point dataPoint, labels attribute.Set, start, now time.Time) {
-	point.SetStartTimestamp(pcommon.NewTimestampFromTime(start))
-	point.SetTimestamp(pcommon.NewTimestampFromTime(now))
-	putAll(point.Attributes(), labels)
-	if c.collectorID != "" {
-		point.Attributes().PutStr(collectorAttribute, c.collectorID)
-	}
 }
 
 func putAll(to pcommon.Map, labels attribute.Set) {

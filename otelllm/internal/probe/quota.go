@@ -1,10 +1,11 @@
 package probe
 
 import (
-	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -31,7 +32,8 @@ func findQuota(root fs.FS) *quota {
 			continue
 		}
 		for dir := path.Join(mount, group); strings.HasPrefix(dir, mount); dir = path.Dir(dir) {
-			if isLimit(root, path.Join(dir, limit)) {
+			text, _ := fs.ReadFile(root, path.Join(dir, limit)) // A missing file is no limit.
+			if isLimit.Match(text) {
 				q := &quota{root: root, stat: path.Join(dir, "cpu.stat")}
 				q.newlyThrottled()
 				return q
@@ -41,27 +43,21 @@ func findQuota(root fs.FS) *quota {
 	return nil
 }
 
-// isLimit reports whether a file begins with a positive number, and not "max" or -1.
-func isLimit(root fs.FS, name string) bool {
-	text, _ := fs.ReadFile(root, name) // A missing file is no limit.
-	var microseconds int64
-	_, err := fmt.Sscan(string(text), &microseconds)
-	return err == nil && microseconds > 0
-}
-
-var throttledUnits = map[string]time.Duration{"throttled_usec": time.Microsecond, "throttled_time": time.Nanosecond}
+var (
+	// A limit is a positive number, and not "max" or -1.
+	isLimit = regexp.MustCompile(`^[1-9]`)
+	// Version 2 counts microseconds, and version 1 nanoseconds.
+	throttledLine = regexp.MustCompile(`(?m)^throttled_(usec|time) (\d+)`)
+	units         = map[string]time.Duration{"usec": time.Microsecond, "time": time.Nanosecond}
+)
 
 // newlyThrottled returns how long the cgroup was throttled since the last call.
 func (q *quota) newlyThrottled() time.Duration {
 	before := q.throttled
 	text, _ := fs.ReadFile(q.root, q.stat) // Without the file there is no news.
-	for line := range strings.Lines(string(text)) {
-		var name string
-		var count int64
-		_, err := fmt.Sscan(line, &name, &count)
-		if unit := throttledUnits[name]; err == nil && unit > 0 {
-			q.throttled = time.Duration(count) * unit
-		}
+	if line := throttledLine.FindStringSubmatch(string(text)); line != nil {
+		count, _ := strconv.ParseInt(line[2], 10, 64) // They are digits.
+		q.throttled = time.Duration(count) * units[line[1]]
 	}
 	return q.throttled - before
 }
