@@ -65,7 +65,7 @@ type heldLine struct {
 
 func newGroup() *group {
 	before := func(a, b *heldLine) bool { return cmp.Or(cmp.Compare(a.due, b.due), a.order-b.order) < 0 }
-	return &group{clock: never, partialUntil: never, held: btree.NewBTreeG(before), uses: map[string][]*sequence{}, work: newWorkInbox()}
+	return &group{clock: never, partialUntil: never, held: btree.NewBTreeGOptions(before, btree.Options{NoLocks: true}), uses: map[string][]*sequence{}, work: newWorkInbox()}
 }
 
 func (g *group) add(s *Stream) {

@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// maxUses bounds the uses of one id that steps under way can tell apart.
-	maxUses = 8
 	// abortLag is how long a scheduler may go on planning steps for a sequence that
 	// was ended outside a step.
 	abortLag events.Seconds = 5
@@ -22,27 +20,19 @@ type idUse struct {
 	arrived, ended events.Seconds
 	// finishedInStep is true if the scheduler itself ended it, and so knew at once.
 	finishedInStep bool
-	previous       *sequence
+	// previous stands for all earlier uses, since none of them is open.
+	previous *sequence
 	// next holds the arrival of the next use and what followed it, if those came
 	// before the line of the step that ends this use.
 	next []events.Event
 }
 
-func (u *idUse) succeed(earlier *sequence) {
-	u.previous = earlier
-	for uses := 2; earlier != nil; earlier, uses = earlier.previous, uses+1 {
-		if uses == maxUses {
-			earlier.previous = nil
-		}
-	}
-}
-
 // inStep returns the use of s's id that a step which began at start holds.
 func (s *sequence) inStep(start events.Seconds, admits bool) *sequence {
-	for old := s.previous; old != nil; s, old = old, old.previous {
+	if old := s.previous; old != nil {
 		unheard := !old.finishedInStep && !admits && !s.running && start < min(s.arrived, old.ended+abortLag)
-		if start >= old.ended && !unheard {
-			break
+		if unheard || start < old.ended {
+			return old
 		}
 	}
 	return s
@@ -50,8 +40,8 @@ func (s *sequence) inStep(start events.Seconds, admits bool) *sequence {
 
 // during returns the use of s's id that a line with the time t is about.
 func (s *sequence) during(t events.Seconds) *sequence {
-	for s.previous != nil && t < s.arrived && t >= s.previous.arrived {
-		s = s.previous
+	if s.previous != nil && t < s.arrived && t >= s.previous.arrived {
+		return s.previous
 	}
 	return s
 }

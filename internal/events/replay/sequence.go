@@ -88,7 +88,10 @@ func (p *player) start(info *events.Sequence, generated int, t events.Seconds) *
 // follow makes a sequence, of which the SDK knows nothing yet, the one that its id names.
 func (p *player) follow(s *sequence) *sequence {
 	s.player, s.seen, p.open[s.id] = p, p.reading(), s
-	s.succeed(p.ended.get(s.id))
+	s.previous = p.ended.get(s.id)
+	if s.previous != nil {
+		s.previous.previous = nil
+	}
 	return s
 }
 
