@@ -30,8 +30,6 @@ type member struct {
 	admittedByStep bool
 	// leftOut is true while it is not among the rest of a short step.
 	leftOut bool
-	// follower came after it in the last step, and most likely does in the next.
-	follower *sequence
 }
 
 // generated returns the tokens that the scheduler has said it put out.

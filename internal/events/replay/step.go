@@ -74,17 +74,10 @@ func (p *player) name(e *events.Step) (preempted, idle []*sequence) {
 		idle = append(idle, find(id, false))
 	}
 	p.running.rows = p.running.rows[:0]
-	last := new(sequence)
 	for i := range e.Requests {
-		row, s := &e.Requests[i], last.follower
-		if s == nil || !s.running || s.previous != nil || s.id != row.ID {
-			s = find(row.ID, row.Cached != nil)
-			s.run()
-			if last.running {
-				last.follower = s
-			}
-		}
-		p.running.rows, last = append(p.running.rows, s), s
+		s := find(e.Requests[i].ID, e.Requests[i].Cached != nil)
+		s.run()
+		p.running.rows = append(p.running.rows, s)
 	}
 	return preempted, idle
 }
