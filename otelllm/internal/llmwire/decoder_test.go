@@ -110,6 +110,7 @@ var replies = []struct {
 	{"byte order mark", chatPath, sse, "\ufeff" + events(token), chunks(1), ""},
 	{"no space after the colon", chatPath, "Text/Event-Stream; charset=utf-8", "data:" + token + "\n\n", chunks(1), ""},
 	{"comments and other fields", chatPath, sse, ": ping\n\nid: 1\nretry: 5\nevent: x\nunknown: y\n" + events(token), chunks(1), ""},
+	{"fields without a colon", chatPath, sse, "id\ndata\n\n" + events(token), chunks(1), ""},
 	{"data on several lines", chatPath, sse, "data: {\"choices\":\r\ndata: [{\"text\":\"a\"}]}\r\n\r\n", chunks(1), ""},
 	{"an unfinished event is dropped", chatPath, sse, events(token) + "data: " + token + "\n", chunks(1), ""},
 	{"the end marker needs no blank line", chatPath, sse, "data: [DONE]\n", Reply{Done: true}, ""},

@@ -177,7 +177,7 @@ func (d *Decoder) field(line []byte) {
 		d.errorEvent = string(bytes.TrimSpace(value)) == "error"
 	case "error": // not in the standard; older llama.cpp sends it
 		d.errorEvent = true
-	case "", "id", "retry": // a comment has no field name
+	case "", "id", "retry", "id\n", "data\n": // a comment has no field name, and an empty field may have no colon
 	default:
 		// A server that fails after its header may send the body of its error.
 		d.foreign = true
