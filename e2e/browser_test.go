@@ -145,6 +145,10 @@ func (p *tab) pointIn(selector string, across, down float64) (x, y float64) {
 func (p *tab) drag(selector string, from, to float64) {
 	start, y := p.pointIn(selector, from, 30)
 	end, _ := p.pointIn(selector, to, 30)
+	p.dragAt(start, end, y)
+}
+
+func (p *tab) dragAt(start, end, y float64) {
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, start, y, chromedp.ButtonLeft, chromedp.ClickCount(1)),
 		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, end, y, chromedp.ButtonLeft),
 		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, end, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))

@@ -39,7 +39,7 @@ func testFindings(t *testing.T, browser chromium) {
 	p.expect("#range", "From "+p.text(`$("#diagnosis li:last-child h3").innerText.match(/\d\d:\d\d:\d\d/)[0]`))
 	p.expectOnScreen("#delayed", ".lists ol")
 	p.holds(`$$(".u-over").every((chart) => {
-		const [mark, range] = [[...chart.querySelectorAll(".mark")].at(-1), chart.querySelector(".u-select")].map((e) => e.getBoundingClientRect());
+		const [mark, range] = [[...chart.querySelectorAll(".mark")].at(-1), chart.querySelector(".range")].map((e) => e.getBoundingClientRect());
 		return range.width > 10 && Math.abs(mark.left - range.left) < 2 && Math.abs(mark.right - range.right) < 2;
 	})`, "a chart does not mark the finding's range")
 
@@ -197,11 +197,10 @@ func testVictims(t *testing.T, browser chromium, traces string) {
 		}
 	}
 
-	p.noteLabels()
 	step := strings.TrimPrefix(p.textOf(".victims tr:first-child .step"), "step ")
 	p.click(".victims .step")
 	p.expectOnScreen("#timeline")
-	p.holds(fmt.Sprintf(`labels.includes(%q)`, step), "the timeline does not show the step")
+	p.holds(fmt.Sprintf(labels+`.includes(%q)`, step), "the timeline does not show the step")
 	p.click(".victims a.id")
 	p.expect("#inspector .causes", strings.Split(rows[0], "\t")[1]+" of it by "+culprit)
 }
@@ -221,4 +220,5 @@ func testTheme(p reportTab) {
 	p.text(`void (window.light = %s)`, pictures)
 	use("dark")
 	p.holds(pictures+`.every((picture, i) => picture !== light[i])`, "a chart has kept the old theme")
+	p.holds(`getComputedStyle($("#timeline .picked")).stroke === getComputedStyle(document.body).color`, "the timeline has kept the old theme")
 }

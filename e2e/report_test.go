@@ -125,7 +125,7 @@ func (p reportTab) search(id string) {
 }
 
 func (p reportTab) picked() string   { return p.textOf("#inspector h3") }
-func (p reportTab) timeline() string { return p.text(`$("#timeline").toDataURL()`) }
+func (p reportTab) timeline() string { return p.text(`$("#timeline").innerHTML`) }
 
 func (p reportTab) expectPicked(want string) {
 	p.t.Helper()
@@ -142,11 +142,8 @@ func (p reportTab) expectOnScreen(selectors ...string) {
 	}
 }
 
-// noteLabels gathers in labels all the text that is drawn from now on.
-func (p reportTab) noteLabels() {
-	p.text(`(window.labels = [], CanvasRenderingContext2D.prototype.fillText = new Proxy(CanvasRenderingContext2D.prototype.fillText,
-		{apply: (fill, pen, args) => (labels.push(args[0]), fill.apply(pen, args))}))`)
-}
+// labels is an expression for all the text on the timeline.
+const labels = `$$("#timeline text").map((e) => e.textContent)`
 
 func (p reportTab) back() {
 	before := p.text(`location.hash`)
@@ -303,7 +300,7 @@ func testCharts(p reportTab) {
 	p.expect(gaps+"ol", "1.01 s gap", "long")
 	p.drag(gaps+".u-over", 0.45, 0.6)
 	p.expect("#inspector .blame", "long")
-	p.holds(`$$(".plot .u-select").every((s) => s.offsetWidth > 10)`, "a chart does not show the range")
+	p.holds(`$$(".plot .range").every((s) => s.offsetWidth > 10)`, "a chart does not show the range")
 	p.drag("#gauges .card:last-child .u-over", 0.45, 0.6)
 	p.expectOnScreen("#range", gaps+"ol", "#timeline")
 	p.click("#range a")
@@ -339,6 +336,18 @@ func testKeys(p reportTab) {
 	}
 	p.do(chromedp.KeyEvent(kb.ArrowUp))
 	p.expectPicked(start)
+
+	// A drag pans, and picks nothing although it begins on a request's row.
+	p.click("#zoom-in")
+	before := p.timeline()
+	x, y := p.pointIn("#timeline", 0.5, 139)
+	p.dragAt(x, x-100, y)
+	if p.expectPicked(start); p.timeline() == before {
+		p.t.Error("a drag did not pan the timeline")
+	}
+	x, y = p.pointIn("#timeline", 0.5, 60)
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+	p.holds(`/^Step \d+.*, batch of \d+\n/.test($("#lanes").title)`, "a step is not described")
 }
 
 func testSampled(t *testing.T, browser chromium) {
@@ -391,15 +400,14 @@ func testSampled(t *testing.T, browser chromium) {
 
 func testCrowd(t *testing.T, browser chromium) {
 	p := openReport(t, browser, desktop, madeEngine{requests: 917, step: 0.01, ids: 917}.traces(t))
-	p.noteLabels()
 	p.text(`new Promise((done) => { addEventListener("hashchange", done); location.hash = "zoom=0.01~0.09"; })`)
-	p.holds(`["running", "30 rows", "waiting ↓", "887 rows"].every((label) => labels.includes(label))`, "the running requests have no rows of their own")
+	p.holds(`["running", "30 rows", "waiting ↓", "887 rows"].every((label) => `+labels+`.includes(label))`, "the running requests have no rows of their own")
 	picked := map[string]bool{}
 	for row := range 20 {
 		p.clickAt(p.pointIn("#timeline", 0.3, 139+15*float64(row)))
 		id := p.picked()
 		picked[id] = true
-		p.holds(fmt.Sprintf(`labels.some((label) => label.endsWith(%q))`, id[len(id)-10:]), "a running request has no label")
+		p.holds(fmt.Sprintf(labels+`.some((label) => label.endsWith(%q))`, id[len(id)-10:]), "a running request has no label")
 	}
 	if len(picked) != 20 {
 		t.Errorf("20 rows gave %d requests", len(picked))

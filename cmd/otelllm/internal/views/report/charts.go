@@ -1,8 +1,6 @@
 package report
 
 import (
-	"fmt"
-	"math"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -10,38 +8,10 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-const (
-	bins = 120
-	// colours is how many engines the style sheet can tell apart. Only those are charted.
-	colours = 8
-)
+const bins = 120
 
-func engineClass(i int) string { return fmt.Sprintf("engine%d", min(i, colours)) }
-
-type chart struct {
-	Title string `json:"title"`
-	Lines []line `json:"lines"`
-}
-
-// A line has a value for each bin, or nil. Its class gives its colour.
-type line struct {
-	Label  string     `json:"label"`
-	Class  string     `json:"class"`
-	Values []*float32 `json:"values"`
-}
-
-// plot adds a line, unless all its values are NaN or outside the time of a flow.
-func (c *chart) plot(label, class string, periods []*analysis.Stats, within *analysis.Flow, of func(*analysis.Stats) float64) {
-	l, known := line{label, class, make([]*float32, bins)}, false
-	for i, s := range periods {
-		if value := of(s); !math.IsNaN(value) && !math.IsInf(value, 0) && !s.To.Before(within.From) && !s.From.After(within.To) {
-			l.Values[i], known = new(float32(value)), true
-		}
-	}
-	if known {
-		c.Lines = append(c.Lines, l)
-	}
-}
+// engineColours can be told apart. Only so many engines are charted.
+var engineColours = []string{"#2f7de1", "#ee7d2c", "#1fa183", "#d6459a", "#8562e0", "#b99a12", "#21b3d1", "#9a6240"}
 
 // gauges are charted for each engine. Scaled up from a sample, a short period's
 // count would be mostly noise.
@@ -57,19 +27,27 @@ var gauges = []struct {
 	{"Prefix cache hits, %", true, func(s *analysis.Stats) float64 { return 100 * s.CachedTokens.Value / s.SoughtTokens.Value }},
 }
 
-// charts returns that of the causes that held requests up, and those of the gauges.
-func (f *fleet) charts() (delayed chart, engines []chart) {
-	engines = make([]chart, len(gauges))
+// plot adds a line to a chart, unless all its values are NaN or outside the time of a flow.
+func plot(lines []object, label, colour string, periods []*analysis.Stats, within *analysis.Flow, of func(*analysis.Stats) float64) []object {
+	numbers := human.Each(periods, func(s *analysis.Stats) any {
+		return human.Known(float32(of(s)), human.Finite(of(s)) && !s.To.Before(within.From) && !s.From.After(within.To))
+	})
+	if !slices.ContainsFunc(numbers, func(n any) bool { return n != nil }) {
+		return lines
+	}
+	return append(lines, object{"label": label, "colour": colour, "numbers": numbers})
+}
+
+// charts returns the lines of the causes that held requests up, and those of each gauge.
+func (f *fleet) charts() object {
 	var held []*analysis.Stats
-	var causes analysis.Totals[spans.Cause]
-	causes.Merge(f.Spent.Causes)
-	causes.Merge(f.Open.Causes)
+	var delayed, charted []object
+	lines := make([][]object, len(gauges))
 	for i, run := range f.slowestFirst {
-		periods := run.Split(f.start, f.end, bins)
+		periods, exact := run.Split(f.start, f.end, bins), run.Stats.Sampling.Complete() && run.Stats.Emitted.Margin() == 0
 		for g, gauge := range gauges {
-			engines[g].Title = gauge.title
-			if i < colours && (!gauge.counted || run.Stats.Sampling.Complete() && run.Stats.Emitted.Margin() == 0) {
-				engines[g].plot(run.Label, engineClass(i), periods, &run.Stats.Flow, gauge.of)
+			if i < len(engineColours) && (exact || !gauge.counted) {
+				lines[g] = plot(lines[g], run.Label, engineColours[i], periods, &run.Stats.Flow, gauge.of)
 			}
 		}
 		for bin := range held {
@@ -79,10 +57,19 @@ func (f *fleet) charts() (delayed chart, engines []chart) {
 			held = periods
 		}
 	}
-	for _, cause := range slices.SortedStableFunc(slices.Values(causes.Largest()), func(a, b spans.Cause) int { return a.Index() - b.Index() }) {
-		if cause != spans.CauseOwn {
-			delayed.plot(human.Text(string(cause)), causeClass(cause), held, &f.Flow, func(s *analysis.Stats) float64 { return s.Held[cause].Value / s.Period().Seconds() })
+	for g, gauge := range gauges {
+		if lines[g] != nil {
+			charted = append(charted, object{"title": gauge.title, "lines": lines[g]})
 		}
 	}
-	return delayed, slices.DeleteFunc(engines, func(c chart) bool { return len(c.Lines) == 0 })
+	var causes analysis.Totals[spans.Cause]
+	for _, period := range held {
+		causes.Merge(period.Held)
+	}
+	for _, cause := range slices.SortedStableFunc(slices.Values(causes.Largest()), func(a, b spans.Cause) int { return a.Index() - b.Index() }) {
+		if cause != spans.CauseOwn {
+			delayed = plot(delayed, human.Text(string(cause)), cause.Info().Colour, held, &f.Flow, func(s *analysis.Stats) float64 { return s.Held[cause].Value / s.Period().Seconds() })
+		}
+	}
+	return object{"delayed": delayed, "gauges": charted}
 }

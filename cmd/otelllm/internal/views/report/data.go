@@ -7,110 +7,108 @@ import (
 	"errors"
 	"html/template"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
-// pageData is the first line of JSON that the scripts get. Each run adds its steps,
-// and a line for each request. Times are in microseconds, from the fleet's start unless
-// a comment says otherwise.
-type pageData struct {
-	Fleets []fleetData `json:"fleets"`
-	// Added holds the patterns of what an engine adds to an id.
-	Added [2]string `json:"added"`
-}
-
-type fleetData struct {
-	// Origin is the start, since 1970.
-	Origin  int64     `json:"origin"`
-	Length  int64     `json:"length"`
-	Bins    int       `json:"bins"`
-	Sampled bool      `json:"sampled"`
-	Runs    []runData `json:"runs"`
-	Marks   []mark    `json:"marks,omitempty"`
-	Delayed chart     `json:"delayed"`
-	Engines []chart   `json:"engines"`
-}
-
-type runData struct {
-	Label string `json:"label"`
-	// Count is the number of its requests.
-	Count int `json:"count"`
-}
+// An object is for the script data.js. Its times are in microseconds, from the fleet's start.
+type object = map[string]any
 
 // pack returns a JSON string: lines of JSON, gzipped and in base64. That keeps an
 // hour of traffic to some megabytes, and leaves no character that means anything
 // to HTML. Line by line, the data is never all in memory at once.
-func pack(fleets []*fleet) (template.JS, error) {
+func pack(fleets []*fleet) (_ template.JS, err error) {
 	var packed strings.Builder
 	text := base64.NewEncoder(base64.StdEncoding, &packed)
-	zipped, _ := gzip.NewWriterLevel(text, gzip.BestCompression) // Only the level can be wrong.
+	zipped := gzip.NewWriter(text)
 	lines := json.NewEncoder(zipped)
-	page := pageData{Added: [2]string{requestid.AddedPrefix, requestid.AddedSuffix}}
+	write := func(line any) { err = errors.Join(err, lines.Encode(line)) }
 	for _, f := range fleets {
-		data := fleetData{Origin: f.start.UnixMicro(), Length: f.at(f.end), Bins: bins, Sampled: !f.Sampling.Complete(), Marks: f.marks}
-		data.Delayed, data.Engines = f.charts()
+		write(object{
+			"origin": f.start.UnixMicro(), "length": f.at(f.end) + 1, "bins": bins, "sampled": !f.Sampling.Complete(),
+			"marks": f.marks(), "charts": f.charts(), "added": []string{requestid.AddedPrefix, requestid.AddedSuffix},
+		})
 		for _, run := range f.Runs {
-			data.Runs = append(data.Runs, runData{run.Label, len(run.Requests) + len(run.Open)})
-		}
-		page.Fleets = append(page.Fleets, data)
-	}
-	err := lines.Encode(page)
-	for _, f := range fleets {
-		for _, run := range f.Runs {
-			err = errors.Join(err, lines.Encode(f.stepData(run)))
+			write(object{"label": run.Label})
 			for _, r := range run.All() {
-				err = errors.Join(err, lines.Encode(f.requestData(run, r)))
+				write(f.request(run, r))
 			}
+			f.steps(run, write)
 		}
 	}
 	err = errors.Join(err, zipped.Close(), text.Close())
 	return template.JS(`"` + packed.String() + `"`), err
 }
 
-type stepData struct {
-	// Columns have an entry for each step. Lists of differences compress to a few bytes a step.
-	Columns map[string][]int64 `json:"columns"`
-	// Remarks has a few words for the steps that need them, by their index.
-	Remarks map[int]string `json:"remarks"`
-}
-
-func (f *fleet) stepData(run *analysis.Run) stepData {
-	data := stepData{map[string][]int64{}, map[int]string{}}
-	add := func(column string, value int64) { data.Columns[column] = append(data.Columns[column], value) }
+// steps writes each as its differences from the last, which compress to a few bytes.
+func (f *fleet) steps(run *analysis.Run, write func(any)) {
 	var lastNumber, lastEnd int64
-	for i, step := range run.Steps {
-		kv := int64(-1)
-		if usage, known := step.KVUsage.Get(); known {
-			kv = int64(math.Round(100 * min(usage, 1)))
-		}
+	for _, step := range run.Steps {
 		// The last digit of a long step's times cannot be seen, and compresses worst.
 		grain := int64(1)
 		if step.Duration > 2*time.Millisecond {
 			grain = 10
 		}
 		start, end := f.at(step.Start)/grain*grain, f.at(step.End())/grain*grain
-		add("skip", step.Number-lastNumber-1)
-		add("pause", start-lastEnd)
-		add("length", end-start)
-		add("batch", int64(step.BatchSize))
-		add("prefill", int64(step.PrefillTokens))
-		add("waiting", int64(step.Waiting))
-		add("kv", kv)
-		add("heaviest", int64(f.named(run, step.Heaviest.ID, step.Start, step.End())))
+		var remark human.Phrases
+		remark.If(step.Profiled, "profiled")
+		remark.If(step.Stall > 0, "stalled")
+		remark.If(step.Slowdown > 0, "slowed")
+		remark.If(len(remark) > 0 && step.Reason != "", "%v", step.Reason)
+		write([]any{
+			step.Number - lastNumber - 1, start - lastEnd, end - start, step.BatchSize, step.PrefillTokens, step.Waiting,
+			human.Known(math.Round(100*min(step.KVUsage.Value, 1)), step.KVUsage.Known), f.refer(run, step.Heaviest.ID, step.Start, step.End()), remark.Join(" "),
+		})
 		lastNumber, lastEnd = step.Number, end
-		switch {
-		case step.Profiled:
-			data.Remarks[i] = "profiled"
-		case step.Stall > 0:
-			data.Remarks[i] = strings.TrimSpace("stalled " + human.Text(string(step.Reason)))
-		case step.Slowdown > 0:
-			data.Remarks[i] = strings.TrimSpace("slowed " + human.Text(string(step.Reason)))
+	}
+}
+
+// refer returns the index of the request that had an id during some time or, if the run lacks it, the id.
+func (f *fleet) refer(run *analysis.Run, id string, from, to time.Time) any {
+	if found := run.Named(id, from, to); found != nil {
+		return f.place[found]
+	}
+	return human.Text(id)
+}
+
+// roughly keeps the three digits of a time that are shown, which compress far
+// better than all of them.
+func roughly(d time.Duration) float64 {
+	micros := float64(max(d.Microseconds(), 0))
+	unit := math.Pow(10, max(math.Floor(math.Log10(micros))-2, 0))
+	return math.Round(micros/unit) * unit
+}
+
+func (f *fleet) request(run *analysis.Run, r *spans.Request) object {
+	refer := func(id string) any { return f.refer(run, id, r.Arrived, analysis.End(r)) }
+	sentences := explain.Sentences(run, r)
+	sentenceOf := func(m analysis.Measure) int { return max(slices.Index(sentences, explain.Sentence(run, r, m)), 0) }
+	segment := func(s analysis.Segment) []any { return []any{s.Part.String(), f.at(s.End) - f.at(s.Start)} }
+	cause := func(d spans.Delay) object {
+		return object{"name": human.Text(string(d.Cause)), "time": roughly(d.Time), "reason": human.Text(d.Reason.Info().Phrase), "by": refer(d.By), "owed": roughly(d.ByTime)}
+	}
+	blame, _ := analysis.Blame(r)
+	data := object{
+		"id": human.Text(analysis.Name(r)), "parent": human.Text(r.ParentID), "aliases": human.Each(r.Aliases, human.Text),
+		"trace": human.Known(r.Span.TraceID.String(), r.Span.TraceID.IsValid()), "open": analysis.IsOpen(r), "failed": !analysis.IsOpen(r) && !r.Outcome.Success(),
+		"facts": explain.Facts(r), "sentences": sentences, "says": human.Each(analysis.Measures[:], sentenceOf),
+		"start": f.at(r.Arrived), "firstToken": roughly(analysis.FirstToken.Length(r)), "segments": human.Each(analysis.Segments(r), segment),
+		"causes": human.Each(r.Causes, cause), "culprit": refer(blame.By),
+	}
+	if gap := &r.WorstGap; gap.Token > 0 && gap.Duration >= 0 && !gap.Ended.IsZero() {
+		// No request had a larger hand in a cause than the one that it names.
+		most := gap.CauseTime
+		if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == gap.Cause && d.ByTime > 0 }); i >= 0 {
+			most = min(most, r.Causes[i].ByTime)
 		}
+		data["gap"] = object{"start": f.at(gap.Ended.Add(-gap.Duration)), "length": gap.Duration.Microseconds(), "step": gap.Step.Number, "by": refer(gap.By), "most": roughly(most)}
 	}
 	return data
 }

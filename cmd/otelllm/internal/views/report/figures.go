@@ -6,6 +6,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A table has a heading for each cell of a row.
@@ -15,10 +16,9 @@ type table struct {
 }
 
 type row struct {
-	link
-	// Class gives the colour that the row has in the charts.
-	Class string
-	Cells []explain.Cell
+	// Colour is the row's in the charts, and Address where its name leads. Either may be empty.
+	Name, Colour, Address string
+	Cells                 []explain.Cell
 }
 
 // tabulate has a row for each group, and leaves out the figures that none of them has.
@@ -37,7 +37,7 @@ func tabulate(figures []explain.Figure, groups ...*analysis.Group) *table {
 			if g.Sampling.OnlyKept() {
 				cells[i] = explain.TooFew
 			}
-			t.Rows[i].Text, t.Rows[i].Cells = human.Text(g.Key), append(t.Rows[i].Cells, cells[i])
+			t.Rows[i].Name, t.Rows[i].Cells = human.Text(g.Key), append(t.Rows[i].Cells, cells[i])
 		}
 	}
 	return t
@@ -55,9 +55,11 @@ func (f *fleet) Engines() *table {
 	t := tabulate(explain.Headlines, groups...)
 	for i, g := range groups {
 		if worst := g.Worst(analysis.Whole); len(worst) > 0 {
-			t.Rows[i].Address = f.linkTo(worst[0]).Address
+			t.Rows[i].Address = f.Address(worst[0])
 		}
-		t.Rows[i].Class = engineClass(i)
+		if i < len(engineColours) {
+			t.Rows[i].Colour = engineColours[i]
+		}
 	}
 	return t
 }
@@ -77,13 +79,18 @@ func (f *fleet) TopTenants() *table {
 	}, tenants[:min(len(tenants), listed)]...)
 }
 
-// Percentiles has a row for each latency that is known.
-func (f *fleet) Percentiles() *table {
-	t := &table{Headings: []string{"p50", "p90", "p99", "max"}}
-	for _, l := range f.Latencies() {
-		if !f.Sampling.OnlyKept() {
-			t.Rows = append(t.Rows, row{link: link{Text: l.Name}, Cells: l.Cells})
-		}
+// Bands are the slowest 1% by each measure, and all requests, as far as their causes are known.
+func (f *fleet) Bands() (bands []explain.Tail) {
+	for _, tail := range f.Tails() {
+		bands = append(bands, explain.Tail{Name: "Slowest 1% by " + tail.Name, Band: tail.Band})
 	}
-	return t
+	if f.All().Known {
+		bands = append(bands, explain.Tail{Name: "All requests", Band: f.All()})
+	}
+	return bands
+}
+
+func shareOf(band *analysis.Band, cause spans.Cause) float64 {
+	_, share := band.Portion(band.Causes[cause])
+	return share
 }

@@ -33,11 +33,10 @@ const mostCompared = 7
 // A page is what the template shows. Its Overview is of the whole input.
 type page struct {
 	explain.Overview
-	Report   *findings.Report
-	Findings []finding
-	Changes  []change
-	Fleets   []*fleet
-	Titles   [len(analysis.Measures)]string
+	Report  *findings.Report
+	Changes []change
+	Fleets  []*fleet
+	Titles  [len(analysis.Measures)]string
 
 	Style      template.CSS
 	Script     template.JS
@@ -61,7 +60,7 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	}
 	script := bundle()
 	hash := sha256.Sum256([]byte(script))
-	p := page{
+	p := &page{
 		Overview: explain.Overview{Group: analysis.NewGroup(runs...)}, Report: findings.Diagnose(runs).Replay().Of(runs...),
 		Titles: explain.Titles, Style: template.CSS(embedded("uplot/uPlot.min.css") + embedded("report.css")),
 		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
@@ -69,17 +68,15 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	sources := analysis.Experiments(runs)
 	for i, source := range sources {
 		for _, g := range analysis.Fleets(source.Runs) {
-			f := newFleet(g, len(p.Fleets))
+			f := p.addFleet(g)
 			if len(sources) > 1 && len(g.Runs) > 1 {
 				f.Name += " · " + human.Text(source.Key)
 			}
-			p.Fleets = append(p.Fleets, f)
 		}
 		if i > 0 && i <= mostCompared {
 			p.Changes = append(p.Changes, change{sources[0].Key, source.Key, compare.Runs(sources[0].Runs, source.Runs, compare.Matters)})
 		}
 	}
-	p.Findings = placeFindings(p.Report, p.Fleets)
 	var err error
 	p.Data, err = pack(p.Fleets)
 	if err != nil {
@@ -89,7 +86,7 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "time": human.Time,
 		"meaning": explain.Meaning, "name": explain.Name, "checks": explain.Checks,
 		"amount": comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
-		"causes": spans.Causes, "causeClass": causeClass, "insideSteps": explain.InsideSteps,
+		"causes": spans.Causes, "id": analysis.Name, "mean": explain.Mean, "share": shareOf, "insideSteps": explain.InsideSteps,
 	}).Parse(embedded("report.html"))
 	if err != nil {
 		return err

@@ -10,16 +10,6 @@ export function element(tag, className, ...children) {
   return node;
 }
 
-// colourOf returns the colour that the style sheet gives a class.
-export function colourOf(className) {
-  const probe = document.body.appendChild(element("i", className));
-  const colour = getComputedStyle(probe).getPropertyValue("--colour");
-  probe.remove();
-  return colour;
-}
-
-export const themeColour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-
 export const escapePattern = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
 export const link = (className, text, view) => Object.assign(element("a", className, text), { href: addressOf(view) });

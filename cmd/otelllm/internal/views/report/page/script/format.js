@@ -1,7 +1,7 @@
 // Numbers and times for people to read. Times are in microseconds.
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-export const around = (start, length, margin) => [start - margin * length, start + (1 + margin) * length];
+export const around = ({ start, end }, margin) => [start - margin * (end - start), end + margin * (end - start)];
 export const count = (n) => n.toLocaleString("en-US");
 export const countOf = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const number = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 3 });

@@ -1,5 +1,6 @@
 // Explains the request that is picked.
 
+import { lengthOf, touches } from "./data.js";
 import { byId, element, link, linkTo, withLinks } from "./dom.js";
 import { around, clock, countOf, duration, percent } from "./format.js";
 
@@ -12,7 +13,7 @@ function causesOf({ causes }) {
     const className = `cause-${name.replace(/\W/g, "")}`;
     const whose = by ? element("small", "", owed ? `${duration(owed)} of it by ` : "above all ", linkTo(by)) : "";
     bar.appendChild(element("span", className)).style.flexGrow = (100 * time) / total;
-    table.append(tableRow([element("i", className), name, element("small", "", reason ?? ""), whose], duration(time), percent(time / total)));
+    table.append(tableRow([element("i", className), name, element("small", "", reason), whose], duration(time), percent(time / total)));
   }
   return total ? [element("h4", "", "Causes"), bar, table] : [];
 }
@@ -26,19 +27,17 @@ function harmTo(victim, culprit) {
 
 // whenHarmed links to the victim's worst gap, or else to the longest of the culprit's
 // prefills that it lived through, or else to the time that they shared.
-function whenHarmed({ gap, start, end }, culprit, prefills) {
-  const { steps } = culprit.run, to = (text, from, length) => link("step", text, { request: culprit, zoom: around(from, length, 1) });
-  if (gap?.by === culprit) return to(gap.step ? `step ${gap.step}` : "its gap", gap.start, gap.length);
-  const i = prefills.find((i) => steps.start[i] < end && steps.start[i] + steps.length[i] > start), from = Math.max(start, culprit.start);
-  return i === undefined ? to("when", from, Math.max(Math.min(end, culprit.end) - from, 0)) : to(`step ${steps.number[i]}`, steps.start[i], steps.length[i]);
+function whenHarmed({ gap, start, end }, culprit) {
+  const to = (text, stretch) => link("step", text, { request: culprit, zoom: around(stretch, 1) });
+  if (gap?.by === culprit) return to(gap.step ? `step ${gap.step}` : "its gap", gap);
+  const [step] = culprit.prefills.filter(touches([start + 1, end - 1])).sort((a, b) => lengthOf(b) - lengthOf(a));
+  return step ? to(`step ${step.number}`, step) : to("when", { start: Math.max(start, culprit.start), end: Math.min(end, culprit.end) });
 }
 
 function victimsOf(culprit) {
-  const { steps, requests } = culprit.run;
-  const prefills = [...steps.number.keys()].filter((i) => steps.heaviest[i] === culprit.index).sort((a, b) => steps.length[b] - steps.length[a]);
-  const harms = requests.filter(({ named }) => named.includes(culprit)).map((victim) => harmTo(victim, culprit)).sort((a, b) => b.exact - a.exact || b.time - a.time);
+  const harms = culprit.run.requests.filter(({ named }) => named.includes(culprit)).map((victim) => harmTo(victim, culprit)).sort((a, b) => b.exact - a.exact || b.time - a.time);
   const table = element("table", "victims");
-  for (const { victim, time, exact } of harms) table.append(tableRow([linkTo(victim)], (exact ? "" : "part of ") + duration(time), whenHarmed(victim, culprit, prefills)));
+  for (const { victim, time, exact } of harms) table.append(tableRow([linkTo(victim)], (exact ? "" : "part of ") + duration(time), whenHarmed(victim, culprit)));
   return harms.length ? [element("h4", "", `Named by ${countOf(harms.length, "request")}, with what it cost each`), table] : [];
 }
 

@@ -8,7 +8,7 @@ const LISTED_WORST = 3;
 
 function ranking(fleet, measure, range) {
   const told = new Set(), listed = [];
-  for (const request of worstOf(fleet, measure, range)) {
+  for (const request of worstOf(fleet.requests, measure, range)) {
     if (listed.length === LISTED_WORST) break;
     if (!told.has(measure.story(request))) listed.push(request);
     told.add(measure.story(request));

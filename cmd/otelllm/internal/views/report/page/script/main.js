@@ -1,7 +1,7 @@
 // Shows what the address says, and turns what a person does into a new address.
 
 import { addressOf, readAddress } from "./address.js";
-import { Charts } from "./charts.js";
+import { cover, drawCharts, fitCharts } from "./charts.js";
 import { MEASURES, unpack, worstOf } from "./data.js";
 import { byId } from "./dom.js";
 import { around } from "./format.js";
@@ -13,21 +13,14 @@ import { Timeline } from "./timeline.js";
 // Browsers limit how often an address may change, so a drag is written once it rests.
 const REST_MS = 200;
 
-const report = await unpack(JSON.parse(byId("data").textContent));
+const fleets = await unpack(JSON.parse(byId("data").textContent));
 const timeline = new Timeline((request) => go({ ...shown, request, zoom: timeline.zoom, find: undefined }), () => {
   clearTimeout(resting);
-  resting = setTimeout(writeZoom, REST_MS);
+  resting = setTimeout(() => history.replaceState(null, "", addressOf({ ...shown, zoom: timeline.zoom })), REST_MS);
 });
-let shown = {}, charts, resting;
-
-function writeZoom() {
-  if (resting) history.replaceState(null, "", addressOf({ ...shown, zoom: timeline.zoom }));
-  clearTimeout(resting);
-  resting = undefined;
-}
+let shown = {}, resting;
 
 function visit(address) {
-  writeZoom();
   if (address !== location.hash) history.pushState(null, "", address);
   show();
 }
@@ -36,19 +29,18 @@ const go = (view) => visit(addressOf(view));
 
 // requested opens on the slowest request, but never in place of one that was asked for.
 function requested(address) {
-  const fleet = report.fleets[address.fleet] ?? report.fleets[0], { range } = address;
+  const fleet = fleets[address.fleet] ?? fleets[0], { range, zoom } = address;
   const numbered = fleet.requests[address.n], named = numbered?.id === address.request ? numbered : undefined;
-  const find = address.find ?? (named ? undefined : address.request), matches = find ? search(report, fleet, find) : [];
-  const request = named ?? (find ? matches[0] : worstOf(fleet, MEASURES[0], range)[0]);
-  return { fleet: request?.run.fleet ?? fleet, request, range, find, matches };
+  const find = address.find ?? (named ? undefined : address.request), matches = find ? search(fleets, fleet, find) : [];
+  const request = named ?? (find ? matches[0] : worstOf(fleet.requests, MEASURES[0], range)[0]);
+  return { fleet: request?.run.fleet ?? fleet, request, range, zoom, find, matches };
 }
 
 function showFleet(fleet) {
   for (const part of document.querySelectorAll("[data-fleet]")) part.hidden = Number(part.dataset.fleet) !== fleet.index;
   for (const [i, tab] of [...byId("fleets").children].entries()) tab.ariaCurrent = i === fleet.index;
-  charts?.destroy();
-  charts = new Charts(fleet, (range, measure = 0) => {
-    go({ fleet, range, zoom: range, request: worstOf(fleet, MEASURES[measure], range)[0] });
+  drawCharts(fleet, (range, measure = 0) => {
+    go({ fleet, range, zoom: range, request: worstOf(fleet.requests, MEASURES[measure], range)[0] });
     // On a phone the lists are one above another.
     const list = document.querySelector(".lists").children[measure];
     (list.offsetTop > list.parentElement.offsetTop ? list : byId("range")).scrollIntoView();
@@ -59,17 +51,16 @@ function showFleet(fleet) {
 }
 
 function show() {
-  const address = readAddress(), before = shown;
-  shown = requested(address);
-  const { fleet, request, range, find, matches } = shown, run = request?.run ?? fleet.runs[0];
+  const before = shown;
+  shown = requested(readAddress());
+  const { fleet, request, range, zoom, find, matches } = shown, run = request?.run ?? fleet.runs[0];
   const newRange = fleet !== before.fleet || String(range) !== String(before.range);
   if (fleet !== before.fleet) showFleet(fleet);
   if (newRange) showLists(fleet, range);
   if (newRange || request !== before.request) inspect(request);
-  charts.range = range;
-  charts.shade();
-  showMatches(report, find, matches, request);
-  timeline.show(run, request, address.zoom ?? (request ? around(...MEASURES[0].of(request), 0.15) : [0, fleet.length]));
+  cover(document.body, fleet, range);
+  showMatches(fleets, find, matches, request);
+  timeline.show(run, request, zoom ?? (request ? around(request, 0.15) : [0, fleet.length]));
   byId("engine").textContent = run.label;
   byId("zoom-request").disabled = !request;
   byId("zoom-gap").disabled = !request?.gap;
@@ -103,29 +94,29 @@ document.onclick = (event) => {
 
 byId("search").onsubmit = (event) => {
   event.preventDefault();
-  const find = event.target[0].value.trim(), [request] = find ? search(report, shown.fleet, find) : [];
-  if (!request) return showMatches(report, find, []);
+  const find = event.target[0].value.trim(), [request] = find ? search(fleets, shown.fleet, find) : [];
+  if (!request) return showMatches(fleets, find, []);
   go({ request, find });
   reveal();
 };
 
+const zoomedBy = (margin) => around({ start: timeline.zoom[0], end: timeline.zoom[1] }, margin);
 const zooms = {
-  "zoom-gap": () => around(...MEASURES[2].of(shown.request), 1.5), "zoom-request": () => undefined, "zoom-run": () => [0, shown.fleet.length],
-  "zoom-in": () => timeline.zoomedBy(0.5), "zoom-out": () => timeline.zoomedBy(2),
+  "zoom-gap": () => around(shown.request.gap, 1.5), "zoom-request": () => undefined, "zoom-run": () => [0, shown.fleet.length],
+  "zoom-in": () => zoomedBy(-0.25), "zoom-out": () => zoomedBy(0.5),
 };
 for (const [id, zoom] of Object.entries(zooms)) byId(id).onclick = () => go({ ...shown, zoom: zoom() });
 
-matchMedia("(prefers-color-scheme: dark)").onchange = () => {
-  charts.redraw();
-  timeline.redraw();
-};
-
 function arrive() {
-  clearTimeout(resting);
-  resting = undefined;
   show();
   // The charts get their heights once this task is over.
   queueMicrotask(reveal);
 }
 addEventListener("popstate", arrive);
 arrive();
+
+matchMedia("(prefers-color-scheme: dark)").onchange = fitCharts;
+new ResizeObserver(() => {
+  fitCharts();
+  timeline.redraw();
+}).observe(document.querySelector("header"));
