@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
@@ -31,7 +32,7 @@ type timestamps struct {
 func newPlainMetrics(l load) *plainMetrics {
 	labels := prometheus.Labels{"model_name": model, "engine": "0"}
 	buckets := map[string][]float64{}
-	for _, m := range semconv.Metrics() {
+	for _, m := range bridge.Metrics() {
 		buckets[m.Name] = m.Buckets
 		if m.Buckets == nil {
 			buckets[m.Name] = semconv.TokenBuckets(maxModelLen)

@@ -44,7 +44,7 @@ func New(opts ...Option) (*Bridge, error) {
 		}
 	}
 	var err error
-	if b.metrics, err = b.catalogue(); err != nil {
+	if b.metrics, err = b.served(); err != nil {
 		return nil, fmt.Errorf("bridge: %w", err)
 	}
 	b.engines = ranked[*engine]{limit: b.maxEngines, fresh: b.newEngine, overflow: func(labels) labels { return overflowEngine }}
@@ -55,8 +55,8 @@ func New(opts ...Option) (*Bridge, error) {
 // lock takes the lock, notes a use of an engine and returns its series. At the limit, those of
 // the engine that has been closed the longest make room.
 func (b *Bridge) lock(info *spans.Engine, usage float64) *engine {
-	b.mu.Lock()
 	key := labels{info.Model, info.Name}
+	b.mu.Lock()
 	for len(b.closed) > 0 && b.engines.find(key) == nil && len(b.engines.own()) >= b.maxEngines {
 		b.engines.remove(func(_ labels, e *engine) bool { return e == b.closed[0] })
 		b.closed = slices.Delete(b.closed, 0, 1)

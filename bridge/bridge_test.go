@@ -62,16 +62,16 @@ func served(t *testing.T, g *rig.Rig) map[string]bool {
 func TestOptionsChooseFromTheCatalogue(t *testing.T) {
 	for name, c := range map[string]struct {
 		opts []bridge.Option
-		want func(semconv.Metric) bool
+		want func(bridge.Metric) bool
 	}{
-		"all":           {nil, func(semconv.Metric) bool { return true }},
-		"no deprecated": {[]bridge.Option{bridge.WithoutDeprecated()}, func(m semconv.Metric) bool { return m.ReplacedBy == "" }},
-		"one vocabulary": {[]bridge.Option{bridge.WithVocabularies(semconv.GenAI)}, func(m semconv.Metric) bool {
+		"all":           {nil, func(bridge.Metric) bool { return true }},
+		"no deprecated": {[]bridge.Option{bridge.WithoutDeprecated()}, func(m bridge.Metric) bool { return m.ReplacedBy == "" }},
+		"one vocabulary": {[]bridge.Option{bridge.WithVocabularies(semconv.GenAI)}, func(m bridge.Metric) bool {
 			return m.Vocabulary == semconv.GenAI || m.Vocabulary == semconv.Health
 		}},
 	} {
 		got := served(t, busyRig(t, c.opts...))
-		for _, m := range semconv.Metrics() {
+		for _, m := range bridge.Metrics() {
 			if got[m.Name] != c.want(m) {
 				t.Errorf("%s: %s is served: %v", name, m.Name, got[m.Name])
 			}
@@ -84,7 +84,7 @@ func TestNamesInPrometheus(t *testing.T) {
 	if err := promtext.Write(&text, busyRig(t).Tel); err != nil {
 		t.Fatal(err)
 	}
-	for _, m := range semconv.Metrics() {
+	for _, m := range bridge.Metrics() {
 		name := m.Name
 		if m.Vocabulary == semconv.GenAI {
 			name = strings.ReplaceAll(name, ".", "_") + "_seconds"

@@ -6,8 +6,6 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-var allCauses = spans.Causes()
-
 // causes counts why a request that has ended took its time, and whose doing that was.
 func (e *engine) causes(r *spans.Request, w float64) {
 	suffered := 0.0
@@ -16,7 +14,7 @@ func (e *engine) causes(r *spans.Request, w float64) {
 		index, took := delay.Cause.Index(), float64(max(delay.Time, 0))*w
 		whole, toFirst := e.of(causeTime[index]), e.of(causeTimeToFirst[index])
 		if delay.Reason != "" {
-			reason := e.in(byReason).admit(labels{string(allCauses[index]), string(delay.Reason)}, took)
+			reason := e.in(byReason).admit(labels{causeTime[index].label, string(delay.Reason)}, took)
 			whole, toFirst = reason.of(reasonTime), reason.of(reasonTimeToFirst)
 		}
 		whole.add(took)

@@ -13,8 +13,8 @@ type row []cell
 func (b *Bridge) newRow(d *dimension) row {
 	r := make(row, len(d.quantities))
 	for i, q := range d.quantities {
-		for _, name := range q.names {
-			if m := b.metrics[name]; m != nil {
+		for _, described := range q.metrics {
+			if m := b.metrics[described.Name]; m != nil {
 				r[i].series = append(r[i].series, series{metric: m, limits: m.limits, counts: make([]float64, len(m.limits))})
 			}
 		}
@@ -124,7 +124,7 @@ func (s *series) exemplify(x exemplar) {
 func (c *cell) absorb(other *cell) {
 	for i := range c.series {
 		s := &c.series[i]
-		if s.Kind == semconv.Gauge {
+		if s.Kind == Gauge {
 			c.value = 0
 		}
 		for bucket, count := range other.series[i].counts {

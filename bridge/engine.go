@@ -41,12 +41,13 @@ var overflowEngine = labels{semconv.Overflow, semconv.Overflow}
 
 func (b *Bridge) newEngine(key labels) *engine {
 	return &engine{
-		row: b.newRow(byEngine), rows: map[*dimension]*ranked[row]{},
+		row: b.newRow(reported.dimension), rows: map[*dimension]*ranked[row]{},
 		bridge: b, key: key, created: time.Now(), runs: map[*spans.Engine]spans.Status{},
 	}
 }
 
-func (e *engine) in(d *dimension) *ranked[row] {
+func (e *engine) in(g group) *ranked[row] {
+	d := g.dimension
 	if e.rows[d] == nil {
 		e.rows[d] = &ranked[row]{limit: e.bridge.maxLabelValues, overflow: d.overflow, fresh: func(labels) row { return e.bridge.newRow(d) }}
 	}
@@ -59,7 +60,7 @@ func (e *engine) absorb(other *engine) {
 	e.row.absorb(other.row)
 	for d, rows := range other.rows {
 		for _, m := range rows.members {
-			e.in(d).admit(m.labels, m.weight).absorb(m.value)
+			e.in(group{dimension: d}).admit(m.labels, m.weight).absorb(m.value)
 		}
 	}
 }

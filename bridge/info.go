@@ -28,7 +28,7 @@ func (out *snapshot) addCacheConfig(e *engine) {
 	set := attribute.NewSet(append(settings, attribute.String(semconv.LabelEngine, e.key[1]))...)
 	if len(e.cacheConfig) > 0 && !out.cacheConfigs[set.Equivalent()] {
 		out.cacheConfigs[set.Equivalent()] = true
-		out.addInfo("vllm:cache_config_info", set, 1)
+		out.addInfo(cacheInfo, set, 1)
 	}
 }
 
@@ -48,15 +48,15 @@ func (out *snapshot) addAdapters(maxAdapters int) {
 		return strings.Join(names, ",")
 	}
 	use := out.adapters[maxAdapters]
-	out.addInfo("vllm:lora_requests_info", attribute.NewSet(
+	out.addInfo(adapterInfo, attribute.NewSet(
 		attribute.String("max_lora", strconv.Itoa(maxAdapters)),
 		attribute.String("running_lora_adapters", join(use.running)),
 		attribute.String("waiting_lora_adapters", join(use.waiting)),
 	), use.changed)
 }
 
-func (out *snapshot) addInfo(name string, labels attribute.Set, value float64) {
-	if m := out.bridge.metrics[name]; m != nil {
+func (out *snapshot) addInfo(q *quantity, labels attribute.Set, value float64) {
+	if m := out.bridge.metrics[q.metrics[0].Name]; m != nil {
 		out.add(&series{metric: m}, labels, out.bridge.health.created, value)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/otelllm/otelllm-go/semconv"
 )
@@ -35,7 +34,7 @@ func WithoutDeprecated() Option {
 }
 
 // WithBuckets sets the upper bounds of one histogram, named as in
-// [semconv.Metrics]. Times are in seconds.
+// [Metrics]. Times are in seconds.
 //
 // Where an engine has no steps, inter-token buckets derived from its exported
 // spans are exact only for bounds of up to two significant digits.
@@ -59,38 +58,27 @@ func WithMaxLabelValues(n int) Option {
 
 // A metric is one that is served.
 type metric struct {
-	semconv.Metric
-	// scale is the number of units kept in one unit served.
-	scale float64
-	// bounds are a histogram's. limits are the same in the unit kept, and end in infinity.
-	bounds, limits []float64
+	Metric
+	// limits are a histogram's bounds in the unit kept, and end in infinity.
+	limits []float64
 }
 
-func newMetric(m semconv.Metric) *metric {
-	served := &metric{Metric: m, scale: 1, bounds: m.Buckets}
-	if m.Unit == "s" {
-		served.scale = float64(time.Second)
-	}
-	if m.Kind != semconv.Histogram {
-		return served
-	}
-	if m.Buckets == nil {
-		// All are counted for every engine, whose context length only says how many are served.
-		// So an engine can restart with another length, and lose nothing.
-		served.bounds = semconv.TokenBuckets(math.MaxInt32)
-	}
-	for _, bound := range served.bounds {
+func newMetric(m Metric) *metric {
+	served := &metric{Metric: m}
+	for _, bound := range m.bounds() {
 		if m.Unit == "s" {
-			bound = math.Round(bound * served.scale)
+			bound = math.Round(bound * m.scale())
 		}
 		served.limits = append(served.limits, bound)
 	}
-	served.limits = append(served.limits, math.Inf(1))
+	if m.Kind == Histogram {
+		served.limits = append(served.limits, math.Inf(1))
+	}
 	return served
 }
 
-// catalogue returns the metrics to serve, by name.
-func (c *config) catalogue() (map[string]*metric, error) {
+// served returns the metrics to serve, by name.
+func (c *config) served() (map[string]*metric, error) {
 	if c.maxEngines < 1 || c.maxLabelValues < 1 {
 		return nil, fmt.Errorf("the limits on engines (%d) and label values (%d) must be positive", c.maxEngines, c.maxLabelValues)
 	}
@@ -99,10 +87,10 @@ func (c *config) catalogue() (map[string]*metric, error) {
 			return nil, fmt.Errorf("unknown vocabulary %q: want one of %v", v, allVocabularies)
 		}
 	}
-	all := semconv.Metrics()
+	all := Metrics()
 	for _, name := range slices.Sorted(maps.Keys(c.buckets)) {
-		i, bounds := slices.IndexFunc(all, func(m semconv.Metric) bool { return m.Name == name }), c.buckets[name]
-		if i < 0 || all[i].Kind != semconv.Histogram {
+		i, bounds := slices.IndexFunc(all, func(m Metric) bool { return m.Name == name }), c.buckets[name]
+		if i < 0 || all[i].Kind != Histogram {
 			return nil, fmt.Errorf("buckets for %q: there is no such histogram", name)
 		}
 		if !increasing(bounds) {
@@ -110,13 +98,13 @@ func (c *config) catalogue() (map[string]*metric, error) {
 		}
 		all[i].Buckets = bounds
 	}
-	catalogue := make(map[string]*metric)
+	served := make(map[string]*metric)
 	for _, m := range all {
 		if slices.Contains(c.vocabularies, m.Vocabulary) && (!c.hideDeprecated || m.ReplacedBy == "") {
-			catalogue[m.Name] = newMetric(m)
+			served[m.Name] = newMetric(m)
 		}
 	}
-	return catalogue, nil
+	return served, nil
 }
 
 func increasing(bounds []float64) bool {

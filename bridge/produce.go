@@ -65,7 +65,7 @@ func (out *snapshot) addEngine(live *engine) {
 	b.mu.Unlock()
 
 	if live != b.health {
-		out.addRow(e, byEngine, labels{}, e.row)
+		out.addRow(e, reported.dimension, labels{}, e.row)
 	}
 	for d, rows := range e.rows {
 		for _, m := range rows.members {
@@ -82,21 +82,21 @@ func (out *snapshot) addRow(e *engine, d *dimension, l labels, r row) {
 	tokenBounds := len(semconv.TokenBuckets(min(e.maxModelLen, math.MaxInt32)))
 	for _, q := range d.quantities {
 		c := r.of(q)
-		if !c.fed && (q.zero == zeroUnknown || q.zero == zeroKnownInside && e.behindProxy()) {
+		if !c.fed && (!q.zeroInside || !q.zeroOutside && e.behindProxy()) {
 			continue
 		}
-		if d == byEngine {
+		if d == reported.dimension {
 			l[0] = q.label
 		}
 		for _, s := range c.series {
-			if s.Kind == semconv.Histogram && s.Buckets == nil {
+			if s.Kind == Histogram && s.Buckets == nil {
 				// The buckets past the context length go to the last, unbounded one.
 				for _, count := range s.counts[tokenBounds+1:] {
 					s.counts[tokenBounds] += count
 				}
 				s.counts = s.counts[:tokenBounds+1]
 			}
-			out.add(&s, e.labelsOf(s.metric, l[:]), e.created, c.value/s.scale)
+			out.add(&s, e.labelsOf(s.metric, l[:]), e.created, c.value/s.scale())
 		}
 	}
 }
@@ -129,15 +129,15 @@ func (out *snapshot) add(s *series, labels attribute.Set, start time.Time, value
 	}
 	point := metricdata.DataPoint[float64]{Attributes: labels, StartTime: start, Time: out.now, Value: value}
 	switch s.Kind {
-	case semconv.Counter:
+	case Counter:
 		data, _ := m.Data.(metricdata.Sum[float64])
 		m.Data = metricdata.Sum[float64]{
 			DataPoints: append(data.DataPoints, point), Temporality: metricdata.CumulativeTemporality, IsMonotonic: true,
 		}
-	case semconv.Gauge:
+	case Gauge:
 		data, _ := m.Data.(metricdata.Gauge[float64])
 		m.Data = metricdata.Gauge[float64]{DataPoints: append(data.DataPoints, point)}
-	case semconv.Histogram:
+	case Histogram:
 		data, _ := m.Data.(metricdata.Histogram[float64])
 		m.Data = metricdata.Histogram[float64]{
 			DataPoints: append(data.DataPoints, s.histogramPoint(point)), Temporality: metricdata.CumulativeTemporality,
@@ -148,7 +148,7 @@ func (out *snapshot) add(s *series, labels attribute.Set, start time.Time, value
 func (s *series) histogramPoint(p metricdata.DataPoint[float64]) metricdata.HistogramDataPoint[float64] {
 	point := metricdata.HistogramDataPoint[float64]{
 		Attributes: p.Attributes, StartTime: p.StartTime, Time: p.Time, Sum: p.Value,
-		Bounds: slices.Clone(s.bounds[:len(s.counts)-1]), BucketCounts: make([]uint64, len(s.counts)),
+		Bounds: slices.Clone(s.bounds()[:len(s.counts)-1]), BucketCounts: make([]uint64, len(s.counts)),
 	}
 	for i, weighted := range s.counts {
 		// Each bucket is rounded alone, so that none ever goes down.
@@ -158,7 +158,7 @@ func (s *series) histogramPoint(p metricdata.DataPoint[float64]) metricdata.Hist
 	for i := range s.exemplars {
 		if x := &s.exemplars[i]; x.span != (spans.Ref{}) {
 			point.Exemplars = append(point.Exemplars, metricdata.Exemplar[float64]{
-				Time: x.at, Value: float64(x.value) / s.scale, TraceID: x.span.TraceID[:], SpanID: x.span.SpanID[:],
+				Time: x.at, Value: float64(x.value) / s.scale(), TraceID: x.span.TraceID[:], SpanID: x.span.SpanID[:],
 			})
 		}
 	}

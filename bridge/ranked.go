@@ -55,7 +55,7 @@ func (r *ranked[V]) rank(l labels, weight float64) labels {
 	for i := range l {
 		l[i] = bounded.Text(l[i])
 	}
-	if r.ranking == nil && r.find(l) == nil && len(r.own()) >= r.limit {
+	if r.ranking == nil && r.find(l) == nil && len(r.members) >= r.limit && len(r.own()) >= r.limit {
 		r.ranking = heavy.New[labels](r.limit)
 		for _, m := range r.own() {
 			r.ranking.Add(m.labels, m.weight)

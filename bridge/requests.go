@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -54,12 +55,11 @@ func (e *engine) finish(r *spans.Request, w float64) {
 	if !r.Outcome.Success() {
 		e.of(wastedAbort).add(float64(r.PrefillTokens+r.OutputTokens.Value) * w)
 	}
-	countKnown(e, sloResults, r.Verdict.Result, w)
 	if r.Verdict.Result == spans.SLOMet {
 		e.of(goodput).add(float64(r.OutputTokens.Value) * w)
 	}
-	for _, objective := range r.Verdict.Missed {
-		if sloResults[r.Verdict.Result] != nil {
+	if countKnown(e, sloResults, r.Verdict.Result, w) {
+		for _, objective := range r.Verdict.Missed {
 			countKnown(e, sloMisses, objective, w)
 		}
 	}
@@ -73,11 +73,14 @@ func (e *engine) finish(r *spans.Request, w float64) {
 	}
 }
 
-// countKnown leaves out a value that has no series, as from the span of a later release.
-func countKnown[T comparable](e *engine, quantities map[T]*quantity, value T, w float64) {
-	if q := quantities[value]; q != nil {
-		e.of(q).add(w)
+// countKnown counts a value of a split quantity. It leaves out one that has no series, as from
+// the span of a later release, and reports whether there was one.
+func countKnown[T ~string](e *engine, values []*quantity, value T, w float64) bool {
+	i := slices.IndexFunc(values, func(q *quantity) bool { return q.label == string(value) })
+	if i >= 0 {
+		e.of(values[i]).add(w)
 	}
+	return i >= 0
 }
 
 // latencies observes a request's times. If it is exported, their buckets then point to it.

@@ -15,8 +15,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 
+	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/internal/text/promtext"
-	"github.com/otelllm/otelllm-go/semconv"
 )
 
 func (t *Telemetry) startMetrics(ctx context.Context, c *config, res *resource.Resource) error {
@@ -86,10 +86,10 @@ func (t *Telemetry) Produce(ctx context.Context) ([]metricdata.ScopeMetrics, err
 	return scopes, nil
 }
 
-var catalogue = semconv.Metrics()
+var catalogue = bridge.Metrics()
 
 func counter(name string, points []metricdata.DataPoint[float64]) metricdata.Metrics {
-	m := catalogue[slices.IndexFunc(catalogue, func(m semconv.Metric) bool { return m.Name == name })]
+	m := catalogue[slices.IndexFunc(catalogue, func(m bridge.Metric) bool { return m.Name == name })]
 	return metricdata.Metrics{Name: m.Name, Description: m.Help, Data: metricdata.Sum[float64]{
 		DataPoints: points, Temporality: metricdata.CumulativeTemporality, IsMonotonic: true,
 	}}

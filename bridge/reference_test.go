@@ -1,4 +1,4 @@
-package semconv_test
+package bridge_test
 
 import (
 	"fmt"
@@ -6,15 +6,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/otelllm/otelllm-go/bridge"
 	"github.com/otelllm/otelllm-go/internal/testkit/golden"
 	"github.com/otelllm/otelllm-go/semconv"
 )
 
-const generated = "<!-- Generated from semconv/ by `go test ./semconv -update`. -->\n\n"
+const generated = "<!-- Generated from bridge/metrics.go by `go test ./bridge -update`. -->\n\n"
 
 func TestMetricReference(t *testing.T) {
 	var page strings.Builder
-	page.WriteString(generated + "# Metric reference\n\n[Metrics](metrics.md) gives the rules behind these. A finished request is one that ended with `stop` or `length` or, in the `vllm:` series, failed in the engine.\n")
+	page.WriteString(generated + "# Metric reference\n\n[Metrics](metrics.md#rules) has the rules. Unless it says otherwise, a histogram of requests takes those that finished. What no engine reports is absent.\n")
 	var bucketSets []string
 	for _, section := range []struct {
 		vocabulary semconv.Vocabulary
@@ -27,7 +28,7 @@ func TestMetricReference(t *testing.T) {
 		{semconv.Health, "These are about the process, not an engine. They are the only series that may depend on sampling.", 0},
 	} {
 		fmt.Fprintf(&page, "\n## `%s`\n\n%s\n\n| name, with further labels | type | meaning |\n|---|---|---|\n", section.vocabulary, section.intro)
-		for _, m := range semconv.Metrics() {
+		for _, m := range bridge.Metrics() {
 			if m.Vocabulary != section.vocabulary {
 				continue
 			}
@@ -35,7 +36,7 @@ func TestMetricReference(t *testing.T) {
 				m.Labels = m.Labels[section.common:]
 			}
 			kind := string(m.Kind)
-			if m.Kind == semconv.Histogram {
+			if m.Kind == bridge.Histogram {
 				bounds := "1 2 5 10 20 50 … up to the engine's context length"
 				if m.Buckets != nil {
 					bounds = strings.Trim(fmt.Sprint(m.Buckets), "[]")
