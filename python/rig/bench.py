@@ -161,7 +161,7 @@ def main(folder):
     import vllm
     from fakegpu import worker
 
-    from otelllm._stream import POLL_SECONDS
+    from otelllm._writer import POLL_SECONDS
 
     worker.STEP_SECONDS, worker.TOKEN_SECONDS, worker.SEQUENCE_SECONDS = 0.01, 0, 0
     remove_hooks = time_hooks()

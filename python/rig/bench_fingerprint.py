@@ -26,7 +26,7 @@ def main():
     from vllm.v1.core import kv_cache_utils as cache
     from vllm.v1.request import Request
 
-    from otelllm import _fingerprint, _link
+    from otelllm import _fingerprint, _lines
     from otelllm._vllm.requests import fingerprint
 
     older = vllm.__version__.startswith("0.10.")
@@ -36,13 +36,13 @@ def main():
     tokens = random.Random(0).choices(range(150_000), k=TOKENS)
     more = {"eos_token_id": None} if older else {}
     request = Request("id", tokens, vllm.SamplingParams(), None, **more)
-    _fingerprint.fetch_key = lambda: b"key"
+    _fingerprint.ask = lambda *_: b"key"
 
     def write_fingerprint():
         arrival = {"type": "arrive", "fingerprint": fingerprint(request)}
         _fingerprint.Fingerprinter().fill_in(arrival)
         assert sum(size for _, size in arrival["fingerprint"]) == TOKENS
-        _link.encode([arrival])
+        _lines.encode([arrival])
 
     theirs, ours = least_cpu(lambda: hash_blocks(request)), least_cpu(write_fingerprint)
     print(f"vLLM {vllm.__version__}: {ours * 1e3:.1f} ms, against its {theirs * 1e3:.1f} ms")

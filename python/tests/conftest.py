@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import fakes
 import pytest
 
-from otelllm import _link, _log, _stream, _watchdog
+from otelllm import _link, _log, _watchdog, _writer
 
 
 @pytest.fixture(autouse=True)
@@ -17,13 +17,13 @@ def _process(tmp_path, monkeypatch):
     monkeypatch.setattr(_link, "RETRY_SECONDS", 0.001)
     monkeypatch.setattr(_link, "_reachable", {})
     monkeypatch.setattr(_log, "_said", set())
-    monkeypatch.setattr(_stream, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(_writer, "POLL_SECONDS", 0.001)
     # Evidence would come at random among the lines that a test expects.
-    monkeypatch.setattr(_stream, "_probes", Mock(poll=list))
+    monkeypatch.setattr(_writer, "_probes", Mock(poll=list))
     monkeypatch.setattr(_watchdog, "MIN_HANG_SECONDS", math.inf)
-    _stream.send_soon()
+    _writer.send_soon()
     yield
-    for stream in _stream._sender.streams.copy():
+    for stream in _writer.streams.copy():
         with stream._pumping:
             stream._stop()
 

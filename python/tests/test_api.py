@@ -215,7 +215,8 @@ def test_after_a_fork_no_ending_waits_for_the_parents_steps(engine, ingest):
     engine.start_step().end()
     ingest.read(until="step")
     with engine._stream._pumping:
-        engine._stream.forked()
+        engine._stream.link.close()
+        engine._stream.reset()
     ingest.next_connection()
     engine.start_request("a").finish()
     assert types(ingest.read(until="finish"))[-2:] == ["arrive", "finish"]

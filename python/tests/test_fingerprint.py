@@ -8,7 +8,7 @@ import pytest
 from fakes import warnings
 
 import otelllm
-from otelllm import Fingerprint, _fingerprint, _stream
+from otelllm import Fingerprint, _fingerprint, _writer
 
 
 def prompt(size, seed=0):
@@ -68,15 +68,16 @@ def test_an_array_is_as_a_list_and_what_is_appended_later_is_left_out(code):
 @pytest.fixture
 def arrivals(ingest, monkeypatch):
     """Return a function that starts requests, and gives what is sent of their fingerprints."""
-    monkeypatch.setattr(_fingerprint, "fetch_key", lambda: b"key")
+    monkeypatch.setattr(_fingerprint, "ask", lambda *_: b"key")
 
     def arrivals(*fingerprints):
         with otelllm.Engine("m") as engine:
             for fingerprint in fingerprints:
                 engine.start_request(fingerprint=fingerprint)
-            (stream,) = _stream._sender.streams
+            (stream,) = _writer.streams
             stream.flush()
-            assert "fingerprint" not in str(stream._roster._open), "it is too large to keep"
+            kept = [sequence["fingerprint"] for sequence in stream.roster._open.values()]
+            assert not any(kept), "it is too large to keep"
         return [line.get("fingerprint") for line in ingest.read() if line["type"] == "arrive"]
 
     return arrivals
@@ -100,5 +101,5 @@ def test_a_bad_fingerprint_costs_only_itself(arrivals, caplog):
 
 
 def test_without_a_key_there_is_no_fingerprint(arrivals, monkeypatch):
-    monkeypatch.setattr(_fingerprint, "fetch_key", lambda: b"")
+    monkeypatch.setattr(_fingerprint, "ask", lambda *_: b"")
     assert arrivals(Fingerprint([1])) == [None]

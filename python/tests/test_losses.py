@@ -13,7 +13,7 @@ import pytest
 from fakes import eventually, warnings
 
 import otelllm
-from otelllm import _link, _roster, _stream
+from otelllm import _link, _roster, _stream, _writer
 
 
 def test_an_ingest_that_restarts_gets_what_was_open_and_all_since(ingest, caplog):
@@ -50,8 +50,7 @@ def test_without_ingest_a_process_warns_at_first_and_at_the_end(caplog):
 
 def make_pass(link, lines=()):
     link.prepare()
-    link.add(list(lines))
-    link.flush()
+    link.send(list(lines))
 
 
 def test_a_stream_is_dated_before_its_first_note(ingest):
@@ -114,12 +113,12 @@ def test_a_stuck_ingest_and_the_user_hear_what_an_exit_left(ingest, monkeypatch,
     _, lost = ingest.read()
     assert 0 < lost["lines"] == 2000 - arrived
     assert warnings(caplog) == [
-        f"otelllm: {lost['lines']} events are lost, since `otelllm ingest` took no more."
+        f"otelllm: {lost['lines']} events are lost: `otelllm ingest` took no more."
     ]
 
 
 def test_a_loop_that_only_makes_calls_cannot_outrun_the_writer(ingest, monkeypatch):
-    monkeypatch.setattr(_stream, "POLL_SECONDS", 60)
+    monkeypatch.setattr(_writer, "POLL_SECONDS", 60)
     monkeypatch.setattr(_stream, "BACKLOG", 100)
     monkeypatch.setattr(_stream, "MAX_NOTES", 10_000)
     got = []
@@ -142,7 +141,7 @@ def test_a_childs_thread_outlives_its_target(ingest, late):
             request.finish()
 
     def child():
-        _stream.POLL_SECONDS = 60
+        _writer.POLL_SECONDS = 60
         threading.Thread(target=work, args=(None if late else otelllm.Engine("m"),)).start()
 
     keep = []
@@ -156,7 +155,7 @@ def test_a_childs_thread_outlives_its_target(ingest, late):
 def test_a_child_sends_its_last_notes_on_an_engine_made_at_import(ingest, method):
     Path("main.py").write_text(f"""
 import multiprocessing, otelllm
-otelllm._stream.POLL_SECONDS = 60
+otelllm._writer.POLL_SECONDS = 60
 engine = otelllm.Engine("m")
 
 def work():
@@ -183,7 +182,7 @@ def test_a_restate_larger_than_the_buffer_is_split_and_causes_no_loss(ingest, mo
     monkeypatch.setattr(_link, "MAX_BUFFERED", 1000)
     roster, ids = _roster.Roster(0), [f"{i:0400}" for i in range(2500)]
     for id_ in ids:
-        roster.apply({"type": "arrive", "t": 1, "id": id_}, [])
+        roster.take({"type": "arrive", "t": 1, "id": id_})
     link = _link.Link({}, roster.restate)
     make_pass(link, [{"type": "tick"}])
     got = []

@@ -10,9 +10,9 @@ import pytest
 from fakes import eventually, warnings
 
 import otelllm
-from otelllm import _probes, _stream, _watchdog
+from otelllm import _probes, _watchdog, _writer
 from otelllm._hooks import Hooks
-from otelllm._probes import Delay, cgroup, nvml
+from otelllm._probes import cgroup, nvml
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def evidence(lines):
 
 @pytest.mark.parametrize("role", ["scheduler", "worker", "frontend"])
 def test_a_collection_is_told_before_its_step(ingest, probes, monkeypatch, role):
-    monkeypatch.setattr(_stream, "_probes", _probes.Probes(_stream._send_evidence))
+    monkeypatch.setattr(_writer, "_probes", _probes.Probes(_writer._send_evidence))
     heap = [[] for _ in range(500_000)]
     with otelllm.Engine("m", group="g", role=role) as engine, engine.start_step(number=1):
         start = time.monotonic()
@@ -104,7 +104,7 @@ def test_a_quota_is_found_and_its_throttling_measured(
     def poll(setting, milliseconds):
         limit.write_text(setting)
         limit.with_name("cpu.stat").write_text(f"nr_throttled 7\n{counter.format(milliseconds)}\n")
-        return [(delay.reason, round(delay.seconds, 6)) for delay in probes.poll()]
+        return [(reason, round(seconds, 6)) for reason, _, _, seconds in probes.poll()]
 
     probes.start()
     assert poll(unlimited, 500) == poll(quota, 900) == []
@@ -114,7 +114,7 @@ def test_a_quota_is_found_and_its_throttling_measured(
 
 def test_a_delay_is_placed_in_the_longest_time_without_a_step():
     steps = [{"type": "step", "t_end": t} for t in (10.01, 10.07, 10.08)]
-    cpu, device = _probes.place([Delay("cpu", 10, 10.1, 0.05), Delay("gpu", 10, 11, 1)], steps)
+    cpu, device = _probes.place([("cpu", 10, 10.1, 0.05), ("gpu", 10, 11, 1)], steps)
     assert (cpu["t_start"], cpu["t_end"]) == pytest.approx((10.02, 10.07))
     assert (device["t_start"], device["t_end"]) == (10, 11)
 
@@ -168,7 +168,7 @@ def test_the_gpu_in_use_is_watched_until_it_fails(probes, monkeypatch, caplog):
     probes.start()
     assert probes.poll() == []
     driver.reasons, driver.clock = 0x20, 900
-    eventually(lambda: [delay.reason for delay in probes.poll()] == ["device_throttle"])
+    eventually(lambda: [reason for reason, *_ in probes.poll()] == ["device_throttle"])
     driver.status = 15
     eventually(lambda: not probes.poll() and warnings(caplog))
     assert (probes.poll(), len(warnings(caplog)), driver.asked) == ([], 1, {b"0000:1"})
@@ -189,6 +189,7 @@ def test_a_hang_names_its_code_while_it_lasts(ingest, monkeypatch, place):
             worker = SimpleNamespace(execute=planted)
             if place == "worker":
                 engine._stream.hooks = hooks = Hooks("vllm", "the worker")
+                hooks.engine = engine
                 hooks.wrap(worker, "execute")
             elif place == "step":
                 engine.start_step()

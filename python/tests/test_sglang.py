@@ -11,7 +11,7 @@ import pytest
 from fake_sglang import Req, reason
 from fakes import full_rows, warnings
 
-from otelllm import _fingerprint, _hooks, _sglang, _stream
+from otelllm import _fingerprint, _hooks, _sglang, _writer
 from otelllm._sglang import frontend
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -45,8 +45,8 @@ class Rig:
 
     def streams(self):
         """End the streams, and return the lines of each by its role."""
-        found, count = {}, len(_stream._sender.streams)
-        _stream._close_all()
+        found, count = {}, len(_writer.streams)
+        _writer.close_all()
         for _ in range(count):
             lines = self._ingest.read()
             self._ingest.next_connection()
@@ -82,7 +82,7 @@ def test_the_limits_are_in_the_terms_that_advise_spells_out(rig):
 
 
 def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(rig, monkeypatch):
-    monkeypatch.setattr(_fingerprint, "fetch_key", lambda: b"key")
+    monkeypatch.setattr(_fingerprint, "ask", lambda *_: b"key")
     scheduler = rig.load().Scheduler()
     scheduler.disable_radix_cache = False
     scheduler.get_init_info()
@@ -246,6 +246,10 @@ def test_health_checks_and_the_stubs_of_refusals_are_no_requests(rig):
     scheduler, refused = rig.scheduler(), Req("a", prompt=1)
     refused.to_finish = reason("abort", 400)
     scheduler.submit(Req("HEALTH_CHECK_1", limit=1), refused)
+    turn = Req("refused by its session")
+    turn.finished_reason = reason("abort", 400)
+    scheduler.submit(turn)
+    scheduler.waiting_queue.remove(turn)
     scheduler.drain()
     _, *lines = rig.streams()["scheduler"]
     assert [(line["type"], line["requests"]) for line in lines] == [("step", [])] * 2
@@ -392,7 +396,7 @@ def test_the_plugin_does_nothing_without_a_socket(rig, monkeypatch):
     monkeypatch.delenv("OTELLLM_SOCKET")
     rig.scheduler()
     rig.parts.TokenizerManager()
-    assert not _stream._sender.streams
+    assert not _writer.streams
     assert "get_init_info" not in vars(rig.parts.Scheduler)
 
 
@@ -415,4 +419,4 @@ def test_a_loop_of_another_kind_is_left_alone(ingest, monkeypatch, caplog):
     scheduler.get_init_info()
     (warning,) = warnings(caplog)
     assert "with disaggregated prefill, requests are reported, and steps are not" in warning
-    assert not _stream._sender.streams
+    assert not _writer.streams

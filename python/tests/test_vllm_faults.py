@@ -8,7 +8,7 @@ import pytest
 from fake_vllm import Request, step
 from fakes import warnings
 
-from otelllm import _hooks, _stream, _vllm
+from otelllm import _hooks, _stream, _vllm, _writer
 from otelllm._vllm.frontend import watch_frontend
 from otelllm._vllm.scheduler import watch_scheduler
 from otelllm._vllm.worker import watch_worker
@@ -43,7 +43,8 @@ def test_the_schedulers_own_exception_passes_through(ingest):
         Watched(fake_vllm.config()).schedule(nonsense=1)
 
 
-def test_a_fault_in_finding_evidence_turns_off_only_that(ingest, caplog):
+def test_a_fault_in_finding_evidence_turns_off_only_that(ingest, caplog, monkeypatch):
+    monkeypatch.setattr(_hooks, "MIN_EVIDENCE_SECONDS", 0)
     scheduler = Watched(fake_vllm.config())
     scheduler.add_request(Request("a"))
     for _ in range(2):
@@ -103,24 +104,24 @@ def test_under_torchrun_one_process_of_each_replica_reports(monkeypatch, caplog,
     if not engines:
         watch_frontend(Bag(output_processor=None, vllm_config=config))
         watch_worker(Bag(worker=scheduler, rpc_rank=0, vllm_config=config))
-    assert len(_stream._sender.streams) == engines
+    assert len(_writer.streams) == engines
     assert not [warning for warning in warnings(caplog) if "is off" in warning]
 
 
 def test_a_worker_on_another_node_than_its_scheduler_says_that_it_is_not_watched(caplog):
     watch_worker(Bag(worker=Bag(), rpc_rank=4, vllm_config=fake_vllm.config(node_rank_within_dp=1)))
     assert warnings(caplog) == ["otelllm: rank 4 is not watched: its scheduler is elsewhere."]
-    assert not _stream._sender.streams
+    assert not _writer.streams
 
 
 @pytest.mark.parametrize("fault", ["raises", "falls behind"])
 def test_a_fault_on_the_writers_thread_warns_once(ingest, monkeypatch, caplog, fault):
     if fault == "raises":
-        monkeypatch.setattr(_vllm.scheduler, "complete", lambda *_: 1 / 0)
+        monkeypatch.setattr(_vllm.steps.Steps, "ended", lambda *_: 1 / 0)
     else:
-        monkeypatch.setattr(_hooks, "MAX_DEFERRED", 3)
+        monkeypatch.setattr(_stream, "MAX_NOTES", 3)
     scheduler = Watched(fake_vllm.config())
-    (stream,) = _stream._sender.streams
+    (stream,) = _writer.streams
     with stream._pumping:
         scheduler.add_request(Request("a"))
         for _ in range(3):

@@ -10,7 +10,7 @@ import fake_vllm
 import pytest
 from fakes import warnings
 
-from otelllm import _hooks, _stream
+from otelllm import _hooks, _writer
 from otelllm._vllm.frontend import watch_frontend
 from otelllm._vllm.worker import watch_worker
 
@@ -78,7 +78,7 @@ def server(ingest, monkeypatch):
 
 
 def sent(ingest):
-    _stream._close_all()
+    _writer.close_all()
     return [line for line in ingest.read() if line["type"] not in ("engine", "restate")]
 
 
@@ -161,10 +161,9 @@ def test_only_the_first_output_and_the_ending_are_told(server, ingest, end, want
     assert (ending["type"], word, ending.get("output_tokens")) == want
 
 
-def test_all_the_requests_of_an_engine_that_dies_end_at_once(server, ingest, monkeypatch):
-    monkeypatch.setattr(_hooks, "MAX_DEFERRED", 8)
+def test_all_the_requests_of_an_engine_that_dies_end_at_once(server, ingest):
     processor = server()
-    (stream,) = _stream._sender.streams
+    (stream,) = _writer.streams
     for id_ in range(20):
         processor.add_request(fake_vllm.Request(str(id_)))
         ingest.read(until="arrive")

@@ -74,7 +74,7 @@ def test_older_vllm_shares_a_hybrid_models_blocks_among_its_groups(ingest):
 
 
 def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(ingest, monkeypatch):
-    monkeypatch.setattr(_fingerprint, "fetch_key", lambda: b"key")
+    monkeypatch.setattr(_fingerprint, "ask", lambda *_: b"key")
     config = fake_vllm.config()
     config.cache_config.enable_prefix_caching = True
     scheduler = start(config)
@@ -91,14 +91,19 @@ def test_a_request_has_its_session_and_a_fingerprint_of_what_the_cache_goes_by(i
 
 @pytest.mark.parametrize("newer_vllm", [False, True])
 def test_an_adapter_that_is_loaded_again_has_other_fingerprints(newer_vllm):
-    def pieces(number, path):
-        request = Request("a", lora_request=Bag(lora_name="x", lora_int_id=number, lora_path=path))
+    def pieces(number, path, name="x"):
+        request = Request("a", lora_request=Bag(lora_name=name, lora_int_id=number, lora_path=path))
         if newer_vllm:
             request.get_prefix_cache_hit_limit, request.prompt_embeds = lambda: None, None
         return list(fingerprint(request)._pieces(b"key"))
 
     assert (pieces(1, "/v1") == pieces(2, "/v1")) == newer_vllm
     assert pieces(1, "/v1") != pieces(2, "/v2")
+    assert pieces(1, "/v1") != pieces(2, "/v1", name="y")
+
+
+def test_a_prefix_lm_request_has_no_fingerprint_since_its_hits_end_with_its_prefix():
+    assert fingerprint(Request("a", cache_salt="prefix-lm:0123")) is None
 
 
 def test_a_step_says_what_stopped_its_admissions(scheduler, sent):

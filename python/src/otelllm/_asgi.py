@@ -13,26 +13,20 @@ from typing import Any
 
 from ._engine import Engine
 from ._hooks import Hooks
+from ._lines import known
 
+_CHAT = ("/chat/completions", "/chat/completions/batch")
 # By the end of the path, since a server may be mounted under a prefix. The first match wins.
-_OPERATIONS = (
-    ("/chat/completions", "chat"),
-    ("/chat/completions/batch", "chat"),
-    ("/v2/chat", "chat"),
-    ("/v1/messages", "chat"),
-    ("/v1/responses", "chat"),
-    ("/completions", "text_completion"),
-    ("/generate", "text_completion"),
-    ("/embeddings", "embeddings"),
-    ("/embed", "embeddings"),
-    ("/encode", "embeddings"),
-    ("/pooling", "embeddings"),
-    ("/classify", "classify"),
-    ("/score", "score"),
-    ("/rerank", "rerank"),
-    ("/audio/transcriptions", "transcription"),
-    ("/audio/translations", "translation"),
-)
+_OPERATIONS = {
+    "chat": (*_CHAT, "/v2/chat", "/v1/messages", "/v1/responses"),
+    "text_completion": ("/completions", "/generate"),
+    "embeddings": ("/embeddings", "/embed", "/encode", "/pooling"),
+    "classify": ("/classify",),
+    "score": ("/score",),
+    "rerank": ("/rerank",),
+    "transcription": ("/audio/transcriptions",),
+    "translation": ("/audio/translations",),
+}
 # Longer than any valid trace header. Headers come from clients.
 MAX_HEADER = 512
 _MAX_TENANT = 128
@@ -59,11 +53,9 @@ class Call:
         self.state: dict[str, Any] = scope.setdefault("state", {})
         path, headers = scope["path"].rstrip("/"), dict(reversed(list(scope["headers"])))
         self.path: str = path
-        self.operation = next((name for end, name in _OPERATIONS if path.endswith(end)), None)
-        self._fields: dict[str, Any] = {
-            "operation": self.operation,
-            "tenant": _tenant(tenant_header, headers.get(tenant_header, b"")),
-        }
+        self.operation = next((op for op, ends in _OPERATIONS.items() if path.endswith(ends)), None)
+        tenant = _tenant(tenant_header, headers.get(tenant_header, b""))
+        self._fields = known({"operation": self.operation, "tenant": tenant})
         for name in ("traceparent", "tracestate"):
             if 0 < len(value := headers.get(name.encode(), b"")) <= MAX_HEADER:
                 self._fields[name] = value.decode("latin-1")

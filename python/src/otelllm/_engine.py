@@ -9,10 +9,21 @@ from time import monotonic
 from typing import Literal
 
 from ._fingerprint import Fingerprint
+from ._lines import evidence, fields, known
 from ._request import Request, id_of
-from ._roster import known
 from ._step import Step
 from ._stream import Stream
+
+_RENAMED = {
+    "name": "engine",
+    "max_sequences": "max_num_seqs",
+    "max_step_tokens": "max_num_batched_tokens",
+    "kv_blocks": "num_blocks",
+    "max_adapters": "max_loras",
+    "draft_tokens": "num_spec_tokens",
+    "adapter": "lora",
+    "at": "t",
+}
 
 
 class Engine:
@@ -50,28 +61,9 @@ class Engine:
         lockstep: bool | None = None,
         pipeline_stages: int | None = None,
     ) -> None:
-        self._stream = Stream(
-            {
-                "format": 2,
-                "model": model,
-                "engine": str(name),
-                "provider": provider,
-                "max_model_len": max_model_len,
-                "max_num_seqs": max_sequences,
-                "max_num_batched_tokens": max_step_tokens,
-                "num_blocks": kv_blocks,
-                "block_size": block_size,
-                "kv_tokens": kv_tokens,
-                "max_loras": max_adapters,
-                "num_spec_tokens": draft_tokens,
-                "cache_config": cache_config,
-                "group": group,
-                "role": role if group else None,
-                "rank": rank,
-                "lockstep": lockstep,
-                "pipeline_stages": pipeline_stages,
-            }
-        )
+        line = fields(locals(), _RENAMED)
+        line.update(format=2, engine=str(name), role=role if group else None)
+        self._stream = Stream(known(line))
         self._send = self._stream.send
         self._serials = itertools.count(1)
         weakref.finalize(self, self._stream.close, 0).atexit = False
@@ -104,28 +96,9 @@ class Engine:
         The `n` sequences of one prompt are a request each, and share a `parent` id.
         `prior_tokens` were put out by another engine, as in disaggregated prefill.
         """
+        given = fields(locals(), _RENAMED)
         request = Request(self, ("" if id is None else str(id)) or os.urandom(16).hex())
-        note = {
-            "type": "arrive",
-            "t": monotonic() if at is None else at,
-            "id": request.id,
-            "prompt_tokens": prompt_tokens,
-            "max_tokens": max_tokens,
-            "operation": operation,
-            "lora": adapter,
-            "tenant": tenant,
-            "session": session,
-            "fingerprint": fingerprint,
-            "aliases": aliases,
-            "response_id": response_id,
-            "traceparent": traceparent,
-            "tracestate": tracestate,
-            "parent": parent,
-            "n": n,
-            "prior_tokens": prior_tokens,
-            "body_bytes": body_bytes,
-        }
-        self._send(known(note))
+        self._send({"type": "arrive", "t": monotonic(), **given, "id": request.id})
         return request
 
     def request(self, id: str) -> Request:
@@ -137,10 +110,8 @@ class Engine:
 
         `number` is what the scheduler and its workers both call the step.
         """
-        stream = self._stream
-        stream.latest_step = serial = next(self._serials)
-        if not stream.hooks:  # a plugin starts its steps later, on the writer's thread
-            stream.thread = get_ident()
+        self._stream.latest_step = serial = next(self._serials)
+        self._stream.thread = get_ident()
         return Step(self, serial, number, monotonic() if at is None else at)
 
     def kv_usage(self, share: float, *, at: float | None = None) -> None:
@@ -162,10 +133,8 @@ class Engine:
         label of your own. `request` is the one to blame, and `where` names code, never values.
         Call it before the step ends.
         """
-        note = {"type": "evidence", "t_start": start, "t_end": end, "reason": reason}
-        self._send(
-            known(note | {"id": None if request is None else id_of(request), "where": where})
-        )
+        id_ = None if request is None else id_of(request)
+        self._send(evidence(reason, start, end, id=id_, where=where))
 
     def close(self, timeout: float | None = None) -> None:
         """Send what is left. Open requests are abandoned. The end of the program does this too.

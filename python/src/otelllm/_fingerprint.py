@@ -2,14 +2,14 @@
 
 import functools
 import hashlib
-import socket
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from time import monotonic
 
-from ._link import socket_path
+from ._lines import Line
+from ._link import ask
 from ._log import warn_once
-from ._roster import Line
 
 # Past its least size, a piece ends at each token with a chance of 3 in 256: so after about 120.
 MIN_PIECE, MAX_PIECE = 32, 1024
@@ -90,7 +90,7 @@ class Fingerprinter:
     """Writes the fingerprints of one stream, on the writer's thread."""
 
     def __init__(self) -> None:
-        self._key = b""
+        self._key = b""  # ingest gives all its engines the same
         self._retry_at = 0.0
         self._chains: set[int] = set()
 
@@ -103,7 +103,8 @@ class Fingerprinter:
         """Put pieces in the place of a note's Fingerprint, or else leave that out."""
         fingerprint = arrival.pop("fingerprint")
         if not self._key and monotonic() >= self._retry_at:
-            self._key, self._retry_at = fetch_key(), monotonic() + KEY_RETRY_SECONDS
+            self._key = ask([{"type": "key"}], KEY_TIMEOUT_SECONDS)
+            self._retry_at = monotonic() + KEY_RETRY_SECONDS
         try:
             if self._key and (entries := self._entries(fingerprint._pieces(self._key))):
                 arrival["fingerprint"] = entries
@@ -114,9 +115,10 @@ class Fingerprinter:
         """Return the entries of the event, with one for all the leading pieces sent before."""
         if len(self._chains) > MAX_CHAINS:
             self._chains.clear()
-        chains, entries = self._chains, list[tuple[object, ...]]()
+        chains = self._chains
+        entries: list[tuple[object, ...]] = []
         chain = shared_chain = shared_tokens = 0
-        for _, (digest, tokens) in zip(range(MAX_PIECES), pieces, strict=False):
+        for digest, tokens in islice(pieces, MAX_PIECES):
             chain = (chain * _CHAIN_FACTOR + int.from_bytes(digest, "big") + 1) & _CHAIN_MASK
             if chain in chains:
                 shared_chain, shared_tokens = chain, shared_tokens + tokens
@@ -126,16 +128,3 @@ class Fingerprinter:
         if shared_tokens:
             entries.insert(0, (f"{shared_chain:x}", shared_tokens, "shared"))
         return entries
-
-
-def fetch_key() -> bytes:
-    """Return the key that ingest gives all its engines, or nothing if it does not answer."""
-    try:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as sock:
-            sock.settimeout(KEY_TIMEOUT_SECONDS)
-            sock.connect(socket_path())
-            sock.sendall(b'{"type":"key"}\n', getattr(socket, "MSG_NOSIGNAL", 0))
-            sock.shutdown(socket.SHUT_WR)
-            return sock.recv(256).strip()
-    except OSError:
-        return b""

@@ -1,69 +1,59 @@
-"""Hooks in an engine's own functions, and the wall between the engine and their faults."""
+"""Hooks in an engine's own functions."""
 
 import functools
 import os
 import sys
 import weakref
-from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from threading import get_ident
 from time import monotonic
 from typing import Any
 
 from ._engine import Engine
-from ._log import logger
-from ._roster import Line, known
+from ._lines import Line, evidence
+from ._log import Guard
+from ._stream import Note
 
-# Only a starved writer falls this far behind.
-MAX_DEFERRED = 1 << 16
 # What is briefer explains no slow step, and would cost a line in every step.
 MIN_EVIDENCE_SECONDS = 0.001
 
 _KNOWN_VERSIONS = {"vllm": "the V1 engine of vLLM 0.10.2 to 0.36", "sglang": "SGLang 1.0.1"}
 
 
-class Hooks:
-    """The hooks of one part of a plugin. The first fault in any turns all off, with one warning.
+class Hooks(Guard):
+    """The hooks of one part of a plugin. The first fault in any turns all off.
 
-    So does an exception in their `with` block. Their engine is then closed, so that it does not
-    read as hung.
+    Their engine is then closed, so that it does not read as hung.
 
     Code that runs once between two steps finds the processor's caches cold, and takes ten times
     as long as in a loop. So a hook that runs in every step should only read what may change, and
-    give it to `later`: as a list of notes, or as `(function, *arguments)`, which may return notes.
-    The writer's thread takes those in order.
+    give `later` a note for the writer's thread.
     """
 
-    _subject = "telemetry"
+    later: Callable[[Note], None]
 
-    def __init__(self, provider: str, part: str) -> None:
-        self.on = True
+    def __init__(self, provider: str, part: str, feature: str = "telemetry") -> None:
+        version = getattr(sys.modules.get(provider), "__version__", "of unknown version")
+        known = _KNOWN_VERSIONS[provider]
+        super().__init__(feature, f", in {part}. This is {provider} {version}; it knows {known}")
         self.engine: Engine | None = None
-        #: The thread that is inside a hooked function, or 0.
+        #: The thread of a worker that is inside a hooked function, or 0.
         self.inside = 0
         self._provider, self._part = provider, part
-        self._deferred: deque[list[Line] | tuple[Any, ...]] = deque(maxlen=MAX_DEFERRED)
-        self.later = self._deferred.append
 
-    def connect(self, model: str, dp_rank: int, **more: Any) -> Engine:
-        """Start the part's stream, in the group of all the parts of its server."""
+    def connect(self, owner: object, model: str, dp_rank: int, **more: Any) -> Engine:
+        """Start the part's stream, which lasts as long as the object that the hooks watch."""
         import msgspec  # this package does not depend on it, but both engines do
 
         prefix = os.environ.get("OTELLLM_ENGINE_PREFIX", "")
         # Not an id of the server's own, which may differ among its processes.
-        group = f"{self._provider}/{prefix}{model}"
-        name = f"{prefix}{dp_rank}"
-        self.engine = engine = Engine(
-            model, name=name, provider=self._provider, group=group, **more
-        )
-        engine._stream.hooks = self
-        engine._stream.encode = msgspec.json.Encoder().encode_lines  # ten times as fast as json
+        more.update(group=f"{self._provider}/{prefix}{model}", name=f"{prefix}{dp_rank}")
+        self.engine = engine = Engine(model, provider=self._provider, **more)
+        weakref.finalize(owner, engine.close, 0).atexit = False
+        stream = engine._stream
+        stream.hooks, self.later = self, stream.notes.append
+        stream.link.encode = msgspec.json.Encoder().encode_lines  # ten times as fast as json
         return engine
-
-    def close_with(self, owner: object) -> None:
-        """Close the engine once the object that the hooks watch is gone."""
-        if self.engine:
-            weakref.finalize(owner, self.engine.close, 0)
 
     def wrap(
         self,
@@ -72,96 +62,65 @@ class Hooks:
         after: Callable[..., object] | None = None,
         *,
         before: Callable[..., object] | None = None,
+        hot: bool = False,
     ) -> None:
         """Hook a plain function of an object, class or module.
 
         `before` gets its arguments. `after` gets the time at which it was called, its result, and
-        its arguments, unless it raised. Arguments, results and exceptions pass through unchanged.
+        its arguments, unless it raised. If `hot`, those are one tuple of the positional ones, which
+        costs half as much. Arguments, results and exceptions pass through unchanged.
         """
-        inner = getattr(owner, name)
+        inner, is_worker = getattr(owner, name), self.engine and self.engine._stream.is_worker
 
         @functools.wraps(inner)
         def hooked(*args: Any, **kwargs: Any) -> Any:
             if before and self.on:
-                try:
+                with self:
                     before(*args, **kwargs)
-                except Exception as fault:
-                    self.fail(fault)
-            called, self.inside = monotonic(), get_ident()
+            called, self.inside = monotonic(), get_ident() if is_worker else 0
             try:
                 result = inner(*args, **kwargs)
             finally:
                 self.inside = 0
-            if after and self.on:
-                try:
+            try:
+                if after and self.on and hot:
+                    after(called, result, args)
+                elif after and self.on:
                     after(called, result, *args, **kwargs)
-                except Exception as fault:
-                    self.fail(fault)
+            except Exception as fault:
+                self.fail(fault)
             return result
 
         setattr(owner, name, hooked)
 
-    def fail(self, cause: object) -> None:
-        """Turn the hooks off, and say why."""
-        if not self.on:
-            return
-        self.on = False
+    def fail(self, fault: Exception) -> None:
+        super().fail(fault)
         if self.engine:
             self.engine.close(timeout=0)
-        logger.warning(
-            "otelllm: %s is off, and serving goes on: %s, in %s. This is %s %s; it knows %s.",
-            self._subject,
-            repr(cause) if isinstance(cause, Exception) else cause,
-            self._part,
-            self._provider,
-            getattr(sys.modules.get(self._provider), "__version__", "of unknown version"),
-            _KNOWN_VERSIONS[self._provider],
-        )
-
-    def collect(self, send_all: Callable[[Iterable[Line]], None]) -> None:
-        """Do what was left for later."""
-        deferred = self._deferred
-        try:
-            if len(deferred) == MAX_DEFERRED:  # the oldest are gone, so the rest would mislead
-                raise OverflowError("the writer's thread fell too far behind")
-            for _ in range(len(deferred)):
-                entry = deferred.popleft()
-                send_all(entry if isinstance(entry, list) else entry[0](*entry[1:]) or ())
-        except Exception as fault:
-            self.fail(fault)
-            self.stop()
-
-    def stop(self) -> None:
-        self.on = False
-        self._deferred.clear()
-
-    def __enter__(self) -> "Hooks":
-        return self
-
-    def __exit__(self, _kind: object, fault: BaseException | None, _traceback: object) -> bool:
-        if isinstance(fault, Exception):
-            self.fail(fault)
-        return isinstance(fault, Exception)
 
 
 class Evidence(Hooks):
     """The hooks that find one reason for a part's slow steps. A fault turns off only these."""
 
     def __init__(self, reason: str, part: Hooks) -> None:
-        super().__init__(part._provider, part._part)
-        self._subject = f"the evidence for {reason}"
+        super().__init__(part._provider, part._part, f"the evidence for {reason}")
         self._reason, self._of = reason, part
 
-    def since(self, start: float, requests: Collection[str] = (), where: str | None = None) -> None:
-        """Report the time from start until now, which was spent on those requests."""
-        end = monotonic()
-        if end - start >= MIN_EVIDENCE_SECONDS and self._of.on:
-            self._of.later([evidence(self._reason, start, end, requests, where)])
+    def time(self, owner: object, name: str, served: Callable[..., Collection[str] | None]) -> None:
+        """Report each long call of a function.
+
+        `served` gets its result and arguments, and returns its requests, or None if it did no work.
+        """
+
+        def ended(called: float, *args: Any, **kwargs: Any) -> None:
+            end = monotonic()
+            requests = served(*args, **kwargs) if end - called >= MIN_EVIDENCE_SECONDS else None
+            if requests is not None and self._of.on:
+                self._of.later(blame(self._reason, called, end, requests))
+
+        self.wrap(owner, name, ended)
 
 
-def evidence(
-    reason: str, start: float, end: float, requests: Collection[str], where: str | None = None
-) -> Line:
-    """Return a note of evidence. A request is to blame only if the work was for it alone."""
-    note = {"type": "evidence", "t_start": start, "t_end": end, "reason": reason, "where": where}
-    return known(note | {"id": next(iter(requests)) if len(requests) == 1 else None})
+def blame(reason: str, start: float, end: float, requests: Collection[str]) -> Line:
+    """Return a line of evidence. A request is to blame only if the work was for it alone."""
+    return evidence(reason, start, end, id=next(iter(requests)) if len(requests) == 1 else None)

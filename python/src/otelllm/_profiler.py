@@ -3,10 +3,12 @@
 import importlib
 import os
 from collections import Counter
+from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
-from ._log import warn_once
-from ._roster import Line
+from ._lines import Line
+from ._log import Guard, warn_once
 
 # The rest of a step's time is reported as "other".
 MAX_OPERATORS = 30
@@ -22,44 +24,42 @@ class Profiler:
             warn_once("otelllm: OTELLLM_PROFILE_EVERY is %r, and not a whole number.", every)
         self.every = int(every) if every.isdecimal() else 0
         self._profile: Any = None
+        self._number = 0
+        self._guard = Guard("profiling")
 
     def is_due(self, first: int, last: int) -> bool:
         """Return whether one of the steps with these numbers, counted from 1, is to be profiled."""
-        return self.every > 0 and last // self.every > (first - 1) // self.every
+        every = self._guard.on and self.every
+        return every > 0 and last // every > (first - 1) // every
 
     def start_if_due(self, number: int) -> None:
         """Start to profile a step, unless this or another profiler is running."""
         if not self.is_due(number, number):
             return
-        try:
+        with self._guard:
             torch = importlib.import_module("torch")
             if not torch.autograd._profiler_enabled():
                 # Asking for a device's activity in a process that uses none would start its driver.
                 kinds = torch.profiler.ProfilerActivity
                 activities = [kinds.CPU, kinds.CUDA] if torch.cuda.is_initialized() else [kinds.CPU]
-                self._profile = torch.profiler.profile(activities=activities)
-                self._profile.start()
-        except Exception as fault:
-            self._give_up(fault)
+                profile = torch.profiler.profile(activities=activities)
+                profile.start()
+                self._profile, self._number = profile, number
 
-    def stop(self) -> Line:
-        """Return fields of a worker's line: the time by kernel, or else by operator."""
+    def stop(self, report: Callable[[Line], None]) -> None:
+        """If a step is being profiled, report its time by kernel, or else by operator."""
         profile, self._profile = self._profile, None
         if profile is None:
-            return {}
-        try:
+            return
+        ranked = []
+        with self._guard:
             profile.stop()
             ranked = _microseconds(profile.key_averages()).most_common()
-        except Exception as fault:
-            self._give_up(fault)
-            ranked = []
         if rest := ranked[MAX_OPERATORS:]:
             ranked[MAX_OPERATORS:] = [("other", sum(microseconds for _, microseconds in rest))]
-        return {"profiled": True, "operators": [{"name": n, "seconds": t / 1e6} for n, t in ranked]}
-
-    def _give_up(self, fault: Exception) -> None:
-        self.every, self._profile = 0, None
-        warn_once("otelllm: profiling is off, and serving goes on: %r.", fault)
+        operators = [{"name": name, "seconds": t / 1e6} for name, t in ranked]
+        work = {"type": "work", "t": monotonic(), "step": self._number, "phases": []}
+        report(work | {"profiled": True, "operators": operators})
 
 
 def _microseconds(averages: Any) -> Counter[str]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
-from ._roster import Line, known
+from ._lines import fields, known
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -29,23 +29,23 @@ class Request:
 
     def queued(self, *, at: float | None = None) -> None:
         """Record that it has joined the scheduler's queue."""
-        self._say({"type": "queued"}, at)
+        self._say("queued", at)
 
     def waiting(self, cause: Cause | None, *, at: float | None = None) -> None:
         """Say why it waits, until it is next scheduled or has an output. None takes that back."""
-        self._say(known({"type": "waiting", "cause": cause}), at)
+        self._say("waiting", at, cause=cause)
 
     def scheduled(self, *, at: float | None = None) -> None:
         """Record that it runs, in an engine without steps."""
-        self._say({"type": "scheduled"}, at)
+        self._say("scheduled", at)
 
     def preempted(self, *, at: float | None = None) -> None:
         """Record that it has been evicted, in an engine without steps."""
-        self._say({"type": "preempted"}, at)
+        self._say("preempted", at)
 
     def output(self, tokens: int | None = 1, *, at: float | None = None) -> None:
         """Record tokens put out outside any step. None is a chunk of unknown size."""
-        self._say({"type": "output"} if tokens is None else {"type": "output", "new": tokens}, at)
+        self._say("output", at, new=tokens)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -75,17 +75,7 @@ class Request:
         at: float | None = None,
     ) -> None:
         """Add to what is known of it. `corrupted` says that its logits held a NaN."""
-        note = {
-            "type": "update",
-            "aliases": aliases,
-            "response_id": response_id,
-            "tenant": tenant,
-            "prompt_tokens": prompt_tokens,
-            "cached": cached_tokens,
-            "estimated": estimated,
-            "corrupted": corrupted,
-        }
-        self._say(known(note), at)
+        self._say("update", **fields(locals(), {"cached_tokens": "cached"}))
 
     def finish(
         self,
@@ -99,28 +89,24 @@ class Request:
 
         `reason` is the engine's own word for the ending, and `output_tokens` the total.
         """
-        note = {"type": "finish", "finish": outcome, "after_step": self._engine._stream.latest_step}
-        if reason is not None:
-            note["finish_reason"] = reason
-        if output_tokens is not None:
-            note["output_tokens"] = output_tokens
-        self._say(note, at)
+        ending = {"finish": outcome, "finish_reason": reason, "output_tokens": output_tokens}
+        self._say("finish", at, after_step=self._engine._stream.latest_step, **ending)
 
     def abort(self, *, output_tokens: int | None = None, at: float | None = None) -> None:
         """End it at once, because its client has left."""
-        self._say(known({"type": "abort", "output_tokens": output_tokens}), at)
+        self._say("abort", at, output_tokens=output_tokens)
 
     def reject(self, error_type: str | None = None, *, at: float | None = None) -> None:
         """End it as refused. Give a class such as "prompt_too_long", never a message."""
-        self._say(known({"type": "reject", "reason": error_type}), at)
+        self._say("reject", at, reason=error_type)
 
     def fail(self, error_type: str | None = None, *, at: float | None = None) -> None:
         """End it at once, by the engine's fault. Give a class, never a message."""
-        self._say(known({"type": "error", "reason": error_type}), at)
+        self._say("error", at, reason=error_type)
 
     def end(self, *, at: float | None = None) -> None:
         """End it as abandoned, unless it has an outcome or gets one in a step now open."""
-        self._say({"type": "end", "after_step": self._engine._stream.latest_step}, at)
+        self._say("end", at, after_step=self._engine._stream.latest_step)
 
     def __enter__(self) -> "Request":
         return self
@@ -133,9 +119,9 @@ class Request:
         else:  # a cancelled task, a closed generator or an interrupt
             self.abort()
 
-    def _say(self, note: Line, at: float | None) -> None:
-        note["t"], note["id"] = monotonic() if at is None else at, self.id
-        self._engine._send(note)
+    def _say(self, type_: str, at: float | None = None, **more: object) -> None:
+        note = {"type": type_, "t": monotonic() if at is None else at, "id": self.id}
+        self._engine._send(note | known(more) if more else note)
 
 
 def id_of(request: Request | str) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
+from ._lines import Line, known
 from ._request import Cause, Outcome, Request, id_of
-from ._roster import Line
+from ._stream import Stream
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -24,10 +25,8 @@ class Step:
     def __init__(self, engine: "Engine", serial: int, number: int | None, start: float) -> None:
         self._engine: Engine | None = engine
         self._serial = serial
-        self._line: Line = {"type": "step", "t_start": start}
+        self._line: Line = known({"type": "step", "t_start": start, "number": number})
         self._rows: dict[str, Line] = {}
-        if number is not None:
-            self._line["number"] = number
 
     def schedule(self, request: Request | str, tokens: int) -> None:
         """Record the tokens computed for it: a chunk of its prompt, or its next one and a draft."""
@@ -43,17 +42,11 @@ class Step:
         A call of schedule or output for a member takes the place of that 1. This is far cheaper
         than a call for each member, and cheapest with a dict whose keys are the ids.
         """
-        batch: dict[str, Any]
+        batch = self._line.setdefault("batch", {})
         if type(requests) is dict and type(next(iter(requests), "")) is str:
-            batch = requests.copy()
-        else:
-            try:
-                batch = {r.id if isinstance(r, Request) else str(r): 1 for r in requests}
-            except TypeError:
-                return
-        earlier = self._line.setdefault("batch", batch)
-        if earlier is not batch:
-            earlier.update(batch)
+            batch.update(requests)
+        elif isinstance(requests, Iterable):
+            batch.update({r.id if type(r) is Request else id_of(r): 1 for r in requests})
 
     def decode_rest(self) -> None:
         """Record that each running request computes one token and puts out one, at no cost each.
@@ -127,9 +120,7 @@ class Step:
 
     def add_phase(self, name: str, start: float, end: float, *, rank: int | None = None) -> None:
         """Record a phase that is over. `rank` is the worker that ran it."""
-        phase = {"name": name, "t_start": start, "t_end": end}
-        if rank is not None:
-            phase["rank"] = rank
+        phase = known({"name": name, "t_start": start, "t_end": end, "rank": rank})
         self._line.setdefault("phases", []).append(phase)
 
     def operator(self, name: str, seconds: float) -> None:
@@ -150,8 +141,7 @@ class Step:
         if engine is not None:
             self._engine, self._line, self._rows = None, {}, {}
             line["t_end"] = monotonic() if at is None else at
-            line["serial"], line["rows"] = self._serial, rows
-            engine._send(line)
+            engine._send((_report, engine._stream, line, self._serial, rows))
 
     def __enter__(self) -> "Step":
         return self
@@ -171,3 +161,25 @@ class Step:
             fields[name] = fields.get(name, 0) + count
         except Exception:
             fields[name] = -1  # ingest refuses this, and counts it
+
+
+def _report(stream: Stream, line: Line, serial: int, rows: dict[str, Line]) -> None:
+    """Make the line of a step, on the writer's thread. It takes out the fields that are ours."""
+    roster = stream.roster
+    if stream.is_worker:
+        roster.ended_step = serial
+        inside = {name: line[name] for name in ("phases", "operators", "profiled") if name in line}
+        if "number" in line:
+            roster.take({"type": "work", "t": line["t_end"], "step": line["number"]} | inside)
+        return
+    for id_ in line.get("preempted", ()):
+        roster.evict(id_)
+    batch, passed_over = line.pop("batch", {}), line.pop("passed_over", ())
+    for id_ in batch.keys() - roster.running | batch.keys() & rows.keys():
+        rows[id_] = {"id": id_, "scheduled": 1, "new": 1} | rows.get(id_, {})
+    if line.pop("rest", False):
+        batch = roster.running.difference(passed_over).union(batch)
+        for id_ in batch.intersection(rows):
+            if "scheduled" not in rows[id_] and "new" not in rows[id_]:
+                rows[id_].update(scheduled=1, new=1)
+    roster.step(line, serial, rows, batch)

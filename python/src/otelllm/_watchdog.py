@@ -3,10 +3,11 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from time import monotonic
 from types import FrameType
 
-from ._roster import Line
+from ._lines import Line, evidence
 
 # An engine hangs when it has had work and no step for this many times the usual, and this long.
 HANG_FACTOR, MIN_HANG_SECONDS = 4, 0.5
@@ -16,35 +17,39 @@ MAX_FRAMES = 6
 
 
 class Watchdog:
-    """Watches one stream. In each pass, the writer calls `reset` if a step ended, else `check`."""
+    """Watches one stream. `at_work` gives the thread that has work, or 0."""
 
-    def __init__(self) -> None:
-        self._since = monotonic()
-        self._usual = 0.0  # a moving average of the time between resets
+    def __init__(self, at_work: Callable[[], int]) -> None:
+        self._at_work, self._since = at_work, monotonic()
+        self._usual = 0.0  # a moving average of the time between passes with progress
         self._due = MIN_HANG_SECONDS
 
-    def reset(self) -> None:
+    def check(self, lines: list[Line]) -> None:
+        """Look at the lines of a pass, and add the evidence of a hang if that is due."""
         now = monotonic()
-        self._usual += (now - self._since - self._usual) / 8
-        self._since, self._due = now, max(MIN_HANG_SECONDS, HANG_FACTOR * self._usual)
-
-    def check(self, thread: int) -> Line | None:
-        """Return the evidence of a hang, if that is due. `thread` has work, or is 0."""
-        now = monotonic()
+        lasted = now - self._since
+        for line in lines:
+            if line["type"] in ("step", "work", "output"):
+                self._usual += (lasted - self._usual) / 8
+                self._since, self._due = now, max(MIN_HANG_SECONDS, HANG_FACTOR * self._usual)
+                return
+        thread = self._at_work()
         if not thread:
             self._since = now
-        lasted = now - self._since
-        if lasted < self._due:
-            return None
-        self._due = lasted + min(lasted / 2, MAX_INTERVAL_SECONDS)
-        names, frame = list[str](), _innermost_frame(thread)
-        while frame and len(names) < MAX_FRAMES:
-            if not str(frame.f_globals.get("__name__")).startswith("otelllm."):
-                file = os.path.basename(frame.f_code.co_filename)
-                names.append(f"{frame.f_code.co_name} ({file}:{frame.f_lineno})")
-            frame = frame.f_back
-        evidence = {"type": "evidence", "t_start": self._since, "t_end": now, "reason": "stack"}
-        return evidence | {"where": " < ".join(names)} if names else None
+        elif lasted >= self._due:
+            self._due = lasted + min(lasted / 2, MAX_INTERVAL_SECONDS)
+            if where := _stack(_innermost_frame(thread)):
+                lines.append(evidence("stack", self._since, now, where=where))
+
+
+def _stack(frame: FrameType | None) -> str:
+    names = list[str]()
+    while frame and len(names) < MAX_FRAMES:
+        if not str(frame.f_globals.get("__name__")).startswith("otelllm."):
+            file = os.path.basename(frame.f_code.co_filename)
+            names.append(f"{frame.f_code.co_name} ({file}:{frame.f_lineno})")
+        frame = frame.f_back
+    return " < ".join(names)
 
 
 def _innermost_frame(thread: int) -> FrameType | None:

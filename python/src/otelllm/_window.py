@@ -1,19 +1,17 @@
 """The latest figures of an engine, for a training loop to log."""
 
-import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sysconfig
 import time
 from datetime import datetime, timezone
 from typing import Any
 
-from ._link import encode, socket_path
+from . import _writer
+from ._link import ask
 from ._log import warn_once
-from ._stream import flush_all
 
 _TIMEOUT_SECONDS = 30
 # The exit status of `otelllm explain` when nothing was under way.
@@ -46,9 +44,8 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
         _await_ingest()
         summary, caveat = _summary(source, since)
     except Exception as error:
-        warn_once(
-            "otelllm: no figures from %s: %s", source, getattr(error, "stderr", None) or error
-        )
+        cause = getattr(error, "stderr", None) or error
+        warn_once("otelllm: no figures from %s: %s", source, cause)
         return {}
 
     count = summary.get("requests", 0)
@@ -70,14 +67,10 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
 
 def _await_ingest() -> None:
     """Wait until ingest has played all that its engines have done, in any process."""
-    sync = encode([{"type": "sync", "t": time.time()}])
-    flush_all()
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as sock:
-        sock.settimeout(_TIMEOUT_SECONDS)
-        sock.connect(socket_path())
-        sock.sendall(sync)
-        sock.shutdown(socket.SHUT_WR)
-        sock.recv(1)  # ingest answers by closing the connection
+    now = time.time()
+    for stream in _writer.streams.copy():
+        stream.flush()
+    ask([{"type": "sync", "t": now}], _TIMEOUT_SECONDS)
 
 
 def _summary(source: str, since: str) -> tuple[dict[str, Any], str]:

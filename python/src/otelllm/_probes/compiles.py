@@ -6,14 +6,15 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+from .._log import Guard
 
-class Compiles:
-    """Tells of each compile as it ends, by calling `ended` with a way to get its seconds."""
 
-    def __init__(self, ended: Callable[[Callable[[], float]], None]) -> None:
-        self._ended = ended
-        self._has_triton = False
-        self._dynamo_began = math.inf
+class Compiles(Guard):
+    """Tells of each compile as it ends, by calling `ended` with its start."""
+
+    def __init__(self, ended: Callable[[float], None]) -> None:
+        super().__init__("the evidence for compile")
+        self._ended, self._has_triton, self._dynamo_began = ended, False, math.inf
 
     def search(self) -> None:
         """Hook the compilers that are there. One that is still being imported is left for later."""
@@ -25,11 +26,13 @@ class Compiles:
         # torch._dynamo.reset() clears the callbacks.
         if dynamo and self._begin_dynamo not in dynamo.start_callbacks:
             dynamo.register_start_callback(self._begin_dynamo)
-            dynamo.register_end_callback(self._end_dynamo)
+            dynamo.register_end_callback(lambda *_: self._ended(self._dynamo_began))
 
     def _before(self, theirs: Callable[..., None] | None) -> Callable[..., None]:
         def listener(*args: Any, **kwargs: Any) -> None:
-            self._ended(lambda: kwargs["times"].total / 1e6)
+            if self.on:
+                with self:
+                    self._ended(monotonic() - kwargs["times"].total / 1e6)
             if theirs:
                 theirs(*args, **kwargs)
 
@@ -37,6 +40,3 @@ class Compiles:
 
     def _begin_dynamo(self, *_: object) -> None:
         self._dynamo_began = monotonic()
-
-    def _end_dynamo(self, *_: object) -> None:
-        self._ended(lambda: monotonic() - self._dynamo_began)

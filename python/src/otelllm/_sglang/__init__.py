@@ -4,13 +4,14 @@ The tokenizer manager, each data-parallel scheduler and each rank get a stream; 
 """
 
 import functools
+import logging
 import os
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
 from .._hooks import Hooks
-from .._log import log_through
+from .._log import logger
 from .frontend import watch_frontend
 from .scheduler import watch_scheduler
 
@@ -23,7 +24,7 @@ def register() -> None:
 
 @functools.cache
 def _hook_sglang() -> None:
-    log_through("sglang.otelllm")
+    logger.parent = logging.getLogger("sglang.otelllm")  # for its level, handlers and format
     # By then it knows its limits. Not its event loop: a worker inside a hook counts as busy.
     _before("scheduler:Scheduler", "get_init_info", watch_scheduler)
     # The dispatcher keeps the methods that it finds, so they must be hooked first.

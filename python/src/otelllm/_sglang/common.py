@@ -15,9 +15,9 @@ def module(name: str = "runtime_context") -> Any:
     return importlib.import_module(f"sglang.srt.{name}")
 
 
-def connect(hooks: Hooks, dp_rank: int | None, **more: Any) -> Engine:
+def connect(hooks: Hooks, owner: object, dp_rank: int | None, **more: Any) -> Engine:
     """Start the stream of one of SGLang's parts."""
-    return hooks.connect(module().get_serving().served_model_name, dp_rank or 0, **more)
+    return hooks.connect(owner, module().get_serving().served_model_name, dp_rank or 0, **more)
 
 
 def is_health_check(id_: str) -> bool:

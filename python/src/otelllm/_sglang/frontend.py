@@ -16,10 +16,9 @@ from .common import connect, end, is_health_check
 
 
 def watch_frontend(manager: Any) -> None:
-    """Hook a TokenizerManager. It has no steps to delay, so the hooks report at once."""
+    """Hook a TokenizerManager."""
     with Hooks("sglang", "the frontend") as hooks:
-        engine = connect(hooks, 0, role="frontend")
-        hooks.close_with(manager)
+        engine = connect(hooks, manager, 0, role="frontend")
         watcher = _Watcher(manager.rid_to_state, engine)
         hooks.wrap(manager, "_handle_batch_request", before=watcher.splitting)
         hooks.wrap(manager, "_send_one_request", before=watcher.sending)

@@ -5,13 +5,14 @@ joins the streams.
 """
 
 import functools
+import logging
 import os
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
 from .._hooks import Hooks
-from .._log import log_through
+from .._log import logger
 from .cluster import pass_on_variables
 from .frontend import watch_frontend
 from .scheduler import watch_scheduler
@@ -26,7 +27,7 @@ def register() -> None:
 
 @functools.cache
 def _hook_vllm() -> None:
-    log_through("vllm.otelllm")
+    logger.parent = logging.getLogger("vllm.otelllm")  # for its level, handlers and format
     # Other schedulers extend this one, so the choice among them stays vLLM's and the user's.
     _after("core.sched.scheduler:Scheduler", "__init__", watch_scheduler)
     _after("engine.async_llm:AsyncLLM", "__init__", functools.partial(watch_frontend, http=True))

@@ -10,12 +10,12 @@ from .._engine import Engine
 from .._hooks import Hooks
 
 
-def connect(hooks: Hooks, config: Any, **more: Any) -> Engine:
+def connect(hooks: Hooks, owner: object, config: Any, **more: Any) -> Engine:
     """Start the stream of one of vLLM's parts."""
     parallel = config.parallel_config
     # Newer vLLM runs the ranks of a dense model as rank 0, and keeps the true one here.
     rank = getattr(parallel, "data_parallel_index", parallel.data_parallel_rank)
-    return hooks.connect(config.model_config.served_model_name, rank, **more)
+    return hooks.connect(owner, config.model_config.served_model_name, rank, **more)
 
 
 def is_copy(parallel: Any) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 from .._asgi import Call, current_call, watch_http
 from .._hooks import Hooks
-from .._roster import Line
+from .._lines import Line
+from .._roster import Roster
 from .cluster import connect, is_copy
-from .requests import arrival
+from .requests import arrival, word
 
 # What vLLM adds to a response's id for each prompt of a batch.
 _PROMPT_INDEX = re.compile(r"-\d+$")
@@ -20,12 +21,11 @@ def watch_frontend(frontend: Any, *, http: bool = False) -> None:
         processor, config = frontend.output_processor, frontend.vllm_config
         if is_copy(config.parallel_config):
             return
-        connect(hooks, config, role="frontend")
-        hooks.close_with(processor)
-        watcher = _Watcher(processor.request_states, hooks)
-        hooks.wrap(processor, "add_request", watcher.added)
-        hooks.wrap(processor, "process_outputs", watcher.processed)
-        hooks.wrap(processor, "_update_stats_from_finished", watcher.finished)
+        engine = connect(hooks, processor, config, role="frontend")
+        watcher = _Watcher(processor.request_states, hooks, engine._stream.roster)
+        hooks.wrap(processor, "add_request", watcher.added, hot=True)
+        hooks.wrap(processor, "process_outputs", watcher.processed, hot=True)
+        hooks.wrap(processor, "_update_stats_from_finished", watcher.finished, hot=True)
         hooks.wrap(processor, "abort_requests", watcher.aborted)
         hooks.wrap(processor, "propagate_error", watcher.failed)
         if http:
@@ -35,14 +35,13 @@ def watch_frontend(frontend: Any, *, http: bool = False) -> None:
 class _Watcher:
     """Follows vLLM's RequestState of each open request, on the frontend's thread."""
 
-    def __init__(self, states: dict[str, Any], hooks: Hooks) -> None:
-        self._states, self._later = states, hooks.later
+    def __init__(self, states: dict[str, Any], hooks: Hooks, roster: Roster) -> None:
+        self._states, self._later, self._roster = states, hooks.later, roster
         self._open: dict[str, Any] = {}
         self._prefilling: dict[str, Any] = {}  # those with no output yet
-        self._finishing: list[tuple[Any, str]] = []  # in the outputs now being processed
 
-    def added(self, called: float, _result: None, request: Any, *_: Any, **__: Any) -> None:
-        id_ = request.request_id
+    def added(self, called: float, _result: None, args: Any) -> None:
+        id_ = args[0].request_id
         state = self._states.get(id_)
         if state is None or self._open.get(id_) is state:  # more input for a streaming session
             self._end_the_missing([], called)
@@ -50,88 +49,94 @@ class _Watcher:
         self._open[id_] = self._prefilling[id_] = state
         if call := current_call():
             call.claim()
-        self._later((_arrived, request, state, call, called))
+        self._later((self._arrived, args[0], state, call, called))
 
-    def finished(
-        self, _called: float, _result: None, req_state: Any, finish_reason: Any, *_: Any, **__: Any
-    ) -> None:
-        self._finishing.append((req_state, str(finish_reason)))
+    def finished(self, called: float, _result: None, args: Any) -> None:
+        id_, reason = args[0].request_id, word(args[1])
+        # To vLLM, an abort or an error is an output even if it has no token.
+        if id_ in self._prefilling and (_tokens(args[0]) or reason not in ("abort", "error")):
+            self._first_output(id_, called)
+        if reason == "error":  # only the outputs say which
+            self._prefilling.pop(id_, None)
+        else:
+            self._end(id_, reason, called)
 
-    def processed(
-        self, called: float, _result: Any, engine_core_outputs: Any, *_: Any, **__: Any
-    ) -> None:
-        prefilling, outputs, notes = self._prefilling, engine_core_outputs, []
-        for state, reason in self._finishing:
-            if reason in ("abort", "error") and not _tokens(state):
-                prefilling.pop(state.request_id, None)  # to vLLM, such an ending is an output
+    def processed(self, called: float, _result: Any, args: Any) -> None:
+        prefilling, outputs = self._prefilling, args[0]
         # The shorter of two ways to find the first outputs.
         if len(prefilling) <= len(outputs):
-            candidates: Any = list(prefilling)
+            candidates: Any = [*prefilling]
         else:
             candidates = {output.request_id for output in outputs} & prefilling.keys()
         for id_ in candidates:
             if not prefilling[id_].is_prefilling:
-                tokens = _tokens(prefilling.pop(id_))
-                notes.append({"type": "output", "t": called, "id": id_, "new": tokens})
-        while self._finishing:
-            state, reason = self._finishing.pop()
-            error_type = _error_type(state.request_id, outputs) if reason == "error" else None
-            notes += self._end(state.request_id, reason, called, error_type)
-        if notes:
-            self._later(notes)
+                self._first_output(id_, called)
         if len(self._open) > len(self._states):
             self._end_the_missing(outputs, called)
 
     def aborted(self, called: float, ids: list[str], *_: Any, **__: Any) -> None:
-        self._later([note for id_ in ids for note in self._end(id_, "abort", called)])
+        for id_ in ids:
+            self._end(id_, "abort", called)
 
     def failed(self, called: float, _result: None, e: Exception) -> None:
-        # All in one list, so that a crash does not overrun the writer.
-        ids, error_type = list(self._open), type(e).__name__
-        self._later([note for id_ in ids for note in self._end(id_, "error", called, error_type)])
+        for id_ in list(self._open):
+            self._end(id_, "error", called, type(e).__name__)
+
+    def _first_output(self, id_: str, at: float) -> None:
+        tokens = _tokens(self._prefilling.pop(id_))
+        self._later({"type": "output", "t": at, "id": id_, "new": tokens})
 
     def _end_the_missing(self, outputs: list[Any], at: float) -> None:
-        """End the requests that vLLM has dropped without counting them as finished."""
-        errors = {o.request_id: o.error.code for o in outputs if getattr(o, "error", None)}
+        """End the requests that have failed, or that vLLM has dropped without counting them."""
+        last = {output.request_id: output for output in outputs}
         for id_ in self._open.keys() - self._states.keys():
-            # A bad grammar or a paused engine gives an error. A streaming session just ends.
-            self._later(self._end(id_, "reject" if id_ in errors else "stop", at, errors.get(id_)))
+            output = last.get(id_)
+            if error := getattr(output, "error", None):  # a bad grammar, or a paused engine
+                self._end(id_, "reject", at, error.code)
+            elif output is None:  # a streaming session just ends
+                self._end(id_, "stop", at)
+            else:  # if the scheduler had the request, ingest takes its name for the failure
+                missed = getattr(output, "mm_cache_miss_hashes", None)
+                self._end(id_, "error", at, "multimodal_cache_miss" if missed else "engine_error")
 
-    def _end(self, id_: str, reason: str, at: float, error_type: str | None = None) -> list[Line]:
-        """Forget a request, and return the notes of its ending."""
+    def _end(self, id_: str, reason: str, at: float, error: str = "") -> None:
         self._prefilling.pop(id_, None)
-        state = self._open.pop(id_, None)
-        if state is None:
-            return []
-        ending: Line = {"type": "finish", "t": at, "id": id_, "output_tokens": _tokens(state)}
+        if state := self._open.pop(id_, None):
+            self._later((self._ended, id_, reason, at, error, _tokens(state), state.stats))
+
+    # These two run later, on the writer's thread.
+
+    def _ended(self, id_: str, reason: str, at: float, error: str, tokens: int, stats: Any) -> None:
+        line: Line = {"type": "finish", "t": at, "id": id_, "output_tokens": tokens}
         if reason in ("stop", "length"):
-            ending["finish"] = reason
+            line["finish"] = reason
         elif reason == "abort":
-            ending["type"] = reason
+            line["type"] = reason
         elif reason in ("reject", "error"):
-            ending = {"type": reason, "t": at, "id": id_, "reason": error_type}
+            line = {"type": reason, "t": at, "id": id_, "reason": error}
         else:
-            ending["finish_reason"] = reason
-        if getattr(state.stats, "is_corrupted", False):
-            return [{"type": "update", "t": at, "id": id_, "corrupted": True}, ending]
-        return [ending]
+            line["finish_reason"] = reason
+        if getattr(stats, "is_corrupted", False):
+            self._roster.take({"type": "update", "t": at, "id": id_, "corrupted": True})
+        self._roster.take(line)
 
-
-def _arrived(request: Any, state: Any, call: Call | None, seen: float) -> list[Line]:
-    id_, parent, facts = state.request_id, state.parent_req, arrival(request, seen)
-    facts["prompt_tokens"], facts["n"] = state.prompt_len, parent.n if parent else 1
-    if parent:
-        facts["parent"] = parent.request_id
-    # Newer vLLM adds a random suffix to the id that it was given.
-    given = getattr(state, "external_req_id", None) or facts.get("parent", id_)
-    aliases = {given}
-    if call:
-        facts |= {name: value for name, value in call.claim().items() if value}
-        facts["response_id"] = _response_id(call, given)
-        aliases.add(facts["response_id"])
-    if others := sorted(aliases - {id_}):
-        facts["aliases"] = others
-    return [facts]
+    def _arrived(self, request: Any, state: Any, call: Call | None, seen: float) -> None:
+        line, parent = arrival(request, seen, state.prompt_len), state.parent_req
+        line["n"] = parent.n if parent else 1
+        if parent:
+            line["parent"] = parent.request_id
+        # Newer vLLM adds a random suffix to the id that it was given.
+        given = getattr(state, "external_req_id", None) or line.get("parent") or line["id"]
+        aliases = {given}
+        if call:
+            line |= call.claim()
+            metadata = call.state.get("request_metadata")  # the pooling routes leave none
+            line["response_id"] = metadata.request_id if metadata else _PROMPT_INDEX.sub("", given)
+            aliases.add(line["response_id"])
+        aliases.discard(line["id"])
+        if aliases:
+            line["aliases"] = sorted(aliases)
+        self._roster.arrive(line)
 
 
 def _tokens(state: Any) -> int:
@@ -139,18 +144,3 @@ def _tokens(state: Any) -> int:
     if state.stats is not None:
         return int(state.stats.num_generation_tokens)
     return len(state.detokenizer.output_token_ids) if state.detokenizer else 0
-
-
-def _error_type(id_: str, outputs: list[Any]) -> str:
-    """Name a failure. If the scheduler had the request, ingest takes its name instead."""
-    output = next(output for output in outputs if output.request_id == id_)
-    if error := getattr(output, "error", None):
-        return str(error.code)
-    missed = getattr(output, "mm_cache_miss_hashes", None)
-    return "multimodal_cache_miss" if missed else "engine_error"
-
-
-def _response_id(call: Call, given: str) -> str:
-    if metadata := call.state.get("request_metadata"):
-        return str(metadata.request_id)
-    return _PROMPT_INDEX.sub("", given)  # the pooling routes leave no metadata

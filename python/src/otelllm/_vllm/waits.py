@@ -1,13 +1,12 @@
 """Says why a request waits, where only vLLM's scheduler can know."""
 
-import time
 from collections.abc import Container, Iterable
 from itertools import islice
 from typing import Any
 
 from .._hooks import Hooks
+from .._lines import known
 from .._request import Cause
-from .._roster import known
 
 _BY_STATUS: dict[str, Cause] = {
     "WAITING_FOR_REMOTE_KVS": "remote_kv",
@@ -32,18 +31,9 @@ class Waits:
         self.paused: str | None = None
         self._said: dict[str, Cause] = {}
 
-    def added(self, request: Any) -> None:
+    def added(self, request: Any, at: float) -> None:
         cause = "paused" if self.paused else _BY_STATUS.get(request.status.name)
-        self._say(request.request_id, cause, time.monotonic())
-
-    def limit(self) -> Cause | None:
-        """Return what has just stopped the scheduler from admitting more, if it says."""
-        scheduler = self._scheduler
-        # Not the size of the batch: a request keeps its slot while its last step is under way.
-        seated = len(scheduler.running) + getattr(scheduler, "num_waiting_for_streaming_input", 0)
-        if seated >= self._slots:
-            return "slots"
-        return "kv" if getattr(scheduler, "prefill_kv_stopped", False) else None
+        self._say(request.request_id, cause, at)
 
     def review(self, admitted: Container[str], at: float) -> None:
         """Look at the requests that the scheduler has just passed over."""
@@ -80,7 +70,8 @@ class Waits:
     def stepped(self, members: Iterable[str], at: float) -> None:
         """Repeat a pause for the members of a step that was under way, which ended their wait."""
         if self.paused == "PAUSED_ALL":
-            self._later([{"type": "waiting", "t": at, "id": i, "cause": "paused"} for i in members])
+            for id_ in members:
+                self._later({"type": "waiting", "t": at, "id": id_, "cause": "paused"})
 
     def _adapters_if_full(self) -> set[int] | None:
         """Return the running adapters, if only their limit keeps another one out."""
@@ -93,7 +84,7 @@ class Waits:
     def _say(self, id_: str, cause: Cause | None, at: float) -> None:
         if self._said.get(id_) == cause:
             return
-        self._later([known({"type": "waiting", "t": at, "id": id_, "cause": cause})])
+        self._later(known({"type": "waiting", "t": at, "id": id_, "cause": cause}))
         if cause:
             self._said[id_], self.possible = cause, True
         else:

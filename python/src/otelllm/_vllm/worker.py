@@ -1,14 +1,17 @@
-"""Watches a worker of vLLM: its phases in each step, and now and then its operators."""
+"""Watches a worker of vLLM: its phases in each step, what holds them up, and its operators."""
 
+import contextlib
+import importlib
+from collections.abc import Collection
 from time import monotonic
 from typing import Any
 
-from .._hooks import Hooks
+from .._hooks import Evidence, Hooks
+from .._lines import evidence
 from .._log import logger
 from .._profiler import Profiler
-from .._roster import Line
+from .._roster import Roster
 from .cluster import connect, is_copy
-from .evidence import AdapterLoads, Compiles
 
 
 def watch_worker(wrapper: Any) -> None:
@@ -16,78 +19,83 @@ def watch_worker(wrapper: Any) -> None:
     with Hooks("vllm", "the worker") as hooks:
         worker, rank = wrapper.worker, getattr(wrapper, "global_rank", wrapper.rpc_rank)
         if type(worker).__module__.startswith("vllm.worker."):
-            hooks.fail("vLLM is running its V0 engine")
-            return
+            raise NotImplementedError("vLLM is running its V0 engine")
         config = wrapper.vllm_config
         if is_copy(config.parallel_config):
             return
         if getattr(config.parallel_config, "node_rank_within_dp", 0):
             logger.warning("otelllm: rank %d is not watched: its scheduler is elsewhere.", rank)
             return
-        connect(hooks, config, role="worker", rank=rank)
-        hooks.close_with(worker)
+        engine = connect(hooks, worker, config, role="worker", rank=rank)
         # Older vLLM launches, waits and samples in one call, which tells no rank from another.
         samples_apart = hasattr(worker, "sample_tokens")
         if rank and not samples_apart and config.device_config.device_type != "cpu":
             return
-        adapters = AdapterLoads(worker, hooks)
-        watcher = _Watcher(hooks, adapters, profiles=rank == 0)
+        watcher = _Watcher(worker, hooks, engine._stream.roster, profiles=rank == 0)
         if config.lora_config:
-            hooks.wrap(worker, "load_model", adapters.watch)
-        hooks.wrap(worker, "execute_model", watcher.executed, before=watcher.executing)
+            hooks.wrap(worker, "load_model", watcher.loaded)
+        before = watcher.executing if config.lora_config or watcher.profiler else None
+        hooks.wrap(worker, "execute_model", watcher.executed, before=before, hot=True)
         if samples_apart:
-            hooks.wrap(worker, "sample_tokens", watcher.sampled)
+            hooks.wrap(worker, "sample_tokens", watcher.sampled, hot=True)
+        # With this, newer vLLM warns of a kernel that compiles while it serves.
+        with Evidence("compile", hooks) as compiles, contextlib.suppress(ModuleNotFoundError):
+            monitor = importlib.import_module("vllm.utils.jit_monitor")
+            compiles.wrap(monitor, "_handle_jit_event", before=watcher.compiled)
 
 
 class _Watcher:
-    def __init__(self, hooks: Hooks, adapters: AdapterLoads, profiles: bool) -> None:
-        self._hooks, self._adapters, self._compiles = hooks, adapters, Compiles(hooks)
-        self._profiler = Profiler()
-        self._profiles = profiles and self._profiler.every > 0
+    def __init__(self, worker: Any, hooks: Hooks, roster: Roster, profiles: bool) -> None:
+        self._worker, self._hooks, profiler = worker, hooks, Profiler()
+        self._later, self._phase = hooks.later, roster.phase
+        self.profiler = profiler if profiles and profiler.every else None
         self._awaited_classes: set[type] = set()
-        self._work: Line | None = None  # of the step that is being launched
+        self._step: int | None = None  # that is being launched
+        self._admitted: Collection[Any] = ()  # by it; only they can bring a new adapter
+        self._kernel: str | None = None  # that it has compiled
+
+    def loaded(self, *_: Any, **__: Any) -> None:
+        """Time the reading of LoRA adapters and their copying, once there is a manager of them."""
+
+        def users(_loaded: bool, lora_request: Any) -> list[str]:
+            return [new.req_id for new in self._admitted if new.lora_request == lora_request][:1]
+
+        with Evidence("adapter_load", self._hooks) as adapters:
+            adapters.time(self._worker.model_runner.lora_manager, "add_adapter", users)
+
+    def compiled(self, *, backend: str, fn_name: str, **_: Any) -> None:
+        if backend != "Triton" and self._hooks.inside:  # every Engine times Triton's
+            self._kernel = f"{fn_name} ({backend})"
 
     def executing(self, scheduler_output: Any, *_: Any, **__: Any) -> None:
-        if self._work:  # it was never sampled
-            self._launched(self._work, None)
-        self._adapters.admitted = scheduler_output.scheduled_new_reqs
-        self._compiles.kernel = None  # one from outside any step
-        if number := getattr(scheduler_output, "otelllm_step", None):
-            self._work = {"type": "work", "t": monotonic(), "step": number, "phases": []}
-            if self._profiles:
-                self._profiler.start_if_due(number)
+        self._admitted = scheduler_output.scheduled_new_reqs
+        if self.profiler:
+            self.profiler.stop(self._later)  # if the last step was never sampled
+            if number := getattr(scheduler_output, "otelllm_step", None):
+                self.profiler.start_if_due(number)
 
-    def executed(self, called: float, output: Any, *_: Any, **__: Any) -> None:
-        self._adapters.admitted = ()
-        if work := self._work:
-            self._phase(work, "forward", called)
-            if output is not None:
-                self._launched(work, output)
+    def executed(self, called: float, output: Any, args: Any) -> None:
+        self._step, self._admitted = getattr(args[0], "otelllm_step", None), ()
+        self.sampled(called, output, args, "forward")
 
-    def sampled(self, called: float, output: Any, *_: Any, **__: Any) -> None:
-        if work := self._work:
-            self._phase(work, "sample", called)
-            self._launched(work, output)
-
-    def _phase(self, work: Line, name: str, called: float) -> None:
-        work["t"] = now = monotonic()
-        work["phases"].append({"name": name, "t_start": called, "t_end": now})
-        if self._compiles.kernel:
-            self._compiles.report(called)
-
-    def _launched(self, work: Line, output: Any) -> None:
-        self._work = None
-        self._hooks.later([work | self._profiler.stop() if self._profiles else work])
+    def sampled(self, called: float, output: Any, _args: Any, phase: str = "sample") -> None:
+        step, kernel, self._kernel = self._step, self._kernel, None
+        if not step:
+            return
+        if kernel:  # the monitor does not time a compile, so it gets the whole call
+            self._later(evidence("compile", called, monotonic(), where=kernel))
+        self._later((self._phase, step, phase, called, monotonic()))
+        if self.profiler and (output is not None or phase == "sample"):
+            self.profiler.stop(self._later)
         # The device may still be running the step. One rank then waits for it, maybe on
         # another thread. A hook on the output itself would keep its tensors alive in a cycle.
-        if hasattr(output, "get_output"):
-            output.otelllm_step = work["step"]
+        if output is not None and hasattr(output, "get_output"):
+            output.otelllm_step = step
             if type(output) not in self._awaited_classes:
                 self._awaited_classes.add(type(output))
-                self._hooks.wrap(type(output), "get_output", self._awaited)
+                self._hooks.wrap(type(output), "get_output", self._awaited, hot=True)
 
-    def _awaited(self, called: float, _result: Any, output: Any) -> None:
-        if number := getattr(output, "otelllm_step", None):
-            output.otelllm_step, now = None, monotonic()
-            phases = [{"name": "device_wait", "t_start": called, "t_end": now}]
-            self._hooks.later([{"type": "work", "t": now, "step": number, "phases": phases}])
+    def _awaited(self, called: float, _result: Any, args: Any) -> None:
+        if step := getattr(args[0], "otelllm_step", None):
+            args[0].otelllm_step = None
+            self._later((self._phase, step, "device_wait", called, monotonic()))
