@@ -6,11 +6,13 @@ import (
 	"runtime/debug"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"weak"
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 func TestNoAllocationForATokenOrAnUnsampledStep(t *testing.T) {
@@ -145,6 +147,49 @@ func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	// The race detector makes pools drop a quarter of what they are given.
 	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 3 || bytes > 1300) {
 		t.Errorf("a request makes %v allocations of %d bytes in all, want its handle, what lasts of it, and its packed record", allocs, bytes)
+	}
+}
+
+// A caller counts the calls that a watcher gets, but for steps.
+type caller struct{ calls int }
+
+func (c *caller) Request(*spans.Request)                  { c.calls++ }
+func (c *caller) Progress(*spans.Engine, *spans.Progress) { c.calls++ }
+func (c *caller) Status(*spans.Engine, spans.Status)      { c.calls++ }
+func (c *caller) Fault(spans.Fault)                       { c.calls++ }
+func (*caller) Step(*spans.Step)                          {}
+
+func TestRequestReachesAWatcherOnceAndAScrapeIsUpToDate(t *testing.T) {
+	var watcher caller
+	serve := func(engine *otelllm.Engine) *otelllm.Request {
+		_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{PromptTokens: 10})
+		r.Queued()
+		step := engine.StartStep()
+		step.Schedule(r, 10)
+		step.Output(r, 1)
+		step.Finish(r, otelllm.Stop)
+		step.End()
+		return r
+	}
+	// In the bubble no second passes, so no status falls due.
+	synctest.Test(t, func(t *testing.T) {
+		engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "m"}, otelllm.WithSinks(&watcher))
+		defer engine.Close()
+		watcher.calls = 0
+		serve(engine).End()
+		if watcher.calls != 1 {
+			t.Errorf("a request made %d calls", watcher.calls)
+		}
+	})
+
+	g := rig.New(t, setup.WithSampleRatio(0))
+	for n := 1.0; n <= 3; n++ {
+		r := serve(g.Engine)
+		want := rig.Samples{"otelllm_requests_started_total": n, "vllm:time_to_first_token_seconds_count": n, "otelllm_requests_total{outcome=stop}": n}
+		g.Want(want)
+		g.Want(want)
+		r.End()
+		g.Want(want)
 	}
 }
 

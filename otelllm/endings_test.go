@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -195,4 +196,34 @@ func TestEvictionAndLookupOfAnAbortedRequestStillCount(t *testing.T) {
 	g.Step(1, 2, func(s otelllm.Step) { s.Preempt(running); s.Schedule(queued, 36); s.Cached(queued, 64) })
 	g.Want(rig.Samples{"vllm:num_preemptions_total": 1, "vllm:prefix_cache_queries_total": 100, "vllm:prefix_cache_hits_total": 64, "vllm:num_requests_waiting": 0})
 	g.CheckInvariant()
+}
+
+func TestSchedulerThatHasNotHeardOfAnEndStillHasItsWorkCounted(t *testing.T) {
+	var records collector
+	g := rig.New(t, setup.WithSinks(&records), setup.WithSampleRatio(0))
+	decodes, prefills, waits, evicted := g.Queue("decodes", 10, 0), g.Queue("prefills", 100, 0), g.Queue("waits", 7, 0), g.Queue("evicted", 5, 0)
+	g.Step(0, 1, func(s otelllm.Step) {
+		s.Schedule(decodes, 10)
+		s.Output(decodes, 1)
+		s.Schedule(prefills, 60)
+		s.Schedule(evicted, 5)
+	})
+	for _, r := range []*otelllm.Request{decodes, prefills, waits, evicted} {
+		r.Abort(g.At(1))
+	}
+	g.Queue("takes their parts", 1000, 1)
+	g.Step(1, 2, func(s otelllm.Step) {
+		s.Schedule(decodes, 1)
+		s.Schedule(prefills, 40)
+		s.Cached(waits, 3)
+		s.Preempt(evicted)
+	})
+	step := records.steps[1]
+	if step.ContextTokens != 11 || step.PrefillAttention != 40*(60+20) || step.Heaviest.ID != "prefills" ||
+		step.Tally.PrefixCache != (spans.Lookups{Queries: 7, Hits: 3}) || step.PreemptedAborted != 1 {
+		t.Errorf("the step is %+v", step)
+	}
+	if stats := decodes.Stats(); stats.ID != "decodes" || stats.OutputTokens != spans.Known(1) || stats.Engine.Model != "m" {
+		t.Errorf("the stats after the end are %+v", stats)
+	}
 }

@@ -290,72 +290,76 @@ func FuzzDecodeRestIsTheSameAsNamingEachMember(f *testing.F) {
 	})
 }
 
-func sameRecords[R any](t *testing.T, named, short []R, options cmp.Options) {
+func sameRecords[R any](t *testing.T, first, second []R, options cmp.Options) {
 	t.Helper()
-	if len(named) != len(short) {
-		t.Fatalf("%d records with each member named, and %d with DecodeRest", len(named), len(short))
+	if len(first) != len(second) {
+		t.Fatalf("%d records in the first run, and %d in the second", len(first), len(second))
 	}
-	for i := range named {
-		if diff := cmp.Diff(named[i], short[i], options); diff != "" {
-			t.Fatalf("record %d (-named +DecodeRest):\n%s", i, diff)
+	for i := range first {
+		if diff := cmp.Diff(first[i], second[i], options); diff != "" {
+			t.Fatalf("record %d (-first +second):\n%s", i, diff)
 		}
 	}
+}
+
+func callAtRandom(t *testing.T, seed uint64, opts ...setup.Option) (_ *rig.Rig, all []*otelllm.Request) {
+	info := otelllm.EngineInfo{Model: "m", PipelineStages: int(seed % 3), Lockstep: seed%2 == 1}
+	g, random := rig.NewEngine(t, info, opts...), rand.New(rand.NewPCG(seed, 1))
+	requests, steps := make([]*otelllm.Request, 6), make([]otelllm.Step, 3)
+	var parent *otelllm.Parent
+	ctx, now := t.Context(), 0.0
+	for range 1500 {
+		now += random.Float64() / 10
+		g.Set(now)
+		i, j, n := random.IntN(len(requests)), random.IntN(len(steps)), random.IntN(9)-1
+		r, s, when := requests[i], steps[j], rig.Time(now-random.Float64()*float64(random.IntN(2)))
+		at := otelllm.At(when)
+		calls := []func(){
+			func() {
+				info := otelllm.RequestInfo{PromptTokens: n, PriorTokens: n / 7, Provisional: n%3 == 0, Adapter: "a"}
+				if n%4 == 0 {
+					info.Parent = parent
+				}
+				next, r := g.Engine.StartRequest(ctx, info, at)
+				if ctx, requests[i], all = t.Context(), r, append(all, r); info.Provisional {
+					ctx = next
+				}
+			},
+			func() { _, parent = g.Engine.StartParent(ctx, otelllm.RequestInfo{N: n}, at) },
+			func() { s.End(at); steps[j] = g.Engine.StartStep(at) },
+			func() { s.End(at); steps[j] = g.Engine.StartStep() },
+			func() { s.Schedule(r, n) }, func() { s.Output(r, n) }, func() { s.Schedule(r, 1); s.Output(r, 1) },
+			func() { s.DecodeRest() }, func() { s.PassOver(r) },
+			func() {
+				g.Engine.Evidence(otelllm.Evidence{Start: when, End: rig.Time(now), Reason: spans.ReasonGC, Request: r})
+			},
+			func() { s.Preempt(r) }, func() { s.Cached(r, n) }, func() { s.Transferred(r, n) },
+			func() { s.StartPhase("forward", at).OnRank(n).End() },
+			func() { r.Queued(at) }, func() { r.Scheduled(at) }, func() { r.Preempted(at) },
+			func() { r.Waiting([]spans.Cause{"", spans.CauseSlots, spans.CauseClient}[j], at) },
+			func() { checkOpen(t, r.Stats(), rig.Time(now)) },
+			func() { r.Output(n, at) }, func() { r.Chunk(at) }, func() { r.StartStage("encode", at).End() },
+			func() {
+				r.Update([]otelllm.Facts{
+					{PromptTokens: n}, {OutputTokens: spans.Known(n)}, {CachedTokens: spans.Known(n)}, {MissedTokens: n},
+					{Queued: when}, {Scheduled: when}, {FirstToken: when}, {FirstToken: when, LastToken: rig.Time(now)},
+				}[random.IntN(8)])
+			},
+			[]func(){
+				func() { s.Finish(r, otelllm.Stop) }, func() { r.Finish(otelllm.Length, at) },
+				func() { r.End(at) }, func() { r.Abort(at) }, func() { parent.End(at) },
+			}[random.IntN(5)],
+		}
+		calls[random.IntN(len(calls))]()
+	}
+	return g, all
 }
 
 // Any calls in any order, at any times, must leave the books in order.
 func TestRandomCalls(t *testing.T) {
 	for seed := range uint64(15) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			info := otelllm.EngineInfo{Model: "m", PipelineStages: int(seed % 3), Lockstep: seed%2 == 1}
-			g, random := rig.NewEngine(t, info), rand.New(rand.NewPCG(seed, 1))
-			requests, steps := make([]*otelllm.Request, 6), make([]otelllm.Step, 3)
-			var all []*otelllm.Request
-			var parent *otelllm.Parent
-			ctx, now := t.Context(), 0.0
-			for range 1500 {
-				now += random.Float64() / 10
-				g.Set(now)
-				i, j, n := random.IntN(len(requests)), random.IntN(len(steps)), random.IntN(9)-1
-				r, s, when := requests[i], steps[j], rig.Time(now-random.Float64()*float64(random.IntN(2)))
-				at := otelllm.At(when)
-				calls := []func(){
-					func() {
-						info := otelllm.RequestInfo{PromptTokens: n, PriorTokens: n / 7, Provisional: n%3 == 0, Adapter: "a"}
-						if n%4 == 0 {
-							info.Parent = parent
-						}
-						next, r := g.Engine.StartRequest(ctx, info, at)
-						if ctx, requests[i], all = t.Context(), r, append(all, r); info.Provisional {
-							ctx = next
-						}
-					},
-					func() { _, parent = g.Engine.StartParent(ctx, otelllm.RequestInfo{N: n}, at) },
-					func() { s.End(at); steps[j] = g.Engine.StartStep(at) },
-					func() { s.End(at); steps[j] = g.Engine.StartStep() },
-					func() { s.Schedule(r, n) }, func() { s.Output(r, n) }, func() { s.Schedule(r, 1); s.Output(r, 1) },
-					func() { s.DecodeRest() }, func() { s.PassOver(r) },
-					func() {
-						g.Engine.Evidence(otelllm.Evidence{Start: when, End: rig.Time(now), Reason: spans.ReasonGC, Request: r})
-					},
-					func() { s.Preempt(r) }, func() { s.Cached(r, n) }, func() { s.Transferred(r, n) },
-					func() { s.StartPhase("forward", at).OnRank(n).End() },
-					func() { r.Queued(at) }, func() { r.Scheduled(at) }, func() { r.Preempted(at) },
-					func() { r.Waiting([]spans.Cause{"", spans.CauseSlots, spans.CauseClient}[j], at) },
-					func() { checkOpen(t, r.Stats(), rig.Time(now)) },
-					func() { r.Output(n, at) }, func() { r.Chunk(at) }, func() { r.StartStage("encode", at).End() },
-					func() {
-						r.Update([]otelllm.Facts{
-							{PromptTokens: n}, {OutputTokens: spans.Known(n)}, {CachedTokens: spans.Known(n)}, {MissedTokens: n},
-							{Queued: when}, {Scheduled: when}, {FirstToken: when}, {FirstToken: when, LastToken: rig.Time(now)},
-						}[random.IntN(8)])
-					},
-					[]func(){
-						func() { s.Finish(r, otelllm.Stop) }, func() { r.Finish(otelllm.Length, at) },
-						func() { r.End(at) }, func() { r.Abort(at) }, func() { parent.End(at) },
-					}[random.IntN(5)],
-				}
-				calls[random.IntN(len(calls))]()
-			}
+			g, all := callAtRandom(t, seed)
 			g.CheckInvariant()
 			g.Want(rig.Samples{"vllm:num_requests_running": 0, "vllm:num_requests_waiting": 0, "otelllm_sdk_misuse_total{reason=sink_panic}": rig.Absent})
 			checkRoundTrip(t, g, all)
@@ -368,6 +372,28 @@ func TestRandomCalls(t *testing.T) {
 				checkSums(t, stats)
 			}
 		})
+	}
+}
+
+// A request that is not exported gives up its parts at its end, to be used by others.
+func TestLateCallsAndStatsAreTheSameWhetherARequestIsExportedOrNot(t *testing.T) {
+	for seed := range uint64(4) {
+		var records [2]collector
+		var stats [2][]*spans.Request
+		for ratio := range records {
+			g, all := callAtRandom(t, seed, setup.WithSinks(&records[ratio]), setup.WithSampleRatio(float64(ratio)),
+				setup.WithEngineOptions(otelllm.WithTailKeep(0, 0)))
+			g.Shutdown()
+			for _, r := range all {
+				stats[ratio] = append(stats[ratio], r.Stats())
+			}
+		}
+		options := cmp.Options{
+			cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(spans.Export{}, spans.Ref{}, new(spans.Engine)),
+			cmpopts.IgnoreFields(spans.Step{}, "LinksOmitted"),
+		}
+		sameRecords(t, records[0].steps, records[1].steps, options)
+		sameRecords(t, stats[0], stats[1], options)
 	}
 }
 

@@ -3,7 +3,6 @@ package otelllm
 import (
 	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -42,7 +41,11 @@ func (s *step) setEnd(end moment) {
 	// A step that runs backwards keeps its times in the record, where sinks see
 	// that its duration is not to be observed.
 	s.end = max(end, s.start)
-	s.placeInWindow()
+	if !e.window.Takes(&s.rec, s.start) {
+		e.closeWindow()
+		e.window.Open(e.tracer, s.rec.Start, s.start)
+	}
+	e.window.Add(e.tracer, &s.span, &s.rec, s.start, s.end)
 	s.rec.End = s.time(end)
 	e.steps.remove(s)
 	e.steps.lastEnded = max(e.steps.lastEnded, s.rec.Number)
@@ -54,22 +57,6 @@ func (s *step) setEnd(end moment) {
 			Execute:  phases.Extent(semconv.PhaseForward, semconv.PhaseSample),
 		}
 	}
-}
-
-func (s *step) placeInWindow() {
-	e := s.engine
-	if !e.window.Takes(&s.rec, s.start) {
-		e.closeWindow()
-		// A step that started earlier and is still open will go in the same window.
-		start := s.start
-		for _, open := range e.steps.list {
-			if s.start-open.start < export.MaxWindowAge {
-				start = min(start, open.start)
-			}
-		}
-		e.window.Open(e.tracer, s.time(start), start)
-	}
-	e.window.Add(e.tracer, &s.span, &s.rec, s.start, s.end)
 }
 
 // applyStart applies what happened at the step's start.

@@ -2,7 +2,6 @@ package otelllm
 
 import (
 	"cmp"
-	"iter"
 
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
@@ -20,20 +19,6 @@ type members struct {
 	decodePart spans.Part
 	// heaviest and second have the most tokens of prefill or recompute.
 	heaviest, second row
-}
-
-// all yields the members, those outside the streak first.
-func (s *step) all() iter.Seq[*Request] {
-	return func(yield func(*Request) bool) {
-		for i := range s.members.others {
-			if r := s.members.others[i].request; !r.inStreak && !yield(r) {
-				return
-			}
-		}
-		for r := s.engine.streak.members.first; r != nil && yield(r); {
-			r = r.next
-		}
-	}
 }
 
 // sortMembers leaves in the streak only those that the step gives an output, and

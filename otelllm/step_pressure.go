@@ -97,12 +97,12 @@ func (h *holders) update(s *step) {
 	if h.slots != nil {
 		largest = h.slots.self.Tenant // In a tie, the last answer stands.
 	}
-	for r := range s.all() {
+	consider := func(r *Request) {
 		if context := r.context(); context > longest {
 			h.kv, longest = r, context
 		}
 		if !anyWait {
-			continue
+			return
 		}
 		tenant := h.byTenant[r.self.Tenant]
 		tenant.members++
@@ -113,6 +113,12 @@ func (h *holders) update(s *step) {
 		if tenant.members > h.byTenant[largest].members {
 			largest = r.self.Tenant
 		}
+	}
+	for i := range s.members.others {
+		consider(s.members.others[i].request)
+	}
+	for r := s.engine.streak.members.first; r != nil; r = r.next {
+		consider(r)
 	}
 	h.slots = h.byTenant[largest].oldest
 }

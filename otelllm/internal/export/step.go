@@ -15,8 +15,8 @@ const (
 	// A window is as large as a trace viewer still shows well, and short enough
 	// for a tail sampler to see all of it.
 	maxWindowSpans = 500
-	// MaxWindowAge is how long after a window's start a step may still start in it.
-	MaxWindowAge = 5 * time.Second
+	// maxWindowAge is how long after a window's start a step may still start in it.
+	maxWindowAge = 5 * time.Second
 	maxLinks     = 32
 )
 
@@ -39,7 +39,7 @@ func (w *Window) Open(t *Tracer, on time.Time, at time.Duration) {
 }
 
 // Old reports whether the window is open, and too old for a step that starts now.
-func (w *Window) Old(now time.Duration) bool { return w.span != nil && now-w.start >= MaxWindowAge }
+func (w *Window) Old(now time.Duration) bool { return w.span != nil && now-w.start >= maxWindowAge }
 
 // Takes reports whether the window is open, and a step that started at the given
 // moment belongs in it.
