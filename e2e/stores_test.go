@@ -81,10 +81,10 @@ func TestJaegerIsASource(t *testing.T) {
 	same("the steps", fmt.Sprint(strings.Count(search("export", "--format", "steps-csv"), "\n")), fmt.Sprint(strings.Count(runOtelllm(t, "export", file, "--format", "steps-csv"), "\n")))
 
 	for want, args := range map[string][]string{
-		"has no trace 1234":            {jaeger.URL + "/trace/1234"},
-		"found no request with the id": {"--jaeger", jaeger.URL, "--request", `x","a":"b`},
-		"has no request or step since": {"--jaeger", jaeger.URL, "--since", "5h", "--until", "4h"},
-		"check the address":            {"--tempo", jaeger.URL},
+		"has no trace 1234":           {jaeger.URL + "/trace/1234"},
+		"has the id or trace id":      {"--jaeger", jaeger.URL, "--request", `x","a":"b`},
+		"nothing was under way since": {"--jaeger", jaeger.URL, "--since", "5h", "--until", "4h"},
+		"check the address":           {"--tempo", jaeger.URL},
 	} {
 		out, err := harness.Command(harness.Build(t, "cmd/otelllm"), nil, append([]string{"explain"}, args...)...).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) {

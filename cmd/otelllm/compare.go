@@ -58,7 +58,7 @@ wrote both. With --at, they are what one source has on either side of a moment.
 		})
 	cmd.Flags().Func("at", "compare one source's before and after this `time`, such as 14:05", setTime(&at))
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
-	source.registerWithoutSearch(cmd)
+	source.register(cmd)
 	return cmd
 }
 

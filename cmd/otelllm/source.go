@@ -35,17 +35,11 @@ type sourceFlags struct {
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
-	f.registerWithoutSearch(cmd)
-	f.store.registerSearch(cmd)
-}
-
-// registerWithoutSearch is for a command whose sources can only be arguments.
-func (f *sourceFlags) registerWithoutSearch(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Func("since", "leave out what had ended before this `time`, such as 14:05 (local), \"2026-01-31 14:05\" (UTC) or 15m (ago)", setTime(&f.filter.Since))
 	flags.Func("until", "leave out what began after this `time`", setTime(&f.filter.Until))
 	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
-	f.store.registerHeader(cmd)
+	f.store.register(cmd)
 }
 
 // open returns the source that a command's arguments name.

@@ -17,11 +17,8 @@ type storeFlags struct {
 	headers       []string
 }
 
-func (f *storeFlags) registerHeader(cmd *cobra.Command) {
+func (f *storeFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "send this `header`, as 'Name: value', to Jaeger or Tempo; may be repeated")
-}
-
-func (f *storeFlags) registerSearch(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.jaeger, "jaeger", "", "in place of TRACES, search the Jaeger at this `URL`, by request or time")
 	cmd.Flags().StringVar(&f.tempo, "tempo", "", "in place of TRACES, search the Tempo at this `URL`, by request or time")
 	cmd.MarkFlagsMutuallyExclusive("jaeger", "tempo")

@@ -80,11 +80,11 @@ func TestTempoAnswersAsAFileDoes(t *testing.T) {
 		}
 	}
 	for want, flags := range map[string][]string{
-		`found no request with the id or trace id "x.*"`: {"--request", "x.*"},
-		`found no request with the id or trace id "\" }`: {"--request", `" } || { name = "llm_request`},
-		`has no request of the tenant "a\" || \"b"`:      {"--tenant", `a" || "b`},
-		"has no request or step since 20":                {"--since", "3h", "--until", "2h"},
-		"exceeds 168h":                                   {"--since", "30d"},
+		`has the id or trace id "x.*" in http`: {"--request", "x.*"},
+		`has the id or trace id "\" }`:         {"--request", `" } || { name = "llm_request`},
+		`has the tenant "a\" || \"b"`:          {"--tenant", `a" || "b`},
+		"nothing was under way since 20":       {"--since", "3h", "--until", "2h"},
+		"exceeds 168h":                         {"--since", "30d"},
 	} {
 		if _, _, err := tryOnTraces(t, append(flags, "explain", "--tempo", tempo)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", flags, err, want)

@@ -1,10 +1,13 @@
 package sources
 
 import (
-	"fmt"
+	"errors"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -39,7 +42,7 @@ func (e *Extent) Add(start, end time.Time) {
 type sieve struct {
 	Filter
 	Extent
-	inRange, ofTenant, ofSession bool
+	inRange, anyRequest bool
 }
 
 func (s *sieve) passes(record spans.Record) bool {
@@ -58,10 +61,8 @@ func (s *sieve) passes(record spans.Record) bool {
 		_, isLoss := record.(*spans.Loss)
 		return passes && (isLoss || s.Session == "")
 	}
-	passes = passes && (s.Tenant == "" || r.Tenant == s.Tenant)
-	s.ofTenant = s.ofTenant || passes
-	passes = passes && (s.Session == "" || r.Session == s.Session || r.Span.TraceID.String() == s.Session)
-	s.ofSession = s.ofSession || passes
+	passes = passes && (s.Tenant == "" || r.Tenant == s.Tenant) && (s.Session == "" || r.Session == s.Session || r.Span.TraceID.String() == s.Session)
+	s.anyRequest = s.anyRequest || passes
 	return passes
 }
 
@@ -69,13 +70,29 @@ func (s *sieve) whyEmpty() error {
 	switch {
 	case s.First.IsZero():
 	case !s.inRange:
-		return Nothing(fmt.Sprintf("nothing was under way%s; the input runs from %s to %s", s.Period(), human.Time(s.First), human.Time(s.Last)))
-	case s.Tenant != "" && !s.ofTenant:
-		return fmt.Errorf("no request%s has the tenant %q", s.Period(), s.Tenant)
-	case s.Session != "" && !s.ofSession:
-		return fmt.Errorf("no request%s has the session or trace id %q", s.Period(), s.Session)
+		return Nothing(human.Sprintf("nothing was under way%v; the input runs from %v to %v", s.Period(), s.First, s.Last))
+	case !s.anyRequest && s.Tenant+s.Session != "":
+		s.Request = "" // It left out nothing.
+		return errors.New(s.Unmet())
 	}
 	return nil
+}
+
+// Unmet says what a source lacks, if it has nothing that the filter wants.
+func (f Filter) Unmet() string {
+	var wants human.Phrases
+	wants.If(f.OneRequest(), "the id or trace id %v", strconv.Quote(strings.TrimSpace(f.Request)))
+	wants.If(f.Tenant != "", "the tenant %v", strconv.Quote(f.Tenant))
+	wants.If(f.Session != "", "the session or trace id %v", strconv.Quote(f.Session))
+	if len(wants) == 0 {
+		return "nothing was under way" + f.Period()
+	}
+	return "no request" + f.Period() + " has " + wants.Join(" and ")
+}
+
+// OneRequest reports whether the filter has an id to search for.
+func (f Filter) OneRequest() bool {
+	return strings.TrimSpace(f.Request) != "" && !requestid.IsSlowest(f.Request)
 }
 
 // Period words the range, with a space before it. It is empty if there is none.

@@ -2,7 +2,6 @@ package sources
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
@@ -22,19 +21,15 @@ var lossWords = map[spans.LossReason]struct{ unit, why string }{
 	spans.LossCallerUnsampled:  {"request", "not sampled by the caller, and missing from all figures (OTEL_TRACES_SAMPLER=always_on overrules callers)"},
 }
 
-// lossTotals sums a source's marks by their reason.
-type lossTotals []spans.Loss
+// lossTotals sums a source's marks by their reason. Those of too many unknown reasons are one.
+type lossTotals map[spans.LossReason]spans.Loss
 
-func (t *lossTotals) add(loss spans.Loss) {
-	if _, known := lossWords[loss.Reason]; !known && len(*t) > len(lossWords) {
+func (t lossTotals) add(loss spans.Loss) {
+	if _, known := lossWords[loss.Reason]; !known && len(t) > len(lossWords) {
 		loss.Reason = "other"
 	}
-	i := slices.IndexFunc(*t, func(total spans.Loss) bool { return total.Reason == loss.Reason })
-	if i < 0 {
-		*t = append(*t, loss)
-	} else {
-		(*t)[i].Add(loss)
-	}
+	loss.Add(t[loss.Reason])
+	t[loss.Reason] = loss
 }
 
 // describe words a loss for a person.

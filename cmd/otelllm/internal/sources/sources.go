@@ -4,6 +4,8 @@ package sources
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/tracefile"
@@ -48,8 +50,7 @@ func (f Files) Read(ctx context.Context, _ Filter, observer tracefile.Observer, 
 // request that both a proxy and its engine recorded comes once, from the engine, and
 // one that two ingests recorded, from the later.
 func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
-	sieve := sieve{Filter: filter}
-	var losses lossTotals
+	sieve, losses := sieve{Filter: filter}, lossTotals{}
 	var proxied twins.Filter
 	var restarts resumptions
 	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
@@ -76,8 +77,8 @@ func Read(ctx context.Context, source Source, filter Filter, observer tracefile.
 	}
 	restarts.release(each)
 	proxied.Release(time.Time{})
-	for _, loss := range losses {
-		observer.Tell(describe(loss))
+	for _, reason := range slices.Sorted(maps.Keys(losses)) {
+		observer.Tell(describe(losses[reason]))
 	}
 	return sieve.whyEmpty()
 }

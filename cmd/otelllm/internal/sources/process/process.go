@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/remote"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
@@ -28,11 +27,11 @@ type Process struct{ *remote.Server }
 // Read fetches only the filter's range or, for one request, the time of its life.
 func (p *Process) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	query := rangeQuery(filter.Since, filter.Until)
-	if id := strings.TrimSpace(filter.Request); id != "" && !requestid.IsSlowest(id) {
-		query.Set(recorderwire.Request, id)
+	if filter.OneRequest() {
+		query.Set(recorderwire.Request, strings.TrimSpace(filter.Request))
 		named, err := p.fetch(ctx, query, tracefile.Observer{}, func(tracefile.Entry) {})
 		if err != nil || named.First.IsZero() {
-			return cmp.Or(err, p.lacks(fmt.Sprintf("no request%s has the id or trace id %q", filter.Period(), id), named, filter))
+			return cmp.Or(err, p.lacks(named, filter))
 		}
 		query = rangeQuery(named.First, named.Last)
 		if named.open {
@@ -43,7 +42,7 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 	case err != nil:
 		return err
 	case got.First.IsZero():
-		return p.lacks("nothing was under way"+filter.Period(), got, filter)
+		return p.lacks(got, filter)
 	case got.overtaken:
 		observer.Tell(sources.Incomplete("the recorder let go of some records before they were read; give it more room with --recorder-size"))
 	case filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
@@ -52,9 +51,9 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 	return nil
 }
 
-// lacks adds to a sentence where the recorder is, and whether it has let go of some of the filter's range.
-func (p *Process) lacks(what string, got contents, filter sources.Filter) error {
-	what += " in the recorder at " + p.String()
+// lacks also says whether the recorder has let go of some of the filter's range.
+func (p *Process) lacks(got contents, filter sources.Filter) error {
+	what := filter.Unmet() + " in the recorder at " + p.String()
 	if got.from.After(filter.Since) {
 		what += ", which reaches back only to " + human.Time(got.from)
 	}

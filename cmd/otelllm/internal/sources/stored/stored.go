@@ -73,11 +73,10 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 	place := "the history in " + strings.Join(h, ", ")
 	if strings.TrimSpace(filter.Request) != "" {
 		r.periods = r.find(ctx)
-		if len(r.periods) == 0 && ctx.Err() == nil {
-			return sources.Nothing(fmt.Sprintf("no request%s has the id or trace id %q in %s%s", filter.Period(), filter.Request, place, r.reach()))
-		}
 	}
-	r.read(ctx, each)
+	if len(r.periods) > 0 {
+		r.read(ctx, each)
+	}
 	switch {
 	case ctx.Err() != nil || r.found:
 		return context.Cause(ctx)
@@ -85,10 +84,8 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 		return sources.Nothing(place + " is empty; otelllm run, proxy and ingest write one, or else name a source")
 	case len(r.damaged) == len(r.files):
 		return errors.New(place + " has no file that can be read")
-	case filter.Session != "":
-		return sources.Nothing(fmt.Sprintf("no request%s has the session or trace id %q in %s%s", filter.Period(), filter.Session, place, r.reach()))
 	}
-	return sources.Nothing(fmt.Sprintf("nothing was under way%s in %s%s", filter.Period(), place, r.reach()))
+	return sources.Nothing(filter.Unmet() + " in " + place + r.reach())
 }
 
 // reach finishes a sentence about the history.

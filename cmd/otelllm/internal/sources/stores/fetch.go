@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
+	"github.com/otelllm/otelllm-go/internal/ordered"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 )
 
@@ -77,53 +77,46 @@ func (s *Store) misanswered() error {
 type hit struct {
 	id   string
 	json gjson.Result
+	err  error
 }
 
 // key is the same for an id with and without its leading zeros.
 func (h hit) key() string { return strings.ToLower(strings.TrimLeft(h.id, "0")) }
 
 // fetch gives a hit its JSON, unless the store lacks the trace.
-func (s *Store) fetch(ctx context.Context, h *hit) error {
-	if h.json.Exists() || s.traces[h.key()] != nil {
-		return nil
-	}
+func (s *Store) fetch(ctx context.Context, h hit) hit {
 	for _, route := range s.traceRoutes {
-		reply, err := s.get(ctx, route+"/"+h.id, nil)
-		switch {
+		if h.json.Exists() || h.err != nil {
+			break
+		}
+		switch reply, err := s.get(ctx, route+"/"+h.id, nil); {
 		case errors.Is(err, errNotFound):
-			continue
 		case err != nil:
-			return err
+			h.err = err
 		case reply.Get("[data,result.resourceSpans,batches,resourceSpans,trace.resourceSpans].0.0").Exists():
 			h.json = reply
 		case len(reply.Map()) > 0 && !reply.Get("[data,trace,batches].0").Exists():
-			return s.misanswered()
+			h.err = s.misanswered()
 		}
-		break
 	}
-	return nil
+	return h
 }
 
 // add reads the traces that are new. It passes over one that has gone.
 func (s *Store) add(ctx context.Context, hits ...hit) error {
-	for batch := range slices.Chunk(hits, 4*parallel) {
-		if err := inParallel(ctx, len(batch), func(ctx context.Context, i int) error { return s.fetch(ctx, &batch[i]) }); err != nil {
+	hits = slices.DeleteFunc(hits, func(h hit) bool { return s.traces[h.key()] != nil })
+	for h := range ordered.Map(ctx, slices.Values(hits), parallel, func(h hit) hit { return s.fetch(ctx, h) }) {
+		// Only a trace that was named must be ours.
+		if err := s.parse(ctx, h); err != nil && (h.id == s.Trace || !errors.Is(err, tracefile.ErrForeign)) {
 			return err
 		}
-		for _, h := range batch {
-			// Only a trace that was named must be ours.
-			if err := s.parse(ctx, h); err != nil && (h.id == s.Trace || !errors.Is(err, tracefile.ErrForeign)) {
-				return err
-			}
-		}
-		clear(batch) // Their JSON takes far more memory than their records.
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 func (s *Store) parse(ctx context.Context, h hit) error {
 	if !h.json.Exists() || s.traces[h.key()] != nil {
-		return nil
+		return h.err
 	}
 	// Of a trace's address, the store is known only by how it wraps the trace.
 	if s.kind == "" && !h.json.Get("[data,result].0").Exists() {
@@ -136,14 +129,4 @@ func (s *Store) parse(ctx context.Context, h hit) error {
 		entry.Path = s.String()
 		s.traces[h.key()] = append(s.traces[h.key()], entry)
 	})
-}
-
-// inParallel calls ask for each number below n.
-func inParallel(ctx context.Context, n int, ask func(context.Context, int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallel)
-	for i := range n {
-		group.Go(func() error { return ask(ctx, i) })
-	}
-	return group.Wait()
 }

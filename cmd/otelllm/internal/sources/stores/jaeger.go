@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/otelllm/otelllm-go/semconv"
 )
@@ -78,7 +79,7 @@ func (s *Store) findForUI(ctx context.Context, service string, q query) (found [
 		"start": {fmt.Sprint(q.since.UnixMicro())}, "end": {fmt.Sprint(q.until.UnixMicro())}, "minDuration": {q.least.String()},
 	})
 	for _, trace := range traces {
-		found = append(found, hit{trace.Get("traceID").Str, trace})
+		found = append(found, hit{id: trace.Get("traceID").Str, json: trace})
 	}
 	return found, err
 }
@@ -133,13 +134,18 @@ func (s *Store) findServices(ctx context.Context) error {
 		return slices.Contains([]string{semconv.SpanRequest, semconv.SpanStep}, operation.Get("name").Str)
 	}
 	ours := make([]string, len(services))
-	err = inParallel(ctx, len(services), func(ctx context.Context, i int) error {
-		operations, err := s.list(ctx, "operations", url.Values{"service": {services[i].Str}})
-		if slices.ContainsFunc(operations, isOurs) {
-			ours[i] = services[i].Str
-		}
-		return err
-	})
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i, service := range services {
+		group.Go(func() error {
+			operations, err := s.list(ctx, "operations", url.Values{"service": {service.Str}})
+			if slices.ContainsFunc(operations, isOurs) {
+				ours[i] = service.Str
+			}
+			return err
+		})
+	}
+	err = group.Wait()
 	s.services = slices.DeleteFunc(ours, func(name string) bool { return name == "" })
 	return err
 }

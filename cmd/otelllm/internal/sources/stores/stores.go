@@ -82,29 +82,24 @@ func (s *Store) Read(ctx context.Context, filter sources.Filter, observer tracef
 	s.observer = observer
 	filter.Until = cmp.Or(filter.Until, slices.MaxFunc([]time.Time{time.Now(), filter.Since}, time.Time.Compare).Add(lookahead))
 	filter.Since = cmp.Or(filter.Since, slices.MinFunc([]time.Time{time.Now(), filter.Until}, time.Time.Compare).Add(-lookback))
-	oneRequest := filter.Request != "" && !requestid.IsSlowest(filter.Request)
-	var missing string
 	switch {
 	case s.Trace != "":
 		err = s.add(ctx, hit{id: s.Trace})
-		missing = fmt.Sprintf("%s has no trace %s; the address may be wrong, or it may have expired, or ", s, s.Trace)
-	case oneRequest:
+	case filter.OneRequest():
 		err = s.readRequest(ctx, filter)
-		missing = fmt.Sprintf("found no request with the id or trace id %q in %s%s; ", strings.TrimSpace(filter.Request), s, filter.Period())
-	case filter.Tenant != "":
-		err = s.readRange(ctx, filter, attributes{semconv.Tenant: filter.Tenant})
-		missing = fmt.Sprintf("%s has no request of the tenant %q%s; ", s, filter.Tenant, filter.Period())
 	default:
-		err = s.readRange(ctx, filter, nil)
-		missing = fmt.Sprintf("%s has no request or step%s; ", s, filter.Period())
+		err = s.readRange(ctx, filter)
 	}
-	if s.kind == Tempo && s.Trace == "" {
-		missing += "Tempo's search may leave out its last 30 s, so try again or give the trace's id; or "
-	}
-	if err != nil || len(s.traces) == 0 {
-		return cmp.Or(err, fmt.Errorf("%sit may not have been sampled", missing))
-	}
-	if oneRequest {
+	switch {
+	case err != nil:
+		return err
+	case len(s.traces) == 0 && s.Trace != "":
+		return fmt.Errorf("%s has no trace %s; it may have expired or not been sampled, or the address may be wrong", s, s.Trace)
+	case len(s.traces) == 0 && s.kind == Tempo:
+		return fmt.Errorf("%s in %s; Tempo's search may leave out its last 30 s, so try again or give the trace's id; or it was not sampled", filter.Unmet(), s)
+	case len(s.traces) == 0:
+		return fmt.Errorf("%s in %s; it may not have been sampled", filter.Unmet(), s)
+	case filter.OneRequest():
 		// A request explains itself, if less well, without these.
 		if err := s.readRelated(ctx); err != nil && ctx.Err() == nil {
 			s.lacks("some culprits or steps were not fetched: %v", err)
@@ -158,9 +153,13 @@ func isRequest(wanted func(*spans.Request) bool) func(tracefile.Entry) bool {
 }
 
 // readRange goes no further if a tenant has no request, or if there is no request or step.
-func (s *Store) readRange(ctx context.Context, filter sources.Filter, tenant attributes) error {
-	err := s.search(ctx, query{span: semconv.SpanRequest, equal: tenant, since: filter.Since, until: filter.Until, limit: maxRequests}, "requests")
-	if err == nil && (len(s.traces) > 0 || tenant == nil) {
+func (s *Store) readRange(ctx context.Context, filter sources.Filter) error {
+	requests := query{span: semconv.SpanRequest, since: filter.Since, until: filter.Until, limit: maxRequests}
+	if filter.Tenant != "" {
+		requests.equal = attributes{semconv.Tenant: filter.Tenant}
+	}
+	err := s.search(ctx, requests, "requests")
+	if err == nil && (len(s.traces) > 0 || filter.Tenant == "") {
 		err = s.search(ctx, query{span: semconv.SpanStep, since: filter.Since, until: filter.Until, limit: maxWindows}, "steps")
 	}
 	if err == nil && len(s.traces) > 0 {

@@ -64,7 +64,6 @@ func Perfetto(w io.Writer, runs []*analysis.Run) error {
 		for _, step := range run.Steps {
 			t.step(step.Record)
 		}
-		t.phases(run.Steps)
 		for _, request := range run.All() {
 			t.request(run, request)
 		}
@@ -93,16 +92,7 @@ func (t *timeline) step(s *spans.Step) {
 	if usage, known := s.KVUsage.Get(); known {
 		t.write(event{Name: "KV cache", Kind: "C", Time: t.at(s.End), Args: args{"usage": usage}})
 	}
-}
-
-// phases puts those of all steps in order, as threads need: steps may overlap.
-func (t *timeline) phases(steps []*analysis.Step) {
-	var phases []spans.Interval
-	for _, step := range steps {
-		phases = append(phases, step.Record.Phases...)
-	}
-	slices.SortStableFunc(phases, func(a, b spans.Interval) int { return a.Start.Compare(b.Start) })
-	for _, phase := range phases {
+	for _, phase := range s.Phases {
 		track, end := "phases", phase.Start.Add(phase.Duration)
 		if rank, known := phase.Rank.Get(); known {
 			track = fmt.Sprintf("phases of rank %d", rank)
@@ -122,7 +112,7 @@ func (t *timeline) request(run *analysis.Run, r *spans.Request) {
 }
 
 // thread returns a thread of the named group that is free from start to end. It takes the one
-// that came free last, so that few are in use. Calls must come in order of their starts.
+// that came free last, so that few are in use.
 func (t *timeline) thread(name string, start, end time.Time) (id int) {
 	group := t.groups[name]
 	freeBy := func(moment time.Time) int {

@@ -101,20 +101,15 @@ func causeLines(all *analysis.Group) []string {
 	return []string{"Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing"), "Requests' time went to   " + spent}
 }
 
-// tenantTable has the tenants with the most open requests, and the one that has caused
-// the most delay, which may have few or none.
+// tenantTable has those that have caused the most delay, and among equals those with the most open requests.
 func tenantTable(all *analysis.Group) []string {
-	tenants := all.ByTenant()
-	slices.SortStableFunc(tenants, func(a, b *analysis.Group) int { return b.Open.Count() - a.Open.Count() })
-	if len(tenants) > maxTenants {
-		most := slices.MaxFunc(tenants, func(a, b *analysis.Group) int { return cmp.Compare(all.Caused(a).Value, all.Caused(b).Value) })
-		if i := slices.Index(tenants, most); i >= maxTenants {
-			tenants[maxTenants-1], tenants[i] = most, tenants[maxTenants-1]
-		}
-	}
-	if !slices.ContainsFunc(tenants, func(t *analysis.Group) bool { return t.Key != "" }) {
+	tenants := all.Tenants()
+	if len(tenants) == 0 {
 		return nil
 	}
+	slices.SortStableFunc(tenants, func(a, b *analysis.Group) int {
+		return cmp.Or(cmp.Compare(all.Caused(b).Value, all.Caused(a).Value), b.Open.Count()-a.Open.Count())
+	})
 	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "DELAY CAUSED", "CACHE HITS"}}
 	for _, t := range tenants[:min(len(tenants), maxTenants)] {
 		oldest := unknown
