@@ -24,17 +24,19 @@ const (
 
 // A chunk is some lines, which one goroutine parses.
 type chunk struct {
-	text []byte
-	// values says where each line, or each value of several lines, ends in text.
-	values []extent
+	text   []byte
+	values []value
 	// err is an error of the input that follows the lines, and names its place.
 	err error
 	// damage is what was wrong with the compression, in the last chunk.
 	damage error
-	harvest
 }
 
-type extent struct{ line, end int }
+// A value is a line, or several of indented JSON. It lies from start to end in its chunk's text.
+type value struct {
+	line, start, end int
+	harvest
+}
 
 var (
 	parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -43,12 +45,9 @@ var (
 
 func (c *chunk) parse() {
 	p := parsers.Get().(*parser)
-	start := 0
-	for _, value := range c.values {
-		p.parse(c.text[start:value.end], value.line)
-		start = value.end
+	for i, v := range c.values {
+		c.values[i].harvest = p.parse(c.text[v.start:v.end])
 	}
-	c.harvest, p.harvest = p.harvest, harvest{}
 	parsers.Put(p)
 	buffers.Put(new(c.text[:0]))
 }
@@ -89,14 +88,13 @@ type splitter struct {
 
 func (s *splitter) next() (c *chunk, more bool) {
 	c = &chunk{text: *buffers.Get().(*[]byte)}
-	start := 0
 	for len(c.text) < chunkSize || s.depth > 0 {
 		line, err := s.src.Next()
 		if errors.Is(err, io.EOF) {
 			c.damage = s.src.Damage()
 			return c, false
 		}
-		if err == nil && s.depth > 0 && len(c.text)-start+len(line) > MaxLine {
+		if err == nil && s.depth > 0 && len(c.text)-c.values[len(c.values)-1].start+len(line) > MaxLine {
 			c.values, c.err = c.values[:len(c.values)-1], s.src.Errorf("indented JSON is read only up to %d MiB", MaxLine>>20)
 			return c, false
 		}
@@ -106,8 +104,9 @@ func (s *splitter) next() (c *chunk, more bool) {
 		}
 		// A line that was cut off after its first byte only looks like indented JSON.
 		if s.depth <= 0 || !s.inList && bytes.HasPrefix(line, []byte(`{"resourceSpans"`)) {
-			start, c.values = len(c.text), append(c.values, extent{line: s.src.Line()})
-			if s.depth = 0; len(line) < 8 && len(bytes.Trim(line, "{[ ")) == 0 {
+			c.values = append(c.values, value{line: s.src.Line(), start: len(c.text)})
+			s.depth = 0
+			if len(line) < 8 && len(bytes.Trim(line, "{[ ")) == 0 {
 				s.depth, s.inList = nesting(line), line[0] == '['
 			}
 		} else {

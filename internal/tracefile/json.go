@@ -1,54 +1,107 @@
 package tracefile
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
-	"io"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/go-faster/jx"
 )
 
-// The functions here fail only on text that is not JSON. They pass over a value
-// of the wrong type, so that it costs no more than itself.
-
-func object(d *jx.Decoder, each func(d *jx.Decoder, key []byte) error) error {
-	if d.Next() != jx.Object {
-		return d.Skip()
-	}
-	return d.ObjBytes(each)
+// A cursor walks JSON. It passes over a value that has the wrong type or is not asked for,
+// so that it costs no more than itself, and fails only on text that is not JSON.
+type cursor struct {
+	json jx.Decoder
+	// err is the first error, which ends the walk.
+	err error
+	// unread is true of a member's value until it is asked for.
+	unread bool
+	// texts holds the keys and short values met so far, to allocate each once.
+	texts map[string]string
 }
 
-func array(d *jx.Decoder, each func(*jx.Decoder) error) error {
-	if d.Next() != jx.Array {
-		return d.Skip()
+func (c *cursor) reset(text []byte) {
+	c.json.ResetBytes(text)
+	c.err = nil
+}
+
+func (c *cursor) done(err error) { c.err, c.unread = cmp.Or(c.err, err), false }
+
+func (c *cursor) object(each func(key []byte)) {
+	if c.json.Next() != jx.Object {
+		c.done(c.json.Skip())
+		return
 	}
-	return d.Arr(each)
+	c.done(c.json.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		c.unread = true
+		each(key)
+		if c.unread {
+			return c.json.Skip()
+		}
+		return c.err
+	}))
+}
+
+func (c *cursor) array(each func()) {
+	if c.json.Next() != jx.Array {
+		c.done(c.json.Skip())
+		return
+	}
+	c.done(c.json.Arr(func(*jx.Decoder) error {
+		each()
+		return c.err
+	}))
 }
 
 // scalar returns a string's content, or any other value's JSON but null's: numbers come both ways.
-func scalar(d *jx.Decoder) ([]byte, error) {
-	switch d.Next() {
+func (c *cursor) scalar() (text []byte) {
+	var err error
+	switch c.json.Next() {
 	case jx.String:
-		return d.StrBytes()
+		text, err = c.json.StrBytes()
 	case jx.Null:
-		return nil, d.Null()
+		err = c.json.Null()
 	default:
-		return d.Raw()
+		text, err = c.json.Raw()
 	}
+	c.done(err)
+	return text
 }
 
-func atEnd(d *jx.Decoder) error {
-	if err := d.Skip(); !errors.Is(err, io.EOF) {
-		return errors.New("more text follows")
+func (c *cursor) text() string { return c.intern(c.scalar()) }
+
+func (c *cursor) intern(text []byte) string {
+	const maxTexts, maxLength = 4096, 64
+	if s, ok := c.texts[string(text)]; ok {
+		return s
 	}
-	return nil
+	s := string(text)
+	if len(s) <= maxLength {
+		if c.texts == nil || len(c.texts) == maxTexts {
+			c.texts = map[string]string{}
+		}
+		c.texts[s] = s
+	}
+	return s
+}
+
+// time returns the zero time for a value that is none.
+func (c *cursor) time(unit time.Duration) time.Time {
+	n, ok := integer(c.scalar())
+	if !ok || n < 0 || n > math.MaxInt64/int64(unit) {
+		return time.Time{}
+	}
+	return time.Unix(0, n*int64(unit)).UTC()
 }
 
 // integer also takes 8.0 and 1e3, which programs that know only floats write.
 func integer(text []byte) (int64, bool) {
+	if len(text) == 0 {
+		return 0, false // An error would be slow to make.
+	}
 	if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 		return n, true
 	}

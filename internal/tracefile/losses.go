@@ -20,55 +20,41 @@ type loss int
 
 const (
 	lostLine loss = iota
+	longLine
 	lostSpan
 	lostField
 )
 
 var lossWords = [...]struct{ noun, consequence string }{
 	lostLine:  {"damaged line", "only its whole spans were read"},
+	longLine:  {"long line", "the line was left out"},
 	lostSpan:  {"bad span", "the span was left out"},
 	lostField: {"bad field", "the field was left out"},
 }
 
 type fault struct {
 	loss
-	line  int
 	cause error
 }
 
 // A lossReport names a file's first faults, and counts all.
 type lossReport struct {
-	name   string
-	first  fault
-	named  []error
-	counts [len(lossWords)]int
-	// damage is what was wrong with the compression.
-	damage error
+	name string
+	// wrongKind is what the first fault says of a file that has no span, unless a crash explains it.
+	wrongKind error
+	named     []error
+	counts    [len(lossWords)]int
 }
 
-func (r *lossReport) add(f fault) {
-	if r.first.cause == nil {
-		r.first = f
+// add takes a cause that names its place.
+func (r *lossReport) add(what loss, cause error) {
+	if len(r.named) == 0 && !errors.Is(cause, errCutOff) && !errors.Is(cause, errResumed) {
+		r.wrongKind = fmt.Errorf("%w; traces must be OTLP JSON, or a trace from Jaeger's or Tempo's API", cause)
 	}
-	if r.counts[f.loss]++; len(r.named) < maxNamed {
-		r.named = append(r.named, fmt.Errorf("%s:%d: %w; %s", r.name, f.line, f.cause, lossWords[f.loss].consequence))
+	r.counts[what]++
+	if len(r.named) < maxNamed {
+		r.named = append(r.named, fmt.Errorf("%w; %s", cause, lossWords[what].consequence))
 	}
-}
-
-// addLongLine takes an error that names its place.
-func (r *lossReport) addLongLine(err error) {
-	if r.counts[lostLine]++; len(r.named) < maxNamed {
-		r.named = append(r.named, fmt.Errorf("%w; the line was left out", err))
-	}
-}
-
-// isWrongKind reports whether the first fault is one that no crash explains.
-func (r *lossReport) isWrongKind() bool {
-	return r.first.cause != nil && r.damage == nil && !errors.Is(r.first.cause, errCutOff) && !errors.Is(r.first.cause, errResumed)
-}
-
-func (r *lossReport) asWrongKind() error {
-	return fmt.Errorf("%s:%d: %w; traces must be OTLP JSON, or a trace from Jaeger's or Tempo's API", r.name, r.first.line, r.first.cause)
 }
 
 func (r *lossReport) warnings() []error {
@@ -81,9 +67,6 @@ func (r *lossReport) warnings() []error {
 			}
 		}
 		warnings = append(warnings, fmt.Errorf("%s: %s in all", r.name, strings.Join(counts, ", ")))
-	}
-	if r.damage != nil {
-		warnings = append(warnings, fmt.Errorf("%s: %w", r.name, r.damage))
 	}
 	return warnings
 }

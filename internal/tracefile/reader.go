@@ -4,10 +4,12 @@
 package tracefile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"time"
 
@@ -90,35 +92,26 @@ func (o Observer) Tell(err error) {
 // file of another kind is an error, and so is one that holds other spans or only
 // damage if no file has a record.
 func ReadAll(ctx context.Context, paths []string, observer Observer, each func(Entry)) error {
-	r := reader{observer: observer, each: each, seen: map[spans.Ref]struct{}{}}
-	for _, path := range rotate.Distinct(paths) {
-		r.begin(path)
-		for name := range rotate.All(path) {
-			if err := r.readFile(ctx, name, func() (*lines.Reader, error) { return lines.Open(name, MaxLine) }); err != nil {
-				return err
-			}
-		}
-	}
-	return r.finish()
+	r := reader{observer: observer, each: each, files: rotate.All}
+	r.open = func(name string) (*lines.Reader, error) { return lines.Open(name, MaxLine) }
+	return r.read(ctx, rotate.Distinct(paths))
 }
 
 // Read is [ReadAll] for one input, such as the body of a reply, which may be
 // gzipped. Messages and entries call it name.
 func Read(ctx context.Context, src io.Reader, name string, observer Observer, each func(Entry)) error {
-	r := reader{observer: observer, each: each, seen: map[spans.Ref]struct{}{}}
-	r.begin(name)
-	if err := r.readFile(ctx, name, func() (*lines.Reader, error) { return lines.Decompress(src, name, MaxLine), nil }); err != nil {
-		return err
-	}
-	return r.finish()
+	r := reader{observer: observer, each: each, files: func(string) iter.Seq[string] { return slices.Values([]string{name}) }}
+	r.open = func(string) (*lines.Reader, error) { return lines.Decompress(src, name, MaxLine), nil }
+	return r.read(ctx, []string{name})
 }
 
 type reader struct {
 	observer Observer
 	each     func(Entry)
-	seen     map[spans.Ref]struct{}
-	// inputs ends with the one being read.
-	inputs []*input
+	// files yields those of an input.
+	files func(path string) iter.Seq[string]
+	open  func(name string) (*lines.Reader, error)
+	seen  map[spans.Ref]struct{}
 }
 
 // An input is what was named: a file with its rotated files.
@@ -128,7 +121,28 @@ type input struct {
 	otherSignal, damaged bool
 }
 
-func (r *reader) begin(path string) { r.inputs = append(r.inputs, &input{path: path}) }
+func (r *reader) read(ctx context.Context, paths []string) error {
+	r.seen = map[spans.Ref]struct{}{}
+	var barren []error
+	for _, path := range paths {
+		in := &input{path: path}
+		for name := range r.files(path) {
+			if err := r.readFile(ctx, in, name); err != nil {
+				return err
+			}
+		}
+		if in.records == 0 {
+			barren = append(barren, fmt.Errorf("%s: %w", displayName(path), in.whyBarren()))
+		}
+	}
+	for _, err := range barren {
+		if len(barren) == len(paths) && !errors.Is(err, errEmpty) {
+			return err
+		}
+		r.observer.Tell(err)
+	}
+	return nil
+}
 
 func displayName(path string) string {
 	if path == "-" {
@@ -137,34 +151,38 @@ func displayName(path string) string {
 	return path
 }
 
-func (r *reader) readFile(ctx context.Context, name string, open func() (*lines.Reader, error)) error {
-	in := r.inputs[len(r.inputs)-1]
+func (r *reader) readFile(ctx context.Context, in *input, name string) error {
 	losses := lossReport{name: displayName(name)}
 	// Until a span has come, the file may be of another kind altogether.
 	inDoubt := func() bool { return name == in.path && in.spans == 0 }
-	for c := range parseChunks(ctx, open) {
-		r.deliver(in, &c.harvest)
-		for _, fault := range c.faults {
-			losses.add(fault)
+	var damage error
+	for c := range parseChunks(ctx, func() (*lines.Reader, error) { return r.open(name) }) {
+		for _, v := range c.values {
+			r.deliver(in, &v.harvest)
+			for _, f := range v.faults {
+				losses.add(f.loss, fmt.Errorf("%s:%d: %w", losses.name, v.line, f.cause))
+			}
 		}
-		if inDoubt() && losses.counts[lostLine] > maxLinesInDoubt {
-			return losses.asWrongKind()
-		}
-		if c.err != nil && (inDoubt() || !errors.Is(c.err, lines.ErrTooLong)) {
+		damage = c.damage
+		switch {
+		case inDoubt() && losses.counts[lostLine] > maxLinesInDoubt:
+			return cmp.Or(losses.wrongKind, losses.named[0])
+		case errors.Is(c.err, lines.ErrTooLong) && !inDoubt():
+			losses.add(longLine, c.err)
+		case c.err != nil:
 			return c.err
 		}
-		if c.err != nil {
-			losses.addLongLine(c.err)
-		}
-		losses.damage = c.damage
 	}
-	if ctx.Err() != nil {
+	warnings := losses.warnings()
+	switch {
+	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case damage != nil:
+		warnings = append(warnings, fmt.Errorf("%s: %w", losses.name, damage))
+	case inDoubt() && losses.wrongKind != nil:
+		return losses.wrongKind
 	}
-	if inDoubt() && losses.isWrongKind() {
-		return losses.asWrongKind()
-	}
-	for _, warning := range losses.warnings() {
+	for _, warning := range warnings {
 		in.damaged = true
 		r.observer.Tell(warning)
 	}
@@ -176,31 +194,14 @@ func (r *reader) deliver(in *input, h *harvest) {
 	in.records += len(h.entries)
 	in.otherSignal = in.otherSignal || h.otherSignal
 	for _, e := range h.entries {
-		before := len(r.seen)
-		if r.seen[e.ref] = struct{}{}; len(r.seen) > before || !e.ref.SpanID.IsValid() {
-			e.Path = in.path
+		if _, again := r.seen[e.ref]; !again || !e.ref.SpanID.IsValid() {
+			r.seen[e.ref], e.Path = struct{}{}, in.path
 			r.each(e.Entry)
 		}
 	}
 	if r.observer.Progress != nil {
 		r.observer.Progress(h.spans)
 	}
-}
-
-// finish tells of the inputs that had no record.
-func (r *reader) finish() error {
-	anyRecord := slices.ContainsFunc(r.inputs, func(in *input) bool { return in.records > 0 })
-	for _, in := range r.inputs {
-		if in.records > 0 {
-			continue
-		}
-		err := fmt.Errorf("%s: %w", displayName(in.path), in.whyBarren())
-		if !anyRecord && !errors.Is(err, errEmpty) {
-			return err
-		}
-		r.observer.Tell(err)
-	}
-	return nil
 }
 
 // whyBarren says what an input holds in place of records.

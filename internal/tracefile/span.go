@@ -1,7 +1,9 @@
 package tracefile
 
 import (
-	"math"
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -9,176 +11,178 @@ import (
 	"github.com/go-faster/jx"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A rawSpan is a span as the JSON gave it, in OTLP's form or in Jaeger's.
-type rawSpan struct {
-	spans.Span
-	traceID, spanID, start, end []byte
-	// For Jaeger, start and duration are in microseconds, and process is an id.
-	fromJaeger bool
-	duration   []byte
-	process    string
-	// eventAttributes holds those of all events.
-	eventAttributes []attribute.KeyValue
-}
-
-func (p *parser) parseSpan(d *jx.Decoder, resource Resource) error {
+// parseSpan reads a span in OTLP's form or in Jaeger's, and adds its record if it holds one.
+func (p *parser) parseSpan(resource Resource) {
 	s := &p.span
-	*s = rawSpan{Span: spans.Span{Attributes: s.Attributes[:0], Events: s.Events[:0]}, eventAttributes: s.eventAttributes[:0]}
-	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+	*s = spans.Span{Attributes: s.Attributes[:0], Lists: s.Lists[:0], Events: s.Events[:0]}
+	p.eventAttributes, p.items = p.eventAttributes[:0], p.items[:0]
+	var traceID, spanID, duration []byte
+	var process string
+	p.object(func(key []byte) {
 		if s.Name == semconv.SpanQueue || s.Name == semconv.SpanPrefill || s.Name == semconv.SpanDecode {
-			return d.Skip() // most spans are these, and none holds a record
+			return // Most spans are these, and none holds a record.
 		}
 		switch string(key) {
 		case "traceId", "trace_id", "traceID":
-			s.traceID, err = scalar(d)
+			traceID = p.scalar()
 		case "spanId", "span_id", "spanID":
-			s.spanID, err = scalar(d)
+			spanID = p.scalar()
 		case "traceState", "trace_state":
-			s.TraceState, err = p.text(d)
+			s.TraceState = p.text()
 		case "name", "operationName":
-			s.Name, err = p.text(d)
+			s.Name = p.text()
 		case "startTimeUnixNano", "start_time_unix_nano":
-			s.start, err = scalar(d)
+			s.Start = p.time(time.Nanosecond)
 		case "endTimeUnixNano", "end_time_unix_nano":
-			s.end, err = scalar(d)
+			s.End = p.time(time.Nanosecond)
 		case "attributes", "tags":
-			s.Attributes, err = p.attributes(d, s.Attributes)
+			p.attributes(&s.Attributes, &s.Lists)
 		case "events", "logs":
-			err = array(d, p.event)
+			p.array(p.event)
 		case "startTime":
-			s.fromJaeger = true
-			s.start, err = scalar(d)
+			s.Start = p.time(time.Microsecond)
 		case "duration":
-			s.duration, err = scalar(d)
+			duration = p.scalar()
 		case "processID":
-			s.process, err = p.text(d)
+			process = p.text()
 		case "process":
-			resource = Resource{}
-			err = p.resource(d, resource)
-		default:
-			err = d.Skip()
+			resource = p.resource(Resource{})
 		}
-		return err
 	})
-	if err == nil && (s.Name != "" || s.start != nil) {
-		p.known = true
-		p.spans++
-		p.addRecord(resource)
+	if p.err != nil || s.Name == "" && s.Start.IsZero() {
+		return
 	}
-	return err
+	p.known = true
+	p.spans++
+	if s.Name != semconv.SpanLoss && find(s.Attributes, semconv.EngineRun).Key == "" {
+		return
+	}
+	// Jaeger keeps these in other places.
+	if micros, ok := integer(duration); ok {
+		s.End = s.Start.Add(time.Duration(micros) * time.Microsecond)
+		s.TraceState = find(s.Attributes, "w3c.tracestate").Value.AsString()
+	}
+	traceOK, spanOK := parseID(s.TraceID[:], traceID), parseID(s.SpanID[:], spanID)
+	record, err := p.decode()
+	if err != nil {
+		p.fail(lostSpan, err)
+		return
+	}
+	if !traceOK || !spanOK {
+		p.fail(lostField, s.Malformed(errors.New("an id is neither hex nor base64")))
+	}
+	p.entries = append(p.entries, entry{Entry{Record: record, Resource: resource}, s.Ref, process})
 }
 
-func (p *parser) event(d *jx.Decoder) error {
+func (p *parser) decode() (spans.Record, error) {
 	s := &p.span
+	switch {
+	case s.Name == semconv.SpanLoss:
+	case !spans.Decodable(s.Name):
+		return nil, fmt.Errorf("span %s is from otelllm, but has been renamed to %+q", s.SpanID, bounded.Text(s.Name))
+	case s.Start.IsZero() || s.End.IsZero():
+		return nil, s.Malformed(errors.New("its start or end is missing, or is not a time"))
+	}
+	record, leftOut, err := spans.Salvage(s)
+	if record == nil {
+		return nil, cmp.Or(err, s.Malformed(fmt.Errorf("attribute %s is not text", semconv.EngineRun)))
+	}
+	for _, err := range leftOut {
+		p.fail(lostField, err)
+	}
+	if request, ok := record.(*spans.Request); ok {
+		estimateCauses(request)
+	}
+	return record, nil
+}
+
+func (p *parser) event() {
 	var event spans.Event
-	first := len(s.eventAttributes)
-	err := object(d, func(d *jx.Decoder, key []byte) (err error) {
+	first := len(p.eventAttributes)
+	p.object(func(key []byte) {
 		switch string(key) {
 		case "name":
-			event.Name, err = p.text(d)
+			event.Name = p.text()
 		case "timeUnixNano", "time_unix_nano":
-			event.Time, err = timestamp(d, time.Nanosecond)
+			event.Time = p.time(time.Nanosecond)
 		case "timestamp":
-			event.Time, err = timestamp(d, time.Microsecond)
+			event.Time = p.time(time.Microsecond)
 		case "attributes", "fields":
-			s.eventAttributes, err = p.attributes(d, s.eventAttributes)
-		default:
-			err = d.Skip()
+			p.attributes(&p.eventAttributes, new([]spans.ListAttribute))
 		}
-		return err
 	})
-	event.Attributes = slices.Clip(s.eventAttributes[first:])
-	if i := find(event.Attributes, "event"); i >= 0 && event.Name == "" {
-		event.Name = event.Attributes[i].Value.AsString() // Jaeger's place for the name
+	event.Attributes = slices.Clip(p.eventAttributes[first:])
+	if event.Name == "" {
+		event.Name = find(event.Attributes, "event").Value.AsString() // Jaeger's place for the name
 	}
-	s.Events = append(s.Events, event)
-	return err
+	p.span.Events = append(p.span.Events, event)
 }
 
-func find(attrs []attribute.KeyValue, key attribute.Key) int {
+func find(attrs []attribute.KeyValue, key attribute.Key) attribute.KeyValue {
 	for i := range attrs {
 		if attrs[i].Key == key {
-			return i
+			return attrs[i]
 		}
 	}
-	return -1
-}
-
-// timestamp returns the zero time for a value that is none.
-func timestamp(d *jx.Decoder, unit time.Duration) (time.Time, error) {
-	text, err := scalar(d)
-	return parseTime(text, unit), err
-}
-
-func parseTime(text []byte, unit time.Duration) time.Time {
-	n, ok := integer(text)
-	if !ok || n < 0 || n > math.MaxInt64/int64(unit) {
-		return time.Time{}
-	}
-	return time.Unix(0, n*int64(unit)).UTC()
+	return attribute.KeyValue{}
 }
 
 // attributes appends a list of OTLP's attributes or of Jaeger's tags.
-func (p *parser) attributes(d *jx.Decoder, to []attribute.KeyValue) ([]attribute.KeyValue, error) {
-	err := array(d, func(d *jx.Decoder) error {
-		to = append(to, attribute.KeyValue{})
-		kv := &to[len(to)-1]
-		var tagType string
-		var tagValue []byte
-		err := object(d, func(d *jx.Decoder, key []byte) (err error) {
-			switch string(key) {
-			case "key":
-				var name string
-				name, err = p.text(d)
-				kv.Key = attribute.Key(name)
-			case "value":
-				if d.Next() == jx.Object {
-					return p.anyValue(d, &kv.Value, true)
-				}
-				tagValue, err = scalar(d)
-			case "type":
-				tagType, err = p.text(d)
-			default:
-				err = d.Skip()
+func (p *parser) attributes(plain *[]attribute.KeyValue, lists *[]spans.ListAttribute) {
+	p.array(func() {
+		var name attribute.Key
+		var kind, text []byte
+		first := len(p.items)
+		p.object(func(key []byte) {
+			switch {
+			case string(key) == "key":
+				name = attribute.Key(p.text())
+			case string(key) == "type":
+				kind = p.scalar()
+			case string(key) == "value" && p.json.Next() == jx.Object:
+				kind, text = p.anyValue()
+			case string(key) == "value":
+				text = p.scalar()
 			}
-			return err
 		})
-		if tagValue != nil {
-			kv.Value = p.value(tagType, tagValue)
+		if isList(kind) {
+			*lists = append(*lists, spans.ListAttribute{Key: name, Items: p.items[first:]})
+		} else {
+			*plain = append(*plain, attribute.KeyValue{Key: name, Value: p.value(kind, text)})
 		}
-		return err
 	})
-	return to, err
 }
 
-// anyValue reads the types that records use. Any other leaves the value empty,
-// which is a fault only under one of our keys.
-func (p *parser) anyValue(d *jx.Decoder, v *attribute.Value, mayBeList bool) error {
-	return object(d, func(d *jx.Decoder, key []byte) error {
-		if mayBeList && (string(key) == "arrayValue" || string(key) == "array_value") {
-			var items []attribute.Value
-			err := object(d, func(d *jx.Decoder, _ []byte) error {
-				return array(d, func(d *jx.Decoder) error {
-					items = append(items, attribute.Value{})
-					return p.anyValue(d, &items[len(items)-1], false)
-				})
+// anyValue returns the name of a value's type, and its text. It adds a list's items to the parser's.
+func (p *parser) anyValue() (kind, text []byte) {
+	p.object(func(key []byte) {
+		kind = key
+		if !isList(kind) {
+			text = p.scalar()
+			return
+		}
+		p.object(func([]byte) {
+			p.array(func() {
+				var item attribute.Value
+				p.object(func(kind []byte) { item = p.value(kind, p.scalar()) })
+				p.items = append(p.items, item)
 			})
-			*v = attribute.SliceValue(items...)
-			return err
-		}
-		text, err := scalar(d)
-		*v = p.value(string(key), text)
-		return err
+		})
 	})
+	return kind, text
 }
 
-// value takes OTLP's name of a type, or Jaeger's.
-func (p *parser) value(kind string, text []byte) attribute.Value {
-	switch kind {
+func isList(kind []byte) bool { return string(kind) == "arrayValue" || string(kind) == "array_value" }
+
+// value takes OTLP's name of a type, or Jaeger's. A type that no record uses leaves the value
+// empty, which is a fault only under one of our keys.
+func (p *parser) value(kind, text []byte) attribute.Value {
+	switch string(kind) {
 	case "stringValue", "string_value", "string":
 		return attribute.StringValue(p.intern(text))
 	case "intValue", "int_value", "int64":
@@ -195,24 +199,4 @@ func (p *parser) value(kind string, text []byte) attribute.Value {
 		}
 	}
 	return attribute.Value{}
-}
-
-func (p *parser) text(d *jx.Decoder) (string, error) {
-	text, err := scalar(d)
-	return p.intern(text), err
-}
-
-func (p *parser) intern(text []byte) string {
-	const maxTexts, maxLength = 4096, 64
-	if s, ok := p.texts[string(text)]; ok {
-		return s
-	}
-	s := string(text)
-	if len(s) <= maxLength {
-		if p.texts == nil || len(p.texts) == maxTexts {
-			p.texts = map[string]string{}
-		}
-		p.texts[s] = s
-	}
-	return s
 }
