@@ -58,11 +58,9 @@ type Writer struct {
 
 // A segment is the records of some minutes.
 type segment struct {
-	day    time.Time
-	name   string
-	packed []byte
-	// engine is that of the last record.
-	engine          *spans.Engine
+	day             time.Time
+	name            string
+	packed          pack.Buffer
 	engines         map[string]*spans.Engine
 	losses          []spans.Loss
 	requests, steps int
@@ -104,12 +102,9 @@ func (w *Writer) Add(record spans.Record) (filled bool) {
 			s.engines[engine.Run] = engine
 		}
 	}
-	if engine != s.engine {
-		s.packed, s.engine = pack.Append(s.packed, engine), engine
-	}
-	s.packed = pack.Append(s.packed, record)
-	s.sealed = s.requests >= segmentRequests || s.steps >= segmentSteps || len(s.packed) >= segmentBytes ||
-		w.bound > 0 && int64(len(s.packed)) >= w.bound/segmentsInBound
+	s.packed.Append(record)
+	s.sealed = s.requests >= segmentRequests || s.steps >= segmentSteps || len(s.packed.Bytes) >= segmentBytes ||
+		w.bound > 0 && int64(len(s.packed.Bytes)) >= w.bound/segmentsInBound
 	return s.sealed
 }
 
@@ -133,11 +128,11 @@ func (w *Writer) segmentFor(end time.Time) *segment {
 	}
 	waiting := 0
 	for _, earlier := range w.segments {
-		waiting += len(earlier.packed)
+		waiting += len(earlier.packed.Bytes)
 	}
 	for waiting > backlogBytes {
 		oldest := w.segments[0]
-		w.segments, waiting = slices.Delete(w.segments, 0, 1), waiting-len(oldest.packed)
+		w.segments, waiting = slices.Delete(w.segments, 0, 1), waiting-len(oldest.packed.Bytes)
 		unsaved := min(oldest.changes-oldest.saved, oldest.requests+oldest.steps)
 		for _, loss := range append(oldest.losses, spans.Loss{Reason: spans.LossHistory, Count: int64(unsaved), Start: oldest.firstEnd, End: oldest.last}) {
 			s.losses = spans.AppendLoss(s.losses, loss)
@@ -189,7 +184,7 @@ func (w *Writer) writeSegment(s *segment) error {
 		}
 		path := filepath.Join(w.dir, string(notes.Table), s.day.Format(dayLayout), s.name+extension)
 		err := w.write(path, notes, s.sealed, func(yield func(spans.Record) bool) {
-			for record := range new(pack.Reader).Records(s.packed) {
+			for record := range new(pack.Reader).Records(s.packed.Bytes) {
 				if _, isStep := record.(*spans.Step); isStep == (notes.Table == Steps) && !yield(record) {
 					return
 				}

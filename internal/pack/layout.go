@@ -10,7 +10,7 @@ import (
 
 // A layout says at which offsets a type has what. It comes from the type itself, so a new
 // field needs nothing here. To read a record where it lies takes half the time that it
-// takes through a [spans.Row].
+// takes through a [spans.Table].
 //
 // Pointers and maps are left out, and so a time comes back in UTC.
 type layout struct {

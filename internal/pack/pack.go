@@ -36,6 +36,21 @@ func Append(data []byte, record spans.Record) []byte {
 	}
 }
 
+// A Buffer is records that can be read alone: it has an engine's record before those of that engine.
+type Buffer struct {
+	Bytes []byte
+	// engine is that of the last record.
+	engine *spans.Engine
+}
+
+// Append packs a request or a step.
+func (b *Buffer) Append(record spans.Record) {
+	if engine, _, _ := spans.Extent(record); engine != b.engine {
+		b.Bytes, b.engine = Append(b.Bytes, engine), engine
+	}
+	b.Bytes = Append(b.Bytes, record)
+}
+
 // A Reader unpacks records. The zero value is ready.
 type Reader struct {
 	engine  spans.Engine

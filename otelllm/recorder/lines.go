@@ -2,18 +2,14 @@ package recorder
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"hash/fnv"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/text/jsonappend"
-	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -29,159 +25,122 @@ const (
 // A lineWriter writes records as lines of OTLP JSON. It does so by hand because
 // the libraries that could would add the Collector or protobuf to an engine's build.
 type lineWriter struct {
-	w http.ResponseWriter
-	// from and overtaken go on the resource of each line that is begun.
-	from      time.Time
-	overtaken bool
+	to http.ResponseWriter
+	// resource goes on each line that is begun.
+	resource []attribute.KeyValue
 	// err is the first error in writing, after which nothing more is written.
 	err error
 
-	line  []byte
-	attrs []attribute.KeyValue
+	jsonappend.Writer
+	attrs [128]attribute.KeyValue
 }
 
-// request and step take a record's place in the ring, of which they make the id of a
-// span that was not exported. So each reading gives a record the same id, and whoever
-// joins two readings counts it once.
-func (l *lineWriter) request(r *spans.Request, place uint64) {
-	r.Weight = 1
-	l.beginSpan(semconv.SpanRequest, spanRef(&r.Export, r.Engine, place, place), r.Arrived, r.Ended, r.AppendAttributes(l.attrs))
-	l.endRequest(r)
-}
-
-func (l *lineWriter) step(s *spans.Step, place uint64) {
-	s.Weight = 1
-	ref := spanRef(&s.Export, s.Engine, uint64(s.Number/stepsInTrace), place)
-	l.beginSpan(semconv.SpanStep, ref, s.Start, s.End, s.AppendAttributes(l.attrs))
-	if s.CacheReset {
-		l.event(spans.Event{Name: semconv.EventCacheReset, Time: s.Start})
+// write takes a record's place in the ring, of which it makes the id of a span that was not
+// exported. So each reading gives a record the same id, and whoever joins two counts it once.
+func (l *lineWriter) write(record spans.Record, place uint64) {
+	_, start, end := spans.Extent(record)
+	switch r := record.(type) {
+	case *spans.Request:
+		if r.Ended.IsZero() {
+			end = start.Add(r.Budget.Total())
+		}
+		r.Weight = 1
+		l.beginSpan(semconv.SpanRequest, spanRef(r.Export, r.Engine.Run, place, place), start, end, r.AppendAttributes(l.attrs[:0]))
+		for event := range r.Events(l.attrs[:0]) {
+			l.event(event)
+		}
+	case *spans.Step:
+		r.Weight = 1
+		l.beginSpan(semconv.SpanStep, spanRef(r.Export, r.Engine.Run, uint64(r.Number/stepsInTrace), place), start, end, r.AppendAttributes(l.attrs[:0]))
+		if r.CacheReset {
+			l.event(spans.Event{Name: semconv.EventCacheReset, Time: start})
+		}
+	case *spans.Loss:
+		l.beginSpan(semconv.SpanLoss, spanRef(spans.Export{}, string(r.Reason), place, place), start, end, r.AppendAttributes(l.attrs[:0]))
 	}
 	l.endSpan()
-}
-
-// openRequest gives the span an id of its own, since it is not the one that will end.
-func (l *lineWriter) openRequest(r *spans.Request) {
-	r.Weight, r.Exported = 1, false
-	place := rand.Uint64()
-	l.beginSpan(semconv.SpanRequest, spanRef(&r.Export, r.Engine, place, place), r.Arrived, r.Arrived.Add(r.Budget.Total()), r.AppendAttributes(l.attrs))
-	l.endRequest(r)
-}
-
-// status writes an engine's scheduler span, on a line whose resource says how the engine is.
-func (l *lineWriter) status(e *tap.Engine) {
-	now := e.Status.Now
-	l.endLine()
-	l.beginLine(e.Status.Attributes()...)
-	place := rand.Uint64()
-	l.beginSpan(semconv.SpanScheduler, spanRef(new(spans.Export), e.Info, place, place), now, now, e.Info.AppendAttributes(l.attrs))
-	l.endSpan()
-	l.endLine()
 }
 
 // spanRef returns a record's ids, and makes those that it lacks from its engine's run and
 // the two numbers. A span that was not exported always gets a new span id, because
 // the one that it has may be its caller's, which other requests share.
-func spanRef(export *spans.Export, engine *spans.Engine, trace, span uint64) spans.Ref {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(engine.Run)) // It cannot fail.
-	ref, run := export.Span, hash.Sum64()
+func spanRef(export spans.Export, run string, trace, span uint64) spans.Ref {
+	hash, ref := fnv.New64a(), export.Span
+	_, _ = hash.Write([]byte(run)) // It cannot fail.
 	if !ref.TraceID.IsValid() {
-		binary.BigEndian.PutUint64(ref.TraceID[:8], run)
+		binary.BigEndian.PutUint64(ref.TraceID[:8], hash.Sum64())
 		binary.BigEndian.PutUint64(ref.TraceID[8:], trace)
 	}
 	if !export.Exported {
-		binary.BigEndian.PutUint64(ref.SpanID[:], run^span)
+		binary.BigEndian.PutUint64(ref.SpanID[:], hash.Sum64()^span)
 	}
 	return ref
 }
 
-func (l *lineWriter) beginLine(resource ...attribute.KeyValue) {
-	resource = append(resource, attribute.String("service.name", "otelllm-recorder"))
-	if !l.from.IsZero() {
-		resource = append(resource, recorderwire.From.Int64(l.from.UnixNano()))
-	}
-	if l.overtaken {
-		resource = append(resource, recorderwire.Overtaken.Bool(true))
-	}
-	l.line = appendAttributes(append(l.line, `{"resourceSpans":[{"resource":{`...), resource)
-	l.line = append(l.line, `},"scopeSpans":[{"scope":{"name":"`+semconv.ScopeName+`"},"spans":[`...)
+func (l *lineWriter) beginLine(more ...attribute.KeyValue) {
+	l.endLine()
+	l.Raw(`{"resourceSpans":[{"resource":{`)
+	l.attributes(append(more, l.resource...))
+	l.Raw(`},"scopeSpans":[{"scope":{"name":"` + semconv.ScopeName + `"},"spans":[`)
 }
 
 func (l *lineWriter) endLine() {
-	if len(l.line) > 0 && l.err == nil {
-		_ = http.NewResponseController(l.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // Not every writer has deadlines.
-		_, l.err = l.w.Write(jsonappend.Close(l.line, "]}]}]}\n"))
+	if len(l.Bytes) > 0 && l.err == nil {
+		l.Raw("]}]}]}\n")
+		_ = http.NewResponseController(l.to).SetWriteDeadline(time.Now().Add(writeTimeout)) // Not every writer has deadlines.
+		_, l.err = l.to.Write(l.Bytes)
 	}
-	l.line = l.line[:0]
+	l.Bytes = l.Bytes[:0]
 }
 
 // beginSpan leaves the span's list of events open.
 func (l *lineWriter) beginSpan(name string, ref spans.Ref, start, end time.Time, attrs []attribute.KeyValue) {
-	if len(l.line) == 0 {
+	if len(l.Bytes) == 0 || len(l.Bytes) >= lineBytes {
 		l.beginLine()
 	}
-	b := hex.AppendEncode(append(l.line, `{"traceId":"`...), ref.TraceID[:])
-	b = hex.AppendEncode(append(b, `","spanId":"`...), ref.SpanID[:])
-	b = jsonappend.String(append(b, `","name":`...), name)
-	b = jsonappend.Int(append(b, `,"startTimeUnixNano":`...), start.UnixNano())
-	b = jsonappend.Int(append(b, `,"endTimeUnixNano":`...), end.UnixNano())
-	l.line = append(appendAttributes(append(b, ','), attrs), `,"events":[`...)
+	l.Item()
+	l.ID("traceId", ref.TraceID[:])
+	l.ID("spanId", ref.SpanID[:])
+	l.Text("name", name)
+	l.Int("startTimeUnixNano", start.UnixNano())
+	l.Int("endTimeUnixNano", end.UnixNano())
+	l.attributes(attrs)
+	l.Member("events", "[")
 }
+
+func (l *lineWriter) endSpan() { l.Raw("]}") }
 
 func (l *lineWriter) event(e spans.Event) {
-	b := jsonappend.String(append(l.line, `{"name":`...), e.Name)
-	b = jsonappend.Int(append(b, `,"timeUnixNano":`...), e.Time.UnixNano())
-	l.line = append(appendAttributes(append(b, ','), e.Attributes), "},"...)
+	l.Item()
+	l.Text("name", e.Name)
+	l.Int("timeUnixNano", e.Time.UnixNano())
+	l.attributes(e.Attributes)
+	l.Raw("}")
 }
 
-func (l *lineWriter) endRequest(r *spans.Request) {
-	for event := range r.Events(l.attrs) {
-		l.event(event)
-	}
-	l.endSpan()
+func (l *lineWriter) attributes(attrs []attribute.KeyValue) {
+	jsonappend.List(&l.Writer, "attributes", attrs, func(kv attribute.KeyValue) {
+		l.Text("key", string(kv.Key))
+		l.Object("value", func() { l.value(kv.Value) })
+	})
 }
 
-func (l *lineWriter) endSpan() {
-	l.line = jsonappend.Close(l.line, "]},")
-	if len(l.line) >= lineBytes {
-		l.endLine()
-	}
-}
-
-func appendAttributes(b []byte, attrs []attribute.KeyValue) []byte {
-	b = append(b, `"attributes":[`...)
-	for i := range attrs {
-		// The keys are ours, and need no escapes.
-		b = append(append(append(b, `{"key":"`...), attrs[i].Key...), `","value":`...)
-		b = append(appendValue(b, attrs[i].Value), "},"...)
-	}
-	return jsonappend.Close(b, "]")
-}
-
-func appendValue(b []byte, v attribute.Value) []byte {
-	switch b = append(b, '{'); v.Type() {
+func (l *lineWriter) value(v attribute.Value) {
+	switch v.Type() {
+	case attribute.STRING:
+		l.Text("stringValue", v.AsString())
 	case attribute.BOOL:
-		b = strconv.AppendBool(append(b, `"boolValue":`...), v.AsBool())
+		l.Member("boolValue", strconv.FormatBool(v.AsBool()))
 	case attribute.INT64:
-		b = jsonappend.Int(append(b, `"intValue":`...), v.AsInt64())
+		l.Int("intValue", v.AsInt64())
 	case attribute.FLOAT64:
-		b = jsonappend.Float(append(b, `"doubleValue":`...), v.AsFloat64())
-	case attribute.INT64SLICE:
-		b = appendList(b, v.AsInt64Slice(), attribute.Int64Value)
-	case attribute.FLOAT64SLICE:
-		b = appendList(b, v.AsFloat64Slice(), attribute.Float64Value)
-	case attribute.STRINGSLICE:
-		b = appendList(b, v.AsStringSlice(), attribute.StringValue)
+		l.Float("doubleValue", v.AsFloat64())
 	default:
-		b = jsonappend.String(append(b, `"stringValue":`...), v.AsString())
+		// Only one of the three has items.
+		l.Object("arrayValue", func() {
+			jsonappend.List(&l.Writer, "values", v.AsStringSlice(), func(s string) { l.Text("stringValue", s) })
+			jsonappend.List(&l.Writer, "values", v.AsInt64Slice(), func(n int64) { l.Int("intValue", n) })
+			jsonappend.List(&l.Writer, "values", v.AsFloat64Slice(), func(x float64) { l.Float("doubleValue", x) })
+		})
 	}
-	return append(b, '}')
-}
-
-func appendList[T any](b []byte, items []T, value func(T) attribute.Value) []byte {
-	b = append(b, `"arrayValue":{"values":[`...)
-	for _, item := range items {
-		b = append(appendValue(b, value(item)), ',')
-	}
-	return jsonappend.Close(b, "]}")
 }

@@ -25,7 +25,8 @@ func parseQuery(values url.Values, now time.Time) (q query, err error) {
 		if !values.Has(name) {
 			continue
 		}
-		if *into, err = time.Parse(recorderwire.TimeLayout, values.Get(name)); err != nil {
+		*into, err = time.Parse(recorderwire.TimeLayout, values.Get(name))
+		if err != nil {
 			return q, fmt.Errorf("%s must be a time such as 2026-01-31T14:05:00Z", name)
 		}
 	}
@@ -39,15 +40,11 @@ func parseQuery(values url.Values, now time.Time) (q query, err error) {
 	return q, nil
 }
 
-func (q *query) wantsStep(s *spans.Step) bool { return q.request == "" && q.overlaps(s.Start, s.End) }
-
-func (q *query) wantsRequest(r *spans.Request) bool {
-	return q.overlaps(r.Arrived, r.Ended) && (q.request == "" || q.names(r))
-}
-
-// overlaps takes the zero time for the end of what is still under way.
-func (q *query) overlaps(start, end time.Time) bool {
-	return (end.IsZero() || !end.Before(q.since)) && (q.until.IsZero() || !start.After(q.until))
+func (q *query) wants(record spans.Record) bool {
+	_, start, end := spans.Extent(record)
+	r, isRequest := record.(*spans.Request)
+	underWay := (isRequest && r.Ended.IsZero() || !end.Before(q.since)) && (q.until.IsZero() || !start.After(q.until))
+	return underWay && (q.request == "" || isRequest && q.names(r))
 }
 
 func (q *query) names(r *spans.Request) bool {

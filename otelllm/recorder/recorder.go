@@ -17,8 +17,7 @@ const defaultBytes = 32 << 20
 // Options configure a [Recorder]. The zero value is ready.
 type Options struct {
 	// Bytes bounds the memory that the records take. If it is not above zero, it is
-	// 32 MiB. The memory is taken as it is needed. A record that alone would take
-	// about half of it is not kept.
+	// 32 MiB. The memory is taken as it is needed.
 	Bytes int
 	// Remote also serves other machines, and requests that a proxy has forwarded.
 	// There is no authentication.

@@ -14,8 +14,10 @@ import (
 
 // readAll reads from a cursor to the ring's end.
 func readAll(r *ring, c *cursor, u *pack.Reader, since time.Time, each func(spans.Record)) {
-	for more := true; more; more = c.number < r.numbered {
-		for record := range u.Records(r.read(c, since, nil)) {
+	for more := true; more; {
+		more = c.block < r.dropped+len(r.blocks)-1
+		batch, _ := r.read(c, since, nil)
+		for record := range u.Records(batch) {
 			each(record)
 		}
 	}
@@ -54,7 +56,7 @@ func stepAt(engine *spans.Engine, number int64) *spans.Step {
 
 func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 	rng, engine := rand.New(rand.NewPCG(3, 4)), &spans.Engine{Run: "run"}
-	r, overtakings := newRing(16<<10), 0
+	r, overtakings := newRing(32<<10), 0
 	var added int64
 	add := func(n int) {
 		for range n {
@@ -69,7 +71,7 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 	for range 200 {
 		add(1 + rng.IntN(100))
 		since := time.Unix(added-rng.Int64N(400), 0)
-		var c cursor
+		c := cursor{block: r.dropped}
 		u := new(pack.Reader)
 		// next is the number of the step that is due.
 		next, holes := max(since.Unix(), r.forgotten.Unix()+1, 1), false
@@ -82,7 +84,8 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 				t.Fatalf("step %d came again", step.Number)
 			}
 		}
-		for record := range u.Records(r.read(&c, since, nil)) {
+		batch, _ := r.read(&c, since, nil)
+		for record := range u.Records(batch) {
 			check(record)
 		}
 		add(rng.IntN(250))
@@ -150,7 +153,7 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 		for number := range int64(50) {
 			r.add(stepAt(new(spans.Engine), number))
 		}
-		if readAll(&r, new(cursor), new(pack.Reader), time.Time{}, func(spans.Record) {}); bytes < 50 && r.oldest != nil {
+		if readAll(&r, new(cursor), new(pack.Reader), time.Time{}, func(spans.Record) {}); bytes < 50 && len(r.blocks) > 0 {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
 	}

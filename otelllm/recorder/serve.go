@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
@@ -36,8 +37,7 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if req.Method == http.MethodGet {
-		reading := reading{recorder: r, query: q, out: lineWriter{w: w, attrs: make([]attribute.KeyValue, 0, 128)}, sentOpen: map[spans.Identity]bool{}}
-		reading.send()
+		(&reading{recorder: r, query: q, out: lineWriter{to: w}, sentOpen: map[spans.Identity]bool{}}).send()
 	}
 }
 
@@ -68,17 +68,26 @@ type reading struct {
 // send comes back to the ring after the open requests, for those that have ended
 // meanwhile. So no request is missed, and none is sent twice.
 func (g *reading) send() {
-	g.recorder.mu.Lock()
-	g.out.from = later(g.query.since, g.recorder.ring.forgotten)
-	g.recorder.mu.Unlock()
+	r := g.recorder
+	r.mu.Lock()
+	from, losses := later(g.query.since, r.ring.forgotten), slices.Clone(r.losses)
+	g.cursor.block = r.ring.dropped
+	r.mu.Unlock()
+	g.out.resource = []attribute.KeyValue{attribute.String("service.name", "otelllm-recorder")}
+	if !from.IsZero() {
+		g.out.resource = append(g.out.resource, recorderwire.From.Int64(from.UnixNano()))
+	}
 
 	g.sendRing()
-	engines := g.recorder.taps.Engines()
-	for i := range engines {
-		g.sendOpen(&engines[i])
+	for _, engine := range r.taps.Engines() {
+		g.sendOpen(engine)
 	}
 	g.sendRing()
-	g.sendLosses()
+	for _, loss := range losses {
+		if g.query.wants(&loss) && !loss.End.Before(from) {
+			g.out.write(&loss, uint64(loss.Start.UnixNano()))
+		}
+	}
 	g.out.endLine()
 }
 
@@ -86,53 +95,41 @@ func (g *reading) send() {
 func (g *reading) sendRing() {
 	r := g.recorder
 	r.mu.Lock()
-	newest := r.ring.numbered
+	newest := r.ring.dropped + len(r.ring.blocks) - 1
 	r.mu.Unlock()
-	for more := newest > 0; more && g.out.err == nil; more = g.cursor.number < newest {
+	for more := true; more && g.out.err == nil; {
+		more = g.cursor.block < newest
+		wasOvertaken := g.cursor.overtaken
 		r.mu.Lock()
-		g.batch = r.ring.read(&g.cursor, g.query.since, g.batch[:0])
+		batch, end := r.ring.read(&g.cursor, g.query.since, g.batch[:0])
 		r.mu.Unlock()
-
-		g.out.overtaken = g.cursor.overtaken
-		for record, after := range g.unpacker.Records(g.batch) {
-			place := uint64(g.cursor.number)<<32 | uint64(g.cursor.offset-after)
-			switch rec := record.(type) {
-			case *spans.Step:
-				if g.query.wantsStep(rec) {
-					g.out.step(rec, place)
-				}
-			case *spans.Request:
-				if g.query.wantsRequest(rec) && !g.sentOpen[rec.Identity()] {
-					g.out.request(rec, place)
-				}
+		g.batch = batch
+		if g.cursor.overtaken && !wasOvertaken {
+			g.out.endLine()
+			g.out.resource = append(g.out.resource, recorderwire.Overtaken.Bool(true))
+		}
+		for record, after := range g.unpacker.Records(batch) {
+			if request, isRequest := record.(*spans.Request); g.query.wants(record) && (!isRequest || !g.sentOpen[request.Identity()]) {
+				g.out.write(record, end-uint64(after))
 			}
 		}
 	}
 }
 
-func (g *reading) sendOpen(e *tap.Engine) {
-	g.out.status(e)
-	for rec := range e.OpenRequests() {
+// sendOpen begins with the engine's scheduler span, on a line whose resource says how the engine is.
+func (g *reading) sendOpen(e tap.Engine) {
+	g.out.beginLine(e.Status.Attributes()...)
+	g.out.beginSpan(semconv.SpanScheduler, spanRef(spans.Export{}, e.Info.Run, rand.Uint64(), rand.Uint64()), e.Status.Now, e.Status.Now, e.Info.AppendAttributes(nil))
+	g.out.endSpan()
+	g.out.endLine()
+	for request := range e.OpenRequests() {
 		if g.out.err != nil {
 			return
 		}
-		if g.query.wantsRequest(rec) {
-			g.sentOpen[rec.Identity()] = true
-			g.out.openRequest(rec)
-		}
-	}
-}
-
-func (g *reading) sendLosses() {
-	g.recorder.mu.Lock()
-	losses := slices.Clone(g.recorder.losses)
-	g.recorder.mu.Unlock()
-	for _, loss := range losses {
-		if g.query.request == "" && g.query.overlaps(loss.Start, loss.End) && !loss.End.Before(g.out.from) {
-			place := uint64(loss.Start.UnixNano())
-			ref := spanRef(new(spans.Export), &spans.Engine{Run: string(loss.Reason)}, place, place)
-			g.out.beginSpan(semconv.SpanLoss, ref, loss.Start, loss.End, loss.AppendAttributes(g.out.attrs))
-			g.out.endSpan()
+		if g.query.wants(request) {
+			// Its span has an id of its own, since it is not the one that will end.
+			g.sentOpen[request.Identity()], request.Exported = true, false
+			g.out.write(request, rand.Uint64())
 		}
 	}
 }
