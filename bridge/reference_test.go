@@ -22,12 +22,12 @@ func TestMetricReference(t *testing.T) {
 		intro      string
 		common     int
 	}{
-		{semconv.VLLM, "All but the two `_info` series have the labels `model_name` and `engine`.", 2},
+		{semconv.VLLM, "All but the `_info` series have the labels `model_name` and `engine`.", 2},
 		{semconv.GenAI, "All have the labels `gen_ai.request.model`, `engine`, `gen_ai.provider.name` and `gen_ai.operation.name`. Prometheus sees underscores for the dots, and `_seconds` after each name.", 4},
 		{semconv.Otelllm, "All have the labels `model_name` and `engine`.", 2},
-		{semconv.Health, "These are about the process, not an engine. They are the only series that may depend on sampling.", 0},
+		{semconv.Health, "These are the process's, and alone may depend on sampling.", 0},
 	} {
-		fmt.Fprintf(&page, "\n## `%s`\n\n%s\n\n| name, with further labels | type | meaning |\n|---|---|---|\n", section.vocabulary, section.intro)
+		fmt.Fprintf(&page, "\n## `%s`\n\n%s\n\n| name{further labels} | type | meaning |\n|---|---|---|\n", section.vocabulary, section.intro)
 		for _, m := range bridge.Metrics() {
 			if m.Vocabulary != section.vocabulary {
 				continue
