@@ -55,14 +55,16 @@ func (w *Writer) Int(name string, n int64) {
 	w.Bytes = append(strconv.AppendInt(w.Bytes, n, 10), '"')
 }
 
-// Float spells out what JSON has no number for.
+// Float writes as the Collector does, and spells out what JSON has no number for.
 func (w *Writer) Float(name string, x float64) {
-	if math.IsNaN(x) || math.IsInf(x, 0) {
+	if size := math.Abs(x); size == 0 || size >= 1e-6 && size < 1e21 {
+		w.Member(name, "")
+		w.Bytes = strconv.AppendFloat(w.Bytes, x, 'f', -1, 64)
+	} else if exponential, err := json.Marshal(x); err == nil {
+		w.Member(name, string(exponential))
+	} else {
 		w.Text(name, strings.NewReplacer("+", "", "Inf", "Infinity").Replace(strconv.FormatFloat(x, 'g', -1, 64)))
-		return
 	}
-	w.Member(name, "")
-	w.Bytes = strconv.AppendFloat(w.Bytes, x, 'g', -1, 64)
 }
 
 // Object adds one, whose members a function adds.
