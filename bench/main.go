@@ -32,7 +32,7 @@ func main() {
 	if *profile >= 0 {
 		out := must(os.Create("cpu.prof"))
 		check(pprof.StartCPUProfile(out))
-		fmt.Println(measure(newOurs(load{*size, *reversed, *decodeRest}, *profile, discard{}), 20**length).cpu)
+		fmt.Println(measure(newOurs(load{*size, *reversed, *decodeRest}, *profile, discard), 20**length).cpu)
 		pprof.StopCPUProfile()
 		check(out.Close())
 		return
@@ -61,10 +61,10 @@ func main() {
 func compareAt(l load, rounds int, length time.Duration) (sampled, full float64) {
 	printHeading(l)
 	sampled = compare(rounds, length,
-		entrant{"otelllm, 1% sampled", func() contender { return newOurs(l, 0.01, discard{}) }},
+		entrant{"otelllm, 1% sampled", func() contender { return newOurs(l, 0.01, discard) }},
 		entrant{"client_golang", func() contender { return newPlainMetrics(l) }})
 	full = compare(rounds, length,
-		entrant{"otelllm, all exported", func() contender { return newOurs(l, 1, discard{}) }},
+		entrant{"otelllm, all exported", func() contender { return newOurs(l, 1, discard) }},
 		entrant{"stock OpenTelemetry", func() contender { return newStockOTel(l) }})
 	return sampled, full
 }

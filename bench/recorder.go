@@ -15,7 +15,7 @@ func fullRecorder() *recorder.Recorder {
 	// A step and the request that it ends take more than leastBytes.
 	const bytes, leastBytes = 32 << 20, 200
 	rec := recorder.New(recorder.Options{Bytes: bytes})
-	c := newOurs(load{size: outputTokens}, 0.01, discard{}, rec.EngineOption())
+	c := newOurs(load{size: outputTokens}, 0.01, discard, rec.EngineOption())
 	defer c.close()
 	for range bytes / leastBytes {
 		c.step()
@@ -30,8 +30,8 @@ func recorderCost(l load, rounds int, length time.Duration) (ratio float64) {
 	defer runtime.KeepAlive(rec)
 	printHeading(l)
 	return compare(rounds, length,
-		entrant{"1% sampled, recorded", func() contender { return newOurs(l, 0.01, discard{}, rec.EngineOption()) }},
-		entrant{"1% sampled", func() contender { return newOurs(l, 0.01, discard{}) }})
+		entrant{"1% sampled, recorded", func() contender { return newOurs(l, 0.01, discard, rec.EngineOption()) }},
+		entrant{"1% sampled", func() contender { return newOurs(l, 0.01, discard) }})
 }
 
 // stepsWhilePolled times each step, first alone and then while a reader asks what top does. It
@@ -40,7 +40,7 @@ func stepsWhilePolled(length time.Duration) {
 	rec := fullRecorder()
 	server := httptest.NewServer(rec)
 	defer server.Close()
-	o := newOurs(load{size: 256}, 0.01, discard{}, rec.EngineOption())
+	o := newOurs(load{size: 256}, 0.01, discard, rec.EngineOption())
 	defer o.close()
 	// The pause stands for the model. Without it the ring would turn over during a reading.
 	const pause = 200 * time.Microsecond

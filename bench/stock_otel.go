@@ -8,10 +8,13 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/semconv"
 )
+
+var discard = tracetest.NewNoopExporter()
 
 // maxLinks is how many of a step's members otelllm links by default.
 const maxLinks = 32
@@ -37,7 +40,7 @@ type tracedRequest struct {
 
 func newStockOTel(l load) *stockOTel {
 	s := &stockOTel{batch: newBatch(l), requests: make([]tracedRequest, l.size)}
-	s.traces = sdktrace.NewTracerProvider(sdktrace.WithBatcher(discard{}, sdktrace.WithBlocking()))
+	s.traces = sdktrace.NewTracerProvider(sdktrace.WithBatcher(discard, sdktrace.WithBlocking()))
 	s.tracer = s.traces.Tracer("bench")
 	s.labels = metric.WithAttributeSet(attribute.NewSet(attribute.String("model_name", model), attribute.String("engine", "0")))
 	meter := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader())).Meter("bench")
@@ -98,9 +101,3 @@ func (s *stockOTel) step() {
 
 func (s *stockOTel) flush() { check(s.traces.ForceFlush(context.Background())) }
 func (s *stockOTel) close() { check(s.traces.Shutdown(context.Background())) }
-
-// discard is an exporter that does nothing.
-type discard struct{}
-
-func (discard) ExportSpans(context.Context, []sdktrace.ReadOnlySpan) error { return nil }
-func (discard) Shutdown(context.Context) error                             { return nil }

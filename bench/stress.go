@@ -35,7 +35,7 @@ func concurrentOutputs(goroutines int) {
 		return (cpuTime() - start) / time.Duration(goroutines*requestsEach*outputTokens)
 	}
 
-	o := newOurs(load{}, 0.01, discard{})
+	o := newOurs(load{}, 0.01, discard)
 	defer o.close()
 	ourCost := run(func() {
 		_, r := o.engine.StartRequest(context.Background(), otelllm.RequestInfo{ID: "r", PromptTokens: promptTokens})
@@ -61,7 +61,7 @@ func concurrentOutputs(goroutines int) {
 }
 
 func stepsWhileScraped(length time.Duration) {
-	o := newOurs(load{size: 256}, 0.01, discard{})
+	o := newOurs(load{size: 256}, 0.01, discard)
 	defer o.close()
 	timeSteps("a step's calls", o, length, 0, nil)
 	timeSteps("the same, while scraped", o, length, 0, func() {

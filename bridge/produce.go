@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -79,31 +80,33 @@ func (out *snapshot) addEngine(live *engine) {
 }
 
 func (out *snapshot) addRow(e *engine, d *dimension, l labels, r row) {
-	tokenBounds := len(semconv.TokenBuckets(min(e.maxModelLen, math.MaxInt32)))
+	shared := e.labelsOf(d.labels, l[:])
 	for _, q := range d.quantities {
 		c := r.of(q)
 		if !c.fed && (!q.zeroInside || !q.zeroOutside && e.behindProxy()) {
 			continue
 		}
-		if d == reported.dimension {
-			l[0] = q.label
+		set := shared
+		if own := q.metrics[0].Labels; len(own) > len(d.labels) {
+			set = e.labelsOf(own, []string{cmp.Or(q.label, l[0]), l[1], l[2]})
 		}
 		for _, s := range c.series {
 			if s.Kind == Histogram && s.Buckets == nil {
 				// The buckets past the context length go to the last, unbounded one.
+				tokenBounds := len(semconv.TokenBuckets(min(e.maxModelLen, math.MaxInt32)))
 				for _, count := range s.counts[tokenBounds+1:] {
 					s.counts[tokenBounds] += count
 				}
 				s.counts = s.counts[:tokenBounds+1]
 			}
-			out.add(&s, e.labelsOf(s.metric, l[:]), e.created, c.value/s.scale())
+			out.add(&s, set, e.created, c.value/s.scale())
 		}
 	}
 }
 
-func (e *engine) labelsOf(m *metric, values []string) attribute.Set {
-	var all []attribute.KeyValue
-	for _, name := range m.Labels {
+func (e *engine) labelsOf(names, values []string) attribute.Set {
+	all := make([]attribute.KeyValue, 0, len(names))
+	for _, name := range names {
 		var value string
 		switch name {
 		case semconv.LabelModel, string(semconv.Model):

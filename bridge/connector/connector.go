@@ -9,7 +9,6 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/connector"
 	"go.opentelemetry.io/collector/consumer"
-	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
@@ -45,7 +44,7 @@ func newConnector(_ context.Context, set connector.Settings, config component.Co
 	if id, ok := set.Resource.Attributes().Get("service.instance.id"); ok {
 		c.collectorID = id.AsString()
 	}
-	return c, nil
+	return c, c.fleet.config.Validate()
 }
 
 func (*tracesToMetrics) Capabilities() consumer.Capabilities { return consumer.Capabilities{} }
@@ -103,10 +102,7 @@ func (c *tracesToMetrics) ConsumeTraces(_ context.Context, traces ptrace.Traces)
 					continue
 				}
 				if from == nil {
-					var err error
-					if from, err = c.fleet.heardFrom(resourceSpans.Resource(), now); err != nil {
-						return consumererror.NewPermanent(err)
-					}
+					from = c.fleet.heardFrom(resourceSpans.Resource(), now)
 				}
 				if malformed != nil {
 					c.log.Warn("Dropped a malformed span.", zap.Error(malformed))

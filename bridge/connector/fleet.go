@@ -37,7 +37,7 @@ func newFleet(config *Config) *fleet {
 }
 
 // heardFrom returns the replica with a resource, which it makes at first sight.
-func (f *fleet) heardFrom(resource pcommon.Resource, now time.Time) (*replica, error) {
+func (f *fleet) heardFrom(resource pcommon.Resource, now time.Time) *replica {
 	var labels []attribute.KeyValue
 	for _, name := range f.config.ResourceAttributes {
 		if value, ok := resource.Attributes().Get(name); ok {
@@ -52,15 +52,12 @@ func (f *fleet) heardFrom(resource pcommon.Resource, now time.Time) (*replica, e
 	}
 	r := f.replicas[identity.Equivalent()]
 	if r == nil {
-		b, err := f.config.newBridge()
-		if err != nil {
-			return nil, err
-		}
+		b, _ := f.config.newBridge() // The configuration has been validated.
 		r = &replica{resource: identity, bridge: b}
 		f.replicas[identity.Equivalent()] = r
 	}
 	r.heard = now
-	return r, nil
+	return r
 }
 
 func (f *fleet) all() []*replica {
