@@ -15,7 +15,6 @@ def _process(tmp_path, monkeypatch):
     monkeypatch.setenv("OTELLLM_SOCKET", "ingest.sock")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setattr(_link, "RETRY_SECONDS", 0.001)
-    monkeypatch.setattr(_link, "_reachable", {})
     monkeypatch.setattr(_log, "_said", set())
     monkeypatch.setattr(_writer, "POLL_SECONDS", 0.001)
     # Evidence would come at random among the lines that a test expects.

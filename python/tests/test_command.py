@@ -169,3 +169,25 @@ print(json.dumps(otelllm.window(60)))
 def test_a_window_with_nothing_in_it_counts_none(command):
     result = run(command, "import otelllm; print(otelllm.window()['otelllm/requests/count'])")
     assert result.stdout == "0\n"
+
+
+def test_ingest_takes_a_replys_id_after_the_frontends_ending(command):
+    """SGLang's plugin learns that id only once the request has ended."""
+    engine, row = {"type": "engine", "model": "m", "group": "g"}, {"id": "a", "finish": "stop"}
+    scheduler = [
+        engine,
+        {"type": "arrive", "t": 0, "id": "a"},
+        {"type": "step", "t_start": 0, "t_end": 1, "requests": [row | {"new": 1}]},
+    ]
+    frontend = [
+        engine | {"role": "frontend"},
+        {"type": "arrive", "t": 0, "id": "a"},
+        {"type": "finish", "t": 1.1, "id": "a"},
+        {"type": "update", "t": 1.2, "id": "a", "aliases": ["msg_1"]},
+    ]
+    lines = [
+        line | {"stream_id": i} for i, part in enumerate([scheduler, frontend]) for line in part
+    ]
+    Path("events").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    subprocess.run([command, "replay", "events", "--traces-out", "traces"], check=True)
+    subprocess.run([command, "explain", "traces", "--request", "msg_1"], check=True)

@@ -322,7 +322,7 @@ def test_a_reply_with_an_id_of_its_own_finds_its_request(rig, reply, want):
     manager = rig.load().TokenizerManager()
     manager.accept("a")
     rig.post(lambda: manager.send("a") or manager.receive("a", 3, "stop"), "/v1/messages", reply)
-    *updates, finish = of_type(rig.streams()["frontend"], "update", "finish")
+    finish, *updates = of_type(rig.streams()["frontend"], "update", "finish")
     assert (
         [[update["response_id"]] for update in updates] == [u["aliases"] for u in updates] == want
     )

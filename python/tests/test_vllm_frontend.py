@@ -29,6 +29,7 @@ class OutputProcessor:
             prompt_len=10,
             is_prefilling=True,
             stats=None,
+            queue=Bag(),
             detokenizer=Bag(output_token_ids=[]),
         )
 

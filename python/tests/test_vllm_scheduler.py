@@ -263,7 +263,7 @@ def test_finish_reasons(scheduler, sent, reason, finish, own_lines):
     [
         (Request("chatcmpl-1_2"), {"parent": None, "n": None}),
         (Request("0_cmpl-x"), {"parent": "cmpl-x", "n": 2}),
-        (Request("11_cmpl-x"), {"parent": "cmpl-x", "n": 12}),
+        (Request("11_cmpl-x"), {"parent": "cmpl-x", "n": 12, "index": 11}),
         (Request("a", trace_headers={"traceparent": "00-1"}), {"traceparent": "00-1"}),
         (Request("a", trace_headers={"tracestate": "x" * 513}), {"tracestate": None}),
         (Request('"\\\n\udc80é'), {"id": '"\\\n\udc80é'}),

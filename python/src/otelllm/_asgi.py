@@ -62,34 +62,26 @@ class Call:
         self._claimed = False
         self._status = 500  # unless the server answers
         self._error_in_stream = False
-        self._answered = False
         self._reply_id: str | None = None
-        self._listeners: list[Callable[[str | None], None]] = []
+        self._listener: Callable[[str], None] | None = None
 
     def claim(self) -> dict[str, Any]:
         """Say that the engine has taken a request, and return arguments for its start_request."""
         self._claimed = True
         return self._fields
 
-    def when_answered(self, listener: Callable[[str | None], None]) -> None:
-        """Give a function the reply's id, if it has one, once the reply begins or the call ends."""
-        if self._answered:
+    def when_named(self, listener: Callable[[str], None]) -> None:
+        """Give a function the reply's id, once there is one."""
+        self._listener = None if self._reply_id else listener
+        if self._reply_id:
             listener(self._reply_id)
-        else:
-            self._listeners.append(listener)
-
-    def answered(self) -> None:
-        """Tell the listeners that the reply has begun, or that none will."""
-        self._answered = True
-        while self._listeners:
-            self._listeners.pop()(self._reply_id)
 
     def watch(self, send: Send, hooks: Hooks) -> Send:
         """Return a `send` that looks at a reply's start, and on for as long as it may refuse."""
 
         # Not a coroutine, which would cost several times as much for each streamed token.
         def watched(message: Message) -> Awaitable[None]:
-            if self._listeners or not self._claimed:
+            if self._listener or not self._claimed:
                 with hooks:
                     self._read(message)
             return send(message)
@@ -112,9 +104,10 @@ class Call:
         self._status = message.get("status", self._status)
         head = bytes(message.get("body", b"")[:_REPLY_HEAD])
         self._error_in_stream |= head.startswith((b'data: {"error"', b"event: error"))
-        if not self._answered and (found := _REPLY_ID.search(head)):
+        if not self._reply_id and (found := _REPLY_ID.search(head)):
             self._reply_id = found[1].decode()
-            self.answered()
+            if self._listener:
+                self.when_named(self._listener)
 
 
 _current: ContextVar[Call | None] = ContextVar("otelllm_call", default=None)
@@ -151,7 +144,6 @@ def watch_http(app_class: Any, hooks: Hooks) -> None:
             with contextlib.suppress(ValueError):  # closed by the garbage collector, elsewhere
                 _current.reset(token)
             with hooks:
-                call.answered()
                 if call.operation and hooks.engine:
                     call.report_refusal(hooks.engine)
 

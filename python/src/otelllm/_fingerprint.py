@@ -6,10 +6,11 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from time import monotonic
+from typing import Any
 
 from ._lines import Line
 from ._link import ask
-from ._log import warn_once
+from ._log import log_once
 
 # Past its least size, a piece ends at each token with a chance of 3 in 256: so after about 120.
 MIN_PIECE, MAX_PIECE = 32, 1024
@@ -65,11 +66,9 @@ class Fingerprint:
     def _bytes(self) -> bytearray:
         """Return the ids as 32-bit numbers, with each item of media in place of its own."""
         # A copy, since the engine could not append to an array while a view of it is open.
-        tokens = self._tokens
-        if getattr(tokens, "itemsize", 0) in (4, 8):
-            words = array("I", tokens.tobytes())[:: tokens.itemsize // 4]  # type: ignore[attr-defined]
-        else:
-            words = array("I", tokens)
+        tokens: Any = self._tokens
+        stride = {4: 1, 8: 2}.get(getattr(tokens, "itemsize", 0))
+        words = array("I", tokens.tobytes())[::stride] if stride else array("I", tokens)
         data = bytearray(words[: self._length])
         for offset, length, identity in self._media:
             place = slice(offset * _TOKEN_BYTES, (offset + length) * _TOKEN_BYTES)
@@ -87,17 +86,12 @@ def _secrets(key: bytes, salt: str) -> tuple[bytes, int, "hashlib.blake2b"]:
 
 
 class Fingerprinter:
-    """Writes the fingerprints of one stream, on the writer's thread."""
+    """Writes the fingerprints of one connection, on the writer's thread."""
 
     def __init__(self) -> None:
         self._key = b""  # ingest gives all its engines the same
         self._retry_at = 0.0
         self._chains: set[int] = set()
-
-    def forget(self) -> None:
-        """Start again: the next ingest has another key, and has been sent nothing."""
-        self._key, self._retry_at = b"", 0.0
-        self._chains.clear()
 
     def fill_in(self, arrival: Line) -> None:
         """Put pieces in the place of a note's Fingerprint, or else leave that out."""
@@ -109,7 +103,7 @@ class Fingerprinter:
             if self._key and (entries := self._entries(fingerprint._pieces(self._key))):
                 arrival["fingerprint"] = entries
         except Exception as fault:
-            warn_once("otelllm: dropped a bad fingerprint: %s.", type(fault).__name__)
+            log_once("otelllm: dropped a bad fingerprint: %s.", type(fault).__name__)
 
     def _entries(self, pieces: Iterator[tuple[bytes, int]]) -> list[tuple[object, ...]]:
         """Return the entries of the event, with one for all the leading pieces sent before."""

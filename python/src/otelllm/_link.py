@@ -1,13 +1,14 @@
 """The connection to ingest, and the bytes that wait for it."""
 
 import contextlib
+import logging
 import os
 import socket
 from collections.abc import Callable, Iterable
 from time import monotonic, time
 
 from ._lines import Line, encode
-from ._log import logger, warn_once
+from ._log import log_once
 
 # Lines wait for a slow or absent ingest up to this size, and for an absent one up to this age.
 MAX_BUFFERED = 64 << 20
@@ -15,15 +16,11 @@ MAX_ABSENCE_SECONDS = 600
 RETRY_SECONDS = 0.5
 # An ingest that has taken nothing for this long is stuck.
 STUCK_SECONDS = 2.0
-# An ingest that is full, or too old for our format, takes a connection and then closes it.
-PROOF_SECONDS = 2.0
 # The encoder holds the GIL throughout a call, and so keeps the engine's threads waiting.
 LINES_PER_CALL = 1000
 
 # The engine's process may not ignore SIGPIPE.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
-# Whether each path answered last time. A process logs only the changes, whatever its connections.
-_reachable: dict[str, bool] = {}
 
 
 def socket_path() -> str:
@@ -58,7 +55,7 @@ class Link:
         self._own, self._lines = bytearray(), bytearray()
         self._whole = False  # ingest has had, or will get, every line since the last restate
         self._lost = self._lost_in_own = 0
-        self._retry_at = self._proved_at = 0.0
+        self._retry_at = 0.0
         self._prepared_at = self._restated_at = self._moved_at = monotonic()
 
     def prepare(self) -> None:
@@ -102,13 +99,13 @@ class Link:
         """Count lines that will never be sent."""
         self._whole = False
         self._lost += lines
-        warn_once("otelllm: dropping events, because %s. Its output will say so.", why)
+        log_once("otelllm: dropping events, because %s. Its output will say so.", why)
 
     def give_up(self) -> None:
         """Tell the user of the lines that are left and, if it can be reached, ingest."""
         self._discard()
         if self._lost:
-            warn_once("otelllm: %d events are lost: `otelllm ingest` took no more.", self._lost)
+            log_once("otelllm: %d events are lost: `otelllm ingest` took no more.", self._lost)
             # A new connection has room of its own, and a worker's stream starts no engine.
             worker = {"role": "worker", "group": self._engine.get("group", "lost")}
             ask([self._header(monotonic()) | worker, self._loss(monotonic())], timeout=0)
@@ -125,26 +122,20 @@ class Link:
         return {"type": "lost", "t": t, "lines": self._lost}
 
     def _connect(self) -> None:
-        sock, now = None, monotonic()
         try:
-            sock = socket.socket(socket.AF_UNIX)
-            sock.setblocking(False)
-            sock.connect(self._path)
+            self.socket = socket.socket(socket.AF_UNIX)
+            self.socket.setblocking(False)
+            self.socket.connect(self._path)
         except OSError as error:
-            if sock:
-                sock.close()
-            self._retry(error)
+            self._disconnect(error)
             return
-        self.socket, self._moved_at = sock, now
-        self._proved_at = now + PROOF_SECONDS if self._path in _reachable else 0
+        log_once("otelllm: sending events to %s.", self._path, level=logging.INFO)
+        now = self._moved_at = monotonic()
         self._own[:0] = encode([self._header(self._restated_at)])
         if self._whole and now > self._restated_at + 1:  # its clock would stay at the last line
             self._lines += encode([{"type": "tick", "t": now}])
 
     def _flush(self) -> None:
-        if self.socket and not _reachable.get(self._path) and monotonic() > self._proved_at:
-            _reachable[self._path] = True
-            logger.info("otelllm: sending events to %s.", self._path)
         while self.socket and (data := self._own or self._lines) and self._write(self.socket, data):
             self._moved_at = monotonic()
 
@@ -155,9 +146,8 @@ class Link:
         except BlockingIOError:
             return False
         except OSError as error:
-            self.close()
             self._discard()  # what is left may begin in the middle of a line
-            self._retry(error)
+            self._disconnect(error)
             return False
         return True
 
@@ -172,9 +162,8 @@ class Link:
         self._lost += self._lines.count(b"\n") + (self._lost_in_own if self._own else 0)
         self._own, self._lines, self._whole = bytearray(), bytearray(), False
 
-    def _retry(self, error: OSError) -> None:
+    def _disconnect(self, error: OSError) -> None:
+        self.close()
         self._retry_at = monotonic() + RETRY_SECONDS
-        if _reachable.get(self._path, True):
-            _reachable[self._path] = False
-            message = "otelllm: cannot reach `otelllm ingest` at %s (%s); events wait for it."
-            logger.warning(message, self._path, error)
+        message = "otelllm: cannot reach `otelllm ingest` at %s (%s); events wait for it."
+        log_once(message, self._path, error)

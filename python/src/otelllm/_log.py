@@ -9,11 +9,11 @@ _said: set[str] = set()
 _Guard = TypeVar("_Guard", bound="Guard")
 
 
-def warn_once(message: str, *args: object) -> None:
-    """Log a warning, unless this process has logged one with the same template."""
+def log_once(message: str, *args: object, level: int = logging.WARNING) -> None:
+    """Log a message, unless this process has logged one with the same template."""
     if message not in _said:
         _said.add(message)
-        logger.warning(message, *args)
+        logger.log(level, message, *args)
 
 
 class Guard:

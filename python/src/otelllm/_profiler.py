@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from ._lines import Line
-from ._log import Guard, warn_once
+from ._log import Guard, log_once
 
 # The rest of a step's time is reported as "other".
 MAX_OPERATORS = 30
@@ -21,7 +21,7 @@ class Profiler:
     def __init__(self) -> None:
         every = os.environ.get("OTELLLM_PROFILE_EVERY", "").strip() or "0"
         if not every.isdecimal():
-            warn_once("otelllm: OTELLLM_PROFILE_EVERY is %r, and not a whole number.", every)
+            log_once("otelllm: OTELLLM_PROFILE_EVERY is %r, and not a whole number.", every)
         self.every = int(every) if every.isdecimal() else 0
         self._profile: Any = None
         self._number = 0

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _writer
+from ._fingerprint import Fingerprinter
 from ._lines import Line
 from ._link import STUCK_SECONDS, Link
-from ._log import warn_once
+from ._log import log_once
 from ._probes import Delay, place
 from ._roster import Roster
 from ._watchdog import Watchdog
@@ -117,7 +118,7 @@ class Stream:
         if self.hooks:
             self.hooks.on = False
         if fault:
-            warn_once("otelllm: telemetry is off, and serving goes on: %r.", fault)
+            log_once("otelllm: telemetry is off, and serving goes on: %r.", fault)
         else:
             self.link.give_up()
 
@@ -130,16 +131,17 @@ class Stream:
         link, roster, closing = self.link, self.roster, self._closing
         link.prepare()
         if link.socket is None:
-            roster.fingerprinter.forget()
+            roster.fingerprinter = Fingerprinter()  # the next ingest has another key
         self._take_notes()
         if closing:
             roster.release(self.latest_step, 0)
-        lines, roster.lines = roster.lines, []
+        lines = roster.lines
         if self.has_steps and not closing:
             if delays:  # evidence must reach ingest before the step that it falls in
                 lines[:0] = place(delays, lines)
             self._watchdog.check(lines)
         more = link.send(lines, closing)
+        lines.clear()
         if self._dropped:
             # Endings may be among the dropped notes, so no request is known to be open.
             link.lose(self._dropped, "its thread is too far behind")
@@ -166,7 +168,7 @@ class Stream:
                     self.hooks.fail(fault)
                     notes.clear()
                     return
-                warn_once("otelllm: dropped a call with a bad value: %r.", fault)
+                log_once("otelllm: dropped a call with a bad value: %r.", fault)
                 self.roster.lines.append({"type": "lost", "t": time.monotonic(), "lines": 1})
 
     def _thread_at_work(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _writer
 from ._link import ask
-from ._log import warn_once
+from ._log import log_once
 
 _TIMEOUT_SECONDS = 30
 # The exit status of `otelllm explain` when nothing was under way.
@@ -45,13 +45,13 @@ def window(seconds: float = 60, *, source: str | None = None) -> dict[str, float
         summary, caveat = _summary(source, since)
     except Exception as error:
         cause = getattr(error, "stderr", None) or error
-        warn_once("otelllm: no figures from %s: %s", source, cause)
+        log_once("otelllm: no figures from %s: %s", source, cause)
         return {}
 
     count = summary.get("requests", 0)
     figures = {"requests/count": count, "steps/count": summary.get("steps", 0)}
     if caveat:
-        warn_once("otelllm: the figures from %s are incomplete: %s", source, caveat)
+        log_once("otelllm: the figures from %s are incomplete: %s", source, caveat)
         figures["incomplete"] = 1
     for outcome, ended in summary.get("outcomes", {}).items():
         figures[f"requests/outcome/{outcome}"] = ended

@@ -8,7 +8,6 @@ import gc
 import math
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 from time import monotonic
 
@@ -33,7 +32,7 @@ class Probes:
     def __init__(self, report: Callable[[str, float, float], None]) -> None:
         self._report, self._started = report, False
         self._collection_began, self._modules = math.inf, 0
-        self._compiles = Compiles(partial(self._ended, "compile"))
+        self._compiles = Compiles(self._compiled)
         self._cpu, self._gpu = (Guard(f"the evidence for {r}") for r in ("cpu", "device_throttle"))
         self.forked()
 
@@ -69,15 +68,16 @@ class Probes:
         return delays
 
     def _collecting(self, phase: str, _info: object) -> None:
+        now = monotonic()
         if phase == "start":
-            self._collection_began = monotonic()
-        else:
-            self._ended("gc", self._collection_began)
+            self._collection_began = now
+        elif now - self._collection_began >= MIN_SECONDS:  # most are brief, and cost only this
+            self._report("gc", self._collection_began, now)
 
-    def _ended(self, reason: str, start: float) -> None:
-        end = monotonic()
-        if end - start >= MIN_SECONDS:
-            self._report(reason, start, end)
+    def _compiled(self, seconds: float) -> None:
+        if seconds >= MIN_SECONDS:
+            now = monotonic()
+            self._report("compile", now - seconds, now)
 
 
 def place(delays: Sequence[Delay], lines: list[Line]) -> list[Line]:

@@ -10,7 +10,7 @@ from .._log import Guard
 
 
 class Compiles(Guard):
-    """Tells of each compile as it ends, by calling `ended` with its start."""
+    """Tells of each compile as it ends, by calling `ended` with its seconds."""
 
     def __init__(self, ended: Callable[[float], None]) -> None:
         super().__init__("the evidence for compile")
@@ -26,13 +26,13 @@ class Compiles(Guard):
         # torch._dynamo.reset() clears the callbacks.
         if dynamo and self._begin_dynamo not in dynamo.start_callbacks:
             dynamo.register_start_callback(self._begin_dynamo)
-            dynamo.register_end_callback(lambda *_: self._ended(self._dynamo_began))
+            dynamo.register_end_callback(lambda *_: self._ended(monotonic() - self._dynamo_began))
 
     def _before(self, theirs: Callable[..., None] | None) -> Callable[..., None]:
         def listener(*args: Any, **kwargs: Any) -> None:
             if self.on:
                 with self:
-                    self._ended(monotonic() - kwargs["times"].total / 1e6)
+                    self._ended(kwargs["times"].total / 1e6)
             if theirs:
                 theirs(*args, **kwargs)
 

@@ -2,7 +2,6 @@
 
 import importlib
 import time
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from http import HTTPStatus
@@ -11,7 +10,6 @@ from typing import Any
 from .._asgi import current_call, watch_http
 from .._engine import Engine
 from .._hooks import Hooks
-from .._request import Request
 from .common import connect, end, is_health_check
 
 
@@ -74,9 +72,6 @@ class _Watcher:
         # SGLang holds back the tokens of a request that does not stream, so for
         # those the scheduler's step gives the time of the first.
         self._streams_to_start: set[str] = set()
-        # The requests whose reply has not begun, with their endings once those are known.
-        # A reply may have an id of its own, which must be reported before the ending.
-        self._unanswered: dict[str, Callable[[], None] | None] = {}
         self._paused = self._resumed = 0.0
 
     def splitting(self, obj: Any, request: Any, request_states: dict[str, Any]) -> None:
@@ -111,8 +106,7 @@ class _Watcher:
         if "parent" in facts:
             request.add_stage("shared_prefill", tokenized, now)
         if call and not split and call.path.endswith(("/messages", "/chat/completions")):
-            self._unanswered[id_] = None
-            call.when_answered(partial(self._answered, request))
+            call.when_named(partial(self._named, id_))
 
     def received(self, recv_obj: Any) -> None:
         ids, reasons, now = recv_obj.rids, recv_obj.finished_reasons, time.monotonic()
@@ -134,8 +128,6 @@ class _Watcher:
             left = getattr(self._states.get(id_), "abort_sent", False)
             if left and reason.get("status_code") == HTTPStatus.BAD_REQUEST:
                 request.abort(at=now)
-            elif id_ in self._unanswered:
-                self._unanswered[id_] = partial(end, request, reason, tokens, now)
             else:
                 end(request, reason, tokens, now)
 
@@ -166,11 +158,12 @@ class _Watcher:
         elif not value and self._paused > self._resumed:
             self._resumed = time.monotonic()
 
-    def _answered(self, request: Request, reply_id: str | None) -> None:
-        if reply_id and reply_id != request.id:
-            request.update(aliases=[reply_id], response_id=reply_id)
-        if ending := self._unanswered.pop(request.id, None):
-            ending()
+    def _named(self, id_: str, reply_id: str) -> None:
+        """Report a reply's own id. The request may have ended, which ingest has yet to play."""
+        if reply_id != id_:
+            stream, names = self._engine._stream, {"aliases": [reply_id], "response_id": reply_id}
+            line = {"type": "update", "t": time.monotonic(), "id": id_, **names}
+            stream.send((stream.roster.lines.append, line))
 
 
 def _prompt_tokens(tokenized: Any) -> int | None:

@@ -91,10 +91,11 @@ class _Watcher:
         last = {output.request_id: output for output in outputs}
         for id_ in self._open.keys() - self._states.keys():
             output = last.get(id_)
-            if error := getattr(output, "error", None):  # a bad grammar, or a paused engine
-                self._end(id_, "reject", at, error.code)
-            elif output is None:  # a streaming session just ends
+            error = getattr(output, "error", None)
+            if output is None:  # a streaming session just ends
                 self._end(id_, "stop", at)
+            elif error:  # for a bad grammar or a pause, which only the server's vLLM refuses
+                self._end(id_, "reject" if self._open[id_].queue else "error", at, error.code)
             else:  # if the scheduler had the request, ingest takes its name for the failure
                 missed = getattr(output, "mm_cache_miss_hashes", None)
                 self._end(id_, "error", at, "multimodal_cache_miss" if missed else "engine_error")

@@ -24,7 +24,7 @@ class Steps:
             line["fingerprint"] = found
         # The scheduler is not told n, so this is the least that it can be. A frontend corrects it.
         if sibling := _SIBLING.fullmatch(line["id"]):
-            line.update(parent=sibling[2], n=max(2, int(sibling[1]) + 1))
+            line.update(parent=sibling[2], index=int(sibling[1]), n=max(2, int(sibling[1]) + 1))
         self._roster.arrive(line)
         self._roster.take({"type": "queued", "t": at, "id": line["id"]})
 
