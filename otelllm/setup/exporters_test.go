@@ -73,3 +73,19 @@ func TestNilOptionsAreIgnored(t *testing.T) {
 	serve(engine, 1)
 	rig.Read(t, tel).Want(t, exact(1))
 }
+
+func TestAFlushAfterEachSpanStaysWithinTheBound(t *testing.T) {
+	hung := waiting{make(chan struct{})}
+	tel, _ := start(t, setup.WithBackpressure(), setup.WithSpanExporter(hung))
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 6000 {
+		_, span := tel.TracerProvider().Tracer("test").Start(t.Context(), "any")
+		span.End()
+		_ = tel.Flush(impatient)
+	}
+	if dropped := rig.Read(t, tel)["otelllm_sdk_spans_total{exporter=custom_0,result=queue_full}"]; dropped == 0 {
+		t.Error("6,000 batches wait, whose goroutines alone take the queue's room")
+	}
+	close(hung.released)
+}

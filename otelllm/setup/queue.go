@@ -30,6 +30,8 @@ var maxQueueBytes = [...]int64{neverWait: 128 << 20, waitForPacking: 48 << 20}
 
 const (
 	maxBatchBytes = 2 << 20
+	// goroutineBytes is what a sealed batch takes, however few its spans.
+	goroutineBytes = 8 << 10
 	// shutdownGrace is how long a queue that has given up may take to count and mark the rest.
 	shutdownGrace = 250 * time.Millisecond
 )
@@ -169,6 +171,7 @@ func (q *queue) seal() {
 		return
 	}
 	q.beforeLast, q.last = q.last, progress{make(chan struct{}), make(chan struct{})}
+	q.bytes.Add(goroutineBytes)
 	go q.carry(q.filling, q.beforeLast, q.last)
 	q.filling = batch{spans: make([]sdktrace.ReadOnlySpan, 0, len(q.filling.spans))}
 }

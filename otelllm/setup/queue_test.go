@@ -148,3 +148,30 @@ func TestABurstPastTheBoundOutlastsFiveMinutesWithoutAReceiver(t *testing.T) {
 		rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=custom_0,result=exported}": n})
 	})
 }
+
+func TestSpansFromManyGoroutinesAddUpWhileTheDiskComesAndGoes(t *testing.T) {
+	t.Setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "7")
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
+	synctest.Test(t, func(t *testing.T) {
+		file := new(disk)
+		tel, engine := start(t, setup.WithBackpressure(), setup.WithSpanClient(otlpjson.NewClient(file)))
+		var workers sync.WaitGroup
+		for worker := range 4 {
+			workers.Go(func() {
+				for i := range 10 {
+					file.failWith([]error{nil, &fs.PathError{Op: "write", Err: syscall.ENOSPC}}[(worker+i)%2])
+					serve(engine, 5)
+					tel.Dropped("lost_event", 1)
+					_ = tel.Flush(t.Context())
+					time.Sleep(time.Duration(worker) * 300 * time.Millisecond)
+				}
+				file.failWith(nil)
+			})
+		}
+		workers.Wait()
+		if err := tel.Shutdown(t.Context()); err != nil {
+			t.Error(err)
+		}
+		file.want(t, 200, map[spans.LossReason]int64{spans.LossLostEvent: 40})
+	})
+}

@@ -51,6 +51,7 @@ func (q *queue) carry(b batch, before, own progress) {
 	for _, m := range messages {
 		q.count(m, b.extent, q.send(m))
 	}
+	q.bytes.Add(-goroutineBytes)
 	q.unsent.Add(-1)
 	close(own.settled)
 }
