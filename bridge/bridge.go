@@ -14,7 +14,7 @@ import (
 // A closed engine's series stay until another engine needs the room.
 type Bridge struct {
 	config
-	metrics map[string]*metric
+	metrics map[string]*Metric
 
 	// mu guards all below, with the series of every engine.
 	mu      sync.Mutex

@@ -25,6 +25,9 @@ type Metric struct {
 	Buckets []float64
 	// ReplacedBy names the successor of a deprecated metric.
 	ReplacedBy string
+
+	// limits are a served histogram's bounds in the unit kept, and end in infinity.
+	limits []float64
 }
 
 // Kind is a metric's type.
@@ -66,6 +69,18 @@ func (m *Metric) bounds() []float64 {
 		return allTokenBounds
 	}
 	return m.Buckets
+}
+
+func (m *Metric) setLimits() {
+	for _, bound := range m.bounds() {
+		if m.Unit == "s" {
+			bound = math.Round(bound * m.scale())
+		}
+		m.limits = append(m.limits, bound)
+	}
+	if m.Kind == Histogram {
+		m.limits = append(m.limits, math.Inf(1))
+	}
 }
 
 // A quantity is what a rule feeds. It has a metric in each vocabulary that has a name for it,

@@ -15,7 +15,7 @@ func (b *Bridge) newRow(d *dimension) row {
 	for i, q := range d.quantities {
 		for _, described := range q.metrics {
 			if m := b.metrics[described.Name]; m != nil {
-				r[i].series = append(r[i].series, series{metric: m, limits: m.limits, counts: make([]float64, len(m.limits))})
+				r[i].series = append(r[i].series, series{Metric: m, limits: m.limits, counts: make([]float64, len(m.limits))})
 			}
 		}
 	}
@@ -53,7 +53,7 @@ type cell struct {
 }
 
 type series struct {
-	*metric
+	*Metric
 	// limits are the metric's, close at hand. The counts of a histogram's buckets are floats
 	// because samples have weights.
 	limits, counts []float64

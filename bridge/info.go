@@ -57,6 +57,6 @@ func (out *snapshot) addAdapters(maxAdapters int) {
 
 func (out *snapshot) addInfo(q *quantity, labels attribute.Set, value float64) {
 	if m := out.bridge.metrics[q.metrics[0].Name]; m != nil {
-		out.add(&series{metric: m}, labels, out.bridge.health.created, value)
+		out.add(&series{Metric: m}, labels, out.bridge.health.created, value)
 	}
 }

@@ -56,29 +56,8 @@ func WithMaxLabelValues(n int) Option {
 	return func(c *config) { c.maxLabelValues = n }
 }
 
-// A metric is one that is served.
-type metric struct {
-	Metric
-	// limits are a histogram's bounds in the unit kept, and end in infinity.
-	limits []float64
-}
-
-func newMetric(m Metric) *metric {
-	served := &metric{Metric: m}
-	for _, bound := range m.bounds() {
-		if m.Unit == "s" {
-			bound = math.Round(bound * m.scale())
-		}
-		served.limits = append(served.limits, bound)
-	}
-	if m.Kind == Histogram {
-		served.limits = append(served.limits, math.Inf(1))
-	}
-	return served
-}
-
 // served returns the metrics to serve, by name.
-func (c *config) served() (map[string]*metric, error) {
+func (c *config) served() (map[string]*Metric, error) {
 	if c.maxEngines < 1 || c.maxLabelValues < 1 {
 		return nil, fmt.Errorf("the limits on engines (%d) and label values (%d) must be positive", c.maxEngines, c.maxLabelValues)
 	}
@@ -98,10 +77,11 @@ func (c *config) served() (map[string]*metric, error) {
 		}
 		all[i].Buckets = bounds
 	}
-	served := make(map[string]*metric)
+	served := make(map[string]*Metric)
 	for _, m := range all {
 		if slices.Contains(c.vocabularies, m.Vocabulary) && (!c.hideDeprecated || m.ReplacedBy == "") {
-			served[m.Name] = newMetric(m)
+			m.setLimits()
+			served[m.Name] = &m
 		}
 	}
 	return served, nil

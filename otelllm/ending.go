@@ -261,7 +261,7 @@ func (r *Request) end(at moment) {
 func (r *Request) export() {
 	e, rec, deadline := r.engine, &r.rec, r.engine.deadline
 	e.roster.lists[ended].remove(r)
-	e.outbox = append(e.outbox, func() {
+	e.later(func() {
 		if deadline.Err() == nil {
 			r.span.End(e.tracer, rec)
 		} else if rec.Exported {

@@ -15,69 +15,29 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// EngineInfo describes an engine. Only Model is needed.
-type EngineInfo struct {
-	// Model is the model_name label.
-	Model string
-	// Name is the engine label, which tells apart engines of one model. The
-	// default is "0".
-	Name string
-	// Provider is the kind of server, for gen_ai.provider.name. The default is
-	// "self_hosted".
-	Provider string
-	// MaxModelLen is the context length, which bounds the token buckets.
-	MaxModelLen int
-	// MaxAdapters is how many LoRA adapters can share a batch.
-	MaxAdapters int
-	// DraftTokens is the longest draft of an engine that speculates.
-	DraftTokens int
-	// CacheConfig becomes the labels of vllm:cache_config_info.
-	CacheConfig map[string]string
+// EngineInfo describes an engine. Only Model is needed, and Run is not to be given.
+type EngineInfo = spans.Engine
 
-	// MaxSequences is the most requests that run at once, and MaxStepTokens the most
-	// tokens that a step computes. With these limits, and the size of the KV cache,
-	// a wait in the queue gets its cause.
-	MaxSequences, MaxStepTokens int
-	// The KV cache has KVBlocks blocks of BlockSize tokens. The default size is 1.
-	KVBlocks, BlockSize int
-	// KVTokens is how many tokens of context the cache holds, where that is not its
-	// blocks times their size, as for a hybrid model.
-	KVTokens int
-
-	// PipelineStages is how many steps can pass through the model at once.
-	PipelineStages int
-	// Lockstep is true of a data-parallel rank whose steps wait for the other ranks'.
-	Lockstep bool
-}
-
-func (info *EngineInfo) record() *spans.Engine {
-	rec := &spans.Engine{
-		Model:         bounded.Text(info.Model),
-		Name:          bounded.Text(cmp.Or(info.Name, "0")),
-		Provider:      bounded.Text(cmp.Or(info.Provider, "self_hosted")),
-		Run:           fmt.Sprintf("%012x", rand.Uint64()>>16),
-		MaxModelLen:   max(info.MaxModelLen, 0),
-		MaxAdapters:   max(info.MaxAdapters, 0),
-		DraftTokens:   min(max(info.DraftTokens, 0), maxDraftTokens),
-		MaxSequences:  max(info.MaxSequences, 0),
-		MaxStepTokens: max(info.MaxStepTokens, 0),
-		KVBlocks:      max(info.KVBlocks, 0),
-		BlockSize:     max(info.BlockSize, 0),
-		KVTokens:      max(info.KVTokens, 0),
-
-		PipelineStages: min(max(info.PipelineStages, 0), maxOpenSteps),
-		Lockstep:       info.Lockstep,
+// newRun returns the description of a new run, with the defaults, and within the limits.
+func newRun(info EngineInfo) *spans.Engine {
+	info.Model = bounded.Text(info.Model)
+	info.Name = bounded.Text(cmp.Or(info.Name, "0"))
+	info.Provider = bounded.Text(cmp.Or(info.Provider, "self_hosted"))
+	info.Run = fmt.Sprintf("%012x", rand.Uint64()>>16)
+	for _, n := range []*int{&info.MaxModelLen, &info.MaxAdapters, &info.MaxSequences, &info.MaxStepTokens, &info.KVBlocks, &info.BlockSize, &info.KVTokens} {
+		*n = max(*n, 0)
 	}
-	if rec.KVBlocks > 0 {
-		rec.BlockSize = max(rec.BlockSize, 1)
+	info.DraftTokens = min(max(info.DraftTokens, 0), maxDraftTokens)
+	info.PipelineStages = min(max(info.PipelineStages, 0), maxOpenSteps)
+	if info.KVBlocks > 0 {
+		info.BlockSize = max(info.BlockSize, 1)
 	}
-	if len(info.CacheConfig) > 0 {
-		rec.CacheConfig = make(map[string]string, len(info.CacheConfig))
-		for name, value := range info.CacheConfig {
-			rec.CacheConfig[bounded.Text(name)] = bounded.Text(value)
-		}
+	given := info.CacheConfig
+	info.CacheConfig = make(map[string]string, len(given))
+	for name, value := range given {
+		info.CacheConfig[bounded.Text(name)] = bounded.Text(value)
 	}
-	return rec
+	return &info
 }
 
 // A moment is a reading of the engine's clock, as the time since its epoch.
@@ -110,7 +70,7 @@ type Engine struct {
 	nextTick, nextSweep moment
 	packing             []byte
 
-	window export.Window
+	windows export.Windows
 	// outbox makes the spans of what has ended, and exporting counts the calls that are at that.
 	outbox    []func()
 	exporting sync.WaitGroup
@@ -122,11 +82,12 @@ type Engine struct {
 // NewEngine starts an engine. Most programs get theirs from package setup, which
 // also closes it.
 func NewEngine(info EngineInfo, opts ...Option) *Engine {
-	e := &Engine{config: newConfig(opts), info: info.record(), deadline: context.Background()}
+	e := &Engine{config: newConfig(opts), info: newRun(info), deadline: context.Background()}
 	e.tracer, e.ledger, e.epoch = export.NewTracer(e.provider), cause.NewLedger(e.info), e.clock()
 	e.roster.adapters[spans.StateWaiting], e.roster.adapters[spans.StateRunning] = map[string]int{}, map[string]int{}
 	e.streak.members, e.holders.byTenant = &e.roster.streak, map[string]holding{}
 	e.cache = prefix.Cache{Index: e.index, Engine: e.info, Emptied: e.epoch}
+	e.windows = export.Windows{Tracer: e.tracer, Engine: e.info, Later: e.later}
 	e.alive, e.stop = context.WithCancel(context.Background())
 	e.mu.Lock()
 	defer e.unlock()
@@ -148,7 +109,7 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 	if e.lock() {
 		now := e.clock()
 		e.deadline, e.steps.list = ctx, nil
-		e.closeWindow()
+		e.windows.Close()
 		e.settle()
 		e.abandon(e.moment(now), func(*Request) bool { return true })
 		e.closed = true

@@ -88,11 +88,8 @@ func (e *Engine) count(n int) int {
 	return n
 }
 
-func (e *Engine) closeWindow() {
-	if window, due := e.window.Close(); due {
-		e.outbox = append(e.outbox, func() { window.Export(e.tracer, e.info) })
-	}
-}
+// later has spans made once the lock is released.
+func (e *Engine) later(makeSpans func()) { e.outbox = append(e.outbox, makeSpans) }
 
 // unlock releases the lock and then empties the outbox. Making spans is the
 // costly part, and runs the user's span processors.

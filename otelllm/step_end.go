@@ -41,11 +41,7 @@ func (s *step) setEnd(end moment) {
 	// A step that runs backwards keeps its times in the record, where sinks see
 	// that its duration is not to be observed.
 	s.end = max(end, s.start)
-	if !e.window.Takes(&s.rec, s.start) {
-		e.closeWindow()
-		e.window.Open(e.tracer, s.rec.Start, s.start)
-	}
-	e.window.Add(e.tracer, &s.span, &s.rec, s.start, s.end)
+	e.windows.Add(&s.span, &s.rec, s.start, s.end)
 	s.rec.End = s.time(end)
 	e.steps.remove(s)
 	e.steps.lastEnded = max(e.steps.lastEnded, s.rec.Number)
@@ -237,7 +233,7 @@ func (s *step) publish() {
 	}
 	if rec.Exported {
 		s.linkMembers()
-		e.outbox = append(e.outbox, s.export)
+		e.later(s.export)
 	}
 	tell(e, e.sinks, func(sink spans.Sink) { sink.Step(rec) })
 	e.settle()

@@ -60,9 +60,7 @@ func (e *Engine) tick(now time.Time) {
 		e.nextSweep = at + min(sweepInterval, e.idleLimit)
 		e.sweep(at)
 	}
-	if e.window.Old(at) {
-		e.closeWindow()
-	}
+	e.windows.CloseIfOld(at)
 	e.tellStatus(now)
 }
 

@@ -47,27 +47,31 @@ func measured[T any](v T, known bool) Optional[T] {
 // Get returns the value, and whether it was measured.
 func (o Optional[T]) Get() (T, bool) { return o.Value, o.Known }
 
-// An Engine holds the facts about an engine that labels and buckets need.
+// An Engine describes an engine. A number is 0 if it is unknown or does not apply.
 type Engine struct {
-	Model    string
-	Name     string
+	// Model is the model_name label. Name is the engine label, which tells apart engines
+	// of one model, and is "0" by default.
+	Model, Name string
+	// Provider is the kind of server, for gen_ai.provider.name. The default is "self_hosted".
 	Provider string
 	// Run is new at each start of an engine. Step numbers are unique within it.
 	Run string
-	// These are 0 if they are unknown or do not apply.
+	// MaxModelLen is the context length, which bounds the token buckets. MaxAdapters is how many
+	// LoRA adapters can share a batch, and DraftTokens the longest speculative draft.
 	MaxModelLen, MaxAdapters, DraftTokens int
-	// MaxSequences bounds the requests that run at once, and MaxStepTokens a step's tokens.
+	// MaxSequences is the most requests that run at once, and MaxStepTokens the most tokens that
+	// a step computes. With these limits, and the size of the KV cache, a wait in the queue gets
+	// its cause. From here on, the fields are absent from the engine of a decoded step.
 	MaxSequences, MaxStepTokens int
-	// The KV cache has KVBlocks blocks of BlockSize tokens. From MaxSequences on, these
-	// fields are absent from the engine of a decoded step.
+	// The KV cache has KVBlocks blocks of BlockSize tokens. The default size is 1.
 	KVBlocks, BlockSize int
-	// KVTokens is the cache's capacity, where that is not its blocks times their size.
+	// KVTokens is the cache's capacity, where that is not its blocks times their size, as for a hybrid model.
 	KVTokens int
-	// PipelineStages is how many steps pass through the model at once, or 0.
+	// PipelineStages is how many steps can pass through the model at once.
 	PipelineStages int
 	// Lockstep is true of a data-parallel rank whose steps wait for the other ranks'.
 	Lockstep bool
-	// CacheConfig is absent from the engine of a decoded request or step.
+	// CacheConfig becomes the labels of vllm:cache_config_info. A decoded request's engine lacks it.
 	CacheConfig map[string]string
 }
 

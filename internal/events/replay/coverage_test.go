@@ -51,6 +51,7 @@ var needNoEvent = []string{
 	"Engine.Now", "Engine.Status", "Engine.OpenRequests", "Request.Stats", "Request.Reported", // they read
 	"Engine.Shutdown", // a Close with a deadline, which is ingest's to set
 	"RequestInfo.StandIn",
+	"EngineInfo.Run",          // the SDK sets it
 	"Request.Withdraw",        // ends the stand-in for a request that no scheduler has named
 	"Facts.Server",            // for middleware alone
 	"RequestInfo.Provisional", // a frontend's arrival is taken over in the same way
@@ -150,9 +151,9 @@ func goAPI() (names []string) {
 			names = append(names, reflect.TypeOf(handle).Elem().Name()+"."+method.Name)
 		}
 	}
-	for _, given := range []any{otelllm.EngineInfo{}, otelllm.RequestInfo{}, otelllm.Facts{}} {
+	for name, given := range map[string]any{"EngineInfo": otelllm.EngineInfo{}, "RequestInfo": otelllm.RequestInfo{}, "Facts": otelllm.Facts{}} {
 		for field := range reflect.TypeOf(given).Fields() {
-			names = append(names, reflect.TypeOf(given).Name()+"."+field.Name)
+			names = append(names, name+"."+field.Name)
 		}
 	}
 	return names

@@ -20,9 +20,15 @@ const (
 	maxLinks     = 32
 )
 
-// A Window is a trace of consecutive steps. The sampler decides once for all of
-// them, so an unsampled step never reaches the tracer. The zero Window is closed.
-type Window struct {
+// Windows puts an engine's steps in windows, which are traces of consecutive steps. The
+// sampler decides once for each, so an unsampled step never reaches the tracer.
+type Windows struct {
+	Tracer *Tracer
+	Engine *spans.Engine
+	// Later takes the costly work of ending a span.
+	Later func(func())
+
+	// These are of the open window. span is nil if there is none.
 	span       trace.Span
 	ctx        context.Context
 	sampled    bool
@@ -31,25 +37,17 @@ type Window struct {
 	spans      int
 }
 
-// Open opens the window at a time, which is also given as a moment.
-func (w *Window) Open(t *Tracer, on time.Time, at time.Duration) {
-	*w = Window{began: on, start: at, end: at, spans: 1}
-	w.ctx, w.span = t.start(context.Background(), semconv.SpanScheduler, trace.WithTimestamp(on))
-	w.sampled = decision(w.span).Exported
-}
-
-// Old reports whether the window is open, and too old for a step that starts now.
-func (w *Window) Old(now time.Duration) bool { return w.span != nil && now-w.start >= maxWindowAge }
-
-// Takes reports whether the window is open, and a step that started at the given
-// moment belongs in it.
-func (w *Window) Takes(rec *spans.Step, start time.Duration) bool {
-	return w.span != nil && w.spans+1+len(rec.Phases) <= maxWindowSpans && start >= w.start && !w.Old(start)
-}
-
-// Add puts a step in the window. If that is sampled, it starts the step's span,
+// Add puts a step in a window. If that is sampled, it starts the step's span,
 // whose id the step's members are about to note.
-func (w *Window) Add(t *Tracer, span *StepSpan, rec *spans.Step, start, end time.Duration) {
+func (w *Windows) Add(span *StepSpan, rec *spans.Step, start, end time.Duration) {
+	w.CloseIfOld(start)
+	if w.spans+1+len(rec.Phases) > maxWindowSpans || start < w.start {
+		w.Close()
+	}
+	if w.span == nil {
+		w.ctx, w.span = w.Tracer.start(context.Background(), semconv.SpanScheduler, trace.WithTimestamp(rec.Start))
+		w.sampled, w.began, w.start, w.end, w.spans = decision(w.span).Exported, rec.Start, start, start, 1
+	}
 	w.spans += 1 + len(rec.Phases)
 	w.end = max(w.end, end)
 	if !w.sampled {
@@ -63,20 +61,27 @@ func (w *Window) Add(t *Tracer, span *StepSpan, rec *spans.Step, start, end time
 		phase.Start = began.Add(phase.Start.Sub(rec.Start))
 	}
 	rec.Start = began
-	_, span.span = t.start(w.ctx, semconv.SpanStep, trace.WithTimestamp(began))
+	_, span.span = w.Tracer.start(w.ctx, semconv.SpanStep, trace.WithTimestamp(began))
 	rec.Export = decision(span.span)
 }
 
-// Close closes the window, and returns it if its span is yet to be exported.
-func (w *Window) Close() (closed Window, due bool) {
-	closed, *w = *w, Window{}
-	return closed, closed.span != nil && closed.span.IsRecording()
+// CloseIfOld closes a window that is too old for a step that starts now.
+func (w *Windows) CloseIfOld(now time.Duration) {
+	if now-w.start >= maxWindowAge {
+		w.Close()
+	}
 }
 
-// Export ends the span of a window that Close returned.
-func (w *Window) Export(t *Tracer, engine *spans.Engine) {
-	w.span.SetAttributes(engine.AppendAttributes(nil)...)
-	t.end(w.span, w.began.Add(w.end-w.start))
+// Close closes the open window, if any.
+func (w *Windows) Close() {
+	span, end := w.span, w.began.Add(w.end-w.start)
+	if span != nil && span.IsRecording() {
+		w.Later(func() {
+			span.SetAttributes(w.Engine.AppendAttributes(nil)...)
+			w.Tracer.end(span, end)
+		})
+	}
+	w.span = nil
 }
 
 // A StepSpan is the span of a sampled step. It can be used again after Export.
