@@ -25,14 +25,10 @@ func (s *Store) searchJaeger(ctx context.Context, q query) (found []hit, err err
 			return nil, err
 		}
 	}
-	find := s.findForUI
-	if s.onlyV3 {
-		find = s.findV3
-	}
 	for _, service := range s.services {
 		for _, part := range byStart(q) {
 			part.limit -= len(found)
-			hits, err := find(ctx, service, part)
+			hits, err := s.find(ctx, service, part)
 			found = append(found, hits...)
 			if err != nil || len(found) >= q.limit {
 				return found, err
@@ -72,13 +68,16 @@ func tags(q query) string {
 	return string(encoded)
 }
 
-// findForUI uses the API of Jaeger's UI, which takes tags in every release.
-func (s *Store) findForUI(ctx context.Context, service string, q query) (found []hit, err error) {
-	traces, err := s.list(ctx, "traces", url.Values{
+// find prefers the API of Jaeger's UI, which takes tags in every release that has it.
+func (s *Store) find(ctx context.Context, service string, q query) (found []hit, err error) {
+	reply, err := s.get(ctx, "/api/traces", url.Values{
 		"service": {service}, "operation": {q.span}, "limit": {fmt.Sprint(q.limit)}, "tags": {tags(q)},
 		"start": {fmt.Sprint(q.since.UnixMicro())}, "end": {fmt.Sprint(q.until.UnixMicro())}, "minDuration": {q.least.String()},
 	})
-	for _, trace := range traces {
+	if errors.Is(err, errNotFound) {
+		return s.findV3(ctx, service, q)
+	}
+	for _, trace := range reply.Get("data").Array() {
 		found = append(found, hit{id: trace.Get("traceID").Str, json: trace})
 	}
 	return found, err
@@ -119,13 +118,9 @@ func hasAttributes(span gjson.Result, q query) bool {
 	return true
 }
 
-// findServices also learns which API there is. The address may name the services to search.
+// findServices takes those that the address names, if it names any.
 func (s *Store) findServices(ctx context.Context) error {
 	services, err := s.list(ctx, "services", nil)
-	if errors.Is(err, errNotFound) && !s.onlyV3 {
-		s.onlyV3, s.traceRoutes = true, []string{"/api/v3/traces"}
-		return s.findServices(ctx)
-	}
 	s.services = s.Query["service"]
 	if err != nil || s.services != nil {
 		return err
@@ -150,16 +145,16 @@ func (s *Store) findServices(ctx context.Context) error {
 	return err
 }
 
-// list asks for the services, operations or traces.
+// list asks either API for the services or the operations.
 func (s *Store) list(ctx context.Context, of string, values url.Values) ([]gjson.Result, error) {
-	path, member := "/api/"+of, "data"
-	if s.onlyV3 {
-		path, member = "/api/v3/"+of, of
+	reply, err := s.get(ctx, "/api/"+of, values)
+	if errors.Is(err, errNotFound) {
+		reply, err = s.get(ctx, "/api/v3/"+of, values)
 	}
-	reply, err := s.get(ctx, path, values)
 	// The documented API leaves out a list that is empty.
-	if err == nil && !reply.Get(member).Exists() && (!s.onlyV3 || len(reply.Map()) > 0) {
+	list := reply.Get("[data," + of + "].0")
+	if len(reply.Map()) > 0 && !list.Exists() {
 		return nil, s.misanswered()
 	}
-	return reply.Get(member).Array(), err
+	return list.Array(), err
 }

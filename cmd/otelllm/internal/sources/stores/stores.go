@@ -52,8 +52,6 @@ type Store struct {
 	traceRoutes []string
 	// services are Jaeger's to search, and nil until they are known.
 	services []string
-	// onlyV3 is true for a Jaeger that does not serve the API of its UI.
-	onlyV3 bool
 
 	observer tracefile.Observer
 	// traces has the records so far, by [hit.key].
