@@ -26,8 +26,10 @@ const (
 type Filter struct {
 	mu   sync.Mutex
 	held []held
-	// arrivals has the engines' requests in two generations, the newer first.
-	arrivals [2][]arrival
+	// arrivals has the engines' requests in ever larger batches, so that none is copied to
+	// make room. The first old of them came before the last call of Age.
+	arrivals [][]arrival
+	old      int
 }
 
 type held struct {
@@ -57,11 +59,19 @@ func (f *Filter) Note(r *spans.Request) {
 	// A client asks for an adapter as if it were a model.
 	model, at := hash(cmp.Or(r.Adapter, r.Engine.Model)), r.Arrived.UnixNano()
 	if r.Span.TraceID.IsValid() {
-		f.arrivals[0] = append(f.arrivals[0], arrival{hash(r.Span.TraceID), model, at})
+		f.add(arrival{hash(r.Span.TraceID), model, at})
 	}
 	if r.ResponseID != "" {
-		f.arrivals[0] = append(f.arrivals[0], arrival{hash(r.ResponseID), model, at})
+		f.add(arrival{hash(r.ResponseID), model, at})
 	}
+}
+
+func (f *Filter) add(a arrival) {
+	last := len(f.arrivals) - 1
+	if last < f.old || len(f.arrivals[last]) == cap(f.arrivals[last]) {
+		f.arrivals, last = append(f.arrivals, make([]arrival, 0, 1024<<((last+1-f.old)/2))), last+1
+	}
+	f.arrivals[last] = append(f.arrivals[last], a)
 }
 
 // Hold keeps a proxy's record. Its release calls pass, unless it has a twin by then.
@@ -85,8 +95,8 @@ func (f *Filter) release(n int) {
 	if n == 0 {
 		return
 	}
-	for _, generation := range f.arrivals {
-		slices.SortFunc(generation, arrival.compare)
+	for _, batch := range f.arrivals {
+		slices.SortFunc(batch, arrival.compare)
 	}
 	for _, h := range f.held[:n] {
 		if !f.has(h.Request, hash(h.ResponseID), true) && !f.has(h.Request, hash(h.Span.TraceID), !h.InCallersTrace) {
@@ -100,7 +110,8 @@ func (f *Filter) release(n int) {
 func (f *Filter) Age() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.arrivals = [2][]arrival{nil, f.arrivals[0]}
+	f.arrivals = slices.Delete(f.arrivals, 0, f.old)
+	f.old = len(f.arrivals)
 }
 
 // has reports whether an engine took that call during r.

@@ -41,12 +41,16 @@ type contents struct {
 // A fileTest says whether a file's records are worth reading.
 type fileTest func(*historyfile.File) (bool, error)
 
-// scan yields the files that overlap what is wanted, in order. It reads them on several cores.
+// scan yields the files that overlap what is wanted, in order. A search runs on several cores.
+// Otherwise the caller is the slower side, and to read further ahead would only take memory.
 func (r *reading) scan(ctx context.Context, files []historyfile.Listed, worthReading fileTest) iter.Seq[*contents] {
 	return func(yield func(*contents) bool) {
-		wanted := r.periods
+		wanted, ahead := r.periods, 1
+		if r.Request != "" || r.Session != "" {
+			ahead = min(runtime.GOMAXPROCS(0), 8)
+		}
 		load := func(f historyfile.Listed) *contents { return wanted.load(f, worthReading) }
-		for c := range ordered.Map(ctx, slices.Values(files), min(runtime.GOMAXPROCS(0), 8), load) {
+		for c := range ordered.Map(ctx, slices.Values(files), ahead, load) {
 			switch {
 			case c.problem == nil && c.records != nil && !yield(c):
 				return
