@@ -6,13 +6,14 @@ import (
 )
 
 // A Loss marks what an output lacks. It is exported as a span of its own, so that
-// whoever reads the output hears of it.
+// whoever reads the output hears of it. The history stores it as JSON.
 type Loss struct {
-	Reason LossReason
+	Reason LossReason `json:"reason"`
 	// Count is in the reason's own unit.
-	Count int64
+	Count int64 `json:"count"`
 	// Start and End bound the time in which what is missing would have ended.
-	Start, End time.Time
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
 }
 
 // A LossReason says why something is missing. A reader may meet ones that it does not know.

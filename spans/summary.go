@@ -20,15 +20,15 @@ func (r *Request) Summary() string {
 		text = "Open for " + roughly(total)
 	}
 	own := ", " + percent(r.delay(CauseOwn).Time, total) + " of it its own work"
-	delay, kind := r.headline()
-	switch kind {
-	case mainDelay:
+	delay, found := r.Headline()
+	switch _, isMain := r.MainCause(); {
+	case isMain:
 		text += ", of which " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + r.blame(delay)
-	case lesserDelay:
+	case r.isNotable(r.largestDelay()):
 		text += own + ", and " + roughly(delay.Time) + " (" + percent(delay.Time, total) + ") went to " + r.blame(delay)
-	case gapDelay:
+	case found:
 		text += own + ", but " + roughly(delay.Time) + " of its worst gap went to " + r.blame(delay)
-	case noDelay:
+	default:
 		text += own + ", and nothing held it up much"
 	}
 	if r.CausesEstimated || delay.Cause == CauseCacheMiss && r.Cache.Estimated {
@@ -39,34 +39,19 @@ func (r *Request) Summary() string {
 
 // Headline returns the delay that [Request.Summary] names, if it names one.
 func (r *Request) Headline() (Delay, bool) {
-	delay, kind := r.headline()
-	return delay, kind != noDelay
-}
-
-type headlineKind int
-
-const (
-	noDelay headlineKind = iota
-	mainDelay
-	lesserDelay
-	gapDelay
-)
-
-func (r *Request) headline() (Delay, headlineKind) {
-	largest, gap := r.largestDelay(), &r.WorstGap
-	switch _, isMain := r.MainCause(); {
-	case isMain:
-		return largest, mainDelay
-	case largest.Time >= mainCauseFloor && largest.Time >= r.explained()/10:
-		return largest, lesserDelay
-	case gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor:
-		// A hiccup is a small share of a long reply, and still what its reader notices.
-		whole := r.delay(gap.Cause)
-		return Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant, Reason: whole.Reason, Where: whole.Where}, gapDelay
-	default:
-		return Delay{}, noDelay
+	if largest := r.largestDelay(); r.isNotable(largest) {
+		return largest, true
 	}
+	// A hiccup is a small share of a long reply, and still what its reader notices.
+	if gap := &r.WorstGap; gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor {
+		whole := r.delay(gap.Cause)
+		return Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant, Reason: whole.Reason, Where: whole.Where}, true
+	}
+	return Delay{}, false
 }
+
+// isNotable is true of a main cause, and of some that are smaller.
+func (r *Request) isNotable(d Delay) bool { return d.Time >= max(mainCauseFloor, r.explained()/10) }
 
 func (r *Request) delay(cause Cause) Delay {
 	for _, delay := range r.Causes {

@@ -2,7 +2,6 @@ package spans
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -269,10 +268,11 @@ func (t *Table) nest(prefix string, fields func(*Table)) {
 
 // addEngine adds the lines of a record's engine, which come first.
 func (t *Table) addEngine(engine **Engine, fields func(*Engine, *Table)) {
-	changes := func(c Column) bool {
-		return t.row < len(c.Numbers) && c.Numbers[t.row] != c.Numbers[t.row-1] || t.row < len(c.Texts) && c.Texts[t.row] != c.Texts[t.row-1]
+	same := t.reading && t.row > 0
+	for i := 0; same && i < t.engineColumns; i++ {
+		same = repeats(t.Columns[i].Numbers, t.row) && repeats(t.Columns[i].Texts, t.row)
 	}
-	if t.reading && t.row > 0 && !slices.ContainsFunc(t.Columns[:t.engineColumns], changes) {
+	if same {
 		*engine, t.next = t.engine, t.engineColumns
 		return
 	}
@@ -282,4 +282,8 @@ func (t *Table) addEngine(engine **Engine, fields func(*Engine, *Table)) {
 	}
 	fields(*engine, t)
 	t.engine, t.engineColumns = *engine, t.next
+}
+
+func repeats[T comparable](values []T, row int) bool {
+	return row >= len(values) || values[row] == values[row-1]
 }

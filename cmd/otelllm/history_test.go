@@ -185,7 +185,7 @@ func TestTheHistoryOutlivesAKill(t *testing.T) {
 	if err != nil || strings.Count(out, `"outcome":"abandoned"`) != 2 || strings.Count(out, `"outcome":"stop"`) != 1 {
 		t.Fatalf("%v in:\n%s", err, out)
 	}
-	wantAll(t, out+warnings, `"waiting_for":`, "died at", "all_reduce (worker.py:12)")
+	wantAll(t, out+warnings, `"waiting_for":`, "died at", "what ended in its last 3 s is missing", "all_reduce (worker.py:12)")
 	wantAll(t, outputOf(t, "explain", history, "--summary", "--json"), `"kind":"crash"`)
 	// A copy may be of a process that is still running.
 	if err := os.CopyFS(filepath.Join(dir, "copy"), os.DirFS(history)); err != nil {

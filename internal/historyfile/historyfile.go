@@ -50,8 +50,8 @@ type Notes struct {
 	Last    time.Time     `json:"last"`
 	Longest time.Duration `json:"longest_ns"`
 	// Engines are those of the steps or, in the open table, all that were running.
-	Engines []Engine `json:"engines,omitempty"`
-	Losses  []Loss   `json:"losses,omitempty"`
+	Engines []Engine     `json:"engines,omitempty"`
+	Losses  []spans.Loss `json:"losses,omitempty"`
 	// Lock is the inode of the process's lock. It differs in a copy of the folder.
 	Lock uint64 `json:"lock,omitempty"`
 }
@@ -65,14 +65,6 @@ func (n *Notes) cover(record spans.Record) {
 		n.Last = end
 	}
 	n.Longest = max(n.Longest, end.Sub(start))
-}
-
-// A Loss is a [spans.Loss], as it is stored.
-type Loss struct {
-	Reason spans.LossReason `json:"reason"`
-	Count  int64            `json:"count"`
-	Start  time.Time        `json:"start"`
-	End    time.Time        `json:"end"`
 }
 
 // An Engine has what the columns do not say of one.

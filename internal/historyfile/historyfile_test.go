@@ -239,7 +239,7 @@ func TestWhatWaitsForTheDiskIsBoundedAndItsLossIsMarked(t *testing.T) {
 	var lost spans.Loss
 	for _, n := range notes {
 		for _, loss := range n.Losses {
-			lost.Add(spans.Loss(loss))
+			lost.Add(loss)
 		}
 	}
 	if lost.Count == 0 || int(lost.Count)+len(kept) != steps || !lost.Start.Equal(noon) || !lost.End.Before(kept[0].(*spans.Step).End) {

@@ -170,10 +170,9 @@ func (w *Writer) Flush() error {
 }
 
 func (w *Writer) writeSegment(s *segment) error {
-	requests, steps := Notes{Table: Requests}, Notes{Table: Steps}
+	requests, steps := Notes{Table: Requests, Losses: s.losses}, Notes{Table: Steps}
 	for _, loss := range s.losses {
 		requests.cover(&loss)
-		requests.Losses = append(requests.Losses, Loss(loss))
 	}
 	for _, run := range slices.Sorted(maps.Keys(s.engines)) {
 		steps.Engines = append(steps.Engines, NewEngine(s.engines[run], nil))

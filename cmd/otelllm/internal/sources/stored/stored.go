@@ -139,6 +139,7 @@ func (c *contents) abandon(warn func(error)) {
 			r.Outcome, r.Finished = spans.Abandoned, r.Ended
 		}
 	}
+	warn(sources.Incomplete(human.Sprintf("%v died after %v, and what ended in its last 3 s is missing", c.Service, c.Last)))
 	for _, engine := range c.Engines {
 		if status := engine.Status; status.Where != "" || status.Reason != "" {
 			warn(errors.New(human.Sprintf("%v died at %v, when %v had been stalled for %v: %v",
@@ -160,7 +161,7 @@ func (r *reading) deliver(c *contents, each func(tracefile.Entry), passes func(*
 		}
 	}
 	for _, loss := range c.Losses {
-		entry.Record = new(spans.Loss(loss))
+		entry.Record = &loss
 		each(entry)
 	}
 	for _, engine := range c.Engines {
