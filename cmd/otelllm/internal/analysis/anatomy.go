@@ -68,15 +68,16 @@ func (a *Anatomy) add(s *spans.Step) {
 	if len(s.Phases) == 0 {
 		return
 	}
+	busy := s.Busy()
 	scheduler, _ := PhaseTime(s, semconv.PhaseSchedule)
 	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait)
 	// A step that overlaps the one before spends its first part waiting for that one.
-	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+s.Busy(), a.Scheduler+scheduler, a.Model+min(model, s.Busy())
+	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+busy, a.Scheduler+scheduler, a.Model+min(model, busy)
 	forward := Totals[int]{}
 	for i, phase := range s.Phases {
 		if !slices.ContainsFunc(s.Phases[:i], func(earlier spans.Interval) bool { return earlier.Name == phase.Name }) {
 			took, _ := PhaseTime(s, phase.Name)
-			a.Phases.Add(phase.Name, min(took, s.Busy()).Seconds())
+			a.Phases.Add(phase.Name, min(took, busy).Seconds())
 		}
 		// Often one rank alone schedules or samples, which does not make it slow.
 		if rank, known := phase.Rank.Get(); known && phase.Name == semconv.PhaseForward {

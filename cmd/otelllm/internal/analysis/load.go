@@ -181,6 +181,9 @@ func (l *loader) finish(run *Run) {
 	if run.sampling.Thinned {
 		l.weigh(run)
 	}
+	if len(l.parentAliases) == 0 {
+		return
+	}
 	// A parent is in no run, so its sequences answer to its aliases.
 	for _, r := range run.All() {
 		for _, alias := range l.parentAliases[family{r.Span.TraceID, r.ParentID}] {
