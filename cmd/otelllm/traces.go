@@ -6,12 +6,14 @@ import (
 	"errors"
 	"io"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 )
 
@@ -27,14 +29,14 @@ type conversion struct {
 }
 
 func (c conversion) run(cmd *cobra.Command, paths []string) error {
-	// Nearly all that survives the reading is kept to the end. Where that has no bound, the
-	// usual room for garbage would double the memory that a large input takes.
-	garbagePercent := 50
-	if c.source.maySample {
-		garbagePercent = 200
+	// Nearly all that survives the reading is kept to the end, so room for garbage adds to the
+	// peak. A history leaves little garbage, and a sample of it has a bound: there, time comes first.
+	if c.source.maySample && (len(paths) == 0 || slices.ContainsFunc(paths, stored.IsHistory)) {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(800 << 20))
+		paceCollector(cmd.Context(), 200, 200<<20)
+	} else {
+		paceCollector(cmd.Context(), 30, 96<<20)
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(garbagePercent))
 	// The output comes first, so that a wrong path is found before a long read.
 	out, err := outfile.Create(cmd.Context(), c.output, rotate.CheckNoData, cmd.OutOrStdout(), paths...)
 	if err != nil {

@@ -65,26 +65,34 @@ type Step struct {
 	Start    time.Time
 	Duration time.Duration
 	// Busy is as [spans.Step.Busy], and the others are as in the record.
-	Busy, Stall, Slowdown time.Duration
-	Reason                spans.Reason
-	Weight                float64
-	Heaviest              spans.Share
-	KVUsage               spans.Optional[float64]
+	Busy    time.Duration
+	Weight  float64
+	KVUsage spans.Optional[float64]
 
 	BatchSize, Waiting                           int32
 	PrefillTokens, RecomputeTokens, OutputTokens int32
 	DraftTokens, AcceptedTokens                  int32
 	DecodeTokens, Running                        int32
-	Context, PrefillAttention                    int
-	Profiled                                     bool
 	// placeInTrace counts the steps that came before it in its trace.
-	placeInTrace int32
+	placeInTrace              int32
+	Context, PrefillAttention int
 	// Gaps are the inter-token gaps that the step ended.
 	Gaps []spans.Gaps
+	*Unusual
+}
 
+// Unusual is what most steps lack. Those all point to [Usual].
+type Unusual struct {
+	Stall, Slowdown time.Duration
+	Reason          spans.Reason
+	Heaviest        spans.Share
+	Profiled        bool
 	// Record is nil unless [Options.WholeSteps] was set.
 	Record *spans.Step
 }
+
+// Usual has nothing, and never changes.
+var Usual = new(Unusual)
 
 // End is when the step ended.
 func (s *Step) End() time.Time { return s.Start.Add(s.Duration) }
@@ -110,8 +118,7 @@ func (r *Run) addRequest(request *spans.Request) {
 func (r *Run) addStep(record *spans.Step, whole bool) {
 	step := &Step{
 		Number: record.Number, Start: record.Start, Duration: max(record.Duration(), 0), Busy: record.Busy(), Weight: record.Weight,
-		Heaviest: record.Heaviest, KVUsage: record.KVUsage, Stall: record.Stall, Slowdown: record.Slowdown, Reason: record.Reason, Profiled: record.Profiled,
-		BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
+		KVUsage: record.KVUsage, Unusual: Usual, BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
 		PrefillTokens: int32(record.PrefillTokens), RecomputeTokens: int32(record.RecomputeTokens),
 		OutputTokens: int32(record.Tally.OutputTokens),
 		DraftTokens:  int32(record.Speculation.DraftTokens), AcceptedTokens: int32(record.Speculation.AcceptedTokens()),
@@ -123,9 +130,13 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 	}
 	r.lastTrace = record.Span.TraceID
 	r.Anatomy.add(record)
+	unusual := Unusual{record.Stall, record.Slowdown, record.Reason, record.Heaviest, record.Profiled, nil}
 	if whole {
-		step.Record = new(*record) // The source has only lent it.
-		step.Record.Engine = r.Engine
+		unusual.Record = new(*record) // The source has only lent it.
+		unusual.Record.Engine = r.Engine
+	}
+	if unusual != *Usual {
+		step.Unusual = new(unusual)
 	}
 	r.Steps = append(r.Steps, step)
 	r.cover(record.Start, record.End)
