@@ -11,15 +11,13 @@ var knots = func() (all [32]float64) {
 	return all
 }()
 
-const segments = len(knots) - 1
-
 // segmentOf returns the last knot below a size, or the first knot.
 func segmentOf(size int) int {
 	if size <= 2 {
 		return 0
 	}
 	length := bits.Len(uint(size - 1))
-	return min(2*length-3+(size-1)>>(length-2)&1, segments-1)
+	return min(2*length-3+(size-1)>>(length-2)&1, len(knots)-2)
 }
 
 func width(segment int) float64 { return knots[segment+1] - knots[segment] }
@@ -30,7 +28,7 @@ func locate(size int) (segment int, along float64) {
 	return segment, (float64(max(size, 1)) - knots[segment]) / width(segment)
 }
 
-// A curve gives a time for a size. It never falls.
+// A curve gives a time for a size. It starts at 0, and never falls.
 type curve struct {
 	values [len(knots)]float64
 	// A size above cliff takes jump longer. A curve without one has a cliff of 0.
@@ -39,8 +37,8 @@ type curve struct {
 	// Beyond the largest size that was fitted, the curve goes on at slopeBeyond.
 	largest     int
 	slopeBeyond float64
-	// tried has the largest size that was fitted in each segment, or 0.
-	tried [segments]int
+	// In the equations its jump is the unknown first, and those up to end are for its knots.
+	first, end int
 }
 
 func (c *curve) at(size int) float64 {
@@ -59,52 +57,10 @@ func (c *curve) between(size int) float64 {
 	return c.values[i] + along*(c.values[i+1]-c.values[i])
 }
 
-// try notes a size that is fitted.
-func (c *curve) try(size int) {
-	i := segmentOf(size)
-	c.tried[i], c.largest = max(c.tried[i], size), max(c.largest, size)
-}
-
-// roundUp returns the size if its segment was tried that far, and otherwise the next
-// larger size that was tried, or the largest. Whatever the true curve does between
-// those, it cannot be higher than at the larger.
-func (c *curve) roundUp(size int) int {
-	if size >= c.largest {
-		return c.largest
-	}
-	i := segmentOf(size)
-	if size <= c.tried[i] {
-		return size
-	}
-	for c.tried[i] < size {
-		i++
-	}
-	return c.tried[i]
-}
-
-// roundDown returns the largest size, up to this one, as far as which a segment was tried, or 0.
-func (c *curve) roundDown(size int) int {
-	for i := segmentOf(size); i >= 0; i-- {
-		if c.tried[i] > 0 {
-			return min(c.tried[i], size)
-		}
-	}
-	return 0
-}
-
-// triedNear reports whether a size from about half to about twice this one was fitted.
-func (c *curve) triedNear(size int) bool {
-	for i := segmentOf(size / 2); i <= segmentOf(2*size); i++ {
-		if c.tried[i] > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// setRises shapes the curve, and returns the mean slopes of its two halves.
-func (c *curve) setRises(rises []float64) (lower, upper float64) {
-	for i, rise := range rises {
+// set shapes the curve by a solution, and returns the mean slopes of its two halves.
+func (c *curve) set(solution []float64) (lower, upper float64) {
+	c.jump = solution[c.first]
+	for i, rise := range solution[c.first+1 : c.end] {
 		c.values[i+1] = c.values[i] + rise
 	}
 	half := c.largest / 2

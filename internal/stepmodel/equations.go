@@ -1,10 +1,19 @@
 package stepmodel
 
-// The unknowns are the linear terms' costs, and then one for each knot of each curve.
+// The linear terms come first among the unknowns, and then each curve's.
 const (
-	firstTokenKnot  = linearTerms
-	firstDecodeKnot = firstTokenKnot + len(knots)
-	unknowns        = firstDecodeKnot + len(knots)
+	// termTime is the right-hand side.
+	termTime = iota
+	termFloor
+	termContext
+	termAttention
+	// termPrefill is what a token of prefill costs more than one of decoding.
+	termPrefill
+	// termAnyPrefill is for engines that take a slower path when a step has prefill.
+	termAnyPrefill
+	linearTerms
+
+	maxUnknowns = linearTerms + 2*len(knots)
 )
 
 // The weights of what is assumed where the steps do not decide, as shares of one step's.
@@ -16,16 +25,13 @@ const (
 )
 
 // reluctances decide between terms that the steps cannot tell apart. Context is a
-// likelier cause than the batch, and a cliff a less likely one.
-var reluctances = [linearTerms]float64{
-	termContext: reluctance / 3, termAttention: reluctance, termPrefill: reluctance, termAnyPrefill: reluctance,
-	termTokenCliff: 10 * reluctance, termDecodeCliff: 10 * reluctance,
-}
+// likelier cause than the batch.
+var reluctances = [linearTerms]float64{termContext: reluctance / 3, termAttention: reluctance, termPrefill: reluctance, termAnyPrefill: reluctance}
 
 // equations are the normal equations of weighted least squares. A row has an unknown's
-// products with each unknown, and last with the time.
+// products with each unknown.
 type equations struct {
-	rows  [unknowns][unknowns + 1]float64
+	rows  [maxUnknowns][maxUnknowns]float64
 	steps float64
 }
 
@@ -36,7 +42,7 @@ func (e *equations) add(f *Fit, s *Step, scale float64) {
 		// These fit more loosely, and must not bend what the others show.
 		scale *= 2
 	}
-	var at [linearTerms + 4]int
+	var at [linearTerms + 6]int
 	var x [len(at)]float64
 	n := 0
 	put := func(unknown int, value float64) {
@@ -45,87 +51,68 @@ func (e *equations) add(f *Fit, s *Step, scale float64) {
 			n++
 		}
 	}
-	for term, value := range f.linear(&s.Load) {
-		put(term, value)
-	}
-	i, along := locate(s.Tokens())
-	put(firstTokenKnot+i, 1-along)
-	put(firstTokenKnot+i+1, along)
-	i, along = locate(s.DecodeTokens)
-	put(firstDecodeKnot+i, 1-along)
-	put(firstDecodeKnot+i+1, along)
-
-	y := s.time() / scale
-	for a := range n {
-		row := &e.rows[at[a]]
-		for b := range n {
-			row[at[b]] += x[a] * x[b]
+	putCurve := func(c *curve, size int) {
+		if c.cliff > 0 && size > c.cliff {
+			put(c.first, 1)
 		}
-		row[unknowns] += x[a] * y
+		i, along := locate(size)
+		if i > 0 {
+			put(c.first+i, 1-along)
+		}
+		put(c.first+i+1, along)
+	}
+	for term, value := range [...]int{
+		termTime: int(s.Pause + s.Took), termFloor: 1, termContext: s.Context,
+		termAttention: s.Prefill.Attention, termPrefill: s.Prefill.Tokens, termAnyPrefill: s.kind(),
+	} {
+		put(term, float64(value))
+	}
+	putCurve(&f.tokens, s.Tokens())
+	putCurve(&f.decode, s.DecodeTokens)
+	for a := range n {
+		for b := range n {
+			e.rows[at[a]][at[b]] += x[a] * x[b]
+		}
 	}
 	e.steps++
 }
 
-func (e *equations) addAll(other *equations, weight float64) {
-	for i := range e.rows {
-		for j, product := range &other.rows[i] {
-			e.rows[i][j] += weight * product
-		}
+// solve sets the costs and the curves of the fit that the steps were added for, and uses up
+// the equations.
+func (e *equations) solve(f *Fit) {
+	for term, weight := range reluctances {
+		e.rows[term][term] *= 1 + weight/max(e.steps, 1)
 	}
-	e.steps += weight * other.steps
-}
-
-// solve sets the costs and the curves of a fit that has tried the steps, and uses up
-// the equations. typical is the time of a small step.
-func (e *equations) solve(f *Fit, typical float64) {
-	var buffer [unknowns]int
-	used := buffer[:0]
-	for term := range linearTerms {
-		if e.rows[term][term] > 0 {
-			used = append(used, term)
-		}
-		e.rows[term][term] *= 1 + reluctances[term]/max(e.steps, 1)
-	}
-	e.toRises(firstTokenKnot)
-	e.toRises(firstDecodeKnot)
-	used = e.assume(used, firstTokenKnot, f.tokens.largest, f.decode.largest, typical)
-	used = e.assume(used, firstDecodeKnot, f.decode.largest, f.decode.largest, typical)
-
-	solution := e.nonNegative(used)
+	e.assume(f, &f.tokens)
+	e.assume(f, &f.decode)
+	solution := e.nonNegative(f.decode.end)
 	copy(f.costs[:], solution[:])
-	f.tokens.jump, f.decode.jump = solution[termTokenCliff], solution[termDecodeCliff]
 	// The last segment may hold little but noise, so the curves go on as their upper halves
 	// do. A batch is padded, though, and a rise in only one half is more likely a stair.
-	_, f.tokens.slopeBeyond = f.tokens.setRises(solution[firstTokenKnot+1 : firstDecodeKnot])
-	lower, upper := f.decode.setRises(solution[firstDecodeKnot+1:])
+	_, f.tokens.slopeBeyond = f.tokens.set(solution[:])
+	lower, upper := f.decode.set(solution[:])
 	f.decode.slopeBeyond = min(lower, upper)
 }
 
-// toRises changes a curve's unknowns from its values to its rises from knot to knot,
-// which are what must not be negative. A rise lifts all the values after it.
-func (e *equations) toRises(first int) {
-	for knot := first + len(knots) - 2; knot > first; knot-- {
-		if e.rows[knot+1][knot+1] == 0 {
-			continue
+// assume changes a curve's unknowns from its values to its rises from knot to knot, which are
+// what must not be negative. It penalises a cliff, each bend, and any slope at the sizes that
+// decoding alone has.
+func (e *equations) assume(f *Fit, c *curve) {
+	// A rise lifts all the values after it.
+	for knot := c.end - 2; knot > c.first; knot-- {
+		for j := range f.decode.end {
+			e.rows[knot][j] += e.rows[knot+1][j]
 		}
-		for j, product := range &e.rows[knot+1] {
-			e.rows[knot][j] += product
-		}
-		for i := range e.rows {
+		for i := range f.decode.end {
 			e.rows[i][knot] += e.rows[i][knot+1]
 		}
 	}
-}
-
-// assume adds a curve's rises, up to its largest size, to the unknowns in use. It
-// penalises each bend, and any slope at the sizes that decoding alone has.
-func (e *equations) assume(used []int, first, largest, mostDecode int, typical float64) []int {
-	weight := 1 / (typical * typical)
-	for i := 0; i < segments && knots[i] < float64(largest); i++ {
-		rise := first + i + 1
-		used = append(used, rise)
-		if knots[i] < float64(mostDecode) {
-			e.rows[rise][rise] += reluctance * weight * float64(mostDecode) / width(i)
+	e.rows[c.first][c.first] *= 1 + 10*reluctance/max(e.steps, 1)
+	weight, mostDecode := 1/(f.typical*f.typical), float64(f.decode.largest)
+	for i := range c.end - c.first - 1 {
+		rise := c.first + i + 1
+		if knots[i] < mostDecode {
+			e.rows[rise][rise] += reluctance * weight * mostDecode / width(i)
 		}
 		if i > 0 {
 			wider := width(i) / width(i-1)
@@ -135,5 +122,4 @@ func (e *equations) assume(used []int, first, largest, mostDecode int, typical f
 			e.rows[rise-1][rise] -= smoothness * weight * wider
 		}
 	}
-	return used
 }

@@ -2,6 +2,7 @@ package stepmodel
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 	"time"
 )
@@ -13,40 +14,15 @@ type Fit struct {
 	// costs are in nanoseconds, for each unit of the linear terms.
 	costs [linearTerms]float64
 	// These are the extremes of the steps that were fitted.
-	mostContext, mostPairs, fewestTokens int
+	mostContext, mostPairs int
+	// octaves has the bit of each size of step among them.
+	octaves uint
+	// typical is the time of a small step.
+	typical float64
 }
 
-// The linear terms.
-const (
-	termFloor = iota
-	termContext
-	termAttention
-	// termPrefill is what a token of prefill costs more than one of decoding.
-	termPrefill
-	// termAnyPrefill is for engines that take a slower path when a step has prefill.
-	termAnyPrefill
-	termTokenCliff
-	termDecodeCliff
-	linearTerms
-)
-
-func (f *Fit) linear(l *Load) [linearTerms]float64 {
-	past := func(size, cliff int) float64 {
-		if cliff > 0 && size > cliff {
-			return 1
-		}
-		return 0
-	}
-	return [...]float64{
-		termFloor:       1,
-		termContext:     float64(l.Context),
-		termAttention:   float64(l.Prefill.Attention),
-		termPrefill:     float64(l.Prefill.Tokens),
-		termAnyPrefill:  float64(min(l.Prefill.Tokens, 1)),
-		termTokenCliff:  past(l.Tokens(), f.tokens.cliff),
-		termDecodeCliff: past(l.DecodeTokens, f.decode.cliff),
-	}
-}
+// octave returns a bit that stands for the sizes up to the next power of 2.
+func octave(tokens int) uint { return 1 << bits.Len(uint(tokens)) }
 
 // Time returns how long a step takes, with its ordinary pause.
 func (f *Fit) Time(l Load) time.Duration { return duration(f.time(&l)) }
@@ -97,42 +73,51 @@ const cheapContext = 256
 func (f *Fit) most(l *Load, fitted float64) (most float64, familiar bool) {
 	tokens, decode := f.Beyond(l)
 	beyond := max(tokens, decode, timesOver(l.pairs(), max(f.mostPairs, cheapContext*l.Prefill.Tokens)))
-	upTokens, upDecode := f.tokens.roundUp(l.Tokens()), f.decode.roundUp(l.DecodeTokens)
-	if beyond == 1 && upTokens == l.Tokens() && upDecode == l.DecodeTokens {
+	if beyond == 1 {
 		return fitted, true
 	}
-	near := Load{DecodeTokens: upDecode, Context: min(l.Context, f.mostContext)}
+	near := Load{DecodeTokens: min(l.DecodeTokens, f.decode.largest), Context: min(l.Context, f.mostContext)}
 	if l.prefills() {
-		near.Prefill = Chunk{max(upTokens-upDecode, 1), min(l.Prefill.Attention, f.mostPairs)}
+		near.Prefill = Chunk{max(min(l.Tokens(), f.tokens.largest)-near.DecodeTokens, 1), min(l.Prefill.Attention, f.mostPairs)}
 	}
-	most = beyond * f.time(&near)
-	below := f.tokens.roundDown(l.Tokens())
-	if l.prefills() && below > 0 {
-		// The next larger step may be far larger, and the next smaller is a bound too.
-		most = min(most, fitted*max(beyond, timesOver(l.Tokens(), below)))
-	}
-	return max(fitted, most), false
+	return max(fitted, beyond*f.time(&near)), false
 }
 
-// try notes a load that is fitted.
-func (f *Fit) try(l *Load) {
-	f.tokens.try(l.Tokens())
-	f.decode.try(l.DecodeTokens)
-	f.mostContext, f.mostPairs = max(f.mostContext, l.Context), max(f.mostPairs, l.pairs())
-	f.fewestTokens = min(cmp.Or(f.fewestTokens, l.Tokens()), l.Tokens())
+// fit fits at least one step, and sorts them. It is one round of iteratively reweighted least
+// squares, from an earlier fit or the zero one.
+func (e *equations) fit(steps []*Step, earlier *Fit) (f Fit) {
+	// Those without prefill come first, and show the cliff in the decoding.
+	slices.SortFunc(steps, func(a, b *Step) int { return cmp.Or(a.kind()-b.kind(), a.Tokens()-b.Tokens()) })
+	decoding, _ := slices.BinarySearchFunc(steps, 1, func(s *Step, kind int) int { return s.kind() - kind })
+	f.decode.cliff, f.tokens.cliff = steepest(steps[:decoding]), steepest(steps[decoding:])
+	small := steps[:cmp.Or(decoding, len(steps))]
+	for _, s := range small {
+		f.typical += s.time() / float64(len(small))
+	}
+	for _, s := range steps {
+		f.tokens.largest, f.decode.largest = max(f.tokens.largest, s.Tokens()), max(f.decode.largest, s.DecodeTokens)
+		f.mostContext, f.mostPairs = max(f.mostContext, s.Context), max(f.mostPairs, s.pairs())
+		f.octaves |= octave(s.Tokens())
+	}
+	f.tokens.first, f.tokens.end = linearTerms, linearTerms+segmentOf(f.tokens.largest)+2
+	f.decode.first, f.decode.end = f.tokens.end, f.tokens.end+segmentOf(f.decode.largest)+2
+
+	*e = equations{}
+	for _, s := range steps {
+		e.add(&f, s, earlier.scale(s))
+	}
+	e.solve(&f)
+	return f
+}
+
+// scale returns what a step's error is relative to. Its own time would favour the faster steps,
+// so that only bounds the pull of one that is far from the fit, as a stall is.
+func (f *Fit) scale(s *Step) float64 {
+	return min(max(f.time(&s.Load), s.time()/2), s.time()*2)
 }
 
 // witnesses is how many steps it takes, on each side, to show a cliff.
 const witnesses = 3
-
-// findCliffs places each curve's cliff. It sorts the steps.
-func (f *Fit) findCliffs(steps []*Step) {
-	// Those without prefill come first, and show the cliff in the decoding.
-	kind := func(s *Step) int { return min(s.Prefill.Tokens, 1) }
-	slices.SortFunc(steps, func(a, b *Step) int { return cmp.Or(kind(a)-kind(b), a.Tokens()-b.Tokens()) })
-	first, _ := slices.BinarySearchFunc(steps, 1, func(s *Step, k int) int { return kind(s) - k })
-	f.decode.cliff, f.tokens.cliff = steepest(steps[:first]), steepest(steps[first:])
-}
 
 // steepest returns the size after which the time of some sorted steps jumps furthest
 // out of proportion, or 0 if it never does. A false cliff does no harm, since the fit

@@ -48,13 +48,17 @@ func (v *verdict) ratio() float64 {
 // judge is the one rule for an excess.
 func (m *Model) judge(s *Step, v *verdict) {
 	*v = verdict{}
-	v.parts, v.took, v.tolerance = m.fit.parts(&s.Load), s.time(), slowFactor+3*m.noise[min(s.Prefill.Tokens, 1)]
+	v.parts, v.took, v.tolerance = m.fit.parts(&s.Load), s.time(), slowFactor+3*m.noise[s.kind()]
 	fitted := v.total()
 	if fitted == 0 {
 		v.most = v.took
 		return
 	}
 	v.most, v.familiar = m.fit.most(&s.Load, fitted)
+	if !m.Ready() && m.fit.octaves&octave(s.Tokens()) == 0 {
+		// A few steps say little of the sizes between them.
+		v.most, v.familiar = max(v.most, 2*fitted), false
+	}
 	if s.Continues && v.took > v.tolerance*v.most {
 		// Some engines use a slower kernel for a long prompt's small last chunk.
 		v.most, v.familiar = max(v.most, 2*m.lastPrefill), false
@@ -67,7 +71,11 @@ func (m *Model) judge(s *Step, v *verdict) {
 		v.most, v.wary = fitted, true
 	}
 
-	pace := m.pace.stallsFrom()
+	// In a slowdown, a stall must stand out from the pace.
+	pace := 1.0
+	if m.pace.slowed {
+		pace = m.pace.ratio
+	}
 	v.slow = v.took > v.tolerance*v.most
 	v.stalled = v.slow && v.took > pace*(v.tolerance*v.most+(stallFactor-slowFactor)*v.base()) && v.took > pace*fitted+stallFloor
 }
@@ -82,7 +90,7 @@ func (m *Model) divide(s *Step, v *verdict, into *Shares) {
 			// The prefill gets what the decoding does not explain.
 			v.prefill = max(v.took-v.base(), 0)
 		}
-		if s.prefills() && m.fit.fewestTokens > floorTokens {
+		if s.prefills() && m.fit.octaves&(octave(floorTokens)-1) == 0 {
 			// If the engine starts on a long prompt, the fit takes its even chunks for the floor.
 			floor := min(v.floor, v.total()*floorTokens/float64(s.Tokens()))
 			v.floor, v.prefill = floor, v.prefill+v.floor-floor

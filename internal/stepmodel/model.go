@@ -46,17 +46,13 @@ type Model struct {
 	// confirmed is the most decoding at which a step without prefill, in which no cliff
 	// can hide, has agreed with the fit.
 	confirmed int
-	// doubts are slow steps at loads that the fit does not know. slowRun counts those that
-	// no cliff can explain, since decoding last took its normal time, and runExcess is the
-	// least that one of them lost.
-	doubts    []Step
-	slowRun   int
-	runExcess float64
+	// doubts are slow steps at loads that the fit does not know.
+	doubts []Step
+	// slowRun counts the slow steps that no cliff can explain, since decoding last took its normal time.
+	slowRun int
 	// wary is the excess up to which a new load is no excuse, just after a stall.
 	wary float64
-	// stale is true if the sample has changed since the refit at step fittedAt. Each
-	// surprise adds to debt, and each step pays one off.
-	stale          bool
+	// The last refit was at step fittedAt. Each surprise adds to debt, and each step pays one off.
 	fittedAt, debt int
 }
 
@@ -77,14 +73,12 @@ func (m *Model) Observe(s *Step, into *Shares) {
 	s.number = m.seen
 	var v verdict
 	m.judge(s, &v)
-	fittedAt := m.fittedAt
 	if m.seen > FirstSteps {
 		m.follow(s, &v)
 	} else if !m.gather(s) && !v.stalled {
-		m.learn(s, &v, true)
-	}
-	if m.fittedAt != fittedAt || m.seen == FirstSteps {
+		// The fit is so young that it divides a step better for having seen it.
 		familiar := v.familiar
+		m.learn(s, &v, true)
 		m.judge(s, &v)
 		v.familiar = familiar
 	}
@@ -99,14 +93,12 @@ func (m *Model) Observe(s *Step, into *Shares) {
 // with the earliest last. So a cold start's slow steps teach nothing.
 func (m *Model) gather(s *Step) (restarted bool) {
 	m.gathered = append(m.gathered, *s)
+	m.gathered[len(m.gathered)-1].number = 0
 	if len(m.gathered) < FirstSteps {
 		return false
 	}
 	steps := slices.Concat(m.gathered[ColdSteps:], m.gathered[:ColdSteps])
 	slices.SortStableFunc(steps[:FirstSteps-ColdSteps], func(a, b Step) int { return cmp.Compare(a.time(), b.time()) })
-	for i := range steps {
-		steps[i].number = 0
-	}
 	*m = Model{sample: new(sample), pace: pace{ratio: 1}, noise: m.noise, seen: FirstSteps}
 	for i := range FirstSteps / 2 {
 		m.sample.offer(&steps[i], true)
@@ -131,11 +123,11 @@ func (m *Model) follow(s *Step, v *verdict) {
 		m.wary = max(m.wary/2, v.warning())
 	}
 	m.examine(s, v)
-	thin := m.sample.stratumOf(&s.Load).thin()
 	unknown := s.DecodeTokens > m.confirmed
 	if s.prefills() {
-		unknown = s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > max(m.fit.decode.largest, m.confirmed) || thin
+		unknown = s.Tokens() > m.fit.tokens.largest || s.DecodeTokens > max(m.fit.decode.largest, m.confirmed)
 	}
+	unknown = unknown || m.sample.stratumOf(&s.Load).thin()
 	if m.doubt(s, v, unknown) {
 		return
 	}
@@ -158,7 +150,7 @@ func (m *Model) follow(s *Step, v *verdict) {
 		return
 	}
 	if v.familiar {
-		noise := &m.noise[min(s.Prefill.Tokens, 1)]
+		noise := &m.noise[s.kind()]
 		*noise += (min(math.Abs(ratio/m.pace.ratio-1), v.tolerance-1) - *noise) / noiseSteps
 	}
 	if v.slow {
@@ -167,29 +159,22 @@ func (m *Model) follow(s *Step, v *verdict) {
 	if m.pace.lagging {
 		s = &Step{Load: s.Load, Took: duration(v.took / m.pace.ratio), number: s.number}
 	}
-	// A step that is far faster than the fit shows that something slow was learned.
-	m.learn(s, v, !v.familiar || unknown || thin || v.took*v.tolerance < v.total())
+	m.learn(s, v, !v.familiar || unknown)
 }
 
 // doubt holds back a slow step whose unknown load may be to blame, and reports whether it did.
 func (m *Model) doubt(s *Step, v *verdict, unknown bool) bool {
-	excess := v.took - v.total()
 	switch {
 	case !v.slow:
-		if s.DecodeTokens > 0 && excess <= (v.tolerance-1)*v.base() {
+		if s.DecodeTokens > 0 && v.took-v.total() <= (v.tolerance-1)*v.base() {
 			m.slowRun = 0
 		}
-		if len(m.doubts) > 0 {
-			m.doubts = slices.DeleteFunc(m.doubts, func(doubt Step) bool { return refutes(s, &doubt) })
-		}
+		m.doubts = slices.DeleteFunc(m.doubts, func(doubt Step) bool { return refutes(s, &doubt) })
 		return false
 	case !unknown, s.Disturbed, v.took-v.most > max(highestCliff*v.base(), slowestLaunch):
-		if m.slowRun == 0 || excess < m.runExcess {
-			m.runExcess = excess
-		}
 		m.slowRun++
 		return false
-	case m.slowRun > 1 && excess > m.runExcess/2, m.pace.slowed:
+	case m.slowRun > 1, m.pace.slowed:
 		// The batch has grown because steps were slow, and this is more of the same.
 		return false
 	}
@@ -198,7 +183,7 @@ func (m *Model) doubt(s *Step, v *verdict, unknown bool) bool {
 		for i := range m.doubts {
 			m.sample.offer(&m.doubts[i], true)
 		}
-		m.doubts, m.stale = m.doubts[:0], true
+		m.doubts = m.doubts[:0]
 		m.refitForSurprise()
 	}
 	return true
@@ -215,11 +200,11 @@ func (m *Model) learn(s *Step, v *verdict, instructive bool) {
 	if !s.prefills() && v.took <= v.tolerance*v.total() {
 		m.confirmed = max(m.confirmed, s.DecodeTokens)
 	}
-	m.stale = m.sample.offer(s, instructive) || m.stale
+	m.sample.offer(s, instructive)
 	if instructive && math.Abs(v.took-v.total()) > max(surprise, v.tolerance-slowFactor)*v.took {
 		m.refitForSurprise()
 	}
-	if m.stale && m.seen-m.fittedAt >= min(m.seen/4, refitInterval) {
+	if m.seen-m.fittedAt >= min(m.seen/3, refitInterval) {
 		m.refit()
 	}
 }
@@ -231,7 +216,7 @@ func (m *Model) refitForSurprise() {
 	}
 }
 
-func (m *Model) refit() { m.fit, m.fittedAt, m.stale = m.sample.fit(), m.seen, false }
+func (m *Model) refit() { m.fit, m.fittedAt = m.sample.fit(&m.fit), m.seen }
 
 // Predict returns the shares of a load's time at the engine's normal speed.
 func (m *Model) Predict(l Load) Shares {
@@ -248,7 +233,10 @@ func (m *Model) Most(l Load) time.Duration {
 
 // Knows reports whether the model has seen steps of about a load's size. If not, what
 // it predicts for that load is an estimate.
-func (m *Model) Knows(l Load) bool { return m.fit.tokens.triedNear(l.Tokens()) }
+func (m *Model) Knows(l Load) bool {
+	size := octave(l.Tokens())
+	return m.fit.octaves&(size/2|size|2*size) != 0
+}
 
 // KnowsAlone reports whether the model can tell what one decoder takes from what others add.
 func (m *Model) KnowsAlone() bool {

@@ -78,6 +78,19 @@ func TestCliffThatALongPrefillHidAtFirstIsLearned(t *testing.T) {
 	}
 }
 
+func TestSizeBetweenTheKnownOnesIsLearned(t *testing.T) {
+	m, e := new(Model), newEngine(experts, 0.03, 1)
+	var sum Shares
+	for _, decoders := range []int{1, 64, 8} {
+		for range 200 {
+			sum.add(m.observe(e.run(Load{DecodeTokens: decoders, Context: 500 * decoders})))
+		}
+	}
+	if l := (Load{DecodeTokens: 8, Context: 4000}); ratio(sum.Excess(), sum.Work()) > 0.01 || !near(m.fit.Time(l), e.time(l), 0.05) {
+		t.Errorf("the shares are %+v, and a batch of 8 takes %v", sum, m.fit.Time(l))
+	}
+}
+
 func TestLongDelayInEachStepOfAGrowingBatchIsNoCliff(t *testing.T) {
 	m, e := trained(gpu, 0.05, 1)
 	for i := range 40 {

@@ -11,9 +11,8 @@ const paceSteps = 16
 
 // A pace is how fast an engine runs against its normal.
 type pace struct {
-	// ratio is how many times as long as normal the latest steps took, and last is
-	// that for the last one.
-	ratio, last float64
+	// ratio is how many times as long as normal the latest steps took.
+	ratio float64
 	// slowed is true from when the ratio passes a limit until it is half-way back.
 	// While it is past half-way the engine is lagging, and has been for lagged.
 	slowed, lagging bool
@@ -24,7 +23,6 @@ type pace struct {
 // so that a single stall is no slowdown.
 func (p *pace) follow(ratio, limit float64, took time.Duration) {
 	p.ratio += (min(ratio, 2*max(p.ratio, 1)) - p.ratio) / paceSteps
-	p.last = ratio
 	p.lagging = p.ratio > (1+limit)/2
 	p.slowed = p.ratio > limit || p.slowed && p.lagging
 	if p.lagging {
@@ -36,14 +34,6 @@ func (p *pace) follow(ratio, limit float64, took time.Duration) {
 
 // slowPace is the ratio from which an engine is slowed.
 func (m *Model) slowPace() float64 { return slowFactor + m.noise[0] }
-
-// stallsFrom returns the ratio from which a stall must stand out.
-func (p *pace) stallsFrom() float64 {
-	if p.slowed {
-		return max(p.ratio, p.last)
-	}
-	return 1
-}
 
 // Speed returns the engine's speed of late against its normal: 0.5 if steps take
 // twice as long as they did for the same load. It is 1 until the model is ready.

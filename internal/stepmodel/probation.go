@@ -51,7 +51,7 @@ func (m *Model) examine(s *Step, v *verdict) {
 		m.sample.forget(p.since)
 		m.fit, m.confirmed, m.fittedAt, m.doubts = p.fit, p.confirmed, m.seen, m.doubts[:0]
 		if !m.pace.slowed {
-			m.pace = pace{ratio: p.jump, last: p.jump, slowed: true, lagging: true}
+			m.pace = pace{ratio: p.jump, slowed: true, lagging: true}
 		}
 		p.since = 0
 		m.judge(s, v)
@@ -75,7 +75,7 @@ func (p *probation) hear(s *Step) (ratio float64, witnesses int) {
 	known.DecodeTokens, known.Context = min(s.DecodeTokens, p.confirmed), min(s.Context, p.fit.mostContext)
 	earlier := p.fit.parts(&known)
 	switch {
-	case known.Tokens() > p.fit.tokens.largest || earlier.prefill < earlier.base():
+	case known.Tokens() > p.fit.tokens.largest || p.fit.octaves&octave(known.Tokens()) == 0 || earlier.prefill < earlier.base():
 		return 0, 0
 	case known == s.Load:
 		return s.time() / max(earlier.total(), 1), prefillWitnesses

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"slices"
-	"time"
 )
 
 const (
@@ -31,7 +30,7 @@ type sample struct {
 
 type stratum struct {
 	steps []Step
-	seen  int
+	seen  uint64
 }
 
 func (s *sample) stratumOf(l *Load) *stratum {
@@ -46,30 +45,20 @@ func (s *sample) stratumOf(l *Load) *stratum {
 
 func (s *stratum) thin() bool { return len(s.steps) < enoughSteps }
 
-// offer gives a step its chance of a place, or a sure one, and reports whether it got it.
-func (s *sample) offer(step *Step, surely bool) bool {
-	stratum, room := s.stratumOf(&step.Load), decodeRoom
-	if step.prefills() {
-		room = prefillRoom
-	}
+// offer gives a step its chance of a place, or a sure one.
+func (s *sample) offer(step *Step, surely bool) {
+	stratum, room := s.stratumOf(&step.Load), [...]uint64{decodeRoom, prefillRoom}[step.kind()]
 	stratum.seen = min(stratum.seen+1, horizon)
-	if stratum.steps == nil {
-		stratum.steps = make([]Step, 0, room)
-	}
-	if len(stratum.steps) < room {
-		stratum.steps = append(stratum.steps, *step)
-		return true
-	}
 	places := stratum.seen
 	if surely {
 		places = room
 	}
-	place, _ := bits.Mul64(s.random.Uint64(), uint64(places))
-	if place >= uint64(room) {
-		return false
+	switch place, _ := bits.Mul64(s.random.Uint64(), places); {
+	case len(stratum.steps) < int(room):
+		stratum.steps = append(slices.Grow(stratum.steps, int(room)-len(stratum.steps)), *step)
+	case place < room:
+		stratum.steps[place] = *step
 	}
-	stratum.steps[place] = *step
-	return true
 }
 
 // forget removes the steps from one on.
@@ -79,54 +68,12 @@ func (s *sample) forget(from int) {
 	}
 }
 
-func (s *sample) fit() Fit {
+func (s *sample) fit(earlier *Fit) Fit {
 	s.all = s.all[:0]
 	for i := range s.strata {
 		for j := range s.strata[i].steps {
 			s.all = append(s.all, &s.strata[i].steps[j])
 		}
 	}
-	return s.equations.fitSteps(s.all)
-}
-
-// fitSteps fits some steps, which it sorts, in two passes. The first measures each
-// error against the step's own time, which limits the pull of a stall. That favours
-// the faster steps, so the second measures against the first fit, and leaves out stalls.
-func (e *equations) fitSteps(steps []*Step) Fit {
-	var first Fit
-	first.findCliffs(steps)
-	second, typical := first, typicalTime(steps)
-
-	*e = equations{}
-	for _, s := range steps {
-		first.try(&s.Load)
-		e.add(&first, s, max(s.time(), typical))
-	}
-	e.solve(&first, typical)
-
-	*e = equations{}
-	for _, s := range steps {
-		p := first.parts(&s.Load)
-		fitted := p.total()
-		if s.time() < 2*fitted+(stallFactor-2)*p.base()+stallFloor {
-			second.try(&s.Load)
-			e.add(&second, s, max(fitted, typical/8))
-		}
-	}
-	e.solve(&second, typical)
-	return second
-}
-
-// typicalTime returns the mean time of the steps without prefill, or else of all.
-func typicalTime(steps []*Step) float64 {
-	var sums, counts [2]float64
-	for _, s := range steps {
-		kind := min(s.Prefill.Tokens, 1)
-		sums[kind] += s.time()
-		counts[kind]++
-	}
-	if counts[0] == 0 {
-		sums[0], counts[0] = sums[1], max(counts[1], 1)
-	}
-	return max(sums[0]/counts[0], float64(time.Nanosecond))
+	return s.equations.fit(s.all, earlier)
 }

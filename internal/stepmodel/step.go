@@ -23,6 +23,9 @@ func (l *Load) Tokens() int { return l.DecodeTokens + l.Prefill.Tokens }
 
 func (l *Load) prefills() bool { return l.Prefill.Tokens > 0 }
 
+// kind is 1 for a step with prefill, and 0 for one without.
+func (l *Load) kind() int { return min(l.Prefill.Tokens, 1) }
+
 // pairs counts the pairs of tokens that all of the step's attention relates.
 func (l *Load) pairs() int { return l.Context + l.Prefill.Attention }
 

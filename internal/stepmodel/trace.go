@@ -37,24 +37,27 @@ func Bootstrap(steps []Step, n int) (best Fit, others []Fit) {
 		sorted[i] = &steps[i]
 	}
 	var e equations
-	best = e.fitSteps(sorted)
-	typical := typicalTime(sorted)
-
+	for range 2 {
+		best = e.fit(sorted, &best)
+	}
 	blocks := make([]equations, 32)
 	for i := range steps {
-		s := &steps[i]
-		if s.Tokens() <= best.tokens.largest && s.DecodeTokens <= best.decode.largest {
-			blocks[i*len(blocks)/len(steps)].add(&best, s, max(best.time(&s.Load), typical/8))
-		}
+		blocks[i*len(blocks)/len(steps)].add(&best, &steps[i], best.scale(&steps[i]))
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	others = slices.Repeat([]Fit{best}, n)
 	for i := range others {
 		e = equations{}
 		for j := range blocks {
-			e.addAll(&blocks[j], random.ExpFloat64())
+			weight := random.ExpFloat64()
+			e.steps += weight * blocks[j].steps
+			for row := range best.decode.end {
+				for column, product := range blocks[j].rows[row][:best.decode.end] {
+					e.rows[row][column] += weight * product
+				}
+			}
 		}
-		e.solve(&others[i], typical)
+		e.solve(&others[i])
 	}
 	return best, others
 }
