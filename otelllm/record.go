@@ -143,6 +143,7 @@ func (e *Engine) packEnded() {
 		r.packed = slices.Clone(e.packing)
 
 		steps, causes, gaps := r.rec.Steps, r.rec.Causes, r.rec.Tally.Gaps
+		r.causes.Release()
 		*r.parts = parts{}
 		r.rec.Steps, r.rec.Causes, r.rec.Tally.Gaps = steps[:0], causes[:0], gaps[:0]
 		spareParts.Put(r.parts)

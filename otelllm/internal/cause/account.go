@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -21,12 +22,21 @@ const (
 // An Account is one request's causes so far. As in its time budget, time is only
 // ever booked onwards from the moment that the account has reached.
 type Account struct {
+	// A closed account may still be in steps, which need only what is outside its books.
 	ledger *Ledger
 	// self is the request, whose id and tenant may yet change.
-	self                                 *Suspect
-	arrived, reached, queuedAt, servedAt time.Duration
-	position                             position
-	hasAdapter, isCopy                   bool
+	self     *Suspect
+	position position
+	servedAt time.Duration
+	// The request's own prefill so far began at prefillFrom, and took prefillTook.
+	prefillFrom, prefillTook time.Duration
+	*books
+}
+
+// books are the bulk of an account, and are used again.
+type books struct {
+	arrived, reached, queuedAt time.Duration
+	hasAdapter, isCopy         bool
 	// estimated is true if an Estimate has replaced what was booked, and ownGuessed if
 	// the model had to guess what the request would have taken alone.
 	estimated, ownGuessed bool
@@ -36,58 +46,47 @@ type Account struct {
 	// statedUnknown is the part of the unknown time that the engine itself called so.
 	statedUnknown time.Duration
 
-	// An account is booked in one of two ways. Either it follows the ledger's running
-	// total for a standing. Or it is pending, and pendingAt is its index in the ledger's
-	// list, plus one.
-	follows   bool
-	followsAs standing
-	pendingAt int32
-	// marks is nil once the account is closed.
-	*marks
-
-	// spent is what is booked, and atFirstOutput what it was then.
-	spent, atFirstOutput times
-	// outputs counts those outside the streak.
-	outputs            int
-	engineTime, caused time.Duration
-	// The request's own prefill so far began at prefillFrom, and took prefillTook.
-	prefillFrom, prefillTook time.Duration
-
-	byPrefill     blame
-	bySlots, byKV charge
-	// reviewedGap is what hindsight made of the worst gap among the first steps.
-	reviewedGap *reviewedGap
-	// explained is empty for most requests, and until the account is closed.
-	explained []explained
-}
-
-// marks are the readings that only an open account needs. They are half of its size,
-// so they are used again.
-type marks struct {
-	// total is the running total that it follows, as of the moment reached.
-	total times
-	// atLastOutput is what was booked then.
-	atLastOutput times
+	// An account is booked in one of two ways. Either it follows one of the ledger's running
+	// totals, which stood at mark at the moment reached. Or it is pending, and pendingAt is its
+	// index in the ledger's list, plus one.
+	follows   *total
+	mark      times
+	pendingAt int
 	// joined is the meter's reading from when it joined the streak, with that offset.
 	joined reading
 	offset int
+
+	// spent is what is booked, and the others what it was then.
+	spent, atFirstOutput, atLastOutput times
+	// outputs counts those outside the streak.
+	outputs            int
+	engineTime, caused time.Duration
+	blames             []blame
+	// firstGap is the worst gap among the first steps.
+	firstGap *gap
 }
 
-var spareMarks = sync.Pool{New: func() any { return new(marks) }}
+var spareBooks = sync.Pool{New: func() any { return new(books) }}
 
 // Open starts the account at a request's arrival.
 func (a *Account) Open(l *Ledger, self *Suspect, arrived time.Duration) {
-	a.ledger, a.self, a.arrived, a.reached, a.queuedAt, a.servedAt = l, self, arrived, arrived, arrived, never
-	a.marks = spareMarks.Get().(*marks)
-	a.atLastOutput, l.crowd.lastArrival = times{}, arrived
+	*a = Account{ledger: l, self: self, servedAt: never, books: spareBooks.Get().(*books)}
+	a.arrived, a.reached, a.queuedAt, l.crowd.lastArrival = arrived, arrived, arrived, arrived
+}
+
+// Release ends all use of the account, but as a member of steps.
+func (a *Account) Release() {
+	a.detach()
+	*a.books = books{blames: a.blames[:0]}
+	spareBooks.Put(a.books)
+	a.position, a.books = closed, nil
 }
 
 // Restart takes back all that was booked.
 func (a *Account) Restart() {
-	a.detach()
-	l, self, arrived := a.ledger, a.self, a.arrived
-	*a = Account{}
-	a.Open(l, self, arrived)
+	arrived := a.arrived
+	a.Release()
+	a.Open(a.ledger, a.self, arrived)
 }
 
 // Queue says that the request has reached the scheduler, unless it had before.
@@ -118,7 +117,7 @@ func (a *Account) Wait(reason spans.Cause, at time.Duration) {
 	if reason == a.reason {
 		return
 	}
-	a.catchUp(min(at, a.ledger.now))
+	a.catchUp(at)
 	a.endReason(at)
 	a.reason, a.reasonFrom = reason, at
 	a.makePending()
@@ -126,9 +125,6 @@ func (a *Account) Wait(reason spans.Cause, at time.Duration) {
 
 // Run says that the request runs, by its own report and not by a step's.
 func (a *Account) Run(at time.Duration) {
-	if a.reason == "" {
-		return
-	}
 	if a.position == evicted {
 		a.position = admitted
 	}
@@ -162,8 +158,7 @@ func (a *Account) Close(p Present, delivered bool) {
 	a.detach()
 	a.book(frontend, p.Now)
 	a.conclude(&p, hang)
-	spareMarks.Put(a.marks)
-	a.position, a.reason, a.marks = closed, "", nil
+	a.position, a.reason = closed, ""
 }
 
 // SoFar returns a copy of the account of an open request, booked up to now, and
@@ -181,7 +176,8 @@ func (a *Account) SoFar(p Present) (booked Account, waitingFor spans.Cause) {
 		waitingFor = names[a.ledger.last.ordinary[a.standing()]]
 	}
 	booked = *a
-	booked.marks, booked.isCopy = new(*a.marks), true
+	booked.books = new(*a.books)
+	booked.blames, booked.isCopy = slices.Clone(a.blames), true
 	booked.conclude(&p, booked.bookRest(&p))
 	return booked, waitingFor
 }

@@ -1,6 +1,10 @@
 package cause
 
-import "time"
+import (
+	"time"
+
+	"github.com/otelllm/otelllm-go/spans"
+)
 
 // A Suspect is a request that may have had a hand in another's delay.
 type Suspect struct {
@@ -13,14 +17,14 @@ type charge struct {
 	took time.Duration
 }
 
-// blame finds the suspect that took the most from one request, in constant space: it
-// keeps the leader and the latest other suspect. So the chunks of one long prompt add
+// charges find the suspect that took the most, in constant space: they
+// keep the leader and the latest other suspect. So the chunks of one long prompt add
 // up, even if each is smaller than an earlier prompt.
-type blame struct {
+type charges struct {
 	worst, runnerUp charge
 }
 
-func (b *blame) add(c charge) {
+func (b *charges) add(c charge) {
 	switch {
 	case c.took <= 0 || c.ID == "":
 	case c.Suspect == b.worst.Suspect:
@@ -35,15 +39,48 @@ func (b *blame) add(c charge) {
 	}
 }
 
+// A blame is what lay behind one kind of a request's time.
+type blame struct {
+	kind kind
+	charges
+	reason spans.Reason
+	where  string
+}
+
+// blameFor returns the account's blame for a kind. It is valid until the next call.
+func (a *Account) blameFor(k kind) *blame {
+	for i := range a.blames {
+		if a.blames[i].kind == k {
+			return &a.blames[i]
+		}
+	}
+	a.blames = append(a.blames, blame{kind: k})
+	return &a.blames[len(a.blames)-1]
+}
+
+// blameSpell finds who took the given time, of a kind, since the moment reached.
+func (a *Account) blameSpell(k kind, took time.Duration) {
+	if s := &a.ledger.spells[k]; took > 0 && len(s.stack) > 0 {
+		found := s.largest(a.reached, a.self.ID)
+		a.blameFor(k).add(charge{found.Suspect, min(found.took, took)})
+	}
+}
+
+// blamePiece blames the prefill in a piece on the heaviest other member.
+func (a *Account) blamePiece(t *turn, p *piece, took time.Duration) {
+	other := t.prefills.worst
+	if other.ID == a.self.ID {
+		other = t.prefills.runnerUp
+	}
+	if took > 0 && !p.isPause {
+		a.blameFor(prefill).add(charge{other.Suspect, min(scale(other.took, p.length(), t.length()), took)})
+	}
+}
+
 // A spell is a charge that was spread over a period.
 type spell struct {
 	charge
 	period
-}
-
-// since returns the part of the charge that fell after a moment.
-func (s *spell) since(at time.Duration) charge {
-	return charge{s.Suspect, scale(s.took, max(s.to-at, 0), s.length())}
 }
 
 // maxSpells bounds a stack of spells. In random traffic its depth is about the
@@ -79,7 +116,8 @@ func (s *spells) extend(latest spell, same bool) {
 // largest returns the largest charge since a moment, other than a request's own.
 func (s *spells) largest(since time.Duration, self string) (most charge) {
 	for i := len(s.stack) - 1; i >= 0 && s.stack[i].to > since; i-- {
-		c := s.stack[i].since(since)
+		spell := &s.stack[i]
+		c := charge{spell.Suspect, scale(spell.took, spell.to-since, spell.length())}
 		if c.took > most.took && c.ID != self {
 			most = c
 		}

@@ -3,7 +3,7 @@ package cause
 import "testing"
 
 func TestChunksOfOnePromptAddUpPastAnEarlierPrompt(t *testing.T) {
-	var b blame
+	var b charges
 	b.add(charge{Suspect{ID: "early"}, 50})
 	for range 3 {
 		b.add(charge{Suspect{ID: "chunked"}, 20})

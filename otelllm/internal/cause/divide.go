@@ -28,7 +28,7 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 	aside := inStep + t.launch + t.peer
 	seen := &t.seen
 	seen.Pause, seen.Took = t.start-t.from-inPause, t.latency+t.launched-aside
-	seen.Disturbed = aside > 0 || l.rank.witnesses > 0 || l.evidence.newlyThrottled(t)
+	seen.Disturbed = aside > 0 || l.rank.witnesses > 0 || t.throttle != "" && t.throttle != l.evidence.background()
 	if learn && aside < t.length() && !t.profiled && !before.profiled {
 		l.model.Observe(seen, &t.step)
 	} else {
@@ -112,13 +112,13 @@ func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 // mayBePeer reports whether an excess was a wait for another rank: there is no evidence
 // of anything else, and that rank's step could have taken so long.
 func (l *Ledger) mayBePeer(t *turn, excess time.Duration) bool {
-	return excess <= l.longestStep() && explain(t.evidence, excess, l.evidence.background()).reason == ""
+	return excess <= l.longestStep() && l.evidence.pick(t.evidence, excess, stall).reason == ""
 }
 
 // latency returns how long a step took from when its members were free to run. In a
 // pipeline, the time since the step before it ended is only that of one stage.
 func (l *Ledger) latency(t *turn) time.Duration {
-	if l.engine.PipelineStages < 2 || l.followers[decoding] > 0 {
+	if l.engine.PipelineStages < 2 || l.totals[decoding].followers > 0 {
 		return t.length()
 	}
 	free := t.chosen
@@ -131,9 +131,7 @@ func (l *Ledger) latency(t *turn) time.Duration {
 
 // dividePrefill gives each member its part of the step's time for prefill.
 func (l *Ledger) dividePrefill(t *turn) {
-	if t.heaviest.took > 0 {
-		t.heaviest, t.second = charge{}, charge{}
-	}
+	t.prefills = charges{}
 	all := t.step.Prefill + t.launched
 	for i := range t.members {
 		m := &t.members[i]
@@ -141,12 +139,8 @@ func (l *Ledger) dividePrefill(t *turn) {
 			continue
 		}
 		m.took = min(time.Duration(float64(all)*l.model.PrefillShare(m.Chunk, t.seen.Prefill)), all)
-		switch mine := (charge{*m.Account.self, m.took}); {
-		case t.provisional:
-		case mine.took > t.heaviest.took:
-			t.heaviest, t.second = mine, t.heaviest
-		case mine.took > t.second.took:
-			t.second = mine
+		if !t.provisional && m.took > t.prefills.runnerUp.took {
+			t.prefills.add(charge{*m.Account.self, m.took})
 		}
 	}
 }

@@ -159,7 +159,7 @@ func (e *Estimate) Apply(a *Account, ev *Observed) (longest time.Duration, cause
 	}
 	a.atFirstOutput[modelLoad] = max(a.atFirstOutput[modelLoad], e.ModelLoad)
 	t.keepStatedWaits()
-	a.byPrefill, a.reached, a.estimated = blame{}, ev.Arrived+ev.Budget.Total(), true
+	a.blameFor(prefill).charges, a.reached, a.estimated = charges{}, ev.Arrived+ev.Budget.Total(), true
 
 	if v := e.visit; v != nil {
 		v.server.mu.Lock()

@@ -11,18 +11,11 @@ import (
 // These bound what is kept for hindsight, should the model take long to be ready.
 const maxFirstTurns, maxFirstPieces = 256, 1 << 15
 
-// hindsight holds an engine's first turns, which were divided before the model was ready, and
-// what each account booked of them. Meanwhile no account follows a running total.
+// hindsight holds an engine's first turns, which were divided before the model was ready.
+// Meanwhile no account follows a running total, and each turn keeps what was booked of it.
 type hindsight struct {
 	turns  []*turn
-	pieces []firstPiece
-	// gaps has the worst gap of each account.
-	gaps map[*Account]gap
-}
-
-type reviewedGap struct {
-	length time.Duration
-	cause  spans.Delay
+	pieces int
 }
 
 type firstPiece struct {
@@ -30,6 +23,10 @@ type firstPiece struct {
 	account *Account
 	// outputs is how many the request had had.
 	outputs int
+}
+
+func (h *hindsight) keep(t *turn, p firstPiece) {
+	t.pieces, h.pieces = append(t.pieces, p), h.pieces+1
 }
 
 // mayBeCold reports whether a step may owe its time to a cold start, whose slow steps
@@ -44,8 +41,8 @@ func (h *hindsight) mayBeCold(t *turn) bool {
 // for the requests that are still open. It reports whether hindsight is over.
 func (l *Ledger) review(t *turn) bool {
 	h := l.hindsight
-	h.turns, l.next = append(h.turns, t), new(turn)
-	if !l.model.Ready() && len(h.turns) < maxFirstTurns && len(h.pieces) < maxFirstPieces {
+	h.turns, l.next = append(h.turns, t), &turn{pieces: make([]firstPiece, 0, len(l.pending))}
+	if !l.model.Ready() && len(h.turns) < maxFirstTurns && h.pieces < maxFirstPieces {
 		return false
 	}
 	l.hindsight = nil
@@ -53,53 +50,58 @@ func (l *Ledger) review(t *turn) bool {
 		return true
 	}
 
-	for i := range h.pieces {
-		h.book(&h.pieces[i], -1)
+	open := map[*Account]bool{}
+	for _, t := range h.turns {
+		t.pieces = slices.DeleteFunc(t.pieces, func(p firstPiece) bool { return p.account.position == closed })
+		for _, p := range t.pieces {
+			open[p.account] = true
+		}
 	}
-	l.prefills, l.stalls, l.slowdowns = spells{}, excesses{}, excesses{}
+	for a := range open {
+		a.blameFor(prefill).charges, a.caused = charges{}, 0
+	}
+	l.spells[prefill], l.stalls, l.slowdowns = spells{}, nil, nil
 	l.crowd.usual, l.crowd.wakeUntil = times{}, never
 	if l.model.KnowsAlone() {
 		l.lastGuess = never
 	}
 	before := new(turn)
 	for _, t := range h.turns {
-		l.divide(t, before, false)
-		// The engine time stays as it was charged, since those that have ended paid their part.
-		price := l.meter.tariff(t)
-		t.chargeDelay(&price)
-		l.blamePrefills(t)
-		l.blameExcess(t)
-		l.crowd.follow(t)
+		l.bookAgain(t, before)
 		before = t
 	}
-	for i := range h.pieces {
-		h.book(&h.pieces[i], 1)
-	}
-	for a, worst := range h.gaps {
-		if a.position != closed {
-			a.reviewedGap = &reviewedGap{worst.length(), a.explainGap(&worst)}
+	for a := range open {
+		if a.firstGap != nil {
+			a.firstGap.cause = l.gapCause(a.firstGap, a.self.ID)
 		}
 	}
 	return true
 }
 
-// book adds a piece to its account, or with a sign of -1 takes it back.
-func (h *hindsight) book(p *firstPiece, sign int) {
+// bookAgain takes a turn's pieces back, divides it anew, and books them again.
+func (l *Ledger) bookAgain(t, before *turn) {
+	for _, p := range t.pieces {
+		was := t.times(&p.piece)
+		p.add(new(times).since(&was))
+	}
+	l.divide(t, before, false)
+	// The engine time stays as it was charged, since those that have ended paid their part.
+	t.chargeDelay(l.meter.tariff(t))
+	l.note(t, new(spans.Step))
+	for _, p := range t.pieces {
+		passed := t.times(&p.piece)
+		p.add(passed)
+		p.account.blamePiece(t, &p.piece, passed[prefill])
+	}
+	t.pieces = nil
+}
+
+// add adds some times to each of the account's sums that the piece is in.
+func (p *firstPiece) add(passed times) {
 	a := p.account
-	if a.position == closed {
-		return
-	}
-	passed := p.times()
-	if sign < 0 {
-		passed = new(times).since(&passed)
-		a.byPrefill, a.caused = blame{}, 0
-	} else {
-		a.blamePiece(&p.piece, passed[prefill])
-	}
 	a.spent.add(&passed)
-	if worst, found := h.gaps[a]; found && worst.outputs == p.outputs {
-		worst.passed.add(&passed)
-		h.gaps[a] = worst
+	if g := a.firstGap; g != nil && g.outputs == p.outputs {
+		g.passed.add(&passed)
 	}
 	if p.outputs < a.outputs {
 		a.atLastOutput.add(&passed)

@@ -99,15 +99,7 @@ func (t *times) fit(total time.Duration, ceiling *times) {
 		t[k] += added
 		short -= added
 	}
-	for short < 0 {
-		k := t.largest()
-		if t[k] == 0 {
-			k = own
-		}
-		taken := min(-short, t[k])
-		t[k] -= taken
-		short += taken
-	}
+	t.prorate(total, total-short)
 }
 
 // prorate scales the times by part over whole. If they added up to the whole, they

@@ -20,22 +20,26 @@ type Ledger struct {
 	rank      rank
 	crowd     crowd
 
-	// totals has the running total of each standing, and followers counts the accounts
-	// that follow it. A total without followers stands still.
-	totals    [standings]times
-	followers [standings]int
+	totals [standings]total
 	// pending lists the accounts that follow no total, since their standing changed
 	// after the last turn. They are booked one by one.
 	pending []*Account
 	meter   meter
 
-	// These say whom and what to blame.
-	prefills, longContexts, slotHolders, kvHolders spells
-	stalls, slowdowns                              excesses
-	evidence                                       evidenceLog
+	// These say whom and what to blame. Only prefill, slots and kv have spells.
+	spells            [kinds]spells
+	longContexts      spells
+	stalls, slowdowns excesses
+	evidence          evidenceLog
 
 	// hindsight is nil once the first turns have been booked again.
 	hindsight *hindsight
+}
+
+// A total is the running total of a standing. Without followers it stands still.
+type total struct {
+	times
+	followers int
 }
 
 // never is a moment before all others, from which any other can still be subtracted.
@@ -45,7 +49,7 @@ const never = time.Duration(math.MinInt64 / 2)
 func NewLedger(engine *spans.Engine) *Ledger {
 	return &Ledger{
 		engine: engine, now: never, lastGuess: never, crowd: crowd{wakeUntil: never},
-		next: new(turn), hindsight: &hindsight{gaps: map[*Account]gap{}},
+		next: new(turn), hindsight: new(hindsight),
 		last: &turn{from: never, start: never, end: never, ordinary: [standings]kind{own, batch, unknown, unknown}},
 	}
 }
@@ -67,23 +71,17 @@ func (l *Ledger) Book(s *Step, rec *spans.Step) {
 		a.sitOut(t)
 	}
 	for as := range standings {
-		if l.followers[as] > 0 {
-			t.addPause(&l.totals[as], as)
-			t.addStep(&l.totals[as], as)
-			t.count(as, float64(l.followers[as]))
+		if total := &l.totals[as]; total.followers > 0 {
+			t.addPause(&total.times, as)
+			t.addStep(&total.times, as)
+			t.count(as, float64(total.followers))
 		}
 	}
 
 	l.meter.charge(t)
-	l.blamePrefills(t)
-	l.blameExcess(t)
-	l.crowd.follow(t)
-
 	rec.Overlap = min(t.start, s.End) - s.Start
 	rec.Stall, rec.Slowdown = t.step.Stall, t.step.Slowdown
-	if rec.Stall+rec.Slowdown > 0 {
-		rec.Reason, rec.Where = t.why.reason, t.why.where
-	}
+	l.note(t, rec)
 	l.endTurn(t)
 }
 
@@ -99,7 +97,7 @@ func (l *Ledger) beginTurn(s *Step) *turn {
 	if s.Start < l.now && !t.ordinary[waiting].blocks() {
 		t.upcoming = s.Upcoming
 	}
-	t.evidence = l.evidence.take(t.evidence[:0], t)
+	l.evidence.take(t)
 	return t
 }
 
@@ -117,8 +115,9 @@ func (l *Ledger) endTurn(t *turn) {
 	}
 }
 
-// blamePrefills notes each member's prefill so far as a spell.
-func (l *Ledger) blamePrefills(t *turn) {
+// note keeps what later bookings need of a turn: each member's prefill so far, the crowd,
+// and any excess.
+func (l *Ledger) note(t *turn, rec *spans.Step) {
 	for i := range t.members {
 		m, a := &t.members[i], t.members[i].Account
 		if m.took == 0 || t.provisional {
@@ -128,17 +127,20 @@ func (l *Ledger) blamePrefills(t *turn) {
 			a.prefillFrom, a.prefillTook = t.start-t.launched, 0
 		}
 		a.prefillTook += m.took
-		l.prefills.add(spell{charge{*a.self, a.prefillTook}, period{a.prefillFrom, t.end}})
+		l.spells[prefill].add(spell{charge{*a.self, a.prefillTook}, period{a.prefillFrom, t.end}})
 	}
+	l.crowd.follow(t)
+	l.noteExcess(t, rec)
 }
 
 // blameHolders notes who held the most slots, the most KV blocks, and most of the context.
 func (l *Ledger) blameHolders(t *turn, s *Step) {
 	during := period{t.from, t.end}
 	if p := &s.Pressure; p.SlotHolder.ID != "" {
-		goesOn := l.slotHolders.current.to == t.from
-		l.slotHolders.extend(spell{charge{p.SlotHolder, during.length()}, during}, goesOn && p.SlotHolder.Tenant == l.slotHolders.current.Tenant)
-		l.kvHolders.extend(spell{charge{p.KVHolder, during.length()}, during}, goesOn && p.KVHolder == l.kvHolders.current.Suspect)
+		bySlots, byKV := &l.spells[slots], &l.spells[kv]
+		goesOn := bySlots.current.to == t.from
+		bySlots.extend(spell{charge{p.SlotHolder, during.length()}, during}, goesOn && p.SlotHolder.Tenant == bySlots.current.Tenant)
+		byKV.extend(spell{charge{p.KVHolder, during.length()}, during}, goesOn && p.KVHolder == byKV.current.Suspect)
 	}
 	if t.seen.Decoders < 2 || t.provisional {
 		return
@@ -152,19 +154,6 @@ func (l *Ledger) blameHolders(t *turn, s *Step) {
 	if 2*context > t.seen.Context {
 		l.longContexts.extend(spell{charge{longest, t.ownContext(context)}, during}, longest == l.longContexts.current.Suspect)
 	}
-}
-
-// suspect returns who had the largest hand in a kind of delay since a moment.
-func (l *Ledger) suspect(k kind, since time.Duration, self string) charge {
-	switch k {
-	case prefill:
-		return l.prefills.largest(since, self)
-	case slots:
-		return l.slotHolders.largest(since, self)
-	case kv:
-		return l.kvHolders.largest(since, self)
-	}
-	return charge{}
 }
 
 const (

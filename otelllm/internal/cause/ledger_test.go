@@ -428,7 +428,6 @@ func BenchmarkRequest(b *testing.B) {
 			first := Step{Size: 2, Others: []Member{prefiller(a, 500)}, Load: stepmodel.Load{Decoders: 1, DecodeTokens: 1, Prefill: stepmodel.Chunk{Tokens: 500}}}
 			next := Step{Size: 2, Load: stepmodel.Load{Decoders: 2, DecodeTokens: 2}}
 			for b.Loop() {
-				*a = Account{}
 				a.Open(g.Ledger, self, g.now)
 				a.Queue(g.now, false)
 				first.Others[0].Until = g.now + 60*ms
@@ -441,6 +440,7 @@ func BenchmarkRequest(b *testing.B) {
 				a.LeaveStreak()
 				a.Close(Present{Now: g.now}, true)
 				a.Fill(rec, g.now)
+				a.Release()
 			}
 		})
 	}

@@ -78,7 +78,7 @@ func (m *meter) charge(t *turn) {
 			a.engineTime += time.Duration(price.common) + price.added(&t.members[i])
 		}
 	}
-	caused := t.chargeDelay(&price)
+	caused := t.chargeDelay(price)
 	if m.members == 0 {
 		// Small sums keep their precision.
 		m.reading = reading{}
@@ -104,7 +104,7 @@ func (p *tariff) added(m *Member) time.Duration {
 // and returns the rate for those in it. What a member adds to the step delays all who
 // share it. Those outside lose its floor, or all of it if they are blocked, to the
 // members alike.
-func (t *turn) chargeDelay(price *tariff) rate {
+func (t *turn) chargeDelay(price tariff) rate {
 	if t.provisional {
 		return rate{}
 	}
@@ -120,6 +120,15 @@ func (t *turn) chargeDelay(price *tariff) rate {
 		m.Account.delayOthers(time.Duration(alike), 1)
 	}
 	return rate{price.decoder.flat*others + alike, price.decoder.perToken * others}
+}
+
+// chargeLatecomer charges the prefills of a turn that has ended with the delay of one
+// more request, which was there for some fraction of the step.
+func (t *turn) chargeLatecomer(fraction float64) {
+	t.sharers += fraction
+	for i := 0; i < len(t.members) && t.prefills.worst.took > 0; i++ {
+		t.members[i].Account.delayOthers(t.members[i].took, fraction)
+	}
 }
 
 // delayOthers notes that the request cost a number of others some time each.

@@ -32,5 +32,5 @@ func (a *Account) BookMiss(m Miss) {
 	share := model.PrefillShare(chunk(min(m.Tokens, m.Prefilled)), chunk(m.Prefilled))
 	lost := time.Duration(share * float64(max(a.atFirstOutput[own]-floor, 0)))
 	a.atFirstOutput.move(a.spent.move(lost, cacheMiss, own), cacheMiss, own)
-	a.explain(cacheMiss, explanation{reason: m.Reason, by: charge{Suspect: m.By}})
+	*a.blameFor(cacheMiss) = blame{kind: cacheMiss, charges: charges{worst: charge{Suspect: m.By}}, reason: m.Reason}
 }

@@ -41,9 +41,9 @@ func (c *crowd) follow(t *turn) {
 // usual, as far as the lost time's share of its life explains that. What is owed to one
 // long prompt or context stays where it is.
 func (a *Account) bookPileUp(hang, longContext time.Duration) {
-	l, to, log := a.ledger, stall, &a.ledger.stalls
+	l, to, log := a.ledger, stall, a.ledger.stalls
 	if a.spent[slowdown] > a.spent[stall] {
-		to, log = slowdown, &l.slowdowns
+		to, log = slowdown, l.slowdowns
 	}
 	during := log.since(a.arrived)
 	if len(during) == 0 || l.crowd.lastArrival <= during[0].from {
@@ -63,7 +63,7 @@ func (a *Account) bookPileUp(hang, longContext time.Duration) {
 			a.atFirstOutput.move(scale(a.atFirstOutput[k], piled, met), to, k)
 		}
 	}
-	move(prefill, a.byPrefill.worst.took)
+	move(prefill, a.blameFor(prefill).worst.took)
 	// After a cold start, a large batch may be the usual one.
 	if l.crowd.usual[own] > 0 {
 		move(batch, longContext)

@@ -8,19 +8,6 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// explained is what lay behind one kind of a request's time.
-type explained struct {
-	kind kind
-	explanation
-}
-
-func (a *Account) explain(k kind, why explanation) {
-	if why != (explanation{}) {
-		// Copies of the account share the list.
-		a.explained = append(slices.Clip(a.explained), explained{k, why})
-	}
-}
-
 // conclude works out what is judged over a request's whole life. hang is the part of
 // its stall that still lasts.
 func (a *Account) conclude(p *Present, hang time.Duration) {
@@ -29,17 +16,18 @@ func (a *Account) conclude(p *Present, hang time.Duration) {
 
 	longest := l.longContexts.largest(a.queuedAt, a.self.ID)
 	if 2*longest.took > min(a.spent[batch], a.spent[own]) {
-		a.explain(batch, explanation{by: longest})
+		a.blameFor(batch).add(longest)
 	}
 	if a.spent[stall]+a.spent[slowdown] == 0 {
 		return
 	}
+	stalls := l.stalls
 	if 2*hang > a.spent[stall] {
-		a.explain(stall, l.evidence.explain(period{max(l.now, p.WorkSince), p.Now}))
-	} else {
-		a.explain(stall, l.stalls.explain(a.arrived, a.self.ID))
+		silence := period{max(l.now, p.WorkSince), p.Now}
+		stalls = excesses{{silence, silence.length(), l.evidence.explain(silence)}}
 	}
-	a.explain(slowdown, l.slowdowns.explain(a.arrived, a.self.ID))
+	stalls.blame(a, stall)
+	l.slowdowns.blame(a, slowdown)
 	a.bookPileUp(hang, longest.took)
 }
 
@@ -64,18 +52,14 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 	early.fit(toFirstToken, &spent)
 
 	rec.Causes = rec.Causes[:0]
-	order := make([]kind, 0, kinds)
-	for k := range kinds {
-		if spent[k] != 0 {
-			order = append(order, k)
+	for k, took := range &spent {
+		if took != 0 {
+			rec.Causes = append(rec.Causes, spans.Delay{Cause: names[k], Time: took, ToFirstToken: early[k]})
+			a.fillBlame(&rec.Causes[len(rec.Causes)-1], kind(k))
 		}
 	}
-	slices.SortStableFunc(order, func(j, k kind) int { return cmp.Compare(spent[k], spent[j]) })
-	for _, k := range order {
-		rec.Causes = append(rec.Causes, spans.Delay{Cause: names[k], Time: spent[k], ToFirstToken: early[k]})
-		a.fillBlame(&rec.Causes[len(rec.Causes)-1], k)
-	}
-	if g, w := a.reviewedGap, &rec.WorstGap; g != nil && g.length == w.Duration {
+	slices.SortStableFunc(rec.Causes, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })
+	if g, w := a.firstGap, &rec.WorstGap; g != nil && g.length() == w.Duration {
 		w.Cause, w.CauseTime, w.By, w.ByTenant = g.cause.Cause, g.cause.Time, g.cause.By, g.cause.ByTenant
 	}
 	rec.CausesEstimated, rec.EngineTime = a.estimated || a.ownGuessed, a.engineTime
@@ -85,23 +69,17 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 }
 
 func (a *Account) fillBlame(delay *spans.Delay, k kind) {
-	var why explanation
-	switch k {
-	case prefill:
-		why.by = a.byPrefill.worst
-	case slots:
+	i := slices.IndexFunc(a.blames, func(b blame) bool { return b.kind == k })
+	if i < 0 {
+		return
+	}
+	b := &a.blames[i]
+	delay.Reason, delay.Where = b.reason, b.where
+	if b.worst.ID != "" && b.worst.ID != a.self.ID {
+		delay.By, delay.ByTenant = b.worst.ID, b.worst.Tenant
 		// One holder's own part in a wait for what many hold is not known.
-		why.by.Suspect = a.bySlots.Suspect
-	case kv:
-		why.by.Suspect = a.byKV.Suspect
-	}
-	for i := range a.explained {
-		if a.explained[i].kind == k {
-			why = a.explained[i].explanation
+		if !k.blocks() {
+			delay.ByTime = min(b.worst.took, delay.Time)
 		}
-	}
-	delay.Reason, delay.Where = why.reason, why.where
-	if why.by.ID != "" && why.by.ID != a.self.ID {
-		delay.By, delay.ByTenant, delay.ByTime = why.by.ID, why.by.Tenant, min(why.by.took, delay.Time)
 	}
 }

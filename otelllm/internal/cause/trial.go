@@ -65,7 +65,7 @@ func (t *trial) explainGaps(gaps []longGap) (longest time.Duration, cause spans.
 			}
 		}
 		took := t.late.move(excess, k, own)
-		t.account.byPrefill.add(charge{by, took})
+		t.account.blameFor(prefill).add(charge{by, took})
 		if gap.length() > longest {
 			longest, cause = gap.length(), spans.Delay{Cause: names[k], Time: took, By: by.ID, ByTenant: by.Tenant}
 		}
@@ -91,7 +91,7 @@ func (t *trial) explainWait() {
 	if wait.took <= 0 && !firstInLine {
 		return
 	}
-	t.account.bySlots = wait
+	t.account.blameFor(slots).worst = wait
 	rest := max(wait.took-t.early[slots]-t.early[modelLoad], 0)
 	if t.Split {
 		t.early.move(rest, slots, unknown)
@@ -120,7 +120,7 @@ func (t *trial) limitPrefill() {
 	// One that has no first token may be past its prefill, if it does not stream.
 	if s != nil && s.size() >= 4*size && (s.FirstToken.Known || took > most) {
 		theirs := scale(s.prefill(t.now).overlap(mine), time.Duration(s.size()), time.Duration(s.size()+size))
-		t.account.byPrefill.add(charge{s.Suspect, t.early.move(theirs, prefill, own)})
+		t.account.blameFor(prefill).add(charge{s.Suspect, t.early.move(theirs, prefill, own)})
 	}
 	t.early.move(max(t.early[own]-most, 0), unknown, own)
 }
@@ -144,6 +144,6 @@ func (t *trial) limitDecode() {
 	mine := period{t.FirstToken.Value, t.now}
 	s := t.culprit(mine, excess/2)
 	if s != nil && s.size() >= 4*t.size() && (s.FirstToken.Known || took > time.Duration(tokens)*slowestOutputToken) {
-		t.account.byPrefill.add(charge{s.Suspect, t.late.move(min(excess, s.prefill(t.now).overlap(mine)), prefill, own)})
+		t.account.blameFor(prefill).add(charge{s.Suspect, t.late.move(min(excess, s.prefill(t.now).overlap(mine)), prefill, own)})
 	}
 }

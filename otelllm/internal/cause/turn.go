@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A standing is where a request stood during a step.
@@ -40,20 +41,22 @@ type turn struct {
 	ordinary [standings]kind
 	profiled bool
 	evidence []sighted
+	// throttle is the reason of any evidence that the engine was throttled.
+	throttle spans.Reason
+	// pieces are kept only for hindsight.
+	pieces []firstPiece
 
 	// The rest follows from dividing the turn. The step's time is its shares, the launch of
 	// the next step's prefill, and the wait for a peer.
 	pause, step  stepmodel.Shares
 	launch, peer time.Duration
-	// why explains its stall or slowdown, if it has one.
-	why explanation
 	// provisional is true of a first step that may be a cold start's. Then nobody is blamed.
 	provisional bool
 	// launched is the part of this step's prefill that passed in the turn before.
 	// unpaid is the rest of what that turn put down to a launch.
 	launched, unpaid time.Duration
-	// heaviest and second are the members with the most prefill.
-	heaviest, second charge
+	// prefills has the two members with the most prefill.
+	prefills charges
 
 	// sharers counts the requests outside the step that its contents held up, and
 	// blocked those that could not have been in it. One that was there for part of
@@ -93,20 +96,6 @@ func (t *times) addExcess(s *stepmodel.Shares) {
 	t[unknown] += s.Unexplained
 }
 
-// addMember does the same for a member that is not in the streak.
-func (t *turn) addMember(to *times, m *Member) {
-	if m.Decodes {
-		t.addStep(to, decoding)
-		to.move(t.ownContext(m.Context), own, batch)
-		return
-	}
-	t.addStep(to, prefilling)
-	mine := to.move(scale(m.took, t.step.Prefill, t.step.Prefill+t.launched), own, prefill)
-	if m.Recomputes {
-		to.move(t.step.Floor+mine, kv, own)
-	}
-}
-
 // ownContext returns the cost of one decoder's context, as far as addStep calls it batch.
 func (t *turn) ownContext(context int) time.Duration {
 	if t.seen.Decoders < 2 {
@@ -127,33 +116,39 @@ func (t *turn) count(as standing, requests float64) {
 // A piece is the part of a turn's pause or step that one request was there for.
 type piece struct {
 	period
-	turn    *turn
 	isPause bool
 	as      standing
 	// member is nil for a request that was not in the step.
 	member *Member
 }
 
-// whole returns the period of the pause or step.
-func (p *piece) whole() period {
+// whole returns the period of the pause or step that a piece is of.
+func (t *turn) whole(p *piece) period {
 	if p.isPause {
-		return period{p.turn.from, p.turn.start}
+		return period{t.from, t.start}
 	}
-	return period{p.turn.start, p.turn.end}
+	return period{t.start, t.end}
 }
 
-func (p *piece) times() (passed times) {
+func (t *turn) times(p *piece) (passed times) {
 	switch {
 	case p.isPause:
-		p.turn.addPause(&passed, p.as)
-	case p.member != nil:
-		p.turn.addMember(&passed, p.member)
+		t.addPause(&passed, p.as)
+	case p.member == nil:
+		t.addStep(&passed, p.as)
+	case p.member.Decodes:
+		t.addStep(&passed, decoding)
+		passed.move(t.ownContext(p.member.Context), own, batch)
 	default:
-		p.turn.addStep(&passed, p.as)
+		t.addStep(&passed, prefilling)
+		mine := passed.move(scale(p.member.took, t.step.Prefill, t.step.Prefill+t.launched), own, prefill)
+		if p.member.Recomputes {
+			passed.move(t.step.Floor+mine, kv, own)
+		}
 	}
-	if p.turn.provisional {
+	if t.provisional {
 		passed.move(passed[prefill], unknown, prefill)
 	}
-	passed.prorate(p.length(), p.whole().length())
+	passed.prorate(p.length(), t.whole(p).length())
 	return passed
 }
