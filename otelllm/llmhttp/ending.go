@@ -50,7 +50,7 @@ func (x *exchange) end() {
 	case x.panicked && !left:
 		x.request.Fail(incompleteReply, now)
 	default:
-		x.served(x.model, x.model.name)
+		x.served(x.model, x.name)
 	}
 }
 

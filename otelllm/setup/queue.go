@@ -30,6 +30,8 @@ var maxQueueBytes = [...]int64{neverWait: 128 << 20, waitForPacking: 48 << 20}
 
 const (
 	maxBatchBytes = 2 << 20
+	// usualBatches may be under way at once. More are a backlog.
+	usualBatches = 4
 	// goroutineBytes is what a sealed batch takes, however few its spans.
 	goroutineBytes = 8 << 10
 	// shutdownGrace is how long a queue that has given up may take to count and mark the rest.
@@ -62,8 +64,8 @@ type queue struct {
 
 	mu      sync.Mutex
 	filling batch
-	// last and beforeLast are of the latest sealed batches.
-	last, beforeLast progress
+	// recent is of the latest sealed batches, the newest first.
+	recent [usualBatches]progress
 	// latest is the end of the latest span, on the engine's clock.
 	latest time.Time
 	untold map[spans.LossReason]spans.Loss
@@ -92,7 +94,9 @@ func (q *queue) start() {
 	q.nextFailure, q.fail = context.WithCancelCause(context.Background())
 	closed := make(chan struct{})
 	close(closed)
-	q.last, q.beforeLast = progress{closed, closed}, progress{closed, closed}
+	for i := range q.recent {
+		q.recent[i] = progress{closed, closed}
+	}
 	go func() {
 		// Behind a backlog there is no hurry, and full batches compress best.
 		for q.pause(q.delay) {
@@ -113,7 +117,7 @@ func (q *queue) OnEnd(s sdktrace.ReadOnlySpan) {
 	if !s.SpanContext().IsSampled() {
 		return
 	}
-	// A caller that may wait runs at most two batches ahead.
+	// A caller that may wait makes no backlog.
 	ahead := q.add(s)
 	room := [...]chan struct{}{waitForPacking: ahead.packed, waitForDestination: ahead.settled}[q.pressure]
 	if room != nil {
@@ -124,7 +128,7 @@ func (q *queue) OnEnd(s sdktrace.ReadOnlySpan) {
 	}
 }
 
-// add takes or drops a span, and returns the progress of the batch before the last.
+// add takes or drops a span, and returns the progress of the oldest recent batch.
 func (q *queue) add(s sdktrace.ReadOnlySpan) progress {
 	size, extent := heapSize(s), spans.Loss{Count: 1, Start: s.EndTime(), End: s.EndTime()}
 	q.mu.Lock()
@@ -134,7 +138,7 @@ func (q *queue) add(s sdktrace.ReadOnlySpan) progress {
 	if q.stopped || !q.offline() && (waiting > int64(q.maxSpans) || q.bytes.Load() >= maxQueueBytes[q.pressure]) {
 		q.queueFull.Add(1)
 		q.noteLoss(spans.LossQueueFull, extent)
-		return q.beforeLast
+		return q.recent[usualBatches-1]
 	}
 	b := &q.filling
 	b.spans, b.bytes = append(b.spans, s), b.bytes+size
@@ -143,7 +147,7 @@ func (q *queue) add(s sdktrace.ReadOnlySpan) progress {
 	if len(b.spans) >= q.batchSpans || b.bytes >= maxBatchBytes {
 		q.seal()
 	}
-	return q.beforeLast
+	return q.recent[usualBatches-1]
 }
 
 // lose notes something that never became a span. The hole that it leaves begins after
@@ -170,9 +174,10 @@ func (q *queue) seal() {
 	if q.stopped || len(q.filling.spans) == 0 && (len(q.untold) == 0 || q.behind()) {
 		return
 	}
-	q.beforeLast, q.last = q.last, progress{make(chan struct{}), make(chan struct{})}
+	copy(q.recent[1:], q.recent[:])
+	q.recent[0] = progress{make(chan struct{}), make(chan struct{})}
 	q.bytes.Add(goroutineBytes)
-	go q.carry(q.filling, q.beforeLast, q.last)
+	go q.carry(q.filling, q.recent[1], q.recent[0])
 	q.filling = batch{spans: make([]sdktrace.ReadOnlySpan, 0, len(q.filling.spans))}
 }
 
@@ -181,7 +186,7 @@ func (q *queue) seal() {
 func (q *queue) ForceFlush(ctx context.Context) error {
 	q.mu.Lock()
 	q.seal()
-	last, failure := q.last, q.nextFailure
+	last, failure := q.recent[0], q.nextFailure
 	q.mu.Unlock()
 	select {
 	case <-last.settled:
@@ -209,7 +214,7 @@ func (q *queue) Shutdown(ctx context.Context) error {
 	defer context.AfterFunc(q.lifetime, func() { time.AfterFunc(shutdownGrace, closed) })()
 	go func() {
 		defer closed()
-		<-q.last.settled
+		<-q.recent[0].settled
 		if lost := q.queueFull.Load() + q.failed.Load(); lost > 0 && !q.offline() {
 			warn("exporter %s: %d of %d spans were lost", q.name, lost, q.produced.Load())
 		}

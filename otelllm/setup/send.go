@@ -26,10 +26,7 @@ const retryPause = 500 * time.Millisecond
 var errGaveUp = errors.New("shutdown did not wait for the export")
 
 // behind reports whether the destination has a backlog.
-func (q *queue) behind() bool {
-	const usualBatches = 4
-	return q.unsent.Load() >= usualBatches
-}
+func (q *queue) behind() bool { return q.unsent.Load() >= usualBatches }
 
 // carry is the goroutine of a batch.
 func (q *queue) carry(b batch, before, own progress) {
