@@ -21,7 +21,8 @@ from pathlib import Path
 BATCH, STEPS, WARM_UP = 256, 400, 50
 RIG = Path(__file__).resolve().parent
 
-HOOKS, WRITER, STATS = "the plugin's hooks", "the plugin's writer thread", "vLLM's own stats code"
+HOOKS, WRITER, STATS = "the plugin's hooks", "the plugin's own threads", "vLLM's own stats code"
+COLLECTOR = "the callback of Python's collector"
 spent = defaultdict(float)  # seconds in the current step, by part
 
 
@@ -69,7 +70,13 @@ def median_costs(step):
         spent.clear()
         step()
         samples.append(spent.copy())
-    return {part: statistics.median(sample[part] for sample in samples) for part in (HOOKS, STATS)}
+    parts = HOOKS, COLLECTOR, STATS
+    return {part: statistics.median(sample[part] for sample in samples) for part in parts}
+
+
+def own_threads_cpu():
+    ours = (thread for thread in threading.enumerate() if thread.name.startswith("otelllm-"))
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) for thread in ours)
 
 
 def time_vllms_stats():
@@ -161,10 +168,12 @@ def main(folder):
     import vllm
     from fakegpu import worker
 
+    from otelllm._probes import Probes
     from otelllm._writer import POLL_SECONDS
 
     worker.STEP_SECONDS, worker.TOKEN_SECONDS, worker.SEQUENCE_SECONDS = 0.01, 0, 0
     remove_hooks = time_hooks()
+    timed(Probes, "_collecting", COLLECTOR)
     time_vllms_stats()
 
     engine = vllm.LLM(
@@ -190,11 +199,9 @@ def main(folder):
     for _ in range(WARM_UP):
         step()
 
-    (writer,) = (t for t in threading.enumerate() if t.name == "otelllm-writer")
-    writer_clock = time.pthread_getcpuclockid(writer.ident)
-    start, writer_start = time.monotonic(), time.clock_gettime(writer_clock)
+    start, writer_start = time.monotonic(), own_threads_cpu()
     cost = median_costs(step)
-    cost[WRITER] = (time.clock_gettime(writer_clock) - writer_start) / STEPS
+    cost[WRITER] = (own_threads_cpu() - writer_start) / STEPS
     # Much of the writer's cost is for each pass, so it rises when other work slows the steps.
     steps_a_pass = STEPS * POLL_SECONDS / (time.monotonic() - start)
 
@@ -210,6 +217,7 @@ def main(folder):
     print(f"{timers * 1e6:6.0f}  the timers around the hooks, which are not counted above")
     print(f"The writer took about {steps_a_pass:.0f} steps in each pass.")
     print(f"plugin_vs_vllm_stats {(cost[HOOKS] + cost[WRITER]) / cost[STATS]:.3f}")
+    print(f"gc_callback_vs_vllm_stats {cost[COLLECTOR] / cost[STATS]:.3f}")
     print(f"chunk_hook_vs_vllm_stats {time_chunk_hook() / cost[STATS]:.3f}")
 
 

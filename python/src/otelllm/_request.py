@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
-from ._lines import fields, known
+from ._lines import fields
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -89,8 +89,8 @@ class Request:
 
         `reason` is the engine's own word for the ending, and `output_tokens` the total.
         """
-        ending = {"finish": outcome, "finish_reason": reason, "output_tokens": output_tokens}
-        self._say("finish", at, after_step=self._engine._stream.latest_step, **ending)
+        more = {"finish": outcome, "finish_reason": reason, "output_tokens": output_tokens}
+        self._say("finish", at, after_step=self._engine._stream.latest_step, **more)
 
     def abort(self, *, output_tokens: int | None = None, at: float | None = None) -> None:
         """End it at once, because its client has left."""
@@ -121,7 +121,10 @@ class Request:
 
     def _say(self, type_: str, at: float | None = None, **more: object) -> None:
         note = {"type": type_, "t": monotonic() if at is None else at, "id": self.id}
-        self._engine._send(note | known(more) if more else note)
+        for name, value in more.items():
+            if value is not None:
+                note[name] = value
+        self._engine._send(note)
 
 
 def id_of(request: Request | str) -> str:

@@ -178,7 +178,8 @@ def _report(stream: Stream, line: Line, serial: int, rows: dict[str, Line]) -> N
     for id_ in batch.keys() - roster.running | batch.keys() & rows.keys():
         rows[id_] = {"id": id_, "scheduled": 1, "new": 1} | rows.get(id_, {})
     if line.pop("rest", False):
-        batch = roster.running.difference(passed_over).union(batch)
+        rest = roster.running.difference(passed_over) if passed_over else roster.running
+        batch = rest.union(batch) if batch else rest
         for id_ in batch.intersection(rows):
             if "scheduled" not in rows[id_] and "new" not in rows[id_]:
                 rows[id_].update(scheduled=1, new=1)
