@@ -72,7 +72,7 @@ def test_a_busy_engine_loses_no_line_to_a_restart_between_two_passes(ingest, mon
     assert [line["type"] for line in ingest.read()] == ["engine", "restate", "tick"]
 
 
-def test_what_waited_too_long_for_ingest_is_counted(monkeypatch):
+def test_what_waited_too_long_for_ingest_is_counted(monkeypatch, caplog):
     link = _link.Link({}, lambda t: [{"type": "restate"}])
     monkeypatch.setattr(_link, "MAX_ABSENCE_SECONDS", -1)
     monkeypatch.setattr(_link, "RETRY_SECONDS", 0)
@@ -84,6 +84,7 @@ def test_what_waited_too_long_for_ingest_is_counted(monkeypatch):
     _, lost, *_ = ingest.read()
     ingest.close()
     assert lost["lines"] == 6
+    assert "dropping events" in warnings(caplog)[-1]
 
 
 def test_slow_ingest_gets_each_line_or_its_count(ingest, monkeypatch, caplog):

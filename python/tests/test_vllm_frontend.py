@@ -181,6 +181,22 @@ def test_a_failure_before_any_token_is_no_first_token(server, ingest):
     assert (failure["type"], failure["reason"]) == ("error", "multimodal_cache_miss")
 
 
+def test_offline_an_error_with_a_code_is_a_failure_as_vllm_counts_it(server, ingest):
+    processor = server()
+    processor.add_request(fake_vllm.Request("a"))
+    processor.request_states["a"].queue = None
+    processor.process_outputs([output("a", "error", error=Bag(code="x"), tokens=0)])
+    _, failure = sent(ingest)
+    assert (failure["type"], failure["reason"]) == ("error", "x")
+
+
+def test_a_request_that_ends_with_its_first_token_has_that_output(server, ingest):
+    processor = server()
+    processor.add_request(fake_vllm.Request("a"))
+    processor.process_outputs([output("a", "length")])
+    assert [line["type"] for line in sent(ingest)] == ["arrive", "output", "finish"]
+
+
 def test_a_worker_tells_of_adapter_loads_and_compiles(ingest, monkeypatch):
     monkeypatch.setattr(_hooks, "MIN_EVIDENCE_SECONDS", 0)
     monitor = Bag(_handle_jit_event=lambda **_: None)

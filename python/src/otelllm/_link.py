@@ -63,6 +63,8 @@ class Link:
         last_pass, self._prepared_at = self._prepared_at, monotonic()
         if self.socket is None:
             if self._prepared_at > self._restated_at + MAX_ABSENCE_SECONDS:
+                if self._lines:
+                    self.lose(0, "`otelllm ingest` has been absent for too long")
                 self._discard()
         elif not self._lines:
             # Else the link would learn that ingest has gone only by losing the lines of this pass.
