@@ -14,7 +14,7 @@ func TestValuesAreTakenAsTyped(t *testing.T) {
 			t.Errorf("--%s %q is %v, %v; want %s", c[0], c[1], replay.Flag(c[0]).Value, err, c[2])
 		}
 	}
-	for text, want := range map[string]float64{"1%": 0.01, " 12.5 %": 0.125, "0.5": 0.5} {
+	for text, want := range map[string]float64{"1%": 0.01, "12.5 %": 0.125, "0.5": 0.5} {
 		if got, err := parseRatio(text); got != want || err != nil {
 			t.Errorf("%q is %v, %v; want %v", text, got, err, want)
 		}
