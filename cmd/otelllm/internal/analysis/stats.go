@@ -236,6 +236,12 @@ func (s *Stats) Rate(t Total) (rate, margin float64, ok bool) {
 	return t.Value / seconds, margin / seconds, true
 }
 
+// AllRequests counts the open requests too.
+func (s *Stats) AllRequests() float64 { return s.Requests.Value + float64(s.Open.Count()) }
+
+// AllTime is their seconds so far.
+func (s *Stats) AllTime() float64 { return s.Spent.Time.Value + s.Open.Causes.Sum().Value }
+
 // HitRate is the share of the prompts' tokens that the prefix cache held.
 func (s *Stats) HitRate() (float64, bool) {
 	return s.CachedTokens.Value / s.SoughtTokens.Value, s.SoughtTokens.Value > 0

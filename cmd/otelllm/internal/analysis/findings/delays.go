@@ -38,11 +38,8 @@ type hit struct {
 func delays(e *engine) {
 	e.checkCauses()
 	hits, roots, byOutsized := map[trouble][]hit{}, newRoots(e.Run), e.outsized()
-	var allTime, allRequests float64
 	var buffer []hit
 	for _, r := range e.All() {
-		allTime += e.Weight(r) * r.Duration().Seconds()
-		allRequests += e.Weight(r)
 		buffer = roots.reassign(r, buffer)
 		for i := range buffer {
 			if h := &buffer[i]; h.noticed() && h.keepAbnormal(byOutsized) {
@@ -50,6 +47,7 @@ func delays(e *engine) {
 			}
 		}
 	}
+	allTime, allRequests := e.Stats.AllTime(), e.Stats.AllRequests()
 	for t, all := range hits {
 		f, grave := Finding{Kind: Kind(t.cause), Reason: string(t.reason)}, 0
 		slices.SortStableFunc(all, func(a, b hit) int { return cmp.Compare(b.Time, a.Time) })

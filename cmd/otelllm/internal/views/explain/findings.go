@@ -59,7 +59,7 @@ func (o Overview) Title(f *findings.Finding) string {
 
 // Harm says what a finding cost, without a full stop.
 func (o Overview) Harm(f *findings.Finding) string {
-	share := o.roughly() + human.Percent(min(f.Requests/max(o.Requests.Value+float64(o.Open.Count()), 1), 1))
+	share := o.roughly() + human.Percent(min(f.Requests/max(o.AllRequests(), 1), 1))
 	// The summary before this is of the first engine alone.
 	hit := "It hit " + o.roughly() + human.Of(f.Requests, "request") + when(len(f.Runs) > 1, " on these engines")
 	switch {
@@ -78,8 +78,7 @@ func (o Overview) Harm(f *findings.Finding) string {
 func (o Overview) roughly() string { return when(o.Sampling.Sampled > 0 || o.Sampling.Thinned, "~") }
 
 func (o Overview) shareOfTime(lost time.Duration) string {
-	all := o.Spent.Time.Value + o.Open.Causes.Sum().Value
-	return o.roughly() + human.Percent(min(lost.Seconds()/max(all, 1e-9), 1))
+	return o.roughly() + human.Percent(min(lost.Seconds()/max(o.AllTime(), 1e-9), 1))
 }
 
 // kindWords are for the kinds whose names do not say enough by themselves.
