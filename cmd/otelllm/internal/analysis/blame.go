@@ -13,11 +13,9 @@ import (
 // if it names one. So a view's culprit never contradicts its headline.
 func Blame(r *spans.Request) (spans.Delay, bool) {
 	named, _ := r.Headline()
-	for _, delay := range r.Causes {
-		// A worst gap does not say what it owes to its culprit.
-		if delay.Cause == named.Cause && delay.By == named.By {
-			named.ByTime = min(delay.ByTime, named.Time)
-		}
+	// A worst gap does not say what it owes to its culprit.
+	if whole := DelayOf(r, named.Cause); whole.By == named.By {
+		named.ByTime = min(whole.ByTime, named.Time)
 	}
 	return named, named.By != "" && named.Cause.Info().ByPhrase != ""
 }
@@ -27,12 +25,9 @@ type Culprit struct {
 	ID, Tenant string
 	// Victims counts the requests in the source that name it.
 	Victims int
-	// Total is what it is known to have cost them. Worst is the one that lost most, to Cause.
-	Total time.Duration
-	Worst *spans.Request
-	Cause spans.Cause
-
-	longest time.Duration
+	// Total is what it is known to have cost them. Cause is that of the longest delay.
+	Total, longest time.Duration
+	Cause          spans.Cause
 }
 
 // Culprits returns the n culprits behind the most delay.
@@ -45,7 +40,7 @@ func (r *Run) Culprits(n int) []Culprit {
 		}
 		c := byID[blame.By]
 		if blame.Time >= c.longest {
-			c.ID, c.Tenant, c.longest, c.Worst, c.Cause = blame.By, blame.ByTenant, blame.Time, request, blame.Cause
+			c.ID, c.Tenant, c.longest, c.Cause = blame.By, blame.ByTenant, blame.Time, blame.Cause
 		}
 		c.Victims++
 		c.Total += blame.ByTime

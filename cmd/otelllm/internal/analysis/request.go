@@ -53,6 +53,14 @@ func State(r *spans.Request) string {
 // End is when a request ended, or how far an open one has come.
 func End(r *spans.Request) time.Time { return r.Arrived.Add(r.Duration()) }
 
+// DelayOf returns what a cause took from a request, which may be no time.
+func DelayOf(r *spans.Request, cause spans.Cause) spans.Delay {
+	if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == cause }); i >= 0 {
+		return r.Causes[i]
+	}
+	return spans.Delay{Cause: cause}
+}
+
 // A Measure is one of the ways in which a request can be slow.
 type Measure int
 
@@ -96,8 +104,8 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 		return r.Causes
 	case m == WorstGap && gap.Token > 0:
 		delay := spans.Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}
-		if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == gap.Cause }); i >= 0 && r.Causes[i].Time < 2*gap.CauseTime {
-			delay.Reason = r.Causes[i].Reason // The reason for most of a cause is that of a gap that is most of it.
+		if whole := DelayOf(r, gap.Cause); whole.Time < 2*gap.CauseTime {
+			delay.Reason = whole.Reason // The reason for most of a cause is that of a gap that is most of it.
 		}
 		return []spans.Delay{delay}
 	case m == WorstGap:
@@ -142,11 +150,7 @@ type Piece struct {
 
 // Pieces places a request's delay in time as well as its record allows: the part before
 // the first token, that in the worst gap, and the rest.
-func Pieces(r *spans.Request, delay spans.Delay) []Piece {
-	return appendPieces(make([]Piece, 0, 3), r, delay) // This is inlined, and so allocates nothing.
-}
-
-func appendPieces(pieces []Piece, r *spans.Request, delay spans.Delay) []Piece {
+func Pieces(r *spans.Request, delay spans.Delay) (pieces []Piece) {
 	rest := Piece{r.Arrived, End(r), delay.Time}
 	take := func(start time.Time, length, most time.Duration) {
 		if part := min(most, rest.Time); part > 0 {
@@ -167,12 +171,9 @@ func appendPieces(pieces []Piece, r *spans.Request, delay spans.Delay) []Piece {
 // Holdup returns why an open request waits now or, if it does not, the main cause of
 // its time so far. It is zero if nothing has held the request up much.
 func Holdup(r *spans.Request) spans.Delay {
-	if r.WaitingFor == "" {
-		main, _ := r.MainCause()
-		return main
+	if r.WaitingFor != "" {
+		return DelayOf(r, r.WaitingFor)
 	}
-	if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == r.WaitingFor }); i >= 0 {
-		return r.Causes[i]
-	}
-	return spans.Delay{Cause: r.WaitingFor}
+	main, _ := r.MainCause()
+	return main
 }

@@ -74,10 +74,8 @@ func (t turn) estimateMiss(last turn) {
 	lost := time.Duration(share * float64(t.Causes[own].ToFirstToken))
 	t.Causes[own].Time -= lost
 	t.Causes[own].ToFirstToken -= lost
-	if i := slices.IndexFunc(t.Causes, func(d spans.Delay) bool { return d.Cause == spans.CauseCacheMiss }); i >= 0 {
-		lost += t.Causes[i].Time
-		t.Causes = slices.Delete(t.Causes, i, i+1)
-	}
+	lost += DelayOf(t.Request, spans.CauseCacheMiss).Time
+	t.Causes = slices.DeleteFunc(t.Causes, func(d spans.Delay) bool { return d.Cause == spans.CauseCacheMiss })
 	t.Causes = append(t.Causes, spans.Delay{Cause: spans.CauseCacheMiss, Reason: spans.ReasonOtherReplica, Time: lost, ToFirstToken: lost})
 	slices.SortStableFunc(t.Causes, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })
 }

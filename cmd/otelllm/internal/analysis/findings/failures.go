@@ -18,7 +18,7 @@ var failureWords = map[spans.Outcome]struct{ what, remedy string }{
 func failures(e *engine) {
 	e.check(Errors, "")
 	e.check(Crash, "")
-	if !slices.ContainsFunc(e.Requests, analysis.Failed) {
+	if e.Stats.Failed.Value == 0 && e.Stats.Sampling.Kept == 0 {
 		return
 	}
 	byEnd := slices.SortedStableFunc(slices.Values(e.Requests), func(a, b *spans.Request) int { return a.Ended.Compare(b.Ended) })

@@ -15,13 +15,20 @@ func (e *engine) missesMatter(lost time.Duration, hits int) bool {
 	return hits >= fewestHits && lost.Seconds() >= costlyShare*e.Stats.FirstToken.Mean().Seconds()*e.Stats.FirstToken.Count()
 }
 
-// missPoints spreads the engine's time that a miss took over the request's prefill.
-func missPoints(r *spans.Request, miss spans.Delay) (points []point) {
-	took, known := r.PrefillTime()
-	chunks := min(r.PrefillChunks, 64)
-	for i := 0; known && i < chunks; i++ {
-		middle := r.Scheduled.Add(took * time.Duration(2*i+1) / time.Duration(2*chunks))
-		points = append(points, point{middle, r.Weight * miss.Time.Seconds() / float64(chunks)})
+// missPoints spreads the engine's time that each miss took over its request's prefill.
+func missPoints(run *analysis.Run) map[trouble][]point {
+	points := map[trouble][]point{}
+	if run.Stats.Spent.Causes[spans.CauseCacheMiss].Value == 0 {
+		return points
+	}
+	for _, r := range run.Requests {
+		miss := analysis.DelayOf(r, spans.CauseCacheMiss)
+		took, known := r.PrefillTime()
+		chunks, t := min(r.PrefillChunks, 64), trouble{miss.Cause, miss.Reason}
+		for i := 0; known && miss.Time > 0 && i < chunks; i++ {
+			middle := r.Scheduled.Add(took * time.Duration(2*i+1) / time.Duration(2*chunks))
+			points[t] = append(points[t], point{middle, r.Weight * miss.Time.Seconds() / float64(chunks)})
+		}
 	}
 	return points
 }

@@ -35,18 +35,11 @@ func excessOf(step *analysis.Step, cause spans.Cause) time.Duration {
 }
 
 func newRoots(run *analysis.Run) *roots {
-	lost := map[trouble][]point{}
+	lost := missPoints(run)
 	for _, step := range run.Steps {
 		for _, cause := range []spans.Cause{spans.CauseStall, spans.CauseSlowdown} {
 			if excess, t := excessOf(step, cause), (trouble{cause, step.Reason}); excess > 0 {
 				lost[t] = append(lost[t], point{step.End(), step.Weight * excess.Seconds()})
-			}
-		}
-	}
-	for _, r := range run.Requests {
-		for _, delay := range r.Causes {
-			if t := (trouble{delay.Cause, delay.Reason}); t.cause == spans.CauseCacheMiss {
-				lost[t] = append(lost[t], missPoints(r, delay)...)
 			}
 		}
 	}
