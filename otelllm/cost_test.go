@@ -21,6 +21,7 @@ func TestNoAllocationForATokenOrAnUnsampledStep(t *testing.T) {
 	for range 256 {
 		batch = append(batch, g.Queue("", 10, 0))
 	}
+	g.Decode(0, 0, batch...)
 	alone := g.Queue("alone", 10, 0)
 	now := 0.0
 	for name, run := range map[string]func(){
@@ -145,7 +146,7 @@ func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	allocs := testing.AllocsPerRun(runs, request)
 	runtime.ReadMemStats(&after)
 	// The race detector makes pools drop a quarter of what they are given.
-	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 3 || bytes > 1300) {
+	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 3 || bytes > 900) {
 		t.Errorf("a request makes %v allocations of %d bytes in all, want its handle, what lasts of it, and its packed record", allocs, bytes)
 	}
 }

@@ -87,8 +87,10 @@ type holding struct {
 const membersPerStep = 4
 
 func (h *holders) update(s *step) {
-	anyWait := s.engine.roster.waiting() > 0
-	if s.rec.BatchSize == 0 || s.rec.BatchSize == 1 && !anyWait || s.rec.Number < h.dueAt && (h.slots != nil || !anyWait) {
+	k, anyWait := &s.engine.streak, s.engine.roster.waiting() > 0
+	// While nobody waits, only a member that has most of a shared step's context is blamed.
+	matters := anyWait && s.rec.BatchSize > 0 || s.rec.BatchSize > 1 && 2*k.longest > s.rec.ContextTokens
+	if !matters || s.rec.Number < h.dueAt && (h.slots != nil || !anyWait) {
 		return
 	}
 	h.dueAt = s.rec.Number + int64(s.rec.BatchSize/membersPerStep)
@@ -117,8 +119,8 @@ func (h *holders) update(s *step) {
 	for i := range s.members.others {
 		consider(s.members.others[i].request)
 	}
-	for r := s.engine.streak.members.first; r != nil; r = r.next {
+	for r := k.members.first; r != nil; r = r.next {
 		consider(r)
 	}
-	h.slots = h.byTenant[largest].oldest
+	h.slots, k.longest = h.byTenant[largest].oldest, longest
 }

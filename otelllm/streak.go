@@ -19,6 +19,8 @@ type streak struct {
 	lastStep int64
 	// context sums the members' contexts, and sampled counts those that a step may link to.
 	context, sampled int
+	// longest is at least any member's context.
+	longest int
 
 	// These are the running totals.
 	steps  int
@@ -60,7 +62,7 @@ func (r *Request) joinStreak() {
 	}
 	k := &r.engine.streak
 	r.mark = streakMark{context: r.context(), steps: k.steps, budget: k.budget.Spent, phases: k.phases}
-	k.seenByAll = -1
+	k.seenByAll, k.longest = -1, max(k.longest, r.mark.context)
 	k.count(r, 1)
 	r.engine.roster.lists[running].remove(r)
 	k.members.add(r)
@@ -131,6 +133,7 @@ func (k *streak) extend(s *step) {
 	k.steps++
 	k.lastStep = s.rec.Number
 	k.context += tokens
+	k.longest += 1 + tokens - size
 }
 
 // noteGap keeps a gap that may be a member's worst.
