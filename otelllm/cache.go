@@ -69,7 +69,6 @@ func (r *Request) closeLookup(at moment) {
 		}
 		r.markComputed(at)
 	}
-	r.found.Forget()
 	r.pieces = nil
 }
 

@@ -16,7 +16,7 @@
 //   - Beyond that, a step that took far too long is a stall. While steps keep taking
 //     too long, their excess is a slowdown. Neither teaches anything, until the
 //     slowdown has lasted for [NewNormalAfter].
-//   - If only loads that the model has not seen are slow, and keep being so, the
+//   - If only loads that the model has hardly seen are slow, and keep being so, the
 //     model is at fault, and learns them. It unlearns them if smaller batches or the
 //     prefill then prove to be slower too.
 //

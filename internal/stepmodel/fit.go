@@ -35,19 +35,19 @@ func (f *Fit) time(l *Load) float64 {
 	return total
 }
 
-func (f *Fit) parts(l *Load) parts {
-	p := parts{floor: f.costs[termFloor], context: f.costs[termContext] * float64(l.Context)}
-	p.decode = f.tokens.at(l.DecodeTokens) + f.decode.at(l.DecodeTokens)
+func (f *Fit) shares(l *Load) (s Shares) {
+	floor, decode := f.costs[termFloor], f.tokens.at(l.DecodeTokens)+f.decode.at(l.DecodeTokens)
 	if l.Decoders > 0 && l.DecodeTokens > l.Decoders {
 		// A decoder would have its drafts even if it were alone.
 		one := l.DecodeTokens / l.Decoders
 		drafts := f.tokens.at(one) + f.decode.at(one)
-		p.floor, p.decode = p.floor+drafts, max(p.decode-drafts, 0)
+		floor, decode = floor+drafts, max(decode-drafts, 0)
 	}
+	s.Floor, s.Decode, s.Context = duration(floor), duration(decode), duration(f.costs[termContext]*float64(l.Context))
 	if l.prefills() {
-		p.prefill = max(f.time(l)-p.base(), 0)
+		s.Prefill = max(duration(f.time(l))-s.Work(), 0)
 	}
-	return p
+	return s
 }
 
 // Beyond returns how many times larger a load is than any that was fitted: in its

@@ -18,7 +18,8 @@ const (
 
 // A verdict is what the model makes of one step.
 type verdict struct {
-	parts
+	// Shares are the fitted ones.
+	Shares
 	// took includes the pause, and most is the longest that the load may rightly take.
 	took, most float64
 	// tolerance is the factor within which noise explains a time.
@@ -37,18 +38,9 @@ func (v *verdict) warning() float64 {
 	return 2 * (v.took - v.total())
 }
 
-// ratio is how many times as long as its load explains the step took.
-func (v *verdict) ratio() float64 {
-	if v.familiar {
-		return v.took / v.most
-	}
-	return v.took / max(min(v.took, v.most), v.total(), 1)
-}
-
 // judge is the one rule for an excess.
 func (m *Model) judge(s *Step, v *verdict) {
-	*v = verdict{}
-	v.parts, v.took, v.tolerance = m.fit.parts(&s.Load), s.time(), slowFactor+3*m.noise[s.kind()]
+	*v = verdict{Shares: m.fit.shares(&s.Load), took: s.time(), tolerance: slowFactor + 3*m.noise[s.kind()]}
 	fitted := v.total()
 	if fitted == 0 {
 		v.most = v.took
@@ -80,33 +72,33 @@ func (m *Model) judge(s *Step, v *verdict) {
 	v.stalled = v.slow && v.took > pace*(v.tolerance*v.most+(stallFactor-slowFactor)*v.base()) && v.took > pace*fitted+stallFloor
 }
 
-// divide books a step by its verdict, which it uses up.
+// divide books a step by its verdict.
 func (m *Model) divide(s *Step, v *verdict, into *Shares) {
+	*into = v.Shares
 	whole, fitted := s.Pause+s.Took, v.total()
-	*into = Shares{}
-	isGuess := s.prefills() && !v.familiar
+	isGuess := s.prefills() && !v.familiar && !m.pace.slowed
 	if !v.stalled && !m.pace.slowed {
 		if isGuess {
 			// The prefill gets what the decoding does not explain.
-			v.prefill = max(v.took-v.base(), 0)
+			into.Prefill = duration(max(v.took-v.base(), 0))
 		}
 		if s.prefills() && m.fit.octaves&(octave(floorTokens)-1) == 0 {
 			// If the engine starts on a long prompt, the fit takes its even chunks for the floor.
-			floor := min(v.floor, v.total()*floorTokens/float64(s.Tokens()))
-			v.floor, v.prefill = floor, v.prefill+v.floor-floor
+			floor := min(v.Floor, duration(into.total()*floorTokens/float64(s.Tokens())))
+			into.Floor, into.Prefill = floor, into.Prefill+v.Floor-floor
 		}
-		into.setWork(&v.parts, whole)
+		into.setWork(whole)
 		return
 	}
-	if isGuess && !m.pace.slowed {
+	if isGuess {
 		// Either only the pause was long, or the guess gets a margin.
 		took := float64(s.Took)
 		if took > v.tolerance*v.most {
 			took = min(v.most, (1+surprise)*fitted)
 		}
-		v.prefill = max(v.prefill, took-v.base())
+		into.Prefill = max(v.Prefill, duration(took-v.base()))
 	}
-	into.setWork(&v.parts, min(duration(v.total()), whole))
+	into.setWork(min(into.Work(), whole))
 	switch excess := whole - into.Work(); {
 	case !m.Ready():
 		into.Unexplained = excess

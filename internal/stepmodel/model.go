@@ -131,10 +131,10 @@ func (m *Model) follow(s *Step, v *verdict) {
 	if m.doubt(s, v, unknown) {
 		return
 	}
-	ratio := v.ratio()
-	if m.pace.slowed {
-		// The batch grows as an engine slows down, and that is no excuse for it.
-		ratio = v.took / max(v.total(), 1)
+	// The batch grows as an engine slows down, and a new load is then no excuse.
+	ratio := v.took / max(v.total(), 1)
+	if !m.pace.slowed {
+		ratio = v.took / max(min(v.took, v.most), v.total(), 1)
 	}
 	if v.familiar || v.slow || m.pace.slowed {
 		m.pace.follow(ratio, m.slowPace(), s.Pause+s.Took)
@@ -219,10 +219,7 @@ func (m *Model) refitForSurprise() {
 func (m *Model) refit() { m.fit, m.fittedAt = m.sample.fit(&m.fit), m.seen }
 
 // Predict returns the shares of a load's time at the engine's normal speed.
-func (m *Model) Predict(l Load) Shares {
-	p := m.fit.parts(&l)
-	return Shares{Floor: duration(p.floor), Decode: duration(p.decode), Context: duration(p.context), Prefill: duration(p.prefill)}
-}
+func (m *Model) Predict(l Load) Shares { return m.fit.shares(&l) }
 
 // Most returns the longest that a load may take at that speed. It is more than
 // predicted if the load is a new one.
@@ -252,7 +249,7 @@ func (m *Model) PrefillShare(chunk, all Chunk) float64 {
 	if chunk == all {
 		return byTokens
 	}
-	whole, perPair := m.fit.parts(&Load{Prefill: all}).prefill, m.fit.costs[termAttention]
+	whole, perPair := float64(m.fit.shares(&Load{Prefill: all}).Prefill), m.fit.costs[termAttention]
 	if whole == 0 {
 		return byTokens
 	}

@@ -73,12 +73,12 @@ func (p *probation) hear(s *Step) (ratio float64, witnesses int) {
 	// A larger batch may cost anything, but it does not make the prefill dearer.
 	known := s.Load
 	known.DecodeTokens, known.Context = min(s.DecodeTokens, p.confirmed), min(s.Context, p.fit.mostContext)
-	earlier := p.fit.parts(&known)
+	earlier := p.fit.shares(&known)
 	switch {
-	case known.Tokens() > p.fit.tokens.largest || p.fit.octaves&octave(known.Tokens()) == 0 || earlier.prefill < earlier.base():
+	case known.Tokens() > p.fit.tokens.largest || p.fit.octaves&octave(known.Tokens()) == 0 || float64(earlier.Prefill) < earlier.base():
 		return 0, 0
 	case known == s.Load:
 		return s.time() / max(earlier.total(), 1), prefillWitnesses
 	}
-	return (s.time() - max(p.lastDecode, earlier.base())) / earlier.prefill, prefillWitnesses
+	return (s.time() - max(p.lastDecode, earlier.base())) / float64(earlier.Prefill), prefillWitnesses
 }

@@ -79,36 +79,27 @@ func (s *Shares) Cut(pause time.Duration, into *Shares) {
 // Shrink takes some time out of the work, in proportion, and only then out of the excess.
 func (s *Shares) Shrink(by time.Duration) {
 	work := s.Work()
-	s.setWork(&parts{float64(s.Floor), float64(s.Decode), float64(s.Context), float64(s.Prefill)}, max(work-by, 0))
+	s.setWork(max(work-by, 0))
 	s.Cut(max(by-work, 0), new(Shares))
 }
 
-// parts are a fit's times for a load, in nanoseconds. They mean what [Shares] do.
-type parts struct {
-	floor, decode, context, prefill float64
+// total and base are the work in nanoseconds, with the prefill and without.
+func (s *Shares) total() float64 { return float64(s.Work()) }
+func (s *Shares) base() float64  { return float64(s.Work() - s.Prefill) }
+
+// setWork changes the work, and keeps its proportions.
+func (s *Shares) setWork(work time.Duration) {
+	scale := float64(work) / max(s.total(), 1)
+	s.Prefill = min(duration(float64(s.Prefill)*scale), work)
+	s.Decode = min(duration(float64(s.Decode)*scale), work-s.Prefill)
+	s.Context = min(duration(float64(s.Context)*scale), work-s.Prefill-s.Decode)
+	s.Floor = work - s.Prefill - s.Decode - s.Context
 }
 
-// base is the time without the prefill.
-func (p *parts) base() float64 { return p.floor + p.decode + p.context }
-
-func (p *parts) total() float64 { return p.base() + p.prefill }
-
-// setWork divides a time in the proportions of some parts.
-func (s *Shares) setWork(p *parts, whole time.Duration) {
-	var scale float64
-	if p.total() > 0 {
-		scale = float64(whole) / p.total()
-	}
-	s.Prefill = min(duration(p.prefill*scale), whole)
-	s.Decode = min(duration(p.decode*scale), whole-s.Prefill)
-	s.Context = min(duration(p.context*scale), whole-s.Prefill-s.Decode)
-	s.Floor = whole - s.Prefill - s.Decode - s.Context
-}
-
-// duration converts a time that may be an absurd load's, and so too large for the type.
+// duration converts a time that may be an absurd load's, so that a few can still be added up.
 func duration(nanoseconds float64) time.Duration {
-	if nanoseconds > 1<<62 {
-		return 1 << 62
+	if nanoseconds > 1<<60 {
+		return 1 << 60
 	}
 	return time.Duration(nanoseconds)
 }

@@ -3,6 +3,7 @@ package prefix
 import (
 	"cmp"
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/spans"
@@ -14,7 +15,7 @@ const (
 	leastMiss = 32
 	// Tokens that are reckoned from bytes must be missing by this fraction of them.
 	estimateDivisor = 4
-	// maxWrites is how many of an engine's latest prompts can be blamed for an eviction.
+	// maxWrites is how many of an engine's latest prompts can be blamed for an eviction, at least.
 	maxWrites = 1024
 )
 
@@ -24,9 +25,7 @@ type Cache struct {
 	Engine *spans.Engine
 	// Emptied is when the engine's cache last held nothing. Nobody pushed out what went before.
 	Emptied time.Time
-	// writes is a ring, of which written counts the uses.
-	writes  *[maxWrites]write
-	written int
+	writes  []write
 }
 
 // A write is what one prompt added to the engine's cache.
@@ -61,7 +60,8 @@ var scopeSeed = maphash.MakeSeed()
 func (c *Cache) Look(q *Query) (r Result, ok bool) {
 	size := 0
 	for i, piece := range q.Pieces {
-		if size += piece.Tokens; piece.Tokens <= 0 || piece.Tokens > 1<<31 || piece.Shared && i > 0 {
+		size += piece.Tokens
+		if piece.Tokens <= 0 || piece.Tokens > 1<<31 || piece.Shared && i > 0 {
 			return r, false
 		}
 	}
@@ -84,8 +84,8 @@ func (c *Cache) Look(q *Query) (r Result, ok bool) {
 	for i := range path {
 		l := &path[i]
 		own := int(float64(l.size) * tokensPerUnit)
-		if l.end = own; l.latest != "" {
-			l.end = min(own, cmp.Or(l.tokens, own))
+		l.start, l.end = path[max(i-1, 0)].end, min(own, cmp.Or(l.tokens, own))
+		if l.latest != "" {
 			r.SharedWith, r.SharedTokens = l.latest, l.end
 		}
 		l.latest, l.tokens, r.last = q.ID, cmp.Or(own, l.tokens), l.node
@@ -101,11 +101,11 @@ func (c *Cache) judge(q *Query, path []link, r *Result) {
 	block, reused := max(c.Engine.BlockSize, 1), q.Reused.Value
 	// The last token is always computed, and a hit is of whole blocks.
 	beyondHit := func(tokens int) int { return max(min(tokens, q.Tokens-1)/block*block-reused, 0) }
-	var here, anywhere use
+	var here, anywhere *use
 	var evicted, elsewhere, known int
 	for i, l := range path {
-		u, found := l.computed(c.Engine.Name, q.At.UnixNano())
-		if !found {
+		u := l.lastUse(c.Engine.Name, q.At.UnixNano())
+		if u == nil {
 			continue // it may have been computed as part of a shared piece
 		}
 		end := l.end
@@ -123,17 +123,17 @@ func (c *Cache) judge(q *Query, path []link, r *Result) {
 
 	missed := min(evicted+elsewhere+change.tokens, beyondHit(q.Tokens))
 	if missed <= max(block, leastMiss) || r.Estimated && missed <= (missed+reused)/estimateDivisor {
-		r.MissedTokens = spans.Known(0)
-		return
+		missed = 0
 	}
 	r.MissedTokens = spans.Known(missed)
-	switch max(evicted, elsewhere, change.tokens) {
-	case evicted:
+	switch most := max(evicted, elsewhere, change.tokens); {
+	case missed == 0:
+	case most == evicted:
 		r.Reason = spans.ReasonEvicted
 		if here.last >= c.Emptied.UnixNano() {
 			r.By, r.ByTenant = c.largestWriter(here.last)
 		}
-	case elsewhere:
+	case most == elsewhere:
 		r.Reason, r.Replica = spans.ReasonOtherReplica, anywhere.engine
 	default:
 		r.Reason, r.AtToken, r.Part = spans.ReasonChanged, spans.Known(change.at), change.part
@@ -148,43 +148,31 @@ func (c *Cache) Computed(r *Result, at time.Time) {
 	}
 }
 
-// Forget lets go of the prompt of a result, which a request's handle would keep in memory.
-func (r *Result) Forget() { r.last = nil }
-
 // InUse reports whether the engine has had a fingerprint.
 func (c *Cache) InUse() bool { return c.writes != nil }
 
 // Wrote notes what a request adds to the engine's cache, with a fingerprint or without.
 func (c *Cache) Wrote(q *Query) {
-	if c.writes == nil {
-		c.writes = new([maxWrites]write)
+	if len(c.writes) == 2*maxWrites {
+		c.writes = slices.Delete(c.writes, 0, maxWrites)
 	}
-	c.writes[c.written%maxWrites] = write{q.ID, q.Tenant, q.At.UnixNano(), max(q.Tokens-q.Reused.Value, 0)}
-	c.written++
+	c.writes = append(c.writes, write{q.ID, q.Tenant, q.At.UnixNano(), max(q.Tokens-q.Reused.Value, 0)})
 }
 
 // largestWriter returns the largest request of the tenant that has written most since some time.
 func (c *Cache) largestWriter(since int64) (id, tenant string) {
-	type writer struct {
-		tokens  int
-		largest write
-	}
-	if c.writes == nil {
-		return "", ""
-	}
-	var most writer
-	tenants := map[string]writer{}
-	for _, w := range c.writes[:min(c.written, maxWrites)] {
+	tokens, largest := map[string]int{}, map[string]write{}
+	for _, w := range c.writes {
 		if w.at < since {
 			continue
 		}
-		t := tenants[w.tenant]
-		if t.tokens += w.tokens; w.tokens > t.largest.tokens {
-			t.largest = w
+		tokens[w.tenant] += w.tokens
+		if tokens[w.tenant] > tokens[tenant] {
+			tenant = w.tenant
 		}
-		if tenants[w.tenant] = t; t.tokens > most.tokens {
-			most = t
+		if w.tokens > largest[w.tenant].tokens {
+			largest[w.tenant] = w
 		}
 	}
-	return most.largest.id, most.largest.tenant
+	return largest[tenant].id, tenant
 }

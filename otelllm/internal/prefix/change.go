@@ -1,5 +1,7 @@
 package prefix
 
+import "cmp"
+
 const (
 	// leastChange is the fewest tokens that must follow a change, for it to be one.
 	leastChange = 128
@@ -20,19 +22,12 @@ type change struct {
 // occurs in some other prompt, as a quoted file may, is no sign of a change. That prompt must have
 // had the same start, or have led up to the piece in the same way.
 func (x *Index) findChange(path []link, known, reused int, by int64) change {
-	start := func(i int) int {
-		if i == 0 {
-			return 0
-		}
-		return path[i-1].end
-	}
 	twinOf := func(i int) *node {
-		if twin := x.content(path[i].hash); twin != nil && twin != path[i].node {
-			if _, computed := twin.computed("", by); computed {
-				return twin
-			}
+		twin := cmp.Or(x.young.contents[path[i].hash], x.old.contents[path[i].hash])
+		if twin == nil || twin == path[i].node || twin.lastUse("", by) == nil {
+			return nil
 		}
-		return nil
+		return twin
 	}
 	for i, tried := known, 0; i < len(path) && tried < maxTwins; i++ {
 		twin := twinOf(i)
@@ -46,16 +41,16 @@ func (x *Index) findChange(path []link, known, reused int, by int64) change {
 		if repeats || fork < known && !resumes {
 			continue
 		}
-		found := change{at: start(fork), part: path[fork].part}
+		found := change{at: path[fork].start, part: path[fork].part}
 		for j, gap := i, 0; j < len(path) && gap < maxGap; j++ {
 			gap++
 			if twinOf(j) != nil {
-				found.tokens, gap = found.tokens+max(path[j].end-max(start(j), reused), 0), 0
+				found.tokens, gap = found.tokens+max(path[j].end-max(path[j].start, reused), 0), 0
 			} else if gap == 1 && path[j].part == "" {
 				found.tokens += twinOf(j-1).tailInto(path[j].node, 0)
 			}
 		}
-		if found.tokens < max(leastChange, start(i)-start(known)) {
+		if found.tokens < max(leastChange, path[i].start-path[known].start) {
 			continue
 		}
 		if reused > found.at && reused < path[fork].end {

@@ -5,6 +5,7 @@
 package prefix
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -70,17 +71,18 @@ type use struct {
 	first, last int64
 }
 
-// computed returns the use of the given engine, or else of any, that began by some time.
-func (n *node) computed(engine string, by int64) (found use, ok bool) {
-	for _, u := range n.uses {
-		if u.first <= by && u.engine == engine {
-			return u, true
-		}
-		if u.first <= by && u.last >= found.last {
-			found, ok = u, true
+// lastUse returns the use of the given engine, or else the latest of any, that began by some time.
+func (n *node) lastUse(engine string, by int64) (found *use) {
+	for i := range n.uses {
+		switch u := &n.uses[i]; {
+		case u.first > by:
+		case u.engine == engine:
+			return u
+		case found == nil || u.last >= found.last:
+			found = u
 		}
 	}
-	return found, ok
+	return found
 }
 
 // An Index is safe from any goroutine. It keeps two generations: a prefix that is used moves
@@ -107,10 +109,7 @@ func NewIndex(bytes int) *Index { return &Index{limit: bytes} }
 func (x *Index) Reach() time.Time {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.old.since.IsZero() {
-		return x.young.since
-	}
-	return x.old.since
+	return cmp.Or(x.old.since, x.young.since)
 }
 
 func (x *Index) makeRoom(now time.Time) {
@@ -125,7 +124,8 @@ func (x *Index) keep(k key) *node {
 	if n != nil {
 		return n
 	}
-	if n = x.old.prefixes[k]; n == nil {
+	n = x.old.prefixes[k]
+	if n == nil {
 		n = &node{key: k}
 	}
 	x.young.prefixes[k] = n
@@ -133,19 +133,12 @@ func (x *Index) keep(k key) *node {
 	return n
 }
 
-func (x *Index) content(hash uint64) *node {
-	if n := x.young.contents[hash]; n != nil {
-		return n
-	}
-	return x.old.contents[hash]
-}
-
 // A link is a node as one prompt has it.
 type link struct {
 	*node
-	// end is the prefix's length in tokens.
-	end  int
-	part string
+	// The piece has the tokens from start to end.
+	start, end int
+	part       string
 }
 
 // walk returns the path of a prompt, and adds the nodes that are new. Prompts of different

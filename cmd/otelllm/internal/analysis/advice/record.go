@@ -2,14 +2,13 @@ package advice
 
 import (
 	"slices"
-	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A Record is how the recorded requests did against the SLO.
+// A Record is how all the recorded requests did against the SLO, even those that no replay covers.
 type Record struct {
 	// Met and Failed are shares of the requests that were judged.
 	Met, Failed float64
@@ -18,46 +17,41 @@ type Record struct {
 	Obstacle spans.Cause
 }
 
-func judge(p *whatif.Predictor) (record Record) {
-	results, spent := map[spans.SLOResult]float64{}, map[spans.Cause]time.Duration{}
-	var judged float64
+func judge(p *whatif.Predictor) Record {
+	var results analysis.Totals[spans.SLOResult]
+	// The causes that a setting governs are summed as the empty one.
+	var spent analysis.Totals[spans.Cause]
 	for _, run := range p.Runs {
 		for _, r := range run.Requests {
 			verdict := p.SLO.Judge(r)
 			if verdict.Result.Judged() {
-				judged++
-				results[verdict.Result]++
+				results.Add(verdict.Result, 1)
 			}
-			if verdict.Result == spans.SLOMissed {
-				for _, delay := range missed(verdict).Causes(r) {
-					spent[delay.Cause] += delay.Time
+			for _, delay := range missed(r, verdict) {
+				if delay.Cause.Info().Tunable {
+					delay.Cause = ""
 				}
+				spent.Add(delay.Cause, delay.Time.Seconds())
 			}
 		}
 	}
-	record.Met, record.Failed = results[spans.SLOMet]/max(judged, 1), results[spans.SLOFailed]/max(judged, 1)
-	var tunable, most time.Duration
-	for cause, took := range spent {
-		switch {
-		case cause.Info().Tunable:
-			tunable += took
-		case took > most || took == most && cause < record.Obstacle:
-			record.Obstacle, most = cause, took
-		}
+	obstacle, _ := spent.Top()
+	if obstacle == spans.CauseUnknown {
+		obstacle = ""
 	}
-	if most <= tunable || record.Obstacle == spans.CauseUnknown {
-		record.Obstacle = ""
-	}
-	return record
+	judged := max(results.Sum().Value, 1)
+	return Record{results[spans.SLOMet].Value / judged, results[spans.SLOFailed].Value / judged, obstacle}
 }
 
-// missed returns the stretch of a request that took too long.
-func missed(verdict spans.Verdict) analysis.Measure {
+// missed returns the causes of the stretch of a request that took too long, if any did.
+func missed(r *spans.Request, verdict spans.Verdict) []spans.Delay {
 	switch {
+	case verdict.Result != spans.SLOMissed:
+		return nil
 	case slices.Contains(verdict.Missed, spans.ObjectiveTTFT):
-		return analysis.FirstToken
+		return analysis.FirstToken.Causes(r)
 	case slices.Contains(verdict.Missed, spans.ObjectiveWorstGap):
-		return analysis.WorstGap
+		return analysis.WorstGap.Causes(r)
 	}
-	return analysis.Whole
+	return analysis.Whole.Causes(r)
 }

@@ -102,7 +102,8 @@ func (e *Engine) Plan() stepmodel.Load {
 		if last := len(e.running) - 1; last >= 0 && !e.running[last].decoding {
 			e.advance(last)
 		}
-		if e.admit(); e.work.Prefill.Tokens > 0 {
+		e.admit()
+		if e.work.Prefill.Tokens > 0 {
 			return e.work
 		}
 	}
@@ -193,19 +194,17 @@ func (p *Policy) BlocksFor(r *Request) int {
 	if p.Admission == ReplyHeld {
 		tokens = r.longest()
 	}
-	return (tokens+p.BlockTokens-1)/p.BlockTokens + p.SpareBlocks
+	return p.blocksFor(tokens) + p.SpareBlocks
 }
 
 func (e *Engine) schedule(s *Sequence, tokens int) {
+	s.computed += tokens
 	if s.decoding {
 		e.work.DecodeTokens += min(e.policy.DecodeTokens, e.budget())
 		e.work.Context += s.length
 	} else {
 		e.work.Prefill.Tokens += tokens
-		e.work.Prefill.Attention += tokens * (2*s.computed + tokens) / 2
-	}
-	s.computed += tokens
-	if !s.decoding {
+		e.work.Prefill.Attention += tokens * (2*s.computed - tokens) / 2
 		e.cache.publish(s)
 	}
 	if s.computed == s.length {
@@ -228,7 +227,8 @@ func (e *Engine) Complete(end float64, onGaps func(seconds float64, count int)) 
 		default:
 			onGaps(end-s.LastToken, 1)
 		}
-		if s.output(end); s.finished() {
+		s.output(end)
+		if s.finished() {
 			e.leaving = append(e.leaving, s)
 		}
 	}

@@ -1,6 +1,10 @@
 package batching
 
-import "math"
+import (
+	"cmp"
+	"iter"
+	"math"
+)
 
 // A Node is some consecutive KV blocks that all the same requests have in common. A
 // request's are those from its leaf up to the root of the tree of prompts. Engines
@@ -15,10 +19,9 @@ type Node struct {
 // is in the order in which they were freed. A sequence frees its last blocks first,
 // so what remains of it is always its start.
 type cache struct {
-	size, free  int
-	blockTokens int
-	recovers    bool
-	copies      map[*Node]*nodeCopy
+	Policy
+	size, free int
+	copies     map[*Node]*nodeCopy
 	// queue holds the free blocks, next to be taken first.
 	queue []*freeRun
 	// refused is true once a sequence has found too few blocks.
@@ -38,22 +41,9 @@ type nodeCopy struct {
 	left                    *freeRun
 }
 
-// A holding is a sequence's part of the cache.
-type holding struct {
-	leaf *nodeCopy
-	// room is the tokens that fit in its blocks, which is 0 while it has none.
-	room int
-}
-
 func newCache(blocks int, policy Policy) cache {
-	size := blocks - policy.SpareBlocks
-	if blocks == 0 {
-		size = math.MaxInt
-	}
-	return cache{
-		size: size, free: size, blockTokens: policy.BlockTokens, recovers: policy.Recovers,
-		copies: map[*Node]*nodeCopy{}, queue: []*freeRun{{blocks: size}},
-	}
+	size := cmp.Or(blocks, math.MaxInt) - policy.SpareBlocks
+	return cache{Policy: policy, size: size, free: size, copies: map[*Node]*nodeCopy{}, queue: []*freeRun{{blocks: size}}}
 }
 
 func (c *cache) copyOf(n *Node) *nodeCopy {
@@ -65,7 +55,7 @@ func (c *cache) copyOf(n *Node) *nodeCopy {
 
 // path yields the copies of a sequence's nodes from the last, each with how many of the
 // sequence's first so many blocks lie in it.
-func (s *Sequence) path(blocks int) func(yield func(*nodeCopy, int) bool) {
+func (s *Sequence) path(blocks int) iter.Seq2[*nodeCopy, int] {
 	return func(yield func(*nodeCopy, int) bool) {
 		for n := s.leaf; n != nil && yield(n, max(blocks-n.start, 0)); n = n.parent {
 			blocks = min(blocks, n.start)
@@ -73,15 +63,12 @@ func (s *Sequence) path(blocks int) func(yield func(*nodeCopy, int) bool) {
 	}
 }
 
-func (c *cache) blocksFor(tokens int) int { return (tokens + c.blockTokens - 1) / c.blockTokens }
+func (p *Policy) blocksFor(tokens int) int { return (tokens + p.BlockTokens - 1) / p.BlockTokens }
 
 // find returns the tokens of a waiting sequence that the cache has.
 func (c *cache) find(s *Sequence) (tokens int) {
 	if s.leaf == nil {
-		s.leaf = c.copyOf(s.Leaf)
-	}
-	if s.leaf == nil {
-		s.leaf = &nodeCopy{start: s.Shared / c.blockTokens}
+		s.leaf = cmp.Or(c.copyOf(s.Leaf), &nodeCopy{start: s.Shared / c.BlockTokens})
 	}
 	for n, blocks := range s.path(math.MaxInt) {
 		has := n.computed
@@ -89,7 +76,7 @@ func (c *cache) find(s *Sequence) (tokens int) {
 			has = n.left.blocks
 		}
 		if has < blocks {
-			tokens = (n.start + has) * c.blockTokens
+			tokens = (n.start + has) * c.BlockTokens
 		}
 	}
 	return tokens
@@ -103,7 +90,7 @@ func (c *cache) fits(s *Sequence, tokens int) bool {
 			blocks = max(blocks, n.left.blocks)
 		}
 		lacking += max(blocks-n.blocks, 0)
-		if n.start*c.blockTokens < s.room {
+		if n.start*c.BlockTokens < s.room {
 			break
 		}
 	}
@@ -130,11 +117,11 @@ func (c *cache) grow(s *Sequence, tokens int) bool {
 	lacking := 0
 	for n, blocks := range s.path(c.blocksFor(tokens)) {
 		lacking, n.blocks = lacking+max(blocks-n.blocks, 0), max(blocks, n.blocks)
-		if n.start*c.blockTokens < s.room {
+		if n.start*c.BlockTokens < s.room {
 			break
 		}
 	}
-	c.free, s.room = c.free-lacking, c.blocksFor(tokens)*c.blockTokens
+	c.free, s.room = c.free-lacking, c.blocksFor(tokens)*c.BlockTokens
 	for lacking > c.queue[0].blocks {
 		lacking -= c.queue[0].blocks
 		c.queue[0].blocks = 0
@@ -146,10 +133,10 @@ func (c *cache) grow(s *Sequence, tokens int) bool {
 
 // publish lets others find the full blocks that a sequence has computed.
 func (c *cache) publish(s *Sequence) {
-	if !c.recovers {
+	if !c.Recovers {
 		return
 	}
-	for n, blocks := range s.path(s.computed / c.blockTokens) {
+	for n, blocks := range s.path(s.computed / c.BlockTokens) {
 		n.computed = min(max(n.computed, blocks), n.blocks)
 	}
 }

@@ -27,7 +27,9 @@ type Sequence struct {
 	length, computed int
 	outputs          int
 	decoding         bool
-	holding
+	// leaf is its last node in the cache, and room the tokens that fit in its blocks.
+	leaf *nodeCopy
+	room int
 }
 
 func (s *Sequence) finished() bool { return s.outputs == s.Outputs }
