@@ -63,7 +63,7 @@ type books struct {
 	engineTime, caused time.Duration
 	blames             []blame
 	// firstGap is the worst gap among the first steps.
-	firstGap *gap
+	firstGap gap
 }
 
 var spareBooks = sync.Pool{New: func() any { return new(books) }}

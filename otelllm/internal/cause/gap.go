@@ -20,7 +20,7 @@ func (a *Account) WorstGap(from, to time.Duration) spans.Delay {
 	worst := gap{period: period{from, to}, passed: a.spent.since(&a.atLastOutput), outputs: a.outputs}
 	worst.cause = a.ledger.gapCause(&worst, a.self.ID)
 	if a.ledger.hindsight != nil {
-		a.firstGap = new(worst)
+		a.firstGap = worst
 	}
 	return worst.cause
 }

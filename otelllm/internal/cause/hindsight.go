@@ -71,9 +71,7 @@ func (l *Ledger) review(t *turn) bool {
 		before = t
 	}
 	for a := range open {
-		if a.firstGap != nil {
-			a.firstGap.cause = l.gapCause(a.firstGap, a.self.ID)
-		}
+		a.firstGap.cause = l.gapCause(&a.firstGap, a.self.ID)
 	}
 	return true
 }
@@ -100,8 +98,8 @@ func (l *Ledger) bookAgain(t, before *turn) {
 func (p *firstPiece) add(passed times) {
 	a := p.account
 	a.spent.add(&passed)
-	if g := a.firstGap; g != nil && g.outputs == p.outputs {
-		g.passed.add(&passed)
+	if a.firstGap.outputs == p.outputs {
+		a.firstGap.passed.add(&passed)
 	}
 	if p.outputs < a.outputs {
 		a.atLastOutput.add(&passed)

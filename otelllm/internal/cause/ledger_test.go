@@ -366,6 +366,23 @@ func TestFirstStepsAreBookedInHindsight(t *testing.T) {
 	g.want(g.finish(stays), spans.Delay{Cause: spans.CauseStall, Time: 3 * time.Second})
 }
 
+func TestWorstGapAmongTheFirstStepsIsJudgedInHindsight(t *testing.T) {
+	g := coldRig(t, spans.Engine{})
+	a := g.arrive("a")
+	g.steps(10, 0, a)
+	from := g.now
+	g.now += time.Second
+	g.Book(&Step{Start: from, End: g.now, Size: 1, Load: stepmodel.Load{Decoders: 1, DecodeTokens: 1}, Others: []Member{{Account: a, Decodes: true, Until: g.now}}}, new(spans.Step))
+	early := a.WorstGap(from, g.now)
+	a.Output()
+	g.steps(stepmodel.FirstSteps, 0, a)
+	rec := &spans.Request{WorstGap: spans.WorstGap{Duration: time.Second}}
+	a.Close(Present{Now: g.now}, false)
+	if a.Fill(rec, g.now); early.Cause != spans.CauseUnknown || rec.WorstGap.Cause != spans.CauseStall {
+		t.Errorf("the gap was %q at first, and is %q", early.Cause, rec.WorstGap.Cause)
+	}
+}
+
 func TestPileUpIsTheStallsDoingOnlyIfOthersCameMeanwhile(t *testing.T) {
 	for _, othersCome := range []bool{true, false} {
 		g := warmRig(t, spans.Engine{})

@@ -59,7 +59,7 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 		}
 	}
 	slices.SortStableFunc(rec.Causes, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })
-	if g, w := a.firstGap, &rec.WorstGap; g != nil && g.length() == w.Duration {
+	if g, w := &a.firstGap, &rec.WorstGap; g.length() > 0 && g.length() == w.Duration {
 		w.Cause, w.CauseTime, w.By, w.ByTenant = g.cause.Cause, g.cause.Time, g.cause.By, g.cause.ByTenant
 	}
 	rec.CausesEstimated, rec.EngineTime = a.estimated || a.ownGuessed, a.engineTime
