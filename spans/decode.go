@@ -50,11 +50,11 @@ var errNoOutcome = errors.New("attribute " + string(semconv.Outcome) + " is miss
 // Decode returns the record that a span was made from. It returns nil for a
 // span that holds none, such as a phase or another program's span of the same
 // name, and an error for one whose attributes are malformed. The record keeps
-// none of the span's slices.
+// none of the span's slices. Records may share an Engine, so do not change it.
 func Decode(span *Span) (Record, error) { return DecodeInto(span, nil, nil) }
 
-// DecodeInto is like [Decode], but a request or a step overwrites the one that is given, and its
-// Engine too. That saves a caller which keeps no record a fifth of the time.
+// DecodeInto is like [Decode], but a request or a step overwrites the one that is given.
+// That saves a caller which keeps no record a fifth of the time.
 func DecodeInto(span *Span, r *Request, s *Step) (Record, error) {
 	record, leftOut, err := salvage(span, r, s)
 	if r, ok := record.(*Request); ok && r.Outcome == "" {
@@ -75,11 +75,11 @@ func salvage(span *Span, r *Request, s *Step) (record Record, leftOut []error, e
 	switch span.Name {
 	case semconv.SpanRequest:
 		r = orNew(r)
-		*r, record = Request{Engine: r.Engine, Export: export, Arrived: span.Start, Ended: span.End}, r
+		*r, record = Request{Export: export, Arrived: span.Start, Ended: span.End}, r
 		leftOut, err = r.decode(span)
 	case semconv.SpanStep:
 		s = orNew(s)
-		*s = Step{Engine: s.Engine, Export: export, Start: span.Start, End: span.End}
+		*s = Step{Export: export, Start: span.Start, End: span.End}
 		record, leftOut = s, decode(s, &stepTables, span.Attributes, span.Lists)
 		s.Weight = resampledWeight(s.Weight, span.TraceState)
 		s.CacheReset = slices.ContainsFunc(span.Events, func(e Event) bool { return e.Name == semconv.EventCacheReset })

@@ -76,7 +76,7 @@ func (t *Table) appendAttributes(dst []attribute.KeyValue) []attribute.KeyValue 
 		case c.Kind == List:
 			dst = c.Items.appendAttributes(dst)
 		case c.inList:
-			dst = append(dst, attribute.KeyValue{Key: c.key, Value: c.listValue()})
+			dst = append(dst, attribute.KeyValue{Key: c.key, Value: t.listValue(c)})
 		default:
 			dst = append(dst, attribute.KeyValue{Key: c.key, Value: c.value()})
 		}
@@ -118,22 +118,25 @@ func (c *Column) value() attribute.Value {
 // unknownCount stands in a list for a count that was not measured.
 const unknownCount = -1
 
-func (c *Column) listValue() attribute.Value {
-	if c.Kind == Text {
+func (t *Table) listValue(c *Column) attribute.Value {
+	switch c.Kind {
+	case Text:
 		return attribute.StringSliceValue(c.Texts)
-	}
-	counts, seconds := make([]int64, 0, 8), make([]float64, 0, 8)
-	for _, n := range c.Numbers {
-		if n == Null {
-			counts, seconds = append(counts, unknownCount), append(seconds, 0)
-		} else {
-			counts, seconds = append(counts, n), append(seconds, toSeconds(time.Duration(n)))
+	case Nanoseconds:
+		t.seconds = t.seconds[:0]
+		for _, n := range c.Numbers {
+			if n == Null {
+				n = 0
+			}
+			t.seconds = append(t.seconds, toSeconds(time.Duration(n)))
 		}
+		return attribute.Float64SliceValue(t.seconds)
+	default:
+		for i, n := range c.Numbers {
+			c.Numbers[i] = max(n, unknownCount)
+		}
+		return attribute.Int64SliceValue(c.Numbers)
 	}
-	if c.Kind == Nanoseconds {
-		return attribute.Float64SliceValue(seconds)
-	}
-	return attribute.Int64SliceValue(counts)
 }
 
 // toSeconds rounds once, unlike Duration.Seconds, so that a time below some

@@ -22,14 +22,16 @@ type Table struct {
 	next, row int
 	// prefix goes before the names of the columns that are being described.
 	prefix string
-	// engine is that of the last row, and has the first engineColumns.
-	engine        *Engine
-	engineColumns int
+	// engine is that of the last row that was read, and engineCells are what it was read from.
+	engine      *Engine
+	engineCells []cell
 	// byKey finds the columns of attributes, those of lists' items too.
 	byKey map[attribute.Key]*Column
 	lists []*Column
 	// found is the column of the last attribute.
 	found *Column
+	// seconds is where a list of times is put together.
+	seconds []float64
 }
 
 // A Column has a value for each row, or none at all if a source lacks it.
@@ -95,8 +97,7 @@ func (t *Table) Append(record Record) {
 	record.fields(t)
 }
 
-// Read copies the next row to a record that is zero. Its lists are new, and it shares its
-// Engine with the row before if that says the same.
+// Read copies the next row to a record that is zero. Its lists are new, and its Engine may be shared.
 func (t *Table) Read(record Record) {
 	t.begin(true)
 	record.fields(t)
@@ -266,24 +267,41 @@ func (t *Table) nest(prefix string, fields func(*Table)) {
 	t.prefix = ""
 }
 
-// addEngine adds the lines of a record's engine, which come first.
+// addEngine adds the lines of a record's engine, which come first. Rows that say the same
+// of it as the one before share that one's.
 func (t *Table) addEngine(engine **Engine, fields func(*Engine, *Table)) {
-	same := t.reading && t.row > 0
-	for i := 0; same && i < t.engineColumns; i++ {
-		same = repeats(t.Columns[i].Numbers, t.row) && repeats(t.Columns[i].Texts, t.row)
+	switch {
+	case t.describing:
+		fields(new(Engine), t)
+		t.engineCells = make([]cell, t.next)
+	case !t.reading:
+		fields(*engine, t)
+	case t.engineChanges() || t.engine == nil:
+		t.engine = new(Engine)
+		fields(t.engine, t)
+		*engine = t.engine
+	default:
+		*engine, t.next = t.engine, len(t.engineCells)
 	}
-	if same {
-		*engine, t.next = t.engine, t.engineColumns
-		return
-	}
-	if t.reading || t.describing {
-		*engine = orNew(*engine)
-		**engine = Engine{}
-	}
-	fields(*engine, t)
-	t.engine, t.engineColumns = *engine, t.next
 }
 
-func repeats[T comparable](values []T, row int) bool {
-	return row >= len(values) || values[row] == values[row-1]
+// A cell is a column's value in one row.
+type cell struct {
+	number int64
+	text   string
+}
+
+func (t *Table) engineChanges() (changes bool) {
+	for i, was := range t.engineCells {
+		var now cell
+		if c := &t.Columns[i]; t.row < len(c.Texts) {
+			now.text = c.Texts[t.row]
+		} else if t.row < len(c.Numbers) {
+			now.number = c.Numbers[t.row]
+		}
+		if now != was {
+			t.engineCells[i], changes = now, true
+		}
+	}
+	return changes
 }

@@ -126,7 +126,6 @@ func (c *tracesToMetrics) holds(r *spans.Request, from *replica, now time.Time) 
 		return false
 	}
 	kept := *r
-	kept.Engine = new(*r.Engine)
 	c.twins.Hold(&kept, now, func() { from.bridge.Add(&kept) })
 	return true
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 
 	"github.com/go-faster/jx"
 	"go.opentelemetry.io/otel/attribute"
@@ -47,7 +48,7 @@ func (p *parser) fail(what loss, cause error) { p.faults = append(p.faults, faul
 // parse takes any number of values, since a crash may have taken a newline.
 func (p *parser) parse(text []byte) harvest {
 	p.reset(text)
-	p.harvest = harvest{}
+	p.harvest = harvest{entries: p.entries[:0]}
 	for p.err == nil && p.json.Next() != jx.Invalid {
 		p.envelope(nil, 0)
 	}
@@ -65,7 +66,9 @@ func (p *parser) parse(text []byte) harvest {
 			p.fail(lostLine, err)
 		}
 	}
-	return p.harvest
+	result := p.harvest
+	result.entries = slices.Clone(p.entries)
+	return result
 }
 
 // maxDepth is more than any form of trace nests around its spans.

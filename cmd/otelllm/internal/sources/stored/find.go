@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -20,8 +19,6 @@ const mostUses = 200
 
 // find returns the lives of the requests that the filter's id may mean.
 func (r *reading) find(ctx context.Context) periods {
-	// A search keeps next to nothing, so at the usual pace it would mostly collect garbage.
-	defer debug.SetGCPercent(debug.SetGCPercent(600))
 	id := strings.TrimSpace(r.Request)
 	files := slices.DeleteFunc(slices.Clone(r.files), func(f historyfile.Listed) bool { return f.Table == historyfile.Steps })
 	if requestid.IsSlowest(id) {
