@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
+	"github.com/otelllm/otelllm-go/internal/outfile"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 )
 

@@ -127,7 +127,7 @@ func TestClientThatLeavesIsAnAbort(t *testing.T) {
 
 func TestLoadGeneratorSendsTheWorkloadsTokensAndPrefixes(t *testing.T) {
 	url, records := startServer(t)
-	generator := load.Generator{URL: url, Speed: 1}
+	generator := load.Generator{URL: url}
 	request := workload.Request{PromptTokens: 600, OutputTokens: 4, Prefix: []int64{7}, BlockTokens: 512}
 	for _, wantCached := range []int{0, 512} {
 		summary := generator.Run(t.Context(), slices.All([]workload.Request{request}))

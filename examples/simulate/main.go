@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -18,15 +19,14 @@ import (
 
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
 	"github.com/otelllm/otelllm-go/examples/internal/workload"
+	"github.com/otelllm/otelllm-go/internal/outfile"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
 var (
-	file        = flag.String("workload", "", "a `file` in Azure's, Mooncake's or Bailian's format (default: the built-in workload)")
-	seed        = flag.Uint64("seed", 1, "the seed of the built-in workload")
-	speed       = flag.Float64("speed", 1, "how many times faster than recorded the requests arrive")
 	tracesOut   = flag.String("traces-out", "", "the `file` to write, as OTLP JSON, or - for standard output")
 	sample      = flag.Float64("sample", 1, "the share of requests to export")
 	sampleSteps = flag.Float64("sample-steps", 1, "the share of steps to export, which are most of the file")
@@ -35,34 +35,34 @@ var (
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("simulate: ")
-	config := scheduler.DefaultConfig()
+	config, traffic := scheduler.DefaultConfig(), new(workload.Choice)
 	config.AddFlags(flag.CommandLine)
+	traffic.AddFlags(flag.CommandLine)
 	flag.Parse()
-	if err := run(config); err != nil {
+	if flag.NArg() > 0 || *tracesOut == "" {
+		log.Fatal("want only flags, with -traces-out; see -help")
+	}
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if err := simulate(ctx, config, traffic); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(config scheduler.Config) error {
-	if flag.NArg() > 0 || *tracesOut == "" || !(*speed > 0) {
-		return errors.New("want only flags, with -traces-out, and -speed above 0; see -help")
-	}
-	if err := config.Validate(); err != nil {
+func simulate(ctx context.Context, config scheduler.Config, traffic *workload.Choice) error {
+	requests, err := traffic.Requests()
+	if err := cmp.Or(config.Validate(), err); err != nil {
 		return err
 	}
-	requests, err := readWorkload()
+	// A failed run leaves an earlier output as it was.
+	out, err := outfile.Create(ctx, *tracesOut, rotate.Traces.Check, os.Stdout, traffic.File)
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	return replaceFile(*tracesOut, *file, func(path string) error { return simulate(ctx, config, requests, path) })
-}
+	defer out.Discard()
 
-func simulate(ctx context.Context, config scheduler.Config, requests []workload.Request, traceFile string) error {
 	var total totals
 	tel, err := setup.New(ctx, setup.WithOffline(), setup.WithDefaultServiceName("example-engine"),
-		setup.WithTraceFile(traceFile), setup.WithSinks(&total),
+		setup.WithTraceFile(out.Draft), setup.WithSinks(&total),
 		setup.WithSampleRatio(*sample), setup.WithStepSampleRatio(*sampleSteps))
 	if err != nil {
 		return err
@@ -80,19 +80,7 @@ func simulate(ctx context.Context, config scheduler.Config, requests []workload.
 	if total.rejected > 0 {
 		log.Printf("warning: %d requests were rejected; try a larger -cache-tokens or a lower -speed", total.rejected)
 	}
-	return nil
-}
-
-func readWorkload() (requests []workload.Request, err error) {
-	if *file == "" {
-		requests = workload.Builtin(*seed)
-	} else {
-		requests, err = workload.Read(*file, func(err error) { log.Print("warning: ", err) })
-	}
-	for i := range requests {
-		requests[i].Arrival = time.Duration(float64(requests[i].Arrival) / *speed)
-	}
-	return requests, err
+	return out.Commit()
 }
 
 // totals is a sink.

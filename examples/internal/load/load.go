@@ -26,9 +26,8 @@ const maxInFlight = 512
 // A Generator sends each request at its arrival time, without waiting for the
 // earlier ones, as independent users would.
 type Generator struct {
-	URL   string  // the server's, without /v1
-	Model string  // the name to ask for
-	Speed float64 // 2 sends twice as fast as the workload says
+	URL   string // the server's, without /v1
+	Model string // the name to ask for
 }
 
 // Run sends the requests and waits for their replies. If ctx ends first, it
@@ -43,7 +42,7 @@ func (g Generator) Run(ctx context.Context, requests iter.Seq2[int, workload.Req
 	start := time.Now()
 	for i, request := range requests {
 		select {
-		case <-time.After(time.Duration(float64(request.Arrival)/g.Speed) - time.Since(start)):
+		case <-time.After(request.Arrival - time.Since(start)):
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
@@ -72,12 +71,9 @@ type reply struct {
 }
 
 func (g Generator) send(ctx context.Context, i int, request workload.Request) (reply, error) {
-	body, err := json.Marshal(map[string]any{
+	body, _ := json.Marshal(map[string]any{ // strings and numbers cannot fail
 		"model": g.Model, "prompt": prompt(i, request), "max_tokens": max(request.OutputTokens, 1), "stream": true,
 	})
-	if err != nil {
-		return reply{}, err
-	}
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, g.URL+"/v1/completions", bytes.NewReader(body))
 	if err != nil {
 		return reply{}, err

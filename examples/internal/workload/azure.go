@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -25,8 +26,7 @@ const maxSpan = 100 * 365 * 24 * time.Hour
 type azureTable struct {
 	separator rune
 	column    [len(azureColumns)]int // where each of azureColumns is
-	seenHead  bool
-	origin    time.Time // the first row's
+	origin    time.Time              // the first row's
 }
 
 // azureFormat returns nil unless line is the header of Azure's table.
@@ -60,35 +60,22 @@ func (t *azureTable) split(line []byte) ([]string, error) {
 	return reader.Read()
 }
 
-func (t *azureTable) parse(line []byte) (request Request, ok bool, err error) {
-	if !t.seenHead {
-		t.seenHead = true
-		return request, false, nil
-	}
-	if len(bytes.Trim(line, ",;\t\" ")) == 0 {
-		return request, false, nil
-	}
+func (t *azureTable) parse(line []byte) (Request, error) {
 	fields, err := t.split(line)
 	if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
-		return request, false, parseErr.Err // its line number is always 1
+		return Request{}, parseErr.Err // its line number is always 1
 	}
 	var cell [len(azureColumns)]string
 	for i, column := range t.column {
 		if column >= len(fields) {
-			return request, false, fmt.Errorf("the row %.40q has no %s", line, azureColumns[i])
+			return Request{}, fmt.Errorf("the row %.40q has no %s", line, azureColumns[i])
 		}
 		cell[i] = strings.TrimSpace(fields[column])
 	}
-	request.Arrival, err = t.arrival(cell[0])
-	if err != nil {
-		return request, false, err
-	}
-	request.PromptTokens, err = tokenCount(azureColumns[1], cell[1])
-	if err != nil {
-		return request, false, err
-	}
-	request.OutputTokens, err = tokenCount(azureColumns[2], cell[2])
-	return request, err == nil, err
+	arrival, arrivalErr := t.arrival(cell[0])
+	prompt, promptErr := tokenCount(azureColumns[1], cell[1])
+	output, outputErr := tokenCount(azureColumns[2], cell[2])
+	return Request{Arrival: arrival, PromptTokens: prompt, OutputTokens: output}, cmp.Or(arrivalErr, promptErr, outputErr)
 }
 
 func (t *azureTable) arrival(text string) (time.Duration, error) {

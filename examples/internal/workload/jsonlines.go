@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func jsonFormat(firstLine []byte) format {
 	return mooncakeUnits.parse
 }
 
-func (d dialect) parse(line []byte) (request Request, ok bool, err error) {
+func (d dialect) parse(line []byte) (request Request, err error) {
 	// json.Number also takes the quoted numbers and the 12.0 that other tools write.
 	var row struct {
 		Time    json.Number   `json:"timestamp"`
@@ -43,48 +44,35 @@ func (d dialect) parse(line []byte) (request Request, ok bool, err error) {
 		Output  json.Number   `json:"output_length"`
 		HashIDs []json.Number `json:"hash_ids"`
 
-		ResourceSpans json.RawMessage `json:"resourceSpans"`
-		Type          json.RawMessage `json:"type"`
+		ResourceSpans, Type json.RawMessage
 	}
-	if err := json.Unmarshal(line, &row); err != nil {
-		return request, false, fmt.Errorf("want a JSON object with numbers for %s: %w", jsonFields, err)
-	}
+	err = json.Unmarshal(line, &row)
+	units, timeErr := row.Time.Float64()
+	prompt, promptErr := tokenCount("input_length", row.Input.String())
+	output, outputErr := tokenCount("output_length", row.Output.String())
 	switch {
+	case err != nil:
+		return request, fmt.Errorf("want a JSON object with numbers for %s: %w", jsonFields, err)
 	case row.ResourceSpans != nil:
-		return request, false, errors.New("this is a trace file, not a workload")
+		return request, errors.New("this is a trace file, not a workload")
 	case string(row.Type) == `"engine"`:
-		return request, false, errors.New("this is a recording of engine events, not a workload")
+		return request, errors.New("this is a recording of engine events, not a workload")
 	case row.Time == "" || row.Input == "" || row.Output == "":
-		return request, false, fmt.Errorf("a request needs numbers for %s", jsonFields)
+		return request, fmt.Errorf("a request needs numbers for %s", jsonFields)
+	case timeErr != nil || math.Abs(units) > float64(maxSpan/d.timeUnit):
+		return request, fmt.Errorf("timestamp is %.40s; want units of %v, within a century of 0", row.Time, d.timeUnit)
+	case promptErr != nil || outputErr != nil:
+		return request, cmp.Or(promptErr, outputErr)
+	case len(row.HashIDs) > (prompt+d.blockTokens-1)/d.blockTokens+1: // The spare id is for files that round differently.
+		return request, fmt.Errorf("%d hash_ids are too many for %d tokens: %s's format has one for each %d, and times in units of %v "+
+			"(Bailian's is known by its fields chat_id and parent_chat_id)", len(row.HashIDs), prompt, d.name, d.blockTokens, d.timeUnit)
 	}
-
-	units, err := row.Time.Float64()
-	if err != nil || math.Abs(units) > float64(maxSpan/d.timeUnit) {
-		return request, false, fmt.Errorf("timestamp is %.40s; want units of %v, within a century of 0", row.Time, d.timeUnit)
-	}
-	request.Arrival = time.Duration(math.Round(units * float64(d.timeUnit)))
-	request.PromptTokens, err = tokenCount("input_length", row.Input.String())
-	if err != nil {
-		return request, false, err
-	}
-	request.OutputTokens, err = tokenCount("output_length", row.Output.String())
-	if err != nil {
-		return request, false, err
-	}
-	// The spare id is for files that round differently.
-	if len(row.HashIDs) > (request.PromptTokens+d.blockTokens-1)/d.blockTokens+1 {
-		return request, false, fmt.Errorf("%d hash_ids are too many for %d tokens: %s's format has one for each %d, and times in units of %v "+
-			"(Bailian's is known by its fields chat_id and parent_chat_id)", len(row.HashIDs), request.PromptTokens, d.name, d.blockTokens, d.timeUnit)
-	}
-	request.BlockTokens = d.blockTokens
+	request = Request{Arrival: time.Duration(math.Round(units * float64(d.timeUnit))), PromptTokens: prompt, OutputTokens: output, BlockTokens: d.blockTokens}
 	for _, text := range row.HashIDs {
-		id, err := blockID(text)
-		if err != nil {
-			return request, false, err
-		}
-		request.Prefix = append(request.Prefix, id)
+		id, idErr := blockID(text)
+		request.Prefix, err = append(request.Prefix, id), cmp.Or(err, idErr)
 	}
-	return request, true, nil
+	return request, err
 }
 
 func blockID(text json.Number) (int64, error) {

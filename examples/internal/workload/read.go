@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
 // The limits are far above the public traces, whose longest line is 2 KB and
@@ -24,61 +25,52 @@ const (
 // is known by the content. A file that was cut off gives the requests before the
 // cut, and a call of warn.
 func Read(path string, warn func(error)) ([]Request, error) {
-	if path == "-" {
-		return read(os.Stdin, "standard input", warn)
-	}
-	file, err := os.Open(path)
+	in, err := lines.Open(path, maxLineBytes)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	return read(file, path, warn)
+	defer in.Close()
+	return read(in, warn)
 }
 
-// A format parses the lines of one file in turn. Arrival times count from an
-// origin of its choice. ok is false for a line that holds no request.
-type format func(line []byte) (request Request, ok bool, err error)
+// A format parses the rows of one file in turn. Arrival times count from an origin of its choice.
+type format func(line []byte) (Request, error)
 
-func read(src io.Reader, name string, warn func(error)) ([]Request, error) {
-	in, err := newLines(src, name)
-	if err != nil {
-		return nil, err
-	}
+func read(in *lines.Reader, warn func(error)) ([]Request, error) {
 	var requests []Request
 	var parse format
-	cut := false
-	for in.Scan() {
-		line := bytes.TrimSpace(in.Bytes())
-		if parse == nil {
-			parse, err = recognize(line)
-			if err != nil {
-				return nil, in.at(err)
-			}
+	for line, err := in.Next(); !errors.Is(err, io.EOF); line, err = in.Next() {
+		if err != nil {
+			return nil, err
 		}
-		// Until the format is known, lines may be a title above the table.
-		if parse == nil || len(line) == 0 {
-			continue
+		if parse == nil && line[0] == '{' {
+			parse = jsonFormat(line)
 		}
-		switch request, ok, err := parse(line); {
-		case err != nil && in.unterminated && len(requests) > 0:
-			warn(in.at(fmt.Errorf("the last line is cut off, and was left out: %w", err)))
-			cut = true
-		case err != nil:
-			return nil, in.at(err)
-		case ok:
+		switch {
+		case parse == nil && (bytes.HasPrefix(line, []byte("[{")) || string(line) == "["):
+			err = errors.New("this is one JSON array; want one object a line (jq -c '.[]' converts it)")
+		case parse == nil: // It is a table's header, or a title above that.
+			parse, err = azureFormat(line)
+		case len(bytes.Trim(line, ",;\t\" ")) > 0:
+			var request Request
+			request, err = parse(line)
 			requests = append(requests, request)
+		}
+		if err != nil && in.Unterminated() && len(requests) > 1 {
+			requests = requests[:len(requests)-1]
+			warn(in.Errorf("the last line is cut off, and was left out: %w", err))
+		} else if err != nil {
+			return nil, in.Errorf("%w", err)
 		}
 	}
 	switch {
-	case in.Err() != nil && !in.truncated():
-		return nil, in.at(in.Err())
 	case parse == nil:
 		return nil, fmt.Errorf("%s: not a workload: want a CSV with the columns %s, or JSON lines with %s",
-			name, strings.Join(azureColumns[:], ", "), jsonFields)
+			in.Name(), strings.Join(azureColumns[:], ", "), jsonFields)
 	case len(requests) == 0:
-		return nil, fmt.Errorf("%s: the workload has no requests", name)
-	case in.truncated() && !cut:
-		warn(fmt.Errorf("%s: the gzip data is cut off; read the %d requests before the cut", name, len(requests)))
+		return nil, fmt.Errorf("%s: the workload has no requests", in.Name())
+	case in.Damage() != nil:
+		warn(fmt.Errorf("%s: %w", in.Name(), in.Damage()))
 	}
 
 	slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(a.Arrival, b.Arrival) })
@@ -87,17 +79,6 @@ func read(src io.Reader, name string, warn func(error)) ([]Request, error) {
 		requests[i].Arrival -= first
 	}
 	return requests, nil
-}
-
-// recognize returns the format that begins with line, or nil if none does.
-func recognize(line []byte) (format, error) {
-	switch {
-	case bytes.HasPrefix(line, []byte("{")):
-		return jsonFormat(line), nil
-	case bytes.HasPrefix(line, []byte("[{")), string(line) == "[":
-		return nil, errors.New("this is one JSON array; want one object a line (jq -c '.[]' converts it)")
-	}
-	return azureFormat(line)
 }
 
 // tokenCount parses a count, also as spreadsheets write it: 374.0 or 3.74E+02.

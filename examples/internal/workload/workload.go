@@ -5,7 +5,10 @@
 package workload
 
 import (
+	"errors"
+	"flag"
 	"iter"
+	"log"
 	"time"
 )
 
@@ -20,6 +23,36 @@ type Request struct {
 	Prefix []int64
 	// BlockTokens is the length of prompt that one id of Prefix covers.
 	BlockTokens int
+}
+
+// A Choice is the workload that a command's user asks for.
+type Choice struct {
+	File  string
+	seed  uint64
+	speed float64
+}
+
+// AddFlags lets the user choose.
+func (c *Choice) AddFlags(flags *flag.FlagSet) {
+	flags.StringVar(&c.File, "workload", "", "a `file` in Azure's, Mooncake's or Bailian's format (default: the built-in workload)")
+	flags.Uint64Var(&c.seed, "seed", 1, "the seed of the built-in workload")
+	flags.Float64Var(&c.speed, "speed", 1, "how many times faster than recorded the requests arrive")
+}
+
+// Requests returns the workload, at the chosen speed.
+func (c *Choice) Requests() (requests []Request, err error) {
+	switch {
+	case !(c.speed > 0):
+		err = errors.New("-speed must be above 0")
+	case c.File == "":
+		requests = Builtin(c.seed)
+	default:
+		requests, err = Read(c.File, func(err error) { log.Print("warning: ", err) })
+	}
+	for i := range requests {
+		requests[i].Arrival = time.Duration(float64(requests[i].Arrival) / c.speed)
+	}
+	return requests, err
 }
 
 // Loop yields the first n requests of a workload that starts again whenever it

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
 
 // The same two requests in each format.
@@ -165,7 +167,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(mooncake)
 	f.Add("title\r" + replace(azure, ",", ";", "\n", "\r\r"))
 	f.Fuzz(func(t *testing.T, text string) {
-		requests, err := read(strings.NewReader(text), "fuzz", func(error) {})
+		requests, err := read(lines.NewReader(strings.NewReader(text), "fuzz", maxLineBytes), func(error) {})
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "fuzz:") {
 				t.Errorf("the error does not name the file: %v", err)

@@ -74,7 +74,7 @@ var mayImport = []struct{ tree, others string }{
 	{"internal/testkit", "semconv spans bridge otelllm internal"},
 	{"internal", "semconv spans otelllm"},
 	{"cmd", "semconv spans bridge otelllm internal"},
-	{"examples", "semconv spans bridge otelllm"},
+	{"examples", "semconv spans bridge otelllm internal/text internal/outfile internal/rotate"},
 	{"bench", "semconv spans bridge otelllm"},
 	{"collector-config", "semconv"},
 	{"e2e", "semconv spans bridge otelllm internal"},

@@ -1,5 +1,5 @@
 // Package lines reads text a line at a time, in the forms in which people
-// save it: gzipped or not, with or without a byte order mark, with LF or CRLF
+// save it: gzipped or not, with or without a byte order mark, with LF, CRLF or CR
 // and with blank lines. Its errors name the file and the line.
 package lines
 
@@ -67,7 +67,30 @@ func Decompress(src io.Reader, name string, limit int) *Reader {
 func NewReader(src io.Reader, name string, limit int) *Reader {
 	// The decoder asks for 4 KiB at a time; the inner buffer saves system calls.
 	text := transform.NewReader(bufio.NewReaderSize(src, bufferSize), unicode.BOMOverride(transform.Nop))
-	return &Reader{name: name, limit: limit, src: bufio.NewReaderSize(text, bufferSize)}
+	return &Reader{name: name, limit: limit, src: bufio.NewReaderSize(&newlines{src: text}, bufferSize)}
+}
+
+// newlines ends a line at a CR, as Excel for the Mac does. The LF of a CRLF becomes a space
+// before the next line, so nothing has to be moved, or waited for.
+type newlines struct {
+	src     io.Reader
+	afterCR bool
+}
+
+func (r *newlines) Read(p []byte) (int, error) {
+	n, err := r.src.Read(p)
+	for rest := p[:n]; len(rest) > 0; {
+		if r.afterCR && rest[0] == '\n' {
+			rest[0] = ' '
+		}
+		at := bytes.IndexByte(rest, '\r')
+		r.afterCR = at >= 0
+		if !r.afterCR {
+			break
+		}
+		rest[at], rest = '\n', rest[at+1:]
+	}
+	return n, err
 }
 
 // Next returns the next line that is not blank, without the space around it,
@@ -100,10 +123,10 @@ func (r *Reader) readLine(skip bool) error {
 		part, err := r.src.ReadSlice('\n')
 		r.midLine = errors.Is(err, bufio.ErrBufferFull)
 		if !skip {
-			if len(r.line)+len(bytes.TrimRight(part, "\r\n")) > r.limit {
+			r.line = append(r.line, part...)
+			if len(bytes.TrimPrefix(bytes.TrimSuffix(r.line, []byte("\n")), []byte(" "))) > r.limit {
 				return fmt.Errorf("%w: the limit is %s", ErrTooLong, size(r.limit))
 			}
-			r.line = append(r.line, part...)
 		}
 		if !r.midLine {
 			return err

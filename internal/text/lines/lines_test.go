@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/otelllm/otelllm-go/internal/text/lines"
 )
@@ -111,4 +112,17 @@ func FuzzNext(f *testing.F) {
 		}
 		t.Fatal("more lines than bytes")
 	})
+}
+
+func TestAnyLineEndCountsOnceHoweverTheInputIsSplit(t *testing.T) {
+	const text = "ab\rcd\r\nef\n\r\rgh\r\n"
+	for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+		r, got := lines.NewReader(src, "f", 2), ""
+		for line, err := r.Next(); err == nil; line, err = r.Next() {
+			got += fmt.Sprint(r.Line(), ":", string(line), " ")
+		}
+		if want := "1:ab 2:cd 3:ef 6:gh "; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
 }

@@ -14,10 +14,10 @@ import (
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/outfile"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
 	"github.com/otelllm/otelllm-go/internal/otlpjson"
+	"github.com/otelllm/otelllm-go/internal/outfile"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm/history"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
