@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Serves three chats on a real model while one long prompt arrives, prints the
 # replies, and explains the slowest request. Everything is left in out/.
-set -euo pipefail
-cd "$(dirname "$0")/.."
+# shellcheck source=tools/serve.sh
+. "$(dirname "$0")/serve.sh"
 
 tools/install/llama.sh
 tools/install/model.sh
@@ -12,18 +12,11 @@ echo "Building..."
 go build -o out/bin/ ./cmd/otelllm
 go build -C examples/llama -o ../../out/bin/
 
-# The trace of an earlier run stays until this one has worked. The server's first
-# line ends with the address of the free port that it took.
-work=$(mktemp -d out/model.XXXXXX)
-: >"$work/banner"
-out/bin/llama -model .tools/smollm2.gguf -listen 127.0.0.1:0 -traces-out "$work/traces.jsonl" >>"$work/banner" &
-server=$!
-trap 'kill $server 2>/dev/null || true; rm -rf "$work"' EXIT
-until read -r banner <"$work/banner"; do
-  kill -0 $server 2>/dev/null
-  sleep 0.1
-done
-url=${banner##* }
+# The trace of an earlier run stays until this one has worked.
+work=out/model
+rm -rf $work
+mkdir $work
+serve $work/server.log out/bin/llama -model .tools/smollm2.gguf -traces-out $work/traces.jsonl
 
 # chat ID TENANT MAX_TOKENS TEXT sends a chat in the background.
 ids=() clients=()
@@ -38,7 +31,7 @@ chat sky support 40 "Why is the sky blue?"
 chat tea support 40 "How do I make a cup of tea?"
 chat moon support 40 "Tell me about the Moon."
 until curl -sSf --noproxy '*' "$url/metrics" | grep '^vllm:time_to_first_token_seconds_count.* 3$' >/dev/null; do
-  kill -0 $server "${clients[@]}"
+  kill -0 "$server" "${clients[@]}"
   sleep 0.05
 done
 log=$(for day in $(seq 60); do printf 'On day %d the ship sailed on through the rain. ' "$day"; done)
@@ -55,8 +48,7 @@ print(f"\n{reply['id']} ({reply['usage']['prompt_tokens']} tokens of prompt):")
 print(textwrap.fill(" ".join(text.split()), 80, initial_indent="  ", subsequent_indent="  "))
 END
 done
-kill $server
-wait $server
+stop
 mv "$work/traces.jsonl" out/model.traces.jsonl
 
 echo

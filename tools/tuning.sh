@@ -5,8 +5,8 @@
 #
 # The workload is five bursts of four chats and a long prompt, so the slots run out,
 # the long prompt stalls the chats, and more load makes the bursts overlap.
-set -euo pipefail
-cd "$(dirname "$0")/.."
+# shellcheck source=tools/serve.sh
+. "$(dirname "$0")/serve.sh"
 
 model=${MODEL:-.tools/smollm2.gguf}
 slots=4 tokens=256
@@ -21,20 +21,9 @@ mkdir -p $out
 # record NAME SLOTS TOKENS LOAD writes $out/NAME.jsonl.
 record() {
   echo "running $2 slots, $3 tokens a step, load $4" >&2
-  : >$out/server.log
-  MKL_NUM_THREADS=1 out/bin/llama -model "$model" -threads 1 -listen 127.0.0.1:0 \
-    -slots "$2" -batch-tokens "$3" -traces-out "$out/$1.jsonl" >>$out/server.log &
-  server=$!
-  trap 'kill $server 2>/dev/null' EXIT
-  # The server's first line ends with the address of the free port that it took.
-  until read -r banner <$out/server.log; do
-    kill -0 $server
-    sleep 0.1
-  done
-  out/bin/load -url "${banner##* }" -workload examples/llama/workload.csv -speed "$4" >/dev/null
-  kill $server
-  wait $server
-  trap - EXIT
+  MKL_NUM_THREADS=1 serve $out/server.log out/bin/llama -model "$model" -threads 1 -slots "$2" -batch-tokens "$3" -traces-out "$out/$1.jsonl"
+  out/bin/load -url "$url" -workload examples/llama/workload.csv -speed "$4" >/dev/null
+  stop
 }
 
 # try NAME SLOTS TOKENS LOAD predicts a run, makes it, and adds its row to the table.

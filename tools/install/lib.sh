@@ -49,3 +49,11 @@ await() {
   done
   return 1
 }
+
+# pip_install DIR PACKAGE... creates the virtual environment .tools/DIR.
+pip_install() {
+  need python3 "to install ${*:2}"
+  say "installing ${*:2} from PyPI"
+  python3 -m venv "$TOOLS/$1"
+  "$TOOLS/$1/bin/pip" install -q "${@:2}" >&2
+}

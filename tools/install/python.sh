@@ -1,11 +1,7 @@
 #!/usr/bin/env bash
-# Installs the tools that check and build the Python package, in .tools/python.
+# Installs the tools that check and build the Python package, in .tools/python. They need Python 3.10.
 # shellcheck source=tools/install/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-"$TOOLS/python/bin/python" -c "import msgspec" 2>/dev/null && exit
-
-need python3 "to check the Python package (Python 3.10 or later)"
-say "installing build, msgspec, mypy, pytest, ruff and wandb"
-python3 -m venv "$TOOLS/python"
-"$TOOLS/python/bin/pip" install -q build==1.6.1 msgspec==0.23.0 mypy==2.5.0 pytest==9.2.0 ruff==0.17.8 wandb==0.32.0 >&2
+"$TOOLS/python/bin/python" -c "import msgspec" 2>/dev/null ||
+  pip_install python build==1.6.1 msgspec==0.23.0 mypy==2.5.0 pytest==9.2.0 ruff==0.17.8 wandb==0.32.0

@@ -2,16 +2,12 @@
 # Installs a vLLM for the plugin's tests, which run it without an accelerator.
 #
 #   vllm.sh              0.10.2, from conda-forge, in .tools/vllm
-#   vllm.sh vllm-latest  0.36.0, from PyPI, in .tools/vllm-latest (about 10 GB)
+#   vllm.sh vllm-latest  0.36.0, from PyPI, in .tools/vllm-latest (about 10 GB, and Python 3.11)
 # shellcheck source=tools/install/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 if [ "${1:-}" = vllm-latest ]; then
-  [ -x "$TOOLS/vllm-latest/bin/vllm" ] && exit
-  need python3 "to install vLLM (Python 3.11 or later)"
-  say "installing vLLM 0.36.0 from PyPI"
-  python3 -m venv "$TOOLS/vllm-latest"
-  "$TOOLS/vllm-latest/bin/pip" install -q vllm==0.36.0 >&2
+  [ -x "$TOOLS/vllm-latest/bin/vllm" ] || pip_install vllm-latest vllm==0.36.0
   exit
 fi
 
