@@ -5,21 +5,12 @@ const delay = `cause!="own"`
 
 func causes() row {
 	return row{"Why requests are slow", []panel{
-		{
-			title: "Delay by cause", unit: "s", style: stacked,
-			description: "What the mean request lost, beyond the time that it would have taken alone. It is counted when the request ends.",
-			queries:     []query{perRequest("cause", "otelllm_request_cause_seconds_total", delay)},
-		},
-		{
-			title: "Delay of the first token by cause", unit: "s", style: stacked,
-			description: "The same, up to the first output.",
-			queries:     []query{perRequest("cause", "otelllm_first_token_cause_seconds_total", delay)},
-		},
-		{
-			title: "Delay by reason", unit: "s", style: stacked,
-			description: "What lay behind the mean request's delay, where that is known, such as the garbage collector.",
-			queries:     []query{perRequest("reason", "otelllm_request_cause_seconds_total", `reason!=""`)},
-		},
+		perRequest("Delay by cause", "cause", "otelllm_request_cause_seconds_total",
+			"What the mean request lost, beyond the time that it would have taken alone. It is counted when the request ends.", delay),
+		perRequest("Delay of the first token by cause", "cause", "otelllm_first_token_cause_seconds_total",
+			"The same, up to the first output.", delay),
+		perRequest("Delay by reason", "reason", "otelllm_request_cause_seconds_total",
+			"What lay behind the mean request's delay, where that is known, such as the garbage collector.", `reason!=""`),
 		{
 			title: "Time in steps", unit: "percentunit",
 			description: "The share of the time in which an engine was running a step. Only for engines that report steps.",
@@ -55,21 +46,15 @@ func cache() row {
 				{legend: "{{tenant}}, possible", expr: "(" + ofTenant("cached") + " + " + ofTenant("missed") + ") / " + ofTenant("prompt")},
 			},
 		},
-		{
-			title: "Missed tokens by reason", unit: "short", style: stacked,
-			description: "Tokens a second that were computed although a cache could have held them. Delay by reason has their time. Needs fingerprints.",
-			queries:     []query{each("reason", missed)},
-		},
+		rates("Missed tokens by reason", "short", "reason", missed,
+			"Tokens a second that were computed although a cache could have held them. Delay by reason has their time. Needs fingerprints."),
 	}}
 }
 
 func tenants() row {
 	return row{"Tenants", []panel{
-		{
-			title: "Delay caused by tenant", unit: "s", style: stacked,
-			description: "Seconds that requests lost each second, by the tenant that had the largest hand in it. Needs tenants.",
-			queries:     []query{each("tenant", "otelllm_tenant_delay_caused_seconds_total")},
-		},
+		rates("Delay caused by tenant", "s", "tenant", "otelllm_tenant_delay_caused_seconds_total",
+			"Seconds that requests lost each second, by the tenant that had the largest hand in it. Needs tenants."),
 		{
 			title: "Delay suffered by tenant", unit: "s",
 			description: "What each tenant's mean request lost. Needs tenants.",
@@ -78,10 +63,7 @@ func tenants() row {
 				expr:   rateBy("tenant", "otelllm_tenant_delay_suffered_seconds_total") + " / " + rateBy("tenant", "otelllm_tenant_requests_total"),
 			}},
 		},
-		{
-			title: "Engine time by tenant", unit: "short", style: stacked,
-			description: "How many engines each tenant keeps busy, by its requests' share of their steps. Needs tenants.",
-			queries:     []query{each("tenant", "otelllm_tenant_engine_seconds_total")},
-		},
+		rates("Engine time by tenant", "short", "tenant", "otelllm_tenant_engine_seconds_total",
+			"How many engines each tenant keeps busy, by its requests' share of their steps. Needs tenants."),
 	}}
 }

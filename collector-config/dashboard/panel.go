@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/cog/variants"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
@@ -37,6 +39,37 @@ type panel struct {
 type query struct {
 	legend, expr string
 	exemplars    bool
+}
+
+// percentiles draws the tail, median and mean of a histogram of seconds. Exemplars go with
+// one line only, or each would be drawn four times.
+func percentiles(title, histogram, description string) panel {
+	var queries []query
+	for _, p := range []float64{99, 95, 90, 50} {
+		queries = append(queries, query{
+			legend:    fmt.Sprintf("p%g", p),
+			expr:      fmt.Sprintf("histogram_quantile(%g, %s)", p/100, rateBy("le", histogram+"_bucket")),
+			exemplars: p == 99,
+		})
+	}
+	return panel{title, description, "s", lines, append(queries, query{legend: "mean", expr: mean(histogram)})}
+}
+
+// heatMap draws a histogram of counts.
+func heatMap(title, histogram, description string) panel {
+	expr := "sum by (le) (increase(" + selected(histogram+"_bucket") + "[$__rate_interval]))"
+	return panel{title, description, "short", heat, []query{{legend: "{{le}}", expr: expr}}}
+}
+
+// rates stacks a counter's rate by the values of a label.
+func rates(title, unit, label, metric, description string) panel {
+	return panel{title, description, unit, stacked, []query{{legend: "{{" + label + "}}", expr: rateBy(label, metric)}}}
+}
+
+// perRequest stacks the seconds that a counter gains for the mean request, by the values of a label.
+func perRequest(title, label, metric, description string, matchers ...string) panel {
+	expr := rateBy(label, metric, matchers...) + " / on () group_left " + rate("otelllm_requests_total")
+	return panel{title, description, "s", stacked, []query{{legend: "{{" + label + "}}", expr: expr}}}
 }
 
 func (p panel) builder(id uint32) cog.Builder[dashboard.Panel] {

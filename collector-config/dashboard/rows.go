@@ -6,36 +6,18 @@ func rows() []row {
 
 func latency() row {
 	return row{"Latency", []panel{
-		{
-			title: "Time to first token", unit: "s",
-			description: "From arrival to the first output. A dot opens that request's trace.",
-			queries:     percentiles("otelllm_time_to_first_token_seconds"),
-		},
-		{
-			title: "Inter-token latency", unit: "s",
-			description: "Between two outputs of one request.",
-			queries:     percentiles("otelllm_inter_token_latency_seconds"),
-		},
-		{
-			title: "End-to-end latency", unit: "s",
-			description: "From arrival to the finish.",
-			queries:     percentiles("otelllm_request_duration_seconds"),
-		},
-		{
-			title: "Queue time", unit: "s",
-			description: "From being queued to the first step.",
-			queries:     percentiles("otelllm_queue_time_seconds"),
-		},
-		{
-			title: "Time per output token", unit: "s",
-			description: "Each finished request's mean, after its first token.",
-			queries:     percentiles("otelllm_time_per_output_token_seconds"),
-		},
-		{
-			title: "Worst gap", unit: "s",
-			description: "Each request's longest pause, which is the stutter that its reader saw.",
-			queries:     percentiles("otelllm_worst_gap_seconds"),
-		},
+		percentiles("Time to first token", "otelllm_time_to_first_token_seconds",
+			"From arrival to the first output. A dot opens that request's trace."),
+		percentiles("Inter-token latency", "otelllm_inter_token_latency_seconds",
+			"Between two outputs of one request."),
+		percentiles("End-to-end latency", "otelllm_request_duration_seconds",
+			"From arrival to the finish."),
+		percentiles("Queue time", "otelllm_queue_time_seconds",
+			"From being queued to the first step."),
+		percentiles("Time per output token", "otelllm_time_per_output_token_seconds",
+			"Each finished request's mean, after its first token."),
+		percentiles("Worst gap", "otelllm_worst_gap_seconds",
+			"Each request's longest pause, which is the stutter that its reader saw."),
 	}}
 }
 
@@ -49,26 +31,17 @@ func traffic() row {
 				{legend: "generation", expr: rate("vllm:generation_tokens_total")},
 			},
 		},
-		{
-			title: "Finish reason", unit: "reqps", style: stacked,
-			description: "Every way in which requests ended, the unhappy ones included.",
-			queries:     []query{each("outcome", "otelllm_requests_total")},
-		},
-		{
-			title: "Requests by adapter", unit: "reqps", style: stacked,
-			description: "Only for engines with LoRA.",
-			queries:     []query{each("adapter", "otelllm_adapter_requests_total")},
-		},
+		rates("Finish reason", "reqps", "outcome", "otelllm_requests_total",
+			"Every way in which requests ended, the unhappy ones included."),
+		rates("Requests by adapter", "reqps", "adapter", "otelllm_adapter_requests_total",
+			"Only for engines with LoRA."),
 	}}
 }
 
 func timeBudget() row {
 	return row{"Where the time goes", []panel{
-		{
-			title: "Time budget", unit: "s", style: stacked,
-			description: "The mean request's time. Every moment is in one part, so the stack is its whole life.",
-			queries:     []query{perRequest("part", "otelllm_request_time_seconds_total")},
-		},
+		perRequest("Time budget", "part", "otelllm_request_time_seconds_total",
+			"The mean request's time. Every moment is in one part, so the stack is its whole life."),
 		{
 			title: "Prefill and decode time", unit: "s",
 			description: "Means of finished requests, with any time spent preempted.",
@@ -103,11 +76,8 @@ func goodput() row {
 				{legend: "{{objective}}", expr: rateBy("objective", "otelllm_slo_misses_total") + " / on () group_left " + rate("otelllm_slo_requests_total")},
 			},
 		},
-		{
-			title: "Wasted work", unit: "cps", style: stacked,
-			description: "Tokens computed for requests that did not finish, again after an eviction, or in rejected drafts.",
-			queries:     []query{each("cause", "otelllm_wasted_tokens_total")},
-		},
+		rates("Wasted work", "cps", "cause", "otelllm_wasted_tokens_total",
+			"Tokens computed for requests that did not finish, again after an eviction, or in rejected drafts."),
 	}}
 }
 
@@ -167,46 +137,28 @@ func steps() row {
 				{legend: "prefill", expr: mean("otelllm_step_prefill_tokens")},
 			},
 		},
-		{
-			title: "Step duration", unit: "s",
-			description: "A long step is a long gap for every request in it.",
-			queries:     percentiles("otelllm_step_duration_seconds"),
-		},
-		{
-			title: "Batch size", unit: "short", style: heat,
-			description: "Requests in a step.",
-			queries:     buckets("otelllm_step_batch_size"),
-		},
-		{
-			title: "Prefill in a step", unit: "short", style: heat,
-			description: "Tokens of prefill or recompute. Steps in the lowest band only decode.",
-			queries:     buckets("otelllm_step_prefill_tokens"),
-		},
+		percentiles("Step duration", "otelllm_step_duration_seconds",
+			"A long step is a long gap for every request in it."),
+		heatMap("Batch size", "otelllm_step_batch_size",
+			"Requests in a step."),
+		heatMap("Prefill in a step", "otelllm_step_prefill_tokens",
+			"Tokens of prefill or recompute. Steps in the lowest band only decode."),
 		{
 			title: "Step phases", unit: "s", style: stacked,
 			description: "Mean time to schedule, run the model and sample. Only for engines that report phases.",
 			queries:     []query{meanOfEach("phase", "otelllm_step_phase_duration_seconds")},
 		},
-		{
-			title: "Step rate", unit: "ops", style: stacked,
-			description: "Steps that succeeded and failed.",
-			queries:     []query{each("result", "otelllm_steps_total")},
-		},
+		rates("Step rate", "ops", "result", "otelllm_steps_total",
+			"Steps that succeeded and failed."),
 	}}
 }
 
 func lengths() row {
 	return row{"Request sizes", []panel{
-		{
-			title: "Prompt length", unit: "short", style: heat,
-			description: "Tokens in the prompts of finished requests.",
-			queries:     buckets("vllm:request_prompt_tokens"),
-		},
-		{
-			title: "Generation length", unit: "short", style: heat,
-			description: "Tokens that finished requests put out.",
-			queries:     buckets("vllm:request_generation_tokens"),
-		},
+		heatMap("Prompt length", "vllm:request_prompt_tokens",
+			"Tokens in the prompts of finished requests."),
+		heatMap("Generation length", "vllm:request_generation_tokens",
+			"Tokens that finished requests put out."),
 		{
 			title: "Longest sequence of a request", unit: "short",
 			description: "Mean tokens in the longest of a request's n sequences.",
@@ -217,20 +169,11 @@ func lengths() row {
 
 func health() row {
 	return row{"Telemetry", []panel{
-		{
-			title: "Spans", unit: "cps", style: stacked,
-			description: "What became of the engines' spans. Lost ones are missing from the gateways' metrics, never from the engines'.",
-			queries:     []query{each("result", "otelllm_sdk_spans_total")},
-		},
-		{
-			title: "Dropped telemetry", unit: "cps", style: stacked,
-			description: "What was left out, by reason. Empty is good.",
-			queries:     []query{each("reason", "otelllm_sdk_dropped_total")},
-		},
-		{
-			title: "Misuse", unit: "cps", style: stacked,
-			description: "Calls to the SDK that made no sense, by reason. Empty is good.",
-			queries:     []query{each("reason", "otelllm_sdk_misuse_total")},
-		},
+		rates("Spans", "cps", "result", "otelllm_sdk_spans_total",
+			"What became of the engines' spans. Lost ones are missing from the gateways' metrics, never from the engines'."),
+		rates("Dropped telemetry", "cps", "reason", "otelllm_sdk_dropped_total",
+			"What was left out, by reason. Empty is good."),
+		rates("Misuse", "cps", "reason", "otelllm_sdk_misuse_total",
+			"Calls to the SDK that made no sense, by reason. Empty is good."),
 	}}
 }
