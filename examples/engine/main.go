@@ -72,10 +72,7 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 		Name: "the simulated model " + config.Model.Name, Steps: s.scheduler.Run,
 		API: mux, APIAddr: *listen, Recorder: records, RecorderAddr: *debugAddr,
 	}.Serve(ctx)
-
-	flush, cancel := context.WithTimeout(context.Background(), openai.ShutdownGrace)
-	defer cancel()
-	err = errors.Join(err, tel.Shutdown(flush))
+	err = errors.Join(err, tel.Shutdown(context.Background()))
 	if *metricsOut != "" {
 		err = errors.Join(err, prometheus.WriteToTextfile(*metricsOut, registry))
 	}

@@ -108,8 +108,5 @@ func run(c config) error {
 	err = openai.Server{
 		Name: model.name, Steps: s.scheduler.run, API: mux, APIAddr: c.listen, Recorder: records, RecorderAddr: c.recorder,
 	}.Serve(ctx)
-
-	flush, cancel := context.WithTimeout(context.Background(), openai.ShutdownGrace)
-	defer cancel()
-	return errors.Join(err, tel.Shutdown(flush)) // otelllm
+	return errors.Join(err, tel.Shutdown(context.Background())) // otelllm
 }

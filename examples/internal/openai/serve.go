@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// ShutdownGrace is how long open requests may take once it is time to stop.
-const ShutdownGrace = 5 * time.Second
+// shutdownGrace is how long open requests may take once it is time to stop.
+const shutdownGrace = 5 * time.Second
 
 // Routes returns the API of a server whose one model answers with complete.
 func Routes(model string, complete http.HandlerFunc) *http.ServeMux {
@@ -64,7 +64,7 @@ func (s Server) Serve(ctx context.Context) error {
 		return err
 	case <-ctx.Done():
 	}
-	drain, cancel := context.WithTimeout(stepping, ShutdownGrace)
+	drain, cancel := context.WithTimeout(stepping, shutdownGrace)
 	defer cancel()
 	if web.Shutdown(drain) != nil {
 		log.Print("cutting off the requests that are still open")
