@@ -96,7 +96,8 @@ func (e *equations) fit(steps []*Step, earlier *Fit) (f Fit) {
 	}
 	for _, s := range steps {
 		f.tokens.largest, f.decode.largest = max(f.tokens.largest, s.Tokens()), max(f.decode.largest, s.DecodeTokens)
-		f.mostContext, f.mostPairs = max(f.mostContext, s.Context), max(f.mostPairs, s.pairs())
+		// Contexts grow with each step, and one that is a twentieth longer is no new load.
+		f.mostContext, f.mostPairs = max(f.mostContext, s.Context+s.Context/20), max(f.mostPairs, s.pairs()+s.pairs()/20)
 		f.octaves |= octave(s.Tokens())
 	}
 	f.tokens.first, f.tokens.end = linearTerms, linearTerms+segmentOf(f.tokens.largest)+2

@@ -27,6 +27,7 @@ const (
 	refitInterval, surpriseInterval, surpriseBurst = 4096, 1024, 64
 	// The noise follows about the last noiseSteps, from firstNoise on.
 	noiseSteps, firstNoise = 64, 0.05
+	anyKind                = 2
 )
 
 // A Model is one engine's. The zero Model has seen nothing.
@@ -35,8 +36,8 @@ type Model struct {
 	sample    *sample
 	pace      pace
 	probation probation
-	// noise is the mean relative error of late, in steps without prefill and with.
-	noise [2]float64
+	// noise is the mean relative error of late, in steps without prefill, with, and of anyKind.
+	noise [3]float64
 	// lastPrefill is the time that the load explained of the last step with prefill.
 	lastPrefill float64
 
@@ -67,7 +68,7 @@ func (m *Model) Observe(s *Step, into *Shares) {
 		return
 	}
 	if m.sample == nil {
-		m.sample, m.pace.ratio, m.noise = new(sample), 1, [...]float64{firstNoise, firstNoise}
+		m.sample, m.pace.ratio, m.noise = new(sample), 1, [...]float64{firstNoise, firstNoise, firstNoise}
 	}
 	m.debt, m.seen = max(m.debt-1, 0), m.seen+1
 	s.number = m.seen
@@ -150,8 +151,10 @@ func (m *Model) follow(s *Step, v *verdict) {
 		return
 	}
 	if v.familiar {
-		noise := &m.noise[s.kind()]
-		*noise += (min(math.Abs(ratio/m.pace.ratio-1), v.tolerance-1) - *noise) / noiseSteps
+		off := min(math.Abs(ratio/m.pace.ratio-1), v.tolerance-1)
+		for _, kind := range [...]int{s.kind(), anyKind} {
+			m.noise[kind] += (off - m.noise[kind]) / noiseSteps
+		}
 	}
 	if v.slow {
 		return

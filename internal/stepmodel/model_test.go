@@ -78,6 +78,25 @@ func TestCliffThatALongPrefillHidAtFirstIsLearned(t *testing.T) {
 	}
 }
 
+func TestNoisyEngineWhoseStepsAllPrefillIsNotSlowed(t *testing.T) {
+	slowed := 0
+	for seed := range uint64(40) {
+		m, random := new(Model), rand.New(rand.NewPCG(seed, 0))
+		var sum Shares
+		for i := range 2000 {
+			// The context creeps up at first, so that each load is a little new.
+			l := Load{DecodeTokens: 255, Context: 130_000 + 150*min(i, 200) + random.IntN(50), Prefill: Chunk{512, 131_072}}
+			sum.add(m.observe(Step{Load: l, Took: 15*ms + time.Duration(random.Int64N(int64(15*ms)))}))
+		}
+		if ratio(sum.Excess(), sum.Work()) > 0.01 {
+			slowed++
+		}
+	}
+	if slowed > 0 {
+		t.Errorf("%d runs had an excess", slowed)
+	}
+}
+
 func TestSizeBetweenTheKnownOnesIsLearned(t *testing.T) {
 	m, e := new(Model), newEngine(experts, 0.03, 1)
 	var sum Shares

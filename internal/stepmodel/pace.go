@@ -33,7 +33,7 @@ func (p *pace) follow(ratio, limit float64, took time.Duration) {
 }
 
 // slowPace is the ratio from which an engine is slowed.
-func (m *Model) slowPace() float64 { return slowFactor + m.noise[0] }
+func (m *Model) slowPace() float64 { return slowFactor + m.noise[anyKind] }
 
 // Speed returns the engine's speed of late against its normal: 0.5 if steps take
 // twice as long as they did for the same load. It is 1 until the model is ready.

@@ -9,7 +9,7 @@ import (
 const (
 	// A stratum keeps this many steps without prefill, or with. There are more strata
 	// of the second kind.
-	decodeRoom, prefillRoom = 24, 6
+	decodeRoom, prefillRoom = 24, 10
 	// horizon is about how many of its latest steps a stratum's are drawn from.
 	horizon = 1 << 14
 	// A stratum with fewer steps than this is thin.

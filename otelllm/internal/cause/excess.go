@@ -90,19 +90,24 @@ func (x excesses) blame(a *Account, k kind) {
 	x, b := x.since(a.arrived), a.blameFor(k)
 	after := func(e *excess, d time.Duration) time.Duration { return scale(d, e.to-a.arrived, e.length()) }
 	byReason := map[spans.Reason]time.Duration{}
+	var run time.Duration
 	for i := range x {
-		byReason[x[i].reason] += after(&x[i], x[i].took)
-		if byReason[x[i].reason] > byReason[b.reason] {
-			b.reason = x[i].reason
+		// In a slowdown there are hundreds, so the map is spared until the reason changes.
+		run += after(&x[i], x[i].took)
+		if reason := x[i].reason; i+1 == len(x) || x[i+1].reason != reason {
+			byReason[reason], run = byReason[reason]+run, 0
+			if byReason[reason] > byReason[b.reason] {
+				b.reason = reason
+			}
 		}
 	}
 	var longest time.Duration
 	for i := range x {
 		e := &x[i]
-		if e.reason == b.reason && e.by.ID != a.self.ID {
+		if e.by.ID != "" && e.reason == b.reason && e.by.ID != a.self.ID {
 			b.add(charge{e.by.Suspect, after(e, e.by.took)})
 		}
-		if e.reason == b.reason && e.where != "" && after(e, e.took) > longest {
+		if e.where != "" && e.reason == b.reason && after(e, e.took) > longest {
 			b.where, longest = e.where, after(e, e.took)
 		}
 	}
