@@ -397,6 +397,19 @@ func TestLateCallsAndStatsAreTheSameWhetherARequestIsExportedOrNot(t *testing.T)
 	}
 }
 
+func TestBriefStatsChangeNoRecord(t *testing.T) {
+	for seed := range uint64(4) {
+		var records [2]collector
+		for i, option := range []otelllm.Option{nil, otelllm.WithBriefStats()} {
+			g, _ := callAtRandom(t, seed, setup.WithSinks(&records[i]), setup.WithSampleRatio(0), setup.WithEngineOptions(otelllm.WithTailKeep(0, 0), option))
+			g.Shutdown()
+		}
+		options := cmp.Options{cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(spans.Export{}, spans.Ref{}, new(spans.Engine))}
+		sameRecords(t, records[0].steps, records[1].steps, options)
+		sameRecords(t, records[0].requests, records[1].requests, options)
+	}
+}
+
 // checkRoundTrip checks that each request's span decodes to its record.
 func checkRoundTrip(t *testing.T, g *rig.Rig, requests []*otelllm.Request) {
 	t.Helper()

@@ -20,10 +20,11 @@ type config struct {
 	watchers []spans.Watcher
 	clock    func() time.Time
 	// ownClock is true if the clock was replaced, so that this process's pauses say nothing.
-	ownClock  bool
-	slo       SLO
-	idleLimit time.Duration
-	maxOpen   int
+	ownClock   bool
+	slo        SLO
+	briefStats bool
+	idleLimit  time.Duration
+	maxOpen    int
 	// keep is nil, or limits the kept requests. In an overload every request misses its
 	// SLO, and keeping them all would flood the backend.
 	keep  *rate.Limiter
@@ -62,6 +63,10 @@ func WithSinks(sinks ...spans.Sink) Option {
 		}
 	}
 }
+
+// WithBriefStats is for an engine that reads no [Request.Stats] after a request's End, and
+// saves keeping them. Those of a request that finished then have only its outcome.
+func WithBriefStats() Option { return func(c *config) { c.briefStats = true } }
 
 // WithClock replaces [time.Now]. The clock also drives the idle limit, the
 // windows of steps and the limit on kept requests. It must be safe to call from

@@ -139,8 +139,11 @@ func (e *Engine) packEnded() {
 	for list.size > 0 && (list.size > maxUnpacked || e.steps.oldest() == nil) {
 		r := list.first
 		list.remove(r)
-		e.packing = pack.Append(e.packing[:0], &r.rec)
-		r.packed = slices.Clone(e.packing)
+		r.outcome, r.lastContext = r.rec.Outcome, r.context()
+		if !e.briefStats || !r.outcome.Success() || r.asParent != nil {
+			e.packing = pack.Append(e.packing[:0], &r.rec)
+			r.packed = slices.Clone(e.packing)
+		}
 
 		steps, causes, gaps := r.rec.Steps, r.rec.Causes, r.rec.Tally.Gaps
 		r.causes.Release()
@@ -157,8 +160,9 @@ func (r *Request) unpack() {
 	if r.parts != nil {
 		return
 	}
+	r.parts = &parts{rec: spans.Request{Outcome: r.outcome}}
 	for record := range new(pack.Reader).Records(r.packed) {
-		r.parts, r.packed = &parts{rec: *record.(*spans.Request)}, nil
+		r.rec, r.packed = *record.(*spans.Request), nil
 	}
 	r.rec.Engine, r.arrived = r.engine.info, r.engine.moment(r.rec.Arrived)
 }

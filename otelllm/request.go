@@ -92,6 +92,9 @@ type lasting struct {
 	// parts is nil once the request has ended and its record is packed.
 	*parts
 	packed []byte
+	// These stand in for the record of one that finished, under [WithBriefStats].
+	outcome     Outcome
+	lastContext int
 
 	self   cause.Suspect
 	causes cause.Account

@@ -159,7 +159,7 @@ func (r *Request) context() int {
 		return r.mark.context + r.engine.streak.steps - r.mark.steps + r.mark.extraTokens
 	}
 	rec := &r.rec
-	return cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens) + rec.PriorTokens + rec.OutputTokens.Value
+	return cmp.Or(r.lastContext, cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens)+rec.PriorTokens+rec.OutputTokens.Value)
 }
 
 func (r *row) share() spans.Share {

@@ -121,7 +121,7 @@ func (p *player) advance(t time.Duration) {
 		p.origin = time.Unix(0, 0).Add(p.header.WallOrigin.Duration())
 	}
 	// Parents count as open too.
-	p.engine = p.tel.Engine(EngineInfo(p.header), otelllm.WithClock(p.now), otelllm.WithMaxOpenRequests(2*maxOpenRequests))
+	p.engine = p.tel.Engine(EngineInfo(p.header), otelllm.WithClock(p.now), otelllm.WithBriefStats(), otelllm.WithMaxOpenRequests(2*maxOpenRequests))
 }
 
 // now returns the time of the latest event.
