@@ -59,9 +59,11 @@ func (a *Account) blameFor(k kind) *blame {
 }
 
 // blameSpell finds who took the given time, of a kind, since the moment reached.
-func (a *Account) blameSpell(k kind, took time.Duration) {
+func (a *Account) blameSpell(k kind, took time.Duration) { a.blameSince(a.reached, k, took) }
+
+func (a *Account) blameSince(from time.Duration, k kind, took time.Duration) {
 	if s := &a.ledger.spells[k]; took > 0 && len(s.stack) > 0 {
-		found := s.largest(a.reached, a.self.ID)
+		found := s.largest(from, a.self.ID)
 		a.blameFor(k).add(charge{found.Suspect, min(found.took, took)})
 	}
 }

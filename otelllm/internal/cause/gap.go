@@ -41,11 +41,15 @@ func (a *Account) StatedGap(length time.Duration) spans.Delay {
 // StreakGap returns the cause of the gap that the last step ended for the members
 // of the streak.
 func (l *Ledger) StreakGap(length time.Duration) spans.Delay {
-	t, g := l.last, gap{period: period{l.now - length, l.now}}
+	return l.gapCause(new(l.last.streakGap(length)), "")
+}
+
+func (t *turn) streakGap(length time.Duration) gap {
+	g := gap{period: period{t.end - length, t.end}}
 	t.addPause(&g.passed, decoding)
 	t.addStep(&g.passed, decoding)
 	g.passed.move(t.ownContext(t.seen.Context/max(t.seen.Decoders, 1)), own, batch)
-	return l.gapCause(&g, "")
+	return g
 }
 
 // gapCause picks a gap's cause. Every gap has a little of several, and one is

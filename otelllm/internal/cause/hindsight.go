@@ -12,10 +12,28 @@ import (
 const maxFirstTurns, maxFirstPieces = 256, 1 << 15
 
 // hindsight holds an engine's first turns, which were divided before the model was ready.
-// Meanwhile no account follows a running total, and each turn keeps what was booked of it.
+// Meanwhile only the streak follows a running total, and each turn keeps what was booked of it.
 type hindsight struct {
-	turns  []*turn
+	turns []firstTurn
+	// joined has the accounts that have been in the streak.
+	joined []*Account
 	pieces int
+}
+
+type firstTurn struct {
+	*turn
+	// These are the streak's meter and total after the turn, and the stays in it that ended then.
+	meter meter
+	total times
+	stays []stay
+}
+
+// A stay is a request's time in the streak, from a moment on, and how that was booked.
+type stay struct {
+	account *Account
+	from    time.Duration
+	offset  int
+	passed  times
 }
 
 type firstPiece struct {
@@ -33,7 +51,7 @@ func (h *hindsight) keep(t *turn, p firstPiece) {
 // come first. A short one does not, nor one that took several times as long as an earlier.
 func (h *hindsight) mayBeCold(t *turn) bool {
 	const several, short = 3, 50 * time.Millisecond
-	wasFaster := func(earlier *turn) bool { return earlier.size > 0 && several*earlier.length() < t.length() }
+	wasFaster := func(earlier firstTurn) bool { return earlier.size > 0 && several*earlier.length() < t.length() }
 	return h != nil && len(h.turns) < stepmodel.ColdSteps && t.length() > short && !slices.ContainsFunc(h.turns, wasFaster)
 }
 
@@ -41,20 +59,40 @@ func (h *hindsight) mayBeCold(t *turn) bool {
 // for the requests that are still open. It reports whether hindsight is over.
 func (l *Ledger) review(t *turn) bool {
 	h := l.hindsight
-	h.turns, l.next = append(h.turns, t), &turn{pieces: make([]firstPiece, 0, len(l.pending))}
+	h.turns, l.next = append(h.turns, firstTurn{turn: t, meter: l.meter}), &turn{pieces: make([]firstPiece, 0, len(l.pending))}
 	if !l.model.Ready() && len(h.turns) < maxFirstTurns && h.pieces < maxFirstPieces {
 		return false
 	}
-	l.hindsight = nil
 	if !l.model.Ready() {
+		l.hindsight = nil
 		return true
 	}
+	var streak []*Account
+	for _, a := range h.joined {
+		if a.position != closed && a.follows == &l.totals[decoding] {
+			a.LeaveStreak()
+			streak = append(streak, a)
+		}
+	}
+	l.hindsight = nil
+	l.bookAllAgain(h.turns)
+	for _, a := range streak {
+		a.JoinStreak(a.offset + l.meter.steps)
+	}
+	return true
+}
 
+func (l *Ledger) bookAllAgain(turns []firstTurn) {
 	open := map[*Account]bool{}
-	for _, t := range h.turns {
+	for i := range turns {
+		t := &turns[i]
 		t.pieces = slices.DeleteFunc(t.pieces, func(p firstPiece) bool { return p.account.position == closed })
+		t.stays = slices.DeleteFunc(t.stays, func(s stay) bool { return s.account.position == closed })
 		for _, p := range t.pieces {
 			open[p.account] = true
+		}
+		for _, s := range t.stays {
+			open[s.account] = true
 		}
 	}
 	for a := range open {
@@ -65,33 +103,63 @@ func (l *Ledger) review(t *turn) bool {
 	if l.model.KnowsAlone() {
 		l.lastGuess = never
 	}
-	before := new(turn)
-	for _, t := range h.turns {
-		l.bookAgain(t, before)
-		before = t
+	before := &firstTurn{turn: new(turn)}
+	for i := range turns {
+		l.bookAgain(&turns[i], before)
+		before = &turns[i]
+		for _, s := range turns[i].stays {
+			s.bookAgain(turns[:i+1])
+		}
 	}
 	for a := range open {
 		a.firstGap.cause = l.gapCause(&a.firstGap, a.self.ID)
 	}
-	return true
 }
 
 // bookAgain takes a turn's pieces back, divides it anew, and books them again.
-func (l *Ledger) bookAgain(t, before *turn) {
+func (l *Ledger) bookAgain(t, before *firstTurn) {
 	for _, p := range t.pieces {
 		was := t.times(&p.piece)
 		p.add(new(times).since(&was))
 	}
-	l.divide(t, before, false)
+	l.divide(t.turn, before.turn, false)
 	// The engine time stays as it was charged, since those that have ended paid their part.
-	t.chargeDelay(l.meter.tariff(t))
-	l.note(t, new(spans.Step))
+	steps := t.meter.steps - 1
+	t.meter.reading, t.total = before.meter.reading, before.total
+	t.meter.steps = steps
+	price := t.meter.tariff(t.turn)
+	t.meter.accrue(t.turn, price, t.chargeDelay(price))
+	t.addPause(&t.total, decoding)
+	t.addStep(&t.total, decoding)
+	l.note(t.turn, new(spans.Step))
 	for _, p := range t.pieces {
 		passed := t.times(&p.piece)
 		p.add(passed)
-		p.account.blamePiece(t, &p.piece, passed[prefill])
+		p.account.blamePiece(t.turn, &p.piece, passed[prefill])
 	}
 	t.pieces = nil
+}
+
+// bookAgain books a stay by the new totals of some turns, with the last of which it ended.
+func (s *stay) bookAgain(turns []firstTurn) {
+	a, last, i := s.account, &turns[len(turns)-1], len(turns)-1
+	for turns[i].end > s.from {
+		i--
+	}
+	for k := i + 1; k < len(turns); k++ {
+		if length := turns[k].end - turns[k-1].end; length > a.firstGap.length() {
+			a.firstGap = turns[k].streakGap(length)
+		}
+	}
+	first := &turns[i]
+	passed := last.total.since(&first.total)
+	passed[unknown] += s.passed.total() - passed.total()
+	a.blameSince(s.from, prefill, passed[prefill])
+	passed.move(last.meter.ownContexts.since(&first.meter.ownContexts, s.offset), own, batch)
+	a.caused += last.meter.caused.since(&first.meter.caused, s.offset)
+	change := passed.since(&s.passed)
+	a.spent.add(&change)
+	a.atLastOutput.add(&change)
 }
 
 // add adds some times to each of the account's sums that the piece is in.

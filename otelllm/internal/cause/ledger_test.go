@@ -383,6 +383,52 @@ func TestWorstGapAmongTheFirstStepsIsJudgedInHindsight(t *testing.T) {
 	}
 }
 
+func TestHindsightIsTheSameForTheStreak(t *testing.T) {
+	// The request decodes through a stall and another's prompt, and is left out after its last step.
+	run := func(joins bool, last int) (rec *spans.Request, sinceOutput times) {
+		g := coldRig(t, spans.Engine{})
+		a, b := g.arrive("a"), g.arrive("b")
+		rec = &spans.Request{}
+		for i := range 2 * stepmodel.FirstSteps {
+			from, extra, members := g.now, time.Duration(0), decoders(b)
+			switch {
+			case i == 10:
+				extra = time.Second
+			case i == 14:
+				members = []Member{prefiller(g.arrive("long"), 1000)}
+			case i%2 == 0 && i <= last:
+				members = nil
+			}
+			if i == 0 || !joins && i <= last {
+				members = append(members, decoders(a)...)
+			}
+			g.step(extra, members...)
+			switch {
+			case i == 10:
+				rec.WorstGap.Duration = g.now - from
+			case joins && i == 0 && !a.JoinStreak(0):
+				t.Fatal("it cannot join the streak")
+			case joins && i == last:
+				a.LeaveStreak()
+			}
+		}
+		a.Close(Present{Now: g.now}, false)
+		a.Fill(rec, g.now)
+		return rec, a.spent.since(&a.atLastOutput)
+	}
+	for _, last := range []int{20, stepmodel.FirstSteps + 8} {
+		want, wantSinceOutput := run(false, last)
+		got, sinceOutput := run(true, last)
+		coldRig(t, spans.Engine{}).want(got, want.Causes...)
+		if !near(got.DelayCaused.Value, want.DelayCaused.Value) || got.WorstGap.Cause != spans.CauseStall {
+			t.Errorf("%d steps: it caused %v, not %v, and its worst gap is %+v", last, got.DelayCaused, want.DelayCaused, got.WorstGap)
+		}
+		if sinceOutput != wantSinceOutput {
+			t.Errorf("%d steps: since its last output it has spent %v, not %v", last, sinceOutput, wantSinceOutput)
+		}
+	}
+}
+
 func TestPileUpIsTheStallsDoingOnlyIfOthersCameMeanwhile(t *testing.T) {
 	for _, othersCome := range []bool{true, false} {
 		g := warmRig(t, spans.Engine{})

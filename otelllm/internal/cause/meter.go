@@ -84,6 +84,11 @@ func (m *meter) charge(t *turn) {
 		m.reading = reading{}
 		return
 	}
+	m.accrue(t, price, caused)
+}
+
+// accrue adds a step to the streak's totals.
+func (m *meter) accrue(t *turn, price tariff, caused rate) {
 	m.engineTime.add(rate{price.common + price.decoder.flat, price.decoder.perToken}, m.steps)
 	m.caused.add(caused, m.steps)
 	if t.seen.Decoders > 1 {
@@ -142,8 +147,11 @@ func (a *Account) delayOthers(took time.Duration, others float64) {
 // It reports whether it could. Nothing may then be called on the account until LeaveStreak.
 func (a *Account) JoinStreak(context int) bool {
 	l, m := a.ledger, &a.ledger.meter
-	if a.reached != l.now || a.reason != "" || l.hindsight != nil {
+	if a.reached != l.now || a.reason != "" {
 		return false
+	}
+	if h := l.hindsight; h != nil {
+		h.joined = append(h.joined, a)
 	}
 	a.follow(decoding)
 	a.joined, a.offset = m.reading, context-m.steps
@@ -157,10 +165,16 @@ func (a *Account) LeaveStreak() {
 	l, m := a.ledger, &a.ledger.meter
 	m.members--
 	m.offsets -= a.offset
+	from, before := a.reached, a.spent
 	a.catchUp(l.now)
 	a.spent.move(m.ownContexts.since(&a.joined.ownContexts, a.offset), own, batch)
 	a.engineTime += m.engineTime.since(&a.joined.engineTime, a.offset)
 	a.caused += m.caused.since(&a.joined.caused, a.offset)
 	a.atLastOutput, a.servedAt = a.spent, l.now
 	a.follow(leftOut)
+	if h := l.hindsight; h != nil {
+		last := &h.turns[len(h.turns)-1]
+		last.stays, h.pieces = append(last.stays, stay{a, from, a.offset, a.spent.since(&before)}), h.pieces+1
+		a.makePending()
+	}
 }

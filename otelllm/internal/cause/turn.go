@@ -83,6 +83,9 @@ func (t *turn) addStep(to *times, as standing) {
 	} else if ordinary.blocks() {
 		prefillTo = ordinary
 	}
+	if t.provisional && as == decoding {
+		prefillTo = unknown
+	}
 	to[ordinary] += s.Floor
 	to[decodeTo] += s.Decode + s.Context
 	to[prefillTo] += s.Prefill + t.launch
