@@ -37,8 +37,11 @@ type Pointer[E any] interface {
 // TypeOf returns the type of line that the struct E describes.
 func TypeOf[E any, P Pointer[E]]() *Type {
 	t := &Type{func() Event { return P(new(E)) }, fieldsRule(reflect.TypeFor[E]())}
-	if _, isStep := t.new().(*Step); isStep {
+	switch t.new().(type) {
+	case *Step:
 		t.new = func() Event { return spareSteps.Get().(*Step) }
+	case *Arrive:
+		t.new = func() Event { return spareArrivals.Get().(*Arrive) }
 	}
 	return t
 }

@@ -179,11 +179,11 @@ func (s *sequence) playNotes() {
 	s.frontend.notes = nil
 }
 
-// complete adds the frontend's arrival, if any, to the scheduler's at t, and returns the
-// earlier time. Where both give a field, the frontend's wins, but for the fingerprint.
-func (f *frontendLog) complete(s *events.Sequence, t events.Seconds) events.Seconds {
+// complete adds the frontend's arrival, if any, to the scheduler's. The earlier time wins.
+// Where both give a field, the frontend's wins, but for the fingerprint.
+func (f *frontendLog) complete(s *events.Arrive) {
 	if f.arrival == nil {
-		return t
+		return
 	}
 	given := f.arrival.Sequence
 	given.Aliases, given.Fingerprint = slices.Concat(given.Aliases, s.Aliases), cmp.Or(s.Fingerprint, given.Fingerprint)
@@ -193,13 +193,13 @@ func (f *frontendLog) complete(s *events.Sequence, t events.Seconds) events.Seco
 	if given.Traceparent != "" {
 		s.Tracestate = ""
 	}
-	from, to := reflect.ValueOf(&given).Elem(), reflect.ValueOf(s).Elem()
+	from, to := reflect.ValueOf(&given).Elem(), reflect.ValueOf(&s.Sequence).Elem()
 	for i := range from.NumField() {
 		if !from.Field(i).IsZero() {
 			to.Field(i).Set(from.Field(i))
 		}
 	}
-	return min(f.arrival.T, t)
+	s.T = min(f.arrival.T, s.T)
 }
 
 // sentAt returns when the frontend had the first token, which was put out at t, or nil.

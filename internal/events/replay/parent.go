@@ -23,7 +23,7 @@ type parent struct {
 }
 
 // adopt adds a sequence to its parent, and starts that if need be, as one with another data-parallel rank's.
-func (p *player) adopt(ctx context.Context, e *events.Sequence, t events.Seconds) *parent {
+func (p *player) adopt(ctx context.Context, e *events.Arrive) *parent {
 	up := p.parents[e.Parent]
 	if up == nil {
 		info := requestInfo(e)
@@ -34,7 +34,7 @@ func (p *player) adopt(ctx context.Context, e *events.Sequence, t events.Seconds
 			}
 		}
 		up = &parent{id: e.Parent, missing: e.N}
-		_, up.Parent = p.engine.StartParent(ctx, info, p.at(t))
+		_, up.Parent = p.engine.StartParent(ctx, info, p.at(e.T))
 		p.parents[up.id] = up
 	}
 	up.open++

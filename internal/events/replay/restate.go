@@ -37,7 +37,8 @@ func (p *player) restate(e *events.Restate) {
 			known = false
 		}
 		if !known {
-			s = p.start(new(state.Sequence), state.Generated, *cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T))
+			arrived := cmp.Or(state.Arrived, state.Queued, state.Scheduled, &e.T)
+			s = p.start(&events.Arrive{Header: events.Header{T: *arrived}, Sequence: state.Sequence}, state.Generated)
 		}
 		if !known || s.generated() != state.Generated || s.running != state.Running || !s.wasQueued && state.Queued != nil {
 			p.catchUp(s, state, e.T)
@@ -94,7 +95,7 @@ func (p *player) state() (list []events.OpenSequence) {
 			continue
 		}
 		list = append(list, events.OpenSequence{
-			Sequence: *cmp.Or(s.info, &events.Sequence{ID: s.id}), Generated: s.generated(), Running: s.running, Cause: s.cause,
+			Sequence: cmp.Or(s.info, &events.Arrive{Sequence: events.Sequence{ID: s.id}}).Sequence, Generated: s.generated(), Running: s.running, Cause: s.cause,
 			Arrived: p.optionalSeconds(rec.Arrived), Queued: p.optionalSeconds(rec.Queued), Scheduled: p.optionalSeconds(rec.Scheduled),
 		})
 	}

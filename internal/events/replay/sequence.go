@@ -41,7 +41,7 @@ type sequence struct {
 	// first. retired is true once the scheduler has ended it.
 	over, retired, wasQueued bool
 	// info is nil unless it is open and has arrived.
-	info   *events.Sequence
+	info   *events.Arrive
 	parent *parent
 	cause  spans.Cause
 	idUse
@@ -71,16 +71,17 @@ func (p *player) arrive(e *events.Arrive) {
 	if p.isFull() {
 		p.note(errTooManyOpen)
 	} else {
-		p.start(&e.Sequence, 0, e.T)
+		p.start(e, 0)
 	}
 }
 
 // start opens a sequence that the scheduler has named, and has generated tokens for.
-func (p *player) start(info *events.Sequence, generated int, t events.Seconds) *sequence {
-	s := p.follow(p.group.claim(info.ID))
+func (p *player) start(e *events.Arrive, generated int) *sequence {
+	s := p.follow(p.group.claim(e.ID))
 	if !s.over {
 		s.tokens = generated
-		s.begin(info, s.frontend.complete(info, t))
+		s.frontend.complete(e)
+		s.begin(e)
 	}
 	return s
 }
@@ -96,29 +97,29 @@ func (p *player) follow(s *sequence) *sequence {
 }
 
 // begin tells the SDK of a sequence.
-func (s *sequence) begin(e *events.Sequence, t events.Seconds) {
+func (s *sequence) begin(e *events.Arrive) {
 	p, ctx, info := s.player, context.Background(), requestInfo(e)
 	if e.Traceparent != "" {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Traceparent, "tracestate": e.Tracestate})
 	}
 	if e.Parent != "" {
-		s.parent = p.adopt(ctx, e, t)
+		s.parent = p.adopt(ctx, e)
 		info.Parent = s.parent.Parent
 	}
 	info.PriorTokens, info.Fingerprint = e.PriorTokens+s.tokens, e.Fingerprint.Pieces()
 	e.Fingerprint = "" // too large to keep, or to restate
-	_, s.Request = p.engine.StartRequest(ctx, info, p.at(t))
+	_, s.Request = p.engine.StartRequest(ctx, info, p.at(e.T))
 	for _, alias := range e.Aliases {
 		s.Alias(alias)
 	}
 	if e.ResponseID != "" {
 		s.Update(otelllm.Facts{ResponseID: e.ResponseID})
 	}
-	s.info, s.arrived, s.seen = e, t, t
+	s.info, s.arrived, s.seen = e, e.T, e.T
 	s.playNotes()
 }
 
-func requestInfo(e *events.Sequence) otelllm.RequestInfo {
+func requestInfo(e *events.Arrive) otelllm.RequestInfo {
 	return otelllm.RequestInfo{
 		ID: e.ID, PromptTokens: e.PromptTokens, MaxTokens: e.MaxTokens, Adapter: e.LoRA, N: e.N, Index: e.Index, Operation: e.Operation,
 		Tenant: string(e.Tenant), BodyBytes: e.BodyBytes, Session: string(e.Session),
@@ -149,6 +150,9 @@ func (s *sequence) retire(t events.Seconds) {
 	p.ended.put(s)
 	p.leave(s.parent)
 	p.group.release(s)
+	if s.info != nil {
+		s.info.Release()
+	}
 	s.retired, s.ended, s.parent, s.info = true, t, nil, nil
 }
 

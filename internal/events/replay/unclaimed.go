@@ -67,7 +67,7 @@ func (g *group) showWaiting(f *frontendLog) {
 		return
 	}
 	p.advance(f.arrival.T.Duration() + p.shift)
-	info := requestInfo(&f.arrival.Sequence)
+	info := requestInfo(f.arrival)
 	info.StandIn, f.shownBy = true, p
 	_, f.standIn = p.engine.StartRequest(context.Background(), info, p.at(f.arrival.T))
 	f.standIn.Queued()
@@ -124,7 +124,7 @@ func (g *group) endUnclaimed(l *Line, use *sequence, ending *events.End) {
 	p := &cmp.Or(g.find(l.stream.sameEngine), g.find((*Stream).schedules), l.stream).player
 	p.advance(ending.T.Duration() + p.shift)
 	s := &sequence{id: use.id, player: p, frontend: *f}
-	s.begin(&f.arrival.Sequence, f.arrival.T)
+	s.begin(f.arrival)
 	if f.output != nil {
 		// Nobody saw how much of this time was a queue, and how much the request's own work.
 		s.Waiting(spans.CauseUnknown, p.at(f.arrival.T))
