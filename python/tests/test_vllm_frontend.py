@@ -190,11 +190,15 @@ def test_offline_an_error_with_a_code_is_a_failure_as_vllm_counts_it(server, ing
     assert (failure["type"], failure["reason"]) == ("error", "x")
 
 
-def test_a_request_that_ends_with_its_first_token_has_that_output(server, ingest):
+def test_requests_that_end_with_their_first_tokens_have_those_at_one_time(server, ingest):
     processor = server()
-    processor.add_request(fake_vllm.Request("a"))
-    processor.process_outputs([output("a", "length")])
-    assert [line["type"] for line in sent(ingest)] == ["arrive", "output", "finish"]
+    for ids in ("ab", "c"):
+        for id_ in ids:
+            processor.add_request(fake_vllm.Request(id_))
+        processor.process_outputs([output(id_, "length") for id_ in ids])
+    lines = [line for line in sent(ingest) if line["type"] != "arrive"]
+    assert [line["type"] for line in lines] == ["output", "finish"] * 3
+    assert lines[0]["t"] == lines[3]["t"] < lines[4]["t"]
 
 
 def test_a_worker_tells_of_adapter_loads_and_compiles(ingest, monkeypatch):

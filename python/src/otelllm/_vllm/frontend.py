@@ -39,6 +39,7 @@ class _Watcher:
         self._states, self._later, self._roster = states, hooks.later, roster
         self._open: dict[str, Any] = {}
         self._prefilling: dict[str, Any] = {}  # those with no output yet
+        self._first_ending = 0.0  # of the outputs now being processed, which vLLM dates alike
 
     def added(self, called: float, _result: None, args: Any) -> None:
         id_ = args[0].request_id
@@ -53,6 +54,7 @@ class _Watcher:
 
     def finished(self, called: float, _result: None, args: Any) -> None:
         id_, reason = args[0].request_id, word(args[1])
+        self._first_ending = called = self._first_ending or called
         # To vLLM, an abort or an error is an output even if it has no token.
         if id_ in self._prefilling and (_tokens(args[0]) or reason not in ("abort", "error")):
             self._first_output(id_, called)
@@ -62,7 +64,7 @@ class _Watcher:
             self._end(id_, reason, called)
 
     def processed(self, called: float, _result: Any, args: Any) -> None:
-        prefilling, outputs = self._prefilling, args[0]
+        prefilling, outputs, self._first_ending = self._prefilling, args[0], 0.0
         # The shorter of two ways to find the first outputs.
         if len(prefilling) <= len(outputs):
             candidates: Any = [*prefilling]

@@ -84,13 +84,13 @@ class _Watcher:
         self._evicted: set[str] = set()  # preempted, and not yet back
         self._was_running = 0
 
-    def added(self, called: float, _result: None, args: Any) -> None:
+    def added(self, _called: float, _result: None, args: Any) -> None:
         request = args[0]
         # More input for a streaming session reuses the id, and is not queued as itself.
         if self._scheduler.requests.get(request.request_id) is request:
-            self._later((self._steps.queued, request, called))
+            self._later((self._steps.queued, request, monotonic()))
             if self._waits.paused or request.structured_output_request:
-                self._waits.added(request, called)
+                self._waits.added(request, monotonic())
 
     def finished(self, called: float, result: Any, request_ids: Any, finished_status: Any) -> None:
         scheduler = self._scheduler
