@@ -27,8 +27,8 @@
 // # Concurrency
 //
 // An [Engine] and a [Request] are safe from any goroutine. A [Step] is used by
-// one goroutine at a time, and steps may overlap. No call waits for an exporter
-// or a scrape.
+// one goroutine at a time, and steps may overlap. No call waits for an exporter,
+// and a scrape holds the engine's lock only to ask for its status.
 //
 // # Misuse
 //
@@ -43,7 +43,8 @@
 //
 // # Cost
 //
-// Nothing is allocated for a token, or for a step that is not sampled. A step
+// Nothing is allocated for a token, or for a step that is not sampled. A request
+// that is not exported allocates about a kilobyte, half of it for the stats after its end. A step
 // takes the engine's lock to start, to end, and for each request that it admits
 // or evicts. Attributes, events and links are built only for spans that are
 // exported, outside that lock.
