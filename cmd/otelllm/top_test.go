@@ -56,6 +56,10 @@ func TestIngestTellsOfAFrozenEngine(t *testing.T) {
 	if err != nil || !want.Match(lines) {
 		t.Errorf("got %v, and:\n%s", err, lines)
 	}
+	wantAll(t, outputOf(t, "explain", url, "--request", "behind"), "It is waiting; at present its time goes to a stall", "waiting for a free slot")
+	wantAll(t, outputOf(t, "explain", url, "--request", "done"), "Took 1.01 s")
+	wantAll(t, outputOf(t, "metrics", url), `vllm:e2e_request_latency_seconds_count{engine="0",model_name="m"} 1`)
+
 	// Without an address, the process is found through its history.
 	wantAll(t, outputOf(t, "top", filepath.Join(dir, "otelllm")), "The engine has stopped stepping", "acme    stuck")
 	cmd = asProcess(t, dir, "top --json")
@@ -67,9 +71,6 @@ func TestIngestTellsOfAFrozenEngine(t *testing.T) {
 		t.Errorf("from the history, got %v, and:\n%s", err, lines)
 	}
 	wantAll(t, outputOf(t, "top", t.TempDir()), "No engine has reported yet")
-	wantAll(t, outputOf(t, "explain", url, "--request", "behind"), "It is waiting; at present its time goes to a stall", "waiting for a free slot")
-	wantAll(t, outputOf(t, "explain", url, "--request", "done"), "Took 1.01 s")
-	wantAll(t, outputOf(t, "metrics", url), `vllm:e2e_request_latency_seconds_count{engine="0",model_name="m"} 1`)
 }
 
 func TestTheProxyServesItsRecorderOnlyAtTheMetricsAddress(t *testing.T) {
