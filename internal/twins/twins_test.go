@@ -1,6 +1,7 @@
 package twins
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -44,5 +45,20 @@ func TestWhichRecordsAreTwins(t *testing.T) {
 				t.Errorf("%s, after %d ages: the proxy's record passed: %v", c.name, ages, passed)
 			}
 		}
+	}
+}
+
+func TestATwinIsFoundAmongMany(t *testing.T) {
+	var f Filter
+	passed := 0
+	for i := range 5000 {
+		r := &spans.Request{Engine: new(spans.Engine), ResponseID: strconv.Itoa(i), Arrived: time.Unix(100, 0)}
+		if i%10 > 0 {
+			f.Note(r)
+		}
+		f.Hold(r, time.Time{}, func() { passed++ })
+	}
+	if f.Release(time.Time{}); passed != 500 {
+		t.Errorf("%d records passed, and 500 have no twin", passed)
 	}
 }
