@@ -295,8 +295,8 @@ func (k *eventStep) fields(t *Table) {
 	t.add("duration_ns", "otelllm.step.duration", &k.Duration, "on events only").always()
 	t.add("batch_size", semconv.StepBatchSize, &k.BatchSize, "its requests").always()
 	t.add("prefill_tokens", "otelllm.step.prefill_tokens", &k.PrefillTokens, "tokens scheduled for prefill or recompute")
-	t.add("heaviest_id", "otelllm.step.heaviest.id", &k.Heaviest.ID, "the member with the most of those; on an event, other than its own request")
-	t.add("heaviest_tokens", "otelllm.step.heaviest.tokens", &k.Heaviest.Tokens, "that member's")
+	t.add("heaviest_tokens", "otelllm.step.heaviest.tokens", &k.Heaviest.Tokens, "the most of those for one member; on an event, other than its own request")
+	t.add("heaviest_id", "otelllm.step.heaviest.id", &k.Heaviest.ID, "that member")
 }
 
 func (s *Step) fields(t *Table) {
