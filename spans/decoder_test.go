@@ -28,6 +28,8 @@ func TestDecodingLeavesNothingOfTheRecordBefore(t *testing.T) {
 		{semconv.SpanScheduler, rich},
 		{semconv.SpanStep, &spans.Step{Engine: rich, BatchSize: 3, KVUsage: spans.Known(0.5), Tally: tally}},
 		{semconv.SpanStep, &spans.Step{Engine: bare}},
+		{semconv.SpanStep, &spans.Step{Engine: &spans.Engine{Run: "c"}}},
+		{semconv.SpanStep, &spans.Step{Engine: &spans.Engine{Run: "c", MaxAdapters: 1}}},
 		{semconv.SpanRequest, &spans.Request{Engine: rich, Outcome: spans.Stop, Adapter: "x", Steps: []spans.StepRange{{First: 1, Last: 2}}, Tally: tally}},
 		{semconv.SpanRequest, &spans.Request{Engine: bare, Outcome: spans.Abort}},
 		{semconv.SpanScheduler, bare},
