@@ -398,6 +398,21 @@ func TestLateCallsAndStatsAreTheSameWhetherARequestIsExportedOrNot(t *testing.T)
 }
 
 func TestBriefStatsChangeNoRecord(t *testing.T) {
+	var late collector
+	g := rig.NewEngine(t, otelllm.EngineInfo{Model: "m"}, setup.WithSinks(&late), setup.WithSampleRatio(0),
+		setup.WithEngineOptions(otelllm.WithTailKeep(0, 0), otelllm.WithBriefStats()))
+	_, r := g.Engine.StartRequest(t.Context(), otelllm.RequestInfo{PromptTokens: 10})
+	for range 2 { // The second step was planned before the first had finished the request.
+		s := g.Engine.StartStep()
+		s.Schedule(r, 1)
+		s.Output(r, 1)
+		s.Finish(r, otelllm.Stop)
+		s.End()
+		r.End()
+	}
+	if stats, context := r.Stats(), late.steps[1].ContextTokens; stats.Outcome != otelllm.Stop || stats.PromptTokens.Known || context != 11 {
+		t.Errorf("the late step's context is %d, and the stats are %+v", context, stats)
+	}
 	for seed := range uint64(4) {
 		var records [2]collector
 		for i, option := range []otelllm.Option{nil, otelllm.WithBriefStats()} {

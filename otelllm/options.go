@@ -65,7 +65,7 @@ func WithSinks(sinks ...spans.Sink) Option {
 }
 
 // WithBriefStats is for an engine that reads no [Request.Stats] after a request's End, and
-// saves keeping them. Those of a request that finished then have only its outcome.
+// saves keeping them. They may then have only the outcome.
 func WithBriefStats() Option { return func(c *config) { c.briefStats = true } }
 
 // WithClock replaces [time.Now]. The clock also drives the idle limit, the

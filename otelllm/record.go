@@ -140,7 +140,8 @@ func (e *Engine) packEnded() {
 		r := list.first
 		list.remove(r)
 		r.outcome, r.lastContext = r.rec.Outcome, r.context()
-		if !e.briefStats || !r.outcome.Success() || r.asParent != nil {
+		// Steps read more of one that was cut short, and late sequences of a parent.
+		if needed := !r.outcome.Success() || r.asParent != nil; !e.briefStats || needed && !e.closed {
 			e.packing = pack.Append(e.packing[:0], &r.rec)
 			r.packed = slices.Clone(e.packing)
 		}

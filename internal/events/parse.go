@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"strings"
+	"sync"
 
 	json "github.com/goccy/go-json"
 	"github.com/tidwall/gjson"
@@ -24,8 +25,10 @@ var (
 
 // A Type is the struct of one type of line, with the rules of its fields.
 type Type struct {
-	new  func() Event
 	rule rule
+	// spare holds released events, which saves most of what parsing would allocate.
+	spare sync.Pool
+	clear func(Event)
 }
 
 // A Pointer is the [Event] whose struct is E.
@@ -36,14 +39,23 @@ type Pointer[E any] interface {
 
 // TypeOf returns the type of line that the struct E describes.
 func TypeOf[E any, P Pointer[E]]() *Type {
-	t := &Type{func() Event { return P(new(E)) }, fieldsRule(reflect.TypeFor[E]())}
-	switch t.new().(type) {
-	case *Step:
-		t.new = func() Event { return spareSteps.Get().(*Step) }
-	case *Arrive:
-		t.new = func() Event { return spareArrivals.Get().(*Arrive) }
+	return &Type{
+		rule:  fieldsRule(reflect.TypeFor[E]()),
+		spare: sync.Pool{New: func() any { return new(E) }},
+		clear: func(e Event) { *e.(P) = *new(E) },
 	}
-	return t
+}
+
+// Release lets a later line use the memory of an event of this type.
+func (t *Type) Release(event Event) {
+	// A step keeps its rows, unless they were mostly unused.
+	if s, ok := event.(*Step); ok && cap(s.Requests) <= 4*len(s.Requests)+8 {
+		clear(s.Requests[:cap(s.Requests)])
+		*s = Step{Requests: s.Requests[:0]}
+	} else {
+		t.clear(event)
+	}
+	t.spare.Put(event)
 }
 
 // A Parser decodes and checks lines. It is not safe for concurrent use.
@@ -73,7 +85,7 @@ func (p *Parser) Parse(line []byte) (Event, error) {
 
 // blank returns an event whose own times are NaN until the line sets them. JSON has no NaN.
 func (t *Type) blank() Event {
-	event := t.new()
+	event := t.spare.Get().(Event)
 	event.SetTime(Seconds(math.NaN()))
 	return event
 }
@@ -98,8 +110,6 @@ func diagnose(line string, err error) error {
 		return errors.New("this is a Prometheus metrics file, not engine events")
 	case strings.HasPrefix(start, "["):
 		return errors.New("each line must be one JSON object")
-	case strings.Contains(line, "}\r{"):
-		return errors.New("the lines end in CR alone, and must end in LF or CRLF")
 	}
 	return err
 }

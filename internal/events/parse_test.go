@@ -65,7 +65,6 @@ var bad = []struct{ name, line, want string }{
 	{"nested too deeply", `{"x":` + strings.Repeat("[", 20_000), "max depth"},
 	{"a list", `[1]`, "each line must be one JSON object"},
 	{"the start of a list", `[`, "each line must be one JSON object"},
-	{"old Mac line ends", "{}\r{}", "CR alone"},
 	{"count too large", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","draft":2147483648}]}`, "not a count from 0 to 2147483647"},
 	{"a start after the end", `{"type":"tick","t":1}{`, "bad JSON"},
 	{"no type", `{"t":1}`, `missing field "type"`},
@@ -174,7 +173,7 @@ func BenchmarkParseStep(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		event.(*events.Step).Release()
+		replay.Types([]byte("step")).Release(event)
 	}
 }
 
@@ -192,9 +191,7 @@ func BenchmarkParseShortLines(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			if step, ok := event.(*events.Step); ok {
-				step.Release()
-			}
+			replay.Types([]byte(event.Head().Type)).Release(event)
 		}
 	}
 }

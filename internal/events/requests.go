@@ -1,10 +1,6 @@
 package events
 
-import (
-	"sync"
-
-	"github.com/otelllm/otelllm-go/spans"
-)
+import "github.com/otelllm/otelllm-go/spans"
 
 // OfSequence is an event about one sequence.
 type OfSequence interface {
@@ -50,14 +46,6 @@ func (s *Sequence) SequenceID() string { return s.ID }
 type Arrive struct {
 	Header
 	Sequence
-}
-
-var spareArrivals = sync.Pool{New: func() any { return new(Arrive) }}
-
-// Release lets a later line use the arrival's memory.
-func (a *Arrive) Release() {
-	*a = Arrive{}
-	spareArrivals.Put(a)
 }
 
 // Queued says that a sequence joined the scheduler's queue.

@@ -1,10 +1,6 @@
 package events
 
-import (
-	"sync"
-
-	"github.com/otelllm/otelllm-go/spans"
-)
+import "github.com/otelllm/otelllm-go/spans"
 
 // Step is one pass of the scheduler.
 type Step struct {
@@ -56,18 +52,6 @@ func (r *Row) isPlain() bool {
 		counts |= *r.Cached
 	}
 	return r.ID != "" && r.Transferred == nil && uint(counts) <= maxCount && (r.Finish == "" || r.Finish == FinishStop || r.Finish == FinishLength)
-}
-
-// spareSteps saves most of what parsing would allocate.
-var spareSteps = sync.Pool{New: func() any { return new(Step) }}
-
-// Release lets a later line use the step's memory. Rows that were mostly unused are let go.
-func (s *Step) Release() {
-	if cap(s.Requests) <= 4*len(s.Requests)+8 {
-		clear(s.Requests[:cap(s.Requests)])
-		*s = Step{Requests: s.Requests[:0]}
-		spareSteps.Put(s)
-	}
 }
 
 // Inside is how a step's time was spent.

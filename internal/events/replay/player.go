@@ -28,6 +28,8 @@ type player struct {
 	shift time.Duration
 	// fault is the first thing that could not be played of the current line.
 	fault error
+	// kept is true if a sequence still refers to the event of that line.
+	kept bool
 
 	open map[string]*sequence
 	// purgeAt is the size of open at which it is next searched for idle requests.

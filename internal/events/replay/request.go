@@ -13,7 +13,7 @@ func (p *player) tell(k *kind, e events.OfSequence) {
 	switch s := p.find(e.SequenceID()); {
 	case s == nil:
 	case s.next != nil && len(s.next) < maxAwaiting && e.Head().T >= s.next[0].Head().T:
-		s.next = append(s.next, e)
+		s.next, p.kept = append(s.next, e), true
 	default:
 		k.apply(s.during(e.Head().T), e)
 	}

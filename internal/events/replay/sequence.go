@@ -60,7 +60,7 @@ func (s *sequence) idledOut() bool {
 }
 
 func (p *player) arrive(e *events.Arrive) {
-	p.midway = false
+	p.midway, p.kept = false, true
 	if s := p.open[e.ID]; s != nil {
 		if s.Request != nil && !s.idledOut() {
 			s.awaitEnd(e)
@@ -151,7 +151,7 @@ func (s *sequence) retire(t events.Seconds) {
 	p.leave(s.parent)
 	p.group.release(s)
 	if s.info != nil {
-		s.info.Release()
+		table["arrive"].Release(s.info)
 	}
 	s.retired, s.ended, s.parent, s.info = true, t, nil, nil
 }

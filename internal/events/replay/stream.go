@@ -85,16 +85,16 @@ func (s *Stream) deliver(l *Line) {
 		s.cross(l)
 		s.play(l.kind, l.Event)
 	}
-	switch e := l.Event.(type) {
-	case *events.Step:
-		e.Release()
-	case *events.Close:
+	if l.is("close") {
 		s.finish(l)
 	}
 	if s.fault != nil {
 		l.refuse(s.fault)
-		s.fault = nil
 	}
+	if !s.kept {
+		l.kind.Release(l.Event)
+	}
+	s.fault, s.kept = nil, false
 }
 
 // finish lets go of a stream whose lines have all been played.

@@ -67,7 +67,7 @@ func Decompress(src io.Reader, name string, limit int) *Reader {
 func NewReader(src io.Reader, name string, limit int) *Reader {
 	// The decoder asks for 4 KiB at a time; the inner buffer saves system calls.
 	text := transform.NewReader(bufio.NewReaderSize(src, bufferSize), unicode.BOMOverride(transform.Nop))
-	return &Reader{name: name, limit: limit, src: bufio.NewReaderSize(&newlines{src: text}, bufferSize)}
+	return &Reader{name: name, limit: limit, src: bufio.NewReader(&newlines{src: text})}
 }
 
 // newlines ends a line at a CR, as Excel for the Mac does. The LF of a CRLF becomes a space
