@@ -89,7 +89,7 @@ func learnDevice(parts []*part, like *device) *device {
 			d.noise[kind] = ratios
 		}
 	}
-	// Of pure noise, the variance ratio is 1 to within its standard error. From 1.5 on it is none.
+	// The variance ratio of pure noise is 1, to within its standard error. One of 1.5 is the full misfit.
 	ratio := spell * ratios.variance(spell) / max(ratios.variance(1), 1e-12)
 	d.misfit = min(max(2*(ratio-1)+math.Sqrt(2*spell/float64(len(ratios))), leastMisfit), 1)
 	// A device whose speed drifts within a run will between runs too.
