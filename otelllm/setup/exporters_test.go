@@ -36,7 +36,7 @@ func TestPanicOfAnExporterCostsItsSpans(t *testing.T) {
 	samples.Want(t, exact(5))
 	samples.Want(t, rig.Samples{
 		"otelllm_sdk_spans_total{exporter=custom_0,result=export_failed}": 10,
-		"otelllm_sdk_misuse_total{reason=sink_panic}":                     3 + 2 + 2, // the last two with marks of the loss
+		"otelllm_sdk_misuse_total{reason=sink_panic}":                     3 + 2 + 1, // the last with the mark of the loss
 	})
 	if receiver.received() != 10 {
 		t.Errorf("the other exporter got %d spans, want 10", receiver.received())

@@ -69,9 +69,10 @@ type queue struct {
 	// latest is the end of the latest span, on the engine's clock.
 	latest time.Time
 	untold map[spans.LossReason]spans.Loss
-	// nextFailure is done, with the error as its cause, when an export next fails.
-	nextFailure context.Context
-	fail        context.CancelCauseFunc
+	// failures counts the exports that failed. nextRetry is closed when one must be repeated.
+	failures  int
+	lastErr   error
+	nextRetry chan struct{}
 	// impatience is nil until the shutdown.
 	impatience *time.Timer
 	stopped    bool
@@ -82,6 +83,9 @@ type batch struct {
 	// extent is what would be lost with the spans.
 	extent spans.Loss
 	bytes  int64
+	// due is set by the timer or a flush. Only such a batch tells of losses, which takes an
+	// export of its own: an overloaded receiver must not spend half its time on those.
+	due bool
 }
 
 // A progress has channels that are closed as a batch is packed, and as it leaves the queue.
@@ -91,7 +95,7 @@ type progress struct{ packed, settled chan struct{} }
 func (q *queue) start() {
 	q.started, q.untold, q.complaints.Interval = time.Now(), map[spans.LossReason]spans.Loss{}, 10*time.Second
 	q.lifetime, q.giveUp = context.WithCancelCause(context.Background())
-	q.nextFailure, q.fail = context.WithCancelCause(context.Background())
+	q.nextRetry = make(chan struct{})
 	closed := make(chan struct{})
 	close(closed)
 	for i := range q.recent {
@@ -101,6 +105,7 @@ func (q *queue) start() {
 		// Behind a backlog there is no hurry, and full batches compress best.
 		for q.pause(q.delay) {
 			q.mu.Lock()
+			q.filling.due = true
 			if !q.behind() {
 				q.seal()
 			}
@@ -181,20 +186,26 @@ func (q *queue) seal() {
 	q.filling = batch{spans: make([]sdktrace.ReadOnlySpan, 0, len(q.filling.spans))}
 }
 
-// ForceFlush waits for the spans that have ended. If an export fails meanwhile, it
-// returns that error at once, and the queue goes on.
+// ForceFlush waits for the spans that have ended, and returns the last error meanwhile.
+// If the destination turns out to be away, it returns at once, and they stay in the queue.
 func (q *queue) ForceFlush(ctx context.Context) error {
 	q.mu.Lock()
+	q.filling.due = true
 	q.seal()
-	last, failure := q.recent[0], q.nextFailure
+	last, failures, retry := q.recent[0], q.failures, q.nextRetry
 	q.mu.Unlock()
 	select {
 	case <-last.settled:
-	case <-failure.Done():
+	case <-retry:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	return context.Cause(failure)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.failures == failures {
+		return nil
+	}
+	return q.lastErr
 }
 
 // Shutdown sends what is left, for as long as ctx allows and the destination takes it.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -173,5 +174,49 @@ func TestSpansFromManyGoroutinesAddUpWhileTheDiskComesAndGoes(t *testing.T) {
 			t.Error(err)
 		}
 		file.want(t, 200, map[spans.LossReason]int64{spans.LossLostEvent: 40})
+	})
+}
+
+// A slowClient takes 100 ms for each export, and refuses the first few.
+type slowClient struct {
+	lateClient
+	refusals int64
+	exports  atomic.Int64
+}
+
+func (c *slowClient) UploadTraces(context.Context, []*tracepb.ResourceSpans) error {
+	time.Sleep(100 * time.Millisecond)
+	if c.exports.Add(1) <= c.refusals {
+		return errors.New("refused")
+	}
+	return nil
+}
+
+func TestFlushWaitsForTheBatchesBehindOneThatIsRefused(t *testing.T) {
+	t.Setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "2")
+	synctest.Test(t, func(t *testing.T) {
+		tel, engine := start(t, setup.WithSpanClient(&slowClient{refusals: 1}))
+		serve(engine, 5)
+		if err := tel.Flush(t.Context()); err == nil {
+			t.Error("the refusal is not reported")
+		}
+		rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=custom_0,result=exported}": 8})
+	})
+}
+
+func TestMarksOfLossDoNotCrowdOutTheSpansOfASlowReceiver(t *testing.T) {
+	t.Setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "2")
+	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "20")
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
+	synctest.Test(t, func(t *testing.T) {
+		tel, engine := start(t, setup.WithSpanClient(new(slowClient)))
+		for range 500 {
+			serve(engine, 1)
+			time.Sleep(20 * time.Millisecond)
+		}
+		// There was time for 100 exports, of which 10 may be marks.
+		if got := rig.Read(t, tel)["otelllm_sdk_spans_total{exporter=custom_0,result=exported}"]; got < 2*88 || got > 2*95 {
+			t.Errorf("%v spans were exported, want about 180", got)
+		}
 	})
 }

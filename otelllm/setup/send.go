@@ -44,7 +44,9 @@ func (q *queue) carry(b batch, before, own progress) {
 	close(own.packed)
 
 	<-before.settled
-	q.tellLosses(q.send)
+	if b.due {
+		q.tellLosses(q.send)
+	}
 	for _, m := range messages {
 		q.count(m, b.extent, q.send(m))
 	}
@@ -63,10 +65,7 @@ func (q *queue) send(m message) error {
 		if q.lifetime.Err() != nil {
 			break
 		}
-		q.mu.Lock()
-		q.fail(err)
-		q.nextFailure, q.fail = context.WithCancelCause(context.Background())
-		q.mu.Unlock()
+		q.noteFailure(err)
 		switch {
 		case q.offline() && rejected(err, m.spans) > 0:
 			q.giveUp(err)
@@ -79,6 +78,16 @@ func (q *queue) send(m message) error {
 		q.pause(retryPause)
 	}
 	return context.Cause(q.lifetime)
+}
+
+func (q *queue) noteFailure(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.failures, q.lastErr = q.failures+1, err
+	if isTransient(err) {
+		close(q.nextRetry)
+		q.nextRetry = make(chan struct{})
+	}
 }
 
 var errTimeout = errors.New("the export timed out")
