@@ -39,6 +39,7 @@ type format func(line []byte) (Request, error)
 func read(in *lines.Reader, warn func(error)) ([]Request, error) {
 	var requests []Request
 	var parse format
+	in.EndLinesAtCR()
 	for line, err := in.Next(); !errors.Is(err, io.EOF); line, err = in.Next() {
 		if err != nil {
 			return nil, err

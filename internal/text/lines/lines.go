@@ -1,5 +1,5 @@
 // Package lines reads text a line at a time, in the forms in which people
-// save it: gzipped or not, with or without a byte order mark, with LF, CRLF or CR
+// save it: gzipped or not, with or without a byte order mark, with LF or CRLF
 // and with blank lines. Its errors name the file and the line.
 package lines
 
@@ -67,11 +67,15 @@ func Decompress(src io.Reader, name string, limit int) *Reader {
 func NewReader(src io.Reader, name string, limit int) *Reader {
 	// The decoder asks for 4 KiB at a time; the inner buffer saves system calls.
 	text := transform.NewReader(bufio.NewReaderSize(src, bufferSize), unicode.BOMOverride(transform.Nop))
-	return &Reader{name: name, limit: limit, src: bufio.NewReader(&newlines{src: text})}
+	return &Reader{name: name, limit: limit, src: bufio.NewReader(text)}
 }
 
-// newlines ends a line at a CR, as Excel for the Mac does. The LF of a CRLF becomes a space
-// before the next line, so nothing has to be moved, or waited for.
+// EndLinesAtCR is for tables, whose lines Excel for the Mac ends in CR alone. It is not the
+// rule, since a CR may be space within a line of JSON. Call it before [Reader.Next].
+func (r *Reader) EndLinesAtCR() { r.src = bufio.NewReader(&newlines{src: r.src}) }
+
+// newlines turns each CR into an LF. The LF of a CRLF becomes a space before the next
+// line, so nothing has to be moved, or waited for.
 type newlines struct {
 	src     io.Reader
 	afterCR bool
@@ -123,10 +127,13 @@ func (r *Reader) readLine(skip bool) error {
 		part, err := r.src.ReadSlice('\n')
 		r.midLine = errors.Is(err, bufio.ErrBufferFull)
 		if !skip {
-			r.line = append(r.line, part...)
-			if len(bytes.TrimPrefix(bytes.TrimSuffix(r.line, []byte("\n")), []byte(" "))) > r.limit {
+			if len(r.line) == 0 {
+				part = bytes.TrimPrefix(part, []byte(" ")) // which may stand for the end of the line before
+			}
+			if len(r.line)+len(bytes.TrimRight(part, "\r\n")) > r.limit {
 				return fmt.Errorf("%w: the limit is %s", ErrTooLong, size(r.limit))
 			}
+			r.line = append(r.line, part...)
 		}
 		if !r.midLine {
 			return err

@@ -55,6 +55,8 @@ func TestOpen(t *testing.T) {
 	}{
 		{"clean", "a\nb\n", clean},
 		{"CRLF", "a\r\nb\r\n", clean},
+		{"CRLF made twice", "a\r\r\nb\r\r\n", clean},
+		{"a CR within a line of JSON", "[1,\r2]\n", []string{"1 [1,\r2]"}},
 		{"byte order mark", "\ufeffa\nb\n", clean},
 		{"UTF-16", "\xff\xfea\x00\n\x00b\x00\n\x00", clean},
 		{"gzip", gzipped("\ufeffa\r\nb\r\n"), clean},
@@ -118,6 +120,7 @@ func TestAnyLineEndCountsOnceHoweverTheInputIsSplit(t *testing.T) {
 	const text = "ab\rcd\r\nef\n\r\rgh\r\n"
 	for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 		r, got := lines.NewReader(src, "f", 2), ""
+		r.EndLinesAtCR()
 		for line, err := r.Next(); err == nil; line, err = r.Next() {
 			got += fmt.Sprint(r.Line(), ":", string(line), " ")
 		}
