@@ -69,7 +69,8 @@ func (b *buffer) makeRoom(n int) Problem {
 	case need > MaxBody:
 		return TooLarge
 	case need > keptBuffer && need <= b.expected:
-		size = min(b.expected, MaxBody) // a sender that has come this far is believed, which saves copies
+		// Believing the sender saves copies, but one that stalls must not hold all that it announced.
+		size = min(b.expected, 16*need, MaxBody)
 	}
 	if !b.claim.resize(size, size > largeBody) {
 		return NoMemory

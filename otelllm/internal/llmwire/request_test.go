@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"unicode/utf8"
 
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -169,4 +170,15 @@ func FuzzReadRequest(f *testing.F) {
 			t.Errorf("got %+v, which is out of bounds", got)
 		}
 	})
+}
+
+func TestUploadsThatStallDoNotHoldWhatTheyAnnounced(t *testing.T) {
+	for range 4 {
+		stalled := io.MultiReader(strings.NewReader(withPrompt(2*keptBuffer)), iotest.ErrReader(io.ErrNoProgress))
+		body, _ := readAhead(io.NopCloser(stalled), MaxBody)
+		defer body.release()
+	}
+	if got, want := summarize(withPrompt(2<<20)), "m/0/0"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
 }
