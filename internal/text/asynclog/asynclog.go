@@ -51,7 +51,7 @@ func (h *Handler) WithGroup(name string) slog.Handler {
 func (h *Handler) Handle(_ context.Context, record slog.Record) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.waiting) == h.limit {
+	if len(h.waiting) >= h.limit {
 		h.drop()
 		return nil
 	}
@@ -78,7 +78,7 @@ func (b *backlog) drop() {
 func (b *backlog) drain() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for len(b.waiting) > 0 {
+	for n := 1; len(b.waiting) > 0; n++ {
 		next := b.waiting[0]
 		b.waiting = b.waiting[1:]
 		b.mu.Unlock()
@@ -86,10 +86,10 @@ func (b *backlog) drain() {
 		b.mu.Lock()
 		if !written {
 			b.drop()
-		} else if len(b.waiting) == 0 && b.untold > 0 {
+		} else if b.untold > 0 && (len(b.waiting) == 0 || n%b.limit == 0) { // a log may never catch up
 			next.record = slog.NewRecord(time.Now(), slog.LevelWarn, "log lines dropped", 0)
 			next.record.Add("count", b.untold)
-			b.waiting, b.untold = []line{next}, 0
+			b.waiting, b.untold = append(b.waiting, next), 0
 		}
 	}
 	close(b.idle)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 )
 
 // A pickyLog fails on some lines, and panics on others.
@@ -35,4 +36,36 @@ func TestLinesThatCannotBeWrittenAreCountedAndTold(t *testing.T) {
 			t.Errorf("the log lacks %s:\n%s", want, &out.text)
 		}
 	}
+}
+
+// A slowLog takes a line only when it is let.
+type slowLog chan string
+
+func (l slowLog) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func TestALogThatNeverCatchesUpStillTellsOfItsDrops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		out, warnings := make(slowLog), 0
+		handler := New(slog.NewTextHandler(out, nil), 10)
+		for range 100 {
+			slog.New(handler).Info("one")
+			slog.New(handler).Info("two")
+			if strings.Contains(<-out, "log lines dropped") {
+				warnings++
+			}
+		}
+		if warnings < 5 || warnings > 10 {
+			t.Errorf("got %d warnings in 100 lines, want about one in ten", warnings)
+		}
+		go func() {
+			_ = handler.Flush(t.Context())
+			close(out)
+		}()
+		for line := range out {
+			t.Log(line)
+		}
+	})
 }
