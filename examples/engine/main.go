@@ -72,9 +72,8 @@ func run(config scheduler.Config, slo otelllm.SLO) error {
 		Name: "the simulated model " + config.Model.Name, Steps: s.scheduler.Run,
 		API: mux, APIAddr: *listen, Recorder: records, RecorderAddr: *debugAddr,
 	}.Serve(ctx)
-	err = errors.Join(err, tel.Shutdown(context.Background()))
-	if *metricsOut != "" {
-		err = errors.Join(err, prometheus.WriteToTextfile(*metricsOut, registry))
+	if err := errors.Join(err, tel.Shutdown(context.Background())); err != nil || *metricsOut == "" {
+		return err
 	}
-	return err
+	return prometheus.WriteToTextfile(*metricsOut, registry)
 }
