@@ -230,3 +230,24 @@ func TestOnlyAFileOfTheSameKindIsTaken(t *testing.T) {
 		}
 	}
 }
+
+func TestACompressionThatWasCutShortIsNotReadAndLeavesNothing(t *testing.T) {
+	for _, total := range []int64{0, 60} {
+		path := filepath.Join(t.TempDir(), "out")
+		rotated := path + "-2000-01-01T00-00-00.000-size"
+		must(t, os.WriteFile(rotated, []byte("a"+signature), 0o600))
+		must(t, os.WriteFile(rotated+".gz.tmp", []byte("\x1f\x8b"), 0o600))
+		if got := linesOf(t, slices.Collect(Files(path))...); !slices.Equal(got, []string{"a"}) {
+			t.Errorf("after the crash, got %q", got)
+		}
+		f := open(t, path, Config{Size: 30, Total: total})
+		for range 4 {
+			write(t, f, "twenty bytes or more")
+		}
+		must(t, f.Close(t.Context()))
+		left, _ := filepath.Glob(rotated + "*")
+		if want := map[int64][]string{0: {rotated + ".gz"}}[total]; !slices.Equal(left, want) {
+			t.Errorf("with a total of %d, got %q, want %q", total, left, want)
+		}
+	}
+}

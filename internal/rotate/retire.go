@@ -59,21 +59,26 @@ func (f *File) nameAt(at time.Time, layout string) string {
 	return f.path + at.UTC().Format(layout)
 }
 
-// compress replaces a file with its .gz.
+// compress replaces a file with its .gz, which appears only once it is whole, since
+// another program may carry it off at once.
 func compress(name string, mode os.FileMode) error {
 	plain, err := os.Open(name)
 	if err != nil {
 		return err
 	}
 	defer plain.Close()
-	out, err := os.OpenFile(name+".gz", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	out, err := os.OpenFile(name+".gz.tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}
+	defer os.Remove(out.Name())
 	gzipped := gzip.NewWriter(out)
 	_, err = io.Copy(gzipped, plain)
 	if err := errors.Join(err, gzipped.Close(), out.Sync(), out.Close(), plain.Close()); err != nil {
-		return errors.Join(err, os.Remove(out.Name()))
+		return err
+	}
+	if err := os.Rename(out.Name(), name+".gz"); err != nil {
+		return err
 	}
 	return os.Remove(name)
 }
@@ -87,9 +92,9 @@ func (f *File) prune(room int64) (plain []string) {
 			continue
 		}
 		ours[name] = true
-		room -= sizeOf(name) + sizeOf(name+".gz")
+		room -= sizeOf(name) + sizeOf(name+".gz") + sizeOf(name+".gz.tmp")
 		if room < 0 && f.config.Total > 0 {
-			for _, form := range []string{name + ".gz", name} {
+			for _, form := range []string{name + ".gz.tmp", name + ".gz", name} {
 				if err := os.Remove(form); err != nil && !errors.Is(err, fs.ErrNotExist) {
 					f.config.Log.Error("cannot delete a rotated file", "error", err)
 				}
