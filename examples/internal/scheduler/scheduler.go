@@ -9,7 +9,7 @@ package scheduler
 import (
 	"context"
 	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -25,11 +25,9 @@ var (
 type Scheduler struct {
 	config Config
 	engine *otelllm.Engine
-	wake   chan struct{}
 
-	mu      sync.Mutex
-	inbox   []*Sequence
-	backlog int // len(waiting), as of the last step's start
+	inbox   chan *Sequence
+	backlog atomic.Int64 // len(waiting), as of the last step's start
 
 	// Only the goroutine that runs the steps touches these.
 	waiting, running []*Sequence
@@ -42,7 +40,7 @@ func New(config Config, engine *otelllm.Engine) *Scheduler {
 	return &Scheduler{
 		config: config,
 		engine: engine,
-		wake:   make(chan struct{}, 1),
+		inbox:  make(chan *Sequence, config.MaxWaiting),
 		cache:  kvCache{blockTokens: config.BlockTokens, capacity: config.blocks(), published: map[uint64]*block{}},
 	}
 }
@@ -53,18 +51,12 @@ func (s *Scheduler) Submit(seq *Sequence) error {
 		seq.Request.Reject("too_long")
 		return ErrTooLong
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.backlog+len(s.inbox) >= s.config.MaxWaiting {
+	if int(s.backlog.Load())+len(s.inbox) >= s.config.MaxWaiting {
 		seq.Request.Reject("busy")
 		return ErrBusy
 	}
 	seq.Request.Queued()
-	s.inbox = append(s.inbox, seq)
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.inbox <- seq
 	return nil
 }
 
@@ -76,7 +68,8 @@ func (s *Scheduler) Run(ctx context.Context) {
 			continue
 		}
 		select {
-		case <-s.wake:
+		case seq := <-s.inbox:
+			s.waiting = append(s.waiting, seq)
 		case <-ctx.Done():
 		}
 	}
@@ -85,11 +78,10 @@ func (s *Scheduler) Run(ctx context.Context) {
 // collect takes in what was submitted or cancelled since the last step, and
 // reports whether there is work.
 func (s *Scheduler) collect() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.waiting = append(s.waiting, s.inbox...)
-	s.inbox = nil
+	for range len(s.inbox) {
+		s.waiting = append(s.waiting, <-s.inbox)
+	}
 	s.retire()
-	s.backlog = len(s.waiting)
+	s.backlog.Store(int64(len(s.waiting)))
 	return len(s.waiting)+len(s.running) > 0
 }
