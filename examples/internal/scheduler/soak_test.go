@@ -175,6 +175,7 @@ func liveHeap(t *testing.T, tel *setup.Telemetry) uint64 {
 		t.Error(err)
 	}
 	runtime.GC()
+	runtime.GC() // what waits in a sync.Pool outlives one collection
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return stats.HeapAlloc
