@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -100,7 +101,9 @@ func (c *contents) add(entry tracefile.Entry) {
 
 // fetch calls each for every record in the reply to a query.
 func (p *Process) fetch(ctx context.Context, query url.Values, observer tracefile.Observer, each func(tracefile.Entry)) (got contents, err error) {
-	reply, err := p.Get(ctx, recorder.Path, query)
+	whole := maps.Clone(p.Query) // It may hold a key for what guards the recorder.
+	maps.Copy(whole, query)
+	reply, err := p.Get(ctx, recorder.Path, whole)
 	if err != nil {
 		return got, cmp.Or(context.Cause(ctx), fmt.Errorf("%w; is the proxy, ingest or engine running, with its recorder at that address?", err))
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	// longestReply bounds a reply that has begun.
+	// longestReply bounds a reply that trickles.
 	longestReply = 5 * time.Minute
 	maxRedirects = 5
 	// A server that says it is busy is asked so many times, with at most this pause.
@@ -39,13 +40,14 @@ type Server struct {
 	header  http.Header
 	secrets []string
 	client  http.Client
+	// patience is how long the server may send nothing.
+	patience time.Duration
 }
 
 // secretPart finds what a server may repeat of a longer value, such as one cookie of several.
 var secretPart = regexp.MustCompile(`[[:alnum:]]{6,}`)
 
-// At returns the server at an address, which may lack its scheme. It has so much patience
-// for a reply to begin. Each header is "Name: value".
+// At returns the server at an address, which may lack its scheme. Each header is "Name: value".
 func At(address string, patience time.Duration, headers ...string) (*Server, error) {
 	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -58,7 +60,7 @@ func At(address string, patience time.Duration, headers ...string) (*Server, err
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
 		return nil, errors.New("the address is not a URL such as http://HOST:PORT")
 	}
-	s := &Server{Root: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}, Query: u.Query(), header: http.Header{"Accept": {"application/json"}}}
+	s := &Server{Root: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}, Query: u.Query(), header: http.Header{"Accept": {"application/json"}}, patience: patience}
 	for _, line := range headers {
 		name, value, _ := strings.Cut(line, ":")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
@@ -75,10 +77,8 @@ func At(address string, patience time.Duration, headers ...string) (*Server, err
 		s.secrets = append(s.secrets, u.User.Username(), password, login)
 	}
 	s.secrets = append(s.secrets, secretPart.FindAllString(strings.Join(s.secrets, " "), -1)...)
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = patience
 	// The standard client would send a header of the user's own naming on to any host.
-	s.client = http.Client{Transport: transport, Timeout: longestReply, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	s.client = http.Client{Timeout: longestReply, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if next.URL.Scheme == s.Root.Scheme && next.URL.Host == s.Root.Host && len(via) < maxRedirects {
 			return nil
 		}
@@ -97,7 +97,7 @@ func (s *Server) Get(ctx context.Context, path string, query url.Values) (*http.
 	}
 	request.URL.RawQuery, request.Header, request.Host = query.Encode(), s.header, s.header.Get("Host")
 	for attempt := 1; ; attempt++ {
-		reply, err := s.client.Do(request)
+		reply, err := s.do(request)
 		if err != nil {
 			// The outer error repeats the whole address, and the inner may quote what came back.
 			return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot reach %s%s", s, s.Quote(errors.Unwrap(err).Error())))
@@ -115,6 +115,39 @@ func (s *Server) Get(ctx context.Context, path string, query url.Values) (*http.
 		case <-ctx.Done(): // The next attempt reports it.
 		}
 	}
+}
+
+// do gives up on a server that falls silent, before its reply or in the middle of it.
+func (s *Server) do(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(request.Context())
+	watchdog := time.AfterFunc(s.patience, func() { cancel(fmt.Errorf("it has sent nothing for %v, and may be stopped", s.patience)) })
+	defer watchdog.Stop()
+	reply, err := s.client.Do(request.WithContext(ctx))
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	reply.Body = watchedBody{reply.Body, watchdog, s.patience, cancel}
+	return reply, nil
+}
+
+// A watchedBody runs a timer while it waits for data.
+type watchedBody struct {
+	body     io.ReadCloser
+	watchdog *time.Timer
+	patience time.Duration
+	cancel   context.CancelCauseFunc
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	b.watchdog.Reset(b.patience)
+	defer b.watchdog.Stop()
+	return b.body.Read(p)
+}
+
+func (b watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.body.Close()
 }
 
 // Quote puts words that came from the server in brackets, unless they repeat a credential.

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -34,14 +35,23 @@ func TestABusyServerIsAskedAgainButNotForever(t *testing.T) {
 }
 
 func TestASilentServerIsGivenUpOn(t *testing.T) {
-	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	silent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/midway" {
+			fmt.Fprint(w, "{")
+			w.(http.Flusher).Flush()
+		}
+		<-r.Context().Done()
+	}))
 	defer silent.Close()
-	server, _ := At(silent.URL, time.Millisecond)
-	reply, err := server.Get(t.Context(), "/", nil)
-	if err == nil {
-		reply.Body.Close()
-	}
-	if !strings.Contains(fmt.Sprint(err), "timeout") {
-		t.Errorf("got %v", err)
+	server, _ := At(silent.URL, 200*time.Millisecond)
+	for _, path := range []string{"/first", "/midway"} {
+		reply, err := server.Get(t.Context(), path, nil)
+		if err == nil {
+			_, err = io.ReadAll(reply.Body)
+			reply.Body.Close()
+		}
+		if !strings.Contains(fmt.Sprint(err), "it has sent nothing for 200ms") {
+			t.Errorf("%s: got %v", path, err)
+		}
 	}
 }
