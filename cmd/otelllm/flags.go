@@ -130,7 +130,7 @@ func reconcile(c *rotate.Config, sizeGiven, totalGiven bool) error {
 
 // checkHeaderName does not echo a flag's value, since that may be a whole header with a key.
 func checkHeaderName(cmd *cobra.Command, flag, example string) error {
-	if name := cmd.Flag(flag).Value.String(); name != "" && !httpguts.ValidHeaderFieldName(name) {
+	if name := cmd.Flag(flag).Value.String(); name != cmd.Flag(flag).DefValue && !httpguts.ValidHeaderFieldName(name) {
 		return fmt.Errorf("--%s takes only a header's name, such as %s", flag, example)
 	}
 	return nil

@@ -73,6 +73,26 @@ func TestIngestTellsOfAFrozenEngine(t *testing.T) {
 	wantAll(t, outputOf(t, "top", t.TempDir()), "No engine has reported yet")
 }
 
+func TestAnAddressKeepsItsQuery(t *testing.T) {
+	rec := recorder.New(recorder.Options{})
+	guarded := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("key") == "secret" {
+			rec.ServeHTTP(w, r)
+		}
+	}))
+	defer guarded.Close()
+	if text := outputOf(t, "top", guarded.URL+"?key=secret"); strings.Contains(text, "secret") || !strings.Contains(text, "No engine") {
+		t.Errorf("got:\n%s", text)
+	}
+}
+
+func TestAnEmptySessionHeaderIsNotTakenForTheDefault(t *testing.T) {
+	_, _, err := tryOnTraces(t, "proxy", "--upstream", "http://127.0.0.1:1", "--listen", "no port", "--session-header", "")
+	if !strings.Contains(fmt.Sprint(err), "only a header's name") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTheProxyServesItsRecorderOnlyAtTheMetricsAddress(t *testing.T) {
 	t.Parallel()
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -101,15 +101,18 @@ func causeLines(all *analysis.Group) []string {
 	return []string{"Requests held up now by  " + cmp.Or(strings.Join(held, ", "), "nothing"), "Requests' time went to   " + spent}
 }
 
-// tenantTable has those that have caused the most delay, and among equals those with the most open requests.
+// tenantTable has the tenant that has caused the most delay, which may have no request open,
+// and then those with the most open requests. Requests without a tenant count as one.
 func tenantTable(all *analysis.Group) []string {
-	tenants := all.Tenants()
-	if len(tenants) == 0 {
+	tenants := all.ByTenant()
+	if !slices.ContainsFunc(tenants, func(t *analysis.Group) bool { return t.Key != "" }) {
 		return nil
 	}
+	busiest := func(a, b *analysis.Group) int { return b.Open.Count() - a.Open.Count() }
 	slices.SortStableFunc(tenants, func(a, b *analysis.Group) int {
-		return cmp.Or(cmp.Compare(all.Caused(b).Value, all.Caused(a).Value), b.Open.Count()-a.Open.Count())
+		return cmp.Or(cmp.Compare(all.Caused(b).Value, all.Caused(a).Value), busiest(a, b))
 	})
+	slices.SortStableFunc(tenants[1:], busiest)
 	rows := [][]string{{"TENANT", "RUNNING", "WAITING", "OLDEST", "DELAY CAUSED", "CACHE HITS"}}
 	for _, t := range tenants[:min(len(tenants), maxTenants)] {
 		oldest := unknown

@@ -3,6 +3,7 @@ package top
 import (
 	"context"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -71,6 +72,9 @@ func watch(screen tcell.Screen, first *Board) {
 	}
 }
 
+// heading matches the first line of a section, if that begins in capitals.
+var heading = regexp.MustCompile(`^ *[A-Z]{3,} `)
+
 // draw puts text in cells, where nothing that it holds can be taken for markup.
 func draw(screen tcell.Screen, p page) {
 	width, height := screen.Size()
@@ -82,7 +86,8 @@ func draw(screen tcell.Screen, p page) {
 		put(y, alarm, tcell.StyleDefault.Bold(true).Foreground(tcell.ColorRed))
 	}
 	for y, line := range p.lines {
-		put(len(p.alarms)+y, line, tcell.StyleDefault.Reverse(y == p.selected))
+		bold := y > 0 && p.lines[y-1] == "" && heading.MatchString(line)
+		put(len(p.alarms)+y, line, tcell.StyleDefault.Bold(bold).Reverse(y == p.selected))
 	}
 	put(height-1, p.footer, tcell.StyleDefault.Dim(true))
 	screen.Show()

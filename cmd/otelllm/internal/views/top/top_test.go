@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -131,6 +132,40 @@ func TestTheTenantThatIsBlamedMostIsShown(t *testing.T) {
 	}
 }
 
+func TestTheBusiestTenantsAreShownAndRequestsOfNone(t *testing.T) {
+	var requests []*spans.Request
+	for i := range maxTenants {
+		requests = append(requests, &spans.Request{Tenant: fmt.Sprint("t", i), Outcome: spans.Stop, Ended: rig.Time(0), Export: spans.Export{Weight: 1}, DelayCaused: spans.Known(time.Second)})
+	}
+	all := &analysis.Group{Stats: new(analysis.Stats), Members: append(requests, &spans.Request{Tenant: "starved"}, &spans.Request{})}
+	all.AddRequest(requests[0])
+	all.Runs = []*analysis.Run{{Requests: all.Members}}
+	if table := strings.Join(tenantTable(all), "\n"); !strings.Contains(table, "\nstarved ") || !strings.Contains(table, "\n– ") {
+		t.Errorf("the table is:\n%s", table)
+	}
+}
+
+func TestHeadingsAreBold(t *testing.T) {
+	var v view
+	v.show(newBench(t).crowd(10).read())
+	screen := tcell.NewSimulationScreen("UTF-8")
+	if err := screen.Init(); err != nil {
+		t.Fatal(err)
+	}
+	defer screen.Fini()
+	p := v.page(80, 24)
+	draw(screen, p)
+	var bold []string
+	for y, line := range p.lines {
+		if _, style, _ := screen.Get(0, y); style == tcell.StyleDefault.Bold(true) {
+			bold = append(bold, strings.Fields(line)[0])
+		}
+	}
+	if want := []string{"ENGINE", "FINDINGS", "TENANT", "AGE"}; !slices.Equal(bold, want) {
+		t.Errorf("bold are %v, want %v", bold, want)
+	}
+}
+
 func TestTheScreen(t *testing.T) {
 	b := newBench(t).crowd(100)
 	var v view
@@ -148,6 +183,12 @@ func TestTheScreen(t *testing.T) {
 	want(selected, " r0")
 	key(tcell.KeyEnd)
 	want(selected, " r99")
+	last := v.page(80, 24)
+	key(tcell.KeyUp)
+	if p := v.page(80, 24); len(last.lines) != 24 || !slices.Equal(p.lines, last.lines) {
+		t.Errorf("the list does not scroll to fill the screen: %v, then %v", last, p)
+	}
+	key(tcell.KeyDown)
 	key(tcell.KeyPgUp)
 	key(tcell.KeyDown)
 	b.requests[5].Abort()

@@ -20,8 +20,8 @@ type view struct {
 	summary []string
 	// trouble is why the board could not be read again.
 	trouble error
-	// cursor is the place of the selected request.
-	cursor int
+	// cursor is the place of the selected request, and first that of the top one on screen.
+	cursor, first int
 	// explained is shown in place of the list, unless it is nil. Of its explanation,
 	// scrolled lines are above the screen.
 	explained *request
@@ -78,16 +78,18 @@ func (v *view) page(width, height int) page {
 		v.scrolled = clamp(v.scrolled, min(len(alarms)+len(lines)-height, len(lines)))
 		return page{alarms, lines[v.scrolled:], -1, "↑↓ scroll   Esc back   q quit"}
 	}
-	// The requests get at least a third of the screen, and are shown a screenful at a time.
+	// The requests get at least a third of the screen.
 	alarms = wrap(alarms, width)
 	open, room := v.board.open, height-len(alarms)-1
 	lines := wrap(append([]string{v.board.title()}, v.summary...), width)
-	lines = lines[:clamp(len(lines), room-min(len(open), height/3))]
+	if most := room - min(len(open), height/3); len(lines) > most {
+		lines = append(lines[:max(most-1, 0)], "")
+	}
 	room = max(room-len(lines), 1)
-	first := v.cursor / room * room
-	rows := v.board.requestTable(open[first:min(first+room, len(open))])
+	v.first = clamp(min(max(v.first, v.cursor-room+1), v.cursor), len(open)-room)
+	rows := v.board.requestTable(open[v.first:min(v.first+room, len(open))])
 	footer := human.Sprintf("%v of %v   ↑↓ select   Enter explain   q quit", min(v.cursor+1, len(open)), len(open))
-	return page{alarms, append(lines, rows...), len(lines) + 1 + v.cursor - first, footer}
+	return page{alarms, append(lines, rows...), len(lines) + 1 + v.cursor - v.first, footer}
 }
 
 // wrap breaks the lines that are sentences. The screen's edge cuts those of tables.
