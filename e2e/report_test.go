@@ -172,6 +172,7 @@ func TestReport(t *testing.T) {
 		"phone":      func(t *testing.T) { testPhone(openReport(t, browser, phone, lopsided, spiked)) },
 		"keys":       func(t *testing.T) { testKeys(openReport(t, browser, desktop, mixed)) },
 		"sampled":    func(t *testing.T) { testSampled(t, browser) },
+		"colours":    func(t *testing.T) { testColours(t, browser) },
 		"crowd":      func(t *testing.T) { testCrowd(t, browser) },
 		"comparison": func(t *testing.T) { testComparison(t, browser) },
 		"hostile":    func(t *testing.T) { testHostileText(t, browser) },
@@ -347,7 +348,35 @@ func testKeys(p reportTab) {
 	}
 	x, y = p.pointIn("#timeline", 0.5, 60)
 	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
-	p.holds(`/^Step \d+.*, batch of \d+\n/.test($("#lanes").title)`, "a step is not described")
+	p.holds(`/^Step \d+.*, batch of \d+\n/.test($("#tip").innerText) && $("#tip").checkVisibility()`, "a step is not described")
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, 1, 1))
+	p.holds(`!$("#tip").checkVisibility()`, "the tip outlasts the pointer")
+}
+
+func testColours(t *testing.T, browser chromium) {
+	// Every fifth step prefills, and each pixel has more than five.
+	p := openReport(t, browser, desktop, madeEngine{requests: 1200, apart: 0.05, step: 0.01, ids: 1200}.traces(t))
+	p.click("#zoom-run")
+	p.holds(`Array.from({length: 600}, (_, i) => 100.5 + i).every((x) =>
+		$("#timeline path.prefill").isPointInFill({x, y: 67}) && $("#timeline path.decode").isPointInFill({x, y: 45}))`, "a pixel shows only one of its steps")
+
+	// The picked request is pinned at a height of 78.
+	p = openReport(t, browser, desktop, replayedTraces(t, recording("preemption")))
+	p.search("r0")
+	resumed := 0
+	for range 40 {
+		p.text(`($("#timeline").dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowDown"})), $("#zoom-request").click())`)
+		drawn := strings.Split(p.text(`["preempted", "recompute"].map((part) => $("#timeline path." + part).getAttribute("d").includes(" 78H"))`), ",")
+		if drawn[0] != drawn[1] {
+			t.Errorf("%s is drawn as preempted and as recomputing: %v", p.picked(), drawn)
+		} else if drawn[0] == "true" {
+			resumed++
+		}
+	}
+	if resumed == 0 {
+		t.Error("no request was preempted")
+	}
+	p.holds(`$("#timeline .inverse").previousSibling.matches(".badge")`, "an id is drawn over the gap's length")
 }
 
 func testSampled(t *testing.T, browser chromium) {

@@ -8,7 +8,9 @@ export const GUTTER = 62;
 // A lane is high enough to click, and to hold an id.
 const LANE = 15, LETTER = 7;
 // Each of these classes has one path for all its boxes, which is far quicker than an element for each.
-const LAYERS = ["rule", "frontend", "queue", "prefill", "decode", "decoding", "preempted", "recompute", "failed", "remark", "outline picked", "outline culprit", "outline gap", "badge"];
+const LAYERS = ["rule", "frontend", "queue", "prefill", "decode", "decoding", "preempted", "recompute", "failed", "remark", "outline picked", "outline culprit", "outline gap"];
+// A step's times are rounded to this.
+const STEP_GRAIN = 10;
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -86,12 +88,11 @@ export class Painter {
     this.labels.push(shape("text", { class: className, x, y }, text));
   }
 
-  // thin keeps the last of the stretches that begin in one pixel, which bounds a frame's work. It gives each its edges.
+  // thin groups the stretches that begin in one pixel, which bounds a frame's work. It gives each group's last, its edges, and all of it.
   thin(stretches) {
-    const pixel = (stretch) => Math.floor((stretch?.start - this.zoom[0]) * this.scale);
-    return stretches.filter((stretch, i) => pixel(stretch) !== pixel(stretches[i + 1])).map((stretch) => {
-      const [left, right] = this.edges(stretch);
-      return [stretch, Math.floor(left), Math.max(Math.floor(right), Math.floor(left) + 1)];
+    return [...Map.groupBy(stretches, ({ start }) => Math.floor((start - this.zoom[0]) * this.scale)).values()].map((group) => {
+      const [left, right] = this.edges(group.at(-1)).map(Math.floor);
+      return [group.at(-1), left, Math.max(right, left + 1), group];
     });
   }
 
@@ -107,14 +108,19 @@ export class Painter {
   drawSteps(steps) {
     const peak = steps.reduce((most, { batch }) => Math.max(most, batch), 1);
     this.label(steps.length ? "steps" : "no steps here", 0, STEPS_BOTTOM - STEPS_HEIGHT / 2);
-    for (const [step, left, right] of this.thin(steps)) {
-      const text = `${step.number} ${step.remark}`.trim();
-      this.box(step.prefill ? "prefill" : "decode", [left, right - left > 3 ? right - 1 : right], STEPS_BOTTOM, -4 - ((STEPS_HEIGHT - 4) * step.batch) / peak);
+    for (const [step, left, right, group] of this.thin(steps)) {
+      // Steps that share a pixel share its height, by their time with and without prefill.
+      const mean = (of) => group.reduce((sum, one) => sum + of(one) * (lengthOf(one) + 1), 0) / group.reduce((sum, one) => sum + lengthOf(one) + 1, 0);
+      const height = 4 + ((STEPS_HEIGHT - 4) * mean(({ batch }) => batch)) / peak, prefilled = height * mean(({ prefill }) => Math.sign(prefill));
+      const text = `${step.number} ${step.remark}`.trim(), edges = [left, right - left > 3 ? right - 1 : right];
+      this.box("prefill", edges, STEPS_BOTTOM, -prefilled);
+      this.box("decode", edges, STEPS_BOTTOM - prefilled, prefilled - height);
       this.targets.push({ step, left, right, top: STEPS_BOTTOM - STEPS_HEIGHT, bottom: STEPS_BOTTOM });
-      if (step.prefill && steps.length < 3 * this.right) this.box("shared", this.edges(step), 0, LANE);
+      if (group.some(({ remark }) => remark)) this.box("remark", [left, right], STEPS_BOTTOM + 1, 3);
       if (right - left > LETTER * text.length + 8) this.label(text, left + 4, STEPS_BOTTOM - 7, "id");
     }
-    for (const [, ...edges] of this.thin(steps.filter(({ remark }) => remark))) this.box("remark", edges, STEPS_BOTTOM + 1, 3);
+    this.prefills = steps.length < 3 * this.right ? steps.filter(({ prefill }) => prefill) : [];
+    for (const step of this.prefills) this.box("shared", this.edges(step), 0, LANE);
   }
 
   drawPin(name, request, top) {
@@ -145,9 +151,10 @@ export class Painter {
 
   drawRequest([{ request, start, end }, left, right], top, height) {
     this.targets.push({ request, left, right, top, bottom: top + height + 2 });
-    // Once it has been preempted, a request prefills only to recompute.
-    const preempted = request.segments.find(({ part }) => part === "preempted")?.start;
-    const parts = [...request.segments, ...request.prefills.filter((step) => step.start > preempted)].filter((one) => one.start < end && one.end > start);
+    // Once it has been preempted, a request prefills only to recompute, as it does on resuming.
+    const recomputes = request.segments.filter(({ part }) => part === "preempted").flatMap((wait) =>
+      this.prefills.filter((step) => Math.abs(step.start - wait.end) <= STEP_GRAIN || (step.heaviest === request && step.start > wait.start)));
+    const parts = [...request.segments, ...recomputes].filter((one) => one.start < end && one.end > start);
     // A bar that is too thin for its parts gets the colour of the longest.
     const thin = right - left < 3, shown = thin ? parts.sort((a, b) => lengthOf(b) - lengthOf(a)).slice(0, 1) : parts;
     for (const one of shown) this.box(one.part === "decode" ? "decoding" : (one.part ?? "recompute"), thin ? [left, right] : this.edges(one), top, height);
@@ -161,7 +168,8 @@ export class Painter {
   drawGap(gap) {
     const edges = this.edges(gap), text = `${duration(lengthOf(gap))} gap`, width = LETTER * text.length + 6, x = Math.min(edges[1] + 3, this.right - width);
     this.box("outline gap", edges, STEPS_BOTTOM - STEPS_HEIGHT - 2, this.bottom);
-    this.box("badge", [x, x + width], PINS_TOP + 2, 16);
+    // The badge covers any id below it.
+    this.labels.push(shape("rect", { class: "badge", x, y: PINS_TOP + 2, width, height: 16 }));
     this.label(text, x + 5, PINS_TOP + 10, "inverse");
   }
 }

@@ -8,7 +8,7 @@ import { describe, GUTTER, Painter } from "./painter.js";
 export class Timeline {
   // onPick is called with a request that a person picks, and onMove after they zoom or pan.
   constructor(onPick, onMove) {
-    Object.assign(this, { onPick, onMove, svg: byId("timeline"), lanes: byId("lanes") });
+    Object.assign(this, { onPick, onMove, svg: byId("timeline"), lanes: byId("lanes"), tip: byId("tip") });
     this.lanes.onscroll = () => this.redraw();
     this.listenToPointer();
     this.listenToKeys();
@@ -42,15 +42,16 @@ export class Timeline {
   }
 
   listenToPointer() {
-    const { svg } = this;
+    const { svg, tip } = this;
     let from, dragged;
     svg.onpointerdown = (event) => {
       svg.setPointerCapture(event.pointerId);
       [from, dragged] = [event.offsetX, false];
     };
-    svg.onpointermove = ({ pointerId, offsetX, offsetY }) => {
+    svg.onpointermove = ({ pointerId, offsetX, offsetY, clientX, clientY }) => {
       const { request, step } = this.painted?.at(offsetX, offsetY) ?? {};
-      this.lanes.title = request ? `${request.id}\n${request.sentences[0]}` : step ? describe(step) : "";
+      tip.textContent = request ? `${request.id}\n${request.sentences[0]}` : step ? describe(step) : "";
+      tip.style.translate = `min(${clientX + 12}px, 100vw - 100% - 20px) min(${clientY + 16}px, 100vh - 100%)`;
       svg.style.cursor = request ? "pointer" : "grab";
       if (!svg.hasPointerCapture(pointerId) || (!dragged && Math.abs(offsetX - from) < 4)) return;
       this.move(1, this.timeOf(from - offsetX));
