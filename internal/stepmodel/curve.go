@@ -22,15 +22,9 @@ func segmentOf(size int) int {
 
 func width(segment int) float64 { return knots[segment+1] - knots[segment] }
 
-// locate returns a size's segment, and how far along that it lies.
-func locate(size int) (segment int, along float64) {
-	segment = segmentOf(size)
-	return segment, (float64(max(size, 1)) - knots[segment]) / width(segment)
-}
-
 // A curve gives a time for a size. It starts at 0, and never falls.
 type curve struct {
-	values [len(knots)]float64
+	values, slopes [len(knots)]float64
 	// A size above cliff takes jump longer. A curve without one has a cliff of 0.
 	cliff int
 	jump  float64
@@ -53,15 +47,15 @@ func (c *curve) at(size int) float64 {
 }
 
 func (c *curve) between(size int) float64 {
-	i, along := locate(size)
-	return c.values[i] + along*(c.values[i+1]-c.values[i])
+	i := segmentOf(size)
+	return c.values[i] + c.slopes[i]*(float64(max(size, 1))-knots[i])
 }
 
 // set shapes the curve by a solution, and returns the mean slopes of its two halves.
 func (c *curve) set(solution []float64) (lower, upper float64) {
 	c.jump = solution[c.first]
 	for i, rise := range solution[c.first+1 : c.end] {
-		c.values[i+1] = c.values[i] + rise
+		c.values[i+1], c.slopes[i] = c.values[i]+rise, rise/width(i)
 	}
 	half := c.largest / 2
 	if half == 0 {

@@ -55,7 +55,8 @@ func (e *equations) add(f *Fit, s *Step, scale float64) {
 		if c.cliff > 0 && size > c.cliff {
 			put(c.first, 1)
 		}
-		i, along := locate(size)
+		i := segmentOf(size)
+		along := (float64(max(size, 1)) - knots[i]) / width(i)
 		if i > 0 {
 			put(c.first+i, 1-along)
 		}

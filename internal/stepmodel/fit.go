@@ -35,7 +35,8 @@ func (f *Fit) time(l *Load) float64 {
 	return total
 }
 
-func (f *Fit) shares(l *Load) (s Shares) {
+// shares fills in a load's work. Returning it would cost each step a slow copy.
+func (f *Fit) shares(l *Load, s *Shares) *Shares {
 	floor, decode := f.costs[termFloor], f.tokens.at(l.DecodeTokens)+f.decode.at(l.DecodeTokens)
 	if l.Decoders > 0 && l.DecodeTokens > l.Decoders {
 		// A decoder would have its drafts even if it were alone.

@@ -40,8 +40,9 @@ func (v *verdict) warning() float64 {
 
 // judge is the one rule for an excess.
 func (m *Model) judge(s *Step, v *verdict) {
-	*v = verdict{Shares: m.fit.shares(&s.Load), took: s.time(), tolerance: slowFactor + 3*m.noise[s.kind()]}
-	fitted := v.total()
+	*v = verdict{}
+	v.took, v.tolerance = s.time(), slowFactor+3*m.noise[s.kind()]
+	fitted := m.fit.shares(&s.Load, &v.Shares).total()
 	if fitted == 0 {
 		v.most = v.took
 		return

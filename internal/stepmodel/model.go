@@ -134,7 +134,7 @@ func (m *Model) follow(s *Step, v *verdict) {
 	}
 	// The batch grows as an engine slows down, and a new load is then no excuse.
 	ratio := v.took / max(v.total(), 1)
-	if !m.pace.slowed {
+	if !m.pace.slowed && !v.familiar {
 		ratio = v.took / max(min(v.took, v.most), v.total(), 1)
 	}
 	if v.familiar || v.slow || m.pace.slowed {
@@ -222,7 +222,7 @@ func (m *Model) refitForSurprise() {
 func (m *Model) refit() { m.fit, m.fittedAt = m.sample.fit(&m.fit), m.seen }
 
 // Predict returns the shares of a load's time at the engine's normal speed.
-func (m *Model) Predict(l Load) Shares { return m.fit.shares(&l) }
+func (m *Model) Predict(l Load) Shares { return *m.fit.shares(&l, new(Shares)) }
 
 // Most returns the longest that a load may take at that speed. It is more than
 // predicted if the load is a new one.
@@ -240,10 +240,8 @@ func (m *Model) Knows(l Load) bool {
 
 // KnowsAlone reports whether the model can tell what one decoder takes from what others add.
 func (m *Model) KnowsAlone() bool {
-	seen := func(decoders int) bool {
-		return m.sample != nil && !m.sample.stratumOf(&Load{DecodeTokens: decoders}).thin()
-	}
-	return seen(1) || seen(2) && m.fit.decode.largest > 2
+	// The first two strata are those of one decoder and of two.
+	return m.sample != nil && (!m.sample.strata[0].thin() || !m.sample.strata[1].thin() && m.fit.decode.largest > 2)
 }
 
 // PrefillShare returns one chunk's share, from 0 to 1, of all the prefill in a step.
@@ -252,7 +250,7 @@ func (m *Model) PrefillShare(chunk, all Chunk) float64 {
 	if chunk == all {
 		return byTokens
 	}
-	whole, perPair := float64(m.fit.shares(&Load{Prefill: all}).Prefill), m.fit.costs[termAttention]
+	whole, perPair := float64(m.fit.shares(&Load{Prefill: all}, new(Shares)).Prefill), m.fit.costs[termAttention]
 	if whole == 0 {
 		return byTokens
 	}

@@ -73,7 +73,7 @@ func (p *probation) hear(s *Step) (ratio float64, witnesses int) {
 	// A larger batch may cost anything, but it does not make the prefill dearer.
 	known := s.Load
 	known.DecodeTokens, known.Context = min(s.DecodeTokens, p.confirmed), min(s.Context, p.fit.mostContext)
-	earlier := p.fit.shares(&known)
+	earlier := p.fit.shares(&known, new(Shares))
 	switch {
 	case known.Tokens() > p.fit.tokens.largest || p.fit.octaves&octave(known.Tokens()) == 0 || float64(earlier.Prefill) < earlier.base():
 		return 0, 0

@@ -89,7 +89,8 @@ func (l *Ledger) beginTurn(s *Step) *turn {
 	t := l.next
 	t.chosen, t.start, t.end = s.Start, max(s.Start, l.now), max(s.End, l.now)
 	t.seen.Load = s.Load
-	t.size, t.ordinary, t.profiled = s.Size, s.ordinary(l.engine), s.Profiled
+	t.size, t.profiled = s.Size, s.Profiled
+	s.setOrdinary(l.engine, &t.ordinary)
 	clear(t.members) // or a larger step's requests would stay in memory
 	t.members, t.upcoming, t.sharers, t.blocked = append(t.members[:0], s.Others...), stepmodel.Chunk{}, 0, 0
 	t.from = min(max(l.now, s.WorkSince), t.start)

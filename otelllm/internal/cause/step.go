@@ -105,9 +105,9 @@ func (p *Pressure) kvShort(engine *spans.Engine) bool {
 	return usage >= kvFull
 }
 
-// ordinary returns, for each standing, the kind that gets the time of the step which
+// setOrdinary gives, for each standing, the kind that gets the time of the step which
 // is neither an excess nor others' prefill.
-func (s *Step) ordinary(engine *spans.Engine) [standings]kind {
+func (s *Step) setOrdinary(engine *spans.Engine, as *[standings]kind) {
 	passedOver, limit := batch, s.limit(engine)
 	if s.Load.Prefill.Tokens > 0 && (s.Load.Decoders == 0 || s.tokensSpentOn(engine) == prefill) {
 		passedOver = prefill
@@ -125,5 +125,5 @@ func (s *Step) ordinary(engine *spans.Engine) [standings]kind {
 		// A request that this step leaves out is in another, at another stage.
 		passedOver = own
 	}
-	return [standings]kind{decoding: own, prefilling: own, leftOut: passedOver, waiting: limit, waitingWithAdapter: withAdapter}
+	as[decoding], as[prefilling], as[leftOut], as[waiting], as[waitingWithAdapter] = own, own, passedOver, limit, withAdapter
 }
