@@ -97,6 +97,7 @@ func (c *Column) setList(items []attribute.Value) error {
 	c.Numbers, c.Texts = c.Numbers[:0], c.Texts[:0]
 	for i := range items {
 		if err := c.push(&items[i]); err != nil {
+			c.Numbers, c.Texts = c.Numbers[:0], c.Texts[:0]
 			return err
 		}
 	}

@@ -62,57 +62,36 @@ func (l *Loss) AppendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
 
 func encode(dst []attribute.KeyValue, tables *sync.Pool, record Record) []attribute.KeyValue {
 	t := tables.Get().(*Table)
+	t.encoding, t.attributes = true, dst
 	t.Append(record)
-	dst = t.appendAttributes(dst)
-	t.Reset()
+	dst, t.encoding, t.attributes = t.attributes, false, nil
 	tables.Put(t)
 	return dst
 }
 
-func (t *Table) appendAttributes(dst []attribute.KeyValue) []attribute.KeyValue {
-	for i := range t.Columns {
-		switch c := &t.Columns[i]; {
-		case !c.matters():
-		case c.Kind == List:
-			dst = c.Items.appendAttributes(dst)
-		case c.inList:
-			dst = append(dst, attribute.KeyValue{Key: c.key, Value: t.listValue(c)})
-		default:
-			dst = append(dst, attribute.KeyValue{Key: c.key, Value: c.value()})
+func (t *Table) encodeNumber(c *Column, n int64) {
+	switch c.Kind {
+	case Count:
+		t.attributes = append(t.attributes, c.key.Int64(n))
+	case Nanoseconds:
+		t.attributes = append(t.attributes, c.key.Float64(toSeconds(time.Duration(n))))
+	case Float:
+		t.attributes = append(t.attributes, c.key.Float64(math.Float64frombits(uint64(n))))
+	case Flag:
+		t.attributes = append(t.attributes, c.key.Bool(n == 1))
+	}
+}
+
+// encodeList takes the rows out of a list's table, as an attribute for each column that says something.
+func (t *Table) encodeList(items *Table) {
+	for i := range items.Columns {
+		c := &items.Columns[i]
+		if c.required || slices.ContainsFunc(c.Texts, func(text string) bool { return text != "" }) ||
+			slices.ContainsFunc(c.Numbers, func(n int64) bool { return n != c.usual }) {
+			t.attributes = append(t.attributes, attribute.KeyValue{Key: c.key, Value: t.listValue(c)})
 		}
 	}
-	return dst
-}
-
-// matters is false of what is not known, and of what goes without saying.
-func (c *Column) matters() bool {
-	var usual int64
-	switch {
-	case c.required:
-		return true
-	case c.Kind == Text:
-		return slices.ContainsFunc(c.Texts, func(text string) bool { return text != "" })
-	case c.Optional:
-		usual = Null
-	case c.key == semconv.Weight:
-		usual = int64(math.Float64bits(1))
-	}
-	return slices.ContainsFunc(c.Numbers, func(n int64) bool { return n != usual })
-}
-
-func (c *Column) value() attribute.Value {
-	switch c.Kind {
-	case Text:
-		return attribute.StringValue(c.Texts[0])
-	case Nanoseconds:
-		return attribute.Float64Value(toSeconds(time.Duration(c.Numbers[0])))
-	case Float:
-		return attribute.Float64Value(math.Float64frombits(uint64(c.Numbers[0])))
-	case Flag:
-		return attribute.BoolValue(c.Numbers[0] == 1)
-	default:
-		return attribute.Int64Value(c.Numbers[0])
-	}
+	items.Reset()
 }
 
 // unknownCount stands in a list for a count that was not measured.

@@ -48,7 +48,7 @@ func (e *Engine) fields(t *Table) {
 }
 
 func (e *Export) fields(t *Table) {
-	if t.reading {
+	if t.reading || t.describing {
 		e.Weight = 1
 	}
 	t.add("weight", semconv.Weight, &e.Weight, "how many spans it stands for: 1/p if sampled at ratio p, 0 if only kept, 1 if absent")

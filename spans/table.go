@@ -18,6 +18,9 @@ type Table struct {
 	// history says which form the table is for, since each has a few lines of its own.
 	history             bool
 	describing, reading bool
+	// encoding sends a row's values straight to attributes, and leaves the columns empty.
+	encoding   bool
+	attributes []attribute.KeyValue
 	// next is the column of the next line, and row is the one that is being read.
 	next, row int
 	// prefix goes before the names of the columns that are being described.
@@ -41,6 +44,8 @@ type Column struct {
 	Optional bool
 	// required keeps an attribute that is zero from being left out.
 	required, inList bool
+	// usual is the number that an attribute's absence stands for: that of a new record.
+	usual int64
 	// Texts has the values of a [Text], and Numbers those of any other kind.
 	Numbers []int64
 	Texts   []string
@@ -138,11 +143,7 @@ func (t *Table) add(name string, key attribute.Key, field any, meaning string) *
 	}
 	switch p := field.(type) {
 	case *string:
-		if t.reading {
-			*p = c.Texts[t.row]
-		} else {
-			c.Texts = append(c.Texts, *p)
-		}
+		t.moveText(c, p)
 	case *int:
 		move(t, c, Count, p, nil)
 	case *int64:
@@ -177,17 +178,34 @@ func (c *Column) always() { c.required = true }
 
 // move copies a number to its column, or from it. Known is nil if the number always is.
 func move[N ~int | ~int64](t *Table, c *Column, kind Kind, number *N, known *bool) {
+	n := int64(*number)
+	if known != nil && !*known {
+		n = Null
+	}
 	switch {
-	case !t.reading:
-		n := int64(*number)
-		if known != nil && !*known {
-			n = Null
+	case t.encoding:
+		if n != c.usual || c.required {
+			t.encodeNumber(c, n)
 		}
-		c.Kind, c.Optional, c.Numbers = kind, known != nil, append(c.Numbers, n)
+	case t.describing:
+		c.Kind, c.Optional, c.usual = kind, known != nil, n
+	case !t.reading:
+		c.Numbers = append(c.Numbers, n)
 	case known == nil:
 		*number = N(c.Numbers[t.row])
 	case c.Numbers[t.row] != Null:
 		*number, *known = N(c.Numbers[t.row]), true
+	}
+}
+
+func (t *Table) moveText(c *Column, text *string) {
+	switch {
+	case t.reading:
+		*text = c.Texts[t.row]
+	case !t.encoding:
+		c.Texts = append(c.Texts, *text)
+	case *text != "":
+		t.attributes = append(t.attributes, c.key.String(*text))
 	}
 }
 
@@ -242,9 +260,8 @@ func (t *Table) moment(name string, key attribute.Key, at *time.Time, since time
 func addList[T any](t *Table, name string, items *[]T, fields func(*Table, *T)) {
 	n := len(*items)
 	c := t.add(name, "", &n, "")
-	c.Kind = List
 	if t.describing {
-		c.Items = newTable(t.history, func(t *Table) { fields(t, new(T)) })
+		c.Kind, c.Items = List, newTable(t.history, func(t *Table) { fields(t, new(T)) })
 	}
 	if t.reading && n > 0 {
 		*items = make([]T, n)
@@ -252,6 +269,9 @@ func addList[T any](t *Table, name string, items *[]T, fields func(*Table, *T)) 
 	for i := range n {
 		c.Items.begin(t.reading)
 		fields(c.Items, &(*items)[i])
+	}
+	if t.encoding && n > 0 {
+		t.encodeList(c.Items)
 	}
 }
 
