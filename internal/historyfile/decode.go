@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
+	parquetformat "github.com/parquet-go/parquet-go/format"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -74,6 +75,13 @@ var spareTables = map[Table]*sync.Pool{Requests: {}, Steps: {}, Open: {}}
 // Records reads the file's columns. Its rows can then be gone through once, even after the
 // file is closed. A request is the caller's, and a step is valid until the next one.
 func (f *File) Records() (iter.Seq[spans.Record], error) {
+	// A footer has no checksum, and a column whose name is damaged would pass for one that is absent.
+	names := f.table.Schema().Columns()
+	for _, rows := range f.table.Metadata().RowGroups {
+		if !slices.EqualFunc(rows.Columns, names, func(c parquetformat.ColumnChunk, name []string) bool { return slices.Equal(c.MetaData.PathInSchema, name) }) {
+			return nil, errors.New("its footer contradicts itself on the columns' names")
+		}
+	}
 	table, spare := spareTables[f.Table].Get().(*spans.Table)
 	if !spare {
 		table = newTable(f.Table)

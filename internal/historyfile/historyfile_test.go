@@ -273,6 +273,10 @@ func TestDamageIsAnErrorOrChangesNoRow(t *testing.T) {
 			t.Fatalf("damage %d was read as other rows", i)
 		}
 	}
+	check(t, os.WriteFile(path, bytes.Replace(whole, []byte("duration_ns"), []byte("duration^ns"), 1), 0o600))
+	if _, got, err := readFile(path); err == nil {
+		t.Errorf("with a column's name damaged, the first step is %+v", got[0])
+	}
 	check(t, os.WriteFile(path, bytes.Replace(whole, []byte(`"format":1`), []byte(`"format":2`), 1), 0o600))
 	if _, _, err := readFile(path); refused < 50 || err == nil || !strings.Contains(err.Error(), "later release") {
 		t.Errorf("%d damaged files were refused, and a later format gives %v", refused, err)
