@@ -71,6 +71,14 @@ func TestMalformedAttributesAreNamed(t *testing.T) {
 	}
 }
 
+func TestAListWithAMalformedItemIsLeftOutWhole(t *testing.T) {
+	step := &spans.Step{Engine: &spans.Engine{Run: "run"}}
+	span := &spans.Span{Name: semconv.SpanStep, Attributes: append(step.AppendAttributes(nil), attribute.IntSlice("otelllm.step.accepted_at", []int{3, -2, 1}))}
+	if got, leftOut, _ := spans.Salvage(span); len(leftOut) != 1 || got.(*spans.Step).Speculation.AcceptedAt != nil {
+		t.Errorf("got %+v, and left out %v", got, leftOut)
+	}
+}
+
 func TestCacheReadCountsEveryCache(t *testing.T) {
 	r := records.Request(0)
 	r.CachedTokens, r.TransferredTokens = spans.Known(2), 6

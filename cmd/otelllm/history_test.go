@@ -3,10 +3,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +79,34 @@ func TestTheHistoryIsTheDefaultSourceAndIsSearched(t *testing.T) {
 	}
 }
 
+func TestOneRequestIsExplainedByItsSessionsTurnOnAnotherMachine(t *testing.T) {
+	dir := t.TempDir()
+	// The turns alternate between two machines, and the last comes too late for any cache.
+	for turn, at := range []int{0, 600, 1200, 9000} {
+		events := fmt.Sprintf(`{"type":"engine","format":2,"model":"m","t":0,"wall_origin":1767225000}
+{"type":"arrive","t":%d,"id":"turn%d","session":"chat","prompt_tokens":%d}
+{"type":"step","t_start":%[1]d,"t_end":%[1]d.%[4]d,"requests":[{"id":"turn%[2]d","scheduled":%[3]d,"cached":0,"new":1,"finish":"stop"}]}
+`, at, turn, 4000+turn, 5+turn%3)
+		path := filepath.Join(t.TempDir(), "events")
+		if err := os.WriteFile(path, []byte(events), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("OTEL_RESOURCE_ATTRIBUTES", fmt.Sprint("host.name=node", turn%2))
+		outputOf(t, "replay", path, "--history", dir)
+	}
+	for _, among := range explainJSON(t, dir) {
+		if missed := among.Cause == "cache_miss"; missed != (among.ID == "turn1" || among.ID == "turn2") {
+			t.Errorf("%s: %s", among.ID, among.Summary)
+		}
+		if alone := explainJSON(t, dir, "--request", among.ID); len(alone) != 1 || alone[0].Summary != among.Summary {
+			t.Errorf("%s by itself gives %+v, want %q", among.ID, alone, among.Summary)
+		}
+	}
+	if slowest := explainJSON(t, dir, "--request", "slowest")[0]; slowest.ID != "turn2" || slowest.Cause != "cache_miss" {
+		t.Errorf("the slowest is %+v", slowest)
+	}
+}
+
 func TestADamagedFileCostsOnlyItselfAndIsNamed(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(minutes(t), "requests", "*", "*"))
 	lost := len(explainJSON(t, files[0]))
@@ -89,6 +119,29 @@ func TestADamagedFileCostsOnlyItselfAndIsNamed(t *testing.T) {
 	}
 	if _, warnings, _ := tryOnTraces(t, "explain", "--since", "2026-01-01T00:01:00Z"); warnings != "" {
 		t.Errorf("a range that does not need the file gives %q", warnings)
+	}
+}
+
+func TestADeadProcessesEngineNeedsNoStatus(t *testing.T) {
+	dir, now := t.TempDir(), time.Unix(1767225000, 0)
+	engine := &spans.Engine{Run: "run"}
+	open := &spans.Request{Engine: engine, ID: "open", Arrived: now, Causes: []spans.Delay{{Cause: spans.CauseKV, Time: time.Second}}}
+	w := historyfile.NewWriter(dir, 0, historyfile.Process{})
+	if err := w.WriteOpen(now, []historyfile.Engine{historyfile.NewEngine(engine, nil)}, slices.Values([]spans.Record{open})); err != nil {
+		t.Fatal(err)
+	}
+	// Links outlive the writer's Close, as its files would a kill.
+	files, _ := filepath.Glob(filepath.Join(dir, "open", "*"))
+	left := filepath.Join(t.TempDir(), "open")
+	err := os.Mkdir(left, 0o700)
+	for _, file := range files {
+		err = errors.Join(err, os.Link(file, filepath.Join(left, filepath.Base(file))))
+	}
+	if err := errors.Join(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if rows := explainJSON(t, left); len(rows) != 1 || rows[0].Outcome != "abandoned" {
+		t.Errorf("got %+v", rows)
 	}
 }
 

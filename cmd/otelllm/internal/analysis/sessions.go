@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -29,10 +30,9 @@ func estimateReplicaMisses(runs []*Run) {
 		}
 	}
 	slices.SortStableFunc(turns, func(a, b turn) int { return byArrival(a.Request, b.Request) })
-	type session struct{ id, model, adapter string }
-	latest := map[session]turn{}
+	latest := map[sources.Conversation]turn{}
 	for _, t := range turns {
-		key := session{t.SessionID(), t.Engine.Model, t.Adapter}
+		key := sources.ConversationOf(t.Request)
 		last, found := latest[key]
 		if found && t.follows(last) && t.movedFrom(last) {
 			t.estimateMiss(last)
@@ -44,7 +44,8 @@ func estimateReplicaMisses(runs []*Run) {
 }
 
 func (t turn) follows(last turn) bool {
-	return !IsOpen(last.Request) && !t.Arrived.Before(last.Finished) && t.PromptTokens.Value > last.PromptTokens.Value
+	pause := t.Arrived.Sub(last.Finished)
+	return !IsOpen(last.Request) && pause >= 0 && pause <= sources.LongestPause && t.PromptTokens.Value > last.PromptTokens.Value
 }
 
 // movedFrom reports whether the last turn ran on another engine, and no index has told of that.

@@ -17,20 +17,36 @@ import (
 // mostUses bounds the requests of one id that are read, with all that ran beside them.
 const mostUses = 200
 
-// find returns the lives of the requests that the filter's id may mean.
+// A match is what is kept of a request that was found, since there may be very many.
+type match struct {
+	life period
+	turn sources.Conversation
+}
+
+// find returns the lives of the requests that the filter's id may mean, and what else explains them.
 func (r *reading) find(ctx context.Context) periods {
-	id := strings.TrimSpace(r.Request)
 	files := slices.DeleteFunc(slices.Clone(r.files), func(f historyfile.Listed) bool { return f.Table == historyfile.Steps })
-	if requestid.IsSlowest(id) {
-		return r.findSlowest(ctx, files)
+	search := r.findID
+	if requestid.IsSlowest(r.Request) {
+		search = r.findSlowest
 	}
+	found := search(ctx, files)
+	wanted := r.turnsBefore(ctx, files, found)
+	for _, m := range found {
+		wanted = append(wanted, m.life)
+	}
+	return wanted
+}
+
+func (r *reading) findID(ctx context.Context, files []historyfile.Listed) []match {
+	id := strings.TrimSpace(r.Request)
 	exact, extended := requestid.Exact(id), requestid.Extended(id)
-	var exactly, nearly periods
-	r.search(ctx, files, mentions(id, extended), func(request *spans.Request, life period) {
+	var exactly, nearly []match
+	r.search(ctx, files, mentions(id, extended), func(request *spans.Request, m match) {
 		if exact(request) {
-			exactly = append(exactly, life)
+			exactly = append(exactly, m)
 		} else if extended(request) {
-			nearly = append(nearly, life)
+			nearly = append(nearly, m)
 		}
 	})
 	if len(exactly) == 0 {
@@ -42,13 +58,41 @@ func (r *reading) find(ctx context.Context) periods {
 	return exactly[max(len(exactly)-mostUses, 0):]
 }
 
+// turnsBefore returns when the turn before each request arrived. Only that turn shows that the
+// request's prefix was left on another machine.
+func (r *reading) turnsBefore(ctx context.Context, files []historyfile.Listed, found []match) (arrivals periods) {
+	earlier, sessions := *r, map[string]bool{}
+	earlier.periods = nil
+	for _, m := range found {
+		if m.turn.Session != "" {
+			earlier.periods = append(earlier.periods, period{m.life.from.Add(-sources.LongestPause), m.life.from})
+			sessions[m.turn.Session] = true
+		}
+	}
+	if len(sessions) == 0 {
+		return nil
+	}
+	latest := make([]time.Time, len(found))
+	earlier.search(ctx, files, hasSession(sessions), func(request *spans.Request, before match) {
+		for i, m := range found {
+			if at := request.Arrived; before.turn == m.turn && request.PromptServed() && at.Before(m.life.from) && at.After(latest[i]) {
+				latest[i] = at
+			}
+		}
+	})
+	for _, at := range slices.DeleteFunc(latest, time.Time.IsZero) {
+		arrivals = append(arrivals, period{at, at})
+	}
+	return arrivals
+}
+
 // search calls each for the requests of the filter's range and tenant.
-func (r *reading) search(ctx context.Context, files []historyfile.Listed, worthReading fileTest, each func(*spans.Request, period)) {
+func (r *reading) search(ctx context.Context, files []historyfile.Listed, worthReading fileTest, each func(*spans.Request, match)) {
 	for c := range r.scan(ctx, files, worthReading) {
 		for record := range c.records {
 			_, start, end := spans.Extent(record)
 			if request, ok := record.(*spans.Request); ok && r.periods.overlap(start, end) && (r.Tenant == "" || request.Tenant == r.Tenant) {
-				each(request, period{start, end})
+				each(request, match{period{start, end}, sources.ConversationOf(request)})
 			}
 		}
 	}
@@ -75,11 +119,17 @@ func (r *reading) mayHaveSession(f *historyfile.File) (bool, error) {
 	if r.Session == "" || f.Table == historyfile.Steps {
 		return r.Session == "", nil
 	}
-	return f.HasText(func(text string) bool { return text == r.Session }, "session", "trace_id")
+	return hasSession(map[string]bool{r.Session: true})(f)
+}
+
+func hasSession(wanted map[string]bool) fileTest {
+	return func(f *historyfile.File) (bool, error) {
+		return f.HasText(func(text string) bool { return wanted[text] }, "session", "trace_id")
+	}
 }
 
 // findSlowest reads the files in the order of their longest rows, while one could hold a longer request.
-func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) (slowest periods) {
+func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) (slowest []match) {
 	all := func(worth bool) fileTest { return func(*historyfile.File) (bool, error) { return worth, nil } }
 	longestFirst := func(a, b *contents) int { return cmp.Compare(b.Longest, a.Longest) }
 	longest := time.Duration(-1)
@@ -87,9 +137,9 @@ func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) (
 		if c.Longest <= longest {
 			break
 		}
-		r.search(ctx, []historyfile.Listed{c.file}, all(true), func(request *spans.Request, life period) {
+		r.search(ctx, []historyfile.Listed{c.file}, all(true), func(request *spans.Request, m match) {
 			if request.Role != spans.Parent && request.Duration() > longest {
-				longest, slowest = request.Duration(), periods{life}
+				longest, slowest = request.Duration(), []match{m}
 			}
 		})
 	}

@@ -141,7 +141,7 @@ func (c *contents) abandon(warn func(error)) {
 	}
 	warn(sources.Incomplete(human.Sprintf("%v died after %v, and what ended in its last 3 s is missing", c.Service, c.Last)))
 	for _, engine := range c.Engines {
-		if status := engine.Status; status.Where != "" || status.Reason != "" {
+		if status := engine.Status; status != nil && (status.Where != "" || status.Reason != "") {
 			warn(errors.New(human.Sprintf("%v died at %v, when %v had been stalled for %v: %v",
 				c.Service, status.Now, engine.Record().Model, status.Stalled, cmp.Or(status.Where, status.Reason.Info().Phrase))))
 		}
