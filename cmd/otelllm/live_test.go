@@ -196,7 +196,7 @@ func TestWhatGoesWrongWithAnAddressIsNamed(t *testing.T) {
 	wantAll(t, outputOf(t, "explain", empty, url, "--request", "long"), "Request long")
 	_, warnings, _ := tryOnTraces(t, "explain", empty, url)
 	wantAll(t, warnings, "nothing was under way in the recorder at "+empty)
-	wantAll(t, outputOf(t, "top", empty), "No engine has reported yet")
+	wantAll(t, outputOf(t, "top", empty), "No engine is reporting")
 }
 
 func BenchmarkTopWithTenThousandOpenRequests(b *testing.B) {

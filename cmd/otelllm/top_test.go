@@ -70,7 +70,7 @@ func TestIngestTellsOfAFrozenEngine(t *testing.T) {
 	if lines, err := cmd.Output(); err != nil || !want.Match(lines) {
 		t.Errorf("from the history, got %v, and:\n%s", err, lines)
 	}
-	wantAll(t, outputOf(t, "top", t.TempDir()), "No engine has reported yet")
+	wantAll(t, outputOf(t, "top", t.TempDir()), "No engine is reporting")
 }
 
 func TestAnAddressKeepsItsQuery(t *testing.T) {

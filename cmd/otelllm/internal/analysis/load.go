@@ -19,7 +19,7 @@ type Options struct {
 	Filter sources.Filter
 	// WholeSteps keeps each step's record, at some five times the memory.
 	WholeSteps bool
-	// Idle makes a run even of a running engine that has no request or step.
+	// Idle makes a run even of a running engine that has no request or step, and lets a source have nothing.
 	Idle bool
 	// MostRequests, unless 0, is how many are held. Of a larger source the stats still
 	// count every record, but the runs keep only a sample.
@@ -36,7 +36,8 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 	}
 	l.requests = sieve[*spans.Request]{records: func(r *Run) *[]*spans.Request { return &r.Requests }, lot: l.requestLot, most: l.MostRequests}
 	l.steps = sieve[*Step]{records: func(r *Run) *[]*Step { return &r.Steps }, lot: stepLot, most: stepsPerRequest * l.MostRequests}
-	if err := sources.Read(ctx, source, l.Filter, tracefile.Observer{Warn: l.warn, Progress: l.Progress}, l.add); err != nil {
+	err := sources.Read(ctx, source, l.Filter, tracefile.Observer{Warn: l.warn, Progress: l.Progress}, l.add)
+	if _, isEmpty := errors.AsType[sources.Nothing](err); err != nil && (!isEmpty || !l.Idle) {
 		return nil, err
 	}
 	if l.requests.threshold+l.steps.threshold > 0 {

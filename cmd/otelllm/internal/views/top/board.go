@@ -4,7 +4,6 @@ package top
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
-	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -76,14 +74,7 @@ func (b *Board) latest(ctx context.Context, within time.Duration) ([]*analysis.R
 	if p, ok := b.Source.(*process.Process); ok {
 		return analysis.Read(ctx, p.Latest(within), analysis.Options{Idle: true})
 	}
-	mayBeEmpty := func(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
-		err := b.Source.Read(ctx, filter, observer, each)
-		if _, isEmpty := errors.AsType[sources.Nothing](err); isEmpty {
-			return nil
-		}
-		return err
-	}
-	return analysis.Read(ctx, sources.Func(mayBeEmpty), analysis.Options{Idle: true, Filter: sources.Filter{Since: b.read.Add(-within)}})
+	return analysis.Read(ctx, b.Source, analysis.Options{Idle: true, Filter: sources.Filter{Since: b.read.Add(-within)}})
 }
 
 // find returns a request's record in this reading.

@@ -27,7 +27,7 @@ func (b *Board) title() string {
 // summary stands between the alarms and the open requests, the most urgent first.
 func (b *Board) summary() []string {
 	if len(b.Engines) == 0 {
-		return []string{"", "No engine has reported yet, or all have closed.", ""}
+		return []string{"", "No engine is reporting: none has begun, or their process has closed them, stopped or died.", ""}
 	}
 	all, lines := analysis.NewGroup(b.Engines...), []string{""}
 	for _, section := range [][]string{b.engineTable(), b.findingLines(), causeLines(all), tenantTable(all)} {

@@ -72,8 +72,8 @@ func watch(screen tcell.Screen, first *Board) {
 	}
 }
 
-// heading matches the first line of a section, if that begins in capitals.
-var heading = regexp.MustCompile(`^ *[A-Z]{3,} `)
+// heading matches those of the tables, which are all in capitals, and that of the findings.
+var heading = regexp.MustCompile(`^[A-Z/ ]+$|^FINDINGS of `)
 
 // draw puts text in cells, where nothing that it holds can be taken for markup.
 func draw(screen tcell.Screen, p page) {
@@ -86,8 +86,7 @@ func draw(screen tcell.Screen, p page) {
 		put(y, alarm, tcell.StyleDefault.Bold(true).Foreground(tcell.ColorRed))
 	}
 	for y, line := range p.lines {
-		bold := y > 0 && p.lines[y-1] == "" && heading.MatchString(line)
-		put(len(p.alarms)+y, line, tcell.StyleDefault.Bold(bold).Reverse(y == p.selected))
+		put(len(p.alarms)+y, line, tcell.StyleDefault.Bold(heading.MatchString(line)).Reverse(y == p.selected))
 	}
 	put(height-1, p.footer, tcell.StyleDefault.Dim(true))
 	screen.Show()

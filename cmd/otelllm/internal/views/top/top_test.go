@@ -197,6 +197,9 @@ func TestTheScreen(t *testing.T) {
 
 	key(tcell.KeyEnter)
 	want(plain, "It is waiting")
+	if got := wrap([]string{"  one two three."}, 12); !slices.Equal(got, []string{"  one two", "  three."}) {
+		t.Errorf("a sentence loses its indent: %q", got)
+	}
 	b.requests[90].Abort()
 	v.show(b.read())
 	want(plain, "Aborted after")

@@ -82,9 +82,7 @@ func (v *view) page(width, height int) page {
 	alarms = wrap(alarms, width)
 	open, room := v.board.open, height-len(alarms)-1
 	lines := wrap(append([]string{v.board.title()}, v.summary...), width)
-	if most := room - min(len(open), height/3); len(lines) > most {
-		lines = append(lines[:max(most-1, 0)], "")
-	}
+	lines = lines[:clamp(len(lines), room-min(len(open), height/3))]
 	room = max(room-len(lines), 1)
 	v.first = clamp(min(max(v.first, v.cursor-room+1), v.cursor), len(open)-room)
 	rows := v.board.requestTable(open[v.first:min(v.first+room, len(open))])
@@ -96,9 +94,10 @@ func (v *view) page(width, height int) page {
 func wrap(lines []string, width int) (wrapped []string) {
 	for _, line := range lines {
 		if strings.HasSuffix(line, ".") {
+			indent := line[:len(line)-len(strings.TrimLeft(line, " "))]
 			// The wrapper counts characters, of which some take two cells.
-			room := width - max(uniseg.StringWidth(line)-utf8.RuneCountInString(line), 0)
-			line = wordwrap.WrapString(line, uint(max(room, width/2)))
+			room := width - len(indent) - max(uniseg.StringWidth(line)-utf8.RuneCountInString(line), 0)
+			line = strings.ReplaceAll(wordwrap.WrapString(line, uint(max(room, width/2))), "\n", "\n"+indent)
 		}
 		wrapped = append(wrapped, strings.Split(line, "\n")...)
 	}
