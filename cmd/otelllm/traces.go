@@ -33,7 +33,7 @@ func (c conversion) run(cmd *cobra.Command, paths []string) error {
 	// peak. A history leaves little garbage, and a sample of it has a bound: there, time comes first.
 	if c.source.maySample && (len(paths) == 0 || slices.ContainsFunc(paths, stored.IsHistory)) {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(800 << 20))
-		paceCollector(cmd.Context(), 200, 200<<20)
+		paceCollector(cmd.Context(), 200, 160<<20)
 	} else {
 		paceCollector(cmd.Context(), 30, 96<<20)
 	}
