@@ -20,8 +20,8 @@ type idUse struct {
 	arrived, ended events.Seconds
 	// finishedInStep is true if the scheduler itself ended it, and so knew at once.
 	finishedInStep bool
-	// previous stands for all earlier uses, since none of them is open.
-	previous *sequence
+	// othersEnded is when the last sequence before it ended, which may have been an earlier use.
+	othersEnded events.Seconds
 	// next holds the arrival of the next use and what followed it, if those came
 	// before the line of the step that ends this use.
 	next []events.Event
@@ -29,19 +29,23 @@ type idUse struct {
 
 // inStep returns the use of s's id that a step which began at start holds.
 func (s *sequence) inStep(start events.Seconds, admits bool) *sequence {
-	if old := s.previous; old != nil {
-		unheard := !old.finishedInStep && !admits && !s.running && start < min(s.arrived, old.ended+abortLag)
-		if unheard || start < old.ended {
-			return old
-		}
+	mayBeUnheard := !admits && !s.running && start < s.arrived
+	if !mayBeUnheard && start >= s.othersEnded {
+		return s
+	}
+	old := s.player.ended.get(s.id)
+	if old != nil && (start < old.ended || mayBeUnheard && !old.finishedInStep && start < old.ended+abortLag) {
+		return old
 	}
 	return s
 }
 
 // during returns the use of s's id that a line with the time t is about.
 func (s *sequence) during(t events.Seconds) *sequence {
-	if s.previous != nil && t < s.arrived && t >= s.previous.arrived {
-		return s.previous
+	if t < s.arrived {
+		if old := s.player.ended.get(s.id); old != nil && t >= old.arrived {
+			return old
+		}
 	}
 	return s
 }

@@ -88,11 +88,7 @@ func (p *player) start(e *events.Arrive, generated int) *sequence {
 
 // follow makes a sequence, of which the SDK knows nothing yet, the one that its id names.
 func (p *player) follow(s *sequence) *sequence {
-	s.player, s.seen, p.open[s.id] = p, p.reading(), s
-	s.previous = p.ended.get(s.id)
-	if s.previous != nil {
-		s.previous.previous = nil
-	}
+	s.player, s.seen, s.othersEnded, p.open[s.id] = p, p.reading(), p.ended.latest, s
 	return s
 }
 
@@ -147,13 +143,13 @@ func (s *sequence) retire(t events.Seconds) {
 	p := s.player
 	s.stop()
 	delete(p.open, s.id)
-	p.ended.put(s)
 	p.leave(s.parent)
 	p.group.release(s)
 	if s.info != nil {
 		table["arrive"].Release(s.info)
 	}
 	s.retired, s.ended, s.parent, s.info = true, t, nil, nil
+	p.ended.put(s)
 }
 
 // abandon ends the given open sequences.
