@@ -110,6 +110,8 @@ func diagnose(line string, err error) error {
 		return errors.New("this is a Prometheus metrics file, not engine events")
 	case strings.HasPrefix(start, "["):
 		return errors.New("each line must be one JSON object")
+	case strings.Contains(line, "}\r{"):
+		return errors.New("the lines end in CR alone, and must end in LF or CRLF")
 	}
 	return err
 }

@@ -65,6 +65,7 @@ var bad = []struct{ name, line, want string }{
 	{"nested too deeply", `{"x":` + strings.Repeat("[", 20_000), "max depth"},
 	{"a list", `[1]`, "each line must be one JSON object"},
 	{"the start of a list", `[`, "each line must be one JSON object"},
+	{"old Mac line ends", "{}\r{}", "CR alone"},
 	{"count too large", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","draft":2147483648}]}`, "not a count from 0 to 2147483647"},
 	{"a start after the end", `{"type":"tick","t":1}{`, "bad JSON"},
 	{"no type", `{"t":1}`, `missing field "type"`},

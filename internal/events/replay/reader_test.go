@@ -19,7 +19,6 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 	}{
 		{"clean", begin + step + "\n", 10, nil},
 		{"whole last line without a newline", begin + step, 10, nil},
-		{"old Mac line ends", strings.ReplaceAll(begin, "\n", "\r") + step, 10, nil},
 		{"last line cut off", begin + step[:12], 9, []string{"warning: f:11: the last line is cut off; the lines before it were read"}},
 		{"bad line in the middle", begin + "\n{}\n" + step, 10, []string{`warning: f:12: missing field "type"`}},
 		{"line over the limit", begin + strings.Repeat("x", events.MaxLine+1) + "\n" + step, 10, []string{"warning: f:11: line too long: the limit is 16 MiB"}},
