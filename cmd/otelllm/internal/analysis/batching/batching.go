@@ -129,7 +129,11 @@ func (e *Engine) advance(first int) {
 				return
 			}
 		}
-		e.schedule(s, tokens)
+		if s.decoding {
+			e.decode(s)
+		} else {
+			e.prefill(s, tokens)
+		}
 	}
 }
 
@@ -169,7 +173,7 @@ func (e *Engine) admit() {
 		}
 		s.computed = cached
 		e.running = append(e.running, s)
-		e.schedule(s, tokens)
+		e.prefill(s, tokens)
 	}
 }
 
@@ -197,16 +201,18 @@ func (p *Policy) BlocksFor(r *Request) int {
 	return p.blocksFor(tokens) + p.SpareBlocks
 }
 
-func (e *Engine) schedule(s *Sequence, tokens int) {
+// decode is apart from prefill so that it is inlined: a replay spends most of its time on it.
+func (e *Engine) decode(s *Sequence) {
+	e.work.DecodeTokens += min(e.policy.DecodeTokens, e.budget())
+	e.work.Context += s.length
+	s.computed, e.speaking = s.length, append(e.speaking, s)
+}
+
+func (e *Engine) prefill(s *Sequence, tokens int) {
+	e.work.Prefill.Tokens += tokens
+	e.work.Prefill.Attention += tokens * (2*s.computed + tokens) / 2
 	s.computed += tokens
-	if s.decoding {
-		e.work.DecodeTokens += min(e.policy.DecodeTokens, e.budget())
-		e.work.Context += s.length
-	} else {
-		e.work.Prefill.Tokens += tokens
-		e.work.Prefill.Attention += tokens * (2*s.computed - tokens) / 2
-		e.cache.publish(s)
-	}
+	e.cache.publish(s)
 	if s.computed == s.length {
 		e.speaking = append(e.speaking, s)
 	}
