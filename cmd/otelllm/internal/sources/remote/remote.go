@@ -127,7 +127,7 @@ func (s *Server) do(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	reply.Body = watchedBody{reply.Body, watchdog, s.patience, cancel}
+	reply.Body = watchedBody{reply.Body, watchdog, s.patience, ctx, cancel}
 	return reply, nil
 }
 
@@ -136,13 +136,15 @@ type watchedBody struct {
 	body     io.ReadCloser
 	watchdog *time.Timer
 	patience time.Duration
+	ctx      context.Context
 	cancel   context.CancelCauseFunc
 }
 
 func (b watchedBody) Read(p []byte) (int, error) {
 	b.watchdog.Reset(b.patience)
 	defer b.watchdog.Stop()
-	return b.body.Read(p)
+	n, err := b.body.Read(p)
+	return n, cmp.Or(context.Cause(b.ctx), err) // A second read would only find the connection closed.
 }
 
 func (b watchedBody) Close() error {

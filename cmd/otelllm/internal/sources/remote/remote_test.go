@@ -47,7 +47,8 @@ func TestASilentServerIsGivenUpOn(t *testing.T) {
 	for _, path := range []string{"/first", "/midway"} {
 		reply, err := server.Get(t.Context(), path, nil)
 		if err == nil {
-			_, err = io.ReadAll(reply.Body)
+			_, _ = io.ReadAll(reply.Body)
+			_, err = io.ReadAll(reply.Body) // It must repeat why.
 			reply.Body.Close()
 		}
 		if !strings.Contains(fmt.Sprint(err), "it has sent nothing for 200ms") {
