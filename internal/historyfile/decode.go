@@ -76,9 +76,11 @@ var spareTables = map[Table]*sync.Pool{Requests: {}, Steps: {}, Open: {}}
 // file is closed. A request is the caller's, and a step is valid until the next one.
 func (f *File) Records() (iter.Seq[spans.Record], error) {
 	// A footer has no checksum, and a column whose name is damaged would pass for one that is absent.
-	names := f.table.Schema().Columns()
+	hasName := func(c parquetformat.ColumnChunk, name []string) bool {
+		return slices.Equal(c.MetaData.PathInSchema, name)
+	}
 	for _, rows := range f.table.Metadata().RowGroups {
-		if !slices.EqualFunc(rows.Columns, names, func(c parquetformat.ColumnChunk, name []string) bool { return slices.Equal(c.MetaData.PathInSchema, name) }) {
+		if !slices.EqualFunc(rows.Columns, f.table.Schema().Columns(), hasName) {
 			return nil, errors.New("its footer contradicts itself on the columns' names")
 		}
 	}
