@@ -150,6 +150,9 @@ func (r *Request) postpone(outcome Outcome, at moment) {
 
 // settle carries out the postponed ends that no open step can change.
 func (e *Engine) settle() {
+	if len(e.steps.awaitedBy) == 0 {
+		return
+	}
 	oldest := e.steps.oldest()
 	e.steps.awaitedBy = slices.DeleteFunc(e.steps.awaitedBy, func(r *Request) bool {
 		if r.state == ended {
@@ -208,6 +211,10 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	r.become(decided, at)
 	r.complete(rec)
 	rec.Verdict = e.slo.Judge(rec)
+	// A watcher may count the request before its end, and must know then whether it has a span.
+	if outcome.Failure() || rec.Verdict.Result == spans.SLOMissed {
+		r.keepIfAllowed()
+	}
 }
 
 // bookRest gives the time that a budget has not booked to the part that the request
@@ -245,9 +252,6 @@ func (r *Request) end(at moment) {
 	r.become(ended, at)
 	if r.asParent == nil {
 		r.explain(rec, at)
-		if rec.Outcome.Failure() || rec.Verdict.Result == spans.SLOMissed {
-			r.keepIfAllowed()
-		}
 	}
 	tell(e, e.sinks, func(sink spans.Sink) { sink.Request(rec) })
 	if rec.Exported || !r.span.Discard() {

@@ -174,3 +174,22 @@ func TestUnsampledSpanKeepsItsIdsAndWhatWasWrittenToIt(t *testing.T) {
 		t.Errorf("the kept span is %+v, want the ids %v", got, promised)
 	}
 }
+
+func TestKeptRequestIsAnExemplarThoughAScrapeCameBeforeItsEnd(t *testing.T) {
+	g := rig.New(t, setup.WithSampleRatio(0), setup.WithEngineOptions(otelllm.WithSLO(otelllm.SLO{TTFT: time.Second})))
+	r := g.Queue("slow", 10, 0)
+	g.Decode(2, 3, r)
+	r.Finish(otelllm.Stop)
+	rig.Read(t, g.Tel)
+	r.End()
+
+	scopes, err := g.Tel.Produce(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	i := slices.IndexFunc(scopes[0].Metrics, func(m metricdata.Metrics) bool { return m.Name == "vllm:time_to_first_token_seconds" })
+	exemplars := scopes[0].Metrics[i].Data.(metricdata.Histogram[float64]).DataPoints[0].Exemplars
+	if len(exemplars) != 1 || trace.SpanID(exemplars[0].SpanID) != g.Span("llm_request").SpanContext.SpanID() {
+		t.Errorf("the exemplars are %v, want the kept span", exemplars)
+	}
+}
