@@ -15,6 +15,7 @@ import (
 type Bridge struct {
 	config
 	metrics map[string]*Metric
+	copies  copies
 
 	// mu guards all below, with the series of every engine.
 	mu      sync.Mutex
@@ -55,8 +56,12 @@ func New(opts ...Option) (*Bridge, error) {
 // lock takes the lock, notes a use of an engine and returns its series. At the limit, those of
 // the engine that has been closed the longest make room.
 func (b *Bridge) lock(info *spans.Engine, usage float64) *engine {
-	key := labels{info.Model, info.Name}
 	b.mu.Lock()
+	if m := b.engines.latest; m != nil && b.engines.ranking == nil && m.labels[0] == info.Model && m.labels[1] == info.Name {
+		m.weight += usage
+		return m.value
+	}
+	key := labels{info.Model, info.Name}
 	for len(b.closed) > 0 && b.engines.find(key) == nil && len(b.engines.own()) >= b.maxEngines {
 		b.engines.remove(func(_ labels, e *engine) bool { return e == b.closed[0] })
 		b.closed = slices.Delete(b.closed, 0, 1)

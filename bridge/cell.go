@@ -1,7 +1,10 @@
 package bridge
 
 import (
+	"cmp"
 	"time"
+
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -10,16 +13,40 @@ import (
 // A row has a cell for each quantity of a dimension, under one set of labels.
 type row []cell
 
-func (b *Bridge) newRow(d *dimension) row {
-	r := make(row, len(d.quantities))
+func (e *engine) newRow(d *dimension, l labels) row {
+	r, shared := make(row, len(d.quantities)), e.labelsOf(d.labels, l[:])
 	for i, q := range d.quantities {
+		r[i].labels = shared
+		if own := q.metrics[0].Labels; len(own) > len(d.labels) {
+			r[i].labels = e.labelsOf(own, []string{cmp.Or(q.label, l[0]), l[1], l[2]})
+		}
 		for _, described := range q.metrics {
-			if m := b.metrics[described.Name]; m != nil {
+			if m := e.bridge.metrics[described.Name]; m != nil {
 				r[i].series = append(r[i].series, series{Metric: m, limits: m.limits, counts: make([]float64, len(m.limits))})
 			}
 		}
 	}
 	return r
+}
+
+func (e *engine) labelsOf(names, values []string) attribute.Set {
+	all := make([]attribute.KeyValue, 0, len(names))
+	for _, name := range names {
+		var value string
+		switch name {
+		case semconv.LabelModel, string(semconv.Model):
+			value = e.key[0]
+		case semconv.LabelEngine:
+			value = e.key[1]
+		default:
+			value, values = values[0], values[1:]
+			if value == "" && name != string(semconv.Provider) {
+				continue
+			}
+		}
+		all = append(all, attribute.String(name, value))
+	}
+	return attribute.NewSet(all...)
 }
 
 func (d *dimension) overflow(l labels) labels {
@@ -50,6 +77,7 @@ type cell struct {
 	fed bool
 	// series has one for each of the quantity's names that is served.
 	series []series
+	labels attribute.Set
 }
 
 type series struct {

@@ -40,16 +40,15 @@ type facts struct {
 var overflowEngine = labels{semconv.Overflow, semconv.Overflow}
 
 func (b *Bridge) newEngine(key labels) *engine {
-	return &engine{
-		row: b.newRow(reported.dimension), rows: map[*dimension]*ranked[row]{},
-		bridge: b, key: key, created: time.Now(), runs: map[*spans.Engine]spans.Status{},
-	}
+	e := &engine{bridge: b, key: key, created: time.Now(), rows: map[*dimension]*ranked[row]{}, runs: map[*spans.Engine]spans.Status{}}
+	e.row = e.newRow(reported.dimension, labels{})
+	return e
 }
 
 func (e *engine) in(g group) *ranked[row] {
 	d := g.dimension
 	if e.rows[d] == nil {
-		e.rows[d] = &ranked[row]{limit: e.bridge.maxLabelValues, overflow: d.overflow, fresh: func(labels) row { return e.bridge.newRow(d) }}
+		e.rows[d] = &ranked[row]{limit: e.bridge.maxLabelValues, overflow: d.overflow, fresh: func(l labels) row { return e.newRow(d, l) }}
 	}
 	return e.rows[d]
 }

@@ -167,3 +167,12 @@ func TestDecodedRunsKeepTheirOwnFactsInAnyOrder(t *testing.T) {
 		slices.Reverse(runs)
 	}
 }
+
+func TestStatusWithoutALiveEngineIsServed(t *testing.T) {
+	b, err := bridge.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.Status(&spans.Engine{Model: "m", Name: "0"}, spans.Status{Running: 3})
+	rig.Read(t, b).Want(t, rig.Samples{"vllm:num_requests_running": 3})
+}

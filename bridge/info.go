@@ -18,15 +18,15 @@ import (
 // A setting whose name is no label name would spoil the whole series.
 var labelName = regexp.MustCompile(`^_?[a-zA-Z][a-zA-Z0-9_]*$`)
 
-func (out *snapshot) addCacheConfig(e *engine) {
+func (out *snapshot) addCacheConfig(engine string, config map[string]string) {
 	var settings []attribute.KeyValue
-	for name, value := range e.cacheConfig {
+	for name, value := range config {
 		if labelName.MatchString(name) {
 			settings = append(settings, attribute.String(name, bounded.Text(value)))
 		}
 	}
-	set := attribute.NewSet(append(settings, attribute.String(semconv.LabelEngine, e.key[1]))...)
-	if len(e.cacheConfig) > 0 && !out.cacheConfigs[set.Equivalent()] {
+	set := attribute.NewSet(append(settings, attribute.String(semconv.LabelEngine, engine))...)
+	if len(config) > 0 && !out.cacheConfigs[set.Equivalent()] {
 		out.cacheConfigs[set.Equivalent()] = true
 		out.addInfo(cacheInfo, set, 1)
 	}
@@ -57,6 +57,6 @@ func (out *snapshot) addAdapters(maxAdapters int) {
 
 func (out *snapshot) addInfo(q *quantity, labels attribute.Set, value float64) {
 	if m := out.bridge.metrics[q.metrics[0].Name]; m != nil {
-		out.add(&series{Metric: m}, labels, out.bridge.health.created, value)
+		out.add(&copied{series{Metric: m}, labels, value}, out.bridge.health.created)
 	}
 }

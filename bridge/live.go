@@ -67,7 +67,9 @@ func (b *Bridge) askEngines() {
 	var engines []spans.Live
 	b.mu.Lock()
 	for info, e := range b.runs {
-		engines = append(engines, e.runs[info].Live)
+		if live := e.runs[info].Live; live != nil {
+			engines = append(engines, live)
+		}
 	}
 	b.mu.Unlock()
 	for _, engine := range engines {

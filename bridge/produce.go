@@ -1,11 +1,12 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -21,13 +22,15 @@ import (
 // It makes the bridge a metric producer of the OpenTelemetry SDK.
 func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	b.askEngines()
+	b.copies.mu.Lock()
+	defer b.copies.mu.Unlock()
 	b.mu.Lock()
 	engines := slices.Clone(b.engines.members)
 	b.mu.Unlock()
 	slices.SortFunc(engines, func(x, y *member[*engine]) int { return slices.Compare(x.labels[:], y.labels[:]) })
 
 	out := snapshot{
-		bridge: b, now: time.Now(), metrics: map[string]*metricdata.Metrics{},
+		bridge: b, now: time.Now(), families: make(map[*Metric]*family, len(b.metrics)),
 		cacheConfigs: map[attribute.Distinct]bool{}, adapters: map[int]adapterUse{},
 	}
 	for _, m := range engines {
@@ -38,119 +41,124 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	}
 	out.addEngine(b.health)
 
-	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: semconv.ScopeName}}
-	for _, name := range slices.Sorted(maps.Keys(out.metrics)) {
-		scope.Metrics = append(scope.Metrics, *out.metrics[name])
+	metrics := make([]metricdata.Metrics, 0, len(out.families))
+	for m, f := range out.families {
+		metrics = append(metrics, metricdata.Metrics{Name: m.Name, Description: m.Help, Unit: m.Unit, Data: f.data(m.Kind)})
 	}
-	return []metricdata.ScopeMetrics{scope}, nil
+	slices.SortFunc(metrics, func(x, y metricdata.Metrics) int { return strings.Compare(x.Name, y.Name) })
+	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: semconv.ScopeName}, Metrics: metrics}}, nil
 }
 
 type snapshot struct {
 	bridge       *Bridge
 	now          time.Time
-	metrics      map[string]*metricdata.Metrics
+	families     map[*Metric]*family
 	cacheConfigs map[attribute.Distinct]bool
 	// adapters is keyed by the max_lora label.
 	adapters map[int]adapterUse
 }
 
-// addEngine holds the lock only to fill a copy of the engine's series.
-func (out *snapshot) addEngine(live *engine) {
-	b := out.bridge
-	e := b.newEngine(live.key)
+// addEngine holds the lock only to copy the engine's series.
+func (out *snapshot) addEngine(e *engine) {
+	b, c := out.bridge, &out.bridge.copies
+	c.series, c.counts, c.exemplars = c.series[:0], c.counts[:0], c.exemplars[:0]
 	b.mu.Lock()
-	adapters := out.adapters[live.maxAdapters]
-	live.sumRuns(&adapters)
-	e.absorb(live)
-	e.created, e.facts = live.created, live.facts
-	b.mu.Unlock()
-
-	if live != b.health {
-		out.addRow(e, reported.dimension, labels{}, e.row)
+	facts, adapters := e.facts, out.adapters[e.maxAdapters]
+	e.sumRuns(&adapters)
+	if e != b.health {
+		c.addRow(reported.dimension, e.row, facts.behindProxy())
 	}
 	for d, rows := range e.rows {
 		for _, m := range rows.members {
-			out.addRow(e, d, m.labels, m.value)
+			c.addRow(d, m.value, facts.behindProxy())
 		}
 	}
-	out.addCacheConfig(e)
-	if e.maxAdapters > 0 {
-		out.adapters[e.maxAdapters] = adapters
+	b.mu.Unlock()
+
+	tokenBounds := len(semconv.TokenBuckets(min(facts.maxModelLen, math.MaxInt32)))
+	for i := range c.series {
+		s := &c.series[i]
+		if s.Kind == Histogram && s.Buckets == nil {
+			// The buckets past the context length go to the last, unbounded one.
+			for _, count := range s.counts[tokenBounds+1:] {
+				s.counts[tokenBounds] += count
+			}
+			s.counts = s.counts[:tokenBounds+1]
+		}
+		out.add(s, e.created)
+	}
+	out.addCacheConfig(e.key[1], facts.cacheConfig)
+	if facts.maxAdapters > 0 {
+		out.adapters[facts.maxAdapters] = adapters
 	}
 }
 
-func (out *snapshot) addRow(e *engine, d *dimension, l labels, r row) {
-	shared := e.labelsOf(d.labels, l[:])
+// copies is the room for one engine's series. It is kept from one read to the next, since an
+// allocation under the bridge's lock could hold up the engines for a turn of the garbage collector.
+type copies struct {
+	mu        sync.Mutex
+	series    []copied
+	counts    []float64
+	exemplars []exemplar
+}
+
+type copied struct {
+	series
+	labels attribute.Set
+	value  float64
+}
+
+func (c *copies) addRow(d *dimension, r row, behindProxy bool) {
 	for _, q := range d.quantities {
-		c := r.of(q)
-		if !c.fed && (!q.zeroInside || !q.zeroOutside && e.behindProxy()) {
+		cell := r.of(q)
+		if !cell.fed && (!q.zeroInside || !q.zeroOutside && behindProxy) {
 			continue
 		}
-		set := shared
-		if own := q.metrics[0].Labels; len(own) > len(d.labels) {
-			set = e.labelsOf(own, []string{cmp.Or(q.label, l[0]), l[1], l[2]})
-		}
-		for _, s := range c.series {
-			if s.Kind == Histogram && s.Buckets == nil {
-				// The buckets past the context length go to the last, unbounded one.
-				tokenBounds := len(semconv.TokenBuckets(min(e.maxModelLen, math.MaxInt32)))
-				for _, count := range s.counts[tokenBounds+1:] {
-					s.counts[tokenBounds] += count
-				}
-				s.counts = s.counts[:tokenBounds+1]
-			}
-			out.add(&s, set, e.created, c.value/s.scale())
+		for _, s := range cell.series {
+			s.counts, s.exemplars = copyTo(&c.counts, s.counts), copyTo(&c.exemplars, s.exemplars)
+			c.series = append(c.series, copied{s, cell.labels, cell.value / s.scale()})
 		}
 	}
 }
 
-func (e *engine) labelsOf(names, values []string) attribute.Set {
-	all := make([]attribute.KeyValue, 0, len(names))
-	for _, name := range names {
-		var value string
-		switch name {
-		case semconv.LabelModel, string(semconv.Model):
-			value = e.key[0]
-		case semconv.LabelEngine:
-			value = e.key[1]
-		default:
-			value, values = values[0], values[1:]
-			if value == "" && name != string(semconv.Provider) {
-				continue
-			}
-		}
-		all = append(all, attribute.String(name, value))
-	}
-	return attribute.NewSet(all...)
+func copyTo[T any](room *[]T, values []T) []T {
+	*room = append(*room, values...)
+	return (*room)[len(*room)-len(values):]
 }
 
-func (out *snapshot) add(s *series, labels attribute.Set, start time.Time, value float64) {
-	m := out.metrics[s.Name]
-	if m == nil {
-		m = &metricdata.Metrics{Name: s.Name, Description: s.Help, Unit: s.Unit}
-		out.metrics[m.Name] = m
+// A family has the points of one metric, in one of its lists.
+type family struct {
+	numbers    []metricdata.DataPoint[float64]
+	histograms []metricdata.HistogramDataPoint[float64]
+}
+
+func (out *snapshot) add(s *copied, start time.Time) {
+	f := out.families[s.Metric]
+	if f == nil {
+		f = new(family)
+		out.families[s.Metric] = f
 	}
-	point := metricdata.DataPoint[float64]{Attributes: labels, StartTime: start, Time: out.now, Value: value}
-	switch s.Kind {
+	if s.Kind == Histogram {
+		f.histograms = append(f.histograms, s.histogramPoint(start, out.now))
+	} else {
+		f.numbers = append(f.numbers, metricdata.DataPoint[float64]{Attributes: s.labels, StartTime: start, Time: out.now, Value: s.value})
+	}
+}
+
+func (f *family) data(kind Kind) metricdata.Aggregation {
+	switch kind {
 	case Counter:
-		data, _ := m.Data.(metricdata.Sum[float64])
-		m.Data = metricdata.Sum[float64]{
-			DataPoints: append(data.DataPoints, point), Temporality: metricdata.CumulativeTemporality, IsMonotonic: true,
-		}
+		return metricdata.Sum[float64]{DataPoints: f.numbers, Temporality: metricdata.CumulativeTemporality, IsMonotonic: true}
 	case Gauge:
-		data, _ := m.Data.(metricdata.Gauge[float64])
-		m.Data = metricdata.Gauge[float64]{DataPoints: append(data.DataPoints, point)}
-	case Histogram:
-		data, _ := m.Data.(metricdata.Histogram[float64])
-		m.Data = metricdata.Histogram[float64]{
-			DataPoints: append(data.DataPoints, s.histogramPoint(point)), Temporality: metricdata.CumulativeTemporality,
-		}
+		return metricdata.Gauge[float64]{DataPoints: f.numbers}
+	default:
+		return metricdata.Histogram[float64]{DataPoints: f.histograms, Temporality: metricdata.CumulativeTemporality}
 	}
 }
 
-func (s *series) histogramPoint(p metricdata.DataPoint[float64]) metricdata.HistogramDataPoint[float64] {
+func (s *copied) histogramPoint(start, now time.Time) metricdata.HistogramDataPoint[float64] {
 	point := metricdata.HistogramDataPoint[float64]{
-		Attributes: p.Attributes, StartTime: p.StartTime, Time: p.Time, Sum: p.Value,
+		Attributes: s.labels, StartTime: start, Time: now, Sum: s.value,
 		Bounds: slices.Clone(s.bounds()[:len(s.counts)-1]), BucketCounts: make([]uint64, len(s.counts)),
 	}
 	for i, weighted := range s.counts {
@@ -160,8 +168,9 @@ func (s *series) histogramPoint(p metricdata.DataPoint[float64]) metricdata.Hist
 	}
 	for i := range s.exemplars {
 		if x := &s.exemplars[i]; x.span != (spans.Ref{}) {
+			span := x.span // The next engine's exemplars overwrite x.
 			point.Exemplars = append(point.Exemplars, metricdata.Exemplar[float64]{
-				Time: x.at, Value: float64(x.value) / s.scale(), TraceID: x.span.TraceID[:], SpanID: x.span.SpanID[:],
+				Time: x.at, Value: float64(x.value) / s.scale(), TraceID: span.TraceID[:], SpanID: span.SpanID[:],
 			})
 		}
 	}
