@@ -114,7 +114,9 @@ func (o *roster) lastNews() moment { return max(o.progressed, o.workSince) }
 
 // freedAfter counts the slots that were freed after a moment, and forgets the others.
 func (o *roster) freedAfter(at moment) int {
-	o.freed = slices.DeleteFunc(o.freed, func(freed moment) bool { return freed <= at })
+	if len(o.freed) > 0 {
+		o.freed = slices.DeleteFunc(o.freed, func(freed moment) bool { return freed <= at })
+	}
 	return len(o.freed)
 }
 

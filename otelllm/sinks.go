@@ -94,7 +94,9 @@ func (e *Engine) later(makeSpans func()) { e.outbox = append(e.outbox, makeSpans
 // unlock releases the lock and then empties the outbox. Making spans is the
 // costly part, and runs the user's span processors.
 func (e *Engine) unlock() {
-	e.packEnded()
+	if e.roster.lists[ended].size > 0 {
+		e.packEnded()
+	}
 	if e.outbox == nil {
 		e.mu.Unlock()
 		return

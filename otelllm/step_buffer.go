@@ -60,8 +60,11 @@ const (
 // reset empties the step, and keeps the slices' memory. That must not hold on to requests.
 func (s *step) reset() {
 	s.rows.empty()
-	s.notes, s.departed, s.members.others, s.work.Others = emptied(s.notes), emptied(s.departed), emptied(s.members.others), emptied(s.work.Others)
-	s.limit, s.decodesRest, s.ownLookups, s.phaseTimes = "", false, false, spans.StepTimes{}
+	if len(s.notes)+len(s.departed)+len(s.members.others) > 0 {
+		s.notes, s.departed, s.work.Others = emptied(s.notes), emptied(s.departed), emptied(s.work.Others)
+		s.members = members{others: emptied(s.members.others)}
+	}
+	s.limit, s.decodesRest, s.ownLookups = "", false, false
 	rec := &s.rec
 	phases, operators, accepted, gaps := rec.Phases, rec.Operators, rec.Speculation.AcceptedAt, rec.Tally.Gaps
 	*rec = spans.Step{}
@@ -121,6 +124,10 @@ func (o *openSteps) start(e *Engine) (s *step) {
 }
 
 func (o *openSteps) remove(s *step) {
+	if last := len(o.list) - 1; last >= 0 && o.list[last] == s {
+		o.list = o.list[:last]
+		return
+	}
 	o.list = slices.DeleteFunc(o.list, func(open *step) bool { return open == s })
 }
 

@@ -55,6 +55,13 @@ func (s *step) setEnd(end moment) {
 	}
 }
 
+// addPhases adds the times of the step's phases to a sum.
+func (s *step) addPhases(sum *spans.StepTimes) {
+	if len(s.rec.Phases) > 0 {
+		addTimes(sum, &s.phaseTimes, new(spans.StepTimes))
+	}
+}
+
 // applyStart applies what happened at the step's start.
 func (s *step) applyStart() {
 	if s.rec.CacheReset {
@@ -122,7 +129,7 @@ func (s *step) serve(m *row) {
 		s.serveFirst(r)
 	}
 	r.join(number)
-	addTimes(&r.rec.StepTimes, &s.phaseTimes, new(spans.StepTimes))
+	s.addPhases(&r.rec.StepTimes)
 	if work == spans.PartPrefill {
 		r.rec.PrefillTokens += m.scheduled
 	}

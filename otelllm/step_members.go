@@ -25,7 +25,7 @@ type members struct {
 // lists its other members.
 func (s *step) sortMembers() {
 	k, m := &s.engine.streak, &s.members
-	*m = members{others: m.others, decodePart: spans.PartDecode}
+	m.scheduled, m.decodePart = 0, spans.PartDecode
 	if s.rec.Number != k.lastStep+1 || s.end < k.end() {
 		// Steps have ended out of order, so the members' gaps need not be alike.
 		k.keep(0, func(*Request) bool { return false })
@@ -49,7 +49,7 @@ func (s *step) sortMembers() {
 	}
 	if s.decodesRest {
 		s.addRest()
-	} else {
+	} else if named < k.members.size {
 		k.keep(named, func(r *Request) bool { return s.rows.find(r) != nil })
 	}
 	unnamed := k.members.size - named

@@ -120,7 +120,7 @@ func (k *streak) extend(s *step) {
 		s.rec.Tally.Gaps = append(s.rec.Tally.Gaps, spans.Gaps{Count: size, Total: gap * time.Duration(size)})
 		k.noteGap(s, gap)
 		k.budget.Step(s.start, s.end, s.members.decodePart)
-		addTimes(&k.phases, &s.phaseTimes, new(spans.StepTimes))
+		s.addPhases(&k.phases)
 	}
 	if tokens > size {
 		for _, row := range s.rows.list {

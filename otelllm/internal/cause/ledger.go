@@ -91,8 +91,11 @@ func (l *Ledger) beginTurn(s *Step) *turn {
 	t.seen.Load = s.Load
 	t.size, t.profiled = s.Size, s.Profiled
 	s.setOrdinary(l.engine, &t.ordinary)
-	clear(t.members) // or a larger step's requests would stay in memory
-	t.members, t.upcoming, t.sharers, t.blocked = append(t.members[:0], s.Others...), stepmodel.Chunk{}, 0, 0
+	t.upcoming, t.sharers, t.blocked = stepmodel.Chunk{}, 0, 0
+	if len(t.members)+len(s.Others) > 0 {
+		clear(t.members) // or a larger step's requests would stay in memory
+		t.members = append(t.members[:0], s.Others...)
+	}
 	t.from = min(max(l.now, s.WorkSince), t.start)
 	t.latency = l.latency(t)
 	if s.Start < l.now && !t.ordinary[waiting].blocks() {
