@@ -178,6 +178,15 @@ func (c *Column) always() { c.required = true }
 
 // move copies a number to its column, or from it. Known is nil if the number always is.
 func move[N ~int | ~int64](t *Table, c *Column, kind Kind, number *N, known *bool) {
+	// A new record is written before it is read, or its fresh memory would fault twice.
+	if t.reading {
+		if known == nil {
+			*number = N(c.Numbers[t.row])
+		} else if c.Numbers[t.row] != Null {
+			*number, *known = N(c.Numbers[t.row]), true
+		}
+		return
+	}
 	n := int64(*number)
 	if known != nil && !*known {
 		n = Null
@@ -189,12 +198,8 @@ func move[N ~int | ~int64](t *Table, c *Column, kind Kind, number *N, known *boo
 		}
 	case t.describing:
 		c.Kind, c.Optional, c.usual = kind, known != nil, n
-	case !t.reading:
+	default:
 		c.Numbers = append(c.Numbers, n)
-	case known == nil:
-		*number = N(c.Numbers[t.row])
-	case c.Numbers[t.row] != Null:
-		*number, *known = N(c.Numbers[t.row]), true
 	}
 }
 
