@@ -34,7 +34,7 @@ sentences, with its causes and a waterfall.
 			}
 			source.filter.Request = cmp.Or(query.Request, query.Trace)
 			source.filter.Session = query.Session
-			source.maySample = !query.WantsRequests()
+			source.maySample, source.noAnatomy = !query.WantsRequests(), !query.Details
 			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
 		},
 	}

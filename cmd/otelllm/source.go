@@ -32,6 +32,7 @@ type sourceFlags struct {
 	store  storeFlags
 	// maySample is true of a command that can do with a sample of a very large source.
 	maySample bool
+	noAnatomy bool
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
@@ -111,7 +112,7 @@ func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) (
 	}
 	observer, done := progress.Observe(cmd.ErrOrStderr())
 	defer done()
-	options := analysis.Options{Observer: observer, Filter: f.filter, WholeSteps: wholeSteps}
+	options := analysis.Options{NoAnatomy: f.noAnatomy, Observer: observer, Filter: f.filter, WholeSteps: wholeSteps}
 	if f.maySample {
 		options.MostRequests = mostRequests
 	} else if byDefault, ok := source.(stored.Histories); ok {

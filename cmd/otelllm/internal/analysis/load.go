@@ -19,6 +19,8 @@ type Options struct {
 	Filter sources.Filter
 	// WholeSteps keeps each step's record, at some five times the memory.
 	WholeSteps bool
+	// NoAnatomy saves the time that [Run.Anatomy] takes.
+	NoAnatomy bool
 	// Idle makes a run even of a running engine that has no request or step, and lets a source have nothing.
 	Idle bool
 	// MostRequests, unless 0, is how many are held. Of a larger source the stats still
@@ -99,7 +101,11 @@ func (l *loader) add(entry tracefile.Entry) {
 			l.parentAliases[family{record.Span.TraceID, record.ID}] = record.Aliases
 		}
 	case *spans.Step:
-		l.runOf(record.Engine, entry).addStep(record, l.WholeSteps)
+		run := l.runOf(record.Engine, entry)
+		run.addStep(record, l.WholeSteps)
+		if !l.NoAnatomy {
+			run.Anatomy.add(record)
+		}
 		l.steps.held++
 	case *spans.Engine:
 		l.schedulers[keyOf(record)] = entry

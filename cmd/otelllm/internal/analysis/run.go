@@ -129,7 +129,6 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 		step.placeInTrace = r.Steps[n-1].placeInTrace + 1
 	}
 	r.lastTrace = record.Span.TraceID
-	r.Anatomy.add(record)
 	unusual := Unusual{record.Stall, record.Slowdown, record.Reason, record.Heaviest, record.Profiled, nil}
 	if whole {
 		unusual.Record = new(*record) // The source has only lent it.
