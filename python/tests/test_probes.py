@@ -152,7 +152,14 @@ class FakeDriver:
 
 
 @pytest.mark.parametrize(
-    ("reasons", "clock", "throttled"), [(0x40, 900, True), (0x04, 1800, False), (0x01, 300, False)]
+    ("reasons", "clock", "throttled"),
+    [
+        (0x40, 1400, True),
+        (0x40, 1800, False),
+        (0x04, 1400, False),  # a healthy GPU in a long prefill
+        (0x04, 900, True),
+        (0x01, 300, False),  # idle
+    ],
 )
 def test_only_a_throttle_that_costs_speed_counts(reasons, clock, throttled):
     driver = FakeDriver()

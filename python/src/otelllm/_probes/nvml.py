@@ -11,10 +11,11 @@ from typing import Any
 
 # A call to NVML can block for long, so it has a thread of its own.
 POLL_SECONDS = 0.25
-# nvmlClocksEventReasons: the power cap, heat in software and hardware, and the hardware's brakes.
-THROTTLES = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
-# A busy GPU often touches its power cap, and loses little by it.
-SLOW_SHARE = 0.75
+# nvmlClocksEventReasons: heat in software and hardware, and the hardware's brakes; the power cap.
+HEAT, POWER_CAP = 0x08 | 0x20 | 0x40 | 0x80, 0x04
+# The share of its top clock under which a GPU is throttled. Any long prefill reaches the power cap,
+# where a healthy H200 runs at about 0.76.
+HOT_SHARE, CAPPED_SHARE = 0.75, 0.6
 _SM_CLOCK = 1
 
 
@@ -70,11 +71,11 @@ def _is_throttled(nvml: Any, bus: bytes) -> bool:
     _call(nvml.nvmlDeviceGetHandleByPciBusId_v2, bus, ctypes.pointer(device))
     # Drivers before 535 have only this name for nvmlDeviceGetCurrentClocksEventReasons.
     _call(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, device, ctypes.pointer(reasons))
-    if not reasons.value & THROTTLES:
+    if not reasons.value & (HEAT | POWER_CAP):
         return False
     _call(nvml.nvmlDeviceGetClockInfo, device, _SM_CLOCK, ctypes.pointer(clock))
     _call(nvml.nvmlDeviceGetMaxClockInfo, device, _SM_CLOCK, ctypes.pointer(top))
-    return clock.value < SLOW_SHARE * top.value
+    return clock.value < (HOT_SHARE if reasons.value & HEAT else CAPPED_SHARE) * top.value
 
 
 def _call(function: Any, *arguments: object) -> None:
