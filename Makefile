@@ -67,6 +67,12 @@ test-sglang:
 	go build -buildvcs=false -o out/bin/otelllm ./cmd/otelllm
 	go test -C e2e -tags sglang -exec $(CURDIR)/python/rig/sglang/isolate.sh -run '^TestSGLang' -count 1 -timeout 30m -v .
 
+# It needs a GPU with 20 GB, and a python3 that has PyTorch with CUDA.
+.PHONY: test-gpu
+test-gpu:
+	go build -o out/bin/ ./cmd/otelllm
+	PATH="$(CURDIR)/out/bin:$$PATH" python3 python/rig/gpu/check.py out/gpu
+
 # ROUNDS is how many rounds run with telemetry, and how many without.
 ROUNDS ?= 20
 

@@ -22,6 +22,12 @@ func TestTheFirstFindingIsWhatWasPlanted(t *testing.T) {
 		"incidents/gc-told":                     "stall gc",
 		"incidents/slow_device-told":            "slowdown device_throttle",
 		"incidents/long_context":                "batch",
+		// From an H200, by python/rig/gpu.
+		"gpu/healthy":       "",
+		"gpu/gc":            "stall gc",
+		"gpu/torch_compile": "stall compile",
+		"gpu/long_prompt":   "prefill",
+		"gpu/neighbour":     "slowdown",
 	} {
 		t.Run(recording, func(t *testing.T) {
 			t.Parallel()
