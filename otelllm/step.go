@@ -55,10 +55,17 @@ func (s Step) End(opts ...CallOption) {
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
 // or its next token and any draft. It admits r if r is not running.
 func (s Step) Schedule(r *Request, tokens int) {
-	if row := s.keptRow(r, tokens); row != nil && r.isRunning.Load() {
-		row.schedule(tokens)
-		return
+	if s.current() && r != nil && tokens >= 0 && r.isRunning.Load() {
+		if row := s.state.rows.atSeat(r); row != nil {
+			row.schedule(tokens)
+			return
+		}
 	}
+	s.scheduleNewcomer(r, tokens)
+}
+
+// scheduleNewcomer is the rare half of Schedule. Apart, it does not slow the other.
+func (s Step) scheduleNewcomer(r *Request, tokens int) {
 	if !s.accepts(r, tokens) {
 		return
 	}
@@ -72,12 +79,14 @@ func (s Step) Schedule(r *Request, tokens int) {
 // Output records the tokens that r puts out in the step. They count as one
 // output, at the step's end.
 func (s Step) Output(r *Request, tokens int) {
-	if tokens == 0 {
-		s.accepts(r, 0)
-	} else if row := s.keptRow(r, tokens); row != nil {
-		row.addOutput(tokens)
-	} else if s.accepts(r, tokens) {
-		s.state.rows.of(r).addOutput(tokens)
+	if s.current() && r != nil && tokens >= 0 {
+		if row := s.state.rows.atSeat(r); row != nil {
+			row.output += tokens
+			return
+		}
+	}
+	if s.accepts(r, tokens) && tokens > 0 {
+		s.state.rows.of(r).output += tokens
 	}
 }
 
@@ -94,7 +103,7 @@ func (s Step) DecodeRest() {
 // PassOver records that r is running, but is not in the step.
 func (s Step) PassOver(r *Request) {
 	if s.accepts(r, 0) {
-		s.state.rows.of(r).isNamed = true
+		s.state.rows.of(r).isPassedOver = true
 	}
 }
 
@@ -247,15 +256,6 @@ func (s Step) note(n note) {
 }
 
 func (s Step) current() bool { return s.state != nil && s.state.generation.Load() == s.generation }
-
-// keptRow returns the row that r has already, if the call makes sense. It is the usual
-// case of the calls that are made for every member, and is short enough to be inlined.
-func (s Step) keptRow(r *Request, n int) *row {
-	if r == nil || n < 0 || !s.current() {
-		return nil
-	}
-	return s.state.rows.atSeat(r)
-}
 
 // valid reports whether a condition of a call holds, and counts the misuse if not.
 func (s Step) valid(ok bool, misuse string) bool {

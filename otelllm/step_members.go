@@ -38,7 +38,7 @@ func (s *step) sortMembers() {
 		case row.isMember():
 			row.request.leaveStreak()
 			m.add(*row)
-		case row.isNamed:
+		case row.isPassedOver:
 			row.request.unpack()
 			row.request.leaveStreak()
 			row.request.hear(s.end)
@@ -71,7 +71,7 @@ func (s *step) addRest() {
 			// With a row, one that has departed and come back is added only once.
 			member := s.rows.of(r)
 			member.schedule(1)
-			member.addOutput(1)
+			member.output = 1
 			s.members.add(*member)
 		}
 	}

@@ -4,18 +4,15 @@ import "slices"
 
 // A row is what a step was told of one request.
 type row struct {
-	request           *Request
-	scheduled, output int
-	// isNamed is false in a row that is left from an earlier step.
-	isNamed, isScheduled bool
+	request                   *Request
+	scheduled, output         int
+	isScheduled, isPassedOver bool
 }
 
-func (r *row) schedule(tokens int) {
-	r.scheduled += tokens
-	r.isNamed, r.isScheduled = true, true
-}
+func (r *row) schedule(tokens int) { r.scheduled, r.isScheduled = r.scheduled+tokens, true }
 
-func (r *row) addOutput(tokens int) { r.output, r.isNamed = r.output+tokens, true }
+// isNamed is false in a row that is left from an earlier step.
+func (r *row) isNamed() bool { return r.isMember() || r.isPassedOver }
 
 // isMember is false for a request that the step only passed over.
 func (r *row) isMember() bool { return r.isScheduled || r.output > 0 }
@@ -44,8 +41,8 @@ func (t *rows) find(r *Request) *row {
 		return found
 	}
 	// A step can hold both a request that has ended and the one that took its seat.
-	if i := int(t.bySeat[r.seat]); i < len(t.list) && t.list[i].isNamed && t.list[i].request.seat == r.seat {
-		if i := slices.IndexFunc(t.list, func(row row) bool { return row.request == r && row.isNamed }); i >= 0 {
+	if i := int(t.bySeat[r.seat]); i < len(t.list) && t.list[i].isNamed() && t.list[i].request.seat == r.seat {
+		if i := slices.IndexFunc(t.list, func(row row) bool { return row.request == r && row.isNamed() }); i >= 0 {
 			return &t.list[i]
 		}
 	}
@@ -77,8 +74,9 @@ func (t *rows) remove(i int) {
 
 // empty readies the rows for another step.
 func (t *rows) empty() {
-	for i := range t.list {
-		row := &t.list[i]
-		row.scheduled, row.output, row.isNamed, row.isScheduled = 0, 0, false, false
+	list := t.list
+	for i := range list {
+		row := &list[i]
+		row.scheduled, row.output, row.isScheduled, row.isPassedOver = 0, 0, false, false
 	}
 }
