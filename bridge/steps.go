@@ -53,10 +53,12 @@ func (e *engine) step(s *spans.Step, w float64) {
 
 	// Decoded steps come in any order. Live ones come as they end, and a restarted
 	// engine's clock may be behind its last run's.
-	if !e.watched && s.End.Before(e.lastStep) {
-		return
+	if !e.watched {
+		if s.End.Before(e.lastStep) {
+			return
+		}
+		e.lastStep = s.End
 	}
-	e.lastStep = s.End
 	setKnown(e.of(kvUsage), s.KVUsage)
 	setKnown(e.of(swapped), s.Swapped)
 	setKnown(e.of(swapUsage), s.SwapUsage)
