@@ -48,7 +48,7 @@ func New(opts ...Option) (*Bridge, error) {
 	if b.metrics, err = b.served(); err != nil {
 		return nil, fmt.Errorf("bridge: %w", err)
 	}
-	b.engines = ranked[*engine]{limit: b.maxEngines, fresh: b.newEngine, overflow: func(labels) labels { return overflowEngine }}
+	b.engines = ranked[*engine]{limit: b.maxEngines, fresh: b.newEngine, absorb: (*engine).absorb, overflow: func(labels) labels { return overflowEngine }}
 	b.health = b.newEngine(labels{})
 	return b, nil
 }
@@ -57,6 +57,7 @@ func New(opts ...Option) (*Bridge, error) {
 // the engine that has been closed the longest make room.
 func (b *Bridge) lock(info *spans.Engine, usage float64) *engine {
 	b.mu.Lock()
+	// Most calls are of the same engine as the last, and each step makes one.
 	if m := b.engines.latest; m != nil && b.engines.ranking == nil && m.labels[0] == info.Model && m.labels[1] == info.Name {
 		m.weight += usage
 		return m.value

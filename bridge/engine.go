@@ -48,7 +48,7 @@ func (b *Bridge) newEngine(key labels) *engine {
 func (e *engine) in(g group) *ranked[row] {
 	d := g.dimension
 	if e.rows[d] == nil {
-		e.rows[d] = &ranked[row]{limit: e.bridge.maxLabelValues, overflow: d.overflow, fresh: func(l labels) row { return e.newRow(d, l) }}
+		e.rows[d] = &ranked[row]{limit: e.bridge.maxLabelValues, overflow: d.overflow, absorb: row.absorb, fresh: func(l labels) row { return e.newRow(d, l) }}
 	}
 	return e.rows[d]
 }

@@ -14,10 +14,11 @@ type labels [3]string
 // A ranked holds something for each set of labels, up to a limit. Past that the most used have
 // their own, and the rest share an overflow. That takes over the counts of one that is
 // displaced, so that totals stay exact.
-type ranked[V interface{ absorb(V) }] struct {
+type ranked[V any] struct {
 	limit    int
 	fresh    func(labels) V
 	overflow func(labels) labels
+	absorb   func(into, from V)
 
 	members []*member[V]
 	index   map[labels]*member[V]
@@ -66,7 +67,7 @@ func (r *ranked[V]) rank(l labels, weight float64) labels {
 		return l
 	}
 	if displaced, ok := ranking.Add(l, weight); ok {
-		r.findOrMake(r.overflow(displaced)).value.absorb(r.index[displaced].value)
+		r.absorb(r.findOrMake(r.overflow(displaced)).value, r.index[displaced].value)
 		r.remove(func(l labels, _ V) bool { return l == displaced })
 		r.ranking = ranking
 	}
