@@ -5,7 +5,6 @@ import (
 	"math"
 	"reflect"
 	"strings"
-	"unsafe"
 
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -90,7 +89,6 @@ func fieldsRule(t reflect.Type) rule {
 	type field struct {
 		rule       rule
 		index      int
-		offset     uintptr
 		name, with string
 		required   bool
 	}
@@ -98,20 +96,15 @@ func fieldsRule(t reflect.Type) rule {
 	for f := range t.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		if rule, required := ruleFor(f.Type), f.Tag.Get("is") == "required"; rule != nil || required {
-			fields = append(fields, field{rule, f.Index[0], f.Offset, name, f.Tag.Get("with"), required})
+			fields = append(fields, field{rule, f.Index[0], name, f.Tag.Get("with"), required})
 		}
 	}
 	if fields == nil {
 		return nil
 	}
 	return func(c *checker, _ string, object reflect.Value) bool {
-		base := unsafe.Pointer(object.UnsafeAddr())
 		for i := range fields {
 			f := &fields[i]
-			// Most fields are absent, and their first word shows that sooner than package reflect can.
-			if f.name != "" && !f.required && *(*uintptr)(unsafe.Add(base, f.offset)) == 0 {
-				continue
-			}
 			v := object.Field(f.index)
 			switch embedded := f.name == ""; {
 			case !embedded && v.IsZero():

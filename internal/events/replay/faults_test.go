@@ -148,6 +148,15 @@ func TestAnIDThatIsUsedAgain(t *testing.T) {
 			rig.Samples{stops: 2, aborts: 0}, ""},
 		{"a step that takes in the new use after its start", []string{engineAt5000, arrives("a", 5000), finishes("a", 5000, 5000.1), again, finishes("a", 5000.1, 5000.3)},
 			rig.Samples{stops: 2, tokens: 2}, ""},
+		{"a step that admitted the first of two uses that have ended", []string{engineAt5000, arrives("a", 5000), `{"type":"abort","t":5000.11,"id":"a"}`, again,
+			`{"type":"reject","t":5000.13,"id":"a"}`, `{"type":"step","t_start":5000.1,"t_end":5000.2,"requests":[{"id":"a","scheduled":10,"cached":0,"new":1}]}`},
+			rig.Samples{aborts: 1, "vllm:prefix_cache_queries_total": 8}, ""},
+		{"a late abort of the use before the last", []string{engineAt5000, arrives("a", 5000), finishes("a", 5000, 5000.1), again,
+			`{"type":"reject","t":5000.13,"id":"a"}`, arrives("a", 5000.14), `{"type":"abort","t":5000.11,"id":"a"}`, last},
+			rig.Samples{stops: 2, aborts: 0}, ""},
+		{"after the clock was set back", []string{engineAt5000, arrives("a", 5000), finishes("a", 5000, 5000.1),
+			`{"type":"step","t_start":4000,"t_end":4000.1}`, `{"type":"step","t_start":4000.1,"t_end":4000.2}`, arrives("a", 4001), finishes("a", 4001, 4001.1)},
+			rig.Samples{stops: 2, tokens: 2}, "the clock has gone back"},
 	})
 }
 

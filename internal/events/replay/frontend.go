@@ -204,10 +204,15 @@ func (f *frontendLog) complete(s *events.Arrive) {
 
 // sentAt returns when the frontend had the first token, which was put out at t, or nil.
 func (s *sequence) sentAt(t events.Seconds) *events.Seconds {
-	if e := s.frontend.output; e != nil && e.T >= t && s.inTime(e.T, t) {
-		return &e.T
+	e := s.frontend.output
+	if e == nil || e.T < t {
+		return nil
 	}
-	return nil
+	if !s.inTime(e.T, t) {
+		s.frontend.output = nil
+		return nil
+	}
+	return &e.T
 }
 
 // frontendsEnding returns the ending that takes the place of the scheduler's at t, or nil.
@@ -221,7 +226,7 @@ func (s *sequence) frontendsEnding(t events.Seconds) *events.End {
 // inTime reports whether the frontend answered a scheduler's line within the wait.
 func (s *sequence) inTime(answered, t events.Seconds) bool {
 	if answered-t > seconds(Wait) {
-		s.player.note(fmt.Errorf("the frontend's line about %w", late(s.id)))
+		s.player.late = append(s.player.late, s.id)
 		return false
 	}
 	return true

@@ -337,3 +337,12 @@ func TestStepsThatAnEarlierIngestSawAreNoStall(t *testing.T) {
 		t.Errorf("it was admitted after %v, and its causes are %+v", r.Scheduled.Sub(r.Arrived), r.Causes)
 	}
 }
+
+func TestEachAnswerThatIsTooLateForAStepCounts(t *testing.T) {
+	lines := []string{server}
+	for _, id := range []string{"a", "b"} {
+		lines = append(lines, arrives(id, 5000), frontend(fmt.Sprintf(`{"type":"output","t":5003,"id":%q}`+"\n"+`{"type":"finish","t":5003,"id":%[1]q}`, id)))
+	}
+	lines = append(lines, `{"type":"step","t_start":5000,"t_end":5000.1,"requests":[{"id":"a","new":1,"finish":"stop"},{"id":"b","new":1,"finish":"stop"},{"id":"c"}]}`)
+	replayLines(t, lines...).Want(t, rig.Samples{lateLines: 4, badLines: 1, stops: 2, ttftSum: 0.2})
+}

@@ -28,6 +28,8 @@ type player struct {
 	shift time.Duration
 	// fault is the first thing that could not be played of the current line.
 	fault error
+	// late has the id of each frontend's line that came too long after that line.
+	late []string
 	// kept is true if a sequence still refers to the event of that line.
 	kept bool
 

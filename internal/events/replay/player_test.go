@@ -73,3 +73,24 @@ func TestANeighbourWithARotatedFilesNameIsLeftOut(t *testing.T) {
 		t.Errorf("got %+v, %d warnings and %v", got, warnings, err)
 	}
 }
+
+func TestAFullEngineLetsGoOfRequestsThatIdleOutLater(t *testing.T) {
+	open, purgeAt, idle := make(map[int32]bool, maxOpenRequests), 0, false
+	for id := range int32(maxOpenRequests) {
+		open[id] = true
+	}
+	purge := func(bool) {
+		if idle {
+			delete(open, 0)
+		}
+	}
+	for refused := 0; isFull(open, &purgeAt, purge); refused++ {
+		idle = true
+		if refused > refusalsPerPurge {
+			t.Fatal("it stays full")
+		}
+	}
+	if !idle {
+		t.Error("it was never full")
+	}
+}

@@ -7,6 +7,8 @@ import (
 )
 
 const (
+	// maxUses bounds the ended uses of one id that steps under way can tell apart.
+	maxUses = 8
 	// abortLag is how long a scheduler may go on planning steps for a sequence that
 	// was ended outside a step.
 	abortLag events.Seconds = 5
@@ -17,11 +19,14 @@ const (
 // An idUse is one use of an id that a client may give again. A step's line comes
 // when the step ends, so it can hold a use that was over before the latest began.
 type idUse struct {
+	// Its times are [player.steady].
 	arrived, ended events.Seconds
 	// finishedInStep is true if the scheduler itself ended it, and so knew at once.
 	finishedInStep bool
 	// othersEnded is when the last sequence before it ended, which may have been an earlier use.
 	othersEnded events.Seconds
+	// previous is set by the [generation] that has both.
+	previous *sequence
 	// next holds the arrival of the next use and what followed it, if those came
 	// before the line of the step that ends this use.
 	next []events.Event
@@ -29,25 +34,40 @@ type idUse struct {
 
 // inStep returns the use of s's id that a step which began at start holds.
 func (s *sequence) inStep(start events.Seconds, admits bool) *sequence {
-	mayBeUnheard := !admits && !s.running && start < s.arrived
-	if !mayBeUnheard && start >= s.othersEnded {
+	start = s.player.steady(start)
+	tooNew := func(s *sequence) bool { return !admits && !s.running && start < s.arrived }
+	if !tooNew(s) && start >= s.othersEnded {
 		return s
 	}
-	old := s.player.ended.get(s.id)
-	if old != nil && (start < old.ended || mayBeUnheard && !old.finishedInStep && start < old.ended+abortLag) {
-		return old
+	for _, old := range s.player.ended.usesBefore(s) {
+		unheard := tooNew(s) && !old.finishedInStep && start < old.ended+abortLag
+		if start >= old.ended && !unheard {
+			break
+		}
+		s = old
 	}
 	return s
 }
 
 // during returns the use of s's id that a line with the time t is about.
 func (s *sequence) during(t events.Seconds) *sequence {
+	t = s.player.steady(t)
 	if t < s.arrived {
-		if old := s.player.ended.get(s.id); old != nil && t >= old.arrived {
-			return old
+		for _, old := range s.player.ended.usesBefore(s) {
+			if t >= old.arrived {
+				return old
+			}
 		}
 	}
 	return s
+}
+
+// steady puts t on a clock that is never set back.
+func (p *player) steady(t events.Seconds) events.Seconds {
+	if p.shift == 0 {
+		return t
+	}
+	return t + seconds(p.shift)
 }
 
 // awaitEnd keeps an arrival under the id of the open sequence s, if a step that

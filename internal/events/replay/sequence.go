@@ -17,6 +17,8 @@ const (
 	// past its limit, and a replay must say so.
 	maxOpenRequests = 1_000_000
 	minPurgeAt      = 4096
+	// refusalsPerPurge keeps a full engine from searching all its requests at each arrival.
+	refusalsPerPurge = maxOpenRequests / 64
 	// idleLimit is the SDK's: how long a request may go without news.
 	idleLimit = time.Hour
 )
@@ -111,7 +113,7 @@ func (s *sequence) begin(e *events.Arrive) {
 	if e.ResponseID != "" {
 		s.Update(otelllm.Facts{ResponseID: e.ResponseID})
 	}
-	s.info, s.arrived, s.seen = e, e.T, e.T
+	s.info, s.arrived, s.seen = e, p.steady(e.T), e.T
 	s.playNotes()
 }
 
@@ -148,7 +150,7 @@ func (s *sequence) retire(t events.Seconds) {
 	if s.info != nil {
 		table["arrive"].Release(s.info)
 	}
-	s.retired, s.ended, s.parent, s.info = true, t, nil, nil
+	s.retired, s.ended, s.parent, s.info = true, p.steady(t), nil, nil
 	p.ended.put(s)
 }
 
@@ -168,15 +170,19 @@ func (p *player) isFull() bool {
 }
 
 // isFull reports whether no more requests may be open. First it lets purge remove those
-// that were forgotten, each time that their number has doubled.
-func isFull[V any](open map[string]V, purgeAt *int, purge func(V)) bool {
+// that were forgotten, each time that their number has doubled or many have been refused.
+func isFull[K comparable, V any](open map[K]V, purgeAt *int, purge func(V)) bool {
 	if len(open) >= max(*purgeAt, minPurgeAt) {
 		for _, v := range open {
 			purge(v)
 		}
-		*purgeAt = 2 * len(open)
+		*purgeAt = min(2*len(open), maxOpenRequests+refusalsPerPurge)
 	}
-	return len(open) >= maxOpenRequests
+	if len(open) < maxOpenRequests {
+		return false
+	}
+	*purgeAt--
+	return true
 }
 
 // ending returns an ending at t that gives no outcome.

@@ -91,10 +91,13 @@ func (s *Stream) deliver(l *Line) {
 	if s.fault != nil {
 		l.refuse(s.fault)
 	}
+	for _, id := range s.late {
+		l.refuse(fmt.Errorf("the frontend's line about %w", late(id)))
+	}
 	if !s.kept {
 		l.kind.Release(l.Event)
 	}
-	s.fault, s.kept = nil, false
+	s.fault, s.late, s.kept = nil, nil, false
 }
 
 // finish lets go of a stream whose lines have all been played.
