@@ -127,8 +127,8 @@ class Scheduler:
             preempted_req_ids=set(preempt) if self.names_the_preempted else None,
         )
 
-    def update_from_output(self, scheduler_output, result):
-        outputs = []
+    def update_from_output(self, scheduler_output, model_runner_output):
+        result, outputs = model_runner_output, []
         for id_, tokens in zip(result.req_ids, result.sampled_token_ids, strict=True):
             request = self.requests.get(id_)
             if request is None or not tokens:

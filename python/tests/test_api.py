@@ -157,8 +157,15 @@ def test_short_steps_and_restates_say_what_was_called(engine, sent, monkeypatch,
             generated[entry["id"]] += entry.get("new", 0)
 
 
+class Scalar:
+    """As an array of no dimensions is."""
+
+    def __iter__(self):
+        raise TypeError("iteration over a 0-d array")
+
+
 def test_bad_values_do_not_raise_or_cost_other_requests(engine, sent):
-    for bad in (None, "x", object(), [[]], -1, 1e400, b"\xff", {(1,): 2}.keys()):
+    for bad in (None, "x", object(), [[]], -1, 1e400, b"\xff", {(1,): 2}.keys(), Scalar()):
         with engine.start_request(bad, prompt_tokens=bad, at=bad) as request:
             request.output(bad)
             with engine.start_step() as step:

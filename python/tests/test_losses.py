@@ -1,5 +1,6 @@
 """An engine serves on whatever becomes of ingest, and every loss is told."""
 
+import logging
 import multiprocessing
 import os
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from fakes import eventually, warnings
 
 import otelllm
-from otelllm import _link, _roster, _stream, _writer
+from otelllm import _hooks, _link, _roster, _stream, _writer
 
 
 def test_an_ingest_that_restarts_gets_what_was_open_and_all_since(ingest, caplog):
@@ -179,6 +180,43 @@ def test_an_ingest_that_keeps_hanging_up_gets_one_warning(ingest, caplog):
     assert len(warnings(caplog)) == 1
 
 
+def test_each_outage_is_logged_and_so_is_its_end(ingest, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "otelllm")
+    monkeypatch.setattr(_link, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(_link, "PROOF_SECONDS", -1)
+    link = _link.Link({}, lambda t: [])
+    make_pass(link)
+    for _ in range(2):
+        ingest.read(until="engine")
+        ingest.next_connection()
+        make_pass(link)
+        make_pass(link)
+    link.close()
+    words = [record.getMessage().split()[1] for record in caplog.records]
+    assert words == ["sending", "cannot", "sending", "cannot", "sending"]
+
+
+def test_an_exit_that_is_interrupted_in_its_wait_for_a_thread_sends_the_last_notes(ingest):
+    program = """
+import signal, threading, time, otelllm
+otelllm._writer.POLL_SECONDS = 60
+signal.signal(signal.SIGINT, signal.default_int_handler)
+engine, main = otelllm.Engine("m"), threading.main_thread()
+
+def serve():
+    main.join()
+    time.sleep(0.1)
+    engine.start_request().finish()
+    signal.pthread_kill(main.ident, signal.SIGINT)
+    time.sleep(60)
+
+threading.Thread(target=serve).start()
+"""
+    source = {"PYTHONPATH": str(Path(otelllm.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | source, check=False)
+    assert ingest.read()[-1]["type"] == "finish"
+
+
 def test_a_restate_larger_than_the_buffer_is_split_and_causes_no_loss(ingest, monkeypatch):
     monkeypatch.setattr(_link, "MAX_BUFFERED", 1000)
     roster, ids = _roster.Roster(0), [f"{i:0400}" for i in range(2500)]
@@ -196,16 +234,21 @@ def test_a_restate_larger_than_the_buffer_is_split_and_causes_no_loss(ingest, mo
     assert [entry["id"] for line in restates for entry in line["requests"]] == ids
 
 
-def test_a_starved_writer_counts_what_it_had_no_room_for(ingest, monkeypatch):
+@pytest.mark.parametrize("plugin", [False, True])
+def test_a_starved_writer_counts_what_it_had_no_room_for(ingest, monkeypatch, plugin):
     monkeypatch.setattr(_stream, "BACKLOG", 2)
     monkeypatch.setattr(_stream, "MAX_NOTES", 5)
-    engine = otelllm.Engine("m")
+    hooks = _hooks.Hooks("sglang", "the frontend")
+    engine = hooks.connect(hooks, "m", 0) if plugin else otelllm.Engine("m")
+    roster = engine._stream.roster  # a plugin's notes are bound to it
     ingest.read(until="restate")
     with engine._stream._pumping:
         for _ in range(10):
             engine.start_request().abort()
     *kept, lost, restate = ingest.read(until="restate")
     assert (len(kept), lost["lines"], restate["requests"]) == (5, 15, [])
+    engine._stream.send((roster.arrive, {"type": "arrive", "t": 1, "id": "next"}))
+    assert ingest.read(until="arrive")[-1]["id"] == "next"
 
 
 def test_requests_that_nobody_ends_do_not_pile_up(ingest, monkeypatch):

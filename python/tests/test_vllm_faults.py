@@ -124,9 +124,11 @@ def test_a_fault_on_the_writers_thread_warns_once(ingest, monkeypatch, caplog, f
     (stream,) = _writer.streams
     with stream._pumping:
         scheduler.add_request(Request("a"))
-        for _ in range(3):
+        for _ in range(3 if fault == "raises" else 5):
             step(scheduler)
-    assert "step" not in [line["type"] for line in ingest.read()]
+    lines = ingest.read()
+    assert "step" not in [line["type"] for line in lines]
+    assert (lines[-1]["type"], lines[-1]["lines"]) == ("lost", 3 if fault == "raises" else 4)
     assert step(scheduler)[0].outputs
     (warning,) = warnings(caplog)
     assert "telemetry is off, and serving goes on" in warning

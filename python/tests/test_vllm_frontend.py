@@ -1,9 +1,12 @@
 """What the frontend, its HTTP server and a worker do comes out as the right lines."""
 
 import asyncio
+import gc
 import hashlib
 import sys
+import threading
 import time
+import weakref
 from types import SimpleNamespace as Bag
 
 import fake_vllm
@@ -201,10 +204,8 @@ def test_requests_that_end_with_their_first_tokens_have_those_at_one_time(server
     assert lines[0]["t"] == lines[3]["t"] < lines[4]["t"]
 
 
-def test_a_worker_tells_of_adapter_loads_and_compiles(ingest, monkeypatch):
+def test_a_worker_tells_of_adapter_loads_and_compiles(ingest, monkeypatch, monitor):
     monkeypatch.setattr(_hooks, "MIN_EVIDENCE_SECONDS", 0)
-    monitor = Bag(_handle_jit_event=lambda **_: None)
-    monkeypatch.setitem(sys.modules, "vllm.utils.jit_monitor", monitor)
 
     class Worker:
         def load_model(self):
@@ -267,3 +268,56 @@ def test_a_worker_reports_its_phases_and_a_profilers_fault_costs_none(ingest, mo
     assert [start, *times] == sorted([start, *times])
     (warning,) = warnings(caplog)
     assert "profiling is off" in warning
+
+
+def test_arguments_may_come_by_keyword(server, ingest):
+    processor = server()
+    processor.add_request(prompt="x", request=fake_vllm.Request("a"))
+    processor.process_outputs(engine_core_outputs=[output("a")])
+    state = processor.request_states["a"]
+    processor._update_stats_from_finished(state, iteration_stats=None, finish_reason="stop")
+    assert [line["type"] for line in sent(ingest)] == ["arrive", "output", "finish"]
+
+
+@pytest.fixture
+def monitor(monkeypatch):
+    monitor = Bag(_handle_jit_event=lambda **_: None)
+    monkeypatch.setitem(sys.modules, "vllm.utils.jit_monitor", monitor)
+    return monitor
+
+
+def watched_worker(execute_model):
+    worker = type("Worker", (), {"execute_model": staticmethod(execute_model)})()
+    watch_worker(Bag(worker=worker, rpc_rank=0, vllm_config=fake_vllm.config()))
+    return worker
+
+
+def test_no_hook_keeps_a_deleted_workers_model_in_memory(ingest, monitor):
+    pending = type("Pending", (), {"get_output": lambda _: None})
+    worker = watched_worker(lambda scheduler_output: pending())
+    worker.execute_model(scheduler_output=Bag(otelllm_step=1))
+    alive = weakref.ref(worker)
+    del worker
+    gc.collect()
+    assert not alive()
+    assert [line["type"] for line in ingest.read()] == ["engine", "work"]
+
+
+def test_the_wait_for_one_step_hides_no_compile_or_hang_in_the_next(ingest, monitor):
+    pending, at_work = type("Pending", (), {"get_output": lambda _: None})(), []
+
+    def execute_model(plan):
+        if plan.otelllm_step == 2:
+            waiter = threading.Thread(target=pending.get_output)
+            waiter.start()
+            waiter.join()
+            at_work.extend(stream._thread_at_work() for stream in _writer.streams)
+            monitor._handle_jit_event(backend="TileLang", fn_name="gemm")
+        return pending
+
+    worker = watched_worker(execute_model)
+    monitor._handle_jit_event(backend="TileLang", fn_name="outside any step")
+    for number in (1, 2):
+        worker.execute_model(Bag(otelllm_step=number))
+    assert [line["where"] for line in sent(ingest) if "where" in line] == ["gemm (TileLang)"]
+    assert at_work == [threading.get_ident()]

@@ -380,3 +380,28 @@ def test_steps_that_overlap_a_profiled_one_are_marked(ingest, monkeypatch):
     scheduler.shutdown()
     assert plan.otelllm_step == 7
     assert [line["number"] for line in ingest.read() if line.get("profiled")] == [3, 4, 5]
+
+
+def test_arguments_may_come_by_keyword(scheduler, sent):
+    scheduler.add_request(request=Request("a"))
+    result = Bag(req_ids=["a"], sampled_token_ids=[[7]], finish={"a": "stop"})
+    plan = scheduler.schedule(skip=())
+    scheduler.update_from_output(model_runner_output=result, scheduler_output=plan)
+    (line,) = sent("step")
+    assert [(row["id"], row["finish"]) for row in line["requests"]] == [("a", "stop")]
+
+
+@pytest.mark.parametrize("unseen", ["arrival", "admission"])
+def test_a_member_that_was_not_seen_to_start_costs_the_others_no_token(scheduler, ingest, unseen):
+    scheduler.add_request(Request("a"))
+    step(scheduler)
+    if unseen == "arrival":  # a subclass has held it back, and now calls super()
+        fake_vllm.Scheduler.add_request(scheduler, Request("b"))
+        step(scheduler)
+    else:  # the step's result never comes
+        scheduler.add_request(Request("b"))
+        scheduler.schedule()
+    step(scheduler)
+    scheduler.shutdown()
+    last = ingest.read()[-1]
+    assert (last["decoding"], last["requests"]) == (1, [{"id": "b", "scheduled": 1, "new": 1}])

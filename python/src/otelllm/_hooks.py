@@ -37,8 +37,8 @@ class Hooks(Guard):
         known = _KNOWN_VERSIONS[provider]
         super().__init__(feature, f", in {part}. This is {provider} {version}; it knows {known}")
         self.engine: Engine | None = None
-        #: The thread of a worker that is inside a hooked function, or 0.
-        self.inside = 0
+        #: The threads of a worker that are inside a hooked function, the earliest first.
+        self.inside: list[int] = []
         self._provider, self._part = provider, part
 
     def connect(self, owner: object, model: str, dp_rank: int, **more: Any) -> Engine:
@@ -62,28 +62,35 @@ class Hooks(Guard):
         after: Callable[..., object] | None = None,
         *,
         before: Callable[..., object] | None = None,
-        hot: bool = False,
+        hot: tuple[str, ...] | None = None,
     ) -> None:
         """Hook a plain function of an object, class or module.
 
         `before` gets its arguments. `after` gets the time at which it was called, its result, and
-        its arguments, unless it raised. If `hot`, those are one tuple of the positional ones, which
-        costs half as much. Arguments, results and exceptions pass through unchanged.
+        its arguments, unless it raised. With `hot`, those are one tuple that begins with the named
+        parameters, which costs half as much. Arguments, results and exceptions pass unchanged.
         """
-        inner, is_worker = getattr(owner, name), self.engine and self.engine._stream.is_worker
+        inner = getattr(owner, name)
+        inside = self.inside if self.engine and self.engine._stream.is_worker else None
 
         @functools.wraps(inner)
         def hooked(*args: Any, **kwargs: Any) -> Any:
             if before and self.on:
                 with self:
                     before(*args, **kwargs)
-            called, self.inside = monotonic(), get_ident() if is_worker else 0
+            if inside is not None:
+                thread = get_ident()
+                inside.append(thread)
+            called = monotonic()
             try:
                 result = inner(*args, **kwargs)
             finally:
-                self.inside = 0
+                if inside is not None:
+                    inside.remove(thread)
             try:
-                if after and self.on and hot:
+                if after and self.on and hot is not None:
+                    if kwargs and len(args) < len(hot):
+                        args += tuple(map(kwargs.__getitem__, hot[len(args) :]))
                     after(called, result, args)
                 elif after and self.on:
                     after(called, result, *args, **kwargs)

@@ -2,13 +2,14 @@
 
 import contextlib
 import logging
+import math
 import os
 import socket
 from collections.abc import Callable, Iterable
 from time import monotonic, time
 
 from ._lines import Line, encode
-from ._log import log_once
+from ._log import allow_again, log_once
 
 # Lines wait for a slow or absent ingest up to this size, and for an absent one up to this age.
 MAX_BUFFERED = 64 << 20
@@ -16,11 +17,15 @@ MAX_ABSENCE_SECONDS = 600
 RETRY_SECONDS = 0.5
 # An ingest that has taken nothing for this long is stuck.
 STUCK_SECONDS = 2.0
+# An ingest that is full, or too old for our format, takes a connection and then closes it.
+PROOF_SECONDS = 2.0
 # The encoder holds the GIL throughout a call, and so keeps the engine's threads waiting.
 LINES_PER_CALL = 1000
 
 # The engine's process may not ignore SIGPIPE.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
+_SENDING = "otelllm: sending events to %s."
+_ABSENT = "otelllm: cannot reach `otelllm ingest` at %s (%s); events wait for it."
 
 
 def socket_path() -> str:
@@ -56,6 +61,7 @@ class Link:
         self._whole = False  # ingest has had, or will get, every line since the last restate
         self._lost = self._lost_in_own = 0
         self._retry_at = 0.0
+        self._proven_at = math.inf  # when the connection after an outage has lasted
         self._prepared_at = self._restated_at = self._moved_at = monotonic()
 
     def prepare(self) -> None:
@@ -69,6 +75,10 @@ class Link:
         elif not self._lines:
             # Else the link would learn that ingest has gone only by losing the lines of this pass.
             self._write(self.socket, bytearray())
+        if self.socket and self._prepared_at > self._proven_at:
+            self._proven_at = math.inf
+            log_once(_SENDING, self._path, level=logging.INFO)
+            allow_again(_ABSENT)
         if self._own or self._lines:
             return
         self._moved_at, self._lost_in_own = self._prepared_at, 0
@@ -131,8 +141,11 @@ class Link:
         except OSError as error:
             self._disconnect(error)
             return
-        log_once("otelllm: sending events to %s.", self._path, level=logging.INFO)
         now = self._moved_at = monotonic()
+        if self._retry_at:
+            self._proven_at = now + PROOF_SECONDS
+        else:
+            log_once(_SENDING, self._path, level=logging.INFO)
         self._own[:0] = encode([self._header(self._restated_at)])
         if self._whole and now > self._restated_at + 1:  # its clock would stay at the last line
             self._lines += encode([{"type": "tick", "t": now}])
@@ -167,5 +180,5 @@ class Link:
     def _disconnect(self, error: OSError) -> None:
         self.close()
         self._retry_at = monotonic() + RETRY_SECONDS
-        message = "otelllm: cannot reach `otelllm ingest` at %s (%s); events wait for it."
-        log_once(message, self._path, error)
+        log_once(_ABSENT, self._path, error)
+        allow_again(_SENDING)

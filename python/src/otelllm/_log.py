@@ -16,6 +16,11 @@ def log_once(message: str, *args: object, level: int = logging.WARNING) -> None:
         logger.log(level, message, *args)
 
 
+def allow_again(*messages: str) -> None:
+    """Let log_once repeat some templates."""
+    _said.difference_update(messages)
+
+
 class Guard:
     """The first exception in its `with` blocks turns a feature off, with one warning."""
 

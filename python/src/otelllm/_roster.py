@@ -29,10 +29,14 @@ class Roster:
     def __init__(self, ended_step: int) -> None:
         #: The lines that are to be sent.
         self.lines: list[Line] = []
+        self.fingerprinter = Fingerprinter()
+        self.forget(ended_step)
+
+    def forget(self, ended_step: int) -> None:
+        """Go on with nothing open."""
         self.running: set[str] = set()
         #: The serial number of the last step that has ended.
         self.ended_step = ended_step
-        self.fingerprinter = Fingerprinter()
         # Each is its arrival, with the further fields of a restate.
         self._open: dict[str, Line] = {}
         # Each short step gives every running sequence a token. Those are left out of its
@@ -79,15 +83,19 @@ class Roster:
     def step(self, line: Line, serial: int, rows: dict[str, Line], batch: Collection[str]) -> None:
         """Take a step whose preempted are evicted. Each of the batch decodes, or has a row.
 
-        Those that decode must be running. Then counting them shows whether any other sits idle.
+        Those that decode should be running. Then counting them shows whether any other sits idle.
         """
         running, open_ = self.running, self._open
         if decoding := len(batch) - sum(map(batch.__contains__, rows)):
-            line["decoding"] = decoding
             left_out = running.intersection(rows)
-            if decoding + len(left_out) < len(running):
-                line["idle"] = list(running.difference(batch, rows))
-                left_out.update(line["idle"])
+            if decoding + len(left_out) != len(running):
+                if idle := running.difference(batch, rows):
+                    line["idle"] = list(idle)
+                    left_out.update(idle)
+                if decoding + len(left_out) > len(running):  # some were not seen to start
+                    for id_ in set(batch).difference(running, rows):
+                        rows[id_] = {"id": id_, "scheduled": 1, "new": 1}
+            line["decoding"] = len(running) - len(left_out)
             self._short_steps += 1
             for id_ in left_out:
                 open_[id_]["generated"] -= 1

@@ -1,7 +1,7 @@
 """The handle of a step."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
@@ -45,8 +45,9 @@ class Step:
         batch = self._line.setdefault("batch", {})
         if type(requests) is dict and type(next(iter(requests), "")) is str:
             batch.update(requests)
-        elif isinstance(requests, Iterable):
-            batch.update({r.id if type(r) is Request else id_of(r): 1 for r in requests})
+        else:
+            with suppress(TypeError):
+                batch.update({r.id if type(r) is Request else id_of(r): 1 for r in requests})
 
     def decode_rest(self) -> None:
         """Record that each running request computes one token and puts out one, at no cost each.

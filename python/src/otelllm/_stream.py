@@ -50,7 +50,8 @@ class Stream:
         """Begin with no connection, notes or requests, as a forked child must."""
         #: The thread that runs the steps.
         self.thread = threading.get_ident()
-        self.notes: deque[Note] = deque(maxlen=MAX_NOTES)
+        # Only hooks can fill it, since `send` stops short of that.
+        self.notes: deque[Note] = deque(maxlen=MAX_NOTES + 1)
         self.roster = Roster(self.latest_step)
         self.link = Link(self._engine, lambda t: () if self.is_worker else self.roster.restate(t))
         self._room = self._dropped = 0
@@ -145,16 +146,16 @@ class Stream:
         if self._dropped:
             # Endings may be among the dropped notes, so no request is known to be open.
             link.lose(self._dropped, "its thread is too far behind")
-            self.roster, self._dropped, more = Roster(self.latest_step), 0, True
+            roster.forget(self.latest_step)
+            self._dropped, more = 0, True
         if closing and not link.behind():
             self._stop()
         return more or len(self.notes) >= BACKLOG
 
     def _take_notes(self) -> None:
         notes, take = self.notes, self.roster.take
-        if self.hooks and len(notes) == MAX_NOTES:  # the oldest are gone, so the rest would mislead
-            self.hooks.fail(OverflowError("the writer's thread fell too far behind"))
-            notes.clear()
+        if self.hooks and len(notes) > MAX_NOTES:  # the oldest are gone, so the rest would mislead
+            self._abandon(self.hooks, OverflowError("the writer's thread fell too far behind"), 0)
         # Not until it is empty: the engine may add notes as fast as they are taken.
         for _ in range(len(notes)):
             note = notes.popleft()
@@ -165,13 +166,21 @@ class Stream:
                     note[0](*note[1:])
             except Exception as fault:
                 if self.hooks:
-                    self.hooks.fail(fault)
-                    notes.clear()
+                    self._abandon(self.hooks, fault, 1)
                     return
                 log_once("otelllm: dropped a call with a bad value: %r.", fault)
-                self.roster.lines.append({"type": "lost", "t": time.monotonic(), "lines": 1})
+                self._mark_lost(1)
+
+    def _abandon(self, hooks: "Hooks", fault: Exception, taken: int) -> None:
+        """Turn a plugin's part off, and count its notes as lost, with those taken in vain."""
+        hooks.fail(fault)
+        self._mark_lost(taken + len(self.notes))
+        self.notes.clear()
+
+    def _mark_lost(self, notes: int) -> None:
+        self.roster.lines.append({"type": "lost", "t": time.monotonic(), "lines": notes})
 
     def _thread_at_work(self) -> int:
         if self.hooks and self.is_worker:  # it tells of a step only afterwards
-            return self.hooks.inside
+            return next(iter(self.hooks.inside), 0)
         return self.thread if self.roster.has_work(self.latest_step) else 0

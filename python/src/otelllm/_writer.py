@@ -76,7 +76,8 @@ def _close_when_alone(after: threading.Thread | None = None) -> None:
     if after:
         after.join()
     # Before Python 3.13, a child runs its finalizers before it waits for its threads.
-    for thread in threading.enumerate():
+    # The main process has waited already, or has been told not to by Ctrl-C.
+    for thread in threading.enumerate() if multiprocessing.parent_process() else ():
         others = thread is not threading.main_thread() and thread.name != _CLOSER
         if others and thread.is_alive() and not thread.daemon:
             closer = threading.Thread(None, _close_when_alone, _CLOSER, [thread], daemon=False)

@@ -23,9 +23,10 @@ def watch_frontend(frontend: Any, *, http: bool = False) -> None:
             return
         engine = connect(hooks, processor, config, role="frontend")
         watcher = _Watcher(processor.request_states, hooks, engine._stream.roster)
-        hooks.wrap(processor, "add_request", watcher.added, hot=True)
-        hooks.wrap(processor, "process_outputs", watcher.processed, hot=True)
-        hooks.wrap(processor, "_update_stats_from_finished", watcher.finished, hot=True)
+        hooks.wrap(processor, "add_request", watcher.added, hot=("request",))
+        hooks.wrap(processor, "process_outputs", watcher.processed, hot=("engine_core_outputs",))
+        ending = ("req_state", "finish_reason")
+        hooks.wrap(processor, "_update_stats_from_finished", watcher.finished, hot=ending)
         hooks.wrap(processor, "abort_requests", watcher.aborted)
         hooks.wrap(processor, "propagate_error", watcher.failed)
         if http:

@@ -33,11 +33,11 @@ def watch_scheduler(scheduler: Any) -> None:
         waits = Waits(scheduler, hooks, limits["max_sequences"])
         watcher = _Watcher(scheduler, waits, engine._stream, limits["max_sequences"])
         drafts = config.speculative_config or getattr(config, "diffusion_config", None)
-        before_update = watcher.count_drafts if drafts else None
-        hooks.wrap(scheduler, "add_request", watcher.added, hot=True)
+        before, plan = watcher.count_drafts if drafts else None, ("scheduler_output",)
+        hooks.wrap(scheduler, "add_request", watcher.added, hot=("request",))
         hooks.wrap(scheduler, "finish_requests", watcher.finished)
-        hooks.wrap(scheduler, "schedule", watcher.scheduled, hot=True)
-        hooks.wrap(scheduler, "update_from_output", watcher.updated, before=before_update, hot=True)
+        hooks.wrap(scheduler, "schedule", watcher.scheduled, hot=())
+        hooks.wrap(scheduler, "update_from_output", watcher.updated, before=before, hot=plan)
         hooks.wrap(scheduler, "shutdown", before=engine.close)
         if connector := getattr(scheduler, "connector", None):
             hooks.wrap(connector, "update_state_after_alloc", _transferring)

@@ -31,13 +31,14 @@ def watch_worker(wrapper: Any) -> None:
         samples_apart = hasattr(worker, "sample_tokens")
         if rank and not samples_apart and config.device_config.device_type != "cpu":
             return
-        watcher = _Watcher(worker, hooks, engine._stream.roster, profiles=rank == 0)
+        watcher = _Watcher(hooks, engine._stream.roster, profiles=rank == 0)
         if config.lora_config:
-            hooks.wrap(worker, "load_model", watcher.loaded)
+            hooks.wrap(worker, "load_model", lambda *_, **__: watcher.loaded(worker))
         before = watcher.executing if config.lora_config or watcher.profiler else None
-        hooks.wrap(worker, "execute_model", watcher.executed, before=before, hot=True)
+        plan = ("scheduler_output",)
+        hooks.wrap(worker, "execute_model", watcher.executed, before=before, hot=plan)
         if samples_apart:
-            hooks.wrap(worker, "sample_tokens", watcher.sampled, hot=True)
+            hooks.wrap(worker, "sample_tokens", watcher.sampled, hot=())
         # With this, newer vLLM warns of a kernel that compiles while it serves.
         with Evidence("compile", hooks) as compiles, contextlib.suppress(ModuleNotFoundError):
             monitor = importlib.import_module("vllm.utils.jit_monitor")
@@ -45,27 +46,30 @@ def watch_worker(wrapper: Any) -> None:
 
 
 class _Watcher:
-    def __init__(self, worker: Any, hooks: Hooks, roster: Roster, profiles: bool) -> None:
-        self._worker, self._hooks, profiler = worker, hooks, Profiler()
+    """Hooks on classes and modules keep this for ever, so it must not keep the worker's model."""
+
+    def __init__(self, hooks: Hooks, roster: Roster, profiles: bool) -> None:
+        self._hooks, profiler = hooks, Profiler()
         self._later, self._phase = hooks.later, roster.phase
         self.profiler = profiler if profiles and profiler.every else None
         self._awaited_classes: set[type] = set()
         self._step: int | None = None  # that is being launched
         self._admitted: Collection[Any] = ()  # by it; only they can bring a new adapter
-        self._kernel: str | None = None  # that it has compiled
+        self._kernel: str | None = None  # that was compiled last
+        self._compiled_at = 0.0
 
-    def loaded(self, *_: Any, **__: Any) -> None:
+    def loaded(self, worker: Any) -> None:
         """Time the reading of LoRA adapters and their copying, once there is a manager of them."""
 
         def users(_loaded: bool, lora_request: Any) -> list[str]:
             return [new.req_id for new in self._admitted if new.lora_request == lora_request][:1]
 
         with Evidence("adapter_load", self._hooks) as adapters:
-            adapters.time(self._worker.model_runner.lora_manager, "add_adapter", users)
+            adapters.time(worker.model_runner.lora_manager, "add_adapter", users)
 
     def compiled(self, *, backend: str, fn_name: str, **_: Any) -> None:
-        if backend != "Triton" and self._hooks.inside:  # every Engine times Triton's
-            self._kernel = f"{fn_name} ({backend})"
+        if backend != "Triton":  # every Engine times Triton's
+            self._kernel, self._compiled_at = f"{fn_name} ({backend})", monotonic()
 
     def executing(self, scheduler_output: Any, *_: Any, **__: Any) -> None:
         self._admitted = scheduler_output.scheduled_new_reqs
@@ -79,11 +83,11 @@ class _Watcher:
         self.sampled(called, output, args, "forward")
 
     def sampled(self, called: float, output: Any, _args: Any, phase: str = "sample") -> None:
-        step, kernel, self._kernel = self._step, self._kernel, None
+        step = self._step
         if not step:
             return
-        if kernel:  # the monitor does not time a compile, so it gets the whole call
-            self._later(evidence("compile", called, monotonic(), where=kernel))
+        if self._compiled_at > called:  # the monitor does not time it, so it gets the whole call
+            self._later(evidence("compile", called, monotonic(), where=self._kernel))
         self._later((self._phase, step, phase, called, monotonic()))
         if self.profiler and (output is not None or phase == "sample"):
             self.profiler.stop(self._later)
@@ -93,7 +97,7 @@ class _Watcher:
             output.otelllm_step = step
             if type(output) not in self._awaited_classes:
                 self._awaited_classes.add(type(output))
-                self._hooks.wrap(type(output), "get_output", self._awaited, hot=True)
+                self._hooks.wrap(type(output), "get_output", self._awaited, hot=("self",))
 
     def _awaited(self, called: float, _result: Any, args: Any) -> None:
         if step := getattr(args[0], "otelllm_step", None):
