@@ -121,16 +121,17 @@ func (e *equations) fit(steps []*Step, earlier *Fit) (f Fit) {
 
 	*e = equations{}
 	for _, s := range steps {
-		e.add(&f, s, earlier.scale(s))
+		e.add(&f, s, earlier.scale(s, f.typical))
 	}
 	e.solve(&f)
 	return f
 }
 
 // scale returns what a step's error is relative to. Its own time would favour the faster steps,
-// so that only bounds the pull of one that is far from the fit, as a stall is.
-func (f *Fit) scale(s *Step) float64 {
-	return min(max(f.time(&s.Load), s.time()/2), s.time()*2)
+// so that only bounds the pull of one that is far from the fit, as a stall is. The typical time
+// keeps one that took next to none from outweighing all others.
+func (f *Fit) scale(s *Step, typical float64) float64 {
+	return min(max(f.time(&s.Load), s.time()/2, typical/8), max(s.time()*2, typical))
 }
 
 // witnesses is how many steps it takes, on each side, to show a cliff.

@@ -372,3 +372,17 @@ func BenchmarkRefit(b *testing.B) {
 		m.refit()
 	}
 }
+
+func TestAFarTooQuickStepDoesNotBendTheFit(t *testing.T) {
+	m, e := trained(gpu, 0.02, 1)
+	var sum Shares
+	for range 20 {
+		s := e.step()
+		s.Took, s.Pause = 100*time.Microsecond, 0
+		m.observe(s)
+		sum.add(e.drive(m, 100, 1))
+	}
+	if ratio(sum.Excess(), sum.Work()) > 0.015 {
+		t.Errorf("the shares are %+v", sum)
+	}
+}

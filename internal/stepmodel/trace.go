@@ -42,7 +42,7 @@ func Bootstrap(steps []Step, n int) (best Fit, others []Fit) {
 	}
 	blocks := make([]equations, 32)
 	for i := range steps {
-		blocks[i*len(blocks)/len(steps)].add(&best, &steps[i], best.scale(&steps[i]))
+		blocks[i*len(blocks)/len(steps)].add(&best, &steps[i], best.scale(&steps[i], best.typical))
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	others = slices.Repeat([]Fit{best}, n)
