@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -284,4 +285,16 @@ func TestAProxyAndItsEngineInOneHistoryCountARequestOnceWithoutTraces(t *testing
 		t.Errorf("got\n%s", out)
 	}
 	wantAll(t, outputOf(t, "explain", dir, "--session", "chat"), "engine's")
+}
+
+func TestOneRequestNamesItsEngineAmongThoseThatWereNotRead(t *testing.T) {
+	kept := filepath.Join(t.TempDir(), "run")
+	traces, _ := tracesOf(t, "../../testdata/incidents/fleet_imbalance.events.jsonl.gz", "--history", kept)
+	first := slices.MinFunc(explainJSON(t, traces), func(a, b explained) int { return cmp.Compare(a.EndToEnd, b.EndToEnd) })
+	for _, id := range []string{first.ID, "slowest"} {
+		want := outputOf(t, "explain", traces, "--request", id)
+		if got := outputOf(t, "explain", kept, "--request", id); got != want || !strings.Contains(got, " · engine ") {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	}
 }

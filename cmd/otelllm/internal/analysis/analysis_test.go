@@ -178,7 +178,7 @@ func TestLabelsSayWhatDiffers(t *testing.T) {
 		"engines":  {[]*Run{run("a", "p", "0"), run("a", "p", "1")}, []string{"m · engine 0", "m · engine 1"}},
 		"restarts": {[]*Run{run("a", "p", "0"), run("a", "p", "0")}, []string{"m", "m (2)"}},
 	} {
-		label(test.runs)
+		label(test.runs, nil)
 		for i, run := range test.runs {
 			if run.Label != test.want[i] {
 				t.Errorf("%s: label %q, want %q", name, run.Label, test.want[i])

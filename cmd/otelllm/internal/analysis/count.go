@@ -31,7 +31,7 @@ func (r *Run) count(tenants int) {
 	r.Stats.From, r.Stats.To = r.Since(), r.Until()
 	for _, request := range requests {
 		if len(r.tenants) < tenants && r.tenants[request.Tenant] == nil {
-			r.tenants[request.Tenant] = &Stats{Sampling: Sampling{Thinned: true}}
+			r.tenants[request.Tenant] = new(Stats)
 		}
 		into := cmp.Or(r.tenants[request.Tenant], r.Stats)
 		into.From, into.To = r.Stats.From, r.Stats.To

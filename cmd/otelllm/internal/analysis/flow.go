@@ -62,7 +62,7 @@ func (r *Run) Split(from, to time.Time, n int) []*Stats {
 	if len(r.Steps) == 0 && r.sampling.Complete() {
 		p.addLevelsOf(requests)
 	}
-	if r.stepsTellTokens() && !r.sampling.Thinned {
+	if r.stepsTellTokens() && !r.StepsThinned() {
 		for _, s := range p {
 			s.Emitted = s.emittedInSteps
 		}

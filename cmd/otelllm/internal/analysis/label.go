@@ -10,9 +10,10 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
-// label names each run by its model, and by whatever else differs among runs.
-func label(runs []*Run) {
-	files := fileNames(runs)
+// label names each run by its model, and by whatever else differs among them and some others.
+func label(runs, others []*Run) {
+	all := slices.Concat(runs, others)
+	files := fileNames(all)
 	facets := []func(*Run) string{
 		func(r *Run) string { return files[r.file] },
 		func(r *Run) string { return cmp.Or(r.Host, r.service) },
@@ -24,7 +25,7 @@ func label(runs []*Run) {
 		},
 	}
 	facets = slices.DeleteFunc(facets, func(facet func(*Run) string) bool {
-		return !slices.ContainsFunc(runs, func(r *Run) bool { return facet(r) != facet(runs[0]) })
+		return !slices.ContainsFunc(all, func(r *Run) bool { return facet(r) != facet(all[0]) })
 	})
 	taken := map[string]int{}
 	for _, run := range runs {

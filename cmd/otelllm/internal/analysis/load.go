@@ -42,7 +42,7 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 	if _, isEmpty := errors.AsType[sources.Nothing](err); err != nil && (!isEmpty || !l.Idle) {
 		return nil, err
 	}
-	if l.requests.threshold+l.steps.threshold > 0 {
+	if l.thinned() {
 		l.thin()
 	} else {
 		l.settle()
@@ -53,7 +53,7 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 	slices.SortStableFunc(l.runs, func(a, b *Run) int {
 		return cmp.Or(cmp.Compare(l.fileOrder[a.file], l.fileOrder[b.file]), a.Start.Compare(b.Start))
 	})
-	label(l.runs)
+	label(l.runs, l.unread())
 	return l.runs, nil
 }
 
@@ -133,15 +133,19 @@ func (l *loader) addRequest(run *Run, r *spans.Request) {
 func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
 	run := l.byEngine[keyOf(engine)]
 	if run == nil {
-		run = &Run{
-			Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
-			From: Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until, Stats: new(Stats), tally: tally{tenants: map[string]*Stats{}},
-			file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
-		}
+		run = l.newRun(engine, entry)
 		l.runs, l.byEngine[keyOf(engine)] = append(l.runs, run), run
 		l.fileOrder[entry.Path] = cmp.Or(l.fileOrder[entry.Path], len(l.runs))
 	}
 	return run
+}
+
+func (l *loader) newRun(engine *spans.Engine, entry tracefile.Entry) *Run {
+	return &Run{
+		Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
+		From: Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until, Stats: new(Stats), tally: tally{tenants: map[string]*Stats{}},
+		file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
+	}
 }
 
 // settle corrects the requests by what only all runs together show, before they are counted.
@@ -178,6 +182,19 @@ func (l *loader) foldRejected() {
 	})
 }
 
+// unread stands in for the engines that a source named, but whose records a filter spared it from reading.
+func (l *loader) unread() (runs []*Run) {
+	if l.Filter.Request == "" && l.Filter.Session == "" {
+		return nil
+	}
+	for key, entry := range l.schedulers {
+		if l.byEngine[key] == nil {
+			runs = append(runs, l.newRun(entry.Record.(*spans.Engine), entry))
+		}
+	}
+	return runs
+}
+
 func (l *loader) finish(run *Run) {
 	if entry, found := l.schedulers[keyOf(run.Engine)]; found {
 		run.Engine.CacheConfig = entry.Record.(*spans.Engine).CacheConfig
@@ -185,7 +202,7 @@ func (l *loader) finish(run *Run) {
 	}
 	run.Incomplete, run.Losses = l.incomplete, l.losses[run.instance]
 	run.finish()
-	if run.sampling.Thinned {
+	if l.thinned() {
 		l.weigh(run)
 	}
 	if len(l.parentAliases) == 0 {

@@ -17,8 +17,8 @@ type Sampling struct {
 	Records, Sampled, Kept int
 	// The source has Steps, and MissingSteps are known, by their numbers, to be absent.
 	Steps, MissingSteps int64
-	// Thinned is true of a source that was too large to hold. Its stats are of all its
-	// records, but only a sample of them is at hand.
+	// Thinned is true of a source that had too many requests to hold. Its stats are of all
+	// of them, but only a sample is at hand.
 	Thinned bool
 }
 

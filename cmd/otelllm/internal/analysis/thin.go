@@ -60,7 +60,7 @@ func (l *loader) requestLot(_ *Run, r *spans.Request) (size, luck float64) {
 	size = 1 + r.Duration().Seconds()
 	if r == l.longest {
 		size = math.Inf(1)
-	} else if r.Outcome.Failure() {
+	} else if Failed(r) {
 		size *= 100
 	}
 	return size, luckOf(r.ID, r.Arrived.UnixNano())
@@ -78,24 +78,32 @@ func luckOf(id string, number int64) float64 {
 // its runs. Those of any others are estimated from the sample.
 const mostTenants = 5000
 
+func (l *loader) thinned() bool { return l.requests.threshold+l.steps.threshold > 0 }
+
 // thin adds the records that are held to the stats, and then keeps only a sample of them.
 func (l *loader) thin() {
 	l.settle()
 	for _, run := range l.runs {
-		run.sampling.Thinned = true
 		run.count(mostTenants / len(l.runs))
 	}
 	l.requests.sift(l.runs)
 	l.steps.sift(l.runs)
 	for _, run := range l.runs {
+		run.sampling.Thinned = l.requests.threshold > 0
 		run.countedRequests, run.countedSteps = len(run.Requests), len(run.Steps)
 	}
 }
+
+// StepsThinned reports whether the source had too many steps to hold, so that Steps is a sample.
+func (r *Run) StepsThinned() bool { return int64(len(r.Steps)) < r.sampling.Steps }
 
 // weigh makes the sample stand for all that was read.
 func (l *loader) weigh(run *Run) {
 	for _, r := range run.Requests {
 		r.Weight *= l.requests.weight(run, r)
+	}
+	if !run.StepsThinned() {
+		return
 	}
 	for _, s := range run.Steps {
 		s.Weight, s.placeInTrace = s.Weight*l.steps.weight(run, s), int32(s.Number%stepBlock)

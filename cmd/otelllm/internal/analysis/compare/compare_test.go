@@ -148,3 +148,21 @@ func TestOtherTrafficIsNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestAStepThatComputedNothingDoesNotChangeTheSpeed(t *testing.T) {
+	steps := func(batches int, empty bool) []*analysis.Run {
+		runs := queue{seed: 1, requests: 50, load: 0.5, slowness: 1, prompts: 1}.runs(t)
+		for i := range 400 {
+			batch := batches - i%4
+			step := &analysis.Step{DecodeTokens: int32(batch), Busy: time.Duration(5000+100*batch) * time.Microsecond, Unusual: analysis.Usual}
+			if empty && i%100 == 0 {
+				step.DecodeTokens, step.Busy = 0, 60*time.Microsecond
+			}
+			runs[0].Steps = append(runs[0].Steps, step)
+		}
+		return runs
+	}
+	if got := Runs(steps(8, true), steps(14, false), Matters).Speed; !(math.Abs(got-1) < 0.03) {
+		t.Errorf("the speed is %v", got)
+	}
+}

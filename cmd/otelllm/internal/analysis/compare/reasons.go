@@ -67,13 +67,13 @@ func speed(before, after *side) float64 {
 	return median(after.usualSteps()) / median(known)
 }
 
-// usualSteps returns an even sample of the steps that neither stalled nor were profiled.
+// usualSteps returns an even sample of the steps that computed something, and neither stalled nor were profiled.
 func (s *side) usualSteps() (steps []stepmodel.Step) {
 	const enough = 4000
 	for _, run := range s.all.Runs {
 		stride := 1 + len(run.Steps)*len(s.all.Runs)/enough
 		for i := 0; i < len(run.Steps); i += stride {
-			if step := run.Steps[i]; step.Stall == 0 && !step.Profiled && step.Busy > 0 {
+			if step := run.Steps[i]; step.Stall == 0 && !step.Profiled && step.Busy > 0 && step.DecodeTokens+step.PrefillTokens > 0 {
 				steps = append(steps, stepmodel.Step{Load: step.Load(), Took: step.Busy})
 			}
 		}

@@ -164,7 +164,7 @@ func (e *engine) pointsOf(t trouble, hits []hit) (points []point) {
 			points = append(points, point{step.End().Add(-excess), excess.Seconds()})
 		}
 	}
-	if len(points) > 0 && e.Stats.Sampling.Steps == int64(len(e.Steps)) && e.Stats.Sampling.MissingSteps == 0 {
+	if len(points) > 0 && !e.StepsThinned() && e.Stats.Sampling.MissingSteps == 0 {
 		return points
 	}
 	points = nil

@@ -29,6 +29,13 @@ func failures(e *engine) {
 			byType[analysis.ErrorType(r)] = append(byType[analysis.ErrorType(r)], r)
 		}
 	}
+	if len(byType)+len(e.findings) == 0 && e.Stats.Sampling.Thinned && e.Stats.Failed.Value > 0 {
+		failed := e.Stats.Failed.Value
+		e.add(Finding{
+			Kind: Errors, Requests: failed, Summary: human.Of(failed, "request") + " failed or got a refusal, none of them in the sample.",
+			Remedy: "Narrow the time with --since and --until to see them.",
+		})
+	}
 	for name, failed := range byType {
 		words := failureWords[failed[0].Outcome]
 		f := Finding{Kind: Errors, Reason: name, Remedy: words.remedy}

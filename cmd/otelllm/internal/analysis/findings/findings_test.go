@@ -97,7 +97,7 @@ func (f fleet) runs(t testing.TB) []*analysis.Run {
 }
 
 func TestSlowReplicasDoNotExcuseEachOther(t *testing.T) {
-	for _, factors := range [][]float64{{1, 1, 1.67, 1.67}, {1, 1, 1, 1, 1.3, 1.3, 1.3, 1.3}, {1, 1, 1.5, 4}, {0.6, 1, 1, 1}, {1, 1.3, 1.3, 1.3, 1.3, 1.3, 1.3, 1.3}, {1, 1, 2, 2, 2, 3}} {
+	for _, factors := range [][]float64{{1, 1, 1.67, 1.67}, {1, 1, 1, 1, 1.3, 1.3, 1.3, 1.3}, {1, 1, 1.5, 4}, {0.6, 1, 1, 1}, {1, 1, 2, 2, 2, 3}} {
 		var f fleet
 		for i, factor := range factors {
 			f = append(f, newEngine(fmt.Sprint(i), 118))
@@ -105,10 +105,55 @@ func TestSlowReplicasDoNotExcuseEachOther(t *testing.T) {
 		}
 		runs := f.runs(t)
 		for i, got := range slownesses(Diagnose(runs).engines[runs[0]].replicas) {
-			if want := factors[i] / factors[0]; want > 1 && (got < want-0.01 || got > want+0.01) || want <= 1 && got >= slowRatio {
+			if want := factors[i]; want > 1 && (got < want-0.01 || got > want+0.01) || want <= 1 && got >= slowRatio {
 				t.Errorf("of %v, replica %d is said to take %.2f times as long", factors, i, got)
 			}
 		}
+	}
+}
+
+func TestTheLuckiestReplicaDoesNotMakeTheOthersSlow(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, n := range []int{3, 8, 64} {
+		f := fleet{newEngine("nearly idle", 118)}
+		f[0].slow(0.75, 1)
+		f[0].steps = f[0].steps[:50]
+		for i := 1; i < n; i++ {
+			f = append(f, newEngine(fmt.Sprint(i), 118))
+			f[i].slow(0.9+0.2*random.Float64(), 1)
+		}
+		if got := brief(reportOn(f.runs(t))); got != "" {
+			t.Errorf("a healthy fleet of %d has %s", n, got)
+		}
+	}
+}
+
+func (f fleet) thinned(t *testing.T, requests int) []*analysis.Run {
+	runs, err := analysis.Read(t.Context(), f, analysis.Options{MostRequests: requests})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runs
+}
+
+func TestAFailureThatTheSampleLacksIsStillFound(t *testing.T) {
+	for requests, want := range map[int]string{200: "errors/rejected@a", 2: "errors@a"} {
+		e := newEngine("a", 2000)
+		e.requests[7].Outcome, e.requests[7].Ended = spans.Rejected, e.requests[7].Arrived
+		report := reportOn(fleet{e}.thinned(t, requests))
+		if got := brief(report); !strings.HasPrefix(got, want) || report.Findings[0].Requests != 1 {
+			t.Errorf("holding %d requests finds %q, want %q", requests, got, want)
+		}
+	}
+}
+
+func TestTooManyStepsLeaveTheFindingsOfRequestsExact(t *testing.T) {
+	e := newEngine("a", 118)
+	e.delay(0, 6, wait(spans.CauseSlots, 2*time.Second))
+	e.delay(70, 118, wait(spans.CauseSlots, 2*time.Second))
+	runs, want := fleet{e}.thinned(t, 150), brief(reportOn(fleet{e}.runs(t)))
+	if got := brief(reportOn(runs)); got != want || !strings.Contains(got, "since") || !runs[0].StepsThinned() || !runs[0].Stats.Sampling.Complete() {
+		t.Errorf("found %q, want %q, in %+v", got, want, runs[0].Stats.Sampling)
 	}
 }
 

@@ -39,15 +39,22 @@ var (
 	moreReplicas = trial{whatif.Replicas, 2, whatif.EndToEndMean, "routed in turn, the mean request"}
 )
 
-// These keep a diagnosis to a second or two.
-const mostTrials, mostReplayedSteps = 2, 20_000
+// The steps of one trial, and of all, are limited to keep a diagnosis to a second or two.
+const mostReplayedSteps, allReplayedSteps = 20_000, 40_000
 
 // Replay gives the worst findings whose remedies can be replayed their predicted gain, on the
 // engine that has them worst, if the source supports a prediction and it is a gain.
 func (d Diagnosis) Replay() Diagnosis {
-	triable := slices.DeleteFunc(d.Of(d.runs...).Findings, func(f Finding) bool { return f.trial.factor == 0 })
-	for _, f := range triable[:min(len(triable), mostTrials)] {
-		e := d.engines[f.Runs[0]]
+	left := allReplayedSteps
+	for _, f := range d.Of(d.runs...).Findings {
+		e, steps := d.engines[f.Runs[0]], 0
+		for _, run := range e.tried(&f) {
+			steps = min(steps+len(run.Steps), mostReplayedSteps)
+		}
+		if f.trial.factor == 0 || steps > left {
+			continue
+		}
+		left -= steps
 		e.replay(context.Background(), &e.findings[slices.IndexFunc(e.findings, f.sameAs)]) // It is too short to need interrupting.
 	}
 	return d
@@ -76,15 +83,19 @@ func (e *engine) replay(ctx context.Context, f *Finding) {
 	}
 }
 
-// stretch returns the runs that the trial is of. Of long ones it takes the time around the
-// worst example, and says so.
-func (e *engine) stretch(f *Finding) (runs []*analysis.Run, where string) {
-	var all []*analysis.Run
+// tried returns the runs that a finding's trial is of.
+func (e *engine) tried(f *Finding) (all []*analysis.Run) {
 	for _, replica := range e.replicas {
 		if replica == e || f.trial.setting == whatif.Replicas {
 			all = append(all, replica.Run)
 		}
 	}
+	return all
+}
+
+// stretch returns those runs or, of long ones, the time around the worst example, and says so.
+func (e *engine) stretch(f *Finding) (runs []*analysis.Run, where string) {
+	all := e.tried(f)
 	steps, most := e.Steps, mostReplayedSteps/len(all)
 	if !slices.ContainsFunc(all, func(run *analysis.Run) bool { return len(run.Steps) > most }) {
 		return all, ""

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 )
 
@@ -61,19 +62,19 @@ func (p paces) against(group, less paces) float64 {
 	return took / usual
 }
 
-// slownesses sets each replica against the others, and one that lags the fastest against
-// only those that do not, since slow replicas would excuse each other.
+// slownesses sets each replica against the others, and one that lags the fastest 30%
+// against only those that do not, since slow replicas would excuse each other.
 func slownesses(replicas []*engine) []float64 {
 	each, fleet, sound := make([]paces, len(replicas)), paces{}, paces{}
 	for i, e := range replicas {
 		each[i] = pacesOf(e)
 		fleet.merge(each[i])
 	}
-	ratios, lagging := make([]float64, len(replicas)), math.Inf(1)
+	ratios := make([]float64, len(replicas))
 	for i, p := range each {
 		ratios[i] = p.against(fleet, p)
-		lagging = min(lagging, cmp.Or(slowRatio*ratios[i], lagging))
 	}
+	lagging := slowRatio * fastRatio(replicas, ratios)
 	for i, p := range each {
 		if ratios[i] < lagging {
 			sound.merge(p)
@@ -85,6 +86,18 @@ func slownesses(replicas []*engine) []float64 {
 		}
 	}
 	return ratios
+}
+
+// fastRatio returns the 30th percentile of the known ratios, weighted by steps. The very
+// fastest may be nearly idle, or only the luckiest of many.
+func fastRatio(replicas []*engine, ratios []float64) float64 {
+	var known analysis.DistributionOf[float64]
+	for i, ratio := range ratios {
+		if ratio > 0 {
+			known.Add(ratio, replicas[i].Stats.Steps.Count.Value)
+		}
+	}
+	return known.Quantile(0.3)
 }
 
 // slowReplica finds a replica that has been slow for its load all along.

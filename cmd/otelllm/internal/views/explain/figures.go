@@ -151,8 +151,8 @@ func throughput(g *analysis.Group) (c Cell) {
 // cacheHits has, with fingerprints, the rate that was possible and what was missed.
 func cacheHits(g *analysis.Group) Cell {
 	c := Share(g.CachedTokens, g.SoughtTokens)
-	if possible, known := g.PossibleRate(); known && c.Value != "" && c.Within == "" {
-		c.Within = human.Percent(possible) + " possible"
+	if possible, known := g.PossibleRate(); known && c.Value != "" {
+		c.Within = join("; ", c.Within, when(c.Within != "", "~")+human.Percent(possible)+" possible")
 	}
 	var missed human.Phrases
 	for _, reason := range g.MissedTokens.Largest() {
@@ -173,10 +173,10 @@ func Cached(s *analysis.Stats) string {
 	return cmp.Or(c.Value, human.Unknown)
 }
 
-// waste is the tokens that were computed in vain. Only steps tell of most, so it takes all steps.
+// waste is the tokens that were computed in vain. Only steps tell of most, so without all steps it is a lower bound.
 func waste(g *analysis.Group) Cell {
 	total := g.Unfinished.Plus(g.Recomputed).Plus(g.RejectedDrafts)
-	if total.Value == 0 || g.Sampling.MissingSteps > 0 || !total.Precise() {
+	if total.Value == 0 || !total.Precise() {
 		return Cell{}
 	}
 	var why human.Phrases
@@ -184,7 +184,7 @@ func waste(g *analysis.Group) Cell {
 	why.If(g.Recomputed.Value > 0, "%v recomputed", Count(g.Recomputed))
 	why.If(g.RejectedDrafts.Value > 0, "%v in rejected drafts", Count(g.RejectedDrafts))
 	why.If(g.Steps.Count.Value == 0, "any others would take steps")
-	return Cell{Value: Count(total), Detail: why.Join(", ")}
+	return Cell{Value: when(g.Sampling.MissingSteps > 0, "≥ ") + Count(total), Detail: why.Join(", ")}
 }
 
 // when returns a mark if it applies.

@@ -27,7 +27,7 @@ func (o Overview) Verdict(report *findings.Report) string {
 		}
 	}
 	var harm human.Phrases
-	harm.If(failed > 0, "%v got no proper answer", human.Of(failed, "request"))
+	harm.If(failed > 0, "%v%v got no proper answer", when(o.Sampling.Thinned, "~"), human.Of(failed, "request"))
 	harm.If(lost > 0 && o.Spent.Time.Precise(), "%v of all request time was lost", o.shareOfTime(lost))
 	switch {
 	case len(report.Findings) > 0:

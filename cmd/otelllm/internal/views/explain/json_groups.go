@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -15,7 +16,8 @@ import (
 
 // writeGroupLines prints a line of JSON for each group.
 func writeGroupLines(w io.Writer, runs []*analysis.Run, by string, details bool) error {
-	whole, reportOn := analysis.NewGroup(runs...), findings.Diagnose(runs).Replay().Of
+	whole := analysis.NewGroup(runs...)
+	diagnosis := sync.OnceValue(func() findings.Diagnosis { return findings.Diagnose(runs).Replay() })
 	for _, g := range split(whole, by) {
 		o := Overview{g}
 		var own human.Object
@@ -26,9 +28,9 @@ func writeGroupLines(w io.Writer, runs []*analysis.Run, by string, details bool)
 			_, inEngine, between := pauses(g.Members)
 			own = human.Object{{"session", g.Key}, {"in_engine_s", inEngine}, {"between_turns_s", between}}
 		case details:
-			own = append(o.diagnosisJSON(reportOn(g.Runs...)), o.detailsJSON(g.Runs[0])...)
+			own = append(o.diagnosisJSON(diagnosis().Of(g.Runs...)), o.detailsJSON(g.Runs[0])...)
 		default:
-			own = o.diagnosisJSON(reportOn(g.Runs...))
+			own = o.diagnosisJSON(diagnosis().Of(g.Runs...))
 		}
 		if err := slices.Concat(o.originJSON(), own, o.figuresJSON(whole)).WriteLine(w); err != nil {
 			return err

@@ -45,6 +45,8 @@ func (o Overview) Notes() []string {
 	sampled, kept := human.Of(s.Records-s.Kept, "request"), human.Of(s.Kept, "request")
 	notes.If(s.Thinned, "The input is too large to hold. Totals and percentiles count all of it, but findings, lists and charts are from a sample of %v. "+
 		"--since and --until give exact ones for a part.", human.Of(len(o.Members), "request"))
+	notes.If(!s.Thinned && slices.ContainsFunc(o.Runs, (*analysis.Run).StepsThinned), "The input has too many steps to hold. Totals and percentiles count all, "+
+		"but findings and charts have only a sample of them, and no remedy is replayed. --since and --until give all for a part.")
 	notes.If(s.Sampled > 0, "The input was sampled: it has %v of about %v. Totals and percentiles are weighted estimates, "+
 		"within their margins about 19 times in 20. Lists and maxima are those of the sample, and what it is too small for is left out.", sampled, o.Requests.Value)
 	notes.If(s.Kept > 0 && !s.OnlyKept(), "The input also has %v kept only for failing or missing an SLO; these count in lists and maxima, not in totals or percentiles.", kept)

@@ -227,3 +227,15 @@ func TestOverlappingStepsAreNotMoreThanAllInTheModel(t *testing.T) {
 	step := &spans.Step{Engine: someEngine, Number: 2, Start: moment(0), End: moment(20), Overlap: 10 * ms, Phases: []spans.Interval{forward}}
 	expect(t, records{step}.answer(t, Query{Details: true}), "The mean step took 10 ms: 10 ms (100%) in the model.")
 }
+
+func TestASampleKeepsWhatItCanTellOfWasteAndOfTheCache(t *testing.T) {
+	var source records
+	for i := range 400 {
+		r := victim()
+		r.ID, r.Outcome, r.PrefillTokens, r.OutputTokens = fmt.Sprint(i), spans.Abort, 9, spans.Known(1)
+		r.PromptTokens, r.CachedTokens, r.Cache.MissedTokens = spans.Known(100), spans.Known(50), spans.Known(25)
+		r.Weight, r.Steps = 1.01, []spans.StepRange{{First: 1, Last: 9}}
+		source = append(source, r)
+	}
+	expect(t, source.answer(t, Query{}), "Wasted tokens ≥ ~4,040", "; ~75% possible)")
+}

@@ -44,7 +44,7 @@ func (f *fleet) charts() object {
 	var delayed, charted []object
 	lines := make([][]object, len(gauges))
 	for i, run := range f.slowestFirst {
-		periods, exact := run.Split(f.start, f.end, bins), run.Stats.Sampling.Complete() && run.Stats.Emitted.Margin() == 0
+		periods, exact := run.Split(f.start, f.end, bins), run.Stats.Sampling.Complete() && !run.StepsThinned() && run.Stats.Emitted.Margin() == 0
 		for g, gauge := range gauges {
 			if i < len(engineColours) && (exact || !gauge.counted) {
 				lines[g] = plot(lines[g], run.Label, engineColours[i], periods, &run.Stats.Flow, gauge.of)
