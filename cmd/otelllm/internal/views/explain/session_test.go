@@ -92,3 +92,9 @@ func TestALongSessionFitsAScreen(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestEachRemedyOfASmallSourceHasItsGain(t *testing.T) {
+	const testdata = "../../../../../testdata/"
+	got := answered(t, Query{Details: true}, testdata+"recordings/aborts.events.jsonl.gz", testdata+"causes/kv_evict-vllm-a.events.jsonl.gz")
+	expect(t, strings.Join(strings.Fields(got), " "), "Replayed with max_num_seqs", "Replayed with max_num_batched_tokens", "Replayed with num_blocks")
+}
