@@ -155,7 +155,7 @@ func TestAStepThatComputedNothingDoesNotChangeTheSpeed(t *testing.T) {
 		for i := range 400 {
 			batch := batches - i%4
 			step := &analysis.Step{DecodeTokens: int32(batch), Busy: time.Duration(5000+100*batch) * time.Microsecond, Unusual: analysis.Usual}
-			if empty && i%3 == 0 {
+			if empty && i%3 > 0 {
 				step.DecodeTokens, step.Busy = 0, 60*time.Microsecond
 			}
 			runs[0].Steps = append(runs[0].Steps, step)
