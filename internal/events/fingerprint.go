@@ -29,7 +29,11 @@ func (f *Fingerprint) UnmarshalJSON(value []byte) error {
 func (f Fingerprint) MarshalJSON() ([]byte, error) { return []byte(cmp.Or(f, "null")), nil }
 
 // Pieces gives what is no piece a size of 0, for which the SDK drops the fingerprint.
-func (f Fingerprint) Pieces() (pieces otelllm.Fingerprint) {
+func (f Fingerprint) Pieces() otelllm.Fingerprint {
+	if f == "" {
+		return nil
+	}
+	var pieces otelllm.Fingerprint
 	for _, item := range gjson.Parse(string(f)).ForEach {
 		var piece otelllm.Piece
 		if fields := item.Array(); len(fields) >= 2 && fields[1].Num <= maxCount {

@@ -92,7 +92,13 @@ func (t *Type) blank() Event {
 
 // usable checks an event, and returns what is left of it if that can be played.
 func (c *checker) usable(t *Type, event Event) (Event, error) {
-	if !event.check(c) && !Untime(event) || t.rule != nil && !t.rule(c, "", reflect.ValueOf(event).Elem()) {
+	if !event.check(c) && !Untime(event) {
+		return nil, c.fault
+	}
+	if line, ok := event.(plain); ok && line.isPlain() {
+		return event, c.fault
+	}
+	if t.rule != nil && !t.rule(c, "", reflect.ValueOf(event).Elem()) {
 		return nil, c.fault
 	}
 	return event, c.fault

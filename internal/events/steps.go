@@ -45,15 +45,6 @@ type Row struct {
 	FinishReason *string `json:"finish_reason,omitempty"`
 }
 
-// isPlain spares most rows the checker. A negative count sets the high bits too.
-func (r *Row) isPlain() bool {
-	counts := r.Scheduled | r.New | r.Draft | r.Accepted
-	if r.Cached != nil {
-		counts |= *r.Cached
-	}
-	return r.ID != "" && r.Transferred == nil && uint(counts) <= maxCount && (r.Finish == "" || r.Finish == FinishStop || r.Finish == FinishLength)
-}
-
 // Inside is how a step's time was spent.
 type Inside struct {
 	Phases    []Phase    `json:"phases,omitempty"`

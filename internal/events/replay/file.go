@@ -101,7 +101,7 @@ func (r *recording) read(ctx context.Context, path string, rotated bool) error {
 }
 
 // begin returns a file's first line, which starts a new run or goes on with a recap.
-func (r *recording) begin(reader *Reader) (Line, error) {
+func (r *recording) begin(reader *Reader) (*Line, error) {
 	l, err := reader.Next()
 	switch _, isEngine := l.Event.(*events.Engine); {
 	case errors.Is(err, io.EOF):
@@ -117,7 +117,7 @@ func (r *recording) begin(reader *Reader) (Line, error) {
 	return l, nil
 }
 
-func (r *recording) take(l Line) (err error) {
+func (r *recording) take(l *Line) (err error) {
 	if errors.Is(l.Fault, events.ErrUnknownType) {
 		if warning := l.Fault.Error(); len(r.unknown) < maxWarnings && !r.unknown[warning] {
 			r.unknown[warning] = true
@@ -143,7 +143,7 @@ func (r *recording) take(l Line) (err error) {
 	return err
 }
 
-func (r *recording) beginRecap(l Line, e *events.Recap) {
+func (r *recording) beginRecap(l *Line, e *events.Recap) {
 	follows := r.lines > 1 && e.Number == r.recap+1
 	r.recap, r.recapLeft, r.recapped, r.byIngest = e.Number, e.Lines, nil, true
 	switch {
@@ -175,7 +175,7 @@ func (r *recording) resumes(event events.Event) bool {
 		was.WallOrigin != nil && now.WallOrigin != nil && (*was.WallOrigin-*now.WallOrigin).Duration().Abs() < time.Millisecond
 }
 
-func (r *recording) play(l Line) error {
+func (r *recording) play(l *Line) error {
 	if l.Event == nil {
 		r.refuse(l, l.Fault)
 		return nil
@@ -218,13 +218,13 @@ func (r *recording) closeAllBut(keep map[int64]bool) {
 // closeUntimed closes a stream as of its last line.
 func (s *Stream) closeUntimed() {
 	if !s.closed {
-		s.Take(Line{Event: &events.Close{Header: events.Header{Type: "close", Untimed: true}}})
+		s.Take(&Line{Event: &events.Close{Header: events.Header{Type: "close", Untimed: true}}})
 	}
 }
 
-func (r *recording) refuse(l Line, cause error) {
+func (r *recording) refuse(l *Line, cause error) {
 	r.tel.Dropped(DropBad, 1)
-	r.complain(l, cause)
+	r.complain(*l, cause)
 }
 
 func (r *recording) complain(l Line, cause error) {

@@ -48,6 +48,7 @@ func (l *Line) refuse(cause error) {
 type Reader struct {
 	src    *lines.Reader
 	parser events.Parser
+	line   Line
 	// Text is the last line as it was written, and is valid until the next.
 	Text []byte
 }
@@ -57,10 +58,11 @@ func NewReader(src *lines.Reader) *Reader {
 	return &Reader{src: src, parser: events.Parser{Types: Types}}
 }
 
-// Next returns the next line, which may be a bad one, or io.EOF.
-func (r *Reader) Next() (l Line, err error) {
+// Next returns the next line, which may be a bad one and is valid until the next call, or io.EOF.
+func (r *Reader) Next() (l *Line, err error) {
 	r.Text, err = r.src.Next()
-	l.Source, l.Number, l.size = r.src.Name(), r.src.Line(), len(r.Text)
+	r.line = Line{Source: r.src.Name(), Number: r.src.Line(), size: len(r.Text)}
+	l = &r.line
 	if err == nil {
 		l.Event, l.Fault = r.parser.Parse(r.Text)
 	} else if errors.Is(err, lines.ErrTooLong) {

@@ -148,7 +148,7 @@ func (s *sequence) retire(t events.Seconds) {
 	p.leave(s.parent)
 	p.group.release(s)
 	if s.info != nil {
-		table["arrive"].Release(s.info)
+		kindNamed("arrive").Release(s.info)
 	}
 	s.retired, s.ended, s.parent, s.info = true, p.steady(t), nil, nil
 	p.ended.put(s)

@@ -44,7 +44,7 @@ func (s *Session) Open(header *events.Engine, complain func(Line, error)) *Strea
 }
 
 // Take takes the stream's next line, which has an event. It may be played later.
-func (s *Stream) Take(l Line) {
+func (s *Stream) Take(l *Line) {
 	l.stream, l.kind, l.end = s, kindOf(l.Event), l.Event.Head().T.Duration()
 	if l.Fault != nil {
 		l.refuse(l.Fault)
@@ -56,9 +56,9 @@ func (s *Stream) Take(l Line) {
 	case lost != nil && lost.ByIngest:
 		s.count(lost) // and not through the guard, which would take its time as proof of the clock
 	case s.schedules():
-		s.guard.take(&l)
+		s.guard.take(l)
 	default:
-		s.group.take(&l)
+		s.group.take(l)
 	}
 	if !s.closed {
 		return

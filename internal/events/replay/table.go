@@ -2,13 +2,14 @@ package replay
 
 import "github.com/otelllm/otelllm-go/internal/events"
 
-// table has a row for each type of line.
-var table = map[string]*kind{}
+// table has a row for each type of line. It is so short that a search beats a hash.
+var table []*kind
 
 // A kind is a type of line: the struct whose fields say how it is checked, who may
 // send it, and how it is played.
 type kind struct {
 	*events.Type
+	name    string
 	senders []events.Role
 	play    func(*player, events.Event)
 	// apply is set for a line about one open sequence, and plays it once that is found.
@@ -22,6 +23,7 @@ func init() { // not an initializer, since playing a line can look up another
 		schedulerOrFrontend = []events.Role{events.Scheduler, events.Frontend}
 		anyone              = []events.Role{events.Scheduler, events.Frontend, events.Worker}
 	)
+	ofEngine("step", scheduler, (*player).step)
 	ofEngine("arrive", schedulerOrFrontend, (*player).arrive)
 	ofSequence("queued", scheduler, (*sequence).queued)
 	ofSequence("scheduled", scheduler, (*sequence).scheduled)
@@ -34,7 +36,6 @@ func init() { // not an initializer, since playing a line can look up another
 		ofEngine(name, schedulerOrFrontend, (*player).end)
 	}
 	ofEngine("restate", schedulerOrFrontend, (*player).restate)
-	ofEngine("step", scheduler, (*player).step)
 	define[events.Work]("work", worker) // played with its step
 	ofEngine("status", scheduler, (*player).status)
 	ofEngine("evidence", anyone, (*player).evidence)
@@ -51,17 +52,27 @@ func init() { // not an initializer, since playing a line can look up another
 
 // Types returns the type of line with the given name, or nil.
 func Types(name []byte) *events.Type {
-	if k := table[string(name)]; k != nil {
+	if k := kindNamed(string(name)); k != nil {
 		return k.Type
 	}
 	return nil
 }
 
-func kindOf(event events.Event) *kind { return table[event.Head().Type] }
+func kindOf(event events.Event) *kind { return kindNamed(event.Head().Type) }
+
+func kindNamed(name string) *kind {
+	for _, k := range table {
+		if k.name == name {
+			return k
+		}
+	}
+	return nil
+}
 
 func define[E any, P events.Pointer[E]](name string, senders []events.Role) *kind {
-	table[name] = &kind{Type: events.TypeOf[E, P](), senders: senders}
-	return table[name]
+	k := &kind{Type: events.TypeOf[E, P](), name: name, senders: senders}
+	table = append(table, k)
+	return k
 }
 
 func ofEngine[E any, P events.Pointer[E]](name string, senders []events.Role, play func(*player, P)) {

@@ -102,23 +102,23 @@ func (s *server) await(ready func() bool) {
 	}
 }
 
-func (c *connection) play(line replay.Line) {
+func (c *connection) play(line *replay.Line) {
 	c.heard = true
 	err := c.admit(line)
 	if err == nil {
 		return
 	}
-	c.complain(line, err)
+	c.complain(*line, err)
 	if s := c.stream; s != nil && s.played != nil {
 		// The line cannot be saved, and this counts it in a way that a replay repeats.
-		s.take(replay.Line{Event: &events.Lost{Header: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
+		s.take(&replay.Line{Event: &events.Lost{Header: s.now("lost"), Lines: 1, Reason: replay.DropBad}}, nil)
 	} else {
 		c.tel.Dropped(replay.DropBad, 1)
 	}
 }
 
 // admit gives a line to its stream, or returns why the stream will not see it.
-func (c *connection) admit(line replay.Line) error {
+func (c *connection) admit(line *replay.Line) error {
 	if c.reader.CutOff(line.Fault) {
 		return errors.New("the connection ended in the middle of the line")
 	} else if line.Event == nil {

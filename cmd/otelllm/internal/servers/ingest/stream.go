@@ -66,7 +66,7 @@ func (s *stream) begin(t time.Duration) {
 }
 
 // take takes a line that has an event. If text is not nil, it is how it was written.
-func (s *stream) take(line replay.Line, text []byte) {
+func (s *stream) take(line *replay.Line, text []byte) {
 	if s.played == nil {
 		s.begin(line.Event.Head().T.Duration())
 	}
@@ -109,7 +109,7 @@ func (s *stream) tick() {
 		return
 	}
 	s.ticked, s.awoke = time.Now(), time.Now()
-	s.take(replay.Line{Event: &events.Tick{Header: s.now("tick")}}, nil)
+	s.take(&replay.Line{Event: &events.Tick{Header: s.now("tick")}}, nil)
 }
 
 func (c *connection) closeStream() {
@@ -117,6 +117,6 @@ func (c *connection) closeStream() {
 		if s.played == nil {
 			s.begin(0)
 		}
-		s.take(replay.Line{Event: &events.Close{Header: s.now("close"), Cut: c.cutting.Load()}}, nil)
+		s.take(&replay.Line{Event: &events.Close{Header: s.now("close"), Cut: c.cutting.Load()}}, nil)
 	}
 }
