@@ -9,9 +9,9 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A tally is how far a run's records have been added to its stats. That is done once all are
+// A counting is how far a run's records have been added to its stats. That is done once all are
 // in or, in a source that is too large to hold, each time before some are dropped.
-type tally struct {
+type counting struct {
 	countedRequests, countedSteps int
 	sampling                      Sampling
 	// lastStep is the one that was counted last, and numbers spans all that were.

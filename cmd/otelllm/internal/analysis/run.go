@@ -51,7 +51,7 @@ type Run struct {
 	file, service, instance string
 	// byID has the requests in order of arrival, even those that [Find] has left out.
 	byID func() map[string][]*spans.Request
-	tally
+	counting
 	// to is set if a filter has left out what began after it.
 	to time.Time
 	// lastTrace is that of the step that was read last.
@@ -213,7 +213,7 @@ func (r *Run) Between(from, to time.Time) *Run {
 	outside := func(start, end time.Time) bool { return end.Before(from) || !start.Before(to) }
 	p := *r
 	p.From, p.to, p.Open, p.Stats = Later(from, r.Since()), to, nil, new(Stats)
-	p.tally = tally{sampling: Sampling{Thinned: r.sampling.Thinned}}
+	p.counting = counting{sampling: Sampling{Thinned: r.sampling.Thinned}}
 	if to.After(r.Until()) {
 		p.to = r.Until().Add(1)
 	}
