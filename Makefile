@@ -1,7 +1,7 @@
 # `make demo` and `make test` need only Go. The other targets install what they
 # need into .tools/, and name what they cannot.
 
-MODULES := . e2e bridge/connector collector-config/dashboard examples/llama
+MODULES := . e2e bridge/connector examples/llama
 
 .PHONY: test
 test:
@@ -98,14 +98,9 @@ bench-tuning-model:
 collector:
 	tools/install/collector.sh
 
-.PHONY: dashboard
-dashboard:
-	go generate -C collector-config/dashboard
-
 .PHONY: test-fleet
 test-fleet:
 	go test -C bridge/connector -race ./...
-	go test -C collector-config/dashboard ./...
 
 .PHONY: bench-history
 bench-history:

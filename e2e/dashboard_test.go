@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"image"
 	"maps"
 	"math"
 	"regexp"
@@ -13,11 +14,87 @@ import (
 	"testing"
 	"time"
 
+	"github.com/grafana/grafana-foundation-sdk/go/cog"
+	"github.com/grafana/grafana-foundation-sdk/go/cog/plugins"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+
 	"github.com/otelllm/otelllm-go/e2e/harness"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
+
+const dashboardFile = "grafana/otelllm.json"
+
+type dashboardPanel struct {
+	ID      int
+	Title   string
+	GridPos struct{ X, Y, W, H int }
+	Targets []struct{ Expr string }
+}
+
+func dashboardPanels(t *testing.T) []dashboardPanel {
+	t.Helper()
+	var board struct{ Panels []dashboardPanel }
+	if err := json.Unmarshal([]byte(readFleetFile(t, dashboardFile)), &board); err != nil || len(board.Panels) == 0 {
+		t.Fatalf("%s has %d panels: %v", dashboardFile, len(board.Panels), err)
+	}
+	return board.Panels
+}
+
+// Grafana's SDK is generated from Grafana's schemas, and its strict decoder
+// refuses a field that is unknown, missing or of the wrong type.
+func TestDashboardFitsGrafanasSchema(t *testing.T) {
+	plugins.RegisterDefaultPlugins()
+	problems := func(text string) cog.BuildErrors {
+		var board dashboard.Dashboard //nolint:staticcheck // Older Grafanas do not know its successor's schema.
+		// The error is a list, and is not nil even when that is empty.
+		list, ok := errors.AsType[cog.BuildErrors](board.UnmarshalJSONStrict([]byte(text)))
+		if !ok {
+			t.Fatal("the dashboard is not JSON")
+		}
+		return list
+	}
+	text := readFleetFile(t, dashboardFile)
+	if list := problems(text); len(list) > 0 {
+		t.Error(list)
+	}
+	if len(problems(strings.ReplaceAll(text, "gridPos", "grid_pos"))) == 0 {
+		t.Error("the decoder let a misspelt field pass")
+	}
+}
+
+// A new panel begins as a copy of another.
+func TestDashboardPanelsHaveTheirOwnIDAndPlace(t *testing.T) {
+	area := func(p dashboardPanel) image.Rectangle {
+		return image.Rect(p.GridPos.X, p.GridPos.Y, p.GridPos.X+p.GridPos.W, p.GridPos.Y+p.GridPos.H)
+	}
+	panels := dashboardPanels(t)
+	for i, panel := range panels {
+		for _, other := range panels[:i] {
+			if panel.ID == other.ID || area(panel).Overlaps(area(other)) {
+				t.Errorf("%q has the id or the place of %q", panel.Title, other.Title)
+			}
+		}
+	}
+}
+
+func TestDashboardQueriesFollowItsVariables(t *testing.T) {
+	selector := regexp.MustCompile(`\b(?:vllm:|otelllm_)\w+(?:\{[^}]*\})?`)
+	for _, panel := range dashboardPanels(t) {
+		for _, target := range panel.Targets {
+			for _, series := range selector.FindAllString(target.Expr, -1) {
+				want := `{job="$job", instance=~"$instance"`
+				if !strings.HasPrefix(series, "otelllm_sdk_") { // which are about a process, not a model
+					want += `, model_name=~"$model_name"`
+				}
+				if !strings.Contains(series, want) {
+					t.Errorf("panel %s: %s lacks %s", panel.Title, series, want)
+				}
+			}
+		}
+	}
+}
 
 // notFromSpans matches the series that only a scrape of an engine gives.
 var notFromSpans = regexp.MustCompile(`vllm:num_requests_(running|waiting)|otelllm_stalled_seconds|otelllm_engine_speed_ratio|otelllm_sdk_`)
@@ -34,19 +111,10 @@ func TestDashboardAndRulesFindTheirData(t *testing.T) {
 		awaitEqualCounts(t, prometheus, []*fleetEngine{e}, "", nil)
 	}
 
-	var dashboard struct {
-		Panels []struct {
-			Title   string
-			Targets []struct{ Expr string }
-		}
-	}
-	if err := json.Unmarshal([]byte(readFleetFile(t, "grafana/otelllm.json")), &dashboard); err != nil {
-		t.Fatal(err)
-	}
 	queries := map[string]string{} // to where each is from
 	for _, job := range []string{"engines", "gateways"} {
 		variables := strings.NewReplacer("$job", job, "$instance", ".*", "$model_name", ".*", "$__rate_interval", "10m")
-		for _, panel := range dashboard.Panels {
+		for _, panel := range dashboardPanels(t) {
 			for _, target := range panel.Targets {
 				if job == "engines" || !notFromSpans.MatchString(target.Expr) {
 					queries[variables.Replace(target.Expr)] = "panel " + panel.Title

@@ -25,8 +25,8 @@ const (
 	CauseUnknown   Cause = "unknown"
 )
 
-// A CauseInfo is a row of the table of causes, which the SDK, the metrics, the views,
-// the dashboard and the manual all read.
+// A CauseInfo is a row of the table of causes, which the SDK, the metrics, the views
+// and the manual all read.
 type CauseInfo struct {
 	Name Cause
 	// Meaning defines the time that the cause takes.
