@@ -14,8 +14,7 @@ import (
 // A closed engine's series stay until another engine needs the room.
 type Bridge struct {
 	config
-	metrics map[string]*Metric
-	copies  copies
+	copies copies
 
 	// mu guards all below, with the series of every engine.
 	mu      sync.Mutex
@@ -44,12 +43,11 @@ func New(opts ...Option) (*Bridge, error) {
 			opt(&b.config)
 		}
 	}
-	var err error
-	if b.metrics, err = b.served(); err != nil {
+	if err := b.validate(); err != nil {
 		return nil, fmt.Errorf("bridge: %w", err)
 	}
 	b.engines = ranked[*engine]{limit: b.maxEngines, fresh: b.newEngine, absorb: (*engine).absorb, overflow: func(labels) labels { return overflowEngine }}
-	b.health = b.newEngine(labels{})
+	b.health = &engine{bridge: b, created: time.Now(), rows: map[*dimension]*ranked[row]{}}
 	return b, nil
 }
 
@@ -57,11 +55,6 @@ func New(opts ...Option) (*Bridge, error) {
 // the engine that has been closed the longest make room.
 func (b *Bridge) lock(info *spans.Engine, usage float64) *engine {
 	b.mu.Lock()
-	// Most calls are of the same engine as the last, and each step makes one.
-	if m := b.engines.latest; m != nil && b.engines.ranking == nil && m.labels[0] == info.Model && m.labels[1] == info.Name {
-		m.weight += usage
-		return m.value
-	}
 	key := labels{info.Model, info.Name}
 	for len(b.closed) > 0 && b.engines.find(key) == nil && len(b.engines.own()) >= b.maxEngines {
 		b.engines.remove(func(_ labels, e *engine) bool { return e == b.closed[0] })

@@ -25,9 +25,6 @@ type Metric struct {
 	Buckets []float64
 	// ReplacedBy names the successor of a deprecated metric.
 	ReplacedBy string
-
-	// limits are a served histogram's bounds in the unit kept, and end in infinity.
-	limits []float64
 }
 
 // Kind is a metric's type.
@@ -60,27 +57,12 @@ func (m *Metric) scale() float64 {
 	return 1
 }
 
-// allTokenBounds are counted for every engine, whose context length only says how
-// many are served. So an engine can restart with another length, and lose nothing.
-var allTokenBounds = semconv.TokenBuckets(math.MaxInt32)
-
-func (m *Metric) bounds() []float64 {
-	if m.Kind == Histogram && m.Buckets == nil {
-		return allTokenBounds
+// limit is a bucket's upper bound in the unit kept.
+func (m *Metric) limit(bound float64) float64 {
+	if m.Unit == "s" {
+		return math.Round(bound * m.scale())
 	}
-	return m.Buckets
-}
-
-func (m *Metric) setLimits() {
-	for _, bound := range m.bounds() {
-		if m.Unit == "s" {
-			bound = math.Round(bound * m.scale())
-		}
-		m.limits = append(m.limits, bound)
-	}
-	if m.Kind == Histogram {
-		m.limits = append(m.limits, math.Inf(1))
-	}
+	return bound
 }
 
 // A quantity is what a rule feeds. It has a metric in each vocabulary that has a name for it,
@@ -100,6 +82,15 @@ type dimension struct {
 	quantities []*quantity
 	// ours is how many of the labels beyond the engine's are our own, and need no limit.
 	ours int
+}
+
+func (d *dimension) overflow(l labels) labels {
+	for i := d.ours; i < len(l); i++ {
+		if l[i] != "" {
+			l[i] = semconv.Overflow
+		}
+	}
+	return l
 }
 
 // A group is quantities of a dimension that are served alike before a rule has fed them.

@@ -14,24 +14,18 @@ import (
 type row []cell
 
 func (e *engine) newRow(d *dimension, l labels) row {
-	r, shared := make(row, len(d.quantities)), e.labelsOf(d.labels, l[:])
+	r := make(row, len(d.quantities))
 	for i, q := range d.quantities {
-		r[i].labels = shared
-		if own := q.metrics[0].Labels; len(own) > len(d.labels) {
-			r[i].labels = e.labelsOf(own, []string{cmp.Or(q.label, l[0]), l[1], l[2]})
-		}
-		for _, described := range q.metrics {
-			if m := e.bridge.metrics[described.Name]; m != nil {
-				r[i].series = append(r[i].series, series{Metric: m, limits: m.limits, counts: make([]float64, len(m.limits))})
-			}
-		}
+		limits := e.bridge.limits(q)
+		r[i] = cell{quantity: q, labels: e.labelsOf(q, cmp.Or(q.label, l[0]), l[1], l[2]), limits: limits, counts: make([]float64, len(limits))}
 	}
 	return r
 }
 
-func (e *engine) labelsOf(names, values []string) attribute.Set {
-	all := make([]attribute.KeyValue, 0, len(names))
-	for _, name := range names {
+// labelsOf takes the values of the labels beyond the engine's.
+func (e *engine) labelsOf(q *quantity, values ...string) attribute.Set {
+	var all []attribute.KeyValue
+	for _, name := range q.metrics[0].Labels {
 		var value string
 		switch name {
 		case semconv.LabelModel, string(semconv.Model):
@@ -47,15 +41,6 @@ func (e *engine) labelsOf(names, values []string) attribute.Set {
 		all = append(all, attribute.String(name, value))
 	}
 	return attribute.NewSet(all...)
-}
-
-func (d *dimension) overflow(l labels) labels {
-	for i := d.ours; i < len(l); i++ {
-		if l[i] != "" {
-			l[i] = semconv.Overflow
-		}
-	}
-	return l
 }
 
 func (r row) of(q *quantity) *cell { return &r[q.index] }
@@ -75,19 +60,14 @@ type cell struct {
 	value float64
 	// fed is true once a rule has had something to say, if only a zero.
 	fed bool
-	// series has one for each of the quantity's names that is served.
-	series []series
-	labels attribute.Set
-}
-
-type series struct {
-	*Metric
-	// limits are the metric's, close at hand. The counts of a histogram's buckets are floats
-	// because samples have weights.
+	// A histogram's counts are floats because samples have weights.
 	limits, counts []float64
 	lastBucket     int
 	// exemplars has the latest for each bucket, once there is one.
 	exemplars []exemplar
+
+	quantity *quantity
+	labels   attribute.Set
 }
 
 type exemplar struct {
@@ -112,55 +92,43 @@ func (c *cell) observe(v, w float64) { c.observeGroup(v, v*w, w) }
 // observeGroup adds count samples that share the bucket of v.
 func (c *cell) observeGroup(v, sum, count float64) {
 	c.add(sum)
-	for i := range c.series {
-		s := &c.series[i]
-		s.counts[s.bucket(v)] += count
-	}
+	c.counts[c.bucket(v)] += count
 }
 
 // bucket searches from the last sample's bucket, since the next is seldom far off.
-func (s *series) bucket(v float64) int {
-	i, limits := s.lastBucket, s.limits
+func (c *cell) bucket(v float64) int {
+	i, limits := c.lastBucket, c.limits
 	for v > limits[i] {
 		i++
 	}
 	for i > 0 && v <= limits[i-1] {
 		i--
 	}
-	s.lastBucket = i
+	c.lastBucket = i
 	return i
 }
 
 func (c *cell) exemplify(x exemplar) {
-	for i := range c.series {
-		c.series[i].exemplify(x)
-	}
-}
-
-func (s *series) exemplify(x exemplar) {
 	if x.span == (spans.Ref{}) {
 		return
 	}
-	if s.exemplars == nil {
-		s.exemplars = make([]exemplar, len(s.counts))
+	if c.exemplars == nil {
+		c.exemplars = make([]exemplar, len(c.counts))
 	}
-	if old := &s.exemplars[s.bucket(float64(x.value))]; !x.at.Before(old.at) {
+	if old := &c.exemplars[c.bucket(float64(x.value))]; !x.at.Before(old.at) {
 		*old = x
 	}
 }
 
 func (c *cell) absorb(other *cell) {
-	for i := range c.series {
-		s := &c.series[i]
-		if s.Kind == Gauge {
-			c.value = 0
-		}
-		for bucket, count := range other.series[i].counts {
-			s.counts[bucket] += count
-		}
-		for _, x := range other.series[i].exemplars {
-			s.exemplify(x)
-		}
+	if c.quantity.metrics[0].Kind == Gauge {
+		c.value = 0
 	}
 	c.add(other.value)
+	for bucket, count := range other.counts {
+		c.counts[bucket] += count
+	}
+	for _, x := range other.exemplars {
+		c.exemplify(x)
+	}
 }

@@ -28,7 +28,7 @@ func (out *snapshot) addCacheConfig(engine string, config map[string]string) {
 	set := attribute.NewSet(append(settings, attribute.String(semconv.LabelEngine, engine))...)
 	if len(config) > 0 && !out.cacheConfigs[set.Equivalent()] {
 		out.cacheConfigs[set.Equivalent()] = true
-		out.addInfo(cacheInfo, set, 1)
+		out.add(&cell{quantity: cacheInfo, labels: set, value: 1}, out.bridge.health.created, 0)
 	}
 }
 
@@ -48,15 +48,10 @@ func (out *snapshot) addAdapters(maxAdapters int) {
 		return strings.Join(names, ",")
 	}
 	use := out.adapters[maxAdapters]
-	out.addInfo(adapterInfo, attribute.NewSet(
+	set := attribute.NewSet(
 		attribute.String("max_lora", strconv.Itoa(maxAdapters)),
 		attribute.String("running_lora_adapters", join(use.running)),
 		attribute.String("waiting_lora_adapters", join(use.waiting)),
-	), use.changed)
-}
-
-func (out *snapshot) addInfo(q *quantity, labels attribute.Set, value float64) {
-	if m := out.bridge.metrics[q.metrics[0].Name]; m != nil {
-		out.add(&copied{series{Metric: m}, labels, value}, out.bridge.health.created)
-	}
+	)
+	out.add(&cell{quantity: adapterInfo, labels: set, value: use.changed}, out.bridge.health.created, 0)
 }

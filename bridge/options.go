@@ -56,35 +56,24 @@ func WithMaxLabelValues(n int) Option {
 	return func(c *config) { c.maxLabelValues = n }
 }
 
-// served returns the metrics to serve, by name.
-func (c *config) served() (map[string]*Metric, error) {
+func (c *config) validate() error {
 	if c.maxEngines < 1 || c.maxLabelValues < 1 {
-		return nil, fmt.Errorf("the limits on engines (%d) and label values (%d) must be positive", c.maxEngines, c.maxLabelValues)
+		return fmt.Errorf("the limits on engines (%d) and label values (%d) must be positive", c.maxEngines, c.maxLabelValues)
 	}
 	for _, v := range c.vocabularies {
 		if !slices.Contains(allVocabularies, v) {
-			return nil, fmt.Errorf("unknown vocabulary %q: want one of %v", v, allVocabularies)
+			return fmt.Errorf("unknown vocabulary %q: want one of %v", v, allVocabularies)
 		}
 	}
-	all := Metrics()
 	for _, name := range slices.Sorted(maps.Keys(c.buckets)) {
-		i, bounds := slices.IndexFunc(all, func(m Metric) bool { return m.Name == name }), c.buckets[name]
-		if i < 0 || all[i].Kind != Histogram {
-			return nil, fmt.Errorf("buckets for %q: there is no such histogram", name)
+		if !slices.ContainsFunc(catalogue, func(m *Metric) bool { return m.Name == name && m.Kind == Histogram }) {
+			return fmt.Errorf("buckets for %q: there is no such histogram", name)
 		}
-		if !increasing(bounds) {
-			return nil, fmt.Errorf("buckets for %q: want finite bounds in increasing order, got %v", name, bounds)
-		}
-		all[i].Buckets = bounds
-	}
-	served := make(map[string]*Metric)
-	for _, m := range all {
-		if slices.Contains(c.vocabularies, m.Vocabulary) && (!c.hideDeprecated || m.ReplacedBy == "") {
-			m.setLimits()
-			served[m.Name] = &m
+		if !increasing(c.buckets[name]) {
+			return fmt.Errorf("buckets for %q: want finite bounds in increasing order, got %v", name, c.buckets[name])
 		}
 	}
-	return served, nil
+	return nil
 }
 
 func increasing(bounds []float64) bool {
@@ -96,4 +85,35 @@ func increasing(bounds []float64) bool {
 		last = bound
 	}
 	return !math.IsInf(last, 0)
+}
+
+func (c *config) serves(m *Metric) bool {
+	return slices.Contains(c.vocabularies, m.Vocabulary) && (!c.hideDeprecated || m.ReplacedBy == "")
+}
+
+// bounds returns those with which a histogram is served, for an engine of some context length.
+func (c *config) bounds(m *Metric, maxModelLen int) []float64 {
+	if given := c.buckets[m.Name]; given != nil {
+		return slices.Clone(given)
+	}
+	if m.Buckets == nil {
+		return semconv.TokenBuckets(min(maxModelLen, math.MaxInt32))
+	}
+	return slices.Clone(m.Buckets)
+}
+
+// limits returns the bounds of a histogram under all its names and for any context length. So a
+// sample is counted once, and an engine can restart with another length, and lose nothing.
+func (c *config) limits(q *quantity) []float64 {
+	if q.metrics[0].Kind != Histogram {
+		return nil
+	}
+	all := []float64{math.Inf(1)}
+	for _, m := range q.metrics {
+		for _, bound := range c.bounds(m, math.MaxInt32) {
+			all = append(all, m.limit(bound))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -30,7 +30,7 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	slices.SortFunc(engines, func(x, y *member[*engine]) int { return slices.Compare(x.labels[:], y.labels[:]) })
 
 	out := snapshot{
-		bridge: b, now: time.Now(), families: make(map[*Metric]*family, len(b.metrics)),
+		bridge: b, now: time.Now(), numbers: map[*Metric][]number{}, histograms: map[*Metric][]histogram{},
 		cacheConfigs: map[attribute.Distinct]bool{}, adapters: map[int]adapterUse{},
 	}
 	for _, m := range engines {
@@ -40,52 +40,41 @@ func (b *Bridge) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 		out.addAdapters(maxAdapters)
 	}
 	out.addEngine(b.health)
-
-	metrics := make([]metricdata.Metrics, 0, len(out.families))
-	for m, f := range out.families {
-		metrics = append(metrics, metricdata.Metrics{Name: m.Name, Description: m.Help, Unit: m.Unit, Data: f.data(m.Kind)})
-	}
-	slices.SortFunc(metrics, func(x, y metricdata.Metrics) int { return strings.Compare(x.Name, y.Name) })
-	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: semconv.ScopeName}, Metrics: metrics}}, nil
+	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: semconv.ScopeName}, Metrics: out.metrics()}}, nil
 }
+
+type (
+	number    = metricdata.DataPoint[float64]
+	histogram = metricdata.HistogramDataPoint[float64]
+)
 
 type snapshot struct {
 	bridge       *Bridge
 	now          time.Time
-	families     map[*Metric]*family
+	numbers      map[*Metric][]number
+	histograms   map[*Metric][]histogram
 	cacheConfigs map[attribute.Distinct]bool
 	// adapters is keyed by the max_lora label.
 	adapters map[int]adapterUse
 }
 
-// addEngine holds the lock only to copy the engine's series.
+// addEngine holds the lock only to copy the engine's cells.
 func (out *snapshot) addEngine(e *engine) {
 	b, c := out.bridge, &out.bridge.copies
-	c.series, c.counts, c.exemplars = c.series[:0], c.counts[:0], c.exemplars[:0]
+	c.cells, c.counts, c.exemplars = c.cells[:0], c.counts[:0], c.exemplars[:0]
 	b.mu.Lock()
 	facts, adapters := e.facts, out.adapters[e.maxAdapters]
 	e.sumRuns(&adapters)
-	if e != b.health {
-		c.addRow(reported.dimension, e.row, facts.behindProxy())
-	}
-	for d, rows := range e.rows {
+	c.add(e.row, facts.behindProxy())
+	for _, rows := range e.rows {
 		for _, m := range rows.members {
-			c.addRow(d, m.value, facts.behindProxy())
+			c.add(m.value, facts.behindProxy())
 		}
 	}
 	b.mu.Unlock()
 
-	tokenBounds := len(semconv.TokenBuckets(min(facts.maxModelLen, math.MaxInt32)))
-	for i := range c.series {
-		s := &c.series[i]
-		if s.Kind == Histogram && s.Buckets == nil {
-			// The buckets past the context length go to the last, unbounded one.
-			for _, count := range s.counts[tokenBounds+1:] {
-				s.counts[tokenBounds] += count
-			}
-			s.counts = s.counts[:tokenBounds+1]
-		}
-		out.add(s, e.created)
+	for i := range c.cells {
+		out.add(&c.cells[i], e.created, facts.maxModelLen)
 	}
 	out.addCacheConfig(e.key[1], facts.cacheConfig)
 	if facts.maxAdapters > 0 {
@@ -93,30 +82,20 @@ func (out *snapshot) addEngine(e *engine) {
 	}
 }
 
-// copies is the room for one engine's series. It is kept from one read to the next, since an
+// copies is the room for one engine's cells. It is kept from one read to the next, since an
 // allocation under the bridge's lock could hold up the engines for a turn of the garbage collector.
 type copies struct {
 	mu        sync.Mutex
-	series    []copied
+	cells     []cell
 	counts    []float64
 	exemplars []exemplar
 }
 
-type copied struct {
-	series
-	labels attribute.Set
-	value  float64
-}
-
-func (c *copies) addRow(d *dimension, r row, behindProxy bool) {
-	for _, q := range d.quantities {
-		cell := r.of(q)
-		if !cell.fed && (!q.zeroInside || !q.zeroOutside && behindProxy) {
-			continue
-		}
-		for _, s := range cell.series {
-			s.counts, s.exemplars = copyTo(&c.counts, s.counts), copyTo(&c.exemplars, s.exemplars)
-			c.series = append(c.series, copied{s, cell.labels, cell.value / s.scale()})
+func (c *copies) add(r row, behindProxy bool) {
+	for _, cell := range r {
+		if q := cell.quantity; cell.fed || q.zeroOutside || q.zeroInside && !behindProxy {
+			cell.counts, cell.exemplars = copyTo(&c.counts, cell.counts), copyTo(&c.exemplars, cell.exemplars)
+			c.cells = append(c.cells, cell)
 		}
 	}
 }
@@ -126,53 +105,60 @@ func copyTo[T any](room *[]T, values []T) []T {
 	return (*room)[len(*room)-len(values):]
 }
 
-// A family has the points of one metric, in one of its lists.
-type family struct {
-	numbers    []metricdata.DataPoint[float64]
-	histograms []metricdata.HistogramDataPoint[float64]
-}
-
-func (out *snapshot) add(s *copied, start time.Time) {
-	f := out.families[s.Metric]
-	if f == nil {
-		f = new(family)
-		out.families[s.Metric] = f
-	}
-	if s.Kind == Histogram {
-		f.histograms = append(f.histograms, s.histogramPoint(start, out.now))
-	} else {
-		f.numbers = append(f.numbers, metricdata.DataPoint[float64]{Attributes: s.labels, StartTime: start, Time: out.now, Value: s.value})
+// add gives a cell a point under each of its quantity's names.
+func (out *snapshot) add(c *cell, start time.Time, maxModelLen int) {
+	for _, m := range c.quantity.metrics {
+		switch value := c.value / m.scale(); {
+		case !out.bridge.serves(m):
+		case m.Kind == Histogram:
+			point := histogram{Attributes: c.labels, StartTime: start, Time: out.now, Sum: value, Bounds: out.bridge.bounds(m, maxModelLen)}
+			c.fold(&point, m)
+			out.histograms[m] = append(out.histograms[m], point)
+		default:
+			out.numbers[m] = append(out.numbers[m], number{Attributes: c.labels, StartTime: start, Time: out.now, Value: value})
+		}
 	}
 }
 
-func (f *family) data(kind Kind) metricdata.Aggregation {
-	switch kind {
-	case Counter:
-		return metricdata.Sum[float64]{DataPoints: f.numbers, Temporality: metricdata.CumulativeTemporality, IsMonotonic: true}
-	case Gauge:
-		return metricdata.Gauge[float64]{DataPoints: f.numbers}
-	default:
-		return metricdata.Histogram[float64]{DataPoints: f.histograms, Temporality: metricdata.CumulativeTemporality}
-	}
-}
-
-func (s *copied) histogramPoint(start, now time.Time) metricdata.HistogramDataPoint[float64] {
-	point := metricdata.HistogramDataPoint[float64]{
-		Attributes: s.labels, StartTime: start, Time: now, Sum: s.value,
-		Bounds: slices.Clone(s.bounds()[:len(s.counts)-1]), BucketCounts: make([]uint64, len(s.counts)),
-	}
-	for i, weighted := range s.counts {
+// fold sums the cell's buckets into the wider ones of a point.
+func (c *cell) fold(point *histogram, m *Metric) {
+	point.BucketCounts = make([]uint64, len(point.Bounds)+1)
+	own := 0
+	for i := range point.BucketCounts {
+		weighted, latest := 0.0, exemplar{}
+		for ; own < len(c.limits) && (i == len(point.Bounds) || c.limits[own] <= m.limit(point.Bounds[i])); own++ {
+			weighted += c.counts[own]
+			if len(c.exemplars) > 0 && c.exemplars[own].at.After(latest.at) {
+				latest = c.exemplars[own]
+			}
+		}
 		// Each bucket is rounded alone, so that none ever goes down.
 		point.BucketCounts[i] = uint64(math.Round(weighted))
 		point.Count += point.BucketCounts[i]
-	}
-	for i := range s.exemplars {
-		if x := &s.exemplars[i]; x.span != (spans.Ref{}) {
-			span := x.span // The next engine's exemplars overwrite x.
+		if latest.span != (spans.Ref{}) {
+			span := latest.span // so that only a bucket with an exemplar allocates
 			point.Exemplars = append(point.Exemplars, metricdata.Exemplar[float64]{
-				Time: x.at, Value: float64(x.value) / s.scale(), TraceID: span.TraceID[:], SpanID: span.SpanID[:],
+				Time: latest.at, Value: float64(latest.value) / m.scale(), TraceID: span.TraceID[:], SpanID: span.SpanID[:],
 			})
 		}
 	}
-	return point
+}
+
+func (out *snapshot) metrics() (all []metricdata.Metrics) {
+	for _, m := range catalogue {
+		var data metricdata.Aggregation
+		switch numbers, histograms := out.numbers[m], out.histograms[m]; {
+		case histograms != nil:
+			data = metricdata.Histogram[float64]{DataPoints: histograms, Temporality: metricdata.CumulativeTemporality}
+		case numbers == nil:
+			continue
+		case m.Kind == Counter:
+			data = metricdata.Sum[float64]{DataPoints: numbers, Temporality: metricdata.CumulativeTemporality, IsMonotonic: true}
+		default:
+			data = metricdata.Gauge[float64]{DataPoints: numbers}
+		}
+		all = append(all, metricdata.Metrics{Name: m.Name, Description: m.Help, Unit: m.Unit, Data: data})
+	}
+	slices.SortFunc(all, func(x, y metricdata.Metrics) int { return strings.Compare(x.Name, y.Name) })
+	return all
 }
