@@ -48,9 +48,9 @@ func (s *step) setEnd(end moment) {
 	if phases := s.phases(); len(*phases) > 0 {
 		e.drop(dropNegativeDuration, phases.Close(s.rec.Start, s.end-s.start))
 		s.phaseTimes = spans.StepTimes{
-			Schedule: phases.Extent(semconv.PhaseSchedule),
-			Forward:  phases.Extent(semconv.PhaseForward),
-			Execute:  phases.Extent(semconv.PhaseForward, semconv.PhaseSample),
+			Schedule: s.rec.PhaseTime(semconv.PhaseSchedule),
+			Forward:  s.rec.PhaseTime(semconv.PhaseForward),
+			Execute:  s.rec.PhaseTime(semconv.PhaseForward, semconv.PhaseSample),
 		}
 	}
 }

@@ -20,6 +20,16 @@ type Delay struct {
 	Where  string
 }
 
+// DelayOf returns what a cause took from the request, which may be no time.
+func (r *Request) DelayOf(cause Cause) Delay {
+	for _, delay := range r.Causes {
+		if delay.Cause == cause {
+			return delay
+		}
+	}
+	return Delay{Cause: cause}
+}
+
 // A cause is worth a name only from a share of the request's time, and a floor.
 // Others' prefill and decoding are the ordinary price of a shared engine, and on a
 // healthy one that prefills first they reach a third, so they need a larger share.

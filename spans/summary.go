@@ -19,7 +19,7 @@ func (r *Request) Summary() string {
 	if r.Ended.IsZero() {
 		text = "Open for " + roughly(total)
 	}
-	own := ", " + percent(r.delay(CauseOwn).Time, total) + " of it its own work"
+	own := ", " + percent(r.DelayOf(CauseOwn).Time, total) + " of it its own work"
 	delay, found := r.Headline()
 	switch _, isMain := r.MainCause(); {
 	case isMain:
@@ -44,7 +44,7 @@ func (r *Request) Headline() (Delay, bool) {
 	}
 	// A hiccup is a small share of a long reply, and still what its reader notices.
 	if gap := &r.WorstGap; gap.Cause != CauseOwn && gap.CauseTime >= mainCauseFloor {
-		whole := r.delay(gap.Cause)
+		whole := r.DelayOf(gap.Cause)
 		return Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant, Reason: whole.Reason, Where: whole.Where}, true
 	}
 	return Delay{}, false
@@ -52,15 +52,6 @@ func (r *Request) Headline() (Delay, bool) {
 
 // isNotable is true of a main cause, and of some that are smaller.
 func (r *Request) isNotable(d Delay) bool { return d.Time >= max(mainCauseFloor, r.explained()/10) }
-
-func (r *Request) delay(cause Cause) Delay {
-	for _, delay := range r.Causes {
-		if delay.Cause == cause {
-			return delay
-		}
-	}
-	return Delay{}
-}
 
 func (r *Request) blame(d Delay) string {
 	info := d.Cause.Info()

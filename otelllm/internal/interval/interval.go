@@ -56,21 +56,3 @@ func (l *List) Close(start time.Time, length time.Duration) (backwards int) {
 	*l = kept
 	return backwards
 }
-
-// Extent is the time from the first start to the last end of the intervals with
-// one of the names. A sum would count parallel workers several times.
-func (l List) Extent(names ...string) spans.Optional[time.Duration] {
-	var first, last time.Time
-	for _, in := range l {
-		if !slices.Contains(names, in.Name) {
-			continue
-		}
-		if first.IsZero() || in.Start.Before(first) {
-			first = in.Start
-		}
-		if end := in.Start.Add(in.Duration); end.After(last) {
-			last = end
-		}
-	}
-	return spans.Optional[time.Duration]{Value: last.Sub(first), Known: !first.IsZero()}
-}

@@ -41,22 +41,6 @@ type Rank struct {
 	Mean           time.Duration
 }
 
-// PhaseTime runs from the first start to the last end of a step's phases with some
-// names, on any worker.
-func PhaseTime(s *spans.Step, names ...string) (time.Duration, bool) {
-	var start, end time.Time
-	for _, phase := range s.Phases {
-		if !slices.Contains(names, phase.Name) {
-			continue
-		}
-		if start.IsZero() || phase.Start.Before(start) {
-			start = phase.Start
-		}
-		end = Later(end, phase.Start.Add(phase.Duration))
-	}
-	return end.Sub(start), !start.IsZero()
-}
-
 func (a *Anatomy) add(s *spans.Step) {
 	if s.Profiled || len(s.Operators) > 0 {
 		a.Profiled, a.Itemized = a.Profiled+1, a.Itemized+min(len(s.Operators), 1)
@@ -69,15 +53,13 @@ func (a *Anatomy) add(s *spans.Step) {
 		return
 	}
 	busy := s.Busy()
-	scheduler, _ := PhaseTime(s, semconv.PhaseSchedule)
-	model, _ := PhaseTime(s, semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait)
+	scheduler, model := s.PhaseTime(semconv.PhaseSchedule).Value, s.PhaseTime(semconv.PhaseForward, semconv.PhaseSample, phaseDeviceWait).Value
 	// A step that overlaps the one before spends its first part waiting for that one.
 	a.Steps, a.Time, a.Scheduler, a.Model = a.Steps+1, a.Time+busy, a.Scheduler+scheduler, a.Model+min(model, busy)
 	forward := Totals[int]{}
 	for i, phase := range s.Phases {
 		if !slices.ContainsFunc(s.Phases[:i], func(earlier spans.Interval) bool { return earlier.Name == phase.Name }) {
-			took, _ := PhaseTime(s, phase.Name)
-			a.Phases.Add(phase.Name, min(took, busy).Seconds())
+			a.Phases.Add(phase.Name, min(s.PhaseTime(phase.Name).Value, busy).Seconds())
 		}
 		// Often one rank alone schedules or samples, which does not make it slow.
 		if rank, known := phase.Rank.Get(); known && phase.Name == semconv.PhaseForward {

@@ -14,7 +14,7 @@ import (
 func Blame(r *spans.Request) (spans.Delay, bool) {
 	named, _ := r.Headline()
 	// A worst gap does not say what it owes to its culprit.
-	if whole := DelayOf(r, named.Cause); whole.By == named.By {
+	if whole := r.DelayOf(named.Cause); whole.By == named.By {
 		named.ByTime = min(whole.ByTime, named.Time)
 	}
 	return named, named.By != "" && named.Cause.Info().ByPhrase != ""

@@ -53,14 +53,6 @@ func State(r *spans.Request) string {
 // End is when a request ended, or how far an open one has come.
 func End(r *spans.Request) time.Time { return r.Arrived.Add(r.Duration()) }
 
-// DelayOf returns what a cause took from a request, which may be no time.
-func DelayOf(r *spans.Request, cause spans.Cause) spans.Delay {
-	if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == cause }); i >= 0 {
-		return r.Causes[i]
-	}
-	return spans.Delay{Cause: cause}
-}
-
 // A Measure is one of the ways in which a request can be slow.
 type Measure int
 
@@ -104,7 +96,7 @@ func (m Measure) Causes(r *spans.Request) []spans.Delay {
 		return r.Causes
 	case m == WorstGap && gap.Token > 0:
 		delay := spans.Delay{Cause: gap.Cause, Time: gap.CauseTime, By: gap.By, ByTenant: gap.ByTenant}
-		if whole := DelayOf(r, gap.Cause); whole.Time < 2*gap.CauseTime {
+		if whole := r.DelayOf(gap.Cause); whole.Time < 2*gap.CauseTime {
 			delay.Reason = whole.Reason // The reason for most of a cause is that of a gap that is most of it.
 		}
 		return []spans.Delay{delay}
@@ -172,7 +164,7 @@ func Pieces(r *spans.Request, delay spans.Delay) (pieces []Piece) {
 // its time so far. It is zero if nothing has held the request up much.
 func Holdup(r *spans.Request) spans.Delay {
 	if r.WaitingFor != "" {
-		return DelayOf(r, r.WaitingFor)
+		return r.DelayOf(r.WaitingFor)
 	}
 	main, _ := r.MainCause()
 	return main

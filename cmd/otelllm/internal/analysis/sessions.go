@@ -75,7 +75,7 @@ func (t turn) estimateMiss(last turn) {
 	lost := time.Duration(share * float64(t.Causes[own].ToFirstToken))
 	t.Causes[own].Time -= lost
 	t.Causes[own].ToFirstToken -= lost
-	lost += DelayOf(t.Request, spans.CauseCacheMiss).Time
+	lost += t.DelayOf(spans.CauseCacheMiss).Time
 	t.Causes = slices.DeleteFunc(t.Causes, func(d spans.Delay) bool { return d.Cause == spans.CauseCacheMiss })
 	t.Causes = append(t.Causes, spans.Delay{Cause: spans.CauseCacheMiss, Reason: spans.ReasonOtherReplica, Time: lost, ToFirstToken: lost})
 	slices.SortStableFunc(t.Causes, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })

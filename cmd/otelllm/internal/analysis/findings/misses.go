@@ -22,7 +22,7 @@ func missPoints(run *analysis.Run) map[trouble][]point {
 		return points
 	}
 	for _, r := range run.Requests {
-		miss := analysis.DelayOf(r, spans.CauseCacheMiss)
+		miss := r.DelayOf(spans.CauseCacheMiss)
 		took, known := r.PrefillTime()
 		chunks, t := min(r.PrefillChunks, 64), trouble{miss.Cause, miss.Reason}
 		for i := 0; known && miss.Time > 0 && i < chunks; i++ {

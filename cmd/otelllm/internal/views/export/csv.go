@@ -152,9 +152,9 @@ func StepsCSV(w io.Writer, runs []*analysis.Run) error {
 				{"prefix_hits", s.Tally.PrefixCache.Hits},
 				{"draft_tokens", s.Speculation.DraftTokens},
 				{"accepted_tokens", s.Speculation.AcceptedTokens()},
-				{"schedule_s", measured(analysis.PhaseTime(s, semconv.PhaseSchedule))},
-				{"forward_s", measured(analysis.PhaseTime(s, semconv.PhaseForward))},
-				{"sample_s", measured(analysis.PhaseTime(s, semconv.PhaseSample))},
+				{"schedule_s", measured(s.PhaseTime(semconv.PhaseSchedule).Get())},
+				{"forward_s", measured(s.PhaseTime(semconv.PhaseForward).Get())},
+				{"sample_s", measured(s.PhaseTime(semconv.PhaseSample).Get())},
 				{"stall_s", human.OrNull(s.Stall)},
 				{"profiled", s.Profiled},
 				{"busy_s", s.Busy()},
@@ -185,7 +185,7 @@ func OperatorsCSV(w io.Writer, runs []*analysis.Run) error {
 // blank has one row of each kind, so that there is a header even without rows.
 var blank = &analysis.Run{
 	Requests: []*spans.Request{{Engine: new(spans.Engine)}},
-	Steps:    []*analysis.Step{{Unusual: &analysis.Unusual{Record: &spans.Step{Engine: new(spans.Engine), Operators: make([]spans.Operator, 1)}}}},
+	Steps:    []*analysis.Step{{Record: &spans.Step{Engine: new(spans.Engine), Operators: make([]spans.Operator, 1)}}},
 }
 
 func writeCSV(w io.Writer, runs []*analysis.Run, rows func(run *analysis.Run, write func(parts ...row))) error {
