@@ -9,9 +9,8 @@ test:
 
 .PHONY: lint
 lint:
-	tools/install/lint.sh
+	tools/install/packages.sh lint biome
 	for module in $(MODULES); do (cd $$module && $(CURDIR)/.tools/lint/bin/golangci-lint run ./...) || exit; done
-	tools/install/biome.sh
 	cd cmd/otelllm/internal/views/report/page/script && $(CURDIR)/.tools/biome/bin/biome lint --error-on-warnings
 
 .PHONY: test-integration
@@ -19,9 +18,7 @@ test-integration: collector
 	tools/install/jaeger.sh
 	tools/install/prometheus.sh
 	tools/install/chromium.sh
-	tools/install/duckdb.sh
-	tools/install/llama.sh
-	tools/install/ollama.sh
+	tools/install/packages.sh duckdb ollama
 	tools/install/model.sh
 	go test -C examples/llama -race -count 1 ./...
 	cd e2e && go test -count 1 -timeout 20m ./...
@@ -34,13 +31,13 @@ RUFF := --config pyproject.toml . ../tools
 
 .PHONY: test-python
 test-python:
-	tools/install/python.sh
+	tools/install/packages.sh python
 	cd python && export PATH="$(CURDIR)/.tools/python/bin:$$PATH" && \
 		ruff check $(RUFF) && ruff format --check $(RUFF) && mypy && pytest -q
 
 .PHONY: wheel
 wheel:
-	tools/install/python.sh
+	tools/install/packages.sh python
 	.tools/python/bin/python -m build --wheel --outdir dist python
 
 # VLLM=vllm-latest picks the newest vLLM that has been tried, in place of 0.10.2.
@@ -78,7 +75,6 @@ ROUNDS ?= 20
 
 .PHONY: bench-model
 bench-model:
-	tools/install/llama.sh
 	tools/install/model.sh
 	go test -C examples/llama -run '^$$' -bench Telemetry -benchtime $(ROUNDS)x -timeout 20m
 
@@ -90,7 +86,6 @@ bench-tuning:
 
 .PHONY: bench-tuning-model
 bench-tuning-model:
-	tools/install/llama.sh
 	tools/install/model.sh
 	tools/tuning.sh
 
@@ -148,9 +143,10 @@ soak-servers:
 
 .PHONY: cross
 cross:
-	tools/dist.sh --check
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath -o /dev/null ./cmd/otelllm
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -trimpath -o /dev/null ./cmd/otelllm
 
 .PHONY: dist
 dist:
-	tools/install/python.sh
+	tools/install/packages.sh python
 	tools/dist.sh

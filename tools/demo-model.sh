@@ -4,7 +4,6 @@
 # shellcheck source=tools/serve.sh
 . "$(dirname "$0")/serve.sh"
 
-tools/install/llama.sh
 tools/install/model.sh
 PATH=$PWD/.tools/llama/bin:$PATH # for its python3
 

@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/otelllm/otelllm-go => ../../
 
 require (
-	github.com/hybridgroup/yzma v1.14.1 // it must match the build of llama.cpp in tools/install/llama.sh
+	github.com/hybridgroup/yzma v1.14.1 // it must match the build of llama.cpp in tools/install/packages.sh
 	github.com/otelllm/otelllm-go v0.0.0
 )
 

@@ -35,7 +35,7 @@ func loadModel(c config) (*model, error) {
 		return nil, fmt.Errorf("-model: %w", err)
 	}
 	if err := llama.Load(c.library); err != nil {
-		return nil, fmt.Errorf("-lib: want the libraries of llama.cpp build 9222, which tools/install/llama.sh installs: %w", err)
+		return nil, fmt.Errorf("-lib: want the libraries of llama.cpp build 9222, which tools/install/model.sh installs: %w", err)
 	}
 	llama.LogSet(purego.NewCallback(logErrors))
 	llama.Init()

@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Fetches SmolLM2-135M-Instruct (270 MB, Apache-2.0) into .tools/smollm2/, and
-# converts it to .tools/smollm2.gguf for llama.cpp and Ollama.
+# Installs llama.cpp, and fetches SmolLM2-135M-Instruct (270 MB, Apache-2.0) into .tools/smollm2/.
+# Writes it as .tools/smollm2.gguf, and a tiny model for the tests as .tools/tiny.gguf.
 # shellcheck source=tools/install/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 MODEL=$TOOLS/smollm2
 URL=${HF_ENDPOINT:-https://huggingface.co}/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main
+
+"$ROOT/tools/install/packages.sh" llama
 
 mkdir -p "$MODEL"
 for file in config.json generation_config.json special_tokens_map.json \
@@ -17,9 +19,6 @@ for file in config.json generation_config.json special_tokens_map.json \
   mv "$MODEL/$file.part" "$MODEL/$file"
 done
 
-[ -f "$MODEL.gguf" ] && exit
-"$ROOT/tools/install/llama.sh"
-PATH=$TOOLS/llama/bin:$PATH
+[ -f "$MODEL.gguf" ] && [ -f "$TOOLS/tiny.gguf" ] && exit
 say "converting the model to GGUF"
-python3 "$ROOT/tools/install/smollm2_gguf.py" "$MODEL" "$MODEL.gguf.part"
-mv "$MODEL.gguf.part" "$MODEL.gguf"
+"$TOOLS/llama/bin/python3" "$ROOT/tools/install/write_gguf.py" "$TOOLS"
