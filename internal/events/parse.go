@@ -28,22 +28,11 @@ type Type struct {
 	rule rule
 	// spare holds released events, which saves most of what parsing would allocate.
 	spare sync.Pool
-	clear func(Event)
 }
 
-// A Pointer is the [Event] whose struct is E.
-type Pointer[E any] interface {
-	*E
-	Event
-}
-
-// TypeOf returns the type of line that the struct E describes.
-func TypeOf[E any, P Pointer[E]]() *Type {
-	return &Type{
-		rule:  fieldsRule(reflect.TypeFor[E]()),
-		spare: sync.Pool{New: func() any { return new(E) }},
-		clear: func(e Event) { *e.(P) = *new(E) },
-	}
+// NewType returns the type of line that a struct describes, whose pointer is an [Event].
+func NewType(fields reflect.Type) *Type {
+	return &Type{rule: fieldsRule(fields), spare: sync.Pool{New: func() any { return reflect.New(fields).Interface() }}}
 }
 
 // Release lets a later line use the memory of an event of this type.
@@ -53,7 +42,7 @@ func (t *Type) Release(event Event) {
 		clear(s.Requests[:cap(s.Requests)])
 		*s = Step{Requests: s.Requests[:0]}
 	} else {
-		t.clear(event)
+		reflect.ValueOf(event).Elem().SetZero()
 	}
 	t.spare.Put(event)
 }

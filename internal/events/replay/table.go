@@ -1,6 +1,10 @@
 package replay
 
-import "github.com/otelllm/otelllm-go/internal/events"
+import (
+	"reflect"
+
+	"github.com/otelllm/otelllm-go/internal/events"
+)
 
 // table has a row for each type of line. It is so short that a search beats a hash.
 var table []*kind
@@ -36,7 +40,7 @@ func init() { // not an initializer, since playing a line can look up another
 		ofEngine(name, schedulerOrFrontend, (*player).end)
 	}
 	ofEngine("restate", schedulerOrFrontend, (*player).restate)
-	define[events.Work]("work", worker) // played with its step
+	define[*events.Work]("work", worker) // played with its step
 	ofEngine("status", scheduler, (*player).status)
 	ofEngine("evidence", anyone, (*player).evidence)
 	ofEngine("lost", anyone, (*player).lost)
@@ -44,10 +48,10 @@ func init() { // not an initializer, since playing a line can look up another
 	ofEngine("close", anyone, (*player).cut) // and ends the stream, which closes its player
 
 	// These stand outside streams, and are for whoever reads the file or the connection.
-	define[events.Engine]("engine", nil)
-	define[events.Recap]("recap", nil)
-	define[events.Sync]("sync", nil)
-	define[events.Key]("key", nil)
+	define[*events.Engine]("engine", nil)
+	define[*events.Recap]("recap", nil)
+	define[*events.Sync]("sync", nil)
+	define[*events.Key]("key", nil)
 }
 
 // Types returns the type of line with the given name, or nil.
@@ -69,18 +73,18 @@ func kindNamed(name string) *kind {
 	return nil
 }
 
-func define[E any, P events.Pointer[E]](name string, senders []events.Role) *kind {
-	k := &kind{Type: events.TypeOf[E, P](), name: name, senders: senders}
+func define[E events.Event](name string, senders []events.Role) *kind {
+	k := &kind{Type: events.NewType(reflect.TypeFor[E]().Elem()), name: name, senders: senders}
 	table = append(table, k)
 	return k
 }
 
-func ofEngine[E any, P events.Pointer[E]](name string, senders []events.Role, play func(*player, P)) {
-	define[E, P](name, senders).play = func(p *player, e events.Event) { play(p, e.(P)) }
+func ofEngine[E events.Event](name string, senders []events.Role, play func(*player, E)) {
+	define[E](name, senders).play = func(p *player, e events.Event) { play(p, e.(E)) }
 }
 
-func ofSequence[E any, P events.Pointer[E]](name string, senders []events.Role, apply func(*sequence, P)) {
-	k := define[E, P](name, senders)
-	k.apply = func(s *sequence, e events.Event) { apply(s, e.(P)) }
+func ofSequence[E events.Event](name string, senders []events.Role, apply func(*sequence, E)) {
+	k := define[E](name, senders)
+	k.apply = func(s *sequence, e events.Event) { apply(s, e.(E)) }
 	k.play = func(p *player, e events.Event) { p.tell(k, e.(events.OfSequence)) }
 }

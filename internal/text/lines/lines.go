@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -27,9 +29,11 @@ type Reader struct {
 	src   *bufio.Reader
 	file  *os.File  // nil unless the Reader must close it
 	gzip  *unzipper // nil for plain text
+	// end is the byte that ends a line.
+	end byte
 
 	number       int
-	line         []byte
+	long         []byte // a line that src cannot hold
 	unterminated bool
 	midLine      bool // the rest of a refused line is still to be skipped
 }
@@ -49,11 +53,10 @@ func Open(path string, limit int) (*Reader, error) {
 	return r, nil
 }
 
-// Decompress is [NewReader] for a src that may be gzipped. It waits for the first bytes.
+// Decompress is [NewReader] for a src that may be gzipped.
 func Decompress(src io.Reader, name string, limit int) *Reader {
 	buffered := bufio.NewReaderSize(src, bufferSize)
-	// A failure to read comes back from Next.
-	if magic, _ := buffered.Peek(2); string(magic) != gzipMagic[:2] {
+	if !startsWith(buffered, gzipMagic[:2]) {
 		return NewReader(buffered, name, limit)
 	}
 	unzipped := &unzipper{raw: src, src: buffered}
@@ -63,89 +66,69 @@ func Decompress(src io.Reader, name string, limit int) *Reader {
 }
 
 // NewReader reads uncompressed text from src, which errors will call name.
-// A line may hold limit bytes.
+// A line may hold limit bytes. It waits for the first two.
 func NewReader(src io.Reader, name string, limit int) *Reader {
-	// The decoder asks for 4 KiB at a time; the inner buffer saves system calls.
-	text := transform.NewReader(bufio.NewReaderSize(src, bufferSize), unicode.BOMOverride(transform.Nop))
-	return &Reader{name: name, limit: limit, src: bufio.NewReader(text)}
+	text := bufio.NewReaderSize(src, bufferSize)
+	if startsWith(text, "\xef\xbb", "\xff\xfe", "\xfe\xff") {
+		text = bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), bufferSize)
+	}
+	return &Reader{name: name, limit: limit, src: text, end: '\n'}
+}
+
+func startsWith(src *bufio.Reader, pairs ...string) bool {
+	start, _ := src.Peek(2) // a failure to read comes back from Next
+	return slices.Contains(pairs, string(start))
 }
 
 // EndLinesAtCR is for tables, whose lines Excel for the Mac ends in CR alone. It is not the
 // rule, since a CR may be space within a line of JSON. Call it before [Reader.Next].
-func (r *Reader) EndLinesAtCR() { r.src = bufio.NewReader(&newlines{src: r.src}) }
-
-// newlines turns each CR into an LF. The LF of a CRLF becomes a space before the next
-// line, so nothing has to be moved, or waited for.
-type newlines struct {
-	src     io.Reader
-	afterCR bool
-}
-
-func (r *newlines) Read(p []byte) (int, error) {
-	n, err := r.src.Read(p)
-	for rest := p[:n]; len(rest) > 0; {
-		if r.afterCR && rest[0] == '\n' {
-			rest[0] = ' '
-		}
-		at := bytes.IndexByte(rest, '\r')
-		r.afterCR = at >= 0
-		if !r.afterCR {
-			break
-		}
-		rest[at], rest = '\n', rest[at+1:]
+func (r *Reader) EndLinesAtCR() {
+	start, _ := r.src.Peek(bufferSize) // which a short input does not fill
+	start = bytes.TrimSpace(start)
+	if bytes.Count(start, []byte("\r")) > bytes.Count(start, []byte("\n")) {
+		r.end = '\r'
 	}
-	return n, err
 }
 
 // Next returns the next line that is not blank, without the space around it,
 // or io.EOF. The line is valid until the next call. After an error that wraps
 // [ErrTooLong], Next may be called again, and goes on with the following line.
 func (r *Reader) Next() ([]byte, error) {
+	for r.midLine {
+		_, _ = r.readLine() // the next read meets the same error
+	}
 	for {
-		skip := r.midLine
-		if !skip {
-			r.number++
-		}
-		err := r.readLine(skip)
-		if err != nil && !errors.Is(err, io.EOF) {
+		r.number++
+		line, err := r.readLine()
+		line = bytes.TrimSpace(line)
+		switch {
+		case r.midLine || len(line) > r.limit:
+			return nil, r.Errorf("%w: the limit is %s", ErrTooLong, humanize.IBytes(uint64(r.limit)))
+		case err != nil && !errors.Is(err, io.EOF):
 			return nil, r.Errorf("%w", err)
-		}
-		if line := bytes.TrimSpace(r.line); len(line) > 0 {
+		case len(line) > 0:
 			r.unterminated = err != nil
 			return line, nil
-		}
-		if err != nil {
+		case err != nil:
 			return nil, io.EOF
 		}
 	}
 }
 
-// readLine reads up to the next newline, into r.line unless skip is set.
-func (r *Reader) readLine(skip bool) error {
-	r.line = r.line[:0]
+// readLine reads to the end of a line, or until that is over the limit.
+func (r *Reader) readLine() ([]byte, error) {
+	r.long = r.long[:0]
 	for {
-		part, err := r.src.ReadSlice('\n')
+		part, err := r.src.ReadSlice(r.end)
 		r.midLine = errors.Is(err, bufio.ErrBufferFull)
-		if !skip {
-			if len(r.line) == 0 {
-				part = bytes.TrimPrefix(part, []byte(" ")) // which may stand for the end of the line before
-			}
-			if len(r.line)+len(bytes.TrimRight(part, "\r\n")) > r.limit {
-				return fmt.Errorf("%w: the limit is %s", ErrTooLong, size(r.limit))
-			}
-			r.line = append(r.line, part...)
+		if !r.midLine && len(r.long) == 0 {
+			return part, err
 		}
-		if !r.midLine {
-			return err
+		r.long = append(r.long, part...)
+		if !r.midLine || len(r.long) > r.limit+len("\r") {
+			return r.long, err
 		}
 	}
-}
-
-func size(n int) string {
-	if n%(1<<20) == 0 {
-		return fmt.Sprintf("%d MiB", n>>20)
-	}
-	return fmt.Sprintf("%d bytes", n)
 }
 
 // Name returns what errors call the input.

@@ -70,8 +70,8 @@ func TestOpen(t *testing.T) {
 		{"gzip cut off, and appended to", zipped[:len(zipped)-8] + gzipped("c\n"), []string{"1 a", "2 b", "4 c", "truncated"}},
 		{"gzip cut in its header", zipped[:3], []string{"truncated"}},
 		{"at the limit", "12345678\r\n", []string{"1 12345678"}},
-		{"over the limit", "123456789\nb\n", []string{"f:1: line too long: the limit is 8 bytes", "2 b"}},
-		{"far over the limit", strings.Repeat("x", 1<<20) + "\nb\n", []string{"f:1: line too long: the limit is 8 bytes", "2 b"}},
+		{"over the limit", "123456789\nb\n", []string{"f:1: line too long: the limit is 8 B", "2 b"}},
+		{"far over the limit", strings.Repeat("x", 1<<20) + "\nb\n", []string{"f:1: line too long: the limit is 8 B", "2 b"}},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -117,15 +117,17 @@ func FuzzNext(f *testing.F) {
 }
 
 func TestAnyLineEndCountsOnceHoweverTheInputIsSplit(t *testing.T) {
-	const text = "ab\rcd\r\nef\n\r\rgh\r\n"
-	for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
-		r, got := lines.NewReader(src, "f", 2), ""
-		r.EndLinesAtCR()
-		for line, err := r.Next(); err == nil; line, err = r.Next() {
-			got += fmt.Sprint(r.Line(), ":", string(line), " ")
-		}
-		if want := "1:ab 2:cd 3:ef 6:gh "; got != want {
-			t.Errorf("got %q, want %q", got, want)
+	for _, end := range []string{"\r", "\n", "\r\n"} {
+		text := strings.ReplaceAll("ab.cd.ef...gh", ".", end) + "\n"
+		for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			r, got := lines.NewReader(src, "f", 2), ""
+			r.EndLinesAtCR()
+			for line, err := r.Next(); err == nil; line, err = r.Next() {
+				got += fmt.Sprint(r.Line(), ":", string(line), " ")
+			}
+			if want := "1:ab 2:cd 3:ef 6:gh "; got != want {
+				t.Errorf("%q: got %q, want %q", text, got, want)
+			}
 		}
 	}
 }

@@ -44,7 +44,6 @@ func (s *server) connect(conn io.ReadWriter) (c *connection) {
 	s.locked(func() {
 		if len(s.connections) < replay.MaxStreams {
 			c = &connection{server: s, conn: conn, log: s.log, complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
-			c.reader = replay.NewReader(lines.NewReader(c, "connection", events.MaxLine))
 			s.connections = append(s.connections, c)
 		}
 	})
@@ -60,6 +59,7 @@ func (c *connection) Read(p []byte) (int, error) {
 
 // run plays what the connection sends, until it ends.
 func (c *connection) run() {
+	c.reader = replay.NewReader(lines.NewReader(c, "connection", events.MaxLine))
 	// Parsing is most of the work, and there connections do not wait for each other.
 	line, err := c.reader.Next()
 	for ; err == nil; line, err = c.reader.Next() {
