@@ -72,11 +72,7 @@ func (r *Request) closeLookup(at moment) {
 	r.pieces = nil
 }
 
-// miss returns what the request's prefill owes to a miss.
-func (r *Request) miss() (m cause.Miss) {
-	if f := &r.found; f.MissedTokens.Value > 0 {
-		m = cause.Miss{From: r.reused(), Tokens: f.MissedTokens.Value, Reason: f.Reason, By: cause.Suspect{ID: f.By, Tenant: f.ByTenant}}
-		m.Prefilled = cmp.Or(r.rec.PrefillTokens, r.rec.PromptTokens.Value-m.From)
-	}
-	return m
+// bookMiss books what the request's prefill owes to a miss, in its account or a copy of it.
+func (r *Request) bookMiss(a *cause.Account) {
+	a.BookMiss(&r.found, r.reused(), cmp.Or(r.rec.PrefillTokens, r.rec.PromptTokens.Value-r.reused()))
 }

@@ -207,7 +207,7 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	}
 	r.closeCauses(at, delivered)
 	r.closeLookup(at)
-	r.causes.BookMiss(r.miss())
+	r.bookMiss(&r.causes)
 	r.become(decided, at)
 	r.complete(rec)
 	rec.Verdict = e.slo.Judge(rec)

@@ -1,7 +1,6 @@
 package otelllm
 
 import (
-	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -31,50 +30,24 @@ func (r *Request) closeCauses(at moment, delivered bool) {
 	if !r.needsEstimate() {
 		return
 	}
-	gap, delay := r.estimate.Apply(&r.causes, r.observed(&r.budget, true))
+	gap, delay := r.estimate.Apply(&r.causes, &r.rec, &r.budget.Spent, r.provisional)
 	if gap == r.rec.WorstGap.Duration && gap > 0 {
 		blame(&r.rec.WorstGap, delay)
 	}
 }
 
-func (r *Request) observed(b *budget.Book, final bool) *cause.Observed {
-	rec := &r.rec
-	ev := &cause.Observed{
-		Arrived: r.arrived, Budget: &b.Spent, ToFirstToken: b.Spent.Total(),
-		Split: !rec.Scheduled.IsZero(), Outside: r.provisional, Final: final,
-		Tokens: rec.OutputTokens.Value, Hidden: rec.HiddenTokens, Outputs: rec.Outputs, Gaps: rec.Tally.Gaps,
-	}
-	if !rec.FirstToken.IsZero() {
-		ev.ToFirstToken = rec.FirstToken.Sub(rec.Arrived)
-	}
-	return ev
-}
-
 // enterServer lets a request that is in no step see its neighbours, and be seen.
 func (r *Request) enterServer() {
-	if !r.estimate.Entered() && r.admittedBy == 0 {
+	if r.admittedBy == 0 {
 		r.estimate.Enter(r.ctx.Context, &r.engine.server, r.rec.Arrived, r.arrived)
 	}
 }
 
 // showProgress keeps what those neighbours see up to date.
 func (r *Request) showProgress() {
-	if !r.estimate.Entered() {
-		return
-	}
 	if r.done() {
 		r.estimate.Leave(r.changed, r.rec.Served())
-		return
+	} else {
+		r.estimate.Show(&r.rec, &r.self, r.reused(), public[r.state] == spans.StateRunning)
 	}
-	p := cause.Progress{
-		Suspect: r.self, Began: r.arrived + r.estimate.Released, FirstToken: r.moment(r.rec.FirstToken),
-		Running: public[r.state] == spans.StateRunning, BodyBytes: r.bodyBytes,
-	}
-	if scheduled, known := r.moment(r.rec.Scheduled).Get(); known {
-		p.Began = scheduled
-	}
-	if size, known := r.rec.PromptTokens.Get(); known {
-		p.Uncached = spans.Known(max(size-r.reused(), 0))
-	}
-	r.estimate.Show(&p)
 }

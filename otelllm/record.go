@@ -51,11 +51,11 @@ func (r *Request) explainSoFar(rec *spans.Request, now moment) {
 	book := r.budget
 	r.bookRest(&book, now, false)
 	if r.needsEstimate() {
-		r.estimate.Apply(&account, r.observed(&book, false))
+		r.estimate.Apply(&account, &r.rec, &book.Spent, r.provisional)
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.state == queued, r.state == preempted)
 	}
 	rec.Budget, rec.WaitingFor = book.Spent, waitingFor
-	account.BookMiss(r.miss())
+	r.bookMiss(&account)
 	account.Fill(rec, now)
 }
 

@@ -110,7 +110,6 @@ type parts struct {
 	arrived, changed, heard moment
 	budget                  budget.Book
 	estimate                cause.Estimate
-	bodyBytes               int
 
 	// provisional is true while only middleware has reported on the request, ranAlone once
 	// it is known to have run outside any step, and unnamed if its id was made up.
@@ -258,7 +257,7 @@ func (r *Request) describe(info *RequestInfo) {
 	if e.count(info.MaxTokens) > 0 {
 		rec.MaxTokens = spans.Known(info.MaxTokens)
 	}
-	r.bodyBytes = cmp.Or(e.count(info.BodyBytes), r.bodyBytes)
+	r.estimate.BodyBytes = cmp.Or(e.count(info.BodyBytes), r.estimate.BodyBytes)
 	r.setFingerprint(info.Fingerprint)
 	r.setPrompt(info.PromptTokens)
 	rec.PriorTokens = e.count(info.PriorTokens)

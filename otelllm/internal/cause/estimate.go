@@ -19,6 +19,8 @@ const (
 	maxLongGaps = 32
 	// sameDelivery is shorter than any model's step, and fastestStep than most models'.
 	sameDelivery, fastestStep = 250 * time.Microsecond, 3 * time.Millisecond
+	// A body has this many bytes around its prompt, and this many for each token.
+	bodyOverhead, bytesPerToken = 128, 4
 
 	// Even a large model on a CPU is seldom slower than this, so a request's size
 	// explains no more.
@@ -40,6 +42,7 @@ type Estimate struct {
 	Released time.Duration
 	// ModelLoad is how long the server says that it took to load the model.
 	ModelLoad time.Duration
+	BodyBytes int
 	visit     *Visit
 	gaps      []longGap
 }
@@ -66,17 +69,26 @@ func (e *Estimate) Enter(ctx context.Context, own *Server, on time.Time, arrived
 	e.visit, e.Alone = v, e.Alone && v.ahead == 0
 }
 
-// Entered reports whether the request has a visit.
-func (e *Estimate) Entered() bool { return e.visit != nil }
-
-// Show tells the server's other requests how far this one has come. It needs a visit.
-func (e *Estimate) Show(p *Progress) {
+// Show tells the server's other requests how far this one has come, if it has a visit.
+// reused counts the tokens of its prompt that needed no computing.
+func (e *Estimate) Show(rec *spans.Request, self *Suspect, reused int, running bool) {
 	v := e.visit
+	if v == nil {
+		return
+	}
 	v.server.mu.Lock()
 	defer v.server.mu.Unlock()
-	v.Progress = *p
-	v.Began += v.offset
-	v.FirstToken.Value += v.offset
+	v.Suspect, v.running, v.began = *self, running, v.stay.from+e.Released
+	if !rec.Scheduled.IsZero() {
+		v.began = v.stay.from + rec.Scheduled.Sub(rec.Arrived)
+	}
+	if !rec.FirstToken.IsZero() {
+		v.firstToken, v.spoke = v.stay.from+rec.FirstToken.Sub(rec.Arrived), true
+	}
+	v.size, v.sized = max(e.BodyBytes-bodyOverhead, 0)/bytesPerToken, e.BodyBytes > 0 || rec.PromptTokens.Known
+	if rec.PromptTokens.Known {
+		v.size = max(rec.PromptTokens.Value-reused, 0)
+	}
 }
 
 // Output notes an output, and the gap before it if that is among the request's
@@ -87,17 +99,12 @@ func (e *Estimate) Output(at, gap time.Duration) {
 		return
 	}
 	e.visit.lastOutput = spans.Known(at)
-	latest := e.visit.output(at, gap)
-	switch {
-	case gap < UnusualExcess:
-	case len(e.gaps) < maxLongGaps:
-		e.gaps = append(slices.Grow(e.gaps, maxLongGaps-len(e.gaps)), latest)
-	default:
+	if latest := e.visit.output(at, gap); gap >= UnusualExcess {
+		e.gaps = append(e.gaps, latest)
+	}
+	if len(e.gaps) > maxLongGaps {
 		shortest := slices.MinFunc(e.gaps, func(a, b longGap) int { return cmp.Compare(a.length(), b.length()) })
-		if gap > shortest.length() {
-			i := slices.Index(e.gaps, shortest)
-			e.gaps = append(slices.Delete(e.gaps, i, i+1), latest)
-		}
+		e.gaps = slices.DeleteFunc(e.gaps, func(g longGap) bool { return g == shortest })
 	}
 }
 
@@ -109,29 +116,12 @@ func (e *Estimate) Leave(at time.Duration, served bool) {
 	}
 }
 
-// Observed is the rest of what an [Estimate] needs.
-type Observed struct {
-	Arrived time.Duration
-	Budget  *spans.Budget
-	// ToFirstToken is the whole budget if there was no output.
-	ToFirstToken time.Duration
-	// Split is true if it is known when the request began to run.
-	Split bool
-	// Outside is true if only middleware has seen the request. Final is true at its
-	// outcome; until then no culprit is sought, since that takes a pass over the others.
-	Outside, Final bool
-	// Tokens were put out in Outputs, but for the Hidden ones.
-	Tokens, Hidden, Outputs int
-	// Gaps are sorted.
-	Gaps []spans.Gaps
-}
-
-// usualGap returns the median gap, if there are enough to tell. Outputs that come
-// together are one delivery. A stream that is mostly of those has been through a
-// buffer, and its gaps say nothing of the server.
-func (ev *Observed) usualGap() spans.Optional[time.Duration] {
+// usualGap returns the median of some sorted gaps, if there are enough to tell. Outputs
+// that come together are one delivery. A stream that is mostly of those has been through
+// a buffer, and its gaps say nothing of the server.
+func usualGap(groups []spans.Gaps) spans.Optional[time.Duration] {
 	var together, apart int
-	for _, group := range ev.Gaps {
+	for _, group := range groups {
 		if group.Total < sameDelivery*time.Duration(group.Count) {
 			together += group.Count
 		} else {
@@ -141,43 +131,40 @@ func (ev *Observed) usualGap() spans.Optional[time.Duration] {
 	if apart < 3 || together > 3*apart {
 		return spans.Optional[time.Duration]{}
 	}
-	groups := ev.Gaps
 	for left := together + (apart+1)/2; left > groups[0].Count; groups = groups[1:] {
 		left -= groups[0].Count
 	}
 	return spans.Known(groups[0].Total / time.Duration(groups[0].Count))
 }
 
-// Apply replaces what an account has booked by the estimate, but keeps the waits
-// that were given a reason. If the request's longest gap was unusual, it returns
-// that gap's length and cause.
-func (e *Estimate) Apply(a *Account, ev *Observed) (longest time.Duration, cause spans.Delay) {
-	t := trial{Visit: e.visit, Observed: ev, account: a, usual: ev.usualGap()}
-	t.early, t.late = e.fromBudget(ev)
-	if ev.Outputs == 0 {
+// Apply replaces what an account has booked by the estimate, but keeps the waits that were
+// given a reason. outside says that only middleware has seen the request. If the request's
+// longest gap was unusual, it returns that gap's length and cause.
+func (e *Estimate) Apply(a *Account, rec *spans.Request, budget *spans.Budget, outside bool) (longest time.Duration, cause spans.Delay) {
+	t := trial{Visit: e.visit, account: a, rec: rec, split: !rec.Scheduled.IsZero(), tokens: rec.OutputTokens.Value, usual: usualGap(rec.Tally.Gaps)}
+	t.fromBudget(e, budget)
+	if rec.Outputs == 0 {
 		a.atFirstOutput = a.spent
 	}
 	a.atFirstOutput[modelLoad] = max(a.atFirstOutput[modelLoad], e.ModelLoad)
-	t.keepStatedWaits()
-	a.blameFor(prefill).charges, a.reached, a.estimated = charges{}, ev.Arrived+ev.Budget.Total(), true
+	t.keepStatedWaits(outside)
+	a.blameFor(prefill).charges, a.reached, a.estimated = charges{}, a.arrived+budget.Total(), true
 
 	if v := e.visit; v != nil {
 		v.server.mu.Lock()
+		defer v.server.mu.Unlock()
 		t.now = a.reached + v.offset
 		v.model.noteStreams(t.now)
 		v.queueing = cmp.Or(v.queueing, v.model.queueing)
 		longest, cause = t.explainGaps(e.gaps)
-		if ev.Outside && ev.Final {
+		if outside && t.final() {
 			t.explainWait()
 			t.limitPrefill()
 			t.limitDecode()
 		}
-		v.server.mu.Unlock()
 	}
-	for k := range a.spent {
-		a.spent[k] = t.early[k] + t.late[k]
-	}
-	a.atFirstOutput = t.early
+	a.spent, a.atFirstOutput = t.early, t.early
+	a.spent.add(&t.late)
 	return longest, cause
 }
 
@@ -194,35 +181,4 @@ func (e *Estimate) WaitingFor(reason spans.Cause, isQueued, isEvicted bool) span
 		return spans.CauseUnknown
 	}
 	return ""
-}
-
-// fromBudget gives each part of the budget its likely cause, before the first
-// output and after it.
-func (e *Estimate) fromBudget(ev *Observed) (early, late times) {
-	queue, firstWork := unknown, unknown
-	if e.SlotsFull {
-		queue = slots
-	}
-	// Unless the request was alone, its wait for the first output may hold a queue.
-	if ev.Split || e.Alone || e.Released > 0 {
-		firstWork = own
-	}
-	left := ev.ToFirstToken
-	for _, p := range [...]struct {
-		spans.Part
-		kind
-	}{
-		{spans.PartQueue, queue}, {spans.PartPrefill, firstWork}, {spans.PartFrontend, frontend},
-		{spans.PartPreempted, kv}, {spans.PartRecompute, kv},
-		{spans.PartDecode, own}, {spans.PartDecodeShared, own}, {spans.PartBetweenSteps, own},
-	} {
-		before := min(ev.Budget[p.Part], left)
-		left -= before
-		early[p.kind] += before
-		late[p.kind] += ev.Budget[p.Part] - before
-	}
-	if e.QueueUnseen {
-		early.move(early[frontend], unknown, frontend)
-	}
-	return early, late
 }

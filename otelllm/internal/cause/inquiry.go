@@ -11,29 +11,19 @@ import (
 const (
 	// A prompt of fewer uncached tokens is itself held up by whatever made a gap.
 	leastTokens = 32
-	// A body has this many bytes around its prompt, and this many for each token.
-	bodyOverhead, bytesPerToken = 128, 4
 	// maxSuspects bounds the open requests that are searched.
 	maxSuspects = 4096
 )
 
-// size is the prompt's uncached tokens or, until those are known, a guess from the body.
-func (v *Visit) size() int {
-	if v.Uncached.Known {
-		return v.Uncached.Value
-	}
-	return max(v.BodyBytes-bodyOverhead, 0) / bytesPerToken
-}
-
 // prefill is when the request was, or until now may have been, at work on its prompt.
 func (v *Visit) prefill(now time.Duration) period {
 	switch {
-	case v.FirstToken.Known:
-		return period{v.Began, v.FirstToken.Value}
+	case v.spoke:
+		return period{v.began, v.firstToken}
 	case v.left:
-		return period{v.Began, v.stay.to}
+		return period{v.began, v.stay.to}
 	}
-	return period{v.Began, now}
+	return period{v.began, now}
 }
 
 // culprit returns the other request with the largest prompt, of those whose prefill
@@ -44,12 +34,12 @@ func (t *trial) culprit(during period, least time.Duration) (largest *Visit) {
 		othersRun := t.queueing != OneSlotByDefault || t.model.peak > 1
 		others := slices.Concat(t.server.prefills, t.server.open[:min(len(t.server.open), maxSuspects)])
 		t.suspects = slices.DeleteFunc(others, func(s *Visit) bool {
-			ran := s.FirstToken.Known || s.Running && othersRun
-			return s == t.Visit || s.model != t.model || !ran || s.size() < leastTokens || s.prefill(t.now).to <= t.stay.from
+			ran := s.spoke || s.running && othersRun
+			return s == t.Visit || s.model != t.model || !ran || s.size < leastTokens || s.prefill(t.now).to <= t.stay.from
 		})
 	}
 	for _, s := range t.suspects {
-		if s.prefill(t.now).overlap(during) >= least && (largest == nil || s.size() > largest.size()) {
+		if s.prefill(t.now).overlap(during) >= least && (largest == nil || s.size > largest.size) {
 			largest = s
 		}
 	}
@@ -71,22 +61,23 @@ func (v *Visit) predecessor(before time.Duration) (last *Visit) {
 
 // slotWait returns how long the visit waited for a slot, and whose slot it got. The
 // sign of such a wait is that it ended when another request did.
-func (v *Visit) slotWait(ev *Observed, now time.Duration) charge {
+func (t *trial) slotWait() charge {
+	v, now := t.Visit, t.now
 	crowded := max(v.ahead, 1) >= v.model.peak
 	switch {
 	case v.queueing == SpareSlots:
-	case ev.Split:
-		wait := v.Began - v.stay.from
+	case t.split:
+		wait := v.began - v.stay.from
 		if wait < UnusualExcess/2 || v.queueing == AnyQueueing && !crowded {
 			break
 		}
 		// The server's durations leave out some of its time, so they place the start roughly.
 		slack := max(UnusualExcess, wait/5)
-		if s := v.predecessor(v.Began + UnusualExcess); s != nil && s.stay.to >= v.Began-slack {
+		if s := v.predecessor(v.began + UnusualExcess); s != nil && s.stay.to >= v.began-slack {
 			return charge{s.Suspect, wait}
 		}
-	case v.FirstToken.Known:
-		first := v.FirstToken.Value
+	case v.spoke:
+		first := v.firstToken
 		if !crowded || first-v.stay.from < UnusualExcess/2 || v.queueing != OneSlotByDefault && v.model.peak > 1 {
 			break
 		}
@@ -95,8 +86,8 @@ func (v *Visit) slotWait(ev *Observed, now time.Duration) charge {
 		if s != nil && (v.queueing == OneSlotByDefault || first-s.stay.to <= (first-v.stay.from)/4) {
 			return charge{s.Suspect, min(s.stay.to, first) - v.stay.from}
 		}
-	case v.queueing == OneSlotByDefault && ev.Tokens > 0:
-		return v.unstreamedSlotWait(ev.Tokens, now)
+	case v.queueing == OneSlotByDefault && t.tokens > 0:
+		return v.unstreamedSlotWait(t.tokens, now)
 	case v.queueing == OneSlotByDefault && v.model.peak <= 1 && now-v.stay.from >= UnusualExcess:
 		// It has ended with nothing, while an earlier one still has the slot.
 		for _, other := range v.server.open {

@@ -91,17 +91,6 @@ const (
 	SpareSlots
 )
 
-// Progress is how far a request has come, in its engine's moments.
-type Progress struct {
-	Suspect
-	// Began is when it began to run or, if that is unknown, when it could have.
-	Began      time.Duration
-	FirstToken spans.Optional[time.Duration]
-	Running    bool
-	Uncached   spans.Optional[int]
-	BodyBytes  int
-}
-
 // A Visit is one request's stay at a [Server].
 type Visit struct {
 	server *Server
@@ -114,8 +103,15 @@ type Visit struct {
 	InCall bool
 
 	// Other requests read the rest, under the server's lock. Its moments are the server's.
-	Progress
+	Suspect
 	model *model
+	// began is when it began to run or, if that is unknown, when it could have. It has a
+	// firstToken if it spoke.
+	began, firstToken time.Duration
+	running, spoke    bool
+	// size is the prompt's uncached tokens or, until those are known, a guess from the body.
+	size  int
+	sized bool
 	// stay lasts from the arrival, and is open until the request has left.
 	stay period
 	// perToken is the whole stay over the output tokens, once those are known.
@@ -231,7 +227,7 @@ func (v *Visit) leave(at time.Duration, served bool) {
 	if served {
 		s.ended = remember(s.ended, v)
 	}
-	if (v.FirstToken.Known || v.Running) && v.size() >= leastTokens && v.prefill(0).length() >= UnusualExcess/2 {
+	if (v.spoke || v.running) && v.size >= leastTokens && v.prefill(0).length() >= UnusualExcess/2 {
 		s.prefills = remember(s.prefills, v)
 	}
 }
