@@ -101,13 +101,13 @@ func wantSeries(t *testing.T, name string, run *Run, of func(*Stats) float64, wa
 }
 
 func emitted(s *Stats) float64 { return s.Emitted.Value }
-func running(s *Stats) float64 { return s.Running.Mean() }
+func busy(s *Stats) float64    { return s.Busy.Mean() }
 
 func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
 	nan := math.NaN()
 	wantSeries(t, "tokens", runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20)), emitted, 10, 0, 20)
 	run := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20), step(9, 5.5, 6, 5))
-	wantSeries(t, "batch", run, running, 4, 0, 4, nan, nan, 4)
+	wantSeries(t, "busy", run, busy, 1, 0, 1, nan, nan, 1)
 	if missing := run.Stats.Sampling.MissingSteps; missing != 6 {
 		t.Errorf("%d steps missing, want 6", missing)
 	}
@@ -129,9 +129,7 @@ func TestWithoutStepsTheFlowComesFromRequests(t *testing.T) {
 	r.FirstToken, r.LastToken, r.OutputTokens = at(2), at(4), spans.Known(6)
 	run := runOf([]*spans.Request{r})
 	wantSeries(t, "tokens", run, emitted, 0, 6)
-	wantSeries(t, "running", run, running, 1, 1)
-	wantSeries(t, "waiting", run, func(s *Stats) float64 { return s.Waiting.Mean() }, math.NaN())
-	wantSeries(t, "running, from a sample", runOf([]*spans.Request{queued(4, 10)}), running, math.NaN())
+	wantSeries(t, "busy", run, busy, math.NaN())
 }
 
 func TestDelaysAreChartedWhereTheyFell(t *testing.T) {

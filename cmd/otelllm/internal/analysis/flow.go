@@ -16,8 +16,8 @@ type Flow struct {
 	Emitted, Good Total
 	// emittedInSteps takes the place of Emitted if the source has all steps.
 	emittedInSteps Total
-	// Busy is 1 while a step runs. Running and Waiting count requests.
-	Busy, Running, Waiting, KVUsage Level
+	// Busy is 1 while a step runs.
+	Busy Level
 	// Held is the time that each cause took from the requests in the source. It is not
 	// weighted, since in a short period that would be mostly noise. Only [Run.Split] fills it.
 	Held Totals[spans.Cause]
@@ -32,9 +32,6 @@ func (f *Flow) merge(other *Flow) {
 	}
 	f.To = Later(f.To, other.To)
 	f.Busy.merge(other.Busy)
-	f.Running.merge(other.Running)
-	f.Waiting.merge(other.Waiting)
-	f.KVUsage.merge(other.KVUsage)
 }
 
 // A Level is a gauge's integral over the seconds for which it is known.
@@ -53,15 +50,11 @@ func (l *Level) merge(other Level) {
 // that in which it ended.
 func (r *Run) Split(from, to time.Time, n int) []*Stats {
 	p := newPeriods(from, to, n)
-	requests := r.All()
-	for _, request := range requests {
+	for _, request := range r.All() {
 		p.addRequest(request, r.sampling.draw(request))
 		p.addHeld(request)
 	}
 	p.addSteps(nil, r.Steps)
-	if len(r.Steps) == 0 && r.sampling.Complete() {
-		p.addLevelsOf(requests)
-	}
 	if r.stepsTellTokens() && !r.StepsThinned() {
 		for _, s := range p {
 			s.Emitted = s.emittedInSteps
@@ -150,50 +143,18 @@ func (p periods) addSteps(previous *Step, steps []*Step) {
 			s.addStep(step)
 		}
 		for s, share := range p.over(end.Add(-step.Busy), end) {
-			s.hold(step, share*step.Busy.Seconds(), 1)
+			busy := share * step.Busy.Seconds()
+			s.Busy.merge(Level{busy, busy})
 			s.emittedInSteps.add(share*float64(step.OutputTokens), certain)
 		}
 		// Between consecutive steps the engine was idle; between others, unsampled.
 		if previous != nil && previous.Number+1 == step.Number {
 			idle := max(step.Start.Sub(previous.End()), 0)
 			for s, share := range p.over(step.Start.Add(-idle), step.Start) {
-				s.hold(previous, share*idle.Seconds(), 0)
+				s.Busy.seconds += share * idle.Seconds()
 			}
 		}
 		previous = step
-	}
-}
-
-// hold keeps the gauges as a step had them for some seconds, in which busy is 1 or 0.
-func (f *Flow) hold(step *Step, seconds, busy float64) {
-	f.Busy.merge(Level{busy * seconds, seconds})
-	f.Running.merge(Level{busy * float64(step.BatchSize) * seconds, seconds})
-	f.Waiting.merge(Level{float64(step.Waiting) * seconds, seconds})
-	if usage, known := step.KVUsage.Get(); known {
-		f.KVUsage.merge(Level{usage * seconds, seconds})
-	}
-}
-
-// addLevelsOf counts the requests that ran and waited, for an engine without steps.
-func (p periods) addLevelsOf(requests []*spans.Request) {
-	queues := false
-	for _, r := range requests {
-		started, end := r.Arrived, End(r)
-		if !r.Queued.IsZero() {
-			started, queues = cmp.Or(r.Scheduled, end), true
-			for s, share := range p.over(r.Queued, started) {
-				s.Waiting.integral += share * started.Sub(r.Queued).Seconds()
-			}
-		}
-		for s, share := range p.over(started, end) {
-			s.Running.integral += share * end.Sub(started).Seconds()
-		}
-	}
-	for _, s := range p {
-		s.Running.seconds = s.Period().Seconds()
-		if queues {
-			s.Waiting.seconds = s.Period().Seconds()
-		}
 	}
 }
 

@@ -89,7 +89,7 @@ func TestTenantsAddUpToTheirEngine(t *testing.T) {
 		merged.Merge(tenant.Stats)
 	}
 	ofSteps := cmpopts.IgnoreFields(Stats{}, "Steps", "Gap", "Recomputed", "RejectedDrafts",
-		"Flow.Emitted", "Flow.emittedInSteps", "Sampling.Steps", "Flow.Busy", "Flow.Running", "Flow.Waiting", "Flow.KVUsage")
+		"Flow.Emitted", "Flow.emittedInSteps", "Sampling.Steps", "Flow.Busy")
 	if diff := cmp.Diff(g.Stats, &merged, sameStats, ofSteps); diff != "" {
 		t.Errorf("(-engine +tenants):\n%s", diff)
 	}
