@@ -7,15 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/otelllm/otelllm-go/examples/internal/load"
 	"github.com/otelllm/otelllm-go/examples/internal/openai"
 	"github.com/otelllm/otelllm-go/examples/internal/scheduler"
-	"github.com/otelllm/otelllm-go/examples/internal/workload"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -125,21 +122,15 @@ func TestClientThatLeavesIsAnAbort(t *testing.T) {
 	}
 }
 
-func TestLoadGeneratorSendsTheWorkloadsTokensAndPrefixes(t *testing.T) {
+func TestAWordIsATokenAndASharedStartIsCached(t *testing.T) {
 	url, records := startServer(t)
-	generator := load.Generator{URL: url}
-	request := workload.Request{PromptTokens: 600, OutputTokens: 4, Prefix: []int64{7}, BlockTokens: 512}
-	for _, wantCached := range []int{0, 512} {
-		summary := generator.Run(t.Context(), slices.All([]workload.Request{request}))
-		got := <-records
-		if summary.Completed != 1 || summary.Chunks != 5 || got.PromptTokens.Value != 600 || got.CachedTokens.Value != wantCached {
-			t.Errorf("want 600 tokens in, %d of them cached, and a chunk for each of 4 tokens and for the end; got\n%s\n%+v", wantCached, summary, got)
+	for _, tc := range []struct {
+		start, rest string
+		cached      int
+	}{{"a ", "b ", 0}, {"a ", "c ", 512}, {"d ", "b ", 0}} {
+		post(t, url+"/v1/completions", `{"max_tokens":1,"prompt":"`+strings.Repeat(tc.start, 512)+strings.Repeat(tc.rest, 88)+`"}`)
+		if got := <-records; got.PromptTokens.Value != 600 || got.CachedTokens.Value != tc.cached {
+			t.Errorf("%+v: got %d tokens, %d of them cached", tc, got.PromptTokens.Value, got.CachedTokens.Value)
 		}
-		request.Prefix = []int64{7, 8}
-	}
-
-	request.PromptTokens = 20_000
-	if summary := generator.Run(t.Context(), slices.All([]workload.Request{request})); summary.Failed != 1 {
-		t.Errorf("a refused request gave: %s", summary)
 	}
 }
