@@ -2,11 +2,9 @@ package otelllm
 
 import (
 	"cmp"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"hash"
 	"sync"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
@@ -55,16 +53,14 @@ func (f Fingerprint) AppendText(part, salt string, text []byte) Fingerprint {
 // appendPieces cuts data between units of the given width, and gives the sizes in those.
 func (f Fingerprint) appendPieces(data []byte, width int, part, salt string) Fingerprint {
 	s := processSecret()
-	mac := s.macs.Get().(hash.Hash)
-	defer s.macs.Put(mac)
-	saltSum := sha256.Sum256([]byte(salt))
-	sum := make([]byte, 0, sha256.Size)
+	// A keyed prefix makes a sound MAC, since a hash that is cut to 64 bits cannot be extended.
+	key, hash, sum := sha256.Sum256([]byte(s.key+salt)), sha256.New(), make([]byte, 0, sha256.Size)
 	for len(data) > 0 && len(f) < prefix.MaxPieces {
 		n := s.cut(data, width)
-		mac.Reset()
-		mac.Write(saltSum[:])
-		mac.Write(data[:n])
-		f, data = append(f, Piece{Hash: binary.LittleEndian.Uint64(mac.Sum(sum)), Tokens: n / width, Part: part}), data[n:]
+		hash.Reset()
+		hash.Write(key[:])
+		hash.Write(data[:n])
+		f, data = append(f, Piece{Hash: binary.LittleEndian.Uint64(hash.Sum(sum)), Tokens: n / width, Part: part}), data[n:]
 	}
 	return f
 }
@@ -75,12 +71,11 @@ const leastPieceBytes, meanPieceBytes, mostPieceBytes = 128, 512, 4096
 // A secret keys the cuts as well as the hashes, or the sizes of the pieces would give a prompt away.
 type secret struct {
 	gear [256]uint64
-	macs sync.Pool
+	key  string
 }
 
 var processSecret = sync.OnceValue(func() *secret {
-	s, key := new(secret), []byte(rand.Text())
-	s.macs.New = func() any { return hmac.New(sha256.New, key) }
+	s := &secret{key: rand.Text()}
 	_ = binary.Read(rand.Reader, binary.LittleEndian, s.gear[:]) // that reader never fails
 	return s
 })

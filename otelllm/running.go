@@ -220,7 +220,7 @@ func (r *Request) noteGapAlone(length time.Duration, at moment) (unexplained tim
 		unexplained = length
 	}
 	if r.isWorst(length) {
-		r.setWorst(&gap{length: length, ended: at, cause: delay}, 0, 0)
+		r.setWorst(&gap{length: length, ended: at, cause: delay}, 0)
 	}
 	return unexplained
 }

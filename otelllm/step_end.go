@@ -183,7 +183,7 @@ func (s *step) output(r *Request, tokens int) {
 	if length, measured := r.gap(at); measured {
 		s.addGap(length)
 		if r.isWorst(length) {
-			r.setWorst(&gap{length, at, s.keyStep(r), r.causes.WorstGap(at-length, at)}, 0, 0)
+			r.setWorst(&gap{length, at, s.keyStep(r), r.causes.WorstGap(at-length, at)}, 0)
 		}
 	} else if r.rec.Outputs == 0 {
 		at = r.latest()

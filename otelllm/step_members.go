@@ -155,11 +155,12 @@ func (r *Request) prefilled() int {
 
 // context returns the length of a request's context.
 func (r *Request) context() int {
-	if r.inStreak {
-		return r.mark.context + r.engine.streak.steps - r.mark.steps + r.mark.extraTokens
-	}
 	rec := &r.rec
-	return cmp.Or(r.lastContext, cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens)+rec.PriorTokens+rec.OutputTokens.Value)
+	output := rec.PriorTokens + rec.OutputTokens.Value
+	if r.inStreak {
+		output += r.engine.streak.steps - r.mark.steps
+	}
+	return cmp.Or(r.lastContext, cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens)+output)
 }
 
 func (r *row) share() spans.Share {

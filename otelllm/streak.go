@@ -42,14 +42,11 @@ type streakGap struct {
 	steps int
 }
 
-// A streakMark has the streak's totals from when a member joined, and the little that
-// has since been different for that member.
+// A streakMark has the streak's totals from when a member joined.
 type streakMark struct {
-	steps int
-	// context is the member's own then, and extraTokens what it has put out beyond one token a step.
-	context, extraTokens int
-	budget               spans.Budget
-	phases               spans.StepTimes
+	steps  int
+	budget spans.Budget
+	phases spans.StepTimes
 }
 
 // end returns the end of the streak's last step.
@@ -57,12 +54,12 @@ func (k *streak) end() moment { return k.budget.Reached }
 
 // joinStreak is for a request whose last news is an output at the streak's end.
 func (r *Request) joinStreak() {
-	if !r.causes.JoinStreak(r.context()) {
+	k, context := &r.engine.streak, r.context()
+	if !r.causes.JoinStreak(context) {
 		return
 	}
-	k := &r.engine.streak
-	r.mark = streakMark{context: r.context(), steps: k.steps, budget: k.budget.Spent, phases: k.phases}
-	k.seenByAll, k.longest = -1, max(k.longest, r.mark.context)
+	r.mark = streakMark{k.steps, k.budget.Spent, k.phases}
+	k.seenByAll, k.longest = -1, max(k.longest, context)
 	k.count(r, 1)
 	r.engine.roster.lists[running].remove(r)
 	k.members.add(r)
@@ -85,14 +82,14 @@ func (r *Request) leaveStreak() {
 func (k *streak) remove(r *Request) {
 	mark := &r.mark
 	k.collectGap(r)
+	k.count(r, -1)
 	outputs := k.steps - mark.steps
-	r.addOutputs(outputs, outputs+mark.extraTokens, k.end())
+	r.addOutputs(outputs, outputs, k.end())
 	r.lastRange().Last += int64(outputs)
 	addTimes(&r.rec.StepTimes, &k.phases, &mark.phases)
 	r.budget.Collect(&k.budget, &mark.budget)
 	r.causes.LeaveStreak()
 
-	k.count(r, -1)
 	r.inStreak = false
 	k.members.remove(r)
 	r.engine.roster.lists[running].add(r)
@@ -126,7 +123,7 @@ func (k *streak) extend(s *step) {
 		for _, row := range s.rows.list {
 			if row.request.inStreak && row.output > 1 {
 				k.collectGap(row.request)
-				row.request.mark.extraTokens += row.output - 1
+				row.request.rec.OutputTokens.Value += row.output - 1
 			}
 		}
 	}
@@ -156,14 +153,11 @@ func (k *streak) noteGap(s *step, length time.Duration) {
 }
 
 // collectGap gives a member its worst gap so far. That names the token which it came
-// before, so it is due before the member's extra tokens change.
+// before, so it is due before the member is given any beyond one a step.
 func (k *streak) collectGap(r *Request) {
-	mark := &r.mark
-	i := sort.Search(len(k.gaps), func(i int) bool { return k.gaps[i].steps >= mark.steps })
+	i := sort.Search(len(k.gaps), func(i int) bool { return k.gaps[i].steps >= r.mark.steps })
 	if i < len(k.gaps) && r.isWorst(k.gaps[i].length) {
-		worst := &k.gaps[i]
-		outputs := worst.steps - mark.steps
-		r.setWorst(&worst.gap, outputs, outputs+mark.extraTokens)
+		r.setWorst(&k.gaps[i].gap, k.gaps[i].steps-r.mark.steps)
 	}
 }
 

@@ -144,12 +144,12 @@ type gap struct {
 	cause  spans.Delay
 }
 
-// setWorst records the gap before the next output. So many outputs and tokens before that
-// one are yet to be added. An output of unknown size is taken as one token.
-func (r *Request) setWorst(g *gap, outputs, tokens int) {
+// setWorst records the gap before the next output. So many outputs of one token before
+// that one are yet to be added. An output of unknown size is taken as one token.
+func (r *Request) setWorst(g *gap, outputs int) {
 	rec, worst := &r.rec, &r.rec.WorstGap
 	worst.Duration, worst.Ended, worst.Step, worst.Preempted = g.length, r.time(g.ended), g.step, r.evicted
-	worst.Token = rec.PriorTokens + max(rec.OutputTokens.Value+tokens, rec.Outputs+outputs) + 1
+	worst.Token = rec.PriorTokens + max(rec.OutputTokens.Value, rec.Outputs) + outputs + 1
 	blame(worst, g.cause)
 }
 

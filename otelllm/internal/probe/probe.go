@@ -20,14 +20,12 @@ type Report func(reason spans.Reason, start, end time.Time)
 
 // Watch polls until ctx is done.
 func Watch(ctx context.Context, report Report) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	p := newPoller(os.DirFS("/"), time.Now())
-	for {
+	for ticks := time.Tick(interval); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			p.poll(time.Now(), report)
 		}
 	}
