@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -9,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/ingest"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
-	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
 func newIngestCommand() *cobra.Command {
@@ -26,34 +23,30 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
   OTELLLM_SOCKET=/run/otelllm/ingest.sock vllm serve MODEL`,
 		Args: cobra.NoArgs,
 	}
-	var config live.Config
 	var c ingest.Config
-	finish := ingestFlags(cmd, &config, &c, "$OTELLLM_SOCKET, or ~/.otelllm/ingest.sock", 5*time.Minute)
+	finish := ingestFlags(cmd, &c, "$OTELLLM_SOCKET, or ~/.otelllm/ingest.sock", 5*time.Minute)
 	cmd.Flag("drain-timeout").Usage += "; unless this is given, only while they have requests open"
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := finish(); err != nil {
 			return err
 		}
 		c.DrainUntilIdle, c.Hurry = !cmd.Flags().Changed("drain-timeout"), secondSignal()
-		c.OpenOutput = config.OpenOutput
-		return live.Run(cmd.Context(), config, func(ctx context.Context, tel *setup.Telemetry) error { return ingest.Run(ctx, tel, c) })
+		return ingest.Run(cmd.Context(), c)
 	}
 	return cmd
 }
 
 // ingestFlags are those of every command that takes events.
-func ingestFlags(cmd *cobra.Command, config *live.Config, c *ingest.Config, defaultSocket string, defaultDrain time.Duration) func() error {
-	finishLive := liveFlags(cmd, config)
+func ingestFlags(cmd *cobra.Command, c *ingest.Config, defaultSocket string, defaultDrain time.Duration) func() error {
+	finishLive := liveFlags(cmd, &c.Config)
 	c.Drain = defaultDrain
 	cmd.Flags().StringVar(&c.Socket, "socket", "", "`path` to listen at (default: "+defaultSocket+")")
 	cmd.Flags().StringVar(&c.EventsOut, "events-out", "", "save the events in this `file`, for otelllm replay; an earlier one is renamed")
 	cmd.Flags().Var((*duration)(&c.Drain), "drain-timeout", "how long to keep taking events from connected engines, once it is time to stop")
 	return func() error {
-		if c.EventsOut != "" && filepath.Clean(c.EventsOut) == filepath.Clean(config.TracesOut) {
+		if c.EventsOut != "" && filepath.Clean(c.EventsOut) == filepath.Clean(c.TracesOut) {
 			return fmt.Errorf("the events and the traces cannot both go to %s", c.EventsOut)
 		}
-		err := finishLive()
-		c.Log = config.Log
-		return err
+		return finishLive()
 	}
 }

@@ -28,7 +28,7 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 	// What follows the command's name is the command's, with or without "--".
 	cmd.Flags().SetInterspersed(false)
 	var c launch.Config
-	finish := ingestFlags(cmd, &c.Live, &c.Ingest, "a private one", 2*time.Second)
+	finish := ingestFlags(cmd, &c.Config, "a private one", 2*time.Second)
 	tenantHeader := cmd.Flags().String("tenant-header", "", "`name` of the request header that gives the tenant; a credential is recorded as its hash")
 	profileEvery := cmd.Flags().Uint("profile-every", 0, "run one step in `N` under torch.profiler, for its time by operator; 0 profiles none")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -47,7 +47,7 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 			c.Env = append(c.Env, fmt.Sprint("OTELLLM_PROFILE_EVERY=", *profileEvery))
 		}
 		if credential.InHeader(*tenantHeader) {
-			c.Live.Log.Info("the tenant's header may hold a credential, so its hash is recorded", "header", *tenantHeader)
+			c.Log.Info("the tenant's header may hold a credential, so its hash is recorded", "header", *tenantHeader)
 		}
 		if status, err := launch.Run(cmd.Context(), c); status != 0 {
 			return exitStatus{status, err}

@@ -35,25 +35,25 @@ const (
 
 // Config says where events come from, and where they are saved.
 type Config struct {
+	live.Config
 	// Socket, if empty, is where the Python package looks by default.
 	Socket string
 	// EventsOut, if set, is the recording to make.
 	EventsOut string
-	// OpenOutput is [live.Config.OpenOutput].
-	OpenOutput func(flag, path string, kind rotate.Kind) (*rotate.File, error)
 	// Drain is how long a stop waits for the engines to disconnect.
 	Drain time.Duration
 	// DrainUntilIdle ends that wait once no request is open.
 	DrainUntilIdle bool
 	// Hurry, if not nil, is closed to end that wait at once.
 	Hurry <-chan struct{}
-	Log   *slog.Logger
 	// Ready, if not nil, starts the engine once that can connect. Its error ends the run.
 	Ready func() error
 }
 
 // Run takes events until ctx is done, and then those of the drain.
-func Run(ctx context.Context, tel *setup.Telemetry, c Config) (err error) {
+func Run(ctx context.Context, c Config) error { return live.Run(ctx, c.Config, c.take) }
+
+func (c Config) take(ctx context.Context, tel *setup.Telemetry) (err error) {
 	if c.Socket == "" {
 		if c.Socket, err = defaultSocket(); err != nil {
 			return err

@@ -49,11 +49,8 @@ func listen(path string) (*net.UnixListener, error) {
 // removeStale removes a socket that a killed ingest has left, and nothing else.
 func removeStale(path string) error {
 	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	if err != nil {
-		return err
+		return nil // there is none, or listening meets the same error
 	}
 	if info.Mode().Type() != fs.ModeSocket {
 		return fmt.Errorf("%s exists, and is not a socket", path)

@@ -63,7 +63,7 @@ func TestShutdownPlaysWhatWasSentAlsoIfNotYetAccepted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	tel := newTelemetry(t)
 	ctx, stop := context.WithCancel(t.Context())
-	err := Run(ctx, tel, Config{Socket: "s", OpenOutput: live.Config{}.OpenOutput, Log: slog.New(slog.DiscardHandler), Ready: func() error {
+	err := Config{Socket: "s", Config: live.Config{Log: slog.New(slog.DiscardHandler)}, Ready: func() error {
 		defer stop()
 		conn, err := net.Dial("unix", "s")
 		if err != nil {
@@ -72,7 +72,7 @@ func TestShutdownPlaysWhatWasSentAlsoIfNotYetAccepted(t *testing.T) {
 		t.Cleanup(func() { conn.Close() })
 		_, err = io.WriteString(conn, twoOpen+"\n"+finishA+"\n")
 		return err
-	}})
+	}}.take(ctx, tel)
 	if err != nil {
 		t.Fatal(err)
 	}

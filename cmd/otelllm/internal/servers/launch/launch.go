@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/ingest"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/live"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 )
 
@@ -31,9 +30,8 @@ const (
 type Config struct {
 	// Args is the command with its arguments, and Env what its environment gains.
 	Args, Env []string
-	Live      live.Config
 	// Ingest gets a private socket, unless it names one.
-	Ingest ingest.Config
+	ingest.Config
 }
 
 // Run runs the command, and returns its exit status once it has ended and its
@@ -58,7 +56,7 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 	})
 
 	last := &lastWords{byRun: map[string]*lastMoments{}}
-	c.Live.Options = append(c.Live.Options, setup.WithSinks(last))
+	c.Options = append(c.Options, setup.WithSinks(last))
 	failure := c.observe(ctx, func(env []string) error {
 		cmd.Env = env
 		return start()
@@ -81,16 +79,16 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 
 // observe runs ingest until ctx is done, and calls start with the command's environment.
 func (c Config) observe(ctx context.Context, start func(env []string) error) error {
-	if c.Ingest.Socket == "" {
+	if c.Socket == "" {
 		dir, err := privateDir()
 		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		c.Ingest.Socket = filepath.Join(dir, "s")
+		c.Socket = filepath.Join(dir, "s")
 	}
 	// The command may change its directory.
-	socket, err := filepath.Abs(c.Ingest.Socket)
+	socket, err := filepath.Abs(c.Socket)
 	if err != nil {
 		return err
 	}
@@ -98,12 +96,9 @@ func (c Config) observe(ctx context.Context, start func(env []string) error) err
 	// request would have two spans.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=") })
 	env = append(append(env, c.Env...), "OTELLLM_SOCKET="+socket)
-	c.Live.Listening = func(url string) { env = append(env, "OTELLLM_URL="+url) }
-	c.Live.Optional = true
-	c.Ingest.OpenOutput, c.Ingest.Ready = c.Live.OpenOutput, func() error { return start(env) }
-	return live.Run(ctx, c.Live, func(ctx context.Context, tel *setup.Telemetry) error {
-		return ingest.Run(ctx, tel, c.Ingest)
-	})
+	c.Listening = func(url string) { env = append(env, "OTELLLM_URL="+url) }
+	c.Optional, c.Ready = true, func() error { return start(env) }
+	return ingest.Run(ctx, c.Config)
 }
 
 // privateDir makes a directory whose name leaves room for a socket's.

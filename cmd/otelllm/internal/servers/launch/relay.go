@@ -9,6 +9,8 @@ import (
 	"syscall"
 )
 
+var relayed = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+
 // A relay passes this process's signals on to the command.
 //
 // The command shares our process group, so that it keeps the terminal and job

@@ -2,9 +2,6 @@
 
 package launch
 
-import (
-	"os"
-	"syscall"
-)
+import "syscall"
 
-var relayed = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
+func init() { relayed = append(relayed, syscall.SIGUSR1, syscall.SIGUSR2) }
