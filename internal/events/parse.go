@@ -25,14 +25,15 @@ var (
 
 // A Type is the struct of one type of line, with the rules of its fields.
 type Type struct {
+	Name string
 	rule rule
 	// spare holds released events, which saves most of what parsing would allocate.
 	spare sync.Pool
 }
 
 // NewType returns the type of line that a struct describes, whose pointer is an [Event].
-func NewType(fields reflect.Type) *Type {
-	return &Type{rule: fieldsRule(fields), spare: sync.Pool{New: func() any { return reflect.New(fields).Interface() }}}
+func NewType(name string, fields reflect.Type) *Type {
+	return &Type{Name: name, rule: fieldsRule(fields), spare: sync.Pool{New: func() any { return reflect.New(fields).Interface() }}}
 }
 
 // Release lets a later line use the memory of an event of this type.
@@ -52,29 +53,39 @@ type Parser struct {
 	// Types returns the type with the given name, or nil.
 	Types func(name []byte) *Type
 	checker
+	fields []byte
 }
 
 // Parse returns a line's event, which does not refer to the line. With an error it
 // returns what can still be used, or nil.
 func (p *Parser) Parse(line []byte) (Event, error) {
 	p.checker = checker{}
-	// The type nearly always comes first, and is then found at no cost.
-	rest, first := bytes.CutPrefix(line, []byte(`{"type":"`))
-	name, _, _ := bytes.Cut(rest, []byte(`"`))
-	if !first {
-		name = []byte(gjson.GetBytes(line, "type").Str)
-	}
+	name, fields := p.split(line)
 	if t := p.Types(name); t != nil {
-		if event := t.blank(); json.Unmarshal(line, event) == nil && event.Head().Type == string(name) {
+		if event := t.blank(); json.Unmarshal(fields, event) == nil && event.Head().Type == t.Name {
 			return p.usable(t, event)
 		}
 	}
 	return p.mend(string(line))
 }
 
+// split returns a line's type, and an object with its other fields. The type nearly
+// always comes first. It is then found at no cost, and need not be decoded.
+func (p *Parser) split(line []byte) (name, fields []byte) {
+	rest, first := bytes.CutPrefix(line, []byte(`{"type":"`))
+	name, rest, _ = bytes.Cut(rest, []byte(`"`))
+	if !first || !bytes.HasPrefix(rest, []byte(`,"`)) {
+		return []byte(gjson.GetBytes(line, "type").Str), line
+	}
+	p.fields = append(p.fields[:0], rest...)
+	p.fields[0] = '{'
+	return name, p.fields
+}
+
 // blank returns an event whose own times are NaN until the line sets them. JSON has no NaN.
 func (t *Type) blank() Event {
 	event := t.spare.Get().(Event)
+	event.Head().Type = t.Name
 	event.SetTime(Seconds(math.NaN()))
 	return event
 }

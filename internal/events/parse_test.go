@@ -68,6 +68,8 @@ var bad = []struct{ name, line, want string }{
 	{"old Mac line ends", "{}\r{}", "CR alone"},
 	{"count too large", `{"type":"step","t_start":1,"t_end":2,"requests":[{"id":"a","draft":2147483648}]}`, "not a count from 0 to 2147483647"},
 	{"a start after the end", `{"type":"tick","t":1}{`, "bad JSON"},
+	{"a comma and no field", `{"type":"close",}`, "bad JSON"},
+	{"a number that JSON lacks", `{"type":"status","t":1,"kv_usage":NaN}`, `"kv_usage" must be a number, not NaN or infinite`},
 	{"no type", `{"t":1}`, `missing field "type"`},
 	{"a type only within a field", `{"x":{"type":"tick"},"t":1}`, `missing field "type"`},
 	{"another clock, before the line's time", `{"type":"finish","t_finish":1790000000,"id":"a","t":1}`, `"t_finish" is 1.79e+09, too far`},

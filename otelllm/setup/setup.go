@@ -148,7 +148,7 @@ func (w watcher) Fault(f spans.Fault) {
 	case spans.LossLostEvent, spans.LossBadEvent, spans.LossOpenRequests, spans.LossProxyRequests, spans.LossProxyConnections:
 		w.t.mark(reason, f.Count)
 		for _, handle := range w.t.lossHandlers {
-			now := time.Now()
+			now := time.Now().Round(0) // an engine's clock agrees only with the wall's
 			handle(spans.Loss{Reason: reason, Count: int64(f.Count), Start: now, End: now})
 		}
 	default:

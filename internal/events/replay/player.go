@@ -13,6 +13,10 @@ import (
 
 const dropLost = string(spans.LossLostEvent)
 
+// epoch lends the times of all engines one monotonic reading, without which
+// each difference of two takes several times as long.
+var epoch = time.Now()
+
 // A player plays the events of one engine, on that engine's clock.
 type player struct {
 	tel    *setup.Telemetry
@@ -120,10 +124,11 @@ func (p *player) advance(t time.Duration) {
 		return
 	}
 	p.clock.Store(int64(t))
-	p.origin = time.Now().Add(-t)
+	origin := time.Now().Add(-t).Round(0)
 	if p.header.WallOrigin != nil {
-		p.origin = time.Unix(0, 0).Add(p.header.WallOrigin.Duration())
+		origin = time.Unix(0, 0).Add(p.header.WallOrigin.Duration())
 	}
+	p.origin = epoch.Add(origin.Sub(epoch))
 	// Parents count as open too.
 	p.engine = p.tel.Engine(EngineInfo(p.header), otelllm.WithClock(p.now), otelllm.WithBriefStats(), otelllm.WithMaxOpenRequests(2*maxOpenRequests))
 }

@@ -13,7 +13,6 @@ var table []*kind
 // send it, and how it is played.
 type kind struct {
 	*events.Type
-	name    string
 	senders []events.Role
 	play    func(*player, events.Event)
 	// apply is set for a line about one open sequence, and plays it once that is found.
@@ -66,7 +65,7 @@ func kindOf(event events.Event) *kind { return kindNamed(event.Head().Type) }
 
 func kindNamed(name string) *kind {
 	for _, k := range table {
-		if k.name == name {
+		if k.Name == name {
 			return k
 		}
 	}
@@ -74,7 +73,7 @@ func kindNamed(name string) *kind {
 }
 
 func define[E events.Event](name string, senders []events.Role) *kind {
-	k := &kind{Type: events.NewType(reflect.TypeFor[E]().Elem()), name: name, senders: senders}
+	k := &kind{Type: events.NewType(name, reflect.TypeFor[E]().Elem()), senders: senders}
 	table = append(table, k)
 	return k
 }
