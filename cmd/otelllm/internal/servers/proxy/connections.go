@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,9 +25,14 @@ const (
 	heavyHeaders   = 16 << 20
 )
 
-// unreadTimeout is how long a client may leave its reply unread. Meanwhile it holds
-// one of the places for requests.
-const unreadTimeout = 5 * time.Minute
+// A client that is silent holds one of the places for requests.
+const (
+	// stallTimeout is how long it may send nothing of a body that it has begun. The time
+	// that the upstream takes to read the body does not count.
+	stallTimeout = 30 * time.Second
+	// unreadTimeout is how long it may leave its reply unread.
+	unreadTimeout = 5 * time.Minute
+)
 
 const overloaded = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n\r\n" +
 	"otelllm proxy: too many connections, or too many with large headers\n"
@@ -67,13 +73,27 @@ type limitedConn struct {
 	listener *limitedListener
 	leave    func()
 	// weight is that of the current request's header.
-	weight     atomic.Int64
-	pastHeader atomic.Bool
+	weight atomic.Int64
+	phase  atomic.Int32
 }
 
+// The phases of a connection's current request.
+const (
+	inHeader = iota
+	inBody
+	pastBody
+	stalled
+)
+
 func (c *limitedConn) Read(p []byte) (int, error) {
+	if c.phase.Load() == inBody {
+		_ = c.Conn.SetReadDeadline(time.Now().Add(stallTimeout)) // if it is closed, the read fails
+	}
 	n, err := c.Conn.Read(p)
-	if c.pastHeader.Load() {
+	if os.IsTimeout(err) {
+		c.phase.CompareAndSwap(inBody, stalled)
+	}
+	if c.phase.Load() != inHeader {
 		return n, err
 	}
 	header, _, _ := bytes.Cut(p[:n], []byte("\r\n\r\n"))
@@ -86,6 +106,22 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// SetReadDeadline ends the body. That is when net/http lifts the deadline, to wait for as
+// long as the reply takes in case the client leaves.
+func (c *limitedConn) SetReadDeadline(t time.Time) error {
+	c.phase.CompareAndSwap(inBody, pastBody)
+	return c.Conn.SetReadDeadline(t)
+}
+
+type connKey struct{}
+
+// hasStalled reports whether r's body was given up on. That cancels r before the
+// read returns, so the read's error would come too late to tell.
+func hasStalled(r *http.Request) bool {
+	c, ok := r.Context().Value(connKey{}).(*limitedConn)
+	return ok && c.phase.Load() == stalled
+}
+
 func (c *limitedConn) Write(p []byte) (int, error) {
 	_ = c.SetWriteDeadline(time.Now().Add(unreadTimeout)) // if it is closed, the write fails
 	return c.Conn.Write(p)
@@ -96,13 +132,17 @@ func (c *limitedConn) setWeight(weight int64) int64 {
 	return c.listener.heavyWeight.Add(max(weight, ordinaryHeader) - max(c.weight.Swap(weight), ordinaryHeader))
 }
 
-// trackHeaders is the server's ConnState. A connection turns active once a header
+// trackPhase is the server's ConnState. A connection turns active once a header
 // has been read, and idle when that request is over.
-func trackHeaders(conn net.Conn, state http.ConnState) {
-	c := conn.(*limitedConn)
-	c.pastHeader.Store(state != http.StateNew && state != http.StateIdle)
-	if state == http.StateIdle {
+func trackPhase(conn net.Conn, state http.ConnState) {
+	switch c := conn.(*limitedConn); state {
+	case http.StateActive:
+		c.phase.Store(inBody)
+	case http.StateIdle:
+		c.phase.Store(inHeader)
 		c.setWeight(0)
+	case http.StateHijacked:
+		c.phase.Store(pastBody)
 	}
 }
 

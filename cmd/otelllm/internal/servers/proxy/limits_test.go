@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/test/bufconn"
 )
 
@@ -145,9 +146,9 @@ func TestAReplyThatNobodyReadsIsGivenUp(t *testing.T) {
 
 // inMemory serves handler without a socket, so that a test's clock can be fake.
 func inMemory(t *testing.T, handler http.Handler) *bufconn.Listener {
-	listener, server := bufconn.Listen(1<<10), &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { server.Close() })
+	listener := bufconn.Listen(1 << 10)
+	p := &Proxy{config: Config{MaxRequests: 1, DrainTimeout: time.Hour}, traced: handler, inFlight: semaphore.NewWeighted(1)}
+	go func() { _ = p.Serve(t.Context(), listener) }()
 	return listener
 }
 
@@ -159,6 +160,7 @@ func TestOnlyABodyWithoutProgressIsGivenUp(t *testing.T) {
 		pause, upstream time.Duration
 	}{
 		{"stalled", "408 Request Timeout", body / 2, 0, 0},
+		{"stalled before its first byte", "408 Request Timeout", 0, 0, 0},
 		{"a slow upload", "200 OK", body, stallTimeout - time.Second, 0},
 		{"an upstream that is slow to read and to answer", "200 OK", body, 0, time.Hour},
 	} {
@@ -176,22 +178,57 @@ func TestOnlyABodyWithoutProgressIsGivenUp(t *testing.T) {
 					}
 					return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 				})
-				conn := must(inMemory(t, limitStalls(forwarder)).Dial())
+				conn := must(inMemory(t, forwarder).Dial())
 				defer conn.Close()
 				fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n", body)
 				for range c.sent >> 10 {
 					time.Sleep(c.pause)
 					must(conn.Write(make([]byte, 1<<10)))
 				}
+				sent := time.Now()
 				reply := must(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // closed below
 				defer reply.Body.Close()
 				if reply.Status != c.want {
 					t.Errorf("got %s, want %s", reply.Status, c.want)
 				}
+				if waited := time.Since(sent); c.sent < body && waited != stallTimeout {
+					t.Errorf("the refusal came after %v, want %v", waited, stallTimeout)
+				}
 				time.Sleep(time.Second) // net/http lingers after a refusal
 			})
 		})
 	}
+}
+
+func TestAConnectionWithoutABodyToSendMayBeSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := must(inMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			if r.URL.Path == "/upgrade" {
+				upgraded, buffered, _ := http.NewResponseController(w).Hijack()
+				defer upgraded.Close()
+				_, _ = io.CopyN(upgraded, buffered, 3)
+				return
+			}
+			time.Sleep(time.Hour)
+			fmt.Fprintln(w, "error:", r.Context().Err())
+		})).Dial())
+		defer conn.Close()
+		replies := bufio.NewReader(conn)
+		for _, request := range []string{rawQuestion, "GET / HTTP/1.1\r\nHost: a\r\n\r\n", rawQuestion} {
+			must(io.WriteString(conn, request))
+			if got := readUntil(replies, "error:"); !strings.Contains(got, "error: <nil>") {
+				t.Errorf("%q got %q", request, got)
+			}
+			time.Sleep(idleTimeout - time.Second)
+		}
+		must(io.WriteString(conn, "GET /upgrade HTTP/1.1\r\nHost: a\r\n\r\n"))
+		time.Sleep(time.Hour)
+		must(io.WriteString(conn, "hi\n"))
+		if got := readUntil(replies, "hi"); got != "hi\n" {
+			t.Errorf("an upgraded connection gave %q after a pause", got)
+		}
+	})
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -71,7 +71,7 @@ func New(c Config, tel *setup.Telemetry) *Proxy {
 	index := otelllm.WithPromptIndex(indexBytes)
 	newEngine := func(model string) *otelllm.Engine { return tel.Engine(otelllm.EngineInfo{Model: model}, index) }
 	traced := llmhttp.Options{TenantHeader: c.TenantHeader, SessionHeader: c.SessionHeader, Slots: slots.total}.HandlerByModel(forwarder, newEngine)
-	return &Proxy{config: c, tel: tel, traced: limitStalls(traced), inFlight: semaphore.NewWeighted(int64(c.MaxRequests)), hosts: []string{anyHost}}
+	return &Proxy{config: c, tel: tel, traced: traced, inFlight: semaphore.NewWeighted(int64(c.MaxRequests)), hosts: []string{anyHost}}
 }
 
 // ServeHTTP uses no ServeMux, which would redirect paths that must pass as sent.
@@ -103,7 +103,8 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          p.config.ErrorLog,
-		ConnState:         trackHeaders,
+		ConnState:         trackPhase,
+		ConnContext:       func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
 	}
 	// There may be as many idle connections as requests.
 	listener = &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), tel: p.tel}

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -44,13 +43,9 @@ func (l *llamaSlots) sawReply(reply *http.Response) error {
 // ask leaves the slots unknown if the server wants a key, or routes among several
 // models, and as they were if it does not answer.
 func (l *llamaSlots) ask() {
-	ctx, cancel := context.WithTimeout(context.Background(), slotsInterval)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.upstream.JoinPath("props").String(), nil)
-	if err != nil {
-		return
-	}
-	reply, err := l.transport.RoundTrip(request)
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := http.Client{Transport: l.transport, Timeout: slotsInterval, CheckRedirect: stay}
+	reply, err := client.Get(l.upstream.JoinPath("props").String())
 	if err != nil {
 		return
 	}
