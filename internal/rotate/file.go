@@ -39,7 +39,8 @@ type Config struct {
 }
 
 // A File is an output of whole lines. It follows its path: once another program
-// has moved the file, the next lines go to a new one. It is safe for concurrent use.
+// has moved the file, the next lines go to a new one. Write, Reopen and Close are safe
+// for concurrent use.
 type File struct {
 	config Config
 	// path is empty for a pipe or a device, which is written to and no more.
@@ -56,8 +57,6 @@ type File struct {
 	compressing     sync.WaitGroup
 	// mode is that of the next new file.
 	mode os.FileMode
-	// ours remembers the rotated files that were found to be, since that takes a read.
-	ours map[string]bool
 }
 
 // Stream returns a File that only writes to w, and does not close it.
@@ -141,7 +140,7 @@ func (f *File) Write(lines []byte) (int, error) {
 			return 0, err
 		}
 	}
-	if err := f.append(lines); err != nil {
+	if err := f.Append(lines); err != nil {
 		return 0, err
 	}
 	return len(lines), nil
@@ -150,40 +149,25 @@ func (f *File) Write(lines []byte) (int, error) {
 // Reopen lets go of a file that has been moved, without waiting for the next line.
 func (f *File) Reopen() { _, _ = f.Write(nil) } // the next write meets the same error
 
-// Due reports whether it is time for a new file. It is for a writer whose files each begin
-// with lines of their own, which calls [File.Append] and [File.Begin] in place of Write.
-func (f *File) Due() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.due(0)
-}
+// Due reports whether it is time for a new file. It is for a sole writer whose files each
+// begin with lines of their own, which calls [File.Append] and [File.Begin] in place of Write.
+func (f *File) Due() bool { return f.due(0) }
 
 // Truncated reports whether another program has cut the file short since the last write.
 func (f *File) Truncated() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	size, moved := f.stat()
 	return size < f.size && !moved
 }
 
-// Append is Write to the same file.
-func (f *File) Append(lines []byte) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.append(lines)
-}
-
 // Begin is Write to a new file.
 func (f *File) Begin(lines []byte) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	if err := f.next(len(lines)); err != nil {
 		return err
 	}
 	if int64(len(lines)) > f.config.Size/2 {
 		f.uncounted += int64(len(lines)) // or else files would hold little but their first lines
 	}
-	return f.append(lines)
+	return f.Append(lines)
 }
 
 // due reports whether n more bytes belong in a new file.
@@ -211,7 +195,8 @@ func (f *File) next(n int) error {
 	return nil
 }
 
-func (f *File) append(lines []byte) error {
+// Append is Write to the same file.
+func (f *File) Append(lines []byte) error {
 	switch {
 	case len(lines) == 0:
 		return nil

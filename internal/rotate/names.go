@@ -21,16 +21,23 @@ var earlierName = regexp.MustCompile(`^((.+)(?:-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.
 // Files yields the files that were rotated from path, oldest first, and then
 // path itself unless it is empty or missing. If there are none it yields path in
 // any case. Open each as it comes, since a writer may still be rotating them.
-func Files(path string) iter.Seq[string] {
+func Files(path string) iter.Seq[string] { return filesAfter(nil, path) }
+
+// All is [Files], after those that were found at path and set aside.
+func All(path string) iter.Seq[string] { return filesAfter(siblings(path, "."), path) }
+
+func filesAfter(aside []string, path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		last := ""
+		names, last := aside, ""
 		for {
-			names := slices.DeleteFunc(siblings(path, "-"), func(name string) bool { return name <= last })
+			for _, name := range names {
+				if form := whole(name); form != "" && !yield(form) {
+					return
+				}
+			}
+			names = slices.DeleteFunc(siblings(path, "-"), func(name string) bool { return name <= last })
 			if len(names) == 0 {
 				break
-			}
-			if !yieldWhole(names, yield) {
-				return
 			}
 			last = names[len(names)-1]
 		}
@@ -38,24 +45,6 @@ func Files(path string) iter.Seq[string] {
 			yield(path)
 		}
 	}
-}
-
-// All is [Files], after those that were found at path and set aside.
-func All(path string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if yieldWhole(siblings(path, "."), yield) {
-			Files(path)(yield)
-		}
-	}
-}
-
-func yieldWhole(names []string, yield func(string) bool) bool {
-	for _, name := range names {
-		if form := whole(name); form != "" && !yield(form) {
-			return false
-		}
-	}
-	return true
 }
 
 // Earlier returns the files that were set aside or rotated from path, which a reader

@@ -22,7 +22,7 @@ type prompt struct {
 	give  func(part, text string)
 }
 
-// fingerprint goes once through the prompt, in the order of most chat templates, which put
+// fingerprint goes through the prompt in the order of most chat templates, which put
 // the tools after the system message. If no fingerprint is wanted, it only counts the media.
 func (p *prompt) fingerprint(model string, wanted bool) (f otelllm.Fingerprint) {
 	salt := digest(model + "\x00" + p.salt)
@@ -39,21 +39,9 @@ func (p *prompt) fingerprint(model string, wanted bool) (f otelllm.Fingerprint) 
 	}
 	tools := p.tools.Raw
 	for position, message := range p.input.ForEach {
-		var role, content, calls, images gjson.Result
-		for key, value := range message.ForEach {
-			switch key.Str {
-			case "role":
-				role = value
-			case "content":
-				content = value
-			case "tool_calls":
-				calls = value
-			case "images":
-				images = value
-			}
-		}
+		role, content := message.Get("role").Str, message.Get("content")
 		part := "the system message"
-		if position.Num > 0 || role.Str != "system" && role.Str != "developer" {
+		if position.Num > 0 || role != "system" && role != "developer" {
 			p.give("the tools", tools)
 			tools, part = "", "message "+strconv.Itoa(int(position.Num)+1)
 		}
@@ -62,10 +50,10 @@ func (p *prompt) fingerprint(model string, wanted bool) (f otelllm.Fingerprint) 
 		} else {
 			p.block(part, message) // such as a call's result in the Responses API
 		}
-		if filled(calls) {
+		if calls := message.Get("tool_calls"); filled(calls) {
 			p.give(part, calls.Raw)
 		}
-		if filled(images) {
+		if images := message.Get("images"); filled(images) {
 			p.give(part, digest(images.Raw))
 		}
 	}
