@@ -64,7 +64,7 @@ wrote both. With --at, they are what one source has on either side of a moment.
 
 func loadComparison(cmd *cobra.Command, source *sourceFlags, args []string, at time.Time, matters float64) (*compare.Comparison, error) {
 	if !at.IsZero() {
-		runs, err := source.load(cmd, args, false)
+		runs, err := source.load(cmd, args)
 		if err != nil {
 			return nil, err
 		}
@@ -73,11 +73,11 @@ func loadComparison(cmd *cobra.Command, source *sourceFlags, args []string, at t
 	if len(args) != 2 {
 		return nil, fmt.Errorf("name two sources, the run before and the run after, or give --at; see %s --help", cmd.CommandPath())
 	}
-	before, err := source.load(cmd, args[:1], false)
+	before, err := source.load(cmd, args[:1])
 	if err != nil {
 		return nil, err
 	}
-	after, err := source.load(cmd, args[1:], false)
+	after, err := source.load(cmd, args[1:])
 	if err != nil {
 		return nil, err
 	}

@@ -30,12 +30,12 @@ sentences, with its causes and a waterfall.
 				return errors.New("--by must be " + groupings)
 			}
 			if !query.Summary && query.By == "" && query.Session == "" {
-				query.Trace = source.store.trace(paths)
+				query.Trace = source.trace(paths)
 			}
 			source.filter.Request = cmp.Or(query.Request, query.Trace)
 			source.filter.Session = query.Session
 			source.maySample, source.noAnatomy = !query.WantsRequests(), !query.Details
-			return conversion{source: source, output: "-", write: query.Answer}.run(cmd, paths)
+			return source.convert(cmd, paths, "-", query.Answer)
 		},
 	}
 	cmd.Flags().StringVar(&query.Request, "request", "", "explain the request with this `id`, of any kind, or the \"slowest\"")

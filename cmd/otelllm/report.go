@@ -9,7 +9,7 @@ import (
 )
 
 func newReportCommand() *cobra.Command {
-	page := conversion{write: report.Write, source: sourceFlags{maySample: true}}
+	source, output, write := sourceFlags{maySample: true}, "", report.Write
 	cmd := &cobra.Command{
 		Use:   "report [TRACES...]",
 		Short: "Write a web page with charts and a timeline of requests and steps",
@@ -19,17 +19,17 @@ fleet is one page. Other files are compared with the first, as by compare.
 ` + aboutTraces,
 		Example: "  otelllm report before.jsonl after.jsonl -o report.html",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if trace := page.source.store.trace(paths); trace != "" {
-				page.source.filter.Request, page.write = trace, report.WriteTrace
+			if trace := source.trace(paths); trace != "" {
+				source.filter.Request, write = trace, report.WriteTrace
 			}
-			err := page.run(cmd, paths)
-			if err == nil && page.output != "-" {
-				fmt.Fprintln(cmd.ErrOrStderr(), "wrote", page.output)
+			err := source.convert(cmd, paths, output, write)
+			if err == nil && output != "-" {
+				fmt.Fprintln(cmd.ErrOrStderr(), "wrote", output)
 			}
 			return err
 		},
 	}
-	cmd.Flags().StringVarP(&page.output, "output", "o", "report.html", "write the page to this `file`, or - for standard output")
-	page.source.register(cmd)
+	cmd.Flags().StringVarP(&output, "output", "o", "report.html", "write the page to this `file`, or - for standard output")
+	source.register(cmd)
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stores"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm/history"
 )
@@ -29,10 +30,13 @@ keep, with the requests that are open now. TRACES may be:
 // sourceFlags are those of every command that reads records.
 type sourceFlags struct {
 	filter sources.Filter
-	store  storeFlags
+	// The flags of a store are checked only when it is opened, since the error of a flag
+	// would print its value, which may be a credential.
+	jaeger, tempo string
+	headers       []string
 	// maySample is true of a command that can do with a sample of a very large source.
-	maySample bool
-	noAnatomy bool
+	maySample             bool
+	noAnatomy, wholeSteps bool
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
@@ -40,7 +44,35 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags.Func("since", "leave out what had ended before this `time`, such as 14:05 (local), \"2026-01-31 14:05\" (UTC) or 15m (ago)", setTime(&f.filter.Since))
 	flags.Func("until", "leave out what began after this `time`", setTime(&f.filter.Until))
 	flags.StringVar(&f.filter.Tenant, "tenant", "", "leave out the requests of all but this `tenant`")
-	f.store.register(cmd)
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send this `header`, as 'Name: value', to Jaeger or Tempo; may be repeated")
+	flags.StringVar(&f.jaeger, "jaeger", "", "in place of TRACES, search the Jaeger at this `URL`, by request or time")
+	flags.StringVar(&f.tempo, "tempo", "", "in place of TRACES, search the Tempo at this `URL`, by request or time")
+	cmd.MarkFlagsMutuallyExclusive("jaeger", "tempo")
+}
+
+// store returns the store that the flags or the arguments name, or nil.
+func (f *sourceFlags) store(args []string) (*stores.Store, error) {
+	switch pasted := slices.ContainsFunc(args, stores.IsTrace); {
+	case f.jaeger != "" && len(args) == 0:
+		return stores.Open(stores.Jaeger, f.jaeger, f.headers)
+	case f.tempo != "" && len(args) == 0:
+		return stores.Open(stores.Tempo, f.tempo, f.headers)
+	case f.jaeger+f.tempo != "" || pasted && len(args) > 1:
+		return nil, errors.New("a store or a trace's address must be the only source, and a --header needs quotes: 'Name: value'")
+	case pasted:
+		return stores.Open("", args[0], f.headers)
+	case len(f.headers) > 0:
+		return nil, errors.New("--header is for --jaeger, --tempo or a trace's address")
+	}
+	return nil, nil
+}
+
+// trace returns the id of the trace whose address is the source, if one is.
+func (f *sourceFlags) trace(args []string) string {
+	if store, _ := f.store(args); store != nil { // Reading reports the error.
+		return store.Trace
+	}
+	return ""
 }
 
 // open returns the source that a command's arguments name.
@@ -48,7 +80,7 @@ func (f *sourceFlags) open(args []string) (sources.Source, error) {
 	if !f.filter.Until.IsZero() && f.filter.Since.After(f.filter.Until) {
 		return nil, errors.New("--since is later than --until, so the range is empty")
 	}
-	if store, err := f.store.open(args); store != nil || err != nil {
+	if store, err := f.store(args); store != nil || err != nil {
 		return store, err
 	}
 	if len(args) == 0 {
@@ -105,14 +137,14 @@ const (
 )
 
 // load returns the runs in the source that a command's arguments name.
-func (f *sourceFlags) load(cmd *cobra.Command, args []string, wholeSteps bool) ([]*analysis.Run, error) {
+func (f *sourceFlags) load(cmd *cobra.Command, args []string) ([]*analysis.Run, error) {
 	source, err := f.open(args)
 	if err != nil {
 		return nil, err
 	}
 	observer, done := progress.Observe(cmd.ErrOrStderr())
 	defer done()
-	options := analysis.Options{NoAnatomy: f.noAnatomy, Observer: observer, Filter: f.filter, WholeSteps: wholeSteps}
+	options := analysis.Options{NoAnatomy: f.noAnatomy, Observer: observer, Filter: f.filter, WholeSteps: f.wholeSteps}
 	if f.maySample {
 		options.MostRequests = mostRequests
 	} else if byDefault, ok := source.(stored.Histories); ok {

@@ -75,7 +75,7 @@ func (f *tuningFlags) answer(cmd *cobra.Command, args []string, slo spans.SLO, a
 	if cmd.Flags().Changed("tenant") {
 		return errors.New("--tenant does not apply here: a replay needs all the requests that shared the engine")
 	}
-	runs, err := f.source.load(cmd, args, false)
+	runs, err := f.source.load(cmd, args)
 	if err != nil {
 		return err
 	}

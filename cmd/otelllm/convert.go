@@ -1,0 +1,42 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"runtime/debug"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
+	"github.com/otelllm/otelllm-go/internal/outfile"
+	"github.com/otelllm/otelllm-go/internal/rotate"
+)
+
+// convert reads a source, and writes something of its runs to an output.
+func (f *sourceFlags) convert(cmd *cobra.Command, paths []string, output string, write func(io.Writer, []*analysis.Run) error) error {
+	// Nearly all that survives the reading is kept to the end, so room for garbage adds to the
+	// peak. A history leaves little garbage, and a sample of it has a bound: there, time comes first.
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
+	if f.maySample && (len(paths) == 0 || slices.ContainsFunc(paths, stored.IsHistory)) {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(800 << 20))
+		debug.SetGCPercent(200)
+	}
+	// The output comes first, so that a wrong path is found before a long read.
+	out, err := outfile.Create(cmd.Context(), output, rotate.CheckNoData, cmd.OutOrStdout(), paths...)
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	runs, err := f.load(cmd, paths)
+	if err != nil {
+		return err
+	}
+	// An interrupt also ends the input from a pipe, which then looks whole.
+	if err := cmp.Or(write(out, runs), context.Cause(cmd.Context())); err != nil {
+		return err
+	}
+	return out.Commit()
+}
