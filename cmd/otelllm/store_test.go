@@ -99,6 +99,15 @@ func TestASearchThatIsCutShortSaysSo(t *testing.T) {
 	}
 }
 
+func TestATraceThatIsTooLargeForTempoIsReadInPart(t *testing.T) {
+	tempo := startTempo(t, storedRun(t, 0))
+	tempo.tooLarge = true
+	got, warnings, err := tryOnTraces(t, "explain", "--tempo", tempo.url, "--json")
+	if strings.Count(got, "\n") != 2 || !strings.Contains(warnings, "only a part of trace") || err != nil {
+		t.Errorf("got %v, %s\n%s", err, warnings, got)
+	}
+}
+
 func TestAStoreThatFailsIsNamedAndGetsNoSecretOut(t *testing.T) {
 	const secret = "s3cr3t"
 	var askedElsewhere atomic.Bool

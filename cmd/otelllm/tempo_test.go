@@ -22,6 +22,8 @@ type mockTempo struct {
 	url string
 	// spans are by the id of their trace, without its leading zeros.
 	spans map[string][]gjson.Result
+	// tooLarge makes every trace one that is past Tempo's max_bytes_per_trace.
+	tooLarge bool
 }
 
 func startTempo(t *testing.T, traces string) *mockTempo {
@@ -60,6 +62,13 @@ func (m *mockTempo) trace(envelope string) http.HandlerFunc {
 		if len(spans) == 0 {
 			http.Error(w, "trace not found", http.StatusNotFound)
 			return
+		}
+		envelope := envelope
+		if m.tooLarge && !strings.Contains(r.URL.Path, "/v2/") {
+			http.Error(w, "trace exceeds max size", http.StatusBadRequest)
+			return
+		} else if m.tooLarge {
+			envelope = strings.TrimSuffix(envelope, "}") + `,"status":"PARTIAL"}`
 		}
 		fmt.Fprintf(w, envelope, `[{"resource":{},"scopeSpans":[{"spans":[`+strings.Join(spans, ",")+`]}]}]`)
 	}

@@ -37,6 +37,9 @@ func Open(kind Kind, address string, headers []string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{Server: server, kind: kind, traceRoutes: []string{"/api/traces", "/api/v3/traces"}, traces: map[string][]tracefile.Entry{}}
+	if kind == Tempo { // Its older route refuses a large trace, of which the newer sends a part.
+		s.traceRoutes = []string{"/api/v2/traces", "/api/traces"}
+	}
 	parts := tracePath.FindStringSubmatch(s.Root.Path)
 	if parts == nil {
 		s.Root.Path = page.ReplaceAllString(s.Root.Path, "")
