@@ -101,7 +101,7 @@ func wantSeries(t *testing.T, name string, run *Run, of func(*Stats) float64, wa
 }
 
 func emitted(s *Stats) float64 { return s.Emitted.Value }
-func busy(s *Stats) float64    { return s.Busy.Mean() }
+func busy(s *Stats) float64    { return s.Busy() }
 
 func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
 	nan := math.NaN()
@@ -119,8 +119,8 @@ func TestOverlappingStepsAddUpToTheBusyTime(t *testing.T) {
 		steps = append(steps, step(int64(i+2), float64(i), float64(i+2), 1))
 		steps[i+1].Overlap = time.Second
 	}
-	if s := runOf(nil, steps...).Stats; s.Steps.Time.Mean() != time.Second || s.Busy.Mean() != 1 {
-		t.Errorf("the mean step is %v, and the engine %v busy; want 1s and 1", s.Steps.Time.Mean(), s.Busy.Mean())
+	if s := runOf(nil, steps...).Stats; s.Steps.Time.Mean() != time.Second || s.Busy() != 1 {
+		t.Errorf("the mean step is %v, and the engine %v busy; want 1s and 1", s.Steps.Time.Mean(), s.Busy())
 	}
 }
 

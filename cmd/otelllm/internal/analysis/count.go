@@ -28,7 +28,7 @@ func (r *Run) count(tenants int) {
 	for _, request := range requests {
 		r.sampling.add(request)
 	}
-	r.Stats.From, r.Stats.To = r.Since(), r.Until()
+	r.Stats.From, r.Stats.To = r.period()
 	for _, request := range requests {
 		if len(r.tenants) < tenants && r.tenants[request.Tenant] == nil {
 			r.tenants[request.Tenant] = new(Stats)

@@ -16,8 +16,8 @@ type Flow struct {
 	Emitted, Good Total
 	// emittedInSteps takes the place of Emitted if the source has all steps.
 	emittedInSteps Total
-	// Busy is 1 while a step runs.
-	Busy Level
+	// Steps ran for the busy seconds, and between consecutive ones were the idle seconds.
+	busy, idle float64
 	// Held is the time that each cause took from the requests in the source. It is not
 	// weighted, since in a short period that would be mostly noise. Only [Run.Split] fills it.
 	Held Totals[spans.Cause]
@@ -26,23 +26,12 @@ type Flow struct {
 // Period is the time from From to To.
 func (f *Flow) Period() time.Duration { return f.To.Sub(f.From) }
 
+// Busy is the share of the time in which a step ran, for one engine. It is NaN without steps.
+func (f *Flow) Busy() float64 { return f.busy / (f.busy + f.idle) }
+
 func (f *Flow) merge(other *Flow) {
-	if f.From.IsZero() || !other.From.IsZero() && other.From.Before(f.From) {
-		f.From = other.From
-	}
-	f.To = Later(f.To, other.To)
-	f.Busy.merge(other.Busy)
-}
-
-// A Level is a gauge's integral over the seconds for which it is known.
-type Level struct{ integral, seconds float64 }
-
-// Mean is the time-weighted mean, for one engine. It is NaN if nothing is known.
-func (l Level) Mean() float64 { return l.integral / l.seconds }
-
-func (l *Level) merge(other Level) {
-	l.integral += other.integral
-	l.seconds += other.seconds
+	f.From, f.To = Earlier(f.From, other.From), Later(f.To, other.To)
+	f.busy, f.idle = f.busy+other.busy, f.idle+other.idle
 }
 
 // Split cuts a time into n equal periods, and returns the stats of each. A request
@@ -143,19 +132,26 @@ func (p periods) addSteps(previous *Step, steps []*Step) {
 			s.addStep(step)
 		}
 		for s, share := range p.over(end.Add(-step.Busy), end) {
-			busy := share * step.Busy.Seconds()
-			s.Busy.merge(Level{busy, busy})
+			s.busy += share * step.Busy.Seconds()
 			s.emittedInSteps.add(share*float64(step.OutputTokens), certain)
 		}
 		// Between consecutive steps the engine was idle; between others, unsampled.
 		if previous != nil && previous.Number+1 == step.Number {
 			idle := max(step.Start.Sub(previous.End()), 0)
 			for s, share := range p.over(step.Start.Add(-idle), step.Start) {
-				s.Busy.seconds += share * idle.Seconds()
+				s.idle += share * idle.Seconds()
 			}
 		}
 		previous = step
 	}
+}
+
+// Earlier returns the earlier of two moments, of which a zero one is not known.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // Later returns the later of two moments.

@@ -18,22 +18,35 @@ type Group struct {
 	// Members are ended or open, in order of arrival.
 	Members []*spans.Request
 	*Stats
-	// whole is true if it has all the requests of its runs.
-	whole bool
+	// counted has, for each engine, the stats of tenants that were counted before its requests were thinned.
+	counted map[*spans.Engine]map[string]*Stats
 }
 
 // NewGroup merges runs.
 func NewGroup(runs ...*Run) *Group {
-	if len(runs) == 1 {
-		return &Group{Runs: runs, Members: runs[0].All(), Stats: runs[0].Stats, whole: true}
-	}
-	g := &Group{Runs: runs, Stats: new(Stats), whole: true}
+	g := &Group{Runs: runs, Stats: new(Stats), counted: map[*spans.Engine]map[string]*Stats{}}
 	for _, run := range runs {
-		g.Members = append(g.Members, run.All()...)
+		g.Members, g.counted[run.Engine] = append(g.Members, run.All()...), run.tenants
 		g.Merge(run.Stats)
 	}
-	slices.SortStableFunc(g.Members, byArrival)
+	if len(runs) > 1 {
+		slices.SortStableFunc(g.Members, byArrival)
+	}
 	return g
+}
+
+// partition groups runs by a key. The groups and their runs are in the order of the input.
+func partition[K comparable](runs []*Run, key func(*Run) K) (groups []*Group) {
+	byKey := map[K][]*Run{}
+	for _, run := range runs {
+		byKey[key(run)] = append(byKey[key(run)], run)
+	}
+	for _, run := range runs {
+		if part := byKey[key(run)]; part[0] == run {
+			groups = append(groups, NewGroup(part...))
+		}
+	}
+	return groups
 }
 
 // By splits the requests by a key, and returns the groups, the largest first. They have
@@ -42,13 +55,7 @@ func (g *Group) By(key func(*spans.Request) string) []*Group { return g.split(ke
 
 // ByTenant is [Group.By] for the tenant, and is exact even for thinned runs.
 func (g *Group) ByTenant() []*Group {
-	counted := map[*spans.Engine]map[string]*Stats{}
-	for _, run := range g.Runs {
-		if g.whole {
-			counted[run.Engine] = run.tenants
-		}
-	}
-	return g.split(func(r *spans.Request) string { return r.Tenant }, counted)
+	return g.split(func(r *spans.Request) string { return r.Tenant }, g.counted)
 }
 
 // split takes the stats of a key's ended requests from those that a run has counted, if it has them.
@@ -103,12 +110,9 @@ func (g *Group) Worst(m Measure) []*spans.Request {
 }
 
 // Fleets groups the runs of one model that were under way at the same time, or in one
-// unbroken chain of such. Fleets and their runs are in the order of the input.
-func Fleets(runs []*Run) (fleets []*Group) {
-	type fleet struct {
-		until time.Time
-		runs  []*Run
-	}
+// unbroken chain of such.
+func Fleets(runs []*Run) []*Group {
+	type fleet struct{ until time.Time }
 	latest, fleetOf := map[string]*fleet{}, map[*Run]*fleet{}
 	for _, run := range slices.SortedStableFunc(slices.Values(runs), func(a, b *Run) int { return a.Start.Compare(b.Start) }) {
 		f := latest[run.Engine.Model]
@@ -117,21 +121,13 @@ func Fleets(runs []*Run) (fleets []*Group) {
 		}
 		f.until, latest[run.Engine.Model], fleetOf[run] = Later(f.until, run.End), f, f
 	}
-	for _, run := range runs {
-		fleetOf[run].runs = append(fleetOf[run].runs, run)
-	}
-	for _, run := range runs {
-		if f := fleetOf[run]; f.runs[0] == run {
-			fleets = append(fleets, NewGroup(f.runs...))
-		}
-	}
-	return fleets
+	return partition(runs, func(run *Run) *fleet { return fleetOf[run] })
 }
 
 // Experiments returns the runs of each source, under its name. Sources that have the
 // replicas of a fleet are one experiment, unless they look like replays: two have the
 // same engine of one host, and either the same first request or no third beside them.
-func Experiments(runs []*Run) (experiments []*Group) {
+func Experiments(runs []*Run) []*Group {
 	type engine struct{ host, model, name, firstRequest string }
 	names, fileOf := fileNames(runs), map[engine]string{}
 	spread, repeated := false, false
@@ -149,13 +145,9 @@ func Experiments(runs []*Run) (experiments []*Group) {
 	if spread && !repeated {
 		return []*Group{NewGroup(runs...)}
 	}
-	for len(runs) > 0 {
-		n := 1
-		for n < len(runs) && runs[n].file == runs[0].file {
-			n++
-		}
-		g := NewGroup(runs[:n]...)
-		g.Key, experiments, runs = names[runs[0].file], append(experiments, g), runs[n:]
+	experiments := partition(runs, func(run *Run) string { return run.file })
+	for _, g := range experiments {
+		g.Key = names[g.Runs[0].file]
 	}
 	return experiments
 }

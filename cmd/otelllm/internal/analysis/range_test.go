@@ -175,15 +175,15 @@ func TestASourceThatIsTooLargeToHoldHasExactStats(t *testing.T) {
 
 func TestTheSampleOfALargeSourceStandsForAll(t *testing.T) {
 	run := readAtMost(t, 2000, largeSource())
-	s := run.Split(run.Since(), run.Until(), 1)[0]
+	s := run.Split(run.Stats.From, run.Stats.To, 1)[0]
 	if len(run.Requests) > 2000 || math.Abs(s.Requests.Value-20_000) > s.Requests.Margin() || s.Requests.Margin() > 2000 {
 		t.Errorf("%d requests stand for %v ±%v", len(run.Requests), s.Requests.Value, s.Requests.Margin())
 	}
 	if slowest := NewGroup(run).Worst(Whole)[0].ID; slowest != "500" || s.Failed.Value != 1 {
 		t.Errorf("the slowest is %s, and %v failed; want 500 and 1", slowest, s.Failed.Value)
 	}
-	if len(run.Steps) > 6000 || run.Step(778) == nil || math.Abs(s.Steps.Count.Value-64_000) > s.Steps.Count.Margin() || math.Abs(s.Busy.Mean()-0.25) > 0.01 {
-		t.Errorf("%d steps stand for %v ±%v, and are busy %v of the time", len(run.Steps), s.Steps.Count.Value, s.Steps.Count.Margin(), s.Busy.Mean())
+	if len(run.Steps) > 6000 || run.Step(778) == nil || math.Abs(s.Steps.Count.Value-64_000) > s.Steps.Count.Margin() || math.Abs(s.Busy()-0.25) > 0.01 {
+		t.Errorf("%d steps stand for %v ±%v, and are busy %v of the time", len(run.Steps), s.Steps.Count.Value, s.Steps.Count.Margin(), s.Busy())
 	}
 	records := largeSource()
 	slices.Reverse(records)
@@ -195,7 +195,7 @@ func TestTheSampleOfALargeSourceStandsForAll(t *testing.T) {
 
 func TestTheHalvesOfACutRunCountTheirOwnRequests(t *testing.T) {
 	run := runOf([]*spans.Request{lasting("a", 0, 1), lasting("b", 2, 3), lasting("c", 6, 7)})
-	before, after := run.Between(at(0), at(5)), run.Between(at(5), at(9))
+	before, after := Between([]*Run{run}, at(0), at(5))[0], Between([]*Run{run}, at(5), at(9))[0]
 	if got := [2]int{before.Stats.Sampling.Records, after.Stats.Sampling.Records}; got != [2]int{2, 1} {
 		t.Errorf("the halves have %v requests, want 2 and 1", got)
 	}

@@ -39,7 +39,7 @@ type Run struct {
 	From time.Time
 	// Status is set if the engine was running when its recorder was read.
 	Status spans.Optional[tracefile.Status]
-	// Stats are of the time from Since to Until, and of all records, even if the run is thinned.
+	// Stats are of the time for which the source has all of the run, and of all records, even if the run is thinned.
 	Stats *Stats
 	// Anatomy is what the steps said of their phases and operators.
 	Anatomy Anatomy
@@ -132,10 +132,7 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 }
 
 func (r *Run) cover(start, end time.Time) {
-	if r.Start.IsZero() || start.Before(r.Start) {
-		r.Start = start
-	}
-	r.End = Later(r.End, Later(start, end))
+	r.Start, r.End = Earlier(r.Start, start), Later(r.End, Later(start, end))
 }
 
 // finish is called once all records are in.
@@ -172,20 +169,16 @@ func (r *Run) dropOutdated() {
 	r.Open = slices.DeleteFunc(r.Open, func(open *spans.Request) bool { return latest[open.Identity()] != open })
 }
 
-// Since is when the source begins to have all of the run. Requests may be older.
-func (r *Run) Since() time.Time {
-	if r.From.After(r.Start) && r.From.Before(r.End) {
-		return r.From
+// period is the time for which the source has all of the run. Requests may reach beyond it.
+func (r *Run) period() (from, to time.Time) {
+	from, to = r.Start, r.End
+	if r.From.After(from) && r.From.Before(to) {
+		from = r.From
 	}
-	return r.Start
-}
-
-// Until is when the source ceases to have all of the run. Requests may last longer.
-func (r *Run) Until() time.Time {
-	if !r.to.Before(r.Since()) && r.to.Before(r.End) {
-		return r.to
+	if !r.to.Before(from) && r.to.Before(to) {
+		to = r.to
 	}
-	return r.End
+	return from, to
 }
 
 // All returns the requests, ended or open, in order of arrival.
@@ -197,24 +190,23 @@ func (r *Run) All() []*spans.Request {
 	return all
 }
 
-// Between returns what was under way from one moment until before another, or nil if no
-// request was.
-func (r *Run) Between(from, to time.Time) *Run {
-	outside := func(start, end time.Time) bool { return end.Before(from) || !start.Before(to) }
-	p := *r
-	p.From, p.to, p.Open, p.Stats = Later(from, r.Since()), to, nil, new(Stats)
-	p.counting = counting{sampling: Sampling{Thinned: r.sampling.Thinned}}
-	if to.After(r.Until()) {
-		p.to = r.Until().Add(1)
+// Between returns what was under way from one moment until before another, in those of
+// some runs that had a request then.
+func Between(runs []*Run, from, to time.Time) (parts []*Run) {
+	for _, run := range runs {
+		p := *run
+		p.From, p.to, p.Open, p.Stats = Later(from, run.Stats.From), Earlier(to, run.Stats.To.Add(1)), nil, new(Stats)
+		p.counting = counting{sampling: Sampling{Thinned: run.sampling.Thinned}}
+		outside := func(start, end time.Time) bool { return end.Before(p.From) || !start.Before(p.to) }
+		p.Requests = slices.DeleteFunc(slices.Clone(run.Requests), func(r *spans.Request) bool { return outside(r.Arrived, End(r)) })
+		p.Steps = slices.DeleteFunc(slices.Clone(run.Steps), func(s *Step) bool { return outside(s.End(), s.End()) })
+		p.Losses = slices.DeleteFunc(slices.Clone(run.Losses), func(l spans.Loss) bool { return outside(l.Start, l.End) })
+		if len(p.Requests) > 0 {
+			p.finish()
+			parts = append(parts, &p)
+		}
 	}
-	p.Requests = slices.DeleteFunc(slices.Clone(r.Requests), func(q *spans.Request) bool { return outside(q.Arrived, End(q)) })
-	p.Steps = slices.DeleteFunc(slices.Clone(r.Steps), func(s *Step) bool { return outside(s.End(), s.End()) })
-	p.Losses = slices.DeleteFunc(slices.Clone(r.Losses), func(l spans.Loss) bool { return outside(l.Start, l.End) })
-	if len(p.Requests) == 0 {
-		return nil
-	}
-	p.finish()
-	return &p
+	return parts
 }
 
 // Weight is how many requests one of the run's stands for.

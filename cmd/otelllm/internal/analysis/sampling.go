@@ -75,10 +75,12 @@ type Total struct {
 	variance float64
 }
 
-func (t *Total) add(amount float64, from draw) {
-	t.Value += from.weight * amount
-	t.variance += from.weight * max(from.weight-1, 0) * from.cluster * amount * amount
+// of is what a record with some amount adds to a total.
+func (d draw) of(amount float64) Total {
+	return Total{Value: d.weight * amount, variance: d.weight * max(d.weight-1, 0) * d.cluster * amount * amount}
 }
+
+func (t *Total) add(amount float64, from draw) { *t = t.Plus(from.of(amount)) }
 
 func (t *Total) addOptional(amount spans.Optional[int], from draw) {
 	if !amount.Known {
@@ -128,11 +130,7 @@ type Totals[K cmp.Ordered] map[K]Total
 // Add adds an amount that is certain.
 func (all *Totals[K]) Add(key K, amount float64) { all.add(key, amount, certain) }
 
-func (all *Totals[K]) add(key K, amount float64, from draw) {
-	var one Total
-	one.add(amount, from)
-	all.plus(key, one)
-}
+func (all *Totals[K]) add(key K, amount float64, from draw) { all.plus(key, from.of(amount)) }
 
 func (all *Totals[K]) plus(key K, t Total) {
 	if *all == nil {

@@ -44,7 +44,7 @@ func figuresOf[T time.Duration | float64](d DistributionOf[T]) [4]float64 {
 }
 
 var sameStats = cmp.Options{
-	cmp.AllowUnexported(Total{}, Level{}, Flow{}, Breakdown{}), cmpopts.IgnoreFields(Flow{}, "Held"), cmpopts.EquateApprox(1e-6, 1e-9),
+	cmp.AllowUnexported(Total{}, Flow{}, Breakdown{}), cmpopts.IgnoreFields(Flow{}, "Held"), cmpopts.EquateApprox(1e-6, 1e-9),
 	cmp.Transformer("times", figuresOf[time.Duration]), cmp.Transformer("sizes", figuresOf[float64]),
 }
 
@@ -53,7 +53,7 @@ func TestMergedPeriodsAreTheWhole(t *testing.T) {
 	for periods := 1; periods < 20; periods++ {
 		run := randomRun(random)
 		var merged Stats
-		for _, s := range run.Split(run.Since(), run.Until(), periods) {
+		for _, s := range run.Split(run.Stats.From, run.Stats.To, periods) {
 			merged.Merge(s)
 		}
 		if diff := cmp.Diff(run.Stats, &merged, sameStats); diff != "" {
@@ -89,7 +89,7 @@ func TestTenantsAddUpToTheirEngine(t *testing.T) {
 		merged.Merge(tenant.Stats)
 	}
 	ofSteps := cmpopts.IgnoreFields(Stats{}, "Steps", "Gap", "Recomputed", "RejectedDrafts",
-		"Flow.Emitted", "Flow.emittedInSteps", "Sampling.Steps", "Flow.Busy")
+		"Flow.Emitted", "Flow.emittedInSteps", "Sampling.Steps", "Flow.busy", "Flow.idle")
 	if diff := cmp.Diff(g.Stats, &merged, sameStats, ofSteps); diff != "" {
 		t.Errorf("(-engine +tenants):\n%s", diff)
 	}

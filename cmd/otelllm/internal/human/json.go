@@ -1,6 +1,7 @@
 package human
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,7 +12,7 @@ import (
 )
 
 // An Object is a JSON object that keeps its order. Each pair is a plain name and a value.
-// A duration is written in seconds, and a number that is not finite as null.
+// A duration is written in seconds, and what JSON cannot hold, such as NaN, as null.
 type Object [][2]any
 
 // Known returns a value if it is known, and otherwise null.
@@ -50,68 +51,44 @@ func Each[T, V any](items []T, of func(T) V) []any {
 // WriteLine writes the object as one line. It escapes what JSON allows but a terminal
 // may obey, such as the one-character form of the control sequence introducer.
 func (o Object) WriteLine(w io.Writer) error {
-	var e encoder
-	e.value(o)
-	if e.err != nil {
-		return e.err
-	}
-	_, err := w.Write(append(e.line, '\n'))
+	_, err := w.Write(append(appendJSON(nil, o), '\n'))
 	return err
 }
 
-type encoder struct {
-	line []byte
-	err  error
-}
-
-func (e *encoder) value(value any) {
+func appendJSON(line []byte, value any) []byte {
 	switch v := value.(type) {
 	case Object:
-		e.line = append(e.line, '{')
+		line = append(line, '{')
 		for _, field := range v {
 			if field[1] != (omitted{}) {
-				e.separate()
-				e.line = fmt.Appendf(e.line, `"%s":`, field[0])
-				e.value(field[1])
+				line = fmt.Appendf(line, `"%s":`, field[0])
+				line = append(appendJSON(line, field[1]), ',')
 			}
 		}
-		e.line = append(e.line, '}')
+		return append(bytes.TrimSuffix(line, []byte{','}), '}')
 	case []any:
-		e.line = append(e.line, '[')
+		line = append(line, '[')
 		for _, item := range v {
-			e.separate()
-			e.value(item)
+			line = append(appendJSON(line, item), ',')
 		}
-		e.line = append(e.line, ']')
+		return append(bytes.TrimSuffix(line, []byte{','}), ']')
 	case time.Duration:
-		e.plain(float64(v) / 1e9) // It rounds once, unlike Duration.Seconds, so that 1.1 s is 1.1.
-	case float64:
-		e.plain(Known(v, Finite(v)))
-	default:
-		e.plain(v)
+		value = float64(v) / 1e9 // It rounds once, unlike Duration.Seconds, so that 1.1 s is 1.1.
 	}
-}
-
-func (e *encoder) separate() {
-	if last := e.line[len(e.line)-1]; last != '{' && last != '[' {
-		e.line = append(e.line, ',')
-	}
-}
-
-func (e *encoder) plain(value any) {
 	encoded, err := json.Marshal(value)
 	if err != nil {
-		e.err = err
+		return append(line, "null"...)
 	}
 	for _, r := range string(encoded) {
 		if strconv.IsPrint(r) {
-			e.line = append(e.line, string(r)...)
+			line = append(line, string(r)...)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			e.line = fmt.Appendf(e.line, `\u%04x`, unit)
+			line = fmt.Appendf(line, `\u%04x`, unit)
 		}
 	}
+	return line
 }
 
 // Finite reports whether v is a number.

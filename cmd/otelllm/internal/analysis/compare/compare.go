@@ -98,16 +98,8 @@ func Runs(before, after []*analysis.Run, matters float64) *Comparison {
 
 // At compares what came before a moment with what came after it.
 func At(runs []*analysis.Run, at time.Time, matters float64) *Comparison {
-	var before, after []*analysis.Run
-	for _, run := range runs {
-		early, late := run.Between(run.Since(), at), run.Between(at, run.Until().Add(1))
-		if early != nil {
-			before = append(before, early)
-		}
-		if late != nil {
-			after = append(after, late)
-		}
-	}
+	all := analysis.NewGroup(runs...)
+	before, after := analysis.Between(runs, all.From, at), analysis.Between(runs, at, all.To.Add(1))
 	return sides(newSide(before, at), newSide(after, at), matters)
 }
 

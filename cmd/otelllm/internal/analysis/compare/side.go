@@ -88,7 +88,7 @@ func latest(runs []*analysis.Run) []*analysis.Run {
 			began[model] = analysis.Later(began[model], fleet.From)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool { return run.Since().Before(began[run.Engine.Model]) })
+	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool { return run.Stats.From.Before(began[run.Engine.Model]) })
 }
 
 func (s *side) sampled() bool { return s.whole.Sampling.Sampled > 0 || s.whole.Gap.Sampled() }

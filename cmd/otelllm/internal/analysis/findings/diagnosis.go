@@ -94,5 +94,5 @@ func (f *Finding) merge(other Finding) {
 	if other.Since.Before(f.Since) {
 		f.Since = other.Since
 	}
-	f.cover(other.From, other.To)
+	f.From, f.To = analysis.Earlier(f.From, other.From), analysis.Later(f.To, other.To)
 }

@@ -60,17 +60,10 @@ const examples = 3
 func (f *Finding) hit(r *spans.Request, weight float64, lost time.Duration) {
 	f.Requests += weight
 	f.Lost += time.Duration(weight * float64(lost))
-	f.cover(r.Arrived, analysis.End(r))
+	f.From, f.To = analysis.Earlier(f.From, r.Arrived), analysis.Later(f.To, analysis.End(r))
 	if len(f.Examples) < examples {
 		f.Examples = append(f.Examples, r)
 	}
-}
-
-func (f *Finding) cover(from, to time.Time) {
-	if f.From.IsZero() || from.Before(f.From) {
-		f.From = from
-	}
-	f.To = analysis.Later(f.To, to)
 }
 
 func (f *Finding) sameAs(other Finding) bool { return f.Kind == other.Kind && f.Reason == other.Reason }

@@ -344,7 +344,7 @@ func TestALongRunIsReplayedAroundItsExample(t *testing.T) {
 	f := reportOn(runs).Findings[0]
 	parts, where := Diagnose(runs).engines[runs[0]].stretch(&f)
 	if n := len(parts[0].Steps); n > mostReplayedSteps || n < mostReplayedSteps/2 || !slices.Contains(parts[0].Requests, f.Examples[0]) || where == "" {
-		t.Errorf("%d steps from %v are replayed%s", n, parts[0].Since(), where)
+		t.Errorf("%d steps from %v are replayed%s", n, parts[0].Stats.From, where)
 	}
 }
 

@@ -47,25 +47,24 @@ const mostReplayedSteps, allReplayedSteps = 20_000, 40_000
 func (d Diagnosis) Replay() Diagnosis {
 	left := allReplayedSteps
 	for _, f := range d.Of(d.runs...).Findings {
-		e, steps := d.engines[f.Runs[0]], 0
-		for _, run := range e.tried(&f) {
-			steps = min(steps+len(run.Steps), mostReplayedSteps)
-		}
-		if f.trial.factor == 0 || steps > left {
+		if f.trial.factor == 0 {
 			continue
 		}
-		left -= steps
-		e.replay(context.Background(), &e.findings[slices.IndexFunc(e.findings, f.sameAs)]) // It is too short to need interrupting.
+		e, steps := d.engines[f.Runs[0]], 0
+		runs, where := e.stretch(&f)
+		for _, run := range runs {
+			steps = min(steps+len(run.Steps), mostReplayedSteps)
+		}
+		if steps > 0 && steps <= left && whatif.Alike(runs) {
+			left -= steps
+			e.findings[slices.IndexFunc(e.findings, f.sameAs)].replay(runs, where)
+		}
 	}
 	return d
 }
 
-func (e *engine) replay(ctx context.Context, f *Finding) {
-	t := f.trial
-	runs, where := e.stretch(f)
-	if len(runs) == 0 || !whatif.Alike(runs) {
-		return
-	}
+func (f *Finding) replay(runs []*analysis.Run, where string) {
+	t, ctx := f.trial, context.Background() // It is too short to need interrupting.
 	p, err := whatif.New(ctx, runs, whatif.Options{})
 	if err != nil {
 		return
@@ -83,33 +82,23 @@ func (e *engine) replay(ctx context.Context, f *Finding) {
 	}
 }
 
-// tried returns the runs that a finding's trial is of.
-func (e *engine) tried(f *Finding) (all []*analysis.Run) {
+// stretch returns the runs that a finding's trial is of or, of long ones, the time around
+// the worst example, and says so.
+func (e *engine) stretch(f *Finding) (runs []*analysis.Run, where string) {
 	for _, replica := range e.replicas {
 		if replica == e || f.trial.setting == whatif.Replicas {
-			all = append(all, replica.Run)
+			runs = append(runs, replica.Run)
 		}
 	}
-	return all
-}
-
-// stretch returns those runs or, of long ones, the time around the worst example, and says so.
-func (e *engine) stretch(f *Finding) (runs []*analysis.Run, where string) {
-	all := e.tried(f)
-	steps, most := e.Steps, mostReplayedSteps/len(all)
-	if !slices.ContainsFunc(all, func(run *analysis.Run) bool { return len(run.Steps) > most }) {
-		return all, ""
-	}
+	steps, most := e.Steps, mostReplayedSteps/len(runs)
 	if len(steps) == 0 {
 		return nil, ""
+	}
+	if !slices.ContainsFunc(runs, func(run *analysis.Run) bool { return len(run.Steps) > most }) {
+		return runs, ""
 	}
 	middle := sort.Search(len(steps), func(i int) bool { return steps[i].Start.After(f.Examples[0].Arrived) })
 	first := max(min(middle-most/2, len(steps)-most), 0)
 	from, to := steps[first].Start, steps[min(first+most, len(steps)-1)].End()
-	for _, run := range all {
-		if part := run.Between(from, to); part != nil {
-			runs = append(runs, part)
-		}
-	}
-	return runs, " over " + human.Duration(to.Sub(from)) + " around the example"
+	return analysis.Between(runs, from, to), " over " + human.Duration(to.Sub(from)) + " around the example"
 }

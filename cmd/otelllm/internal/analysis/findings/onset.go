@@ -15,9 +15,9 @@ type point struct {
 // sampled requests that met one hiccup look like a change.
 func (e *engine) began(points []point) time.Time {
 	if e.Stats.Sampling.Complete() {
-		return onset(points, e.Since(), e.Until(), 4)
+		return onset(points, e.Stats.From, e.Stats.To, 4)
 	}
-	return onset(points, e.Since(), e.Until(), 16)
+	return onset(points, e.Stats.From, e.Stats.To, 16)
 }
 
 // onset returns when trouble began, or zero if there was as much from the start. That is

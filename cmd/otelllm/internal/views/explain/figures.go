@@ -142,7 +142,7 @@ func throughput(g *analysis.Group) (c Cell) {
 	default:
 		c.Value = when(g.Emitted.Untold > 0, "≥ ") + estimate(rate, margin, human.Number)
 	}
-	if busy := g.Busy.Mean(); human.Finite(busy) {
+	if busy := g.Busy(); human.Finite(busy) {
 		c.Detail = "busy " + when(g.Sampling.MissingSteps > 0, "~") + human.Percent(busy) + " of the time"
 	}
 	return c

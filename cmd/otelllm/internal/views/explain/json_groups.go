@@ -84,7 +84,7 @@ func (o Overview) figuresJSON(whole *analysis.Group) human.Object {
 		{"output_tokens_per_s", human.Known(throughput, rated && o.Emitted.Untold == 0)},
 		{"goodput_per_s", human.Known(goodput, rated)},
 		{"slo_met", human.Known(met, judged && !o.Sampling.OnlyKept())},
-		{"busy", o.Busy.Mean()},
+		{"busy", o.Busy()},
 		{"engine_share", o.EngineTime.Value / whole.EngineTime.Value},
 		{"steps", o.Steps.Count.Value},
 		{"queue_s", spreadJSON(&o.Queue)},
