@@ -12,14 +12,14 @@ import (
 // Silence alone does not show that: they may be hung, paused or starved.
 func (e *Engine) sweep(now moment) {
 	if now-e.roster.progressed > sweepInterval {
-		e.steps.spares = nil // their rows still point to ended requests
+		e.steps.spares = nil // their calls still point to ended requests
 	}
 	for s := e.steps.oldest(); s != nil && s.rec.Number < e.steps.lastEnded && now-s.start > e.idleLimit; s = e.steps.oldest() {
 		e.forgetOldestStep()
 	}
 	atHand := e.roster.running() + e.roster.waiting()
-	for _, r := range e.roster.seats {
-		if r != nil && e.leftBehind(r, now) {
+	for _, r := range e.roster.open {
+		if e.leftBehind(r, now) {
 			// The next news of the request makes it count as work again.
 			e.roster.countAsWork(r, false, now)
 			atHand--
@@ -62,7 +62,7 @@ func (e *Engine) forgot(r *Request, now moment, standsStill, idle bool) bool {
 		// The silence starts anew, since the first step after a hang need not hold every request.
 		r.hear(now)
 		return false
-	case clientLeft || e.roster.size() >= e.maxOpen:
+	case clientLeft || len(e.roster.open) >= e.maxOpen:
 		// At the limit, requests that may have leaked must not keep new ones out.
 		return silence > e.idleLimit
 	}
@@ -82,7 +82,7 @@ func (e *Engine) overran(r *Request) bool {
 // abandon ends the open requests that are due, at a moment or at their last news if that
 // is later. They go in the order of their arrivals, and a parent when its sequences have gone.
 func (e *Engine) abandon(at moment, due func(*Request) bool) {
-	requests := slices.DeleteFunc(slices.Clone(e.roster.seats), func(r *Request) bool { return r == nil || !due(r) })
+	requests := slices.DeleteFunc(slices.Clone(e.roster.open), func(r *Request) bool { return !due(r) })
 	slices.SortStableFunc(requests, func(a, b *Request) int { return cmp.Compare(a.arrived, b.arrived) })
 	for _, r := range requests {
 		if r.asParent == nil {

@@ -197,4 +197,6 @@ func (e *Engine) time(opts []CallOption) time.Time {
 
 func (e *Engine) moment(t time.Time) moment { return t.Sub(e.epoch) }
 
+func (e *Engine) now() moment { return e.moment(e.clock()) }
+
 func (e *Engine) at(opts []CallOption) moment { return e.moment(e.time(opts)) }

@@ -68,16 +68,15 @@ func (r *Request) Stats() *spans.Request {
 	if r == nil {
 		return &spans.Request{Engine: new(spans.Engine)}
 	}
-	e := r.engine
-	e.mu.Lock()
-	defer e.unlock()
-	return r.copyRecord(e.moment(e.clock()))
+	r.engine.mu.Lock()
+	defer r.engine.unlock()
+	return r.copyRecord()
 }
 
-func (r *Request) copyRecord(now moment) *spans.Request {
+func (r *Request) copyRecord() *spans.Request {
 	r.unpack()
 	r.leaveStreak()
-	rec, now := r.rec.Clone(), max(now, r.latest())
+	rec, now := r.rec.Clone(), max(r.engine.now(), r.latest())
 	rec.Stages = interval.List(rec.Stages).Ended()
 	switch r.state {
 	case ended:
@@ -93,37 +92,31 @@ func (r *Request) copyRecord(now moment) *spans.Request {
 	return rec
 }
 
-// openBatch is how many records [Engine.OpenRequests] copies each time that it takes the lock.
-const openBatch = 32
-
 // OpenRequests yields a copy of the record of each request that has not ended, in no
-// particular order. It takes the engine's lock for a few requests at a time, and
+// particular order. It takes the engine's lock for one request at a time, and
 // never while it yields, so it can be slow to consume and works on a hung engine.
 // A request that starts or ends meanwhile may be missed.
 func (e *Engine) OpenRequests() iter.Seq[*spans.Request] {
 	return func(yield func(*spans.Request) bool) {
-		for seat, more := 0, e != nil; more; seat += openBatch {
-			var batch []*spans.Request
-			batch, more = e.copyOpen(seat)
-			for _, rec := range batch {
-				if !yield(rec) {
-					return
-				}
+		if !e.lock() {
+			return
+		}
+		open := slices.Clone(e.roster.open)
+		e.unlock()
+		for _, r := range open {
+			if rec := r.statsIfOpen(); rec != nil && !yield(rec) {
+				return
 			}
 		}
 	}
 }
 
-func (e *Engine) copyOpen(fromSeat int) (batch []*spans.Request, more bool) {
-	e.mu.Lock()
-	defer e.unlock()
-	seats, now := e.roster.seats[fromSeat:], e.moment(e.clock())
-	for _, r := range seats[:min(len(seats), openBatch)] {
-		if r != nil {
-			batch = append(batch, r.copyRecord(now))
-		}
+func (r *Request) statsIfOpen() *spans.Request {
+	if !r.lockBefore(ended) {
+		return nil
 	}
-	return batch, len(seats) > openBatch
+	defer r.engine.unlock()
+	return r.copyRecord()
 }
 
 var spareParts = sync.Pool{New: func() any { return new(parts) }}

@@ -65,20 +65,17 @@ type RequestInfo struct {
 // A Request is the handle of one request. It is safe from any goroutine, and a
 // nil one does nothing.
 type Request struct {
-	// These are all that a step reads of most members. They are apart from the rest so
-	// that a whole batch's fit in the processor's fastest cache.
+	// These are all that a step reads of most members, and share a cache line.
 	engine *Engine
-	seat   uint32
+	row    row
 	// isRunning is read without the lock. While it is true, scheduling the request admits nobody.
 	isRunning atomic.Bool
 	inStreak  bool
 	state     state
-	*lasting
-}
 
-// lasting is what may be needed after a request's end: by a scheduler that goes on with it,
-// by the ledger of causes, and by its context.
-type lasting struct {
+	// The rest, but for the parts, may be needed after the request's end: by a scheduler that
+	// goes on with it, by the ledger of causes, and by its context.
+
 	// work is what the next step would do for it: prefill, recompute or decode.
 	work spans.Part
 	// lookupCounted is true once its lookup in the prefix cache is in a tally.
@@ -139,6 +136,7 @@ type parts struct {
 	parent, asParent *Parent
 
 	// These are the roster's.
+	seat           int
 	countsAsWork   bool
 	previous, next *Request
 	mark           streakMark
@@ -193,12 +191,12 @@ func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent,
 	}
 	on := e.time(opts)
 	at := e.moment(on)
-	r := &Request{engine: e, lasting: &lasting{work: spans.PartPrefill, parts: spareParts.Get().(*parts)}}
+	r := &Request{engine: e, work: spans.PartPrefill, parts: spareParts.Get().(*parts)}
 	r.rec.Engine, r.rec.Arrived, r.rec.InCallersTrace = e.info, on, trace.SpanContextFromContext(ctx).IsValid()
 	r.arrived, r.changed, r.heard, r.budget.Reached = at, at, at, at
 	if len(opts) > 0 {
 		// A time from the past must not make the request look idle.
-		r.hear(e.moment(e.clock()))
+		r.hear(e.now())
 	}
 	var parentSpan *export.Root
 	if p := info.Parent; p != nil && p.own.engine == e {
@@ -212,7 +210,7 @@ func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent,
 	}
 	defer e.unlock()
 	e.tickIfDue(at)
-	if e.roster.size() >= e.maxOpen {
+	if len(e.roster.open) >= e.maxOpen {
 		e.drop(dropOpenRequests, 1)
 		return nil
 	}

@@ -8,10 +8,8 @@ import (
 
 // A roster is an engine's open requests.
 type roster struct {
-	// seats gives each a small number, by which steps and the streak find it in a slice.
-	// A free seat is nil.
-	seats []*Request
-	free  []uint32
+	// open has them all, in no order. A request's seat is its index there.
+	open []*Request
 
 	// lists has the requests of each state, in the order in which they came to it. But those of the
 	// streak are in a list of their own, and those that have ended stay only until they are packed.
@@ -35,16 +33,8 @@ type roster struct {
 	unnamed int
 }
 
-func (o *roster) size() int { return len(o.seats) - len(o.free) }
-
 func (o *roster) add(r *Request) {
-	if last := len(o.free) - 1; last >= 0 {
-		r.seat, o.free = o.free[last], o.free[:last]
-		o.seats[r.seat] = r
-	} else {
-		r.seat = uint32(len(o.seats))
-		o.seats = append(o.seats, r)
-	}
+	r.seat, o.open = len(o.open), append(o.open, r)
 	o.lists[arrived].add(r)
 }
 
@@ -63,7 +53,9 @@ func (o *roster) move(r *Request, to state, at moment) {
 	case from == running && to == decided && r.admittedBy > 0:
 		o.freed = append(o.freed, at)
 	case to == ended:
-		o.seats[r.seat], o.free = nil, append(o.free, r.seat)
+		last := len(o.open) - 1
+		o.open[last].seat, o.open[r.seat] = r.seat, o.open[last]
+		o.open = slices.Delete(o.open, last, last+1)
 	}
 }
 

@@ -55,17 +55,13 @@ func (s Step) End(opts ...CallOption) {
 // Schedule records that the step computes tokens for r: a chunk of its prompt,
 // or its next token and any draft. It admits r if r is not running.
 func (s Step) Schedule(r *Request, tokens int) {
-	if s.current() && r != nil && tokens >= 0 && r.isRunning.Load() {
-		if row := s.state.rows.atSeat(r); row != nil {
-			row.schedule(tokens)
-			return
-		}
+	if !s.current() || r == nil || !r.isRunning.Load() || !s.state.schedules.repeat(r, tokens) {
+		s.scheduleAnew(r, tokens)
 	}
-	s.scheduleNewcomer(r, tokens)
 }
 
-// scheduleNewcomer is the rare half of Schedule. Apart, it does not slow the other.
-func (s Step) scheduleNewcomer(r *Request, tokens int) {
+// scheduleAnew is the rare half of Schedule. Apart, it does not slow the other.
+func (s Step) scheduleAnew(r *Request, tokens int) {
 	if !s.accepts(r, tokens) {
 		return
 	}
@@ -73,20 +69,17 @@ func (s Step) scheduleNewcomer(r *Request, tokens int) {
 		s.state.admit(r)
 		r.engine.unlock()
 	}
-	s.state.rows.of(r).schedule(tokens)
+	s.state.schedules.add(r, tokens)
 }
 
 // Output records the tokens that r puts out in the step. They count as one
 // output, at the step's end.
 func (s Step) Output(r *Request, tokens int) {
-	if s.current() && r != nil && tokens >= 0 {
-		if row := s.state.rows.atSeat(r); row != nil {
-			row.output += tokens
-			return
-		}
+	if s.current() && s.state.outputs.repeat(r, tokens) {
+		return
 	}
 	if s.accepts(r, tokens) && tokens > 0 {
-		s.state.rows.of(r).output += tokens
+		s.state.outputs.add(r, tokens)
 	}
 }
 
@@ -103,7 +96,7 @@ func (s Step) DecodeRest() {
 // PassOver records that r is running, but is not in the step.
 func (s Step) PassOver(r *Request) {
 	if s.accepts(r, 0) {
-		s.state.rows.of(r).isPassedOver = true
+		s.state.passedOver = append(s.state.passedOver, r)
 	}
 }
 

@@ -19,10 +19,11 @@ type step struct {
 	span       export.StepSpan
 
 	// These are what the Step was told, besides the fields of the record.
-	rows        rows
-	notes       []note
-	limit       spans.Cause
-	decodesRest bool
+	schedules, outputs calls
+	passedOver         []*Request
+	notes              []note
+	limit              spans.Cause
+	decodesRest        bool
 	// ownLookups is true if the step reported its prefix cache lookups itself.
 	ownLookups bool
 
@@ -59,10 +60,9 @@ const (
 
 // reset empties the step, and keeps the slices' memory. That must not hold on to requests.
 func (s *step) reset() {
-	s.rows.empty()
-	if len(s.notes)+len(s.departed)+len(s.members.others) > 0 {
-		s.notes, s.departed, s.work.Others = emptied(s.notes), emptied(s.departed), emptied(s.work.Others)
-		s.members = members{others: emptied(s.members.others)}
+	if len(s.notes)+len(s.passedOver)+len(s.departed)+len(s.members.others) > 0 {
+		s.notes, s.passedOver, s.departed = emptied(s.notes), emptied(s.passedOver), emptied(s.departed)
+		s.members, s.work.Others = members{others: emptied(s.members.others)}, emptied(s.work.Others)
 	}
 	s.limit, s.decodesRest, s.ownLookups = "", false, false
 	rec := &s.rec

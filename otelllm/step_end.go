@@ -27,8 +27,8 @@ func (s *step) finish(end moment) {
 
 	// What did its members get? The streak is booked once for all of its own.
 	e.streak.extend(s)
-	for i := range s.members.others {
-		s.serve(&s.members.others[i])
+	for _, r := range s.members.others {
+		s.serve(r)
 	}
 	s.applyEnd()
 
@@ -99,23 +99,22 @@ func (s *step) applyStart() {
 // until returns the moment up to which the step is booked to a member. A step
 // that was started ahead may still hold a request that its handler has ended. If it
 // gives that request nothing, it does not make it last longer.
-func (s *step) until(m *row) moment {
-	if p := &m.request.postponed; p.outcome != "" && m.output == 0 {
+func (s *step) until(r *Request) moment {
+	if p := &r.postponed; p.outcome != "" && r.row.output == 0 {
 		return min(s.end, p.decided)
 	}
 	return s.end
 }
 
 // serve books the step for a member that is not in the streak, which it may then join.
-func (s *step) serve(m *row) {
-	r, number := m.request, s.rec.Number
-	work := r.work
+func (s *step) serve(r *Request) {
+	number, work := s.rec.Number, r.work
 	if work != spans.PartDecode {
-		r.computed += m.scheduled
+		r.computed += r.row.scheduled
 	}
 	if r.done() {
 		// An aborted member holds up the others only until its prefill is over.
-		if m.output > 0 {
+		if r.row.output > 0 {
 			r.work = spans.PartDecode
 		}
 		return
@@ -131,23 +130,23 @@ func (s *step) serve(m *row) {
 	r.join(number)
 	s.addPhases(&r.rec.StepTimes)
 	if work == spans.PartPrefill {
-		r.rec.PrefillTokens += m.scheduled
+		r.rec.PrefillTokens += r.row.scheduled
 	}
 	if work == spans.PartDecode {
 		work = s.members.decodePart
 	} else if r.rec.Outputs == 0 {
 		r.rec.PrefillChunks++
 	}
-	until := s.until(m)
+	until := s.until(r)
 	r.budget.Step(min(s.start, until), until, work)
 
-	if m.output == 0 {
+	if r.row.output == 0 {
 		if !r.rec.FirstToken.IsZero() || r.firstTokenSent.IsZero() {
 			return
 		}
 		s.rec.Outputs++ // the frontend got a result with no token, such as an embedding
 	}
-	s.output(r, m.output)
+	s.output(r, r.row.output)
 	if r.lastOutput == s.end && r.state == running && r.lastRange().Last == number && r.postponed.outcome == "" {
 		r.joinStreak()
 	}
@@ -279,8 +278,8 @@ func (s *step) linkMembers() {
 	for i := range s.notes {
 		link(s.notes[i].request)
 	}
-	for i := range s.members.others {
-		link(s.members.others[i].request)
+	for _, r := range s.members.others {
+		link(r)
 	}
 	for r := k.members.first; unvisited > 0 && s.rec.LinksOmitted == 0; r = r.next {
 		link(r)

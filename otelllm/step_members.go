@@ -12,67 +12,91 @@ import (
 
 // members is a step's members: those of the streak, and the others.
 type members struct {
-	others []row
+	others []*Request
 	// scheduled sums the tokens computed for all, and streakTokens those that the streak put out.
 	scheduled, streakTokens int
 	// decodePart is the part of the budget that the step is to those that decode in it.
 	decodePart spans.Part
 	// heaviest and second have the most tokens of prefill or recompute.
-	heaviest, second row
+	heaviest, second *Request
+}
+
+// A row is what a step was told of one request. Steps end one at a time, so the request holds it.
+type row struct {
+	step              int64
+	scheduled, output int
+}
+
+func (s *step) names(r *Request) bool { return r.row.step == s.rec.Number }
+
+// enrol makes a request a member, unless the step has named it before, and returns its row.
+func (s *step) enrol(r *Request) *row {
+	if !s.names(r) {
+		r.row = row{step: s.rec.Number}
+		if !r.inStreak {
+			s.members.others = append(s.members.others, r)
+		}
+	}
+	return &r.row
 }
 
 // sortMembers leaves in the streak only those that the step gives an output, and
 // lists its other members.
 func (s *step) sortMembers() {
 	k, m := &s.engine.streak, &s.members
-	m.scheduled, m.decodePart = 0, spans.PartDecode
 	if s.rec.Number != k.lastStep+1 || s.end < k.end() {
 		// Steps have ended out of order, so the members' gaps need not be alike.
 		k.keep(0, func(*Request) bool { return false })
 	}
-	named, scheduled, tokens := 0, 0, 0
-	for i := 0; i < len(s.rows.list); i++ {
-		switch row := &s.rows.list[i]; {
-		case row.output > 0 && row.request.inStreak:
-			named, scheduled, tokens = named+1, scheduled+row.scheduled, tokens+row.output
-		case row.isMember():
-			row.request.leaveStreak()
-			m.add(*row)
-		case row.isPassedOver:
-			row.request.unpack()
-			row.request.leaveStreak()
-			row.request.hear(s.end)
-		default:
-			s.rows.remove(i)
-			i--
+	// named counts the members of the streak that the step gives an output, and tokens theirs.
+	named, tokens, scheduled := 0, 0, 0
+	for _, c := range s.schedules.close() {
+		s.enrol(c.request).scheduled += c.tokens
+		scheduled += c.tokens
+	}
+	for _, c := range s.outputs.close() {
+		row := s.enrol(c.request)
+		if c.request.inStreak {
+			if row.output == 0 {
+				named++
+			}
+			tokens += c.tokens
+		}
+		row.output += c.tokens
+	}
+	if named < k.members.size {
+		for _, c := range s.schedules.list {
+			if r := c.request; r.inStreak && r.row.output == 0 {
+				r.leaveStreak()
+				m.others = append(m.others, r)
+			}
+		}
+	}
+	for _, r := range s.passedOver {
+		if !s.names(r) {
+			r.row = row{step: s.rec.Number}
+			r.unpack()
+			r.leaveStreak()
+			r.hear(s.end)
 		}
 	}
 	if s.decodesRest {
-		s.addRest()
-	} else if named < k.members.size {
-		k.keep(named, func(r *Request) bool { return s.rows.find(r) != nil })
+		scheduled += s.addRest()
+	} else {
+		k.keep(named, s.names)
 	}
 	unnamed := k.members.size - named
-	m.scheduled += scheduled + unnamed
-	m.streakTokens = tokens + unnamed
-}
-
-func (m *members) add(member row) {
-	member.request.unpack()
-	m.others = append(m.others, member)
-	m.scheduled += member.scheduled
+	m.scheduled, m.streakTokens, m.decodePart = scheduled+unnamed, tokens+unnamed, spans.PartDecode
 }
 
 // addRest adds those outside the streak that were running when the step started, and
-// that it has not named.
-func (s *step) addRest() {
+// that it has not named. It returns how many.
+func (s *step) addRest() (added int) {
 	add := func(r *Request) {
-		if !r.inStreak && s.rows.find(r) == nil {
-			// With a row, one that has departed and come back is added only once.
-			member := s.rows.of(r)
-			member.schedule(1)
-			member.output = 1
-			s.members.add(*member)
+		if !r.inStreak && !s.names(r) {
+			row := s.enrol(r)
+			row.scheduled, row.output = 1, 1
+			added++
 		}
 	}
 	for r := s.engine.roster.lists[running].first; r != nil; r = r.next {
@@ -83,6 +107,7 @@ func (s *step) addRest() {
 	for _, r := range s.departed {
 		add(r)
 	}
+	return added
 }
 
 // measure sums up the step's work, for its record and for the causes.
@@ -91,19 +116,18 @@ func (s *step) measure() {
 	work.Start, work.End, work.Profiled = s.start, s.end, rec.Profiled
 	load := &work.Load
 	*load, rec.Outputs = stepmodel.Load{Decoders: k.members.size, Context: k.context}, k.members.size
-	for i := range m.others {
-		member := &m.others[i]
-		r := member.request
-		part := cause.Member{Account: &r.causes, Until: s.until(member), Decodes: r.work == spans.PartDecode}
+	for _, r := range m.others {
+		r.unpack()
+		part := cause.Member{Account: &r.causes, Until: s.until(r), Decodes: r.work == spans.PartDecode}
 		if part.Decodes {
 			part.Context = r.context()
 			load.Decoders++
 			load.Context += part.Context
 		} else {
-			part.Chunk = s.measureChunk(member)
+			part.Chunk = s.measureChunk(r)
 			part.Recomputes, part.Continues = r.work == spans.PartRecompute, r.computed > 0
 		}
-		if member.output > 0 {
+		if r.row.output > 0 {
 			rec.Outputs++
 		}
 		work.Others = append(work.Others, part)
@@ -115,28 +139,28 @@ func (s *step) measure() {
 }
 
 // measureChunk counts a member's chunk of prefill or recompute.
-func (s *step) measureChunk(member *row) stepmodel.Chunk {
-	m, rec, r := &s.members, &s.rec, member.request
-	chunk := r.nextChunk(member.scheduled)
+func (s *step) measureChunk(r *Request) stepmodel.Chunk {
+	m, rec := &s.members, &s.rec
+	chunk := r.nextChunk(r.row.scheduled)
 	m.decodePart = spans.PartDecodeShared
 	rec.PrefillTokens += chunk.Tokens
 	rec.PrefillAttention += chunk.Attention
 	if r.work == spans.PartRecompute {
 		rec.RecomputeTokens += chunk.Tokens
 	}
-	if member.outweighs(&m.heaviest) {
-		m.heaviest, m.second = *member, m.heaviest
+	if r.outweighs(m.heaviest) {
+		m.heaviest, m.second = r, m.heaviest
 		s.work.Load.Continues = r.computed > 0
-	} else if member.outweighs(&m.second) {
-		m.second = *member
+	} else if r.outweighs(m.second) {
+		m.second = r
 	}
 	return chunk
 }
 
 // outweighs breaks a tie by arrival, so that the order of the calls makes no difference.
-func (r *row) outweighs(other *row) bool {
-	tied := r.scheduled == other.scheduled && other.request != nil
-	return r.scheduled > other.scheduled || tied && r.request.arrived < other.request.arrived
+func (r *Request) outweighs(other *Request) bool {
+	tokens, others := r.row.scheduled, other.share().Tokens
+	return tokens > others || tokens == others && other != nil && r.arrived < other.arrived
 }
 
 // maxAttention keeps the sum over a step's chunks within an int, whatever their sizes.
@@ -163,11 +187,11 @@ func (r *Request) context() int {
 	return cmp.Or(r.lastContext, cmp.Or(rec.PromptTokens.Value, r.reused()+rec.PrefillTokens)+output)
 }
 
-func (r *row) share() spans.Share {
-	if r.request == nil {
+func (r *Request) share() spans.Share {
+	if r == nil {
 		return spans.Share{}
 	}
-	return spans.Share{ID: r.request.self.ID, Tokens: r.scheduled}
+	return spans.Share{ID: r.self.ID, Tokens: r.row.scheduled}
 }
 
 // keyStep describes the step as a member saw it, with the heaviest of the others.
@@ -179,7 +203,7 @@ func (s *step) keyStep(r *Request) spans.KeyStep {
 		PrefillTokens: s.rec.PrefillTokens,
 		Heaviest:      s.rec.Heaviest,
 	}
-	if r == s.members.heaviest.request {
+	if r == s.members.heaviest {
 		key.Heaviest = s.members.second.share()
 	}
 	if s.rec.Exported {

@@ -53,8 +53,8 @@ func (s *step) upcoming() (all stepmodel.Chunk) {
 	for _, r := range [...]*Request{roster.lists[running].last, roster.lists[queued].last} {
 		for seen := 0; r != nil && seen < lookAhead; r, seen = r.previous, seen+1 {
 			tokens := r.context() - r.prefilled()
-			if row := s.rows.find(r); row != nil {
-				tokens -= row.scheduled
+			if s.names(r) {
+				tokens -= r.row.scheduled
 			}
 			if limit > 0 {
 				tokens = min(tokens, limit-all.Tokens)
@@ -116,8 +116,8 @@ func (h *holders) update(s *step) {
 			largest = r.self.Tenant
 		}
 	}
-	for i := range s.members.others {
-		consider(s.members.others[i].request)
+	for _, r := range s.members.others {
+		consider(r)
 	}
 	for r := k.members.first; r != nil; r = r.next {
 		consider(r)

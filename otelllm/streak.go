@@ -120,10 +120,11 @@ func (k *streak) extend(s *step) {
 		s.addPhases(&k.phases)
 	}
 	if tokens > size {
-		for _, row := range s.rows.list {
-			if row.request.inStreak && row.output > 1 {
-				k.collectGap(row.request)
-				row.request.rec.OutputTokens.Value += row.output - 1
+		for _, c := range s.outputs.list {
+			if r := c.request; r.inStreak && r.row.output > 1 {
+				k.collectGap(r)
+				r.rec.OutputTokens.Value += r.row.output - 1
+				r.row.output = 1 // it may have had several calls
 			}
 		}
 	}
