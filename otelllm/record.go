@@ -155,7 +155,7 @@ func (r *Request) unpack() {
 		return
 	}
 	r.parts = &parts{rec: spans.Request{Outcome: r.outcome}}
-	for record := range new(pack.Reader).Records(r.packed) {
+	for record := range pack.Records(r.packed) {
 		r.rec, r.packed = *record.(*spans.Request), nil
 	}
 	r.rec.Engine, r.arrived = r.engine.info, r.engine.moment(r.rec.Arrived)

@@ -37,9 +37,6 @@ func (e *Engine) limitFields(t *Table) {
 
 func (e *Engine) fields(t *Table) {
 	e.limitFields(t)
-	if t.history {
-		return
-	}
 	settings := listSettings(e.CacheConfig)
 	addValues(t, "", "otelllm.engine.cache_config", &settings, "the cache's settings, as name=value")
 	if t.reading {

@@ -48,31 +48,37 @@ func measured[T any](v T, known bool) Optional[T] {
 func (o Optional[T]) Get() (T, bool) { return o.Value, o.Known }
 
 // An Engine describes an engine. A number is 0 if it is unknown or does not apply.
+// The history stores it as JSON, under the names of its columns.
 type Engine struct {
-	// Model is the model_name label. Name is the engine label, which tells apart engines
-	// of one model, and is "0" by default.
-	Model, Name string
+	// Model is the model_name label.
+	Model string `json:"model"`
+	// Name is the engine label, which tells apart engines of one model, and is "0" by default.
+	Name string `json:"engine"`
 	// Provider is the kind of server, for gen_ai.provider.name. The default is "self_hosted".
-	Provider string
+	Provider string `json:"provider"`
 	// Run is new at each start of an engine. Step numbers are unique within it.
-	Run string
+	Run string `json:"run"`
 	// MaxModelLen is the context length, which bounds the token buckets. MaxAdapters is how many
 	// LoRA adapters can share a batch, and DraftTokens the longest speculative draft.
-	MaxModelLen, MaxAdapters, DraftTokens int
+	MaxModelLen int `json:"max_model_len"`
+	MaxAdapters int `json:"max_adapters"`
+	DraftTokens int `json:"max_draft_tokens"`
 	// MaxSequences is the most requests that run at once, and MaxStepTokens the most tokens that
 	// a step computes. With these limits, and the size of the KV cache, a wait in the queue gets
 	// its cause. From here on, the fields are absent from the engine of a decoded step.
-	MaxSequences, MaxStepTokens int
+	MaxSequences  int `json:"max_sequences"`
+	MaxStepTokens int `json:"max_step_tokens"`
 	// The KV cache has KVBlocks blocks of BlockSize tokens. The default size is 1.
-	KVBlocks, BlockSize int
+	KVBlocks  int `json:"kv_blocks"`
+	BlockSize int `json:"block_size"`
 	// KVTokens is the cache's capacity, where that is not its blocks times their size, as for a hybrid model.
-	KVTokens int
+	KVTokens int `json:"kv_tokens"`
 	// PipelineStages is how many steps can pass through the model at once.
-	PipelineStages int
+	PipelineStages int `json:"pipeline_stages"`
 	// Lockstep is true of a data-parallel rank whose steps wait for the other ranks'.
-	Lockstep bool
+	Lockstep bool `json:"lockstep"`
 	// CacheConfig becomes the labels of vllm:cache_config_info. A decoded request's engine lacks it.
-	CacheConfig map[string]string
+	CacheConfig map[string]string `json:"-"`
 }
 
 // A Ref names a span. It is zero where there is none.

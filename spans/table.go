@@ -86,7 +86,7 @@ const Null = math.MinInt64 + 1
 const Element = "element"
 
 // NewTable returns an empty table with the history's columns for records of type R.
-func NewTable[R Request | Step | Engine]() *Table { return newTable(true, any(new(R)).(Record).fields) }
+func NewTable[R Request | Step]() *Table { return newTable(true, any(new(R)).(Record).fields) }
 
 func newTable(history bool, fields func(*Table)) *Table {
 	t := &Table{history: history, describing: true}

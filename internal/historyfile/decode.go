@@ -45,10 +45,12 @@ func Read(path string, use func(*File) error) (err error) {
 		return fmt.Errorf("not whole Parquet: %w", err)
 	}
 	notes, _ := f.table.Lookup(notesKey)
-	switch err := json.Unmarshal([]byte(notes), &f.Notes); {
+	err = json.Unmarshal([]byte(notes), &f.Notes)
+	_, misfit := errors.AsType[*json.UnmarshalTypeError](err) // A value that fits no field costs only itself.
+	switch {
 	case f.Format > format:
 		return fmt.Errorf("a later release wrote it, in format %d", f.Format)
-	case err != nil || !slices.Contains([]Table{Requests, Steps, Open}, f.Table):
+	case err != nil && !misfit, !slices.Contains([]Table{Requests, Steps, Open}, f.Table):
 		return errors.New("its footer does not say that otelllm wrote it")
 	}
 	return use(&f)

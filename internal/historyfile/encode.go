@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -43,8 +43,8 @@ func newEncoder(table Table) *encoder {
 	return e
 }
 
-// encode returns a file, which is valid until the next call. The notes come to cover the records.
-func (e *encoder) encode(notes Notes, records iter.Seq[spans.Record], sampled bool) (file []byte, err error) {
+// encode returns a file of packed records, which is valid until the next call. The notes come to cover them.
+func (e *encoder) encode(notes Notes, packed []byte, sampled bool) (file []byte, err error) {
 	defer func() {
 		// This runs in an engine's process, which a fault in the library must not end.
 		if problem := recover(); problem != nil {
@@ -53,7 +53,7 @@ func (e *encoder) encode(notes Notes, records iter.Seq[spans.Record], sampled bo
 	}()
 	e.out.Reset()
 	e.writer.Reset(&e.out)
-	for record := range records {
+	for record := range pack.Records(packed) {
 		notes.cover(record)
 		e.table.Append(record)
 		if !sampled {

@@ -69,46 +69,18 @@ func (n *Notes) cover(record spans.Record) {
 
 // An Engine has what the columns do not say of one.
 type Engine struct {
-	// Fields go by the names of their columns.
-	Fields      map[string]any       `json:"fields"`
+	Fields      spans.Engine         `json:"fields"`
 	CacheConfig map[string]string    `json:"cache_config,omitempty"`
 	Status      *recorderwire.Status `json:"status,omitempty"`
 }
 
 // NewEngine returns the notes on an engine. The status may be nil.
 func NewEngine(engine *spans.Engine, status *recorderwire.Status) Engine {
-	fields, table := map[string]any{}, spans.NewTable[spans.Engine]()
-	table.Append(engine)
-	for _, c := range table.Columns {
-		switch c.Kind {
-		case spans.Text:
-			fields[c.Name] = c.Texts[0]
-		case spans.Flag:
-			fields[c.Name] = c.Numbers[0] == 1
-		default:
-			fields[c.Name] = float64(c.Numbers[0])
-		}
-	}
-	return Engine{fields, engine.CacheConfig, status}
+	return Engine{*engine, engine.CacheConfig, status}
 }
 
 // Record returns the engine.
-func (e *Engine) Record() *spans.Engine {
-	engine, table := &spans.Engine{CacheConfig: e.CacheConfig}, spans.NewTable[spans.Engine]()
-	for i := range table.Columns {
-		c := &table.Columns[i]
-		switch value := e.Fields[c.Name]; c.Kind {
-		case spans.Text:
-			text, _ := value.(string) // An earlier release may lack the field.
-			c.Texts = []string{text}
-		default:
-			number, _ := value.(float64)
-			if value == true {
-				number = 1
-			}
-			c.Numbers = []int64{int64(number)}
-		}
-	}
-	table.Read(engine)
-	return engine
+func (e Engine) Record() *spans.Engine {
+	e.Fields.CacheConfig = e.CacheConfig
+	return &e.Fields
 }

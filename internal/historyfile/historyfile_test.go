@@ -2,7 +2,9 @@ package historyfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -190,7 +192,7 @@ func TestWritersShareTheBoundAndDeleteOnlyTheirOldest(t *testing.T) {
 		check(t, os.Chtimes(filepath.Join(dir, name), noon, noon))
 	}
 	writers := []*Writer{NewWriter(dir, bound, Process{}), NewWriter(dir, bound, Process{})}
-	check(t, writers[0].WriteOpen(noon, nil, func(func(spans.Record) bool) {}))
+	check(t, writers[0].WriteOpen(noon, nil, nil))
 	const steps = 9000
 	for i := range steps {
 		if w := writers[i/100%2]; w.Add(stepAt(i, noon.Add(time.Duration(i)*time.Second))) || i == steps-1 {
@@ -280,5 +282,32 @@ func TestDamageIsAnErrorOrChangesNoRow(t *testing.T) {
 	check(t, os.WriteFile(path, bytes.Replace(whole, []byte(`"format":1`), []byte(`"format":2`), 1), 0o600))
 	if _, _, err := readFile(path); refused < 50 || err == nil || !strings.Contains(err.Error(), "later release") {
 		t.Errorf("%d damaged files were refused, and a later format gives %v", refused, err)
+	}
+}
+
+func TestAnEnginesNotesGoByTheNamesOfItsColumns(t *testing.T) {
+	text, err := json.Marshal(records.Engine(0))
+	check(t, err)
+	var fields map[string]any
+	check(t, json.Unmarshal(text, &fields))
+	for name := range fields {
+		if !slices.ContainsFunc(newTable(Requests).Columns, func(c spans.Column) bool { return c.Name == name }) {
+			t.Errorf("no column is named %s", name)
+		}
+	}
+}
+
+func TestANoteThatFitsNoFieldCostsOnlyItself(t *testing.T) {
+	dir := t.TempDir()
+	w := NewWriter(dir, 0, Process{})
+	w.Add(&spans.Engine{Run: "run", MaxSequences: math.MaxInt64, KVBlocks: 7})
+	check(t, w.Close())
+	path := List([]string{dir}, nil)[0].Path
+	whole, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(path, bytes.Replace(whole, []byte("9223372036854775807"), []byte("9223372036854776000"), 1), 0o600))
+	notes, _ := readTable(t, dir, Steps)
+	if got := notes[0].Engines[0].Record(); got.MaxSequences != 0 || got.KVBlocks != 7 {
+		t.Errorf("got %+v", got)
 	}
 }

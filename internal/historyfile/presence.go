@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/otelllm/otelllm-go/spans"
 )
 
 // A process that is running holds a lock on an empty file, beside the table of its open
@@ -26,7 +23,7 @@ func (w *Writer) openPath() string {
 func lockBeside(table string) string { return strings.TrimSuffix(table, extension) + lockExtension }
 
 // WriteOpen replaces the process's table of open requests, as of now.
-func (w *Writer) WriteOpen(now time.Time, engines []Engine, requests iter.Seq[spans.Record]) error {
+func (w *Writer) WriteOpen(now time.Time, engines []Engine, packed []byte) error {
 	w.flushing.Lock()
 	defer w.flushing.Unlock()
 	path := lockBeside(w.openPath())
@@ -41,7 +38,7 @@ func (w *Writer) WriteOpen(now time.Time, engines []Engine, requests iter.Seq[sp
 		}
 		hold(w.lock)
 	}
-	return w.write(w.openPath(), Notes{Table: Open, First: now, Last: now, Engines: engines, Lock: inode(path)}, false, requests)
+	return w.write(w.openPath(), Notes{Table: Open, First: now, Last: now, Engines: engines, Lock: inode(path)}, false, packed)
 }
 
 // Asked reports whether a reader waits for a flush, and for [Writer.Answer] after it.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -60,15 +59,16 @@ type Writer struct {
 type segment struct {
 	day             time.Time
 	name            string
-	packed          pack.Buffer
+	requests, steps pack.Buffer
 	engines         map[string]*spans.Engine
 	losses          []spans.Loss
-	requests, steps int
 	// changes counts all that was added, and saved is how much of that is on disk.
 	changes, saved int
 	firstEnd, last time.Time
 	sealed         bool
 }
+
+func (s *segment) bytes() int { return len(s.requests.Bytes) + len(s.steps.Bytes) }
 
 // NewWriter returns a writer that keeps the folder within a bound, unless that is 0.
 func NewWriter(dir string, bound int64, process Process) *Writer {
@@ -90,21 +90,16 @@ func (w *Writer) Add(record spans.Record) (filled bool) {
 		loss := *r
 		loss.Start, loss.End = cmp.Or(loss.Start, w.latest), cmp.Or(loss.End, w.latest)
 		s.losses = spans.AppendLoss(s.losses, loss)
-		return false
 	case *spans.Engine:
 		s.engines[r.Run] = r
-		return false
 	case *spans.Request:
-		s.requests++
+		s.requests.Append(r)
 	case *spans.Step:
-		s.steps++
-		if s.engines[engine.Run] == nil {
-			s.engines[engine.Run] = engine
-		}
+		s.steps.Append(r)
+		s.engines[engine.Run] = cmp.Or(s.engines[engine.Run], engine)
 	}
-	s.packed.Append(record)
-	s.sealed = s.requests >= segmentRequests || s.steps >= segmentSteps || len(s.packed.Bytes) >= segmentBytes ||
-		w.bound > 0 && int64(len(s.packed.Bytes)) >= w.bound/segmentsInBound
+	s.sealed = s.requests.Count >= segmentRequests || s.steps.Count >= segmentSteps || s.bytes() >= segmentBytes ||
+		w.bound > 0 && int64(s.bytes()) >= w.bound/segmentsInBound
 	return s.sealed
 }
 
@@ -128,12 +123,12 @@ func (w *Writer) segmentFor(end time.Time) *segment {
 	}
 	waiting := 0
 	for _, earlier := range w.segments {
-		waiting += len(earlier.packed.Bytes)
+		waiting += earlier.bytes()
 	}
 	for waiting > backlogBytes {
 		oldest := w.segments[0]
-		w.segments, waiting = slices.Delete(w.segments, 0, 1), waiting-len(oldest.packed.Bytes)
-		unsaved := min(oldest.changes-oldest.saved, oldest.requests+oldest.steps)
+		w.segments, waiting = slices.Delete(w.segments, 0, 1), waiting-oldest.bytes()
+		unsaved := min(oldest.changes-oldest.saved, oldest.requests.Count+oldest.steps.Count)
 		for _, loss := range append(oldest.losses, spans.Loss{Reason: spans.LossHistory, Count: int64(unsaved), Start: oldest.firstEnd, End: oldest.last}) {
 			s.losses = spans.AppendLoss(s.losses, loss)
 		}
@@ -169,7 +164,10 @@ func (w *Writer) Flush() error {
 	return nil
 }
 
-func (w *Writer) writeSegment(s *segment) error {
+func (w *Writer) writeSegment(s *segment) (err error) {
+	write := func(notes Notes, packed []byte) error {
+		return w.write(filepath.Join(w.dir, string(notes.Table), s.day.Format(dayLayout), s.name+extension), notes, s.sealed, packed)
+	}
 	requests, steps := Notes{Table: Requests, Losses: s.losses}, Notes{Table: Steps}
 	for _, loss := range s.losses {
 		requests.cover(&loss)
@@ -177,26 +175,16 @@ func (w *Writer) writeSegment(s *segment) error {
 	for _, run := range slices.Sorted(maps.Keys(s.engines)) {
 		steps.Engines = append(steps.Engines, NewEngine(s.engines[run], nil))
 	}
-	for _, notes := range []Notes{requests, steps} {
-		if notes.Table == Requests && s.requests+len(s.losses) == 0 || notes.Table == Steps && len(s.engines) == 0 {
-			continue
-		}
-		path := filepath.Join(w.dir, string(notes.Table), s.day.Format(dayLayout), s.name+extension)
-		err := w.write(path, notes, s.sealed, func(yield func(spans.Record) bool) {
-			for record := range new(pack.Reader).Records(s.packed.Bytes) {
-				if _, isStep := record.(*spans.Step); isStep == (notes.Table == Steps) && !yield(record) {
-					return
-				}
-			}
-		})
-		if err != nil {
-			return err
-		}
+	if s.requests.Count+len(s.losses) > 0 {
+		err = write(requests, s.requests.Bytes)
 	}
-	return nil
+	if err == nil && len(s.engines) > 0 {
+		err = write(steps, s.steps.Bytes)
+	}
+	return err
 }
 
-func (w *Writer) write(path string, notes Notes, durable bool, records iter.Seq[spans.Record]) error {
+func (w *Writer) write(path string, notes Notes, durable bool, packed []byte) error {
 	table := notes.Table
 	if table == Open {
 		table = Requests
@@ -205,7 +193,7 @@ func (w *Writer) write(path string, notes Notes, durable bool, records iter.Seq[
 		w.encoders[table] = newEncoder(table)
 	}
 	notes.Format, notes.Process = format, w.process
-	file, err := w.encoders[table].encode(notes, records, w.sampled)
+	file, err := w.encoders[table].encode(notes, packed, w.sampled)
 	if err != nil {
 		delete(w.encoders, table) // It may hold half a batch.
 		return err

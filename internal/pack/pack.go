@@ -39,6 +39,8 @@ func Append(data []byte, record spans.Record) []byte {
 // A Buffer is records that can be read alone: it has an engine's record before those of that engine.
 type Buffer struct {
 	Bytes []byte
+	// Count is that of its requests and steps.
+	Count int
 	// engine is that of the last record.
 	engine *spans.Engine
 }
@@ -49,30 +51,24 @@ func (b *Buffer) Append(record spans.Record) {
 		b.Bytes, b.engine = Append(b.Bytes, engine), engine
 	}
 	b.Bytes = Append(b.Bytes, record)
+	b.Count++
 }
 
-// A Reader unpacks records. The zero value is ready.
-type Reader struct {
-	engine  spans.Engine
-	request spans.Request
-	step    spans.Step
-}
-
-// Records yields each request and step, with how many bytes follow it. A record is valid
-// until the next one. The latest engine is remembered from one call to the next.
-func (r *Reader) Records(data []byte) iter.Seq2[spans.Record, int] {
-	r.request.Engine, r.step.Engine = &r.engine, &r.engine
-	return func(yield func(spans.Record, int) bool) {
+// Records yields each request and step. A record is valid until the next one.
+func Records(data []byte) iter.Seq[spans.Record] {
+	return func(yield func(spans.Record) bool) {
+		engine := new(spans.Engine)
+		request, step := &spans.Request{Engine: engine}, &spans.Step{Engine: engine}
 		for rest, more := packed(data), true; more && len(rest) > 0; {
 			switch rest.take(1)[0] {
 			case kindEngine:
-				engineLayout.unpack(&rest, unsafe.Pointer(&r.engine))
+				engineLayout.unpack(&rest, unsafe.Pointer(engine))
 			case kindRequest:
-				requestLayout.unpack(&rest, unsafe.Pointer(&r.request))
-				more = yield(&r.request, len(rest))
+				requestLayout.unpack(&rest, unsafe.Pointer(request))
+				more = yield(request)
 			case kindStep:
-				stepLayout.unpack(&rest, unsafe.Pointer(&r.step))
-				more = yield(&r.step, len(rest))
+				stepLayout.unpack(&rest, unsafe.Pointer(step))
+				more = yield(step)
 			}
 		}
 	}

@@ -2,11 +2,7 @@
 // beyond the spans of a trace file.
 package recorderwire
 
-import (
-	"time"
-
-	"go.opentelemetry.io/otel/attribute"
-)
+import "go.opentelemetry.io/otel/attribute"
 
 // The parameters of a query. Without any, the reply has all that there is.
 const (
@@ -28,14 +24,6 @@ const (
 	NoBrowserHeader = "Sec-Otelllm"
 )
 
-// On the resource of any line.
-const (
-	// From is a time in nanoseconds. What ended before it is left out, because the
-	// ring has let go of it or it was not asked for. It is absent if nothing is.
-	From attribute.Key = "otelllm.recorder.from"
-	// Overtaken is true once the ring has let go of records that were yet to be sent.
-	Overtaken attribute.Key = "otelllm.recorder.overtaken"
-)
-
-// TimeLayout is that of [Since] and [Until].
-const TimeLayout = time.RFC3339Nano
+// From is on the resource of any line, as a time in nanoseconds. What ended before it is left
+// out, because the ring has let go of it or it was not asked for. It is absent if nothing is.
+const From attribute.Key = "otelllm.recorder.from"

@@ -15,7 +15,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -189,12 +188,8 @@ func (h *History) flush(asked bool) (err error) {
 }
 
 func (h *History) writeOpen(evenIdle bool) error {
-	running, hasWork := h.taps.Engines(), false
-	for range openRequests(running) {
-		hasWork = true
-		break
-	}
-	if !hasWork && !h.hadWork && !evenIdle {
+	running, open := h.taps.Snapshot()
+	if len(open) == 0 && !h.hadWork && !evenIdle {
 		return nil
 	}
 	now := time.Now()
@@ -202,21 +197,9 @@ func (h *History) writeOpen(evenIdle bool) error {
 	for _, engine := range running {
 		engines, now = append(engines, historyfile.NewEngine(engine.Info, &engine.Status)), engine.Status.Now
 	}
-	err := h.writer.WriteOpen(now, engines, openRequests(running))
-	h.hadWork = hasWork || err != nil
+	err := h.writer.WriteOpen(now, engines, open)
+	h.hadWork = len(open) > 0 || err != nil
 	return err
-}
-
-func openRequests(engines []tap.Engine) iter.Seq[spans.Record] {
-	return func(yield func(spans.Record) bool) {
-		for _, engine := range engines {
-			for request := range engine.OpenRequests() {
-				if !yield(request) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // note warns once for each spell of failures, however often writing works in between.

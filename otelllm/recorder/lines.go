@@ -3,12 +3,14 @@ package recorder
 import (
 	"encoding/binary"
 	"hash/fnv"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/text/jsonappend"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -35,9 +37,9 @@ type lineWriter struct {
 	attrs [128]attribute.KeyValue
 }
 
-// write takes a record's place in the ring, of which it makes the id of a span that was not
+// write takes a record's number in the ring, of which it makes the id of a span that was not
 // exported. So each reading gives a record the same id, and whoever joins two counts it once.
-func (l *lineWriter) write(record spans.Record, place uint64) {
+func (l *lineWriter) write(record spans.Record, number uint64) {
 	_, start, end := spans.Extent(record)
 	switch r := record.(type) {
 	case *spans.Request:
@@ -45,20 +47,28 @@ func (l *lineWriter) write(record spans.Record, place uint64) {
 			end = start.Add(r.Budget.Total())
 		}
 		r.Weight = 1
-		l.beginSpan(semconv.SpanRequest, spanRef(r.Export, r.Engine.Run, place, place), start, end, r.AppendAttributes(l.attrs[:0]))
+		l.beginSpan(semconv.SpanRequest, spanRef(r.Export, r.Engine.Run, number, number), start, end, r.AppendAttributes(l.attrs[:0]))
 		for event := range r.Events(l.attrs[:0]) {
 			l.event(event)
 		}
 	case *spans.Step:
 		r.Weight = 1
-		l.beginSpan(semconv.SpanStep, spanRef(r.Export, r.Engine.Run, uint64(r.Number/stepsInTrace), place), start, end, r.AppendAttributes(l.attrs[:0]))
+		l.beginSpan(semconv.SpanStep, spanRef(r.Export, r.Engine.Run, uint64(r.Number/stepsInTrace), number), start, end, r.AppendAttributes(l.attrs[:0]))
 		if r.CacheReset {
 			l.event(spans.Event{Name: semconv.EventCacheReset, Time: start})
 		}
 	case *spans.Loss:
-		l.beginSpan(semconv.SpanLoss, spanRef(spans.Export{}, string(r.Reason), place, place), start, end, r.AppendAttributes(l.attrs[:0]))
+		l.beginSpan(semconv.SpanLoss, spanRef(spans.Export{}, string(r.Reason), number, number), start, end, r.AppendAttributes(l.attrs[:0]))
 	}
 	l.endSpan()
+}
+
+// writeEngine gives a scheduler span a line of its own, whose resource says how the engine is.
+func (l *lineWriter) writeEngine(engine *spans.Engine, status *recorderwire.Status) {
+	l.beginLine(status.Attributes()...)
+	l.beginSpan(semconv.SpanScheduler, spanRef(spans.Export{}, engine.Run, rand.Uint64(), rand.Uint64()), status.Now, status.Now, engine.AppendAttributes(nil))
+	l.endSpan()
+	l.endLine()
 }
 
 // spanRef returns a record's ids, and makes those that it lacks from its engine's run and

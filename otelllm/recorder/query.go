@@ -25,7 +25,7 @@ func parseQuery(values url.Values, now time.Time) (q query, err error) {
 		if !values.Has(name) {
 			continue
 		}
-		*into, err = time.Parse(recorderwire.TimeLayout, values.Get(name))
+		*into, err = time.Parse(time.RFC3339, values.Get(name))
 		if err != nil {
 			return q, fmt.Errorf("%s must be a time such as 2026-01-31T14:05:00Z", name)
 		}

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// A block is what a reader copies at a time. It is full once it has no room for a usual record.
+	// A block is full once it has no room for a usual record.
 	maxBlockBytes, recordBytes = 32 << 10, 2 << 10
 	// minBlocks keeps small the share of a small ring that is let go of at once.
 	minBlocks = 16
 	// blockOverhead is more than a block takes besides its bytes.
-	blockOverhead = 128
+	blockOverhead = 160
 )
 
 // A ring is a queue of blocks of packed records, in the order in which they ended.
@@ -22,17 +22,17 @@ type ring struct {
 	// free is how many more bytes the blocks may take.
 	blockBytes, free int
 	blocks           []block
-	// dropped counts the blocks that have been let go of, and so numbers the first that is left.
-	dropped int
-	// forgotten is the latest end of their records.
+	// added counts the records that the ring has ever had.
+	added uint64
+	// forgotten is the latest end of those that it has let go of.
 	forgotten time.Time
-	// spare is the memory of the last of them, for the next block.
-	spare []byte
 }
 
+// A block's bytes are only ever appended to, so a copy of it can be read without a lock.
 type block struct {
 	pack.Buffer
-	// latest is the latest end of its records.
+	// first is the number of its first record, and latest is the latest end of all of them.
+	first  uint64
 	latest time.Time
 }
 
@@ -40,18 +40,19 @@ func (b *block) full() bool { return cap(b.Bytes)-len(b.Bytes) < recordBytes }
 
 func newRing(bytes int) ring {
 	blockBytes := max(min(bytes/minBlocks, maxBlockBytes), 2*recordBytes)
-	return ring{blockBytes: blockBytes, free: bytes - 2*blockBytes} // The spare counts too.
+	return ring{blockBytes: blockBytes, free: bytes - blockBytes} // A new block comes before the oldest goes.
 }
 
 func (r *ring) add(record spans.Record) {
 	if len(r.blocks) == 0 || r.blocks[len(r.blocks)-1].full() {
-		bytes := slices.Grow(r.spare, r.blockBytes)
-		r.blocks, r.spare = append(r.blocks, block{Buffer: pack.Buffer{Bytes: bytes}}), nil
+		bytes := slices.Grow([]byte(nil), r.blockBytes)
+		r.blocks = append(r.blocks, block{Buffer: pack.Buffer{Bytes: bytes}, first: r.added})
 		r.free -= cap(bytes) + blockOverhead
 	}
 	newest := &r.blocks[len(r.blocks)-1]
 	room := cap(newest.Bytes)
 	newest.Append(record)
+	r.added++
 	_, _, ended := spans.Extent(record)
 	newest.latest, r.free = later(newest.latest, ended), r.free+room-cap(newest.Bytes)
 	if newest.full() {
@@ -60,12 +61,14 @@ func (r *ring) add(record spans.Record) {
 
 	for r.free < 0 && len(r.blocks) > 0 {
 		oldest := r.blocks[0]
-		r.blocks, r.dropped = slices.Delete(r.blocks, 0, 1), r.dropped+1
+		r.blocks = slices.Delete(r.blocks, 0, 1)
 		r.free, r.forgotten = r.free+cap(oldest.Bytes)+blockOverhead, later(r.forgotten, oldest.latest)
-		if cap(oldest.Bytes) <= 2*r.blockBytes {
-			r.spare = oldest.Bytes[:0]
-		}
 	}
+}
+
+// since returns a copy of each block that has a record which ended at that time or later.
+func (r *ring) since(t time.Time) []block {
+	return slices.DeleteFunc(slices.Clone(r.blocks), func(b block) bool { return b.latest.Before(t) })
 }
 
 func later(a, b time.Time) time.Time {
@@ -73,33 +76,4 @@ func later(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// A cursor is a reader's place in a ring.
-type cursor struct {
-	block, offset int
-	// overtaken is set once the ring has let go of records that the reader wanted.
-	overtaken bool
-}
-
-// read appends to batch the rest of the cursor's block, unless all its records ended before
-// since, and moves the cursor on. It also returns the place in the ring where the batch ends.
-func (r *ring) read(c *cursor, since time.Time, batch []byte) (_ []byte, end uint64) {
-	if c.block < r.dropped {
-		*c = cursor{block: r.dropped, overtaken: c.overtaken || !r.forgotten.Before(since)}
-	}
-	if c.block == r.dropped+len(r.blocks) {
-		return batch, 0
-	}
-	b := &r.blocks[c.block-r.dropped]
-	// A block that is not full may yet get a record that is wanted, and the record of that
-	// one's engine may be among those that it has now.
-	if !b.latest.Before(since) || !b.full() {
-		batch = append(batch, b.Bytes[c.offset:]...)
-	}
-	c.offset, end = len(b.Bytes), uint64(c.block)<<32|uint64(len(b.Bytes))
-	if b.full() {
-		c.block, c.offset = c.block+1, 0
-	}
-	return batch, end
 }

@@ -12,20 +12,19 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// readAll reads from a cursor to the ring's end.
-func readAll(r *ring, c *cursor, u *pack.Reader, since time.Time, each func(spans.Record)) {
-	for more := true; more; {
-		more = c.block < r.dropped+len(r.blocks)-1
-		batch, _ := r.read(c, since, nil)
-		for record := range u.Records(batch) {
-			each(record)
+// readAll reads the blocks, and gives each record with its number.
+func readAll(blocks []block, each func(number uint64, record spans.Record)) {
+	for _, b := range blocks {
+		for record := range pack.Records(b.Bytes) {
+			each(b.first, record)
+			b.first++
 		}
 	}
 }
 
 func TestEveryFieldComesBack(t *testing.T) {
 	engines := []*spans.Engine{records.Request(0).Engine, records.Request(1).Engine}
-	r, c, u := newRing(128<<10), new(cursor), new(pack.Reader)
+	r := newRing(128 << 10)
 	for i := range uint64(300) {
 		var want spans.Record
 		if engine := engines[i/3%2]; i%5 < 2 {
@@ -38,14 +37,17 @@ func TestEveryFieldComesBack(t *testing.T) {
 			r.add(step)
 		}
 		got := 0
-		readAll(&r, c, u, time.Time{}, func(record spans.Record) {
+		readAll(r.blocks[len(r.blocks)-1:], func(number uint64, record spans.Record) {
+			if number < i {
+				return
+			}
 			got++
 			if diff := records.Diff(want, record); diff != "" {
 				t.Fatalf("record %d (-want +got):\n%s", i, diff)
 			}
 		})
-		if got != 1 || c.overtaken {
-			t.Fatalf("after record %d, the reader got %d, and overtaken is %v", i, got, c.overtaken)
+		if got != 1 {
+			t.Fatalf("after record %d, the reader got %d", i, got)
 		}
 	}
 }
@@ -54,7 +56,7 @@ func stepAt(engine *spans.Engine, number int64) *spans.Step {
 	return &spans.Step{Engine: engine, Number: number, Start: time.Unix(number, 0), End: time.Unix(number, 1)}
 }
 
-func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
+func TestAReaderGetsTheLatestInOrderHoweverMuchComesMeanwhile(t *testing.T) {
 	rng, engine := rand.New(rand.NewPCG(3, 4)), &spans.Engine{Run: "run"}
 	r, overtakings := newRing(32<<10), 0
 	var added int64
@@ -71,33 +73,28 @@ func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 	for range 200 {
 		add(1 + rng.IntN(100))
 		since := time.Unix(added-rng.Int64N(400), 0)
-		c := cursor{block: r.dropped}
-		u := new(pack.Reader)
+		blocks, last := r.since(since), added
 		// next is the number of the step that is due.
-		next, holes := max(since.Unix(), r.forgotten.Unix()+1, 1), false
-		check := func(record spans.Record) {
-			if step := record.(*spans.Step); step.Engine.Run != "run" {
-				t.Fatalf("step %d has lost its engine", step.Number)
-			} else if step.Number >= next {
-				holes, next = holes || step.Number > next, step.Number+1
-			} else if !step.End.Before(since) {
-				t.Fatalf("step %d came again", step.Number)
-			}
-		}
-		batch, _ := r.read(&c, since, nil)
-		for record := range u.Records(batch) {
-			check(record)
-		}
-		add(rng.IntN(250))
-		if readAll(&r, &c, u, since, check); next != added+1 || holes != c.overtaken {
-			t.Fatalf("read up to step %d of %d; holes is %v, and overtaken %v", next-1, added, holes, c.overtaken)
-		}
-		if holes {
+		next := max(since.Unix(), r.forgotten.Unix()+1, 1)
+		add(rng.IntN(1000))
+		if r.forgotten.Unix() >= next {
 			overtakings++
+		}
+		readAll(blocks, func(number uint64, record spans.Record) {
+			if step := record.(*spans.Step); step.Engine.Run != "run" || step.Number != int64(number)+1 {
+				t.Fatalf("record %d is step %d of the engine %q", number, step.Number, step.Engine.Run)
+			} else if step.Number == next {
+				next++
+			} else if !step.End.Before(since) {
+				t.Fatalf("step %d came in place of %d", step.Number, next)
+			}
+		})
+		if next != last+1 {
+			t.Fatalf("read up to step %d of %d", next-1, last)
 		}
 	}
 	if overtakings == 0 || overtakings == 200 {
-		t.Errorf("%d readers of 200 were overtaken, so one of the cases is not tested", overtakings)
+		t.Errorf("the ring overtook %d readers of 200, so one of the cases is not tested", overtakings)
 	}
 }
 
@@ -133,7 +130,7 @@ func TestTheBoundHoldsOfTheHeap(t *testing.T) {
 	}
 }
 
-func TestAFullRingAllocatesNothing(t *testing.T) {
+func TestAFullRingAllocatesOnlyItsBlocks(t *testing.T) {
 	request, step, sink := records.Request(0), records.Step(0), New(Options{Bytes: 1 << 20})
 	// AllocsPerRun begins with a run that it does not count, which fills the ring.
 	allocations := testing.AllocsPerRun(1, func() {
@@ -142,8 +139,9 @@ func TestAFullRingAllocatesNothing(t *testing.T) {
 			sink.add(step)
 		}
 	})
-	if allocations > 0 {
-		t.Errorf("10,000 records took %v allocations", allocations)
+	bytes := 5000 * len(pack.Append(pack.Append(pack.Append(pack.Append(nil, request.Engine), request), step.Engine), step))
+	if blocks := 1 + bytes/(maxBlockBytes-recordBytes); int(allocations) > blocks {
+		t.Errorf("10,000 records took %v allocations, for %d blocks", allocations, blocks)
 	}
 }
 
@@ -153,7 +151,7 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 		for number := range int64(50) {
 			r.add(stepAt(new(spans.Engine), number))
 		}
-		if readAll(&r, new(cursor), new(pack.Reader), time.Time{}, func(spans.Record) {}); bytes < 50 && len(r.blocks) > 0 {
+		if readAll(r.blocks, func(uint64, spans.Record) {}); bytes < 50 && len(r.blocks) > 0 {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
 	}

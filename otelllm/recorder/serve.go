@@ -11,7 +11,6 @@ import (
 	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
-	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -28,7 +27,8 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, "the recorder can only be read", http.StatusMethodNotAllowed)
 		return
 	}
-	q, err := parseQuery(req.URL.Query(), earliestClock(r.taps.Engines()))
+	engines, open := r.taps.Snapshot()
+	q, err := parseQuery(req.URL.Query(), earliestClock(engines))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
@@ -37,7 +37,7 @@ func (r *Recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if req.Method == http.MethodGet {
-		(&reading{recorder: r, query: q, out: lineWriter{to: w}, sentOpen: map[spans.Identity]bool{}}).send()
+		r.send(&lineWriter{to: w}, q, engines, open)
 	}
 }
 
@@ -53,83 +53,47 @@ func earliestClock(engines []tap.Engine) time.Time {
 	return now
 }
 
-// A reading is one reply on its way.
-type reading struct {
-	recorder *Recorder
-	query    query
-	out      lineWriter
-
-	cursor   cursor
-	batch    []byte
-	unpacker pack.Reader
-	sentOpen map[spans.Identity]bool
-}
-
-// send comes back to the ring after the open requests, for those that have ended
-// meanwhile. So no request is missed, and none is sent twice.
-func (g *reading) send() {
-	r := g.recorder
+// send looks at the ring after the open requests were gathered, so that none is missed which
+// ended meanwhile. It writes only after that, so a slow reader gets what a quick one would.
+func (r *Recorder) send(out *lineWriter, q query, engines []tap.Engine, open []byte) {
 	r.mu.Lock()
-	from, losses := later(g.query.since, r.ring.forgotten), slices.Clone(r.losses)
-	g.cursor.block = r.ring.dropped
+	from, blocks, losses := later(q.since, r.ring.forgotten), r.ring.since(q.since), slices.Clone(r.losses)
 	r.mu.Unlock()
-	g.out.resource = []attribute.KeyValue{attribute.String("service.name", "otelllm-recorder")}
+
+	out.resource = []attribute.KeyValue{attribute.String("service.name", "otelllm-recorder")}
 	if !from.IsZero() {
-		g.out.resource = append(g.out.resource, recorderwire.From.Int64(from.UnixNano()))
+		out.resource = append(out.resource, recorderwire.From.Int64(from.UnixNano()))
 	}
-
-	g.sendRing()
-	for _, engine := range r.taps.Engines() {
-		g.sendOpen(engine)
+	stillOpen := map[spans.Identity]bool{}
+	for record := range pack.Records(open) {
+		stillOpen[record.(*spans.Request).Identity()] = q.wants(record)
 	}
-	g.sendRing()
-	for _, loss := range losses {
-		if g.query.wants(&loss) && !loss.End.Before(from) {
-			g.out.write(&loss, uint64(loss.Start.UnixNano()))
-		}
-	}
-	g.out.endLine()
-}
-
-// sendRing sends what the ring has now, so that it ends however fast more comes.
-func (g *reading) sendRing() {
-	r := g.recorder
-	r.mu.Lock()
-	newest := r.ring.dropped + len(r.ring.blocks) - 1
-	r.mu.Unlock()
-	for more := true; more && g.out.err == nil; {
-		more = g.cursor.block < newest
-		wasOvertaken := g.cursor.overtaken
-		r.mu.Lock()
-		batch, end := r.ring.read(&g.cursor, g.query.since, g.batch[:0])
-		r.mu.Unlock()
-		g.batch = batch
-		if g.cursor.overtaken && !wasOvertaken {
-			g.out.endLine()
-			g.out.resource = append(g.out.resource, recorderwire.Overtaken.Bool(true))
-		}
-		for record, after := range g.unpacker.Records(batch) {
-			if request, isRequest := record.(*spans.Request); g.query.wants(record) && (!isRequest || !g.sentOpen[request.Identity()]) {
-				g.out.write(record, end-uint64(after))
+	for i := 0; i < len(blocks) && out.err == nil; i++ {
+		number := blocks[i].first
+		for record := range pack.Records(blocks[i].Bytes) {
+			number++
+			if request, ok := record.(*spans.Request); ok {
+				delete(stillOpen, request.Identity())
+			}
+			if q.wants(record) {
+				out.write(record, number)
 			}
 		}
+		blocks[i] = block{} // The ring may have let go of it by now.
 	}
-}
-
-// sendOpen begins with the engine's scheduler span, on a line whose resource says how the engine is.
-func (g *reading) sendOpen(e tap.Engine) {
-	g.out.beginLine(e.Status.Attributes()...)
-	g.out.beginSpan(semconv.SpanScheduler, spanRef(spans.Export{}, e.Info.Run, rand.Uint64(), rand.Uint64()), e.Status.Now, e.Status.Now, e.Info.AppendAttributes(nil))
-	g.out.endSpan()
-	g.out.endLine()
-	for request := range e.OpenRequests() {
-		if g.out.err != nil {
-			return
-		}
-		if g.query.wants(request) {
-			// Its span has an id of its own, since it is not the one that will end.
-			g.sentOpen[request.Identity()], request.Exported = true, false
-			g.out.write(request, rand.Uint64())
+	for _, engine := range engines {
+		out.writeEngine(engine.Info, &engine.Status)
+	}
+	for record := range pack.Records(open) {
+		if request := record.(*spans.Request); stillOpen[request.Identity()] {
+			request.Exported = false // Its span has an id of its own, since it is not the one that will end.
+			out.write(request, rand.Uint64())
 		}
 	}
+	for _, loss := range losses {
+		if q.wants(&loss) && !loss.End.Before(from) {
+			out.write(&loss, uint64(loss.Start.UnixNano()))
+		}
+	}
+	out.endLine()
 }

@@ -67,7 +67,7 @@ var mayImport = []struct{ tree, others string }{
 	{"otelllm/setup", "semconv spans bridge otelllm internal/text internal/rotate internal/otlpjson"},
 	{"otelllm/recorder", "semconv spans otelllm internal/recorderwire internal/pack internal/text"},
 	{"otelllm/history", "semconv spans otelllm internal/historyfile"},
-	{"otelllm/internal/tap", "spans otelllm internal/recorderwire"},
+	{"otelllm/internal/tap", "spans otelllm internal/recorderwire internal/pack"},
 	{"otelllm", "semconv spans internal/pack internal/text internal/stepmodel"},
 	{"internal/stepmodel", ""},
 	{"internal/text", ""},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
@@ -26,23 +27,27 @@ func (t *Taps) Option(store func(spans.Record)) otelllm.Option {
 
 // An Engine is one that is running.
 type Engine struct {
-	spans.Live
+	live   spans.Live
 	Info   *spans.Engine
 	Status recorderwire.Status
 }
 
-// Engines returns each engine with its status as of now.
-func (t *Taps) Engines() []Engine {
+// Snapshot returns each engine with its status as of now, and all their open requests, packed.
+func (t *Taps) Snapshot() (engines []Engine, open []byte) {
 	t.mu.Lock()
-	engines := slices.Clone(t.open)
+	engines = slices.Clone(t.open)
 	t.mu.Unlock()
+	var requests pack.Buffer
 	for i, e := range engines {
-		s := e.Live.Status()
+		s := e.live.Status()
 		engines[i].Status = recorderwire.Status{
 			Started: e.Status.Started, Now: s.Now, Steps: s.Steps, Stalled: s.Stalled, Reason: s.Reason, Where: s.Where, KVUsage: s.KVUsage, Speed: s.Speed,
 		}
+		for request := range e.live.OpenRequests() {
+			requests.Append(request)
+		}
 	}
-	return engines
+	return engines, requests.Bytes
 }
 
 type watcher struct {

@@ -44,8 +44,6 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 		return err
 	case got.First.IsZero():
 		return p.lacks(got, filter)
-	case got.overtaken:
-		observer.Tell(sources.Incomplete("the recorder let go of some records before they were read; give it more room with --recorder-size"))
 	case filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
 		observer.Tell(fmt.Errorf("the recorder reaches back only to %s; give it more room with --recorder-size", human.Time(got.from)))
 	}
@@ -74,7 +72,7 @@ func rangeQuery(since, until time.Time) url.Values {
 	query := url.Values{}
 	for name, t := range map[string]time.Time{recorderwire.Since: since, recorderwire.Until: until} {
 		if !t.IsZero() {
-			query.Set(name, t.UTC().Format(recorderwire.TimeLayout))
+			query.Set(name, t.UTC().Format(time.RFC3339Nano))
 		}
 	}
 	return query
@@ -84,13 +82,12 @@ func rangeQuery(since, until time.Time) url.Values {
 type contents struct {
 	// Extent is that of its requests and steps, and from is where the recorder begins.
 	sources.Extent
-	from            time.Time
-	open, overtaken bool
+	from time.Time
+	open bool
 }
 
 func (c *contents) add(entry tracefile.Entry) {
-	_, overtaken := entry.Resource[recorderwire.Overtaken]
-	c.from, c.overtaken = entry.RecordedFrom(), c.overtaken || overtaken
+	c.from = entry.RecordedFrom()
 	if r, ok := entry.Record.(*spans.Request); ok && r.Ended.IsZero() {
 		c.open = true
 	}
