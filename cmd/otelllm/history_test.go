@@ -17,6 +17,7 @@ import (
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
 	"github.com/otelllm/otelllm-go/internal/historyfile"
+	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -128,7 +129,7 @@ func TestADeadProcessesEngineNeedsNoStatus(t *testing.T) {
 	engine := &spans.Engine{Run: "run"}
 	open := &spans.Request{Engine: engine, ID: "open", Arrived: now, Causes: []spans.Delay{{Cause: spans.CauseKV, Time: time.Second}}}
 	w := historyfile.NewWriter(dir, 0, historyfile.Process{})
-	if err := w.WriteOpen(now, []historyfile.Engine{historyfile.NewEngine(engine, nil)}, slices.Values([]spans.Record{open})); err != nil {
+	if err := w.WriteOpen(now, []historyfile.Engine{historyfile.NewEngine(engine, nil)}, pack.Append(pack.Append(nil, open.Engine), open)); err != nil {
 		t.Fatal(err)
 	}
 	// Links outlive the writer's Close, as its files would a kill.

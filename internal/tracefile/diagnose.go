@@ -68,8 +68,6 @@ func diagnoseJSON(line []byte) error {
 	switch {
 	case empty(value) || empty(value.Get("data")) || empty(value.Get("result")) || empty(value.Get("trace")):
 		return nil
-	case has("resourceMetrics") || has("resourceLogs"):
-		return errOtherSignal
 	case has("type"):
 		return wrongKind("an event recording (`otelllm replay --traces-out` makes traces of it)")
 	case has("traces"):

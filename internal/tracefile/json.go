@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"time"
+	"unique"
 
 	"github.com/go-faster/jx"
 )
@@ -19,8 +20,6 @@ type cursor struct {
 	err error
 	// unread is true of a member's value until it is asked for.
 	unread bool
-	// texts holds the keys and short values met so far, to allocate each once.
-	texts map[string]string
 }
 
 func (c *cursor) reset(text []byte) {
@@ -71,22 +70,8 @@ func (c *cursor) scalar() (text []byte) {
 	return text
 }
 
-func (c *cursor) text() string { return c.intern(c.scalar()) }
-
-func (c *cursor) intern(text []byte) string {
-	const maxTexts, maxLength = 4096, 64
-	if s, ok := c.texts[string(text)]; ok {
-		return s
-	}
-	s := string(text)
-	if len(s) <= maxLength {
-		if c.texts == nil || len(c.texts) == maxTexts {
-			c.texts = map[string]string{}
-		}
-		c.texts[s] = s
-	}
-	return s
-}
+// text is for keys and names, which come again and again, and so are allocated only once.
+func (c *cursor) text() string { return unique.Make(string(c.scalar())).Value() }
 
 // time returns the zero time for a value that is none.
 func (c *cursor) time(unit time.Duration) time.Time {

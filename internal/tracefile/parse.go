@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"slices"
 
 	"github.com/go-faster/jx"
 	"go.opentelemetry.io/otel/attribute"
@@ -18,7 +17,7 @@ type harvest struct {
 	faults  []fault
 	// spans counts other programs' too.
 	spans int
-	// known is set once the text has shown that it is traces, if perhaps without spans.
+	// known is set once the text has shown that it is OTLP or traces, if perhaps without spans.
 	known bool
 	// otherSignal is set by metrics or logs, since one file exporter may serve several pipelines.
 	otherSignal bool
@@ -43,12 +42,12 @@ type parser struct {
 	items           []attribute.Value
 }
 
-func (p *parser) fail(what loss, cause error) { p.faults = append(p.faults, fault{what, cause}) }
+func (p *parser) fail(cost string, cause error) { p.faults = append(p.faults, fault{cost, cause}) }
 
-// parse takes any number of values, since a crash may have taken a newline.
+// parse takes any number of JSON values, since a crash may have taken a newline.
 func (p *parser) parse(text []byte) harvest {
 	p.reset(text)
-	p.harvest = harvest{entries: p.entries[:0]}
+	p.harvest = harvest{}
 	for p.err == nil && p.json.Next() != jx.Invalid {
 		p.envelope(nil, 0)
 	}
@@ -60,15 +59,11 @@ func (p *parser) parse(text []byte) harvest {
 		}
 		p.fail(lostLine, diagnoseText(text))
 	} else if !p.known {
-		err := diagnoseJSON(text)
-		p.otherSignal = errors.Is(err, errOtherSignal)
-		if err != nil && !p.otherSignal {
+		if err := diagnoseJSON(text); err != nil {
 			p.fail(lostLine, err)
 		}
 	}
-	result := p.harvest
-	result.entries = slices.Clone(p.entries)
-	return result
+	return p.harvest
 }
 
 // maxDepth is more than any form of trace nests around its spans.
@@ -94,6 +89,8 @@ func (p *parser) envelope(resource Resource, depth int) {
 		case "resourceSpans", "resource_spans", "batches":
 			p.known = p.known || p.json.Next() == jx.Array || p.json.Next() == jx.Null
 			p.array(func() { p.envelope(Resource{}, depth+1) })
+		case "resourceMetrics", "resourceLogs":
+			p.known, p.otherSignal = true, true
 		case "resource":
 			if resource != nil {
 				p.resource(resource)

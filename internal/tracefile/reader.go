@@ -152,7 +152,7 @@ func displayName(path string) string {
 }
 
 func (r *reader) readFile(ctx context.Context, in *input, name string) error {
-	losses := lossReport{name: displayName(name)}
+	var faults faultReport
 	// Until a span has come, the file may be of another kind altogether.
 	inDoubt := func() bool { return name == in.path && in.spans == 0 }
 	var damage error
@@ -160,27 +160,30 @@ func (r *reader) readFile(ctx context.Context, in *input, name string) error {
 		for _, v := range c.values {
 			r.deliver(in, &v.harvest)
 			for _, f := range v.faults {
-				losses.add(f.loss, fmt.Errorf("%s:%d: %w", losses.name, v.line, f.cause))
+				faults.add(f.cost, fmt.Errorf("%s:%d: %w", displayName(name), v.line, f.cause))
 			}
 		}
 		damage = c.damage
 		switch {
-		case inDoubt() && losses.counts[lostLine] > maxLinesInDoubt:
-			return cmp.Or(losses.wrongKind, losses.named[0])
+		case inDoubt() && faults.count > maxLinesInDoubt:
+			return cmp.Or(faults.wrongKind, faults.named[0])
 		case errors.Is(c.err, lines.ErrTooLong) && !inDoubt():
-			losses.add(longLine, c.err)
+			faults.add(longLine, c.err)
 		case c.err != nil:
 			return c.err
 		}
 	}
-	warnings := losses.warnings()
+	warnings := faults.named
+	if faults.count > 1 {
+		warnings = append(warnings, fmt.Errorf("%s: %d faults in all", displayName(name), faults.count))
+	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case damage != nil:
-		warnings = append(warnings, fmt.Errorf("%s: %w", losses.name, damage))
-	case inDoubt() && losses.wrongKind != nil:
-		return losses.wrongKind
+		warnings = append(warnings, fmt.Errorf("%s: %w", displayName(name), damage))
+	case inDoubt() && faults.wrongKind != nil:
+		return faults.wrongKind
 	}
 	for _, warning := range warnings {
 		in.damaged = true

@@ -184,7 +184,7 @@ func isList(kind []byte) bool { return string(kind) == "arrayValue" || string(ki
 func (p *parser) value(kind, text []byte) attribute.Value {
 	switch string(kind) {
 	case "stringValue", "string_value", "string":
-		return attribute.StringValue(p.intern(text))
+		return attribute.StringValue(string(text))
 	case "intValue", "int_value", "int64":
 		if n, ok := integer(text); ok {
 			return attribute.Int64Value(n)
