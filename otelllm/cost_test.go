@@ -146,8 +146,8 @@ func TestUnsampledRequestMakesFewAllocations(t *testing.T) {
 	allocs := testing.AllocsPerRun(runs, request)
 	runtime.ReadMemStats(&after)
 	// The race detector makes pools drop a quarter of what they are given.
-	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 3 || bytes > 900) {
-		t.Errorf("a request makes %v allocations of %d bytes in all, want its handle, what lasts of it, and its packed record", allocs, bytes)
+	if bytes := (after.TotalAlloc - before.TotalAlloc) / runs; !raceDetector && (allocs > 2 || bytes > 860) {
+		t.Errorf("a request makes %v allocations of %d bytes in all, want its handle and its packed record", allocs, bytes)
 	}
 }
 

@@ -286,4 +286,4 @@ func (r *Request) keepIfAllowed() {
 
 // canKeep reports whether the span was not sampled, and can still be exported. Its weight
 // would stay 0, because the sampled ones already stand for it.
-func (r *Request) canKeep() bool { return !r.rec.Exported && r.span.IsRecording() }
+func (r *Request) canKeep() bool { return !r.rec.Exported && r.span.Span.IsRecording() }

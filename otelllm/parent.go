@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -41,7 +43,7 @@ func (e *Engine) StartParent(ctx context.Context, info RequestInfo, opts ...Call
 	if e.start(ctx, &info, p, opts) == nil {
 		return ctx, nil
 	}
-	return p.own.ctx.Context, p
+	return trace.ContextWithSpan(p.own.ctx.Context, p.own.span.Span), p
 }
 
 // wrap makes a request the parent's own. The prompt is its sequences'.

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
@@ -158,5 +159,23 @@ func (r *Request) unpack() {
 	for record := range pack.Records(r.packed) {
 		r.rec, r.packed = *record.(*spans.Request), nil
 	}
+	restoreTimes(&r.rec, r.span.Arrived())
 	r.rec.Engine, r.arrived = r.engine.info, r.engine.moment(r.rec.Arrived)
+}
+
+// restoreTimes counts a record's times from its arrival again, since packing loses their zone.
+func restoreTimes(rec *spans.Request, arrived time.Time) {
+	times := []*time.Time{&rec.Queued, &rec.Scheduled, &rec.FirstToken, &rec.LastToken, &rec.Finished, &rec.Ended, &rec.WorstGap.Ended}
+	for i := range rec.Evictions {
+		times = append(times, &rec.Evictions[i].Preempted, &rec.Evictions[i].Resumed)
+	}
+	for i := range rec.Stages {
+		times = append(times, &rec.Stages[i].Start)
+	}
+	for _, t := range times {
+		if !t.IsZero() {
+			*t = arrived.Add(t.Sub(rec.Arrived))
+		}
+	}
+	rec.Arrived = arrived
 }

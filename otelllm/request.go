@@ -171,15 +171,22 @@ func FromContext(ctx context.Context) *Request {
 
 type requestKey struct{}
 
-// requestContext lives in its Request, which saves context.WithValue's allocation.
+// A requestContext holds a request and its span. It lives in the Request, which saves the
+// allocations of context.WithValue and trace.ContextWithSpan.
 type requestContext struct {
 	context.Context
 	request *Request
 }
 
+// onlyASpan has a value for just one key: the private one under which a context holds its span.
+var onlyASpan = trace.ContextWithSpanContext(context.Background(), trace.SpanContext{})
+
 func (c *requestContext) Value(key any) any {
-	if key == (requestKey{}) {
+	switch {
+	case key == (requestKey{}):
 		return c.request
+	case onlyASpan.Value(key) != nil:
+		return c.request.span.Span
 	}
 	return c.Context.Value(key)
 }

@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
@@ -52,5 +55,25 @@ func TestClientLearnsNothingOfOthers(t *testing.T) {
 	view, err := json.Marshal(stats.ForClient())
 	if text := string(view); err != nil || strings.Contains(text, "secret") || strings.ContainsAny(text, "7") || !strings.Contains(text, `"queue_s":3,`) {
 		t.Errorf("the client sees %s, %v; want its own times, and no other id or cache hit", view, err)
+	}
+}
+
+func TestStatsOfAnUnexportedRequestKeepTheClocksZone(t *testing.T) {
+	for _, now := range []time.Time{time.Now(), time.Now().In(time.FixedZone("east", 7200))} {
+		var records collector
+		engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "m"}, otelllm.WithSinks(&records), otelllm.WithClock(func() time.Time { return now }))
+		_, r := engine.StartRequest(t.Context(), otelllm.RequestInfo{}, otelllm.At(now.Add(-time.Second)))
+		r.StartStage("tokenize").End()
+		r.Queued()
+		r.Scheduled()
+		r.Output(1)
+		r.Preempted()
+		r.Output(1)
+		r.Abort()
+		engine.Close()
+		same := cmp.Comparer(func(a, b time.Time) bool { return a.String() == b.String() })
+		if diff := cmp.Diff(records.requests[0], r.Stats(), same, cmpopts.EquateEmpty()); diff != "" {
+			t.Errorf("-at its end +afterwards:\n%s", diff)
+		}
 	}
 }

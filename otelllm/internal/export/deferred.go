@@ -62,8 +62,8 @@ func newSpanID() (id trace.SpanID) {
 // A deferredSpan stands for a request's span until something is written to it.
 type deferredSpan struct {
 	embedded.Span
-	// Context is the one that the request was started in.
-	context.Context
+	// caller is the context that the request was started in.
+	caller  context.Context
 	tracer  *Tracer
 	context trace.SpanContext
 	arrived time.Time
@@ -75,22 +75,9 @@ type deferredSpan struct {
 	ended bool
 }
 
-// A spanHolder is trace.ContextWithSpan for a deferred span, without an allocation.
-type spanHolder struct{ *deferredSpan }
-
-// onlyASpan has a value for just one key: the private one under which a context holds its span.
-var onlyASpan = trace.ContextWithSpanContext(context.Background(), trace.SpanContext{})
-
-func (h spanHolder) Value(key any) any {
-	if onlyASpan.Value(key) != nil {
-		return h.deferredSpan
-	}
-	return h.Context.Value(key)
-}
-
 // promise chooses the span's ids, and asks what the sampler will make of them.
 func (d *deferredSpan) promise() {
-	parent := trace.SpanContextFromContext(d.Context)
+	parent := trace.SpanContextFromContext(d.caller)
 	config := trace.SpanContextConfig{TraceID: parent.TraceID(), SpanID: newSpanID()}
 	if !config.TraceID.IsValid() {
 		config.TraceID = newTraceID()
@@ -109,7 +96,7 @@ func (d *deferredSpan) started() trace.Span {
 		return trace.SpanFromContext(context.Background())
 	}
 	if d.span == nil {
-		ctx := context.WithValue(d.Context, promisedIDs{}, d)
+		ctx := context.WithValue(d.caller, promisedIDs{}, d)
 		_, d.span = d.tracer.start(ctx, semconv.SpanRequest, trace.WithTimestamp(d.arrived), trace.WithSpanKind(d.kind))
 	}
 	return d.span

@@ -18,66 +18,65 @@ import (
 // A Root is a request's own span. It starts at the arrival, so that it can be a parent.
 // Its children are made at its end.
 type Root struct {
-	span trace.Span
+	Span trace.Span
 	// deferred is the span until that is started. It lives here to save an allocation.
 	deferred deferredSpan
 }
 
-// Start starts the span, in ctx's trace or, for one of n > 1 sequences, under the span
-// of their parent. It returns a context that holds the span, and the sampler's decision.
+// Start starts the span, in ctx's trace or, for one of n > 1 sequences, under the span of their
+// parent. It returns a context that need not hold the span yet, and the sampler's decision.
 func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *Root) (context.Context, spans.Export) {
-	kind := trace.SpanKindServer
+	d := &r.deferred
+	d.tracer, d.arrived, d.kind = t, arrived, trace.SpanKindServer
 	if parent != nil {
-		ctx, kind = trace.ContextWithSpan(ctx, parent.span), trace.SpanKindInternal
+		ctx, d.kind = trace.ContextWithSpan(ctx, parent.Span), trace.SpanKindInternal
 	}
 	ctx = weight.Distrust(ctx)
-	switch deferred := &r.deferred; {
+	switch {
 	case t.sample != nil:
-		deferred.tracer, deferred.Context, deferred.arrived, deferred.kind = t, ctx, arrived, kind
-		deferred.promise()
-		r.span, ctx = deferred, spanHolder{deferred}
-		if deferred.context.IsSampled() {
-			r.span = deferred.started()
-			ctx = trace.ContextWithSpan(deferred.Context, r.span)
+		d.caller, r.Span = ctx, d
+		d.promise()
+		if d.context.IsSampled() {
+			r.Span = d.started()
 		}
 	case t.off && !trace.SpanContextFromContext(ctx).IsValid():
-		r.span = trace.SpanFromContext(context.Background())
+		r.Span = trace.SpanFromContext(context.Background())
 	default:
-		ctx, r.span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), trace.WithSpanKind(kind))
+		ctx, r.Span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), trace.WithSpanKind(d.kind))
 	}
-	return ctx, decision(r.span)
+	return ctx, decision(r.Span)
 }
 
-// IsRecording reports whether the span can still be exported.
-func (r *Root) IsRecording() bool { return r.span.IsRecording() }
+// Arrived returns the time at which the span starts.
+func (r *Root) Arrived() time.Time { return r.deferred.arrived }
 
 // Discard is for a span that is not exported. It reports false if that still needs [Root.End].
 func (r *Root) Discard() bool {
-	if deferred, ok := r.span.(*deferredSpan); ok {
+	if deferred, ok := r.Span.(*deferredSpan); ok {
 		return deferred.end() == nil
 	}
-	return !r.span.IsRecording()
+	return !r.Span.IsRecording()
 }
 
 // End ends the span. If that is exported, it first fills it from the request's record,
 // and makes its children.
 func (r *Root) End(t *Tracer, rec *spans.Request) {
-	defer t.end(r.span, rec.Ended)
+	defer t.end(r.Span, rec.Ended)
 	if !rec.Exported {
 		return
 	}
 	buf := attributeBuffers.Get().(*attributeBuffer)
 	defer attributeBuffers.Put(buf)
-	r.span.SetAttributes(rec.AppendAttributes(buf[:0])...)
+	r.Span.SetAttributes(rec.AppendAttributes(buf[:0])...)
 	if rec.Outcome.Failure() {
-		r.span.SetStatus(codes.Error, cmp.Or(rec.ErrorType, string(rec.Outcome)))
+		r.Span.SetStatus(codes.Error, cmp.Or(rec.ErrorType, string(rec.Outcome)))
 	}
 	for event := range rec.Events(buf[:0]) {
-		r.span.AddEvent(event.Name, trace.WithTimestamp(event.Time), trace.WithAttributes(event.Attributes...))
+		r.Span.AddEvent(event.Name, trace.WithTimestamp(event.Time), trace.WithAttributes(event.Attributes...))
 	}
 
-	ctx := trace.ContextWithSpan(context.Background(), r.span)
-	if sc := r.span.SpanContext(); !sc.IsSampled() {
+	ctx := trace.ContextWithSpan(context.Background(), r.Span)
+	if sc := r.Span.SpanContext(); !sc.IsSampled() {
 		// The request is only kept. With the flag set, its children are sampled.
 		ctx = trace.ContextWithSpanContext(ctx, sc.WithTraceFlags(sc.TraceFlags().WithSampled(true)))
 	}
