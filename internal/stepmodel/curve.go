@@ -2,14 +2,11 @@ package stepmodel
 
 import "math/bits"
 
-// knots are the sizes at which a curve may bend: 1, 2, 3, 4, 6, 8, 12 and so on.
-var knots = func() (all [32]float64) {
-	all[0], all[1], all[2] = 1, 2, 3
-	for i := 3; i < len(all); i++ {
-		all[i] = 2 * all[i-2]
-	}
-	return all
-}()
+// knots are the sizes at which a curve may bend.
+var knots = [...]float64{
+	1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024,
+	1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152, 65536,
+}
 
 // segmentOf returns the last knot below a size, or the first knot.
 func segmentOf(size int) int {

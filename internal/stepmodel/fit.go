@@ -19,14 +19,6 @@ type Fit struct {
 	octaves uint
 	// typical is the time of a small step.
 	typical float64
-	// latest is the last decoding that shares was asked for, which the next step mostly repeats.
-	latest decoding
-}
-
-// A decoding is a number of decoders and their tokens, with the shares that those alone decide.
-type decoding struct {
-	decoders, tokens int
-	floor, decode    time.Duration
 }
 
 // octave returns a bit that stands for the sizes up to the next power of 2.
@@ -45,17 +37,6 @@ func (f *Fit) time(l *Load) float64 {
 
 // shares fills in a load's work. Returning it would cost each step a slow copy.
 func (f *Fit) shares(l *Load, s *Shares) *Shares {
-	if l.DecodeTokens == 0 || l.DecodeTokens != f.latest.tokens || l.Decoders != f.latest.decoders {
-		f.latest = f.decodingOf(l)
-	}
-	s.Floor, s.Decode, s.Context = f.latest.floor, f.latest.decode, duration(f.costs[termContext]*float64(l.Context))
-	if l.prefills() {
-		s.Prefill = max(duration(f.time(l))-s.Work(), 0)
-	}
-	return s
-}
-
-func (f *Fit) decodingOf(l *Load) decoding {
 	floor, decode := f.costs[termFloor], f.tokens.at(l.DecodeTokens)+f.decode.at(l.DecodeTokens)
 	if l.Decoders > 0 && l.DecodeTokens > l.Decoders {
 		// A decoder would have its drafts even if it were alone.
@@ -63,7 +44,11 @@ func (f *Fit) decodingOf(l *Load) decoding {
 		drafts := f.tokens.at(one) + f.decode.at(one)
 		floor, decode = floor+drafts, max(decode-drafts, 0)
 	}
-	return decoding{l.Decoders, l.DecodeTokens, duration(floor), duration(decode)}
+	s.Floor, s.Decode, s.Context = duration(floor), duration(decode), duration(f.costs[termContext]*float64(l.Context))
+	if l.prefills() {
+		s.Prefill = max(duration(f.time(l))-s.Work(), 0)
+	}
+	return s
 }
 
 // Beyond returns how many times larger a load is than any that was fitted: in its

@@ -61,9 +61,9 @@ type Engine struct {
 	policy Policy
 	cache  cache
 
-	waiting []*Sequence
-	// evicted go ahead of waiting, last in first out.
-	evicted []*Sequence
+	// queue has the waiting sequences from head on. An evicted one goes back to the head.
+	queue []*Sequence
+	head  int
 	// running are in order of admission.
 	running []*Sequence
 	// leaving have finished, but the scheduler does not know it yet.
@@ -82,10 +82,10 @@ func New(limits Limits, policy Policy) *Engine {
 }
 
 // Submit queues a new sequence. It must fit in the cache: see [Policy.BlocksFor].
-func (e *Engine) Submit(s *Sequence) { s.length, e.waiting = s.Prompt, append(e.waiting, s) }
+func (e *Engine) Submit(s *Sequence) { s.length, e.queue = s.Prompt, append(e.queue, s) }
 
 // Busy reports whether any sequence has not finished.
-func (e *Engine) Busy() bool { return len(e.running)+len(e.waiting)+len(e.evicted) > 0 }
+func (e *Engine) Busy() bool { return len(e.running) > 0 || e.head < len(e.queue) }
 
 // BlocksInUse is the number of KV blocks that sequences hold.
 func (e *Engine) BlocksInUse() int { return e.cache.size - e.cache.free }
@@ -107,10 +107,10 @@ func (e *Engine) Plan() stepmodel.Load {
 			return e.work
 		}
 	}
-	evictions := len(e.evicted)
+	head := e.head
 	e.advance(0)
 	// After an eviction, a newcomer would take the room that was just made.
-	if !e.policy.PrefillFirst && len(e.evicted) == evictions {
+	if !e.policy.PrefillFirst && e.head == head {
 		e.admit()
 	}
 	return e.work
@@ -141,22 +141,14 @@ func (e *Engine) evictLatest() *Sequence {
 	s := e.running[len(e.running)-1]
 	e.running = e.running[:len(e.running)-1]
 	e.cache.release(s)
-	s.decoding = false
-	e.evicted = append(e.evicted, s)
+	e.head--
+	e.queue[e.head], s.decoding = s, false
 	return s
 }
 
 func (e *Engine) admit() {
-	for len(e.running)+len(e.leaving) < e.limits.Sequences && e.budget() > 0 {
-		var s *Sequence
-		switch {
-		case len(e.evicted) > 0:
-			s = e.evicted[len(e.evicted)-1]
-		case len(e.waiting) > 0:
-			s = e.waiting[0]
-		default:
-			return
-		}
+	for ; e.head < len(e.queue) && len(e.running)+len(e.leaving) < e.limits.Sequences && e.budget() > 0; e.head++ {
+		s := e.queue[e.head]
 		// The last token is computed even if it is cached, since it gives the next.
 		cached := min(max(s.Cached, e.cache.find(s)), s.length-1)
 		tokens := min(s.length-cached, e.budget())
@@ -166,10 +158,8 @@ func (e *Engine) admit() {
 		}
 		e.cache.claim(s)
 		e.cache.grow(s, taken)
-		if len(e.evicted) > 0 {
-			e.evicted = e.evicted[:len(e.evicted)-1]
-		} else {
-			e.waiting, s.Found = e.waiting[1:], cached
+		if s.computed == 0 {
+			s.Found = cached
 		}
 		s.computed = cached
 		e.running = append(e.running, s)
