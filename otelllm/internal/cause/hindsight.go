@@ -60,13 +60,16 @@ func (h *hindsight) mayBeCold(t *turn) bool {
 func (l *Ledger) review(t *turn) bool {
 	h := l.hindsight
 	h.turns, l.next = append(h.turns, firstTurn{turn: t, meter: l.meter}), &turn{pieces: make([]firstPiece, 0, len(l.pending))}
-	if !l.model.Ready() && len(h.turns) < maxFirstTurns && h.pieces < maxFirstPieces {
-		return false
-	}
-	if !l.model.Ready() {
+	if l.model.Ready() {
+		l.bookAllAgain(h)
+	} else if len(h.turns) >= maxFirstTurns || h.pieces >= maxFirstPieces {
 		l.hindsight = nil
-		return true
 	}
+	return l.hindsight == nil
+}
+
+func (l *Ledger) bookAllAgain(h *hindsight) {
+	// Once the streak is dissolved, every account that has had a turn is pending.
 	var streak []*Account
 	for _, a := range h.joined {
 		if a.position != closed && a.follows == &l.totals[decoding] {
@@ -74,50 +77,35 @@ func (l *Ledger) review(t *turn) bool {
 			streak = append(streak, a)
 		}
 	}
-	l.hindsight = nil
-	l.bookAllAgain(h.turns)
-	for _, a := range streak {
-		a.JoinStreak(a.offset + l.meter.steps)
-	}
-	return true
-}
-
-func (l *Ledger) bookAllAgain(turns []firstTurn) {
-	open := map[*Account]bool{}
-	for i := range turns {
-		t := &turns[i]
-		t.pieces = slices.DeleteFunc(t.pieces, func(p firstPiece) bool { return p.account.position == closed })
-		t.stays = slices.DeleteFunc(t.stays, func(s stay) bool { return s.account.position == closed })
-		for _, p := range t.pieces {
-			open[p.account] = true
-		}
-		for _, s := range t.stays {
-			open[s.account] = true
-		}
-	}
-	for a := range open {
+	for _, a := range l.pending {
 		a.blameFor(prefill).charges, a.caused = charges{}, 0
 	}
-	l.spells[prefill], l.stalls, l.slowdowns = spells{}, nil, nil
+	l.hindsight, l.spells[prefill], l.stalls, l.slowdowns = nil, spells{}, nil, nil
 	l.crowd.usual, l.crowd.wakeUntil = times{}, never
 	if l.model.KnowsAlone() {
 		l.lastGuess = never
 	}
 	before := &firstTurn{turn: new(turn)}
-	for i := range turns {
-		l.bookAgain(&turns[i], before)
-		before = &turns[i]
-		for _, s := range turns[i].stays {
-			s.bookAgain(turns[:i+1])
+	for i := range h.turns {
+		l.bookAgain(&h.turns[i], before)
+		before = &h.turns[i]
+		for _, s := range h.turns[i].stays {
+			if s.account.position != closed {
+				s.bookAgain(h.turns[:i+1])
+			}
 		}
 	}
-	for a := range open {
+	for _, a := range l.pending {
 		a.firstGap.cause = l.gapCause(&a.firstGap, a.self.ID)
+	}
+	for _, a := range streak {
+		a.JoinStreak(a.offset + l.meter.steps)
 	}
 }
 
 // bookAgain takes a turn's pieces back, divides it anew, and books them again.
 func (l *Ledger) bookAgain(t, before *firstTurn) {
+	t.pieces = slices.DeleteFunc(t.pieces, func(p firstPiece) bool { return p.account.position == closed })
 	for _, p := range t.pieces {
 		was := t.times(&p.piece)
 		p.add(new(times).since(&was))
