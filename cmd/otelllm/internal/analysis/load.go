@@ -86,7 +86,7 @@ type family struct {
 }
 
 func (l *loader) warn(err error) {
-	if why, ok := errors.AsType[sources.Incomplete](err); ok {
+	if why, ok := errors.AsType[sources.Incomplete](err); ok && !slices.Contains(l.incomplete, why) {
 		l.incomplete = append(l.incomplete, why)
 	}
 	l.Tell(err)

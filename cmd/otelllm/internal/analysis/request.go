@@ -9,12 +9,7 @@ import (
 )
 
 // Name is a request's id or, if it has none, the id of its trace.
-func Name(r *spans.Request) string {
-	if r.ID != "" {
-		return r.ID
-	}
-	return r.Span.TraceID.String()
-}
+func Name(r *spans.Request) string { return cmp.Or(r.ID, r.Span.TraceID.String()) }
 
 // IsOpen reports whether a request had not ended when its record was made.
 func IsOpen(r *spans.Request) bool { return r.Ended.IsZero() || r.Outcome == "" }

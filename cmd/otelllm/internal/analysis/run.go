@@ -43,7 +43,7 @@ type Run struct {
 	Stats *Stats
 	// Anatomy is what the steps said of their phases and operators.
 	Anatomy Anatomy
-	// Incomplete says why the source gave less than it has, if it did.
+	// Incomplete says why the source gave less than it has, if it did. All its runs have the same.
 	Incomplete []sources.Incomplete
 	// Losses mark what the engine's process could not write.
 	Losses []spans.Loss

@@ -66,9 +66,7 @@ func (q *roots) reassign(r *spans.Request, hits []hit) []hit {
 	if r.Queued.After(q.busyUntil) {
 		q.busyFrom = r.Queued
 	}
-	if r.Scheduled.After(q.busyUntil) {
-		q.busyUntil = r.Scheduled
-	}
+	q.busyUntil = analysis.Later(q.busyUntil, r.Scheduled)
 	root, lost := q.largest(r.Scheduled)
 	if lost <= 0 || lost.Seconds() < rootShare*r.Scheduled.Sub(q.busyFrom).Seconds() {
 		return hits

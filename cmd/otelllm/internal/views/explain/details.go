@@ -133,12 +133,8 @@ func (p *page) worst(run *analysis.Run, o Overview) {
 		if i == 0 {
 			p.Linef("\n%s", title)
 		}
-		if name := human.Text(id); len(name) > 10 {
-			p.Linef("  %s", name)
-			p.Paragraph("      ", "      ", sentence)
-		} else {
-			p.Paragraph(fmt.Sprintf("  %-12s", name), strings.Repeat(" ", 14), sentence)
-		}
+		p.Linef("  %s", human.Text(id))
+		p.Paragraph("      ", "      ", sentence)
 	}
 	for _, m := range analysis.Measures {
 		for i, r := range o.ranking(m) {

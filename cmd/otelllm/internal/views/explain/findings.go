@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/findings"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/spans"
@@ -40,7 +39,7 @@ func (o Overview) Verdict(report *findings.Report) string {
 		return "Requests miss the SLO, though nothing was found to be wrong: it asks for more than the engine gives at this load."
 	case !o.Requests.Reliable():
 		return "No verdict: the sample is too small."
-	case len(report.Unchecked) > 0 || slices.ContainsFunc(o.Runs, func(r *analysis.Run) bool { return len(r.Incomplete) > 0 }):
+	case len(report.Unchecked) > 0 || len(o.Runs[0].Incomplete) > 0:
 		return "Healthy, as far as the input shows."
 	default:
 		return "Healthy: requests took their own work, and the ordinary price of sharing an engine."

@@ -31,13 +31,11 @@ func common(runs []*analysis.Run, of func(*analysis.Run) string) string {
 // Notes says what the input lacks, and what that does to the figures.
 func (o Overview) Notes() []string {
 	notes, s, first := human.Phrases{}, o.Sampling, o.Runs[0]
+	for _, why := range first.Incomplete {
+		notes.Add("The input is incomplete: %v.", why)
+	}
 	var from time.Time
 	for _, run := range o.Runs {
-		for _, why := range run.Incomplete {
-			if note := "The input is incomplete: " + string(why) + "."; !slices.Contains(notes, note) {
-				notes = append(notes, note)
-			}
-		}
 		if run.From.After(run.Start) {
 			from = analysis.Later(from, run.From)
 		}
@@ -116,4 +114,22 @@ func (o Overview) ranking(m analysis.Measure) (worst []*spans.Request) {
 		}
 	}
 	return worst
+}
+
+// InsideSteps says how a step's time divides, and which worker is slowest.
+func InsideSteps(a *analysis.Anatomy) (sentences human.Phrases) {
+	var shares human.Phrases
+	steps, all := time.Duration(max(a.Steps, 1)), a.Time.Seconds()
+	shares.If(a.Scheduler > 0, "%v (%v) in the scheduler", a.Scheduler/steps, human.Percent(a.Scheduler.Seconds()/all))
+	shares.If(a.Model > 0, "%v (%v) in the model", a.Model/steps, human.Percent(a.Model.Seconds()/all))
+	sentences.If(len(shares) > 0, "The mean step took %v: %v.", a.Time/steps, shares.Join(" and "))
+	if ranks := a.Ranks(); len(ranks) > 0 {
+		slowest, fastest := ranks[0], ranks[len(ranks)-1]
+		even := slowest.Mean-fastest.Mean <= slowest.Mean/100
+		sentences.If(even, "The forward passes of its %v ranks are within 1%% of each other.", len(ranks))
+		sentences.If(!even, "Rank %v is the slowest of %v: its forward pass took %v against %v on rank %v, and was the longest in %v of steps.",
+			slowest.Number, len(ranks), slowest.Mean, fastest.Mean, fastest.Number, human.Percent(slowest.Slowest/slowest.Steps))
+	}
+	sentences.If(a.Profiled > 0, "A profiler slowed %v. Only the operators are taken from there, and the time lost counts as unknown.", human.Of(a.Profiled, "step"))
+	return sentences
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -77,7 +78,7 @@ func TestARequestIsExplainedByItsCauses(t *testing.T) {
 	r := victim()
 	run := records{r, &spans.Step{Engine: someEngine, Number: 7, Start: moment(310), End: moment(830), Profiled: true}}.runs(t)[0]
 	want := []string{
-		strings.ReplaceAll(r.Summary(), "long\n", `"long\n"`),
+		strconv.Quote(r.Summary()),
 		"310 ms to the first token: 200 ms went to waiting for a free slot (above all holder of tenant small), 90 ms to other requests' prefill.",
 		`520 ms gap at token 2, ended by step 7, which was profiled: 510 ms went to other requests' prefill (above all "long\n" of tenant big).`,
 	}
@@ -177,6 +178,15 @@ func TestAnOpenRequestIsExplainedAsFarAsItHasCome(t *testing.T) {
 	expect(t, source.answer(t, Query{Details: true}), "Requests 1 · all ended as stop", "It has 1 open request", "Slowest requests stuck")
 }
 
+func TestARequestThatDidNotRunToItsEndSaysHowFarItCame(t *testing.T) {
+	silent, early := victim(), victim()
+	silent.Outcome, silent.LastToken, silent.OutputTokens = spans.Abort, moment(400), spans.Known(3)
+	silent.Verdict.Missed = []spans.Objective{spans.ObjectiveTTFT}
+	early.Outcome, early.ErrorType, early.FirstToken = spans.Error, "oom", time.Time{}
+	expect(t, records{silent}.answer(t, Query{Request: "victim"}), "Aborted after 1 s and 3 tokens, with no output for the last 600 ms.", "It missed its SLO for ttft.")
+	expect(t, records{early}.answer(t, Query{Request: "victim"}), "Failed (oom) after 1 s, before any output.")
+}
+
 func TestInsideAStep(t *testing.T) {
 	phase := func(name string, from, to, rank int) spans.Interval {
 		return spans.Interval{Name: name, Start: moment(from), Duration: moment(to).Sub(moment(from)), Rank: spans.Known(rank)}
@@ -208,7 +218,9 @@ func TestAParentsAliasFindsItsSequences(t *testing.T) {
 type cutShort struct{ records }
 
 func (s cutShort) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
-	observer.Warn(sources.Incomplete("the search stopped"))
+	for range 2 {
+		observer.Warn(sources.Incomplete("the search stopped"))
+	}
 	return s.records.Read(ctx, filter, observer, each)
 }
 
@@ -219,7 +231,9 @@ func TestWhatWasLeftOutIsNotTakenForNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	o := Overview{analysis.NewGroup(runs...)}
-	expect(t, strings.Join(o.Notes(), " "), "The input is incomplete: the search stopped.")
+	if notes := strings.Join(o.Notes(), " "); strings.Count(notes, "The input is incomplete: the search stopped.") != 1 {
+		t.Errorf("want it said once that the search stopped, got %q", notes)
+	}
 }
 
 func TestOverlappingStepsAreNotMoreThanAllInTheModel(t *testing.T) {
