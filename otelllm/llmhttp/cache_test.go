@@ -26,6 +26,8 @@ func TestAMissIsFoundInThePartThatChanged(t *testing.T) {
 		{"as Anthropic has it", `"system":[{"type":"text","text":"NOW"}],"messages":[{"role":"user","content":"TEXT"}]`, cachedNone, "changed the system message"},
 		{"tools", `"messages":[{"role":"system","content":"a"},{"role":"user","content":"TEXT"}],"tools":[{"name":"NOW"}]`, cachedNone, "changed the tools"},
 		{"a picture", `"messages":[{"content":"a"},{"content":[{"type":"image_url","image_url":{"url":"NOW"}},{"type":"text","text":"TEXT"}]}]`, cachedNone, "changed message 2"},
+		{"a call", `"messages":[{"content":"a"},{"content":null,"tool_calls":[{"id":"NOW"}]},{"content":"TEXT"}]`, cachedNone, "changed message 2"},
+		{"Ollama's picture", `"messages":[{"images":["NOW"],"content":"a"},{"content":"TEXT"}]`, cachedNone, "changed message 1"},
 		{"a marker that moves", `"messages":[{"content":[{"type":"text","text":"TEXT","cache_control":"NOW"}]}]`, cachedNone, "evicted "},
 		{"a hit", `"prompt":"TEXT NOW"`, `,"cached_tokens":2990`, " "},
 		{"no count", chat, "", " "},

@@ -148,6 +148,10 @@ func TestTheServersTimes(t *testing.T) {
 	check(t, []dialectCase{
 		{"vLLM streams", chatPath, "", stream(time.Second, token, 300*ms, token, stop, withUsage("{"+vllm+"}", 9, 2)),
 			"stop 9/?/2 x2 | queue 0s, prefill 200ms, ttft 1s, decode 300ms"},
+		{"newer llama.cpp, beside a stream's last response", responses, "", stream(time.Second, `{"type":"response.output_text.delta","delta":"a"}`, 300*ms,
+			`{"type":"response.output_text.delta","delta":"b"}`, `{"type":"response.completed","response":{"status":"completed","usage":{"input_tokens":9,"output_tokens":2,`+
+				`"input_tokens_details":{"cached_tokens":4}}},"timings":{"cache_n":4,"prompt_n":5,"prompt_ms":200,"predicted_n":2,"predicted_ms":300}}`),
+			"stop 9/4/2 x2 ~ | queue 800ms, prefill 200ms, ttft 1s, decode 300ms"},
 		{"LM Studio", chatPath, "", late(`{"stats":{"time_to_first_token":0.3,"generation_time":0.6}}`), "stop ?/?/? x0 ~ | queue 100ms, prefill 300ms, ttft 400ms, decode 600ms"},
 		{"whose generation may hold the prefill", chatPath, "", late(`{"stats":{"time_to_first_token":0.3,"generation_time":1}}`),
 			"stop ?/?/? x0 ~ | queue 0s, prefill 300ms, ttft 300ms, decode 700ms"},
