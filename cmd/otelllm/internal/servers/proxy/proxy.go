@@ -108,12 +108,9 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	// There may be as many idle connections as requests.
 	listener = &limitedListener{Listener: listener, open: make(chan struct{}, 2*p.config.MaxRequests), tel: p.tel}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	if err := server.Serve(listener); ctx.Err() == nil {
 		return err
-	case <-ctx.Done():
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.config.DrainTimeout)
 	defer cancel()
