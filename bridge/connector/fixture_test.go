@@ -21,7 +21,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelllm/otelllm-go/internal/events/replay"
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
 	"github.com/otelllm/otelllm-go/semconv"
@@ -45,7 +44,7 @@ func exportOf(t testing.TB, run func(*setup.Telemetry), opts ...setup.Option) (e
 	t.Setenv("OTEL_TRACES_EXPORTER", "none") // lest it reach the developer's own backend
 	t.Setenv("OTEL_METRICS_EXPORTER", "none")
 	var file bytes.Buffer
-	tel, err := setup.New(t.Context(), append(opts, setup.WithOffline(), setup.WithSpanClient(otlpjson.NewClient(&file)))...)
+	tel, err := setup.New(t.Context(), append(opts, setup.WithOffline(), setup.WithSpanWriter(&file))...)
 	check(t, err)
 	run(tel)
 	check(t, tel.Shutdown(t.Context()))

@@ -23,6 +23,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/text/lines"
@@ -51,7 +52,7 @@ func sample(t testing.TB) (file string, records []spans.Record) {
 
 	var out bytes.Buffer
 	tracer := sdktrace.NewTracerProvider(
-		sdktrace.WithSyncer(otlptrace.NewUnstarted(otlpjson.NewClient(&out))),
+		sdktrace.WithSyncer(otlptrace.NewUnstarted(lineClient{out: &out})),
 		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "engine"))),
 	).Tracer("test")
 	start := func(name string, at time.Time, attrs []attribute.KeyValue) (trace.Span, spans.Ref) {
@@ -68,6 +69,17 @@ func sample(t testing.TB) (file string, records []spans.Record) {
 	span, step.Span = start(semconv.SpanStep, step.Start, step.AppendAttributes(nil))
 	span.End(trace.WithTimestamp(step.End))
 	return out.String(), []spans.Record{request, step}
+}
+
+// A lineClient writes what an exporter that was never started gives it.
+type lineClient struct {
+	otlptrace.Client
+	out *bytes.Buffer
+}
+
+func (c lineClient) UploadTraces(_ context.Context, batch []*tracepb.ResourceSpans) error {
+	c.out.Write(otlpjson.AppendLine(nil, batch))
+	return nil
 }
 
 func readText(t *testing.T, text string) (records []spans.Record, warnings string, err error) {

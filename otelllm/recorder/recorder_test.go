@@ -17,7 +17,6 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -94,7 +93,7 @@ func serve(g *rig.Rig, count int, between func()) int {
 
 func TestAtOnePercentItHasWhatFullSamplingExports(t *testing.T) {
 	var file bytes.Buffer
-	full := rig.New(t, setup.WithSpanClient(otlpjson.NewClient(&file)))
+	full := rig.New(t, setup.WithSpanWriter(&file))
 	serve(full, 40, func() {})
 	full.Shutdown()
 	g, rec := newRig(t, setup.WithSampleRatio(0.01))

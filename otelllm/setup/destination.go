@@ -18,6 +18,8 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/otelllm/otelllm-go/internal/otlpjson"
+	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/semconv"
 	"github.com/otelllm/otelllm-go/spans"
@@ -26,14 +28,31 @@ import (
 // maxMessageBytes leaves a margin under the 4 MiB that gRPC receivers take by default.
 const maxMessageBytes = 3 << 20
 
-// A destination is where a queue's spans go: to an exporter as they are, or to a
-// client as OTLP's messages, which can wait in a twentieth of the room.
+// A destination is where a queue's spans go.
 type destination struct {
-	name     string
-	exporter sdktrace.SpanExporter
-	client   otlptrace.Client
+	name string
+	// One of these is set. export takes the spans as they are, and upload as OTLP's
+	// messages, which can wait in a twentieth of the room.
+	export func(context.Context, []sdktrace.ReadOnlySpan) error
+	upload func(context.Context, []*tracepb.ResourceSpans) error
+	stop   func(context.Context) error
 	// hint follows the error of an export.
 	hint string
+}
+
+// linesTo writes each message as one line, in one call. Its stop closes a rotating file.
+func linesTo(w io.Writer) destination {
+	to := destination{name: "file", stop: func(context.Context) error { return nil }}
+	if file, ok := w.(*rotate.File); ok {
+		to.stop = file.Close
+	}
+	var line []byte
+	to.upload = func(_ context.Context, batch []*tracepb.ResourceSpans) error {
+		line = otlpjson.AppendLine(line[:0], batch)
+		_, err := w.Write(line)
+		return err
+	}
+	return to
 }
 
 // A message is one export, which may be sent again.
@@ -48,8 +67,8 @@ func (d *destination) pack(part []sdktrace.ReadOnlySpan, size int64, compress bo
 	switch {
 	case len(part) == 0:
 		return nil
-	case d.client == nil:
-		return []message{{len(part), size, func(ctx context.Context) error { return d.exporter.ExportSpans(ctx, part) }}}
+	case d.export != nil:
+		return []message{{len(part), size, func(ctx context.Context) error { return d.export(ctx, part) }}}
 	}
 	var converted converter
 	_ = otlptrace.NewUnstarted(&converted).ExportSpans(context.Background(), part) // a converter never fails
@@ -58,7 +77,7 @@ func (d *destination) pack(part []sdktrace.ReadOnlySpan, size int64, compress bo
 		return append(d.pack(part[:half], size/2, compress), d.pack(part[half:], size/2, compress)...)
 	}
 	if !compress {
-		return []message{{len(part), size, func(ctx context.Context) error { return d.client.UploadTraces(ctx, data.ResourceSpans) }}}
+		return []message{{len(part), size, func(ctx context.Context) error { return d.upload(ctx, data.ResourceSpans) }}}
 	}
 	compressed, deflateErr := deflate(data)
 	return []message{{len(part), int64(len(compressed)), func(ctx context.Context) error {
@@ -67,7 +86,7 @@ func (d *destination) pack(part []sdktrace.ReadOnlySpan, size int64, compress bo
 		if err := errors.Join(deflateErr, err, proto.Unmarshal(wire, &data)); err != nil {
 			return err
 		}
-		return d.client.UploadTraces(ctx, data.ResourceSpans)
+		return d.upload(ctx, data.ResourceSpans)
 	}}}
 }
 
@@ -78,13 +97,6 @@ func deflate(data *tracepb.TracesData) ([]byte, error) {
 	_, err := compressor.Write(wire)
 	err = errors.Join(marshalErr, err, compressor.Close())
 	return bytes.Clone(out.Bytes()), err
-}
-
-func (d *destination) stop(ctx context.Context) error {
-	if d.client != nil {
-		return d.client.Stop(ctx)
-	}
-	return d.exporter.Shutdown(ctx)
 }
 
 // A converter stands where the OTLP exporter expects a connection, and keeps its message.

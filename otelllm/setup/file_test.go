@@ -10,7 +10,6 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -38,7 +37,7 @@ func runOnce(t *testing.T, id string, opts ...setup.Option) {
 func TestTraceFileHoldsWhatTheCollectorWouldWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "traces.jsonl")
 	var want strings.Builder
-	runOnce(t, "r1", setup.WithTraceFile(path), setup.WithSpanClient(otlpjson.NewClient(&want)))
+	runOnce(t, "r1", setup.WithTraceFile(path), setup.WithSpanWriter(&want))
 
 	written, err := os.ReadFile(path)
 	if err != nil {

@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"io"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -67,17 +69,17 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 func WithSpanExporter(exporter sdktrace.SpanExporter) Option {
 	return func(c *config) {
 		if exporter != nil {
-			c.destinations = append(c.destinations, destination{exporter: exporter})
+			c.destinations = append(c.destinations, destination{export: exporter.ExportSpans, stop: exporter.Shutdown})
 		}
 	}
 }
 
-// WithSpanClient is [WithSpanExporter] for a client that takes OTLP's messages. Spans that
-// must wait for it are compressed, so it can be away some twenty times as long.
-func WithSpanClient(client otlptrace.Client) Option {
+// WithSpanWriter is [WithSpanExporter] for lines of OTLP JSON, as in a trace file. Spans
+// that must wait for w are compressed, so it can be away some twenty times as long.
+func WithSpanWriter(w io.Writer) Option {
 	return func(c *config) {
-		if client != nil {
-			c.destinations = append(c.destinations, destination{client: client})
+		if w != nil {
+			c.destinations = append(c.destinations, linesTo(w))
 		}
 	}
 }

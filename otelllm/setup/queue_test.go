@@ -16,12 +16,12 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/trace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -74,7 +74,7 @@ func TestAFailedWriteIsMarkedWithoutAFlushOrALaterSpan(t *testing.T) {
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
 	file := &disk{err: errors.New("refused")}
 	synctest.Test(t, func(t *testing.T) {
-		_, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)))
+		_, engine := start(t, setup.WithSpanWriter(file))
 		serve(engine, 3)
 		time.Sleep(time.Minute)
 		file.failWith(nil)
@@ -87,7 +87,7 @@ func TestSpansOutlastAFullDiskAndABrokenConnection(t *testing.T) {
 	for _, trouble := range []error{&fs.PathError{Op: "write", Err: syscall.ENOSPC}, &url.Error{Op: "Post", Err: io.EOF}} {
 		file := &disk{err: trouble}
 		synctest.Test(t, func(t *testing.T) {
-			tel, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)))
+			tel, engine := start(t, setup.WithSpanWriter(file))
 			serve(engine, 3)
 			_ = tel.Flush(t.Context())
 			time.Sleep(time.Minute)
@@ -100,7 +100,7 @@ func TestSpansOutlastAFullDiskAndABrokenConnection(t *testing.T) {
 
 func TestWhatNeverBecameASpanIsMarked(t *testing.T) {
 	file := new(disk)
-	tel, engine := start(t, setup.WithSpanClient(otlpjson.NewClient(file)), setup.WithEngineOptions(otelllm.WithMaxOpenRequests(2)))
+	tel, engine := start(t, setup.WithSpanWriter(file), setup.WithEngineOptions(otelllm.WithMaxOpenRequests(2)))
 	caller := trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, Remote: true}
 	direct := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(caller))
 	behindMiddleware, _ := tel.TracerProvider().Tracer("test").Start(direct, "server")
@@ -120,6 +120,12 @@ func TestWhatNeverBecameASpanIsMarked(t *testing.T) {
 	file.want(t, 2, map[spans.LossReason]int64{spans.LossCallerUnsampled: 2, spans.LossOpenRequests: 3, spans.LossLostEvent: 7})
 }
 
+// withClient puts client in the place of OTLP's, which is then never started.
+func withClient(t *testing.T, client otlptrace.Client) setup.Option {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4317")
+	return setup.WithOTLPWrapper(func(otlptrace.Client) otlptrace.Client { return client })
+}
+
 // A lateClient is away until a time.
 type lateClient struct{ back time.Time }
 
@@ -136,7 +142,7 @@ func (c lateClient) UploadTraces(context.Context, []*tracepb.ResourceSpans) erro
 func TestABurstPastTheBoundOutlastsFiveMinutesWithoutAReceiver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const n = 1000 // of 64 KiB, where the bound is 48 MiB
-		tel, _ := start(t, setup.WithBackpressure(), setup.WithSpanClient(lateClient{time.Now().Add(5 * time.Minute)}))
+		tel, _ := start(t, setup.WithBackpressure(), withClient(t, lateClient{time.Now().Add(5 * time.Minute)}))
 		large := trace.WithAttributes(attribute.String("note", string(make([]byte, 64<<10))))
 		for range n {
 			_, span := tel.TracerProvider().Tracer("test").Start(t.Context(), "any", large)
@@ -146,7 +152,7 @@ func TestABurstPastTheBoundOutlastsFiveMinutesWithoutAReceiver(t *testing.T) {
 		if err := tel.Shutdown(t.Context()); err != nil {
 			t.Error(err)
 		}
-		rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=custom_0,result=exported}": n})
+		rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=otlp,result=exported}": n})
 	})
 }
 
@@ -155,7 +161,7 @@ func TestSpansFromManyGoroutinesAddUpWhileTheDiskComesAndGoes(t *testing.T) {
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
 	synctest.Test(t, func(t *testing.T) {
 		file := new(disk)
-		tel, engine := start(t, setup.WithBackpressure(), setup.WithSpanClient(otlpjson.NewClient(file)))
+		tel, engine := start(t, setup.WithBackpressure(), setup.WithSpanWriter(file))
 		var workers sync.WaitGroup
 		for worker := range 4 {
 			workers.Go(func() {
@@ -195,12 +201,12 @@ func (c *slowClient) UploadTraces(context.Context, []*tracepb.ResourceSpans) err
 func TestFlushWaitsForTheBatchesBehindOneThatIsRefused(t *testing.T) {
 	t.Setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "2")
 	synctest.Test(t, func(t *testing.T) {
-		tel, engine := start(t, setup.WithSpanClient(&slowClient{refusals: 1}))
+		tel, engine := start(t, withClient(t, &slowClient{refusals: 1}))
 		serve(engine, 5)
 		if err := tel.Flush(t.Context()); err == nil {
 			t.Error("the refusal is not reported")
 		}
-		rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=custom_0,result=exported}": 8})
+		rig.Read(t, tel).Want(t, rig.Samples{"otelllm_sdk_spans_total{exporter=otlp,result=exported}": 8})
 	})
 }
 
@@ -209,13 +215,13 @@ func TestMarksOfLossDoNotCrowdOutTheSpansOfASlowReceiver(t *testing.T) {
 	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "20")
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "")
 	synctest.Test(t, func(t *testing.T) {
-		tel, engine := start(t, setup.WithSpanClient(new(slowClient)))
+		tel, engine := start(t, withClient(t, new(slowClient)))
 		for range 500 {
 			serve(engine, 1)
 			time.Sleep(20 * time.Millisecond)
 		}
 		// There was time for 100 exports, of which 10 may be marks.
-		if got := rig.Read(t, tel)["otelllm_sdk_spans_total{exporter=custom_0,result=exported}"]; got < 2*88 || got > 2*95 {
+		if got := rig.Read(t, tel)["otelllm_sdk_spans_total{exporter=otlp,result=exported}"]; got < 2*88 || got > 2*95 {
 			t.Errorf("%v spans were exported, want about 180", got)
 		}
 	})

@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
@@ -26,7 +25,7 @@ import (
 func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Resource) error {
 	switch {
 	case c.provider != nil && (len(c.destinations) > 0 || c.traceFile != ""):
-		return errors.New("WithSpanExporter, WithSpanClient and WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
+		return errors.New("WithSpanExporter, WithSpanWriter and WithTraceFile cannot go with WithTracerProvider, which does its own exporting")
 	case c.provider != nil:
 		t.provider = c.provider
 		return nil
@@ -51,15 +50,12 @@ func (t *Telemetry) startTraces(ctx context.Context, c *config, res *resource.Re
 }
 
 // startQueues gives each destination its own, so that one that hangs does not starve another.
-func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Resource) (err error) {
+func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Resource) error {
 	batching := batchingFromEnv()
 	add := func(to destination) {
 		q := &queue{destination: to, batching: batching, pressure: c.pressure, resource: res, faults: t.bridge}
 		q.start()
 		t.queues = append(t.queues, q)
-		if to.client != nil {
-			err = errors.Join(err, to.client.Start(ctx))
-		}
 	}
 	for i, to := range c.destinations {
 		to.name = "custom_" + strconv.Itoa(i)
@@ -72,24 +68,26 @@ func (t *Telemetry) startQueues(ctx context.Context, c *config, res *resource.Re
 		}
 		switch file, err := rotate.Open(c.traceFile, rotation); {
 		case err == nil:
-			add(destination{name: "file", client: otlpjson.NewClient(file)})
+			add(linesTo(file))
 		case offline || errors.Is(err, rotate.ErrNotOurs):
 			return fmt.Errorf("trace file: %w", err)
 		default:
 			warn("going on without a trace file: %w", err)
 		}
 	}
-	if target := targetFromEnv("TRACES"); target.endpoint != "" {
-		timeout := cmp.Or(millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT"), millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT"))
-		batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
-		batching.patience = cmp.Or(timeout, batching.patience)
-		client := newSpanClient(target)
-		if c.wrapOTLP != nil {
-			client = c.wrapOTLP(client)
-		}
-		add(destination{name: "otlp", client: client, hint: target.hint})
+	target := targetFromEnv("TRACES")
+	if target.endpoint == "" {
+		return nil
 	}
-	return err
+	timeout := cmp.Or(millisecondsFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT"), millisecondsFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT"))
+	batching.exportTimeout = min(batching.exportTimeout, cmp.Or(timeout, 10*time.Second))
+	batching.patience = cmp.Or(timeout, batching.patience)
+	client := newSpanClient(target)
+	if c.wrapOTLP != nil {
+		client = c.wrapOTLP(client)
+	}
+	add(destination{name: "otlp", upload: client.UploadTraces, stop: client.Stop, hint: target.hint})
+	return client.Start(ctx)
 }
 
 // newSpanClient returns one that notices within seconds that a receiver is back. By

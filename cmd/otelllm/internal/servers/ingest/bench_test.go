@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/testkit/rig"
 	"github.com/otelllm/otelllm-go/otelllm/setup"
@@ -62,7 +61,7 @@ func BenchmarkIngest(b *testing.B) {
 			// Offline, the exporter drops nothing, so all of its work is measured.
 			options := []setup.Option{setup.WithOffline()}
 			if !strings.HasPrefix(name, "metrics") {
-				options = append(options, setup.WithSpanClient(otlpjson.NewClient(io.Discard)))
+				options = append(options, setup.WithSpanWriter(io.Discard))
 			}
 			if name == "tenth_of_spans" {
 				options = append(options, setup.WithSampleRatio(0.1))

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/recorderwire"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/internal/text/asynclog"
@@ -83,7 +82,7 @@ func Run(ctx context.Context, c Config, serve func(context.Context, *setup.Telem
 	}
 	c.Options = append(c.Options, setup.WithBackpressure())
 	if traces != nil {
-		c.Options = append(c.Options, setup.WithSpanClient(otlpjson.NewClient(traces)))
+		c.Options = append(c.Options, setup.WithSpanWriter(traces))
 		defer OnHangup(traces.Reopen)()
 	}
 	var records http.Handler = http.HandlerFunc(recorderIsOff)

@@ -16,7 +16,6 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tracemetrics"
 	"github.com/otelllm/otelllm-go/internal/events/replay"
-	"github.com/otelllm/otelllm-go/internal/otlpjson"
 	"github.com/otelllm/otelllm-go/internal/outfile"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 	"github.com/otelllm/otelllm-go/otelllm/history"
@@ -84,7 +83,7 @@ func (c Command) play(ctx context.Context, traces, metrics io.Writer) (summary r
 		return backend
 	})}
 	if c.TracesOut != "" {
-		options = append(options, setup.WithSpanClient(otlpjson.NewClient(traces)))
+		options = append(options, setup.WithSpanWriter(traces))
 	}
 	if c.History != nil {
 		c.History.Offline = true
