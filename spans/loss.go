@@ -48,12 +48,7 @@ func (l *Loss) Hole() bool {
 // Add makes l cover another loss too.
 func (l *Loss) Add(other Loss) {
 	l.Count += other.Count
-	if l.Start.IsZero() || !other.Start.IsZero() && other.Start.Before(l.Start) {
-		l.Start = other.Start
-	}
-	if other.End.After(l.End) {
-		l.End = other.End
-	}
+	l.Start, l.End = Earlier(l.Start, other.Start), Later(l.End, other.End)
 }
 
 // AppendLoss adds a loss to a list that is in order of time. It joins the latest for its reason

@@ -44,11 +44,6 @@ var reasonTable = [...]ReasonInfo{
 	{ReasonOtherReplica, "the prefix was on another replica", "Route the turns of a session to one replica, or route by prefix."},
 }
 
-// Reasons returns the usual reasons.
-func Reasons() []Reason {
-	return project(reasonTable[:], func(row ReasonInfo) Reason { return row.Name })
-}
-
 // Info returns the reason's row. An engine's own reason has its name for a phrase.
 func (r Reason) Info() ReasonInfo {
 	for _, row := range reasonTable {

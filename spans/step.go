@@ -83,19 +83,13 @@ func (s *Step) Busy() time.Duration { return max(s.Duration()-s.Overlap, 0) }
 // PhaseTime is the time from the first start to the last end of the step's phases with
 // one of the names. A sum would count parallel workers several times.
 func (s *Step) PhaseTime(names ...string) Optional[time.Duration] {
-	var first, last time.Time
+	var all Period
 	for _, phase := range s.Phases {
-		if !slices.Contains(names, phase.Name) {
-			continue
-		}
-		if first.IsZero() || phase.Start.Before(first) {
-			first = phase.Start
-		}
-		if end := phase.Start.Add(phase.Duration); end.After(last) {
-			last = end
+		if slices.Contains(names, phase.Name) {
+			all.Cover(phase.Start, phase.Start.Add(phase.Duration))
 		}
 	}
-	return measured(between(first, last))
+	return measured(between(all.Start, all.End))
 }
 
 // An Operator is the time that a profiled step spent in one operator or kernel.

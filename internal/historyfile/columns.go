@@ -79,19 +79,10 @@ func nodeOf(c *spans.Column) (node parquet.Node) {
 	return node
 }
 
-// An orderedGroup keeps its fields in order, where a [parquet.Group] sorts them.
-type orderedGroup struct {
-	parquet.Group
-	fields []parquet.Field
-}
-
-func groupOf(columns []spans.Column) orderedGroup {
-	g := orderedGroup{Group: parquet.Group{}}
+func groupOf(columns []spans.Column) parquet.Group {
+	group := parquet.Group{}
 	for _, c := range columns {
-		g.Group[c.Name] = nodeOf(&c)
-		g.fields = append(g.fields, parquet.Group{c.Name: g.Group[c.Name]}.Fields()...)
+		group[c.Name] = nodeOf(&c)
 	}
-	return g
+	return group
 }
-
-func (g orderedGroup) Fields() []parquet.Field { return g.fields }

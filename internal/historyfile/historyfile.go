@@ -58,12 +58,7 @@ type Notes struct {
 
 func (n *Notes) cover(record spans.Record) {
 	_, start, end := spans.Extent(record)
-	if n.First.IsZero() || start.Before(n.First) {
-		n.First = start
-	}
-	if end.After(n.Last) {
-		n.Last = end
-	}
+	n.First, n.Last = spans.Earlier(n.First, start), spans.Later(n.Last, end)
 	n.Longest = max(n.Longest, end.Sub(start))
 }
 

@@ -112,7 +112,7 @@ func (w *Writer) segmentFor(end time.Time) *segment {
 	w.latest = end
 	for _, s := range slices.Backward(w.segments) {
 		if !s.sealed && s.day.Equal(end.Truncate(day)) {
-			s.last = slices.MaxFunc([]time.Time{s.last, end}, time.Time.Compare)
+			s.last = spans.Later(s.last, end)
 			return s
 		}
 	}

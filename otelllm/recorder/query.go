@@ -14,14 +14,14 @@ import (
 
 // A query says which records a reader wants. The zero query wants all.
 type query struct {
-	since, until time.Time
-	request      string
+	spans.Period
+	request string
 }
 
 // parseQuery counts a duration back from now.
 func parseQuery(values url.Values, now time.Time) (q query, err error) {
 	q.request = values.Get(recorderwire.Request)
-	for name, into := range map[string]*time.Time{recorderwire.Since: &q.since, recorderwire.Until: &q.until} {
+	for name, into := range map[string]*time.Time{recorderwire.Since: &q.Start, recorderwire.Until: &q.End} {
 		if !values.Has(name) {
 			continue
 		}
@@ -35,7 +35,7 @@ func parseQuery(values url.Values, now time.Time) (q query, err error) {
 		if err != nil || last < 0 {
 			return q, errors.New(recorderwire.Last + " must be a duration such as 90s")
 		}
-		q.since = later(q.since, now.Add(-last))
+		q.Start = spans.Later(q.Start, now.Add(-last))
 	}
 	return q, nil
 }
@@ -43,8 +43,10 @@ func parseQuery(values url.Values, now time.Time) (q query, err error) {
 func (q *query) wants(record spans.Record) bool {
 	_, start, end := spans.Extent(record)
 	r, isRequest := record.(*spans.Request)
-	underWay := (isRequest && r.Ended.IsZero() || !end.Before(q.since)) && (q.until.IsZero() || !start.After(q.until))
-	return underWay && (q.request == "" || isRequest && q.names(r))
+	if isRequest && r.Ended.IsZero() {
+		end = q.Start // It is under way at any later time.
+	}
+	return q.Overlaps(start, end) && (q.request == "" || isRequest && q.names(r))
 }
 
 func (q *query) names(r *spans.Request) bool {

@@ -54,7 +54,7 @@ func (r *ring) add(record spans.Record) {
 	newest.Append(record)
 	r.added++
 	_, _, ended := spans.Extent(record)
-	newest.latest, r.free = later(newest.latest, ended), r.free+room-cap(newest.Bytes)
+	newest.latest, r.free = spans.Later(newest.latest, ended), r.free+room-cap(newest.Bytes)
 	if newest.full() {
 		newest.Buffer = pack.Buffer{Bytes: newest.Bytes} // It lets go of its engine.
 	}
@@ -62,18 +62,11 @@ func (r *ring) add(record spans.Record) {
 	for r.free < 0 && len(r.blocks) > 0 {
 		oldest := r.blocks[0]
 		r.blocks = slices.Delete(r.blocks, 0, 1)
-		r.free, r.forgotten = r.free+cap(oldest.Bytes)+blockOverhead, later(r.forgotten, oldest.latest)
+		r.free, r.forgotten = r.free+cap(oldest.Bytes)+blockOverhead, spans.Later(r.forgotten, oldest.latest)
 	}
 }
 
 // since returns a copy of each block that has a record which ended at that time or later.
 func (r *ring) since(t time.Time) []block {
 	return slices.DeleteFunc(slices.Clone(r.blocks), func(b block) bool { return b.latest.Before(t) })
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

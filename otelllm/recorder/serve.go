@@ -57,7 +57,7 @@ func earliestClock(engines []tap.Engine) time.Time {
 // ended meanwhile. It writes only after that, so a slow reader gets what a quick one would.
 func (r *Recorder) send(out *lineWriter, q query, engines []tap.Engine, open []byte) {
 	r.mu.Lock()
-	from, blocks, losses := later(q.since, r.ring.forgotten), r.ring.since(q.since), slices.Clone(r.losses)
+	from, blocks, losses := spans.Later(q.Start, r.ring.forgotten), r.ring.since(q.Start), slices.Clone(r.losses)
 	r.mu.Unlock()
 
 	out.resource = []attribute.KeyValue{attribute.String("service.name", "otelllm-recorder")}

@@ -25,23 +25,11 @@ type Filter struct {
 	Request string
 }
 
-// An Extent is the time from the first start of some records to their last end.
-type Extent struct{ First, Last time.Time }
-
-// Add takes in a record's.
-func (e *Extent) Add(start, end time.Time) {
-	if e.First.IsZero() || start.Before(e.First) {
-		e.First = start
-	}
-	if end.After(e.Last) {
-		e.Last = end
-	}
-}
-
 // A sieve applies a filter, and remembers enough to say why nothing passed.
 type sieve struct {
 	Filter
-	Extent
+	// all covers every record.
+	all                 spans.Period
 	inRange, anyRequest bool
 }
 
@@ -54,7 +42,7 @@ func (s *sieve) passes(record spans.Record) bool {
 	if isRequest && r.Ended.IsZero() {
 		end = time.Now()
 	}
-	s.Add(start, end)
+	s.all.Cover(start, end)
 	passes := !end.Before(s.Since) && (s.Until.IsZero() || !start.After(s.Until))
 	s.inRange = s.inRange || passes
 	if !isRequest {
@@ -68,9 +56,9 @@ func (s *sieve) passes(record spans.Record) bool {
 
 func (s *sieve) whyEmpty() error {
 	switch {
-	case s.First.IsZero():
+	case s.all.Start.IsZero():
 	case !s.inRange:
-		return Nothing(human.Sprintf("nothing was under way%v; the input runs from %v to %v", s.Period(), s.First, s.Last))
+		return Nothing(human.Sprintf("nothing was under way%v; the input runs from %v to %v", s.Period(), s.all.Start, s.all.End))
 	case !s.anyRequest && s.Tenant+s.Session != "":
 		s.Request = "" // It left out nothing.
 		return errors.New(s.Unmet())

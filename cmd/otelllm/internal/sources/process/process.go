@@ -31,10 +31,10 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 	if filter.OneRequest() {
 		query.Set(recorderwire.Request, strings.TrimSpace(filter.Request))
 		named, err := p.fetch(ctx, query, tracefile.Observer{}, func(tracefile.Entry) {})
-		if err != nil || named.First.IsZero() {
+		if err != nil || named.Start.IsZero() {
 			return cmp.Or(err, p.lacks(named, filter))
 		}
-		query = rangeQuery(named.First, named.Last)
+		query = rangeQuery(named.Start, named.End)
 		if named.open {
 			query.Del(recorderwire.Until)
 		}
@@ -42,7 +42,7 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 	switch got, err := p.fetch(ctx, query, observer, each); {
 	case err != nil:
 		return err
-	case got.First.IsZero():
+	case got.Start.IsZero():
 		return p.lacks(got, filter)
 	case filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
 		observer.Tell(fmt.Errorf("the recorder reaches back only to %s; give it more room with --recorder-size", human.Time(got.from)))
@@ -80,8 +80,8 @@ func rangeQuery(since, until time.Time) url.Values {
 
 // contents sums up a reply.
 type contents struct {
-	// Extent is that of its requests and steps, and from is where the recorder begins.
-	sources.Extent
+	// Period covers its requests and steps, and from is where the recorder begins.
+	spans.Period
 	from time.Time
 	open bool
 }
@@ -92,7 +92,7 @@ func (c *contents) add(entry tracefile.Entry) {
 		c.open = true
 	}
 	if engine, start, end := spans.Extent(entry.Record); engine != nil && !start.IsZero() {
-		c.Add(start, end)
+		c.Cover(start, end)
 	}
 }
 

@@ -19,12 +19,12 @@ const mostUses = 200
 
 // A match is what is kept of a request that was found, since there may be very many.
 type match struct {
-	life period
+	life spans.Period
 	turn sources.Conversation
 }
 
 // find returns the lives of the requests that the filter's id may mean, and what else explains them.
-func (r *reading) find(ctx context.Context) periods {
+func (r *reading) find(ctx context.Context) selection {
 	files := slices.DeleteFunc(slices.Clone(r.files), func(f historyfile.Listed) bool { return f.Table == historyfile.Steps })
 	search := r.findID
 	if requestid.IsSlowest(r.Request) {
@@ -60,12 +60,12 @@ func (r *reading) findID(ctx context.Context, files []historyfile.Listed) []matc
 
 // turnsBefore returns when the turn before each request arrived. Only that turn shows that the
 // request's prefix was left on another machine.
-func (r *reading) turnsBefore(ctx context.Context, files []historyfile.Listed, found []match) (arrivals periods) {
+func (r *reading) turnsBefore(ctx context.Context, files []historyfile.Listed, found []match) (arrivals selection) {
 	earlier, sessions := *r, map[string]bool{}
-	earlier.periods = nil
+	earlier.wanted = nil
 	for _, m := range found {
 		if m.turn.Session != "" {
-			earlier.periods = append(earlier.periods, period{m.life.from.Add(-sources.LongestPause), m.life.from})
+			earlier.wanted = append(earlier.wanted, spans.Period{Start: m.life.Start.Add(-sources.LongestPause), End: m.life.Start})
 			sessions[m.turn.Session] = true
 		}
 	}
@@ -75,13 +75,13 @@ func (r *reading) turnsBefore(ctx context.Context, files []historyfile.Listed, f
 	latest := make([]time.Time, len(found))
 	earlier.search(ctx, files, hasSession(sessions), func(request *spans.Request, before match) {
 		for i, m := range found {
-			if at := request.Arrived; before.turn == m.turn && request.PromptServed() && at.Before(m.life.from) && at.After(latest[i]) {
+			if at := request.Arrived; before.turn == m.turn && request.PromptServed() && at.Before(m.life.Start) && at.After(latest[i]) {
 				latest[i] = at
 			}
 		}
 	})
 	for _, at := range slices.DeleteFunc(latest, time.Time.IsZero) {
-		arrivals = append(arrivals, period{at, at})
+		arrivals = append(arrivals, spans.Period{Start: at, End: at})
 	}
 	return arrivals
 }
@@ -91,8 +91,8 @@ func (r *reading) search(ctx context.Context, files []historyfile.Listed, worthR
 	for c := range r.scan(ctx, files, worthReading) {
 		for record := range c.records {
 			_, start, end := spans.Extent(record)
-			if request, ok := record.(*spans.Request); ok && r.periods.overlap(start, end) && (r.Tenant == "" || request.Tenant == r.Tenant) {
-				each(request, match{period{start, end}, sources.ConversationOf(request)})
+			if request, ok := record.(*spans.Request); ok && r.wanted.overlaps(start, end) && (r.Tenant == "" || request.Tenant == r.Tenant) {
+				each(request, match{spans.Period{Start: start, End: end}, sources.ConversationOf(request)})
 			}
 		}
 	}
@@ -130,14 +130,13 @@ func hasSession(wanted map[string]bool) fileTest {
 
 // findSlowest reads the files in the order of their longest rows, while one could hold a longer request.
 func (r *reading) findSlowest(ctx context.Context, files []historyfile.Listed) (slowest []match) {
-	all := func(worth bool) fileTest { return func(*historyfile.File) (bool, error) { return worth, nil } }
 	longestFirst := func(a, b *contents) int { return cmp.Compare(b.Longest, a.Longest) }
 	longest := time.Duration(-1)
-	for _, c := range slices.SortedFunc(r.scan(ctx, files, all(false)), longestFirst) {
+	for _, c := range slices.SortedFunc(r.scan(ctx, files, notesOnly), longestFirst) {
 		if c.Longest <= longest {
 			break
 		}
-		r.search(ctx, []historyfile.Listed{c.file}, all(true), func(request *spans.Request, m match) {
+		r.search(ctx, []historyfile.Listed{c.file}, everyFile, func(request *spans.Request, m match) {
 			if request.Role != spans.Parent && request.Duration() > longest {
 				longest, slowest = request.Duration(), []match{m}
 			}

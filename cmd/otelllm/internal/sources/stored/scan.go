@@ -16,18 +16,11 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// A period's ends may be zero, for no limit.
-type period struct{ from, to time.Time }
+// A selection is the periods that are wanted.
+type selection []spans.Period
 
-type periods []period
-
-func (all periods) overlap(start, end time.Time) bool {
-	return slices.ContainsFunc(all, func(p period) bool { return !end.Before(p.from) && (p.to.IsZero() || !start.After(p.to)) })
-}
-
-func (all periods) have(record spans.Record) bool {
-	_, start, end := spans.Extent(record)
-	return all.overlap(start, end)
+func (s selection) overlaps(start, end time.Time) bool {
+	return slices.ContainsFunc(s, func(p spans.Period) bool { return p.Overlaps(start, end) })
 }
 
 // contents are what was read of a file.
@@ -41,11 +34,14 @@ type contents struct {
 // A fileTest says whether a file's records are worth reading.
 type fileTest func(*historyfile.File) (bool, error)
 
+func everyFile(*historyfile.File) (bool, error) { return true, nil }
+func notesOnly(*historyfile.File) (bool, error) { return false, nil }
+
 // scan yields the files that overlap what is wanted, in order. A search runs on several cores.
 // Otherwise the caller is the slower side, and to read further ahead would only take memory.
 func (r *reading) scan(ctx context.Context, files []historyfile.Listed, worthReading fileTest) iter.Seq[*contents] {
 	return func(yield func(*contents) bool) {
-		wanted, ahead := r.periods, 1
+		wanted, ahead := r.wanted, 1
 		if r.Request != "" || r.Session != "" {
 			ahead = min(runtime.GOMAXPROCS(0), 8)
 		}
@@ -63,14 +59,14 @@ func (r *reading) scan(ctx context.Context, files []historyfile.Listed, worthRea
 	}
 }
 
-// load leaves the records nil for a file that is outside the periods.
-func (all periods) load(f historyfile.Listed, worthReading fileTest) *contents {
+// load leaves the records nil for a file that is outside the selection.
+func (s selection) load(f historyfile.Listed, worthReading fileTest) *contents {
 	c := &contents{file: f}
-	if !f.Day.IsZero() && !all.overlap(time.Time{}, f.Day.AddDate(0, 0, 1)) {
+	if !f.Day.IsZero() && !s.overlaps(time.Time{}, f.Day.AddDate(0, 0, 1)) {
 		return c
 	}
 	c.problem = historyfile.Read(f.Path, func(opened *historyfile.File) error {
-		if !opened.Last.IsZero() && !all.overlap(opened.First, opened.Last) {
+		if !opened.Last.IsZero() && !s.overlaps(opened.First, opened.Last) {
 			return nil
 		}
 		c.Notes, c.records = opened.Notes, func(func(spans.Record) bool) {}

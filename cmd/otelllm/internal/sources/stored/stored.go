@@ -55,8 +55,8 @@ type reading struct {
 	sources.Filter
 	observer tracefile.Observer
 	files    []historyfile.Listed
-	// periods are those that are wanted: the filter's, or the lives of the requests that it names.
-	periods periods
+	// wanted is the filter's range, or the lives of the requests that it names.
+	wanted  selection
 	damaged map[string]bool
 	found   bool
 }
@@ -64,7 +64,7 @@ type reading struct {
 // Read reads only the files that may hold the filter's range or, for one request, the time
 // of its life. A damaged file costs only itself, and a warning.
 func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
-	r := reading{Filter: filter, observer: observer, periods: []period{{filter.Since, filter.Until}}, damaged: map[string]bool{}}
+	r := reading{Filter: filter, observer: observer, wanted: selection{{Start: filter.Since, End: filter.Until}}, damaged: map[string]bool{}}
 	historyfile.Refresh(ctx, h)
 	r.files = historyfile.List(h, r.observer.Tell)
 	if historyfile.MayOverlap(r.files) {
@@ -72,9 +72,9 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 	}
 	place := "the history in " + strings.Join(h, ", ")
 	if strings.TrimSpace(filter.Request) != "" {
-		r.periods = r.find(ctx)
+		r.wanted = r.find(ctx)
 	}
-	if len(r.periods) > 0 {
+	if len(r.wanted) > 0 {
 		r.read(ctx, each)
 	}
 	switch {
@@ -85,23 +85,14 @@ func (h Histories) Read(ctx context.Context, filter sources.Filter, observer tra
 	case len(r.damaged) == len(r.files):
 		return errors.New(place + " has no file that can be read")
 	}
-	return sources.Nothing(filter.Unmet() + " in " + place + r.reach())
-}
-
-// reach finishes a sentence about the history.
-func (r *reading) reach() (words string) {
-	for _, f := range r.files {
-		_ = historyfile.Read(f.Path, func(file *historyfile.File) error { // Damage has been told of.
-			if file.Table != historyfile.Open && !file.First.IsZero() {
-				words = ", which reaches back to " + human.Time(file.First)
-			}
-			return nil
-		})
-		if words != "" {
+	r.wanted = selection{{}}
+	for c := range r.scan(ctx, r.files, notesOnly) {
+		if c.Table != historyfile.Open && !c.First.IsZero() {
+			place += ", which reaches back to " + human.Time(c.First)
 			break
 		}
 	}
-	return words
+	return sources.Nothing(filter.Unmet() + " in " + place)
 }
 
 // read holds the open tables until the others have been read, since those may have been
@@ -155,7 +146,8 @@ func (r *reading) deliver(c *contents, each func(tracefile.Entry), passes func(*
 	}
 	entry, count := tracefile.Entry{Resource: tracefile.Resource{}.With(process), Path: c.file.Origin}, 0
 	for entry.Record = range c.records {
-		if request, isRequest := entry.Record.(*spans.Request); (!isRequest || passes(request)) && r.periods.have(entry.Record) {
+		_, start, end := spans.Extent(entry.Record)
+		if request, isRequest := entry.Record.(*spans.Request); (!isRequest || passes(request)) && r.wanted.overlaps(start, end) {
 			count++
 			each(entry)
 		}
