@@ -44,8 +44,8 @@
 // # Cost
 //
 // Nothing is allocated for a token, or for a step that is not sampled. A request
-// that is not exported allocates about a kilobyte, half of it for the stats after its end. A step
-// takes the engine's lock to start, to end, and for each request that it admits
-// or evicts. Attributes, events and links are built only for spans that are
-// exported, outside that lock.
+// that is not exported allocates twice, about 400 bytes each: its handle, and its
+// stats for after its end. A step takes the engine's lock to start, to end, and for
+// each request that it admits or evicts. Attributes, events and links are built only
+// for spans that are exported, outside that lock.
 package otelllm
