@@ -3,6 +3,8 @@ package sources
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
 	"github.com/otelllm/otelllm-go/spans"
@@ -42,9 +44,6 @@ func describe(loss spans.Loss) Incomplete {
 	if human.Time(loss.End) != human.Time(loss.Start) {
 		when = fmt.Sprintf("between %s and %s", human.Time(loss.Start), human.Time(loss.End))
 	}
-	verb := "were"
-	if loss.Count == 1 {
-		verb = "was"
-	}
+	verb := english.PluralWord(int(loss.Count), "was", "were")
 	return Incomplete(fmt.Sprintf("%s, %s %s %s", when, human.Of(loss.Count, words.unit), verb, words.why))
 }

@@ -79,17 +79,6 @@ func (f *fleet) TopTenants() *table {
 	}, tenants[:min(len(tenants), listed)]...)
 }
 
-// Bands are the slowest 1% by each measure, and all requests, as far as their causes are known.
-func (f *fleet) Bands() (bands []explain.Tail) {
-	for _, tail := range f.Tails() {
-		bands = append(bands, explain.Tail{Name: "Slowest 1% by " + tail.Name, Band: tail.Band})
-	}
-	if f.All().Known {
-		bands = append(bands, explain.Tail{Name: "All requests", Band: f.All()})
-	}
-	return bands
-}
-
 func shareOf(band *analysis.Band, cause spans.Cause) float64 {
 	_, share := band.Portion(band.Causes[cause])
 	return share

@@ -82,15 +82,12 @@ func Write(w io.Writer, runs []*analysis.Run) error {
 	if err != nil {
 		return err
 	}
-	html, err := template.New("report").Funcs(template.FuncMap{
+	html := template.Must(template.New("report").Funcs(template.FuncMap{
 		"duration": human.Duration, "percent": human.Percent, "text": human.Text, "time": human.Time,
 		"meaning": explain.Meaning, "name": explain.Name, "checks": explain.Checks,
 		"amount": comparison.Amount, "change": comparison.Change, "noise": comparison.Noise, "warnings": comparison.Warnings,
 		"causes": spans.Causes, "id": analysis.Name, "mean": explain.Mean, "share": shareOf, "insideSteps": explain.InsideSteps,
-	}).Parse(embedded("report.html"))
-	if err != nil {
-		return err
-	}
+	}).Parse(embedded("report.html")))
 	return html.Execute(w, p)
 }
 

@@ -7,13 +7,8 @@ import { clock } from "./format.js";
 const LISTED_WORST = 3;
 
 function ranking(fleet, measure, range) {
-  const told = new Set(), listed = [];
-  for (const request of worstOf(fleet.requests, measure, range)) {
-    if (listed.length === LISTED_WORST) break;
-    if (!told.has(measure.story(request))) listed.push(request);
-    told.add(measure.story(request));
-  }
-  return listed;
+  const stories = Map.groupBy(worstOf(fleet.requests, measure, range), measure.story);
+  return [...stories.values()].slice(0, LISTED_WORST).map(([worst]) => worst);
 }
 
 function rangeLine(fleet, range) {

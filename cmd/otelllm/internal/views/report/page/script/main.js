@@ -8,16 +8,17 @@ import { around } from "./format.js";
 import { inspect } from "./inspector.js";
 import { showLists } from "./lists.js";
 import { search, showMatches } from "./search.js";
-import { Timeline } from "./timeline.js";
+import { redrawTimeline, showTimeline, timeline } from "./timeline.js";
 
 // Browsers limit how often an address may change, so a drag is written once it rests.
 const REST_MS = 200;
 
 const fleets = await unpack(JSON.parse(byId("data").textContent));
-const timeline = new Timeline((request) => go({ ...shown, request, zoom: timeline.zoom, find: undefined }), () => {
+timeline.onPick = (request) => go({ ...shown, request, zoom: timeline.zoom, find: undefined });
+timeline.onMove = () => {
   clearTimeout(resting);
   resting = setTimeout(() => history.replaceState(null, "", addressOf({ ...shown, zoom: timeline.zoom })), REST_MS);
-});
+};
 let shown = {}, resting;
 
 function visit(address) {
@@ -60,7 +61,7 @@ function show() {
   if (newRange || request !== before.request) inspect(request);
   cover(document.body, fleet, range);
   showMatches(fleets, find, matches, request);
-  timeline.show(run, request, zoom ?? (request ? around(request, 0.15) : [0, fleet.length]));
+  showTimeline(run, request, zoom ?? (request ? around(request, 0.15) : [0, fleet.length]));
   byId("engine").textContent = run.label;
   byId("zoom-request").disabled = !request;
   byId("zoom-gap").disabled = !request?.gap;
@@ -118,5 +119,5 @@ arrive();
 matchMedia("(prefers-color-scheme: dark)").onchange = fitCharts;
 new ResizeObserver(() => {
   fitCharts();
-  timeline.redraw();
+  redrawTimeline();
 }).observe(document.querySelector("header"));
