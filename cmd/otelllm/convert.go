@@ -19,10 +19,11 @@ import (
 func (f *sourceFlags) convert(cmd *cobra.Command, paths []string, output string, write func(io.Writer, []*analysis.Run) error) error {
 	// Nearly all that survives the reading is kept to the end, so room for garbage adds to the
 	// peak. A history leaves little garbage, and a sample of it has a bound: there, time comes first.
-	defer debug.SetGCPercent(debug.SetGCPercent(40))
 	if f.maySample && (len(paths) == 0 || slices.ContainsFunc(paths, stored.IsHistory)) {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(800 << 20))
-		debug.SetGCPercent(200)
+		paceCollector(cmd.Context(), 200, 160<<20)
+	} else {
+		paceCollector(cmd.Context(), 30, 96<<20)
 	}
 	// The output comes first, so that a wrong path is found before a long read.
 	out, err := outfile.Create(cmd.Context(), output, rotate.CheckNoData, cmd.OutOrStdout(), paths...)
