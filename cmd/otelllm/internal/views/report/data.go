@@ -78,28 +78,20 @@ func (f *fleet) refer(run *analysis.Run, id string, from, to time.Time) any {
 	return human.Text(id)
 }
 
-// roughly keeps the three digits of a time that are shown, which compress far
-// better than all of them.
-func roughly(d time.Duration) float64 {
-	micros := float64(max(d.Microseconds(), 0))
-	unit := math.Pow(10, max(math.Floor(math.Log10(micros))-2, 0))
-	return math.Round(micros/unit) * unit
-}
-
 func (f *fleet) request(run *analysis.Run, r *spans.Request) object {
 	refer := func(id string) any { return f.refer(run, id, r.Arrived, analysis.End(r)) }
 	sentences := explain.Sentences(run, r)
 	sentenceOf := func(m analysis.Measure) int { return max(slices.Index(sentences, explain.Sentence(run, r, m)), 0) }
 	segment := func(s analysis.Segment) []any { return []any{s.Part.String(), f.at(s.End) - f.at(s.Start)} }
 	cause := func(d spans.Delay) object {
-		return object{"name": human.Text(string(d.Cause)), "time": roughly(d.Time), "reason": human.Text(d.Reason.Info().Phrase), "by": refer(d.By), "owed": roughly(d.ByTime)}
+		return object{"name": human.Text(string(d.Cause)), "time": d.Time.Microseconds(), "reason": human.Text(d.Reason.Info().Phrase), "by": refer(d.By), "owed": d.ByTime.Microseconds()}
 	}
 	blame, _ := analysis.Blame(r)
 	data := object{
 		"id": human.Text(analysis.Name(r)), "parent": human.Text(r.ParentID), "aliases": human.Each(r.Aliases, human.Text),
 		"trace": human.Known(r.Span.TraceID.String(), r.Span.TraceID.IsValid()), "open": analysis.IsOpen(r), "failed": !analysis.IsOpen(r) && !r.Outcome.Success(),
 		"facts": explain.Facts(r), "sentences": sentences, "says": human.Each(analysis.Measures[:], sentenceOf),
-		"start": f.at(r.Arrived), "firstToken": roughly(analysis.FirstToken.Length(r)), "segments": human.Each(analysis.Segments(r), segment),
+		"start": f.at(r.Arrived), "firstToken": analysis.FirstToken.Length(r).Microseconds(), "segments": human.Each(analysis.Segments(r), segment),
 		"causes": human.Each(r.Causes, cause), "culprit": refer(blame.By),
 	}
 	if gap := &r.WorstGap; gap.Token > 0 && gap.Duration >= 0 && !gap.Ended.IsZero() {
@@ -108,7 +100,7 @@ func (f *fleet) request(run *analysis.Run, r *spans.Request) object {
 		if i := slices.IndexFunc(r.Causes, func(d spans.Delay) bool { return d.Cause == gap.Cause && d.ByTime > 0 }); i >= 0 {
 			most = min(most, r.Causes[i].ByTime)
 		}
-		data["gap"] = object{"start": f.at(gap.Ended.Add(-gap.Duration)), "length": gap.Duration.Microseconds(), "step": gap.Step.Number, "by": refer(gap.By), "most": roughly(most)}
+		data["gap"] = object{"start": f.at(gap.Ended.Add(-gap.Duration)), "length": gap.Duration.Microseconds(), "step": gap.Step.Number, "by": refer(gap.By), "most": max(most, 0).Microseconds()}
 	}
 	return data
 }
