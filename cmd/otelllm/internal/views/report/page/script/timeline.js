@@ -20,8 +20,8 @@ export function showTimeline(run, picked, [from, to]) {
 }
 
 export function redrawTimeline() {
-  frame ??= requestAnimationFrame(() => {
-    frame = null;
+  cancelAnimationFrame(frame);
+  frame = requestAnimationFrame(() => {
     painted = new Painter(svg, timeline, scroller.scrollTop);
     scroller.lastElementChild.style.height = `${painted.overflow}px`;
   });
