@@ -217,6 +217,17 @@ def test_a_hang_names_its_code_while_it_lasts(ingest, monkeypatch, place):
     assert second["t_end"] - first["t_start"] >= 1.5 * (first["t_end"] - first["t_start"])
 
 
+def test_a_long_stack_ends_with_a_whole_frame():
+    def a_function_with_a_name_as_long_as_an_engines(depth):
+        if depth:
+            return a_function_with_a_name_as_long_as_an_engines(depth - 1)
+        return _watchdog._stack(sys._getframe())
+
+    stack = a_function_with_a_name_as_long_as_an_engines(9)
+    assert len(stack) <= 256
+    assert [frame.endswith(")") for frame in stack.split(" < ")] == [True] * 3
+
+
 def test_an_idle_or_paused_engine_does_not_hang(ingest, monkeypatch, caplog):
     monkeypatch.setattr(_watchdog, "MIN_HANG_SECONDS", 0.02)
     monkeypatch.delattr(sys, "_current_frames")  # it takes a lock that every new thread needs

@@ -13,7 +13,8 @@ from ._lines import Line, evidence
 HANG_FACTOR, MIN_HANG_SECONDS = 4, 0.5
 # The stack is taken again when the hang has grown by half, and at least this often.
 MAX_INTERVAL_SECONDS = 5.0
-MAX_FRAMES = 6
+# Ingest cuts a longer text, and would do so in the middle of a frame.
+MAX_STACK_BYTES = 256
 
 
 class Watchdog:
@@ -43,13 +44,18 @@ class Watchdog:
 
 
 def _stack(frame: FrameType | None) -> str:
-    names = list[str]()
-    while frame and len(names) < MAX_FRAMES:
+    """Return as many whole frames as ingest keeps, the innermost first."""
+    stack = ""
+    while frame:
         if not str(frame.f_globals.get("__name__")).startswith("otelllm."):
             file = os.path.basename(frame.f_code.co_filename)
-            names.append(f"{frame.f_code.co_name} ({file}:{frame.f_lineno})")
+            name = f"{frame.f_code.co_name} ({file}:{frame.f_lineno})"
+            longer = f"{stack} < {name}" if stack else name
+            if stack and len(longer.encode(errors="replace")) > MAX_STACK_BYTES:
+                break
+            stack = longer
         frame = frame.f_back
-    return " < ".join(names)
+    return stack
 
 
 def _innermost_frame(thread: int) -> FrameType | None:
