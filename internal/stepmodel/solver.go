@@ -37,22 +37,22 @@ func (e *equations) nonNegative(n int) (solution [maxUnknowns]float64) {
 	return solution
 }
 
-// sweep is Goodnight's sweep operator. It solves for the pivot's unknown, and a second
-// sweep takes that back.
+// sweep is the symmetric sweep operator, on the lower triangle alone. It solves for the
+// pivot's unknown, and a second sweep takes that back.
 func (e *equations) sweep(pivot, n int) {
-	row := e.rows[pivot][:n]
-	inverse := 1 / row[pivot]
-	row[pivot] = 1
-	for j := range row {
-		row[j] *= inverse
-	}
+	var column [maxUnknowns]float64
 	for i := range n {
-		other := e.rows[i][:len(row)]
-		if factor := other[pivot]; i != pivot && factor != 0 {
-			other[pivot] = 0
-			for j, value := range row {
-				other[j] -= factor * value
-			}
+		column[i] = e.rows[max(i, pivot)][min(i, pivot)]
+	}
+	inverse := 1 / column[pivot]
+	for i := range n {
+		row, factor := e.rows[i][:i+1], column[i]*inverse
+		for j, value := range column[:len(row)] {
+			row[j] -= factor * value
 		}
 	}
+	for i := range n {
+		e.rows[max(i, pivot)][min(i, pivot)] = column[i] * math.Abs(inverse)
+	}
+	e.rows[pivot][pivot] = -inverse
 }
