@@ -63,7 +63,12 @@ func (s *sequence) during(t events.Seconds) *sequence {
 }
 
 // steady puts t on a clock that is never set back.
-func (p *player) steady(t events.Seconds) events.Seconds { return t + seconds(p.shift) }
+func (p *player) steady(t events.Seconds) events.Seconds {
+	if p.shift == 0 {
+		return t
+	}
+	return t + seconds(p.shift)
+}
 
 // awaitEnd keeps an arrival under the id of the open sequence s, if a step that
 // is under way may have ended s.

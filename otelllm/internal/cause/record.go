@@ -51,14 +51,19 @@ func (a *Account) Fill(rec *spans.Request, until time.Duration) {
 	}
 	early.fit(toFirstToken, &spent)
 
-	rec.Causes = rec.Causes[:0]
-	for k, took := range &spent {
-		if took != 0 {
-			rec.Causes = append(rec.Causes, spans.Delay{Cause: names[k], Time: took, ToFirstToken: early[k]})
-			a.fillBlame(&rec.Causes[len(rec.Causes)-1], kind(k))
+	// The kinds are sorted, since delays are costly to move.
+	longest := make([]kind, 0, kinds)
+	for k := range kinds {
+		if spent[k] != 0 {
+			longest = append(longest, k)
 		}
 	}
-	slices.SortStableFunc(rec.Causes, func(a, b spans.Delay) int { return cmp.Compare(b.Time, a.Time) })
+	slices.SortStableFunc(longest, func(a, b kind) int { return cmp.Compare(spent[b], spent[a]) })
+	rec.Causes = rec.Causes[:0]
+	for i, k := range longest {
+		rec.Causes = append(rec.Causes, spans.Delay{Cause: names[k], Time: spent[k], ToFirstToken: early[k]})
+		a.fillBlame(&rec.Causes[i], k)
+	}
 	if g, w := &a.firstGap, &rec.WorstGap; g.length() > 0 && g.length() == w.Duration {
 		w.Cause, w.CauseTime, w.By, w.ByTenant = g.cause.Cause, g.cause.Time, g.cause.By, g.cause.ByTenant
 	}

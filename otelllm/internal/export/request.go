@@ -31,17 +31,18 @@ func (r *Root) Start(ctx context.Context, t *Tracer, arrived time.Time, parent *
 	if parent != nil {
 		ctx, d.kind = trace.ContextWithSpan(ctx, parent.Span), trace.SpanKindInternal
 	}
+	if t.off && !trace.SpanContextFromContext(ctx).IsValid() {
+		r.Span = trace.SpanFromContext(context.Background())
+		return ctx, spans.Export{}
+	}
 	ctx = weight.Distrust(ctx)
-	switch {
-	case t.sample != nil:
+	if t.sample != nil {
 		d.caller, r.Span = ctx, d
 		d.promise()
 		if d.context.IsSampled() {
 			r.Span = d.started()
 		}
-	case t.off && !trace.SpanContextFromContext(ctx).IsValid():
-		r.Span = trace.SpanFromContext(context.Background())
-	default:
+	} else {
 		ctx, r.Span = t.start(ctx, semconv.SpanRequest, trace.WithTimestamp(arrived), trace.WithSpanKind(d.kind))
 	}
 	return ctx, decision(r.Span)
