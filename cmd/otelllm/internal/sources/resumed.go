@@ -68,12 +68,7 @@ func (s *resumptions) note(entry tracefile.Entry, r *spans.Request) {
 		return
 	}
 	first := &s.runs[engine][i]
-	if seen.from.Before(first.from) {
-		first.from = seen.from
-	}
-	if seen.to.Before(first.to) {
-		first.to = seen.to
-	}
+	first.from, first.to = spans.Earlier(first.from, seen.from), spans.Earlier(first.to, seen.to)
 }
 
 // release hands on the abandoned requests that no later run took up. If their engine
