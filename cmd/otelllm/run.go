@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/servers/launch"
-	"github.com/otelllm/otelllm-go/internal/text/credential"
 )
 
 func newRunCommand() *cobra.Command {
@@ -45,9 +44,6 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 		}
 		if *profileEvery > 0 {
 			c.Env = append(c.Env, fmt.Sprint("OTELLLM_PROFILE_EVERY=", *profileEvery))
-		}
-		if credential.InHeader(*tenantHeader) {
-			c.Log.Info("the tenant's header may hold a credential, so its hash is recorded", "header", *tenantHeader)
 		}
 		if status, err := launch.Run(cmd.Context(), c); status != 0 {
 			return exitStatus{status, err}

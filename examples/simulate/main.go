@@ -62,7 +62,7 @@ func simulate(ctx context.Context, config scheduler.Config, traffic *workload.Ch
 
 	var total totals
 	tel, err := setup.New(ctx, setup.WithOffline(), setup.WithDefaultServiceName("example-engine"),
-		setup.WithTraceFile(out.Draft), setup.WithSinks(&total),
+		setup.WithSpanWriter(out), setup.WithSinks(&total),
 		setup.WithSampleRatio(*sample), setup.WithStepSampleRatio(*sampleSteps))
 	if err != nil {
 		return err

@@ -18,8 +18,6 @@ import (
 // A File is an output that appears only when it is committed.
 type File struct {
 	io.Writer
-	// Draft is the path that Writer writes to.
-	Draft string
 	// Commit puts the output in place. Discard removes it unless it was committed: defer it.
 	Commit  func() error
 	Discard func()
@@ -31,14 +29,14 @@ type File struct {
 // nothing is left of a command that is stopped while it waits.
 func Create(ctx context.Context, path string, check func(path string) error, stdout io.Writer, inputs ...string) (*File, error) {
 	if path == "-" {
-		return &File{stdout, path, func() error { return nil }, func() {}}, nil
+		return &File{stdout, func() error { return nil }, func() {}}, nil
 	}
 	mode := os.FileMode(0o600)
 	if existing, err := os.Stat(path); err == nil {
 		// A device or a pipe must be written to, not replaced.
 		if !existing.Mode().IsRegular() {
 			device, err := os.OpenFile(path, os.O_WRONLY, 0)
-			return &File{device, path, device.Close, func() { _ = device.Close() }}, err
+			return &File{device, device.Close, func() { _ = device.Close() }}, err
 		}
 		if slices.ContainsFunc(inputs, func(input string) bool { return isPartOf(input, existing) }) {
 			return nil, fmt.Errorf("%s is an input, so it cannot be the output", path)
@@ -62,7 +60,7 @@ func Create(ctx context.Context, path string, check func(path string) error, std
 	}
 	discard := func() { _, _ = draft.Close(), os.Remove(draft.Name()) } // Both fail after a commit.
 	context.AfterFunc(ctx, discard)
-	return &File{draft, draft.Name(), commit, discard}, nil
+	return &File{draft, commit, discard}, nil
 }
 
 // isPartOf reports whether reading the input would read the file.
