@@ -10,7 +10,6 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelllm/otelllm-go/internal/text/credential"
 	"github.com/otelllm/otelllm-go/internal/text/heavy"
 	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
@@ -69,9 +68,9 @@ func (o Options) handler(next http.Handler, modelFor func(string) model, served 
 	session := http.CanonicalHeaderKey(cmp.Or(o.SessionHeader, "X-Session-ID"))
 	return &handler{
 		next: next, modelFor: modelFor, served: served, slots: slots{total: o.Slots},
-		tenants: nameHeader{o.TenantHeader, credential.InHeader(o.TenantHeader)},
+		tenants: nameHeader{o.TenantHeader, credentialHeader.MatchString(o.TenantHeader)},
 		// If the word "session" were a sign of a credential, nobody could look a session up.
-		sessions: nameHeader{session, credential.InHeader(strings.ReplaceAll(session, "Session", ""))},
+		sessions: nameHeader{session, credentialHeader.MatchString(strings.ReplaceAll(session, "Session", ""))},
 	}
 }
 

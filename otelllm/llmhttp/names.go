@@ -16,6 +16,10 @@ const maxName = 128
 // of a JSON Web Token.
 var credentialValue = regexp.MustCompile(`^((?i:bearer|basic) |sk-|sk_|gsk_|hf_|eyJ)`)
 
+// credentialHeader matches the names of headers whose values must never be recorded.
+var credentialHeader = regexp.MustCompile(
+	`(?i)authoriz|authentic|auth$|cookie|key|token|secret|passw|credential|session|signature|jwt|assertion|bearer|oidc-data`)
+
 // A nameHeader finds a request's tenant or session.
 type nameHeader struct {
 	name         string
