@@ -30,7 +30,7 @@ func (f *Flow) Period() time.Duration { return f.To.Sub(f.From) }
 func (f *Flow) Busy() float64 { return f.busy / (f.busy + f.idle) }
 
 func (f *Flow) merge(other *Flow) {
-	f.From, f.To = Earlier(f.From, other.From), Later(f.To, other.To)
+	f.From, f.To = spans.Earlier(f.From, other.From), spans.Later(f.To, other.To)
 	f.busy, f.idle = f.busy+other.busy, f.idle+other.idle
 }
 
@@ -144,20 +144,4 @@ func (p periods) addSteps(previous *Step, steps []*Step) {
 		}
 		previous = step
 	}
-}
-
-// Earlier returns the earlier of two moments, of which a zero one is not known.
-func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// Later returns the later of two moments.
-func Later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

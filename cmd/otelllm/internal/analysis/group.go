@@ -109,6 +109,38 @@ func (g *Group) Worst(m Measure) []*spans.Request {
 	return worst
 }
 
+// A Culprit is a request that others are blamed on.
+type Culprit struct {
+	ID, Tenant string
+	// Victims counts the requests in the source that name it.
+	Victims int
+	// Total is what it is known to have cost them. Cause is that of the longest delay.
+	Total, longest time.Duration
+	Cause          spans.Cause
+}
+
+// Culprits returns the n culprits behind the most delay.
+func (g *Group) Culprits(n int) []Culprit {
+	byID := map[string]Culprit{}
+	for _, r := range g.Members {
+		blame, ok := Blame(r)
+		if !ok {
+			continue
+		}
+		c := byID[blame.By]
+		if blame.Time >= c.longest {
+			c.ID, c.Tenant, c.longest, c.Cause = blame.By, blame.ByTenant, blame.Time, blame.Cause
+		}
+		c.Victims++
+		c.Total += blame.ByTime
+		byID[blame.By] = c
+	}
+	culprits := slices.SortedFunc(maps.Values(byID), func(a, b Culprit) int {
+		return cmp.Or(cmp.Compare(b.Total, a.Total), b.Victims-a.Victims, cmp.Compare(a.ID, b.ID))
+	})
+	return culprits[:min(n, len(culprits))]
+}
+
 // Fleets groups the runs of one model that were under way at the same time, or in one
 // unbroken chain of such.
 func Fleets(runs []*Run) []*Group {
@@ -119,7 +151,7 @@ func Fleets(runs []*Run) []*Group {
 		if f == nil || run.Start.After(f.until) {
 			f = new(fleet)
 		}
-		f.until, latest[run.Engine.Model], fleetOf[run] = Later(f.until, run.End), f, f
+		f.until, latest[run.Engine.Model], fleetOf[run] = spans.Later(f.until, run.End), f, f
 	}
 	return partition(runs, func(run *Run) *fleet { return fleetOf[run] })
 }

@@ -143,7 +143,7 @@ func (l *loader) runOf(engine *spans.Engine, entry tracefile.Entry) *Run {
 func (l *loader) newRun(engine *spans.Engine, entry tracefile.Entry) *Run {
 	return &Run{
 		Engine: new(*engine), Host: entry.Resource.Text("k8s.pod.name", "host.name"), Tenant: l.Filter.Tenant,
-		From: Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until, Stats: new(Stats), counting: counting{tenants: map[string]*Stats{}},
+		From: spans.Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until, Stats: new(Stats), counting: counting{tenants: map[string]*Stats{}},
 		file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
 	}
 }

@@ -132,7 +132,7 @@ func (r *Run) addStep(record *spans.Step, whole bool) {
 }
 
 func (r *Run) cover(start, end time.Time) {
-	r.Start, r.End = Earlier(r.Start, start), Later(r.End, Later(start, end))
+	r.Start, r.End = spans.Earlier(r.Start, start), spans.Later(r.End, spans.Later(start, end))
 }
 
 // finish is called once all records are in.
@@ -195,7 +195,7 @@ func (r *Run) All() []*spans.Request {
 func Between(runs []*Run, from, to time.Time) (parts []*Run) {
 	for _, run := range runs {
 		p := *run
-		p.From, p.to, p.Open, p.Stats = Later(from, run.Stats.From), Earlier(to, run.Stats.To.Add(1)), nil, new(Stats)
+		p.From, p.to, p.Open, p.Stats = spans.Later(from, run.Stats.From), spans.Earlier(to, run.Stats.To.Add(1)), nil, new(Stats)
 		p.counting = counting{sampling: Sampling{Thinned: run.sampling.Thinned}}
 		outside := func(start, end time.Time) bool { return end.Before(p.From) || !start.Before(p.to) }
 		p.Requests = slices.DeleteFunc(slices.Clone(run.Requests), func(r *spans.Request) bool { return outside(r.Arrived, End(r)) })

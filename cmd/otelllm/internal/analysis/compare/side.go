@@ -85,7 +85,7 @@ func latest(runs []*analysis.Run) []*analysis.Run {
 	began := map[string]time.Time{}
 	for _, fleet := range analysis.Fleets(runs) {
 		if model := fleet.Runs[0].Engine.Model; fleet.Sampling.Records > 0 {
-			began[model] = analysis.Later(began[model], fleet.From)
+			began[model] = spans.Later(began[model], fleet.From)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(runs), func(run *analysis.Run) bool { return run.Stats.From.Before(began[run.Engine.Model]) })

@@ -92,6 +92,11 @@ func (h *hit) noticed() bool {
 	return h.Cause != spans.CauseOwn && (h.Time >= hitFloor && h.share() >= hitShare || h.Time > 0 && h.Cause == spans.CauseCacheMiss)
 }
 
+// missesMatter judges misses by the time to the first token, since each is small beside a long reply.
+func (e *engine) missesMatter(lost time.Duration, hits int) bool {
+	return hits >= fewestHits && lost.Seconds() >= costlyShare*e.Stats.FirstToken.Mean().Seconds()*e.Stats.FirstToken.Count()
+}
+
 // culprit returns the request that a hit names, if the run has it.
 func (e *engine) culprit(h *hit) *spans.Request {
 	return e.Named(h.By, h.request.Arrived, analysis.End(h.request))
@@ -215,6 +220,34 @@ func (e *engine) describe(t trouble, hits []hit) string {
 	text.If(queued >= all/10, "; %v of it is the queue that this built up", human.Percent(queued/all))
 	text.If(worst.CausesEstimated && !worst.DelayCaused.Known && !worst.Cache.Estimated, " (estimated)")
 	return text.Join("") + "."
+}
+
+// describeMisses says whose doing most of some misses are, or where most prompts differ.
+func (e *engine) describeMisses(hits []hit) (text human.Phrases) {
+	var pushers, senders, places analysis.Totals[string]
+	var all, estimated float64
+	for _, h := range hits {
+		if c := &h.request.Cache; c.Reason == h.Reason {
+			tokens := e.Weight(h.request) * float64(c.MissedTokens.Value)
+			all += tokens
+			pushers.Add(h.ByTenant, tokens)
+			senders.Add(h.request.Tenant, tokens)
+			places.Add(c.Place(), tokens)
+			if c.Estimated {
+				estimated += tokens
+			}
+		}
+	}
+	changed := hits[0].Reason == spans.ReasonChanged
+	place, placeShare := places.Top()
+	sender, senderShare := senders.Top()
+	pusher, pusherShare := pushers.Top()
+	text.If(changed && placeShare >= 0.25, "%v", place)
+	text.If(estimated > all/2, " (estimated)")
+	text.Add("; %v were computed again", human.Of(all, "token"))
+	text.If(changed && sender != "" && senderShare >= 0.5, ", %v of them for tenant %v", human.Percent(senderShare), sender)
+	text.If(pusher != "" && pusherShare >= 0.5, ", pushed out most by tenant %v", pusher)
+	return text
 }
 
 // Phrase words a cause with its reason, so that it can follow "went to".

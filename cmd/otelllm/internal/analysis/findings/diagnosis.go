@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // The rules look at one engine, or at the replicas that share a load. The latter come
@@ -94,5 +95,5 @@ func (f *Finding) merge(other Finding) {
 	if other.Since.Before(f.Since) {
 		f.Since = other.Since
 	}
-	f.From, f.To = analysis.Earlier(f.From, other.From), analysis.Later(f.To, other.To)
+	f.From, f.To = spans.Earlier(f.From, other.From), spans.Later(f.To, other.To)
 }

@@ -60,7 +60,7 @@ const examples = 3
 func (f *Finding) hit(r *spans.Request, weight float64, lost time.Duration) {
 	f.Requests += weight
 	f.Lost += time.Duration(weight * float64(lost))
-	f.From, f.To = analysis.Earlier(f.From, r.Arrived), analysis.Later(f.To, analysis.End(r))
+	f.From, f.To = spans.Earlier(f.From, r.Arrived), spans.Later(f.To, analysis.End(r))
 	if len(f.Examples) < examples {
 		f.Examples = append(f.Examples, r)
 	}

@@ -52,6 +52,24 @@ func newRoots(run *analysis.Run) *roots {
 	return &roots{lost: lost}
 }
 
+// missPoints spreads the engine's time that each miss took over its request's prefill.
+func missPoints(run *analysis.Run) map[trouble][]point {
+	points := map[trouble][]point{}
+	if run.Stats.Spent.Causes[spans.CauseCacheMiss].Value == 0 {
+		return points
+	}
+	for _, r := range run.Requests {
+		miss := r.DelayOf(spans.CauseCacheMiss)
+		took, known := r.PrefillTime()
+		chunks, t := min(r.PrefillChunks, 64), trouble{miss.Cause, miss.Reason}
+		for i := 0; known && miss.Time > 0 && i < chunks; i++ {
+			middle := r.Scheduled.Add(took * time.Duration(2*i+1) / time.Duration(2*chunks))
+			points[t] = append(points[t], point{middle, r.Weight * miss.Time.Seconds() / float64(chunks)})
+		}
+	}
+	return points
+}
+
 // reassign returns a request's delays, with its wait in the queue given to the root, as
 // far as that explains it. It reuses hits. Requests must come in order of arrival.
 func (q *roots) reassign(r *spans.Request, hits []hit) []hit {
@@ -66,7 +84,7 @@ func (q *roots) reassign(r *spans.Request, hits []hit) []hit {
 	if r.Queued.After(q.busyUntil) {
 		q.busyFrom = r.Queued
 	}
-	q.busyUntil = analysis.Later(q.busyUntil, r.Scheduled)
+	q.busyUntil = spans.Later(q.busyUntil, r.Scheduled)
 	root, lost := q.largest(r.Scheduled)
 	if lost <= 0 || lost.Seconds() < rootShare*r.Scheduled.Sub(q.busyFrom).Seconds() {
 		return hits

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/internal/stepmodel"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 const (
@@ -109,9 +109,9 @@ func timedSteps(parts []*part) (steps []stepmodel.Step, starts []float64) {
 		coming := p.requests
 		for _, s := range p.steps {
 			for ; len(coming) > 0 && coming[0].ready(1) <= p.seconds(previousEnd); coming = coming[1:] {
-				busyUntil = analysis.Later(busyUntil, coming[0].record.LastToken)
+				busyUntil = spans.Later(busyUntil, coming[0].record.LastToken)
 			}
-			start := analysis.Later(s.Start, previousEnd)
+			start := spans.Later(s.Start, previousEnd)
 			step := stepmodel.Step{Load: s.Load(), Took: s.End().Sub(start)}
 			if busyUntil.After(start) {
 				step.Pause = start.Sub(previousEnd)

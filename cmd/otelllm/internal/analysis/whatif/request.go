@@ -74,7 +74,7 @@ func stepsBetween(r *spans.Request, first, end int64) (count int) {
 
 func lastStepOf(r *spans.Request) int64 { return r.Steps[len(r.Steps)-1].Last }
 
-func queuedAt(r *spans.Request) time.Time { return analysis.Later(r.Arrived, r.Queued) }
+func queuedAt(r *spans.Request) time.Time { return spans.Later(r.Arrived, r.Queued) }
 
 // readyBetween returns the least and the most time after its arrival at which a
 // request can have reached the scheduler. An engine such as vLLM queues requests

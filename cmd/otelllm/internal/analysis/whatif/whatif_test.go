@@ -246,7 +246,7 @@ func TestIntervalsGrowWithTheMisfitAndTheDistance(t *testing.T) {
 	for i, s := range run.Steps {
 		s.Duration += s.Duration * time.Duration(i/40%2) / 25
 		if i > 0 {
-			s.Start = analysis.Later(s.Start, run.Steps[i-1].End())
+			s.Start = spans.Later(s.Start, run.Steps[i-1].End())
 		}
 	}
 	if same, far := width(1), width(0.1); same < 0.05 || far < same+0.05 {

@@ -141,7 +141,7 @@ func (p *page) worst(run *analysis.Run, o Overview) {
 			entry(i, Titles[m], analysis.Name(r), Sentence(run, r, m))
 		}
 	}
-	for i, culprit := range run.Culprits(listed) {
+	for i, culprit := range o.Culprits(listed) {
 		entry(i, "Worst culprits", culprit.ID, blame(culprit))
 	}
 }

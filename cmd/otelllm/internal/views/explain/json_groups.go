@@ -28,7 +28,7 @@ func writeGroupLines(w io.Writer, runs []*analysis.Run, by string, details bool)
 			_, inEngine, between := pauses(g.Members)
 			own = human.Object{{"session", g.Key}, {"in_engine_s", inEngine}, {"between_turns_s", between}}
 		case details:
-			own = append(o.diagnosisJSON(diagnosis().Of(g.Runs...)), o.detailsJSON(g.Runs[0])...)
+			own = append(o.diagnosisJSON(diagnosis().Of(g.Runs...)), o.detailsJSON()...)
 		default:
 			own = o.diagnosisJSON(diagnosis().Of(g.Runs...))
 		}
@@ -130,7 +130,7 @@ func findingJSON(f findings.Finding) human.Object {
 }
 
 // detailsJSON has what only --details prints. Its times are means.
-func (o Overview) detailsJSON(run *analysis.Run) human.Object {
+func (o Overview) detailsJSON() human.Object {
 	budget := func(b *analysis.Band) any { return human.Known(totalsJSON(b.Parts(), b.Count.Value), b.Known) }
 	culprit := func(c analysis.Culprit) human.Object {
 		return human.Object{{"id", c.ID}, {"tenant", human.OrNull(c.Tenant)}, {"cause", c.Cause}, {"victims", c.Victims}, {"cost_s", human.OrNull(c.Total)}}
@@ -138,12 +138,12 @@ func (o Overview) detailsJSON(run *analysis.Run) human.Object {
 	rank := func(r analysis.Rank) human.Object {
 		return human.Object{{"rank", r.Number}, {"forward_s", r.Mean}, {"steps", r.Steps}, {"slowest_in", r.Slowest}}
 	}
-	a := &run.Anatomy
+	a := &o.Runs[0].Anatomy
 	return human.Object{
 		{"budget_s", budget(o.All())},
 		{"slowest_budget_s", budget(o.Slowest(analysis.Whole))},
 		{"worst", byMeasure(func(m analysis.Measure) any { return human.Each(o.ranking(m), analysis.Name) })},
-		{"culprits", human.Each(run.Culprits(listed), culprit)},
+		{"culprits", human.Each(o.Culprits(listed), culprit)},
 		{"phases_s", totalsJSON(a.Phases, float64(a.Steps))},
 		{"operators_s", totalsJSON(a.Operators, float64(a.Itemized))},
 		{"ranks", human.Each(a.Ranks(), rank)},

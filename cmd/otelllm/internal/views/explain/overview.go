@@ -37,7 +37,7 @@ func (o Overview) Notes() []string {
 	var from time.Time
 	for _, run := range o.Runs {
 		if run.From.After(run.Start) {
-			from = analysis.Later(from, run.From)
+			from = spans.Later(from, run.From)
 		}
 	}
 	sampled, kept := human.Of(s.Records-s.Kept, "request"), human.Of(s.Kept, "request")

@@ -20,7 +20,7 @@ func pauses(turns []*spans.Request) (before []time.Duration, inEngine, between t
 	reached := turns[0].Arrived
 	for _, turn := range turns {
 		pause := max(turn.Arrived.Sub(reached), 0)
-		before, between, reached = append(before, pause), between+pause, analysis.Later(reached, analysis.End(turn))
+		before, between, reached = append(before, pause), between+pause, spans.Later(reached, analysis.End(turn))
 	}
 	return before, reached.Sub(turns[0].Arrived) - between, between
 }
