@@ -16,8 +16,24 @@ import (
 // Meaning words a cause so that it can follow "went to".
 func Meaning(cause spans.Cause) string { return findings.Phrase(cause, "") }
 
-// Headline is [spans.Request.Summary], quoted if a client's text in it does not print.
-func Headline(r *spans.Request) string { return human.Text(r.Summary()) }
+// Headline is [spans.Request.Summary], with clients' text made safe to print. Each id is
+// quoted by itself, since that is how the report finds it to make a link.
+func Headline(r *spans.Request) string {
+	safe := *r
+	safe.Causes = slices.Clone(r.Causes)
+	clean := func(texts ...*string) {
+		for _, text := range texts {
+			*text = human.Text(*text)
+		}
+	}
+	gap := &safe.WorstGap
+	clean(&gap.By, &gap.ByTenant, (*string)(&gap.Cause), &safe.Cache.Part, &safe.Cache.Replica)
+	for i := range safe.Causes {
+		d := &safe.Causes[i]
+		clean(&d.By, &d.ByTenant, (*string)(&d.Cause), (*string)(&d.Reason), &d.Where)
+	}
+	return safe.Summary()
+}
 
 // Sentences explains a request. There is at least one, and the first says why the
 // request took as long as it did.

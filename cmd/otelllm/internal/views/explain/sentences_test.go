@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -78,7 +77,7 @@ func TestARequestIsExplainedByItsCauses(t *testing.T) {
 	r := victim()
 	run := records{r, &spans.Step{Engine: someEngine, Number: 7, Start: moment(310), End: moment(830), Profiled: true}}.runs(t)[0]
 	want := []string{
-		strconv.Quote(r.Summary()),
+		strings.ReplaceAll(r.Summary(), "long\n", `"long\n"`),
 		"310 ms to the first token: 200 ms went to waiting for a free slot (above all holder of tenant small), 90 ms to other requests' prefill.",
 		`520 ms gap at token 2, ended by step 7, which was profiled: 510 ms went to other requests' prefill (above all "long\n" of tenant big).`,
 	}
