@@ -2,7 +2,9 @@ package replay
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
+	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/events"
 	"github.com/otelllm/otelllm-go/otelllm"
@@ -54,11 +56,8 @@ func (g *group) likeliestStack(engine *Stream, e *events.Evidence) string {
 			}
 		}
 	}
-	best := ""
-	for where, n := range doubt {
-		if best == "" || cmp.Or(n-doubt[best], cmp.Compare(where, best)) < 0 {
-			best = where
-		}
+	if len(doubt) == 0 {
+		return e.Where
 	}
-	return cmp.Or(best, e.Where)
+	return slices.MinFunc(slices.Sorted(maps.Keys(doubt)), func(a, b string) int { return doubt[a] - doubt[b] })
 }
