@@ -161,11 +161,9 @@ func (p *Predictor) measure() (o Outcome) {
 			sum.add(r.record, p.SLO)
 		}
 	}
-	for _, part := range p.parts {
-		for _, step := range part.steps {
-			for _, gaps := range step.Gaps {
-				sum.gaps.Add(gaps.Total/time.Duration(max(gaps.Count, 1)), float64(gaps.Count))
-			}
+	for _, step := range p.Steps {
+		for _, gaps := range step.Gaps {
+			sum.gaps.Add(gaps.Total/time.Duration(max(gaps.Count, 1)), float64(gaps.Count))
 		}
 	}
 	sum.fill(&o)

@@ -22,7 +22,7 @@ func blockTokens(engine *spans.Engine) int { return cmp.Or(engine.BlockSize, 16)
 
 // candidates returns the policies that the engine may have, the likeliest first.
 func (p *Predictor) candidates() (policies []batching.Policy) {
-	base := batching.Policy{BlockTokens: blockTokens(p.Engine), DecodeTokens: decodeTokens(p.parts), Overlaps: overlaps(p.parts)}
+	base := batching.Policy{BlockTokens: blockTokens(p.Engine), DecodeTokens: p.decodeTokens(), Overlaps: overlaps(p.parts)}
 	orders := []bool{false, true}
 	admissions := []batching.Admission{batching.ChunkFits, batching.PromptFits, batching.PromptHeld, batching.ReplyHeld}
 	recoveries := []bool{true, false}
@@ -61,13 +61,11 @@ func overlaps(parts []*part) bool {
 }
 
 // decodeTokens returns the usual tokens of a decoding member: 1, and its drafts.
-func decodeTokens(parts []*part) int {
+func (p *Predictor) decodeTokens() int {
 	var tokens, members float64
-	for _, part := range parts {
-		for _, s := range part.steps {
-			if s.PrefillTokens == 0 {
-				tokens, members = tokens+float64(s.DecodeTokens), members+float64(s.BatchSize)
-			}
+	for _, s := range p.Steps {
+		if s.PrefillTokens == 0 {
+			tokens, members = tokens+float64(s.DecodeTokens), members+float64(s.BatchSize)
 		}
 	}
 	return max(int(math.Round(tokens/max(members, 1))), 1)

@@ -49,8 +49,9 @@ type Predictor struct {
 	// Declined, unless empty, says why nothing can be predicted.
 	Declined string
 	// Requests counts those that the figures cover, of the Served that ended with an
-	// output. Steps counts those that can be replayed, and Holes the breaks in them.
-	Requests, Served, Steps, Holes int
+	// output. Holes counts the breaks in the Steps that can be replayed.
+	Requests, Served, Holes int
+	Steps                   []*analysis.Step
 
 	// parts are all that can be replayed, and requests are those of all parts.
 	parts    []*part
@@ -87,15 +88,13 @@ func (p *Predictor) study() error {
 	byRun := map[*analysis.Run][]*part{}
 	for replica, run := range p.Runs {
 		parts, holes, err := partsOf(run)
-		if err != nil && len(p.Runs) > 1 {
+		if err != nil {
 			return fmt.Errorf("%s: %w", run.Label, err)
-		} else if err != nil {
-			return err
 		}
 		for _, part := range parts {
 			part.replica, part.origin = replica, origin
 			part.prepare(run.Engine)
-			p.requests, p.Steps = append(p.requests, part.requests...), p.Steps+len(part.steps)
+			p.requests, p.Steps = append(p.requests, part.requests...), append(p.Steps, part.steps...)
 		}
 		byRun[run], p.parts, p.Holes = parts, append(p.parts, parts...), p.Holes+holes
 		p.Served += count(run.Requests, (*spans.Request).PromptServed)
@@ -106,7 +105,7 @@ func (p *Predictor) study() error {
 	learned := learnDevice(byRun[busiest], nil)
 	if learned == nil || p.Requests < minRequests {
 		return fmt.Errorf("the trace has %s and %s that can be replayed, and a prediction needs at least %d and %d; record for longer",
-			human.Of(p.Requests, "request"), human.Of(p.Steps, "step"), minRequests, minSteps)
+			human.Of(p.Requests, "request"), human.Of(len(p.Steps), "step"), minRequests, minSteps)
 	}
 	for _, run := range p.Runs {
 		d := learned

@@ -59,7 +59,7 @@ func (p *Predictor) replays(settings Settings, least, most int) int {
 	for _, r := range p.requests {
 		outputs, tokens = outputs+float64(r.Outputs), tokens+float64(r.Prompt-r.Cached+r.Tokens)
 	}
-	steps := max(float64(p.Steps)*max(settings.Replicas/p.Recorded.Replicas, 1), outputs/settings.Sequences, tokens/settings.StepTokens)
+	steps := max(float64(len(p.Steps))*max(settings.Replicas/p.Recorded.Replicas, 1), outputs/settings.Sequences, tokens/settings.StepTokens)
 	// A step takes about as long to replay as ten outputs. Up to this cost, which is
 	// that of some 500 chats, a prediction gets the most replays.
 	const cheap = 150_000

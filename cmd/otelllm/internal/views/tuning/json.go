@@ -18,7 +18,7 @@ func (a *Answer) JSON() human.Object {
 		return human.Object{{"times", s.Times}, {"cache_hit_rate", s.HitRate}, {"ttft_mean_s", s.FirstToken}, {"enough", s.Enough}}
 	}
 	grounds := human.Object{
-		{"declined", human.IfSet(a.Declined)}, {"requests", a.Requests}, {"steps", a.Steps}, {"holes", a.Holes},
+		{"declined", human.IfSet(a.Declined)}, {"requests", a.Requests}, {"steps", len(a.Steps)}, {"holes", a.Holes},
 		{"measured", measured}, {"replayed", timesJSON(a.Unchanged.Figures[:], estimateJSON)},
 		{"cache_sizes", human.Each(a.Sizes, size)}, {"notes", a.notes()},
 	}

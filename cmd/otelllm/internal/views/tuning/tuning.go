@@ -50,7 +50,7 @@ func (a *Answer) Text() []byte {
 	if a.Holes > 0 {
 		around = ", around " + human.Of(a.Holes, "hole") + " in the trace"
 	}
-	p.Sayf("%s: %s and %s replayed%s\n", label, requests, human.Of(a.Steps, "step"), around)
+	p.Sayf("%s: %s and %s replayed%s\n", label, requests, human.Of(len(a.Steps), "step"), around)
 	switch {
 	case a.Advice == nil:
 		p.prediction()
@@ -139,36 +139,24 @@ func (p *page) sizes() {
 }
 
 // notes says what the prediction lacks, and what it rests on.
-func (a *Answer) notes() []string {
-	notes, to, fixed := a.Declines(), a.Prediction.Settings, "cache hits and stalls"
-	note := func(when bool, format string, args ...any) {
-		if when && !a.Prediction.Declined() {
-			notes = append(notes, fmt.Sprintf(format, args...))
-		}
+func (a *Answer) notes() (notes human.Phrases) {
+	to, figures, fixed := a.Prediction.Settings, &a.Prediction.Figures, "cache hits and stalls"
+	if a.Prediction.Declined() {
+		return human.Phrases{"No prediction: " + figures[0].Declined + "."}
+	}
+	for figure, name := range timeNames {
+		notes.If(figures[figure].Declined != "", "Declined (%v): %v.", name, figures[figure].Declined)
 	}
 	if a.ReplaysCache {
 		fixed = "stalls"
 	}
-	larger := a.Prediction.Figures[whatif.LargerBatches].Value
-	note(true, "These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %s stay as they were.", fixed)
-	note(larger > 0.05, "%s of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
-	note(to.Blocks > a.Recorded.Blocks, "A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %s.",
+	larger := figures[whatif.LargerBatches].Value
+	notes.Add("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %v stay as they were.", fixed)
+	notes.If(larger > 0.05, "%v of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
+	notes.If(to.Blocks > a.Recorded.Blocks, "A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %v.",
 		spellingOf(a.Engine).moreCache)
-	note(whatif.IsVLLM(a.Engine) && to.StepTokens < to.Sequences, "vLLM does not start with %s below %s.", whatif.StepTokens, whatif.Sequences)
+	notes.If(whatif.IsVLLM(a.Engine) && to.StepTokens < to.Sequences, "vLLM does not start with %v below %v.", whatif.StepTokens, whatif.Sequences)
 	return notes
-}
-
-// Declines returns a sentence for each time that the prediction lacks, or one for all.
-func (a *Answer) Declines() (sentences []string) {
-	if a.Prediction.Declined() {
-		return []string{"No prediction: " + a.Prediction.Figures[0].Declined + "."}
-	}
-	for figure, name := range timeNames {
-		if why := a.Prediction.Figures[figure].Declined; why != "" {
-			sentences = append(sentences, fmt.Sprintf("Declined (%s): %s.", name, why))
-		}
-	}
-	return sentences
 }
 
 // change writes how to differs from from, as in "-12%" or "4.5×".
