@@ -5,8 +5,11 @@ package advice
 import (
 	"context"
 	"math"
+	"slices"
 
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
+	"github.com/otelllm/otelllm-go/spans"
 )
 
 // target is the share of the requests that must meet the SLO.
@@ -19,7 +22,12 @@ type Advice struct {
 	Before, After Option
 	// Worse lists the times that the change makes worse by more than the noise.
 	Worse []whatif.Figure
-	Record
+	// Met and Failed are shares of the recorded requests that were judged, even of those
+	// that no replay covers.
+	Met, Failed float64
+	// Obstacle took the most of the time that missed a limit, of the causes that no
+	// setting governs, if that was more than those that one does. Otherwise it is empty.
+	Obstacle spans.Cause
 	// Replicas is the fewest with which the advised settings meet the SLO, if requests go
 	// to them in turn. It is 0 if that is unknown, or no number that was tried does.
 	Replicas int
@@ -42,7 +50,8 @@ func (a *Advice) Changes() bool { return a.After.Settings != a.Before.Settings }
 // alone that does so already. Without one, it seeks the least product of the six times.
 func Seek(ctx context.Context, p *whatif.Predictor) *Advice {
 	s := &search{ctx: ctx, Predictor: p, tried: map[whatif.Settings]*whatif.Prediction{}}
-	a := &Advice{Before: s.option(p.Recorded), Record: judge(p)}
+	a := &Advice{Before: s.option(p.Recorded)}
+	a.judge(p)
 	// For the recorded settings there is no need to trust a replay.
 	a.Before.Holds = a.Met >= target
 	a.After = a.Before
@@ -104,4 +113,43 @@ func clearlyLess(a, b *whatif.Prediction, logarithm func(*whatif.Outcome) float6
 		}
 	}
 	return 20*noMore >= 19*pairs && 2*muchLess > pairs
+}
+
+// judge fills in how the recorded requests did against the SLO.
+func (a *Advice) judge(p *whatif.Predictor) {
+	var results analysis.Totals[spans.SLOResult]
+	// The causes that a setting governs are summed as the empty one.
+	var spent analysis.Totals[spans.Cause]
+	for _, run := range p.Runs {
+		for _, r := range run.Requests {
+			verdict := p.SLO.Judge(r)
+			if verdict.Result.Judged() {
+				results.Add(verdict.Result, 1)
+			}
+			for _, delay := range missed(r, verdict) {
+				if delay.Cause.Info().Tunable {
+					delay.Cause = ""
+				}
+				spent.Add(delay.Cause, delay.Time.Seconds())
+			}
+		}
+	}
+	if obstacle, _ := spent.Top(); obstacle != spans.CauseUnknown {
+		a.Obstacle = obstacle
+	}
+	judged := max(results.Sum().Value, 1)
+	a.Met, a.Failed = results[spans.SLOMet].Value/judged, results[spans.SLOFailed].Value/judged
+}
+
+// missed returns the causes of the stretch of a request that took too long, if any did.
+func missed(r *spans.Request, verdict spans.Verdict) []spans.Delay {
+	switch {
+	case verdict.Result != spans.SLOMissed:
+		return nil
+	case slices.Contains(verdict.Missed, spans.ObjectiveTTFT):
+		return analysis.FirstToken.Causes(r)
+	case slices.Contains(verdict.Missed, spans.ObjectiveWorstGap):
+		return analysis.WorstGap.Causes(r)
+	}
+	return analysis.Whole.Causes(r)
 }

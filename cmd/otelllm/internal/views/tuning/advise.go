@@ -55,18 +55,18 @@ func (p *page) verdict() string {
 	case a.After.Holds:
 		return "To have 99% of the requests meet the SLO, change:"
 	case a.Changes():
-		return "No setting that was tried has 99% of the requests meet the SLO." + obstacles(a.Record) + " To come closest, change:"
+		return "No setting that was tried has 99% of the requests meet the SLO." + obstacles(a) + " To come closest, change:"
 	default:
-		return "The SLO is missed, and no setting that was tried comes much closer to it." + obstacles(a.Record)
+		return "The SLO is missed, and no setting that was tried comes much closer to it." + obstacles(a)
 	}
 }
 
 // obstacles says what keeps the SLO out of any setting's reach, each sentence after a space.
-func obstacles(record advice.Record) (sentences string) {
-	if record.Failed > 0 {
-		sentences = fmt.Sprintf(" Of the requests, %s failed.", human.Percent(record.Failed))
+func obstacles(a *advice.Advice) (sentences string) {
+	if a.Failed > 0 {
+		sentences = fmt.Sprintf(" Of the requests, %s failed.", human.Percent(a.Failed))
 	}
-	switch info := record.Obstacle.Info(); record.Obstacle {
+	switch info := a.Obstacle.Info(); a.Obstacle {
 	case "":
 	case spans.CauseOwn:
 		sentences += " The requests that miss it spend most of that time on their own work."
