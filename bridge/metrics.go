@@ -8,8 +8,8 @@ import (
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// This file is the table of metrics. The rules that feed them are in requests.go, causes.go,
-// steps.go and live.go.
+// This file is the table of metrics. The rules that feed them are in requests.go, steps.go
+// and live.go.
 
 var (
 	// These have no label but the engine's. They are served once they are reported; from

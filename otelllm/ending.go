@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -217,29 +216,6 @@ func (r *Request) decide(outcome Outcome, errorType string, at moment) {
 	}
 }
 
-// bookRest gives the time that a budget has not booked to the part that the request
-// was in. Open steps have not booked their changes yet.
-func (r *Request) bookRest(b *budget.Book, until moment, rejected bool) {
-	switch {
-	case r.provisional && b.Idle == spans.PartFrontend && !rejected:
-		// All that is known is that it was in flight, with no output yet.
-		b.Idle = spans.PartPrefill
-	case r.state == preempted:
-		b.Enter(spans.PartPreempted, r.changed)
-	case r.state == running:
-		r.enterOpenStep(b, until)
-	}
-	b.SpendIdle(until)
-}
-
-// enterOpenStep takes a running request to be in the oldest open step, if any.
-// That step's rows are its own until it ends, so they cannot be asked.
-func (r *Request) enterOpenStep(b *budget.Book, now moment) {
-	if oldest := r.engine.steps.oldest(); oldest != nil && r.admittedBy > 0 {
-		b.Enter(r.work, min(max(oldest.start, r.changed), now))
-	}
-}
-
 // end closes the record of a request that has its outcome, or of a parent, and hands it on.
 func (r *Request) end(at moment) {
 	if r.state == ended {
@@ -248,7 +224,7 @@ func (r *Request) end(at moment) {
 	e, rec := r.engine, &r.rec
 	at = max(at, r.latest())
 	rec.Ended = r.time(at)
-	e.drop(dropNegativeDuration, r.stages().Close(rec.Arrived, at-r.arrived))
+	rec.Stages = e.closeIntervals(rec.Stages, rec.Arrived, at-r.arrived)
 	r.become(ended, at)
 	if r.asParent == nil {
 		r.explain(rec, at)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -130,7 +129,7 @@ func (r *Request) retime(given *Facts) {
 		given.LastToken = time.Time{}
 	}
 
-	r.budget = budget.Book{Reached: r.arrived}
+	r.budget = budget{reached: r.arrived}
 	// pass books the time up to a milestone, if that is known, and names the part that follows.
 	pass := func(milestone *time.Time, on time.Time, next spans.Part) {
 		at, known := r.moment(cmp.Or(on, *milestone)).Get()
@@ -140,13 +139,13 @@ func (r *Request) retime(given *Facts) {
 		if hadFirstToken && next != spans.PartDecode {
 			at = min(at, firstToken)
 		}
-		r.budget.Enter(next, at)
-		*milestone = r.time(r.budget.Reached)
+		r.budget.enter(next, at)
+		*milestone = r.time(r.budget.reached)
 	}
 	pass(&rec.Queued, given.Queued, spans.PartQueue)
 	pass(&rec.Scheduled, given.Scheduled, spans.PartPrefill)
 	if hadFirstToken || !given.FirstToken.IsZero() {
-		r.budget.Idle = spans.PartPrefill
+		r.budget.idle = spans.PartPrefill
 	}
 	pass(&rec.FirstToken, given.FirstToken, spans.PartDecode)
 	pass(&rec.LastToken, given.LastToken, spans.PartDecode)

@@ -2,11 +2,11 @@ package otelllm
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -19,14 +19,49 @@ const (
 	maxOperators = 128
 )
 
+// stillOpen is the duration of an interval that has not ended.
+const stillOpen = time.Duration(math.MaxInt64)
+
+// startInterval adds to a span's intervals, and returns the index.
+func startInterval(list *[]spans.Interval, name string, on time.Time) int {
+	*list = append(*list, spans.Interval{Name: cmp.Or(bounded.Text(name), "unnamed"), Start: on, Duration: stillOpen})
+	return len(*list) - 1
+}
+
+func isOpen(in spans.Interval) bool { return in.Duration == stillOpen }
+
+func endInterval(in *spans.Interval, on time.Time) {
+	if isOpen(*in) {
+		in.Duration = min(on.Sub(in.Start), stillOpen-1)
+	}
+}
+
+// closeIntervals ends the open intervals with their span, and cuts all of them to it. It
+// drops those that run backwards.
+func (e *Engine) closeIntervals(list []spans.Interval, start time.Time, length time.Duration) []spans.Interval {
+	kept := list[:0]
+	for _, in := range list {
+		if in.Duration < 0 {
+			e.drop(dropNegativeDuration, 1)
+			continue
+		}
+		offset := in.Start.Sub(start)
+		from := min(max(offset, 0), length)
+		if !isOpen(in) {
+			in.Duration = max(offset+in.Duration-from, 0)
+		}
+		in.Start, in.Duration = start.Add(from), min(in.Duration, length-from)
+		kept = append(kept, in)
+	}
+	return kept
+}
+
 // A Stage is a named part of a request's work. It becomes a child span, and a
 // sample in otelllm_stage_duration_seconds. The zero Stage does nothing.
 type Stage struct {
 	request *Request
 	index   int
 }
-
-func (r *Request) stages() *interval.List { return (*interval.List)(&r.rec.Stages) }
 
 // StartStage starts a stage, with one of the Stage names in package semconv or
 // the engine's own. A request holds 64 stages; more are counted as dropped. One
@@ -43,14 +78,14 @@ func (r *Request) StartStage(name string, opts ...CallOption) Stage {
 	}
 	at := max(e.at(opts), r.arrived)
 	r.hear(at)
-	return Stage{request: r, index: r.stages().Start(name, r.time(at))}
+	return Stage{request: r, index: startInterval(&r.rec.Stages, name, r.time(at))}
 }
 
 // End ends the stage.
 func (s Stage) End(opts ...CallOption) {
 	if r := s.request; r.lockBefore(ended) {
 		defer r.engine.unlock()
-		r.stages().End(s.index, r.time(r.engine.at(opts)))
+		endInterval(&r.rec.Stages[s.index], r.time(r.engine.at(opts)))
 	}
 }
 
@@ -61,8 +96,6 @@ type Phase struct {
 	step  Step
 	index int
 }
-
-func (s *step) phases() *interval.List { return (*interval.List)(&s.rec.Phases) }
 
 // time returns the time of a moment. It counts from the step's start, so that a
 // change of the wall clock cannot move a phase out of its step.
@@ -79,7 +112,7 @@ func (s Step) StartPhase(name string, opts ...CallOption) Phase {
 		s.state.engine.Dropped(dropStages, 1)
 		return Phase{}
 	}
-	return Phase{step: s, index: s.state.phases().Start(name, s.state.time(s.state.engine.at(opts)))}
+	return Phase{step: s, index: startInterval(&s.state.rec.Phases, name, s.state.time(s.state.engine.at(opts)))}
 }
 
 // OnRank says which worker runs the phase, and returns the phase.
@@ -93,7 +126,7 @@ func (p Phase) OnRank(rank int) Phase {
 // End ends the phase.
 func (p Phase) End(opts ...CallOption) {
 	if s := p.step.state; p.step.current() {
-		s.phases().End(p.index, s.time(s.engine.at(opts)))
+		endInterval(&s.rec.Phases[p.index], s.time(s.engine.at(opts)))
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/pack"
-	"github.com/otelllm/otelllm-go/otelllm/internal/interval"
+	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -37,12 +37,41 @@ func (r *Request) complete(rec *spans.Request) {
 	}
 }
 
+// present tells the causes what is known of the time since the last step.
+func (r *Request) present(now moment) cause.Present {
+	p := cause.Present{Now: now, WorkSince: r.engine.roster.workSince}
+	if r.engine.roster.work == 0 {
+		p.WorkSince = now // an engine without work does not hang
+	}
+	if r.admittedBy > 0 && r.state == running {
+		p.Admitted = spans.Known(r.changed)
+	}
+	return p
+}
+
+// needsEstimate reports whether steps say nothing of the request's time.
+func (r *Request) needsEstimate() bool {
+	return r.admittedBy == 0 && (r.ranAlone || r.provisional || !r.engine.ledger.Stepped())
+}
+
+// closeCauses books the request's causes up to its outcome, as its budget has been.
+func (r *Request) closeCauses(at moment, delivered bool) {
+	r.causes.Close(r.present(at), delivered)
+	if !r.needsEstimate() {
+		return
+	}
+	gap, delay := r.estimate.Apply(&r.causes, &r.rec, &r.budget.spent, r.provisional)
+	if gap == r.rec.WorstGap.Duration && gap > 0 {
+		blame(&r.rec.WorstGap, delay)
+	}
+}
+
 // explain writes the budget and the causes of a request that has its outcome. The time
 // from then until the given moment is the frontend's.
 func (r *Request) explain(rec *spans.Request, until moment) {
 	book := r.budget
-	book.Spend(spans.PartFrontend, until)
-	rec.Budget = book.Spent
+	book.spend(spans.PartFrontend, until)
+	rec.Budget = book.spent
 	r.causes.Fill(rec, until)
 }
 
@@ -52,10 +81,10 @@ func (r *Request) explainSoFar(rec *spans.Request, now moment) {
 	book := r.budget
 	r.bookRest(&book, now, false)
 	if r.needsEstimate() {
-		r.estimate.Apply(&account, &r.rec, &book.Spent, r.provisional)
+		r.estimate.Apply(&account, &r.rec, &book.spent, r.provisional)
 		waitingFor = r.estimate.WaitingFor(r.causes.Reason(), r.state == queued, r.state == preempted)
 	}
-	rec.Budget, rec.WaitingFor = book.Spent, waitingFor
+	rec.Budget, rec.WaitingFor = book.spent, waitingFor
 	r.bookMiss(&account)
 	account.Fill(rec, now)
 }
@@ -78,7 +107,7 @@ func (r *Request) copyRecord() *spans.Request {
 	r.unpack()
 	r.leaveStreak()
 	rec, now := r.rec.Clone(), max(r.engine.now(), r.latest())
-	rec.Stages = interval.List(rec.Stages).Ended()
+	rec.Stages = slices.DeleteFunc(rec.Stages, isOpen)
 	switch r.state {
 	case ended:
 	case decided:

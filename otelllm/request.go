@@ -10,7 +10,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
-	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/otelllm/internal/cause"
 	"github.com/otelllm/otelllm-go/otelllm/internal/export"
 	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
@@ -105,7 +104,7 @@ type parts struct {
 	rec spans.Request
 	// changed is when the state last changed, and heard when there was other news.
 	arrived, changed, heard moment
-	budget                  budget.Book
+	budget                  budget
 	estimate                cause.Estimate
 
 	// provisional is true while only middleware has reported on the request, ranAlone once
@@ -200,7 +199,7 @@ func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent,
 	at := e.moment(on)
 	r := &Request{engine: e, work: spans.PartPrefill, parts: spareParts.Get().(*parts)}
 	r.rec.Engine, r.rec.Arrived, r.rec.InCallersTrace = e.info, on, trace.SpanContextFromContext(ctx).IsValid()
-	r.arrived, r.changed, r.heard, r.budget.Reached = at, at, at, at
+	r.arrived, r.changed, r.heard, r.budget.reached = at, at, at, at
 	if len(opts) > 0 {
 		// A time from the past must not make the request look idle.
 		r.hear(e.now())

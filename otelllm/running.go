@@ -22,7 +22,7 @@ func (r *Request) Queued(opts ...CallOption) {
 	}
 	at := max(e.at(opts), r.latest())
 	r.provisional, rec.Queued = false, r.time(at)
-	r.budget.Enter(spans.PartQueue, at)
+	r.budget.enter(spans.PartQueue, at)
 	r.causes.Queue(at, rec.Adapter != "")
 	r.become(queued, at)
 	r.estimate.SlotsFull = e.info.MaxSequences > 0 && e.roster.running() >= e.info.MaxSequences
@@ -70,7 +70,7 @@ func (r *Request) Scheduled(opts ...CallOption) {
 	r.runAlone(at)
 	if r.state != running {
 		r.schedule(at)
-		r.budget.Enter(r.work, at)
+		r.budget.enter(r.work, at)
 	}
 }
 
@@ -80,6 +80,22 @@ func (r *Request) runAlone(at moment) {
 	r.enterServer()
 	r.causes.Run(at)
 	r.engine.roster.recount(r, at)
+}
+
+// enterServer lets a request that is in no step see its neighbours, and be seen.
+func (r *Request) enterServer() {
+	if r.admittedBy == 0 {
+		r.estimate.Enter(r.ctx.Context, &r.engine.server, r.rec.Arrived, r.arrived)
+	}
+}
+
+// showProgress keeps what those neighbours see up to date.
+func (r *Request) showProgress() {
+	if r.done() {
+		r.estimate.Leave(r.changed, r.rec.Served())
+	} else {
+		r.estimate.Show(&r.rec, &r.self, r.reused(), public[r.state] == spans.StateRunning)
+	}
 }
 
 // schedule admits the request, at a moment that is known to be when it began to run.
@@ -135,7 +151,7 @@ func (r *Request) evict(at moment) bool {
 // and not with evict, since an earlier step that holds the request may still be running.
 func (r *Request) bookEviction(at moment) {
 	r.leaveStreak()
-	r.budget.Enter(spans.PartPreempted, at)
+	r.budget.enter(spans.PartPreempted, at)
 	r.evicted, r.work, r.computed, r.recovered = true, spans.PartRecompute, 0, 0
 	if r.admittedBy == 0 {
 		r.ranAlone = true
@@ -182,8 +198,8 @@ func (r *Request) outputAlone(tokens int, at moment) {
 	} else {
 		r.enterOpenStep(&r.budget, at)
 	}
-	r.budget.Spend(r.work, at)
-	r.budget.Idle = spans.PartDecode
+	r.budget.spend(r.work, at)
+	r.budget.idle = spans.PartDecode
 
 	t := spans.Tally{OutputTokens: tokens}
 	var unexplained time.Duration

@@ -77,7 +77,7 @@ func (r *Request) latest() moment {
 	if r.inStreak {
 		return max(r.engine.streak.end(), r.changed)
 	}
-	return max(r.budget.Reached, r.changed)
+	return max(r.budget.reached, r.changed)
 }
 
 // hear notes news of the request, which shows that it has not been forgotten.

@@ -45,8 +45,8 @@ func (s *step) setEnd(end moment) {
 	s.rec.End = s.time(end)
 	e.steps.remove(s)
 	e.steps.lastEnded = max(e.steps.lastEnded, s.rec.Number)
-	if phases := s.phases(); len(*phases) > 0 {
-		e.drop(dropNegativeDuration, phases.Close(s.rec.Start, s.end-s.start))
+	if len(s.rec.Phases) > 0 {
+		s.rec.Phases = e.closeIntervals(s.rec.Phases, s.rec.Start, s.end-s.start)
 		s.phaseTimes = spans.StepTimes{
 			Schedule: s.rec.PhaseTime(semconv.PhaseSchedule),
 			Forward:  s.rec.PhaseTime(semconv.PhaseForward),
@@ -81,7 +81,7 @@ func (s *step) applyStart() {
 		case n.kind == noteAdmitted:
 			// A request that was queued after the step started has waited until then.
 			r.leaveStreak()
-			r.budget.SpendIdle(min(n.at, s.end))
+			r.budget.spendIdle(min(n.at, s.end))
 		case n.kind == noteEvicted:
 			r.bookEviction(s.start)
 		case n.kind == noteCached && first:
@@ -138,7 +138,7 @@ func (s *step) serve(r *Request) {
 		r.rec.PrefillChunks++
 	}
 	until := s.until(r)
-	r.budget.Step(min(s.start, until), until, work)
+	r.budget.step(min(s.start, until), until, work)
 
 	if r.row.output == 0 {
 		if !r.rec.FirstToken.IsZero() || r.firstTokenSent.IsZero() {
@@ -177,7 +177,7 @@ func (s *step) serveFirst(r *Request) {
 }
 
 func (s *step) output(r *Request, tokens int) {
-	at, tally := r.budget.Reached, &s.rec.Tally
+	at, tally := r.budget.reached, &s.rec.Tally
 	tally.OutputTokens += tokens
 	if length, measured := r.gap(at); measured {
 		s.addGap(length)
@@ -186,7 +186,7 @@ func (s *step) output(r *Request, tokens int) {
 		}
 	} else if r.rec.Outputs == 0 {
 		at = r.latest()
-		r.budget.Spend(r.work, at)
+		r.budget.spend(r.work, at)
 		r.rec.FirstTokenStep = s.keyStep(r)
 		r.firstOutput(at, tally)
 	}

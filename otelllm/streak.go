@@ -4,7 +4,6 @@ import (
 	"sort"
 	"time"
 
-	"github.com/otelllm/otelllm-go/otelllm/internal/budget"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -24,7 +23,7 @@ type streak struct {
 
 	// These are the running totals.
 	steps  int
-	budget budget.Book
+	budget budget
 	phases spans.StepTimes
 
 	// gaps is a monotonic stack: each is at least as long as all later ones. So the worst
@@ -50,7 +49,7 @@ type streakMark struct {
 }
 
 // end returns the end of the streak's last step.
-func (k *streak) end() moment { return k.budget.Reached }
+func (k *streak) end() moment { return k.budget.reached }
 
 // joinStreak is for a request whose last news is an output at the streak's end.
 func (r *Request) joinStreak() {
@@ -58,7 +57,7 @@ func (r *Request) joinStreak() {
 	if !r.causes.JoinStreak(context) {
 		return
 	}
-	r.mark = streakMark{k.steps, k.budget.Spent, k.phases}
+	r.mark = streakMark{k.steps, k.budget.spent, k.phases}
 	k.seenByAll, k.longest = -1, max(k.longest, context)
 	k.count(r, 1)
 	r.engine.roster.lists[running].remove(r)
@@ -87,7 +86,7 @@ func (k *streak) remove(r *Request) {
 	r.addOutputs(outputs, outputs, k.end())
 	r.lastRange().Last += int64(outputs)
 	addTimes(&r.rec.StepTimes, &k.phases, &mark.phases)
-	r.budget.Collect(&k.budget, &mark.budget)
+	r.budget.collect(&k.budget, &mark.budget)
 	r.causes.LeaveStreak()
 
 	r.inStreak = false
@@ -110,13 +109,13 @@ func (k *streak) keep(size int, stays func(*Request) bool) {
 func (k *streak) extend(s *step) {
 	size, tokens := k.members.size, s.members.streakTokens
 	if size == 0 {
-		k.budget.Reached, k.budget.Idle = s.end, spans.PartBetweenSteps
+		k.budget.reached, k.budget.idle = s.end, spans.PartBetweenSteps
 	} else {
 		gap := s.end - k.end()
 		s.rec.Tally.OutputTokens += tokens
 		s.rec.Tally.Gaps = append(s.rec.Tally.Gaps, spans.Gaps{Count: size, Total: gap * time.Duration(size)})
 		k.noteGap(s, gap)
-		k.budget.Step(s.start, s.end, s.members.decodePart)
+		k.budget.step(s.start, s.end, s.members.decodePart)
 		s.addPhases(&k.phases)
 	}
 	if tokens > size {

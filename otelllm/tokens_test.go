@@ -375,3 +375,29 @@ func TestWorstGapWhileStepsKeepGettingShorter(t *testing.T) {
 		}
 	}
 }
+
+func TestStepSumsItsCallsForAMemberInAnyOrder(t *testing.T) {
+	var records collector
+	g := rig.New(t, setup.WithSinks(&records))
+	a, b, c := g.Queue("a", 10, 0), g.Queue("b", 10, 0), g.Queue("c", 10, 0)
+	g.Decode(0, 1, a, b, c)
+	g.Decode(1, 2, a, b, c)
+	g.Step(2, 3, func(s otelllm.Step) {
+		s.DecodeRest()
+		s.PassOver(a)
+		s.Output(a, 2)
+		s.Schedule(a, 1)
+		s.Schedule(b, 2) // with no output
+		s.Schedule(a, 3)
+		s.Schedule(b, 1)
+		s.Output(a, 2)
+	})
+	if s := records.steps[2]; s.BatchSize != 3 || s.DecodeTokens != 8 || s.Outputs != 2 || s.Tally.OutputTokens != 5 {
+		t.Errorf("the step is %+v, want 3 members, 8 tokens computed, and 2 outputs of 5 tokens", s)
+	}
+	for r, want := range map[*otelllm.Request][2]int{a: {3, 6}, b: {2, 2}, c: {3, 3}} {
+		if got := r.Stats(); [2]int{got.Outputs, got.OutputTokens.Value} != want {
+			t.Errorf("%s has %d outputs of %d tokens, want %v", got.ID, got.Outputs, got.OutputTokens.Value, want)
+		}
+	}
+}
