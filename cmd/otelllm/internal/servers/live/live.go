@@ -9,6 +9,7 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
+	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -158,4 +159,19 @@ func routes(ctx context.Context, tel *setup.Telemetry, records http.Handler) htt
 func recorderIsOff(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set(recorderwire.ReplyHeader, "1")
 	http.Error(w, "the recorder is turned off, by --recorder-size 0", http.StatusNotFound)
+}
+
+// OnHangup calls reopen at each SIGHUP, until stop is called.
+func OnHangup(reopen func()) (stop func()) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			reopen()
+		}
+	}()
+	return func() {
+		signal.Stop(hangups)
+		close(hangups)
+	}
 }
