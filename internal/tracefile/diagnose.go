@@ -15,10 +15,8 @@ import (
 )
 
 var (
-	errCutOff      = errors.New("the line is cut off")
-	errResumed     = errors.New("a batch was cut off where its writer restarted")
-	errOtherSignal = errors.New("holds OTLP metrics or logs, and no spans")
-	errEmpty       = errors.New("holds no spans; perhaps none was sampled")
+	errCutOff  = errors.New("the line is cut off")
+	errResumed = errors.New("a batch was cut off where its writer restarted")
 
 	prometheusLine = regexp.MustCompile(`^(# (HELP|TYPE) |[a-zA-Z_:][\w:]*(\{.*\})? [-+\d.])`)
 )

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"math/rand/v2"
+	"net/http/httptest"
 	"runtime"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/testkit/records"
+	"github.com/otelllm/otelllm-go/otelllm"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -154,5 +156,18 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 		if readAll(r.blocks, func(uint64, spans.Record) {}); bytes < 50 && len(r.blocks) > 0 {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
+	}
+}
+
+func TestARequestThatEndsOnceItWasGatheredComesOnlyAsEnded(t *testing.T) {
+	rec, reply := New(Options{}), httptest.NewRecorder()
+	engine := otelllm.NewEngine(otelllm.EngineInfo{Model: "m"}, rec.EngineOption())
+	defer engine.Close()
+	_, request := engine.StartRequest(t.Context(), otelllm.RequestInfo{ID: "r"})
+	engines, open := rec.taps.Snapshot()
+	request.Abort()
+	rec.send(&lineWriter{to: reply}, query{}, engines, open)
+	if text := reply.Body.String(); len(open) == 0 || strings.Count(text, `"llm_request"`) != 1 || !strings.Contains(text, `"abort"`) {
+		t.Errorf("got %s", text)
 	}
 }
