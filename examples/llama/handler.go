@@ -15,18 +15,6 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm"
 )
 
-// A server answers OpenAI's API from one scheduler.
-type server struct {
-	engine    *otelllm.Engine
-	model     *model
-	scheduler *scheduler
-	context   int
-}
-
-func newServer(c config, m *model, engine *otelllm.Engine) *server {
-	return &server{engine: engine, model: m, scheduler: newScheduler(c, m, engine), context: c.context}
-}
-
 // complete serves one request.
 func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	call, err := openai.ReadCall(w, r)
@@ -51,7 +39,7 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 	req.Update(otelllm.Facts{PromptTokens: len(seq.tokens)}) // otelllm
 	req.Queued()                                             // otelllm
 	select {
-	case s.scheduler.waiting <- seq:
+	case s.waiting <- seq:
 	default:
 		req.Reject("queue_full") // otelllm
 		openai.RefuseBusy(w)
@@ -84,9 +72,9 @@ func (s *server) newSequence(ctx context.Context, c *openai.Call) (seq *sequence
 		}
 	}
 	tokens := s.model.tokenize(prompt)
-	room := s.context - len(tokens)
+	room := s.config.context - len(tokens)
 	if len(tokens) == 0 || room < 1 {
-		return nil, fmt.Errorf("the prompt has %d tokens, and must have from 1 to %d", len(tokens), s.context-1)
+		return nil, fmt.Errorf("the prompt has %d tokens, and must have from 1 to %d", len(tokens), s.config.context-1)
 	}
 	if c.Limit() > 0 {
 		room = min(room, c.Limit())

@@ -106,7 +106,7 @@ func run(c config) error {
 	mux := openai.Routes(model.name, s.complete)
 	mux.Handle("GET /metrics", tel.MetricsHandler()) // otelllm
 	err = openai.Server{
-		Name: model.name, Steps: s.scheduler.run, API: mux, APIAddr: c.listen, Recorder: records, RecorderAddr: c.recorder,
+		Name: model.name, Steps: s.run, API: mux, APIAddr: c.listen, Recorder: records, RecorderAddr: c.recorder,
 	}.Serve(ctx)
 	return errors.Join(err, tel.Shutdown(context.Background())) // otelllm
 }

@@ -36,27 +36,22 @@ func (seq *sequence) prefilling() bool { return seq.computed < len(seq.tokens) }
 
 func (seq *sequence) over() bool { return seq.outcome != "" || seq.failed || seq.ctx.Err() != nil }
 
-// A scheduler runs sequences first come, first served, each in a slot of its own.
-// Handlers send to waiting, and all else belongs to the goroutine that calls run.
-type scheduler struct {
-	engine      *otelllm.Engine
-	model       *model
-	batchTokens int
+// A server runs sequences first come, first served, each in a slot of its own.
+// Handlers send to waiting, and running belongs to the goroutine that calls run.
+type server struct {
+	config config
+	model  *model
+	engine *otelllm.Engine
 
-	waiting   chan *sequence
-	running   []*sequence // oldest first
-	freeSlots []int
+	waiting chan *sequence
+	running []*sequence // oldest first
 }
 
-func newScheduler(c config, m *model, engine *otelllm.Engine) *scheduler {
-	s := &scheduler{engine: engine, model: m, batchTokens: c.batchTokens, waiting: make(chan *sequence, maxWaiting)}
-	for slot := range c.slots {
-		s.freeSlots = append(s.freeSlots, slot)
-	}
-	return s
+func newServer(c config, m *model, engine *otelllm.Engine) *server {
+	return &server{config: c, model: m, engine: engine, waiting: make(chan *sequence, maxWaiting)}
 }
 
-func (s *scheduler) run(ctx context.Context) {
+func (s *server) run(ctx context.Context) {
 	runtime.LockOSThread() // OpenMP keeps a pool of workers for each thread that calls it
 	defer runtime.UnlockOSThread()
 	for ctx.Err() == nil {
@@ -75,16 +70,16 @@ func (s *scheduler) run(ctx context.Context) {
 
 // step computes one batch: a token for each sequence that is decoding, and as
 // much of the prompts as still fits.
-func (s *scheduler) step() {
+func (s *server) step() {
 	step := s.engine.StartStep() // otelllm
 	defer step.End()             // otelllm
 
-	for len(s.freeSlots) > 0 && len(s.waiting) > 0 {
+	for len(s.running) < s.config.slots && len(s.waiting) > 0 {
 		s.admit(<-s.waiting)
 	}
 	// Prompts are computed in order, so those that decode come before the others.
 	var batch []*sequence
-	room := s.batchTokens
+	room := s.config.batchTokens
 	for _, seq := range s.running {
 		chunk := seq.tokens[seq.computed:min(len(seq.tokens), seq.computed+room)]
 		if len(chunk) == 0 {
@@ -129,15 +124,18 @@ func (s *scheduler) step() {
 	}
 }
 
-func (s *scheduler) admit(seq *sequence) {
+// admit gives a sequence the lowest free slot.
+func (s *server) admit(seq *sequence) {
+	for slices.ContainsFunc(s.running, func(other *sequence) bool { return other.slot == seq.slot }) {
+		seq.slot++
+	}
 	if !seq.over() {
-		seq.slot, s.freeSlots = s.freeSlots[0], s.freeSlots[1:]
 		s.running = append(s.running, seq)
 	}
 }
 
 // extend picks a sequence's next token and hands it to the client.
-func (s *scheduler) extend(seq *sequence) {
+func (s *server) extend(seq *sequence) {
 	token := s.model.sample(seq.row)
 	seq.tokens, seq.decoding = append(seq.tokens, token), true
 	switch {
@@ -150,7 +148,7 @@ func (s *scheduler) extend(seq *sequence) {
 }
 
 // release frees the slots of the sequences that are over.
-func (s *scheduler) release() {
+func (s *server) release() {
 	s.running = slices.DeleteFunc(s.running, func(seq *sequence) bool {
 		if !seq.over() {
 			return false
@@ -159,7 +157,6 @@ func (s *scheduler) release() {
 			seq.req.Abort() // otelllm: or it would still count as decoding
 		}
 		s.model.forget(seq.slot)
-		s.freeSlots = append(s.freeSlots, seq.slot)
 		close(seq.out)
 		return true
 	})

@@ -48,7 +48,7 @@ func start(t testing.TB, c config, m *model, engine *otelllm.Engine) (url string
 	s := newServer(c, m, engine)
 	ctx, cancel := context.WithCancel(t.Context())
 	var loop sync.WaitGroup
-	loop.Go(func() { s.scheduler.run(ctx) })
+	loop.Go(func() { s.run(ctx) })
 	web := httptest.NewServer(openai.Routes(m.name, s.complete))
 	stop = func() {
 		web.Close()
@@ -151,11 +151,11 @@ func TestClientThatLeavesFreesItsSlot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.scheduler.waiting <- seq
+	s.waiting <- seq
 	for _, want := range []int{c.slots - 1, c.slots} {
-		s.scheduler.step()
-		s.scheduler.release()
-		if got := len(s.scheduler.freeSlots); got != want {
+		s.step()
+		s.release()
+		if got := c.slots - len(s.running); got != want {
 			t.Errorf("got %d free slots, want %d", got, want)
 		}
 		leave()
