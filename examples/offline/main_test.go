@@ -1,15 +1,7 @@
 package main
 
-import (
-	"context"
-	"log"
-	"os"
-)
-
 func Example() {
-	if err := compare(context.Background(), os.Stdout); err != nil {
-		log.Fatal(err)
-	}
+	main()
 	// Output:
 	// prompt       model         queue     first token  per token  end to end
 	// 120 tokens   simulated-1b  0.0 ms    36.8 ms      4.7 ms     221.7 ms
