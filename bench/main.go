@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"time"
@@ -27,7 +26,7 @@ func main() {
 	}
 	// The exporter must be the one that discards, whatever the shell has set.
 	os.Clearenv()
-	fmt.Printf("%s, %d cores, %s\n", cpuName(), runtime.GOMAXPROCS(0), runtime.Version())
+	fmt.Printf("%s, %d cores, %s\n", runtime.GOARCH, runtime.GOMAXPROCS(0), runtime.Version())
 
 	if *profile >= 0 {
 		out := must(os.Create("cpu.prof"))
@@ -67,15 +66,6 @@ func compareAt(l load, rounds int, length time.Duration) (sampled, full float64)
 		entrant{"otelllm, all exported", func() contender { return newOurs(l, 1, discard) }},
 		entrant{"stock OpenTelemetry", func() contender { return newStockOTel(l) }})
 	return sampled, full
-}
-
-// cpuName is printed because the ratios depend on the processor.
-func cpuName() string {
-	info, _ := os.ReadFile("/proc/cpuinfo") // Only Linux has it.
-	if name := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); name != nil {
-		return string(name[1])
-	}
-	return "an unnamed " + runtime.GOARCH + " CPU"
 }
 
 func check(err error) {

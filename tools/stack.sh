@@ -16,6 +16,7 @@ for addr in "$engine" "$prometheus" "$JAEGER_HTTP_ADDR" "$JAEGER_OTLP_ADDR"; do
   fi
 done
 
+need curl "to see when a server is ready"
 tools/install/prometheus.sh
 tools/install/jaeger.sh
 [ ! -d "$TOOLS/jaeger/ui" ] || export JAEGER_UI_DIR=$TOOLS/jaeger/ui
@@ -36,11 +37,15 @@ stop() {
 trap stop EXIT
 trap 'exit 0' INT TERM
 
-# start NAME READY_URL COMMAND...
+# start NAME READY_URL COMMAND... waits up to 90 seconds for a server, unless it exits.
 start() {
   "${@:3}" >"$dir/$1.log" 2>&1 &
   pids="$! $pids"
-  await $! "$2" || die "$1 did not start; see $dir/$1.log"
+  local deadline=$((SECONDS + 90))
+  until curl -sf --noproxy '*' --max-time 2 -o /dev/null "$2"; do
+    kill -0 $! 2>/dev/null && ((SECONDS < deadline)) || die "$1 did not start; see $dir/$1.log"
+    sleep 0.2
+  done
 }
 
 start jaeger "$JAEGER_HTTP_ADDR/api/services" "$(locate jaeger)" --config examples/stack/jaeger.yaml

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -31,8 +30,12 @@ type model struct {
 }
 
 func loadModel(c config) (*model, error) {
-	if err := checkGGUF(c.model); err != nil {
+	// llama.cpp's own words for these are unclear.
+	switch info, err := os.Stat(c.model); {
+	case err != nil:
 		return nil, fmt.Errorf("-model: %w", err)
+	case info.IsDir():
+		return nil, fmt.Errorf("-model: %s is a folder, not a GGUF file", c.model)
 	}
 	if err := llama.Load(c.library); err != nil {
 		return nil, fmt.Errorf("-lib: want the libraries of llama.cpp build 9222, which tools/install/model.sh installs: %w", err)
@@ -42,7 +45,7 @@ func loadModel(c config) (*model, error) {
 
 	weights, err := llama.ModelLoadFromFile(c.model, llama.ModelDefaultParams())
 	if err != nil {
-		return nil, fmt.Errorf("-model: %s is cut short, damaged, or not a model that llama.cpp knows", c.model)
+		return nil, fmt.Errorf("-model: %s is cut short, damaged, or not a GGUF file that llama.cpp knows", c.model)
 	}
 	params := llama.ContextDefaultParams()
 	params.NSeqMax = uint32(c.slots)
@@ -70,22 +73,6 @@ func loadModel(c config) (*model, error) {
 	m.add(0, 0, []llama.Token{0}, true)
 	defer m.forget(0)
 	return m, m.forward()
-}
-
-// checkGGUF names the common mistakes more plainly than llama.cpp does.
-func checkGGUF(path string) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder, not a GGUF file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if magic, _ := io.ReadAll(io.LimitReader(file, 4)); string(magic) != "GGUF" {
-		return fmt.Errorf("%s is not a GGUF file", path)
-	}
-	return nil
 }
 
 func logErrors(level llama.LogLevel, text *byte, _ uintptr) uintptr {

@@ -28,9 +28,9 @@ borrow_ui() (
     --admin.http.host-port "$host:0" >"$DIR/ui.log" 2>&1 &
   lender=$!
   trap 'kill "$lender" 2>/dev/null' EXIT
-  await "$lender" "http://$host:$port" || die "could not fetch the UI; see $DIR/ui.log"
   rm -rf "$DIR/ui.partial"
-  wget -qp --no-proxy -nH -e robots=off -P "$DIR/ui.partial" "http://$host:$port"
+  wget -qp --no-proxy -nH -e robots=off --retry-connrefused --tries 12 -P "$DIR/ui.partial" "http://$host:$port" ||
+    die "could not fetch the UI; see $DIR/ui.log"
   mv "$DIR/ui.partial" "$DIR/ui"
 )
 

@@ -39,17 +39,6 @@ apt_install() {
   DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@" >&2
 }
 
-# await PID URL waits up to 90 seconds for URL, and fails as soon as PID exits.
-await() {
-  need curl "to see when a server is ready"
-  for _ in $(seq 450); do
-    kill -0 "$1" 2>/dev/null || return 1
-    curl -sf --noproxy '*' --max-time 2 -o /dev/null "$2" && return
-    sleep 0.2
-  done
-  return 1
-}
-
 # pip_install DIR PACKAGE... creates the virtual environment .tools/DIR.
 pip_install() {
   need python3 "to install ${*:2}"
