@@ -102,6 +102,18 @@ func prompt(id, letters string) otelllm.RequestInfo {
 	return info
 }
 
+func TestOutputOfAStepHidesNoMissOfAnotherMember(t *testing.T) {
+	b := newCacheBench(t)
+	b.run(b.Engine, prompt("earlier", "aXbcd"), 0)
+	b.now++
+	second := b.Start(prompt("second", "aZbcd"), b.now)
+	second.Update(otelllm.Facts{PromptTokens: 800})
+	first := b.run(b.Engine, prompt("first", "aYbcd"), 160, func(s otelllm.Step) { s.Schedule(second, 640); s.Cached(second, 160) })
+	if got := second.Stats().Cache; got.Reason != spans.ReasonChanged || got.MissedTokens != first.Cache.MissedTokens {
+		t.Errorf("the second member's miss is %+v, and the first's %+v", got, first.Cache)
+	}
+}
+
 func TestReasonsOfAMiss(t *testing.T) {
 	for name, c := range map[string]struct {
 		earlier        []string

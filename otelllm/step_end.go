@@ -28,6 +28,9 @@ func (s *step) finish(end moment) {
 	// What did its members get? The streak is booked once for all of its own.
 	e.streak.extend(s)
 	for _, r := range s.members.others {
+		s.welcome(r)
+	}
+	for _, r := range s.members.others {
 		s.serve(r)
 	}
 	s.applyEnd()
@@ -119,14 +122,7 @@ func (s *step) serve(r *Request) {
 		}
 		return
 	}
-	if r.admittedBy == 0 {
-		// It has an output but was never scheduled, or it said itself that it runs.
-		s.admit(r)
-	}
 	s.engine.roster.recount(r, s.start)
-	if r.admittedBy == number {
-		s.serveFirst(r)
-	}
 	r.join(number)
 	s.addPhases(&r.rec.StepTimes)
 	if work == spans.PartPrefill {
@@ -166,8 +162,16 @@ func (r *Request) join(step int64) {
 
 func (r *Request) lastRange() *spans.StepRange { return &r.rec.Steps[len(r.rec.Steps)-1] }
 
-// serveFirst is the part of serve for the step that admits a request for the first time.
-func (s *step) serveFirst(r *Request) {
+// welcome books a member's first admission, if this step made it. All come before any output,
+// since the index of prompts must be as it was at the step's start.
+func (s *step) welcome(r *Request) {
+	if r.done() || r.admittedBy != 0 && r.admittedBy != s.rec.Number {
+		return
+	}
+	if r.admittedBy == 0 {
+		// It has an output but was never scheduled, or it said itself that it runs.
+		s.admit(r)
+	}
 	if !r.rec.Scheduled.IsZero() {
 		r.rec.FirstStep = s.keyStep(r)
 	}
