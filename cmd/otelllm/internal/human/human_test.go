@@ -45,6 +45,14 @@ func TestAnObjectIsOneSafeLine(t *testing.T) {
 	}
 }
 
+func TestAValueThatJSONCannotHoldIsAnErrorAndNotUnknown(t *testing.T) {
+	var out strings.Builder
+	err := Object{{"budget_s", map[string]float64{"queue": 1, "decode": math.Inf(1)}}, {"id", "a"}}.WriteLine(&out)
+	if err == nil || out.Len() > 0 {
+		t.Errorf("got %q and %v, want only an error", &out, err)
+	}
+}
+
 func TestColumnsCountCellsAndNotBytes(t *testing.T) {
 	got := strings.Join(Columns("lr", [][]string{{"日本", "1", "22"}, {"a", "333", "4"}, {"b"}}), "|")
 	if want := "日本    1  22|a     333   4|b"; got != want {

@@ -2,6 +2,7 @@ package human
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,7 +13,7 @@ import (
 )
 
 // An Object is a JSON object that keeps its order. Each pair is a plain name and a value.
-// A duration is written in seconds, and what JSON cannot hold, such as NaN, as null.
+// A duration is written in seconds, and a number that is not finite as null.
 type Object [][2]any
 
 // Known returns a value if it is known, and otherwise null.
@@ -51,44 +52,60 @@ func Each[T, V any](items []T, of func(T) V) []any {
 // WriteLine writes the object as one line. It escapes what JSON allows but a terminal
 // may obey, such as the one-character form of the control sequence introducer.
 func (o Object) WriteLine(w io.Writer) error {
-	_, err := w.Write(append(appendJSON(nil, o), '\n'))
+	var e encoder
+	e.value(o)
+	if e.err != nil {
+		return e.err
+	}
+	_, err := w.Write(append(e.line, '\n'))
 	return err
 }
 
-func appendJSON(line []byte, value any) []byte {
+type encoder struct {
+	line []byte
+	err  error
+}
+
+func (e *encoder) value(value any) {
 	switch v := value.(type) {
 	case Object:
-		line = append(line, '{')
+		e.line = append(e.line, '{')
 		for _, field := range v {
 			if field[1] != (omitted{}) {
-				line = fmt.Appendf(line, `"%s":`, field[0])
-				line = append(appendJSON(line, field[1]), ',')
+				e.line = fmt.Appendf(e.line, `"%s":`, field[0])
+				e.value(field[1])
+				e.line = append(e.line, ',')
 			}
 		}
-		return append(bytes.TrimSuffix(line, []byte{','}), '}')
+		e.line = append(bytes.TrimSuffix(e.line, []byte{','}), '}')
 	case []any:
-		line = append(line, '[')
+		e.line = append(e.line, '[')
 		for _, item := range v {
-			line = append(appendJSON(line, item), ',')
+			e.value(item)
+			e.line = append(e.line, ',')
 		}
-		return append(bytes.TrimSuffix(line, []byte{','}), ']')
+		e.line = append(bytes.TrimSuffix(e.line, []byte{','}), ']')
 	case time.Duration:
-		value = float64(v) / 1e9 // It rounds once, unlike Duration.Seconds, so that 1.1 s is 1.1.
+		e.plain(float64(v) / 1e9) // It rounds once, unlike Duration.Seconds, so that 1.1 s is 1.1.
+	case float64:
+		e.plain(Known(v, Finite(v)))
+	default:
+		e.plain(v)
 	}
+}
+
+func (e *encoder) plain(value any) {
 	encoded, err := json.Marshal(value)
-	if err != nil {
-		return append(line, "null"...)
-	}
+	e.err = cmp.Or(e.err, err)
 	for _, r := range string(encoded) {
 		if strconv.IsPrint(r) {
-			line = append(line, string(r)...)
+			e.line = append(e.line, string(r)...)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			line = fmt.Appendf(line, `\u%04x`, unit)
+			e.line = fmt.Appendf(e.line, `\u%04x`, unit)
 		}
 	}
-	return line
 }
 
 // Finite reports whether v is a number.

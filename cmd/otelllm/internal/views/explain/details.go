@@ -133,8 +133,12 @@ func (p *page) worst(run *analysis.Run, o Overview) {
 		if i == 0 {
 			p.Linef("\n%s", title)
 		}
-		p.Linef("  %s", human.Text(id))
-		p.Paragraph("      ", "      ", sentence)
+		if name := human.Text(id); len(name) > 10 {
+			p.Linef("  %s", name)
+			p.Paragraph("      ", "      ", sentence)
+		} else {
+			p.Paragraph(fmt.Sprintf("  %-12s", name), strings.Repeat(" ", 14), sentence)
+		}
 	}
 	for _, m := range analysis.Measures {
 		for i, r := range o.ranking(m) {

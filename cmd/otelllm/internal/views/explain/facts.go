@@ -70,9 +70,20 @@ func ending(r *spans.Request) string {
 	text.If(analysis.ErrorType(r) != string(r.Outcome), " (%v)", r.ErrorType)
 	text.Add(" after %v", length)
 	text.If(r.OutputTokens.Value > 0, " and %v", human.Of(r.OutputTokens.Value, "token"))
-	silence := length - r.LastToken.Sub(r.Arrived)
-	text.If(!r.LastToken.IsZero() && isNotable(silence, length), ", with no output for the last %v", silence)
-	text.If(r.Outcome != spans.Rejected && r.FirstToken.IsZero() && r.OutputTokens.Value == 0, ", before any output")
+	switch silence := length - r.LastToken.Sub(r.Arrived); {
+	case r.Outcome == spans.Rejected:
+	case len(r.Evictions) > 0 && r.Evictions[len(r.Evictions)-1].Resumed.IsZero():
+		text.Add(", while preempted")
+	case !r.LastToken.IsZero() && isNotable(silence, length):
+		text.Add(", with no output for the last %v", silence)
+	case !r.FirstToken.IsZero() || r.OutputTokens.Value > 0:
+	case !r.Scheduled.IsZero():
+		text.Add(", during its prefill")
+	case !r.Queued.IsZero():
+		text.Add(", still in the queue")
+	default:
+		text.Add(", before any output")
+	}
 	text.If(r.Outcome == spans.Abandoned, ": the engine never said how it ended")
 	return text.Join("") + "."
 }
@@ -88,13 +99,22 @@ func remarks(r *spans.Request) (sentences human.Phrases) {
 	for _, stage := range r.Stages {
 		sentences.If(isNotable(stage.Duration, r.Duration()), "Its stage %v took %v.", stage.Name, stage.Duration)
 	}
+	var missed human.Phrases
 	for _, objective := range r.Verdict.Missed {
-		sentences.Add("It missed its SLO for %v.", objective)
+		missed.Add("%v", cmp.Or(objectives[objective], string(objective)))
 	}
 	sentences.If(r.Preemptions > 0, "It was preempted %v.", human.Of(r.Preemptions, "time"))
+	sentences.If(len(missed) > 0, "It missed its SLO on %v.", missed.Join(" and "))
 	sentences.If(r.Corrupted, "Its logits held a NaN, so its output may be wrong.")
 	sentences.If(r.PriorTokens > 0, "It had put out %v before this span began.", human.Of(r.PriorTokens, "token"))
 	sentences.If(r.Role == spans.Whole && r.N > 1, "This span holds all %v of its sequences.", r.N)
 	sentences.If(r.Estimated, "Some of these figures are estimates, not measurements.")
 	return sentences
+}
+
+var objectives = map[spans.Objective]string{
+	spans.ObjectiveTTFT:         "time to first token",
+	spans.ObjectiveWorstGap:     "worst gap",
+	spans.ObjectiveTimePerToken: "time per token",
+	spans.ObjectiveEndToEnd:     "end-to-end time",
 }

@@ -178,12 +178,29 @@ func TestAnOpenRequestIsExplainedAsFarAsItHasCome(t *testing.T) {
 }
 
 func TestARequestThatDidNotRunToItsEndSaysHowFarItCame(t *testing.T) {
-	silent, early := victim(), victim()
-	silent.Outcome, silent.LastToken, silent.OutputTokens = spans.Abort, moment(400), spans.Known(3)
-	silent.Verdict.Missed = []spans.Objective{spans.ObjectiveTTFT}
-	early.Outcome, early.ErrorType, early.FirstToken = spans.Error, "oom", time.Time{}
-	expect(t, records{silent}.answer(t, Query{Request: "victim"}), "Aborted after 1 s and 3 tokens, with no output for the last 600 ms.", "It missed its SLO for ttft.")
-	expect(t, records{early}.answer(t, Query{Request: "victim"}), "Failed (oom) after 1 s, before any output.")
+	var never time.Time
+	for want, change := range map[string]func(*spans.Request){
+		" and 3 tokens, with no output for the last 600 ms.": func(r *spans.Request) { r.LastToken, r.OutputTokens = moment(400), spans.Known(3) },
+
+		".": func(r *spans.Request) { r.LastToken = moment(990) },
+		", while preempted.": func(r *spans.Request) {
+			r.LastToken, r.Evictions = moment(400), []spans.Eviction{{Preempted: moment(400)}}
+		},
+		", during its prefill.": func(r *spans.Request) { r.FirstToken = never },
+		", still in the queue.": func(r *spans.Request) { r.Queued, r.Scheduled, r.FirstToken = moment(1), never, never },
+		", before any output.":  func(r *spans.Request) { r.Scheduled, r.FirstToken = never, never },
+	} {
+		r := victim()
+		r.Outcome, r.ErrorType = spans.Error, "oom"
+		change(r)
+		expect(t, records{r}.answer(t, Query{Request: "victim"}), "Failed (oom) after 1 s"+want)
+	}
+}
+
+func TestMissedObjectivesAreNamedInWords(t *testing.T) {
+	r := victim()
+	r.Verdict.Missed = []spans.Objective{spans.ObjectiveTTFT, spans.ObjectiveWorstGap}
+	expect(t, records{r}.answer(t, Query{Request: "victim"}), "It missed its SLO on time to first token and worst gap.")
 }
 
 func TestInsideAStep(t *testing.T) {
