@@ -3,6 +3,7 @@ package analysis
 import (
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -130,6 +131,12 @@ func TestWithoutStepsTheFlowComesFromRequests(t *testing.T) {
 	run := runOf([]*spans.Request{r})
 	wantSeries(t, "tokens", run, emitted, 0, 6)
 	wantSeries(t, "busy", run, busy, math.NaN())
+}
+
+func TestAnOrdinaryStepIsSmall(t *testing.T) {
+	if size := reflect.TypeFor[Step]().Size(); size > 160 || runOf(nil, step(1, 0, 1, 10)).Steps[0].Unusual != Usual {
+		t.Errorf("a step takes %d bytes, want at most 160 and no Unusual of its own", size)
+	}
 }
 
 func TestDelaysAreChartedWhereTheyFell(t *testing.T) {

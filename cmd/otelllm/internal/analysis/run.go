@@ -78,7 +78,11 @@ type Step struct {
 	Context, PrefillAttention int
 	// Gaps are the inter-token gaps that the step ended.
 	Gaps []spans.Gaps
+	*Unusual
+}
 
+// Unusual is what most steps lack. To save memory, those all point to [Usual].
+type Unusual struct {
 	Stall, Slowdown time.Duration
 	Reason          spans.Reason
 	Heaviest        spans.Share
@@ -86,6 +90,9 @@ type Step struct {
 	// Record is nil unless [Options.WholeSteps] was set.
 	Record *spans.Step
 }
+
+// Usual has nothing, and never changes.
+var Usual = new(Unusual)
 
 // End is when the step ended.
 func (s *Step) End() time.Time { return s.Start.Add(s.Duration) }
@@ -111,21 +118,24 @@ func (r *Run) addRequest(request *spans.Request) {
 func (r *Run) addStep(record *spans.Step, whole bool) {
 	step := &Step{
 		Number: record.Number, Start: record.Start, Duration: max(record.Duration(), 0), Busy: record.Busy(), Weight: record.Weight,
-		KVUsage: record.KVUsage, BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
+		KVUsage: record.KVUsage, Unusual: Usual, BatchSize: int32(record.BatchSize), Waiting: int32(record.Waiting),
 		PrefillTokens: int32(record.PrefillTokens), RecomputeTokens: int32(record.RecomputeTokens),
 		OutputTokens: int32(record.Tally.OutputTokens),
 		DraftTokens:  int32(record.Speculation.DraftTokens), AcceptedTokens: int32(record.Speculation.AcceptedTokens()),
 		DecodeTokens: int32(record.DecodeTokens), Running: int32(record.Running),
 		Context: record.ContextTokens, PrefillAttention: record.PrefillAttention, Gaps: record.Tally.Gaps,
-		Stall: record.Stall, Slowdown: record.Slowdown, Reason: record.Reason, Heaviest: record.Heaviest, Profiled: record.Profiled,
 	}
 	if n := len(r.Steps); n > 0 && record.Span.TraceID == r.lastTrace {
 		step.placeInTrace = r.Steps[n-1].placeInTrace + 1
 	}
 	r.lastTrace = record.Span.TraceID
+	unusual := Unusual{record.Stall, record.Slowdown, record.Reason, record.Heaviest, record.Profiled, nil}
 	if whole {
-		step.Record = new(*record) // The source has only lent it.
-		step.Record.Engine = r.Engine
+		unusual.Record = new(*record) // The source has only lent it.
+		unusual.Record.Engine = r.Engine
+	}
+	if unusual != *Usual {
+		step.Unusual = new(unusual)
 	}
 	r.Steps = append(r.Steps, step)
 	r.cover(record.Start, record.End)

@@ -154,7 +154,7 @@ func TestAStepThatComputedNothingDoesNotChangeTheSpeed(t *testing.T) {
 		runs := queue{seed: 1, requests: 50, load: 0.5, slowness: 1, prompts: 1}.runs(t)
 		for i := range 400 {
 			batch := batches - i%4
-			step := &analysis.Step{DecodeTokens: int32(batch), Busy: time.Duration(5000+100*batch) * time.Microsecond}
+			step := &analysis.Step{DecodeTokens: int32(batch), Busy: time.Duration(5000+100*batch) * time.Microsecond, Unusual: analysis.Usual}
 			if empty && i%3 > 0 {
 				step.DecodeTokens, step.Busy = 0, 60*time.Microsecond
 			}

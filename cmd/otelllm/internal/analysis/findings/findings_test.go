@@ -339,7 +339,7 @@ func TestALongRunIsReplayedAroundItsExample(t *testing.T) {
 	runs := fleet{e}.runs(t)
 	runs[0].Steps = nil
 	for i := range 3 * mostReplayedSteps {
-		runs[0].Steps = append(runs[0].Steps, &analysis.Step{Number: int64(i + 1), Start: at(float64(i) / 1000), Duration: ms, Weight: 1})
+		runs[0].Steps = append(runs[0].Steps, &analysis.Step{Number: int64(i + 1), Start: at(float64(i) / 1000), Duration: ms, Weight: 1, Unusual: analysis.Usual})
 	}
 	f := reportOn(runs).Findings[0]
 	parts, where := Diagnose(runs).engines[runs[0]].stretch(&f)

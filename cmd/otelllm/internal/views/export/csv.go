@@ -202,7 +202,7 @@ func OperatorsCSV(w io.Writer, runs []*analysis.Run) error {
 // blank has one row of each kind, so that there is a header even without rows.
 var blank = &analysis.Run{
 	Requests: []*spans.Request{{Engine: new(spans.Engine)}},
-	Steps:    []*analysis.Step{{Record: &spans.Step{Engine: new(spans.Engine), Operators: make([]spans.Operator, 1)}}},
+	Steps:    []*analysis.Step{{Unusual: &analysis.Unusual{Record: &spans.Step{Engine: new(spans.Engine), Operators: make([]spans.Operator, 1)}}}},
 }
 
 func writeCSV(w io.Writer, runs []*analysis.Run, rows func(run *analysis.Run, write func(parts ...row))) error {

@@ -24,7 +24,7 @@ func TestEveryRowHasItsHostAndARequestEveryCause(t *testing.T) {
 		ofRequest["cause_"+string(cause)+"_s"] = "1"
 	}
 	step := &spans.Step{Engine: engine, Operators: []spans.Operator{{Name: "matmul"}}}
-	runs := []*analysis.Run{{Host: "pod-3", Requests: []*spans.Request{request}, Steps: []*analysis.Step{{Record: step}}}}
+	runs := []*analysis.Run{{Host: "pod-3", Requests: []*spans.Request{request}, Steps: []*analysis.Step{{Unusual: &analysis.Unusual{Record: step}}}}}
 	for name, test := range map[string]struct {
 		write func(io.Writer, []*analysis.Run) error
 		want  map[string]string

@@ -15,7 +15,7 @@ func TestAProfiledStepIsMarkedAndListsItsOperators(t *testing.T) {
 		Engine: &spans.Engine{Model: "m"}, Number: 4, Start: start, End: start.Add(time.Second), BatchSize: 2, Profiled: true,
 		Operators: []spans.Operator{{Name: "aten::mm", Time: 600 * time.Millisecond}, {Name: "=kernel<1, 2>", Time: time.Millisecond}},
 	}
-	runs := []*analysis.Run{{Start: start, Steps: []*analysis.Step{{Record: step}}}}
+	runs := []*analysis.Run{{Start: start, Steps: []*analysis.Step{{Unusual: &analysis.Unusual{Record: step}}}}}
 	var operators, steps, timeline strings.Builder
 	for _, err := range []error{OperatorsCSV(&operators, runs), StepsCSV(&steps, runs), Perfetto(&timeline, runs)} {
 		if err != nil {

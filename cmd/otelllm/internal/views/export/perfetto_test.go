@@ -27,7 +27,7 @@ func TestPhasesOfOverlappingStepsShareNoThread(t *testing.T) {
 			step.Phases = append(step.Phases, spans.Interval{Name: "phase", Start: step.End, Duration: length})
 			step.End = step.End.Add(length)
 		}
-		run.Steps = append(run.Steps, &analysis.Step{Record: step})
+		run.Steps = append(run.Steps, &analysis.Step{Unusual: &analysis.Unusual{Record: step}})
 	}
 
 	var out bytes.Buffer
