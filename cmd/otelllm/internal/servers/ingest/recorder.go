@@ -30,8 +30,9 @@ type recorder struct {
 	wake, done chan struct{}
 	stop       func()
 
-	// The goroutine has written recaps that tell of told dropped lines.
+	// The goroutine has written recaps that tell of told dropped lines, and reuses spare.
 	recaps, told int
+	spare        []byte
 
 	// The server's lock guards the rest, so a recap tells of exactly its place in the file.
 	waiting []byte
@@ -128,13 +129,13 @@ func (r *recorder) flush(failing bool) (err error) {
 		if !failing {
 			r.taken = time.Now()
 		}
-		lines, r.waiting, r.room = r.waiting, nil, maxUnwritten
+		lines, r.waiting, r.spare, r.room = r.waiting, r.spare, nil, maxUnwritten
 		if due || r.broken {
 			recap, told, r.broken = r.recap(), r.dropped, false
 		}
 	})
 	if err = r.file.Append(lines); err == nil {
-		lines = nil
+		lines, r.spare = nil, lines[:0]
 		if due {
 			err = r.file.Begin(recap)
 		} else {
