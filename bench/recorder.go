@@ -10,7 +10,7 @@ import (
 	"github.com/otelllm/otelllm-go/otelllm/recorder"
 )
 
-// fullRecorder returns a recorder that has begun to use its memory again.
+// fullRecorder returns a recorder that has begun to let go of its oldest records.
 func fullRecorder() *recorder.Recorder {
 	// A step and the request that it ends take more than leastBytes.
 	const bytes, leastBytes = 32 << 20, 200

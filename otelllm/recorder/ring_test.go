@@ -142,7 +142,8 @@ func TestAFullRingAllocatesOnlyItsBlocks(t *testing.T) {
 		}
 	})
 	bytes := 5000 * len(pack.Append(pack.Append(pack.Append(pack.Append(nil, request.Engine), request), step.Engine), step))
-	if blocks := 1 + bytes/(maxBlockBytes-recordBytes); int(allocations) > blocks {
+	// Under the race detector, slices.Grow allocates twice.
+	if blocks := 1 + bytes/(maxBlockBytes-recordBytes); int(allocations) > 2*blocks {
 		t.Errorf("10,000 records took %v allocations, for %d blocks", allocations, blocks)
 	}
 }
