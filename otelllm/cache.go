@@ -44,7 +44,7 @@ func (r *Request) lookUp(admitted moment) {
 	if r.pieces != nil {
 		found, fits := e.cache.Look(&q)
 		if !fits {
-			e.drop(dropFingerprint, 1)
+			e.drop(dropFingerprint)
 		}
 		r.found, r.pieces = found, nil
 	}

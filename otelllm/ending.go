@@ -256,7 +256,7 @@ func (r *Request) keepIfAllowed() {
 	case e.keep.AllowN(e.clock(), 1):
 		r.rec.Exported = true
 	default:
-		e.drop(dropKeepLimit, 1)
+		e.drop(dropKeepLimit)
 	}
 }
 

@@ -173,7 +173,7 @@ func (r *Request) alias(id string) {
 	switch {
 	case id == "" || id == r.self.ID || slices.Contains(r.rec.Aliases, id):
 	case len(r.rec.Aliases) == maxAliases:
-		r.engine.drop(dropAliases, 1)
+		r.engine.drop(dropAliases)
 	default:
 		r.rec.Aliases = append(r.rec.Aliases, id)
 	}

@@ -42,7 +42,7 @@ func (e *Engine) closeIntervals(list []spans.Interval, start time.Time, length t
 	kept := list[:0]
 	for _, in := range list {
 		if in.Duration < 0 {
-			e.drop(dropNegativeDuration, 1)
+			e.drop(dropNegativeDuration)
 			continue
 		}
 		offset := in.Start.Sub(start)
@@ -73,7 +73,7 @@ func (r *Request) StartStage(name string, opts ...CallOption) Stage {
 	e := r.engine
 	defer e.unlock()
 	if len(r.rec.Stages) == maxStages {
-		e.drop(dropStages, 1)
+		e.drop(dropStages)
 		return Stage{}
 	}
 	at := max(e.at(opts), r.arrived)

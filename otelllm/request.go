@@ -217,7 +217,7 @@ func (e *Engine) start(ctx context.Context, info *RequestInfo, asParent *Parent,
 	defer e.unlock()
 	e.tickIfDue(at)
 	if len(e.roster.open) >= e.maxOpen {
-		e.drop(dropOpenRequests, 1)
+		e.drop(dropOpenRequests)
 		return nil
 	}
 	r.causes.Open(e.ledger, &r.self, at)

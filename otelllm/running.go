@@ -208,7 +208,7 @@ func (r *Request) outputAlone(tokens int, at moment) {
 		r.firstOutput(at, &t)
 	case !measured:
 	case backwards:
-		e.drop(dropNegativeDuration, 1)
+		e.drop(dropNegativeDuration)
 	default:
 		r.tallyGapAlone(gap)
 		unexplained = r.noteGapAlone(gap, at)

@@ -73,7 +73,7 @@ func (e *Engine) tellFault(fault spans.Fault) {
 	}
 }
 
-func (e *Engine) drop(reason string, n int) { e.tellFault(spans.Fault{Reason: reason, Count: n}) }
+func (e *Engine) drop(reason string) { e.tellFault(spans.Fault{Reason: reason, Count: 1}) }
 
 func (e *Engine) misuse(reason string) {
 	e.tellFault(spans.Fault{Misuse: true, Reason: reason, Count: 1})
