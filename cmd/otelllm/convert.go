@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"runtime"
 	"runtime/debug"
@@ -12,10 +13,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
 	"github.com/otelllm/otelllm-go/internal/outfile"
 	"github.com/otelllm/otelllm-go/internal/rotate"
 )
+
+// nothingStatus lets a script, and Python's window, tell an empty range from a source that cannot be read.
+const nothingStatus = 4
 
 // convert reads a source, and writes something of its runs to an output.
 func (f *sourceFlags) convert(cmd *cobra.Command, paths []string, output string, write func(io.Writer, []*analysis.Run) error) error {
@@ -34,7 +39,9 @@ func (f *sourceFlags) convert(cmd *cobra.Command, paths []string, output string,
 	}
 	defer out.Discard()
 	runs, err := f.load(cmd, paths)
-	if err != nil {
+	if _, isEmpty := errors.AsType[sources.Nothing](err); isEmpty {
+		return exitStatus{nothingStatus, err}
+	} else if err != nil {
 		return err
 	}
 	// An interrupt also ends the input from a pipe, which then looks whole.

@@ -25,6 +25,8 @@ func newExportCommand() *cobra.Command {
   parquet        a history, in the new folder that -o names
   perfetto       a timeline for ui.perfetto.dev
 
+It exits with 4 if nothing was under way in the range.
+
 ` + aboutTraces,
 		Example: "  otelllm export traces.jsonl --format requests-csv -o requests.csv",
 		RunE: func(cmd *cobra.Command, paths []string) error {

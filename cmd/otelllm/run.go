@@ -41,6 +41,7 @@ Spans go to OTEL_EXPORTER_OTLP_ENDPOINT, if it is set, and to --traces-out.`,
 		// The plugins get their flags in the command's environment.
 		if *tenantHeader != "" {
 			c.Env = append(c.Env, "OTELLLM_TENANT_HEADER="+*tenantHeader)
+			c.Log.Info("tenants are from a header, and one that may be a credential is recorded as its hash", "header", *tenantHeader)
 		}
 		if *profileEvery > 0 {
 			c.Env = append(c.Env, fmt.Sprint("OTELLLM_PROFILE_EVERY=", *profileEvery))

@@ -108,6 +108,15 @@ func TestATraceThatIsTooLargeForTempoIsReadInPart(t *testing.T) {
 	}
 }
 
+func TestATempoWithoutTheNewerRouteIsRead(t *testing.T) {
+	file := storedRun(t, 0)
+	tempo := startTempo(t, file)
+	tempo.old = true
+	if got, want := outputOf(t, "explain", "--tempo", tempo.url, "--json"), outputOf(t, "explain", file, "--json"); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
 func TestAStoreThatFailsIsNamedAndGetsNoSecretOut(t *testing.T) {
 	const secret = "s3cr3t"
 	var askedElsewhere atomic.Bool

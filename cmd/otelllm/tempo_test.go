@@ -24,6 +24,8 @@ type mockTempo struct {
 	spans map[string][]gjson.Result
 	// tooLarge makes every trace one that is past Tempo's max_bytes_per_trace.
 	tooLarge bool
+	// old is a Tempo without /api/v2/traces.
+	old bool
 }
 
 func startTempo(t *testing.T, traces string) *mockTempo {
@@ -59,7 +61,7 @@ func (m *mockTempo) trace(envelope string) http.HandlerFunc {
 				return field[:5] + base64.StdEncoding.EncodeToString(id)
 			}))
 		}
-		if len(spans) == 0 {
+		if len(spans) == 0 || m.old && strings.Contains(r.URL.Path, "/v2/") {
 			http.Error(w, "trace not found", http.StatusNotFound)
 			return
 		}

@@ -53,6 +53,16 @@ const (
 	hostileEvents = "../../testdata/hostile.events.jsonl"
 )
 
+func TestAnEmptyRangeHasItsOwnStatus(t *testing.T) {
+	traces, _ := tracesOf(t, hostileEvents)
+	for source, isEmpty := range map[string]bool{traces: true, traces + ".missing": false} {
+		_, _, err := tryOnTraces(t, "explain", "--json", "--by", "all", "--since", "2200-01-01", source)
+		if status, _ := errors.AsType[exitStatus](err); err == nil || (status.code == 4) != isEmpty {
+			t.Errorf("%s gives %v", source, err)
+		}
+	}
+}
+
 type explained struct {
 	ID       string             `json:"id"`
 	Outcome  string             `json:"outcome"`

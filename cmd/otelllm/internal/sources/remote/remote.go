@@ -77,10 +77,8 @@ func At(address string, patience time.Duration, headers ...string) (*Server, err
 		s.secrets = append(s.secrets, u.User.Username(), password, login)
 	}
 	s.secrets = append(s.secrets, secretPart.FindAllString(strings.Join(s.secrets, " "), -1)...)
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = patience
 	// The standard client would send a header of the user's own naming on to any host.
-	s.client = http.Client{Transport: transport, Timeout: longestReply, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	s.client = http.Client{Timeout: longestReply, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if next.URL.Scheme == s.Root.Scheme && next.URL.Host == s.Root.Host && len(via) < maxRedirects {
 			return nil
 		}
@@ -99,13 +97,12 @@ func (s *Server) Get(ctx context.Context, path string, query url.Values) (*http.
 	}
 	request.URL.RawQuery, request.Header, request.Host = query.Encode(), s.header, s.header.Get("Host")
 	for attempt := 1; ; attempt++ {
-		reply, err := s.client.Do(request)
+		reply, err := s.do(request)
 		if err != nil {
 			// The outer error repeats the whole address, and the inner may quote what came back.
 			return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot reach %s%s", s, s.Quote(errors.Unwrap(err).Error())))
 		}
 		if attempt == maxAttempts || reply.StatusCode != http.StatusTooManyRequests && reply.StatusCode != http.StatusServiceUnavailable {
-			reply.Body = &watchedBody{ReadCloser: reply.Body, patience: s.patience}
 			return reply, nil
 		}
 		reply.Body.Close()
@@ -120,21 +117,39 @@ func (s *Server) Get(ctx context.Context, path string, query url.Values) (*http.
 	}
 }
 
-// A watchedBody gives up on a server that falls silent in the middle of its reply.
-type watchedBody struct {
-	io.ReadCloser
-	patience time.Duration
-	// silence is kept, since a second read would only find the body closed.
-	silence error
+// do gives up on a server that falls silent, before its reply or in the middle of it.
+func (s *Server) do(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(request.Context())
+	watchdog := time.AfterFunc(s.patience, func() { cancel(fmt.Errorf("it has sent nothing for %v, and may be stopped", s.patience)) })
+	defer watchdog.Stop()
+	reply, err := s.client.Do(request.WithContext(ctx))
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	reply.Body = watchedBody{reply.Body, watchdog, s.patience, ctx, cancel}
+	return reply, nil
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
-	watchdog := time.AfterFunc(b.patience, func() { b.Close() })
-	n, err := b.ReadCloser.Read(p)
-	if !watchdog.Stop() {
-		b.silence = fmt.Errorf("it has sent nothing for %v, and may be stopped", b.patience)
-	}
-	return n, cmp.Or(b.silence, err)
+// A watchedBody runs a timer while it waits for data.
+type watchedBody struct {
+	body     io.ReadCloser
+	watchdog *time.Timer
+	patience time.Duration
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	b.watchdog.Reset(b.patience)
+	defer b.watchdog.Stop()
+	n, err := b.body.Read(p)
+	return n, cmp.Or(context.Cause(b.ctx), err) // A second read would only find the connection closed.
+}
+
+func (b watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.body.Close()
 }
 
 // Quote puts words that came from the server in brackets, unless they repeat a credential.

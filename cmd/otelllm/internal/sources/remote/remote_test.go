@@ -44,14 +44,14 @@ func TestASilentServerIsGivenUpOn(t *testing.T) {
 	}))
 	defer silent.Close()
 	server, _ := At(silent.URL, 200*time.Millisecond)
-	for path, want := range map[string]string{"/first": "timeout awaiting response", "/midway": "it has sent nothing for 200ms"} {
+	for _, path := range []string{"/first", "/midway"} {
 		reply, err := server.Get(t.Context(), path, nil)
 		if err == nil {
 			_, _ = io.ReadAll(reply.Body)
 			_, err = io.ReadAll(reply.Body) // It must repeat why.
 			reply.Body.Close()
 		}
-		if !strings.Contains(fmt.Sprint(err), want) {
+		if !strings.Contains(fmt.Sprint(err), "it has sent nothing for 200ms") {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
