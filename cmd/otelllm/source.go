@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/process"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stored"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/stores"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
@@ -122,7 +122,7 @@ func (f *sourceFlags) records(cmd *cobra.Command, args []string) func(each func(
 		if err != nil {
 			return err
 		}
-		observer, done := progress.Observe(cmd.ErrOrStderr())
+		observer, done := observe(cmd)
 		defer done()
 		// An interrupt also ends the input from a pipe, which then looks whole.
 		return cmp.Or(sources.Read(cmd.Context(), source, f.filter, observer, each), context.Cause(cmd.Context()))
@@ -142,7 +142,7 @@ func (f *sourceFlags) load(cmd *cobra.Command, args []string) ([]*analysis.Run, 
 	if err != nil {
 		return nil, err
 	}
-	observer, done := progress.Observe(cmd.ErrOrStderr())
+	observer, done := observe(cmd)
 	defer done()
 	options := analysis.Options{NoAnatomy: f.noAnatomy, Observer: observer, Filter: f.filter, WholeSteps: f.wholeSteps}
 	if f.maySample {
@@ -151,4 +151,14 @@ func (f *sourceFlags) load(cmd *cobra.Command, args []string) ([]*analysis.Run, 
 		source = byDefault.AtMost(mostRecords)
 	}
 	return analysis.Read(cmd.Context(), source, options)
+}
+
+// observe returns an observer that shows warnings, and how many spans have been read.
+func observe(cmd *cobra.Command) (observer tracefile.Observer, done func()) {
+	observer.Progress, done = human.Progress(cmd.ErrOrStderr(), "Read", "span")
+	observer.Warn = func(err error) {
+		done()
+		cmd.PrintErrln("warning:", err)
+	}
+	return observer, done
 }

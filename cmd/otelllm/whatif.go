@@ -11,7 +11,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/progress"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/tuning"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -80,7 +80,7 @@ func (f *tuningFlags) answer(cmd *cobra.Command, args []string, slo spans.SLO, a
 			a.Ranks = len(fleet.Runs)
 		}
 	}
-	count, done := progress.Count(cmd.ErrOrStderr(), "Replayed the traffic", "time")
+	count, done := human.Progress(cmd.ErrOrStderr(), "Replayed the traffic", "time")
 	defer done()
 	a.Predictor, err = whatif.New(cmd.Context(), picked, whatif.Options{SLO: slo, Progress: count})
 	if err != nil {

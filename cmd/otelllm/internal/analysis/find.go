@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -14,18 +14,18 @@ import (
 // parent's or their trace's. If none has, it tries "slowest", and then ids to which
 // an engine has added something.
 func Find(runs []*Run, id string) ([]*Run, error) {
-	if found := narrow(runs, requestid.Exact(id)); len(found) > 0 {
+	if found := narrow(runs, sources.HasID(id)); len(found) > 0 {
 		return found, nil
 	}
 	all := NewGroup(runs...)
-	if requestid.IsSlowest(id) {
+	if sources.IsSlowest(id) {
 		if len(all.Members) == 0 {
 			return nil, errors.New("the input has steps, but no request")
 		}
 		slowest := slices.MaxFunc(all.Members, func(a, b *spans.Request) int { return cmp.Compare(a.Duration(), b.Duration()) })
 		return narrow(runs, func(r *spans.Request) bool { return r == slowest }), nil
 	}
-	if found := narrow(runs, requestid.Extended(id)); len(found) > 0 {
+	if found := narrow(runs, sources.HasExtendedID(id)); len(found) > 0 {
 		return found, nil
 	}
 	if !all.Sampling.Complete() {

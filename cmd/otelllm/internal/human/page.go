@@ -3,8 +3,11 @@ package human
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/mitchellh/go-wordwrap"
 	"github.com/rivo/uniseg"
@@ -90,4 +93,27 @@ func Short(s string, most int) string {
 		return string(runes[:most/2]) + "…" + string(runes[len(runes)-(most-1)/2:])
 	}
 	return string(runes)
+}
+
+// Progress returns a function that adds to a count and, if w is a terminal, now and then shows
+// it, as in "Read 7 spans…". Any goroutine may call it. Call erase before writing to w.
+func Progress(w io.Writer, verb, noun string) (add func(int), erase func()) {
+	const interval, clearLine = 200 * time.Millisecond, "\r\x1b[K"
+	var mu sync.Mutex
+	total, last, shown, watched := 0, time.Now(), false, IsTerminal(w)
+	add = func(n int) {
+		mu.Lock()
+		defer mu.Unlock()
+		total += n
+		if watched && time.Since(last) >= interval {
+			fmt.Fprint(w, clearLine, verb, " ", Of(total, noun), "…")
+			shown, last = true, time.Now()
+		}
+	}
+	return add, func() {
+		if shown {
+			fmt.Fprint(w, clearLine)
+		}
+		shown = false
+	}
 }

@@ -2,12 +2,13 @@ package sources
 
 import (
 	"errors"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -80,16 +81,56 @@ func (f Filter) Unmet() string {
 
 // OneRequest reports whether the filter has an id to search for.
 func (f Filter) OneRequest() bool {
-	return strings.TrimSpace(f.Request) != "" && !requestid.IsSlowest(f.Request)
+	return strings.TrimSpace(f.Request) != "" && !IsSlowest(f.Request)
 }
 
 // Period words the range, with a space before it. It is empty if there is none.
-func (f Filter) Period() (words string) {
-	if !f.Since.IsZero() {
-		words += " since " + human.Time(f.Since)
+func (f Filter) Period() string {
+	var words human.Phrases
+	words.If(!f.Since.IsZero(), " since %v", f.Since)
+	words.If(!f.Until.IsZero(), " until %v", f.Until)
+	return words.Join("")
+}
+
+// Engines put these before and after the id that a client knows: a sequence's
+// number and the kind of request, and then a prompt's number or a random tag. Each
+// ends or begins with a separator, so r12 never finds r120. The patterns mean the
+// same in Go, JavaScript and TraceQL.
+const (
+	AddedPrefix = `^(\d+_)?([a-z]+[-_])?`
+	AddedSuffix = `([-_:#](\d{1,8}|[0-9a-f]{8}))*$`
+)
+
+// IsSlowest reports whether id asks for the slowest request, should none have it.
+func IsSlowest(id string) bool { return strings.EqualFold(strings.TrimSpace(id), "slowest") }
+
+// HasID tests whether a request has an id: its own, an alias, its parent's or its trace's.
+func HasID(id string) func(*spans.Request) bool {
+	typed := strings.TrimSpace(id)
+	return func(r *spans.Request) bool {
+		return anyID(r, func(own string) bool { return own == id || own == typed }) || sameTrace(r, typed)
 	}
-	if !f.Until.IsZero() {
-		words += " until " + human.Time(f.Until)
-	}
-	return words
+}
+
+// IDPattern matches an id with whatever an engine may have added to it.
+func IDPattern(id string) string {
+	return AddedPrefix + regexp.QuoteMeta(strings.TrimSpace(id)) + AddedSuffix
+}
+
+// HasExtendedID tests whether any id of a request matches [IDPattern].
+func HasExtendedID(id string) func(*spans.Request) bool {
+	// An id that is not UTF-8 does not compile, and is no id that was added to.
+	pattern, err := regexp.Compile(IDPattern(id))
+	usable := err == nil && strings.TrimSpace(id) != ""
+	return func(r *spans.Request) bool { return usable && anyID(r, pattern.MatchString) }
+}
+
+func anyID(r *spans.Request, wanted func(id string) bool) bool {
+	return r.ID != "" && wanted(r.ID) || r.ParentID != "" && wanted(r.ParentID) || slices.ContainsFunc(r.Aliases, wanted)
+}
+
+// sameTrace allows for stores that drop an id's leading zeros.
+func sameTrace(r *spans.Request, id string) bool {
+	trace := r.Span.TraceID
+	return trace.IsValid() && strings.EqualFold(strings.TrimLeft(trace.String(), "0"), strings.TrimLeft(id, "0"))
 }

@@ -42,7 +42,7 @@ func describe(loss spans.Loss) Incomplete {
 	}
 	when := "at " + human.Time(loss.Start)
 	if human.Time(loss.End) != human.Time(loss.Start) {
-		when = fmt.Sprintf("between %s and %s", human.Time(loss.Start), human.Time(loss.End))
+		when = human.Sprintf("between %v and %v", loss.Start, loss.End)
 	}
 	verb := english.PluralWord(int(loss.Count), "was", "were")
 	return Incomplete(fmt.Sprintf("%s, %s %s %s", when, human.Of(loss.Count, words.unit), verb, words.why))

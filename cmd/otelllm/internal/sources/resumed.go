@@ -56,9 +56,6 @@ func (s *resumptions) hold(entry tracefile.Entry, r *spans.Request) bool {
 }
 
 func (s *resumptions) note(entry tracefile.Entry, r *spans.Request) {
-	if s.requests == nil {
-		s.requests, s.runs = map[requestName][]stretch{}, map[engineName][]stretch{}
-	}
 	engine, request := namesOf(entry, r)
 	seen := stretch{r.Engine.Run, r.Arrived, r.Arrived.Add(r.Duration())}
 	s.requests[request] = append(s.requests[request], seen)

@@ -109,7 +109,7 @@ func Once(each func(tracefile.Entry)) func(tracefile.Entry) {
 func Read(ctx context.Context, source Source, filter Filter, observer tracefile.Observer, each func(tracefile.Entry)) error {
 	sieve, losses := sieve{Filter: filter}, lossTotals{}
 	var proxied twins.Filter
-	var restarts resumptions
+	restarts := resumptions{requests: map[requestName][]stretch{}, runs: map[engineName][]stretch{}}
 	err := source.Read(ctx, filter, observer, func(entry tracefile.Entry) {
 		if !sieve.passes(entry.Record) {
 			return

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/internal/historyfile"
 	"github.com/otelllm/otelllm-go/spans"
@@ -27,7 +26,7 @@ type match struct {
 func (r *reading) find(ctx context.Context) selection {
 	files := slices.DeleteFunc(slices.Clone(r.files), func(f historyfile.Listed) bool { return f.Table == historyfile.Steps })
 	search := r.findID
-	if requestid.IsSlowest(r.Request) {
+	if sources.IsSlowest(r.Request) {
 		search = r.findSlowest
 	}
 	found := search(ctx, files)
@@ -40,7 +39,7 @@ func (r *reading) find(ctx context.Context) selection {
 
 func (r *reading) findID(ctx context.Context, files []historyfile.Listed) []match {
 	id := strings.TrimSpace(r.Request)
-	exact, extended := requestid.Exact(id), requestid.Extended(id)
+	exact, extended := sources.HasID(id), sources.HasExtendedID(id)
 	var exactly, nearly []match
 	r.search(ctx, files, mentions(id, extended), func(request *spans.Request, m match) {
 		if exact(request) {

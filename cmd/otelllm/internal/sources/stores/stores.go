@@ -16,7 +16,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources/remote"
 	"github.com/otelllm/otelllm-go/internal/tracefile"
@@ -124,8 +123,8 @@ func (q query) names() bool { return len(q.equal) > 0 && q.equal[semconv.Tenant]
 // Read fetches the address's trace, or else the filter's request, or else its range.
 func (s *Store) Read(ctx context.Context, filter sources.Filter, observer tracefile.Observer, each func(tracefile.Entry)) (err error) {
 	s.observer = observer
-	filter.Until = cmp.Or(filter.Until, slices.MaxFunc([]time.Time{time.Now(), filter.Since}, time.Time.Compare).Add(lookahead))
-	filter.Since = cmp.Or(filter.Since, slices.MinFunc([]time.Time{time.Now(), filter.Until}, time.Time.Compare).Add(-lookback))
+	filter.Until = cmp.Or(filter.Until, spans.Later(time.Now(), filter.Since).Add(lookahead))
+	filter.Since = cmp.Or(filter.Since, spans.Earlier(time.Now(), filter.Until).Add(-lookback))
 	switch {
 	case s.Trace != "":
 		err = s.add(ctx, hit{id: s.Trace})
@@ -179,21 +178,18 @@ func (s *Store) readRequest(ctx context.Context, filter sources.Filter) error {
 	if len(s.traces) > 0 {
 		return nil
 	}
-	q.equal, q.idPattern, q.limit = nil, requestid.Pattern(id), maxRequests
+	q.equal, q.idPattern, q.limit = nil, sources.IDPattern(id), maxRequests
 	err := s.search(ctx, q, "requests")
-	wanted := isRequest(requestid.Exact(id))
+	hasID := sources.HasID(id)
+	wanted := func(entry tracefile.Entry) bool {
+		request, ok := entry.Record.(*spans.Request)
+		return ok && hasID(request)
+	}
 	if !slices.ContainsFunc(s.entries(), wanted) {
-		wanted = isRequest(requestid.Extended(id))
+		hasID = sources.HasExtendedID(id)
 	}
 	maps.DeleteFunc(s.traces, func(_ string, trace []tracefile.Entry) bool { return !slices.ContainsFunc(trace, wanted) })
 	return err
-}
-
-func isRequest(wanted func(*spans.Request) bool) func(tracefile.Entry) bool {
-	return func(entry tracefile.Entry) bool {
-		request, ok := entry.Record.(*spans.Request)
-		return ok && wanted(request)
-	}
 }
 
 // readRange goes no further if a tenant has no request, or if there is no request or step.

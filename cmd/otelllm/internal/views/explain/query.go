@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
@@ -35,7 +35,7 @@ func Groupings() []string { return []string{"session", "tenant", "engine", "flee
 // WantsRequests reports whether the answer needs requests that a sample might lack.
 func (q *Query) WantsRequests() bool {
 	if q.Request != "" {
-		return !requestid.IsSlowest(q.Request)
+		return !sources.IsSlowest(q.Request)
 	}
 	return q.Trace != "" || q.Session != "" || q.JSON && !q.Summary && q.By == ""
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/human"
-	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/requestid"
+	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/sources"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/views/explain"
 	"github.com/otelllm/otelllm-go/spans"
 )
@@ -33,7 +33,7 @@ func pack(fleets []*fleet) (_ template.JS, err error) {
 	for _, f := range fleets {
 		write(object{
 			"origin": f.start.UnixMicro(), "length": f.at(f.end) + 1, "bins": bins, "sampled": !f.Sampling.Complete(),
-			"marks": f.marks(), "charts": f.charts(), "added": []string{requestid.AddedPrefix, requestid.AddedSuffix},
+			"marks": f.marks(), "charts": f.charts(), "added": []string{sources.AddedPrefix, sources.AddedSuffix},
 		})
 		for _, run := range f.Runs {
 			write(object{"label": run.Label})

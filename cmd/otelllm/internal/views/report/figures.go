@@ -25,19 +25,16 @@ type row struct {
 func tabulate(figures []explain.Figure, groups ...*analysis.Group) *table {
 	t := &table{Rows: make([]row, len(groups))}
 	for _, f := range figures {
-		cells := make([]explain.Cell, len(groups))
-		for i, g := range groups {
-			cells[i] = f.Of(g)
-		}
-		if !slices.ContainsFunc(cells, func(c explain.Cell) bool { return c != explain.Cell{} }) {
+		if !slices.ContainsFunc(groups, func(g *analysis.Group) bool { return f.Of(g) != explain.Cell{} }) {
 			continue
 		}
 		t.Headings = append(t.Headings, f.Name)
 		for i, g := range groups {
+			cell := f.Of(g)
 			if g.Sampling.OnlyKept() {
-				cells[i] = explain.TooFew
+				cell = explain.TooFew
 			}
-			t.Rows[i].Name, t.Rows[i].Cells = human.Text(g.Key), append(t.Rows[i].Cells, cells[i])
+			t.Rows[i].Name, t.Rows[i].Cells = human.Text(g.Key), append(t.Rows[i].Cells, cell)
 		}
 	}
 	return t

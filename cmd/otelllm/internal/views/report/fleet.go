@@ -30,9 +30,8 @@ type fleet struct {
 
 func (p *page) addFleet(g *analysis.Group) *fleet {
 	f := &fleet{Overview: explain.Overview{Group: g}, Index: len(p.Fleets), Name: explain.Name(g), findings: p.Report.Findings, place: map[*spans.Request]int{}}
-	f.start = slices.MinFunc(g.Runs, func(a, b *analysis.Run) int { return a.Start.Compare(b.Start) }).Start
-	f.end = slices.MaxFunc(g.Runs, func(a, b *analysis.Run) int { return a.End.Compare(b.End) }).End
 	for _, run := range g.Runs {
+		f.start, f.end = spans.Earlier(f.start, run.Start), spans.Later(f.end, run.End)
 		for _, r := range run.All() {
 			f.place[r] = len(f.place)
 		}
