@@ -57,6 +57,8 @@ type File struct {
 	compressing     sync.WaitGroup
 	// mode is that of the next new file.
 	mode os.FileMode
+	// ours remembers the rotated files that were found to be, since that takes a read.
+	ours map[string]bool
 }
 
 // Stream returns a File that only writes to w, and does not close it.

@@ -251,3 +251,18 @@ func TestACompressionThatWasCutShortIsNotReadAndLeavesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnothersFileTakesNoRoomFromOurs(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	f := open(t, path, Config{Size: 20, Total: 1000})
+	write(t, f, "the first of ours")
+	write(t, f, "the second of ours")
+	neighbour := path + "-2100-01-01T00-00-00.000-size"
+	must(t, os.WriteFile(neighbour, []byte(strings.Repeat("mine\n", 1000)), 0o600))
+	write(t, f, "the third of ours")
+	must(t, f.Close(t.Context()))
+	must(t, os.Remove(neighbour))
+	if got := linesOf(t, slices.Collect(Files(path))...); len(got) != 3 {
+		t.Errorf("%q are left of three lines", got)
+	}
+}

@@ -84,21 +84,25 @@ func compress(name string, mode os.FileMode) error {
 }
 
 // prune deletes our oldest rotated files until the rest fit in room bytes. It returns
-// those of the rest whose compression was cut short. Another's file with such a name
-// takes no room from the files rotated since it came, as [File.nameAt] puts those after it.
+// those of the rest whose compression was cut short.
 func (f *File) prune(room int64) (plain []string) {
+	ours := map[string]bool{}
 	for _, name := range slices.Backward(siblings(f.path, "-")) {
+		if !f.ours[name] && !f.began(whole(name)) {
+			continue
+		}
+		ours[name] = true
 		room -= sizeOf(name) + sizeOf(name+".gz") + sizeOf(name+".gz.tmp")
-		switch form := whole(name); {
-		case room < 0 && f.config.Total > 0 && f.began(form):
+		if room < 0 && f.config.Total > 0 {
 			for _, form := range []string{name + ".gz.tmp", name + ".gz", name} {
 				if err := os.Remove(form); err != nil && !errors.Is(err, fs.ErrNotExist) {
 					f.config.Log.Error("cannot delete a rotated file", "error", err)
 				}
 			}
-		case form == name && f.began(form):
+		} else if whole(name) == name {
 			plain = append(plain, name)
 		}
 	}
+	f.ours = ours
 	return plain
 }
