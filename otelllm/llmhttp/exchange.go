@@ -24,6 +24,7 @@ type exchange struct {
 	*handler
 	// model is what earlier replies have shown, until this one does.
 	model
+	client  http.ResponseWriter
 	asked   *llmwire.Request
 	info    otelllm.RequestInfo
 	arrived time.Time
@@ -87,33 +88,35 @@ func (x *exchange) startSequence(info otelllm.RequestInfo) (s sequence) {
 	return s
 }
 
-// watch returns a writer that can do all that w can, and shows x what passes.
-func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
-	write := writerFunc(func(p []byte) (int, error) {
-		if x.status == 0 {
-			x.onHeader(http.StatusOK, w.Header())
-		}
-		x.reply.Now = x.engine.Now() // before a slow client can delay it
-		n, err := w.Write(p)
-		x.unwritten -= int64(n)
-		x.unheard = x.unheard || err != nil
-		if !x.handlerReports() {
-			x.reply.Write(p[:n])
-		}
-		x.slots.refresh()
-		if len(p) > smallWrite {
-			x.afterSend(x.reply.Now)
-		}
-		return n, err
-	})
-	return httpsnoop.Wrap(w, httpsnoop.Hooks{
+// Write passes a piece of the reply on to the client, and reads it.
+func (x *exchange) Write(p []byte) (int, error) {
+	if x.status == 0 {
+		x.onHeader(http.StatusOK, x.client.Header())
+	}
+	x.reply.Now = x.engine.Now() // before a slow client can delay it
+	n, err := x.client.Write(p)
+	x.unwritten -= int64(n)
+	x.unheard = x.unheard || err != nil
+	if !x.handlerReports() {
+		x.reply.Write(p[:n])
+	}
+	x.slots.refresh()
+	if len(p) > smallWrite {
+		x.afterSend(x.reply.Now)
+	}
+	return n, err
+}
+
+// watch returns a writer that can do all that the client's can, and shows x what passes.
+func (x *exchange) watch() http.ResponseWriter {
+	return httpsnoop.Wrap(x.client, httpsnoop.Hooks{
 		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
 			return func(status int) {
-				x.onHeader(status, w.Header())
+				x.onHeader(status, x.client.Header())
 				next(status)
 			}
 		},
-		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return write.Write },
+		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return x.Write },
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() {
 				defer x.afterSend(x.engine.Now())
@@ -127,7 +130,7 @@ func (x *exchange) watch(w http.ResponseWriter) http.ResponseWriter {
 			}
 		},
 		ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) { return io.Copy(write, src) }
+			return func(src io.Reader) (int64, error) { return io.Copy(x, src) }
 		},
 	})
 }
@@ -146,10 +149,6 @@ func (x *exchange) afterSend(began time.Time) {
 		s.request.Waiting("", otelllm.At(now))
 	}
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func (x *exchange) onHeader(status int, header http.Header) {
 	if x.status != 0 || status < http.StatusOK {

@@ -103,7 +103,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	x := &exchange{handler: h, model: h.modelFor(asked.Model), asked: asked, unwritten: -1, info: otelllm.RequestInfo{
+	x := &exchange{handler: h, model: h.modelFor(asked.Model), client: w, asked: asked, unwritten: -1, info: otelllm.RequestInfo{
 		ID:          r.Header.Get(requestIDHeader),
 		Operation:   api.Operation,
 		MaxTokens:   asked.MaxTokens,
@@ -125,7 +125,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// net/http must see it.
 	x.panicked = true
 	defer x.end()
-	h.next.ServeHTTP(x.watch(w), r.WithContext(x.ctx))
+	h.next.ServeHTTP(x.watch(), r.WithContext(x.ctx))
 	x.panicked = false
 }
 

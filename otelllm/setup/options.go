@@ -74,8 +74,8 @@ func WithSpanExporter(exporter sdktrace.SpanExporter) Option {
 	}
 }
 
-// WithSpanWriter is [WithSpanExporter] for lines of OTLP JSON, as in a trace file. Spans
-// that must wait for w are compressed, so it can be away some twenty times as long.
+// WithSpanWriter writes the exported spans to w as lines of OTLP JSON, as in a trace file,
+// besides any OTLP endpoint. The program closes w, after [Telemetry.Shutdown].
 func WithSpanWriter(w io.Writer) Option {
 	return func(c *config) {
 		if w != nil {

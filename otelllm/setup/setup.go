@@ -185,23 +185,18 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 	for _, engine := range engines {
 		lost += engine.Value().Shutdown(ctx)
 	}
-	if lost > 0 {
-		t.countUnmade(lost)
+	if lost > 0 { // spans that there was no time to make
+		for _, q := range t.queues {
+			q.produced.Add(int64(lost))
+			q.failed.Add(int64(lost))
+			q.lose(spans.LossShutdownDeadline, lost)
+		}
+		if len(t.queues) == 0 {
+			// A program's own provider has no counts of ours to add these to.
+			t.Dropped(string(spans.LossShutdownDeadline), lost)
+		}
 	}
 	return t.callAll(ctx, (*queue).Shutdown, t.closers)
-}
-
-// countUnmade counts the spans that a shutdown had no time to make.
-func (t *Telemetry) countUnmade(lost int) {
-	for _, q := range t.queues {
-		q.produced.Add(int64(lost))
-		q.failed.Add(int64(lost))
-	}
-	t.mark(spans.LossShutdownDeadline, lost)
-	if len(t.queues) == 0 {
-		// A program's own provider has no counts of ours to add these to.
-		t.Dropped(string(spans.LossShutdownDeadline), lost)
-	}
 }
 
 // callAll calls the queues side by side, so that an exporter that hangs does not use up the
