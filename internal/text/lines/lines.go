@@ -29,8 +29,6 @@ type Reader struct {
 	src   *bufio.Reader
 	file  *os.File  // nil unless the Reader must close it
 	gzip  *unzipper // nil for plain text
-	// end is the byte that ends a line.
-	end byte
 
 	number       int
 	long         []byte // a line that src cannot hold
@@ -72,7 +70,7 @@ func NewReader(src io.Reader, name string, limit int) *Reader {
 	if startsWith(text, "\xef\xbb", "\xff\xfe", "\xfe\xff") {
 		text = bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), bufferSize)
 	}
-	return &Reader{name: name, limit: limit, src: text, end: '\n'}
+	return &Reader{name: name, limit: limit, src: text}
 }
 
 func startsWith(src *bufio.Reader, pairs ...string) bool {
@@ -82,12 +80,26 @@ func startsWith(src *bufio.Reader, pairs ...string) bool {
 
 // EndLinesAtCR is for tables, whose lines Excel for the Mac ends in CR alone. It is not the
 // rule, since a CR may be space within a line of JSON. Call it before [Reader.Next].
-func (r *Reader) EndLinesAtCR() {
-	start, _ := r.src.Peek(bufferSize) // which a short input does not fill
-	start = bytes.TrimSpace(start)
-	if bytes.Count(start, []byte("\r")) > bytes.Count(start, []byte("\n")) {
-		r.end = '\r'
+func (r *Reader) EndLinesAtCR() { r.src = bufio.NewReader(&newlines{src: r.src}) }
+
+// newlines turns each CR into an LF. The LF of a CRLF becomes a space before the next
+// line, so nothing has to be moved, or waited for.
+type newlines struct {
+	src     io.Reader
+	afterCR bool
+}
+
+func (r *newlines) Read(p []byte) (int, error) {
+	n, err := r.src.Read(p)
+	for i, c := range p[:n] {
+		if c == '\r' {
+			p[i] = '\n'
+		} else if c == '\n' && r.afterCR {
+			p[i] = ' '
+		}
+		r.afterCR = c == '\r'
 	}
+	return n, err
 }
 
 // Next returns the next line that is not blank, without the space around it,
@@ -119,7 +131,7 @@ func (r *Reader) Next() ([]byte, error) {
 func (r *Reader) readLine() ([]byte, error) {
 	r.long = r.long[:0]
 	for {
-		part, err := r.src.ReadSlice(r.end)
+		part, err := r.src.ReadSlice('\n')
 		r.midLine = errors.Is(err, bufio.ErrBufferFull)
 		if !r.midLine && len(r.long) == 0 {
 			return part, err

@@ -117,17 +117,15 @@ func FuzzNext(f *testing.F) {
 }
 
 func TestAnyLineEndCountsOnceHoweverTheInputIsSplit(t *testing.T) {
-	for _, end := range []string{"\r", "\n", "\r\n"} {
-		text := strings.ReplaceAll("ab.cd.ef...gh", ".", end) + "\n"
-		for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
-			r, got := lines.NewReader(src, "f", 2), ""
-			r.EndLinesAtCR()
-			for line, err := r.Next(); err == nil; line, err = r.Next() {
-				got += fmt.Sprint(r.Line(), ":", string(line), " ")
-			}
-			if want := "1:ab 2:cd 3:ef 6:gh "; got != want {
-				t.Errorf("%q: got %q, want %q", text, got, want)
-			}
+	const text = "ab\rcd\r\nef\n\r\rgh\r\n"
+	for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+		r, got := lines.NewReader(src, "f", 2), ""
+		r.EndLinesAtCR()
+		for line, err := r.Next(); err == nil; line, err = r.Next() {
+			got += fmt.Sprint(r.Line(), ":", string(line), " ")
+		}
+		if want := "1:ab 2:cd 3:ef 6:gh "; got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
