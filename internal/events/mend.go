@@ -63,7 +63,7 @@ func (c *checker) decodeFields(object gjson.Result, into reflect.Value) {
 // decode sets a field to what suits it of value, and reports whether anything did.
 func (c *checker) decode(name string, value gjson.Result, field reflect.Value) bool {
 	t := field.Type()
-	switch {
+	switch strict := reflect.New(t); {
 	case value.Type == gjson.Null:
 		return false
 	case t.Kind() == reflect.Pointer:
@@ -79,18 +79,14 @@ func (c *checker) decode(name string, value gjson.Result, field reflect.Value) b
 				field.Set(reflect.Append(field, entry))
 			}
 		}
+	case json.Unmarshal([]byte(value.Raw), strict.Interface()) == nil:
+		field.Set(strict.Elem())
 	case t.Kind() == reflect.Struct && value.IsObject():
 		c.decodeFields(value, field)
 	case field.CanInt() && value.Type == gjson.Number && value.Num == math.Trunc(value.Num) && math.Abs(value.Num) < math.MaxInt64:
-		field.SetInt(value.Int()) // also a count that is written 10.0
+		field.SetInt(int64(value.Num)) // a count that is written 10.0
 	default:
-		wrong, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal([]byte(value.Raw), field.Addr().Interface()))
-		if !ok {
-			return true
-		}
-		// That error quotes no text, which may be a prompt's.
-		given := strings.Replace(strings.TrimPrefix(wrong.Value, "number "), overflow, "NaN or infinite", 1)
-		c.note("field %q must be %s, not %.40s", name, jsonKinds[t.Kind()], given)
+		c.note("field %q must be %s, not %s", name, jsonKinds[t.Kind()], describe(value))
 		if t.Kind() != reflect.Int {
 			return false
 		}
@@ -103,4 +99,19 @@ var jsonKinds = map[reflect.Kind]string{
 	reflect.Bool: "true or false", reflect.String: "a string",
 	reflect.Int: "a whole number", reflect.Int64: "a whole number", reflect.Float64: "a number",
 	reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
+}
+
+// describe names a value, and quotes no text, which may be a prompt's.
+func describe(value gjson.Result) string {
+	switch {
+	case value.Raw == overflow:
+		return "NaN or infinite"
+	case value.Type == gjson.String:
+		return "string"
+	case value.IsArray():
+		return "array"
+	case value.IsObject():
+		return "object"
+	}
+	return fmt.Sprintf("%.40s", value.Raw)
 }

@@ -53,6 +53,7 @@ var good = []struct {
 	{"a type within a field", `{"x":{"type":"step"}, "type": "tick", "t": 1}`, &events.Tick{Header: at("tick", 1)}},
 	{"an id that is not UTF-8", "{\"type\":\"abort\",\"t\":0,\"id\":\"a\xff\"}", &events.End{About: events.About{Header: at("abort", 0), ID: "a\uFFFD"}}},
 	{"a type that is given twice", `{"type":"step","t":1,"type":"tick"}`, &events.Tick{Header: at("tick", 1)}},
+	{"a type that is given again in capitals", `{"type":"step","t":1,"TYPE":"tick"}`, &events.Tick{Header: at("tick", 1)}},
 	{"error", `{"type":"error","t":2,"id":"a","reason":"oom"}`,
 		&events.End{About: events.About{Header: at("error", 2), ID: "a"}, Reason: "oom"}},
 }
@@ -70,6 +71,9 @@ var bad = []struct{ name, line, want string }{
 	{"a start after the end", `{"type":"tick","t":1}{`, "bad JSON"},
 	{"a comma and no field", `{"type":"close",}`, "bad JSON"},
 	{"a number that JSON lacks", `{"type":"status","t":1,"kv_usage":NaN}`, `"kv_usage" must be a number, not NaN or infinite`},
+	{"an id that is a number", `{"type":"queued","t":1,"id":17}`, `"id" must be a string, not 17`},
+	{"a count that is a truth value", `{"type":"lost","t":1,"lines":true}`, `"lines" must be a whole number, not true`},
+	{"NaN for a text", `{"type":"arrive","t":1,"id":"a","lora":NaN}`, `"lora" must be a string, not NaN or infinite`},
 	{"no type", `{"t":1}`, `missing field "type"`},
 	{"a type only within a field", `{"x":{"type":"tick"},"t":1}`, `missing field "type"`},
 	{"another clock, before the line's time", `{"type":"finish","t_finish":1790000000,"id":"a","t":1}`, `"t_finish" is 1.79e+09, too far`},
