@@ -162,7 +162,7 @@ func (q *queue) lose(reason spans.LossReason, n int) {
 	defer q.mu.Unlock()
 	loss := spans.Loss{Count: int64(n), Start: q.latest, End: q.latest}
 	if !q.offline() { // Offline, the time of day is not the engine's.
-		now := time.Now()
+		now := time.Now().Round(0) // an engine's clock agrees only with the wall's
 		loss.Add(spans.Loss{Start: now, End: now})
 	}
 	q.noteLoss(reason, loss)

@@ -138,7 +138,7 @@ func (q *queue) count(m message, extent spans.Loss, err error) {
 // tellLosses sends a mark for each reason. Those that do not arrive stay untold.
 func (q *queue) tellLosses(send func(message) error) {
 	q.mu.Lock()
-	losses, latest := slices.Collect(maps.Values(q.untold)), cmp.Or(q.latest, time.Now())
+	losses, latest := slices.Collect(maps.Values(q.untold)), cmp.Or(q.latest, time.Now().Round(0))
 	clear(q.untold)
 	q.mu.Unlock()
 	var marks []sdktrace.ReadOnlySpan

@@ -14,7 +14,8 @@ import (
 const dropLost = string(spans.LossLostEvent)
 
 // epoch lends the times of all engines one monotonic reading, without which
-// each difference of two takes several times as long.
+// each difference of two takes several times as long. That reading is off once the
+// machine has slept or its date was set, so compare them only with time.Now().Round(0).
 var epoch = time.Now()
 
 // A player plays the events of one engine, on that engine's clock.
