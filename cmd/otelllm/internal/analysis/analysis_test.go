@@ -133,6 +133,12 @@ func TestWithoutStepsTheFlowComesFromRequests(t *testing.T) {
 	wantSeries(t, "busy", run, busy, math.NaN())
 }
 
+func TestTheGroupOfOneRunDoesNotCopyItsStats(t *testing.T) {
+	if run := runOf(nil, step(1, 0, 1, 10)); NewGroup(run).Stats != run.Stats {
+		t.Error("the group has stats of its own")
+	}
+}
+
 func TestAnOrdinaryStepIsSmall(t *testing.T) {
 	if size := reflect.TypeFor[Step]().Size(); size > 160 || runOf(nil, step(1, 0, 1, 10)).Steps[0].Unusual != Usual {
 		t.Errorf("a step takes %d bytes, want at most 160 and no Unusual of its own", size)

@@ -27,11 +27,13 @@ func NewGroup(runs ...*Run) *Group {
 	g := &Group{Runs: runs, Stats: new(Stats), counted: map[*spans.Engine]map[string]*Stats{}}
 	for _, run := range runs {
 		g.Members, g.counted[run.Engine] = append(g.Members, run.All()...), run.tenants
+		if len(runs) == 1 {
+			g.Stats = run.Stats // A copy for each engine of a large fleet would cost much.
+			return g
+		}
 		g.Merge(run.Stats)
 	}
-	if len(runs) > 1 {
-		slices.SortStableFunc(g.Members, byArrival)
-	}
+	slices.SortStableFunc(g.Members, byArrival)
 	return g
 }
 
