@@ -38,7 +38,12 @@ func (f *Flow) merge(other *Flow) {
 // counts in the period in which it arrived, or else in the nearest, and a step in
 // that in which it ended.
 func (r *Run) Split(from, to time.Time, n int) []*Stats {
-	p := newPeriods(from, to, n)
+	p, width := make(periods, n), to.Sub(from)/time.Duration(n)
+	for i := range p {
+		start := from.Add(time.Duration(i) * width)
+		p[i] = &Stats{Flow: Flow{From: start, To: start.Add(width)}}
+	}
+	p[n-1].To = to
 	for _, request := range r.All() {
 		p.addRequest(request, r.sampling.draw(request))
 		p.addHeld(request)
@@ -55,16 +60,6 @@ func (r *Run) Split(from, to time.Time, n int) []*Stats {
 
 // periods are equally long, and follow one another.
 type periods []*Stats
-
-func newPeriods(from, to time.Time, n int) periods {
-	p, width := make(periods, n), to.Sub(from)/time.Duration(n)
-	for i := range p {
-		start := from.Add(time.Duration(i) * width)
-		p[i] = &Stats{Flow: Flow{From: start, To: start.Add(width)}}
-	}
-	p[n-1].To = to
-	return p
-}
 
 // index returns that of the period of a moment, or of the nearest.
 func (p periods) index(t time.Time) int {

@@ -65,8 +65,7 @@ func (g *Group) split(key func(*spans.Request) string, counted map[*spans.Engine
 	groups := map[string]*Group{}
 	groupOf := func(key string) *Group {
 		if groups[key] == nil {
-			groups[key] = &Group{Key: key, Runs: g.Runs, Stats: newPeriods(g.From, g.To, 1)[0]}
-			groups[key].Sampling.Thinned = g.Sampling.Thinned
+			groups[key] = &Group{Key: key, Runs: g.Runs, Stats: &Stats{Flow: Flow{From: g.From, To: g.To}, Sampling: Sampling{Thinned: g.Sampling.Thinned}}}
 		}
 		return groups[key]
 	}
