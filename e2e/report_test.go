@@ -284,7 +284,7 @@ func testCulprits(p reportTab) {
 
 func testCharts(p reportTab) {
 	const gaps = ".lists .card:nth-child(3) "
-	p.holds(`$$("#delayed canvas, .lists canvas").length === 4 && $$("#gauges canvas").length === 4`, "a chart over time is missing")
+	p.holds(`$$("#delayed canvas, .lists canvas").length === 4 && $$("#gauges canvas").length === 3`, "a chart over time is missing")
 	p.expect("#delayed .u-legend", "prefill")
 	p.expect("#diagnosis", "Not healthy", "other requests' prefill")
 	x, y := p.pointIn(gaps+".u-over", 0.28, 30)
@@ -395,7 +395,7 @@ func testSampled(t *testing.T, browser chromium) {
 	for _, name := range []string{"Requests", "Output tokens/s"} {
 		truths[name] = numbers(figure(twin, name))[0]
 	}
-	twin.holds(`!/[~±]/.test($(".figures").innerText) && $$("#gauges canvas").length === 4`, "the whole run is estimated")
+	twin.holds(`!/[~±]/.test($(".figures").innerText) && $$("#gauges canvas").length === 3`, "the whole run is estimated")
 
 	p := openReport(t, browser, desktop, engine.traces(t, "--slo-ttft", "1s", "--sample", "0.1", "--sample-steps", "0"))
 	for name, truth := range truths {

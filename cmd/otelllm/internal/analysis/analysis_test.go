@@ -102,6 +102,7 @@ func wantSeries(t *testing.T, name string, run *Run, of func(*Stats) float64, wa
 }
 
 func emitted(s *Stats) float64 { return s.Emitted.Value }
+func running(s *Stats) float64 { return s.Running.Mean() }
 func busy(s *Stats) float64    { return s.Busy() }
 
 func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
@@ -109,6 +110,8 @@ func TestIdleIsZeroAndUnsampledIsUnknown(t *testing.T) {
 	wantSeries(t, "tokens", runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20)), emitted, 10, 0, 20)
 	run := runOf(nil, step(1, 0, 1, 10), step(2, 2, 3, 20), step(9, 5.5, 6, 5))
 	wantSeries(t, "busy", run, busy, 1, 0, 1, nan, nan, 1)
+	wantSeries(t, "batch", run, running, 4, 0, 4, nan, nan, 4)
+	wantSeries(t, "batch, through a stall", runOf(nil, step(1, 0, 3, 10)), running, 4, 4, 4)
 	if missing := run.Stats.Sampling.MissingSteps; missing != 6 {
 		t.Errorf("%d steps missing, want 6", missing)
 	}
@@ -131,6 +134,9 @@ func TestWithoutStepsTheFlowComesFromRequests(t *testing.T) {
 	run := runOf([]*spans.Request{r})
 	wantSeries(t, "tokens", run, emitted, 0, 6)
 	wantSeries(t, "busy", run, busy, math.NaN())
+	wantSeries(t, "running", run, running, 1, 1)
+	wantSeries(t, "waiting", run, func(s *Stats) float64 { return s.Waiting.Mean() }, math.NaN())
+	wantSeries(t, "running, from a sample", runOf([]*spans.Request{queued(4, 10)}), running, math.NaN())
 }
 
 func TestTheGroupOfOneRunDoesNotCopyItsStats(t *testing.T) {

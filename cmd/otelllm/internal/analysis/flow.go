@@ -18,6 +18,8 @@ type Flow struct {
 	emittedInSteps Total
 	// Steps ran for the busy seconds, and between consecutive ones were the idle seconds.
 	busy, idle float64
+	// These gauges are for the periods of [Run.Split], and do not merge. Running and Waiting count requests.
+	Running, Waiting, KVUsage Level
 	// Held is the time that each cause took from the requests in the source. It is not
 	// weighted, since in a short period that would be mostly noise. Only [Run.Split] fills it.
 	Held Totals[spans.Cause]
@@ -32,6 +34,17 @@ func (f *Flow) Busy() float64 { return f.busy / (f.busy + f.idle) }
 func (f *Flow) merge(other *Flow) {
 	f.From, f.To = spans.Earlier(f.From, other.From), spans.Later(f.To, other.To)
 	f.busy, f.idle = f.busy+other.busy, f.idle+other.idle
+}
+
+// A Level is a gauge's integral over the seconds for which it is known.
+type Level struct{ integral, seconds float64 }
+
+// Mean is NaN if the gauge was never known.
+func (l Level) Mean() float64 { return l.integral / l.seconds }
+
+func (l *Level) hold(value, seconds float64) {
+	l.integral += value * seconds
+	l.seconds += seconds
 }
 
 // Split cuts a time into n equal periods, and returns the stats of each. A request
@@ -49,6 +62,9 @@ func (r *Run) Split(from, to time.Time, n int) []*Stats {
 		p.addHeld(request)
 	}
 	p.addSteps(nil, r.Steps)
+	if len(r.Steps) == 0 && r.sampling.Complete() {
+		p.addLevelsOf(r.All())
+	}
 	if r.stepsTellTokens() && !r.StepsThinned() {
 		for _, s := range p {
 			s.Emitted = s.emittedInSteps
@@ -128,6 +144,7 @@ func (p periods) addSteps(previous *Step, steps []*Step) {
 		}
 		for s, share := range p.over(end.Add(-step.Busy), end) {
 			s.busy += share * step.Busy.Seconds()
+			s.holdLevels(step, step.BatchSize, share*step.Busy.Seconds())
 			s.emittedInSteps.add(share*float64(step.OutputTokens), certain)
 		}
 		// Between consecutive steps the engine was idle; between others, unsampled.
@@ -135,8 +152,41 @@ func (p periods) addSteps(previous *Step, steps []*Step) {
 			idle := max(step.Start.Sub(previous.End()), 0)
 			for s, share := range p.over(step.Start.Add(-idle), step.Start) {
 				s.idle += share * idle.Seconds()
+				s.holdLevels(previous, 0, share*idle.Seconds())
 			}
 		}
 		previous = step
+	}
+}
+
+// holdLevels keeps the gauges as a step had them, for some seconds in which so many requests ran.
+func (f *Flow) holdLevels(step *Step, running int32, seconds float64) {
+	f.Running.hold(float64(running), seconds)
+	f.Waiting.hold(float64(step.Waiting), seconds)
+	if usage, known := step.KVUsage.Get(); known {
+		f.KVUsage.hold(usage, seconds)
+	}
+}
+
+// addLevelsOf counts the requests that ran and waited, for an engine without steps.
+func (p periods) addLevelsOf(requests []*spans.Request) {
+	queues := false
+	for _, r := range requests {
+		started, end := r.Arrived, End(r)
+		if !r.Queued.IsZero() {
+			started, queues = cmp.Or(r.Scheduled, end), true
+			for s, share := range p.over(r.Queued, started) {
+				s.Waiting.integral += share * started.Sub(r.Queued).Seconds()
+			}
+		}
+		for s, share := range p.over(started, end) {
+			s.Running.integral += share * end.Sub(started).Seconds()
+		}
+	}
+	for _, s := range p {
+		s.Running.seconds = s.Period().Seconds()
+		if queues {
+			s.Waiting.seconds = s.Period().Seconds()
+		}
 	}
 }

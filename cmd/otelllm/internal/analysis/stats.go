@@ -55,8 +55,7 @@ type OpenStats struct {
 
 // StepStats sum up steps.
 type StepStats struct {
-	// Waiting sums the requests that each step left waiting.
-	Count, Waiting     Total
+	Count              Total
 	Time               Distribution
 	BatchSize, KVUsage DistributionOf[float64]
 }
@@ -157,7 +156,6 @@ func (s *Stats) addBlame(r *spans.Request, from draw) {
 func (s *Stats) addStep(step *Step) {
 	from := step.draw()
 	s.Steps.Count.add(1, from)
-	s.Steps.Waiting.add(float64(step.Waiting), from)
 	s.Steps.Time.add(step.Busy, 1, from)
 	s.Steps.BatchSize.add(float64(step.BatchSize), 1, from)
 	if usage, known := step.KVUsage.Get(); known {
@@ -215,7 +213,7 @@ func (s *Stats) Merge(other *Stats) {
 func (s *Stats) totals() []*Total {
 	return []*Total{
 		&s.Requests, &s.Judged, &s.Met, &s.PromptTokens, &s.OutputTokens, &s.CachedTokens, &s.SoughtTokens, &s.Preemptions, &s.EngineTime,
-		&s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Steps.Waiting, &s.Unfinished, &s.Recomputed, &s.RejectedDrafts,
+		&s.Fingerprinted, &s.DelayCaused, &s.Steps.Count, &s.Unfinished, &s.Recomputed, &s.RejectedDrafts,
 		&s.Failed, &s.Emitted, &s.emittedInSteps, &s.Good,
 	}
 }

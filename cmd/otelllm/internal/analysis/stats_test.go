@@ -44,7 +44,7 @@ func figuresOf[T time.Duration | float64](d DistributionOf[T]) [4]float64 {
 }
 
 var sameStats = cmp.Options{
-	cmp.AllowUnexported(Total{}, Flow{}, Breakdown{}), cmpopts.IgnoreFields(Flow{}, "Held"), cmpopts.EquateApprox(1e-6, 1e-9),
+	cmp.AllowUnexported(Total{}, Flow{}, Breakdown{}), cmpopts.IgnoreFields(Flow{}, "Held", "Running", "Waiting", "KVUsage"), cmpopts.EquateApprox(1e-6, 1e-9),
 	cmp.Transformer("times", figuresOf[time.Duration]), cmp.Transformer("sizes", figuresOf[float64]),
 }
 

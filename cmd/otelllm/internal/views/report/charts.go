@@ -1,8 +1,6 @@
 package report
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
@@ -15,18 +13,17 @@ const bins = 120
 // engineColours can be told apart. Only so many engines are charted.
 var engineColours = []string{"#2f7de1", "#ee7d2c", "#1fa183", "#d6459a", "#8562e0", "#b99a12", "#21b3d1", "#9a6240"}
 
-// gauges are charted for each engine, and are NaN for a period without the records that they
-// need. Scaled up from a sample, a short period's count would be mostly noise.
+// gauges are charted for each engine. Scaled up from a sample, a short period's
+// count would be mostly noise.
 var gauges = []struct {
 	title   string
 	counted bool
 	of      func(*analysis.Stats) float64
 }{
 	{"Output tokens a second", true, func(s *analysis.Stats) float64 { return s.Emitted.Value / s.Period().Seconds() }},
-	{"Requests open", true, func(s *analysis.Stats) float64 { return cmp.Or(s.Held.Sum().Value, math.NaN()) / s.Period().Seconds() }},
-	{"Batch size", false, func(s *analysis.Stats) float64 { return cmp.Or(s.Steps.BatchSize.Mean(), math.NaN()) }},
-	{"Requests waiting", false, func(s *analysis.Stats) float64 { return s.Steps.Waiting.Value / s.Steps.Count.Value }},
-	{"KV cache in use, %", false, func(s *analysis.Stats) float64 { return cmp.Or(100*s.Steps.KVUsage.Mean(), math.NaN()) }},
+	{"Requests running", false, func(s *analysis.Stats) float64 { return s.Running.Mean() }},
+	{"Requests waiting", false, func(s *analysis.Stats) float64 { return s.Waiting.Mean() }},
+	{"KV cache in use, %", false, func(s *analysis.Stats) float64 { return 100 * s.KVUsage.Mean() }},
 	{"Prefix cache hits, %", true, func(s *analysis.Stats) float64 { return 100 * s.CachedTokens.Value / s.SoughtTokens.Value }},
 }
 
