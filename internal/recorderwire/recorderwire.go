@@ -30,9 +30,14 @@ const (
 	NoBrowserHeader = "Sec-Otelllm"
 )
 
-// From is on the resource of any line, as a time in nanoseconds. What ended before it is left
-// out, because the ring has let go of it or it was not asked for. It is absent if nothing is.
-const From attribute.Key = "otelllm.recorder.from"
+// On the resource of any line.
+const (
+	// From is a time in nanoseconds. What ended before it is left out, because the
+	// ring has let go of it or it was not asked for. It is absent if nothing is.
+	From attribute.Key = "otelllm.recorder.from"
+	// Overtaken is true once the ring has let go of records that were yet to be sent.
+	Overtaken attribute.Key = "otelllm.recorder.overtaken"
+)
 
 // A Status is how a running engine was when it was asked. The history stores it as JSON.
 type Status struct {

@@ -18,7 +18,8 @@
 //
 // # Cost
 //
-// Records are packed into bytes, which the garbage collector need not scan. A reader never
-// holds a lock while it writes, but keeps the records that it has yet to send. So a slow
-// reader does not hold up an engine, and an engine that hangs in a step can still be read.
+// Records are packed into bytes, which the garbage collector need not scan. Once the
+// ring is full, recording allocates nothing. A reader holds a lock only to copy a
+// small batch, and never while it writes. So a slow reader does not hold up an
+// engine, and an engine that hangs in a step can still be read.
 package recorder

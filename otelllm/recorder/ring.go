@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A block is full once it has no room for a usual record.
+	// A block is what a reader copies at a time. It is full once it has no room for a usual record.
 	maxBlockBytes, recordBytes = 32 << 10, 2 << 10
 	// minBlocks keeps small the share of a small ring that is let go of at once.
 	minBlocks = 16
@@ -22,17 +22,17 @@ type ring struct {
 	// free is how many more bytes the blocks may take.
 	blockBytes, free int
 	blocks           []block
-	// added counts the records that the ring has ever had.
-	added uint64
-	// forgotten is the latest end of those that it has let go of.
+	// dropped counts the blocks that have been let go of, and so numbers the first that is left.
+	dropped int
+	// forgotten is the latest end of their records.
 	forgotten time.Time
+	// spare is the memory of the last of them, for the next block.
+	spare []byte
 }
 
-// A block's bytes are only ever appended to, so a copy of it can be read without a lock.
 type block struct {
 	pack.Buffer
-	// first is the number of its first record, and latest is the latest end of all of them.
-	first  uint64
+	// latest is the latest end of its records.
 	latest time.Time
 }
 
@@ -40,19 +40,18 @@ func (b *block) full() bool { return cap(b.Bytes)-len(b.Bytes) < recordBytes }
 
 func newRing(bytes int) ring {
 	blockBytes := max(min(bytes/minBlocks, maxBlockBytes), 2*recordBytes)
-	return ring{blockBytes: blockBytes, free: bytes - blockBytes} // A new block comes before the oldest goes.
+	return ring{blockBytes: blockBytes, free: bytes - 2*blockBytes} // The spare counts too.
 }
 
 func (r *ring) add(record spans.Record) {
 	if len(r.blocks) == 0 || r.blocks[len(r.blocks)-1].full() {
-		bytes := slices.Grow([]byte(nil), r.blockBytes)
-		r.blocks = append(r.blocks, block{Buffer: pack.Buffer{Bytes: bytes}, first: r.added})
+		bytes := slices.Grow(r.spare, r.blockBytes)
+		r.blocks, r.spare = append(r.blocks, block{Buffer: pack.Buffer{Bytes: bytes}}), nil
 		r.free -= cap(bytes) + blockOverhead
 	}
 	newest := &r.blocks[len(r.blocks)-1]
 	room := cap(newest.Bytes)
 	newest.Append(record)
-	r.added++
 	_, _, ended := spans.Extent(record)
 	newest.latest, r.free = spans.Later(newest.latest, ended), r.free+room-cap(newest.Bytes)
 	if newest.full() {
@@ -61,12 +60,22 @@ func (r *ring) add(record spans.Record) {
 
 	for r.free < 0 && len(r.blocks) > 0 {
 		oldest := r.blocks[0]
-		r.blocks = slices.Delete(r.blocks, 0, 1)
+		r.blocks, r.dropped = slices.Delete(r.blocks, 0, 1), r.dropped+1
 		r.free, r.forgotten = r.free+cap(oldest.Bytes)+blockOverhead, spans.Later(r.forgotten, oldest.latest)
+		if cap(oldest.Bytes) <= 2*r.blockBytes {
+			r.spare = oldest.Bytes[:0]
+		}
 	}
 }
 
-// since returns a copy of each block that has a record which ended at that time or later.
-func (r *ring) since(t time.Time) []block {
-	return slices.DeleteFunc(slices.Clone(r.blocks), func(b block) bool { return b.latest.Before(t) })
+// read appends the records of a block to batch, unless all ended before since. Lost is true
+// if the ring has let go of the block, and of something that ended since then.
+func (r *ring) read(number int, since time.Time, batch []byte) (_ []byte, lost bool) {
+	if number < r.dropped {
+		return batch, !r.forgotten.Before(since)
+	}
+	if b := &r.blocks[number-r.dropped]; !b.latest.Before(since) {
+		batch = append(batch, b.Bytes...)
+	}
+	return batch, false
 }

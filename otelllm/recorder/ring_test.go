@@ -5,24 +5,30 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/otelllm/otelllm-go/internal/pack"
 	"github.com/otelllm/otelllm-go/internal/testkit/records"
 	"github.com/otelllm/otelllm-go/otelllm"
+	"github.com/otelllm/otelllm-go/otelllm/internal/tap"
 	"github.com/otelllm/otelllm-go/spans"
 )
 
-// readAll reads the blocks, and gives each record with its number.
-func readAll(blocks []block, each func(number uint64, record spans.Record)) {
-	for _, b := range blocks {
-		for record := range pack.Records(b.Bytes) {
-			each(b.first, record)
-			b.first++
+// readAll reads the blocks from first to before end, and reports whether some were lost.
+func readAll(r *ring, first, end int, since time.Time, each func(spans.Record)) (overtaken bool) {
+	for block := first; block < end; block++ {
+		batch, lost := r.read(block, since, nil)
+		overtaken = overtaken || lost
+		for record := range pack.Records(batch) {
+			each(record)
 		}
 	}
+	return overtaken
 }
+
+func (r *ring) end() int { return r.dropped + len(r.blocks) }
 
 func TestEveryFieldComesBack(t *testing.T) {
 	engines := []*spans.Engine{records.Request(0).Engine, records.Request(1).Engine}
@@ -38,18 +44,11 @@ func TestEveryFieldComesBack(t *testing.T) {
 			step.Engine, want = engine, step
 			r.add(step)
 		}
+		var diff string
 		got := 0
-		readAll(r.blocks[len(r.blocks)-1:], func(number uint64, record spans.Record) {
-			if number < i {
-				return
-			}
-			got++
-			if diff := records.Diff(want, record); diff != "" {
-				t.Fatalf("record %d (-want +got):\n%s", i, diff)
-			}
-		})
-		if got != 1 {
-			t.Fatalf("after record %d, the reader got %d", i, got)
+		readAll(&r, r.end()-1, r.end(), time.Time{}, func(record spans.Record) { got, diff = got+1, records.Diff(want, record) })
+		if got == 0 || diff != "" {
+			t.Fatalf("record %d, the last of %d in its block (-want +got):\n%s", i, got, diff)
 		}
 	}
 }
@@ -58,7 +57,7 @@ func stepAt(engine *spans.Engine, number int64) *spans.Step {
 	return &spans.Step{Engine: engine, Number: number, Start: time.Unix(number, 0), End: time.Unix(number, 1)}
 }
 
-func TestAReaderGetsTheLatestInOrderHoweverMuchComesMeanwhile(t *testing.T) {
+func TestAReaderGetsTheLatestInOrderOrIsToldOtherwise(t *testing.T) {
 	rng, engine := rand.New(rand.NewPCG(3, 4)), &spans.Engine{Run: "run"}
 	r, overtakings := newRing(32<<10), 0
 	var added int64
@@ -75,24 +74,24 @@ func TestAReaderGetsTheLatestInOrderHoweverMuchComesMeanwhile(t *testing.T) {
 	for range 200 {
 		add(1 + rng.IntN(100))
 		since := time.Unix(added-rng.Int64N(400), 0)
-		blocks, last := r.since(since), added
+		first, end, last := r.dropped, r.end(), added
 		// next is the number of the step that is due.
-		next := max(since.Unix(), r.forgotten.Unix()+1, 1)
-		add(rng.IntN(1000))
-		if r.forgotten.Unix() >= next {
-			overtakings++
-		}
-		readAll(blocks, func(number uint64, record spans.Record) {
-			if step := record.(*spans.Step); step.Engine.Run != "run" || step.Number != int64(number)+1 {
-				t.Fatalf("record %d is step %d of the engine %q", number, step.Number, step.Engine.Run)
-			} else if step.Number == next {
-				next++
+		next, holes := max(since.Unix(), r.forgotten.Unix()+1, 1), false
+		add(rng.IntN(250))
+		overtaken := readAll(&r, first, end, since, func(record spans.Record) {
+			if step := record.(*spans.Step); step.Engine.Run != "run" {
+				t.Fatalf("step %d has lost its engine", step.Number)
+			} else if step.Number >= next {
+				holes, next = holes || step.Number > next, step.Number+1
 			} else if !step.End.Before(since) {
-				t.Fatalf("step %d came in place of %d", step.Number, next)
+				t.Fatalf("step %d came again", step.Number)
 			}
 		})
-		if next != last+1 {
-			t.Fatalf("read up to step %d of %d", next-1, last)
+		if holes = holes || next <= last; holes != overtaken {
+			t.Fatalf("read up to step %d of %d; holes is %v, and overtaken %v", next-1, last, holes, overtaken)
+		}
+		if holes {
+			overtakings++
 		}
 	}
 	if overtakings == 0 || overtakings == 200 {
@@ -132,7 +131,7 @@ func TestTheBoundHoldsOfTheHeap(t *testing.T) {
 	}
 }
 
-func TestAFullRingAllocatesOnlyItsBlocks(t *testing.T) {
+func TestAFullRingAllocatesNothing(t *testing.T) {
 	request, step, sink := records.Request(0), records.Step(0), New(Options{Bytes: 1 << 20})
 	// AllocsPerRun begins with a run that it does not count, which fills the ring.
 	allocations := testing.AllocsPerRun(1, func() {
@@ -141,10 +140,8 @@ func TestAFullRingAllocatesOnlyItsBlocks(t *testing.T) {
 			sink.add(step)
 		}
 	})
-	bytes := 5000 * len(pack.Append(pack.Append(pack.Append(pack.Append(nil, request.Engine), request), step.Engine), step))
-	// Under the race detector, slices.Grow allocates twice.
-	if blocks := 1 + bytes/(maxBlockBytes-recordBytes); int(allocations) > 2*blocks {
-		t.Errorf("10,000 records took %v allocations, for %d blocks", allocations, blocks)
+	if allocations > 0 {
+		t.Errorf("10,000 records took %v allocations", allocations)
 	}
 }
 
@@ -154,7 +151,7 @@ func TestARingTooSmallForARecordStaysEmpty(t *testing.T) {
 		for number := range int64(50) {
 			r.add(stepAt(new(spans.Engine), number))
 		}
-		if readAll(r.blocks, func(uint64, spans.Record) {}); bytes < 50 && len(r.blocks) > 0 {
+		if readAll(&r, 0, r.end(), time.Time{}, func(spans.Record) {}); bytes < 50 && len(r.blocks) > 0 {
 			t.Fatalf("a ring of %d bytes has a block", bytes)
 		}
 	}
@@ -171,4 +168,42 @@ func TestARequestThatEndsOnceItWasGatheredComesOnlyAsEnded(t *testing.T) {
 	if text := reply.Body.String(); len(open) == 0 || strings.Count(text, `"llm_request"`) != 1 || !strings.Contains(text, `"abort"`) {
 		t.Errorf("got %s", text)
 	}
+}
+
+// A slowReader has the engine go on for long after each line.
+type slowReader struct {
+	*httptest.ResponseRecorder
+	meanwhile func()
+}
+
+func (w slowReader) Write(line []byte) (int, error) {
+	w.meanwhile()
+	return w.ResponseRecorder.Write(line)
+}
+
+func TestSlowReadersHoldLittleAndAreToldWhatTheyMissed(t *testing.T) {
+	const bytes, readers = 2 << 20, 8
+	rec, step, before := New(Options{Bytes: bytes}), records.Step(0), liveHeap()
+	turnOver := func() {
+		for end := rec.ring.end(); rec.ring.dropped <= end; {
+			rec.add(step)
+		}
+	}
+	turnOver()
+	// Each reader stalls at its first line, until all the later ones have read.
+	var read func(left int)
+	read = func(left int) {
+		if left == 0 {
+			if held := liveHeap() - before; held > bytes+readers*4*lineBytes {
+				t.Errorf("a recorder of %d bytes holds %d for %d readers", bytes, held, readers)
+			}
+			return
+		}
+		w := slowReader{httptest.NewRecorder(), sync.OnceFunc(func() { turnOver(); read(left - 1) })}
+		rec.send(&lineWriter{to: w}, query{}, []tap.Engine{{Info: step.Engine}}, nil)
+		if !strings.Contains(w.Body.String(), "otelllm.recorder.overtaken") {
+			t.Error("a reader was not told that it was overtaken")
+		}
+	}
+	read(readers)
 }

@@ -58,10 +58,11 @@ func earliestClock(engines []tap.Engine) time.Time {
 }
 
 // send looks at the ring after the open requests were gathered, so that none is missed which
-// ended meanwhile. It writes only after that, so a slow reader gets what a quick one would.
+// ended meanwhile. It copies a block at a time, so that a slow reader holds on to no more.
 func (r *Recorder) send(out *lineWriter, q query, engines []tap.Engine, open []byte) {
 	r.mu.Lock()
-	from, blocks, losses := spans.Later(q.Start, r.ring.forgotten), r.ring.since(q.Start), slices.Clone(r.losses)
+	from, losses := spans.Later(q.Start, r.ring.forgotten), slices.Clone(r.losses)
+	first, end := r.ring.dropped, r.ring.dropped+len(r.ring.blocks)
 	r.mu.Unlock()
 
 	out.resource = []attribute.KeyValue{attribute.String("service.name", "otelllm-recorder")}
@@ -72,9 +73,18 @@ func (r *Recorder) send(out *lineWriter, q query, engines []tap.Engine, open []b
 	for record := range pack.Records(open) {
 		stillOpen[record.(*spans.Request).Identity()] = q.wants(record)
 	}
-	for i := 0; i < len(blocks) && out.err == nil; i++ {
-		number := blocks[i].first
-		for record := range pack.Records(blocks[i].Bytes) {
+	var batch []byte
+	var lost, overtaken bool
+	for block := first; block < end && out.err == nil; block++ {
+		r.mu.Lock()
+		batch, lost = r.ring.read(block, q.Start, batch[:0])
+		r.mu.Unlock()
+		if lost && !overtaken {
+			out.endLine()
+			out.resource, overtaken = append(out.resource, recorderwire.Overtaken.Bool(true)), true
+		}
+		number := uint64(block) << 32
+		for record := range pack.Records(batch) {
 			number++
 			if request, ok := record.(*spans.Request); ok {
 				delete(stillOpen, request.Identity())
@@ -83,7 +93,6 @@ func (r *Recorder) send(out *lineWriter, q query, engines []tap.Engine, open []b
 				out.write(record, number)
 			}
 		}
-		blocks[i] = block{} // The ring may have let go of it by now.
 	}
 	for _, engine := range engines {
 		out.writeEngine(engine.Info, &engine.Status)

@@ -47,6 +47,8 @@ func (p *Process) Read(ctx context.Context, filter sources.Filter, observer trac
 		return err
 	case got.Start.IsZero():
 		return p.lacks(got, filter)
+	case got.overtaken:
+		observer.Tell(sources.Incomplete("the recorder let go of some records before they were read; give it more room with --recorder-size"))
 	case filter.Request == "" && !filter.Since.IsZero() && got.from.After(filter.Since):
 		observer.Tell(fmt.Errorf("the recorder reaches back only to %s; give it more room with --recorder-size", human.Time(got.from)))
 	}
@@ -85,12 +87,12 @@ func rangeQuery(since, until time.Time) url.Values {
 type contents struct {
 	// Period covers its requests and steps, and from is where the recorder begins.
 	spans.Period
-	from time.Time
-	open bool
+	from            time.Time
+	open, overtaken bool
 }
 
 func (c *contents) add(entry tracefile.Entry) {
-	c.from = entry.RecordedFrom()
+	c.from, c.overtaken = entry.RecordedFrom(), c.overtaken || entry.Resource[recorderwire.Overtaken].AsBool()
 	if r, ok := entry.Record.(*spans.Request); ok && r.Ended.IsZero() {
 		c.open = true
 	}
