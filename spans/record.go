@@ -48,37 +48,31 @@ func measured[T any](v T, known bool) Optional[T] {
 func (o Optional[T]) Get() (T, bool) { return o.Value, o.Known }
 
 // An Engine describes an engine. A number is 0 if it is unknown or does not apply.
-// The history stores it as JSON, under the names of its columns.
 type Engine struct {
-	// Model is the model_name label.
-	Model string `json:"model"`
-	// Name is the engine label, which tells apart engines of one model, and is "0" by default.
-	Name string `json:"engine"`
+	// Model is the model_name label. Name is the engine label, which tells apart engines
+	// of one model, and is "0" by default.
+	Model, Name string
 	// Provider is the kind of server, for gen_ai.provider.name. The default is "self_hosted".
-	Provider string `json:"provider"`
+	Provider string
 	// Run is new at each start of an engine. Step numbers are unique within it.
-	Run string `json:"run"`
+	Run string
 	// MaxModelLen is the context length, which bounds the token buckets. MaxAdapters is how many
 	// LoRA adapters can share a batch, and DraftTokens the longest speculative draft.
-	MaxModelLen int `json:"max_model_len"`
-	MaxAdapters int `json:"max_adapters"`
-	DraftTokens int `json:"max_draft_tokens"`
+	MaxModelLen, MaxAdapters, DraftTokens int
 	// MaxSequences is the most requests that run at once, and MaxStepTokens the most tokens that
 	// a step computes. With these limits, and the size of the KV cache, a wait in the queue gets
 	// its cause. From here on, the fields are absent from the engine of a decoded step.
-	MaxSequences  int `json:"max_sequences"`
-	MaxStepTokens int `json:"max_step_tokens"`
+	MaxSequences, MaxStepTokens int
 	// The KV cache has KVBlocks blocks of BlockSize tokens. The default size is 1.
-	KVBlocks  int `json:"kv_blocks"`
-	BlockSize int `json:"block_size"`
+	KVBlocks, BlockSize int
 	// KVTokens is the cache's capacity, where that is not its blocks times their size, as for a hybrid model.
-	KVTokens int `json:"kv_tokens"`
+	KVTokens int
 	// PipelineStages is how many steps can pass through the model at once.
-	PipelineStages int `json:"pipeline_stages"`
+	PipelineStages int
 	// Lockstep is true of a data-parallel rank whose steps wait for the other ranks'.
-	Lockstep bool `json:"lockstep"`
+	Lockstep bool
 	// CacheConfig becomes the labels of vllm:cache_config_info. A decoded request's engine lacks it.
-	CacheConfig map[string]string `json:"-"`
+	CacheConfig map[string]string
 }
 
 // A Ref names a span. It is zero where there is none.

@@ -79,10 +79,19 @@ func nodeOf(c *spans.Column) (node parquet.Node) {
 	return node
 }
 
-func groupOf(columns []spans.Column) parquet.Group {
-	group := parquet.Group{}
-	for _, c := range columns {
-		group[c.Name] = nodeOf(&c)
-	}
-	return group
+// An orderedGroup keeps its fields in order, where a [parquet.Group] sorts them.
+type orderedGroup struct {
+	parquet.Group
+	fields []parquet.Field
 }
+
+func groupOf(columns []spans.Column) orderedGroup {
+	g := orderedGroup{Group: parquet.Group{}}
+	for _, c := range columns {
+		g.Group[c.Name] = nodeOf(&c)
+		g.fields = append(g.fields, parquet.Group{c.Name: g.Group[c.Name]}.Fields()...)
+	}
+	return g
+}
+
+func (g orderedGroup) Fields() []parquet.Field { return g.fields }

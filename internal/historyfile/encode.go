@@ -36,7 +36,6 @@ type encoder struct {
 func newEncoder(table Table) *encoder {
 	e := &encoder{table: newTable(table), process: []spans.Column{{Name: "host"}, {Name: "service"}}}
 	e.leaves = append(leavesOf(e.process), leavesOf(e.table.Columns)...)
-	slices.SortFunc(e.leaves, func(a, b leaf) int { return slices.Compare(a.path, b.path) }) // as the schema has them
 	e.weight = e.leaves[slices.IndexFunc(e.leaves, func(l leaf) bool { return l.Name == "weight" })].Column
 	schema := parquet.NewSchema(string(table), groupOf(slices.Concat(e.process, e.table.Columns)))
 	e.writer = parquet.NewGenericWriter[any](&e.out, schema, parquet.Compression(&parquet.Zstd),

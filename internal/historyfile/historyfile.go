@@ -64,18 +64,37 @@ func (n *Notes) cover(record spans.Record) {
 
 // An Engine has what the columns do not say of one.
 type Engine struct {
-	Fields      spans.Engine         `json:"fields"`
+	Fields      engineFields         `json:"fields"`
 	CacheConfig map[string]string    `json:"cache_config,omitempty"`
 	Status      *recorderwire.Status `json:"status,omitempty"`
 }
 
+// engineFields is a [spans.Engine] under the names of its columns.
+type engineFields struct {
+	Model          string            `json:"model"`
+	Name           string            `json:"engine"`
+	Provider       string            `json:"provider"`
+	Run            string            `json:"run"`
+	MaxModelLen    int               `json:"max_model_len"`
+	MaxAdapters    int               `json:"max_adapters"`
+	DraftTokens    int               `json:"max_draft_tokens"`
+	MaxSequences   int               `json:"max_sequences"`
+	MaxStepTokens  int               `json:"max_step_tokens"`
+	KVBlocks       int               `json:"kv_blocks"`
+	BlockSize      int               `json:"block_size"`
+	KVTokens       int               `json:"kv_tokens"`
+	PipelineStages int               `json:"pipeline_stages"`
+	Lockstep       bool              `json:"lockstep"`
+	CacheConfig    map[string]string `json:"-"`
+}
+
 // NewEngine returns the notes on an engine. The status may be nil.
 func NewEngine(engine *spans.Engine, status *recorderwire.Status) Engine {
-	return Engine{*engine, engine.CacheConfig, status}
+	return Engine{engineFields(*engine), engine.CacheConfig, status}
 }
 
 // Record returns the engine.
 func (e Engine) Record() *spans.Engine {
 	e.Fields.CacheConfig = e.CacheConfig
-	return &e.Fields
+	return (*spans.Engine)(&e.Fields)
 }

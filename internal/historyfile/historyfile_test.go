@@ -286,7 +286,7 @@ func TestDamageIsAnErrorOrChangesNoRow(t *testing.T) {
 }
 
 func TestAnEnginesNotesGoByTheNamesOfItsColumns(t *testing.T) {
-	text, err := json.Marshal(records.Engine(0))
+	text, err := json.Marshal(NewEngine(records.Engine(0), nil).Fields)
 	check(t, err)
 	var fields map[string]any
 	check(t, json.Unmarshal(text, &fields))
@@ -309,5 +309,15 @@ func TestANoteThatFitsNoFieldCostsOnlyItself(t *testing.T) {
 	notes, _ := readTable(t, dir, Steps)
 	if got := notes[0].Engines[0].Record(); got.MaxSequences != 0 || got.KVBlocks != 7 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestColumnsAreInTheOrderOfTheTableOfFields(t *testing.T) {
+	var names []string
+	for _, field := range newEncoder(Requests).writer.Schema().Fields()[:4] {
+		names = append(names, field.Name())
+	}
+	if want := []string{"host", "service", "model", "provider"}; !slices.Equal(names, want) {
+		t.Errorf("a query for all columns begins with %v, want %v", names, want)
 	}
 }
