@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/tidwall/gjson"
 
 	"github.com/otelllm/otelllm-go/internal/text/bounded"
@@ -75,4 +77,56 @@ func diagnoseJSON(line []byte) error {
 	default:
 		return wrongKind("JSON of some other kind")
 	}
+}
+
+type fault struct {
+	cost
+	cause error
+}
+
+// A cost is what a fault took from a file.
+type cost int
+
+const (
+	lostLine cost = iota
+	longLine
+	lostSpan
+	lostField
+)
+
+var costWords = [...]struct{ noun, consequence string }{
+	lostLine:  {"damaged line", "only its whole spans were read"},
+	longLine:  {"long line", "the line was left out"},
+	lostSpan:  {"bad span", "the span was left out"},
+	lostField: {"bad field", "the field was left out"},
+}
+
+// A faultReport names a file's first faults, and counts all.
+type faultReport struct {
+	// wrongKind is what the first fault says of a file that has no span, unless a crash explains it.
+	wrongKind error
+	named     []error
+	counts    [len(costWords)]int
+}
+
+// add takes a cause that names its place.
+func (r *faultReport) add(what cost, cause error) {
+	const maxNamed = 10
+	if len(r.named) == 0 && !errors.Is(cause, errCutOff) && !errors.Is(cause, errResumed) {
+		r.wrongKind = fmt.Errorf("%w; traces must be OTLP JSON, or a trace from Jaeger's or Tempo's API", cause)
+	}
+	r.counts[what]++
+	if len(r.named) < maxNamed {
+		r.named = append(r.named, fmt.Errorf("%w; %s", cause, costWords[what].consequence))
+	}
+}
+
+func (r *faultReport) total() string {
+	var counts []string
+	for what, n := range r.counts {
+		if n > 0 {
+			counts = append(counts, english.Plural(n, costWords[what].noun, ""))
+		}
+	}
+	return strings.Join(counts, ", ")
 }

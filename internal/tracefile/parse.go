@@ -42,7 +42,7 @@ type parser struct {
 	items           []attribute.Value
 }
 
-func (p *parser) fail(cost string, cause error) { p.faults = append(p.faults, fault{cost, cause}) }
+func (p *parser) fail(what cost, cause error) { p.faults = append(p.faults, fault{what, cause}) }
 
 // parse takes any number of JSON values, since a crash may have taken a newline.
 func (p *parser) parse(text []byte) harvest {

@@ -25,6 +25,9 @@ import (
 // spans takes about a quarter of it.
 const MaxLine = 64 << 20
 
+// maxLinesInDoubt is how many bad lines may come before the first span.
+const maxLinesInDoubt = 1000
+
 // ErrForeign says that an input has only the spans of other programs.
 var ErrForeign = errors.New("holds spans, but no request or step from otelllm; " +
 	"to get those, start the engine with `otelllm run`, or put `otelllm proxy` in front of it")
@@ -165,7 +168,7 @@ func (r *reader) readFile(ctx context.Context, in *input, name string) error {
 		}
 		damage = c.damage
 		switch {
-		case inDoubt() && faults.count > maxLinesInDoubt:
+		case inDoubt() && faults.counts[lostLine] > maxLinesInDoubt:
 			return cmp.Or(faults.wrongKind, faults.named[0])
 		case errors.Is(c.err, lines.ErrTooLong) && !inDoubt():
 			faults.add(longLine, c.err)
@@ -174,8 +177,8 @@ func (r *reader) readFile(ctx context.Context, in *input, name string) error {
 		}
 	}
 	warnings := faults.named
-	if faults.count > 1 {
-		warnings = append(warnings, fmt.Errorf("%s: %d faults in all", displayName(name), faults.count))
+	if len(warnings) > 1 {
+		warnings = append(warnings, fmt.Errorf("%s: %s in all", displayName(name), faults.total()))
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -220,44 +223,5 @@ func (in *input) whyBarren() error {
 		return errors.New("holds OTLP metrics or logs, and no spans")
 	default:
 		return errEmpty
-	}
-}
-
-const (
-	// maxNamed bounds the faults of a file that have a warning of their own.
-	maxNamed = 10
-	// maxLinesInDoubt is how many bad lines may come before the first span.
-	maxLinesInDoubt = 1000
-)
-
-// What a fault can cost.
-const (
-	lostLine  = "only its whole spans were read"
-	longLine  = "the line was left out"
-	lostSpan  = "the span was left out"
-	lostField = "the field was left out"
-)
-
-type fault struct {
-	cost  string
-	cause error
-}
-
-// A faultReport names a file's first faults, and counts all.
-type faultReport struct {
-	// wrongKind is what the first fault says of a file that has no span, unless a crash explains it.
-	wrongKind error
-	named     []error
-	count     int
-}
-
-// add takes a cause that names its place.
-func (r *faultReport) add(cost string, cause error) {
-	if r.count == 0 && !errors.Is(cause, errCutOff) && !errors.Is(cause, errResumed) {
-		r.wrongKind = fmt.Errorf("%w; traces must be OTLP JSON, or a trace from Jaeger's or Tempo's API", cause)
-	}
-	r.count++
-	if r.count <= maxNamed {
-		r.named = append(r.named, fmt.Errorf("%w; %s", cause, cost))
 	}
 }

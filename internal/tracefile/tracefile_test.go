@@ -144,7 +144,7 @@ func TestRecordsComeBack(t *testing.T) {
 		"cut after its last span":    {text: file[:len(file)-4], warning: "t.jsonl:3: the line is cut off"},
 		"indented and cut off":       {text: strings.TrimRight(reshape(t, file, " "), "}\n"), warning: "cut off"},
 		"zeros from a power cut":     {text: strings.ReplaceAll(file, "\n", "\x00\x00\x00"), warning: "t.jsonl:1: "},
-		"lines of a log":             {text: strings.Repeat("level=INFO msg=hello\n", 20) + file, warning: "t.jsonl: 20 faults in all"},
+		"lines of a log":             {text: strings.Repeat("level=INFO msg=hello\n", 20) + file, warning: "t.jsonl: 20 damaged lines in all"},
 		"too deep":                   {text: file + `{"data":` + strings.Repeat("[", 1e5), warning: "t.jsonl:4: malformed JSON"},
 		"gzipped and cut off":        {text: zipped[:len(zipped)-4], warning: "stops short"},
 		"gzipped, with a bad sum":    {text: zipped[:len(zipped)-4] + "oops", warning: "gzip file is damaged"},
