@@ -172,9 +172,4 @@ func (r *Reader) Errorf(format string, args ...any) error {
 }
 
 // Close closes the file that Open opened, if any.
-func (r *Reader) Close() error {
-	if r.file == nil {
-		return nil
-	}
-	return r.file.Close()
-}
+func (r *Reader) Close() { _ = r.file.Close() } // it was only read, and may be nil

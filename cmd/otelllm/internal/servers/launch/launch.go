@@ -71,7 +71,7 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 	}
 	<-ctx.Done()
 	last.write(os.Stderr, !cmd.ProcessState.Success() && !relay.signalled.Load())
-	if s, ok := fatalSignal(cmd.ProcessState); ok {
+	if s := fatalSignal(cmd); s > 0 {
 		return statusSignalled + int(s), nil
 	}
 	return cmd.ProcessState.ExitCode(), nil

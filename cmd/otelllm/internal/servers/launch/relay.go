@@ -76,15 +76,13 @@ type bystander struct {
 
 // newBystander returns nil on a system that has no cat, where every signal is passed on.
 func newBystander() *bystander {
-	b := &bystander{cmd: exec.Command("cat")}
-	var err error
-	if b.in, err = b.cmd.StdinPipe(); err != nil {
+	cmd := exec.Command("cat")
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if inErr != nil || outErr != nil || cmd.Start() != nil {
 		return nil
 	}
-	if b.out, err = b.cmd.StdoutPipe(); err != nil || b.cmd.Start() != nil {
-		return nil
-	}
-	return b
+	return &bystander{cmd, in, out}
 }
 
 // survived needs no delay: a process acts on a pending signal before it reads again.
@@ -95,20 +93,17 @@ func (b *bystander) survived() bool {
 	return err == nil
 }
 
-// dismiss waits for the bystander's end, and returns the signal that caused it, or nil.
+// dismiss waits for the bystander's end, and returns the signal that caused it.
 func (b *bystander) dismiss() os.Signal {
 	if b == nil {
 		return nil
 	}
 	b.in.Close()
 	_ = b.cmd.Wait() // the state tells how it ended
-	if s, ok := fatalSignal(b.cmd.ProcessState); ok {
-		return s
-	}
-	return nil
+	return fatalSignal(b.cmd)
 }
 
-func fatalSignal(state *os.ProcessState) (syscall.Signal, bool) {
-	status, ok := state.Sys().(syscall.WaitStatus)
-	return status.Signal(), ok && status.Signaled()
+// fatalSignal is -1 for a command that exited by itself.
+func fatalSignal(cmd *exec.Cmd) syscall.Signal {
+	return cmd.ProcessState.Sys().(syscall.WaitStatus).Signal()
 }
