@@ -16,14 +16,6 @@ import (
 // maxSeconds keeps a decoded time, and the sum of a few, within a Duration.
 const maxSeconds = 1e9
 
-var (
-	errNegative   = errors.New("is negative")
-	errNotSeconds = errors.New("is not a time in seconds")
-	errOutOfRange = errors.New("is out of range")
-	errList       = errors.New("is a list")
-	errLength     = errors.New("has the wrong length")
-)
-
 // decode takes attributes in any order, and passes over those that are no field's. It leaves
 // out those that are malformed, and says why.
 func decode(record Record, tables *sync.Pool, attrs []attribute.KeyValue, lists []ListAttribute) (problems []error) {
@@ -46,7 +38,7 @@ func decode(record Record, tables *sync.Pool, attrs []attribute.KeyValue, lists 
 	for _, list := range t.lists {
 		// An attribute that was refused is short too, and has been told of.
 		if misfit := list.countItems(); misfit != nil && len(problems) == 0 {
-			note(misfit, errLength)
+			note(misfit, errors.New("has the wrong length"))
 		}
 	}
 	t.Read(record)
@@ -92,7 +84,7 @@ func (c *Column) set(v *attribute.Value) error {
 
 func (c *Column) setList(items []attribute.Value) error {
 	if !c.inList {
-		return errList
+		return errors.New("is a list")
 	}
 	c.Numbers, c.Texts = c.Numbers[:0], c.Texts[:0]
 	for i := range items {
@@ -147,18 +139,18 @@ func (c *Column) push(v *attribute.Value) error {
 		return nil
 	case Count:
 		if n < 0 && (!c.inList || !c.Optional) {
-			return errNegative
+			return errors.New("is negative")
 		} else if n < 0 {
 			n = Null
 		}
 	case Nanoseconds:
 		if !(math.Abs(x) <= maxSeconds) {
-			return errNotSeconds
+			return errors.New("is not a time in seconds")
 		}
 		n = int64(math.Round(x * 1e9))
 	case Float:
 		if !(x >= 0 && x <= math.MaxUint32) {
-			return errOutOfRange
+			return errors.New("is out of range")
 		}
 		n = int64(math.Float64bits(x))
 	case Flag:

@@ -55,8 +55,7 @@ func (b *Budget) All() iter.Seq2[Part, time.Duration] {
 }
 
 // Total is the sum of the parts.
-func (b *Budget) Total() time.Duration {
-	var total time.Duration
+func (b *Budget) Total() (total time.Duration) {
 	for _, spent := range b {
 		total += spent
 	}

@@ -161,14 +161,10 @@ func (r *Request) addEvent(event Event) *KeyStep {
 // A consistent sampler's threshold stands for all the sampling so far, ours
 // included, so the two weights are not multiplied.
 func resampledWeight(weight float64, traceState string) float64 {
-	switch {
-	case weight == 0:
+	if weight == 0 {
 		return 0 // The span was only kept, and the sampled ones stand for it.
-	case traceState == "ot=th:0":
-		return max(weight, 1) // This is so common that it is worth not parsing.
-	default:
-		return max(weight, thresholdWeight(traceState))
 	}
+	return max(weight, thresholdWeight(traceState))
 }
 
 // thresholdWeight reads OpenTelemetry's sampling threshold, as in "ot=th:c". It

@@ -62,8 +62,7 @@ func (r *Request) largestDelay() (largest Delay) {
 }
 
 // explained is the sum of the causes: the whole span, or an open request's age.
-func (r *Request) explained() time.Duration {
-	var total time.Duration
+func (r *Request) explained() (total time.Duration) {
 	for _, delay := range r.Causes {
 		total += delay.Time
 	}
@@ -94,12 +93,11 @@ type WorstGap struct {
 // what the step that ended the gap prefilled for the culprit, which is 0 if the
 // prefill lay in earlier steps, or the engine reports none.
 func (g *WorstGap) Culprit() (Share, bool) {
-	heaviest := g.Step.Heaviest
 	if g.Cause != CausePrefill || g.By == "" {
 		return Share{}, false
 	}
-	if heaviest.ID != g.By {
+	if g.Step.Heaviest.ID != g.By {
 		return Share{ID: g.By}, true
 	}
-	return heaviest, true
+	return g.Step.Heaviest, true
 }

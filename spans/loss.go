@@ -37,12 +37,7 @@ const (
 // Hole reports whether the engine did work at that time that the output does not show,
 // so that a rate over it would be too low.
 func (l *Loss) Hole() bool {
-	switch l.Reason {
-	case LossBadEvent, LossProxyRequests, LossProxyConnections:
-		return false
-	default:
-		return true
-	}
+	return !slices.Contains([]LossReason{LossBadEvent, LossProxyRequests, LossProxyConnections}, l.Reason)
 }
 
 // Add makes l cover another loss too.

@@ -48,13 +48,7 @@ const (
 // SlotsSetting names the setting that limits how many requests run at once on the
 // request's Server, or returns "".
 func (r *Request) SlotsSetting() string {
-	switch r.Server {
-	case ServerOllama:
-		return "OLLAMA_NUM_PARALLEL"
-	case ServerLlamaCpp:
-		return "--parallel"
-	}
-	return ""
+	return map[string]string{ServerOllama: "OLLAMA_NUM_PARALLEL", ServerLlamaCpp: "--parallel"}[r.Server]
 }
 
 // A Role is a record's place in a request for n > 1 sequences.

@@ -106,8 +106,7 @@ type Speculation struct {
 }
 
 // AcceptedTokens is the number of draft tokens that were accepted.
-func (s *Speculation) AcceptedTokens() int {
-	total := 0
+func (s *Speculation) AcceptedTokens() (total int) {
 	for _, n := range s.AcceptedAt {
 		total += n
 	}

@@ -42,9 +42,6 @@ func parseRanges(text string) (ranges []StepRange) {
 }
 
 func listSettings(settings map[string]string) []string {
-	if len(settings) == 0 {
-		return nil
-	}
 	return project(slices.Sorted(maps.Keys(settings)), func(name string) string { return name + "=" + settings[name] })
 }
 

@@ -38,19 +38,7 @@ type value struct {
 	harvest
 }
 
-var (
-	parsers = sync.Pool{New: func() any { return new(parser) }}
-	buffers = sync.Pool{New: func() any { return new([]byte) }}
-)
-
-func (c *chunk) parse() {
-	p := parsers.Get().(*parser)
-	for i, v := range c.values {
-		c.values[i].harvest = p.parse(c.text[v.start:v.end])
-	}
-	parsers.Put(p)
-	buffers.Put(new(c.text[:0]))
-}
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // parseChunks yields the chunks of an input, in order. Parsing is most of the cost, so it
 // runs ahead on every core. A silent input does not keep ctx waiting.
@@ -71,7 +59,11 @@ func parseChunks(ctx context.Context, open func() (*lines.Reader, error)) iter.S
 	}
 	return ordered.Map(ctx, split, 2*runtime.GOMAXPROCS(0), func(c *chunk) *chunk {
 		defer room.Release(c.size())
-		c.parse()
+		var p parser
+		for i, v := range c.values {
+			c.values[i].harvest = p.parse(c.text[v.start:v.end])
+		}
+		buffers.Put(new(c.text[:0]))
 		return c
 	})
 }

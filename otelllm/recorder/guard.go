@@ -13,25 +13,18 @@ import (
 
 const allowRemote = "; to allow that, start the process with --recorder-remote, or in Go set recorder.Options.Remote"
 
-var (
-	errWebPage   = errors.New("the recorder is not served to a web page of another origin")
-	errRemote    = errors.New("the recorder is not served to other machines" + allowRemote)
-	errForwarded = errors.New("the recorder is not served through a proxy" + allowRemote)
-	errHostName  = errors.New("the recorder is not served under this host name; use 127.0.0.1 or, where other machines are served, any IP address")
-)
-
 // refusal returns why a request may not read the recorder, if it may not.
 func (r *Recorder) refusal(req *http.Request) error {
 	peer, _ := netip.ParseAddrPort(req.RemoteAddr)
 	switch {
 	case fromAnotherOrigin(req):
-		return errWebPage
+		return errors.New("the recorder is not served to a web page of another origin")
 	case !r.remote && !peer.Addr().IsLoopback():
-		return errRemote
+		return errors.New("the recorder is not served to other machines" + allowRemote)
 	case !r.remote && forwarded(req):
-		return errForwarded
+		return errors.New("the recorder is not served through a proxy" + allowRemote)
 	case !r.servesHost(req):
-		return errHostName
+		return errors.New("the recorder is not served under this host name; use 127.0.0.1 or, where other machines are served, any IP address")
 	}
 	return nil
 }
