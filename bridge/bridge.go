@@ -27,6 +27,7 @@ type Bridge struct {
 	finished map[*spans.Request]bool
 	// health has the faults, which are no one engine's.
 	health *engine
+	limits map[*quantity][]float64
 }
 
 var _ spans.Watcher = (*Bridge)(nil)
@@ -37,6 +38,7 @@ func New(opts ...Option) (*Bridge, error) {
 		config:   config{vocabularies: allVocabularies, buckets: map[string][]float64{}, maxEngines: 256, maxLabelValues: 64},
 		finished: make(map[*spans.Request]bool),
 		runs:     make(map[*spans.Engine]*engine),
+		limits:   make(map[*quantity][]float64),
 	}
 	for _, opt := range opts {
 		if opt != nil {

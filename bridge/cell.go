@@ -2,6 +2,8 @@ package bridge
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -14,18 +16,21 @@ import (
 type row []cell
 
 func (e *engine) newRow(d *dimension, l labels) row {
-	r := make(row, len(d.quantities))
+	r, shared := make(row, len(d.quantities)), e.labelsOf(d.labels, l[:]...)
 	for i, q := range d.quantities {
-		limits := e.bridge.limits(q)
-		r[i] = cell{quantity: q, labels: e.labelsOf(q, cmp.Or(q.label, l[0]), l[1], l[2]), limits: limits, counts: make([]float64, len(limits))}
+		limits := e.bridge.limitsOf(q)
+		r[i] = cell{quantity: q, labels: shared, limits: limits, counts: make([]float64, len(limits))}
+		if own := q.metrics[0].Labels; len(own) > len(d.labels) {
+			r[i].labels = e.labelsOf(own, cmp.Or(q.label, l[0]), l[1], l[2])
+		}
 	}
 	return r
 }
 
 // labelsOf takes the values of the labels beyond the engine's.
-func (e *engine) labelsOf(q *quantity, values ...string) attribute.Set {
-	var all []attribute.KeyValue
-	for _, name := range q.metrics[0].Labels {
+func (e *engine) labelsOf(names []string, values ...string) attribute.Set {
+	all := make([]attribute.KeyValue, 0, len(names))
+	for _, name := range names {
 		var value string
 		switch name {
 		case semconv.LabelModel, string(semconv.Model):
@@ -41,6 +46,22 @@ func (e *engine) labelsOf(q *quantity, values ...string) attribute.Set {
 		all = append(all, attribute.String(name, value))
 	}
 	return attribute.NewSet(all...)
+}
+
+// limitsOf returns the bounds of a histogram under all its names and for any context length. So a
+// sample is counted once, and an engine can restart with another length, and lose nothing.
+func (b *Bridge) limitsOf(q *quantity) []float64 {
+	if q.metrics[0].Kind == Histogram && b.limits[q] == nil {
+		all := []float64{math.Inf(1)}
+		for _, m := range q.metrics {
+			for _, bound := range b.bounds(m, math.MaxInt32) {
+				all = append(all, m.limit(bound))
+			}
+		}
+		slices.Sort(all)
+		b.limits[q] = slices.Compact(all)
+	}
+	return b.limits[q]
 }
 
 func (r row) of(q *quantity) *cell { return &r[q.index] }

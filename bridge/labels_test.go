@@ -87,3 +87,20 @@ func TestWhatMiddlewareCannotKnowIsNotServed(t *testing.T) {
 	g.Want(rig.Samples{"vllm:prompt_tokens_total": 9, "vllm:prefix_cache_hits_total": 0, "vllm:num_requests_waiting": 0})
 	g.CheckInvariant()
 }
+
+// A row is made under the lock that every engine needs, and there can be thousands.
+func TestTheCellsOfANewRowShareTheirLabelsAndBounds(t *testing.T) {
+	b, err := bridge.New(bridge.WithMaxLabelValues(1000))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &spans.Request{Engine: &spans.Engine{Model: "m"}, Outcome: spans.Stop, Export: spans.Export{Weight: 1}}
+	allocs := testing.AllocsPerRun(100, func() {
+		r.Tenant += "x"
+		r.Adapter = r.Tenant
+		b.Add(r)
+	})
+	if allocs > 16 {
+		t.Errorf("the rows of a tenant and an adapter take %v allocations", allocs)
+	}
+}

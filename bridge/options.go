@@ -101,19 +101,3 @@ func (c *config) bounds(m *Metric, maxModelLen int) []float64 {
 	}
 	return slices.Clone(m.Buckets)
 }
-
-// limits returns the bounds of a histogram under all its names and for any context length. So a
-// sample is counted once, and an engine can restart with another length, and lose nothing.
-func (c *config) limits(q *quantity) []float64 {
-	if q.metrics[0].Kind != Histogram {
-		return nil
-	}
-	all := []float64{math.Inf(1)}
-	for _, m := range q.metrics {
-		for _, bound := range c.bounds(m, math.MaxInt32) {
-			all = append(all, m.limit(bound))
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
-}
