@@ -69,6 +69,20 @@ func TestMisuseIsCountedAndIgnored(t *testing.T) {
 	}
 }
 
+func TestAStepThatIsUsedForEverLogsOnlySoManyCalls(t *testing.T) {
+	const limit = 1 << 20
+	g := rig.New(t)
+	r := g.Queue("r", 10, 0)
+	g.Step(0, 1, func(s otelllm.Step) {
+		for range limit + 2 {
+			s.Schedule(r, 1)
+			s.Output(r, 1)
+			s.PassOver(r)
+		}
+	})
+	g.Want(rig.Samples{"otelllm_sdk_misuse_total{reason=out_of_range}": 6, "vllm:generation_tokens_total": limit})
+}
+
 // useEverything calls the whole API.
 func useEverything(t *testing.T, e *otelllm.Engine) *spans.Request {
 	ctx, parent := e.StartParent(t.Context(), otelllm.RequestInfo{N: 2})

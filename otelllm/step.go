@@ -16,7 +16,7 @@ const maxDraftTokens = 256
 //
 // Admissions and evictions take effect at once, at the step's start time, so the
 // gauges are right during a long step. All else takes effect at End, and the order
-// of those calls makes no difference.
+// of those calls can only change which of several members is blamed.
 type Step struct {
 	state *step
 	// generation keeps a late call away from a later step that has reused the state.
@@ -69,7 +69,7 @@ func (s Step) scheduleAnew(r *Request, tokens int) {
 		s.state.admit(r)
 		r.engine.unlock()
 	}
-	s.state.schedules.add(r, tokens)
+	s.inRange(s.state.schedules.add(r, tokens))
 }
 
 // Output records the tokens that r puts out in the step. They count as one
@@ -79,7 +79,7 @@ func (s Step) Output(r *Request, tokens int) {
 		return
 	}
 	if s.accepts(r, tokens) && tokens > 0 {
-		s.state.outputs.add(r, tokens)
+		s.inRange(s.state.outputs.add(r, tokens))
 	}
 }
 
@@ -95,7 +95,7 @@ func (s Step) DecodeRest() {
 
 // PassOver records that r is running, but is not in the step.
 func (s Step) PassOver(r *Request) {
-	if s.accepts(r, 0) {
+	if s.accepts(r, 0) && s.inRange(len(s.state.passedOver) < maxCalls) {
 		s.state.passedOver = append(s.state.passedOver, r)
 	}
 }
@@ -243,7 +243,7 @@ func (s Step) CacheReset() {
 }
 
 func (s Step) note(n note) {
-	if s.accepts(n.request, n.n) {
+	if s.accepts(n.request, n.n) && s.inRange(len(s.state.notes) < maxCalls) {
 		s.state.notes = append(s.state.notes, n)
 	}
 }

@@ -81,6 +81,9 @@ const (
 	// nobody ends, and each of those holds up the End of requests.
 	maxOpenSteps  = 64
 	maxSpareSteps = 8
+	// maxCalls bounds each of a step's logs, or they would grow with every token of an
+	// engine that goes on using one step.
+	maxCalls = 1 << 20
 )
 
 // openSteps is an engine's steps that have started and not ended, oldest first.
@@ -181,12 +184,17 @@ func (l *calls) repeat(r *Request, tokens int) bool {
 	return true
 }
 
-func (l *calls) add(r *Request, tokens int) {
+// add reports whether there was room for the call.
+func (l *calls) add(r *Request, tokens int) bool {
+	if l.made == maxCalls {
+		return false
+	}
 	if l.made == len(l.list) {
 		l.list = append(l.list, call{})
 	}
 	l.list[l.made] = call{r, tokens}
 	l.made++
+	return true
 }
 
 // close leaves only this step's calls in the list, and returns it.
