@@ -118,15 +118,12 @@ func (e *Engine) Shutdown(ctx context.Context) (lostSpans int) {
 		e.unlock()
 		lostSpans = e.lostSpans
 	}
-	exported := make(chan struct{})
+	waiting, done := context.WithCancel(ctx)
 	go func() {
+		defer done()
 		e.exporting.Wait()
-		close(exported)
 	}()
-	select {
-	case <-exported:
-	case <-ctx.Done():
-	}
+	<-waiting.Done()
 	e.fault(e.tracerPanics())
 	return lostSpans
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"sync"
 
 	"github.com/otelllm/otelllm-go/otelllm/internal/prefix"
 )
@@ -52,11 +51,10 @@ func (f Fingerprint) AppendText(part, salt string, text []byte) Fingerprint {
 
 // appendPieces cuts data between units of the given width, and gives the sizes in those.
 func (f Fingerprint) appendPieces(data []byte, width int, part, salt string) Fingerprint {
-	s := processSecret()
 	// A keyed prefix makes a sound MAC, since a hash that is cut to 64 bits cannot be extended.
-	key, hash, sum := sha256.Sum256([]byte(s.key+salt)), sha256.New(), make([]byte, 0, sha256.Size)
+	key, hash, sum := sha256.Sum256([]byte(secret+salt)), sha256.New(), make([]byte, 0, sha256.Size)
 	for len(data) > 0 && len(f) < prefix.MaxPieces {
-		n := s.cut(data, width)
+		n := cut(data, width)
 		hash.Reset()
 		hash.Write(key[:])
 		hash.Write(data[:n])
@@ -68,26 +66,23 @@ func (f Fingerprint) appendPieces(data []byte, width int, part, salt string) Fin
 // A token takes 4 bytes, and about as many of text. So a piece has 32 to 1,024 tokens, and 128 on average.
 const leastPieceBytes, meanPieceBytes, mostPieceBytes = 128, 512, 4096
 
-// A secret keys the cuts as well as the hashes, or the sizes of the pieces would give a prompt away.
-type secret struct {
-	gear [256]uint64
-	key  string
+// The cuts are keyed as well as the hashes, or the sizes of the pieces would give a prompt away.
+// The secret has a fixed length, so no salt can pass for a part of it.
+var secret, gear = rand.Text(), randomGear()
+
+func randomGear() (gear [256]uint64) {
+	_ = binary.Read(rand.Reader, binary.LittleEndian, gear[:]) // that reader never fails
+	return gear
 }
 
-var processSecret = sync.OnceValue(func() *secret {
-	s := &secret{key: rand.Text()}
-	_ = binary.Read(rand.Reader, binary.LittleEndian, s.gear[:]) // that reader never fails
-	return s
-})
-
 // cut returns the size of the first piece, a multiple of width, by a gear hash of the last 32 bytes.
-func (s *secret) cut(data []byte, width int) int {
+func cut(data []byte, width int) int {
 	const window = 32
 	data = data[:min(len(data), mostPieceBytes)]
 	threshold := ^uint64(0) / (meanPieceBytes - leastPieceBytes) * uint64(width)
 	var rolling uint64
 	for i := leastPieceBytes - window; i < len(data); i++ {
-		rolling = rolling<<(64/window) + s.gear[data[i]]
+		rolling = rolling<<(64/window) + gear[data[i]]
 		if n := i + 1; rolling < threshold && n >= leastPieceBytes && n%width == 0 {
 			return n
 		}

@@ -98,12 +98,13 @@ func (r *Request) Stats() *spans.Request {
 	if r == nil {
 		return &spans.Request{Engine: new(spans.Engine)}
 	}
-	r.engine.mu.Lock()
-	defer r.engine.unlock()
-	return r.copyRecord()
+	rec, _ := r.copyRecord()
+	return rec
 }
 
-func (r *Request) copyRecord() *spans.Request {
+func (r *Request) copyRecord() (rec *spans.Request, open bool) {
+	r.engine.mu.Lock()
+	defer r.engine.unlock()
 	r.unpack()
 	r.leaveStreak()
 	rec, now := r.rec.Clone(), max(r.engine.now(), r.latest())
@@ -119,7 +120,7 @@ func (r *Request) copyRecord() *spans.Request {
 		r.complete(rec)
 		r.explainSoFar(rec, now)
 	}
-	return rec
+	return rec, r.state != ended
 }
 
 // OpenRequests yields a copy of the record of each request that has not ended, in no
@@ -131,22 +132,14 @@ func (e *Engine) OpenRequests() iter.Seq[*spans.Request] {
 		if !e.lock() {
 			return
 		}
-		open := slices.Clone(e.roster.open)
+		requests := slices.Clone(e.roster.open)
 		e.unlock()
-		for _, r := range open {
-			if rec := r.statsIfOpen(); rec != nil && !yield(rec) {
+		for _, r := range requests {
+			if rec, open := r.copyRecord(); open && !yield(rec) {
 				return
 			}
 		}
 	}
-}
-
-func (r *Request) statsIfOpen() *spans.Request {
-	if !r.lockBefore(ended) {
-		return nil
-	}
-	defer r.engine.unlock()
-	return r.copyRecord()
 }
 
 var spareParts = sync.Pool{New: func() any { return new(parts) }}

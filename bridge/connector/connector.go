@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -135,13 +136,8 @@ func (c *tracesToMetrics) holds(r *spans.Request, from *replica, now time.Time) 
 func (c *tracesToMetrics) flush(ctx context.Context) error {
 	var last error
 	for _, r := range c.fleet.all() {
-		snapshot, err := r.bridge.Produce(ctx)
-		if err == nil {
-			err = c.next.ConsumeMetrics(ctx, toPdata(snapshot, r.resource, c.collectorID))
-		}
-		if err != nil {
-			last = err
-		}
+		snapshot, _ := r.bridge.Produce(ctx) // A bridge never fails.
+		last = cmp.Or(c.next.ConsumeMetrics(ctx, toPdata(snapshot, r.resource, c.collectorID)), last)
 		if ctx.Err() != nil {
 			return errors.Join(last, ctx.Err())
 		}
