@@ -90,6 +90,8 @@ func (p *part) trim() bool {
 // prepare makes the requests, and then drops the steps that computed nothing.
 func (p *part) prepare(engine *spans.Engine) {
 	usual, shared, first := usualDelay(p.records, p.steps), p.sharedHits(engine), p.steps[0]
+	slices.SortStableFunc(p.records, func(a, b *spans.Request) int { return queuedAt(a).Compare(queuedAt(b)) })
+	var ready time.Time
 	for _, record := range p.records {
 		if record.Arrived.After(p.last().End()) || lastStepOf(record) < first.Number {
 			continue
@@ -100,15 +102,15 @@ func (p *part) prepare(engine *spans.Engine) {
 		waited := first.Start.Sub(queuedAt(record))
 		if waited <= 0 || record.Steps[0].First >= first.Number && (first.Number == 1 || waited < first.Duration) {
 			least, most := readyBetween(record, p.steps)
-			r.arrived, r.delay = p.seconds(record.Arrived), (min(max(usual, least), most) + namedWaits(record)).Seconds()
+			// Even if it arrived first, it stays behind one that was queued before it.
+			ready = record.Arrived.Add(min(max(usual, least, ready.Add(time.Nanosecond).Sub(record.Arrived)), most))
+			r.arrived, r.delay = p.seconds(record.Arrived), (ready.Sub(record.Arrived) + namedWaits(record)).Seconds()
 		} else {
 			r.resumeAt(first.Number, p.seconds(first.Start))
 		}
 		p.requests = append(p.requests, r)
 	}
-	slices.SortStableFunc(p.requests, func(a, b *request) int {
-		return cmp.Or(cmp.Compare(a.ready(1), b.ready(1)), queuedAt(a.record).Compare(queuedAt(b.record)))
-	})
+	slices.SortStableFunc(p.requests, func(a, b *request) int { return cmp.Compare(a.ready(1), b.ready(1)) })
 	p.steps = slices.DeleteFunc(p.steps, func(s *analysis.Step) bool { return s.DecodeTokens+s.PrefillTokens <= 0 })
 }
 

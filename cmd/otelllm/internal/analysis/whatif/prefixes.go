@@ -18,7 +18,7 @@ func (p *Predictor) linkPrefixes() bool {
 	records = slices.DeleteFunc(records, func(r *spans.Request) bool { return !r.Cache.MissedTokens.Known || r.Cache.Estimated })
 	slices.SortStableFunc(records, func(a, b *spans.Request) int { return a.Arrived.Compare(b.Arrived) })
 	block := blockTokens(p.Engine)
-	leaves := growTree(records, block)
+	leaves := growTree(predecessorsFirst(records), block)
 
 	for _, part := range p.parts {
 		seen := map[*batching.Node]bool{}
@@ -34,6 +34,24 @@ func (p *Predictor) linkPrefixes() bool {
 		}
 	}
 	return 2*count(p.requests, func(r *request) bool { return r.leaf != nil }) > len(p.requests)
+}
+
+// predecessorsFirst puts each request after the one that it shares its prefix with, which was
+// admitted before it, but need not have arrived before it.
+func predecessorsFirst(records []*spans.Request) (ordered []*spans.Request) {
+	byID, placed := map[string]*spans.Request{}, map[*spans.Request]bool{nil: true}
+	for _, r := range slices.Backward(records) {
+		byID[r.ID] = r
+	}
+	delete(byID, "")
+	for _, r := range records {
+		from := len(ordered)
+		for ; !placed[r]; r = byID[r.Cache.SharedWith] {
+			ordered, placed[r] = append(ordered, r), true
+		}
+		slices.Reverse(ordered[from:])
+	}
+	return ordered
 }
 
 // A branch is the blocks of one request, from the root of the tree to its leaf.

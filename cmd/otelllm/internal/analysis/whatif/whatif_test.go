@@ -92,6 +92,22 @@ func TestFindsThePolicyAndMakesTheSameSteps(t *testing.T) {
 	}
 }
 
+// A short prompt overtakes a long one that is still being tokenized. Here each overtakes all others.
+func TestTheOrderOfArrivalDoesNotChangeTheSteps(t *testing.T) {
+	for _, name := range []string{"causes/kv_evict-vllm-a", "cache/flushed"} {
+		run := runOf(t, name)
+		want := study(t, run).matches[0]
+		slices.Reverse(run.Requests)
+		for i, r := range run.Requests {
+			r.Arrived = run.Start.Add(time.Duration(i-len(run.Requests)) * time.Millisecond)
+		}
+		got := study(t, run).matches[0]
+		if got.misplaced > 0 || got.distance() > want.distance()+0.01 {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+}
+
 // These recordings of vLLM have what the model only approximates.
 func TestReplaysHarderTraffic(t *testing.T) {
 	for name, holds := range map[string]func(*Predictor) bool{
