@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis"
 	"github.com/otelllm/otelllm-go/cmd/otelllm/internal/analysis/whatif"
@@ -42,6 +43,14 @@ replayed as one fleet.
 			})
 		},
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+			if setting, ok := whatif.Named(unknown.GetSpecifiedName()); ok {
+				return fmt.Errorf("%w; write it as --set %s=VALUE", err, setting)
+			}
+		}
+		return cmd.Root().FlagErrorFunc()(cmd, err)
+	})
 	flags.register(cmd)
 	cmd.Flags().StringArrayVar(&set, "set", nil, "change a setting, as `NAME=VALUE`; may be repeated")
 	return cmd
@@ -94,11 +103,14 @@ func (f *tuningFlags) answer(cmd *cobra.Command, args []string, slo spans.SLO, a
 		return err
 	}
 	done()
-	if f.asJSON {
-		return a.JSON().WriteLine(cmd.OutOrStdout())
+	if !f.asJSON {
+		_, err = cmd.OutOrStdout().Write(a.Text())
+		return err
 	}
-	_, err = cmd.OutOrStdout().Write(a.Text())
-	return err
+	for _, sentence := range a.Declines() {
+		cmd.PrintErrln(sentence)
+	}
+	return a.JSON().WriteLine(cmd.OutOrStdout())
 }
 
 func pickRuns(runs []*analysis.Run, text string) ([]*analysis.Run, error) {

@@ -165,10 +165,10 @@ func TestWhatifShowsTheCacheBySize(t *testing.T) {
 
 func TestWhatifSaysNo(t *testing.T) {
 	traces := plantedTraces(t, "adapter-vllm")
-	stdout := outputOf(t, "whatif", traces, "--json")
+	stdout, stderr, err := tryOnTraces(t, "whatif", traces, "--json")
 	const nothing = `{"ttft_s":{"mean":null,"p99":null},"itl_s":{"mean":null,"p99":null},"e2e_s":{"mean":null,"p99":null},"cache_hit_rate":null,"replicas":1,"routing":"recorded","declined":"the requests use`
-	if !strings.HasPrefix(stdout, nothing) || !strings.Contains(stdout, `"notes":["No prediction: `) {
-		t.Errorf("got %q; want nulls and a reason", stdout)
+	if err != nil || !strings.HasPrefix(stdout, nothing) || !strings.HasPrefix(stderr, "No prediction: ") {
+		t.Errorf("got %q, %q and %v; want nulls and a reason", stdout, stderr, err)
 	}
 	if got := outputOf(t, "advise", traces); !strings.Contains(got, "No advice: ") {
 		t.Errorf("got the advice %s", got)
@@ -177,6 +177,7 @@ func TestWhatifSaysNo(t *testing.T) {
 	other := plantedTraces(t, "slots-vllm", "--sample-steps", "0")
 	for want, args := range map[string][]string{
 		"unknown setting":                  {"whatif", traces, "--set", "slots=1"},
+		"as --set max_num_seqs=VALUE":      {"whatif", traces, "--max-num-seqs", "4"},
 		"see otelllm whatif --help":        {"whatif", traces, "--slots", "4"},
 		"could never run":                  {"whatif", traces, "--set", "num_blocks=3"},
 		"cannot be negative":               {"advise", traces, "--slo-ttft", "-1s"},

@@ -37,6 +37,15 @@ const (
 // AllSettings returns every setting.
 func AllSettings() []Setting { return []Setting{StepTokens, Sequences, Blocks, Load, Replicas} }
 
+// Named returns the setting of a name, in either case, which may be that of vLLM's flag.
+func Named(name string) (Setting, bool) {
+	setting := Setting(strings.ToLower(strings.ReplaceAll(strings.Trim(name, "- "), "-", "_")))
+	if setting == "num_gpu_blocks_override" {
+		setting = Blocks
+	}
+	return setting, slices.Contains(AllSettings(), setting)
+}
+
 // Get returns the value of one setting.
 func (s Settings) Get(setting Setting) float64 { return *s.field(setting) }
 
@@ -55,17 +64,20 @@ type Changes map[Setting]float64
 
 const leastLoad, mostLoad = 0.001, 1000
 
-// ParseChanges reads texts of the form NAME=VALUE. A name may be written as vLLM's
-// flag is, and a load as 1.5x.
+// ParseChanges reads texts of the form NAME=VALUE. One may also be written as a flag
+// of vLLM is, as in "--max-num-seqs 128", and a load as 1.5x.
 func ParseChanges(texts []string) (Changes, error) {
 	changes := Changes{}
 	for _, text := range texts {
 		name, number, ok := strings.Cut(text, "=")
 		if !ok {
+			name, number, ok = strings.Cut(strings.TrimSpace(text), " ")
+		}
+		if !ok {
 			return nil, fmt.Errorf("%q is not NAME=VALUE, such as load=1.5", text)
 		}
-		setting := Setting(strings.ToLower(strings.ReplaceAll(strings.Trim(name, "- "), "-", "_")))
-		if !slices.Contains(AllSettings(), setting) {
+		setting, ok := Named(name)
+		if !ok {
 			return nil, fmt.Errorf("unknown setting %q; the settings are %s, %s, %s, %s and %s", name, StepTokens, Sequences, Blocks, Load, Replicas)
 		}
 		value, err := setting.parse(strings.TrimSpace(number))

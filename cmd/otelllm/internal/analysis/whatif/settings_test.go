@@ -7,7 +7,7 @@ import (
 )
 
 func TestParseChanges(t *testing.T) {
-	got, err := ParseChanges([]string{"--Max-Num-Seqs = 12", "load=1.5", "load=1.5x", "num_blocks=2e3", "max_num_seqs=12.0"})
+	got, err := ParseChanges([]string{"--Max-Num-Seqs = 12", "load=1.5", "load=1.5x", "num_blocks=2e3", "--num-gpu-blocks-override 2000", "max_num_seqs=12.0"})
 	if want := (Changes{Sequences: 12, Load: 1.5, Blocks: 2000}); err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v and %v, want %v", got, err, want)
 	}

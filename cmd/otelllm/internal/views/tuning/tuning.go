@@ -138,19 +138,28 @@ func (p *page) sizes() {
 	p.Sayf("%s", verdict)
 }
 
-// notes says what the prediction lacks, and what it rests on.
-func (a *Answer) notes() (notes human.Phrases) {
-	to, figures, fixed := a.Prediction.Settings, &a.Prediction.Figures, "cache hits and stalls"
+// Declines returns a sentence for each time that the prediction lacks, or one for all.
+func (a *Answer) Declines() (sentences human.Phrases) {
+	figures := &a.Prediction.Figures
 	if a.Prediction.Declined() {
 		return human.Phrases{"No prediction: " + figures[0].Declined + "."}
 	}
 	for figure, name := range timeNames {
-		notes.If(figures[figure].Declined != "", "Declined (%v): %v.", name, figures[figure].Declined)
+		sentences.If(figures[figure].Declined != "", "Declined (%v): %v.", name, figures[figure].Declined)
+	}
+	return sentences
+}
+
+// notes says what the prediction lacks, and what it rests on.
+func (a *Answer) notes() human.Phrases {
+	notes, to, fixed := a.Declines(), a.Prediction.Settings, "cache hits and stalls"
+	if a.Prediction.Declined() {
+		return notes
 	}
 	if a.ReplaysCache {
 		fixed = "stalls"
 	}
-	larger := figures[whatif.LargerBatches].Value
+	larger := a.Prediction.Figures[whatif.LargerBatches].Value
 	notes.Add("These are estimates, with 95%% intervals. They assume that arrivals do not react to latency, and that %v stay as they were.", fixed)
 	notes.If(larger > 0.05, "%v of the time would go to larger batches than the trace has. It cannot show a cliff among those, as where CUDA graphs end.", human.Percent(larger))
 	notes.If(to.Blocks > a.Recorded.Blocks, "A larger KV cache needs memory, and a trace does not show whether there is any to spare. It can come from %v.",
