@@ -201,7 +201,7 @@ func (a *Account) bookPiece(t *turn, p piece, until time.Duration) time.Duration
 	a.reached = p.to
 	// Hindsight would change nothing in a short pause.
 	if h := a.ledger.hindsight; h != nil && !a.isCopy && (!p.isPause || whole.length() >= leastPause) {
-		h.keep(t, firstPiece{p, a, a.outputs})
+		t.pieces, h.pieces = append(t.pieces, firstPiece{p, a, a.outputs}), h.pieces+1
 	}
 	return p.length()
 }

@@ -65,9 +65,11 @@ func (l *Ledger) divide(t, before *turn, learn bool) {
 // wait for a peer.
 func (l *Ledger) setAside(t *turn) (inPause, inStep time.Duration) {
 	normal, took := l.model.Predict(t.seen.Load), t.latency+t.launched
-	slowness := l.rank.slowness()
+	slowness := 1.0
 	if l.model.Slowed() && !l.engine.Lockstep {
 		slowness = 1 / l.model.Speed()
+	} else if l.rank.witnesses >= 3 {
+		slowness = l.rank.lag
 	}
 	expected := time.Duration(slowness * float64(normal.Work()))
 	excess := min(max(took-expected, 0), t.length())
@@ -121,7 +123,7 @@ func (l *Ledger) mayBePeer(t *turn, excess time.Duration) bool {
 type rank struct {
 	// lag is how many times their normal time its faster steps have taken of late.
 	lag float64
-	// witnesses counts the large steps in a row that lagged as much.
+	// witnesses counts the large steps in a row that lagged as much. Three show that the lag is its own.
 	witnesses int
 }
 
@@ -144,14 +146,6 @@ func (r *rank) follow(took time.Duration, normal *stepmodel.Shares) {
 	case isLarge && ratio < lag*tolerance*tolerance:
 		r.witnesses++
 	}
-}
-
-// slowness returns how many times their normal time the rank's own steps take.
-func (r *rank) slowness() float64 {
-	if r.witnesses < 3 {
-		return 1
-	}
-	return r.lag
 }
 
 // latency returns how long a step took from when its members were free to run. In a

@@ -69,12 +69,7 @@ func (g *evidenceLog) background() spans.Reason {
 // AddEvidence keeps evidence until the step that it falls in has ended. If that has
 // happened, as with a poll's, it may still explain an excess for the requests that are open.
 func (l *Ledger) AddEvidence(e Evidence) {
-	l.evidence.add(e)
-	l.stalls.explainLate(period{e.From, e.To}, &l.evidence, stall)
-	l.slowdowns.explainLate(period{e.From, e.To}, &l.evidence, slowdown)
-}
-
-func (g *evidenceLog) add(e Evidence) {
+	g, during := &l.evidence, period{e.From, e.To}
 	// Several processes may report one interval, and a hang is reported as it grows.
 	g.list = slices.DeleteFunc(g.list, func(old Evidence) bool {
 		same := old.Reason == e.Reason && old.By == e.By && old.From <= e.To && e.From <= old.To
@@ -89,6 +84,8 @@ func (g *evidenceLog) add(e Evidence) {
 		g.list = slices.Delete(g.list, i, i+1)
 	}
 	g.list = append(g.list, e)
+	l.stalls.explainLate(during, g, stall)
+	l.slowdowns.explainLate(during, g, slowdown)
 }
 
 // take gives a turn its evidence, and forgets what no later turn can use.

@@ -43,10 +43,6 @@ type firstPiece struct {
 	outputs int
 }
 
-func (h *hindsight) keep(t *turn, p firstPiece) {
-	t.pieces, h.pieces = append(t.pieces, p), h.pieces+1
-}
-
 // mayBeCold reports whether a step may owe its time to a cold start, whose slow steps
 // come first. A short one does not, nor one that took several times as long as an earlier.
 func (h *hindsight) mayBeCold(t *turn) bool {

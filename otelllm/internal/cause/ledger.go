@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -185,10 +186,7 @@ func (l *Ledger) hung(workSince, now time.Duration) bool {
 }
 
 func (l *Ledger) longestStep() time.Duration {
-	tokens := l.engine.MaxStepTokens
-	if tokens == 0 {
-		tokens = l.engine.MaxModelLen
-	}
+	tokens := cmp.Or(l.engine.MaxStepTokens, l.engine.MaxModelLen)
 	// For a prompt far longer than any so far the fit is a guess, and may be hours.
 	return min(l.model.Longest(tokens), max(l.model.Longest(0), time.Minute))
 }

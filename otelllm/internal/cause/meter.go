@@ -9,8 +9,6 @@ import "time"
 // for each token of its context.
 type rate struct{ flat, perToken float64 }
 
-func (r rate) of(context int) float64 { return r.flat + r.perToken*float64(context) }
-
 // An accrual is the running total of a rate. A streak member's context is an offset of
 // its own plus the count of steps, so three sums give the total for any offset.
 type accrual struct{ flat, perOffset, grown float64 }
@@ -100,7 +98,7 @@ func (m *meter) accrue(t *turn, price tariff, caused rate) {
 // added returns the time that a member adds to its step.
 func (p *tariff) added(m *Member) time.Duration {
 	if m.Decodes {
-		return time.Duration(p.decoder.of(m.Context))
+		return time.Duration(p.decoder.flat + p.decoder.perToken*float64(m.Context))
 	}
 	return m.took
 }
