@@ -45,8 +45,9 @@ func Read(ctx context.Context, source sources.Source, options Options) ([]*Run, 
 	if l.thinned() {
 		l.thin()
 	} else {
-		l.settle()
+		l.foldRejected()
 	}
+	l.estimateReplicaMisses()
 	for _, run := range l.runs {
 		l.finish(run)
 	}
@@ -66,6 +67,7 @@ type loader struct {
 	requests  sieve[*spans.Request]
 	steps     sieve[*Step]
 	longest   *spans.Request
+	turns     []turn
 	// These may come before or after the records of the runs that they are about.
 	schedulers    map[engineKey]tracefile.Entry
 	parentAliases map[family][]string
@@ -125,6 +127,9 @@ func (l *loader) addRequest(run *Run, r *spans.Request) {
 	*run.Engine = *r.Engine // A step's lacks the limits.
 	run.addRequest(r)
 	l.requests.held++
+	if t, ok := turnOf(run, r); ok {
+		l.turns = append(l.turns, t)
+	}
 	if l.longest == nil || r.Duration() > l.longest.Duration() {
 		l.longest = r
 	}
@@ -146,12 +151,6 @@ func (l *loader) newRun(engine *spans.Engine, entry tracefile.Entry) *Run {
 		From: spans.Later(entry.RecordedFrom(), l.Filter.Since), to: l.Filter.Until, Stats: new(Stats), counting: counting{tenants: map[string]*Stats{}},
 		file: entry.Path, service: entry.Resource.Text("service.name"), instance: entry.Resource.Text(instanceID),
 	}
-}
-
-// settle corrects the requests by what only all runs together show, before they are counted.
-func (l *loader) settle() {
-	l.foldRejected()
-	estimateReplicaMisses(l.runs)
 }
 
 // foldRejected gives the requests of a model that was only ever refused, as a mistyped one

@@ -145,6 +145,10 @@ func largeSource() (records []spans.Record) {
 }
 
 func readAtMost(t *testing.T, requests int, records []spans.Record) *Run {
+	return runsOf(t, requests, records)[0]
+}
+
+func runsOf(t *testing.T, requests int, records []spans.Record) []*Run {
 	runs, err := Read(t.Context(), sources.Func(func(_ context.Context, _ sources.Filter, _ tracefile.Observer, each func(tracefile.Entry)) error {
 		for _, record := range records {
 			each(tracefile.Entry{Record: record})
@@ -154,7 +158,7 @@ func readAtMost(t *testing.T, requests int, records []spans.Record) *Run {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return runs[0]
+	return runs
 }
 
 func TestASourceThatIsTooLargeToHoldHasExactStats(t *testing.T) {

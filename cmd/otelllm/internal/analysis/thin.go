@@ -82,7 +82,7 @@ func (l *loader) thinned() bool { return l.requests.threshold+l.steps.threshold 
 
 // thin adds the records that are held to the stats, and then keeps only a sample of them.
 func (l *loader) thin() {
-	l.settle()
+	l.foldRejected()
 	for _, run := range l.runs {
 		run.count(mostTenants / len(l.runs))
 	}
