@@ -43,7 +43,8 @@ func linesOf(t *testing.T, names ...string) (all []string) {
 			must(t, err)
 			all = append(all, string(line))
 		}
-		must(t, errors.Join(r.Damage(), r.Close()))
+		must(t, r.Damage())
+		r.Close()
 	}
 	return all
 }
