@@ -216,7 +216,8 @@ func (d *disk) spans() (n, lost int) {
 				d.Errorf("%s has a cut line, and the kill explains only one", name)
 			}
 		}
-		if err := errors.Join(src.Damage(), src.Close()); err != nil {
+		src.Close()
+		if err := src.Damage(); err != nil {
 			d.Errorf("%s: %v", name, err)
 		}
 	}
