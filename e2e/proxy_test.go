@@ -30,6 +30,9 @@ func startLlamaServer(t *testing.T, model string, flags ...string) string {
 		program = "llama-server"
 	}
 	flags = append(flags, "--model", harness.Path(".tools", model), "--host", host, "--port", port, "--threads", "1", "--offline")
+	// Each connection takes a thread, even while it idles. With the five of a small machine,
+	// one request of a burst can wait seconds to be read.
+	flags = append(flags, "--threads-http", "16")
 	harness.Start(t, harness.Command(program, []string{"MKL_NUM_THREADS=1"}, flags...), "http://"+addr+"/health")
 	return addr
 }
