@@ -209,25 +209,13 @@ func TestRequestsWithoutSpansAreToldApart(t *testing.T) {
 	}
 }
 
-// A busyWriter lets the engine work whenever a line is written, which would
-// deadlock if a lock were held then.
-type busyWriter struct {
-	*httptest.ResponseRecorder
-	work func()
-}
-
-func (w busyWriter) Write(line []byte) (int, error) {
-	w.work()
-	return w.ResponseRecorder.Write(line)
-}
-
 func TestARequestThatEndsDuringAReadingComesOnce(t *testing.T) {
 	g, rec := newRig(t)
 	var open []*otelllm.Request
 	for i := range 1000 {
 		open = append(open, g.Queue(fmt.Sprint(i), 1, 0))
 	}
-	w := busyWriter{httptest.NewRecorder(), func() {
+	w := recorder.BusyWriter{ResponseRecorder: httptest.NewRecorder(), Work: func() {
 		// Both some that have been sent, and some that have not.
 		for n := 0; n < 20 && len(open) > 1; n++ {
 			open[0].Abort()

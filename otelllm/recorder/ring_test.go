@@ -170,14 +170,15 @@ func TestARequestThatEndsOnceItWasGatheredComesOnlyAsEnded(t *testing.T) {
 	}
 }
 
-// A slowReader has the engine go on for long after each line.
-type slowReader struct {
+// A BusyWriter lets the engine work whenever a line is written, which would
+// deadlock if a lock were held then. The tests outside the package use it too.
+type BusyWriter struct {
 	*httptest.ResponseRecorder
-	meanwhile func()
+	Work func()
 }
 
-func (w slowReader) Write(line []byte) (int, error) {
-	w.meanwhile()
+func (w BusyWriter) Write(line []byte) (int, error) {
+	w.Work()
 	return w.ResponseRecorder.Write(line)
 }
 
@@ -199,7 +200,7 @@ func TestSlowReadersHoldLittleAndAreToldWhatTheyMissed(t *testing.T) {
 			}
 			return
 		}
-		w := slowReader{httptest.NewRecorder(), sync.OnceFunc(func() { turnOver(); read(left - 1) })}
+		w := BusyWriter{httptest.NewRecorder(), sync.OnceFunc(func() { turnOver(); read(left - 1) })}
 		rec.send(&lineWriter{to: w}, query{}, []tap.Engine{{Info: step.Engine}}, nil)
 		if !strings.Contains(w.Body.String(), "otelllm.recorder.overtaken") {
 			t.Error("a reader was not told that it was overtaken")
