@@ -133,10 +133,10 @@ func (all *Totals[K]) Add(key K, amount float64) { all.add(key, amount, certain)
 func (all *Totals[K]) add(key K, amount float64, from draw) { all.plus(key, from.of(amount)) }
 
 // take is the opposite of add. A sample may stand for more than there is, and then leaves nothing.
-func (all Totals[K]) take(key K, amount float64, from draw) {
-	all.plus(key, from.of(-amount))
-	if all[key].Value <= 0 {
-		delete(all, key)
+func (all *Totals[K]) take(key K, amount float64, from draw) {
+	all.add(key, -amount, from)
+	if (*all)[key].Value <= 0 {
+		delete(*all, key)
 	}
 }
 

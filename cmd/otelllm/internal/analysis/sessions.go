@@ -64,8 +64,11 @@ func (l *loader) estimateReplicaMisses() {
 // turnBefore finds the turn that a request continues.
 func (l *loader) turnBefore(run *Run, r *spans.Request) (last turn, found bool) {
 	t, ok := turnOf(run, r)
+	if !ok {
+		return last, false
+	}
 	i, _ := slices.BinarySearchFunc(l.turns, turn{conversation: t.conversation, arrived: t.arrived}, turn.compare)
-	if !ok || i == 0 {
+	if i == 0 {
 		return last, false
 	}
 	last = l.turns[i-1]

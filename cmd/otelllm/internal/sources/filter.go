@@ -44,7 +44,7 @@ func (s *sieve) passes(record spans.Record) bool {
 		end = time.Now()
 	}
 	s.all.Cover(start, end)
-	passes := !end.Before(s.Since) && (s.Until.IsZero() || !start.After(s.Until))
+	passes := spans.Period{Start: s.Since, End: s.Until}.Overlaps(start, end)
 	s.inRange = s.inRange || passes
 	if !isRequest {
 		_, isLoss := record.(*spans.Loss)
